@@ -1,0 +1,106 @@
+"""Validated options: the base of every layer and config section, and the wording of their mistakes."""
+
+import typing
+from collections.abc import Iterator
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from layers.errors import InputError, Key, Mistake, listing, suggestion
+
+T = TypeVar("T")
+
+
+def _as_name(value: object) -> object:
+    """YAML reads `2020` as a number, also where a column or a label is meant."""
+    return str(value) if type(value) in (int, float) else value
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(value)
+    return value if isinstance(value, list) else [value]
+
+
+Name = Annotated[str, BeforeValidator(_as_name), Field(min_length=1)]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+"""A list, which may be written as its only item."""
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Options(BaseModel):
+    """Immutable settings that refuse unknown keys and never coerce one type into another."""
+
+    model_config = ConfigDict(
+        strict=True,
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: object) -> Self:
+        """Validate `values`, raising an `InputError` that holds every mistake in them."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError.of(m for details in error.errors() for m in _explain(cls, details)) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every option, defaults included, as plain data that `parse` takes back."""
+        return self.model_dump()
+
+    def clone(self, **changes: object) -> Self:
+        """A validated copy with some options changed."""
+        return self.parse(self.to_dict() | changes)
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def _explain(root: type[Options], details: ErrorDetails) -> Iterator[Mistake]:
+    key, found, context = details["loc"], details["input"], details.get("ctx", {})
+    name = ".".join(part for part in key if isinstance(part, str))
+    if isinstance(raised := context.get("error"), InputError):
+        yield from (Mistake(m.problem, m.fix, key + m.key) for m in raised.mistakes)
+    elif details["type"] in ("extra_forbidden", "invalid_key"):
+        yield Mistake(f"unknown option `{name or key[-1]}`", _remedy(key[-1], _names_at(root, key[:-1])), key)
+    elif details["type"] == "missing":
+        yield Mistake(f"`{name}` is missing", f"add `{key[-1]}:` with a value", key)
+    elif details["type"] == "literal_error":
+        choices = [choice.strip(" '") for choice in context["expected"].replace(" or ", ",").split(",")]
+        yield Mistake(f"`{name}` cannot be {found!r:.60}", f"use one of {listing(choices)}", key)
+    elif details["type"] in ("model_type", "dict_type"):
+        yield Mistake(f"`{name}` cannot be {found!r:.60}", "write `key: value` pairs under it", key)
+    else:
+        wanted = details["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        yield Mistake(f"`{name}` cannot be {found!r:.60}", wanted[0].lower() + wanted[1:], key)
+
+
+def _remedy(unknown: str | int, known: list[str]) -> str:
+    if ":" in str(unknown):
+        return "put a space after the colon"
+    if "." in str(unknown):
+        return "nest the keys: dots separate them on the command line only"
+    return suggestion(unknown, known)
+
+
+def _names_at(model: type[Options], key: Key) -> list[str]:
+    """The options of the section that `key` leads to."""
+    for part in key:
+        if field := model.model_fields.get(str(part)):
+            model = next(_models_in(field.annotation), model)
+    return model.option_names()
+
+
+def _models_in(annotation: object) -> Iterator[type[Options]]:
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)
