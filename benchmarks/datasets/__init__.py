@@ -1,0 +1,1 @@
+"""Each data set, split once and written twice: as files for stackfit, and as ready arrays for the peers."""

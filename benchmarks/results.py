@@ -1,0 +1,62 @@
+"""A benchmark's figures, and how they are shown."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from benchmarks.process import Failed
+from benchmarks.settings import Unavailable
+
+COLUMNS = {
+    "samples_per_second": ("samples/s", ",.0f"),
+    "seconds": ("seconds", ".2f"),
+    "stackfit_speedup": ("stackfit's\nspeed-up", ".2f"),
+    "share_of_import": ("share of\nthe import", ".2f"),
+    "accuracy": ("accuracy", ".2%"),
+    "rmse": ("RMSE", ",.1f"),
+    "peak_rss_mib": ("peak RSS\n(MiB)", ",.0f"),
+    "share_of_gemm_peak": ("share of\nGEMM peak", ".1%"),
+}
+"""Each figure's heading and number format, in the order shown."""
+
+
+@dataclass
+class Results:
+    """Figures by row and column, and the reason for whatever was skipped or failed."""
+
+    caption: str = ""
+    rows: dict[str, dict[str, float]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        """Record why the enclosed step could not finish, and let the others go on."""
+        try:
+            yield
+        except Unavailable as reason:
+            self.skipped[name] = str(reason)
+        except Failed as reason:
+            self.failed[name] = str(reason)
+
+    def show(self, console: Console) -> None:
+        if self.rows:
+            console.print(self.caption, self._table())
+        for name, reason in self.skipped.items():
+            console.print(f"skipped {name}: {reason}", style="yellow")
+        for name, reason in self.failed.items():
+            console.print(f"failed {name}: {reason}", style="red")
+
+    def _table(self) -> Table:
+        shown = {key: look for key, look in COLUMNS.items() if any(key in row for row in self.rows.values())}
+        table = Table(
+            "", *(Column(heading, justify="right") for heading, _ in shown.values()), box=box.SIMPLE
+        )
+        for name, row in self.rows.items():
+            cells = (format(row[key], spec) if key in row else "" for key, (_, spec) in shown.items())
+            table.add_row(name, *cells)
+        return table

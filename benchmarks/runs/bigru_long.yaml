@@ -1,0 +1,12 @@
+# The benchmark supplies data.train and data.validation. Keep the layers in step with ../peers/*_networks.py.
+data:
+  target: label
+  sequence: {id: id, order: step}
+network:
+  layers:
+    - {type: rnn, op: gru, hidden_size: 64, bidirectional: true}
+    - {type: global_pool, kind: last}
+    - head
+optimizer: {type: adamw, lr: 0.005, weight_decay: 0.01}
+schedule: constant
+train: {epochs: 2, batch_size: 32, seed: 0, monitor: accuracy}

@@ -1,0 +1,1 @@
+"""The benchmarks. Each module's docstring states its method, and `--help` prints it."""
