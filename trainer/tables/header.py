@@ -1,0 +1,67 @@
+"""Finding the header among a table's first rows, and the wanted columns in the header."""
+
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from layers.errors import InputError, Mistake, listing, suggestion
+
+HEAD_ROWS = 200
+
+Row = Sequence[str | None]
+
+
+class MissingColumns(InputError):
+    """A table lacks some columns. There is one mistake for each of `columns`, in that order."""
+
+    def __init__(self, columns: Sequence[str], found: Sequence[str], source: str) -> None:
+        super().__init__()
+        self.columns = list(columns)
+        self.mistakes = tuple(
+            Mistake(f"{source} has no column `{name}`; it has {listing(found)}", suggestion(name, found))
+            for name in columns
+        )
+
+
+def count_named(row: Row, wanted: Collection[str]) -> int:
+    return len({_folded(cell) for cell in row if cell} & set(map(_folded, wanted)))
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str]) -> int:
+    """The index of the first row that names the most wanted columns. A title loses a tie by being narrow."""
+    keys = set(map(_folded, wanted))
+    filled = [[_folded(cell) for cell in row if cell and cell.strip()] for row in rows]
+    widest = max(map(len, filled))
+    scores = [(len(keys.intersection(cells)), 2 * len(cells) > widest) for cells in filled]
+    return scores.index(max(scores))
+
+
+def name_columns(header: Sequence[str], wanted: Collection[str], source: str) -> list[str]:
+    """Give each column a name of its own, spelt as in `wanted` where it is among them.
+
+    >>> name_columns([" AGE ", "", "x", "x"], ["age"], "a.csv")
+    ['age', 'column_2', 'x', 'x_2']
+    """
+    written = [" ".join(cell.split()) or f"column_{number}" for number, cell in enumerate(header, 1)]
+    names = _numbered(written)
+    unmatched = {_folded(name): name for name in set(wanted).difference(names)}
+    names = [name if name in wanted else unmatched.pop(_folded(name), name) for name in names]
+    for original, name in zip(written, names, strict=True):
+        first = names[written.index(original)]
+        if first in wanted and name not in wanted:
+            raise InputError(f"two columns are called `{first}`", fix="rename one of them", place=source)
+    return names
+
+
+def _numbered(written: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for original in written:
+        name, copy = original, 1
+        while name in names or (copy > 1 and name in written):
+            copy += 1
+            name = f"{original}_{copy}"
+        names[name] = None
+    return list(names)
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

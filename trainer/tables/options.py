@@ -1,0 +1,41 @@
+"""The `data.format` section of a run file."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from layers.options import Name, OneOrMore, Options
+
+
+class TableFormat(Options):
+    """How tables are written. Set an option only where a file leaves it in doubt."""
+
+    separator: Annotated[str, Field(pattern=r'^[^\r\n"]$')] | None = None
+    """The character between cells. By default, the one that splits the header into the named columns."""
+    quote: Literal['"', "'", ""] | None = None
+    """The character around a cell that holds a separator or a line break; `""` if cells are never quoted."""
+    encoding: str | None = None
+    """A text encoding such as `utf-8` or `cp1252`. Detected by default."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a column such as `1,234` that can be read with either."""
+    day_first: bool | None = None
+    """Whether `01/02/2024` is the first of February, for a column that can be read both ways."""
+    missing: OneOrMore[Name] = Field(default_factory=list)
+    """More marks that stand for a missing value, such as `unknown` or `-999`."""
+    not_missing: OneOrMore[Name] = Field(default_factory=list)
+    """Usual missing marks that are real labels here, such as `NA` for Namibia."""
+    skip_rows: OneOrMore[Name] = Field(default_factory=list)
+    """Rows that are not data, such as units or totals, each named by the text of its first filled cell."""
+    pad_rows: bool = False
+    """Whether a row with too few cells ends in missing values. Otherwise it is refused."""
+    sheet: Name | None = None
+    """The sheet of a workbook. By default, the one that has the named columns."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("it should name a text encoding, such as `utf-8` or `cp1252`") from None
+        return name
