@@ -4,12 +4,23 @@ import typing
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
-from layers.errors import InputError, Key, Mistake, listing, suggestion
+from layers.errors import InputError, Key, Mistake, filed_under, listing, suggestion
 
 T = TypeVar("T")
+
+SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def _as_name(value: object) -> object:
@@ -43,6 +54,20 @@ class Options(BaseModel):
         defer_build=True,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _yes_or_no(cls, values: object) -> object:
+        """`no` is text in a run file, since it may name a column, but it switches a switch off."""
+        if not isinstance(values, dict):
+            return values
+        switches = {
+            name for name, field in cls.model_fields.items() if field.annotation in (bool, bool | None)
+        }
+        return values | {
+            name: SWITCH_WORDS.get(str(values[name]).lower(), values[name])
+            for name in switches & values.keys()
+        }
+
     @classmethod
     def parse(cls, values: object) -> Self:
         """Validate `values`, raising an `InputError` that holds every mistake in them."""
@@ -62,6 +87,27 @@ class Options(BaseModel):
     @classmethod
     def option_names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def chosen_by_type(union: Any) -> PlainValidator:
+    """Validate a union of `Options` by the member whose `type` matches, the first by default."""
+    members = {member.model_fields["type"].default: member for member in typing.get_args(union)}
+
+    def validate(values: object) -> object:
+        if isinstance(values, Options):
+            return values
+        if not isinstance(values, dict):
+            raise ValueError("write `key: value` pairs under it")
+        name = str(values.get("type", next(iter(members))))
+        if name not in members:
+            raise InputError(f"unknown type `{name}`", fix=suggestion(name, members), key=("type",))
+        with filed_under(subject=name):
+            return members[name].parse(values)
+
+    return PlainValidator(validate, json_schema_input_type=union)
+
+
+AS_DICT = PlainSerializer(lambda options: options.to_dict())
 
 
 def _explain(root: type[Options], details: ErrorDetails) -> Iterator[Mistake]:

@@ -1,0 +1,136 @@
+"""What a layer kind declares: its options, its shape rule and its stored tensors. No torch here."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator
+
+from layers import registry
+from layers.errors import InputError
+from layers.options import Name, OneOrMore, Options
+from layers.preference import EngineName
+from layers.shapes import Shape
+
+if TYPE_CHECKING:
+    from layers.graph import Node
+    from layers.wiring import Site
+
+Example = tuple[dict[str, Any], *tuple[Shape, ...]]
+"""Options, then the shape of each input."""
+
+
+@dataclass(frozen=True)
+class Uniform:
+    bound: float
+
+    @classmethod
+    def for_fan_in(cls, fan_in: int) -> Self:
+        """Torch's default for dense, convolution and recurrent weights."""
+        return cls(1 / math.sqrt(fan_in))
+
+
+@dataclass(frozen=True)
+class Normal:
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Param:
+    """A tensor that the network stores for a layer."""
+
+    shape: tuple[int, ...]
+    init: float | Uniform | Normal = 0.0
+    role: Literal["learnt", "tracked", "precomputed"] = "learnt"
+    """Set by the optimizer, by the layer as it trains, or by a pass over the training rows."""
+    double: bool = False
+    """Kept in float64 whatever the network's precision."""
+
+
+class Layer(Options):
+    """A layer as the user writes it. Passing `kind=` to a subclass registers it under that `type`."""
+
+    kind: ClassVar[str]
+    examples: ClassVar[Sequence[Example]] = ()
+    """Cases on which every engine is compared with the reference."""
+    arity: ClassVar[tuple[int, float]] = (1, 1)
+    """The fewest and the most inputs."""
+    takes_codes: ClassVar[bool] = False
+    """Reads integer codes, not numbers."""
+    elementwise: ClassVar[bool] = False
+    """Each output value depends on the values at that position alone, in the same way at every position."""
+    overwritable: ClassVar[bool] = False
+    """The output is a new tensor that the backward pass does not read."""
+    channels_last: ClassVar[bool] = False
+    """Runs faster on images that are stored pixel by pixel."""
+
+    name: Name | None = None
+    """What `from` and overrides call this layer. By default `TYPE`, `TYPE_2`, and so on."""
+    sources: OneOrMore[Name] | None = Field(default=None, alias="from")
+    """The layers or inputs to read. By default the layer before."""
+    engine: OneOrMore[EngineName] | None = Field(default=None, min_length=1)
+    """Engines to try for this layer, in order. By default the run's list."""
+    frozen: bool = False
+    """Keep the weights and running statistics as they are."""
+
+    def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if kind is not None:
+            cls.kind = kind
+            registry.register(cls)
+
+    @field_validator("name")
+    @classmethod
+    def _addressable(cls, name: str | None) -> str | None:
+        if name is not None and ("." in name or name.isdecimal()):
+            raise InputError(
+                f"`{name}` cannot name a layer", fix="use a name that has no dot and is no number"
+            )
+        return name
+
+    @classmethod
+    def shorthands(cls) -> dict[str, dict[str, Any]]:
+        """Further names that serve as a `type`, each with the options it implies."""
+        return {}
+
+    @classmethod
+    def parse(cls, values: object) -> Self:
+        if isinstance(values, dict) and values.get("type") == cls.kind:
+            values = {option: value for option, value in values.items() if option != "type"}
+        return super().parse(values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": self.kind} | super().to_dict()
+
+    def own_options(self) -> dict[str, Any]:
+        """The options that are particular to this kind and have a value."""
+        return self.model_dump(exclude=set(Layer.model_fields), exclude_none=True)
+
+    @abstractmethod
+    def output_shape(self, *inputs: Any, **_: Any) -> Shape:
+        """Take one `Shape` per input. Raise `InputError` for whatever an engine could not run."""
+
+    def params(self, *inputs: Any, **_: Any) -> dict[str, Param]:
+        """Take one `Shape` per input. Engines receive these tensors as keyword arguments."""
+        return {}
+
+    def spans_time(self, *inputs: Any, **_: Any) -> bool:
+        """Whether the steps of a ragged input affect each other, so that they must lie side by side."""
+        return False
+
+    def length_rule(self) -> tuple[int, int]:
+        """`(shift, stride)` such that a ragged input of `n` steps gives `(n + shift) // stride + 1`."""
+        return -1, 1
+
+    def place(self, site: "Site", *sources: "Node") -> "Node":
+        """Add this layer to the graph, and give the node that later layers read."""
+        return site.add(self, *sources)
+
+
+class Composite(Layer):
+    """A layer that stands for others. It overrides `place`, and no engine ever sees it."""
+
+    def output_shape(self, *inputs: Any, **_: Any) -> Shape:
+        raise TypeError(f"`{self.kind}` is replaced by its parts before shapes are inferred")

@@ -1,0 +1,91 @@
+"""From a list of layers as a user writes it to validated, named `Layer` values."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from layers import registry
+from layers.base import Layer
+from layers.errors import InputError, Mistakes, suggestion
+
+
+def spelt_out(item: object) -> object:
+    """Turn a bare name into a mapping.
+
+    >>> spelt_out("relu")
+    {'type': 'relu'}
+    """
+    if isinstance(item, Layer):
+        return item.to_dict()
+    return {"type": item} if isinstance(item, str) else item
+
+
+def layer_names(items: Sequence[object]) -> list[str]:
+    """The name of each layer: its own, or else the first of `TYPE`, `TYPE_2`, ... that is free.
+
+    >>> layer_names(["relu", {"type": "dense", "name": "relu_2"}, "relu"])
+    ['relu', 'relu_2', 'relu_3']
+    """
+    mappings = [item if isinstance(item, dict) else {} for item in map(spelt_out, items)]
+    taken = {str(item["name"]) for item in mappings if item.get("name") is not None}
+    counts: Counter[str] = Counter()
+
+    def free_name(kind: str) -> str:
+        while True:
+            counts[kind] += 1
+            name = kind if counts[kind] == 1 else f"{kind}_{counts[kind]}"
+            if name not in taken:
+                return name
+
+    return [
+        free_name(str(item.get("type", "layer"))) if item.get("name") is None else str(item["name"])
+        for item in mappings
+    ]
+
+
+def parse_layers(items: object) -> list[Layer]:
+    """Validate every layer. The key of each mistake starts with the layer's index."""
+    if not isinstance(items, list | tuple) or not items:
+        raise InputError("`layers` must be a list of one or more layers", fix="start each layer with `- `")
+    mistakes = Mistakes()
+    layers = []
+    seen = set()
+    for index, (item, name) in enumerate(zip(map(spelt_out, items), layer_names(items), strict=True)):
+        with mistakes.gather(index):
+            if name in seen:
+                raise InputError(f"two layers are named `{name}`", fix="rename one of them", key=("name",))
+            seen.add(name)
+            kind, options = _kind_and_options(item)
+            with mistakes.gather(index, subject=f"{name} ({kind.kind})"):
+                layers.append(kind.parse(options | {"name": name}))
+    mistakes.raise_any()
+    return layers
+
+
+def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
+    if not isinstance(item, dict) or not isinstance(item.get("type"), str):
+        raise InputError(
+            f"the layer {item!r:.60} has no `type`", fix="write it as `relu` or `{type: dense, units: 64}`"
+        )
+    types: dict[str, tuple[type[Layer], dict[str, Any]]] = {
+        name: (kind, implied)
+        for kind in registry.kinds().values()
+        for name, implied in ({kind.kind: {}} | kind.shorthands()).items()
+    }
+    if item["type"] not in types:
+        raise InputError(
+            f"unknown layer type `{item['type']}`", fix=suggestion(item["type"], types), key=("type",)
+        )
+    kind, implied = types[item["type"]]
+    return kind, implied | item | {"type": kind.kind}
+
+
+Stack = Annotated[
+    list[Layer],
+    PlainValidator(parse_layers),
+    PlainSerializer(lambda layers: [layer.to_dict() for layer in layers]),
+    WithJsonSchema({"type": "array", "minItems": 1}),
+]
+"""The type of an option that holds layers."""

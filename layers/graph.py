@@ -1,0 +1,97 @@
+"""A network as plain data: nodes with one output each and known shapes, in running order."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from layers.base import Layer, Param
+from layers.errors import Key
+from layers.preference import AUTO
+from layers.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an output is trained to give."""
+
+    labels: tuple[str, ...] | None = None
+    """The classes, or `None` for a number."""
+    timeline: str | None = None
+    """The ragged input that has one label for each of its steps."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    layer: Layer
+    sources: tuple[str, ...]
+    input_shapes: tuple[Shape, ...]
+    shape: Shape
+    timeline: str | None = None
+    """For a ragged output, the node that decided its lengths."""
+    prefer: tuple[str, ...] = AUTO
+    frozen: bool = False
+    key: Key = ()
+    """Where the layer stands in the list that the user wrote."""
+    channels_last: bool = False
+    """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
+
+    @cached_property
+    def params(self) -> dict[str, Param]:
+        return self.layer.params(*self.input_shapes)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(param.shape) for param in self.params.values() if param.role == "learnt")
+
+    @property
+    def is_precomputed(self) -> bool:
+        return any(param.role == "precomputed" for param in self.params.values())
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.layer.kind})"
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: tuple[Node, ...]
+    """Each comes after its sources."""
+    outputs: Mapping[str, str]
+    """The node behind each name that a caller can fetch."""
+    targets: Mapping[str, Target] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def __getitem__(self, name: str) -> Node:
+        return self._by_name[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(node.parameter_count for node in self.nodes)
+
+    def ancestors(self, names: Iterable[str]) -> set[str]:
+        """The given nodes and all that they depend on."""
+        found = set(names)
+        for node in reversed(self.nodes):
+            if node.name in found:
+                found.update(node.sources)
+        return found
+
+    def fetching(self, names: Collection[str]) -> Self:
+        """The part of the graph that computes `names`, with those as its outputs."""
+        return replace(self, outputs={name: name for name in names}).pruned()
+
+    def pruned(self) -> Self:
+        """Without the nodes that no output depends on."""
+        needed = self.ancestors(self.outputs.values())
+        return replace(self, nodes=tuple(node for node in self.nodes if node.name in needed))

@@ -1,0 +1,107 @@
+"""Functions of each value, and the softmax."""
+
+from typing import Any, Literal, Self, get_args
+
+from pydantic import model_validator
+
+from layers.base import Layer
+from layers.errors import InputError
+from layers.shapes import Shape, checked_axis
+
+Function = Literal[
+    "relu",
+    "sigmoid",
+    "tanh",
+    "linear",
+    "bounded_relu",
+    "soft_relu",
+    "leaky_relu",
+    "abs",
+    "sqrt",
+    "square",
+    "gelu",
+    "silu",
+]
+
+DEFAULT_COEFFICIENTS = {
+    "tanh": (1.0, 1.0),
+    "linear": (1.0, 0.0),
+    "bounded_relu": (6.0, 0.0),
+    "leaky_relu": (0.01, 0.0),
+}
+
+
+class Activation(Layer, kind="activation"):
+    """Apply a function to each value. A function's name also serves as a `type`.
+
+    `tanh` is `a * tanh(b * x)`, `linear` is `a * x + b`, `bounded_relu` is `min(a, max(b, x))`, `leaky_relu`
+    is `a * x` below zero, and `soft_relu` is `ln(1 + exp(x))`. The others use neither `a` nor `b`.
+    """
+
+    elementwise = True
+    examples = [
+        *(({"function": function}, (2, 3, 3)) for function in get_args(Function)),
+        ({"function": "tanh", "a": 1.5, "b": 0.5}, (None, 3)),
+        ({"function": "linear", "a": -2, "b": 1}, (4,)),
+        ({"function": "bounded_relu", "a": 0.5, "b": -0.5}, (4,)),
+    ]
+
+    function: Function = "relu"
+    """Which function."""
+    a: float | None = None
+    """By default 6 for `bounded_relu`, 0.01 for `leaky_relu`, and otherwise 1."""
+    b: float | None = None
+    """By default 1 for `tanh`, and otherwise 0."""
+
+    @classmethod
+    def shorthands(cls) -> dict[str, dict[str, Any]]:
+        return {function: {"function": function} for function in get_args(Function)}
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        a, b = self.coefficients
+        if self.function == "bounded_relu" and a <= b:
+            raise InputError(
+                f"the upper bound {a} is not above {b}", fix="make `a` larger than `b`", key=("a",)
+            )
+        return self
+
+    @property
+    def coefficients(self) -> tuple[float, float]:
+        a, b = DEFAULT_COEFFICIENTS.get(self.function, (1.0, 0.0))
+        return a if self.a is None else self.a, b if self.b is None else self.b
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.function not in ("linear", "leaky_relu")
+
+    def output_shape(self, x: Shape) -> Shape:
+        return x
+
+
+class Floor(Layer, kind="floor"):
+    """Round each value towards minus infinity. The gradient is zero."""
+
+    elementwise = True
+    examples = [({}, (5,)), ({}, (None, 2))]
+
+    def output_shape(self, x: Shape) -> Shape:
+        return x
+
+
+class Softmax(Layer, kind="softmax"):
+    """`y = exp(beta * x) / sum(exp(beta * x))` along one axis. Along time, only real steps count."""
+
+    examples = [({}, (5,)), ({"beta": 2, "axis": 0}, (3, 2, 2)), ({}, (None, 3)), ({"axis": 0}, (None, 2))]
+
+    beta: float = 1.0
+    """The inverse temperature."""
+    axis: int = -1
+    """The axis that sums to one. On an image the channels are axis 0."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        checked_axis(self.axis, x)
+        return x
+
+    def spans_time(self, x: Shape) -> bool:
+        return x[self.axis] is None

@@ -1,0 +1,17 @@
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from layers.kinds.arithmetic.spec import Add, Multiply
+from layers.runtime.engines import Call, engine
+
+
+@engine(Add, "reference", "torch")
+def add(call: Call[Add], *inputs: Tensor) -> Tensor:
+    return reduce(torch.add, inputs)
+
+
+@engine(Multiply, "reference", "torch")
+def multiply(call: Call[Multiply], *inputs: Tensor) -> Tensor:
+    return reduce(torch.mul, inputs)

@@ -1,0 +1,94 @@
+"""The interface that every batch-norm engine implements, and the bookkeeping around it."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from torch import Tensor
+
+from layers.kinds.batch_norm.spec import BatchNorm
+from layers.runtime.engines import Call
+from layers.runtime.explicit import Backward, with_backward
+
+
+class Running(NamedTuple):
+    """The running statistics, and how one batch treats them."""
+
+    mean: Tensor
+    variance: Tensor
+    average: float
+    """The weight of this batch in the running statistics."""
+    blend: float
+    """The weight of the running statistics in the normalisation."""
+    epsilon: float
+
+    def update(self, mean: Tensor, variance: Tensor, count: int) -> None:
+        """Take in the mean and the biased variance of `count` values."""
+        if self.average > 0:
+            self.mean.lerp_(mean.to(self.mean), self.average)
+            self.variance.lerp_((variance * count / (count - 1)).to(self.variance), self.average)
+
+    def statistics(self) -> "Saved":
+        return Saved(self.mean, (self.variance + self.epsilon).rsqrt())
+
+
+class Saved(NamedTuple):
+    """What a forward pass normalised with."""
+
+    mean: Tensor
+    inv_std: Tensor
+
+
+class BatchNormEngine(ABC):
+    """Each `x` is `(batch, statistics, ...)` in either memory layout; the other tensors are vectors."""
+
+    def declines(self, call: Call[BatchNorm]) -> str | None:
+        """Why this engine cannot run the layer, if it cannot."""
+        return None
+
+    @abstractmethod
+    def forward(
+        self, x: Tensor, scale: Tensor, bias: Tensor, running: Running
+    ) -> tuple[Tensor, Saved | None]:
+        """Update `running` in place, then normalise. Nothing is saved at a blend of 1."""
+
+    @abstractmethod
+    def backward(
+        self, dy: Tensor, x: Tensor, scale: Tensor, running: Running, saved: Saved | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradients of `x`, the scale and the bias."""
+
+    def differentiable(self, x: Tensor, scale: Tensor, bias: Tensor, running: Running) -> Tensor:
+        """`forward`, with `backward` as its gradient."""
+
+        def forward(x: Tensor, scale: Tensor, bias: Tensor) -> tuple[Tensor, Backward]:
+            y, saved = self.forward(x, scale, bias, running)
+            # Later batches move the running statistics, perhaps before this one's backward pass.
+            as_used = running._replace(mean=running.mean.clone(), variance=running.variance.clone())
+            return y, lambda dy: self.backward(dy, x, scale, as_used, saved)
+
+        return with_backward(forward, x, scale, bias)
+
+    def __call__(
+        self,
+        call: Call[BatchNorm],
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        running_mean: Tensor,
+        running_var: Tensor,
+        running_count: Tensor,
+    ) -> Tensor:
+        layer, size = call.layer, weight.numel()
+        average, blend = 0.0, 1.0
+        if call.updating and x.numel() > size:
+            average, blend = layer.factors(len(x), running_count.item())
+            if (average, blend) != (0, 1):
+                running_count += len(x)
+        if weight.ndim > 1:
+            weight, bias, running_mean, running_var = (
+                t.view(-1) for t in (weight, bias, running_mean, running_var)
+            )
+        running = Running(running_mean, running_var, average, blend, layer.epsilon)
+        if x.ndim == 2 or layer.is_per_channel(call.node.shape):
+            return self.differentiable(x, weight, bias, running)
+        return self.differentiable(x.reshape(-1, size), weight, bias, running).view(x.shape)

@@ -1,0 +1,98 @@
+"""From integer codes to numbers."""
+
+from typing import TYPE_CHECKING, Final
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from layers.base import Composite, Layer, Normal, Param
+from layers.errors import InputError
+from layers.graph import Node
+from layers.kinds.arrangement.spec import Concat
+from layers.kinds.boundary.spec import Input
+from layers.shapes import Shape, is_ragged
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+TABLE_INPUTS: Final = ("numbers", "categories")
+
+
+class Embedding(Layer, kind="embedding"):
+    """Look up a learnt vector for each token of a sequence, or for each category column of a row.
+
+    A row's vectors are joined into one, with the one-hot columns first. Code 0 stands for an unknown value:
+    it has a vector of its own, and is all zeros in a one-hot column.
+    """
+
+    takes_codes = True
+    examples = [
+        ({"size": 3}, (None,)),
+        ({"size": 2}, (3,)),
+        ({"size": 2, "one_hot_up_to": 4}, (3,)),
+        ({"one_hot_up_to": 64}, (2,)),
+    ]
+
+    size: PositiveInt = 16
+    """The length of each vector."""
+    one_hot_up_to: NonNegativeInt = 0
+    """A column with at most this many known values is one-hot encoded instead, and has no weights."""
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        (source,) = sources
+        if not isinstance(source.layer, Input) or source.layer.levels is None:
+            raise InputError(
+                "needs category codes or tokens", fix="read `categories`, or a text or token field"
+            )
+        return site.add(
+            Lookup(size=self.size, one_hot_up_to=self.one_hot_up_to, levels=source.layer.levels), source
+        )
+
+    def output_shape(self, x: Shape) -> Shape:
+        raise TypeError("an embedding is sized by `Lookup`, which knows the codes")
+
+
+class Lookup(Embedding):
+    """An embedding that knows how many codes each column has. All columns share one table."""
+
+    levels: list[int]
+
+    @property
+    def one_hot_columns(self) -> list[int]:
+        return [column for column, count in enumerate(self.levels) if count - 1 <= self.one_hot_up_to]
+
+    @property
+    def embedded_columns(self) -> list[int]:
+        return [column for column, count in enumerate(self.levels) if count - 1 > self.one_hot_up_to]
+
+    def output_shape(self, x: Shape) -> Shape:
+        width = sum(self.levels[column] - 1 for column in self.one_hot_columns)
+        width += self.size * len(self.embedded_columns)
+        return (None, width) if is_ragged(x) else (width,)
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        rows = sum(self.levels[column] for column in self.embedded_columns)
+        # Tokens are a network's whole input. Categories start small, so that rare ones add little noise.
+        return {"weight": Param((rows, self.size), Normal(1.0 if is_ragged(x) else 0.05))} if rows else {}
+
+
+class Features(Composite, kind="features"):
+    """All the columns of a table as one vector: `numbers`, standardised, then `categories`.
+
+    A category of up to 64 values is one-hot encoded, and a larger one gets an embedding of size 16. The
+    first layer reads this by default, so it need not be written.
+    """
+
+    arity = (0, 0)
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        numbers, categories = (
+            site.read(name) if name in site.draft.inputs else None for name in TABLE_INPUTS
+        )
+        # Checkpoints hold weights of these sizes, so they can never change.
+        encoded = categories and Embedding(size=16, one_hot_up_to=64).place(
+            site.part("categories"), categories
+        )
+        parts = [part for part in (numbers, encoded) if part]
+        if not parts:
+            raise InputError("the data has no number, date or category column", fix="remove it")
+        return parts[0] if len(parts) == 1 else site.add(Concat(), *parts)

@@ -1,0 +1,20 @@
+from layers.base import Layer, Param
+from layers.shapes import Shape, channel_count
+
+
+class Standardize(Layer, kind="standardize"):
+    """`y = (x - mean) * inv_std` for each feature or channel, with both precomputed on the training rows.
+
+    A missing value (NaN) stays out of the statistics and gives 0, which stands for the mean. A feature that
+    is constant in training gets `inv_std = 0`, so it contributes nothing later.
+    """
+
+    channels_last = True
+    examples = [({}, (4,)), ({}, (3, 2, 2)), ({}, (None, 3))]
+
+    def output_shape(self, x: Shape) -> Shape:
+        return x
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        shape = (channel_count(x),)
+        return {"mean": Param(shape, 0.0, "precomputed"), "inv_std": Param(shape, 1.0, "precomputed")}

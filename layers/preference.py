@@ -1,0 +1,29 @@
+"""The names of the engines, and the ordered lists by which a layer is given one."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from layers.errors import InputError, listing
+
+EngineName = Literal["reference", "torch", "tuned", "cudnn"]
+ENGINES: tuple[str, ...] = get_args(EngineName)
+AUTO = ("cudnn", "tuned", "torch")
+
+
+def preference(engine: str | Sequence[str]) -> tuple[str, ...]:
+    """The list that a choice of engine stands for.
+
+    >>> preference("reference"), preference(["tuned"])
+    (('reference', 'torch'), ('tuned',))
+    """
+    if engine == "auto":
+        return AUTO
+    names = tuple(dict.fromkeys([engine, "torch"] if isinstance(engine, str) else engine))
+    if not names or set(names) - set(ENGINES):
+        raise InputError(f"unknown engine {engine!r}", fix=f"use `auto`, or any of {listing(ENGINES)}")
+    return names
+
+
+def allows_rewriting(prefer: Sequence[str]) -> bool:
+    """Whether passes may touch a layer: `tuned` must come before the engines that run it as written."""
+    return next((name for name in prefer if name != "cudnn"), None) == "tuned"

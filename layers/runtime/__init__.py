@@ -1,0 +1,1 @@
+"""Running a graph with torch: engines, the network that owns the weights, and its losses."""

@@ -1,0 +1,66 @@
+"""A batch of samples, and the lengths that travel with its ragged tensors.
+
+Between layers a ragged tensor is packed: `(steps, 1, ...)` holds the real steps of all sequences, one after
+another. A layer that treats each step alone therefore never meets padding. A layer that spans time gets
+`(batch, width, ...)` instead, and must assume nothing about the values in the gaps.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+class Steps:
+    """The lengths of a batch's sequences. They stay on the host; masks and indices are made on `device`."""
+
+    def __init__(self, lengths: Tensor, device: torch.device, width: int | None = None) -> None:
+        self.lengths = lengths
+        self.device = device
+        self.width = max(int(lengths.max()), 1) if width is None else width
+
+    def to(self, device: torch.device) -> "Steps":
+        return self if device == self.device else Steps(self.lengths, device, self.width)
+
+    @cached_property
+    def _host_mask(self) -> Tensor:
+        return torch.arange(self.width) < self.lengths[:, None]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """`(batch, width)`: true at real steps."""
+        return self._host_mask.to(self.device)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """Where each packed step lies in the flattened `(batch, width)` grid."""
+        return self._host_mask.flatten().nonzero().squeeze(1).to(self.device)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """The sample that each packed step belongs to."""
+        return self.positions.floor_divide(self.width)
+
+    def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
+        grid = packed.new_full((len(self.lengths) * self.width, *packed.shape[2:]), fill)
+        return grid.index_copy_(0, self.positions, packed.squeeze(1)).unflatten(0, (-1, self.width))
+
+    def pack(self, padded: Tensor) -> Tensor:
+        return padded[:, : self.width].flatten(0, 1).index_select(0, self.positions).unsqueeze(1)
+
+    def resampled(self, shift: int, stride: int) -> "Steps":
+        """The lengths after a layer with this `length_rule`. An empty sequence stays empty."""
+        lengths = ((self.lengths + shift) // stride + 1).clamp(min=0)
+        return Steps(lengths * (self.lengths > 0), self.device)
+
+
+@dataclass(frozen=True)
+class Batch:
+    size: int
+    inputs: Mapping[str, Tensor]
+    steps: Mapping[str, Steps] = field(default_factory=dict)
+    """For each ragged input."""
+    targets: Mapping[str, Tensor] = field(default_factory=dict)
+    """Class indices (-1 for a label that training never saw) or float64 values, one per sample or step."""

@@ -1,0 +1,114 @@
+"""Engines: the registered ways to run each kind of layer, and the choice among them."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from layers import registry
+from layers.base import Layer
+from layers.environment import Environment, Mode
+from layers.errors import InputError
+from layers.graph import Node
+from layers.preference import EngineName
+from layers.runtime.batch import Steps
+
+L_co = TypeVar("L_co", bound=Layer, covariant=True)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[L_co]):
+    """What an engine is told about the layer that it runs."""
+
+    layer: L_co
+    node: Node
+    environment: Environment
+    device: torch.device
+    dtype: torch.dtype
+    steps: Steps | None = None
+    """The lengths of the input, for a layer that spans a ragged time axis."""
+    constants: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def training(self) -> bool:
+        return self.environment.mode is Mode.TRAINING
+
+    @property
+    def updating(self) -> bool:
+        """Whether tracked tensors may change in this call."""
+        return self.training and not self.node.frozen
+
+    def fill_gaps(self, x: Tensor, value: float = 0.0) -> Tensor:
+        """`(batch, time, features)` with `value` in the padding, if there is any."""
+        return x if self.steps is None else torch.where(self.steps.mask[..., None], x, value)
+
+    def once(self, make: Callable[["Call[L_co]"], T]) -> T:
+        """The result of `make(self)`, which is kept for later calls."""
+        if make not in self.constants:
+            with torch.inference_mode(False):  # or it could not be used in training afterwards
+                self.constants[make] = make(self)
+        made: T = self.constants[make]
+        return made
+
+
+Kernel = Callable[..., Tensor]
+"""Takes the `Call`, then each input, then the layer's stored tensors by name."""
+Objection = Callable[[Call[Any]], str | None]
+K = TypeVar("K", bound=Kernel)
+
+_kernels: dict[tuple[type[Layer], str], tuple[Kernel, Objection | None]] = {}
+
+
+def engine(kind: type[Layer], *names: EngineName, declines: Objection | None = None) -> Callable[[K], K]:
+    """Register a kernel. `declines` gives a reason, when the network is built, if it cannot run a layer."""
+
+    def register(kernel: K) -> K:
+        _kernels.update({(kind, name): (kernel, declines) for name in names})
+        return kernel
+
+    return register
+
+
+@dataclass(frozen=True)
+class Choice:
+    engine: str
+    kernel: Kernel
+    declined: dict[str, str]
+    """Each engine that was preferred to this one, with its reason."""
+
+
+def choose(call: Call[Layer]) -> Choice:
+    """The first of the layer's preferred engines that accepts it."""
+    load_family(type(call.layer))
+    declined: dict[str, str] = {}
+    for name in call.node.prefer:
+        offer = _offer(name, call)
+        if not isinstance(offer, str):
+            return Choice(name, offer, declined)
+        declined[name] = offer
+    reasons = "; ".join(f"{name} {reason}" for name, reason in declined.items())
+    raise InputError(
+        f"{call.node}: no engine can run it: {reasons}", fix="add `torch` to its engines", key=call.node.key
+    )
+
+
+def load_family(kind: type[Layer]) -> None:
+    if registry.is_built_in(kind):
+        importlib.import_module(kind.__module__.removesuffix("spec") + "engines")
+
+
+def _offer(name: str, call: Call[Layer]) -> Kernel | str:
+    """The engine's kernel for this layer, or its reason for having none."""
+    if name == "cudnn" and call.device.type != "cuda":
+        return "needs a CUDA device"
+    # Where `tuned` has nothing faster, it runs the stock kernel on the rewritten graph.
+    for provider in (name, "torch") if name == "tuned" else (name,):
+        for kind in type(call.layer).__mro__:
+            if (kind, provider) in _kernels:
+                kernel, declines = _kernels[kind, provider]
+                return (declines and declines(call)) or kernel
+    return "has no kernel for this kind of layer"

@@ -1,0 +1,175 @@
+"""The network: it owns the weights, by layer name, and runs its graph in the mode of its environment."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from layers.base import Layer, Normal, Param, Uniform
+from layers.environment import Environment, Mode
+from layers.errors import InputError, suggestion
+from layers.graph import Graph, Node
+from layers.runtime import diagnostics
+from layers.runtime.batch import Batch
+from layers.runtime.engines import Call, Choice
+from layers.runtime.feeding import Feed, Outputs, packed_batch
+from layers.runtime.operation import Weights
+from layers.runtime.plan import Observer, Plan
+from layers.runtime.precompute import sweep
+
+
+class Network(nn.Module):
+    def __init__(
+        self, graph: Graph, dtype: torch.dtype | None = None, device: torch.device | str = "cpu"
+    ) -> None:
+        super().__init__()
+        self.graph = graph
+        self.environment = Environment()
+        self._anchor: Tensor  # follows `to`, so that a network without weights knows its place too
+        self.register_buffer("_anchor", torch.empty(0, dtype=dtype), persistent=False)
+        self._owners = {node.name: _owner(node, self.dtype) for node in graph}
+        self.layers = nn.ModuleList(self._owners.values())
+        self._plans: dict[bool, Plan] = {}
+        self._shapes_logged = False
+        self.to(device)
+        self._current_plan()  # a layer that no engine accepts is an error now, not at the first batch
+
+    @property
+    def device(self) -> torch.device:
+        return self._anchor.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._anchor.dtype
+
+    def forward(self, inputs: Feed, lengths: Feed | None = None) -> Outputs:
+        """Run on padded tensors, which are fed and fetched by name or by binding id."""
+        plan = self._current_plan()
+        values, timelines = plan.run_with_steps(packed_batch(self.graph, inputs, lengths, self.device))
+        fill = math.nan if self.environment.track_gap_nans else 0.0
+        for name, source in self.graph.outputs.items():
+            if (timeline := self.graph[source].timeline) is not None:
+                values[name] = timelines[timeline].pad(values[name], fill)
+        return Outputs(values, self.graph)
+
+    def run(self, batch: Batch, observe: Observer | None = None) -> dict[str, Tensor]:
+        """Run on a packed batch. Ragged outputs stay packed."""
+        return self._current_plan().run(batch, observe)
+
+    def precompute(
+        self, batches: Iterable[Batch | Feed | tuple[Feed, Feed]], keep: Collection[str] = ()
+    ) -> None:
+        """Set the precomputed layers, but for those in `keep`, from inputs or `(inputs, lengths)` pairs."""
+        names = [node.name for node in self.graph if node.is_precomputed and node.name not in keep]
+        sweep(self, _Repacked(self, list(batches) if iter(batches) is batches else batches), names)
+
+    def weights(self, layer: str) -> dict[str, Tensor]:
+        """The live tensors of a layer."""
+        if layer not in self._owners:
+            raise InputError(f"there is no layer `{layer}`", fix=suggestion(layer, self._owners))
+        return {name: getattr(self._owners[layer], name) for name in self.graph[layer].params}
+
+    def load_weights(self, layer: str, **tensors: Any) -> None:
+        """Copy values into some of a layer's tensors. Nothing changes unless all of them fit."""
+        live = self.weights(layer)
+        values = {name: torch.as_tensor(value, dtype=torch.float64) for name, value in tensors.items()}
+        for name, value in values.items():
+            if name not in live:
+                raise InputError(f"`{layer}` has no tensor `{name}`", fix=suggestion(name, live))
+            if value.shape not in (live[name].shape, (live[name].numel(),)):
+                fix = f"give it the shape {tuple(live[name].shape)}"
+                raise InputError(f"`{name}` of `{layer}` cannot be {tuple(value.shape)}", fix=fix)
+        with torch.no_grad():
+            for name, value in values.items():
+                live[name].copy_(value.reshape(live[name].shape))
+
+    def snapshot(self) -> dict[str, dict[str, Tensor]]:
+        """A copy on the host of every stored tensor, by layer. It does not depend on engines or passes."""
+        return {
+            node.name: {name: t.detach().to("cpu", copy=True) for name, t in self.weights(node.name).items()}
+            for node in self.graph
+            if node.params
+        }
+
+    def restore(self, snapshot: Mapping[str, Weights]) -> None:
+        for layer, tensors in snapshot.items():
+            self.load_weights(layer, **tensors)
+
+    @property
+    def engines(self) -> dict[str, Choice]:
+        """The engine that each layer got."""
+        return {
+            operation.node.name: operation.choice for operation in self.plan_for(training=True).operations
+        }
+
+    def call(self, node: Node) -> Call[Layer]:
+        return Call(node.layer, node, self.environment, self.device, self.dtype)
+
+    def weights_getter(self, node: Node) -> Callable[[], Weights]:
+        weights = self.weights(node.name) if node.params else {}
+        return lambda: weights
+
+    def plan(self, graph: Graph) -> Plan:
+        return Plan(self, graph.pruned())
+
+    def plan_for(self, training: bool) -> Plan:
+        if training not in self._plans:
+            self._plans[training] = self.plan(self.graph)
+        return self._plans[training]
+
+    def _current_plan(self) -> Plan:
+        if self.environment.trace_level >= diagnostics.SHAPES and not self._shapes_logged:
+            self._shapes_logged = True
+            for node in self.graph:
+                diagnostics.log.info("%s: %s -> %s", node, ", ".join(map(str, node.input_shapes)), node.shape)
+        return self.plan_for(self.environment.mode is Mode.TRAINING)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Plans hold tensors and engine choices that a change of device or precision outdates."""
+        self._plans.clear()
+        super()._apply(fn, recurse)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must plan anew, or it would run on the original's tensors."""
+        return {**super().__getstate__(), "_plans": {}}
+
+
+class _Repacked:
+    """Batches in any form that `precompute` takes, as packed ones, for any number of sweeps."""
+
+    def __init__(self, network: Network, batches: Iterable[Batch | Feed | tuple[Feed, Feed]]) -> None:
+        self.network = network
+        self.batches = batches
+
+    def __iter__(self) -> Any:
+        for batch in self.batches:
+            if isinstance(batch, Batch):
+                yield batch
+            else:
+                inputs, lengths = (batch, None) if isinstance(batch, Mapping) else batch
+                yield packed_batch(self.network.graph, inputs, lengths, self.network.device)
+
+
+def _owner(node: Node, dtype: torch.dtype) -> nn.Module:
+    owner = nn.Module()
+    for name, param in node.params.items():
+        tensor = _initial(param).to(torch.float64 if param.double else dtype)
+        if param.role == "learnt":
+            owner.register_parameter(name, nn.Parameter(tensor, requires_grad=not node.frozen))
+        else:
+            owner.register_buffer(name, tensor)
+    return owner
+
+
+def _initial(param: Param) -> Tensor:
+    """Drawn in float32 on the host, so that a seed gives one start at any precision and on any device."""
+    match param.init:
+        case Uniform(bound):
+            return torch.empty(param.shape, dtype=torch.float32).uniform_(-bound, bound)
+        case Normal(deviation):
+            return torch.empty(param.shape, dtype=torch.float32).normal_(0, deviation)
+        case value:
+            return torch.full(param.shape, value, dtype=torch.float64)

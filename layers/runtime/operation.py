@@ -1,0 +1,85 @@
+"""One node bound to its engine and its weights."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from layers.base import Layer
+from layers.runtime.batch import Steps
+from layers.runtime.engines import Call, Choice
+from layers.shapes import is_ragged
+
+Weights = Mapping[str, Tensor]
+
+PADDING_ALLOWANCE = 4
+"""How many times the real steps a padded batch may hold before its long sequences are run apart."""
+
+
+class Operation:
+    def __init__(
+        self, call: Call[Layer], choice: Choice, weights: Callable[[], Weights], timeline: str | None
+    ) -> None:
+        """`timeline` is that of the ragged inputs, if there are any."""
+        node = call.node
+        self.call = call
+        self.node = node
+        self.choice = choice
+        self.weights = weights
+        self.timeline = timeline
+        self.spans_time = timeline is not None and (
+            node.timeline != timeline or node.layer.spans_time(*node.input_shapes)
+        )
+
+    def __call__(self, inputs: Sequence[Tensor], timelines: dict[str, Steps], size: int) -> Tensor:
+        """Run on packed inputs, adding the output's lengths to `timelines` if they are new."""
+        if self.timeline is None:
+            y = self._run(self.call, inputs)
+            return y if inputs else y.expand(size, *y.shape)
+        steps = timelines[self.timeline].to(self.call.device)
+        if not self.spans_time:
+            pairs = zip(inputs, self.node.input_shapes, strict=True)
+            return self._run(self.call, [x if is_ragged(shape) else x[steps.owners] for x, shape in pairs])
+        if self.node.timeline not in (None, self.timeline):
+            timelines[self.node.name] = self._output_steps(steps)
+        return self._run_padded(inputs, steps)
+
+    def _run(self, call: Call[Layer], inputs: Sequence[Tensor]) -> Tensor:
+        weights = self.weights()
+        if self.choice.engine != "reference":
+            return self.choice.kernel(call, *inputs, **weights)
+        widened = {name: tensor.to(call.device, call.dtype) for name, tensor in weights.items()}
+        y = self.choice.kernel(call, *inputs, **widened)
+        for name, param in self.node.params.items():
+            if param.role == "tracked" and call.updating:
+                weights[name].copy_(widened[name])
+        return y
+
+    def _output_steps(self, steps: Steps) -> Steps:
+        return (
+            steps if self.node.timeline == self.timeline else steps.resampled(*self.node.layer.length_rule())
+        )
+
+    def _run_padded(self, inputs: Sequence[Tensor], steps: Steps) -> Tensor:
+        if len(steps.lengths) * steps.width > PADDING_ALLOWANCE * max(len(steps.positions), 1024):
+            is_long = steps.lengths * 2 > steps.lengths.max()
+            if is_long.any() and not is_long.all():
+                return self._run_apart(inputs, steps, is_long.to(steps.device))
+        fill = math.nan if self.call.environment.track_gap_nans else 0.0
+        pairs = zip(inputs, self.node.input_shapes, strict=True)
+        y = self._run(
+            replace(self.call, steps=steps), [steps.pad(x, fill) if is_ragged(s) else x for x, s in pairs]
+        )
+        return y if self.node.timeline is None else self._output_steps(steps).pack(y)
+
+    def _run_apart(self, inputs: Sequence[Tensor], steps: Steps, is_long: Tensor) -> Tensor:
+        """Run the long and the short sequences separately, so that one outlier does not widen them all."""
+        outputs = []
+        for chosen in (is_long, ~is_long):
+            pairs = zip(inputs, self.node.input_shapes, strict=True)
+            part = [x[chosen[steps.owners] if is_ragged(shape) else chosen] for x, shape in pairs]
+            outputs.append(self._run_padded(part, Steps(steps.lengths[chosen.cpu()], steps.device)))
+        row_is_long = is_long if self.node.timeline is None else is_long[self._output_steps(steps).owners]
+        return torch.cat(outputs)[(~row_is_long).argsort(stable=True).argsort()]

@@ -1,0 +1,95 @@
+"""A graph made ready to run: rewritten, given engines, and joined by copies where those differ."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from layers.errors import Mistakes
+from layers.graph import Graph, Node
+from layers.kinds.boundary.spec import Input
+from layers.kinds.copy.spec import Placement
+from layers.passes.copies import insert_copies
+from layers.runtime.batch import Batch, Steps
+from layers.runtime.diagnostics import inspector
+from layers.runtime.engines import Choice, choose
+from layers.runtime.operation import Operation
+
+if TYPE_CHECKING:
+    from layers.runtime.network import Network
+
+Observer = Callable[[Node, Tensor], None]
+
+
+class Plan:
+    def __init__(self, network: "Network", graph: Graph) -> None:
+        self.environment = network.environment
+        self.dtype = network.dtype
+        home = Placement(str(network.device), str(network.dtype).removeprefix("torch."))
+        choices = _choose_engines(network, graph)
+        placements = {name: _placement(graph[name], choice, home) for name, choice in choices.items()}
+        self.graph = insert_copies(graph, placements, home)
+        self.inputs = [node for node in self.graph if isinstance(node.layer, Input)]
+        self.operations = []
+        for node in self.graph:
+            if isinstance(node.layer, Input):
+                continue
+            placement = placements.get(node.name, home)
+            call = replace(
+                network.call(node),
+                device=torch.device(placement.device),
+                dtype=getattr(torch, placement.precision),
+            )
+            timeline = next(filter(None, (self.graph[source].timeline for source in node.sources)), None)
+            choice = choices.get(node.name) or choose(call)
+            self.operations.append(Operation(call, choice, network.weights_getter(node), timeline))
+        last_reader = {source: node.name for node in self.graph for source in node.sources}
+        self._spent: list[list[str]] = [
+            [
+                name
+                for name in {*op.node.sources} - {*self.graph.outputs.values()}
+                if last_reader[name] == op.node.name
+            ]
+            for op in self.operations
+        ]
+
+    def run(self, batch: Batch, observe: Observer | None = None) -> dict[str, Tensor]:
+        """The outputs, with ragged ones packed. `observe` is shown the value of every layer."""
+        return self.run_with_steps(batch, observe)[0]
+
+    def run_with_steps(
+        self, batch: Batch, observe: Observer | None = None
+    ) -> tuple[dict[str, Tensor], dict[str, Steps]]:
+        observe = observe or inspector(self.environment)
+        values, timelines = {}, {}
+        for node in self.inputs:
+            x = batch.inputs[node.name]
+            values[node.name] = x.long() if getattr(node.layer, "levels", None) else x.to(self.dtype)
+            if node.timeline is not None:
+                timelines[node.timeline] = batch.steps[node.name]
+        for operation, spent in zip(self.operations, self._spent, strict=True):
+            node = operation.node
+            values[node.name] = operation([values[source] for source in node.sources], timelines, batch.size)
+            if observe is not None:
+                observe(node, values[node.name])
+            for name in spent:
+                del values[name]
+        return {name: values[source] for name, source in self.graph.outputs.items()}, timelines
+
+
+def _choose_engines(network: "Network", graph: Graph) -> dict[str, Choice]:
+    mistakes, choices = Mistakes(), {}
+    for node in graph:
+        if not isinstance(node.layer, Input):
+            with mistakes.gather():
+                choices[node.name] = choose(network.call(node))
+    mistakes.raise_any()
+    return choices
+
+
+def _placement(node: Node, choice: Choice, home: Placement) -> Placement:
+    if choice.engine == "reference":
+        return Placement("cpu", "float64")
+    return home._replace(channels_last=node.channels_last)

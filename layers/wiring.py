@@ -1,0 +1,246 @@
+"""From declared layers to a graph: follow every `from`, expand composites, and infer the shapes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from layers.base import Layer
+from layers.errors import InputError, Key, Mistake, Mistakes, listing, suggestion
+from layers.graph import Graph, Node, Target
+from layers.kinds.boundary.spec import Input, Output
+from layers.kinds.embedding.spec import TABLE_INPUTS, Features
+from layers.preference import AUTO
+from layers.shapes import is_ragged
+
+MAX_NODES = 5_000
+
+
+class _Skipped(Exception):
+    """A layer cannot be placed, because of a mistake that is already noted."""
+
+
+@dataclass
+class _Draft:
+    """The graph under construction."""
+
+    inputs: Mapping[str, Input]
+    targets: Mapping[str, Target]
+    unclaimed: list[str]
+    """Targets that no layer names."""
+    nodes: dict[str, Node] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+    mistakes: Mistakes = field(default_factory=Mistakes)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one declared layer goes: all that `Layer.place` can see and do."""
+
+    draft: _Draft
+    name: str
+    key: Key
+    prefer: tuple[str, ...]
+    frozen: bool
+    scope: "_Scope | None" = None
+
+    def add(self, layer: Layer, *sources: Node, part: str = "") -> Node:
+        """Check `layer` against its sources, and append it as `NAME` or `NAME.PART`."""
+        name = self.part(part).name
+        if name in self.draft.nodes:
+            raise InputError(f"the name `{name}` is taken by an input", fix="give the layer another `name`")
+        if len(self.draft.nodes) >= MAX_NODES:
+            raise InputError(f"the network has over {MAX_NODES:,} layers", fix="use fewer repeats")
+        _check_codes(layer, sources)
+        input_shapes = tuple(source.shape for source in sources)
+        shape = tuple(layer.output_shape(*input_shapes))
+        timeline = _timeline(name, layer, sources) if is_ragged(shape) else None
+        names = tuple(source.name for source in sources)
+        node = Node(name, layer, names, input_shapes, shape, timeline, self.prefer, self.frozen, self.key)
+        self.draft.nodes[name] = node
+        return node
+
+    def part(self, name: str) -> "Site":
+        return replace(self, name=f"{self.name}.{name}") if name else self
+
+    def stack(self, layers: Sequence[Layer], source: Node, *, option: str) -> Node:
+        """Place the layers held by `option` under this site's name, reading `source` as `input`."""
+        return _Scope(layers, replace(self, key=(*self.key, option)), source).place_all()
+
+    def read(self, name: str) -> Node:
+        assert self.scope is not None
+        return self.scope.lookup(name)
+
+
+class _Scope:
+    """One list of layers, whose members refer to each other by name and in any order."""
+
+    def __init__(self, layers: Sequence[Layer], site: Site, source: Node | None = None) -> None:
+        self.layers = layers
+        self.site = site
+        self.source = source
+        self.indices = {str(layer.name): index for index, layer in enumerate(layers)}
+        self.placed: dict[str, Node | None] = {}
+        self.open: list[str] = []
+
+    def place_all(self) -> Node:
+        """Place every layer that can be placed, and give the last."""
+        for name in self.indices:
+            try:
+                self.lookup(name)
+            except _Skipped:
+                continue
+        return self.lookup(str(self.layers[-1].name))
+
+    def lookup(self, name: str) -> Node:
+        if name in self.open:
+            loop = " -> ".join([*self.open[self.open.index(name) :], name])
+            raise InputError(f"is part of a cycle: {loop}", fix="change one `from` in it", key=("from",))
+        if name not in self.placed:
+            self.placed[name] = self._find(name)
+        if (node := self.placed[name]) is None:
+            raise _Skipped
+        return node
+
+    def _find(self, name: str) -> Node | None:
+        draft, owner = self.site.draft, name.partition(".")[0]
+        if name in self.indices:
+            index = self.indices[name]
+            return self._place(self.layers[index], name, (*self.site.key, index), index)
+        if name == "input" and self.source is not None:
+            return self.source
+        if self.site.scope is None and name in draft.inputs:
+            return self._place(draft.inputs[name], name)
+        if self.site.scope is None and name == "features" and self._has_table:
+            return self._place(Features(), name)
+        if owner in self.indices:
+            self.lookup(owner)
+            if part := draft.nodes.get(self._full_name(name)):
+                return part
+        elif self.site.scope is not None and self.site.scope.knows(name):
+            return self.site.scope.lookup(name)
+        raise InputError(
+            f"reads `{name}`, which does not exist", fix=suggestion(name, self._names()), key=("from",)
+        )
+
+    def knows(self, name: str) -> bool:
+        return name in self._names() or name.partition(".")[0] in self._names()
+
+    def _names(self) -> list[str]:
+        if self.site.scope is not None:
+            return ["input", *self.indices, *self.site.scope._names()]
+        draft = self.site.draft
+        return [*self.indices, *draft.inputs, *draft.nodes, *(["features"] if self._has_table else [])]
+
+    @property
+    def _has_table(self) -> bool:
+        return any(name in self.site.draft.inputs for name in TABLE_INPUTS)
+
+    def _full_name(self, name: str) -> str:
+        return f"{self.site.name}.{name}" if self.site.name else name
+
+    def _place(self, layer: Layer, name: str, key: Key = (), index: int = 0) -> Node | None:
+        outer = self.site
+        prefer = tuple(layer.engine or outer.prefer)
+        site = Site(outer.draft, self._full_name(name), key, prefer, outer.frozen or layer.frozen, self)
+        sources: list[Node] = []
+        self.open.append(name)
+        try:
+            sources = [self.lookup(source) for source in self._source_names(layer, index)]
+            return layer.place(site, *sources)
+        except _Skipped:
+            return None
+        except InputError as error:
+            found = " and ".join(f"{source.shape} from `{source.name}`" for source in sources)
+            for mistake in error.mistakes:
+                problem = f"{site.name} ({layer.kind}): {mistake.problem}" + (
+                    f"; got {found}" if found else ""
+                )
+                outer.draft.mistakes.append(Mistake(problem, mistake.fix, key + mistake.key))
+            return None
+        finally:
+            self.open.pop()
+
+    def _source_names(self, layer: Layer, index: int) -> list[str]:
+        fewest, most = layer.arity
+        names = layer.sources if layer.sources is not None else [self._before(index)] if most else []
+        if not fewest <= len(names) <= most:
+            wanted = f"{fewest} or more inputs" if most > fewest else f"{fewest} input{'s' * (fewest != 1)}"
+            fix = "list them, as in `from: [a, b]`" if most > 1 else "correct its `from`"
+            raise InputError(f"takes {wanted}, not {len(names)}", fix=fix, key=("from",))
+        return names
+
+    def _before(self, index: int) -> str:
+        """What a layer reads by default. Outputs end a branch, so heads in a row share their source."""
+        for layer in reversed(self.layers[:index]):
+            if not isinstance(layer, Output):
+                return str(layer.name)
+        inputs = self.site.draft.inputs
+        if self.source is not None:
+            return "input"
+        if self._has_table:
+            return "features"
+        if len(inputs) == 1:
+            return next(iter(inputs))
+        fix = f"add `from:` with one of {listing(inputs)}" if inputs else "start with an `input` layer"
+        raise InputError("it is not clear what this layer reads", fix=fix)
+
+
+def wire(
+    layers: Sequence[Layer],
+    inputs: Mapping[str, Input],
+    targets: Mapping[str, Target] | None = None,
+    prefer: tuple[str, ...] = AUTO,
+) -> Graph:
+    """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
+    targets = targets or {}
+    named = {target for layer in layers for target in _named_targets(layer)}
+    draft = _Draft(inputs, targets, [target for target in targets if target not in named])
+    try:
+        last = _Scope(layers, Site(draft, "", (), prefer, frozen=False)).place_all()
+    except _Skipped:
+        raise InputError.of(draft.mistakes) from None
+    draft.mistakes.raise_any()
+    graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
+    _check_bindings(graph)
+    return graph
+
+
+def _named_targets(layer: Layer) -> list[str]:
+    inner = [target for child in getattr(layer, "layers", ()) for target in _named_targets(child)]
+    return [layer.target] if isinstance(layer, Output) and layer.target else inner
+
+
+def _check_codes(layer: Layer, sources: Sequence[Node]) -> None:
+    for source in sources:
+        holds_codes = isinstance(source.layer, Input) and source.layer.levels is not None
+        if holds_codes and not layer.takes_codes:
+            raise InputError("needs numbers, not category codes", fix="put an `embedding` layer before it")
+
+
+def _timeline(name: str, layer: Layer, sources: Sequence[Node]) -> str:
+    timelines = {source.timeline for source in sources if source.timeline is not None}
+    if len(timelines) > 1:
+        raise InputError(
+            "joins sequences whose lengths can differ", fix="put a `global_pool` after each, then join those"
+        )
+    if isinstance(layer, Input):
+        return layer.aligned_with or name
+    return timelines.pop() if layer.length_rule() == (-1, 1) else name
+
+
+def _check_bindings(graph: Graph) -> None:
+    mistakes = Mistakes()
+    owners: dict[tuple[str, object], Node] = {}
+    for node in graph:
+        if not isinstance(node.layer, Input | Output):
+            continue
+        for option in ("id", "target"):
+            value = getattr(node.layer, option, None)
+            first = owners.setdefault((f"{isinstance(node.layer, Input)}.{option}", value), node)
+            if value is not None and first is not node:
+                problem = f"{node}: `{first.name}` already has the {option} `{value}`"
+                mistakes.append(Mistake(problem, f"give each its own `{option}`", (*node.key, option)))
+    trained = {node.layer.target for node in graph if isinstance(node.layer, Output)}
+    for target in graph.targets:
+        if target not in trained:
+            mistakes.append(Mistake(f"no layer predicts `{target}`", "end the network with `- head`"))
+    mistakes.raise_any()
