@@ -2,6 +2,7 @@
 
 Every contender runs in a process of its own, one after another, on its default threads. A benchmark
 whose data or peer is absent is skipped with the reason. The exit status is 1 if a contender failed.
+Use an idle machine: torch's threads slow down many times over when they must share their cores.
 
 peers:
   lightning  the usual script: stock modules, a shuffled DataLoader, torchmetrics logged each step

@@ -35,10 +35,11 @@ def load_channels_last(path: str) -> Split:
 
 
 def warm_up(model: keras.Model, training: Split, batch_size: int) -> None:
-    """Compile the step for both batch sizes of an epoch, then undo what that taught the model."""
+    """Compile a full execution and an epoch's ragged end, then undo what they taught the model."""
     model.optimizer.build(model.trainable_variables)
     initial = [(variable, variable.numpy()) for variable in (*model.variables, *model.optimizer.variables)]
-    rows = 2 * batch_size + len(training.x) % batch_size
+    execution = model.steps_per_execution * batch_size
+    rows = execution + len(training.x) % execution
     model.fit(training.x[:rows], training.y[:rows], batch_size, epochs=2, verbose=0)
     for variable, value in initial:
         variable.assign(value)
