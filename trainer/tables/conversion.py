@@ -13,16 +13,14 @@ from trainer.tables.labels import LabelReader, blank_missing
 from trainer.tables.notation import Notation
 from trainer.tables.numbers import read_numbers
 from trainer.tables.options import TableFormat
-from trainer.tables.table import Table
+from trainer.tables.table import RawTable, Table
 from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens
 
 
 class Converter:
     """Converts the chunks of one file, and remembers from one to the next how the file writes its values."""
 
-    def __init__(
-        self, first_rows: pl.DataFrame, separator: str | None, folder: Path, format: TableFormat
-    ) -> None:
+    def __init__(self, raw: RawTable, first_rows: pl.DataFrame, folder: Path, format: TableFormat) -> None:
         def columns() -> Iterator[pl.Series]:
             return (blank_missing(cells, format) for cells in first_rows if cells.dtype == pl.String)
 
@@ -32,7 +30,8 @@ class Converter:
         self.dates = Notation[bool](
             "date", read_dates, format.day_first, "set `data.format.day_first` to true or false", columns
         )
-        self._separator = separator
+        self.numbers.chosen.update({raw.header[position]: "." for position in raw.stored_numbers})
+        self._points_may_group = raw.separator == ";"  # semicolons hint at a country that writes 1.234,5
         self._folder = folder.absolute()
         self._format = format
         self._label_readers: dict[str, LabelReader] = {}
@@ -65,13 +64,8 @@ class Converter:
 
     def _number(self, column: Table, type: Number) -> pl.Series:
         cells = column.frame.to_series()
-        fallback = type.decimal
-        if not cells.str.contains(",", literal=True).any():
-            if self._separator is None and cells.str.contains(".", literal=True).any():
-                self.numbers.chosen.setdefault(cells.name, ".")
-            elif self._separator != ";":  # semicolons hint at a country where 1.234 is over a thousand
-                fallback = fallback or "."
-        values = self.numbers.read(column, fallback)
+        plain = not self._points_may_group and not cells.str.contains(",", literal=True).any()
+        values = self.numbers.read(column, type.decimal or ("." if plain else None))
         if len(infinite := values.is_infinite().arg_true()):
             raise InputError(
                 f"`{cells[infinite[0]]:.60}` in column `{cells.name}` is infinite",

@@ -95,13 +95,15 @@ def _chunks(
     records: Iterator[Record], header: list[str], source: str, format: TableFormat
 ) -> Iterator[Table]:
     width = len(header)
-    while chunk := list(islice(records, chunk_rows(width))):
-        rows = [
-            cells if len(cells) == width else _evened(cells, header, f"{source}:{line}", format)
-            for line, cells in chunk
-        ]
-        frame = pl.DataFrame(rows, dict.fromkeys(map(str, range(width)), pl.String), orient="row")
-        yield Table(frame, source, line_numbers([line for line, _ in chunk]))
+    while True:
+        lines, cells = [], []
+        for line, row in islice(records, chunk_rows(width)):
+            lines.append(line)
+            cells += row if len(row) == width else _evened(row, header, f"{source}:{line}", format)
+        if not lines:
+            return
+        columns = [pl.Series(str(index), cells[index::width], pl.String) for index in range(width)]
+        yield Table(pl.DataFrame(columns), source, line_numbers(lines))
 
 
 def _evened(cells: list[str], header: list[str], place: str, format: TableFormat) -> list[str]:

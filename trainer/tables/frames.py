@@ -17,7 +17,9 @@ def open_parquet(path: Path, wanted: Collection[str], format: TableFormat) -> Ra
 
 
 def open_frame(frame: pl.LazyFrame, source: str) -> RawTable:
-    return RawTable(source, frame.collect_schema().names(), _chunks(frame, source))
+    schema = frame.collect_schema()
+    numbers = [position for position, dtype in enumerate(schema.dtypes()) if dtype.is_numeric()]
+    return RawTable(source, schema.names(), _chunks(frame, source), stored_numbers=numbers)
 
 
 def _chunks(frame: pl.LazyFrame, source: str) -> Iterator[Table]:

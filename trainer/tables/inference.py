@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from layers.errors import InputError
 from trainer.tables.dates import read_dates
 from trainer.tables.numbers import read_numbers
 
@@ -12,17 +13,26 @@ MAX_WHOLE_NUMBER_CLASSES = 20
 MIN_ROWS_TO_JUDGE = 10
 """With fewer rows, even the values of a true category may all differ."""
 MANY_PHRASES = 200
-SAMPLE_CELLS = 5_000
+SAMPLE_CELLS = 1_000
 
 IMAGE_PATH = r"(?i)\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m)$"
 ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|^(key|index|row|unnamed: 0)$)|[a-z](Id|ID)$|^__index"
+    r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|(^|[\W_])(key|nr)$|[ _]no\.?$)|[a-z](Id|ID)$"
+    r"|(?i:^(index|row|unnamed: 0|column_1|__index_level_0__)$)"  # what frames call a saved index
 )
 
 
 def infer_type(cells: pl.Series) -> str:
     """Name the type of a column's filled cells. The majority decides, so that stray text is reported."""
     sample = cells.sample(min(len(cells), SAMPLE_CELLS), seed=0)
+    if cells.dtype != pl.String:
+        items = sample.explode().drop_nulls().cast(pl.Float64, strict=False)
+        if not items.has_nulls() and not _are_whole(items):
+            raise InputError(
+                f"column `{cells.name}` holds lists of numbers",
+                fix="give each number a column of its own, or add the column to `data.ignore`",
+            )
+        return "tokens"
     if _mostly_read(read_numbers(sample).values()) or _are_amounts(sample):
         return "number"
     if _mostly_read(read_dates(sample).values()):

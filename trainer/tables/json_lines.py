@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,29 +13,31 @@ from trainer.tables.options import TableFormat
 from trainer.tables.table import RawTable, Table, chunk_rows, line_numbers
 from trainer.tables.text_files import detect_encoding, read_lines
 
-DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-"""Leaves numbers as they were typed."""
+AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 Record = tuple[int, dict[str, object]]
 
 
 def open_json_lines(path: Path, wanted: Collection[str], format: TableFormat) -> RawTable:
     encoding = format.encoding or detect_encoding(path)
-    holds_lists: dict[str, bool] = {}
-    for _, record in _records(path, encoding):  # a key may first occur on the last line
+    kinds: defaultdict[str, set[type]] = defaultdict(set)
+    for _, record in _records(path, encoding, json.JSONDecoder()):  # a key may first occur on the last line
         for key, value in record.items():
-            holds_lists[key] = holds_lists.get(key) or isinstance(value, list)
-    return RawTable(str(path), list(holds_lists), _chunks(_records(path, encoding), holds_lists, str(path)))
+            kinds[key].add(type(value))
+    holds_lists = {key: list in found for key, found in kinds.items()}
+    chunks = _chunks(_records(path, encoding, AS_TYPED), holds_lists, str(path))
+    numbers = [position for position, found in enumerate(kinds.values()) if float in found]
+    return RawTable(str(path), list(kinds), chunks, stored_numbers=numbers)
 
 
-def _records(path: Path, encoding: str) -> Iterator[Record]:
+def _records(path: Path, encoding: str, decoder: json.JSONDecoder) -> Iterator[Record]:
     fix = 'write one object on each line, such as {"age": 31, "city": "Oslo"}'
     for line, text in enumerate(read_lines(path, encoding), 1):
         if not text.strip():
             continue
         try:
-            record = DECODER.decode(text)
-        except (json.JSONDecodeError, RecursionError):
+            record = decoder.decode(text)
+        except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
             raise InputError(f"`{text.strip():.60}` is not a JSON object", fix=fix, place=f"{path}:{line}")

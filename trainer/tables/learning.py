@@ -15,8 +15,9 @@ from trainer.tables.options import TableFormat
 from trainer.tables.table import Table
 from trainer.tables.types import Category, ColumnType, Date, Number
 
+ANY_TYPE = TypeAdapter[ColumnType](ColumnType)
 COLUMN_GROUPS = 32
-SLICE_ROWS = 100_000
+"""Columns are unpacked a share at a time: few for the sake of memory, but not one by one in a wide table."""
 
 
 def whole_columns(chunks: Iterable[Table], names: Sequence[str]) -> Iterator[Table]:
@@ -44,17 +45,17 @@ class ColumnLearner:
         """The type of a table of one column, and its values."""
         cells = column.frame.to_series()
         name = declared or self._infer(cells)
-        if name in ("number", "date"):
-            type = Number() if name == "number" else Date()
-            # The distinct cells settle the notation for the whole column before any slice is read.
-            values = self.converter.convert(column.filter(cells.is_first_distinct()), type)
-            if not (is_target and not declared and name == "number" and are_classes(values)):
-                return type, self._convert(column, type)
+        chosen_for_target = is_target and not declared
+        if chosen_for_target and name == "text":
             name = "category"
-        if name == "category" or (is_target and not declared and name == "text"):
-            return self._labels(column)
-        other = TypeAdapter[ColumnType](ColumnType).validate_python({"type": name})
-        return other, self._convert(column, other)
+        type = ANY_TYPE.validate_python({"type": name})
+        if cells.dtype != pl.String or not isinstance(type, Number | Date | Category):
+            return type, self.converter.convert(column, type)
+        distinct = column.filter(cells.is_first_distinct())
+        type, values = self._read_distinct(distinct, type, chosen_for_target)
+        if len(values) == len(cells):
+            return type, values
+        return type, cells.replace_strict(distinct.frame.to_series(), values, return_dtype=values.dtype)
 
     def with_notation(self, name: str, type: ColumnType) -> ColumnType:
         """Add what the file has shown of its numbers and dates, once all its columns are read."""
@@ -63,21 +64,16 @@ class ColumnLearner:
         return Date(day_first=self.converter.dates.learnt(name)) if isinstance(type, Date) else type
 
     def _infer(self, cells: pl.Series) -> str:
-        if cells.dtype != pl.String:
-            return "tokens"
-        filled = blank_missing(cells, self.format).drop_nulls()
+        filled = (blank_missing(cells, self.format) if cells.dtype == pl.String else cells).drop_nulls()
         return infer_type(filled) if len(filled) else "category"
 
-    def _labels(self, column: Table) -> tuple[Category, pl.Series]:
-        cells = column.frame.to_series()
-        distinct = column.filter(cells.is_first_distinct())
-        type = (
-            learn_labels(distinct.frame.to_series(), self.format) if cells.dtype == pl.String else Category()
-        )
-        labels = pl.Enum(self.converter.convert(distinct, type).drop_nulls().unique().sort())
-        return type, pl.concat(
-            self.converter.convert(part, type).cast(labels) for part in column.slices(SLICE_ROWS)
-        )
-
-    def _convert(self, column: Table, type: ColumnType) -> pl.Series:
-        return pl.concat(self.converter.convert(part, type) for part in column.slices(SLICE_ROWS))
+    def _read_distinct(
+        self, distinct: Table, type: Number | Date | Category, may_be_classes: bool
+    ) -> tuple[ColumnType, pl.Series]:
+        if not isinstance(type, Category):
+            values = self.converter.convert(distinct, type)
+            if not (may_be_classes and isinstance(type, Number) and are_classes(values)):
+                return type, values
+        category = learn_labels(distinct.frame.to_series(), self.format)
+        labels = self.converter.convert(distinct, category)
+        return category, labels.cast(pl.Enum(labels.drop_nulls().unique().sort()))

@@ -3,6 +3,8 @@
 import polars as pl
 
 CURRENCY = r"\p{Sc}"
+LOOKALIKES = {"\u2212": "-", "\u2013": "-"} | {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"}
+"""Typeset minus signs, and the full-width forms of East Asian keyboards."""
 GROUPED_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 
 
@@ -28,7 +30,7 @@ def _bare(cells: pl.Series) -> pl.Series:
     """Drop currency and percent signs, and write every kind of minus as a leading hyphen."""
     return (
         cells.str.replace(rf"\s*{CURRENCY}\s*|\s*%$", "")
-        .str.replace_all("[\u2212\u2013]", "-")
+        .str.replace_many(LOOKALIKES)
         .str.replace(r"^\((.+)\)$|^(.*\d)-$", "-$1$2")
     )
 

@@ -18,7 +18,8 @@ from trainer.tables.types import Category, ColumnType, Date, Number
 
 __all__ = ["TABLE_SUFFIXES", "LearntTable", "MissingColumns", "Table", "learn_table", "read_table"]
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 32 << 20
+CELL_OVERHEAD_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def learn_table(
     raw = open_table(path, kept | dict.fromkeys(ignore), (), format)
     names = [name for name in raw.header if name not in ignore or name in (*targets, *required)]
     first = next(raw.chunks)
-    learner = ColumnLearner(Converter(first.frame[names], raw.separator, path.parent, format), format)
+    learner = ColumnLearner(Converter(raw, first.frame[names], path.parent, format), format)
     columns, types, left_out, lines = [], {}, {}, first.lines
     for column in whole_columns(chain([first], raw.chunks), names):
         [name], lines = column.frame.columns, column.lines
@@ -69,14 +70,14 @@ def read_table(
     optional: Collection[str] = (),
     format: TableFormat,
 ) -> Iterator[Table]:
-    """Yield the `types` columns in chunks of bounded size, leaving out the `optional` ones that are absent."""
+    """Yield the `types` columns in chunks of bounded size. Absent `optional` ones are left out."""
     raw = open_table(source, types, optional, format)
     present = {name: type for name, type in types.items() if name in raw.header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
     folder = source.parent if isinstance(source, Path) else Path()
     converter = None
     for chunk in _merged(raw.chunks):
-        converter = converter or Converter(chunk.frame[witnesses], raw.separator, folder, format)
+        converter = converter or Converter(raw, chunk.frame[witnesses], folder, format)
         columns = [
             converter.convert(replace(chunk, frame=chunk.frame[name].to_frame()), type)
             for name, type in present.items()
@@ -93,9 +94,13 @@ def _reason_to_leave_out(values: pl.Series, type: ColumnType) -> str | None:
 def _merged(chunks: Iterator[Table]) -> Iterator[Table]:
     """Join runs of rows up to `CHUNK_BYTES`: the more rows, the likelier they show the file's notation."""
     for first in chunks:
-        run, size = [first], first.frame.estimated_size()
+        run, size = [first], _size(first.frame)
         while size < CHUNK_BYTES and (chunk := next(chunks, None)):
             run.append(chunk)
-            size += chunk.frame.estimated_size()
+            size += _size(chunk.frame)
         frame = pl.concat(chunk.frame for chunk in run)
         yield Table(frame, first.source, pl.concat(chunk.lines for chunk in run))
+
+
+def _size(frame: pl.DataFrame) -> float:
+    return frame.estimated_size() + CELL_OVERHEAD_BYTES * frame.height * frame.width

@@ -31,7 +31,7 @@ TABLE_SUFFIXES = tuple(OPENERS)
 """How the lower-case name of a table file ends. Some have two parts, such as `.csv.gz`."""
 
 TOTALS = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого):?$"
-PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
+PADDING = "\0 \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 
 
 def open_table(

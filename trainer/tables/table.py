@@ -1,6 +1,6 @@
 """Rows that remember where they came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -37,7 +37,8 @@ class RawTable:
     chunks: Iterator[Table]
     """Runs of rows, with a column for each cell of the header, in its order but under any name."""
     separator: str | None = None
-    """None for the formats that store numbers as numbers, which then appear with a decimal point."""
+    stored_numbers: Collection[int] = ()
+    """The positions of columns that were numbers, not text, in the file: their points are decimal points."""
 
 
 def chunk_rows(width: int) -> int:

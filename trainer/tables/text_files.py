@@ -1,6 +1,7 @@
 """Turning a file's bytes into lines."""
 
 import gzip
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from charset_normalizer import from_bytes
 from layers.errors import InputError
 
 SAMPLE_BYTES = 1 << 20
+USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+"""In order of preference. A table has too little prose to rank encodings by how natural its text looks."""
 
 
 def detect_encoding(path: Path) -> str:
@@ -16,10 +19,9 @@ def detect_encoding(path: Path) -> str:
         sample = bytearray(file.read(SAMPLE_BYTES))
         while not sample[-4:].isascii() and (more := file.read(4)):  # never stop inside a character
             sample += more
-    match = from_bytes(sample).best()
-    if match is None:
-        raise _undecodable(path, "any known encoding")
-    return "utf-8" if match.encoding == "ascii" else match.encoding
+    matches = from_bytes(sample, cp_isolation=USUAL_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    fitting = {encoding for match in matches for encoding in match.could_be_from_charset}
+    return min(fitting, key=USUAL_ENCODINGS.index, default="utf_8")
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
@@ -29,16 +31,9 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             yield file.readline().removeprefix("\ufeff")
             yield from file
     except UnicodeError:
-        raise _undecodable(path, encoding) from None
+        fix = "save it as UTF-8, or set `data.format.encoding`, for example to `cp1252` or `utf-16-le`"
+        raise InputError(f"this is not text in {encoding}", fix=fix, place=str(path)) from None
 
 
 def _is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
-
-
-def _undecodable(path: Path, encoding: str) -> InputError:
-    return InputError(
-        f"this is not text in {encoding}",
-        fix="save it as UTF-8, or set `data.format.encoding`, for example to `cp1252`",
-        place=str(path),
-    )

@@ -15,18 +15,25 @@ from trainer.tables.table import RawTable, Table, chunk_rows, line_numbers
 def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> RawTable:
     try:
         book = fastexcel.read_excel(path)
-        cells = _cells(book, _choose_sheet(book, wanted, format, str(path)))
+        return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, str(path))
     except fastexcel.FastExcelError:
-        raise InputError(
-            "this is not a readable workbook", fix="save it again, with no password", place=str(path)
-        ) from None
+        fix = "save it again as a whole .xlsx file with no password"
+        raise InputError("this is not a readable workbook", fix=fix, place=str(path)) from None
+
+
+def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], source: str) -> RawTable:
+    cells = _cells(book, sheet)
     if cells.is_empty():
-        return RawTable(str(path), [], iter(()))
+        return RawTable(source, [], iter(()))
     start = find_header(cells.head(HEAD_ROWS).rows(), wanted)
-    body = Table(cells[start + 1 :], str(path), line_numbers(range(start + 2, len(cells) + 1)))
-    filled = body.frame.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
     header = [cell or "" for cell in cells.row(start)]
-    return RawTable(str(path), header, body.filter(filled).slices(chunk_rows(cells.width)))
+    body = Table(cells[start + 1 :], source, line_numbers(range(start + 2, len(cells) + 1)))
+    filled = body.frame.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
+    stored = book.load_sheet(sheet, header_row=None, skip_rows=start + 1).selected_columns
+    numbers = [column.index for column in stored if column.dtype == "float"]
+    return RawTable(
+        source, header, body.filter(filled).slices(chunk_rows(cells.width)), stored_numbers=numbers
+    )
 
 
 def _choose_sheet(
