@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from layers.graph import Node
     from layers.wiring import Site
 
-Example = tuple[dict[str, Any], *tuple[Shape, ...]]
-"""Options, then the shape of each input."""
+Example = tuple[Any, ...]
+"""A mapping of options, then the shape of each input."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
     types: dict[str, tuple[type[Layer], dict[str, Any]]] = {
         name: (kind, implied)
         for kind in registry.kinds().values()
-        for name, implied in ({kind.kind: {}} | kind.shorthands()).items()
+        for name, implied in {kind.kind: {}, **kind.shorthands()}.items()
     }
     if item["type"] not in types:
         raise InputError(

@@ -7,7 +7,7 @@ from layers.errors import InputError, listing
 
 EngineName = Literal["reference", "torch", "tuned", "cudnn"]
 ENGINES: tuple[str, ...] = get_args(EngineName)
-AUTO = ("cudnn", "tuned", "torch")
+AUTO: tuple[EngineName, ...] = ("cudnn", "tuned", "torch")
 
 
 def preference(engine: str | Sequence[str]) -> tuple[str, ...]:

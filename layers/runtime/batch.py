@@ -26,7 +26,7 @@ class Steps:
 
     @cached_property
     def _host_mask(self) -> Tensor:
-        return torch.arange(self.width) < self.lengths[:, None]
+        return torch.arange(self.width).lt(self.lengths[:, None])
 
     @cached_property
     def mask(self) -> Tensor:
@@ -45,7 +45,7 @@ class Steps:
 
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
         grid = packed.new_full((len(self.lengths) * self.width, *packed.shape[2:]), fill)
-        return grid.index_copy_(0, self.positions, packed.squeeze(1)).unflatten(0, (-1, self.width))
+        return torch.unflatten(grid.index_copy_(0, self.positions, packed.squeeze(1)), 0, (-1, self.width))
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded[:, : self.width].flatten(0, 1).index_select(0, self.positions).unsqueeze(1)

@@ -1,0 +1,1 @@
+prefer: [cudnn, torch]

@@ -1,0 +1,1 @@
+prefer: [reference, torch]

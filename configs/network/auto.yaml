@@ -1,0 +1,2 @@
+# No layers: the network is chosen to suit the data. `stackfit init` prints it.
+layers: null

@@ -1,0 +1,109 @@
+"""The `stackfit` command: its arguments, and the exit status of each outcome."""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from layers.errors import InputError
+from trainer.errors import Interrupted, RunError
+
+MISTAKES_SHOWN = 20
+
+
+def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    root = argparse.ArgumentParser(
+        prog="stackfit",
+        description="Describe a neural network in YAML and train it on your own data.",
+        epilog="Start with `stackfit train`, or with `stackfit init DATA --target NAME > run.yaml`.",
+    )
+    commands = root.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, summary: str, *, run_file: bool = False) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if run_file:
+            parser.add_argument(
+                "words", nargs="*", metavar="FILE.yaml | key=value", help="a run file, then overrides"
+            )
+            parser.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
+        return parser
+
+    model_help = "a checkpoint, or a run folder for its best one"
+    json_help = "print one JSON value and nothing else"
+
+    train = command("train", "train a network; with no arguments, on scikit-learn's digits", run_file=True)
+    train.add_argument(
+        "--out", type=Path, metavar="DIR", help="the run folder (default: a fresh one under runs/)"
+    )
+
+    check = command("check", "validate a run, and show its fields, layers and shapes", run_file=True)
+    check.add_argument("--json", action="store_true", help=json_help)
+
+    init = command("init", "print a commented run file for some data")
+    init.add_argument("data", metavar="DATA")
+    init.add_argument("overrides", nargs="*", metavar="key=value", help="settings to start from")
+    init.add_argument(
+        "--target", action="append", default=[], metavar="NAME", help="what to predict; may be repeated"
+    )
+
+    evaluate = command("evaluate", "score a model")
+    evaluate.add_argument(
+        "words", nargs="+", metavar="MODEL | key=value", help=f"{model_help}; `engine=NAME`"
+    )
+    evaluate.add_argument(
+        "--data", metavar="FILE", help="default: the run's test data, else its validation rows"
+    )
+    evaluate.add_argument("--json", action="store_true", help=json_help)
+
+    predict = command("predict", "write a prediction for each sample")
+    predict.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    predict.add_argument("data", metavar="DATA")
+    predict.add_argument("overrides", nargs="*", metavar="key=value", help="`engine=NAME`, `data.format.*`")
+    predict.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
+    )
+
+    return root, commands.choices
+
+
+def main(arguments: Sequence[str]) -> int:
+    root, commands = command_parsers()
+    if not arguments or arguments[0] not in commands:
+        root.parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    parsed = commands[name].parse_intermixed_args(rest)
+    try:
+        importlib.import_module(f"trainer.commands.{name}").run(parsed)
+    except InputError as error:
+        hidden = len(error.mistakes) - MISTAKES_SHOWN
+        print(
+            *error.mistakes[:MISTAKES_SHOWN],
+            *([f"and {hidden} more"] if hidden > 0 else []),
+            sep="\n",
+            file=sys.stderr,
+        )
+        return 2
+    except RunError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except Interrupted as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(
+            f"cannot use {error.filename}: {error.strerror}\n  fix: check the path and its permissions",
+            file=sys.stderr,
+        )
+        return 2
+    return 0
+
+
+def run() -> None:
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,52 @@
+"""Arguments that several commands take."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from layers.errors import InputError
+from trainer.config.composition import revised
+from trainer.config.data import AnySource
+from trainer.config.overrides import parse_override
+from trainer.config.run import RunConfig
+
+
+def paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """A word with `=` is an override, unless it is the name of a file."""
+    is_override = [("=" in word or word.startswith("~")) and not _exists(word) for word in words]
+    paths = [Path(word) for word, flag in zip(words, is_override, strict=True) if not flag]
+    return paths, [word for word, flag in zip(words, is_override, strict=True) if flag]
+
+
+def _exists(word: str) -> bool:
+    try:
+        return Path(word).exists()
+    except OSError:  # too long to be a path
+        return False
+
+
+def run_file_and_overrides(words: Sequence[str]) -> tuple[Path | None, list[str]]:
+    paths, overrides = paths_and_overrides(words)
+    if len(paths) > 1:
+        raise InputError(f"`{paths[1]}` is not an override", fix="give one run file, then key=value pairs")
+    if paths and paths[0].suffix.lower() not in (".yaml", ".yml", "") and paths[0].exists():
+        fix = f"use `data.train={paths[0]} data.target=NAME`, or make one with `stackfit init`"
+        raise InputError(f"{paths[0]} is not a YAML run file", fix=fix)
+    return paths[0] if paths else None, overrides
+
+
+def data_source(word: str) -> AnySource:
+    """A path, or a mapping such as `{image: x.npy, label: y.npy}`."""
+    source: AnySource = parse_override(f"data.train={word}").value if word.startswith("{") else word
+    return source
+
+
+def for_inference(config: RunConfig, overrides: Sequence[str]) -> RunConfig:
+    """A stored config, with changes to how the model is run and how files are read."""
+    return revised(config, overrides, allowed=("engine", "data.format", "data.id", "train.track_gap_nans"))
+
+
+def require_new_output(out: Path, inputs: Iterable[Path]) -> None:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder", fix="name a file to write")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out} is one of the inputs", fix="name another file to write")

@@ -1,0 +1,181 @@
+"""A run file and its overrides, composed into plain settings and validated."""
+
+import copy
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from layers.errors import InputError, Key, Mistakes, listing
+from layers.preference import preference
+from trainer.config.data import PACKAGED_PREFIX
+from trainer.config.groups import Groups, packaged
+from trainer.config.overrides import PATH_KEYS, Override, parse_override
+from trainer.config.places import Places
+from trainer.config.run import RunConfig
+
+
+@dataclass(frozen=True)
+class Composition:
+    """Settings that have passed the first round of checks, which needs no data."""
+
+    config: RunConfig
+    places: Places
+    waiting: tuple[Override, ...] = ()
+    """Overrides of layers in a default network, which only the data can choose."""
+    run_dir: str = ""
+    sweep_dir: str = ""
+
+    def with_layers(self, layers: list[Any]) -> "Composition":
+        """With the default network filled in, and the waiting overrides applied to it."""
+        settings = self.config.to_dict() | {"network": {"layers": copy.deepcopy(layers)}}
+        places = copy.deepcopy(self.places)
+        mistakes = _apply(self.waiting, settings, places)
+        return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
+
+
+def compose(path: Path | None, arguments: Sequence[str]) -> Composition:
+    """Raise every mistake in keys and types at once."""
+    mistakes, overrides = Mistakes(), []
+    for text in arguments:
+        with mistakes.gather():
+            overrides.append(parse_override(text))
+    return Composer(path).compose(overrides, mistakes)
+
+
+class Composer:
+    """Composes one run file many times, asking Hydra only once for each choice of groups."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.groups = Groups(path)
+        self._composed: dict[tuple[str, ...], tuple[DictConfig, Places]] = {}
+
+    def compose(self, overrides: Sequence[Override], mistakes: Mistakes | None = None) -> Composition:
+        mistakes = Mistakes() if mistakes is None else mistakes
+        choices, for_hydra, values = self.sorted(overrides)
+        identity = (*(choice.text for choice in choices), *for_hydra)
+        if identity not in self._composed:
+            self._composed[identity] = self.groups.compose(choices, for_hydra)
+        composed, places = self._composed[identity][0], copy.deepcopy(self._composed[identity][1])
+        settings = _plain(
+            OmegaConf.masked_copy(composed, [key for key in map(str, composed) if key != "hydra"])
+        )
+        settings["hydra"] = {name: {"dir": _plain(composed.hydra[name])["dir"]} for name in ("run", "sweep")}
+
+        mistakes += _apply([each for each in values if not each.names_layer], settings, places)
+        waiting = [each for each in values if each.names_layer]
+        if _lookup(settings, ("network", "layers")) is not None:
+            mistakes += _apply(waiting, settings, places)
+            waiting = []
+        with places.blamed():
+            settings = _interpolated(settings, composed)
+        folders = settings.pop("hydra")
+        _anchor_paths(settings, places)
+        config = _validated(settings, places, mistakes)
+        if config.data.train is None and not config.data.target and not _declares_shapes(config):
+            config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
+        return Composition(
+            config, places, tuple(waiting), str(folders["run"]["dir"]), str(folders["sweep"]["dir"])
+        )
+
+    def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[str], list[Override]]:
+        """Choices of groups, Hydra's own settings, and values."""
+        choices = [each for each in overrides if self.groups.is_choice(each)]
+        for_hydra = [
+            each for each in overrides if re.match("hydra[./]", each.key) and each.key not in PATH_KEYS
+        ]
+        return (
+            choices,
+            [each.text for each in for_hydra],
+            [o for o in overrides if o not in choices + for_hydra],
+        )
+
+
+def _plain(node: DictConfig, resolve: bool = False) -> dict[str, Any]:
+    values = OmegaConf.to_container(node, resolve=resolve)
+    assert isinstance(values, dict)
+    return {str(key): value for key, value in values.items()}
+
+
+def _apply(overrides: Sequence[Override], settings: dict[str, Any], places: Places) -> Mistakes:
+    mistakes = Mistakes()
+    for override in overrides:
+        with mistakes.gather():
+            places.add_override(override.apply(settings), override.text)
+    return mistakes
+
+
+def _validated(settings: dict[str, Any], places: Places, mistakes: Mistakes) -> RunConfig:
+    with places.blamed():
+        with mistakes.gather():
+            config = RunConfig.parse(settings)
+        mistakes.raise_any()
+    return config
+
+
+def _interpolated(settings: dict[str, Any], composed: DictConfig) -> dict[str, Any]:
+    """Resolve `${...}` once, after the overrides. The result never passes through OmegaConf again."""
+    if "${" not in repr(settings):
+        return settings
+    try:
+        HydraConfig.instance().set_config(copy.deepcopy(composed))
+        root = OmegaConf.create(settings)
+        with open_dict(root):
+            root.hydra.job = {"name": "stackfit"}
+        return _plain(root, resolve=True)
+    except OmegaConfBaseException as error:
+        key = tuple(
+            int(part) if part.isdecimal() else part for part in re.findall(r"[^.\[\]]+", error.full_key or "")
+        )
+        fix = "name a key that is set, or write `\\${` for the characters themselves"
+        raise InputError(str(error).splitlines()[0], fix=fix, key=key) from None
+
+
+def _lookup(settings: Any, key: Key) -> Any:
+    for part in key:
+        settings = settings.get(part) if isinstance(settings, dict) else None
+    return settings
+
+
+def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
+    """Make each path absolute, starting from the folder of the file that names it."""
+
+    def anchored(value: Any, key: Key) -> Any:
+        if isinstance(value, dict):
+            return {name: anchored(path, (*key, name)) for name, path in value.items()}
+        if not isinstance(value, str) or not value or value.startswith(PACKAGED_PREFIX):
+            return value
+        return os.path.normpath((places.origin(key).folder / os.path.expanduser(value)).absolute())  # noqa: PTH111
+
+    for key in (tuple(dotted.split(".")) for dotted in PATH_KEYS):
+        if (value := _lookup(settings, key)) is not None:
+            _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
+
+
+def _declares_shapes(config: RunConfig) -> bool:
+    return any(
+        layer.kind == "input" and getattr(layer, "shape", None) for layer in config.network.layers or ()
+    )
+
+
+def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str]) -> RunConfig:
+    """A stored config with some overrides, which may only touch the `allowed` keys."""
+    settings, places, overrides = config.to_dict(), Places(), []
+    for override in map(parse_override, arguments):
+        if not any(f"{override.key}.".startswith(f"{key}.") for key in allowed):
+            fix = f"only {listing(allowed)} can be"
+            raise InputError(
+                f"`{override.key}` cannot be changed here", fix=fix, place=f"override {override.text}"
+            )
+        if override.key == "engine" and isinstance(override.value, str):
+            override = replace(override, value={"prefer": list(preference(override.value))})
+        overrides.append(override)
+    mistakes = _apply(overrides, settings, places)
+    _anchor_paths(settings, places)
+    return _validated(settings, places, mistakes)

@@ -1,0 +1,99 @@
+"""The `data` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import NonNegativeInt, PlainValidator, model_validator
+
+from layers.errors import InputError, Mistakes
+from layers.options import Name, OneOrMore, Options
+from trainer.tables.options import TableFormat
+
+AnySource = str | dict[str, str]
+"""A file, a folder, or a mapping from field names to array files."""
+PACKAGED_PREFIX = "sklearn:"
+
+
+def _source(value: object) -> object:
+    paths = list(value.values()) if isinstance(value, dict) else [value]
+    if not paths or not all(isinstance(path, str) and path for path in paths):
+        raise ValueError("give a path, or a mapping from field names to array files")
+    return value
+
+
+def _source_or_share(value: object) -> object:
+    if not isinstance(value, int | float):
+        return _source(value)
+    if not 0 < value < 1:
+        raise ValueError("give a file, or a share of the training rows between 0 and 1")
+    return value
+
+
+Source = Annotated[AnySource, PlainValidator(_source, json_schema_input_type=AnySource)]
+SourceOrShare = Annotated[
+    AnySource | float, PlainValidator(_source_or_share, json_schema_input_type=AnySource | float)
+]
+
+
+class SplitConfig(Options):
+    """How validation rows are taken from the training file. By default at random, class by class."""
+
+    group: Name | None = None
+    """A column whose groups are never divided between splits. It is not an input."""
+    time: Name | None = None
+    """A date or number column: the latest rows are held out."""
+    seed: NonNegativeInt = 0
+    """Apart from `train.seed`, so that runs with different seeds are scored on the same rows."""
+
+    @model_validator(mode="after")
+    def _group_or_time(self) -> Self:
+        if self.group and self.time:
+            raise InputError("a split cannot go by both `group` and `time`", fix="keep one", key=("time",))
+        return self
+
+
+class DataConfig(Options):
+    train: Source | None = None
+    """The rows to learn from. A path is relative to the file that names it."""
+    validation: SourceOrShare = 0.1
+    """The rows that choose the best epoch: a file, or a share of `train`."""
+    test: Source | None = None
+    """Rows that are scored once, at the end."""
+    target: OneOrMore[Name] = []
+    """What to predict. Every other field is an input."""
+    ignore: OneOrMore[Name] = []
+    """Fields to leave out."""
+    types: dict[Name, Literal["number", "category", "date", "text", "tokens", "image"]] = {}
+    """The type of a column, in place of the inferred one."""
+    id: Name | None = None
+    """A column that predictions carry and the network never sees."""
+    split: SplitConfig = SplitConfig()
+    format: TableFormat = TableFormat()
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        mistakes = Mistakes()
+        if len(set(self.target)) < len(self.target):
+            raise InputError("a target is named twice", fix="name each once", key=("target",))
+        for key, name in self.named_columns():
+            with mistakes.gather(*key):
+                if key[0] in ("ignore", "id") and name in self.target:
+                    raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
+        mistakes.raise_any()
+        return self
+
+    def named_columns(self) -> list[tuple[tuple[str | int, ...], str]]:
+        """Every setting that names a column, by its key within this section."""
+        named: list[tuple[tuple[str | int, ...], str | None]] = [
+            *((("target", index), name) for index, name in enumerate(self.target)),
+            *((("ignore", index), name) for index, name in enumerate(self.ignore)),
+            *((("types", name), name) for name in self.types),
+            (("id",), self.id),
+            (("split", "group"), self.split.group),
+            (("split", "time"), self.split.time),
+        ]
+        return [(key, name) for key, name in named if name is not None]
+
+    def sources(self) -> dict[str, AnySource]:
+        """The splits that have a source of their own."""
+        given = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {split: source for split, source in given.items() if isinstance(source, str | dict)}

@@ -1,0 +1,146 @@
+"""The `optimizer` and `schedule` sections."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from layers.options import AS_DICT, Options, Rate, Share, chosen_by_type
+
+
+class _Optimizer(Options):
+    lr: NonNegativeFloat = 0.003
+    """The peak learning rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Applied to every learnt weight, as torch does."""
+
+
+class _AdamLike(_Optimizer):
+    betas: Annotated[list[Rate], Field(min_length=2, max_length=2)] = [0.9, 0.999]
+    """Decay of the running mean, and of the running square, of the gradient."""
+    eps: PositiveFloat = 1e-8
+    """Added to the denominator."""
+
+
+class AdamW(_AdamLike):
+    type: Literal["adamw"] = "adamw"
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled from the gradient."""
+
+
+class Adam(_AdamLike):
+    type: Literal["adam"] = "adam"
+
+
+class Sgd(_Optimizer):
+    type: Literal["sgd"] = "sgd"
+    lr: NonNegativeFloat = 0.03
+    """The peak learning rate."""
+    momentum: Rate = 0.9
+    """Decay of the velocity."""
+    nesterov: bool = False
+    """Look ahead along the velocity."""
+
+
+class RmsProp(_Optimizer):
+    type: Literal["rmsprop"] = "rmsprop"
+    lr: NonNegativeFloat = 0.001
+    """The peak learning rate."""
+    alpha: Rate = 0.99
+    """Decay of the running square of the gradient."""
+    momentum: Rate = 0.0
+    """Decay of the velocity."""
+    eps: PositiveFloat = 1e-8
+    """Added to the denominator."""
+
+
+class Position(NamedTuple):
+    """All that a schedule may depend on, so that it needs no state of its own."""
+
+    step: int
+    """Optimizer steps taken so far."""
+    steps_per_epoch: int
+    epochs: int
+    improved: Sequence[bool]
+    """For each finished epoch, whether it was the best until then."""
+
+    @property
+    def total(self) -> int:
+        return self.steps_per_epoch * self.epochs
+
+
+def _ease(start: float, end: float, progress: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class Cosine(Options):
+    """Rise linearly to the full rate, then fall to zero along half a cosine."""
+
+    type: Literal["cosine"] = "cosine"
+    warmup: Share = 0.05
+    """The share of all steps spent rising."""
+
+    def factor(self, at: Position) -> float:
+        rising = math.ceil(self.warmup * at.total)
+        if at.step < rising:
+            return (at.step + 1) / rising
+        return _ease(1, 0, (at.step - rising) / (at.total - rising))
+
+
+class Constant(Options):
+    type: Literal["constant"] = "constant"
+
+    def factor(self, at: Position) -> float:
+        return 1.0
+
+
+class OneCycle(Options):
+    """Rise from a 25th of the rate and fall to nearly zero, both along cosines."""
+
+    type: Literal["one_cycle"] = "one_cycle"
+    warmup: Rate = 0.3
+    """The share of all steps spent rising."""
+
+    def factor(self, at: Position) -> float:
+        progress = at.step / at.total
+        if progress < self.warmup:
+            return _ease(1 / 25, 1, progress / self.warmup)
+        return _ease(1, 1 / 250_000, (progress - self.warmup) / (1 - self.warmup))
+
+
+class Step(Options):
+    """Cut the rate at fixed intervals."""
+
+    type: Literal["step"] = "step"
+    every: PositiveInt = 10
+    """Epochs between cuts."""
+    gamma: Share = 0.1
+    """What each cut multiplies the rate by."""
+
+    def factor(self, at: Position) -> float:
+        return self.gamma ** (at.step // at.steps_per_epoch // self.every)
+
+
+class Plateau(Options):
+    """Cut the rate when `train.monitor` stops improving."""
+
+    type: Literal["plateau"] = "plateau"
+    patience: NonNegativeInt = 3
+    """Epochs without improvement that pass before a cut."""
+    gamma: Share = 0.5
+    """What each cut multiplies the rate by."""
+
+    def factor(self, at: Position) -> float:
+        cuts = waited = 0
+        for improved in at.improved:
+            waited = 0 if improved else waited + 1
+            if waited > self.patience:
+                cuts, waited = cuts + 1, 0
+        return self.gamma**cuts
+
+
+AnyOptimizer = AdamW | Adam | Sgd | RmsProp
+AnySchedule = Cosine | Constant | OneCycle | Step | Plateau
+OptimizerConfig = Annotated[AnyOptimizer, chosen_by_type(AnyOptimizer), AS_DICT]
+ScheduleConfig = Annotated[AnySchedule, chosen_by_type(AnySchedule), AS_DICT]

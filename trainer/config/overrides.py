@@ -1,0 +1,130 @@
+"""`key=value` arguments: Hydra's grammar for the values, and keys that can name a layer."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser import types as hydra_types
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from layers.declarations import layer_names, spelt_out
+from layers.errors import InputError, Key, suggestion
+from trainer.config import yaml_text
+
+PATH_KEYS = ("data.train", "data.validation", "data.test", "hydra.run.dir", "hydra.sweep.dir")
+STACK_OPTIONS = ("layers", "shortcut")
+OPEN_MAPPINGS = ("types", "class_weights")
+"""Their keys are the user's own names, which may hold dots."""
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: Any
+    text: str
+    """As the user typed it."""
+    deletes: bool = False
+
+    @property
+    def names_layer(self) -> bool:
+        return self.key.startswith("network.layers.")
+
+    def apply(self, settings: dict[str, Any]) -> Key:
+        """Change `settings` in place, and give the key with every layer's name turned into its index."""
+        try:
+            parent, key = _walk(settings, self.key.split("."))
+        except InputError as error:
+            (mistake,) = error.mistakes
+            raise InputError(mistake.problem, fix=mistake.fix, place=f"override {self.text}") from None
+        if not self.deletes:
+            parent[key[-1]] = self.value
+        elif isinstance(key[-1], int) or key[-1] in parent:
+            del parent[key[-1]]
+        else:
+            raise InputError(
+                f"`{self.key}` is not set", fix="remove the override", place=f"override {self.text}"
+            )
+        return key
+
+
+def parse_override(text: str) -> Override:
+    key, value_text = split_override(text)
+    if text.startswith("~"):
+        return Override(key, None, text, deletes=True)
+    if parse_sweep(key, value_text) is not None:
+        fix = "add `-m` to sweep over them, write a list as [a,b], or quote text that holds a comma"
+        raise InputError("this gives several values", fix=fix, place=f"override {text}")
+    return Override(key, _value(key, value_text, text), text)
+
+
+def split_override(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key.lstrip("+~") or not (equals or text.startswith("~")):
+        raise InputError(f"`{text}` is not an override", fix="write it as key=value, such as train.epochs=3")
+    return key.lstrip("+~"), value
+
+
+def parse_sweep(key: str, value_text: str) -> hydra_types.Override | None:
+    """Hydra's reading of a value that stands for several. A path with a comma in it does not."""
+    if key in PATH_KEYS and (key.startswith("hydra.") or Path(value_text).exists()):
+        return None
+    parsed = _hydra_reading(value_text)
+    return parsed if parsed is not None and parsed.is_sweep_override() else None
+
+
+def _value(key: str, value_text: str, text: str) -> Any:
+    parsed = _hydra_reading(value_text)
+    value = None if parsed is None or parsed.is_sweep_override() else parsed.value()
+    if key in PATH_KEYS and not value_text.startswith(("{", "'", '"')):
+        is_share = key == "data.validation" and isinstance(value, int | float)
+        return value if is_share or value_text == "null" else value_text
+    if parsed is not None:
+        return value
+    # Hydra refuses brackets and any letter outside ASCII, both of which column names have.
+    return yaml_text.load(value_text, f"override {text}").values if value_text[0] in "[{" else value_text
+
+
+@cache
+def _hydra_reading(value_text: str) -> hydra_types.Override | None:
+    with suppress(HydraException, RecursionError):
+        return OverridesParser.create().parse_override(f"key={value_text}")
+    return None
+
+
+def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
+    """The container that holds the last part, made where it is missing, and the full key."""
+    node: Any = settings
+    key: Key = ()
+    while True:
+        part, *parts = [".".join(parts)] if key and key[-1] in OPEN_MAPPINGS else parts
+        if isinstance(node, dict) and part not in node and part in layer_names(_inner_layers(node, key)):
+            part, parts = "layers", [part, *parts]  # BLOCK.NAME is short for BLOCK.layers.NAME
+        step = _index(node, part, key) if isinstance(node, list) else part
+        key += (step,)
+        if not parts:
+            return node, key
+        child = node[step] if isinstance(step, int) else node.get(step)
+        if isinstance(child, str) and (
+            step == "loss" or key[-2:-1] in [(option,) for option in STACK_OPTIONS]
+        ):
+            child = spelt_out(child)
+        node[step] = child if isinstance(child, dict | list) else {}
+        node = node[step]
+
+
+def _inner_layers(node: dict[str, Any], key: Key) -> list[object]:
+    layers = node.get("layers")
+    return layers if isinstance(layers, list) and key and isinstance(key[-1], int) else []
+
+
+def _index(items: list[object], part: str, key: Key) -> int:
+    names = layer_names(items) if key[-1] in STACK_OPTIONS else []
+    if part in names:
+        return names.index(part)
+    if part.removeprefix("-").isdecimal() and -len(items) <= int(part) < len(items):
+        return int(part) % len(items)
+    fix = suggestion(part, names) if names else f"use an index from 0 to {len(items) - 1}"
+    raise InputError(f"there is no {'layer' if names else 'item'} `{part}`", fix=fix)

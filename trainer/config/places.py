@@ -1,0 +1,56 @@
+"""Which file and line, or which override, last set each key."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from layers.errors import InputError, Key
+
+
+class Origin(NamedTuple):
+    place: str
+    folder: Path
+    """What a relative path written there starts from."""
+
+
+@dataclass
+class Places:
+    origins: dict[Key, Origin] = field(default_factory=dict)
+
+    def add_file(self, path: Path, lines: Mapping[Key, int], under: Key = ()) -> None:
+        for key in lines:
+            if key and key[-1] == 0:  # a list replaces the earlier one whole
+                self._forget_below(under + key[:-1])
+        self.origins |= {under + key: Origin(f"{path}:{line}", path.parent) for key, line in lines.items()}
+
+    def add_override(self, key: Key, text: str) -> None:
+        self._forget_below(key)
+        self.origins[key] = origin = Origin(f"override {text}", Path())
+        for length in range(1, len(key)):
+            self.origins.setdefault(key[:length], origin)
+
+    def _forget_below(self, key: Key) -> None:
+        self.origins = {known: origin for known, origin in self.origins.items() if known[: len(key)] != key}
+
+    def origin(self, key: Key) -> Origin:
+        """Where `key` was set, or else the nearest section around it."""
+        prefixes = (key[:length] for length in range(len(key), -1, -1))
+        return next(
+            (self.origins[prefix] for prefix in prefixes if prefix in self.origins), Origin("", Path())
+        )
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give a place to each mistake that the block raises with only a key."""
+        try:
+            yield
+        except InputError as error:
+            placed = (
+                replace(mistake, place=self.origin(mistake.key).place)
+                if mistake.key and not mistake.place
+                else mistake
+                for mistake in error.mistakes
+            )
+            raise InputError.of(placed) from None

@@ -1,0 +1,88 @@
+"""The whole of a run's settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from layers.declarations import Stack
+from layers.errors import InputError, suggestion
+from layers.options import OneOrMore, Options
+from layers.preference import AUTO, EngineName
+from trainer.config.data import DataConfig
+from trainer.config.optimization import AdamW, Cosine, OptimizerConfig, ScheduleConfig
+
+HIGHER_IS_BETTER = {
+    "loss": False,
+    "accuracy": True,
+    "f1_macro": True,
+    "auc": True,
+    "span_f1": True,
+    "rmse": False,
+    "mae": False,
+    "r2": True,
+}
+
+
+def _known_metric(text: object) -> object:
+    if isinstance(text, str) and (metric := text.rpartition(".")[2]) not in HIGHER_IS_BETTER:
+        raise InputError(f"there is no metric `{metric}`", fix=suggestion(metric, HIGHER_IS_BETTER))
+    return text
+
+
+MetricName = Annotated[str, BeforeValidator(_known_metric)]
+"""`loss`, `METRIC` or `TARGET.METRIC`."""
+
+
+class NetworkConfig(Options):
+    layers: Stack | None = None
+    """By default a network that suits the data."""
+
+
+class EngineConfig(Options):
+    prefer: OneOrMore[EngineName] = Field(default=list(AUTO), min_length=1)
+    """Each layer gets the first of these engines that accepts it."""
+
+
+class TrainConfig(Options):
+    epochs: PositiveInt | None = None
+    """Passes over the training rows. By default a number that suits the data."""
+    batch_size: PositiveInt | None = None
+    """Samples in a minibatch, over all devices. By default a number that suits the data."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides the first weights, the order of the rows, dropout and augmentation."""
+    monitor: MetricName = "loss"
+    """The validation score that picks the best epoch: `loss`, `METRIC` or `TARGET.METRIC`."""
+    patience: PositiveInt | None = 20
+    """Stop after this many epochs without a better score. `null` never stops early."""
+    clip_norm: PositiveFloat | None = None
+    """Scale the gradient down to this norm when it is longer."""
+    accumulate: PositiveInt = 1
+    """Minibatches in each optimizer step."""
+    precision: Literal["32", "64", "bf16"] = "32"
+    """Float32, float64, or float32 weights with bfloat16 arithmetic while training."""
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` uses a CUDA GPU when there is one."""
+    threads: PositiveInt | None = None
+    """CPU threads. By default one for a small network, and all cores otherwise."""
+    checkpoint_every: PositiveFloat = 60.0
+    """Seconds between writes of `last.ckpt` within an epoch."""
+    trace_level: NonNegativeInt = 0
+    """1 logs shapes, 1000 a summary of each layer's output and gradient, 1000000 their values."""
+    track_gap_nans: bool = False
+    """Fill padding with NaN, and name the first layer that leaks it or makes a NaN."""
+
+    @field_validator("precision", "accelerator", mode="before")
+    @classmethod
+    def _lightning_spelling(cls, value: object) -> str:
+        return {"32-true": "32", "64-true": "64", "bf16-mixed": "bf16", "gpu": "cuda"}.get(
+            str(value), str(value)
+        )
+
+
+class RunConfig(Options):
+    data: DataConfig = DataConfig()
+    network: NetworkConfig = NetworkConfig()
+    engine: EngineConfig = EngineConfig()
+    optimizer: OptimizerConfig = AdamW()
+    schedule: ScheduleConfig = Cosine()
+    train: TrainConfig = TrainConfig()

@@ -1,0 +1,1 @@
+"""From files to named fields, and through fitted encoders to arrays. No torch here."""

@@ -1,0 +1,92 @@
+"""The data of a run: read, split, and encoded with what its training rows teach."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, Mistakes
+from trainer.config.data import AnySource, DataConfig
+from trainer.data.encoding import Encoding, fit_encoding, labelled
+from trainer.data.readers.base import Request
+from trainer.data.rows import Rows, Samples, Split, values_of
+from trainer.data.sources import joined, reader_for, require_files
+from trainer.data.splits import hold_out
+from trainer.data.tally import Tally
+
+DIGEST_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Dataset:
+    encoding: Encoding
+    splits: dict[str, Split]
+    """`train`, `validation` and perhaps `test`."""
+    notes: list[str]
+    """What the user should know before trusting the scores."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when what is trained or validated on does, but not when a file is only saved anew."""
+        digest = hashlib.sha256()
+        for split in (self.splits["train"], self.splits["validation"]):
+            for field in (*split.samples.inputs.values(), *split.samples.targets.values()):
+                for start in range(0, len(split), DIGEST_ROWS):
+                    digest.update(values_of(field[split.rows[start : start + DIGEST_ROWS]]).tobytes())
+        return digest.hexdigest()
+
+
+def load_dataset(data: DataConfig, encoding: Encoding | None = None) -> Dataset:
+    """With `encoding`, nothing is fitted: the data is loaded again for a stored run."""
+    _require_sources(data)
+    assert data.train is not None
+    tallies = {split: Tally() for split in data.sources()}
+    learnt = reader_for(data.train, data).learn()
+    learnt = replace(learnt, rows=_not_empty(labelled(learnt.rows, data.target, tallies["train"])))
+    training, validation = np.arange(len(learnt.rows)), None
+    if isinstance(data.validation, float):
+        training, validation = hold_out(learnt, data, data.validation)
+    encoding = encoding or fit_encoding(learnt, training, data)
+    samples = encoding.encode(learnt.rows, tallies["train"], with_targets=True)
+    del learnt  # the columns take more memory than their encoding
+
+    splits = {"train": Split(samples, training)}
+    splits |= {} if validation is None else {"validation": Split(samples, validation)}
+    mistakes = Mistakes()
+    for split, source in list(data.sources().items())[1:]:
+        with mistakes.gather("data", split):
+            splits[split] = Split.whole(load_labelled(source, data, encoding, tallies[split])[1])
+    mistakes.raise_any()
+    notes = [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
+    return Dataset(encoding, splits, notes)
+
+
+def load_labelled(
+    source: AnySource | pl.DataFrame, data: DataConfig, encoding: Encoding, tally: Tally
+) -> tuple[Rows, Samples]:
+    """Read rows to be scored, with the types learnt in training."""
+    arrays = [name for name in encoding.input_fields + encoding.target_fields if name not in encoding.types]
+    rows = joined(reader_for(source, data).read(Request(encoding.types, arrays)))
+    rows = _not_empty(labelled(rows, encoding.target_fields, tally))
+    return rows, encoding.encode(rows, tally, with_targets=True)
+
+
+def _not_empty(rows: Rows) -> Rows:
+    if not len(rows):
+        raise InputError(
+            "no row has a target", fix="give rows with the target filled in", place=rows.table.source
+        )
+    return rows
+
+
+def _require_sources(data: DataConfig) -> None:
+    mistakes = Mistakes()
+    for split, source in data.sources().items():
+        with mistakes.gather("data", split):
+            require_files(source)
+    with mistakes.gather("data"):
+        if data.train is None:
+            raise InputError("`data.train` is missing", fix="name the file to learn from")
+    mistakes.raise_any()

@@ -1,0 +1,1 @@
+"""Encoders: fitted on training rows, stored in checkpoints, and applied alike to all later rows."""

@@ -1,0 +1,43 @@
+"""A table with one sample in each row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig
+from trainer.data.readers.base import Request
+from trainer.data.rows import LearntRows, Rows
+from trainer.tables.reading import MissingColumns, learn_table, read_table
+
+
+@dataclass(frozen=True)
+class TableReader:
+    source: Path | pl.DataFrame
+    data: DataConfig
+
+    def learn(self) -> LearntRows:
+        assert isinstance(self.source, Path), "a run trains on files"
+        data = self.data
+        verbatim = dict.fromkeys({data.id, data.split.group} - {None, data.split.time, *data.target}, "text")
+        try:
+            learnt = learn_table(
+                self.source,
+                targets=data.target,
+                declared={str(name): kind for name, kind in verbatim.items()} | data.types,
+                required=[name for key, name in data.named_columns() if key[0] not in ("ignore", "types")],
+                ignore=data.ignore,
+                format=data.format,
+            )
+        except MissingColumns as error:
+            keys = {name: ("data", *key) for key, name in reversed(data.named_columns())}
+            pairs = zip(error.columns, error.mistakes, strict=True)
+            raise InputError.of(replace(mistake, key=keys[name]) for name, mistake in pairs) from None
+        return LearntRows(Rows(learnt.table), learnt.types, learnt.left_out)
+
+    def read(self, request: Request) -> Iterator[Rows]:
+        return map(
+            Rows, read_table(self.source, request.types, optional=request.optional, format=self.data.format)
+        )

@@ -1,0 +1,108 @@
+"""What readers yield and what encoders make: named fields with one entry per sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trainer.tables.table import Table
+from trainer.tables.types import ColumnType
+
+Array = NDArray[Any]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Sequences of different lengths, stored one after another."""
+
+    values: Array
+    lengths: Indices
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Indices) -> "Ragged":
+        """
+        >>> Ragged(np.arange(6), np.array([1, 3, 2]))[np.array([2, 0])].values
+        array([4, 5, 0])
+        """
+        lengths = self.lengths[rows]
+        shifts = self.starts[rows] - (np.cumsum(lengths) - lengths)
+        return Ragged(self.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())], lengths)
+
+
+Field = Array | Ragged
+
+
+def values_of(field: Field) -> Array:
+    """One entry per sample, or per step of a ragged field."""
+    return field.values if isinstance(field, Ragged) else field
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Samples as a reader gives them: typed columns, and arrays for what does not fit in a cell."""
+
+    table: Table
+    arrays: Mapping[str, Field] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.table.lines)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.table.frame.columns or name in self.arrays
+
+    def column(self, name: str) -> pl.Series:
+        return self.table.frame[name]
+
+    def where(self, keep: pl.Series) -> Self:
+        kept = np.flatnonzero(keep.to_numpy())
+        return type(self)(self.table.filter(keep), {name: array[kept] for name, array in self.arrays.items()})
+
+
+@dataclass(frozen=True)
+class LearntRows:
+    """Training rows, with what was learnt about reading more of them."""
+
+    rows: Rows
+    types: dict[str, ColumnType]
+    left_out: dict[str, str]
+    """Why each of these columns is of no use."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Encoded rows."""
+
+    count: int
+    inputs: Mapping[str, Field]
+    targets: Mapping[str, Field] = field(default_factory=dict)
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What each target's codes stand for: the training labels, then any that only these rows have."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some of the samples. Splits of one file share its arrays."""
+
+    samples: Samples
+    rows: Indices
+
+    @classmethod
+    def whole(cls, samples: Samples) -> Self:
+        return cls(samples, np.arange(samples.count))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def target(self, name: str) -> Field:
+        return self.samples.targets[name][self.rows]

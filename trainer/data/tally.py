@@ -1,0 +1,42 @@
+"""Counts of what encoding could not take as it came."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+SHOWN = 5
+
+
+@dataclass
+class Tally:
+    blank_targets: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.blank_targets:
+            notes.append(f"{_rows(self.blank_targets)} with a blank target left out")
+        if missing := +self.missing:
+            notes.append(f"{missing.total():,} missing values, in {_counts(missing)}")
+        notes += [
+            f"`{column}` has values not seen in training, which count as unknown: {_counts(values)}"
+            for column, values in self.unseen_values.items()
+            if values
+        ]
+        notes += [
+            f"`{target}` has labels not seen in training, which count as wrong: {_counts(labels)}"
+            for target, labels in self.unseen_labels.items()
+            if labels
+        ]
+        return notes
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _counts(counter: Counter[str]) -> str:
+    ranked = sorted(counter.items(), key=lambda item: (-item[1], item[0]))
+    more = f" and {len(ranked) - SHOWN:,} more" if len(ranked) > SHOWN else ""
+    return ", ".join(f"`{name:.40}` ({count:,})" for name, count in ranked[:SHOWN]) + more

@@ -1,0 +1,146 @@
+"""A trained model, as `trainer.load` gives it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from layers.preference import preference
+from trainer.config.data import AnySource
+from trainer.config.run import RunConfig
+from trainer.data.dataset import load_dataset, load_labelled
+from trainer.data.readers.base import Request
+from trainer.data.rows import Field, Ragged, Rows, Split, values_of
+from trainer.data.sources import reader_for
+from trainer.data.tally import Tally
+from trainer.evaluation.scoring import infer, predictions, score
+from trainer.hardware import make_network
+from trainer.job import graph_of
+from trainer.scores.metrics import Scores
+from trainer.storage.checkpoint import Checkpoint, checkpoint_path
+from trainer.tables.types import Text
+
+log = logging.getLogger("stackfit")
+
+
+class Model:
+    def __init__(self, checkpoint: Checkpoint, config: RunConfig | None = None) -> None:
+        """`config` may differ from the checkpoint's in how the model is run and how files are read."""
+        self.checkpoint = checkpoint
+        self.encoding = checkpoint.encoding
+        config = config or checkpoint.config
+        self.config = config.model_copy(
+            update={"train": config.train.clone(accelerator="auto", trace_level=0)}
+        )
+        self.network = make_network(graph_of(self.config, self.encoding), self.config.train)
+        self.network.restore(checkpoint.weights)
+
+    @classmethod
+    def open(cls, path: Path, engine: str | None = None) -> Self:
+        checkpoint = Checkpoint.read(checkpoint_path(path))
+        config = checkpoint.config
+        return cls(
+            checkpoint, config.clone(engine={"prefer": list(preference(engine))}) if engine else config
+        )
+
+    def predict(self, data: Any) -> Any:
+        """One row per sample, in order. Takes a pandas or polars frame and gives the same kind, or a path."""
+        tally = Tally()
+        frame = pl.concat(self.predict_chunks(_as_source(data), tally))
+        _warn(tally)
+        return _as_pandas(frame, data.index) if _is_pandas(data) else frame
+
+    def evaluate(self, data: Any = None) -> Scores:
+        """Score a frame or a path; by default the run's test data, or else its validation rows."""
+        tally = Tally()
+        split = self.labelled_split(None if data is None else _as_source(data), tally)
+        _warn(tally)
+        return score(self.network, split, infer(self.network, split))
+
+    def predict_chunks(self, source: AnySource | pl.DataFrame, tally: Tally) -> Iterator[pl.DataFrame]:
+        encoding = self.encoding
+        types = {name: kind for name, kind in encoding.types.items() if name not in encoding.target_fields}
+        arrays = [name for name in encoding.input_fields if name not in types]
+        ids = [self.id_column] if self.id_column else []
+        request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional=ids)
+        for rows in reader_for(source, self.config.data).read(request):
+            split = Split.whole(encoding.encode(rows, tally, with_targets=False))
+            yield self._table(rows, predictions(self.network, split, infer(self.network, split)))
+
+    @property
+    def id_column(self) -> str | None:
+        """`data.id`, or else a column called `id`, unless the network reads or predicts that."""
+        used = {name.casefold() for name in self.encoding.types}
+        return self.config.data.id or (None if "id" in used else "id")
+
+    def labelled_split(self, source: AnySource | pl.DataFrame | None, tally: Tally) -> Split:
+        data = self.config.data
+        if source is None:
+            source = data.test or data.sources().get("validation")
+        if source is not None:
+            return Split.whole(load_labelled(source, data, self.encoding, tally)[1])
+        dataset = load_dataset(data, self.encoding)
+        if dataset.digest != self.checkpoint.data_digest:
+            problem = f"{data.train} has changed since training, so its validation rows are lost"
+            raise InputError(problem, fix="name the data to score with --data")
+        return dataset.splits["validation"]
+
+    def _table(self, rows: Rows, predicted: dict[str, Field]) -> pl.DataFrame:
+        columns = [rows.column(self.id_column)] if self.id_column and self.id_column in rows else []
+        for name, target in self.encoding.target_signatures().items():
+            field = predicted[name]
+            values = values_of(field)
+            if target.labels is None:
+                columns.append(_per_sample(pl.Series(name, values), field))
+                continue
+            columns.append(_per_sample(pl.Series(name, target.labels).gather(values.argmax(1)), field))
+            if not isinstance(field, Ragged):
+                columns += [
+                    pl.Series(f"{name}_p_{label}", values[:, i]) for i, label in enumerate(target.labels)
+                ]
+        return pl.DataFrame(columns)
+
+
+def _per_sample(values: pl.Series, field: Field) -> pl.Series:
+    """A list for each sample, if there is a value for each step."""
+    if not isinstance(field, Ragged):
+        return values
+    lists = [values.slice(start, length) for start, length in zip(field.starts, field.lengths, strict=True)]
+    return pl.Series(values.name, lists, pl.List(values.dtype))
+
+
+def _warn(tally: Tally) -> None:
+    for note in tally.notes():
+        log.warning(note)
+
+
+def _is_pandas(data: object) -> bool:
+    return type(data).__module__.partition(".")[0] == "pandas"
+
+
+def _as_source(data: Any) -> AnySource | pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    if _is_pandas(data):  # column by column, since the direct conversions need pyarrow
+        cells = data.astype(object).where(data.notna(), None)
+        return pl.DataFrame(
+            [pl.Series(str(name), _plain(cells[name].tolist()), strict=False) for name in cells]
+        )
+    return (
+        {name: os.fspath(path) for name, path in data.items()} if isinstance(data, dict) else os.fspath(data)
+    )
+
+
+def _plain(cells: list[Any]) -> list[Any]:
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+
+
+def _as_pandas(frame: pl.DataFrame, index: Any) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(frame.to_dict(as_series=False), index=index if len(index) == len(frame) else None)

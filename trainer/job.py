@@ -1,0 +1,155 @@
+"""The second round of checks, which needs the data: files, columns and shapes. Still no torch."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from layers.base import Layer
+from layers.errors import InputError, Mistake, Mistakes, filed_under, listing
+from layers.graph import Graph, Target
+from layers.kinds.batch_norm.spec import BatchNorm
+from layers.kinds.boundary.spec import Input, Output
+from layers.wiring import wire
+from trainer import defaults
+from trainer.config.composition import Composition
+from trainer.config.data import DataConfig
+from trainer.config.run import RunConfig
+from trainer.data.dataset import Dataset, load_dataset
+from trainer.data.encoding import Encoding
+from trainer.scores.monitor import Monitor
+
+LAYERS = ("network", "layers")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that is ready to train: no setting is left to the data, and every shape fits."""
+
+    config: RunConfig
+    dataset: Dataset
+    graph: Graph
+
+    @property
+    def epochs(self) -> int:
+        assert self.config.train.epochs is not None
+        return self.config.train.epochs
+
+    @property
+    def batch_size(self) -> int:
+        assert self.config.train.batch_size is not None
+        return self.config.train.batch_size
+
+    def notes(self) -> list[str]:
+        used = self.graph.pruned()
+        unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
+        dead = [node.name for node in self.graph if node.name not in used and node.parameter_count]
+        return [
+            *self.dataset.notes,
+            *([f"no layer reads the input {listing(unread)}"] if unread else []),
+            *([f"no output depends on {listing(dead)}"] if dead else []),
+        ]
+
+
+def prepare(composition: Composition, dataset: Dataset | None = None) -> Job:
+    """Raise every mistake that can be found, at once. Pass `dataset` if it is loaded already."""
+    with composition.places.blamed():
+        dataset = dataset or _load(composition.config)
+    if composition.config.network.layers is None:
+        composition = composition.with_layers(defaults.default_layers(dataset))
+    train = composition.config.train
+    budget = {
+        "epochs": train.epochs or defaults.default_epochs(dataset),
+        "batch_size": train.batch_size or defaults.default_batch_size(dataset),
+    }
+    config = composition.config.model_copy(update={"train": train.clone(**budget)})
+    mistakes = Mistakes()
+    with composition.places.blamed():
+        with mistakes.gather("train", "monitor"):
+            Monitor(config.train.monitor).check(dataset.encoding.target_signatures())
+        with mistakes.gather():
+            job = Job(config, dataset, graph_of(config, dataset.encoding))
+            _check_trainable(job)
+        mistakes.raise_any()
+    return job
+
+
+def checked_graph(composition: Composition) -> tuple[Graph, Job | None]:
+    """A network whose inputs have a `shape` needs no data, and then there is no job."""
+    if composition.config.data == DataConfig():
+        with composition.places.blamed():
+            return graph_of(composition.config, None), None
+    job = prepare(composition)
+    return job.graph, job
+
+
+def graph_of(config: RunConfig, encoding: Encoding | None) -> Graph:
+    inputs = encoding.input_signatures() if encoding else {}
+    targets = encoding.target_signatures() if encoding else {}
+    with filed_under(*LAYERS):
+        return wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))
+
+
+def _check_trainable(job: Job) -> None:
+    used = job.graph.pruned()
+    if not any(node.parameter_count and not node.frozen for node in used):
+        raise InputError("no layer has weights to train", fix="add one, or take `frozen` off one", key=LAYERS)
+    for node in used:
+        layer = node.layer
+        if job.batch_size == 1 and isinstance(layer, BatchNorm) and not node.frozen:
+            one_value_each = layer.statistics_shape(node.shape) == node.shape
+            if one_value_each:
+                raise InputError(
+                    f"{node} cannot take statistics over a batch of one",
+                    fix="use a batch size of 2 or more, or remove the layer",
+                    key=("train", "batch_size"),
+                )
+
+
+def _load(config: RunConfig) -> Dataset:
+    """If the data has mistakes, set those settings aside and go on, to report the others with them."""
+    mistakes, dataset = Mistakes(), None
+    data: DataConfig | None = config.data
+    if not config.data.target:
+        mistakes.append(Mistake("`data.target` is missing", "name the column to predict", ("data", "target")))
+    while dataset is None and data is not None:
+        try:
+            dataset = load_dataset(data)
+        except InputError as error:
+            mistakes += error.mistakes
+            data = _without(data, error.mistakes)
+    if mistakes and config.network.layers:
+        with mistakes.gather(*LAYERS):
+            _check_wiring(config.network.layers, dataset)
+    mistakes.raise_any()
+    assert dataset is not None
+    return dataset
+
+
+def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None:
+    """`None` if the data cannot be read even without the settings at fault."""
+    faulty = {mistake.key[1:2] for mistake in mistakes}
+    if faulty & {(), ("train",)}:
+        return None
+    with suppress(InputError):
+        fewer = DataConfig.parse(
+            {name: value for name, value in data.to_dict().items() if (name,) not in faulty}
+        )
+        return fewer if fewer != data else None
+    return None
+
+
+def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
+    """Raise the mistakes that do not depend on what is wrong with the data."""
+    stand_in = {"numbers": Input(shape=[1]), "categories": Input(shape=[1], levels=[2])}
+    inputs = dataset.encoding.input_signatures() if dataset else stand_in
+    targets: Mapping[str, Target] = dataset.encoding.target_signatures() if dataset else {}
+
+    def is_certain(mistake: Mistake) -> bool:
+        index = mistake.key[0] if mistake.key else None
+        is_inner = isinstance(index, int) and not isinstance(layers[index], Output)
+        return mistake.key[-1:] == ("from",) or (dataset is not None and (is_inner or bool(targets)))
+
+    try:
+        wire(layers, inputs, targets)
+    except InputError as error:
+        Mistakes(filter(is_certain, error.mistakes)).raise_any()

@@ -1,0 +1,1 @@
+"""Metrics, and the choice of one to steer by. No torch here."""

@@ -1,0 +1,71 @@
+"""The folder of a run or a sweep: made fresh, never overwritten, and held by one process at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from layers.errors import InputError
+
+CONFIG = "config.yaml"
+BEST = "best.ckpt"
+LAST = "last.ckpt"
+HISTORY = "history.csv"
+METRICS = "metrics.json"
+LOG = "train.log"
+OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG)
+
+
+def require_unused(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file", fix="name a folder")
+    if taken := [name for name in OWN_FILES if (folder / name).exists()]:
+        fix = f"name another folder, or continue the run in it with `stackfit resume {folder}`"
+        raise InputError(f"{folder} already holds a run ({taken[0]})", fix=fix)
+
+
+def fresh_folder(name: str) -> Path:
+    """A new folder under `runs/NAME`, also when others start in the same second."""
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    parent = Path("runs", name)
+    with _writable(parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        for attempt in count(1):
+            folder = parent / (stamp if attempt == 1 else f"{stamp}_{attempt}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+    return folder
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """The operating system frees the lock however the process ends."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    with _writable(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"another process is working in {folder}", fix="let it finish, or stop it"
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _writable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {folder}: {error.strerror}", fix="choose another folder with --out"
+        ) from None

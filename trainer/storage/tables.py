@@ -1,0 +1,71 @@
+"""Writing tables: CSV that is safe to open in a spreadsheet, Parquet and JSON Lines."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from layers.errors import InputError, listing
+from trainer.storage import atomic
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+SUFFIXES = (*SEPARATORS, ".parquet", ".jsonl", ".ndjson")
+FORMULA_START = r"^[=+\-@\t\r]"
+SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def require_table_suffix(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(
+            f"cannot tell what format to write {path} in", fix=f"end its name with one of {listing(SUFFIXES)}"
+        )
+
+
+def write_table(path: Path, chunks: Iterable[pl.DataFrame], *, durable: bool = True) -> int:
+    """Write chunk by chunk, whole or not at all. Returns how many cells got an apostrophe."""
+    suffix, guarded = path.suffix.lower(), 0
+    with atomic.replacing(path, durable=durable) as file:
+        if suffix == ".parquet":
+            _write_parquet(file, chunks, path.parent)
+            return 0
+        for index, chunk in enumerate(chunks):
+            if suffix in SEPARATORS:
+                safe, changed = _spreadsheet_safe(chunk, count_header=index == 0)
+                file.write(safe.write_csv(separator=SEPARATORS[suffix], include_header=index == 0).encode())
+                guarded += changed
+            else:
+                file.write(chunk.write_ndjson().encode())
+    return guarded
+
+
+def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
+    """Polars cannot append to a Parquet file, but it can stream several into one."""
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as parts:
+        paths = []
+        for index, chunk in enumerate(chunks):
+            paths.append(Path(parts, f"{index}.parquet"))
+            chunk.write_parquet(paths[-1])
+        pl.scan_parquet(paths, glob=False).sink_parquet(file)
+
+
+def _guard(text: pl.Series) -> tuple[pl.Series, int]:
+    is_formula = text.str.contains(FORMULA_START) & ~text.str.contains(SIGNED_NUMBER)
+    guarded = ("'" + text).zip_with(is_formula.fill_null(False), text)
+    return guarded.rename(text.name), int(is_formula.sum())
+
+
+def _spreadsheet_safe(frame: pl.DataFrame, count_header: bool) -> tuple[pl.DataFrame, int]:
+    """Lists joined by spaces, and an apostrophe before any text that a spreadsheet would run."""
+    header, changed = _guard(pl.Series(frame.columns))
+    changed *= count_header
+    columns = []
+    for name, column in zip(header, frame, strict=True):
+        if isinstance(column.dtype, pl.List):
+            column = column.cast(pl.List(pl.String)).list.join(" ")
+        if column.dtype == pl.String:
+            column, count = _guard(column)
+            changed += count
+        columns.append(column.rename(name))
+    return pl.DataFrame(columns), changed

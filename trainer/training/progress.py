@@ -1,0 +1,58 @@
+"""How far a run has come. With the weights and the optimizer's state, this is all that resuming needs."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from trainer.scores.metrics import Scores
+from trainer.scores.monitor import Monitor
+from trainer.storage.checkpoint import Snapshot
+
+
+class Epoch(TypedDict):
+    epoch: int
+    step: int
+    lr: float
+    train_loss: float
+    monitored: float
+    improved: bool
+    validation: Scores
+    seconds: float
+    """Spent on training, without validation."""
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    """Optimizer steps since the start of the run."""
+    history: list[Epoch] = field(default_factory=list)
+    best_weights: Snapshot = field(default_factory=dict)
+    loss_sum: float = 0.0
+    """Over the rows of the unfinished epoch."""
+    seconds: float = 0.0
+    """Spent on the unfinished epoch."""
+
+    @property
+    def best(self) -> Epoch:
+        return next(epoch for epoch in reversed(self.history) if epoch["improved"])
+
+    def is_finished(self, epochs: int, patience: int | None) -> bool:
+        done = len(self.history)
+        return done >= epochs or (done > 0 and patience is not None and done - self.best["epoch"] >= patience)
+
+    def close_epoch(
+        self, *, lr: float, rows: int, scores: Scores, monitored: float, monitor: Monitor
+    ) -> Epoch:
+        improved = not self.history or monitor.badness(monitored) < monitor.badness(self.best["monitored"])
+        epoch = Epoch(
+            epoch=len(self.history) + 1,
+            step=self.step,
+            lr=lr,
+            train_loss=self.loss_sum / rows,
+            monitored=monitored,
+            improved=improved,
+            validation=scores,
+            seconds=self.seconds,
+        )
+        self.history.append(epoch)
+        self.loss_sum = self.seconds = 0.0
+        return epoch
