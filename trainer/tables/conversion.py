@@ -1,7 +1,7 @@
 """Turning one file's columns of text into values of their types."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +36,12 @@ class Converter:
         self._format = format
         self._label_readers: dict[str, LabelReader] = {}
 
+    def study(self, parts: Iterable[Table], type: ColumnType) -> None:
+        """Look through a whole column for its notation, before its first part is converted."""
+        if isinstance(type, Number | Date):
+            notation = self.numbers if isinstance(type, Number) else self.dates
+            notation.study(self._blanked(part).frame.to_series() for part in parts)
+
     def convert(self, column: Table, type: ColumnType) -> pl.Series:
         """Read a table of one column."""
         cells = column.frame.to_series()
@@ -46,7 +52,7 @@ class Converter:
             case Number():
                 return self._number(self._blanked(column), type)
             case Date():
-                return self.dates.read(self._blanked(column), type.day_first).cast(pl.Datetime("us"))
+                return self.dates.read(self._blanked(column), type.day_first)
             case Category():
                 if cells.name not in self._label_readers:
                     self._label_readers[cells.name] = LabelReader(type, self._format)
@@ -54,7 +60,9 @@ class Converter:
             case Text():
                 return cells
             case Tokens():
-                return cells.str.extract_all(r"\S+") if cells.dtype == pl.String else cells
+                if cells.dtype == pl.String:
+                    return cells.str.extract_all(r"\S+")
+                return cells.list.eval(pl.element().fill_null(""))  # so that tags stay aligned with words
             case Image():
                 paths = [self._path(cell) if cell else None for cell in blank_missing(cells, self._format)]
                 return pl.Series(cells.name, paths, pl.String)

@@ -16,10 +16,11 @@ DATE_HINT = (
 def read_dates(cells: pl.Series) -> dict[bool, pl.Series]:
     """Read cells with the day first (`True`) and with the month first. What is not a date becomes null."""
     if not cells.str.contains(DATE_HINT).any():
-        return {True: pl.Series(cells.name, dtype=pl.Datetime("us")).extend_constant(None, len(cells))}
-    parts = cells.str.extract_groups(MOMENT).struct.unnest().with_columns(day=_spaced(pl.col("day")))
+        return dict.fromkeys((True, False), pl.Series(cells.name, dtype=pl.Datetime("us")).clear(len(cells)))
+    distinct = cells.unique()
+    parts = distinct.str.extract_groups(MOMENT).struct.unnest().with_columns(day=_spaced(pl.col("day")))
     return {
-        day_first: parts.select((_day(day_first) + _time_in_utc()).alias(cells.name)).to_series()
+        day_first: cells.replace_strict(distinct, parts.select(_day(day_first) + _time_in_utc()).to_series())
         for day_first in (True, False)
     }
 

@@ -109,7 +109,7 @@ def _chunks(
 def _evened(cells: list[str], header: list[str], place: str, format: TableFormat) -> list[str]:
     """Bring a row to the header's width, if no value can be lost or land in the wrong column by it."""
     first = next(filter(None, map(str.strip, cells)))
-    problem = f"this row has {len(cells)} cells but the header has {len(header)}"
+    problem = f"the header has {len(header)} cells but this row has {len(cells)}"
     skip = f"if it is not data, add `{first:.60}` to `data.format.skip_rows`"
     if first in format.skip_rows:
         cells = [first]

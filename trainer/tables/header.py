@@ -1,11 +1,14 @@
 """Finding the header among a table's first rows, and the wanted columns in the header."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
 from layers.errors import InputError, Mistake, listing, suggestion
 
 HEAD_ROWS = 200
+UNUSABLE_NAME = re.compile(r"|\*|\^.*\$")
+"""Blank, or what polars takes for a pattern of names."""
 
 Row = Sequence[str | None]
 
@@ -41,7 +44,11 @@ def name_columns(header: Sequence[str], wanted: Collection[str], source: str) ->
     >>> name_columns([" AGE ", "", "x", "x"], ["age"], "a.csv")
     ['age', 'column_2', 'x', 'x_2']
     """
-    written = [" ".join(cell.split()) or f"column_{number}" for number, cell in enumerate(header, 1)]
+    trimmed = (" ".join(cell.split()) for cell in header)
+    written = [
+        f"column_{number}" if UNUSABLE_NAME.fullmatch(name) else name
+        for number, name in enumerate(trimmed, 1)
+    ]
     names = _numbered(written)
     unmatched = {_folded(name): name for name in set(wanted).difference(names)}
     names = [name if name in wanted else unmatched.pop(_folded(name), name) for name in names]

@@ -53,15 +53,13 @@ def identifier_reason(values: pl.Series) -> str | None:
     rows, numeric = len(values), values.dtype.is_numeric()
     if numeric and not _are_whole(values):
         return None
-    distinct = values.n_unique()
-    if ID_NAME.search(values.name) and 2 * distinct > rows:
+    if ID_NAME.search(values.name) and 2 * values.n_unique() > rows:
         return "it is an identifier"
     if rows < MIN_ROWS_TO_JUDGE:
         return None
     if numeric:
-        counts_up = distinct == rows and values[0] in (0, 1) and (values.diff() == 1).all()
-        return "it numbers the rows" if counts_up else None
-    return "nearly every row has its own value" if distinct > 0.9 * rows else None
+        return "it numbers the rows" if values[0] in (0, 1) and (values.diff() == 1).all() else None
+    return "nearly every row has its own value" if values.n_unique() > 0.9 * rows else None
 
 
 def _mostly_read(readings: Iterable[pl.Series]) -> bool:

@@ -1,6 +1,5 @@
 """Settling the type of each column of a training table, and reading it."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,12 +9,13 @@ from pydantic import TypeAdapter
 
 from trainer.tables.conversion import Converter
 from trainer.tables.inference import are_classes, infer_type
-from trainer.tables.labels import blank_missing, learn_labels
+from trainer.tables.labels import LabelReader, blank_missing, learn_labels
 from trainer.tables.options import TableFormat
 from trainer.tables.table import Table
 from trainer.tables.types import Category, ColumnType, Date, Number
 
 ANY_TYPE = TypeAdapter[ColumnType](ColumnType)
+SLICE_ROWS = 50_000
 COLUMN_GROUPS = 32
 """Columns are unpacked a share at a time: few for the sake of memory, but not one by one in a wide table."""
 
@@ -25,14 +25,17 @@ def whole_columns(chunks: Iterable[Table], names: Sequence[str]) -> Iterator[Tab
 
     A type can depend on a column's last cell, so all the text must be kept; it waits compressed.
     """
-    packed, runs = [], []
+    size = math.ceil(len(names) / COLUMN_GROUPS)
+    packed: dict[int, list[bytes]] = {start: [] for start in range(0, len(names), size)}
+    runs = []
     for chunk in chunks:
-        packed.append(chunk.frame[names].write_ipc(None, compression="zstd").getvalue())
         runs.append(chunk.lines)
-    lines, size = pl.concat(runs, rechunk=True), math.ceil(len(names) / COLUMN_GROUPS)
-    for start in range(0, len(names), size):
-        group = list(range(start, min(start + size, len(names))))
-        for cells in pl.concat(pl.read_ipc(io.BytesIO(data), columns=group) for data in packed):
+        for start, parts in packed.items():
+            group = chunk.frame[names[start : start + size]]
+            parts.append(group.write_ipc(None, compression="zstd").getvalue())
+    lines = pl.concat(runs, rechunk=True)
+    for start in list(packed):
+        for cells in pl.concat(map(pl.read_ipc, packed.pop(start))):
             yield Table(cells.to_frame(), chunk.source, lines)
 
 
@@ -49,13 +52,15 @@ class ColumnLearner:
         if chosen_for_target and name == "text":
             name = "category"
         type = ANY_TYPE.validate_python({"type": name})
-        if cells.dtype != pl.String or not isinstance(type, Number | Date | Category):
+        if cells.dtype != pl.String:
             return type, self.converter.convert(column, type)
-        distinct = column.filter(cells.is_first_distinct())
-        type, values = self._read_distinct(distinct, type, chosen_for_target)
-        if len(values) == len(cells):
-            return type, values
-        return type, cells.replace_strict(distinct.frame.to_series(), values, return_dtype=values.dtype)
+        if isinstance(type, Category):
+            return self._labels(column)
+        self.converter.study(column.slices(SLICE_ROWS), type)
+        values = pl.concat(self.converter.convert(part, type) for part in column.slices(SLICE_ROWS))
+        if chosen_for_target and isinstance(type, Number) and are_classes(values):
+            return self._labels(column)
+        return type, values
 
     def with_notation(self, name: str, type: ColumnType) -> ColumnType:
         """Add what the file has shown of its numbers and dates, once all its columns are read."""
@@ -67,13 +72,10 @@ class ColumnLearner:
         filled = (blank_missing(cells, self.format) if cells.dtype == pl.String else cells).drop_nulls()
         return infer_type(filled) if len(filled) else "category"
 
-    def _read_distinct(
-        self, distinct: Table, type: Number | Date | Category, may_be_classes: bool
-    ) -> tuple[ColumnType, pl.Series]:
-        if not isinstance(type, Category):
-            values = self.converter.convert(distinct, type)
-            if not (may_be_classes and isinstance(type, Number) and are_classes(values)):
-                return type, values
-        category = learn_labels(distinct.frame.to_series(), self.format)
-        labels = self.converter.convert(distinct, category)
-        return category, labels.cast(pl.Enum(labels.drop_nulls().unique().sort()))
+    def _labels(self, column: Table) -> tuple[Category, pl.Series]:
+        parts = [part.frame.to_series() for part in column.slices(SLICE_ROWS)]
+        distinct = pl.concat(part.unique(maintain_order=True) for part in parts).unique(maintain_order=True)
+        category = learn_labels(distinct, self.format)
+        read = LabelReader(category, self.format)
+        labels = pl.Enum(read(distinct).drop_nulls().unique().sort())
+        return category, pl.concat(read(part).cast(labels) for part in parts)

@@ -23,17 +23,26 @@ class Notation(Generic[Convention]):
 
     noun: str
     parse: Callable[[pl.Series], Mapping[Convention, pl.Series]]
+    """Reads cells by each of the two conventions, or by just one if they plainly rule out the other."""
     setting: Convention | None
     remedy: str
     first_rows: Callable[[], Iterable[pl.Series]]
     chosen: dict[str, Convention] = field(default_factory=dict)
+
+    def study(self, parts: Iterable[pl.Series]) -> None:
+        """Choose the notation of the first part of a column that shows one."""
+        for cells in parts:
+            if cells.name in self.chosen:
+                return
+            if (shown := _shown(self.parse(cells))) is not None:
+                self.chosen[cells.name] = shown
 
     def read(self, column: Table, fallback: Convention | None) -> pl.Series:
         """Read a table of one column, in which missing values are null already."""
         cells = column.frame.to_series()
         readings = self.parse(cells)
         if cells.name not in self.chosen:
-            self._choose(column, _best(readings), fallback)
+            self._choose(column, readings, fallback)
         convention = self.chosen.get(cells.name, next(iter(readings)))
         values = readings.get(convention, cells.clear(len(cells)))
         if values.null_count() > cells.null_count():
@@ -45,14 +54,15 @@ class Notation(Generic[Convention]):
         """What the column showed, or else what the file's other columns agreed on."""
         return self.chosen.get(name, _unanimous(self.chosen.values()))
 
-    def _choose(self, column: Table, best: dict[Convention, pl.Series], fallback: Convention | None) -> None:
+    def _choose(
+        self, column: Table, readings: Mapping[Convention, pl.Series], fallback: Convention | None
+    ) -> None:
         cells = column.frame.to_series()
-        first, *others = best.values()
-        if not others:
-            if first.count():
-                [self.chosen[cells.name]] = best
+        if (shown := _shown(readings)) is not None:
+            self.chosen[cells.name] = shown
             return
-        disputed = first.ne_missing(others[0]).arg_true()
+        first, second = readings.values()
+        disputed = (first != second).arg_true()
         if disputed.is_empty():
             return
         for convention in (self.setting, self._shown_by_file, fallback):
@@ -68,14 +78,12 @@ class Notation(Generic[Convention]):
 
     @cached_property
     def _shown_by_file(self) -> Convention | None:
-        shown: list[Convention] = []
+        votes = []
         for cells in self.first_rows():
-            best = _best(self.parse(cells))
-            if len(best) == 1:
-                shown += [
-                    convention for convention, values in best.items() if 0 < values.count() == cells.count()
-                ]
-        return _unanimous(shown)
+            readings = self.parse(cells)
+            if (shown := _shown(readings)) is not None and readings[shown].count() == cells.count():
+                votes.append(shown)
+        return _unanimous(votes)
 
     def _unreadable(self, column: Table, row: int, other_notation: bool) -> InputError:
         name, cell = column.frame.columns[0], column.frame.item(row, 0)
@@ -91,10 +99,10 @@ class Notation(Generic[Convention]):
         return InputError(problem, fix=fix, place=column.place(row))
 
 
-def _best(readings: Mapping[Convention, pl.Series]) -> dict[Convention, pl.Series]:
-    """The readings that make sense of the most cells."""
+def _shown(readings: Mapping[Convention, pl.Series]) -> Convention | None:
+    """The convention that makes sense of more cells than the other, if one does."""
     most = max(values.count() for values in readings.values())
-    return {convention: values for convention, values in readings.items() if values.count() == most}
+    return _unanimous(convention for convention, values in readings.items() if values.count() == most)
 
 
 def _unanimous(votes: Iterable[Convention]) -> Convention | None:

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layers.errors import InputError
-from trainer.tables import reading, table
+from trainer.tables import learning, reading, table
 from trainer.tables.options import TableFormat
 from trainer.tables.reading import MissingColumns, read_table
 from trainer.tables.types import Category, Date, Number, Text
@@ -132,7 +132,7 @@ def test_one_column_is_not_split(read):
 
 
 def test_blank_and_repeated_names_are_numbered(learn):
-    assert list(learn("x,,x,y\na,b,c,d\n").types) == ["x", "column_2", "x_2", "y"]
+    assert list(learn("x,,x,*,y\na,b,c,d,e\n").types) == ["x", "column_2", "x_2", "column_4", "y"]
 
 
 def test_columns_are_matched_in_any_order_and_case(read):
@@ -155,8 +155,8 @@ def test_missing_columns_are_reported_in_order(learn):
     [
         ("x,y\nkg,-\n1,a\n2,b\n", r":2: `kg` in column `x`.*\n.*skip_rows", {"skip_rows": "kg"}),
         ("x,y\n1,a\n2,b\nTotal,3\n", r":4: .*\n.*skip", {"skip_rows": "Total"}),
-        ("x,y\n1,a\n2,b\nSource: us\n", r":4: this row has 1 cell", {"skip_rows": "Source: us"}),
-        ("x,y,z\n1,a\n2,b,\n", r":2: this row has 2 cell.*\n.*pad_rows", {"pad_rows": True}),
+        ("x,y\n1,a\n2,b\nSource: us\n", r":4: .* this row has 1", {"skip_rows": "Source: us"}),
+        ("x,y,z\n1,a\n2,b,\n", r":2: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
         ('x,y,z\n1,a,"\n2,b,\n', r":2: a quote.*\n.*data.format.quote", {"quote": ""}),
     ],
 )
@@ -177,7 +177,7 @@ def test_encoding_can_be_set(learn):
     [
         ("t.csv", b"", "is empty"),
         ("t.csv", b"x,y\n", "no rows"),
-        ("t.csv", b"x,y\n1,a\n1,5,b\n", ":3: this row has 3 cells"),
+        ("t.csv", b"x,y\n1,a\n1,5,b\n", ":3: .* this row has 3"),
         ("t.csv", b"y,y\n1,2\n", "two columns are called `y`"),
         ("t.csv", bytes(range(256)), "data.format.encoding"),
         ("t.csv.gz", gzip.compress(b"x,y\n1,2\n")[:-9], "cannot be read"),
@@ -203,6 +203,7 @@ def tiny_chunks(monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 1)
     monkeypatch.setattr(table, "MIN_CHUNK_ROWS", 2)
     monkeypatch.setattr(reading, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(learning, "SLICE_ROWS", 2)
 
 
 @pytest.mark.usefixtures("tiny_chunks")
