@@ -47,12 +47,19 @@ class LabelReader:
         self._by_value = {_value(label): label for label in sorted(numeric, key=len, reverse=True)}
 
     def __call__(self, cells: pl.Series) -> pl.Series:
-        labels = blank_missing(cells, self._format, self._kept_marks).str.normalize("NFC")
-        if not self._by_form:
-            return labels
-        numeric = labels.filter(labels.str.contains(NUMERIC_LABEL)).unique()
-        spellings = [self._by_form.get(_form(n)) or self._by_value.get(_value(n), n) for n in numeric]
-        return labels.replace(numeric, pl.Series(spellings, dtype=pl.String))
+        distinct = cells.unique()
+        labels = blank_missing(distinct, self._format, self._kept_marks).str.normalize("NFC")
+        if self._by_form:
+            numeric = labels.filter(labels.str.contains(NUMERIC_LABEL)).unique()
+            labels = labels.replace(numeric, pl.Series([self._spelling(n) for n in numeric], dtype=pl.String))
+        return (
+            cells
+            if labels.equals(distinct)
+            else cells.replace_strict(distinct, labels, return_dtype=pl.String)
+        )
+
+    def _spelling(self, label: str) -> str:
+        return self._by_form.get(_form(label)) or self._by_value.get(_value(label), label)
 
 
 def _form(label: str) -> str:

@@ -28,7 +28,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Yield the lines, each ending in a line feed whatever the file's line ends."""
     try:
         with (gzip.open if _is_gzipped(path) else open)(path, "rt", encoding=encoding) as file:
-            yield file.readline().removeprefix("\ufeff")
+            first = file.readline().removeprefix("\ufeff")
+            if "\0" in first:  # UTF-16 with no byte-order mark, or not text at all
+                raise UnicodeError
+            yield first
             yield from file
     except UnicodeError:
         fix = "save it as UTF-8, or set `data.format.encoding`, for example to `cp1252` or `utf-16-le`"

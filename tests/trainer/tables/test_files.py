@@ -180,6 +180,7 @@ def test_encoding_can_be_set(learn):
         ("t.csv", b"x,y\n1,a\n1,5,b\n", ":3: .* this row has 3"),
         ("t.csv", b"y,y\n1,2\n", "two columns are called `y`"),
         ("t.csv", bytes(range(256)), "data.format.encoding"),
+        ("t.csv", "x,y\n1,2\n".encode("utf-16-le"), "data.format.encoding"),
         ("t.csv.gz", gzip.compress(b"x,y\n1,2\n")[:-9], "cannot be read"),
         ("t.jsonl", b'{"y": 1}\n[2]\n', ":2: .* not a JSON object"),
         ("t.jsonl", b'{"y": 1, "x": [0.5]}\n', "lists of numbers"),
