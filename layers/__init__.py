@@ -11,6 +11,7 @@ from layers.declarations import parse_layers
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
+from layers.kinds.rnn.attributes import RnnAttributes
 from layers.preference import preference
 from layers.shapes import Shape
 from layers.wiring import wire
@@ -20,7 +21,18 @@ if TYPE_CHECKING:
 
     from layers.runtime.network import Network
 
-__all__ = ["InputError", "Layer", "Mode", "Normal", "Param", "Shape", "Uniform", "build", "scoped_mode"]
+__all__ = [
+    "InputError",
+    "Layer",
+    "Mode",
+    "Normal",
+    "Param",
+    "RnnAttributes",
+    "Shape",
+    "Uniform",
+    "build",
+    "scoped_mode",
+]
 
 
 def build(

@@ -52,7 +52,7 @@ class Param:
 class Layer(Options):
     """A layer as the user writes it. Passing `kind=` to a subclass registers it under that `type`."""
 
-    kind: ClassVar[str]
+    type_name: ClassVar[str]
     examples: ClassVar[Sequence[Example]] = ()
     """Cases on which every engine is compared with the reference."""
     arity: ClassVar[tuple[int, float]] = (1, 1)
@@ -61,6 +61,8 @@ class Layer(Options):
     """Reads integer codes, not numbers."""
     elementwise: ClassVar[bool] = False
     """Each output value depends on the values at that position alone, in the same way at every position."""
+    keeps_features: ClassVar[bool] = False
+    """Output feature `i` is input feature `i`, rescaled or shifted. Elementwise layers are all like that."""
     overwritable: ClassVar[bool] = False
     """The output is a new tensor that the backward pass does not read."""
     channels_last: ClassVar[bool] = False
@@ -77,8 +79,9 @@ class Layer(Options):
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls.keeps_features |= cls.elementwise
         if kind is not None:
-            cls.kind = kind
+            cls.type_name = kind
             registry.register(cls)
 
     @field_validator("name")
@@ -97,12 +100,12 @@ class Layer(Options):
 
     @classmethod
     def parse(cls, values: object) -> Self:
-        if isinstance(values, dict) and values.get("type") == cls.kind:
+        if isinstance(values, dict) and values.get("type") == cls.type_name:
             values = {option: value for option, value in values.items() if option != "type"}
         return super().parse(values)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"type": self.kind} | super().to_dict()
+        return {"type": self.type_name} | super().to_dict()
 
     def own_options(self) -> dict[str, Any]:
         """The options that are particular to this kind and have a value."""
@@ -124,6 +127,10 @@ class Layer(Options):
         """`(shift, stride)` such that a ragged input of `n` steps gives `(n + shift) // stride + 1`."""
         return -1, 1
 
+    def for_members(self, count: int) -> "Layer | None":
+        """The layer that does this one's work for each member of an ensemble, if there is one."""
+        return self if self.elementwise else None
+
     def place(self, site: "Site", *sources: "Node") -> "Node":
         """Add this layer to the graph, and give the node that later layers read."""
         return site.add(self, *sources)
@@ -133,4 +140,4 @@ class Composite(Layer):
     """A layer that stands for others. It overrides `place`, and no engine ever sees it."""
 
     def output_shape(self, *inputs: Any, **_: Any) -> Shape:
-        raise TypeError(f"`{self.kind}` is replaced by its parts before shapes are inferred")
+        raise TypeError(f"`{self.type_name}` is replaced by its parts before shapes are inferred")

@@ -58,10 +58,19 @@ def parse_layers(items: object) -> list[Layer]:
                 raise InputError(f"two layers are named `{name}`", fix="rename one of them", key=("name",))
             seen.add(name)
             kind, options = _kind_and_options(item)
-            with mistakes.gather(index, subject=f"{name} ({kind.kind})"):
+            with mistakes.gather(index, subject=f"{name} ({kind.type_name})"):
                 layers.append(kind.parse(options | {"name": name}))
     mistakes.raise_any()
     return layers
+
+
+def _types() -> dict[str, tuple[type[Layer], dict[str, Any]]]:
+    """Each name that serves as a `type`, with its kind and the options that it implies."""
+    return {
+        name: (kind, implied)
+        for kind in registry.kinds().values()
+        for name, implied in {kind.type_name: {}, **kind.shorthands()}.items()
+    }
 
 
 def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
@@ -69,17 +78,15 @@ def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
         raise InputError(
             f"the layer {item!r:.60} has no `type`", fix="write it as `relu` or `{type: dense, units: 64}`"
         )
-    types: dict[str, tuple[type[Layer], dict[str, Any]]] = {
-        name: (kind, implied)
-        for kind in registry.kinds().values()
-        for name, implied in {kind.kind: {}, **kind.shorthands()}.items()
-    }
+    if item["type"] not in _types():
+        registry.load_installed_plugins()
+    types = _types()
     if item["type"] not in types:
         raise InputError(
             f"unknown layer type `{item['type']}`", fix=suggestion(item["type"], types), key=("type",)
         )
     kind, implied = types[item["type"]]
-    return kind, implied | item | {"type": kind.kind}
+    return kind, implied | item | {"type": kind.type_name}
 
 
 Stack = Annotated[

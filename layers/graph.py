@@ -37,6 +37,10 @@ class Node:
     """Where the layer stands in the list that the user wrote."""
     channels_last: bool = False
     """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
+    in_place: bool = False
+    """Set by a pass: it may overwrite its input."""
+    folded: "Node | None" = None
+    """Set by a pass: a batch norm that this layer's weights take in."""
 
     @cached_property
     def params(self) -> dict[str, Param]:
@@ -51,7 +55,7 @@ class Node:
         return any(param.role == "precomputed" for param in self.params.values())
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.layer.kind})"
+        return f"{self.name} ({self.layer.type_name})"
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,15 @@ class Graph:
     @cached_property
     def _by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        """For each node, those that read it, once for each time that they do."""
+        readers: dict[str, list[str]] = {node.name: [] for node in self.nodes}
+        for node in self.nodes:
+            for source in node.sources:
+                readers[source].append(node.name)
+        return readers
 
     @property
     def parameter_count(self) -> int:

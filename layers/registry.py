@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from layers.base import Layer
 
 FAMILIES = "layers.kinds"
+ENTRY_POINTS = "stackfit.layers"
 
 _kinds: dict[str, type["Layer"]] = {}
 
@@ -22,15 +23,25 @@ _kinds: dict[str, type["Layer"]] = {}
 def register(layer: type["Layer"]) -> None:
     if not is_built_in(layer):
         _import_specs()
-    known = _kinds.get(layer.kind)
+    known = _kinds.get(layer.type_name)
     if known is not None and is_built_in(known):
-        raise InputError(f"the layer type `{layer.kind}` is built in", fix="give your layer another `kind=`")
-    _kinds[layer.kind] = layer
+        raise InputError(
+            f"the layer type `{layer.type_name}` is built in", fix="give your layer another `kind=`"
+        )
+    _kinds[layer.type_name] = layer
 
 
 def kinds() -> dict[str, type["Layer"]]:
     _import_specs()
     return dict(sorted(_kinds.items()))
+
+
+def load_installed_plugins() -> None:
+    """Import the modules behind the entry points. They load torch, so this waits until a type is unknown."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        entry.load()
 
 
 def is_built_in(layer: type["Layer"]) -> bool:

@@ -151,7 +151,7 @@ class _Scope:
         except InputError as error:
             found = " and ".join(f"{source.shape} from `{source.name}`" for source in sources)
             for mistake in error.mistakes:
-                problem = f"{site.name} ({layer.kind}): {mistake.problem}" + (
+                problem = f"{site.name} ({layer.type_name}): {mistake.problem}" + (
                     f"; got {found}" if found else ""
                 )
                 outer.draft.mistakes.append(Mistake(problem, mistake.fix, key + mistake.key))

@@ -27,7 +27,14 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
             parser.add_argument(
                 "words", nargs="*", metavar="FILE.yaml | key=value", help="a run file, then overrides"
             )
-            parser.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
+        parser.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="a Python file that defines layers",
+        )
         return parser
 
     model_help = "a checkpoint, or a run folder for its best one"
@@ -65,6 +72,28 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
     )
 
+    precompute = command("precompute", "estimate a model's batch-norm statistics exactly, on some data")
+    precompute.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    precompute.add_argument("--data", required=True, metavar="FILE", help="it needs no target")
+    precompute.add_argument("--out", type=Path, required=True, metavar="CKPT", help="the new checkpoint")
+
+    command(
+        "verify", "compare each layer's engine with the reference, in values and gradients", run_file=True
+    )
+
+    draw = command("draw", "draw the graph of a run file or a model", run_file=True)
+    draw.add_argument("--out", type=Path, required=True, metavar="FILE", help=".dot, or .svg with Graphviz")
+    draw.add_argument(
+        "--optimized", action="store_true", help="the graph as it runs, with engines and copies"
+    )
+
+    layers = command("layers", "list the layer types, or describe one")
+    layers.add_argument("type", nargs="?", metavar="TYPE")
+
+    command("schema", "print the JSON Schema of run files, for editors")
+
+    for parser in (train, check):
+        parser.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
     return root, commands.choices
 
 
@@ -75,6 +104,8 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     parsed = commands[name].parse_intermixed_args(rest)
     try:
+        for path in parsed.plugin:
+            importlib.import_module("trainer.config.plugins").load_plugin(path)
         importlib.import_module(f"trainer.commands.{name}").run(parsed)
     except InputError as error:
         hidden = len(error.mistakes) - MISTAKES_SHOWN

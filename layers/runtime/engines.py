@@ -105,9 +105,11 @@ def _offer(name: str, call: Call[Layer]) -> Kernel | str:
     """The engine's kernel for this layer, or its reason for having none."""
     if name == "cudnn" and call.device.type != "cuda":
         return "needs a CUDA device"
+    if name == "cudnn" and not (torch.backends.cudnn.is_available() and torch.backends.cudnn.enabled):
+        return "is missing from this torch, or switched off"
     # Where `tuned` has nothing faster, it runs the stock kernel on the rewritten graph.
-    for provider in (name, "torch") if name == "tuned" else (name,):
-        for kind in type(call.layer).__mro__:
+    for kind in type(call.layer).__mro__:
+        for provider in (name, "torch") if name == "tuned" else (name,):
             if (kind, provider) in _kernels:
                 kernel, declines = _kernels[kind, provider]
                 return (declines and declines(call)) or kernel

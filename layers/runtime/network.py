@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,8 @@ from layers.base import Layer, Normal, Param, Uniform
 from layers.environment import Environment, Mode
 from layers.errors import InputError, suggestion
 from layers.graph import Graph, Node
+from layers.kinds.batch_norm.folding import folded
+from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
 from layers.runtime.batch import Batch
 from layers.runtime.engines import Call, Choice
@@ -71,9 +74,20 @@ class Network(nn.Module):
             raise InputError(f"there is no layer `{layer}`", fix=suggestion(layer, self._owners))
         return {name: getattr(self._owners[layer], name) for name in self.graph[layer].params}
 
-    def load_weights(self, layer: str, **tensors: Any) -> None:
-        """Copy values into some of a layer's tensors. Nothing changes unless all of them fit."""
+    def flat_weights(self, layer: str) -> Tensor:
+        """A copy of a layer's tensors, end to end. For an `rnn` this is CNTK's flat vector."""
+        return torch.cat([tensor.detach().flatten() for tensor in self.weights(layer).values()])
+
+    def load_weights(self, layer: str, *, flat: Any = None, **tensors: Any) -> None:
+        """Copy values into some of a layer's tensors, or `flat` into all. Nothing changes unless all fit."""
         live = self.weights(layer)
+        if flat is not None:
+            vector, sizes = torch.as_tensor(flat, dtype=torch.float64), [t.numel() for t in live.values()]
+            if vector.numel() != sum(sizes):
+                raise InputError(
+                    f"`{layer}` cannot take {vector.numel()} values", fix=f"give it {sum(sizes)}"
+                )
+            tensors = dict(zip(live, vector.flatten().split(sizes), strict=True)) | tensors
         values = {name: torch.as_tensor(value, dtype=torch.float64) for name, value in tensors.items()}
         for name, value in values.items():
             if name not in live:
@@ -100,23 +114,20 @@ class Network(nn.Module):
     @property
     def engines(self) -> dict[str, Choice]:
         """The engine that each layer got."""
-        return {
-            operation.node.name: operation.choice for operation in self.plan_for(training=True).operations
-        }
+        return {each.node.name: each.choice for each in self.plan_for(training=True).operations}
 
     def call(self, node: Node) -> Call[Layer]:
         return Call(node.layer, node, self.environment, self.device, self.dtype)
 
     def weights_getter(self, node: Node) -> Callable[[], Weights]:
         weights = self.weights(node.name) if node.params else {}
-        return lambda: weights
-
-    def plan(self, graph: Graph) -> Plan:
-        return Plan(self, graph.pruned())
+        if node.folded is None:
+            return lambda: weights
+        return partial(folded, weights, node.folded.layer, self.weights(node.folded.name))
 
     def plan_for(self, training: bool) -> Plan:
         if training not in self._plans:
-            self._plans[training] = self.plan(self.graph)
+            self._plans[training] = Plan(self, optimized(self.graph, training=training))
         return self._plans[training]
 
     def _current_plan(self) -> Plan:

@@ -32,7 +32,7 @@ class ScoredOutput:
         return 1 / (len(labels) * prior.clamp(min=SMALLEST_PRIOR))
 
     def _logits(self, y: Tensor) -> Tensor:
-        y = y if y.ndim == 2 else y.flatten(0, -2)
+        y = y if y.shape[1:] == (self.layer.classes,) else y.reshape(-1, self.layer.classes)
         return y.clamp(min=torch.finfo(y.dtype).tiny).log() if self.layer.probabilities else y
 
     def loss(self, y: Tensor, target: Tensor) -> Tensor:
@@ -40,6 +40,8 @@ class ScoredOutput:
         loss = self.layer.loss
         if not len(target):
             return y.sum()
+        if y.shape[-1] > max(self.layer.classes, 1):  # each member of an ensemble has a loss of its own
+            target = target.repeat_interleave(self.layer.members)
         if self.layer.classes:
             weights = None if self.class_weights is None else self.class_weights.to(y)
             return F.cross_entropy(
@@ -85,4 +87,6 @@ def start_heads_at_priors(network: Network, keep: Collection[str] = ()) -> None:
     for node in network.graph:
         if isinstance(node.layer, Scored) and node.layer.ends_head and node.sources[0] not in keep:
             prior = network.weights(node.name).get("prior", torch.ones(1))
-            network.load_weights(node.sources[0], bias=prior.clamp(min=SMALLEST_PRIOR).log())
+            network.load_weights(
+                node.sources[0], bias=prior.clamp(min=SMALLEST_PRIOR).log().repeat(node.layer.members)
+            )

@@ -53,7 +53,7 @@ class Operation:
         widened = {name: tensor.to(call.device, call.dtype) for name, tensor in weights.items()}
         y = self.choice.kernel(call, *inputs, **widened)
         for name, param in self.node.params.items():
-            if param.role == "tracked" and call.updating:
+            if param.role != "learnt" and call.updating and widened[name] is not weights[name]:
                 weights[name].copy_(widened[name])
         return y
 

@@ -13,6 +13,7 @@ from layers.errors import InputError
 from layers.graph import Node
 from layers.runtime.batch import Batch
 from layers.runtime.engines import Call, L_co, load_family
+from layers.runtime.plan import Plan
 
 if TYPE_CHECKING:
     from layers.runtime.network import Network
@@ -42,7 +43,7 @@ class Accumulator(ABC, Generic[L_co]):
 
 
 def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) -> None:
-    """Set the named layers. One that depends on another waits for a later sweep over `batches`."""
+    """Set the statistics of the named layers. One that depends on another waits for a later sweep."""
     waiting = {name: _accumulator(network, network.graph[name]) for name in names}
     with scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
         while waiting:
@@ -64,7 +65,7 @@ def _sources(accumulator: Accumulator[Layer]) -> tuple[str, ...]:
 
 
 def _sweep_once(network: "Network", batches: Iterable[Batch], accumulators: list[Accumulator[Layer]]) -> None:
-    plan = network.plan(network.graph.fetching([name for each in accumulators for name in _sources(each)]))
+    plan = Plan(network, network.graph.fetching([name for each in accumulators for name in _sources(each)]))
     samples = 0
     for batch in batches:
         samples += batch.size

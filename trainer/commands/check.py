@@ -29,7 +29,9 @@ def run(arguments: Namespace) -> None:
     if job:
         show_data(console, job.dataset, every_name=True)
     show_network(
-        console, graph, {node.name: ", ".join(node.prefer) for node in graph if node.layer.kind != "input"}
+        console,
+        graph,
+        {node.name: ", ".join(node.prefer) for node in graph if node.layer.type_name != "input"},
     )
     console.notes(job.notes() if job else [])
     console.say("No mistakes found.", "green")
@@ -39,7 +41,7 @@ def _description(graph: "Graph", job: "Job | None") -> dict[str, Any]:
     layers = [
         {
             "name": node.name,
-            "type": node.layer.kind,
+            "type": node.layer.type_name,
             "from": node.sources,
             "shape": node.shape,
             "parameters": node.parameter_count,

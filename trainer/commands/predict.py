@@ -20,9 +20,8 @@ def run(arguments: Namespace) -> None:
     from trainer.evaluation.model import Model
 
     checkpoint = Checkpoint.read(path)
-    trained_on = [file for each in checkpoint.config.data.sources().values() for file in paths_of(each)]
-    require_new_output(arguments.out, [path, *paths_of(source), *trained_on])
     model = Model(checkpoint, for_inference(checkpoint.config, arguments.overrides))
+    require_new_output(arguments.out, [path, *paths_of(source), *model.data_files])
     tally, errors, written = Tally(), Console(sys.stderr), 0
 
     def chunks() -> Iterator[pl.DataFrame]:

@@ -86,3 +86,5 @@ class RunConfig(Options):
     optimizer: OptimizerConfig = AdamW()
     schedule: ScheduleConfig = Cosine()
     train: TrainConfig = TrainConfig()
+    plugins: OneOrMore[str] = []
+    """Python files that define layers. A checkpoint does not keep them."""

@@ -16,7 +16,7 @@ from trainer.config.run import RunConfig
 from trainer.data.dataset import load_dataset, load_labelled
 from trainer.data.readers.base import Request
 from trainer.data.rows import Field, Ragged, Rows, Split, values_of
-from trainer.data.sources import reader_for
+from trainer.data.sources import joined, paths_of, reader_for
 from trainer.data.tally import Tally
 from trainer.evaluation.scoring import infer, predictions, score
 from trainer.hardware import make_network
@@ -63,14 +63,25 @@ class Model:
         return score(self.network, split, infer(self.network, split))
 
     def predict_chunks(self, source: AnySource | pl.DataFrame, tally: Tally) -> Iterator[pl.DataFrame]:
+        for rows in self._input_rows(source):
+            split = Split.whole(self.encoding.encode(rows, tally, with_targets=False))
+            yield self._table(rows, predictions(self.network, split, infer(self.network, split)))
+
+    def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
+        return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
+
+    def _input_rows(self, source: AnySource | pl.DataFrame) -> Iterator[Rows]:
         encoding = self.encoding
         types = {name: kind for name, kind in encoding.types.items() if name not in encoding.target_fields}
         arrays = [name for name in encoding.input_fields if name not in types]
         ids = [self.id_column] if self.id_column else []
         request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional=ids)
-        for rows in reader_for(source, self.config.data).read(request):
-            split = Split.whole(encoding.encode(rows, tally, with_targets=False))
-            yield self._table(rows, predictions(self.network, split, infer(self.network, split)))
+        return reader_for(source, self.config.data).read(request)
+
+    @property
+    def data_files(self) -> list[Path]:
+        """What the model was trained and tested on, which no output may replace."""
+        return [path for source in self.config.data.sources().values() for path in paths_of(source)]
 
     @property
     def id_column(self) -> str | None:

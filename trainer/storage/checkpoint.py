@@ -35,7 +35,8 @@ class Checkpoint:
     def write(self, path: Path) -> None:
         import torch
 
-        content = vars(self) | {"config": self.config.to_dict(), "encoding": self.encoding.to_dict()}
+        config = self.config.model_copy(update={"plugins": []}).to_dict()
+        content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
         buffer = io.BytesIO()  # torch would report a full disk as an internal error
         torch.save({"format": FORMAT, "format_version": VERSION, **content}, buffer)
         atomic.write(path, buffer.getvalue())
@@ -52,7 +53,9 @@ class Checkpoint:
             raise _refusal(path, f"lacks its {error}", "use another copy") from None
         except InputError as error:
             mistake = error.mistakes[0]
-            raise _refusal(path, f"cannot be used: {mistake.problem}", mistake.fix) from None
+            is_plugin = mistake.key[-1:] == ("type",) and mistake.key[0] == "network"
+            fix = "name its plug-in with --plugin FILE, or install it" if is_plugin else "upgrade stackfit"
+            raise _refusal(path, f"cannot be used: {mistake.problem}", fix) from None
 
 
 def checkpoint_path(model: Path) -> Path:

@@ -50,6 +50,11 @@ def activation_torch(call: Call[Activation], x: Tensor) -> Tensor:
     return KERNELS[call.layer.function](x, *call.layer.coefficients)
 
 
+@engine(Activation, "tuned")
+def activation_tuned(call: Call[Activation], x: Tensor) -> Tensor:
+    return x.relu_() if call.node.in_place else activation_torch(call, x)
+
+
 @engine(Floor, "reference", "torch")
 def floor(call: Call[Floor], x: Tensor) -> Tensor:
     return x.floor()

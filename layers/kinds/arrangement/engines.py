@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from layers.kinds.arrangement.spec import Concat, Flatten, Permute, Reshape, Slice
+from layers.kinds.arrangement.spec import Concat, Flatten, MemberConcat, Permute, Reshape, Slice
 from layers.runtime.engines import Call, engine
 from layers.shapes import Shape, fixed
 
@@ -32,6 +32,11 @@ def concat(call: Call[Concat], *inputs: Tensor) -> Tensor:
     for origin, tile in zip(call.layer.origins, inputs, strict=True):
         whole[_region(origin, tile.shape[1:])] = tile
     return whole
+
+
+@engine(MemberConcat, "reference", "torch")
+def member_concat(call: Call[MemberConcat], *inputs: Tensor) -> Tensor:
+    return torch.cat([x.unflatten(-1, (call.layer.members, -1)) for x in inputs], -1).flatten(-2)
 
 
 @engine(Slice, "reference", "torch")

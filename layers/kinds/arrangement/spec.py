@@ -98,6 +98,9 @@ class Concat(Layer, kind="concat"):
     def joined_axis(self, x: Shape) -> int:
         return _axis(self.axis, x)
 
+    def for_members(self, count: int) -> Layer | None:
+        return MemberConcat(members=count) if self.origins is None and self.axis in (None, -1) else None
+
     def output_shape(self, *inputs: Shape) -> Shape:
         if self.origins is not None:
             return _tiled_shape(self.origins, [fixed(shape) for shape in inputs])
@@ -109,6 +112,12 @@ class Concat(Layer, kind="concat"):
             raise InputError("its inputs do not fit together", fix=fix)
         total = sum(fixed(shape[axis : axis + 1])[0] for shape in inputs)
         return (*inputs[0][:axis], total, *inputs[0][axis + 1 :])
+
+
+class MemberConcat(Concat):
+    """Joins the features of each member of an ensemble."""
+
+    members: int
 
 
 def _tiled_shape(origins: list[list[int]], shapes: list[tuple[int, ...]]) -> Shape:
@@ -133,7 +142,7 @@ def _tiled_shape(origins: list[list[int]], shapes: list[tuple[int, ...]]) -> Sha
 class Slice(Layer):
     """One part of a `split`: a view of its input."""
 
-    kind = "split"
+    type_name = "split"
 
     origin: list[int]
     extent: list[int | None]

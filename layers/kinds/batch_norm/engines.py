@@ -1,11 +1,16 @@
+import math
+
 import torch
 from torch import Tensor
 
 from layers import reference
+from layers.errors import InputError
 from layers.kinds.batch_norm.interface import BatchNormEngine, Running, Saved
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.preference import EngineName
-from layers.runtime.engines import engine
+from layers.runtime.engines import Call, engine
+from layers.runtime.moments import Moments
+from layers.runtime.precompute import Accumulator
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -51,10 +56,14 @@ class ReferenceBatchNorm(BatchNormEngine):
 class TorchBatchNorm(BatchNormEngine):
     """Torch's kernel where it applies. It cannot blend, so blends are written in stock operations."""
 
+    uses_cudnn = False
+
     def differentiable(self, x: Tensor, scale: Tensor, bias: Tensor, running: Running) -> Tensor:
         mean, variance, average, blend, epsilon = running
         if blend == 0 or (blend == 1 and average == 0):
-            return torch.batch_norm(x, scale, bias, mean, variance, blend == 0, average, epsilon, False)
+            return torch.batch_norm(
+                x, scale, bias, mean, variance, blend == 0, average, epsilon, self.uses_cudnn
+            )
         return super().differentiable(x, scale, bias, running)
 
     def forward(
@@ -77,7 +86,53 @@ class TorchBatchNorm(BatchNormEngine):
         return _like(dx, x), dscale, dbias
 
 
-ENGINES: dict[EngineName, BatchNormEngine] = {"reference": ReferenceBatchNorm(), "torch": TorchBatchNorm()}
+class CudnnBatchNorm(TorchBatchNorm):
+    uses_cudnn = True
+    LEAST_EPSILON = 1e-5
+
+    def declines(self, call: Call[BatchNorm]) -> str | None:
+        layer = call.layer
+        average, blend = layer.factors(samples=1, seen=1)
+        if len(call.node.shape) > 4:
+            return "takes samples of at most 4 axes"
+        if layer.epsilon < self.LEAST_EPSILON:
+            return f"needs an epsilon of at least {self.LEAST_EPSILON}"
+        if blend != 0 and (average, blend) != (0, 1) and not call.node.frozen:
+            return "cannot blend running statistics into training"
+        return None
+
+
+class ExactStatistics(Accumulator[BatchNorm], of=BatchNorm):
+    """The mean and unbiased variance over all the data, in place of a running estimate."""
+
+    def __init__(self, call: Call[BatchNorm]) -> None:
+        super().__init__(call)
+        self.moments = Moments()
+        self.samples = 0
+
+    def add(self, values: Tensor) -> None:
+        layer, shape = self.call.layer, self.call.node.shape
+        size = math.prod(layer.statistics_shape(shape))
+        self.moments.add(_rows(values) if layer.is_per_channel(shape) else values.reshape(-1, size))
+        self.samples += len(values)
+
+    def finish(self) -> dict[str, Tensor]:
+        count = self.moments.count
+        if count.min() < 2:
+            raise InputError(f"{self.call.node} needs two or more values", fix="give more samples")
+        variance = self.moments.variance * count / (count - 1)
+        return {
+            "running_mean": self.moments.mean,
+            "running_var": variance,
+            "running_count": torch.tensor(self.samples),
+        }
+
+
+ENGINES: dict[EngineName, BatchNormEngine] = {
+    "reference": ReferenceBatchNorm(),
+    "torch": TorchBatchNorm(),
+    "cudnn": CudnnBatchNorm(),
+}
 
 for name, implementation in ENGINES.items():
     engine(BatchNorm, name, declines=implementation.declines)(implementation)

@@ -20,6 +20,7 @@ class BatchNorm(Layer, kind="batch_norm"):
     batch's part of the gradient by `1 - blend`, as CNTK does.
     """
 
+    keeps_features = True
     overwritable = True
     channels_last = True
     examples = [
@@ -97,3 +98,6 @@ class BatchNorm(Layer, kind="batch_norm"):
             "running_var": Param(shape, 1.0, "tracked"),
             "running_count": Param((), 0.0, "tracked", double=True),
         }
+
+    def for_members(self, count: int) -> Layer:
+        return self

@@ -1,3 +1,5 @@
+import math
+
 import torch
 from torch import Tensor
 
@@ -8,8 +10,17 @@ from layers.runtime.precompute import Accumulator
 
 
 @engine(Output, "reference", "torch")
-def output(call: Call[Output], x: Tensor, **statistics: Tensor) -> Tensor:
+def output(call: Call[Output], x: Tensor) -> Tensor:
     return x
+
+
+@engine(Scored, "reference", "torch")
+def scored(call: Call[Scored], x: Tensor, **statistics: Tensor) -> Tensor:
+    layer = call.layer
+    if layer.members == 1 or call.training:
+        return x
+    each = torch.unflatten(x, -1, (layer.members, -1))
+    return each.log_softmax(-1).logsumexp(-2) - math.log(layer.members) if layer.classes else each.mean(-2)
 
 
 class TargetStatistics(Accumulator[Scored], of=Scored):

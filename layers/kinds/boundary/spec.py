@@ -64,7 +64,7 @@ class Input(Layer, kind="input"):
 
     def place(self, site: "Site", *sources: Node) -> Node:
         fields = site.draft.inputs
-        if site.name not in fields and len(fields) == 1 and self.name == self.kind:
+        if site.name not in fields and len(fields) == 1 and self.name == self.type_name:
             return site.read(next(iter(fields)))
         field = fields.get(site.name, self)
         if field.shape is None or (site.draft.targets and site.name not in fields):
@@ -184,6 +184,14 @@ class Scored(Output):
     """Its input is probabilities, not logits."""
     ends_head: bool = False
     """Its source is a dense layer whose bias should start at the log priors."""
+    members: int = 1
+    """The predictions of an ensemble, side by side. They stay so in training, and are otherwise averaged."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return (*x[:-1], self.classes or 1)
+
+    def for_members(self, count: int) -> Layer:
+        return self.model_copy(update={"members": self.members * count})
 
     def params(self, x: Shape) -> dict[str, Param]:
         if self.classes:

@@ -37,3 +37,6 @@ class Dense(Layer, kind="dense"):
         init = Uniform.for_fan_in(fan_in)
         bias = {"bias": Param((self.units,), init)} if self.bias else {}
         return {"weight": Param((self.units, fan_in), init)} | bias
+
+    def for_members(self, count: int) -> Layer:
+        return self.clone(units=self.units * count, groups=self.groups * count)

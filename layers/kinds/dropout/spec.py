@@ -6,6 +6,7 @@ from layers.shapes import Shape
 class Dropout(Layer, kind="dropout"):
     """While training, zero each value with probability `rate` and divide the others by `1 - rate`."""
 
+    keeps_features = True
     examples = [({"rate": 0.3}, (8,)), ({}, (2, 3, 3)), ({"rate": 0}, (None, 3))]
 
     rate: Rate = 0.5
@@ -13,3 +14,6 @@ class Dropout(Layer, kind="dropout"):
 
     def output_shape(self, x: Shape) -> Shape:
         return x
+
+    def for_members(self, count: int) -> Layer:
+        return self

@@ -9,7 +9,7 @@ class Standardize(Layer, kind="standardize"):
     is constant in training gets `inv_std = 0`, so it contributes nothing later.
     """
 
-    channels_last = True
+    keeps_features = True
     examples = [({}, (4,)), ({}, (3, 2, 2)), ({}, (None, 3))]
 
     def output_shape(self, x: Shape) -> Shape:
@@ -18,3 +18,6 @@ class Standardize(Layer, kind="standardize"):
     def params(self, x: Shape) -> dict[str, Param]:
         shape = (channel_count(x),)
         return {"mean": Param(shape, 0.0, "precomputed"), "inv_std": Param(shape, 1.0, "precomputed")}
+
+    def for_members(self, count: int) -> Layer:
+        return self

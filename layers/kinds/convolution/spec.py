@@ -1,0 +1,143 @@
+import math
+
+from pydantic import PositiveInt
+
+from layers.base import Layer, Param, Uniform
+from layers.errors import InputError
+from layers.shapes import Shape, image_shape, sequence_shape
+from layers.windows import Padding1d, Padding2d, Pair, padding_per_axis, window_count
+
+
+def _weights(channels: int, filters: int, groups: int, kernel: list[int], bias: bool) -> dict[str, Param]:
+    shape = (filters, channels // groups, *kernel)
+    init = Uniform.for_fan_in(math.prod(shape[1:]))
+    return {"weight": Param(shape, init)} | ({"bias": Param((filters,), init)} if bias else {})
+
+
+def _check_groups(channels: int, filters: int, groups: int) -> None:
+    if channels % groups or filters % groups:
+        problem = f"cannot share {channels} channels and {filters} filters among {groups} groups"
+        raise InputError(problem, fix="choose `groups` that divides both", key=("groups",))
+
+
+class ImageConvolution(Layer):
+    overwritable = True
+    channels_last = True
+
+    kernel: Pair = [3, 3]
+    """The filter's height and width."""
+    stride: Pair = [1, 1]
+    """The step between windows."""
+    padding: Padding2d = "same"
+    """Zeros around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
+    dilation: Pair = [1, 1]
+    """The step between the cells of a window."""
+    bias: bool = True
+    """Add a learnt offset. It has no use right before `batch_norm`."""
+
+    def filters_and_groups(self, channels: int) -> tuple[int, int]:
+        raise NotImplementedError
+
+    @property
+    def spans(self) -> list[int]:
+        return [(size - 1) * gap + 1 for size, gap in zip(self.kernel, self.dilation, strict=True)]
+
+    @property
+    def sides(self) -> list[tuple[int, int]]:
+        return padding_per_axis(self.padding, self.spans)
+
+    def output_shape(self, x: Shape) -> Shape:
+        channels, *sizes = image_shape(x)
+        filters, groups = self.filters_and_groups(channels)
+        _check_groups(channels, filters, groups)
+        return (filters, *map(window_count, sizes, self.spans, self.stride, self.sides))
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        channels = image_shape(x)[0]
+        return _weights(channels, *self.filters_and_groups(channels), self.kernel, self.bias)
+
+
+class Conv2d(ImageConvolution, kind="conv2d"):
+    """Slide filters over an image, without flipping them. The weight is `(filters, channels / groups, h, w)`."""
+
+    examples = [
+        ({"filters": 4}, (3, 5, 6)),
+        (
+            {"filters": 2, "kernel": [2, 3], "stride": [2, 1], "padding": [0, 1, 2, 0], "bias": False},
+            (1, 6, 5),
+        ),
+        ({"filters": 6, "groups": 2, "dilation": 2, "stride": 2}, (4, 7, 6)),
+        ({"filters": 3, "kernel": 1}, (2, 3, 3)),
+    ]
+
+    filters: PositiveInt
+    """The number of output channels."""
+    groups: PositiveInt = 1
+    """Cut channels and filters into this many runs, each convolved on its own."""
+
+    def filters_and_groups(self, channels: int) -> tuple[int, int]:
+        return self.filters, self.groups
+
+
+class DepthwiseConv2d(ImageConvolution, kind="depthwise_conv2d"):
+    """Filter each channel on its own. Output `c * multiplier + m` is channel `c` under its filter `m`."""
+
+    examples = [({}, (3, 4, 5)), ({"multiplier": 2, "kernel": 2, "stride": 2, "bias": False}, (3, 5, 4))]
+
+    multiplier: PositiveInt = 1
+    """Filters for each input channel."""
+
+    def filters_and_groups(self, channels: int) -> tuple[int, int]:
+        return channels * self.multiplier, channels
+
+
+class Conv1d(Layer, kind="conv1d"):
+    """Slide filters along a sequence. The weight is `(filters, features / groups, kernel)`.
+
+    Each sequence is padded at its own ends. One that is too short for a single window comes out empty.
+    """
+
+    examples = [
+        ({"filters": 4}, (6, 3)),
+        ({"filters": 4}, (None, 3)),
+        ({"filters": 2, "kernel": 4, "stride": 2, "groups": 2, "bias": False}, (None, 4)),
+        ({"filters": 3, "kernel": 2, "dilation": 2, "padding": [2, 0]}, (None, 2)),
+        ({"filters": 3, "padding": 0}, (None, 2)),
+    ]
+
+    filters: PositiveInt
+    """The number of output features."""
+    kernel: PositiveInt = 3
+    """The steps under a filter."""
+    stride: PositiveInt = 1
+    """The step between windows."""
+    padding: Padding1d = "same"
+    """Zero steps around the sequence: `same`, a number or `[before, after]`."""
+    dilation: PositiveInt = 1
+    """The step between the cells of a window."""
+    groups: PositiveInt = 1
+    """Cut features and filters into this many runs, each convolved on its own."""
+    bias: bool = True
+    """Add a learnt offset. It has no use right before `batch_norm`."""
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return padding_per_axis(self.padding, [self.span])[0]
+
+    def output_shape(self, x: Shape) -> Shape:
+        time, features = sequence_shape(x)
+        _check_groups(features, self.filters, self.groups)
+        return time and window_count(time, self.span, self.stride, self.sides), self.filters
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        return _weights(sequence_shape(x)[1], self.filters, self.groups, [self.kernel], self.bias)
+
+    def spans_time(self, x: Shape) -> bool:
+        return True
+
+    def length_rule(self) -> tuple[int, int]:
+        return sum(self.sides) - self.span, self.stride

@@ -1,0 +1,73 @@
+"""Normalisations within one sample. They act across the channels of a pixel, or the features of a step."""
+
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from layers.base import Layer, Param
+from layers.errors import InputError
+from layers.shapes import Shape, channel_count, image_shape
+
+
+class LocalResponseNorm(Layer, kind="local_response_norm"):
+    """`y = x / (k + alpha * S) ** beta`, where `S` sums the squares around each value.
+
+    Unlike torch's, `alpha` is not divided by the size.
+    """
+
+    examples = [
+        ({"alpha": 0.5}, (6, 2, 2)),
+        ({"region": "within", "size": 2, "alpha": 0.3, "k": 2}, (2, 4, 3)),
+    ]
+
+    region: Literal["across", "within"] = "across"
+    """Sum over neighbouring channels, or over a square of the same channel."""
+    size: PositiveInt = 5
+    """The neighbourhood reaches `size // 2` to each side."""
+    alpha: NonNegativeFloat = 1e-4
+    """The factor of the sum."""
+    beta: float = 0.75
+    """The exponent."""
+    k: PositiveFloat = 1.0
+    """The offset."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return image_shape(x)
+
+
+class L2Norm(Layer, kind="l2_norm"):
+    """`y = x / sqrt(max(sum(x ** 2), epsilon))`, summing over the channels or the features."""
+
+    keeps_features = True
+    examples = [({}, (4,)), ({"epsilon": 2}, (3, 2, 2)), ({}, (None, 3))]
+
+    epsilon: PositiveFloat = 1e-12
+    """The least sum of squares."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return x
+
+
+class LayerNorm(Layer, kind="layer_norm"):
+    """`y = weight * (x - mean) / sqrt(variance + epsilon) + bias`, over the channels or the features."""
+
+    keeps_features = True
+    examples = [({}, (5,)), ({}, (3, 2, 2)), ({"epsilon": 0.1}, (None, 4)), ({"groups": 2}, (6,))]
+
+    epsilon: PositiveFloat = 1e-5
+    """Added to the variance."""
+    groups: PositiveInt = 1
+    """Cut the features into this many runs, each normalised on its own."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        if channel_count(x) % self.groups:
+            raise InputError(
+                "cannot share its input equally", fix="choose `groups` that divides it", key=("groups",)
+            )
+        return x
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        return {"weight": Param((channel_count(x),), 1.0), "bias": Param((channel_count(x),), 0.0)}
+
+    def for_members(self, count: int) -> Self:
+        return self.clone(groups=self.groups * count)

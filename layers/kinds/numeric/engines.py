@@ -1,0 +1,55 @@
+import math
+
+import torch
+from torch import Tensor
+
+from layers.kinds.numeric.spec import Periodic, PiecewiseLinear
+from layers.runtime.engines import Call, engine
+from layers.runtime.precompute import Accumulator
+
+QUANTILE_VALUES = 4_000_000
+"""Beyond this many values, the quantiles come from evenly spaced rows."""
+
+
+@engine(PiecewiseLinear, "reference", "torch")
+def piecewise_linear(call: Call[PiecewiseLinear], x: Tensor, start: Tensor, slope: Tensor) -> Tensor:
+    return ((x.unsqueeze(-1) - start) * slope).clamp(0, 1).flatten(-2)
+
+
+@engine(Periodic, "reference", "torch")
+def periodic(call: Call[Periodic], x: Tensor, frequency: Tensor) -> Tensor:
+    angles = x.unsqueeze(-1) * (2 * math.pi * frequency)
+    return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
+
+
+class Quantiles(Accumulator[PiecewiseLinear], of=PiecewiseLinear):
+    def __init__(self, call: Call[PiecewiseLinear]) -> None:
+        super().__init__(call)
+        self.kept: list[Tensor] = []
+        self.spacing = 1
+
+    def add(self, values: Tensor) -> None:
+        self.kept.append(values.flatten(0, -2)[:: self.spacing].to("cpu", copy=True))
+        if sum(rows.numel() for rows in self.kept) > QUANTILE_VALUES:
+            self.kept, self.spacing = [torch.cat(self.kept)[::2].clone()], 2 * self.spacing
+
+    def finish(self) -> dict[str, Tensor]:
+        edges = torch.stack(
+            [_edges(column.double(), self.call.layer.bins) for column in torch.cat(self.kept).T]
+        )
+        widths = edges.diff()
+        return {"start": edges[:, :-1], "slope": torch.where(widths > 0, 1 / widths, 0.0)}
+
+
+def _edges(column: Tensor, bins: int) -> Tensor:
+    """Distinct where the column has enough values; the spare edges repeat the last."""
+    values, counts = column[column.isfinite()].unique(return_counts=True)
+    edges: Tensor = values if len(values) else column.new_zeros(1)
+    if len(values) > bins + 1:
+        weights = counts.double()
+        for _ in range(bins):
+            weights = weights.clamp(max=weights.sum() / bins)
+        reached = weights.cumsum(0)
+        inner = torch.searchsorted(reached, reached[-1] * torch.arange(1, bins) / bins)
+        edges = torch.cat([values[:1], values[inner], values[-1:]]).unique()
+    return torch.cat([edges, edges[-1:].expand(bins + 1 - len(edges))])

@@ -1,0 +1,68 @@
+"""Embeddings of numbers, which let a network bend its response to each column on its own."""
+
+from typing import TYPE_CHECKING, Self
+
+from pydantic import PositiveFloat, PositiveInt
+
+from layers.base import Layer, Normal, Param
+from layers.graph import Node
+from layers.kinds.dense.spec import Dense
+from layers.shapes import Shape, feature_count
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+
+class NumberEmbedding(Layer):
+    """Turns each column into a run of features. The runs are joined, column after column."""
+
+    size: PositiveInt | None = None
+    """Mix each column's run down to this many features, by a dense layer of its own, `NAME.mixed`."""
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        node = site.add(self, *sources)
+        if self.size is None:
+            return node
+        columns = feature_count(sources[0].shape)
+        return site.add(Dense(units=columns * self.size, groups=columns), node, part="mixed")
+
+    def for_members(self, count: int) -> Self:
+        return self
+
+
+class PiecewiseLinear(NumberEmbedding, kind="piecewise_linear"):
+    """For each bin of each number: 0 below the bin, 1 above it, and a straight line between.
+
+    The edges are precomputed quantiles, in which no value counts for more than one bin, so a column that is
+    mostly zeros still spends its bins on the rest. Values beyond the training range saturate. After Gorishniy,
+    Rubachev and Babenko, "On Embeddings for Numerical Features in Tabular Deep Learning" (2022).
+    """
+
+    examples = [({"bins": 3}, (4,)), ({"bins": 4, "size": 2}, (None, 2))]
+
+    bins: PositiveInt = 16
+    """Bins for each column."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return (*x[:-1], feature_count(x) * self.bins)
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        shape = (feature_count(x), self.bins)
+        return {"start": Param(shape, 0.0, "precomputed"), "slope": Param(shape, 1.0, "precomputed")}
+
+
+class Periodic(NumberEmbedding, kind="periodic"):
+    """For each number, `sin(2 pi f x)` and then `cos(2 pi f x)` for some learnt frequencies `f`."""
+
+    examples = [({"frequencies": 3}, (4,)), ({"frequencies": 2, "size": 3}, (None, 2))]
+
+    frequencies: PositiveInt = 16
+    """Frequencies for each column."""
+    scale: PositiveFloat = 0.3
+    """The deviation of the first frequencies. Larger ones see finer detail, and overfit sooner."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return (*x[:-1], feature_count(x) * 2 * self.frequencies)
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        return {"frequency": Param((feature_count(x), self.frequencies), Normal(self.scale))}

@@ -1,0 +1,124 @@
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from layers.kinds.pooling.spec import FinalState, GlobalPool, Pool2d
+from layers.runtime.engines import Call, engine
+from layers.shapes import image_shape
+
+
+def _root(squares: Tensor) -> Tensor:
+    """A square root whose gradient at 0 is 0."""
+    is_zero = squares == 0
+    return squares.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
+
+
+@engine(Pool2d, "reference")
+def pool2d_reference(call: Call[Pool2d], x: Tensor) -> Tensor:
+    layer = call.layer
+
+    def windows(axis: int) -> list[tuple[slice, int]]:
+        """The real cells of each window along an axis, and the count that an average divides by."""
+        size, (before, after), found = x.shape[2 + axis], layer.sides[axis], []
+        for index in range(image_shape(call.node.shape)[1 + axis]):
+            start = index * layer.steps[axis] - before
+            end = min(start + layer.window[axis], size + after)
+            real = slice(max(start, 0), min(end, size))
+            found.append((real, end - start if layer.count_padding else real.stop - real.start))
+        return found
+
+    def reduced(cells: Tensor, count: int) -> Tensor:
+        if layer.kind == "max":
+            return cells.max(2).values
+        return cells.sum(2) / count if layer.kind == "average" else _root((cells**2).sum(2) / count)
+
+    rows = [
+        torch.stack(
+            [reduced(x[..., down, across].flatten(2), height * width) for across, width in windows(1)], 2
+        )
+        for down, height in windows(0)
+    ]
+    return torch.stack(rows, 2)
+
+
+@engine(Pool2d, "torch")
+def pool2d_torch(call: Call[Pool2d], x: Tensor) -> Tensor:
+    layer = call.layer
+    pool = _pool_natively if _torch_can_pad(layer) else _pool_padded
+    return _root(pool(call, x.square())) if layer.kind == "l2" else pool(call, x)
+
+
+def _torch_can_pad(layer: Pool2d) -> bool:
+    return all(a == b <= size // 2 for (a, b), size in zip(layer.sides, layer.window, strict=True))
+
+
+def _pool_natively(call: Call[Pool2d], x: Tensor) -> Tensor:
+    layer = call.layer
+    padding, ceil = [before for before, _ in layer.sides], layer.rounding == "ceil"
+    if layer.kind == "max":
+        y: Tensor = F.max_pool2d(x, layer.window, layer.steps, padding, ceil_mode=ceil)
+        return y
+    return F.avg_pool2d(x, layer.window, layer.steps, padding, ceil, layer.count_padding)
+
+
+def _pool_padded(call: Call[Pool2d], x: Tensor) -> Tensor:
+    """Pad by hand, with a further stride for the overhang, and crop to the windows that count."""
+    layer, (_, height, width) = call.layer, image_shape(call.node.shape)
+
+    def padded(cells: Tensor, padding: float, overhang: float) -> Tensor:
+        cells = F.pad(cells, (*layer.sides[1], *layer.sides[0]), value=padding)
+        return F.pad(cells, (0, layer.steps[1], 0, layer.steps[0]), value=overhang)
+
+    def sums(cells: Tensor) -> Tensor:
+        return F.avg_pool2d(cells, layer.window, layer.steps, divisor_override=1)[..., :height, :width]
+
+    if layer.kind == "max":
+        y: Tensor = F.max_pool2d(padded(x, -math.inf, -math.inf), layer.window, layer.steps)
+        return y[..., :height, :width]
+    return sums(padded(x, 0, 0)) / sums(padded(torch.ones_like(x[:1, :1]), layer.count_padding, 0))
+
+
+def _lengths(call: Call[GlobalPool], x: Tensor) -> Tensor:
+    """`(batch, 1)`."""
+    mask = x.new_ones(x.shape[:2], dtype=torch.bool) if call.steps is None else call.steps.mask
+    return mask.sum(1, keepdim=True)
+
+
+@engine(GlobalPool, "reference")
+def global_pool_reference(call: Call[GlobalPool], x: Tensor) -> Tensor:
+    layer = call.layer
+    x = x.flatten(2).mT if x.ndim == 4 else x
+
+    def reduced(real: Tensor) -> Tensor:
+        if not len(real):
+            return real.sum(0)
+        if isinstance(layer, FinalState):
+            return torch.where(torch.tensor(layer.backward), real[0], real[-1])
+        return real.amax(0) if layer.kind == "max" else real.mean(0)
+
+    return torch.stack(
+        [reduced(sample[:length]) for sample, length in zip(x, _lengths(call, x), strict=True)]
+    )
+
+
+@engine(GlobalPool, "torch")
+def global_pool_torch(call: Call[GlobalPool], x: Tensor) -> Tensor:
+    if x.ndim == 4:
+        return x.amax((2, 3)) if call.layer.kind == "max" else F.adaptive_avg_pool2d(x, 1).flatten(1)
+    lengths = _lengths(call, x)
+    if call.layer.kind == "max":
+        return call.fill_gaps(x, -math.inf).amax(1).masked_fill(lengths == 0, 0)
+    return call.fill_gaps(x).sum(1) / lengths.clamp(min=1)
+
+
+def _runs_forward(call: Call[FinalState]) -> Tensor:
+    return ~torch.tensor(call.layer.backward, device=call.device)
+
+
+@engine(FinalState, "torch")
+def final_state_torch(call: Call[FinalState], x: Tensor) -> Tensor:
+    lengths = _lengths(call, x)
+    final_steps = (lengths - 1).clamp(min=0) * call.once(_runs_forward)  # (batch, features)
+    return x.gather(1, final_steps.unsqueeze(1)).squeeze(1).masked_fill(lengths == 0, 0)

@@ -1,0 +1,120 @@
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import model_validator
+
+from layers.base import Layer
+from layers.errors import InputError
+from layers.graph import Node
+from layers.kinds.arrangement.spec import Concat
+from layers.kinds.rnn.spec import Rnn
+from layers.shapes import Shape, channel_count, feature_count, image_shape
+from layers.windows import Padding2d, Pair, padding_per_axis, window_count
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+
+class Pool2d(Layer, kind="pool2d"):
+    """Reduce each window of each channel to its maximum, its average, or the root of its mean square (`l2`).
+
+    Padding never wins a maximum.
+    """
+
+    overwritable = True
+    channels_last = True
+    examples = [
+        ({}, (2, 4, 5)),
+        ({"window": 3, "stride": 2, "padding": 1, "rounding": "ceil"}, (2, 6, 5)),
+        ({"window": [3, 2], "stride": 1, "padding": [2, 0, 0, 1]}, (1, 4, 4)),
+        ({"kind": "average", "window": 3, "stride": 2, "padding": 1, "rounding": "ceil"}, (2, 6, 6)),
+        ({"kind": "average", "padding": "same", "count_padding": True, "rounding": "ceil"}, (2, 4, 5)),
+        ({"kind": "l2", "window": 3, "stride": 2, "padding": [1, 0, 0, 2]}, (2, 5, 5)),
+    ]
+
+    kind: Literal["max", "average", "l2"] = "max"
+    """How a window is reduced."""
+    window: Pair = [2, 2]
+    """The window's height and width."""
+    stride: Pair | None = None
+    """The step between windows. By default the window."""
+    padding: Padding2d = [0, 0, 0, 0]
+    """Cells around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
+    rounding: Literal["floor", "ceil"] = "floor"
+    """`ceil` keeps a last window that overhangs the edge."""
+    count_padding: bool = False
+    """Whether an average counts padded cells as zeros. An overhang never counts."""
+
+    @model_validator(mode="after")
+    def _no_empty_window(self) -> Self:
+        if any(max(sides) >= size for sides, size in zip(self.sides, self.window, strict=True)):
+            raise InputError(
+                "a window could hold only padding", fix="pad by less than `window`", key=("padding",)
+            )
+        return self
+
+    @property
+    def steps(self) -> list[int]:
+        return self.stride or self.window
+
+    @property
+    def sides(self) -> list[tuple[int, int]]:
+        return padding_per_axis(self.padding, self.window)
+
+    def output_shape(self, x: Shape) -> Shape:
+        channels, *sizes = image_shape(x)
+        axes = zip(sizes, self.window, self.steps, self.sides, strict=True)
+        return (channels, *(window_count(*axis, ceil=self.rounding == "ceil") for axis in axes))
+
+
+class GlobalPool(Layer, kind="global_pool"):
+    """One value for each channel of an image, or for each feature over the real steps of a sequence.
+
+    After a two-way `rnn`, `last` gives each direction's final state. An empty sequence gives zeros.
+    """
+
+    channels_last = True
+    examples = [
+        ({}, (3, 2, 4)),
+        ({"kind": "max"}, (3, 2, 4)),
+        *(({"kind": kind}, (time, 3)) for kind in ("average", "max", "last") for time in (4, None)),
+    ]
+
+    kind: Literal["average", "max", "last"] = "average"
+    """How the positions are reduced."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        if len(x) not in (2, 3):
+            raise InputError("needs an image or a sequence", fix="remove it, or move it before the `flatten`")
+        if self.kind == "last" and len(x) == 3:
+            raise InputError("an image has no last step", fix="use `average` or `max`", key=("kind",))
+        return (channel_count(x),)
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        (source,) = sources
+        if self.kind != "last" or len(source.shape) != 2:
+            return site.add(self, source)
+        return site.add(FinalState(kind="last", backward=_runs_backward(site, source)), source)
+
+
+class FinalState(GlobalPool):
+    backward: list[bool]
+    """The features that a recurrence made from the end to the start, whose final state is at step 0."""
+
+    def own_options(self) -> dict[str, object]:
+        return {"kind": self.kind}
+
+
+def _runs_backward(site: "Site", node: Node) -> list[bool]:
+    width, layer = feature_count(node.shape), node.layer
+    if isinstance(layer, Rnn):
+        return [layer.bidirectional and feature >= layer.hidden_size for feature in range(width)]
+    sources = [site.draft.nodes[name] for name in node.sources]
+    if isinstance(layer, Concat) and sum(source.shape[-1] or 0 for source in sources) == width:
+        return [flag for source in sources for flag in _runs_backward(site, source)]
+    if layer.keeps_features:  # the latest source of a residual sum is its branch, which has seen the others
+        alike = [source for source in sources if source.shape == node.shape]
+        if alike:
+            return _runs_backward(
+                site, max(alike, key=lambda source: list(site.draft.nodes).index(source.name))
+            )
+    return [False] * width

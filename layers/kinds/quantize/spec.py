@@ -1,0 +1,65 @@
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from layers.base import Layer, Param
+from layers.errors import InputError
+from layers.shapes import Shape
+
+TOP_CODE = 255
+TRACKING_RATE = 0.01
+
+
+class FakeQuantize(Layer, kind="fake_quantize"):
+    """Round each value to one of 256 levels, so that a network learns to live with 8-bit arithmetic.
+
+    With `scale = (max - min) / 255` and `zero = trunc(-min / scale)`, the code is `round(x / scale) + zero`,
+    clamped to 0..255, with ties rounded away from zero. A bound that is not given is precomputed as the
+    extreme of the training data, and then follows each training batch at a rate of 0.01.
+    """
+
+    elementwise = True
+    examples = [
+        ({"min": -1, "max": 1.5}, (8,)),
+        ({"min": -6, "max": 6, "emit": "codes"}, (2, 2, 3)),
+        ({}, (None, 3)),
+    ]
+
+    min: float | None = None
+    """The value of code 0."""
+    max: float | None = None
+    """The value of code 255."""
+    emit: Literal["values", "codes"] = "values"
+    """`values` gives `(code - zero) * scale` and passes the gradient inside the range; `codes` has none."""
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise InputError(
+                f"`min` is not below `max` ({self.max})", fix="swap or change them", key=("min",)
+            )
+        return self
+
+    def output_shape(self, x: Shape) -> Shape:
+        return x
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        starts = {"min": -6.0, "max": 6.0}
+        return {
+            name: Param((), start, "precomputed")
+            for name, start in starts.items()
+            if getattr(self, name) is None
+        }
+
+    def for_members(self, count: int) -> Self | None:
+        return None if self.params(()) else self
+
+    def grid(self, **found: float) -> tuple[float, int]:
+        """The scale and the zero code, given the bounds that the options leave open.
+
+        >>> FakeQuantize(min=-100.0).grid(max=155.0)
+        (1.0, 100)
+        """
+        low, high = (found.get(name, getattr(self, name)) for name in ("min", "max"))
+        width = high - low if high > low else 1e-8
+        return width / TOP_CODE, int(-low * TOP_CODE / width)

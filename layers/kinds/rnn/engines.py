@@ -1,0 +1,125 @@
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from layers.kinds.rnn.gru import gru_side_by_side
+from layers.kinds.rnn.spec import Rnn
+from layers.runtime.engines import Call, Kernel, engine
+from layers.runtime.noise import dropped
+
+KERNELS: dict[str, Any] = {
+    "lstm": torch.lstm,
+    "gru": torch.gru,
+    "rnnReLU": torch.rnn_relu,
+    "rnnTanh": torch.rnn_tanh,
+}
+
+# The network owns the weights, so cuDNN copies them together on each call, and says so each time.
+warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")
+
+
+class Cell(NamedTuple):
+    """The tensors of one direction of one layer, in the order that torch's kernels take them."""
+
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor
+    bias_hh: Tensor
+
+
+def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]) -> Kernel:
+    """A kernel for the stack from one for a single layer, which takes `(batch, time, features)` and lengths."""
+
+    def kernel(call: Call[Rnn], x: Tensor, **weights: Tensor) -> Tensor:
+        lengths = torch.full((len(x),), x.shape[1]) if call.steps is None else call.steps.lengths
+        x = call.fill_gaps(x)
+        for index in range(call.layer.num_layers):
+            if index and call.training:
+                x = dropped(x, call.layer.dropout)
+            cells = [
+                Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
+                for direction in call.layer.attributes.directions
+            ]
+            x = run_layer(call, x, lengths, cells)
+        return x
+
+    return kernel
+
+
+def _cell_step(op: str, cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    p, q = x @ cell.weight_ih.T + cell.bias_ih, h @ cell.weight_hh.T + cell.bias_hh
+    if op == "lstm":
+        i, f, g, o = (p + q).chunk(4, 1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        return o.sigmoid() * c.tanh(), c
+    if op == "gru":
+        (p_r, p_z, p_n), (q_r, q_z, q_n) = p.chunk(3, 1), q.chunk(3, 1)
+        r, z = (p_r + q_r).sigmoid(), (p_z + q_z).sigmoid()
+        return (1 - z) * (p_n + r * q_n).tanh() + z * h, c
+    return (p + q).tanh() if op == "rnnTanh" else (p + q).relu(), c
+
+
+@engine(Rnn, "reference")
+@stacked
+def rnn_reference(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
+    halves = []
+    for cell, direction in zip(cells, (1, -1), strict=False):
+        h = c = x.new_zeros(len(x), call.layer.hidden_size)
+        states = []
+        for t in range(x.shape[1])[::direction]:
+            is_real = (t < lengths)[:, None]  # in the padding the state is held at zero
+            h, c = (state * is_real for state in _cell_step(call.layer.op, cell, x[:, t], h, c))
+            states.append(h)
+        halves.append(torch.stack(states[::direction], 1))
+    return torch.cat(halves, 2)
+
+
+def _first_state(call: Call[Rnn], x: Tensor, directions: int, batch: int) -> Tensor | tuple[Tensor, Tensor]:
+    zeros = x.new_zeros(directions, batch, call.layer.hidden_size)
+    return (zeros, zeros) if call.layer.op == "lstm" else zeros
+
+
+@engine(Rnn, "torch", "cudnn")
+@stacked
+def rnn_packed(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
+    packed = pack_padded_sequence(x, lengths.clamp(min=1), batch_first=True, enforce_sorted=False)
+    state, weights = _first_state(call, x, len(cells), len(x)), [tensor for cell in cells for tensor in cell]
+    keeps_graph, two_way = torch.is_grad_enabled(), len(cells) == 2
+    y = KERNELS[call.layer.op](
+        packed.data, packed.batch_sizes, state, weights, True, 1, 0.0, keeps_graph, two_way
+    )
+    return pad_packed_sequence(packed._replace(data=y[0]), batch_first=True, total_length=x.shape[1])[0]
+
+
+@engine(Rnn, "tuned")
+@stacked
+def rnn_tuned(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
+    """Run forwards only, on the padded batch: torch's packed path never reaches oneDNN, and is far slower.
+
+    For the backward direction each row is reversed by its own length, so padding always comes last, where it
+    cannot reach a real step.
+    """
+    batch, time = x.shape[:2]
+    steps, ends = torch.arange(time)[:, None], lengths[None, :]
+    mirrored = torch.where(steps < ends, ends - 1 - steps, steps) * batch + torch.arange(batch)
+    mirror = mirrored.flatten().to(x.device)
+
+    def reverse(sequences: Tensor) -> Tensor:
+        return sequences.flatten(0, 1).index_select(0, mirror).view(time, batch, -1)
+
+    x = x.transpose(0, 1).contiguous()
+    inputs = [x, reverse(x)] if len(cells) == 2 else [x]
+    if call.layer.op == "gru":
+        outputs = gru_side_by_side(torch.stack(inputs), *map(torch.stack, zip(*cells, strict=True))).unbind()
+    else:
+        state, kernel = _first_state(call, x, 1, batch), KERNELS[call.layer.op]
+        outputs = tuple(
+            kernel(each, state, list(cell), True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
+            for each, cell in zip(inputs, cells, strict=True)
+        )
+    y = torch.cat([outputs[0], reverse(outputs[1])], 2) if len(cells) == 2 else outputs[0]
+    return y.transpose(0, 1)

@@ -1,0 +1,14 @@
+"""All the passes, in order."""
+
+from layers.graph import Graph
+from layers.passes import arrangement, speed
+from layers.passes.rewriting import rewritten
+
+
+def optimized(graph: Graph, *, training: bool) -> Graph:
+    """The graph that is run. Layers that prefer `torch` or `reference` stay as they are written."""
+    graph = rewritten(graph.pruned(), arrangement.RULES)
+    graph = rewritten(graph, [speed.pool_before_relu])
+    if not training:
+        graph = rewritten(graph, [speed.fold_batch_norm])
+    return speed.use_channels_last(speed.activate_in_place(graph))

@@ -1,0 +1,60 @@
+"""Our own rewrites, which save passes over large tensors."""
+
+from dataclasses import replace
+
+from layers.graph import Graph, Node
+from layers.kinds.activation.spec import Activation
+from layers.kinds.arrangement.spec import Concat
+from layers.kinds.batch_norm.spec import BatchNorm
+from layers.kinds.convolution.spec import Conv1d, ImageConvolution
+from layers.kinds.dense.spec import Dense
+from layers.kinds.pooling.spec import Pool2d
+from layers.passes.rewriting import is_tuned, private_source, reading, substituted
+
+
+def _is_relu(node: Node) -> bool:
+    return isinstance(node.layer, Activation) and node.layer.function == "relu"
+
+
+def pool_before_relu(graph: Graph, node: Node) -> Graph | None:
+    """The two commute, and pooling first leaves the ReLU a fraction of the values."""
+    relu = private_source(graph, node)
+    if not (isinstance(node.layer, Pool2d) and node.layer.kind == "max" and relu and _is_relu(relu)):
+        return None
+    pool = reading(node, graph[relu.sources[0]])
+    return substituted(graph, node, relu.name, [pool, reading(relu, pool)])
+
+
+def fold_batch_norm(graph: Graph, node: Node) -> Graph | None:
+    """With fixed statistics, batch norm only rescales the weights before it. For inferring alone."""
+    source = private_source(graph, node)
+    if not isinstance(node.layer, BatchNorm) or source is None or source.folded is not None:
+        return None
+    is_per_channel = node.layer.is_per_channel(node.shape)
+    is_per_feature = not is_per_channel and node.layer.statistics_shape(node.shape) == node.shape[-1:]
+    if (isinstance(source.layer, ImageConvolution) and is_per_channel) or (
+        isinstance(source.layer, Dense | Conv1d) and is_per_feature
+    ):
+        return substituted(graph, node, source.name, [replace(source, folded=node)])
+    return None
+
+
+def activate_in_place(graph: Graph) -> Graph:
+    def may_overwrite(node: Node) -> bool:
+        source = private_source(graph, node)
+        return is_tuned(node) and _is_relu(node) and source is not None and source.layer.overwritable
+
+    return replace(graph, nodes=tuple(replace(node, in_place=may_overwrite(node)) for node in graph))
+
+
+def use_channels_last(graph: Graph) -> Graph:
+    """Layers that gain by it store images pixel by pixel, and those that do not mind follow their source."""
+    nodes: dict[str, Node] = {}
+    for node in graph:
+        takes_images = bool(node.sources) and all(len(shape) == 3 for shape in node.input_shapes)
+        follows = len(node.shape) == 3 and any(nodes[source].channels_last for source in node.sources)
+        gains = node.layer.channels_last or (
+            follows and (node.layer.keeps_features or isinstance(node.layer, Concat))
+        )
+        nodes[node.name] = replace(node, channels_last=is_tuned(node) and takes_images and gains)
+    return replace(graph, nodes=tuple(nodes.values()))

@@ -1,0 +1,121 @@
+"""Comparing a graph on its own engines with the same graph on the reference, in values and gradients."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from layers.environment import Mode, scoped_mode
+from layers.graph import Graph, Node
+from layers.kinds.boundary.spec import Input
+from layers.runtime.batch import Batch, Steps
+from layers.runtime.network import Network
+
+TOLERANCE = 1e-3
+"""On the relative length of the difference. Rounding in float32 stays well below it, and a fault far above."""
+LENGTHS = (5, 1, 7, 3)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    engine: str
+    value_error: float
+    gradient_error: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.value_error <= TOLERANCE and self.gradient_error <= TOLERANCE
+
+
+def compare_layers(graph: Graph, dtype: torch.dtype, device: torch.device) -> Iterator[Comparison]:
+    """Each layer alone, so that one fault is not blamed on the layers after it. It needs a reference kernel."""
+    for node in graph.pruned():
+        if not isinstance(node.layer, Input):
+            network = Network(_alone(graph, node), dtype, device)
+            expected = _on_reference(network)
+            if expected.engines[node.name].engine == "reference":
+                yield Comparison(node.name, network.engines[node.name].engine, *_errors(network, expected))
+
+
+def compare_whole(graph: Graph, device: torch.device) -> Comparison:
+    """This covers the passes. It runs in float64, where no rounding tips a ReLU or a maximum the other way."""
+    network = Network(graph, torch.float64, device)
+    return Comparison("whole network", "", *_errors(network, _on_reference(network)))
+
+
+def _alone(graph: Graph, node: Node) -> Graph:
+    def as_input(source: Node) -> Node:
+        layer = source.layer if isinstance(source.layer, Input) else Input(shape=list(source.shape))
+        return Node(source.name, layer, (), (), source.shape, source.timeline)
+
+    inputs = [as_input(graph[name]) for name in dict.fromkeys(node.sources)]
+    return Graph((*inputs, node), {node.name: node.name})
+
+
+def _on_reference(network: Network) -> Network:
+    nodes = tuple(replace(node, prefer=("reference", "torch")) for node in network.graph)
+    return Network(replace(network.graph, nodes=nodes), torch.float64, network.device)
+
+
+def _errors(network: Network, expected: Network) -> tuple[float, float]:
+    """The worst over two training batches, which also move the running statistics, and an inferring one."""
+    value_errors, gradient_errors = [], []
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            for parameter in network.parameters():  # scales of 1 and offsets of 0 would hide faults
+                parameter.add_(0.1 * parameter.abs().mean().clamp(min=0.01) * torch.randn_like(parameter))
+        for seed, mode in enumerate((Mode.TRAINING, Mode.TRAINING, Mode.INFERRING)):
+            for positive in (False, True):  # negative inputs are outside some layers' domain
+                expected.restore(network.snapshot())
+                wanted_values, wanted_gradients = _trace(expected, mode, seed, positive)
+                if all(value.isfinite().all() for value in wanted_values):
+                    break
+            values, gradients = _trace(network, mode, seed, positive)
+            value_errors.append(_relative_error(values, wanted_values))
+            gradient_errors.append(_relative_error(gradients, wanted_gradients))
+    return max(value_errors), max(gradient_errors)
+
+
+def _trace(network: Network, mode: Mode, seed: int, positive: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The outputs and stored tensors after one random batch, and the gradients of a random mix of the outputs."""
+    torch.manual_seed(seed)
+    batch = random_batch(network, positive)
+    with scoped_mode(network, mode):
+        outputs = list(network.run(batch).values())
+    torch.manual_seed(seed + 100)
+    total = sum(((y * torch.randn(y.shape).to(y)).sum() for y in outputs), torch.zeros(()))
+    leaves = [tensor for tensor in (*batch.inputs.values(), *network.parameters()) if tensor.requires_grad]
+    gradients = torch.autograd.grad(total, leaves, materialize_grads=True) if total.requires_grad else ()
+    return [*outputs, *network.buffers()], list(gradients)
+
+
+def random_batch(network: Network, positive: bool = False) -> Batch:
+    """Drawn in float32 on the host, so that a seed gives every network of a graph the same values."""
+    inputs, steps = {}, {}
+    for node in network.graph:
+        if not isinstance(layer := node.layer, Input):
+            continue
+        shape = (sum(LENGTHS) if node.timeline else len(LENGTHS), *(size or 1 for size in node.shape))
+        if layer.levels is not None:
+            inputs[node.name] = (torch.rand(shape) * torch.tensor(layer.levels)).long().to(network.device)
+        else:
+            x = torch.rand(shape) + 0.1 if positive else torch.randn(shape)
+            inputs[node.name] = x.to(network.device, network.dtype).requires_grad_()
+        if node.timeline:
+            steps[node.name] = Steps(torch.tensor(LENGTHS), network.device)
+    return Batch(len(LENGTHS), inputs, steps)
+
+
+def _relative_error(found: list[Tensor], wanted: list[Tensor]) -> float:
+    """The worst among the tensors. One that should be zero is measured against the largest."""
+    if [tensor.shape for tensor in found] != [tensor.shape for tensor in wanted]:
+        return math.inf
+    pairs = [(a.detach().double(), b.detach().double()) for a, b in zip(found, wanted, strict=True)]
+    pairs = [(a[b.isfinite()], b[b.isfinite()]) for a, b in pairs]
+    floor = max((float(b.norm()) for _, b in pairs), default=0.0) * 1e-2 + 1e-6
+    errors = [float((a - b).norm()) / (float(b.norm()) + floor) for a, b in pairs]
+    return math.inf if any(map(math.isnan, errors)) else max(errors, default=0.0)

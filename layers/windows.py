@@ -1,0 +1,70 @@
+"""Sliding windows, as convolutions and pooling share them: sizes, padding and output counts."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator
+
+from layers.errors import InputError
+
+AnyPadding = Literal["same"] | int | list[int]
+
+
+def _whole_numbers(value: object, lengths: tuple[int, ...], least: int) -> list[int] | None:
+    items: list[Any] = list(value) if isinstance(value, list | tuple) else [value] * lengths[0]
+    return items if len(items) in lengths and all(type(n) is int and n >= least for n in items) else None
+
+
+def _pair(value: object) -> list[int]:
+    if (pair := _whole_numbers(value, (2,), least=1)) is None:
+        raise ValueError("give a positive whole number, or [height, width]")
+    return pair
+
+
+def _padding_2d(value: object) -> object:
+    sides = _whole_numbers(0 if value == "valid" else value, (2, 4), least=0)
+    if sides is None and value != "same":
+        raise ValueError("give `same`, a number, [height, width] or [top, bottom, left, right]")
+    return value if sides is None else sides if len(sides) == 4 else [sides[0], sides[0], sides[1], sides[1]]
+
+
+def _padding_1d(value: object) -> object:
+    sides = _whole_numbers(0 if value == "valid" else value, (2,), least=0)
+    if sides is None and value != "same":
+        raise ValueError("give `same`, a number or [before, after]")
+    return sides or value
+
+
+Pair = Annotated[list[int], PlainValidator(_pair, json_schema_input_type=int | list[int])]
+Padding2d = Annotated[
+    Literal["same"] | list[int], PlainValidator(_padding_2d, json_schema_input_type=AnyPadding)
+]
+Padding1d = Annotated[
+    Literal["same"] | list[int], PlainValidator(_padding_1d, json_schema_input_type=AnyPadding)
+]
+
+
+def padding_per_axis(padding: Literal["same"] | list[int], spans: list[int]) -> list[tuple[int, int]]:
+    """Cells before and after each axis. `same` gives `ceil(size / stride)` windows, whatever the size.
+
+    >>> padding_per_axis("same", [3, 4])
+    [(1, 1), (1, 2)]
+    """
+    if padding == "same":
+        return [((span - 1) // 2, span // 2) for span in spans]
+    return list(zip(padding[::2], padding[1::2], strict=True))
+
+
+def window_count(size: int, span: int, stride: int, padding: tuple[int, int], ceil: bool = False) -> int:
+    """With `ceil` the last window may overhang the end, as long as it starts on a real cell or before one.
+
+    >>> window_count(7, 2, 2, (0, 0)), window_count(7, 2, 2, (0, 0), ceil=True)
+    (3, 4)
+    """
+    room = size + sum(padding) - span
+    if room < 0:
+        fix = "use a smaller window, more padding, or fewer strides and poolings before it"
+        raise InputError(f"a window of {span} does not fit in {size + sum(padding)}", fix=fix)
+    if not ceil:
+        return room // stride + 1
+    count = -(-room // stride) + 1
+    return count - ((count - 1) * stride >= size + padding[0])
