@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, listing
 from layers.preference import preference
 from trainer.config.data import PACKAGED_PREFIX
 from trainer.config.groups import Groups, packaged
+from trainer.config.interpolation import Interpolator
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.places import Places
 from trainer.config.run import RunConfig
+
+WAITING = "_waiting_"
+"""Where the values of waiting overrides stand while references are resolved."""
 
 
 @dataclass(frozen=True)
@@ -54,51 +56,65 @@ class Composer:
 
     def __init__(self, path: Path | None) -> None:
         self.groups = Groups(path)
-        self._composed: dict[tuple[str, ...], tuple[DictConfig, Places]] = {}
+        self._composed: dict[tuple[str, ...], tuple[DictConfig, Places, Mistakes]] = {}
 
     def compose(self, overrides: Sequence[Override], mistakes: Mistakes | None = None) -> Composition:
         mistakes = Mistakes() if mistakes is None else mistakes
         choices, for_hydra, values = self.sorted(overrides)
-        identity = (*(choice.text for choice in choices), *for_hydra)
+        identity = tuple(each.text for each in choices + for_hydra)
         if identity not in self._composed:
             self._composed[identity] = self.groups.compose(choices, for_hydra)
-        composed, places = self._composed[identity][0], copy.deepcopy(self._composed[identity][1])
+        composed, places, bad_choices = self._composed[identity]
+        places = copy.deepcopy(places)
         settings = _plain(
             OmegaConf.masked_copy(composed, [key for key in map(str, composed) if key != "hydra"])
         )
         settings["hydra"] = {name: {"dir": _plain(composed.hydra[name])["dir"]} for name in ("run", "sweep")}
+        settings["hydra"]["job"] = {"name": "stackfit", "override_dirname": _folder_name(overrides)}
 
+        mistakes += bad_choices
         mistakes += _apply([each for each in values if not each.names_layer], settings, places)
         waiting = [each for each in values if each.names_layer]
         if _lookup(settings, ("network", "layers")) is not None:
             mistakes += _apply(waiting, settings, places)
             waiting = []
+        for mistake in bad_choices:  # the keys that are right for such a section are not known
+            settings.pop(str(mistake.key[0]), None)
+        settings[WAITING] = [each.value for each in waiting]
+        for index, each in enumerate(waiting):
+            places.add_override((WAITING, index), each.text)
         with places.blamed():
-            settings = _interpolated(settings, composed)
-        folders = settings.pop("hydra")
+            settings = Interpolator(settings, composed).resolved(mistakes)
+        waiting = [
+            replace(each, value=value) for each, value in zip(waiting, settings.pop(WAITING), strict=True)
+        ]
+        folders = [_at_home(str(settings["hydra"][name].get("dir") or "")) for name in ("run", "sweep")]
+        del settings["hydra"]
         _anchor_paths(settings, places)
         config = _validated(settings, places, mistakes)
         if config.data.train is None and not config.data.target and not _declares_shapes(config):
+            if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
+                fix = "`stackfit init DATA --target NAME` prints one"
+                raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
             config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
-        return Composition(
-            config, places, tuple(waiting), str(folders["run"]["dir"]), str(folders["sweep"]["dir"])
-        )
+        return Composition(config, places, tuple(waiting), *folders)
 
-    def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[str], list[Override]]:
+    def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[Override], list[Override]]:
         """Choices of groups, Hydra's own settings, and values."""
         choices = [each for each in overrides if self.groups.is_choice(each)]
         for_hydra = [
-            each for each in overrides if re.match("hydra[./]", each.key) and each.key not in PATH_KEYS
+            each for each in overrides if re.match("hydra([./]|$)", each.key) and each.key not in PATH_KEYS
         ]
-        return (
-            choices,
-            [each.text for each in for_hydra],
-            [o for o in overrides if o not in choices + for_hydra],
-        )
+        return choices, for_hydra, [each for each in overrides if each not in choices + for_hydra]
 
 
-def _plain(node: DictConfig, resolve: bool = False) -> dict[str, Any]:
-    values = OmegaConf.to_container(node, resolve=resolve)
+def _folder_name(overrides: Sequence[Override]) -> str:
+    texts = sorted(each.text for each in overrides if not each.key.startswith("hydra"))
+    return ",".join(texts).replace("/", "_").replace("${", "{")
+
+
+def _plain(node: DictConfig) -> dict[str, Any]:
+    values = OmegaConf.to_container(node, resolve=False)
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items()}
 
@@ -107,40 +123,31 @@ def _apply(overrides: Sequence[Override], settings: dict[str, Any], places: Plac
     mistakes = Mistakes()
     for override in overrides:
         with mistakes.gather():
-            places.add_override(override.apply(settings), override.text)
+            key = override.apply(settings)
+            if override.deletes:
+                places.remove(key)
+            else:
+                places.add_override(key, override.text)
     return mistakes
 
 
 def _validated(settings: dict[str, Any], places: Places, mistakes: Mistakes) -> RunConfig:
     with places.blamed():
-        with mistakes.gather():
+        invalid, reported = Mistakes(), {mistake.key for mistake in mistakes if mistake.key}
+        with invalid.gather():
             config = RunConfig.parse(settings)
-        mistakes.raise_any()
+        Mistakes([*mistakes, *(each for each in invalid if each.key not in reported)]).raise_any()
     return config
-
-
-def _interpolated(settings: dict[str, Any], composed: DictConfig) -> dict[str, Any]:
-    """Resolve `${...}` once, after the overrides. The result never passes through OmegaConf again."""
-    if "${" not in repr(settings):
-        return settings
-    try:
-        HydraConfig.instance().set_config(copy.deepcopy(composed))
-        root = OmegaConf.create(settings)
-        with open_dict(root):
-            root.hydra.job = {"name": "stackfit"}
-        return _plain(root, resolve=True)
-    except OmegaConfBaseException as error:
-        key = tuple(
-            int(part) if part.isdecimal() else part for part in re.findall(r"[^.\[\]]+", error.full_key or "")
-        )
-        fix = "name a key that is set, or write `\\${` for the characters themselves"
-        raise InputError(str(error).splitlines()[0], fix=fix, key=key) from None
 
 
 def _lookup(settings: Any, key: Key) -> Any:
     for part in key:
         settings = settings.get(part) if isinstance(settings, dict) else None
     return settings
+
+
+def _at_home(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (`Path` raises for a name such as `~draft.csv`)
 
 
 def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
@@ -151,7 +158,7 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
             return {name: anchored(path, (*key, name)) for name, path in value.items()}
         if not isinstance(value, str) or not value or value.startswith(PACKAGED_PREFIX):
             return value
-        return os.path.normpath((places.origin(key).folder / os.path.expanduser(value)).absolute())  # noqa: PTH111
+        return os.path.normpath((places.origin(key).folder / _at_home(value)).absolute())
 
     for key in (tuple(dotted.split(".")) for dotted in PATH_KEYS):
         if (value := _lookup(settings, key)) is not None:
@@ -160,7 +167,7 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
 
 def _declares_shapes(config: RunConfig) -> bool:
     return any(
-        layer.kind == "input" and getattr(layer, "shape", None) for layer in config.network.layers or ()
+        layer.type_name == "input" and getattr(layer, "shape", None) for layer in config.network.layers or ()
     )
 
 

@@ -1,10 +1,9 @@
 """Hydra's part of the work: composing the packaged groups, the user's own, and the run file."""
 
+import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +17,20 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from layers.errors import InputError, Key, Mistakes, suggestion
-from trainer.config import yaml_text
+from trainer.config import own_files, yaml_text
 from trainer.config.overrides import Override
-from trainer.config.places import Places
+from trainer.config.own_files import GROUPS, PACKAGE, packaged_options
+from trainer.config.places import Places, key_of
 
-PACKAGE = "trainer.configs"
+__all__ = ["GROUPS", "RUN_FILE", "Groups", "packaged", "packaged_options"]
+
 ROOT = "_stackfit_"
 RUN_FILE = "_run_file_"
-GROUPS = ("data", "network", "engine", "optimizer", "schedule", "experiment")
-CHOSEN_KEY = {"network": "layers", "engine": "prefer", "optimizer": "type", "schedule": "type"}
-"""What an option of each group decides. Choosing one on the command line beats that key of the run file."""
+ROOT_GROUPS = GROUPS[:-1]
+"""Those that the root config lists, which come before the run file."""
 
-
-@cache
-def packaged_options(group: str) -> dict[str, Path]:
-    folder = Path(str(files(PACKAGE))) / group
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))} if group in GROUPS else {}
+Choices = dict[str, str | None]
+"""An option for each group. `None` takes an earlier choice back."""
 
 
 def packaged(group: str, option: str) -> Any:
@@ -45,114 +42,147 @@ class Groups:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.document = yaml_text.load_file(path) if path else yaml_text.Document()
-        self.document.values = {} if self.document.values is None else self.document.values
-        if not isinstance(self.document.values, dict):
-            fix = "write sections such as `data:`; `stackfit init` prints a run file for your data"
-            raise InputError("this is not a run file", fix=fix, place=f"{path}:1")
+        self.document = own_files.read(path) if path else yaml_text.Document({})
 
-    def options(self, group: str) -> list[str]:
-        return [*packaged_options(group), *self._own_options(group)]
-
-    def _own_options(self, group: str) -> list[str]:
-        return sorted(file.stem for file in (self.path.parent / group).glob("*.yaml")) if self.path else []
+    def options(self, group: str) -> dict[str, Path]:
+        own = own_files.options_in(self.path.parent / group) if self.path and group.isidentifier() else {}
+        return dict(sorted((own | packaged_options(group)).items()))
 
     def is_choice(self, override: Override) -> bool:
         """Whether an override picks an option of a group, as `optimizer=sgd` does."""
-        is_group = override.key in GROUPS or override.value in self._own_options(override.key)
-        return is_group and isinstance(override.value, str)
+        is_name = isinstance(override.value, str) or (override.key == "experiment" and override.value is None)
+        return is_name and override.key != "hydra" and bool(self.options(override.key))
 
     @contextmanager
-    def session(self, choices: Sequence[Override], places: Places) -> Iterator[list[str]]:
-        """Start Hydra with the run file stored as `RUN_FILE`, giving the arguments that make the choices."""
-        node, arguments = self._primary(choices, places)
+    def session(
+        self, choices: Sequence[Override], places: Places, mistakes: Mistakes | None = None
+    ) -> Iterator[list[str]]:
+        """Start Hydra with the run file stored as `RUN_FILE`, giving the arguments that make the choices.
+
+        With `mistakes`, a choice of an unknown option is added to them and left out.
+        """
+        found = Mistakes() if mistakes is None else mistakes
+        node, arguments = self._primary(choices, places, found)
+        if mistakes is None:
+            found.raise_any()
         try:
             with hydra.initialize_config_module(PACKAGE, version_base="1.3"), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=".*Defaults list is missing `_self_`")
                 ConfigStore.instance().store(name=RUN_FILE, node=node)
                 yield arguments
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-            problem = " ".join(str(error).split("\n\n")[0].split()).replace(f"In '{RUN_FILE}': ", "")
-            key = ("defaults",) if "defaults" in self.document.values else ()
-            place = "" if key else str(self.path or "")
-            raise InputError(problem, fix="correct that entry or file", key=key, place=place) from None
+        except RecursionError:
+            problem = "a file includes itself through `defaults`"
+            raise InputError(problem, fix="remove one entry of the circle", key=("defaults",)) from None
+        except InputError:
+            raise
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> InputError:
+        text = " ".join(str(error).split("\n\n")[0].split()).replace(f"In '{RUN_FILE}': ", "")
+        problem, _, details = re.sub(r"^\w+ raised while composing config: ", "", text).partition(
+            " full_key: "
+        )
+        if (missing := re.search(r"Could not (?:find|load) '(.*?)'", text)) and not missing[1].startswith(
+            "hydra/"
+        ):
+            group, _, option = missing[1].rpartition("/")
+            beside = self.path.parent / group if self.path else Path()
+            known = [*packaged_options(group), *own_files.options_in(beside)]
+            fix = suggestion(option, known) if known else suggestion(group, GROUPS)
+            return InputError(f"there is no config `{missing[1]}`", fix=fix, key=("defaults",))
+        named = re.search(r"hydra[./][\w./]*\w", f"{details} {problem}")
+        key = key_of(named[0]) if named else ("hydra" if "RunDir" in text else "defaults",)
+        return InputError(problem, fix="correct that entry", key=key)
 
     def compose(
-        self, choices: Sequence[Override], hydra_overrides: Sequence[str]
-    ) -> tuple[DictConfig, Places]:
-        places = Places()
+        self, choices: Sequence[Override], for_hydra: Sequence[Override]
+    ) -> tuple[DictConfig, Places, Mistakes]:
+        places, mistakes = Places(), Mistakes()
         if self.path:
             places.add_file(self.path, self.document.lines)
-        with places.blamed(), self.session(choices, places) as arguments:
-            if (self.path and any(self.path.parent.glob("*/*.yaml"))) or "defaults" in self.document.values:
-                self._note_own_files([*arguments, *hydra_overrides], places)
-            return hydra.compose(RUN_FILE, [*arguments, *hydra_overrides], return_hydra_config=True), places
+        for override in for_hydra:
+            places.add_override(key_of(override.key), override.text)
+        with places.blamed(), self.session(choices, places, mistakes) as arguments:
+            arguments += [override.text for override in for_hydra]
+            if self.path and ("defaults" in self.document.values or any(self.path.parent.glob("*/*.y*ml"))):
+                self._note_own_files(self.path, arguments, places)
+            return hydra.compose(RUN_FILE, arguments, return_hydra_config=True), places, mistakes
 
-    def _note_own_files(self, arguments: list[str], places: Places) -> None:
+    def _note_own_files(self, path: Path, arguments: list[str], places: Places) -> None:
         """Record the lines of the user's files, in the order in which Hydra merges them."""
-        assert self.path is not None
         loader = GlobalHydra.instance().config_loader()
         for entry in loader.compute_defaults_list(RUN_FILE, arguments, RunMode.RUN).defaults:
             name = str(entry.config_path).removesuffix(".yaml")
-            file = self.path.parent / f"{name}.yaml"
             if name == RUN_FILE:
-                places.add_file(self.path, self.document.lines)
-            elif file.is_file():
+                places.add_file(path, self.document.lines)
+            elif file := own_files.find(path.parent, name):
                 group, _, option = name.rpartition("/")
                 if option in packaged_options(group):
-                    raise InputError(
-                        "a packaged option has the same name", fix="rename the file", place=str(file)
-                    )
+                    problem = "a packaged option has the same name"
+                    raise InputError(problem, fix="rename the file", place=str(file))
                 under = tuple(filter(None, str(entry.package).split(".")))
                 places.add_file(file, yaml_text.load_file(file).lines, under)
 
-    def _primary(self, choices: Sequence[Override], places: Places) -> tuple[dict[str, Any], list[str]]:
+    def _primary(
+        self, choices: Sequence[Override], places: Places, mistakes: Mistakes
+    ) -> tuple[dict[str, Any], list[str]]:
         """The run file with the defaults list that Hydra needs, and the arguments for the choices."""
-        node = {key: value for key, value in self.document.values.items() if value is not None}
-        listed = node.pop("defaults", [])
-        if not isinstance(listed, list):
-            raise InputError("`defaults` must be a list", fix="start each entry with `- `", key=("defaults",))
-        in_file: dict[str, tuple[str, Key]] = {}
-        entries = []
-        for index, entry in enumerate(listed):
-            group, option = next(iter(entry.items())) if isinstance(entry, dict) and entry else ("", None)
-            if (group := group.removeprefix("override ").lstrip("/")) in GROUPS and isinstance(option, str):
-                in_file[group] = option, ("defaults", index)
-            else:
-                entries.append(entry)
-        for key in [key for key in node if isinstance(node[key], str) and self.options(key)]:
-            in_file[key] = node.pop(key), (key,)
-        on_line: dict[str, tuple[str, Key]] = {}
+        node = dict(self.document.values)
+        groups = (*GROUPS, *(name for name in node if name not in GROUPS and self.options(name)))
+        in_file: Choices = {}
+        for group, (option, index) in own_files.take_choices(node, groups).items():
+            key: Key = (group,) if index is None else ("defaults", index)
+            in_file |= self._checked(group, option, places.origin(key).place, mistakes)
+        typed: Choices = {}
         for choice in choices:
-            on_line[choice.key] = choice.value, ("", choice.key)
-            places.add_override(("", choice.key), choice.text)
-            section = node.pop(choice.key, {})
-            if choice.key in CHOSEN_KEY and isinstance(section, dict):
-                node[choice.key] = {k: v for k, v in section.items() if k != CHOSEN_KEY[choice.key]}
-        chosen = self._checked(in_file | on_line)
+            typed |= self._checked(choice.key, choice.value, f"override {choice.text}", mistakes)
+        implied = {
+            g: option for g, option in self._made_by(typed.get("experiment")).items() if g not in typed
+        }
+        if "data" in typed | implied:
+            node.pop("data", None)  # it names the columns of other files
+        chosen: Choices = {group: option for group, option in (in_file | implied | typed).items() if option}
 
-        late = [entry for entry in entries if isinstance(entry, dict) and str(*entry).startswith("override ")]
-        early = [entry for entry in entries if entry not in late]
-        early += [] if "_self_" in early else ["_self_"]
-        listed_groups = {str(*entry) for entry in early if isinstance(entry, dict) and len(entry) == 1}
-        for group in chosen.keys() - listed_groups - set(GROUPS[:-1]):
-            # A group that the command line adds, an experiment above all, overlays the run file.
-            early.insert(len(early) if group in on_line else early.index("_self_"), {group: chosen[group]})
-        node["defaults"] = [ROOT, *early, *late]
+        on_top = [*implied, *sorted(typed, key=lambda group: group != "experiment")]
+        named = [g for g in in_file if g not in ROOT_GROUPS or isinstance(self.document.values.get(g), str)]
+        node["defaults"] = _defaults_list(node["defaults"], chosen, named, on_top)
         if self.path:
-            search_path = {"searchpath": [f"file://{self.path.parent.resolve()}"]}
-            node["hydra"] = (
-                search_path | node["hydra"] if isinstance(node.get("hydra"), dict) else search_path
-            )
+            own = node.get("hydra", {})
+            others = own.get("searchpath") or []
+            node["hydra"] = own | {"searchpath": [own_files.search_path(self.path.parent), *others]}
         return node, [f"{group}='{option}'" for group, option in chosen.items()]
 
-    def _checked(self, choices: Mapping[str, tuple[str, Key]]) -> dict[str, str]:
-        mistakes = Mistakes()
-        for group, (option, key) in choices.items():
-            with mistakes.gather(*key):
-                if option not in (options := self.options(group)):
-                    raise InputError(
-                        f"there is no {group} called `{option}`", fix=suggestion(option, options)
-                    )
-        mistakes.raise_any()
-        return {group: option for group, (option, _) in choices.items()}
+    def _made_by(self, experiment: str | None) -> Choices:
+        if experiment is None:
+            return {}
+        values = own_files.read(self.options("experiment")[experiment]).values
+        return {group: option for group, (option, _) in own_files.take_choices(values, ROOT_GROUPS).items()}
+
+    def _checked(self, group: str, option: str | None, place: str, mistakes: Mistakes) -> Choices:
+        with mistakes.gather(group):
+            if option is not None and option not in (options := self.options(group)):
+                problem = f"there is no {group} called `{option}`"
+                raise InputError(problem, fix=suggestion(option, options), place=place)
+            return {group: option}
+        return {}
+
+
+def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top: list[str]) -> list[Any]:
+    """The options of the `named` groups go just under the run file, and those `on_top` over it.
+
+    Hydra merges a group where it is first listed, so the option of such a group is merged a second time.
+    """
+    late = [entry for entry in listed if isinstance(entry, dict) and str(*entry).startswith("override ")]
+    entries = [entry for entry in listed if entry not in late] + ["_self_"] * ("_self_" not in listed)
+    present = {*ROOT_GROUPS, *(str(*entry) for entry in entries if isinstance(entry, dict))}
+
+    def options(groups: list[str]) -> list[Any]:
+        ordered = [group for group in groups if group in chosen]
+        return [
+            f"{group}/{chosen[group]}" if group in present else {group: chosen[group]} for group in ordered
+        ]
+
+    own = entries.index("_self_")
+    under = sorted((group for group in named if group not in on_top), key=lambda group: group != "experiment")
+    return [ROOT, *entries[:own], *options(under), *entries[own:], *options(on_top), *late]

@@ -1,9 +1,11 @@
 """`key=value` arguments: Hydra's grammar for the values, and keys that can name a layer."""
 
+import copy
+import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser import types as hydra_types
@@ -35,14 +37,15 @@ class Override:
     def apply(self, settings: dict[str, Any]) -> Key:
         """Change `settings` in place, and give the key with every layer's name turned into its index."""
         try:
-            parent, key = _walk(settings, self.key.split("."))
+            # Walking makes the missing sections, which a refused deletion must not leave behind.
+            parent, key = _walk(copy.deepcopy(settings) if self.deletes else settings, self.key.split("."))
         except InputError as error:
             (mistake,) = error.mistakes
             raise InputError(mistake.problem, fix=mistake.fix, place=f"override {self.text}") from None
         if not self.deletes:
-            parent[key[-1]] = self.value
+            parent[key[-1]] = copy.deepcopy(self.value)
         elif isinstance(key[-1], int) or key[-1] in parent:
-            del parent[key[-1]]
+            del _walk(settings, self.key.split("."))[0][key[-1]]
         else:
             raise InputError(
                 f"`{self.key}` is not set", fix="remove the override", place=f"override {self.text}"
@@ -64,14 +67,18 @@ def split_override(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key.lstrip("+~") or not (equals or text.startswith("~")):
         raise InputError(f"`{text}` is not an override", fix="write it as key=value, such as train.epochs=3")
-    return key.lstrip("+~"), value
+    key = key.lstrip("+~")
+    return re.sub(r"\[(-?\d+)\]", r".\1", key) if key.startswith("network.") else key, value
 
 
 def parse_sweep(key: str, value_text: str) -> hydra_types.Override | None:
     """Hydra's reading of a value that stands for several. A path with a comma in it does not."""
-    if key in PATH_KEYS and (key.startswith("hydra.") or Path(value_text).exists()):
+    if key in PATH_KEYS and (key.startswith("hydra.") or os.path.exists(value_text)):  # noqa: PTH110 (never raises)
         return None
     parsed = _hydra_reading(value_text)
+    if parsed is None and re.fullmatch(r"[\w ./-]+(,[\w ./-]+)+", value_text):  # letters outside ASCII
+        items = (item if item.isascii() else f"'{item.strip()}'" for item in value_text.split(","))
+        parsed = _hydra_reading(",".join(items))
     return parsed if parsed is not None and parsed.is_sweep_override() else None
 
 
@@ -84,7 +91,12 @@ def _value(key: str, value_text: str, text: str) -> Any:
     if parsed is not None:
         return value
     # Hydra refuses brackets and any letter outside ASCII, both of which column names have.
-    return yaml_text.load(value_text, f"override {text}").values if value_text[0] in "[{" else value_text
+    if value_text[0] not in "[{":
+        return value_text
+    is_tight_mapping = value_text[0] == "{" and ": " not in value_text
+    return yaml_text.load(
+        value_text.replace(":", ": ") if is_tight_mapping else value_text, f"override {text}"
+    ).values
 
 
 @cache

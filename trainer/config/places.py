@@ -1,5 +1,6 @@
 """Which file and line, or which override, last set each key."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from layers.errors import InputError, Key
+
+
+def key_of(dotted: str | None) -> Key:
+    """
+    >>> key_of("network.layers[2].units")
+    ('network', 'layers', 2, 'units')
+    """
+    return tuple(int(part) if part.isdecimal() else part for part in re.findall(r"[^./\[\]]+", dotted or ""))
 
 
 class Origin(NamedTuple):
@@ -30,6 +39,18 @@ class Places:
         self.origins[key] = origin = Origin(f"override {text}", Path())
         for length in range(1, len(key)):
             self.origins.setdefault(key[:length], origin)
+
+    def remove(self, key: Key) -> None:
+        """The list items after a removed one move up."""
+        self._forget_below(key)
+        removed, depth = key[-1], len(key) - 1
+
+        def moved(known: Key) -> Key:
+            index = known[depth] if len(known) > depth and known[:depth] == key[:depth] else None
+            is_later = isinstance(index, int) and isinstance(removed, int) and index > removed
+            return (*key[:depth], int(known[depth]) - 1, *known[depth + 1 :]) if is_later else known
+
+        self.origins = {moved(known): origin for known, origin in self.origins.items()}
 
     def _forget_below(self, key: Key) -> None:
         self.origins = {known: origin for known, origin in self.origins.items() if known[: len(key)] != key}

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from layers.errors import InputError, Key
+from layers.errors import InputError, Key, suggestion
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -37,6 +37,12 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Only double quotes keep every line break as it is, and on one line."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if text.isprintable() else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 for _tag, _pattern in _SCALARS.items():
     for _class in (_Loader, _Dumper):
@@ -51,8 +57,12 @@ class Document:
 
 
 def load_file(path: Path) -> Document:
+    if path.is_dir():
+        raise InputError("this is a folder", fix="name a run file", place=str(path))
     if not path.is_file():
-        raise InputError("there is no such file", fix="check the path", place=str(path))
+        near = suggestion(path.name, [other.name for other in path.parent.glob("*.y*ml")])
+        fix = near if near.startswith("did") else "check the path"
+        raise InputError("there is no such file", fix=fix, place=str(path))
     if path.stat().st_size > MAX_BYTES:
         fix = "a run file holds settings; name the data under `data.train`"
         raise InputError(f"the file is over {MAX_BYTES:,} bytes", fix=fix, place=str(path))
@@ -68,9 +78,7 @@ def load(text: bytes | str, name: str) -> Document:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        fix = (
-            "use spaces, not tabs" if "\\t" in problem else "check the indentation, brackets and quotes here"
-        )
+        fix = _remedy(problem, text)
         raise InputError(
             f"not valid YAML: {problem}", fix=fix, place=f"{name}:{mark.line + 1 if mark else 1}"
         ) from None
@@ -82,11 +90,31 @@ def load(text: bytes | str, name: str) -> Document:
 
 
 def dump(values: object, *, inline: bool = False) -> str:
-    """`inline` writes everything on one line."""
+    """A run file that gives back `values`; or, with `inline`, one key or value as it is, on one line."""
+    values = values if inline else _escaped(values)
     text = yaml.dump(
         values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=inline, width=2**30
     )
     return text.removesuffix("...\n").strip() if inline else text
+
+
+def _remedy(problem: str, text: bytes | str) -> str:
+    if "\\t" in problem:
+        return "use spaces, not tabs"
+    if "'`'" in problem:
+        return "remove the backticks, or put the text in quotes"
+    if ":\xa0".encode() in (text if isinstance(text, bytes) else text.encode(errors="replace")):
+        return "type the spaces after the colons again: some are no-break spaces"
+    return "check the indentation, brackets and quotes here"
+
+
+def _escaped(values: object) -> object:
+    """Resolved text that holds `${` must not be taken for a reference the next time."""
+    if isinstance(values, dict):
+        return {key: _escaped(value) for key, value in values.items()}
+    if isinstance(values, list):
+        return [_escaped(value) for value in values]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", values) if isinstance(values, str) else values
 
 
 def _too_deep(place: str) -> InputError:
@@ -123,7 +151,11 @@ class _Builder:
             raise InputError(
                 f"the tag `{node.tag}` is not supported", fix="remove it", place=self.place(node)
             )
-        return self.loader.construct_object(node)
+        try:
+            return self.loader.construct_object(node)
+        except (ValueError, LookupError):
+            problem = f"{node.value!r:.60} is not a valid {node.tag.rpartition(':')[2]}"
+            raise InputError(problem, fix="correct it, or put it in quotes", place=self.place(node)) from None
 
     def mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -131,6 +163,9 @@ class _Builder:
         for name, value in node.value:
             if not isinstance(name, yaml.ScalarNode):
                 raise InputError("a key must be plain text", fix="check the brackets", place=self.place(name))
+            if name.style is None and name.value[:1].isspace():
+                problem = f"the line is indented with {name.value[0]!a}, which only looks like a space"
+                raise InputError(problem, fix="type the indentation again", place=self.place(name))
             if name.tag.endswith(":merge"):
                 for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(other, yaml.MappingNode):

@@ -1,0 +1,150 @@
+"""The user's config files. Hydra merges them, but our loader reads them, so all follow a run file's rules."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from layers.errors import InputError, Mistakes
+from trainer.config import yaml_text
+from trainer.config.places import Places, key_of
+
+PACKAGE = "trainer.configs"
+GROUPS = ("data", "network", "engine", "optimizer", "schedule", "experiment")
+SUFFIXES = (".yaml", ".yml")
+LIST_KEYS = {"network": "layers", "engine": "prefer"}
+
+
+def options_in(folder: Path) -> dict[str, Path]:
+    return {
+        path.stem: path for path in sorted(folder.glob("*.y*ml"), reverse=True) if path.suffix in SUFFIXES
+    }
+
+
+@cache
+def packaged_options(group: str) -> dict[str, Path]:
+    return options_in(Path(str(files(PACKAGE))) / group) if group in GROUPS else {}
+
+
+def find(folder: Path, name: str) -> Path | None:
+    paths = (folder / f"{name.removesuffix('.yaml')}{suffix}" for suffix in ("", *SUFFIXES))
+    return next((path for path in paths if path.suffix in SUFFIXES and path.is_file()), None)
+
+
+def read(path: Path, *, is_whole_run: bool = True) -> yaml_text.Document:
+    """A file that Hydra can merge. Each entry of its `defaults` is a name, or one group and its option."""
+    document = yaml_text.load_file(path)
+    values = {} if document.values is None else document.values
+    if not isinstance(values, dict):
+        fix = "write sections such as `data:`; `stackfit init` prints a run file for your data"
+        raise InputError("this is not a run file", fix=fix, place=f"{path}:1")
+    document.values = {key: value for key, value in values.items() if value is not None or not is_whole_run}
+    places, mistakes = Places(), Mistakes()
+    places.add_file(path, document.lines)
+    with mistakes.gather("defaults"):
+        _check_defaults(document.values.get("defaults", []))
+    for name, section in document.values.items() if is_whole_run else ():
+        with mistakes.gather(name):
+            _check_section(name, section)
+    with mistakes.gather():
+        _check_interpolations(document.values)
+    with places.blamed():
+        mistakes.raise_any()
+    return document
+
+
+def _check_defaults(entries: object) -> None:
+    if not isinstance(entries, list):
+        raise InputError("`defaults` must be a list", fix="start each entry with `- `")
+    for index, entry in enumerate(entries):
+        if not isinstance(entry, str) and not (isinstance(entry, dict) and len(entry) == 1):
+            fix = "write `- FILE` or `- GROUP: OPTION`, each on a line of its own"
+            raise InputError(f"{entry!r:.60} is not an entry of `defaults`", fix=fix, key=(index,))
+
+
+def _check_section(name: str, section: object) -> None:
+    if name == "hydra" and not isinstance(section, dict):
+        raise InputError(f"`hydra` cannot be {section!r:.60}", fix="write `key: value` pairs under it")
+    if name in GROUPS and isinstance(section, list):
+        fix = f"put the list under `{LIST_KEYS[name]}:`" if name in LIST_KEYS else "take away the dashes"
+        raise InputError(f"`{name}` cannot be a list", fix=fix)
+
+
+def _check_interpolations(values: dict[str, Any]) -> None:
+    try:
+        if "${" in repr(values):
+            OmegaConf.create(values)
+    except OmegaConfBaseException as error:
+        fix = "close the brace, or write `\\${` for the characters themselves"
+        raise InputError("`${` starts no valid interpolation", fix=fix, key=key_of(error.full_key)) from None
+
+
+def take_choices(values: dict[str, Any], groups: tuple[str, ...]) -> dict[str, tuple[str | None, int | None]]:
+    """Remove what chooses among `groups`, giving each option with its index if it stood in `defaults`."""
+    choices: dict[str, tuple[str | None, int | None]] = {}
+    others = []
+    for index, entry in enumerate(values.get("defaults", [])):
+        group, option = next(iter(entry.items())) if isinstance(entry, dict) else ("", None)
+        if (group := group.removeprefix("override ").lstrip("/")) in groups:
+            choices[group] = None if option is None else str(option), index
+        else:
+            others.append(entry)
+    values["defaults"] = others
+    return choices | {
+        group: (values.pop(group), None) for group in groups if isinstance(values.get(group), str)
+    }
+
+
+def package_of(path: Path, name: str) -> str | None:
+    """An experiment, or a file in a folder above, is a whole run unless its header says otherwise."""
+    text = path.read_bytes()[: yaml_text.MAX_BYTES].decode(errors="replace")
+    if header := re.search(r"^\ufeff?#\s*@package\s+(\S+)", text, re.MULTILINE):
+        return header[1]
+    return "_global_" if "/" not in name or name.startswith(("experiment/", "../")) else None
+
+
+def search_path(folder: Path) -> str:
+    Plugins.instance().register(OwnFiles)
+    return f"{OwnFiles.scheme()}://{quote(str(folder), errors='surrogateescape')}"
+
+
+class OwnFiles(ConfigSource):
+    """The folder of the run file, as a place where Hydra looks."""
+
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, path)
+        self.folder = Path(unquote(self.path, errors="surrogateescape"))
+
+    @staticmethod
+    def scheme() -> str:
+        return "stackfit"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = find(self.folder, config_path)
+        assert path is not None, "Hydra asks `is_config` first"
+        package = package_of(path, config_path)
+        values = read(path, is_whole_run=package == "_global_").values
+        if package == "_global_":
+            choices = take_choices(values, GROUPS[:-1])
+            values["defaults"] += [{f"override /{group}": option} for group, (option, _) in choices.items()]
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(values), {"package": package})
+
+    def available(self) -> bool:
+        return self.folder.is_dir()
+
+    def is_group(self, config_path: str) -> bool:
+        return (self.folder / config_path).is_dir()
+
+    def is_config(self, config_path: str) -> bool:
+        return find(self.folder, config_path) is not None
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        return [] if results_filter is ObjectType.GROUP else sorted(options_in(self.folder / config_path))
