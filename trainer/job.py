@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from layers.base import Layer
 from layers.errors import InputError, Mistake, Mistakes, filed_under, listing
@@ -10,12 +11,14 @@ from layers.graph import Graph, Target
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.boundary.spec import Input, Output
 from layers.wiring import wire
-from trainer import defaults
 from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.run import RunConfig
 from trainer.data.dataset import Dataset, load_dataset
 from trainer.data.encoding import Encoding
+from trainer.data.readers.folders import LABEL
+from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
+from trainer.defaults.networks import default_layers
 from trainer.scores.monitor import Monitor
 
 LAYERS = ("network", "layers")
@@ -52,14 +55,18 @@ class Job:
 
 def prepare(composition: Composition, dataset: Dataset | None = None) -> Job:
     """Raise every mistake that can be found, at once. Pass `dataset` if it is loaded already."""
+    data = composition.config.data
+    if not data.target and isinstance(data.train, str) and Path(data.train).is_dir():
+        composition = _with_data(composition, target=LABEL)
     with composition.places.blamed():
         dataset = dataset or _load(composition.config)
     if composition.config.network.layers is None:
-        composition = composition.with_layers(defaults.default_layers(dataset))
+        composition = composition.with_layers(default_layers(dataset))
+        composition = _with_data(composition, augment=data.augment or default_augmentation(dataset))
     train = composition.config.train
     budget = {
-        "epochs": train.epochs or defaults.default_epochs(dataset),
-        "batch_size": train.batch_size or defaults.default_batch_size(dataset),
+        "epochs": train.epochs or default_epochs(dataset),
+        "batch_size": train.batch_size or default_batch_size(dataset),
     }
     config = composition.config.model_copy(update={"train": train.clone(**budget)})
     mistakes = Mistakes()
@@ -71,6 +78,11 @@ def prepare(composition: Composition, dataset: Dataset | None = None) -> Job:
             _check_trainable(job)
         mistakes.raise_any()
     return job
+
+
+def _with_data(composition: Composition, **changes: object) -> Composition:
+    config = composition.config
+    return replace(composition, config=config.model_copy(update={"data": config.data.clone(**changes)}))
 
 
 def checked_graph(composition: Composition) -> tuple[Graph, Job | None]:

@@ -5,7 +5,7 @@ from trainer.commands.arguments import data_source
 from trainer.config.composition import Composer
 from trainer.config.overrides import Override, parse_override
 from trainer.config.yaml_text import dump
-from trainer.defaults import default_layers
+from trainer.defaults.networks import default_layers
 from trainer.job import Job, prepare
 
 
@@ -33,6 +33,8 @@ def _run_file(job: Job, data: dict[str, Any]) -> str:
     config, encoding = job.config, job.dataset.encoding
     targets, treatments = config.data.target, encoding.treatments()
     data = data | {"target": targets[0] if len(targets) == 1 else targets}
+    if config.data.augment and (augment := config.data.augment.model_dump(exclude_defaults=True)):
+        data["augment"] = augment
     types = [_setting(name, kind.type, treatments.get(name, ""), 4) for name, kind in encoding.types.items()]
     lines = [
         "# Train with `stackfit train FILE`. Any key can be changed there too, as in `train.epochs=3`.",

@@ -10,13 +10,14 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from layers.errors import InputError, Key, Mistakes, listing
+from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
 from trainer.config.data import PACKAGED_PREFIX
 from trainer.config.groups import Groups, packaged
 from trainer.config.interpolation import Interpolator
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.places import Places
+from trainer.config.plugins import load_plugin
 from trainer.config.run import RunConfig
 
 WAITING = "_waiting_"
@@ -91,6 +92,7 @@ class Composer:
         folders = [_at_home(str(settings["hydra"][name].get("dir") or "")) for name in ("run", "sweep")]
         del settings["hydra"]
         _anchor_paths(settings, places)
+        _load_plugins(settings, places)
         config = _validated(settings, places, mistakes)
         if config.data.train is None and not config.data.target and not _declares_shapes(config):
             if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
@@ -156,13 +158,24 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
     def anchored(value: Any, key: Key) -> Any:
         if isinstance(value, dict):
             return {name: anchored(path, (*key, name)) for name, path in value.items()}
+        if isinstance(value, list):
+            return [anchored(path, (*key, index)) for index, path in enumerate(value)]
         if not isinstance(value, str) or not value or value.startswith(PACKAGED_PREFIX):
             return value
         return os.path.normpath((places.origin(key).folder / _at_home(value)).absolute())
 
-    for key in (tuple(dotted.split(".")) for dotted in PATH_KEYS):
+    for key in (tuple(dotted.split(".")) for dotted in (*PATH_KEYS, "plugins")):
         if (value := _lookup(settings, key)) is not None:
             _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
+
+
+def _load_plugins(settings: dict[str, Any], places: Places) -> None:
+    """Before validation, which must know their layers."""
+    named = settings.get("plugins", [])
+    with places.blamed(), filed_under("plugins"):
+        for path in named if isinstance(named, list) else [named]:
+            if isinstance(path, str):
+                load_plugin(Path(path))
 
 
 def _declares_shapes(config: RunConfig) -> bool:

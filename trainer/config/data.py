@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, PlainValidator, model_validator
+from pydantic import Field, NonNegativeInt, PlainValidator, PositiveInt, field_validator, model_validator
 
 from layers.errors import InputError, Mistakes
-from layers.options import Name, OneOrMore, Options
+from layers.options import Name, OneOrMore, Options, Rate
+from layers.windows import Pair
 from trainer.tables.options import TableFormat
 
 AnySource = str | dict[str, str]
@@ -51,6 +52,52 @@ class SplitConfig(Options):
         return self
 
 
+MAX_SIDE = 4096
+
+
+class ImageConfig(Options):
+    size: Pair | None = None
+    """The height and width to scale to. By default 64, or the images' own size if it is one and smaller."""
+    channels: Literal[1, 3] | None = None
+    """By default 3, or 1 if the training images are grey."""
+
+    @field_validator("size")
+    @classmethod
+    def _within_limit(cls, size: list[int] | None) -> list[int] | None:
+        if size and max(size) > MAX_SIDE:
+            raise ValueError(f"use at most {MAX_SIDE}")
+        return size
+
+
+class AugmentConfig(Options):
+    """Random changes to training batches."""
+
+    flip: bool = False
+    """Mirror half of the images from left to right."""
+    shift: Annotated[float, Field(ge=0, le=MAX_SIDE)] = 0
+    """Move each image by up to this many pixels each way. Below 1, it is a share of the image's size."""
+    unknown: Rate = 0.0
+    """The share of tokens to replace by the unknown one."""
+
+
+class SequenceConfig(Options):
+    """How a long table, with a row for each step, falls into samples."""
+
+    id: Name
+    """The column that tells which sample a row belongs to."""
+    order: Name | None = None
+    """A number or date column that orders a sample's rows. By default they keep the file's order."""
+
+
+class StreamConfig(Options):
+    dim: PositiveInt
+    """The length of a sample."""
+    format: Literal["dense", "sparse"] = "dense"
+    """A list of values, or `index:value` pairs."""
+    alias: Name | None = None
+    """The stream's name in the file, if that is another."""
+
+
 class DataConfig(Options):
     train: Source | None = None
     """The rows to learn from. A path is relative to the file that names it."""
@@ -68,6 +115,12 @@ class DataConfig(Options):
     """A column that predictions carry and the network never sees."""
     split: SplitConfig = SplitConfig()
     format: TableFormat = TableFormat()
+    image: ImageConfig = ImageConfig()
+    augment: AugmentConfig | None = None
+    """By default none, or what suits the data if the network is the default one too."""
+    sequence: SequenceConfig | None = None
+    streams: dict[Name, StreamConfig] = {}
+    """The streams of a file in CNTK's text format."""
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -90,6 +143,8 @@ class DataConfig(Options):
             (("id",), self.id),
             (("split", "group"), self.split.group),
             (("split", "time"), self.split.time),
+            (("sequence", "id"), self.sequence.id if self.sequence else None),
+            (("sequence", "order"), self.sequence.order if self.sequence else None),
         ]
         return [(key, name) for key, name in named if name is not None]
 

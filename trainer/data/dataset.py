@@ -9,10 +9,10 @@ import polars as pl
 
 from layers.errors import InputError, Mistakes
 from trainer.config.data import AnySource, DataConfig
-from trainer.data.encoding import Encoding, fit_encoding, labelled
-from trainer.data.readers.base import Request
-from trainer.data.rows import Rows, Samples, Split, values_of
-from trainer.data.sources import joined, reader_for, require_files
+from trainer.data.encoding import Encoding, labelled
+from trainer.data.fitting import fit_encoding
+from trainer.data.rows import Rows, Samples, Split, joined, values_of
+from trainer.data.sources import reader_for, require_files
 from trainer.data.splits import hold_out
 from trainer.data.tally import Tally
 
@@ -67,8 +67,7 @@ def load_labelled(
     source: AnySource | pl.DataFrame, data: DataConfig, encoding: Encoding, tally: Tally
 ) -> tuple[Rows, Samples]:
     """Read rows to be scored, with the types learnt in training."""
-    arrays = [name for name in encoding.input_fields + encoding.target_fields if name not in encoding.types]
-    rows = joined(reader_for(source, data).read(Request(encoding.types, arrays)))
+    rows = joined(reader_for(source, data).read(encoding.request(with_targets=True)))
     rows = _not_empty(labelled(rows, encoding.target_fields, tally))
     return rows, encoding.encode(rows, tally, with_targets=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 from pydantic import Field
 
@@ -10,27 +11,37 @@ from layers.errors import InputError
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.options import Options
-from trainer.config.data import DataConfig
-from trainer.data.encoders.table import Categories, CategoryColumn, NumberColumn, Numbers
+from trainer.data.encoders.arrays import Arrays
+from trainer.data.encoders.images import Images
+from trainer.data.encoders.sequences import Series, Tokens
+from trainer.data.encoders.table import Categories, Numbers
 from trainer.data.encoders.targets import Classes, Quantity
-from trainer.data.rows import Indices, LearntRows, Rows, Samples
+from trainer.data.readers.base import Request
+from trainer.data.rows import Ragged, Rows, Samples
 from trainer.data.tally import Tally
-from trainer.tables.types import ColumnType
+from trainer.tables.types import ColumnType, Text
 
-AnyInput = Annotated[Numbers | Categories, Field(discriminator="type")]
+AnyInput = Annotated[Numbers | Categories | Images | Tokens | Series | Arrays, Field(discriminator="type")]
 AnyTarget = Annotated[Classes | Quantity, Field(discriminator="type")]
 
 
 class Encoding(Options):
     types: dict[str, ColumnType]
-    """How to read each column that an encoder uses."""
+    """How to read each column that is needed."""
+    stepwise: list[str]
+    """The columns of a long table that have a value for each step."""
     inputs: list[AnyInput]
+    aligned: dict[str, str]
+    """Ragged inputs that have the lengths of an earlier one, so that a network can join them step by step."""
     targets: list[AnyTarget]
     left_out: dict[str, str]
-    """Why each of the other columns is not used."""
+    """Why each of the other columns is no input."""
 
     def input_signatures(self) -> dict[str, Input]:
-        return {encoder.name: encoder.signature() for encoder in self.inputs}
+        return {
+            each.name: each.signature().clone(aligned_with=self.aligned.get(each.name))
+            for each in self.inputs
+        }
 
     def target_signatures(self) -> dict[str, Target]:
         return {encoder.name: encoder.signature() for encoder in self.targets}
@@ -51,57 +62,43 @@ class Encoding(Options):
             | {encoder.name: f"target: {encoder.treatment()}" for encoder in self.targets}
         )
 
+    def request(self, *, with_targets: bool, id_column: str | None = None) -> Request:
+        """What to ask a reader for. The id column is read if it is there."""
+        targets = self.target_fields if with_targets else []
+        types = {
+            name: kind for name, kind in self.types.items() if with_targets or name not in self.target_fields
+        }
+        ids = [id_column] if id_column and id_column not in types else []
+        arrays = [name for name in self.input_fields if name not in types]
+        return Request(dict.fromkeys(ids, Text()) | types, arrays, ids, targets, self.stepwise)
+
     def encode(self, rows: Rows, tally: Tally, *, with_targets: bool) -> Samples:
+        tally.remarks += rows.notes
         inputs = {encoder.name: encoder.encode(rows, tally) for encoder in self.inputs}
-        targets = {encoder.name: encoder.encode(rows, tally) for encoder in self.targets if with_targets}
-        values = {name: values for name, (values, _) in targets.items()}
-        return Samples(len(rows), inputs, values, {name: labels for name, (_, labels) in targets.items()})
+        encoded = {encoder.name: encoder.encode(rows, tally) for encoder in self.targets if with_targets}
+        targets = {name: values for name, (values, _) in encoded.items()}
+        followers = self.aligned | {
+            each.name: each.timeline for each in self.targets if with_targets and each.timeline
+        }
+        for name, leader in followers.items():
+            _require_equal_lengths(rows, name, (inputs | targets)[name], leader, inputs[leader])
+        return Samples(len(rows), inputs, targets, {name: labels for name, (_, labels) in encoded.items()})
+
+
+def _require_equal_lengths(rows: Rows, name: str, field: object, other_name: str, other: object) -> None:
+    assert isinstance(field, Ragged)
+    assert isinstance(other, Ragged)
+    for row in np.flatnonzero(field.lengths != other.lengths)[:1]:
+        problem = f"`{name}` has {field.lengths[row]} items, but `{other_name}` has {other.lengths[row]}"
+        raise InputError(problem, fix="give one for each step", place=rows.table.place(int(row)))
 
 
 def labelled(rows: Rows, targets: Sequence[str], tally: Tally) -> Rows:
-    """The rows that have every target. A blank one is never filled."""
-    columns = rows.table.frame.select(name for name in targets if name not in rows.arrays)
-    if not any(column.has_nulls() for column in columns):
-        return rows
-    kept = rows.where(columns.select(pl.all_horizontal(pl.all().is_not_null())).to_series())
-    tally.blank_targets += len(rows) - len(kept)
-    return kept
-
-
-def fit_encoding(learnt: LearntRows, training: Indices, data: DataConfig) -> Encoding:
-    """Fit every encoder on the rows at `training` alone."""
-    left_out = learnt.left_out | dict.fromkeys(data.ignore, "it is under `data.ignore`")
-    left_out |= {data.id: "it is `data.id`"} if data.id else {}
-    left_out |= {data.split.group: "it is `data.split.group`"} if data.split.group else {}
-    numbers, categories = [], []
-    for name, column_type in learnt.types.items():
-        if name in left_out or name in data.target:
-            continue
-        values = learnt.rows.column(name).gather(training)
-        if not values.count():
-            left_out[name] = "it is empty in the training rows"
-        elif column_type.type in ("number", "date"):
-            numbers.append(NumberColumn.fit(values))
-        elif column_type.type == "category":
-            categories.append(CategoryColumn.fit(values))
-        else:
-            left_out[name] = f"it holds {column_type.type}"
-    inputs: list[AnyInput] = [Numbers(name="numbers", columns=numbers)] if numbers else []
-    inputs += [Categories(name="categories", columns=categories)] if categories else []
-    if not inputs:
-        fix = "add a column, or keep one that was left out by giving its type under `data.types`"
-        raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
-    targets = [_fit_target(name, learnt, training) for name in data.target]
-    left_out = {name: reason for name, reason in left_out.items() if name not in data.target}
-    types = {name: column_type for name, column_type in learnt.types.items() if name not in left_out}
-    return Encoding(types=types, inputs=inputs, targets=targets, left_out=left_out)
-
-
-def _fit_target(name: str, learnt: LearntRows, training: Indices) -> AnyTarget:
-    kind = learnt.types[name].type
-    if kind == "category":
-        return Classes.fit(learnt.rows.column(name).gather(training))
-    if kind == "number":
-        return Quantity(name=name)
-    fix = f"say `data.types: {{{name}: category}}`, or choose another target"
-    raise InputError(f"the target `{name}` is of type {kind}", fix=fix, key=("data", "target"))
+    """The samples that have every target, at every step. A blank one is never filled."""
+    is_blank = pl.repeat(False, len(rows), eager=True)
+    for column in map(rows.column, targets):
+        is_blank |= column.is_null()
+        if isinstance(column.dtype, pl.List):
+            is_blank |= column.list.drop_nulls().list.len() < column.list.len()
+    tally.blank_targets += int(is_blank.sum())
+    return rows.where(~is_blank) if is_blank.any() else rows

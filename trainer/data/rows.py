@@ -1,7 +1,7 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -54,6 +54,9 @@ class Rows:
 
     table: Table
     arrays: Mapping[str, Field] = field(default_factory=dict)
+    ids: pl.Series | None = None
+    """What predictions carry, where the source itself names its samples."""
+    notes: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.table.lines)
@@ -66,7 +69,16 @@ class Rows:
 
     def where(self, keep: pl.Series) -> Self:
         kept = np.flatnonzero(keep.to_numpy())
-        return type(self)(self.table.filter(keep), {name: array[kept] for name, array in self.arrays.items()})
+        arrays = {name: array[kept] for name, array in self.arrays.items()}
+        return replace(self, table=self.table.filter(keep), arrays=arrays, ids=None)
+
+
+def joined(chunks: Iterable[Rows]) -> Rows:
+    """All the chunks of one source. A source with arrays comes in one."""
+    first, *rest = chunks
+    tables = [chunk.table for chunk in (first, *rest)]
+    frame, lines = pl.concat(table.frame for table in tables), pl.concat(table.lines for table in tables)
+    return Rows(Table(frame, first.table.source, lines), notes=first.notes) if rest else first
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,8 @@ class LearntRows:
     types: dict[str, ColumnType]
     left_out: dict[str, str]
     """Why each of these columns is of no use."""
+    stepwise: Sequence[str] = ()
+    """The columns of a long table that have become a list for each sample."""
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,50 @@
 """Finding the reader for a source."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
 
 from layers.errors import InputError, Mistakes, suggestion
 from trainer.config.data import AnySource, DataConfig
+from trainer.data import pictures
 from trainer.data.readers import digits
+from trainer.data.readers.arrays import ArrayReader
 from trainer.data.readers.base import Reader
+from trainer.data.readers.ctf import CtfReader
+from trainer.data.readers.folders import FolderReader
+from trainer.data.readers.long_tables import LongTableReader
 from trainer.data.readers.tables import TableReader
-from trainer.data.rows import Rows
-from trainer.tables.table import Table
+
+ARRAY_SUFFIXES = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
 
 
 def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
     if isinstance(source, pl.DataFrame):
-        return TableReader(source, data)
+        return _table_reader(source, data)
     require_files(source)
-    if source == digits.NAME:
-        return digits.DigitsReader(data)
-    assert isinstance(source, str)
-    return TableReader(Path(source), data)
+    if isinstance(source, dict):
+        return ArrayReader(data, source)
+    if source in digits.READERS:
+        return digits.READERS[source](data)
+    path, name = Path(source), source.lower()
+    if path.is_dir() or name.endswith(pictures.SUFFIXES):
+        return FolderReader(path, data)
+    if name.endswith(ARRAY_SUFFIXES):
+        return ArrayReader(data, path)
+    return CtfReader(data, path) if name.endswith(".ctf") or data.streams else _table_reader(path, data)
+
+
+def _table_reader(source: Path | pl.DataFrame, data: DataConfig) -> Reader:
+    return (
+        LongTableReader(TableReader(source, data), data.sequence)
+        if data.sequence
+        else TableReader(source, data)
+    )
 
 
 def paths_of(source: AnySource) -> list[Path]:
     names = source.values() if isinstance(source, dict) else [source]
-    return [Path(name) for name in names if name != digits.NAME]
+    return [Path(name) for name in names if name not in digits.READERS]
 
 
 def require_files(source: AnySource) -> None:
@@ -43,11 +61,3 @@ def require_files(source: AnySource) -> None:
                 )
                 raise InputError(f"there is no file or folder {path}", fix=fix)
     mistakes.raise_any()
-
-
-def joined(chunks: Iterable[Rows]) -> Rows:
-    """All the chunks of one source. Only tables come in more than one."""
-    first, *rest = chunks
-    tables = [chunk.table for chunk in (first, *rest)]
-    frame, lines = pl.concat(table.frame for table in tables), pl.concat(table.lines for table in tables)
-    return Rows(Table(frame, first.table.source, lines), first.arrays) if rest else first

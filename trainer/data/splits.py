@@ -40,7 +40,7 @@ def _codes(values: pl.Series) -> Array:
 def _strata(learnt: LearntRows, data: DataConfig) -> Array:
     """The classes of the first category target, or one stratum for all."""
     for name in data.target:
-        if name in learnt.types and learnt.types[name].type == "category":
+        if learnt.types[name].type == "category" and name not in learnt.stepwise:
             return _codes(learnt.rows.column(name))
     return np.zeros(len(learnt.rows), np.int32)
 

@@ -9,12 +9,16 @@ SHOWN = 5
 @dataclass
 class Tally:
     blank_targets: int = 0
+    remarks: list[str] = field(default_factory=list)
+    empty_sequences: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = [*self.remarks]
+        if self.empty_sequences:
+            notes.append(f"empty sequences in {_counts(self.empty_sequences)}")
         if self.blank_targets:
             notes.append(f"{_rows(self.blank_targets)} with a blank target left out")
         if missing := +self.missing:

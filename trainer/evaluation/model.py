@@ -14,16 +14,14 @@ from layers.preference import preference
 from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
 from trainer.data.dataset import load_dataset, load_labelled
-from trainer.data.readers.base import Request
-from trainer.data.rows import Field, Ragged, Rows, Split, values_of
-from trainer.data.sources import joined, paths_of, reader_for
+from trainer.data.rows import Field, Ragged, Rows, Split, joined, values_of
+from trainer.data.sources import paths_of, reader_for
 from trainer.data.tally import Tally
 from trainer.evaluation.scoring import infer, predictions, score
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint, checkpoint_path
-from trainer.tables.types import Text
 
 log = logging.getLogger("stackfit")
 
@@ -71,11 +69,7 @@ class Model:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
 
     def _input_rows(self, source: AnySource | pl.DataFrame) -> Iterator[Rows]:
-        encoding = self.encoding
-        types = {name: kind for name, kind in encoding.types.items() if name not in encoding.target_fields}
-        arrays = [name for name in encoding.input_fields if name not in types]
-        ids = [self.id_column] if self.id_column else []
-        request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional=ids)
+        request = self.encoding.request(with_targets=False, id_column=self.id_column)
         return reader_for(source, self.config.data).read(request)
 
     @property
@@ -103,6 +97,7 @@ class Model:
 
     def _table(self, rows: Rows, predicted: dict[str, Field]) -> pl.DataFrame:
         columns = [rows.column(self.id_column)] if self.id_column and self.id_column in rows else []
+        columns = columns or ([] if rows.ids is None else [rows.ids])
         for name, target in self.encoding.target_signatures().items():
             field = predicted[name]
             values = values_of(field)

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from layers.graph import Target
-from trainer.data.rows import Array, Field, values_of
+from trainer.data.rows import Array, Field, Ragged, values_of
+from trainer.scores.spans import are_bio, span_f1
 
 Scores = dict[str, dict[str, float]]
 """By target, then by metric."""
@@ -19,7 +20,9 @@ def metric_names(target: Target) -> list[str]:
     """What is reported for such a target: the loss, the headline metric, then the others."""
     if target.labels is None:
         return ["loss", "rmse", "mae", "r2"]
-    return ["loss", "accuracy", "f1_macro", "auc"]
+    if target.timeline is None:
+        return ["loss", "accuracy", "f1_macro", "auc"]
+    return ["loss", *["span_f1"] * are_bio(target.labels), "accuracy", "f1_macro"]
 
 
 def metrics(target: Target, prediction: Field, truth: Field, labels: tuple[str, ...]) -> dict[str, float]:
@@ -32,7 +35,10 @@ def metrics(target: Target, prediction: Field, truth: Field, labels: tuple[str, 
     else:
         chosen = predicted.argmax(1)
         found = {"accuracy": np.mean(chosen == actual), "f1_macro": _f1_macro(chosen, actual)}
-        found["auc"] = _auc(predicted, actual)
+        if isinstance(truth, Ragged):
+            found["span_f1"] = span_f1(chosen, truth, labels)
+        else:
+            found["auc"] = _auc(predicted, actual)
     return {name: float(found[name]) for name in metric_names(target)[1:] if math.isfinite(found[name])}
 
 

@@ -32,7 +32,7 @@ class LearntTable:
 
 
 def learn_table(
-    path: Path,
+    source: Path | pl.DataFrame,
     *,
     targets: Sequence[str],
     declared: Mapping[str, str],
@@ -46,10 +46,10 @@ def learn_table(
     Targets and declared or required columns are never left out.
     """
     kept = dict.fromkeys([*targets, *declared, *required])
-    raw = open_table(path, kept | dict.fromkeys(ignore), (), format)
+    raw = open_table(source, kept | dict.fromkeys(ignore), (), format)
     names = [name for name in raw.header if name not in ignore or name in (*targets, *required)]
     first = next(raw.chunks)
-    learner = ColumnLearner(Converter(raw, first.frame[names], path.parent, format), format)
+    learner = ColumnLearner(Converter(raw, first.frame[names], _folder(source), format), format)
     columns, types, left_out, lines = [], {}, {}, first.lines
     for column in whole_columns(chain([first], raw.chunks), names):
         [name], lines = column.frame.columns, column.lines
@@ -74,15 +74,19 @@ def read_table(
     raw = open_table(source, types, optional, format)
     present = {name: type for name, type in types.items() if name in raw.header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
-    folder = source.parent if isinstance(source, Path) else Path()
     converter = None
     for chunk in _merged(raw.chunks):
-        converter = converter or Converter(raw, chunk.frame[witnesses], folder, format)
+        converter = converter or Converter(raw, chunk.frame[witnesses], _folder(source), format)
         columns = [
             converter.convert(replace(chunk, frame=chunk.frame[name].to_frame()), type)
             for name, type in present.items()
         ]
         yield replace(chunk, frame=pl.DataFrame(columns))
+
+
+def _folder(source: Path | pl.DataFrame) -> Path:
+    """Where the relative paths in a table start from."""
+    return source.parent if isinstance(source, Path) else Path()
 
 
 def _reason_to_leave_out(values: pl.Series, type: ColumnType) -> str | None:

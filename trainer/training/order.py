@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from trainer.data.rows import Indices, Split
+from trainer.data.rows import Indices, Ragged, Split
+
+LENGTH_BLUR = 0.2
 
 
 def cut(rows: Indices, size: int) -> list[Indices]:
@@ -21,7 +23,15 @@ class Order:
         self.rows_per_step = rows_per_step
         self.seed = seed
         self.steps_per_epoch = len(cut(split.rows, rows_per_step))
+        ragged = [field.lengths for field in split.samples.inputs.values() if isinstance(field, Ragged)]
+        self._lengths = np.sum(ragged, axis=0) if ragged else None
 
     def steps(self, epoch: int) -> list[Indices]:
         random = np.random.default_rng([self.seed, epoch])
-        return cut(random.permutation(self.split.rows), self.rows_per_step)
+        rows = random.permutation(self.split.rows)
+        if self._lengths is None:
+            return cut(rows, self.rows_per_step)
+        # Sequences of about one length share a step, which saves padding. The blur varies who meets whom.
+        blurred = self._lengths[rows] * random.uniform(1, 1 + LENGTH_BLUR, len(rows))
+        steps = cut(rows[np.argsort(blurred, kind="stable")], self.rows_per_step)
+        return [steps[index] for index in random.permutation(len(steps))]

@@ -10,9 +10,11 @@ from layers.runtime.diagnostics import NonFiniteError, require_finite
 from layers.runtime.network import Network
 from layers.runtime.objective import Objective
 from layers.runtime.plan import Observer
+from trainer.config.data import AugmentConfig
 from trainer.data.rows import Indices
 from trainer.evaluation.batches import make_batch
 from trainer.job import Job
+from trainer.training.augmentation import Augmenter
 from trainer.training.optimizer import FlatOptimizer
 from trainer.training.order import cut
 
@@ -26,6 +28,7 @@ class Updater:
         self.train = job.config.train
         self.batch_size = job.batch_size
         self.samples = job.dataset.splits["train"].samples
+        self.augment = Augmenter(job.dataset.encoding, job.config.data.augment or AugmentConfig())
         self.objective = Objective(network)
         self.optimizer = FlatOptimizer(_trainable(network), job.config.optimizer)
         is_mixed = self.train.precision == "bf16"
@@ -52,7 +55,7 @@ class Updater:
         self._generator.manual_seed(hash((self.train.seed, step)) % 2**63)
         total = 0.0
         for index, part in enumerate(cut(rows, self.batch_size)):
-            batch = make_batch(self.samples, part, self.device)
+            batch = self.augment(make_batch(self.samples, part, self.device))
             with self._precision:
                 loss = self.objective.loss(self.network.run(batch, observe), batch.targets)
             if len(part) < len(rows):

@@ -1,8 +1,7 @@
-"""What every encoder offers."""
+"""What every encoder of an input offers."""
 
 from abc import abstractmethod
 
-from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.options import Options
 from trainer.data.rows import Field, Rows
@@ -23,17 +22,3 @@ class InputEncoder(Options):
     @abstractmethod
     def treatments(self) -> dict[str, str]:
         """For each field that this reads, a few words on what it is taken for."""
-
-
-class TargetEncoder(Options):
-    name: str
-
-    @abstractmethod
-    def signature(self) -> Target: ...
-
-    @abstractmethod
-    def encode(self, rows: Rows, tally: Tally) -> tuple[Field, tuple[str, ...]]:
-        """The values, and the labels that they index."""
-
-    @abstractmethod
-    def treatment(self) -> str: ...

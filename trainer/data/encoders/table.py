@@ -6,7 +6,7 @@ is otherwise unknown, like a value that training never saw.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -81,31 +81,31 @@ def as_float64(values: pl.Series) -> Array:
     return array
 
 
+def encode_numbers(
+    columns: Sequence[NumberColumn], frame: pl.DataFrame, tally: Tally, place: Callable[[int], str]
+) -> Array:
+    encoded = np.empty((len(frame), sum(column.width for column in columns)), np.float32)
+    slots = iter(encoded.T)
+    for column in columns:
+        values = as_float64(frame[column.name])
+        tally.missing[column.name] += int(np.isnan(values).sum())
+        for row in np.flatnonzero(np.abs(values - column.origin) > FLOAT32_MAX)[:1]:
+            problem = f"`{column.name}` holds {values[row]:g}, which is too large for float32"
+            raise InputError(problem, fix="correct it or leave it blank", place=place(int(row)))
+        for feature in column.features(values):
+            next(slots)[:] = feature
+    return encoded
+
+
 class Numbers(InputEncoder):
     type: Literal["numbers"] = "numbers"
     columns: list[NumberColumn]
 
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
-
     def signature(self) -> Input:
-        return Input(shape=[self.width], standardize=True)
+        return Input(shape=[sum(column.width for column in self.columns)], standardize=True)
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
-        encoded = np.empty((len(rows), self.width), np.float32)
-        slots = iter(encoded.T)
-        for column in self.columns:
-            values = as_float64(rows.column(column.name))
-            tally.missing[column.name] += int(np.isnan(values).sum())
-            for row in np.flatnonzero(np.abs(values - column.origin) > FLOAT32_MAX)[:1]:
-                problem = f"`{column.name}` holds {values[row]:g}, which is too large for float32"
-                raise InputError(
-                    problem, fix="correct it or leave it blank", place=rows.table.place(int(row))
-                )
-            for feature in column.features(values):
-                next(slots)[:] = feature
-        return encoded
+        return encode_numbers(self.columns, rows.table.frame, tally, rows.table.place)
 
     def treatments(self) -> dict[str, str]:
         return {column.name: column.treatment() for column in self.columns}

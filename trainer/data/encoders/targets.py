@@ -1,36 +1,54 @@
-"""What a network is trained to give."""
+"""What a network is trained to give: one value for each sample, or for each step of a ragged input."""
 
+from abc import abstractmethod
 from collections import Counter
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from layers.errors import InputError
 from layers.graph import Target
-from trainer.data.encoders.base import TargetEncoder
+from layers.options import Options
 from trainer.data.encoders.codes import codes_of, in_order, label_counts
-from trainer.data.rows import Array, Field, Rows
+from trainer.data.encoders.sequences import lengths_of, steps_of
+from trainer.data.rows import Array, Field, Ragged, Rows
 from trainer.data.tally import Tally
 
 MAX_CLASSES = 10_000
+
+
+class TargetEncoder(Options):
+    name: str
+    timeline: str | None
+    """The input whose steps each have a value."""
+
+    @abstractmethod
+    def signature(self) -> Target: ...
+
+    @abstractmethod
+    def treatment(self) -> str: ...
+
+    @abstractmethod
+    def _encode(self, values: pl.Series, tally: Tally) -> tuple[Array, tuple[str, ...]]: ...
+
+    def encode(self, rows: Rows, tally: Tally) -> tuple[Field, tuple[str, ...]]:
+        """The values, and the labels that they index."""
+        column = rows.column(self.name)
+        if self.timeline is None:
+            return self._encode(column, tally)
+        values, labels = self._encode(steps_of(column), tally)
+        return Ragged(values, lengths_of(column)), labels
 
 
 class Classes(TargetEncoder):
     type: Literal["classes"] = "classes"
     labels: list[str]
 
-    @classmethod
-    def fit(cls, values: pl.Series) -> Self:
-        return cls(name=values.name, labels=fit_labels(values))
-
     def signature(self) -> Target:
-        return Target(tuple(self.labels))
+        return Target(tuple(self.labels), self.timeline)
 
-    def encode(self, rows: Rows, tally: Tally) -> tuple[Field, tuple[str, ...]]:
-        return self._codes(rows.column(self.name), tally)
-
-    def _codes(self, values: pl.Series, tally: Tally) -> tuple[Array, tuple[str, ...]]:
+    def _encode(self, values: pl.Series, tally: Tally) -> tuple[Array, tuple[str, ...]]:
         known = set(self.labels)
         unseen = Counter(
             {label: count for label, count in label_counts(values).items() if label not in known}
@@ -40,7 +58,8 @@ class Classes(TargetEncoder):
         return codes_of(values, labels).astype(np.int64), labels
 
     def treatment(self) -> str:
-        return f"classification, {len(self.labels):,} classes"
+        task = f"a tag for each step of `{self.timeline}`" if self.timeline else "classification"
+        return f"{task}, {len(self.labels):,} classes"
 
 
 def fit_labels(values: pl.Series) -> list[str]:
@@ -60,10 +79,10 @@ class Quantity(TargetEncoder):
     type: Literal["quantity"] = "quantity"
 
     def signature(self) -> Target:
-        return Target()
+        return Target(None, self.timeline)
 
-    def encode(self, rows: Rows, tally: Tally) -> tuple[Field, tuple[str, ...]]:
-        return rows.column(self.name).to_numpy().astype(np.float64), ()
+    def _encode(self, values: pl.Series, tally: Tally) -> tuple[Array, tuple[str, ...]]:
+        return values.to_numpy().astype(np.float64), ()
 
     def treatment(self) -> str:
-        return "regression"
+        return f"regression at each step of `{self.timeline}`" if self.timeline else "regression"

@@ -19,14 +19,14 @@ class TableReader:
     data: DataConfig
 
     def learn(self) -> LearntRows:
-        assert isinstance(self.source, Path), "a run trains on files"
         data = self.data
-        verbatim = dict.fromkeys({data.id, data.split.group} - {None, data.split.time, *data.target}, "text")
+        ids = [data.id, data.split.group, data.sequence.id if data.sequence else None]
+        verbatim = {name: "text" for name in ids if name and name not in data.target}
         try:
             learnt = learn_table(
                 self.source,
                 targets=data.target,
-                declared={str(name): kind for name, kind in verbatim.items()} | data.types,
+                declared=verbatim | data.types,
                 required=[name for key, name in data.named_columns() if key[0] not in ("ignore", "types")],
                 ignore=data.ignore,
                 format=data.format,

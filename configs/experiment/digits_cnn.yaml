@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /data: digit_images
+  - override /network: cnn
+
+train: {epochs: 10}

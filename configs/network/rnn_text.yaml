@@ -1,0 +1,8 @@
+# A label for each text or list of tokens.
+layers:
+  - {type: embedding, size: 128}
+  - {type: dropout, rate: 0.3}
+  - {type: rnn, op: lstm, hidden_size: 128, bidirectional: true}
+  - {type: dropout, rate: 0.3}
+  - {type: global_pool, kind: max}
+  - head

@@ -1,0 +1,32 @@
+"""Room for arrays that may not fit in memory."""
+
+import math
+import os
+import tempfile
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from trainer.data.rows import Array
+from trainer.errors import RunError
+
+IN_MEMORY_BYTES = 128 << 20
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A large array is mapped from a nameless temporary file, so the system keeps only what is in use."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= IN_MEMORY_BYTES:
+        return np.empty(shape, dtype)
+    try:
+        with tempfile.TemporaryFile() as file:
+            if hasattr(os, "posix_fallocate"):  # or a full disk would later kill the process without a word
+                os.posix_fallocate(file.fileno(), 0, size)
+            return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    except OSError as error:
+        problem = (
+            f"cannot keep {size / 2**30:.1f} GiB of decoded data in {tempfile.gettempdir()}: {error.strerror}"
+        )
+        raise RunError(
+            problem, "set TMPDIR to a disk with room, or use a smaller `data.image.size`"
+        ) from None

@@ -1,0 +1,102 @@
+"""The CNTK text format: lines of `[id] |name values |name index:value ...`, grouped into sequences."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from layers.errors import InputError
+from trainer.config.data import StreamConfig
+
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+Sample = dict[int, float]
+"""Values by index, for a dense stream too. The others are zero."""
+
+
+@dataclass
+class Sequence:
+    line: int
+    id: str
+    line_count: int = 0
+    streams: dict[str, list[Sample]] = field(default_factory=dict)
+
+
+def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str) -> Iterator[Sequence]:
+    """Lines with one id, or with none after it, are a sequence. If the first has no id, each line is one.
+
+    Streams that are not declared, blank lines and comments are skipped.
+    """
+    names = {stream.alias or name: name for name, stream in streams.items()}
+    sequence, uses_ids = None, None
+    for number, line in enumerate(lines, 1):
+        try:
+            id_, samples = _parse_line(line, names, streams)
+        except InputError as error:
+            raise InputError(
+                error.mistakes[0].problem, fix=error.mistakes[0].fix, place=f"{source}:{number}"
+            ) from None
+        if samples is None:
+            continue
+        uses_ids = bool(id_) if uses_ids is None else uses_ids
+        if sequence is None or not uses_ids or id_ not in ("", sequence.id):
+            if sequence is not None:
+                yield _complete(sequence, streams, source)
+            sequence = Sequence(number, id_)
+        sequence.line_count += 1
+        for name, sample in samples.items():
+            sequence.streams.setdefault(name, []).append(sample)
+    if sequence is None:
+        raise InputError("the file holds no samples", fix="give lines such as `0 |words 12:1`", place=source)
+    yield _complete(sequence, streams, source)
+
+
+def _parse_line(
+    line: str, names: Mapping[str, str], streams: Mapping[str, StreamConfig]
+) -> tuple[str, dict[str, Sample] | None]:
+    head, *parts = line.strip().split("|")
+    id_, parts = head.strip(), [part for part in parts if not part.startswith("#")]
+    if id_ and not (id_.isascii() and id_.isdecimal() and parts):
+        raise InputError(
+            f"the line starts with `{id_:.40}`", fix="start it with a whole number or none, then `|NAME`"
+        )
+    samples = {}
+    for part in parts:
+        if not part[:1].strip():
+            raise InputError("a `|` has no name right after it", fix="write `|NAME values`")
+        in_file, *values = part.split()
+        if (name := names.get(in_file)) in samples:
+            raise InputError(
+                f"`{in_file}` occurs twice", fix="put each sample of a stream on a line of its own"
+            )
+        if name is not None:
+            samples[name] = _sample(in_file, values, streams[name])
+    return id_ and (id_.lstrip("0") or "0"), samples if parts else None
+
+
+def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
+    """A short dense sample ends in zeros, and the values of a repeated index add up."""
+    sample: Sample = {}
+    for position, text in enumerate(values):
+        index, number = text.partition(":")[::2] if stream.format == "sparse" else (str(position), text)
+        if not (index.isdecimal() and NUMBER.fullmatch(number)):
+            wanted = "`INDEX:VALUE` pairs" if stream.format == "sparse" else "finite numbers"
+            raise InputError(
+                f"`{name}` holds `{text:.40}`", fix=f"write {wanted} in a {stream.format} stream"
+            )
+        if int(index) >= stream.dim:
+            raise InputError(
+                f"`{name}` goes past its {stream.dim} values", fix="correct it, or the stream's `dim`"
+            )
+        sample[int(index)] = sample.get(int(index), 0.0) + float(number)
+    return sample
+
+
+def _complete(sequence: Sequence, streams: Mapping[str, StreamConfig], source: str) -> Sequence:
+    place = f"{source}:{sequence.line}"
+    for name in streams.keys() - sequence.streams.keys():
+        fix = "give every sequence a sample of every stream under `data.streams`"
+        raise InputError(f"the sequence has no `{streams[name].alias or name}`", fix=fix, place=place)
+    if max(map(len, sequence.streams.values())) < sequence.line_count:
+        fix = "put the longest stream on each of its lines"
+        raise InputError("no stream spans the whole sequence", fix=fix, place=place)
+    return sequence

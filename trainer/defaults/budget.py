@@ -1,0 +1,39 @@
+"""The default batch size, number of epochs and augmentation."""
+
+import math
+
+from trainer.config.data import AugmentConfig
+from trainer.data.dataset import Dataset
+from trainer.data.encoders.images import Images
+from trainer.data.encoders.sequences import Tokens
+from trainer.data.encoders.table import Categories, Numbers
+
+FEW_IMAGES = 20_000
+
+
+def _has(dataset: Dataset, kind: type) -> bool:
+    return any(isinstance(encoder, kind) for encoder in dataset.encoding.inputs)
+
+
+def _is_table(dataset: Dataset) -> bool:
+    return all(isinstance(encoder, Numbers | Categories) for encoder in dataset.encoding.inputs)
+
+
+def default_batch_size(dataset: Dataset) -> int:
+    """A power of two that grows with the data. Rows of a table cost little, so they come in larger batches."""
+    rows = len(dataset.splits["train"])
+    wanted, largest = (rows / 32, 256) if _is_table(dataset) else (rows / 256, 128)
+    return int(min(max(2 ** round(math.log2(wanted)), 16), largest))
+
+
+def default_epochs(dataset: Dataset) -> int:
+    """About a fixed number of steps, but for very small and very large data."""
+    steps_per_epoch = math.ceil(len(dataset.splits["train"]) / default_batch_size(dataset))
+    steps = 3000 if _is_table(dataset) or _has(dataset, Tokens) else 2000
+    return min(max(round(steps / steps_per_epoch), 5), 40)
+
+
+def default_augmentation(dataset: Dataset) -> AugmentConfig:
+    """Only what cannot change a label: a mirrored digit or letter is another one, so there are no flips."""
+    is_scarce = _has(dataset, Images) and len(dataset.splits["train"]) < FEW_IMAGES
+    return AugmentConfig(shift=0.06 if is_scarce else 0, unknown=0.03 if _has(dataset, Tokens) else 0.0)
