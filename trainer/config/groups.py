@@ -105,9 +105,14 @@ class Groups:
             places.add_override(key_of(override.key), override.text)
         with places.blamed(), self.session(choices, places, mistakes) as arguments:
             arguments += [override.text for override in for_hydra]
-            if self.path and ("defaults" in self.document.values or any(self.path.parent.glob("*/*.y*ml"))):
+            if self.path and self._may_use_own_files(self.path, choices):
                 self._note_own_files(self.path, arguments, places)
             return hydra.compose(RUN_FILE, arguments, return_hydra_config=True), places, mistakes
+
+    def _may_use_own_files(self, path: Path, choices: Sequence[Override]) -> bool:
+        """Finding out which are used takes half as long again as composing."""
+        groups = {*GROUPS, *filter(str.isidentifier, self.document.values), *(each.key for each in choices)}
+        return "defaults" in groups or any(own_files.options_in(path.parent / group) for group in groups)
 
     def _note_own_files(self, path: Path, arguments: list[str], places: Places) -> None:
         """Record the lines of the user's files, in the order in which Hydra merges them."""
