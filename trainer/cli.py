@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError
-from trainer.errors import Interrupted, RunError
+from trainer.errors import Interrupted, RunError, raise_on_sigterm
 
 MISTAKES_SHOWN = 20
 
@@ -43,6 +44,16 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     train = command("train", "train a network; with no arguments, on scikit-learn's digits", run_file=True)
     train.add_argument(
         "--out", type=Path, metavar="DIR", help="the run folder (default: a fresh one under runs/)"
+    )
+
+    train.add_argument(
+        "-m", "--multirun", action="store_true", help="sweep: overrides may give several values"
+    )
+
+    resume = command("resume", "continue a run or a sweep exactly where it stopped")
+    resume.add_argument("folder", type=Path, metavar="DIR")
+    resume.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="such as train.epochs=N, to go on for longer"
     )
 
     check = command("check", "validate a run, and show its fields, layers and shapes", run_file=True)
@@ -137,4 +148,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> None:
+    raise_on_sigterm()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # `init > run.yaml` must be UTF-8 in any locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.exit(main(sys.argv[1:]))

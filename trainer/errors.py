@@ -1,5 +1,8 @@
 """How a command can end other than by a mistake in its input, for which see `layers.errors`."""
 
+import signal
+from types import FrameType
+
 
 class RunError(Exception):
     """The work failed for a reason that the message explains. The exit status is 1."""
@@ -19,3 +22,12 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+def raise_on_sigterm() -> None:
+    """So that SIGTERM, like Ctrl-C, unwinds the stack and lets every `finally` run."""
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        raise Interrupted(number)
+
+    signal.signal(signal.SIGTERM, interrupt)

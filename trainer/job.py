@@ -1,13 +1,17 @@
 """The second round of checks, which needs the data: files, columns and shapes. Still no torch."""
 
-from collections.abc import Mapping, Sequence
+import json
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from layers.base import Layer
 from layers.errors import InputError, Mistake, Mistakes, filed_under, listing
-from layers.graph import Graph, Target
+from layers.graph import Graph, Node, Target
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.boundary.spec import Input, Output
 from layers.wiring import wire
@@ -18,10 +22,35 @@ from trainer.data.dataset import Dataset, load_dataset
 from trainer.data.encoding import Encoding
 from trainer.data.readers.folders import LABEL
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
-from trainer.defaults.networks import default_layers
+from trainer.defaults.networks import default_layers, for_new_targets
 from trainer.scores.monitor import Monitor
+from trainer.storage.description import describe
+from trainer.storage.folders import checkpoint_path
 
 LAYERS = ("network", "layers")
+
+
+Loader = Callable[[DataConfig, str | None], Dataset]
+"""Takes the `data` section and `train.init_from`."""
+DATASETS_KEPT = 10
+BYTES_PER_WEIGHT = 24
+"""The weight, its gradient, the optimizer's two slots, the best copy and a checkpoint on its way to the disk."""
+BYTES_PER_ACTIVATION = 4
+
+
+def load_fresh(data: DataConfig, init_from: str | None) -> Dataset:
+    earlier = describe(checkpoint_path(Path(init_from))).encoding if init_from else None
+    return load_dataset(data, earlier, new_targets=True)
+
+
+def load_cached(data: DataConfig, init_from: str | None) -> Dataset:
+    """For the trials of a sweep, which mostly share their data."""
+    return _load_by_settings(json.dumps(data.to_dict() | {"augment": None}), init_from)
+
+
+@lru_cache(DATASETS_KEPT)
+def _load_by_settings(settings: str, init_from: str | None) -> Dataset:
+    return load_fresh(DataConfig.parse(json.loads(settings)), init_from)
 
 
 @dataclass(frozen=True)
@@ -53,13 +82,18 @@ class Job:
         ]
 
 
-def prepare(composition: Composition, dataset: Dataset | None = None) -> Job:
-    """Raise every mistake that can be found, at once. Pass `dataset` if it is loaded already."""
-    data = composition.config.data
+def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
+    """Raise every mistake that can be found, at once."""
+    data, init_from = composition.config.data, composition.config.train.init_from
     if not data.target and isinstance(data.train, str) and Path(data.train).is_dir():
         composition = _with_data(composition, target=LABEL)
     with composition.places.blamed():
-        dataset = dataset or _load(composition.config)
+        with filed_under("train", "init_from"):
+            earlier = describe(checkpoint_path(Path(init_from))) if init_from else None
+        dataset = _load(composition.config, lambda data: load(data, init_from))
+    if composition.config.network.layers is None and earlier is not None:
+        layers = earlier.config.network.to_dict()["layers"]
+        composition = composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
     if composition.config.network.layers is None:
         composition = composition.with_layers(default_layers(dataset))
         composition = _with_data(composition, augment=data.augment or default_augmentation(dataset))
@@ -76,6 +110,7 @@ def prepare(composition: Composition, dataset: Dataset | None = None) -> Job:
         with mistakes.gather():
             job = Job(config, dataset, graph_of(config, dataset.encoding))
             _check_trainable(job)
+            _check_memory(job)
         mistakes.raise_any()
     return job
 
@@ -105,19 +140,45 @@ def _check_trainable(job: Job) -> None:
     used = job.graph.pruned()
     if not any(node.parameter_count and not node.frozen for node in used):
         raise InputError("no layer has weights to train", fix="add one, or take `frozen` off one", key=LAYERS)
+    train = job.config.train
     for node in used:
         layer = node.layer
-        if job.batch_size == 1 and isinstance(layer, BatchNorm) and not node.frozen:
+        if (
+            job.batch_size < 2 * train.devices * train.num_nodes
+            and isinstance(layer, BatchNorm)
+            and not node.frozen
+        ):
             one_value_each = layer.statistics_shape(node.shape) == node.shape
             if one_value_each:
                 raise InputError(
                     f"{node} cannot take statistics over a batch of one",
-                    fix="use a batch size of 2 or more, or remove the layer",
+                    fix="use a batch size of 2 or more for each device, or remove the layer",
                     key=("train", "batch_size"),
                 )
 
 
-def _load(config: RunConfig) -> Dataset:
+def _check_memory(job: Job) -> None:
+    """Against a low estimate, so that only what cannot fit is refused."""
+    train = job.config.train
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    rows = min(job.batch_size, len(job.dataset.splits["train"])) / (train.devices * train.num_nodes)
+
+    def need(node: Node) -> float:
+        values = math.prod(size or 1 for size in node.shape)
+        return node.parameter_count * BYTES_PER_WEIGHT + rows * values * BYTES_PER_ACTIVATION
+
+    if (total := sum(map(need, job.graph))) > available:
+        largest = max(job.graph, key=need)
+        problem = (
+            f"training needs at least {total / 2**30:,.0f} GiB, most of all for {largest}, "
+            f"and this machine has {available / 2**30:,.0f} GiB"
+        )
+        raise InputError(
+            problem, fix="make that layer, its input or the batch smaller", key=LAYERS + largest.key
+        )
+
+
+def _load(config: RunConfig, load: Callable[[DataConfig], Dataset]) -> Dataset:
     """If the data has mistakes, set those settings aside and go on, to report the others with them."""
     mistakes, dataset = Mistakes(), None
     data: DataConfig | None = config.data
@@ -125,7 +186,7 @@ def _load(config: RunConfig) -> Dataset:
         mistakes.append(Mistake("`data.target` is missing", "name the column to predict", ("data", "target")))
     while dataset is None and data is not None:
         try:
-            dataset = load_dataset(data)
+            dataset = load(data)
         except InputError as error:
             mistakes += error.mistakes
             data = _without(data, error.mistakes)

@@ -71,12 +71,18 @@ class Objective:
             if isinstance(layer := graph[source].layer, Scored)
         }
 
-    def loss(self, values: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor:
-        """The weighted sum over all targets."""
+    def loss(
+        self,
+        values: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        shares: Mapping[str, float] | None = None,
+    ) -> Tensor:
+        """The weighted sum over all targets. `shares` scales each, for a batch that is part of a larger one."""
         total = None
         for target, output in self.outputs.items():
             loss = output.loss(values[output.name], targets[target])
-            loss = loss if output.layer.weight == 1 else output.layer.weight * loss
+            factor = output.layer.weight * (1 if shares is None else shares[target])
+            loss = loss if factor == 1 else factor * loss
             total = loss if total is None else total + loss
         assert total is not None, "wiring gives every target an output"
         return total

@@ -7,16 +7,20 @@ from trainer.commands.arguments import data_source, for_inference, paths_and_ove
 from trainer.data.tally import Tally
 from trainer.display.console import Console
 from trainer.display.summary import show_scores
-from trainer.evaluation.model import Model
-from trainer.evaluation.scoring import infer, score
-from trainer.storage.checkpoint import Checkpoint, checkpoint_path
+from trainer.storage.folders import checkpoint_path
 
 
 def run(arguments: Namespace) -> None:
     paths, overrides = paths_and_overrides(arguments.words)
     if len(paths) != 1:
         raise InputError("one model is needed", fix="name a checkpoint, or the folder of a run")
-    checkpoint = Checkpoint.read(checkpoint_path(paths[0]))
+    path = checkpoint_path(paths[0])
+
+    from trainer.evaluation.model import Model
+    from trainer.evaluation.scoring import infer, score
+    from trainer.storage.checkpoint import Checkpoint
+
+    checkpoint = Checkpoint.read(path)
     model, tally = Model(checkpoint, for_inference(checkpoint.config, overrides)), Tally()
     split = model.labelled_split(arguments.data and data_source(arguments.data), tally)
     scores = score(model.network, split, infer(model.network, split))

@@ -10,7 +10,7 @@ from trainer.data.tally import Tally
 from trainer.display.console import Console
 from trainer.evaluation.batches import InferenceBatches
 from trainer.evaluation.model import Model
-from trainer.storage.checkpoint import checkpoint_path
+from trainer.storage.folders import checkpoint_path
 
 
 def run(arguments: Namespace) -> None:

@@ -8,7 +8,7 @@ from trainer.commands.arguments import data_source, for_inference, require_new_o
 from trainer.data.sources import paths_of, require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
-from trainer.storage.checkpoint import Checkpoint, checkpoint_path
+from trainer.storage.folders import checkpoint_path
 from trainer.storage.tables import require_table_suffix, write_table
 
 
@@ -18,6 +18,7 @@ def run(arguments: Namespace) -> None:
     require_table_suffix(arguments.out)
 
     from trainer.evaluation.model import Model
+    from trainer.storage.checkpoint import Checkpoint
 
     checkpoint = Checkpoint.read(path)
     model = Model(checkpoint, for_inference(checkpoint.config, arguments.overrides))

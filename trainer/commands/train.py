@@ -4,11 +4,22 @@ from pathlib import Path
 from trainer.commands.arguments import run_file_and_overrides
 from trainer.config import yaml_text
 from trainer.config.composition import compose
+from trainer.config.run import SweepConfig
+from trainer.sweeps.planning import Planner
+from trainer.training.ranks import Ranks
 
 
 def run(arguments: Namespace) -> None:
     """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
     path, overrides = run_file_and_overrides(arguments.words)
+    if arguments.multirun and not arguments.cfg:
+        planner = Planner(path, overrides)
+
+        from trainer.display.console import Console
+        from trainer.sweeps.sweep import start_sweep
+
+        start_sweep(planner, arguments.out, Console())
+        return
     composition = compose(path, overrides)
     if arguments.cfg:
         print(yaml_text.dump(composition.config.to_dict()), end="")
@@ -17,18 +28,15 @@ def run(arguments: Namespace) -> None:
     from trainer.display.console import Console
     from trainer.job import prepare
     from trainer.storage import folders
-
-    named = arguments.out or (Path(composition.run_dir) if composition.run_dir else None)
-    if named:
-        folders.require_unused(named)
-    job = prepare(composition)
-
-    from trainer.hardware import make_network
-    from trainer.training.run import Run
+    from trainer.training.launch import start
 
     with composition.places.blamed():
-        network = make_network(job.graph, job.config.train)
-    folder, console = named or folders.fresh_folder(path.stem if path else "run"), Console()
-    with folders.working_in(folder):
-        folders.require_unused(folder)
-        Run(job, network, folder, console).complete()
+        ranks, console = Ranks.detect(composition.config.train), Console()
+        named = arguments.out or (Path(composition.run_dir) if composition.run_dir else None)
+        if named and ranks.leads:
+            folders.require_unused(named)
+        job = prepare(composition)
+        if job.config.sweep != SweepConfig() and ranks.leads:
+            console.notes(["this is a single run; add -m to carry out the `sweep` section"])
+        folder = named or (folders.fresh_folder(path.stem if path else "run") if ranks.leads else Path())
+        start(job, folder, console, ranks)

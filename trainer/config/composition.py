@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,10 @@ class Composition:
     """Settings that have passed the first round of checks, which needs no data."""
 
     config: RunConfig
-    places: Places
+    places: Places = field(default_factory=Places)
     waiting: tuple[Override, ...] = ()
     """Overrides of layers in a default network, which only the data can choose."""
     run_dir: str = ""
-    sweep_dir: str = ""
 
     def with_layers(self, layers: list[Any]) -> "Composition":
         """With the default network filled in, and the waiting overrides applied to it."""
@@ -52,6 +51,19 @@ def compose(path: Path | None, arguments: Sequence[str]) -> Composition:
     return Composer(path).compose(overrides, mistakes)
 
 
+@dataclass(frozen=True)
+class Draft:
+    """Settings that are composed and resolved, but not yet validated."""
+
+    settings: dict[str, Any]
+    places: Places
+    waiting: tuple[Override, ...]
+    run_dir: str
+    sweep_dir: str
+    launcher: dict[str, Any] | None
+    """Hydra's config for a launcher plug-in, if one is chosen."""
+
+
 class Composer:
     """Composes one run file many times, asking Hydra only once for each choice of groups."""
 
@@ -61,6 +73,17 @@ class Composer:
 
     def compose(self, overrides: Sequence[Override], mistakes: Mistakes | None = None) -> Composition:
         mistakes = Mistakes() if mistakes is None else mistakes
+        draft = self.draft(overrides, mistakes)
+        _load_plugins(draft.settings, draft.places)
+        config = _validated(draft.settings, draft.places, mistakes)
+        if config.data.train is None and not config.data.target and not _declares_shapes(config):
+            if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
+                fix = "`stackfit init DATA --target NAME` prints one"
+                raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
+            config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
+        return Composition(config, draft.places, draft.waiting, draft.run_dir)
+
+    def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:
         choices, for_hydra, values = self.sorted(overrides)
         identity = tuple(each.text for each in choices + for_hydra)
         if identity not in self._composed:
@@ -89,17 +112,14 @@ class Composer:
         waiting = [
             replace(each, value=value) for each, value in zip(waiting, settings.pop(WAITING), strict=True)
         ]
-        folders = [_at_home(str(settings["hydra"][name].get("dir") or "")) for name in ("run", "sweep")]
+        run_dir, sweep_dir = (
+            _at_home(str(settings["hydra"][name].get("dir") or "")) for name in ("run", "sweep")
+        )
         del settings["hydra"]
         _anchor_paths(settings, places)
-        _load_plugins(settings, places)
-        config = _validated(settings, places, mistakes)
-        if config.data.train is None and not config.data.target and not _declares_shapes(config):
-            if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
-                fix = "`stackfit init DATA --target NAME` prints one"
-                raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
-            config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
-        return Composition(config, places, tuple(waiting), *folders)
+        launcher = _plain(composed.hydra.launcher)
+        is_plugin = not launcher.get("_target_", "").endswith(".BasicLauncher")
+        return Draft(settings, places, tuple(waiting), run_dir, sweep_dir, launcher if is_plugin else None)
 
     def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[Override], list[Override]]:
         """Choices of groups, Hydra's own settings, and values."""

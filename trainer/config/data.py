@@ -22,11 +22,11 @@ def _source(value: object) -> object:
 
 
 def _source_or_share(value: object) -> object:
-    if not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, int | float):
         return _source(value)
-    if not 0 < value < 1:
+    if not 0 <= value < 1:
         raise ValueError("give a file, or a share of the training rows between 0 and 1")
-    return value
+    return float(value)
 
 
 Source = Annotated[AnySource, PlainValidator(_source, json_schema_input_type=AnySource)]
@@ -44,11 +44,19 @@ class SplitConfig(Options):
     """A date or number column: the latest rows are held out."""
     seed: NonNegativeInt = 0
     """Apart from `train.seed`, so that runs with different seeds are scored on the same rows."""
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Cut the rows into this many parts and hold out one, in place of a share. `sweep.folds` sets this."""
+    fold: NonNegativeInt = 0
+    """Which part to hold out."""
 
     @model_validator(mode="after")
     def _group_or_time(self) -> Self:
         if self.group and self.time:
             raise InputError("a split cannot go by both `group` and `time`", fix="keep one", key=("time",))
+        if self.fold >= (self.folds or 1):
+            raise InputError(
+                f"there is no fold {self.fold}", fix="count from 0, below `folds`", key=("fold",)
+            )
         return self
 
 
@@ -102,7 +110,7 @@ class DataConfig(Options):
     train: Source | None = None
     """The rows to learn from. A path is relative to the file that names it."""
     validation: SourceOrShare = 0.1
-    """The rows that choose the best epoch: a file, or a share of `train`."""
+    """The rows that choose the best epoch: a file, or a share of `train`. With 0, the last epoch is kept."""
     test: Source | None = None
     """Rows that are scored once, at the end."""
     target: OneOrMore[Name] = []

@@ -16,7 +16,14 @@ from layers.declarations import layer_names, spelt_out
 from layers.errors import InputError, Key, suggestion
 from trainer.config import yaml_text
 
-PATH_KEYS = ("data.train", "data.validation", "data.test", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = (
+    "data.train",
+    "data.validation",
+    "data.test",
+    "train.init_from",
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+)
 STACK_OPTIONS = ("layers", "shortcut")
 OPEN_MAPPINGS = ("types", "class_weights")
 """Their keys are the user's own names, which may hold dots."""
@@ -114,6 +121,10 @@ def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
         part, *parts = [".".join(parts)] if key and key[-1] in OPEN_MAPPINGS else parts
         if isinstance(node, dict) and part not in node and part in layer_names(_inner_layers(node, key)):
             part, parts = "layers", [part, *parts]  # BLOCK.NAME is short for BLOCK.layers.NAME
+        if isinstance(node, list) and key[-1] in STACK_OPTIONS and part not in layer_names(node):
+            holders = [name for name, item in zip(layer_names(node), node, strict=True) if _holds(item, part)]
+            if len(holders) == 1:  # the only layer of that name, inside a block or an ensemble
+                part, parts = holders[0], ["layers", part, *parts]
         step = _index(node, part, key) if isinstance(node, list) else part
         key += (step,)
         if not parts:
@@ -125,6 +136,11 @@ def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
             child = spelt_out(child)
         node[step] = child if isinstance(child, dict | list) else {}
         node = node[step]
+
+
+def _holds(item: object, name: str) -> bool:
+    layers = item.get("layers") if isinstance(item, dict) else None
+    return isinstance(layers, list) and (name in layer_names(layers) or any(_holds(each, name) for each in layers))
 
 
 def _inner_layers(node: dict[str, Any], key: Key) -> list[object]:

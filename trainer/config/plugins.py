@@ -8,13 +8,20 @@ from pathlib import Path
 
 from layers.errors import InputError
 
+PREFIX = "stackfit_plugin_"
+
+
+def loaded_plugins() -> list[str]:
+    """The files that this process has been told to run, for the processes that it starts."""
+    return [str(module.__file__) for name, module in list(sys.modules.items()) if name.startswith(PREFIX)]
+
 
 def load_plugin(path: Path) -> None:
     """Run the file once. Its folder stays off `sys.path`, where it could hide our own packages."""
-    name = f"stackfit_plugin_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}"
+    name = f"{PREFIX}{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}"
     if name in sys.modules:
         return
-    spec = importlib.util.spec_from_file_location(name, path) if path.is_file() else None
+    spec = importlib.util.spec_from_file_location(name, path.resolve()) if path.is_file() else None
     if spec is None or spec.loader is None:
         raise InputError(f"there is no Python file {path}", fix="check the path of the plug-in")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -1,6 +1,7 @@
 """The whole of a run's settings."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
@@ -33,6 +34,9 @@ MetricName = Annotated[str, BeforeValidator(_known_metric)]
 """`loss`, `METRIC` or `TARGET.METRIC`."""
 
 
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
 class NetworkConfig(Options):
     layers: Stack | None = None
     """By default a network that suits the data."""
@@ -48,7 +52,7 @@ class TrainConfig(Options):
     """Passes over the training rows. By default a number that suits the data."""
     batch_size: PositiveInt | None = None
     """Samples in a minibatch, over all devices. By default a number that suits the data."""
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Seed = 0
     """Decides the first weights, the order of the rows, dropout and augmentation."""
     monitor: MetricName = "loss"
     """The validation score that picks the best epoch: `loss`, `METRIC` or `TARGET.METRIC`."""
@@ -62,6 +66,12 @@ class TrainConfig(Options):
     """Float32, float64, or float32 weights with bfloat16 arithmetic while training."""
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` uses a CUDA GPU when there is one."""
+    devices: Annotated[int, Field(ge=1, le=256)] = 1
+    """Processes on each machine, one for each GPU, that share every batch."""
+    num_nodes: PositiveInt = 1
+    """Machines, each started by torchrun or Slurm."""
+    init_from: str | None = None
+    """A checkpoint or a run folder to fine-tune."""
     threads: PositiveInt | None = None
     """CPU threads. By default one for a small network, and all cores otherwise."""
     checkpoint_every: PositiveFloat = 60.0
@@ -79,6 +89,43 @@ class TrainConfig(Options):
         )
 
 
+class SweepConfig(Options):
+    """What `stackfit train -m` does."""
+
+    params: dict[str, Any] = {}
+    """Keys to vary, each with a list of values or text in Hydra's sweep grammar."""
+    objective: MetricName | None = None
+    """The validation score that ranks the trials. By default the first target's accuracy, span F1 or RMSE."""
+    trials: PositiveInt | None = None
+    """Search with this many trials, in place of the whole grid. A sweep with an `interval` takes 20."""
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Trials that run at a time. By default one for each GPU, or else for each core."""
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Cross-validate each trial, cutting the folds as `data.split` says."""
+    seeds: OneOrMore[Seed] | None = Field(default=None, min_length=1)
+    """Repeat each trial with this many seeds from `train.seed` on, or with two or more listed ones."""
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _dotted(cls, params: object) -> object:
+        """Nested keys mean the same as dotted ones."""
+        while isinstance(params, dict) and (
+            nested := [key for key in params if isinstance(params[key], dict)]
+        ):
+            inner = {f"{key}.{name}": value for key in nested for name, value in params[key].items()}
+            params = {key: value for key, value in params.items() if key not in nested} | inner
+        return params
+
+    def seed_list(self, first: int) -> Sequence[int]:
+        if self.seeds is not None and len(self.seeds) > 1:
+            return list(dict.fromkeys(self.seeds))
+        return range(first, first + max(self.seeds[0] if self.seeds else 1, 1))
+
+    @property
+    def runs_per_trial(self) -> int:
+        return len(self.seed_list(0)) * (self.folds or 1)
+
+
 class RunConfig(Options):
     data: DataConfig = DataConfig()
     network: NetworkConfig = NetworkConfig()
@@ -86,5 +133,6 @@ class RunConfig(Options):
     optimizer: OptimizerConfig = AdamW()
     schedule: ScheduleConfig = Cosine()
     train: TrainConfig = TrainConfig()
+    sweep: SweepConfig = SweepConfig()
     plugins: OneOrMore[str] = []
     """Python files that define layers. A checkpoint does not keep them."""

@@ -11,6 +11,7 @@ from layers.errors import InputError, Mistakes
 from trainer.config.data import AnySource, DataConfig
 from trainer.data.encoding import Encoding, labelled
 from trainer.data.fitting import fit_encoding
+from trainer.data.leaks import giveaways, repeated_rows
 from trainer.data.rows import Rows, Samples, Split, joined, values_of
 from trainer.data.sources import reader_for, require_files
 from trainer.data.splits import hold_out
@@ -23,7 +24,7 @@ DIGEST_ROWS = 4096
 class Dataset:
     encoding: Encoding
     splits: dict[str, Split]
-    """`train`, `validation` and perhaps `test`."""
+    """`train`, and as a rule `validation` and perhaps `test`."""
     notes: list[str]
     """What the user should know before trusting the scores."""
 
@@ -31,24 +32,30 @@ class Dataset:
     def digest(self) -> str:
         """Changes when what is trained or validated on does, but not when a file is only saved anew."""
         digest = hashlib.sha256()
-        for split in (self.splits["train"], self.splits["validation"]):
+        for split in [split for name, split in self.splits.items() if name != "test"]:
             for field in (*split.samples.inputs.values(), *split.samples.targets.values()):
                 for start in range(0, len(split), DIGEST_ROWS):
                     digest.update(values_of(field[split.rows[start : start + DIGEST_ROWS]]).tobytes())
         return digest.hexdigest()
 
 
-def load_dataset(data: DataConfig, encoding: Encoding | None = None) -> Dataset:
-    """With `encoding`, nothing is fitted: the data is loaded again for a stored run."""
+def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targets: bool = False) -> Dataset:
+    """With the `encoding` of an earlier run nothing is fitted, or with `new_targets` only the targets are."""
     _require_sources(data)
-    assert data.train is not None
+    if encoding is not None:
+        kept = encoding.input_fields if new_targets else encoding.types
+        data = data.clone(
+            types={name: kind.type for name, kind in encoding.types.items() if name in kept} | data.types
+        )
     tallies = {split: Tally() for split in data.sources()}
-    learnt = reader_for(data.train, data).learn()
+    learnt = reader_for(data.sources()["train"], data).learn()
     learnt = replace(learnt, rows=_not_empty(labelled(learnt.rows, data.target, tallies["train"])))
     training, validation = np.arange(len(learnt.rows)), None
-    if isinstance(data.validation, float):
+    if isinstance(data.validation, float) and data.validation:
         training, validation = hold_out(learnt, data, data.validation)
-    encoding = encoding or fit_encoding(learnt, training, data)
+    if encoding is None or new_targets:
+        encoding = fit_encoding(learnt, training, data, inputs_from=encoding)
+    notes = list(giveaways(learnt.rows, training, encoding))
     samples = encoding.encode(learnt.rows, tallies["train"], with_targets=True)
     del learnt  # the columns take more memory than their encoding
 
@@ -58,8 +65,12 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None) -> Dataset:
     for split, source in list(data.sources().items())[1:]:
         with mistakes.gather("data", split):
             splits[split] = Split.whole(load_labelled(source, data, encoding, tallies[split])[1])
+            if repeats := repeated_rows(splits["train"], splits[split]):
+                notes.append(
+                    f"{repeats:,} of the {len(splits[split]):,} {split} rows also occur in the training rows"
+                )
     mistakes.raise_any()
-    notes = [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
+    notes += [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
     return Dataset(encoding, splits, notes)
 
 

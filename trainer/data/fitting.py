@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from layers.errors import InputError
+from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
 from trainer.data.encoders.arrays import Arrays
 from trainer.data.encoders.images import Images
@@ -14,7 +14,10 @@ from trainer.data.encoding import AnyInput, AnyTarget, Encoding
 from trainer.data.rows import Field, Indices, LearntRows, Ragged
 
 
-def fit_encoding(learnt: LearntRows, training: Indices, data: DataConfig) -> Encoding:
+def fit_encoding(
+    learnt: LearntRows, training: Indices, data: DataConfig, inputs_from: Encoding | None = None
+) -> Encoding:
+    """With `inputs_from`, its input encoders are kept, and the columns that they do not read are left out."""
     left_out = learnt.left_out | dict.fromkeys(data.ignore, "it is under `data.ignore`")
     roles = {
         "id": data.id,
@@ -25,6 +28,18 @@ def fit_encoding(learnt: LearntRows, training: Indices, data: DataConfig) -> Enc
         name: f"it is `data.{role}`" for role, name in roles.items() if name and name not in data.target
     }
     inputs, lengths = _fit_inputs(learnt, training, data, left_out)
+    if inputs_from is not None:
+        inputs, read = inputs_from.inputs, inputs_from.input_fields
+        lengths = {each.name: lengths[each.name] for each in inputs if each.name in lengths}
+        unread = [name for name in (*learnt.types, *learnt.rows.arrays) if name not in (*read, *data.target)]
+        left_out = dict.fromkeys(unread, "the checkpoint does not read it") | {
+            n: why for n, why in left_out.items() if n not in read
+        }
+        if clash := set(read) & {*data.target, *data.ignore}:
+            fix = "keep it as an input, or train without `train.init_from`"
+            raise InputError(
+                f"the checkpoint reads {listing(sorted(clash))}", fix=fix, key=("train", "init_from")
+            )
     if not inputs:
         fix = "add a column, or keep one that was left out by giving its type under `data.types`"
         raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
@@ -40,7 +55,7 @@ def fit_encoding(learnt: LearntRows, training: Indices, data: DataConfig) -> Enc
         },
         stepwise=[name for name in learnt.stepwise if name not in left_out],
         inputs=inputs,
-        aligned=_aligned(lengths),
+        aligned=inputs_from.aligned if inputs_from else _aligned(lengths),
         targets=targets,
         left_out=left_out,
     )

@@ -14,22 +14,56 @@ Mask = Array
 
 def hold_out(learnt: LearntRows, data: DataConfig, share: float) -> tuple[Indices, Indices]:
     """The training rows and the validation rows, each in file order."""
-    random = np.random.default_rng(data.split.seed)
-    if data.split.time:
-        held = _latest(_times(learnt, data.split.time), share)
-    elif data.split.group:
-        held = _whole_groups(_codes(learnt.rows.column(data.split.group)), share, random)
+    split, random = data.split, np.random.default_rng(data.split.seed)
+    if split.time and split.folds:  # each fold learns from all that came before its own stretch of time
+        times = _times(learnt, split.time)
+        starts = [
+            _latest(times, (split.folds - fold) / (split.folds + 1)) for fold in (split.fold, split.fold + 1)
+        ]
+        kept, held = ~starts[0], starts[0] & (~starts[1] | (split.fold + 1 == split.folds))
     else:
-        held = _stratified(_strata(learnt, data), share, random)
-    if held.all() or not held.any():
-        by = data.split.time or data.split.group
+        if split.time:
+            held = _latest(_times(learnt, split.time), share)
+        elif split.group:
+            groups = _codes(learnt.rows.column(split.group))
+            held = (
+                _group_folds(groups, split.folds, random) == split.fold
+                if split.folds
+                else _whole_groups(groups, share, random)
+            )
+        else:
+            strata = _strata(learnt, data)
+            held = (
+                _stratified_folds(strata, split.folds, random) == split.fold
+                if split.folds
+                else _stratified(strata, share, random)
+            )
+        kept = ~held
+    if not kept.any() or not held.any():
+        by = split.time or split.group
         found = f"values of `{by}`" if by else f"rows ({len(held)})"
         raise InputError(
             f"there are too few {found} to hold some out",
-            fix="give more data, or a file as `data.validation`",
+            fix="give more data, fewer folds, or a file as `data.validation`",
             key=("data", "split" if by else "train"),
         )
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.flatnonzero(kept), np.flatnonzero(held)
+
+
+def _stratified_folds(strata: Array, folds: int, random: np.random.Generator) -> Array:
+    """The fold of each row, dealt out like cards, class after class."""
+    return np.argsort(_shuffled_by(strata, random)) % folds
+
+
+def _group_folds(groups: Array, folds: int, random: np.random.Generator) -> Array:
+    """The fold of each row. The largest groups go first, each to the fold that has the fewest rows."""
+    sizes = np.bincount(groups)
+    fold_of, filled = np.zeros(len(sizes), int), np.zeros(folds, int)
+    for group in _shuffled_by(-sizes, random):
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    found: Array = fold_of[groups]
+    return found
 
 
 def _codes(values: pl.Series) -> Array:

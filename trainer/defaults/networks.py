@@ -8,6 +8,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.groups import packaged
 from trainer.data.dataset import Dataset
+from trainer.data.encoding import Encoding
 from trainer.defaults.tables import table_layers
 
 Layers = list[Any]
@@ -61,6 +62,23 @@ def default_layers(dataset: Dataset) -> Layers:
         if needs_vector
         else blocks
     )
+
+
+def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
+    """A checkpoint's layers, with the settings of its heads dropped where they no longer apply."""
+    was, now = old.target_signatures(), new.target_signatures()
+
+    def adapted(layer: dict[str, Any]) -> Layers:
+        if "layers" in layer:
+            return [layer | {"layers": for_new_targets(layer["layers"], old, new)}]
+        if layer["type"] not in ("head", "output") or was == now:
+            return [layer]
+        target = layer["target"]
+        if target in now:
+            return [layer if was[target] == now[target] else layer | {"loss": {}}]
+        return [layer | {"target": None, "loss": {}}] if target is None or now.keys() - was.keys() else []
+
+    return [each for layer in layers for each in adapted(layer)]
 
 
 def _body(network: str) -> Layers:

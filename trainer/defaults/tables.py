@@ -1,11 +1,31 @@
-"""The default network for a table."""
+"""The default network for a table: a small ensemble over binned numbers, sized by the data."""
 
 from typing import Any
 
-from trainer.config.groups import packaged
 from trainer.data.dataset import Dataset
+from trainer.data.encoders.table import Numbers
+
+ROWS_PER_BIN = 100
+MOST_BINS = 64
+MOST_BINNED_FEATURES = 512
+LEAST_BINS = 4
 
 
 def table_layers(dataset: Dataset) -> list[Any]:
-    layers: list[Any] = packaged("network", "mlp")["layers"]
-    return layers
+    """Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none."""
+    rows, inputs = len(dataset.splits["train"]), dataset.encoding.inputs
+    width = sum(column.width for each in inputs if isinstance(each, Numbers) for column in each.columns)
+    bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // width) if width else 0
+    binned = [
+        {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins},
+        {"type": "concat", "from": ["binned", "features"]},
+    ]
+    units = 96 if rows < 100_000 else 192
+    member: list[Any] = []
+    for name in ("hidden", "hidden_2"):
+        member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
+        member += [{"type": "dropout", "rate": 0.1}]
+    return [
+        *(binned if bins >= LEAST_BINS else []),
+        {"type": "ensemble", "members": 4, "layers": [*member, "head"]},
+    ]

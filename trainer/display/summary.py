@@ -52,7 +52,14 @@ def show_network(console: Console, graph: Graph, engines: Mapping[str, str]) -> 
         is_next = before is not None and node.sources == (before.name,)
         sources = "" if is_next else ", ".join(node.sources)
         count = f"{node.parameter_count:,}{' frozen' * node.frozen}" if node.parameter_count else ""
-        return node.name, node.layer.kind, sources, engines.get(node.name, ""), shape_text(node.shape), count
+        return (
+            node.name,
+            node.layer.type_name,
+            sources,
+            engines.get(node.name, ""),
+            shape_text(node.shape),
+            count,
+        )
 
     rows = [row(node, before) for node, before in zip(graph, (None, *graph), strict=False)]
     total = ("total", "", "", "", "", f"{graph.parameter_count:,}")

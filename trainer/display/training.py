@@ -1,6 +1,5 @@
 """What a run says as it goes."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,11 +14,8 @@ from trainer.display.console import Console
 from trainer.display.summary import number, show_data, show_network, show_scores
 from trainer.job import Job
 from trainer.scores.metrics import metric_names
-from trainer.training.progress import Epoch
-
-
-def quoted(path: Path) -> str:
-    return shlex.quote(str(path))
+from trainer.storage.folders import quoted
+from trainer.storage.history import Epoch
 
 
 def fallbacks(network: Network) -> list[str]:
@@ -35,7 +31,7 @@ def fallbacks(network: Network) -> list[str]:
     ]
 
 
-def show_start(console: Console, job: Job, network: Network) -> None:
+def show_start(console: Console, job: Job, network: Network, processes: int) -> None:
     show_data(console, job.dataset)
     show_network(console, job.graph, {name: choice.engine for name, choice in network.engines.items()})
     console.notes([*job.notes(), *fallbacks(network)])
@@ -43,6 +39,7 @@ def show_start(console: Console, job: Job, network: Network) -> None:
     place = (
         f"{threads} CPU thread{'s' * (threads > 1)}" if network.device.type == "cpu" else str(network.device)
     )
+    place += f" in each of {processes} processes" if processes > 1 else ""
     optimizer, schedule = job.config.optimizer, job.config.schedule
     console.say(
         f"Training on {place}: {job.epochs} epochs, batches of {job.batch_size}, "
@@ -69,12 +66,12 @@ def show_results(
     train = job.config.train
     if epochs_run < job.epochs:
         console.say(f"Stopped early: no better {train.monitor} in {train.patience} epochs.")
-    console.say(
-        f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
-    )
-    show_scores(
-        console, "split", {split: results[split] for split in ("validation", "test") if split in results}
-    )
+    if "validation" in results:
+        console.say(
+            f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
+        )
+    if scores := {split: results[split] for split in ("validation", "test") if split in results}:
+        show_scores(console, "split", scores)
     console.say(
         f"\nTrained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
         f"Saved in {quoted(folder)}"

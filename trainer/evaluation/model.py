@@ -21,7 +21,8 @@ from trainer.evaluation.scoring import infer, predictions, score
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
-from trainer.storage.checkpoint import Checkpoint, checkpoint_path
+from trainer.storage.checkpoint import Checkpoint
+from trainer.storage.folders import checkpoint_path
 
 log = logging.getLogger("stackfit")
 
@@ -33,7 +34,7 @@ class Model:
         self.encoding = checkpoint.encoding
         config = config or checkpoint.config
         self.config = config.model_copy(
-            update={"train": config.train.clone(accelerator="auto", trace_level=0)}
+            update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
         )
         self.network = make_network(graph_of(self.config, self.encoding), self.config.train)
         self.network.restore(checkpoint.weights)
@@ -89,6 +90,10 @@ class Model:
             source = data.test or data.sources().get("validation")
         if source is not None:
             return Split.whole(load_labelled(source, data, self.encoding, tally)[1])
+        if not data.validation:
+            raise InputError(
+                "the run had no test data and no validation rows", fix="name the data to score with --data"
+            )
         dataset = load_dataset(data, self.encoding)
         if dataset.digest != self.checkpoint.data_digest:
             problem = f"{data.train} has changed since training, so its validation rows are lost"

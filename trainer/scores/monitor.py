@@ -35,11 +35,12 @@ class Monitor:
                 f"`{self.metric}` does not apply to this target", fix=f"use one of {listing(offered)}"
             )
 
-    def value(self, scores: Scores, graph: Graph) -> float:
-        """NaN where the metric is not defined on these rows."""
+    def value(self, scores: Scores, graph: Graph | None = None) -> float:
+        """NaN where the metric is not defined on these rows. `graph` gives the weights of the losses."""
         if self.text == "loss":
-            outputs = [node.layer for node in graph if isinstance(node.layer, Scored)]
-            return sum(each.weight * scores[each.target].get("loss", math.nan) for each in outputs)
+            weights = {n.layer.target: n.layer.weight for n in graph or () if isinstance(n.layer, Scored)}
+            losses = [weights.get(name, 1) * each.get("loss", math.nan) for name, each in scores.items()]
+            return sum(losses) if losses else math.nan
         values = [
             metrics[self.metric]
             for target, metrics in scores.items()

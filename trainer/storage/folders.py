@@ -1,5 +1,6 @@
 """The folder of a run or a sweep: made fresh, never overwritten, and held by one process at a time."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -16,14 +17,29 @@ LAST = "last.ckpt"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 LOG = "train.log"
-OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG)
+SWEEP = "sweep.json"
+TRIALS = "trials.csv"
+OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG, SWEEP, TRIALS)
+
+
+def quoted(path: Path) -> str:
+    """As it must be typed in a shell."""
+    return shlex.quote(str(path))
+
+
+def checkpoint_path(model: Path) -> Path:
+    """A folder stands for its best checkpoint."""
+    path = model / BEST if model.is_dir() else model
+    if not path.is_file():
+        raise InputError(f"there is no checkpoint {path}", fix="name a checkpoint, or the folder of a run")
+    return path
 
 
 def require_unused(folder: Path) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file", fix="name a folder")
     if taken := [name for name in OWN_FILES if (folder / name).exists()]:
-        fix = f"name another folder, or continue the run in it with `stackfit resume {folder}`"
+        fix = f"name another folder, or continue the run in it with `stackfit resume {quoted(folder)}`"
         raise InputError(f"{folder} already holds a run ({taken[0]})", fix=fix)
 
 
@@ -44,9 +60,9 @@ def fresh_folder(name: str) -> Path:
 
 
 @contextmanager
-def working_in(folder: Path) -> Iterator[None]:
+def working_in(folder: Path, wait: float = 0) -> Iterator[None]:
     """The operating system frees the lock however the process ends."""
-    lock = FileLock(folder / ".lock", blocking=False)
+    lock = FileLock(folder / ".lock", timeout=wait)
     with _writable(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:

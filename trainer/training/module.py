@@ -17,9 +17,11 @@ from trainer.evaluation.batches import InferenceBatches, inference_rows, make_ba
 from trainer.evaluation.scoring import Outputs, joined_outputs, score
 from trainer.job import Job
 from trainer.scores.monitor import Monitor
+from trainer.storage.history import Epoch
 from trainer.training.optimizer import State
 from trainer.training.order import Order
-from trainer.training.progress import Epoch, Progress
+from trainer.training.progress import Progress
+from trainer.training.team import Team
 from trainer.training.update import Updater
 
 STEPS_PER_CALL = 64
@@ -29,21 +31,28 @@ STEPS_PER_CALL = 64
 class Listener(Protocol):
     """Told of each point at which the run could be saved and later continued exactly."""
 
-    def after_step(self, module: "NetworkModule") -> None: ...
+    def after_step(self) -> None: ...
 
-    def after_epoch(self, module: "NetworkModule", epoch: Epoch) -> None: ...
+    def after_epoch(self, epoch: Epoch, is_last: bool) -> None: ...
 
 
 class NetworkModule(pl.LightningModule):
     """It keeps its own place in the run, in `progress`, since Lightning's resuming is not exact."""
 
     def __init__(
-        self, network: Network, job: Job, progress: Progress, listener: Listener, optimizer_state: State
+        self,
+        network: Network,
+        job: Job,
+        team: Team,
+        progress: Progress,
+        listener: Listener,
+        optimizer_state: State,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.network = network
         self.job = job
+        self.team = team
         self.progress = progress
         self.listener = listener
         train = job.config.train
@@ -60,14 +69,17 @@ class NetworkModule(pl.LightningModule):
             start_heads_at_priors(self.network, keep)
 
     def configure_optimizers(self) -> None:
-        self.updater = Updater(self.network, self.job)
+        if not self.team.is_alone:  # machines of different kinds can round what they precompute differently
+            self.network.restore(self.team.gathered(self.network.snapshot())[0])
+        self.updater = Updater(self.network, self.job, self.team)
         self.updater.optimizer.load_state(self._optimizer_state)
 
     def train_dataloader(self) -> "_RemainingSteps":
         return _RemainingSteps(self.order, self.progress)
 
     def val_dataloader(self) -> "_ValidationRows":
-        return _ValidationRows(inference_rows(self.job.dataset.splits["validation"]))
+        validation = self.job.dataset.splits.get("validation")
+        return _ValidationRows(inference_rows(validation) if validation else [])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """Batches are row numbers until a step gathers them."""
@@ -86,7 +98,7 @@ class NetworkModule(pl.LightningModule):
                 progress.loss_sum += loss * len(rows)
                 progress.seconds += now - self._clock
                 self._clock = now
-                self.listener.after_step(self)
+                self.listener.after_step()
 
     def _learning_rate(self, step: int, improved: list[bool]) -> float:
         position = Position(step, self.order.steps_per_epoch, self.job.epochs, improved)
@@ -101,11 +113,13 @@ class NetworkModule(pl.LightningModule):
                 raise NonFiniteError("an output is not finite")
         self._validation_outputs.append(outputs)
 
-    def on_validation_epoch_end(self) -> None:
-        progress = self.progress
-        scores = score(
-            self.network, self.job.dataset.splits["validation"], joined_outputs(self._validation_outputs)
-        )
+    def on_train_epoch_end(self) -> None:
+        """After validation, in which every rank has scored every row. All go by the leader's figures."""
+        progress, scores = self.progress, {}
+        if validation := self.job.dataset.splits.get("validation"):
+            scores = self.team.gathered(
+                score(self.network, validation, joined_outputs(self._validation_outputs))
+            )[0]
         self._validation_outputs.clear()
         epoch = progress.close_epoch(
             lr=self._learning_rate(progress.step - 1, [epoch["improved"] for epoch in progress.history]),
@@ -117,7 +131,7 @@ class NetworkModule(pl.LightningModule):
         if epoch["improved"]:
             progress.best_weights = self.network.snapshot()
         self.trainer.should_stop = progress.is_finished(self.job.epochs, self.job.config.train.patience)
-        self.listener.after_epoch(self, epoch)
+        self.listener.after_epoch(epoch, self.trainer.should_stop)
 
 
 class _Steps:

@@ -1,23 +1,12 @@
 """How far a run has come. With the weights and the optimizer's state, this is all that resuming needs."""
 
+import math
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 from trainer.scores.metrics import Scores
 from trainer.scores.monitor import Monitor
 from trainer.storage.checkpoint import Snapshot
-
-
-class Epoch(TypedDict):
-    epoch: int
-    step: int
-    lr: float
-    train_loss: float
-    monitored: float
-    improved: bool
-    validation: Scores
-    seconds: float
-    """Spent on training, without validation."""
+from trainer.storage.history import Epoch
 
 
 @dataclass
@@ -42,7 +31,9 @@ class Progress:
     def close_epoch(
         self, *, lr: float, rows: int, scores: Scores, monitored: float, monitor: Monitor
     ) -> Epoch:
-        improved = not self.history or monitor.badness(monitored) < monitor.badness(self.best["monitored"])
+        # Until there is a score to go by, as with no validation rows, the latest epoch is the best.
+        best = monitor.badness(self.best["monitored"]) if self.history else math.inf
+        improved = best == math.inf or monitor.badness(monitored) < best
         epoch = Epoch(
             epoch=len(self.history) + 1,
             step=self.step,

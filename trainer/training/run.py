@@ -2,27 +2,27 @@
 
 import json
 import time
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from layers.runtime.diagnostics import NonFiniteError
-from layers.runtime.network import Network
-from trainer.config import yaml_text
+from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import infer, score
-from trainer.hardware import suitable_threads, using_threads
+from trainer.hardware import make_network, using_threads
 from trainer.job import Job
 from trainer.storage import atomic, folders
-from trainer.storage.checkpoint import Checkpoint
-from trainer.storage.tables import write_table
+from trainer.storage.checkpoint import Checkpoint, Snapshot
+from trainer.storage.history import Epoch, write_history
 from trainer.training.lightning import StopRequest, fit
 from trainer.training.module import NetworkModule
-from trainer.training.progress import Epoch, Progress
+from trainer.training.progress import Progress
+from trainer.training.ranks import Ranks
+from trainer.training.team import Team
+from trainer.training.transfer import transfer
 
 SAVE_GAP = 1.0
 """Seconds. Epochs that are shorter do not each wait for the disk."""
@@ -30,121 +30,129 @@ SAVE_GAP = 1.0
 
 class Run:
     def __init__(
-        self, job: Job, network: Network, folder: Path, console: Console, last: Checkpoint | None = None
+        self,
+        job: Job,
+        folder: Path,
+        console: Console,
+        ranks: Ranks,
+        port: int | None,
+        last: Checkpoint | None,
     ) -> None:
         """With `last`, the run goes on from there."""
         self.job = job
         self.folder = folder
         self.console = console
-        self.network = network
+        self.ranks = ranks
+        self.port = port
+        self.network = make_network(job.graph, job.config.train, ranks.local)
+        self.team = Team(ranks, self.network.device)
         self.stop = StopRequest()
         self.is_new = last is None
         stored = (last and last.training) or {"progress": {}, "optimizer": {}}
         self.progress = Progress(**stored["progress"])
-        self.module = NetworkModule(self.network, job, self.progress, self, stored["optimizer"])
+        self.module = NetworkModule(self.network, job, self.team, self.progress, self, stored["optimizer"])
         if last is not None:
             self.network.restore(last.weights)
-        self._saved_at = -SAVE_GAP
+        self._saved_at = time.monotonic()
         self._saved_best = 0
 
-    def complete(self) -> dict[str, Any]:
-        """Train to the end, and give what `metrics.json` holds."""
+    def complete(self) -> None:
         job, train = self.job, self.job.config.train
-        atomic.write(self.folder / folders.CONFIG, yaml_text.dump(job.config.to_dict()))
-        (self.folder / folders.METRICS).unlink(missing_ok=True)
-        threads = train.threads or suitable_threads(job.graph, job.batch_size)
-        with using_threads(threads), self.console.logging_to(self.folder / folders.LOG):
-            display.show_start(self.console, job, self.network)
+        with ExitStack() as stack:
+            threads = train.threads or default_threads(job.graph, job.batch_size, sharing=self.ranks.per_node)
+            stack.enter_context(using_threads(threads))
+            if self.ranks.leads:
+                stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
+            display.show_start(self.console, job, self.network, self.ranks.count)
             if not self.progress.is_finished(job.epochs, train.patience):
                 self._train()
-            return self._finish()
+            if self.ranks.leads:
+                self._finish()
 
     def _train(self) -> None:
+        steps_per_epoch = self.module.order.steps_per_epoch
         if self.is_new:
-            self.module.precompute()
-        total = self.module.order.steps_per_epoch * self.job.epochs
+            self.module.precompute(keep=self._transfer())
+        else:
+            epochs, steps = len(self.progress.history), self.progress.step
+            done = steps - epochs * steps_per_epoch
+            self.console.say(f"Resuming in epoch {epochs + 1}, after {done} of its {steps_per_epoch} steps.")
+        if self.ranks.leads:
+            (self.folder / folders.METRICS).unlink(missing_ok=True)  # it marks a run as finished
+        bar = self.console.progress_bar(
+            "training", steps_per_epoch * self.job.epochs, lambda: self.progress.step
+        )
         try:
-            with (
-                self.stop.listening(),
-                self.console.progress_bar("training", total, lambda: self.progress.step),
-            ):
-                self._saved_at = time.monotonic()
-                fit(self.module, self.network.device, self.stop)
+            with self.stop.listening(), bar:
+                fit(self.module, self.network.device, self.stop, self.ranks, self.port)
         except NonFiniteError as error:
             self._save_best()
             kept = f"; {folders.BEST} keeps epoch {self._saved_best}" if self._saved_best else ""
-            problem = f"training stopped in epoch {len(self.progress.history) + 1}: {error}{kept}"
+            problem = f"training diverged in epoch {len(self.progress.history) + 1}: {error}{kept}"
             self.console.record(problem)
             raise RunError(
                 problem, "lower `optimizer.lr`, set `train.clip_norm`, or check that layer's input"
             ) from None
+        if self.stop.signal_number:  # it came during the last save
+            raise Interrupted(self.stop.signal_number)
 
-    def after_step(self, module: NetworkModule) -> None:
+    def _transfer(self) -> set[str]:
+        if (path := self.job.config.train.init_from) is None:
+            return set()
+        kept, notes = transfer(Checkpoint.read(folders.checkpoint_path(Path(path))), self.network)
+        self.console.notes(notes)
+        return kept
+
+    def after_step(self) -> None:
         self._save_if_due(self.job.config.train.checkpoint_every)
 
-    def after_epoch(self, module: NetworkModule, epoch: Epoch) -> None:
-        gap = min(SAVE_GAP, self.job.config.train.checkpoint_every)
-        self._write_history()
+    def after_epoch(self, epoch: Epoch, is_last: bool) -> None:
+        if self.ranks.leads:
+            write_history(self.folder, self.progress.history)
         display.show_epoch(self.console, self.job, epoch)
-        self._save_if_due(0 if epoch["epoch"] == 1 or module.trainer.should_stop else gap)
+        gap = min(SAVE_GAP, self.job.config.train.checkpoint_every)
+        self._save_if_due(0 if is_last or epoch["epoch"] == 1 else gap)
 
     def _save_if_due(self, gap: float) -> None:
-        stopping = self.stop.signal_number
-        if stopping or time.monotonic() - self._saved_at >= gap:
-            self._save_best()
+        stopping = self.team.largest(self.stop.signal_number)
+        if self.ranks.leads and (stopping or time.monotonic() - self._saved_at >= gap):
             training = {"progress": vars(self.progress), "optimizer": self.module.updater.optimizer.state()}
-            last = self._checkpoint(self.network.snapshot(), len(self.progress.history))
-            replace(last, training=training).write(self.folder / folders.LAST)
+            self._write(folders.LAST, self.network.snapshot(), len(self.progress.history), training)
+            self._save_best()
             self._saved_at = time.monotonic()
         if stopping:
             self.console.say(
-                f"Stopped and saved. Continue with: stackfit resume {display.quoted(self.folder)}"
+                f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
             )
             raise Interrupted(stopping)
 
     def _save_best(self) -> None:
-        if self.progress.history and self._saved_best != (best := self.progress.best["epoch"]):
-            self._checkpoint(self.progress.best_weights, best).write(self.folder / folders.BEST)
-            self._saved_best = best
+        if self.ranks.leads and self.progress.history and self._saved_best != self.progress.best["epoch"]:
+            self._write(folders.BEST, self.progress.best_weights, self.progress.best["epoch"])
+            self._saved_best = self.progress.best["epoch"]
 
-    def _checkpoint(self, weights: dict[str, Any], epoch: int) -> Checkpoint:
+    def _write(
+        self, name: str, weights: Snapshot, epoch: int, training: dict[str, Any] | None = None
+    ) -> None:
         dataset = self.job.dataset
-        return Checkpoint(self.job.config, dataset.encoding, weights, epoch, dataset.digest)
-
-    def _write_history(self) -> None:
-        rows = [
-            {
-                "epoch": epoch["epoch"],
-                "step": epoch["step"],
-                "lr": epoch["lr"],
-                "train_loss": epoch["train_loss"],
-            }
-            | {
-                f"validation.{target}.{metric}": value
-                for target, metrics in epoch["validation"].items()
-                for metric, value in metrics.items()
-            }
-            | {"seconds": round(epoch["seconds"], 4)}
-            for epoch in self.progress.history
-        ]
-        write_table(
-            self.folder / folders.HISTORY, [pl.DataFrame(rows, infer_schema_length=None)], durable=False
+        Checkpoint(self.job.config, dataset.encoding, weights, epoch, dataset.digest, training).write(
+            self.folder / name
         )
 
-    def _finish(self) -> dict[str, Any]:
+    def _finish(self) -> None:
         progress, splits = self.progress, self.job.dataset.splits
         self._save_best()
-        self._write_history()
+        write_history(self.folder, progress.history)
         self.network.restore(progress.best_weights)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
         results: dict[str, Any] = {
             "best_epoch": progress.best["epoch"],
             "train_seconds": seconds,
             "samples_per_second": len(splits["train"]) * len(progress.history) / seconds,
-            "validation": progress.best["validation"],
         }
+        if "validation" in splits:
+            results["validation"] = progress.best["validation"]
         if "test" in splits:
             results["test"] = score(self.network, splits["test"], infer(self.network, splits["test"]))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         display.show_results(self.console, self.job, len(progress.history), results, self.folder)
-        return results

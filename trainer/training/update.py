@@ -6,24 +6,31 @@ from contextlib import nullcontext
 import torch
 from torch import nn
 
+from layers.errors import listing
+from layers.kinds.quantize.spec import FakeQuantize
 from layers.runtime.diagnostics import NonFiniteError, require_finite
 from layers.runtime.network import Network
 from layers.runtime.objective import Objective
 from layers.runtime.plan import Observer
 from trainer.config.data import AugmentConfig
-from trainer.data.rows import Indices
+from trainer.data.rows import Indices, values_of
 from trainer.evaluation.batches import make_batch
 from trainer.job import Job
 from trainer.training.augmentation import Augmenter
 from trainer.training.optimizer import FlatOptimizer
 from trainer.training.order import cut
+from trainer.training.team import Team
+
+SEED_SPACING = 2_654_435_761
+"""Odd and large, so that runs with neighbouring seeds share no masks."""
 
 
 class Updater:
     """Make it once the network is precomputed and on its device, and call it in training mode."""
 
-    def __init__(self, network: Network, job: Job) -> None:
+    def __init__(self, network: Network, job: Job, team: Team) -> None:
         self.network = network
+        self.team = team
         self.device = network.device
         self.train = job.config.train
         self.batch_size = job.batch_size
@@ -31,6 +38,7 @@ class Updater:
         self.augment = Augmenter(job.dataset.encoding, job.config.data.augment or AugmentConfig())
         self.objective = Objective(network)
         self.optimizer = FlatOptimizer(_trainable(network), job.config.optimizer)
+        self._tracked = _tracked(network)
         is_mixed = self.train.precision == "bf16"
         self._precision = torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext()
         on_gpu = self.device.type == "cuda"
@@ -40,29 +48,62 @@ class Updater:
 
     def update(self, rows: Indices, step: int, lr: float) -> float:
         """Take step number `step`, from 0, on `rows`, and give their mean loss."""
-        loss = self._find_gradient(rows, step)
+        loss = self.team.combine(self.optimizer.gradient, self._find_gradient(rows, step), self._tracked)
         norm = torch.linalg.vector_norm(self.optimizer.gradient).item()
-        if not math.isfinite(loss + norm):
+        if not math.isfinite(loss + norm):  # the weights are still those that gave it, so it can be traced
             self._find_gradient(rows, step, require_finite)
-            raise NonFiniteError(f"the {'gradient' if math.isfinite(loss) else 'loss'} is not finite")
+            names = listing(output.name for output in self.objective.outputs.values())
+            raise NonFiniteError(
+                f"the {'gradient' if math.isfinite(loss) else 'loss'} of {names} is not finite"
+            )
         if self.train.clip_norm is not None and norm > self.train.clip_norm:
             self.optimizer.gradient.mul_(self.train.clip_norm / (norm + 1e-6))
         self.optimizer.step(lr, step + 1)
         return loss
 
     def _find_gradient(self, rows: Indices, step: int, observe: Observer | None = None) -> float:
+        """This rank's part of the gradient and of the loss."""
+        ranks = self.team.ranks
         # Each step has a seed of its own, so the random state never needs saving.
-        self._generator.manual_seed(hash((self.train.seed, step)) % 2**63)
+        self._generator.manual_seed(
+            (self.train.seed * SEED_SPACING + step * ranks.count + ranks.rank) % 2**63
+        )
+        parts = [
+            part[ranks.rank :: ranks.count] for part in cut(rows, self.batch_size) if len(part) > ranks.rank
+        ]
+        if not parts:
+            self.optimizer.gradient.zero_()
         total = 0.0
-        for index, part in enumerate(cut(rows, self.batch_size)):
+        for index, part in enumerate(parts):
             batch = self.augment(make_batch(self.samples, part, self.device))
+            shares = self._shares(part, rows) if len(part) < len(rows) else None
             with self._precision:
-                loss = self.objective.loss(self.network.run(batch, observe), batch.targets)
-            if len(part) < len(rows):
-                loss = loss * (len(part) / len(rows))
+                loss = self.objective.loss(self.network.run(batch, observe), batch.targets, shares)
             self.optimizer.add_gradient(loss, first=index == 0)
             total += loss.item()
         return total
+
+    def _shares(self, part: Indices, rows: Indices) -> dict[str, float]:
+        """How much of each target's mean loss over `rows` comes from `part`, counting steps and class weights."""
+        shares = {}
+        for name, output in self.objective.outputs.items():
+            own, whole = (values_of(self.samples.targets[name][each]) for each in (part, rows))
+            if output.class_weights is None:
+                shares[name] = len(own) / max(len(whole), 1)
+            else:
+                weights = output.class_weights.cpu().numpy()
+                shares[name] = float(weights[own].sum() / (weights[whole].sum() or 1))
+        return shares
+
+
+def _tracked(network: Network) -> list[torch.Tensor]:
+    """What layers change by themselves as they train."""
+    return [
+        network.weights(node.name)[name]
+        for node in network.graph.pruned()
+        for name, param in node.params.items()
+        if not node.frozen and (param.role == "tracked" or isinstance(node.layer, FakeQuantize))
+    ]
 
 
 def _trainable(network: Network) -> dict[str, nn.Parameter]:

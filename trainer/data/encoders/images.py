@@ -61,6 +61,10 @@ class Images(InputEncoder):
     def encode(self, rows: Rows, tally: Tally) -> Array:
         if self.name in rows.arrays:
             return self._from_array(values_of(rows.arrays[self.name]), rows.table.source)
+        if self.name not in rows:
+            raise InputError(
+                f"there is no field `{self.name}`", fix="give the images that name", place=rows.table.source
+            )
         paths = rows.column(self.name)
         for row in paths.is_null().arg_true()[:1]:
             raise InputError(

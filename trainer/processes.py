@@ -1,0 +1,97 @@
+"""Helper processes of ours, which take and give JSON messages, one to a line."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from trainer.config.plugins import load_plugin, loaded_plugins
+from trainer.errors import Interrupted
+
+PATIENCE = 60
+"""Seconds that a child has to save and leave."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Child:
+    """It has a session of its own, so that Ctrl-C reaches it only once, through its parent."""
+
+    def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module],  # -P: a user's `trainer.py` must not hide ours
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, **(environment or {})},
+            start_new_session=True,
+        )
+
+    def send(self, message: Any, plugins: list[str] | None = None) -> None:
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError, ValueError):  # `receive` tells of its end
+            plugins = loaded_plugins() if plugins is None else plugins
+            print(json.dumps({"plugins": plugins, "body": message}), file=self._process.stdin, flush=True)
+
+    def receive(self) -> Any:
+        """Raises `ChildProcessError` if the child has ended."""
+        assert self._process.stdout is not None
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        status = self._process.wait()
+        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
+        raise ChildProcessError(f"its process {how}")
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def dismiss(self) -> None:
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def wait(self) -> None:
+        try:
+            self._process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: signal.Signals) -> None:
+    """Be a child: pass each message to `handle`, with a way to reply.
+
+    When the parent dismisses it, or dies, this process sends itself `on_dismissal`.
+    """
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not pass for a reply
+    messages = queue.SimpleQueue[str]()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            messages.put(line)
+        os.kill(os.getpid(), on_dismissal)
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        while True:
+            message = json.loads(messages.get())
+            for path in message["plugins"]:
+                load_plugin(Path(path))
+            handle(message["body"], lambda reply: print(json.dumps(reply), file=replies, flush=True))
+    except (Interrupted, BrokenPipeError):
+        signal.raise_signal(signal.SIGTERM)
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)  # the listener still holds standard input, which would abort a normal exit

@@ -1,0 +1,82 @@
+"""What a checkpoint says about itself, checked and read without torch."""
+
+import io
+import pickle
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from layers.errors import InputError
+from layers.options import Options
+from trainer.config.run import RunConfig
+from trainer.data.encoding import Encoding
+
+FORMAT = "stackfit"
+VERSION = 1
+
+T = TypeVar("T", bound=Options)
+
+
+@dataclass(frozen=True)
+class Description:
+    config: RunConfig
+    """With every layer and option spelt out, so that no later default can change it."""
+    encoding: Encoding
+
+
+class _WithoutTensors(pickle.Unpickler):
+    """It never imports or calls what the file names: each tensor comes back as `None`."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return lambda *arguments: None
+
+    def persistent_load(self, identity: object) -> None:
+        return None
+
+
+def describe(path: Path, data: bytes | None = None) -> Description:
+    """`data` is the file's content, if it has been read already."""
+    source = io.BytesIO(path.read_bytes() if data is None else data)
+    try:  # damaged bytes can make either reader raise nearly anything
+        archive = zipfile.ZipFile(source)
+        is_whole = archive.testzip() is None  # torch itself does not look at the checksums
+    except Exception:
+        is_whole = False
+    if not is_whole:
+        raise InputError(f"{path} is damaged, cut short, or not a checkpoint", fix="use another copy of it")
+    try:
+        (name,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+        content = _WithoutTensors(archive.open(name)).load()
+        stamp, version = content["format"], content["format_version"]
+    except Exception:
+        raise foreign(path) from None
+    if stamp != FORMAT:
+        raise foreign(path)
+    if version != VERSION:
+        raise InputError(
+            f"{path} has format {version}, newer than the {VERSION} of this release", fix="upgrade stackfit"
+        )
+    return Description(
+        parse_stored(RunConfig, content.get("config"), path),
+        parse_stored(Encoding, content.get("encoding"), path),
+    )
+
+
+def foreign(path: Path) -> InputError:
+    problem = f"{path} is not a stackfit checkpoint, which holds only plain data and tensors"
+    return InputError(problem, fix="use one that `stackfit train` wrote")
+
+
+def parse_stored(kind: type[T], values: object, path: Path) -> T:
+    try:
+        return kind.parse(values)
+    except InputError as error:
+        mistake = error.mistakes[0]
+        is_plugin = mistake.key[:1] == ("network",) and mistake.key[-1] == "type"
+        fix = (
+            "name its plug-in with --plugin FILE, or install it"
+            if is_plugin
+            else "use another copy, or upgrade stackfit"
+        )
+        raise InputError(f"{path} cannot be used: {mistake.problem}", fix=fix) from None

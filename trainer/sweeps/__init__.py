@@ -1,0 +1,1 @@
+"""Many runs from one command: choosing them, running them, and ranking them."""

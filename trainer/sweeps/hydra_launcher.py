@@ -1,0 +1,82 @@
+"""Running trials through one of Hydra's launcher plug-ins, such as joblib or submitit."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, open_dict
+
+from trainer.config.groups import ROOT
+from trainer.config.own_files import PACKAGE
+from trainer.config.plugins import loaded_plugins
+from trainer.sweeps.pool import Task, Worker
+from trainer.sweeps.record import has_ended, record_failure
+from trainer.sweeps.space import spelt
+from trainer.sweeps.vetting import one_line
+
+QUIET = [
+    "hydra/job_logging=none",
+    "hydra/hydra_logging=none",
+    "hydra.output_subdir=null",
+    "hydra.job.name=stackfit",
+]
+
+
+class HydraLauncher:
+    def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        self.settings = settings
+        self.folder = folder.absolute()
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        reasons = dict.fromkeys(range(len(tasks)), "the launcher did not run it")
+        try:
+            for index, result in enumerate(
+                self._launch([task._replace(folder=task.folder.absolute()) for task in tasks])
+            ):
+                if result.status is JobStatus.FAILED:
+                    reasons[index] = f"its job failed: {one_line(result._return_value):.300}"
+        except Exception as error:  # each plug-in has errors of its own
+            reasons = dict.fromkeys(
+                reasons, f"the launcher failed: {type(error).__name__}: {one_line(error):.300}"
+            )
+        for index, task in enumerate(tasks):
+            if not has_ended(task.folder):
+                record_failure(task.folder, reasons[index])
+            yield task
+
+    def _launch(self, tasks: list[Task]) -> Sequence[Any]:
+        """The tasks carry their whole configs, so Hydra's own jobs need no overrides."""
+        with hydra.initialize_config_module(PACKAGE, version_base="1.3"):
+            loader = GlobalHydra.instance().config_loader()
+            places = [f"hydra.sweep.dir={spelt(str(self.folder))}", "hydra.sweep.subdir='.'"]
+            config = loader.load_configuration(ROOT, [*QUIET, *places], RunMode.MULTIRUN)
+            with open_dict(config):
+                config.hydra.launcher = self.settings
+            HydraConfig.instance().set_config(config)
+            launcher = Plugins.instance().instantiate_launcher(
+                hydra_context=HydraContext(loader, Callbacks()),
+                task_function=partial(_job, tasks, loaded_plugins()),
+                config=config,
+            )
+            return launcher.launch([[] for _ in tasks], initial_job_idx=0)
+
+    def close(self) -> None:
+        """The plug-in has waited for its jobs."""
+
+
+@cache
+def _worker() -> Worker:
+    """Training has a process of its own, so that its death cannot take the launcher's other jobs with it."""
+    return Worker()
+
+
+def _job(tasks: list[Task], plugins: list[str], config: DictConfig) -> None:
+    _worker().run(tasks[HydraConfig.get().job.num], plugins)

@@ -1,0 +1,95 @@
+"""From the command line and the `sweep` section to the points of a sweep, and a config for each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from layers.errors import InputError, Mistakes, filed_under
+from trainer.config.composition import Composer, Composition
+from trainer.config.overrides import parse_override
+from trainer.config.run import SweepConfig
+from trainer.sweeps import space as spaces
+from trainer.sweeps.space import Interval, Point
+
+DEFAULT_SEARCH_TRIALS = 20
+
+
+T = TypeVar("T")
+
+
+def some_valid(results: Sequence[T | InputError]) -> list[T]:
+    """A mistake in some trials is their own affair. One in all of them is the sweep's."""
+    if valid := [result for result in results if not isinstance(result, InputError)]:
+        return valid
+    assert isinstance(results[0], InputError)
+    raise results[0]
+
+
+class Planner:
+    """The first round of a sweep's checks, which needs no data."""
+
+    def __init__(self, run_file: Path | None, arguments: Sequence[str]) -> None:
+        self.run_file = run_file
+        self.arguments = list(arguments)
+        self.composer = Composer(run_file)
+        fixed, typed = spaces.separate(arguments, self.composer.groups)
+        self.fixed = list(map(parse_override, fixed))
+        self.draft = self.composer.draft(self.fixed, Mistakes())
+        in_file = {}
+        with self.draft.places.blamed(), filed_under("sweep"):
+            self.settings = SweepConfig.parse(self.draft.settings.get("sweep") or {})
+            for key, value in self.settings.params.items():
+                with filed_under("params", key):
+                    in_file[key] = spaces.from_setting(key, value, self.composer.groups)
+        pinned = {override.key for override in self.fixed}
+        self.space = {key: dimension for key, dimension in in_file.items() if key not in pinned} | typed
+        for key in self.space:
+            if key.partition(".")[0].partition("/")[0] in ("sweep", "hydra"):
+                raise InputError(f"`{key}` cannot be swept", fix="give it one value")
+        self.first_trials = [(point, self.compose(point)) for point in self._first_points()]
+        self.seed = some_valid([composition for _, composition in self.first_trials])[0].config.train.seed
+
+    @property
+    def search_trials(self) -> int | None:
+        """`None` for a grid."""
+        has_interval = any(isinstance(dimension, Interval) for dimension in self.space.values())
+        return self.settings.trials or (DEFAULT_SEARCH_TRIALS if has_interval else None)
+
+    def _first_points(self) -> list[Point]:
+        """The whole grid, or for a search some points that show whether its settings can work."""
+        if self.search_trials is None:
+            return spaces.grid(self.space, self.settings.runs_per_trial)
+        spaces.require_few(self.search_trials * self.settings.runs_per_trial)
+        return spaces.probes(self.space)
+
+    def compose(self, point: Point) -> Composition | InputError:
+        try:
+            return self._compose(point)
+        except InputError as error:
+            return error
+
+    def _compose(self, point: Point) -> Composition:
+        overrides = [parse_override(f"{key}={value}") for key, value in point.items()]
+        composition = self.composer.compose([*self.fixed, *overrides])
+        config = composition.config
+        with composition.places.blamed():
+            if config.train.num_nodes > 1:
+                fix = (
+                    "spread the trials over the nodes with a launcher, such as hydra/launcher=submitit_slurm"
+                )
+                raise InputError("a trial runs on one machine", fix=fix, key=("train", "num_nodes"))
+            if not config.data.validation or (
+                self.settings.folds and not isinstance(config.data.validation, float)
+            ):
+                problem = (
+                    "folds are cut from the training rows"
+                    if config.data.validation
+                    else "nothing would rank it"
+                )
+                raise InputError(problem, fix="remove `data.validation`", key=("data", "validation"))
+        split = (
+            config.data.split.clone(folds=self.settings.folds) if self.settings.folds else config.data.split
+        )
+        data = config.data.model_copy(update={"split": split})
+        return replace(composition, config=config.model_copy(update={"data": data, "sweep": SweepConfig()}))

@@ -1,0 +1,99 @@
+"""The default launcher: warm worker processes on this machine, which share out its cores or GPUs."""
+
+import os
+import queue
+import shutil
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from trainer.processes import Child, usable_cores
+from trainer.sweeps.record import has_ended, record_failure
+
+SIGNAL_SPREAD = 1.0
+"""Seconds."""
+
+
+class Task(NamedTuple):
+    folder: Path
+    config: dict[str, Any]
+
+
+class Launcher(Protocol):
+    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        """Yield each task once its folder says how it ended."""
+
+    def close(self) -> None:
+        """Let whatever still trains save, and wait for it."""
+
+
+class Worker:
+    """One worker process, started again if a run kills it."""
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self.environment = environment
+        self.child = Child("trainer.sweeps.worker", environment)
+        self.dismissed = threading.Event()
+
+    def run(self, task: Task, plugins: list[str] | None = None) -> None:
+        if self.dismissed.is_set():
+            return
+        if not self.child.is_alive:
+            self.child = Child("trainer.sweeps.worker", self.environment)
+        self.child.send({"folder": str(task.folder.absolute()), "config": task.config}, plugins)
+        try:
+            self.child.receive()
+        except ChildProcessError as error:
+            # A scheduler that stops the whole sweep may reach the worker first. Then the run is not lost.
+            if not self.dismissed.wait(SIGNAL_SPREAD) and not has_ended(task.folder):
+                record_failure(task.folder, str(error))
+
+    def dismiss(self) -> None:
+        self.dismissed.set()
+        self.child.dismiss()
+
+
+class Pool:
+    def __init__(self, size: int, gpu_shares: Sequence[str]) -> None:
+        shares = [{"CUDA_VISIBLE_DEVICES": share} for share in gpu_shares] or [{}]
+        self.workers = [Worker(shares[index % len(shares)]) for index in range(size)]
+        self._idle = queue.SimpleQueue[Worker]()
+        for worker in self.workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(size)
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        for future in as_completed([self._threads.submit(self._run_one, task) for task in tasks]):
+            yield future.result()
+
+    def _run_one(self, task: Task) -> Task:
+        worker = self._idle.get()
+        try:
+            worker.run(task)
+        finally:
+            self._idle.put(worker)
+        return task
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self.workers:
+            worker.dismiss()
+        for worker in self.workers:
+            worker.child.wait()
+
+
+def gpu_shares(accelerator: str, devices: int) -> list[str]:
+    """The visible GPUs in groups of `devices`. Torch is only asked where there is a driver."""
+    if accelerator == "cpu" or shutil.which("nvidia-smi") is None:
+        return []
+    import torch
+
+    count = torch.cuda.device_count()
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
+    return [",".join(names[start : start + devices]) for start in range(0, count - devices + 1, devices)]
+
+
+def default_workers(accelerator: str, devices: int) -> int:
+    return len(gpu_shares(accelerator, devices)) or max(usable_cores() // devices, 1)

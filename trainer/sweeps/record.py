@@ -1,0 +1,78 @@
+"""`sweep.json`: what a sweep has decided to run. How each run ended is read from that run's own folder."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from layers.errors import InputError
+from layers.options import Options
+from trainer.config.run import SweepConfig
+from trainer.storage import atomic, folders
+from trainer.storage.description import parse_stored
+
+FAILURE = "failure.txt"
+REFIT = "refit"
+
+
+class Trial(Options):
+    number: int
+    point: dict[str, str]
+    config: dict[str, Any] | None = None
+    """A whole run's settings, unless they are invalid."""
+    data_digest: str | None = None
+    error: str | None = None
+
+
+class Record(Options):
+    format_version: Literal[1] = 1
+    run_file: str | None
+    arguments: list[str]
+    working_folder: str
+    """With the two above, what composing further trials takes."""
+    settings: SweepConfig
+    objective: str
+    search_trials: int | None
+    """For a search, how many trials it is to have."""
+    workers: int
+    launcher: dict[str, Any] | None
+    """Hydra's config for a launcher plug-in."""
+    trials: list[Trial]
+
+    def write(self, folder: Path) -> None:
+        atomic.write(folder / folders.SWEEP, json.dumps(self.to_dict(), ensure_ascii=False))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / folders.SWEEP
+        try:
+            return parse_stored(cls, json.loads(path.read_bytes()), path)
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            raise InputError(
+                f"{path} is damaged", fix="use another copy; each trial's own folder still opens"
+            ) from None
+
+    def runs(self, trial: Trial) -> dict[str, dict[str, Any]]:
+        """The config of each of a trial's runs, by its folder within the sweep."""
+        if (config := trial.config) is None:
+            return {}
+        runs = {}
+        for seed in self.settings.seed_list(config["train"]["seed"]):
+            for fold in range(self.settings.folds or 1):
+                parts = [f"seed_{seed}"] * bool(self.settings.seeds) + [f"fold_{fold}"] * bool(
+                    self.settings.folds
+                )
+                split = config["data"]["split"] | ({"fold": fold} if self.settings.folds else {})
+                changes = {
+                    "train": config["train"] | {"seed": seed},
+                    "data": config["data"] | {"split": split},
+                }
+                runs["/".join(filter(None, [f"trial_{trial.number}", "_".join(parts)]))] = config | changes
+        return runs
+
+
+def has_ended(run: Path) -> bool:
+    return (run / folders.METRICS).exists() or (run / FAILURE).exists()
+
+
+def record_failure(run: Path, reason: str) -> None:
+    atomic.write(run / FAILURE, reason + "\n")

@@ -1,0 +1,61 @@
+"""Choosing trials with Optuna. Its study lives in the sweep folder, where Optuna's own tools can open it."""
+
+import math
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import quote
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from trainer.sweeps.space import Choice, Interval, Point, Space
+
+STUDY = "study.db"
+RANDOM_SHARE = 0.3
+"""Of the trials, those drawn at random before the search starts to learn."""
+
+
+class Search:
+    def __init__(self, folder: Path, space: Space, *, trials: int, maximize: bool, seed: int) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.distributions = {key: _distribution(dimension) for key, dimension in space.items()}
+        self.seed = seed
+        self.random_trials = min(max(round(trials * RANDOM_SHARE), 4), 10)
+        self.study = optuna.create_study(
+            storage=f"sqlite:///{quote(str((folder / STUDY).absolute()))}",
+            study_name="stackfit",
+            direction="maximize" if maximize else "minimize",
+            load_if_exists=True,
+        )
+
+    def ask(self) -> tuple[int, Point]:
+        """Each question has its own seed, so a resumed search goes on as an unbroken one would."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            seed = (self.seed * 1_000_003 + len(self.study.get_trials(deepcopy=False))) % 2**32
+            self.study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=self.random_trials)
+            trial = self.study.ask(self.distributions)
+        return trial.number, {key: str(trial.params[key]) for key in self.distributions}
+
+    def tell(self, number: int, objective: float) -> None:
+        """NaN marks a failed trial. Telling twice does no harm."""
+        if math.isnan(objective):
+            self.study.tell(number, state=TrialState.FAIL, skip_if_finished=True)
+        else:
+            self.study.tell(number, objective, skip_if_finished=True)
+
+    def abandon_all_but(self, numbers: Collection[int]) -> None:
+        """Close the trials that were asked for just before a crash, and never recorded."""
+        for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+            if trial.number not in numbers:
+                self.tell(trial.number, math.nan)
+
+
+def _distribution(dimension: Choice | Interval) -> BaseDistribution:
+    if isinstance(dimension, Choice):
+        return CategoricalDistribution(dimension.values)
+    if dimension.is_whole:
+        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.is_log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.is_log)

@@ -1,0 +1,52 @@
+"""A process that trains one run after another, keeping its imports and its data."""
+
+import gc
+import signal
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from layers.errors import InputError
+from trainer.config.composition import Composition
+from trainer.config.run import RunConfig
+from trainer.display.console import Console
+from trainer.errors import RunError
+from trainer.job import load_cached, prepare
+from trainer.processes import PATIENCE, serve
+from trainer.storage import folders
+from trainer.sweeps.record import has_ended, record_failure
+from trainer.sweeps.vetting import one_line
+from trainer.training import run  # noqa: F401 (the slow import, paid while the parent still checks)
+from trainer.training.launch import carry_out, reopen, write_config
+from trainer.training.ranks import Ranks
+
+
+def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    folder = Path(message["folder"])
+    with folders.working_in(folder, wait=PATIENCE):  # the worker of a killed sweep may still be saving
+        try:
+            if not has_ended(folder):
+                _train(RunConfig.parse(message["config"]), folder)
+        except (InputError, RunError) as error:
+            record_failure(folder, one_line(error))
+        except Exception as error:  # whatever one trial does, the others go on
+            with (folder / folders.LOG).open("a", encoding="utf-8") as log:
+                traceback.print_exc(file=log)
+            record_failure(folder, f"{type(error).__name__}: {one_line(error):.300}")
+    reply("ended")
+    gc.collect()  # Lightning's objects refer to each other, and would pile up
+
+
+def _train(config: RunConfig, folder: Path) -> None:
+    if (folder / folders.LAST).exists():
+        job, last = reopen(folder)
+    else:
+        write_config(config, folder)
+        job, last = prepare(Composition(config), load_cached), None
+    carry_out(job, folder, Console(quiet=True), Ranks(per_node=config.train.devices), last)
+
+
+if __name__ == "__main__":
+    gc.freeze()  # so that collecting need not walk through all that was imported
+    serve(train, on_dismissal=signal.SIGTERM)

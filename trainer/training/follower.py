@@ -1,0 +1,36 @@
+"""A further rank on this machine, started by the one that the user ran."""
+
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from trainer.config.composition import Composition
+from trainer.config.run import RunConfig
+from trainer.data.dataset import load_dataset
+from trainer.display.console import Console
+from trainer.errors import RunError
+from trainer.job import Job, graph_of, prepare
+from trainer.processes import serve
+from trainer.storage import folders
+from trainer.storage.checkpoint import Checkpoint
+from trainer.training.ranks import Ranks
+from trainer.training.run import Run
+
+
+def follow(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    config, folder, last = RunConfig.parse(message["config"]), Path(message["folder"]), None
+    if message["resumes"]:
+        last = Checkpoint.read(folder / folders.LAST)
+        job = Job(config, load_dataset(config.data, last.encoding), graph_of(config, last.encoding))
+    else:
+        job = prepare(Composition(config))
+    run = Run(job, folder, Console(quiet=True), Ranks(**message["ranks"]), message["port"], last)
+    reply("ready")
+    with suppress(RunError):  # the leader reports it
+        run.complete()
+
+
+if __name__ == "__main__":
+    serve(follow, on_dismissal=signal.SIGKILL)  # it has nothing to save, and may be waiting for a dead leader

@@ -1,0 +1,130 @@
+"""Starting or continuing a run: the folder, then torch, then the other processes of this machine."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from layers.errors import InputError
+from trainer.config import yaml_text
+from trainer.config.composition import Composition, revised
+from trainer.config.run import RunConfig
+from trainer.data.dataset import load_dataset
+from trainer.display.console import Console
+from trainer.errors import RunError
+from trainer.job import Job, graph_of, prepare
+from trainer.processes import Child
+from trainer.storage import atomic, folders
+from trainer.storage.description import parse_stored
+from trainer.training.ranks import Ranks
+
+if TYPE_CHECKING:
+    from trainer.storage.checkpoint import Checkpoint
+
+CHANGEABLE = (
+    *(f"train.{key}" for key in ("epochs", "patience", "threads", "accelerator", "devices", "num_nodes")),
+    *(f"train.{key}" for key in ("checkpoint_every", "trace_level", "track_gap_nans")),
+    *(f"data.{key}" for key in ("train", "validation", "test")),
+    "engine",
+)
+
+
+def start(job: Job, folder: Path, console: Console, ranks: Ranks) -> None:
+    """The config is written before the slow imports, so that a run killed during them can be resumed."""
+    if not ranks.leads:
+        carry_out(job, folder, console, ranks)
+        return
+    with folders.working_in(folder):
+        folders.require_unused(folder)
+        write_config(job.config, folder)
+        try:
+            carry_out(job, folder, console, ranks)
+        except InputError:  # found only once torch is there; the folder stays free for the corrected run
+            (folder / folders.CONFIG).unlink()
+            raise
+
+
+def write_config(config: RunConfig, folder: Path) -> None:
+    atomic.write(folder / folders.CONFIG, yaml_text.dump(config.to_dict()))
+
+
+def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoint | None"]:
+    """The job in a run folder, and its last checkpoint if it has got that far."""
+    if not (folder / folders.LAST).exists():
+        if (folder / folders.BEST).exists():
+            fix = f"start a new run from its weights, with train.init_from={folder / folders.BEST}"
+            raise InputError(f"{folder} has lost its {folders.LAST}, so it cannot go on", fix=fix)
+        if not (folder / folders.CONFIG).exists():
+            raise InputError(
+                f"{folder} holds no run", fix="name the folder of a run, or start one with `stackfit train`"
+            )
+        config = parse_stored(
+            RunConfig, yaml_text.load_file(folder / folders.CONFIG).values, folder / folders.CONFIG
+        )
+        return prepare(Composition(revised(config, overrides, CHANGEABLE))), None
+
+    from trainer.storage.checkpoint import Checkpoint
+
+    last = Checkpoint.read(folder / folders.LAST)
+    if last.training is None:
+        raise InputError(f"{folder / folders.LAST} holds only weights", fix="use it as `train.init_from`")
+    config = revised(last.config, overrides, CHANGEABLE)
+    if (config.train.epochs or 0) < last.epoch:
+        raise InputError(
+            f"the run has done {last.epoch} epochs already", fix="give `train.epochs` at least that"
+        )
+    dataset = load_dataset(config.data, last.encoding)
+    if dataset.digest != last.data_digest:
+        fix = "bring back the data, or start a new run from these weights with `train.init_from`"
+        raise InputError(f"the data has changed since the run began: {config.data.train}", fix=fix)
+    return Job(config, dataset, graph_of(config, last.encoding)), last
+
+
+def carry_out(
+    job: Job, folder: Path, console: Console, ranks: Ranks, last: "Checkpoint | None" = None
+) -> None:
+    """Train to the end. The leader must hold the folder's lock."""
+    with _followers(job, folder, ranks, resumes=last is not None) as (children, port):
+        from trainer.training.run import Run
+
+        run = Run(job, folder, console if ranks.leads else Console(quiet=True), ranks, port, last)
+        try:
+            for child in children:
+                child.receive()
+        except ChildProcessError as error:
+            raise RunError(f"another rank could not start: {error}", "see its message above") from None
+        run.complete()
+
+
+@contextmanager
+def _followers(
+    job: Job, folder: Path, ranks: Ranks, resumes: bool
+) -> Iterator[tuple[list[Child], int | None]]:
+    """Start this node's other ranks, unless a launcher has. Each says when it is ready."""
+    others = [] if ranks.launcher else range(ranks.rank + 1, ranks.rank + ranks.per_node)
+    port = _free_port() if others and ranks.nodes == 1 else None
+    children = [Child("trainer.training.follower") for _ in others]
+    try:
+        for child, rank in zip(children, others, strict=True):
+            own = asdict(replace(ranks, rank=rank, launcher="stackfit"))
+            child.send(
+                {
+                    "config": job.config.to_dict(),
+                    "folder": str(folder),
+                    "ranks": own,
+                    "port": port,
+                    "resumes": resumes,
+                }
+            )
+        yield children, port
+    finally:
+        for child in children:
+            child.dismiss()
+            child.wait()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])

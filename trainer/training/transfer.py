@@ -1,0 +1,50 @@
+"""`train.init_from`: starting from the weights of an earlier run."""
+
+from layers.errors import listing
+from layers.graph import Graph
+from layers.kinds.boundary.spec import Scored
+from layers.runtime.network import Network
+from trainer.job import graph_of
+from trainer.storage.checkpoint import Checkpoint
+
+
+def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[str]]:
+    """Copy the layers that match by name and shape. Gives their names, and notes on the rest."""
+    old, new = graph_of(checkpoint.config, checkpoint.encoding), network.graph
+    old_labels, new_labels = _labels_by_head(old), _labels_by_head(new)
+    reasons, kept = {}, set()
+    for node in new:
+        if not node.params or isinstance(node.layer, Scored):  # the statistics of targets are found anew
+            continue
+        stored = checkpoint.weights.get(node.name)
+        if stored is None:
+            reasons[node.name] = "it is not in the checkpoint"
+        elif node.name in new_labels and old_labels.get(node.name, ()) != new_labels[node.name]:
+            reasons[node.name] = "its labels differ"
+        elif {name: tuple(t.shape) for name, t in stored.items()} != {
+            n: p.shape for n, p in node.params.items()
+        }:
+            reasons[node.name] = "its shape differs"
+        else:
+            network.load_weights(node.name, **stored)
+            kept.add(node.name)
+    notes = [f"{len(kept)} layers start from the checkpoint's weights"]
+    notes += [
+        f"`{name}` starts afresh{', though frozen' * new[name].frozen}: {why}"
+        for name, why in reasons.items()
+    ]
+    unused = [
+        name for name in checkpoint.weights if name not in new and not isinstance(old[name].layer, Scored)
+    ]
+    return kept, notes + (
+        [f"this network has no place for the checkpoint's {listing(unused)}"] if unused else []
+    )
+
+
+def _labels_by_head(graph: Graph) -> dict[str, tuple[str, ...] | None]:
+    """For each layer whose values an output scores, the classes that they stand for."""
+    return {
+        node.sources[0]: graph.targets[node.layer.target].labels
+        for node in graph
+        if isinstance(node.layer, Scored)
+    }
