@@ -5,6 +5,7 @@ defaults:
   - engine: auto
   - optimizer: adamw
   - schedule: cosine
+  - logger: none
   - _self_
 
 hydra:

@@ -17,6 +17,7 @@ from layers.kinds.boundary.spec import Input, Output
 from layers.wiring import wire
 from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
+from trainer.config.logger import require_installed
 from trainer.config.run import RunConfig
 from trainer.data.dataset import Dataset, load_dataset
 from trainer.data.encoding import Encoding
@@ -105,6 +106,8 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     config = composition.config.model_copy(update={"train": train.clone(**budget)})
     mistakes = Mistakes()
     with composition.places.blamed():
+        with mistakes.gather():
+            require_installed(config.logger)
         with mistakes.gather("train", "monitor"):
             Monitor(config.train.monitor).check(dataset.encoding.target_signatures())
         with mistakes.gather():

@@ -18,7 +18,7 @@ from trainer.config import yaml_text
 from trainer.config.places import Places, key_of
 
 PACKAGE = "trainer.configs"
-GROUPS = ("data", "network", "engine", "optimizer", "schedule", "experiment")
+GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger", "experiment")
 SUFFIXES = (".yaml", ".yml")
 LIST_KEYS = {"network": "layers", "engine": "prefer"}
 

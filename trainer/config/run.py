@@ -10,6 +10,7 @@ from layers.errors import InputError, suggestion
 from layers.options import OneOrMore, Options
 from layers.preference import AUTO, EngineName
 from trainer.config.data import DataConfig
+from trainer.config.logger import LoggerConfig, NoLogger
 from trainer.config.optimization import AdamW, Cosine, OptimizerConfig, ScheduleConfig
 
 HIGHER_IS_BETTER = {
@@ -133,6 +134,7 @@ class RunConfig(Options):
     optimizer: OptimizerConfig = AdamW()
     schedule: ScheduleConfig = Cosine()
     train: TrainConfig = TrainConfig()
+    logger: LoggerConfig = NoLogger()
     sweep: SweepConfig = SweepConfig()
     plugins: OneOrMore[str] = []
     """Python files that define layers. A checkpoint does not keep them."""

@@ -39,10 +39,11 @@ def default_epochs(dataset: Dataset) -> int:
     return min(max(round(steps / steps_per_epoch), 5), 40)
 
 
-def default_augmentation(dataset: Dataset) -> AugmentConfig:
+def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
     """Only what cannot change a label: a mirrored digit or letter is another one, so there are no flips."""
     is_scarce = _has(dataset, Images) and len(dataset.splits["train"]) < FEW_IMAGES
-    return AugmentConfig(shift=0.06 if is_scarce else 0, unknown=0.03 if _has(dataset, Tokens) else 0.0)
+    augment = AugmentConfig(shift=0.06 if is_scarce else 0, unknown=0.03 if _has(dataset, Tokens) else 0.0)
+    return None if augment == AugmentConfig() else augment
 
 
 def default_threads(graph: Graph, batch_size: int, sharing: int = 1) -> int:

@@ -39,7 +39,7 @@ def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
         "  layers:  # each reads the one before it, unless it says `from:`",
         *_layer_lines(config.network.layers or [], indent=4),
     ]
-    for name in ("engine", "optimizer", "schedule", "train", "sweep"):
+    for name in ("engine", "optimizer", "schedule", "train", "logger", "sweep"):
         comments = SHOWN.get(name, {})
         if section := {key: full[name][key] for key in comments} | settings[name]:
             lines += [

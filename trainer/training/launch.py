@@ -28,6 +28,7 @@ CHANGEABLE = (
     *(f"train.{key}" for key in ("checkpoint_every", "trace_level", "track_gap_nans")),
     *(f"data.{key}" for key in ("train", "validation", "test")),
     "engine",
+    "logger",
 )
 
 

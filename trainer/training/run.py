@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from layers.runtime.diagnostics import NonFiniteError
+from trainer.config.run import RunConfig
 from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
@@ -22,6 +23,7 @@ from trainer.training.module import NetworkModule
 from trainer.training.progress import Progress
 from trainer.training.ranks import Ranks
 from trainer.training.team import Team
+from trainer.training.tracking import Tracker
 from trainer.training.transfer import transfer
 
 SAVE_GAP = 1.0
@@ -47,6 +49,7 @@ class Run:
         self.network = make_network(job.graph, job.config.train, ranks.local)
         self.team = Team(ranks, self.network.device)
         self.stop = StopRequest()
+        self.tracker = Tracker(job.config if ranks.leads else RunConfig(), folder, console)
         self.is_new = last is None
         stored = (last and last.training) or {"progress": {}, "optimizer": {}}
         self.progress = Progress(**stored["progress"])
@@ -64,6 +67,7 @@ class Run:
             if self.ranks.leads:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
             display.show_start(self.console, job, self.network, self.ranks.count)
+            stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
             if not self.progress.is_finished(job.epochs, train.patience):
                 self._train()
             if self.ranks.leads:
@@ -109,6 +113,8 @@ class Run:
     def after_epoch(self, epoch: Epoch, is_last: bool) -> None:
         if self.ranks.leads:
             write_history(self.folder, self.progress.history)
+        figures = {"train/loss": epoch["train_loss"], "lr": epoch["lr"]}
+        self.tracker.log(epoch["epoch"], figures, validation=epoch["validation"])
         display.show_epoch(self.console, self.job, epoch)
         gap = min(SAVE_GAP, self.job.config.train.checkpoint_every)
         self._save_if_due(0 if is_last or epoch["epoch"] == 1 else gap)
@@ -154,5 +160,6 @@ class Run:
             results["validation"] = progress.best["validation"]
         if "test" in splits:
             results["test"] = score(self.network, splits["test"], infer(self.network, splits["test"]))
+        self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         display.show_results(self.console, self.job, len(progress.history), results, self.folder)
