@@ -66,13 +66,15 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--target", action="append", default=[], metavar="NAME", help="what to predict; may be repeated"
     )
 
-    evaluate = command("evaluate", "score a model")
+    evaluate = command("evaluate", "score a model, or compare several")
     evaluate.add_argument(
-        "words", nargs="+", metavar="MODEL | key=value", help=f"{model_help}; `engine=NAME`"
+        "words", nargs="+", metavar="MODEL | key=value", help=f"{model_help}; a sweep folder; `engine=NAME`"
     )
     evaluate.add_argument(
         "--data", metavar="FILE", help="default: the run's test data, else its validation rows"
     )
+    evaluate.add_argument("--top", type=int, metavar="N", help="a sweep's best N trials (default: 5)")
+    evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
     evaluate.add_argument("--json", action="store_true", help=json_help)
 
     predict = command("predict", "write a prediction for each sample")

@@ -37,15 +37,20 @@ def predictions(network: Network, split: Split, outputs: Outputs) -> dict[str, F
     return found
 
 
+def losses(network: Network, split: Split, outputs: Outputs) -> dict[str, float]:
+    found = {}
+    for name, output in Objective(network).outputs.items():
+        wanted = torch.from_numpy(values_of(split.target(name))).to(network.device)
+        if (labels := network.graph.targets[name].labels) is not None:
+            wanted = torch.where(wanted < len(labels), wanted, -1)
+        found[name] = float(output.loss(outputs[output.name].double(), wanted))
+    return found
+
+
 def score(network: Network, split: Split, outputs: Outputs) -> Scores:
-    scores: Scores = {}
-    predicted, objective = predictions(network, split, outputs), Objective(network)
-    for name, target in network.graph.targets.items():
-        output, truth = objective.outputs[name], split.target(name)
-        wanted = torch.from_numpy(values_of(truth)).to(network.device)
-        if target.labels is not None:
-            wanted = torch.where(wanted < len(target.labels), wanted, -1)
-        loss = float(output.loss(outputs[output.name].double(), wanted))
-        scores[name] = {"loss": loss} if math.isfinite(loss) else {}
-        scores[name] |= metrics(target, predicted[name], truth, split.samples.labels[name])
-    return scores
+    predicted, loss = predictions(network, split, outputs), losses(network, split, outputs)
+    return {
+        name: ({"loss": loss[name]} if math.isfinite(loss[name]) else {})
+        | metrics(target, predicted[name], split.target(name), split.samples.labels[name])
+        for name, target in network.graph.targets.items()
+    }

@@ -17,9 +17,10 @@ LAST = "last.ckpt"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 LOG = "train.log"
+REPORT = "report.html"
 SWEEP = "sweep.json"
 TRIALS = "trials.csv"
-OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG, SWEEP, TRIALS)
+OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, SWEEP, TRIALS)
 
 
 def quoted(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""Reports: self-contained HTML pages about a model, a comparison or a sweep."""

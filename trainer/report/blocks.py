@@ -1,0 +1,94 @@
+"""What a page is made of. Each kind of block is drawn by the macro of its name in `blocks.html.jinja`.
+
+Blocks hold plain text and numbers, never markup, so the templates escape everything.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Block:
+    title: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    summary: str
+    notes: Sequence[str]
+    sections: Sequence[Section]
+
+
+@dataclass(frozen=True)
+class Table(Block):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    """The columns after these are aligned to the right."""
+    wide: bool = False
+
+
+class Tile(NamedTuple):
+    name: str
+    value: str
+    remark: str
+
+
+@dataclass(frozen=True)
+class Tiles(Block):
+    tiles: Sequence[Tile]
+
+
+class Bar(NamedTuple):
+    name: str
+    value: str
+    start: float
+    end: float
+    """Both as shares of the whole width."""
+
+
+@dataclass(frozen=True)
+class Bars(Block):
+    bars: Sequence[Bar]
+
+
+@dataclass(frozen=True)
+class Matrix(Block):
+    """Counts, shaded by their share of the row. Rows and columns have the same labels."""
+
+    labels: Sequence[str]
+    counts: Sequence[Sequence[int]]
+
+
+class Picture(NamedTuple):
+    png: str
+    """In base 64."""
+    actual: str
+    predicted: str
+    sample: int
+
+
+@dataclass(frozen=True)
+class Gallery(Block):
+    pictures: Sequence[Picture]
+
+
+class Step(NamedTuple):
+    text: str
+    actual: str
+    predicted: str
+
+
+@dataclass(frozen=True)
+class Tagged(Block):
+    sequences: Sequence[tuple[int, Sequence[Step]]]
+    """Each with the number of its sample."""

@@ -1,0 +1,77 @@
+"""The network as a picture and as a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from layers.graph import Node
+from layers.kinds.boundary.spec import Input, Output
+from layers.runtime.network import Network
+from trainer.display.summary import shape_text
+from trainer.report.blocks import Block, Section, Table
+from trainer.report.charts import shortened
+
+BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 26, 42
+LONGEST_ARC = 64
+CHARACTERS = 40
+
+
+class Box(NamedTuple):
+    top: int
+    name: str
+    shape: str
+    role: str
+    tip: str
+
+
+@dataclass(frozen=True)
+class Diagram(Block):
+    """One column of layers in running order. Arrows that skip layers bend round them, so none is hidden."""
+
+    boxes: Sequence[Box]
+    arrows: Sequence[str]
+
+    box_width, box_height = BOX_WIDTH, BOX_HEIGHT
+    width = BOX_WIDTH + LONGEST_ARC
+
+    @property
+    def height(self) -> int:
+        return self.boxes[-1].top + BOX_HEIGHT
+
+
+def network_section(network: Network, nodes: Sequence[Node]) -> Section:
+    total = sum(node.parameter_count for node in nodes)
+    boxes = [_box(node, row) for row, node in enumerate(nodes)]
+    diagram = Diagram("Graph", "Each layer with the shape that it gives.", boxes, list(_arrows(nodes)))
+    rows = [
+        (
+            node.name,
+            node.layer.type_name,
+            network.engines[node.name].engine if node.name in network.engines else "",
+            shape_text(node.shape),
+            f"{node.parameter_count:,}{' frozen' * node.frozen}" if node.parameter_count else "",
+        )
+        for node in nodes
+    ]
+    header = ("layer", "type", "engine", "shape", "parameters")
+    return Section("Network", [diagram, Table("Layers", f"{total:,} parameters in all.", header, rows, 3)])
+
+
+def _box(node: Node, row: int) -> Box:
+    role = "end" if isinstance(node.layer, Input | Output) else "learnt" if node.parameter_count else "plain"
+    shape = shape_text(node.shape)
+    name = node.name if node.layer.type_name in node.name else str(node)
+    return Box(row * PITCH, shortened(name, max(CHARACTERS - len(shape) - 2, 8)), shape, role, str(node))
+
+
+def _arrows(nodes: Sequence[Node]) -> Iterator[str]:
+    rows = {node.name: row for row, node in enumerate(nodes)}
+    for row, node in enumerate(nodes):
+        for source in node.sources:
+            start, end, span = rows[source] * PITCH, row * PITCH, row - rows[source]
+            if span == 1:
+                yield f"M{BOX_WIDTH // 2} {start + BOX_HEIGHT}V{end - 1}"
+            else:
+                bend = BOX_WIDTH + min(20 + 8 * span, LONGEST_ARC * 5 // 4)
+                start, end = start + BOX_HEIGHT * 2 // 3, end + BOX_HEIGHT // 3
+                yield f"M{BOX_WIDTH} {start}C{bend} {start} {bend} {end} {BOX_WIDTH + 1} {end}"

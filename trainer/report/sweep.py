@@ -1,0 +1,75 @@
+"""The page about a sweep: its ranking, and the objective against each parameter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainer.config.run import HIGHER_IS_BETTER
+from trainer.data.encoders.codes import in_order
+from trainer.data.rows import Array
+from trainer.display.sweeps import score_text, value_text
+from trainer.report.blocks import Block, Page, Section, Table, Tile, Tiles
+from trainer.report.charts import Axis, Chart, Series
+from trainer.scores.monitor import Monitor
+from trainer.sweeps.record import Record
+from trainer.sweeps.standings import Standing
+
+LOG_SCALE_FROM = 50
+"""The ratio of a parameter's largest value to its smallest."""
+
+
+def sweep_page(record: Record, standings: Sequence[Standing]) -> Page:
+    """`standings` come best first."""
+    finished = [each for each in standings if each.is_ranked]
+    keys, runs = list(standings[0].trial.point), record.settings.runs_per_trial
+    direction = "higher" if HIGHER_IS_BETTER[Monitor(record.objective).metric] else "lower"
+    summary = (
+        f"{len(finished)} of {len(standings)} trials finished{f', each the mean of {runs} runs' * (runs > 1)}. "
+        f"They are ranked by validation {record.objective}, where {direction} is better."
+    )
+    ranking: list[Block] = [_winner(finished[0], record.objective)] if finished else []
+    ranking.append(_ranking(standings, keys, record.objective))
+    charts = [
+        _against(key, [each.trial.point[key] for each in finished], finished, record.objective)
+        for key in (keys if finished else ())
+    ]
+    notes = [f"trial {each.trial.number} failed: {each.error}" for each in standings if each.error]
+    title = f"A {'search' if record.search_trials else 'grid'} of {len(standings)} trials"
+    return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
+
+
+def _winner(best: Standing, objective: str) -> Tiles:
+    tiles = [Tile(key, value_text(value), "") for key, value in best.trial.point.items()]
+    caption = f"The folder trial_{best.trial.number} has its own report."
+    return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
+
+
+def _ranking(standings: Sequence[Standing], keys: Sequence[str], objective: str) -> Table:
+    rows = [
+        (
+            str(rank) if each.is_ranked else "",
+            str(each.trial.number),
+            *(value_text(each.trial.point[key]) for key in keys),
+            score_text(each) if each.is_ranked else each.status,
+        )
+        for rank, each in enumerate(standings, 1)
+    ]
+    return Table("Trials", "Best first.", ("rank", "trial", *keys, objective), rows, 2 + len(keys), wide=True)
+
+
+def _against(key: str, values: Sequence[str], finished: Sequence[Standing], objective: str) -> Chart:
+    (axis, x), y = _placed(key, values), [each.objective for each in finished]
+    series = [Series("dots", x[1:], y[1:]), Series("dots", x[:1], y[:1], "best", colour=1)]
+    return Chart(key, "A dot for each trial.", axis, Axis.over(objective, y), series)
+
+
+def _placed(key: str, values: Sequence[str]) -> tuple[Axis, Array]:
+    """On an axis of numbers, of their logarithms or of names, whichever suits the values."""
+    try:
+        numbers = np.array(values, float)
+    except ValueError:
+        names = in_order(set(values))
+        return Axis.of_names(key, names), np.array([names.index(value) for value in values])
+    if 0 < numbers.min() * LOG_SCALE_FROM <= numbers.max():
+        return Axis.of_powers(key, np.log10(numbers)), np.log10(numbers)
+    return Axis.over(key, numbers, whole=bool((numbers % 1 == 0).all())), numbers

@@ -1,0 +1,40 @@
+"""From a page to its file."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from trainer.display.console import Console
+from trainer.report.blocks import Page
+from trainer.report.charts import shortened
+from trainer.storage import atomic, folders
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("trainer.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shortened": shortened, "kind": lambda block: type(block).__name__.lower()}
+    return environment.get_template("page.html.jinja")
+
+
+def write_page(path: Path, page: Page) -> None:
+    atomic.write(path, _template().render(page=page).encode(errors="backslashreplace"), durable=False)
+
+
+def add_report(folder: Path, make_page: Callable[[], Page], console: Console) -> None:
+    """A report is never worth a run's results, so any fault in it is only noted."""
+    try:
+        write_page(folder / folders.REPORT, make_page())
+    except Exception as error:
+        with suppress(OSError):  # one from before a resumption would describe other weights
+            (folder / folders.REPORT).unlink()
+        console.notes([f"{folders.REPORT} could not be made ({type(error).__name__}: {error})"])
