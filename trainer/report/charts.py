@@ -77,7 +77,8 @@ class Axis:
         return cls(title, -0.5, len(names) - 0.5, {i: shortened(name, room) for i, name in enumerate(names)})
 
     def share(self, values: ArrayLike) -> Array:
-        return (np.asarray(values, float) - self.low) / (self.high - self.low)
+        shares: Array = (np.asarray(values, float) - self.low) / (self.high - self.low)
+        return shares
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,10 @@ class Chart(Block):
         return 28 + 7 * max(map(len, self.y.ticks.values()), default=0)
 
     def across(self, values: ArrayLike) -> Array:
-        return np.round(self.left + self.x.share(values) * (self.right - self.left), 1)
+        return (self.left + self.x.share(values) * (self.right - self.left)).round(1)
 
     def down(self, values: ArrayLike) -> Array:
-        return np.round(self.bottom - self.y.share(values) * (self.bottom - self.top), 1)
+        return (self.bottom - self.y.share(values) * (self.bottom - self.top)).round(1)
 
     def path(self, series: Series) -> str:
         """One SVG path for a whole series. A dot is a stroke of no length with round ends."""
@@ -122,7 +123,7 @@ class Chart(Block):
         return "M" + " ".join(f"{x} {y}" for x, y in points)
 
     def _points(self, series: Series) -> Iterator[tuple[float, float]]:
-        """Without those that are not finite, or within half a pixel of the one before."""
+        """Without those that are not finite, or on the same pixel as the one before."""
         points = np.stack([self.across(series.x), self.down(series.y)], 1)
         points = points[np.isfinite(points).all(1)]
         moves = np.diff(np.round(points), axis=0, prepend=np.nan).any(1)

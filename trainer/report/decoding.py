@@ -25,7 +25,7 @@ def sample_values(samples: Samples, name: str, row: int) -> Array:
 
 def cells(encoding: Encoding, samples: Samples, row: int, wanted: set[str]) -> dict[str, str]:
     """Those of the `wanted` fields that can be written as text."""
-    found = {}
+    found: dict[str, str] = {}
     for encoder in encoding.inputs:
         values = sample_values(samples, encoder.name, row)
         if isinstance(encoder, Numbers):

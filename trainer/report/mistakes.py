@@ -46,7 +46,8 @@ def mistake_blocks(
 def _badness(outcome: Outcome) -> Array:
     """For each entry: 0 if it is right, else its error or the confidence in it."""
     if outcome.target.labels is None:
-        return np.abs(outcome.predicted - outcome.actual)
+        errors: Array = np.abs(outcome.predicted - outcome.actual)
+        return errors
     return np.where(outcome.chosen == outcome.actual, 0, outcome.predicted.max(1))
 
 

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from trainer.config.run import HIGHER_IS_BETTER
 from trainer.display import sweeps as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
+from trainer.report.sweep import sweep_page
+from trainer.report.writing import add_report
 from trainer.scores.monitor import Monitor
 from trainer.storage import atomic, folders
 from trainer.sweeps import vetting
@@ -41,6 +44,7 @@ class Runner:
                 self._search()
                 standings = ranked(self.standings.values(), self.record)
                 write_trials(self.folder, standings)
+                add_report(self.folder, partial(sweep_page, self.record, standings), self.console)
                 best = self._best_run(standings[0]) if standings[0].is_ranked else None
         except (Interrupted, KeyboardInterrupt):
             self.console.say(

@@ -12,9 +12,11 @@ from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
-from trainer.evaluation.scoring import infer, score
+from trainer.evaluation.assessment import Assessment
 from trainer.hardware import make_network, using_threads
 from trainer.job import Job
+from trainer.report.model import run_page
+from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.history import Epoch, write_history
@@ -158,8 +160,17 @@ class Run:
         }
         if "validation" in splits:
             results["validation"] = progress.best["validation"]
-        if "test" in splits:
-            results["test"] = score(self.network, splits["test"], infer(self.network, splits["test"]))
+        tested = Assessment.of(self.network, splits["test"]) if "test" in splits else None
+        if tested is not None:
+            results["test"] = tested.scores
+        self.network.environment.trace_level = 0  # the report's passes would bury the run's own traces
+        add_report(
+            self.folder,
+            lambda: run_page(
+                self.job, self.network, self.folder, tested, results["best_epoch"], len(progress.history)
+            ),
+            self.console,
+        )
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         display.show_results(self.console, self.job, len(progress.history), results, self.folder)
