@@ -8,7 +8,10 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from layers import registry
 from layers.base import Layer
-from layers.errors import InputError, Mistakes, suggestion
+from layers.errors import InputError, Mistakes, filed_under, suggestion
+
+ANY_LAYER = {"$comment": "any layer"}
+"""Stands in a JSON Schema for the union of all kinds, which is not known until plug-ins have loaded."""
 
 
 def spelt_out(item: object) -> object:
@@ -64,13 +67,18 @@ def parse_layers(items: object) -> list[Layer]:
     return layers
 
 
-def _types() -> dict[str, tuple[type[Layer], dict[str, Any]]]:
-    """Each name that serves as a `type`, with its kind and the options that it implies."""
-    return {
-        name: (kind, implied)
-        for kind in registry.kinds().values()
-        for name, implied in {kind.type_name: {}, **kind.shorthands()}.items()
-    }
+def kind_called(name: str) -> type[Layer]:
+    """The kind behind a `type`, which may be one of its shorthands."""
+    if name not in _types():
+        registry.load_installed_plugins()
+    types = _types()
+    if name not in types:
+        raise InputError(f"unknown layer type `{name}`", fix=suggestion(name, types))
+    return types[name]
+
+
+def _types() -> dict[str, type[Layer]]:
+    return {name: kind for kind in registry.kinds().values() for name in (kind.type_name, *kind.shorthands())}
 
 
 def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
@@ -78,21 +86,15 @@ def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
         raise InputError(
             f"the layer {item!r:.60} has no `type`", fix="write it as `relu` or `{type: dense, units: 64}`"
         )
-    if item["type"] not in _types():
-        registry.load_installed_plugins()
-    types = _types()
-    if item["type"] not in types:
-        raise InputError(
-            f"unknown layer type `{item['type']}`", fix=suggestion(item["type"], types), key=("type",)
-        )
-    kind, implied = types[item["type"]]
-    return kind, implied | item | {"type": kind.type_name}
+    with filed_under("type"):
+        kind = kind_called(item["type"])
+    return kind, kind.shorthands().get(item["type"], {}) | item | {"type": kind.type_name}
 
 
 Stack = Annotated[
     list[Layer],
     PlainValidator(parse_layers),
     PlainSerializer(lambda layers: [layer.to_dict() for layer in layers]),
-    WithJsonSchema({"type": "array", "minItems": 1}),
+    WithJsonSchema({"type": "array", "minItems": 1, "items": ANY_LAYER}),
 ]
 """The type of an option that holds layers."""

@@ -1,7 +1,8 @@
 """Validated options: the base of every layer and config section, and the wording of their mistakes."""
 
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -9,18 +10,33 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     PlainSerializer,
     PlainValidator,
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, ErrorDetails
 
 from layers.errors import InputError, Key, Mistake, filed_under, listing, suggestion
 
 T = TypeVar("T")
 
 SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class AlsoWritten:
+    """Tells editors of a shorter form that a validator accepts. `form` is given the schema of the full one."""
+
+    form: Callable[[JsonSchemaValue], JsonSchemaValue]
+
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        full = handler(core)
+        return {"anyOf": [full, self.form(handler.resolve_ref_schema(full))]}
 
 
 def _as_name(value: object) -> object:
@@ -34,8 +50,10 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-Name = Annotated[str, BeforeValidator(_as_name), Field(min_length=1)]
-OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+Name = Annotated[
+    str, BeforeValidator(_as_name), Field(min_length=1), AlsoWritten(lambda _: {"type": "number"})
+]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list), AlsoWritten(lambda full: full["items"])]
 """A list, which may be written as its only item."""
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]

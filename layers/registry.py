@@ -23,8 +23,8 @@ _kinds: dict[str, type["Layer"]] = {}
 def register(layer: type["Layer"]) -> None:
     if not is_built_in(layer):
         _import_specs()
-    known = _kinds.get(layer.type_name)
-    if known is not None and is_built_in(known):
+    built_in = filter(is_built_in, _kinds.values())
+    if any(layer.type_name in (kind.type_name, *kind.shorthands()) for kind in built_in):
         raise InputError(
             f"the layer type `{layer.type_name}` is built in", fix="give your layer another `kind=`"
         )
@@ -41,7 +41,11 @@ def load_installed_plugins() -> None:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINTS):
-        entry.load()
+        try:
+            entry.load()
+        except Exception as error:
+            problem = f"the installed plug-in `{entry.name}` failed to load: {type(error).__name__}: {error}"
+            raise InputError(problem, fix="mend or uninstall its package") from error
 
 
 def is_built_in(layer: type["Layer"]) -> bool:

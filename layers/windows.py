@@ -2,11 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import PlainValidator
+from pydantic import PlainValidator, WithJsonSchema
 
 from layers.errors import InputError
-
-AnyPadding = Literal["same"] | int | list[int]
 
 
 def _whole_numbers(value: object, lengths: tuple[int, ...], least: int) -> list[int] | None:
@@ -34,12 +32,20 @@ def _padding_1d(value: object) -> object:
     return sides or value
 
 
-Pair = Annotated[list[int], PlainValidator(_pair, json_schema_input_type=int | list[int])]
+def _written_as(lengths: tuple[int, ...], least: int, words: tuple[str, ...] = ()) -> WithJsonSchema:
+    number = {"type": "integer", "minimum": least}
+    lists = [{"type": "array", "items": number, "minItems": n, "maxItems": n} for n in lengths]
+    return WithJsonSchema({"anyOf": [number, *lists, *({"const": word} for word in words)]})
+
+
+PADDING_WORDS = ("same", "valid")
+
+Pair = Annotated[list[int], PlainValidator(_pair), _written_as((2,), 1)]
 Padding2d = Annotated[
-    Literal["same"] | list[int], PlainValidator(_padding_2d, json_schema_input_type=AnyPadding)
+    Literal["same"] | list[int], PlainValidator(_padding_2d), _written_as((2, 4), 0, PADDING_WORDS)
 ]
 Padding1d = Annotated[
-    Literal["same"] | list[int], PlainValidator(_padding_1d, json_schema_input_type=AnyPadding)
+    Literal["same"] | list[int], PlainValidator(_padding_1d), _written_as((2,), 0, PADDING_WORDS)
 ]
 
 

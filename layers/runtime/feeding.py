@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from layers.errors import InputError, listing
+from layers.errors import InputError, listing, suggestion
 from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input
 from layers.runtime.batch import Batch, Steps
@@ -31,23 +31,29 @@ class Outputs(dict[str, Tensor]):
 
 
 def packed_batch(graph: Graph, inputs: Feed, lengths: Feed | None, device: torch.device) -> Batch:
+    """A sequence without lengths has those of the input that it is aligned with, or else fills its tensor."""
     nodes = [node for node in graph.pruned() if isinstance(node.layer, Input)]
     tensors = {node.name: _checked_input(node, _fed(node, inputs)).to(device) for node in nodes}
     sizes = {len(x) for x in tensors.values()} or {len(x) for x in inputs.values()} or {1}
     if len(sizes) > 1:
         raise InputError(f"the inputs have batch sizes {sorted(sizes)}", fix="feed the same samples to each")
-    steps = {
-        node.name: _checked_steps(node, tensors[node.name], _fed(node, lengths or {}))
-        for node in nodes
-        if node.timeline is not None
-    }
-    return Batch(
-        sizes.pop(), tensors | {name: each.pack(tensors[name]) for name, each in steps.items()}, steps
-    )
+    if sizes == {0}:
+        raise InputError("the batch has no samples", fix="feed at least one")
+    _check_length_keys(graph, inputs, lengths or {})
+    steps = _all_steps(graph, tensors, lengths or {})
+    tensors |= {name: each.pack(tensors[name]) for name, each in steps.items()}
+    for node in nodes:
+        _check_codes(node, tensors[node.name])
+    return Batch(sizes.pop(), tensors, steps)
+
+
+def _keys(node: Node) -> list[object]:
+    binding_id = getattr(node.layer, "id", None)
+    return [node.name] if binding_id is None else [node.name, binding_id]
 
 
 def _fed(node: Node, feed: Feed) -> Any:
-    return feed.get(node.name, feed.get(getattr(node.layer, "id", None)))
+    return next((feed[key] for key in _keys(node) if key in feed), None)
 
 
 def _checked_input(node: Node, value: Any) -> Tensor:
@@ -64,12 +70,48 @@ def _checked_input(node: Node, value: Any) -> Tensor:
     return x
 
 
-def _checked_steps(node: Node, x: Tensor, value: Any) -> Steps:
+def _check_codes(node: Node, x: Tensor) -> None:
+    """The columns share one table, where a code that is too large would read another column's vector."""
+    levels = getattr(node.layer, "levels", None)
+    if levels is not None and not ((x >= 0) & (x < torch.tensor(levels, device=x.device))).all():
+        fix = f"give codes from 0 up to but not including {levels}"
+        raise InputError(f"the input `{node.name}` holds a code that is out of range", fix=fix)
+
+
+def _check_length_keys(graph: Graph, inputs: Feed, lengths: Feed) -> None:
+    """Lengths under a misspelt name would let padding count as real steps."""
+    ragged = [node for node in graph if isinstance(node.layer, Input) and node.timeline is not None]
+    known = {key for node in ragged for key in _keys(node)}
+    for key in lengths:
+        if key not in known and key not in inputs:
+            fix = suggestion(key, [node.name for node in ragged])
+            raise InputError(f"`{key}` has lengths, but is no sequence that was fed", fix=fix)
+
+
+def _all_steps(graph: Graph, tensors: Mapping[str, Tensor], lengths: Feed) -> dict[str, Steps]:
+    steps: dict[str, Steps] = {}
+    first_on: dict[str, str] = {}
+    for name, x in tensors.items():
+        if (timeline := graph[name].timeline) is None:
+            continue
+        given = _fed(graph[name], lengths)
+        if given is None and timeline in graph:
+            given = _fed(graph[timeline], lengths)
+        steps[name] = _checked_steps(name, x, given)
+        first = first_on.setdefault(timeline, name)
+        if not torch.equal(steps[name].lengths, steps[first].lengths):
+            raise InputError(
+                f"`{name}` is aligned with `{first}`, but has other lengths", fix="make them equal"
+            )
+    return steps
+
+
+def _checked_steps(name: str, x: Tensor, value: Any) -> Steps:
     batch, width = x.shape[:2]
-    lengths = torch.full((batch,), width) if value is None else torch.as_tensor(value).to("cpu", torch.long)
-    if lengths.shape != (batch,) or not 0 <= lengths.min() <= lengths.max() <= width:
+    lengths = torch.full((batch,), width) if value is None else torch.as_tensor(value).cpu()
+    if lengths.shape != (batch,) or not ((lengths >= 0) & (lengths <= width) & (lengths % 1 == 0)).all():
         raise InputError(
-            f"the lengths of `{node.name}` do not fit its shape {tuple(x.shape)}",
-            fix=f"give {batch} lengths from 0 to {width}",
+            f"the lengths of `{name}` do not fit its shape {tuple(x.shape)}",
+            fix=f"give {batch} whole numbers from 0 to {width}",
         )
-    return Steps(lengths, x.device, width)
+    return Steps(lengths.long(), x.device, max(width, 1))

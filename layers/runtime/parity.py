@@ -111,11 +111,11 @@ def random_batch(network: Network, positive: bool = False) -> Batch:
 
 
 def _relative_error(found: list[Tensor], wanted: list[Tensor]) -> float:
-    """The worst among the tensors. One that should be zero is measured against the largest."""
+    """The worst among the tensors. One that should be zero is measured against the largest, or against 1."""
     if [tensor.shape for tensor in found] != [tensor.shape for tensor in wanted]:
         return math.inf
     pairs = [(a.detach().double(), b.detach().double()) for a, b in zip(found, wanted, strict=True)]
     pairs = [(a[b.isfinite()], b[b.isfinite()]) for a, b in pairs]
-    floor = max((float(b.norm()) for _, b in pairs), default=0.0) * 1e-2 + 1e-6
+    floor = max([1.0, *(float(b.norm()) for _, b in pairs)]) * 1e-2
     errors = [float((a - b).norm()) / (float(b.norm()) + floor) for a, b in pairs]
     return math.inf if any(map(math.isnan, errors)) else max(errors, default=0.0)

@@ -7,6 +7,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     WrapValidator,
@@ -21,7 +22,7 @@ from layers.graph import Node, Target
 from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.dense.spec import Dense
 from layers.kinds.standardize.spec import Standardize
-from layers.options import Name, OneOrMore, Options, Rate
+from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.shapes import Shape, feature_count
 
 if TYPE_CHECKING:
@@ -74,9 +75,20 @@ class Input(Layer, kind="input"):
             raise InputError(
                 f"the data has the shape {tuple(field.shape)}", fix="remove `shape`", key=("shape",)
             )
+        for option in ("levels", "aligned_with") if site.draft.targets else ():
+            if getattr(self, option) not in (None, getattr(field, option)):
+                raise InputError(f"the data decides `{option}`", fix="remove it", key=(option,))
         layer = field.clone(**self.own_options())
+        if self.aligned_with is not None and self is not fields.get(site.name):
+            _check_alignment(site, self.aligned_with)
         node = site.add(layer)
         return site.add(Standardize(), node, part="standardized") if layer.standardize else node
+
+
+def _check_alignment(site: "Site", other: str) -> None:
+    if site.read(other).timeline != other:
+        problem = f"`{other}` is no sequence of varying length, or takes its lengths from another"
+        raise InputError(problem, fix="name the input that decides the lengths", key=("aligned_with",))
 
 
 def _balanced_or(value: object, parse_mapping: Handler) -> object:
@@ -85,12 +97,20 @@ def _balanced_or(value: object, parse_mapping: Handler) -> object:
     return value if value == "balanced" else parse_mapping(value)
 
 
+ClassWeights = Annotated[
+    dict[Name, PositiveFloat],
+    WrapValidator(_balanced_or),
+    PlainSerializer(lambda weights: weights),
+    AlsoWritten(lambda _: {"const": "balanced"}),
+]
+
+
 class Loss(Options):
     """How far an output is from its target. Numbers are compared in standard deviations of the target."""
 
     type: Literal["cross_entropy", "mse", "mae", "huber"] | None = None
     """By default `cross_entropy` for classes and `mse` for numbers."""
-    class_weights: Annotated[dict[Name, PositiveFloat], WrapValidator(_balanced_or)] | None = None
+    class_weights: ClassWeights | None = None
     """`balanced`, which weighs each class by its inverse frequency, or `{LABEL: weight}`."""
     label_smoothing: Rate = 0.0
     """The share of the target that is spread evenly over all classes."""
@@ -124,6 +144,11 @@ def _named_loss(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
+LossOrName = Annotated[
+    Loss, BeforeValidator(_named_loss), AlsoWritten(lambda full: full["properties"]["type"])
+]
+
+
 class Output(Layer, kind="output"):
     """A value that the caller fetches. With a target it is trained, and its input is read as a prediction.
 
@@ -135,7 +160,7 @@ class Output(Layer, kind="output"):
     """A number by which callers may fetch this output."""
     target: Name | None = None
     """The target to predict. By default the one that no other layer names."""
-    loss: Annotated[Loss, BeforeValidator(_named_loss)] = Loss()
+    loss: LossOrName = Loss()
     """`cross_entropy`, `mse`, `mae`, `huber`, or `{type, class_weights, label_smoothing, delta}`."""
     weight: NonNegativeFloat = 1.0
     """The factor of this loss in the total."""

@@ -58,11 +58,12 @@ class Lookup(Embedding):
 
     @property
     def one_hot_columns(self) -> list[int]:
-        return [column for column, count in enumerate(self.levels) if count - 1 <= self.one_hot_up_to]
+        """A column without known values is embedded instead, since it would give no features at all."""
+        return [column for column, count in enumerate(self.levels) if 0 < count - 1 <= self.one_hot_up_to]
 
     @property
     def embedded_columns(self) -> list[int]:
-        return [column for column, count in enumerate(self.levels) if count - 1 > self.one_hot_up_to]
+        return sorted(set(range(len(self.levels))) - set(self.one_hot_columns))
 
     def output_shape(self, x: Shape) -> Shape:
         width = sum(self.levels[column] - 1 for column in self.one_hot_columns)

@@ -62,4 +62,4 @@ class FakeQuantize(Layer, kind="fake_quantize"):
         """
         low, high = (found.get(name, getattr(self, name)) for name in ("min", "max"))
         width = high - low if high > low else 1e-8
-        return width / TOP_CODE, int(-low * TOP_CODE / width)
+        return width / TOP_CODE, int(round(-low * TOP_CODE / width, 9))  # 254.999... stands for 255
