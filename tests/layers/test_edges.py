@@ -1,0 +1,48 @@
+"""Degenerate options and values."""
+
+import pytest
+import torch
+
+from layers import Mode, build, scoped_mode
+from layers.kinds.boundary.spec import Loss
+from layers.kinds.quantize.spec import FakeQuantize
+from layers.runtime.network import Network
+from layers.runtime.parity import compare_layers, random_batch
+from tests.layers.cases import CASES
+
+
+def test_a_vocabulary_of_only_the_unknown_token_still_gives_features(engine):
+    network = build([{"type": "input", "shape": [None], "levels": 1}, "embedding"], engine=engine)
+    assert network({"input": [[0, 0]]})["embedding"].shape == (1, 2, 16)
+
+
+def test_a_range_that_ends_at_zero_gives_zero_the_top_code():
+    assert {FakeQuantize(max=0.0).grid(min=-step / 97)[1] for step in range(1, 500)} == {255}
+
+
+def test_a_gradient_that_should_vanish_is_not_failed_for_its_rounding():
+    network = build(["l2_norm"], {"x": (1,)})
+    (comparison,) = compare_layers(network.graph, network.dtype, network.device)
+    assert comparison.agrees
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("weights", ["balanced", {"a": 2.0}])
+def test_both_forms_of_class_weights_are_serialised_quietly(weights):
+    assert Loss.parse({"class_weights": weights}).to_dict()["class_weights"] == weights
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.kind.type_name == "rnn"], ids=str)
+def test_recurrent_layers_keep_close_to_float32_under_autocast(engine, case, request):
+    if engine != "reference" and case.options.get("op", "lstm") == "lstm":
+        reason = "oneDNN has no bfloat16 LSTM on some processors"
+        request.applymarker(pytest.mark.xfail(raises=RuntimeError, reason=reason))
+    network = Network(case.graph(engine))
+
+    def run(mixed):
+        torch.manual_seed(0)
+        with scoped_mode(network, Mode.TRAINING), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            y = network.run(random_batch(network))["it"].float()
+        return y, torch.autograd.grad(y.mean(), list(network.parameters()))
+
+    torch.testing.assert_close(run(mixed=True), run(mixed=False), atol=0.05, rtol=0.05)
