@@ -1,0 +1,72 @@
+import shutil
+import subprocess
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from layers.errors import InputError
+from layers.export.dot import to_dot
+from layers.graph import Graph
+from trainer.commands.arguments import (
+    for_inference,
+    paths_and_overrides,
+    require_new_output,
+    run_file_and_overrides,
+)
+from trainer.config.composition import compose
+from trainer.config.run import RunConfig
+from trainer.data.sources import paths_of
+from trainer.errors import RunError
+from trainer.job import checked_graph, graph_of
+from trainer.storage import atomic
+from trainer.storage.checkpoint import Checkpoint
+from trainer.storage.folders import checkpoint_path
+
+
+def run(arguments: Namespace) -> None:
+    out: Path = arguments.out
+    is_picture = _is_picture(out)
+    graph, config, files = _read(arguments.words)
+    data_files = [path for source in config.data.sources().values() for path in paths_of(source)]
+    require_new_output(out, [*files, *data_files, *arguments.plugin])
+    dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
+    atomic.write(out, _rendered(dot) if is_picture else dot)
+    print(f"Wrote {out}")
+
+
+def _is_picture(out: Path) -> bool:
+    suffix = out.suffix.lower()
+    if suffix not in (".dot", ".svg"):
+        raise InputError(f"cannot draw into {out}", fix="end the name with .dot or .svg")
+    if suffix == ".svg" and shutil.which("dot") is None:
+        fix = f"install Graphviz, or write the graph as text with `--out {out.with_suffix('.dot')}`"
+        raise InputError("an SVG needs Graphviz, whose `dot` is not on the PATH", fix=fix)
+    return suffix == ".svg"
+
+
+def _read(words: Sequence[str]) -> tuple[Graph, RunConfig, list[Path]]:
+    """The graph of a model or of a run file, its settings, and the file that they came from."""
+    paths, overrides = paths_and_overrides(words)
+    if len(paths) == 1 and (paths[0].is_dir() or paths[0].suffix.lower() == ".ckpt"):
+        path = checkpoint_path(paths[0])
+        checkpoint = Checkpoint.read(path)
+        config = for_inference(checkpoint.config, overrides)
+        config = config.model_copy(update={"train": config.train.clone(accelerator="auto")})
+        return graph_of(config, checkpoint.encoding), config, [path]
+    composition = compose(*run_file_and_overrides(words))
+    return checked_graph(composition)[0], composition.config, paths
+
+
+def _as_it_runs(graph: Graph, config: RunConfig) -> str:
+    from trainer.hardware import make_network
+
+    plan = make_network(graph, config.train).plan_for(training=False)
+    return to_dot(plan.graph, {each.node.name: each.choice.engine for each in plan.operations})
+
+
+def _rendered(dot: str) -> bytes:
+    result = subprocess.run(["dot", "-Tsvg"], input=dot.encode(), capture_output=True, check=False)
+    if result.returncode:
+        reason = result.stderr.decode(errors="replace").strip()
+        raise RunError(f"Graphviz failed: {reason}", "write a .dot file, which needs no Graphviz")
+    return result.stdout

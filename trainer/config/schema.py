@@ -1,0 +1,121 @@
+"""The JSON Schema of a run file, with which editors complete keys and mark mistakes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from layers import registry
+from layers.base import Layer
+from layers.declarations import ANY_LAYER
+from layers.options import SWITCH_WORDS, Options
+from trainer.config.groups import GROUPS, packaged_options
+from trainer.config.run import RunConfig
+
+DIALECT = "http://json-schema.org/draft-07/schema#"
+"""The newest that the common YAML editors know in full."""
+
+INTERPOLATION = {"type": "string", "pattern": r"\$\{.+\}"}
+HYDRA_KEYS = {
+    "defaults": {
+        "description": "Hydra's defaults list: other files, and options of config groups, to start from.",
+        "type": "array",
+        "items": {"type": ["string", "object"]},
+    },
+    "hydra": {"description": "Hydra's own settings, such as `run.dir`.", "type": "object"},
+}
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes values as they may stand in a run file, before references and spellings are resolved."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        return {"enum": [True, False, *SWITCH_WORDS]}
+
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
+        choices = schema["expected"]
+        return {
+            "enum": [*choices, *(int(each) for each in choices if isinstance(each, str) and each.isdecimal())]
+        }
+
+    def model_field_schema(self, schema: core_schema.ModelField) -> JsonSchemaValue:
+        return _either(super().model_field_schema(schema), INTERPOLATION)
+
+
+def run_file_schema() -> JsonSchemaValue:
+    """It covers the layer kinds that are registered now, those of plug-ins included."""
+    kinds = registry.kinds().values()
+    models: list[type[Options]] = [RunConfig, *kinds]
+    references, generated = models_json_schema(
+        [(model, "validation") for model in models],
+        ref_template="#/definitions/{model}",
+        schema_generator=_AsWritten,
+    )
+    names = {model: reference["$ref"].rpartition("/")[2] for (model, _), reference in references.items()}
+    definitions = _with_layers_linked(generated["$defs"])
+    for kind in kinds:
+        definitions[names[kind]]["properties"]["type"] = {"enum": _spellings(kind)}
+    definitions["layer"] = _any_layer({kind: names[kind] for kind in kinds})
+
+    root = definitions.pop(names[RunConfig])
+    keys = root["properties"] | HYDRA_KEYS
+    for group in GROUPS:
+        keys[group] = _either(keys.get(group, {"type": "null"}), *_option_of(group))
+    return {
+        "$schema": DIALECT,
+        **root,
+        "title": "stackfit run file",
+        "properties": keys,
+        "definitions": definitions,
+    }
+
+
+def _either(schema: JsonSchemaValue, *others: Mapping[str, Any]) -> JsonSchemaValue:
+    """`schema` or one of the others, with its description and default left where editors look for them."""
+    notes = {key: value for key, value in schema.items() if key in ("description", "default")}
+    rule = {key: value for key, value in schema.items() if key not in notes}
+    return {**notes, "anyOf": [*(rule["anyOf"] if rule.keys() == {"anyOf"} else [rule]), *others]}
+
+
+def _option_of(group: str) -> list[JsonSchemaValue]:
+    """The packaged names are offered, but any is valid: it may be that of a file beside the run file."""
+    return [{"enum": sorted(packaged_options(group))}, {"type": "string"}]
+
+
+def _spellings(kind: type[Layer]) -> list[str]:
+    return [kind.type_name, *kind.shorthands()]
+
+
+def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
+    """Chosen by `type`, so that a mistake is reported against one kind and not against them all."""
+    bare = [
+        name
+        for kind in definition_names
+        for name, implied in {kind.type_name: {}, **kind.shorthands()}.items()
+        if all(option in implied for option, field in kind.model_fields.items() if field.is_required())
+    ]
+    mapping = {
+        "type": "object",
+        "required": ["type"],
+        "properties": {"type": {"enum": [name for kind in definition_names for name in _spellings(kind)]}},
+        "allOf": [
+            {
+                "if": {"required": ["type"], "properties": {"type": {"enum": _spellings(kind)}}},
+                "then": {"$ref": f"#/definitions/{name}"},
+            }
+            for kind, name in definition_names.items()
+        ],
+    }
+    return {"anyOf": [{"enum": bare}, mapping, INTERPOLATION]}
+
+
+def _with_layers_linked(schema: Any) -> Any:
+    if schema == ANY_LAYER:
+        return {"$ref": "#/definitions/layer"}
+    if isinstance(schema, dict):
+        return {key: _with_layers_linked(value) for key, value in schema.items()}
+    return [_with_layers_linked(item) for item in schema] if isinstance(schema, list) else schema
