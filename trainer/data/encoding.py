@@ -19,7 +19,7 @@ from trainer.data.encoders.targets import Classes, Quantity
 from trainer.data.readers.base import Request
 from trainer.data.rows import Ragged, Rows, Samples
 from trainer.data.tally import Tally
-from trainer.tables.types import ColumnType, Text
+from trainer.tables.types import ColumnType, Image, Text
 
 AnyInput = Annotated[Numbers | Categories | Images | Tokens | Series | Arrays, Field(discriminator="type")]
 AnyTarget = Annotated[Classes | Quantity, Field(discriminator="type")]
@@ -68,6 +68,7 @@ class Encoding(Options):
         types = {
             name: kind for name, kind in self.types.items() if with_targets or name not in self.target_fields
         }
+        types |= {encoder.name: Image() for encoder in self.inputs if isinstance(encoder, Images)}
         ids = [id_column] if id_column and id_column not in types else []
         arrays = [name for name in self.input_fields if name not in types]
         return Request(dict.fromkeys(ids, Text()) | types, arrays, ids, targets, self.stepwise)
@@ -100,5 +101,7 @@ def labelled(rows: Rows, targets: Sequence[str], tally: Tally) -> Rows:
         is_blank |= column.is_null()
         if isinstance(column.dtype, pl.List):
             is_blank |= column.list.drop_nulls().list.len() < column.list.len()
+        if column.dtype == pl.List(pl.String):
+            is_blank |= column.list.contains("")
     tally.blank_targets += int(is_blank.sum())
     return rows.where(~is_blank) if is_blank.any() else rows

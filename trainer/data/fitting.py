@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, listing
+from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.data import DataConfig
 from trainer.data.encoders.arrays import Arrays
 from trainer.data.encoders.images import Images
@@ -43,9 +44,7 @@ def fit_encoding(
     if not inputs:
         fix = "add a column, or keep one that was left out by giving its type under `data.types`"
         raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
-    if len({encoder.name for encoder in inputs}) < len(inputs):
-        fix = "rename the field called `numbers`, `categories` or `series`"
-        raise InputError("two inputs would have one name", fix=fix, key=("data", "train"))
+    _require_own_names([encoder.name for encoder in inputs])
     targets = [
         _fit_target(learnt.rows.column(name).gather(training), learnt, lengths) for name in data.target
     ]
@@ -59,6 +58,13 @@ def fit_encoding(
         targets=targets,
         left_out=left_out,
     )
+
+
+def _require_own_names(inputs: list[str]) -> None:
+    names = inputs + ["features"] * any(name in TABLE_INPUTS for name in inputs)
+    for name in {name for name in names if names.count(name) > 1}:
+        problem = f"a field is called `{name}`, which is also the network's name for table columns"
+        raise InputError(problem, fix="rename the field", key=("data", "train"))
 
 
 def _fit_inputs(

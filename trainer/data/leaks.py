@@ -13,6 +13,8 @@ ROWS_EXAMINED = 20_000
 LEAST_ROWS = 30
 TOLERATED_SHARE = 0.02
 """Of the errors that guessing would make, those that a column may leave and still give the target away."""
+CHANCE_SHARE = 0.25
+"""More repeats than this share are reported whatever their cause."""
 HASHED_VALUES = 1 << 19
 
 
@@ -55,8 +57,15 @@ def _unexplained(column: pl.Series, target: pl.Series) -> float:
 
 
 def repeated_rows(training: Split, other: Split) -> int:
-    """How many samples of `other` are also training samples, in every input and target."""
-    return int(np.isin(_hashes(other), _hashes(training)).sum())
+    """How many samples of `other` are also training samples, in every input and target.
+
+    Rows of few distinct values coincide by chance, and training rows then do so among themselves. A small
+    number that this explains counts as none.
+    """
+    distinct, counts = np.unique(_hashes(training), return_counts=True)
+    repeats = int(np.isin(_hashes(other), distinct).sum())
+    expected = len(other) * counts[counts > 1].sum() / len(training)
+    return repeats if repeats > min(expected + 3 * np.sqrt(expected), CHANCE_SHARE * len(other)) else 0
 
 
 def _hashes(split: Split) -> Array:

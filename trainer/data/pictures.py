@@ -22,8 +22,10 @@ SUFFIXES = (
     ".webp",
     ".ppm",
     ".pgm",
+    ".pbm",
     ".avif",
 )
+CHANNELS = (1, 3)
 MAX_PIXELS = 150_000_000
 SIDEWAYS = (5, 6, 7, 8)
 """The EXIF orientations that swap height and width."""

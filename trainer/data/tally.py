@@ -16,7 +16,7 @@ class Tally:
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def notes(self) -> list[str]:
-        notes = [*self.remarks]
+        notes = list(dict.fromkeys(self.remarks))
         if self.empty_sequences:
             notes.append(f"empty sequences in {_counts(self.empty_sequences)}")
         if self.blank_targets:

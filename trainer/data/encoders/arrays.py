@@ -7,7 +7,7 @@ import numpy as np
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from trainer.data.encoders.base import InputEncoder
-from trainer.data.rows import Field, Ragged, Rows, values_of
+from trainer.data.rows import Array, Field, Ragged, Rows, values_of
 from trainer.data.tally import Tally
 
 CHECKED_VALUES = 1 << 22
@@ -15,6 +15,17 @@ CHECKED_VALUES = 1 << 22
 
 def sample_shape(field: Field) -> list[int | None]:
     return [*([None] if isinstance(field, Ragged) else []), *values_of(field).shape[1:]]
+
+
+def check_values(name: str, values: Array, source: str, tally: Tally) -> None:
+    """Count what is missing, and refuse what float32 cannot hold."""
+    if values.dtype.kind != "f":
+        return
+    for part in np.array_split(values, 1 + values.size // CHECKED_VALUES):
+        tally.missing[name] += int(np.isnan(part).sum())
+        if (np.abs(part) > np.finfo(np.float32).max).any():
+            problem = f"`{name}` holds a value that is infinite, or too large for float32"
+            raise InputError(problem, fix="correct it, or make it NaN", place=source)
 
 
 class Arrays(InputEncoder):
@@ -38,13 +49,7 @@ class Arrays(InputEncoder):
             found = "no array" if field is None else f"samples of shape {tuple(sample_shape(field))}"
             fix = f"give samples of shape {tuple(self.shape)}, as in training"
             raise InputError(f"`{self.name}` holds {found}", fix=fix, place=source)
-        values = values_of(field)
-        for part in np.array_split(values, 1 + values.size // CHECKED_VALUES):
-            tally.missing[self.name] += int(np.isnan(part).sum())
-            if np.isinf(part).any():
-                raise InputError(
-                    f"`{self.name}` holds an infinite value", fix="make it NaN or finite", place=source
-                )
+        check_values(self.name, values_of(field), source, tally)
         return field
 
     def treatments(self) -> dict[str, str]:

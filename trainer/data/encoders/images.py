@@ -7,11 +7,12 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from layers.errors import InputError, Mistakes
+from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
 from trainer.config.data import ImageConfig
 from trainer.data import pictures
 from trainer.data.allocation import allocate
+from trainer.data.encoders.arrays import check_values
 from trainer.data.encoders.base import InputEncoder
 from trainer.data.rows import Array, Rows, values_of
 from trainer.data.tally import Tally
@@ -19,6 +20,7 @@ from trainer.data.tally import Tally
 DEFAULT_SIDE = 64
 HEADERS_READ = 1000
 MAX_CHANNELS_LAST = 4
+BROKEN_SHOWN = 5
 
 
 def channels_first(images: Array) -> Array:
@@ -33,6 +35,8 @@ class Images(InputEncoder):
     channels: int
     height: int
     width: int
+    eight_bit: bool = True
+    """Whether the training pixels were bytes, as those of files are. Others can be on any scale."""
 
     @classmethod
     def fit_files(cls, paths: pl.Series, config: ImageConfig) -> Self:
@@ -49,7 +53,13 @@ class Images(InputEncoder):
     def fit_array(cls, name: str, images: Array, config: ImageConfig) -> Self:
         _, channels, *size = channels_first(images).shape
         height, width = config.size or size
-        return cls(name=name, channels=config.channels or channels, height=height, width=width)
+        return cls(
+            name=name,
+            channels=config.channels or channels,
+            height=height,
+            width=width,
+            eight_bit=images.dtype == np.uint8,
+        )
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -59,12 +69,23 @@ class Images(InputEncoder):
         return Input(shape=list(self.shape), standardize=True)
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
+        source = rows.table.source
         if self.name in rows.arrays:
-            return self._from_array(values_of(rows.arrays[self.name]), rows.table.source)
-        if self.name not in rows:
-            raise InputError(
-                f"there is no field `{self.name}`", fix="give the images that name", place=rows.table.source
+            images = self._from_array(values_of(rows.arrays[self.name]), source)
+        else:
+            images = self._from_files(rows)
+        check_values(self.name, images, source, tally)
+        if (images.dtype == np.uint8) != self.eight_bit:
+            trained = "ran from 0 to 255" if self.eight_bit else "were not uint8"
+            tally.remarks.append(
+                f"`{self.name}` has {images.dtype} pixels, and those of training {trained}; they are not rescaled"
             )
+        return images
+
+    def _from_files(self, rows: Rows) -> Array:
+        if self.channels not in pictures.CHANNELS:
+            fix = f"give an array of samples of shape {self.shape}"
+            raise InputError(f"files cannot give {self.channels} channels", fix=fix, place=rows.table.source)
         paths = rows.column(self.name)
         for row in paths.is_null().arg_true()[:1]:
             raise InputError(
@@ -78,20 +99,24 @@ class Images(InputEncoder):
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # Pillow lets go of the interpreter while it decodes
             list(pool.map(decode, range(len(rows)), paths))
-        Mistakes(sorted(mistakes, key=str)).raise_any()
+        shown = Mistakes(sorted(set(mistakes), key=str))
+        if more := shown[BROKEN_SHOWN:]:
+            problem = f"{len(more):,} more of the images cannot be read"
+            shown[BROKEN_SHOWN:] = [Mistake(problem, more[0].fix, place=rows.table.source)]
+        shown.raise_any()
         return images
 
     def _from_array(self, array: Array, source: str) -> Array:
         images = channels_first(array) if array.ndim in (3, 4) else array
         if images.shape[1:] == self.shape:
             return images
-        if images.dtype != np.uint8 or images.ndim != 4 or not {images.shape[1], self.channels} <= {1, 3, 4}:
+        is_picture = images.ndim == 4 and images.shape[1] in (*pictures.CHANNELS, 4)
+        if images.dtype != np.uint8 or not is_picture or self.channels not in pictures.CHANNELS:
             problem = (
                 f"`{self.name}` holds {array.dtype} samples of shape {array.shape[1:]}, not {self.shape}"
             )
-            raise InputError(
-                problem, fix="give that shape, or uint8 pixels, which can be resized", place=source
-            )
+            fix = "give that shape; only uint8 pixels can be resized, with a `data.image.channels` of 1 or 3"
+            raise InputError(problem, fix=fix, place=source)
         resized = allocate((len(images), *self.shape), np.uint8)
         for slot, image in zip(resized, images, strict=True):
             slot[:] = pictures.refitted(image, self.shape)

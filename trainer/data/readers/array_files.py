@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +22,10 @@ NPY_MAGIC = b"\x93NUMPY"
 BLOCK_BYTES = 1 << 20
 MAX_COMPRESSION = 1100
 """Deflate cannot pack tighter, so a header that promises more is wrong."""
+BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError, struct.error)
+"""NumPy parses its header as Python, and lets the parser's errors through."""
+BAD_PACKING = (zlib.error, zipfile.BadZipFile, RuntimeError)
+"""`zipfile` raises the last for a password or an unknown compression."""
 
 
 def read_archive(path: Path) -> dict[str, Array]:
@@ -37,7 +42,7 @@ def read_array(path: Path) -> Array:
         if path.suffix.lower() == ".gz":
             return _read(gzip.open(path), size * MAX_COMPRESSION)
         if path.suffix.lower() == ".npy":
-            return np.asarray(np.load(path, mmap_mode="r"))
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
         return _read(path.open("rb"), size)
 
 
@@ -45,7 +50,7 @@ def read_array(path: Path) -> Array:
 def _unreadable_as_mistake(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, EOFError, struct.error, zlib.error, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, *BAD_HEADER, *BAD_PACKING) as error:
         fix = "give a whole .npz, .npy or IDX file of numbers or strings, without Python objects"
         raise InputError(f"cannot be read as arrays: {error}", fix=fix, place=str(path)) from None
 

@@ -1,7 +1,7 @@
 """Named arrays with one sample along the first axis. Those with one value per sample are table columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,10 +13,19 @@ from trainer.config.data import DataConfig
 from trainer.data.readers.array_files import read_archive, read_array
 from trainer.data.readers.base import Request, require_fields
 from trainer.data.readers.tables import TableReader
-from trainer.data.rows import Array, Field, LearntRows, Rows
+from trainer.data.rows import Array, Field, LearntRows, Rows, values_of
 from trainer.tables.table import Table, line_numbers
 
-Fields = Mapping[str, pl.Series | Field]
+MAX_AXES = 3
+
+
+@dataclass(frozen=True)
+class Fields:
+    """All that a source holds."""
+
+    named: Mapping[str, pl.Series | Field]
+    lines: Sequence[int] = ()
+    """Where each sample starts in a text file. Other formats count their samples from 1."""
 
 
 @dataclass(frozen=True)
@@ -37,51 +46,55 @@ class FieldsReader(ABC):
         return {}
 
     def learn(self) -> LearntRows:
-        columns, arrays, table = self._parts(None)
-        require_fields(self.data, [*columns.columns, *arrays], self.name)
-        for name in arrays.keys() & set(self.data.target):
-            fix = "give one label or number per sample"
-            raise InputError(
-                f"the target `{name}` has several values per sample", fix=fix, key=("data", "target")
-            )
-        if not columns.width:
-            return LearntRows(Rows(table, arrays), {}, {})
-        of_columns = self.data.clone(
-            ignore=[name for name in self.data.ignore if name not in arrays],
-            types=self.declared_types(columns)
-            | {n: kind for n, kind in self.data.types.items() if n not in arrays},
+        fields = self.fields(None)
+        require_fields(self.data, list(fields.named), self.name)
+        needed = {name for key, name in self.data.named_columns() if key[0] not in ("ignore", "types")}
+        rows = self._rows(
+            fields, [name for name in fields.named if name in needed or name not in self.data.ignore]
         )
+        for name in rows.arrays.keys() & set(self.data.target):
+            problem = f"the target `{name}` has several values per sample"
+            raise InputError(problem, fix="give one label or number per sample", key=("data", "target"))
+        if not (columns := rows.table.frame).width:
+            return LearntRows(rows, {}, {})
+        declared = {name: kind for name, kind in self.data.types.items() if name in columns}
+        of_columns = self.data.clone(ignore=[], types=self.declared_types(columns) | declared)
         learnt = TableReader(columns, of_columns).learn()
-        return replace(learnt, rows=Rows(replace(table, frame=learnt.rows.table.frame), arrays))
+        return replace(learnt, rows=replace(rows, table=replace(rows.table, frame=learnt.rows.table.frame)))
 
     def read(self, request: Request) -> Iterator[Rows]:
-        columns, arrays, table = self._parts(request)
-        found = [*columns.columns, *arrays]
-        if absent := [
-            name for name in (*request.types, *request.arrays) if name not in (*found, *request.optional)
-        ]:
-            raise InputError(
-                f"there is no field {listing(absent)}", fix=f"add it to {listing(found)}", place=self.name
-            )
-        if types := {name: kind for name, kind in request.types.items() if name in columns.columns}:
+        fields, wanted = self.fields(request), [*request.types, *request.arrays]
+        if absent := [name for name in wanted if name not in (*fields.named, *request.optional)]:
+            problem = f"there is no field {listing(absent)}, only {listing(fields.named)}"
+            raise InputError(problem, fix="name the fields as in training", place=self.name)
+        rows = self._rows(fields, [name for name in wanted if name in fields.named])
+        for name, kind in request.types.items():
+            if name in rows.arrays and kind.type != "image":
+                problem = f"`{name}` has several values per sample"
+                raise InputError(problem, fix=f"give one {kind.type}, as in training", place=self.name)
+        columns = rows.table.frame
+        if types := {name: kind for name, kind in request.types.items() if name in columns}:
             chunks = TableReader(columns, self.data).read(Request(types))
-            table = replace(table, frame=pl.concat(chunk.table.frame for chunk in chunks))
-        yield Rows(table, arrays)
+            columns = pl.concat(chunk.table.frame for chunk in chunks)
+        yield replace(rows, table=replace(rows.table, frame=columns))
 
-    def _parts(self, request: Request | None) -> tuple[pl.DataFrame, dict[str, Field], Table]:
-        fields = self.fields(request)
-        counts = {len(field) for field in fields.values()}
-        if len(counts) != 1 or not all(counts):
-            found = ", ".join(f"`{name}` {len(field):,}" for name, field in fields.items())
-            fix = "give every field the same samples, along its first axis"
+    def _rows(self, fields: Fields, names: Sequence[str]) -> Rows:
+        """The named fields, with their columns not yet converted."""
+        chosen = {name: fields.named[name] for name in names}
+        columns = [field.rename(name) for name, field in chosen.items() if isinstance(field, pl.Series)]
+        arrays = {name: field for name, field in chosen.items() if not isinstance(field, pl.Series)}
+        for name, array in zip(arrays, map(values_of, arrays.values()), strict=True):
+            if not (_is_real(array) and array.size and 0 < array.ndim - 1 <= MAX_AXES):
+                fix = f"give numbers, with at most {MAX_AXES} axes in a sample, or add it to `data.ignore`"
+                raise InputError(
+                    f"`{name}` holds {array.dtype} of shape {array.shape}", fix=fix, place=self.name
+                )
+        if len(counts := set(map(len, chosen.values()))) != 1:
+            found = ", ".join(f"`{name}` {len(field):,}" for name, field in chosen.items())
+            fix = "give every field the same samples along its first axis, or add the others to `data.ignore`"
             raise InputError(f"the numbers of samples are {found or 'none'}", fix=fix, place=self.name)
-        columns = [field.rename(name) for name, field in fields.items() if isinstance(field, pl.Series)]
-        arrays = {name: field for name, field in fields.items() if not isinstance(field, pl.Series)}
-        return (
-            pl.DataFrame(columns),
-            arrays,
-            Table(pl.DataFrame(), self.name, line_numbers(range(1, counts.pop() + 1))),
-        )
+        lines = line_numbers(fields.lines or range(1, counts.pop() + 1))
+        return Rows(Table(pl.DataFrame(columns), self.name, lines), arrays)
 
 
 @dataclass(frozen=True)
@@ -106,16 +119,16 @@ class ArrayReader(FieldsReader):
         else:
             fix = "name a file for each field, as in `{image: x.npy, label: y.npy}`"
             raise InputError("one array cannot give all the fields", fix=fix, place=self.name)
-        return {name: self._field(name, array) for name, array in arrays.items()}
+        return Fields({name: _column_or_array(array) for name, array in arrays.items()})
 
-    def _field(self, name: str, array: Array) -> pl.Series | Array:
-        is_column = array.ndim > 0 and array.size == len(array)
-        if array.dtype.kind not in ("biufUSM" if is_column else "biuf") or not 0 < array.ndim <= 4:
-            problem = f"`{name}` holds {array.dtype} of shape {array.shape}"
-            raise InputError(
-                problem, fix="give numbers, with at most three axes in a sample", place=self.name
-            )
-        array = array.astype(array.dtype.newbyteorder("="), copy=False)
-        if not is_column:
-            return array
-        return pl.Series(np.ravel(array.astype(str) if array.dtype.kind == "S" else array))
+
+def _is_real(array: Array) -> bool:
+    return np.can_cast(array.dtype, np.float64)
+
+
+def _column_or_array(array: Array) -> pl.Series | Array:
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.ndim and 0 < array.size == len(array) and (_is_real(array) or array.dtype.kind in "USM"):
+        # As text, dates of every unit and bytes read alike.
+        return pl.Series(np.ravel(array if _is_real(array) else array.astype(str)))
+    return array

@@ -38,9 +38,10 @@ class CtfReader(FieldsReader):
         streams = {name: stream for name, stream in self.data.streams.items() if name in wanted}
         with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
             sequences = list(parse(lines, streams, self.name))
-        return {
+        named = {
             name: self._field(name, [each.streams[name] for each in sequences], request) for name in streams
         }
+        return Fields(named, [each.line for each in sequences])
 
     def _field(self, name: str, sequences: list[list[Sample]], request: Request | None) -> pl.Series | Field:
         stream, samples = self.data.streams[name], [sample for sequence in sequences for sample in sequence]

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from layers.errors import InputError
 from trainer.config.data import StreamConfig
+from trainer.data.encoders.table import FLOAT32_MAX
 
+INDEX = re.compile(r"[0-9]{1,18}")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 Sample = dict[int, float]
@@ -78,7 +80,7 @@ def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
     sample: Sample = {}
     for position, text in enumerate(values):
         index, number = text.partition(":")[::2] if stream.format == "sparse" else (str(position), text)
-        if not (index.isdecimal() and NUMBER.fullmatch(number)):
+        if not (INDEX.fullmatch(index) and NUMBER.fullmatch(number) and abs(float(number)) <= FLOAT32_MAX):
             wanted = "`INDEX:VALUE` pairs" if stream.format == "sparse" else "finite numbers"
             raise InputError(
                 f"`{name}` holds `{text:.40}`", fix=f"write {wanted} in a {stream.format} stream"

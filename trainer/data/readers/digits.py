@@ -15,7 +15,8 @@ class DigitsTable(FieldsReader):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return pl.DataFrame(digits.data, digits.feature_names).with_columns(digit=digits.target).to_dict()
+        frame = pl.DataFrame(digits.data, digits.feature_names).with_columns(digit=digits.target)
+        return Fields(frame.to_dict())
 
 
 class DigitImages(FieldsReader):
@@ -25,10 +26,8 @@ class DigitImages(FieldsReader):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return {
-            "image": (digits.images * (255 / 16)).round().astype("uint8"),
-            "digit": pl.Series(digits.target),
-        }
+        images = (digits.images * (255 / 16)).round().astype("uint8")
+        return Fields({"image": images, "digit": pl.Series(digits.target)})
 
 
 READERS: dict[str, type[DigitsTable | DigitImages]] = {TABLE: DigitsTable, IMAGES: DigitImages}

@@ -33,9 +33,10 @@ class FolderReader:
     def read(self, request: Request) -> Iterator[Rows]:
         needed = [name for name in (*request.types, *request.arrays) if name not in request.optional]
         inputs = [name for name in needed if name not in request.targets]
-        if len(inputs) != 1 or len(request.targets) > 1:
-            fix = "give a table with a column of image paths"
-            raise InputError(f"a folder cannot give all of {listing(needed)}", fix=fix, place=str(self.path))
+        kinds = [type(request.types.get(name)) for name in (*inputs, *request.targets)]
+        if kinds not in ([Image], [Image, Category]):
+            problem = f"a folder gives an image and its class, but the model needs {listing(needed)}"
+            raise InputError(problem, fix="give data of the kind it was trained on", place=str(self.path))
         rows = self._rows(labelled=bool(request.targets))
         names = dict(zip((IMAGE, LABEL), [*inputs, *request.targets], strict=False))
         frame = rows.table.frame.select(*names).rename(names)
@@ -57,11 +58,11 @@ class FolderReader:
             {IMAGE: [str(root / image) for image in images], LABEL: pl.Series(labels, dtype=pl.String)}
         )
         skipped = [file.name for file in files if file.suffix.lower() not in SUFFIXES]
-        notes = (
-            [f"skipped {len(skipped):,} files that are not images: {listing(skipped[:3])}"] if skipped else []
-        )
+        note = f"skipped {len(skipped):,} of the files as not images, such as {listing(skipped[:3])}"
         table = Table(frame, str(self.path), line_numbers(range(1, len(images) + 1)))
-        return Rows(table, ids=pl.Series([image.as_posix() for image in images]), notes=notes)
+        return Rows(
+            table, ids=pl.Series([image.as_posix() for image in images]), notes=[note] if skipped else []
+        )
 
 
 def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
