@@ -1,9 +1,10 @@
 """The default network: a branch for each kind of input, joined before the heads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from layers.declarations import layer_names, spelt_out
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.groups import packaged
@@ -19,49 +20,28 @@ HALVED_BY_CNN = 32
 
 
 def default_layers(dataset: Dataset) -> Layers:
-    encoding = dataset.encoding
-    inputs, targets = encoding.input_signatures(), encoding.target_signatures()
-    others = {
-        name: each for name, each in inputs.items() if name not in TABLE_INPUTS and not each.aligned_with
-    }
-    if not others:
+    inputs = dataset.encoding.input_signatures()
+    if inputs.keys() <= set(TABLE_INPUTS):
         return table_layers(dataset)
-    has_table = any(name in inputs for name in TABLE_INPUTS)
-    needs_vector = any(target.timeline is None for target in targets.values())
-    branches = {}
-    for name, signature in others.items():
-        tags = [
-            target
-            for target, each in targets.items()
-            if encoding.aligned.get(each.timeline or "", each.timeline) == name
-        ]
-        if len(signature.shape or ()) == 3:
-            branch = _image_branch(signature)
-        elif signature.levels or len(signature.shape or ()) == 2:
-            branch = _sequence_branch(
-                name, inputs, tags, pooled=needs_vector, with_table=has_table and bool(tags)
-            )
-        else:
-            branch = _body("mlp")
-        if needs_vector or tags:
-            branches[name] = branch
-    if len(branches) == 1 and not (has_table and needs_vector):
-        ((name, layers),) = branches.items()
-        return [
-            _reading(layers[0], name) if len(inputs) > 1 else layers[0],
-            *layers[1:],
-            *["head"] * needs_vector,
-        ]
+    pooled = any(target.timeline is None for target in dataset.encoding.targets)
+    branches = _branches(dataset.encoding, pooled)
+    table = ["features"] * (pooled and _has_table(inputs))
+    if len(branches) + len(table) == 1:
+        ((name, (first, *rest)),) = branches.items()
+        source = {"from": name} if len(inputs) > 1 and "from" not in first else {}
+        return _clear_of(inputs, [first | source, *rest, *["head"] * pooled])
     blocks = [
-        {"type": "block", "name": f"{name.replace('.', '_')}_branch", "from": name, "layers": layers}
+        {
+            "type": "block",
+            "name": _free(f"{name.replace('.', '_')}_branch", inputs),
+            "from": name,
+            "layers": _clear_of(inputs, layers),
+        }
         for name, layers in branches.items()
     ]
-    joined = {"type": "concat", "from": [block["name"] for block in blocks] + ["features"] * has_table}
-    return (
-        [*blocks, joined, {"type": "dense", "name": "hidden", "units": 128}, "relu", "head"]
-        if needs_vector
-        else blocks
-    )
+    joined = {"type": "concat", "from": [block["name"] for block in blocks] + table}
+    top = [joined, {"type": "dense", "name": "hidden", "units": 128}, "relu", "head"]
+    return _clear_of(inputs, blocks + top * pooled)
 
 
 def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
@@ -87,43 +67,75 @@ def _body(network: str) -> Layers:
     return layers[:-1]
 
 
-def _reading(layer: dict[str, Any], source: str) -> dict[str, Any]:
-    return layer | {"from": layer.get("from", source)}
+def _has_table(inputs: Collection[str]) -> bool:
+    return any(name in inputs for name in TABLE_INPUTS)
 
 
-def _image_branch(signature: Input) -> Layers:
-    side = max(size or 1 for size in (signature.shape or ())[1:])
-    repeat = 1 + max(math.ceil(math.log2(side / HALVED_BY_CNN)), 0)
+def _free(name: str, inputs: Collection[str]) -> str:
+    """A layer with an input's name would hide that input."""
+    return _free(f"{name}_layer", inputs) if name in inputs else name
+
+
+def _clear_of(inputs: Collection[str], layers: Layers) -> Layers:
+    written: Layers = list(map(spelt_out, layers))
     return [
-        {"repeat": repeat} | layer
-        if repeat > 1 and isinstance(layer, dict) and layer.get("name") == "deeper"
-        else layer
-        for layer in _body("cnn")
+        layer | {"name": _free(name, inputs)} if name in inputs else layer
+        for layer, name in zip(written, layer_names(layers), strict=True)
     ]
 
 
-def _sequence_branch(
-    name: str, inputs: Mapping[str, Input], tags: list[str], pooled: bool, with_table: bool
-) -> Layers:
+def _branches(encoding: Encoding, pooled: bool) -> dict[str, Layers]:
+    """For each input that leads to a target. If `pooled`, every branch ends in a vector."""
+    inputs, branches = encoding.input_signatures(), {}
+    timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
+    for name, signature in inputs.items():
+        tags = [target for target, steps in timelines.items() if encoding.aligned.get(steps, steps) == name]
+        if name in TABLE_INPUTS or signature.aligned_with or not (pooled or tags):
+            continue
+        shape = signature.shape or []
+        if len(shape) == 3:
+            branches[name] = _image_branch([size or 1 for size in shape[1:]])
+        elif len(shape) == 2 or signature.levels:
+            branches[name] = _sequence_branch(name, inputs, tags, pooled)
+        else:
+            branches[name] = _body("mlp")
+    return branches
+
+
+def _image_branch(sides: list[int]) -> Layers:
+    repeat = 1 + max(math.ceil(math.log2(max(sides) / HALVED_BY_CNN)), 0)
+    runs_out = min(sides) <= 2 ** (1 + repeat)  # the short side is one pixel before the last pooling
+
+    def adapted(layer: Any) -> Any:
+        if isinstance(layer, str):
+            return layer
+        if layer["type"] == "block":
+            return layer | {"repeat": repeat, "layers": list(map(adapted, layer["layers"]))}
+        return {"type": "pool2d", "padding": "same"} if layer["type"] == "pool2d" and runs_out else layer
+
+    return list(map(adapted, _body("cnn")))
+
+
+def _sequence_branch(name: str, inputs: Mapping[str, Input], tags: list[str], pooled: bool) -> Layers:
     """Inputs with the same steps are joined step by step. Tags see the sample's table columns at every step."""
     *layers, pool = _body("rnn_text" if inputs[name].levels else "rnn_series")
-    front: Layers = []
-    extra = []
-    for index, (other, signature) in enumerate(inputs.items()):
-        if signature.aligned_with == name and signature.levels:
-            front.append({"type": "embedding", "name": f"embedding_{index + 2}", "from": other, "size": 16})
-        extra += [front[-1]["name"] if signature.levels else other] if signature.aligned_with == name else []
-    if with_table:
-        front.append({"type": "reshape", "name": "context", "from": "features", "shape": [1, -1]})
-        extra.append("context")
-    if extra:
-        own = [layers.pop(0) | {"name": "embedding", "from": name}] if inputs[name].levels else []
-        layers = [*own, *front, {"type": "concat", "from": ["embedding" if own else name, *extra]}, *layers]
-    return [
-        *layers,
-        *(
-            {"type": "head", "name": f"tags_{i + 1}" if i else "tags", "target": tag}
-            for i, tag in enumerate(tags)
-        ),
-        *[pool] * pooled,
+    steps = [name, *(other for other, signature in inputs.items() if signature.aligned_with == name)]
+    with_table = bool(tags) and _has_table(inputs)
+    if len(steps) > 1 or with_table:
+        readers = {
+            other: {"type": "embedding", "name": _free(f"embedding_{index}", inputs), "size": 16}
+            for index, other in enumerate(steps, 1)
+            if inputs[other].levels
+        }
+        if name in readers:
+            readers[name] = layers.pop(0) | {"name": _free("embedding", inputs)}
+        if with_table:
+            steps.append("features")
+            readers["features"] = {"type": "reshape", "name": _free("context", inputs), "shape": [1, -1]}
+        joined = {"type": "concat", "from": [readers[s]["name"] if s in readers else s for s in steps]}
+        layers = [*(reader | {"from": source} for source, reader in readers.items()), joined, *layers]
+    heads = [
+        {"type": "head", "name": f"tags_{index + 1}" if index else "tags", "target": tag}
+        for index, tag in enumerate(tags)
     ]
+    return [*layers, *heads, *[pool] * pooled]
