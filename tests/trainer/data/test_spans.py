@@ -1,0 +1,39 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainer.data.rows import Ragged
+from trainer.scores.spans import are_bio, span_f1
+
+LABELS = ["B-city", "B-day", "I-city", "I-day", "O"]
+CODES = st.integers(0, len(LABELS) - 1)
+
+
+def spans(sentences):
+    found = []
+    for number, codes in enumerate(sentences):
+        before = "O"
+        for position, tag in enumerate(LABELS[code] for code in codes):
+            if tag.startswith("I") and tag[2:] == before[2:]:
+                found[-1].append(position)
+            elif tag != "O":
+                found.append([number, tag[2:], position])
+            before = tag
+    return set(map(tuple, found))
+
+
+@given(st.lists(st.lists(st.tuples(CODES, CODES), max_size=6), min_size=1, max_size=5))
+def test_span_f1_agrees_with_counting_spans_one_by_one(sentences):
+    predicted, actual = (spans([[pair[side] for pair in each] for each in sentences]) for side in (0, 1))
+    total = len(predicted) + len(actual)
+    chosen, truth = np.array([pair for each in sentences for pair in each], int).reshape(-1, 2).T
+    found = span_f1(chosen, Ragged(truth, np.array([len(each) for each in sentences])), LABELS)
+    assert found == pytest.approx(2 * len(predicted & actual) / total if total else math.nan, nan_ok=True)
+
+
+def test_only_bio_tags_have_spans():
+    assert are_bio(LABELS)
+    assert not are_bio(["NOUN", "O", "INTJ"])
