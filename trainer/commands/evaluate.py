@@ -2,6 +2,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from layers.errors import InputError
@@ -35,7 +36,8 @@ def run(arguments: Namespace) -> None:
     if source is not None:
         require_files(source)
     if arguments.report:
-        require_new_output(arguments.report, _inputs([*paths, *models], configs, source))
+        inputs = chain(arguments.plugin, _inputs([*paths, *models], configs, source))
+        require_new_output(arguments.report, inputs)
     if len(models) > 1 or has_sweep:
         _compare(models, configs, source, arguments)
     else:
@@ -61,9 +63,9 @@ def _inputs(models: Sequence[Path], configs: Sequence[RunConfig], source: AnySou
     for model in models:
         folder = model if model.is_dir() else model.parent
         yield from (model, *(folder / name for name in folders.OWN_FILES if name != folders.REPORT))
-    for config in configs:
-        yield from (path for each in config.data.sources().values() for path in paths_of(each))
-    yield from paths_of(source) if source else ()
+    sources = [each for config in configs for each in config.data.sources().values()]
+    for path in {path for each in [*sources, source] if each for path in paths_of(each)}:
+        yield from path.rglob("*") if path.is_dir() else [path]
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:

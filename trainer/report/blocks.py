@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+SHORT_NAME = 30
+
 
 @dataclass(frozen=True)
 class Block:
@@ -60,6 +62,10 @@ class Bar(NamedTuple):
 class Bars(Block):
     bars: Sequence[Bar]
 
+    @property
+    def wide(self) -> bool:
+        return any(len(bar.name) > SHORT_NAME for bar in self.bars)
+
 
 @dataclass(frozen=True)
 class Matrix(Block):
@@ -67,6 +73,8 @@ class Matrix(Block):
 
     labels: Sequence[str]
     counts: Sequence[Sequence[int]]
+    is_pooled: bool
+    """The last label stands for several classes, so the last cell holds both right and wrong answers."""
 
 
 class Picture(NamedTuple):

@@ -76,9 +76,12 @@ class Axis:
         room = max(LABEL_ROOM // len(names), 3)
         return cls(title, -0.5, len(names) - 0.5, {i: shortened(name, room) for i, name in enumerate(names)})
 
-    def share(self, values: ArrayLike) -> Array:
-        shares: Array = (np.asarray(values, float) - self.low) / (self.high - self.low)
-        return shares
+    def scaled(self, values: ArrayLike, start: float = 0, end: float = 1) -> Array:
+        """Where `values` fall if the axis is drawn from `start` to `end`."""
+        places: Array = start + (np.asarray(values, float) - self.low) / (self.high - self.low) * (
+            end - start
+        )
+        return places
 
 
 @dataclass(frozen=True)
@@ -105,10 +108,10 @@ class Chart(Block):
         return 28 + 7 * max(map(len, self.y.ticks.values()), default=0)
 
     def across(self, values: ArrayLike) -> Array:
-        return (self.left + self.x.share(values) * (self.right - self.left)).round(1)
+        return self.x.scaled(values, self.left, self.right).round(1)
 
     def down(self, values: ArrayLike) -> Array:
-        return (self.bottom - self.y.share(values) * (self.bottom - self.top)).round(1)
+        return self.y.scaled(values, self.bottom, self.top).round(1)
 
     def path(self, series: Series) -> str:
         """One SVG path for a whole series. A dot is a stroke of no length with round ends."""

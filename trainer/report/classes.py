@@ -14,6 +14,7 @@ from trainer.scores.outcome import Outcome
 MATRIX_CLASSES = 12
 TABLE_CLASSES = 500
 CURVES = 5
+SMALLEST_BIN = 5
 DIAGONAL = Series("guide", [0, 1], [0, 1])
 
 
@@ -39,7 +40,7 @@ def _confusion(outcome: Outcome) -> Matrix:
     places = np.full(len(outcome.labels), len(shown))
     places[shown] = np.arange(len(shown))
     counts = np.bincount(places[actual] * len(labels) + places[chosen], minlength=len(labels) ** 2)
-    return Matrix("Confusion matrix", caption, labels, counts.reshape(len(labels), -1).tolist())
+    return Matrix("Confusion matrix", caption, labels, counts.reshape(len(labels), -1).tolist(), bool(others))
 
 
 def _by_class(outcome: Outcome) -> Table:
@@ -97,5 +98,8 @@ def _calibration(outcome: Outcome) -> Chart:
         subject = "the probability of the chosen class"
     gap = np.average(np.abs(stated - observed), weights=sizes)
     caption = f"On the diagonal, {subject} can be taken at its word. It is {gap:.1%} off on average."
+    if 0 < (is_drawn := sizes >= SMALLEST_BIN).sum() < len(sizes):
+        stated, observed = stated[is_drawn], observed[is_drawn]
+        caption += f" Bins of fewer than {SMALLEST_BIN} are not drawn."
     series = [DIAGONAL, Series("line", stated, observed), Series("dots", stated, observed)]
     return Chart("Calibration", caption, Axis.over(titles[0], [0, 1]), Axis.over(titles[1], [0, 1]), series)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from trainer.display.comparison import LEGEND, estimate_text, ranking_table, rows_text
+from trainer.display.comparison import LEGEND, ranking_table, rows_text
+from trainer.display.summary import number
 from trainer.report.blocks import Bar, Bars, Page, Section, Table
 from trainer.report.charts import Axis
 from trainer.scores.comparison import Entrant, Ranking
@@ -23,7 +24,7 @@ def _ranges(ranking: Ranking, metric: str) -> Bars:
     estimates = [(each.model, each.metrics[metric]) for each in ranking.results if metric in each.metrics]
     axis = Axis.over(metric, [end for _, each in estimates for end in each.interval or ()])
     bars = [
-        Bar(name, estimate_text(each), *axis.share(each.interval))
+        Bar(name, number(each.value), *axis.scaled(each.interval))
         for name, each in estimates
         if each.interval
     ]

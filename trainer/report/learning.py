@@ -25,8 +25,8 @@ def _charts(history: pl.DataFrame, targets: Mapping[str, Target], kept: int) -> 
 
     def chart(title: str, caption: str, metric: str, columns: Mapping[str, str]) -> Iterator[Chart]:
         lines = [
-            Series("line", epochs, history[column].cast(pl.Float64).to_numpy(), name, colour)
-            for colour, (name, column) in enumerate(columns.items())
+            Series("line", epochs, history[column].cast(pl.Float64).to_numpy(), name, colours[name])
+            for name, column in columns.items()
             if column in history.columns
         ]
         if lines:
@@ -38,6 +38,7 @@ def _charts(history: pl.DataFrame, targets: Mapping[str, Target], kept: int) -> 
         return "validation" if len(targets) == 1 else f"validation, {target}"
 
     losses = {"training": "train_loss"} | {validation(name): f"validation.{name}.loss" for name in targets}
+    colours = {name: index for index, name in enumerate(losses)}
     yield from chart("Loss", "The training loss is the mean over each epoch, as it went.", "loss", losses)
     for name, target in targets.items():
         metric = metric_names(target)[1]

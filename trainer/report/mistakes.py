@@ -16,7 +16,7 @@ from trainer.scores.outcome import Outcome
 
 TITLE = "Worst mistakes"
 SHOWN = 12
-COLUMNS = 10
+COLUMNS = 8
 STEPS = 40
 CELL_LENGTH = 240
 
@@ -56,7 +56,7 @@ def _value(outcome: Outcome, value: float) -> str:
 
 
 def _answers(outcome: Outcome, index: int) -> tuple[str, str]:
-    confidence = f" ({outcome.predicted[index].max():.0%})" if outcome.target.labels else ""
+    confidence = f" ({outcome.predicted[index].max():.1%})" if outcome.target.labels else ""
     return _value(outcome, outcome.actual[index]), _value(outcome, outcome.chosen[index]) + confidence
 
 
@@ -79,7 +79,7 @@ def _rows(
         )
         for i, row in zip(worst, cells, strict=True)
     ]
-    caption += f" {len(shown)} of the {len(columns):,} inputs are shown." * (len(shown) < len(columns))
+    caption += f" {len(shown)} of the {len(columns):,} inputs are shown." * (0 < len(shown) < len(columns))
     header = ("sample", "actual", "predicted", *shown)
     return Table(TITLE, caption, header, rows, text_columns=len(header), wide=True)
 

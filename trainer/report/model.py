@@ -121,8 +121,11 @@ def _scores(name: str, assessment: Assessment) -> Tiles:
         if outcome.target.labels
         else f"the training mean, {number(usual)}"
     )
+    if "r2" in baseline:  # next to 0 by definition, and best read as that
+        baseline["r2"] = round(baseline["r2"], 3) + 0.0
+    remarks = {metric: f"baseline {number(value)}" for metric, value in baseline.items()}
     tiles = [
-        Tile(metric, number(value), f"baseline {number(baseline[metric])}" if metric in baseline else "")
+        Tile(metric, number(value), remarks.get(metric, ""))
         for metric, value in sorted(assessment.scores[name].items(), key=lambda item: item[0] == "loss")
     ]
     return Tiles("Scores", f"The baseline ignores the inputs and always answers {answer}.", tiles)
@@ -133,7 +136,7 @@ def _importance(rises: dict[str, float], rows: int, available: int) -> Bars:
     scale = shown[0][1] if shown[0][1] > 0 else 1
     caption = f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} rows."
     caption += f" The first {BARS} of {len(rises):,} columns." * (len(rises) > BARS)
-    bars = [Bar(name, number(round(rise, 6) + 0.0), 0, max(0, rise / scale)) for name, rise in shown]
+    bars = [Bar(name, f"{rise:z.4f}", 0, max(0, rise / scale)) for name, rise in shown]
     return Bars("Column importance", caption, bars)
 
 

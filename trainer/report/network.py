@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from layers.export.wording import shape_text
 from layers.graph import Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
-from trainer.display.summary import shape_text
 from trainer.report.blocks import Block, Section, Table
 from trainer.report.charts import shortened
 
-BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 26, 42
+BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 24, 37
 LONGEST_ARC = 64
 CHARACTERS = 40
 

@@ -40,7 +40,7 @@ def sweep_page(record: Record, standings: Sequence[Standing]) -> Page:
 
 def _winner(best: Standing, objective: str) -> Tiles:
     tiles = [Tile(key, value_text(value), "") for key, value in best.trial.point.items()]
-    caption = f"The folder trial_{best.trial.number} has its own report."
+    caption = f"Each run has a report of its own: see the folder trial_{best.trial.number}."
     return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
 
 
