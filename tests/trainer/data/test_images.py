@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +139,13 @@ def test_paths_start_from_their_table(load, folders, put):
 )
 def test_a_row_without_its_image_is_named(refusal, picture, put, cell, expected):
     assert expected in refusal(put("rows.csv", f"photo,label\n{picture('a.png')},a\n{cell},b\n"))
+
+
+def test_folder_names_are_never_numbers(refusal, folders):
+    assert "`label` is of type category" in refusal(folders(), types={"label": "number"})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_in_another_encoding_is_refused(refusal, folders, picture):
+    picture(folders() / os.fsdecode(b"red/caf\xe9.png"))
+    assert "red/caf\ufffd.png: the path is not in UTF-8" in refusal("images")

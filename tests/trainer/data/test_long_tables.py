@@ -95,3 +95,8 @@ def test_targets_per_step_and_per_sample_come_back_by_id(learn, put):
     )
     one_step = model.predict(rows.head(1))
     assert one_step["label_p_ok"][0] == pytest.approx(predicted["label_p_ok"][-1], abs=1e-5)
+
+
+@pytest.mark.parametrize("target", ["unit", "t"])
+def test_the_id_and_the_order_cannot_be_predicted(refusal, put, target):
+    assert "cannot be a target" in refusal(put("rows.csv", steps()), target, **SEQUENCE)

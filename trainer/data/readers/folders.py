@@ -1,5 +1,6 @@
 """A folder of images. Those in a subfolder have that subfolder's name as their label."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from trainer.data.pictures import SUFFIXES
 from trainer.data.readers.base import Request, require_fields
 from trainer.data.rows import LearntRows, Rows
 from trainer.tables.table import Table, line_numbers
-from trainer.tables.types import Category, Image
+from trainer.tables.types import Category, ColumnType, Image
 
 IMAGE, LABEL = "image", "label"
 CHUNK_IMAGES = 1024
@@ -27,8 +28,12 @@ class FolderReader:
 
     def learn(self) -> LearntRows:
         require_fields(self.data, (IMAGE, LABEL), "a folder of images")
-        rows = self._rows(labelled=True)
-        return LearntRows(rows, {IMAGE: Image(), LABEL: Category()}, {})
+        types: dict[str, ColumnType] = {IMAGE: Image(), LABEL: Category()}
+        for name in [name for name, kind in self.data.types.items() if kind != types[name].type]:
+            problem = f"in a folder of images, `{name}` is of type {types[name].type}"
+            fix = "remove this, or give a table with a column of image paths"
+            raise InputError(problem, fix=fix, key=("data", "types", name))
+        return LearntRows(self._rows(labelled=True), types, {})
 
     def read(self, request: Request) -> Iterator[Rows]:
         needed = [name for name in (*request.types, *request.arrays) if name not in request.optional]
@@ -54,6 +59,9 @@ class FolderReader:
             problem = "no subfolder holds an image" if images else "the folder holds no images"
             fix = "put the images of each class in a subfolder named after it" if labelled else "name another"
             raise InputError(problem, fix=fix, place=str(self.path))
+        for image in images:
+            if (legible := os.fsencode(root / image).decode(errors="replace")) != str(root / image):
+                raise InputError("the path is not in UTF-8", fix="rename the file or folder", place=legible)
         frame = pl.DataFrame(
             {IMAGE: [str(root / image) for image in images], LABEL: pl.Series(labels, dtype=pl.String)}
         )

@@ -32,6 +32,9 @@ class LongTableReader:
     def learn(self) -> LearntRows:
         data, learnt = self.table.data, self.table.learn()
         id_, order = self.sequence.id, self.sequence.order
+        for name in {id_, order}.intersection(data.target):
+            problem = f"`{name}` is needed to put the samples together, so it cannot be a target"
+            raise InputError(problem, fix="choose another target", key=("data", "target"))
         if order and learnt.types[order].type not in ("number", "date"):
             fix = "name a number or date column, or leave it out to keep the file's order"
             raise InputError(f"`{order}` cannot order the steps", fix=fix, key=("data", "sequence", "order"))
