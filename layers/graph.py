@@ -41,6 +41,8 @@ class Node:
     """Set by a pass: it may overwrite its input."""
     folded: "Node | None" = None
     """Set by a pass: a batch norm that this layer's weights take in."""
+    pooling: "Node | None" = None
+    """Set by a pass: a max pooling that this batch norm carries out too. `shape` is then the pooled one."""
 
     @cached_property
     def params(self) -> dict[str, Param]:

@@ -67,7 +67,7 @@ def window_count(size: int, span: int, stride: int, padding: tuple[int, int], ce
     (3, 4)
     """
     room = size + sum(padding) - span
-    if room < 0:
+    if room <= (-stride if ceil else -1):
         fix = "use a smaller window, more padding, or fewer strides and poolings before it"
         raise InputError(f"a window of {span} does not fit in {size + sum(padding)}", fix=fix)
     if not ceil:

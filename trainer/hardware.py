@@ -1,5 +1,7 @@
 """Where a network runs, and on how many threads."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +11,9 @@ from layers.errors import InputError
 from layers.graph import Graph
 from layers.runtime.network import Network
 from trainer.config.run import TrainConfig
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+KEPT_BYTES = 1 << 30
 
 
 def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Network:
@@ -34,6 +39,13 @@ def _device(train: TrainConfig, local_rank: int) -> torch.device:
             "torch finds no CUDA device", fix="use `auto` or `cpu`", key=("train", "accelerator")
         )
     return torch.device("cpu")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, to fault them in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
 
 
 @contextmanager

@@ -5,10 +5,12 @@ from layers.passes import arrangement, speed
 from layers.passes.rewriting import rewritten
 
 
-def optimized(graph: Graph, *, training: bool) -> Graph:
+def optimized(graph: Graph, *, training: bool, on_cpu: bool = True) -> Graph:
     """The graph that is run. Layers that prefer `torch` or `reference` stay as they are written."""
     graph = rewritten(graph.pruned(), arrangement.RULES)
     graph = rewritten(graph, [speed.pool_before_relu])
     if not training:
         graph = rewritten(graph, [speed.fold_batch_norm])
+    elif on_cpu:
+        graph = rewritten(graph, [speed.pool_within_batch_norm])
     return speed.use_channels_last(speed.activate_in_place(graph))

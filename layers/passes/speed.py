@@ -39,6 +39,21 @@ def fold_batch_norm(graph: Graph, node: Node) -> Graph | None:
     return None
 
 
+def pool_within_batch_norm(graph: Graph, node: Node) -> Graph | None:
+    """Then only the pooled values need normalising. For training on a CPU, where memory traffic is the cost."""
+    norm, pool = private_source(graph, node), node.layer
+    if not (isinstance(pool, Pool2d) and pool.kind == "max" and not any(map(any, pool.sides))):
+        return None
+    if (
+        norm is None
+        or not isinstance(norm.layer, BatchNorm)
+        or not norm.layer.is_per_channel(norm.shape)
+        or norm.pooling
+    ):
+        return None
+    return substituted(graph, node, norm.name, [replace(norm, shape=node.shape, pooling=node)])
+
+
 def activate_in_place(graph: Graph) -> Graph:
     def may_overwrite(node: Node) -> bool:
         source = private_source(graph, node)

@@ -127,7 +127,9 @@ class Network(nn.Module):
 
     def plan_for(self, training: bool) -> Plan:
         if training not in self._plans:
-            self._plans[training] = Plan(self, optimized(self.graph, training=training))
+            self._plans[training] = Plan(
+                self, optimized(self.graph, training=training, on_cpu=self.device.type == "cpu")
+            )
         return self._plans[training]
 
     def _current_plan(self) -> Plan:

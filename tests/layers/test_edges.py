@@ -33,10 +33,7 @@ def test_both_forms_of_class_weights_are_serialised_quietly(weights):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.kind.type_name == "rnn"], ids=str)
-def test_recurrent_layers_keep_close_to_float32_under_autocast(engine, case, request):
-    if engine != "reference" and case.options.get("op", "lstm") == "lstm":
-        reason = "oneDNN has no bfloat16 LSTM on some processors"
-        request.applymarker(pytest.mark.xfail(raises=RuntimeError, reason=reason))
+def test_recurrent_layers_keep_close_to_float32_under_autocast(engine, case):
     network = Network(case.graph(engine))
 
     def run(mixed):

@@ -88,7 +88,6 @@ def test_options_are_drawn_for_every_kind_that_reads_numbers():
 def test_whatever_wiring_accepts_runs_and_gives_the_declared_shapes(engine, random):
     drawn = random_network(random, list(OPTIONS), depth=4)
     lengths, is_mixed = random.choice(LENGTHS), random.random() < 0.4
-    is_mixed &= not any(node.layer.own_options().get("op") == "lstm" for node in drawn.graph(engine))
     note((drawn, lengths, is_mixed))
     network = Network(drawn.graph(engine))
     network.precompute([fed(drawn.shape, each, torch.float32)[1] for each in ([9, 8], lengths)])

@@ -28,7 +28,7 @@ def _is_table(dataset: Dataset) -> bool:
 def default_batch_size(dataset: Dataset) -> int:
     """A power of two that grows with the data. Rows of a table cost little, so they come in larger batches."""
     rows = len(dataset.splits["train"])
-    wanted, largest = (rows / 32, 256) if _is_table(dataset) else (rows / 256, 128)
+    wanted, largest = (rows / 32, 256) if _is_table(dataset) else (rows / 128, 128)
     return int(min(max(2 ** round(math.log2(wanted)), 16), largest))
 
 

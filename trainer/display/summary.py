@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from layers.export.wording import shape_text
 from layers.graph import Graph, Node
-from layers.shapes import Shape
 from trainer.config.run import HIGHER_IS_BETTER
 from trainer.data.dataset import Dataset
 from trainer.display.console import Console
@@ -22,10 +22,6 @@ def number(value: float) -> str:
     if 1000 <= size < 1e12:
         return f"{value:,.0f}"
     return f"{value:.4f}" if size == 0 or 0.001 <= size < 1000 else f"{value:.3g}"
-
-
-def shape_text(shape: Shape) -> str:
-    return " x ".join("time" if size is None else str(size) for size in shape)
 
 
 def row_counts(dataset: Dataset) -> str:

@@ -1,5 +1,6 @@
 """Seeing a sweep through: run what is left, ask the search for more, and name the winner."""
 
+import signal
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, closing
@@ -38,6 +39,7 @@ class Runner:
     def complete(self) -> None:
         total = self.record.search_trials or len(self.record.trials)
         display.show_start(self.console, self.record, total, self._ended())
+        signal.siginterrupt(signal.SIGINT, True)  # polars makes waits carry on through Ctrl-C
         try:
             with closing(self), self.console.progress_bar("trials", total, self._ended):
                 self._run_trials(self.record.trials)

@@ -13,7 +13,7 @@ from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.assessment import Assessment
-from trainer.hardware import make_network, using_threads
+from trainer.hardware import keep_freed_memory, make_network, using_threads
 from trainer.job import Job
 from trainer.report.model import run_page
 from trainer.report.writing import add_report
@@ -85,6 +85,7 @@ class Run:
             self.console.say(f"Resuming in epoch {epochs + 1}, after {done} of its {steps_per_epoch} steps.")
         if self.ranks.leads:
             (self.folder / folders.METRICS).unlink(missing_ok=True)  # it marks a run as finished
+        keep_freed_memory()
         bar = self.console.progress_bar(
             "training", steps_per_epoch * self.job.epochs, lambda: self.progress.step
         )

@@ -6,7 +6,9 @@ from torch import Tensor
 from layers import reference
 from layers.errors import InputError
 from layers.kinds.batch_norm.interface import BatchNormEngine, Running, Saved
+from layers.kinds.batch_norm.pooled import normalized_and_pooled
 from layers.kinds.batch_norm.spec import BatchNorm
+from layers.kinds.pooling.spec import Pool2d
 from layers.preference import EngineName
 from layers.runtime.engines import Call, engine
 from layers.runtime.moments import Moments
@@ -86,6 +88,20 @@ class TorchBatchNorm(BatchNormEngine):
         return _like(dx, x), dscale, dbias
 
 
+class TunedBatchNorm(TorchBatchNorm):
+    def normalize(
+        self, call: Call[BatchNorm], x: Tensor, weight: Tensor, bias: Tensor, running: Running
+    ) -> Tensor:
+        if call.node.pooling is None:
+            return super().normalize(call, x, weight, bias, running)
+        pool = call.node.pooling.layer
+        assert isinstance(pool, Pool2d)
+        if running.blend == 0 and x.dtype == weight.dtype:
+            return normalized_and_pooled(x, weight, bias, running, pool)
+        y = self.differentiable(x, weight, bias, running)
+        return torch.max_pool2d(y, pool.window, pool.steps, ceil_mode=pool.rounding == "ceil")
+
+
 class CudnnBatchNorm(TorchBatchNorm):
     uses_cudnn = True
     LEAST_EPSILON = 1e-5
@@ -131,6 +147,7 @@ class ExactStatistics(Accumulator[BatchNorm], of=BatchNorm):
 ENGINES: dict[EngineName, BatchNormEngine] = {
     "reference": ReferenceBatchNorm(),
     "torch": TorchBatchNorm(),
+    "tuned": TunedBatchNorm(),
     "cudnn": CudnnBatchNorm(),
 }
 

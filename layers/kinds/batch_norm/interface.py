@@ -89,6 +89,13 @@ class BatchNormEngine(ABC):
                 t.view(-1) for t in (weight, bias, running_mean, running_var)
             )
         running = Running(running_mean, running_var, average, blend, layer.epsilon)
+        return self.normalize(call, x, weight, bias, running)
+
+    def normalize(
+        self, call: Call[BatchNorm], x: Tensor, weight: Tensor, bias: Tensor, running: Running
+    ) -> Tensor:
+        """`differentiable`, for an `x` of the layer's own shape."""
+        layer, size = call.layer, len(weight)
         if x.ndim == 2 or layer.is_per_channel(call.node.shape):
             return self.differentiable(x, weight, bias, running)
         return self.differentiable(x.reshape(-1, size), weight, bias, running).view(x.shape)

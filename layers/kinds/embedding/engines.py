@@ -22,21 +22,33 @@ def _shaped(call: Call[Lookup], y: Tensor) -> Tensor:
     return y if call.node.timeline is None else y.unsqueeze(1)
 
 
-def _indices(call: Call[Lookup]) -> tuple[Tensor, ...]:
-    """The column and code behind each one-hot feature; each embedded column and its first table row."""
-    layer = call.layer
-    hot = [(column, code) for column in layer.one_hot_columns for code in range(1, layer.levels[column])]
-    starts = list(accumulate((layer.levels[column] for column in layer.embedded_columns), initial=0))[:-1]
-    lists = [column for column, _ in hot], [code for _, code in hot], layer.embedded_columns, starts
-    return tuple(torch.tensor(each, dtype=torch.long, device=call.device) for each in lists)
+def _starts(call: Call[Lookup], columns: list[int], sizes: list[int]) -> tuple[Tensor | None, Tensor]:
+    """Which columns to take, unless it is all of them, and where each one's share begins."""
+    chosen = None if len(columns) == len(call.layer.levels) else torch.tensor(columns, device=call.device)
+    return chosen, torch.tensor([0, *accumulate(sizes)][:-1], dtype=torch.long, device=call.device)
+
+
+def _one_hot_layout(call: Call[Lookup]) -> tuple[Tensor | None, Tensor, int]:
+    sizes = [call.layer.levels[column] - 1 for column in call.layer.one_hot_columns]
+    return *_starts(call, call.layer.one_hot_columns, sizes), sum(sizes)
+
+
+def _table_layout(call: Call[Lookup]) -> tuple[Tensor | None, Tensor]:
+    columns = call.layer.embedded_columns
+    return _starts(call, columns, [call.layer.levels[column] for column in columns])
 
 
 @engine(Lookup, "torch")
 def lookup_torch(call: Call[Lookup], codes: Tensor, weight: Tensor | None = None) -> Tensor:
-    hot_columns, hot_codes, columns, starts = call.once(_indices)
     parts = []
-    if len(hot_columns):
-        parts.append((codes.gather(1, hot_columns.expand(len(codes), -1)) == hot_codes).to(call.dtype))
+    columns, starts, width = call.once(_one_hot_layout)
+    if width:
+        own = codes if columns is None else codes.index_select(1, columns)
+        is_known = own.clamp(max=1)  # an unknown code writes a 0 in the place of code 1
+        zeros = torch.zeros(len(codes), width, dtype=call.dtype, device=call.device)
+        parts.append(zeros.scatter_(1, (own - is_known).add_(starts), is_known.to(call.dtype)))
     if weight is not None:
-        parts.append(F.embedding(codes.index_select(1, columns) + starts, weight).flatten(1))
+        columns, starts = call.once(_table_layout)
+        own = codes if columns is None else codes.index_select(1, columns)
+        parts.append(F.embedding(own + starts, weight).flatten(1))
     return _shaped(call, parts[0] if len(parts) == 1 else torch.cat(parts, 1))

@@ -44,7 +44,8 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
                 Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
                 for direction in call.layer.attributes.directions
             ]
-            x = run_layer(call, x, lengths, cells)
+            with torch.autocast("cpu", enabled=False):  # most CPUs have no recurrent kernel in bfloat16
+                x = run_layer(call, x.to(call.dtype), lengths, cells)
         return x
 
     return kernel
