@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 
 from layers import registry
 from layers.errors import InputError
+from layers.export.builder import OnnxBuilder
 from layers.options import Name, OneOrMore, Options
 from layers.preference import EngineName
 from layers.shapes import Shape
@@ -134,6 +135,16 @@ class Layer(Options):
     def place(self, site: "Site", *sources: "Node") -> "Node":
         """Add this layer to the graph, and give the node that later layers read."""
         return site.add(self, *sources)
+
+    def to_onnx(self, graph: OnnxBuilder, *inputs: Any, **_: Any) -> str:
+        """Write what the layer does when inferring, and give the name of the result.
+
+        It takes the name of each input, then the stored tensors by keyword, as NumPy arrays.
+        """
+        raise InputError(
+            f"the layer type `{self.type_name}` cannot be written as ONNX",
+            fix=f"give `{type(self).__name__}` a method `to_onnx(self, graph, x, **weights)`; see docs/export.md",
+        )
 
 
 class Composite(Layer):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from layers import Layer, Param, Shape
+from layers.export.builder import Array, OnnxBuilder
 from layers.runtime.engines import Call, engine
 from layers.shapes import feature_count
 
@@ -20,6 +21,10 @@ class Swish(Layer, kind="swish"):
 
     def params(self, x: Shape) -> dict[str, Param]:
         return {"slope": Param((feature_count(x),), init=self.start)}
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, slope: Array) -> str:
+        """Optional: only `stackfit export` needs it."""
+        return graph.node("Mul", x, graph.node("Sigmoid", graph.node("Mul", slope, x)))
 
 
 @engine(Swish, "torch")

@@ -1,11 +1,13 @@
 """Functions of each value, and the softmax."""
 
+import math
 from typing import Any, Literal, Self, get_args
 
 from pydantic import model_validator
 
 from layers.base import Layer
 from layers.errors import InputError
+from layers.export.builder import LOWEST, OnnxBuilder
 from layers.shapes import Shape, checked_axis
 
 Function = Literal[
@@ -78,6 +80,29 @@ class Activation(Layer, kind="activation"):
     def output_shape(self, x: Shape) -> Shape:
         return x
 
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        a, b = self.coefficients
+        match self.function:
+            case "tanh" if (a, b) != (1, 1):
+                return graph.node("Mul", graph.node("Tanh", graph.node("Mul", x, b)), a)
+            case "linear":
+                return graph.node("Add", graph.node("Mul", x, a), b)
+            case "bounded_relu":
+                return graph.node("Clip", x, b, a)
+            case "soft_relu":
+                return graph.node("Softplus", x)
+            case "leaky_relu":
+                return graph.node("LeakyRelu", x, alpha=a)
+            case "square":
+                return graph.node("Mul", x, x)
+            case "gelu":
+                erf = graph.node("Erf", graph.node("Div", x, math.sqrt(2)))
+                return graph.node("Mul", graph.node("Mul", x, graph.node("Add", erf, 1.0)), 0.5)
+            case "silu":
+                return graph.node("Mul", x, graph.node("Sigmoid", x))
+            case namesake:
+                return graph.node(namesake.capitalize(), x)
+
 
 class Floor(Layer, kind="floor"):
     """Round each value towards minus infinity. The gradient is zero."""
@@ -87,6 +112,9 @@ class Floor(Layer, kind="floor"):
 
     def output_shape(self, x: Shape) -> Shape:
         return x
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return graph.node("Floor", x)
 
 
 class Softmax(Layer, kind="softmax"):
@@ -105,3 +133,7 @@ class Softmax(Layer, kind="softmax"):
 
     def spans_time(self, x: Shape) -> bool:
         return x[self.axis] is None
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        scaled = graph.fill_gaps(graph.node("Mul", x, self.beta), LOWEST)
+        return graph.node("Softmax", scaled, axis=1 + checked_axis(self.axis, graph.shape))

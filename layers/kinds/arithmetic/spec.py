@@ -1,9 +1,11 @@
 """Layers that combine their inputs value by value."""
 
 import math
+from functools import partial, reduce
 
 from layers.base import Layer
 from layers.errors import InputError
+from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape
 
 
@@ -32,6 +34,12 @@ class Broadcasting(Layer):
 class Add(Broadcasting, kind="add"):
     """Sum the inputs. They must have the same rank; an axis of size 1 stretches to fit the others."""
 
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
+        return reduce(partial(graph.node, "Add"), inputs)
+
 
 class Multiply(Broadcasting, kind="multiply"):
     """Multiply the inputs. They must have the same rank; an axis of size 1 stretches to fit the others."""
+
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
+        return reduce(partial(graph.node, "Mul"), inputs)

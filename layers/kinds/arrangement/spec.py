@@ -1,13 +1,15 @@
 """Layers that move values without changing them."""
 
 import math
-from itertools import accumulate, combinations
+from collections.abc import Sequence
+from itertools import accumulate, combinations, product
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from layers.base import Composite, Layer
 from layers.errors import InputError
+from layers.export.builder import OnnxBuilder
 from layers.graph import Node
 from layers.options import OneOrMore
 from layers.shapes import Shape, channel_axis, checked_axis, fixed
@@ -39,6 +41,9 @@ class Reshape(Layer, kind="reshape"):
             raise InputError(f"cannot arrange {total} values as {self.shape}", fix=fix, key=("shape",))
         return shape
 
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return graph.reshape(x, 1, *fixed(graph.shape))
+
 
 class Flatten(Layer, kind="flatten"):
     """Turn a sample into a vector, in row-major order."""
@@ -47,6 +52,9 @@ class Flatten(Layer, kind="flatten"):
 
     def output_shape(self, x: Shape) -> Shape:
         return (math.prod(fixed(x)),)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return graph.reshape(x, 1, *fixed(graph.shape))
 
 
 class Permute(Layer, kind="permute"):
@@ -62,6 +70,9 @@ class Permute(Layer, kind="permute"):
             fix = f"list each of 0 to {len(x) - 1} once; axes leave out the batch"
             raise InputError(f"{self.order} is no order of its axes", fix=fix, key=("order",))
         return tuple(fixed(x)[axis] for axis in self.order)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return graph.node("Transpose", x, perm=[0, *(axis + 1 for axis in self.order)])
 
 
 def _axis(axis: int | None, shape: Shape) -> int:
@@ -113,11 +124,39 @@ class Concat(Layer, kind="concat"):
         total = sum(fixed(shape[axis : axis + 1])[0] for shape in inputs)
         return (*inputs[0][:axis], total, *inputs[0][axis + 1 :])
 
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
+        if self.origins is None:
+            return graph.node("Concat", *_stretched(graph, inputs), axis=1 + self.joined_axis(graph.shape))
+        cells = [
+            cell
+            for origin, shape in zip(self.origins, graph.input_shapes, strict=True)
+            for cell in product(
+                *(range(at, at + size) for at, size in zip(origin, fixed(shape), strict=True))
+            )
+        ]
+        end_to_end = graph.node("Concat", *(graph.node("Flatten", x) for x in inputs), axis=1)
+        row_major = graph.node("Gather", end_to_end, sorted(range(len(cells)), key=cells.__getitem__), axis=1)
+        return graph.reshape(row_major, 1, *fixed(graph.shape))
+
 
 class MemberConcat(Concat):
     """Joins the features of each member of an ensemble."""
 
     members: int
+
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
+        leading = len(graph.shape)
+        parts = (graph.reshape(x, leading, self.members, -1) for x in _stretched(graph, inputs))
+        return graph.reshape(graph.node("Concat", *parts, axis=-1), leading, -1)
+
+
+def _stretched(graph: OnnxBuilder, inputs: Sequence[str]) -> Sequence[str]:
+    """With each single step repeated along the ragged inputs, if there are any."""
+    ragged = [x for x, shape in zip(inputs, graph.input_shapes, strict=True) if shape[0] is None]
+    if not ragged:
+        return inputs
+    steps = graph.node("Concat", graph.size(ragged[0], 1), [1], axis=0)
+    return [x if x in ragged else graph.node("Expand", x, steps) for x in inputs]
 
 
 def _tiled_shape(origins: list[list[int]], shapes: list[tuple[int, ...]]) -> Shape:
@@ -156,6 +195,11 @@ class Slice(Layer):
             fix = "keep each part inside the input, with one number per axis"
             raise InputError(f"the part {self.extent} at {self.origin} does not fit", fix=fix)
         return tuple(self.extent)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        spans = enumerate(zip(self.origin, self.extent, strict=True), 1)
+        cuts = [(start, start + size, axis) for axis, (start, size) in spans if size is not None]
+        return graph.node("Slice", x, *zip(*cuts, strict=True))
 
 
 class Split(Composite, kind="split"):

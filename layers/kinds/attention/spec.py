@@ -2,6 +2,7 @@ from pydantic import PositiveInt
 
 from layers.base import Layer, Param, Uniform
 from layers.errors import InputError
+from layers.export.builder import LOWEST, Array, OnnxBuilder
 from layers.shapes import Shape, sequence_shape
 
 SLOWEST_WAVELENGTH = 10_000.0
@@ -51,3 +52,42 @@ class Attention(Layer, kind="attention"):
         """Radians per step for each pair of features `(i, i + pairs)`. An odd feature is left unturned."""
         pairs = head_size // 2 if self.positions else 0
         return [SLOWEST_WAVELENGTH ** (-pair / pairs) for pair in range(pairs)]
+
+    def to_onnx(
+        self,
+        graph: OnnxBuilder,
+        x: str,
+        in_proj_weight: Array,
+        in_proj_bias: Array,
+        out_proj_weight: Array,
+        out_proj_bias: Array,
+    ) -> str:
+        size = len(out_proj_bias) // self.heads
+        joint = graph.reshape(
+            graph.linear(graph.fill_gaps(x), in_proj_weight, in_proj_bias), 2, 3, self.heads, size
+        )
+        joint = graph.node("Transpose", joint, perm=[2, 0, 3, 1, 4])
+        q, k, v = (graph.node("Gather", joint, part) for part in range(3))  # (batch, heads, time, size)
+        keys = graph.positions(x)
+        queries = graph.node("Unsqueeze", keys, [1])
+        q, k = (self._turned(graph, each, queries, size) for each in (q, k))
+        scores = graph.node("MatMul", q, graph.node("Transpose", k, perm=[0, 1, 3, 2]))
+        scores = graph.node("Mul", scores, size**-0.5)
+        if self.causal:  # looking back never meets padding
+            scores = graph.node("Where", graph.node("LessOrEqual", keys, queries), scores, LOWEST)
+        elif graph.lengths is not None:
+            scores = graph.node("Where", graph.node("Unsqueeze", graph.mask(x), [1, 2]), scores, LOWEST)
+        mixed = graph.node("MatMul", graph.node("Softmax", scores), v)
+        joined = graph.reshape(graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), 2, len(out_proj_bias))
+        return graph.linear(joined, out_proj_weight, out_proj_bias)
+
+    def _turned(self, graph: OnnxBuilder, x: str, positions: str, size: int) -> str:
+        """`x * cos + partner * sin`, where the first of each pair takes the negative angle."""
+        rates = self.turning_rates(size)
+        if not (pairs := len(rates)):
+            return x
+        signed = graph.constant([*(-rate for rate in rates), *rates, *[0.0] * (size % 2)], "float64")
+        sin, cos = graph.sin_cos(graph.node("Mul", graph.cast(positions, "float64"), signed))
+        order = [*range(pairs, 2 * pairs), *range(pairs), *range(2 * pairs, size)]
+        partners = graph.node("Gather", x, order, axis=-1)
+        return graph.node("Add", graph.node("Mul", x, cos), graph.node("Mul", partners, sin))

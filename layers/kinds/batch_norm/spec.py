@@ -5,6 +5,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from layers.base import Layer, Param
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.options import Share
 from layers.shapes import Shape, feature_count, fixed, is_ragged
 
@@ -101,3 +102,21 @@ class BatchNorm(Layer, kind="batch_norm"):
 
     def for_members(self, count: int) -> Layer:
         return self
+
+    def to_onnx(
+        self,
+        graph: OnnxBuilder,
+        x: str,
+        weight: Array,
+        bias: Array,
+        running_mean: Array,
+        running_var: Array,
+        **_: Array,
+    ) -> str:
+        """Only for one that no layer before it could take in."""
+        pixels = [1] * (len(graph.shape) - 1) * self.is_per_channel(graph.shape)
+        mean, gain, bias = (
+            each.reshape(*each.shape, *pixels)
+            for each in (running_mean, weight / (running_var + self.epsilon) ** 0.5, bias)
+        )
+        return graph.node("Add", graph.node("Mul", graph.node("Sub", x, mean), gain), bias)

@@ -18,6 +18,7 @@ from pydantic import ValidatorFunctionWrapHandler as Handler
 
 from layers.base import Layer, Param
 from layers.errors import InputError, listing, suggestion
+from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node, Target
 from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.dense.spec import Dense
@@ -198,6 +199,9 @@ class Output(Layer, kind="output"):
         )
         return site.add(scored.model_copy(update={"loss": self.loss.fitted_to(name, target)}), source)
 
+    def to_onnx(self, graph: OnnxBuilder, x: str, **_: Array) -> str:
+        return x
+
 
 class Scored(Output):
     """An output that has been matched with its target, and stores that target's statistics."""
@@ -225,6 +229,15 @@ class Scored(Output):
             "mean": Param((), 0.0, "precomputed", double=True),
             "deviation": Param((), 1.0, "precomputed", double=True),
         }
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, **_: Array) -> str:
+        if self.members == 1:
+            return x
+        each = graph.reshape(x, len(graph.shape), self.members, self.classes or 1)
+        mean = graph.node(
+            "ReduceMean", graph.node("Softmax", each) if self.classes else each, axes=[-2], keepdims=0
+        )
+        return graph.node("Log", mean) if self.classes else mean
 
 
 class Head(Output, kind="head"):

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from layers.base import Layer
+from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape
 
 
@@ -30,3 +31,8 @@ class Constant(Layer, kind="constant"):
 
     def output_shape(self) -> Shape:
         return _shape_of(self.value)
+
+    def to_onnx(self, graph: OnnxBuilder) -> str:
+        batch = graph.size(next(iter(graph.inputs)), 0)
+        repeats = graph.node("Concat", batch, [1] * len(graph.shape), axis=0)
+        return graph.node("Expand", graph.constant(self.value, "float32"), repeats)

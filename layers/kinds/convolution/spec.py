@@ -4,6 +4,7 @@ from pydantic import PositiveInt
 
 from layers.base import Layer, Param, Uniform
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape, image_shape, sequence_shape
 from layers.windows import Padding1d, Padding2d, Pair, padding_per_axis, window_count
 
@@ -55,6 +56,12 @@ class ImageConvolution(Layer):
     def params(self, x: Shape) -> dict[str, Param]:
         channels = image_shape(x)[0]
         return _weights(channels, *self.filters_and_groups(channels), self.kernel, self.bias)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array, bias: "Array | None" = None) -> str:
+        _, groups = self.filters_and_groups(image_shape(*graph.input_shapes)[0])
+        (top, bottom), (left, right) = self.sides
+        window = {"strides": self.stride, "dilations": self.dilation, "pads": [top, left, bottom, right]}
+        return graph.node("Conv", x, weight, bias, group=groups, **window)
 
 
 class Conv2d(ImageConvolution, kind="conv2d"):
@@ -141,3 +148,12 @@ class Conv1d(Layer, kind="conv1d"):
 
     def length_rule(self) -> tuple[int, int]:
         return sum(self.sides) - self.span, self.stride
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array, bias: "Array | None" = None) -> str:
+        if graph.lengths is not None:
+            x = graph.widened(graph.fill_gaps(x), self.span - sum(self.sides))
+        window = {"strides": [self.stride], "dilations": [self.dilation], "pads": self.sides}
+        y = graph.node(
+            "Conv", graph.node("Transpose", x, perm=[0, 2, 1]), weight, bias, group=self.groups, **window
+        )
+        return graph.node("Transpose", y, perm=[0, 2, 1])

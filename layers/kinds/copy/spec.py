@@ -1,6 +1,7 @@
 from typing import NamedTuple
 
 from layers.base import Layer
+from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape
 
 
@@ -19,6 +20,9 @@ class Copy(Layer, kind="copy"):
     examples = [({}, (3, 2, 2)), ({}, (None, 3))]
 
     def output_shape(self, x: Shape) -> Shape:
+        return x
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
         return x
 
 

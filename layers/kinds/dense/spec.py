@@ -2,6 +2,7 @@ from pydantic import PositiveInt
 
 from layers.base import Layer, Param, Uniform
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape, feature_count
 
 
@@ -40,3 +41,16 @@ class Dense(Layer, kind="dense"):
 
     def for_members(self, count: int) -> Layer:
         return self.clone(units=self.units * count, groups=self.groups * count)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array, bias: "Array | None" = None) -> str:
+        if self.groups == 1:
+            is_vector = len(graph.shape) == 1
+            return (
+                graph.node("Gemm", x, weight, bias, transB=1) if is_vector else graph.linear(x, weight, bias)
+            )
+        fan_in = weight.shape[1]
+        rows = graph.node("Transpose", graph.reshape(x, 0, -1, self.groups, fan_in), perm=[1, 0, 2])
+        y = graph.node("MatMul", rows, weight.reshape(self.groups, -1, fan_in).swapaxes(1, 2))
+        shape = graph.node("Concat", graph.node("Shape", x, end=-1), [self.units], axis=0)
+        y = graph.node("Reshape", graph.node("Transpose", y, perm=[1, 0, 2]), shape)
+        return y if bias is None else graph.node("Add", y, bias)

@@ -1,4 +1,5 @@
 from layers.base import Layer
+from layers.export.builder import OnnxBuilder
 from layers.options import Rate
 from layers.shapes import Shape
 
@@ -17,3 +18,6 @@ class Dropout(Layer, kind="dropout"):
 
     def for_members(self, count: int) -> Layer:
         return self
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return x

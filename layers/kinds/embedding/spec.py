@@ -1,11 +1,13 @@
 """From integer codes to numbers."""
 
+from itertools import accumulate
 from typing import TYPE_CHECKING, Final
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from layers.base import Composite, Layer, Normal, Param
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
 from layers.kinds.arrangement.spec import Concat
 from layers.kinds.boundary.spec import Input
@@ -74,6 +76,22 @@ class Lookup(Embedding):
         rows = sum(self.levels[column] for column in self.embedded_columns)
         # Tokens are a network's whole input. Categories start small, so that rare ones add little noise.
         return {"weight": Param((rows, self.size), Normal(1.0 if is_ragged(x) else 0.05))} if rows else {}
+
+    def to_onnx(self, graph: OnnxBuilder, codes: str, weight: "Array | None" = None) -> str:
+        codes = graph.node("Unsqueeze", codes, [2]) if is_ragged(graph.shape) else codes  # (..., columns)
+        parts = []
+        if hot := [
+            (column, code) for column in self.one_hot_columns for code in range(1, self.levels[column])
+        ]:
+            columns, wanted = zip(*hot, strict=True)
+            matches = graph.node("Equal", graph.node("Gather", codes, columns, axis=-1), wanted)
+            parts.append(graph.cast(matches, "float32"))
+        if weight is not None:
+            *starts, _ = accumulate((self.levels[column] for column in self.embedded_columns), initial=0)
+            rows = graph.node("Add", graph.node("Gather", codes, self.embedded_columns, axis=-1), starts)
+            vectors = graph.node("Gather", weight, rows)
+            parts.append(graph.reshape(vectors, len(graph.shape), len(starts) * self.size))
+        return graph.node("Concat", *parts, axis=-1)
 
 
 class Features(Composite, kind="features"):

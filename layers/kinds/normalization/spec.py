@@ -1,12 +1,14 @@
 """Normalisations within one sample. They act across the channels of a pixel, or the features of a step."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from layers.base import Layer, Param
 from layers.errors import InputError
-from layers.shapes import Shape, channel_count, image_shape
+from layers.export.builder import Array, OnnxBuilder
+from layers.shapes import Shape, channel_axis, channel_count, image_shape
 
 
 class LocalResponseNorm(Layer, kind="local_response_norm"):
@@ -34,6 +36,15 @@ class LocalResponseNorm(Layer, kind="local_response_norm"):
     def output_shape(self, x: Shape) -> Shape:
         return image_shape(x)
 
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        """ONNX's own operator has no `within`, so the sums come from pooling the image as a volume."""
+        reach = [self.size // 2, 0, 0] if self.region == "across" else [0, self.size // 2, self.size // 2]
+        window = [2 * cells + 1 for cells in reach]
+        volume = graph.node("Unsqueeze", graph.node("Mul", x, x), [1])
+        means = graph.node("AveragePool", volume, kernel_shape=window, pads=2 * reach, count_include_pad=1)
+        sums = graph.node("Mul", graph.node("Squeeze", means, [1]), self.alpha * math.prod(window))
+        return graph.node("Div", x, graph.node("Pow", graph.node("Add", sums, self.k), self.beta))
+
 
 class L2Norm(Layer, kind="l2_norm"):
     """`y = x / sqrt(max(sum(x ** 2), epsilon))`, summing over the channels or the features."""
@@ -46,6 +57,10 @@ class L2Norm(Layer, kind="l2_norm"):
 
     def output_shape(self, x: Shape) -> Shape:
         return x
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        squares = graph.node("ReduceSumSquare", x, axes=[1 + channel_axis(graph.shape)])
+        return graph.node("Div", x, graph.node("Sqrt", graph.node("Max", squares, self.epsilon)))
 
 
 class LayerNorm(Layer, kind="layer_norm"):
@@ -71,3 +86,12 @@ class LayerNorm(Layer, kind="layer_norm"):
 
     def for_members(self, count: int) -> Self:
         return self.clone(groups=self.groups * count)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array, bias: Array) -> str:
+        last, channels = len(graph.shape), 1 + channel_axis(graph.shape)
+        swap = [{channels: last, last: channels}.get(axis, axis) for axis in range(last + 1)]
+        run = len(weight) // self.groups
+        runs = graph.reshape(graph.node("Transpose", x, perm=swap), last, self.groups, run)
+        whitened = graph.node("LayerNormalization", runs, [1.0] * run, epsilon=self.epsilon)
+        y = graph.node("Add", graph.node("Mul", graph.reshape(whitened, last, len(weight)), weight), bias)
+        return graph.node("Transpose", y, perm=swap)

@@ -1,10 +1,12 @@
 """Embeddings of numbers, which let a network bend its response to each column on its own."""
 
+import math
 from typing import TYPE_CHECKING, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
 from layers.base import Layer, Normal, Param
+from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape, feature_count
@@ -50,6 +52,10 @@ class PiecewiseLinear(NumberEmbedding, kind="piecewise_linear"):
         shape = (feature_count(x), self.bins)
         return {"start": Param(shape, 0.0, "precomputed"), "slope": Param(shape, 1.0, "precomputed")}
 
+    def to_onnx(self, graph: OnnxBuilder, x: str, start: Array, slope: Array) -> str:
+        lines = graph.node("Mul", graph.node("Sub", graph.node("Unsqueeze", x, [-1]), start), slope)
+        return graph.reshape(graph.node("Clip", lines, 0.0, 1.0), len(graph.shape), start.size)
+
 
 class Periodic(NumberEmbedding, kind="periodic"):
     """For each number, `sin(2 pi f x)` and then `cos(2 pi f x)` for some learnt frequencies `f`."""
@@ -66,3 +72,8 @@ class Periodic(NumberEmbedding, kind="periodic"):
 
     def params(self, x: Shape) -> dict[str, Param]:
         return {"frequency": Param((feature_count(x), self.frequencies), Normal(self.scale))}
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, frequency: Array) -> str:
+        angles = graph.node("Mul", graph.node("Unsqueeze", x, [-1]), math.tau * frequency)
+        waves = graph.node("Concat", graph.node("Sin", angles), graph.node("Cos", angles), axis=-1)
+        return graph.reshape(waves, len(graph.shape), 2 * frequency.size)

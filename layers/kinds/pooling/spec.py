@@ -4,6 +4,7 @@ from pydantic import model_validator
 
 from layers.base import Layer
 from layers.errors import InputError
+from layers.export.builder import LOWEST, OnnxBuilder
 from layers.graph import Node
 from layers.kinds.arrangement.spec import Concat
 from layers.kinds.rnn.spec import Rnn
@@ -65,6 +66,21 @@ class Pool2d(Layer, kind="pool2d"):
         axes = zip(sizes, self.window, self.steps, self.sides, strict=True)
         return (channels, *(window_count(*axis, ceil=self.rounding == "ceil") for axis in axes))
 
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        """An overhang is written as padding, since runtimes disagree on `ceil_mode`."""
+        sizes, counts = image_shape(*graph.input_shapes)[1:], image_shape(graph.shape)[1:]
+        before, after = zip(*self.sides, strict=True)
+        if self.count_padding and self.kind != "max":
+            x = graph.node("Pad", x, [0, 0, *before, 0, 0, *after])
+            sizes, before = (sizes[0] + sum(self.sides[0]), sizes[1] + sum(self.sides[1])), (0, 0)
+        beyond = [
+            max((counts[i] - 1) * self.steps[i] + self.window[i] - before[i] - sizes[i], 0) for i in (0, 1)
+        ]
+        windows = {"kernel_shape": self.window, "strides": self.steps, "pads": [*before, *beyond]}
+        if self.kind == "l2":
+            return graph.node("Sqrt", graph.node("AveragePool", graph.node("Mul", x, x), **windows))
+        return graph.node("MaxPool" if self.kind == "max" else "AveragePool", x, **windows)
+
 
 class GlobalPool(Layer, kind="global_pool"):
     """One value for each channel of an image, or for each feature over the real steps of a sequence.
@@ -95,6 +111,17 @@ class GlobalPool(Layer, kind="global_pool"):
             return site.add(self, source)
         return site.add(FinalState(kind="last", backward=_runs_backward(site, source)), source)
 
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        if graph.lengths is None:
+            axes = [2, 3] if len(graph.input_shapes[0]) == 3 else [1]
+            return graph.node("ReduceMax" if self.kind == "max" else "ReduceMean", x, axes=axes, keepdims=0)
+        lengths = graph.node("Unsqueeze", graph.lengths, [1])
+        if self.kind == "max":
+            largest = graph.node("ReduceMax", graph.fill_gaps(x, LOWEST), axes=[1], keepdims=0)
+            return graph.node("Where", graph.node("Equal", lengths, 0), 0.0, largest)
+        total = graph.node("ReduceSum", graph.fill_gaps(x), [1], keepdims=0)
+        return graph.node("Div", total, graph.cast(graph.node("Max", lengths, 1), "float32"))
+
 
 class FinalState(GlobalPool):
     backward: list[bool]
@@ -102,6 +129,15 @@ class FinalState(GlobalPool):
 
     def own_options(self) -> dict[str, object]:
         return {"kind": self.kind}
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        x = graph.fill_gaps(x)  # an empty sequence reads its padding
+        if graph.lengths is None:
+            last = graph.node("Gather", x, -1, axis=1)
+        else:
+            ends = graph.node("Unsqueeze", graph.node("Sub", graph.lengths, 1), [1])
+            last = graph.node("GatherND", x, ends, batch_dims=1)
+        return graph.node("Where", self.backward, graph.node("Gather", x, 0, axis=1), last)
 
 
 def _runs_backward(site: "Site", node: Node) -> list[bool]:

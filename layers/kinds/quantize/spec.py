@@ -4,6 +4,7 @@ from pydantic import model_validator
 
 from layers.base import Layer, Param
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape
 
 TOP_CODE = 255
@@ -63,3 +64,19 @@ class FakeQuantize(Layer, kind="fake_quantize"):
         low, high = (found.get(name, getattr(self, name)) for name in ("min", "max"))
         width = high - low if high > low else 1e-8
         return width / TOP_CODE, int(round(-low * TOP_CODE / width, 9))  # 254.999... stands for 255
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, **bounds: Array) -> str:
+        """ONNX's own quantisation rounds ties to even, so only an int8 graph leaves the rounding to it."""
+        scale, zero = self.grid(**{name: float(bound) for name, bound in bounds.items()})
+        if graph.int8 and self.emit == "values" and 0 <= zero <= TOP_CODE:
+            y = graph.node("Clip", x, -zero * scale, (TOP_CODE - zero) * scale)
+            graph.grids[y] = scale, zero
+            return y
+        levels = graph.node("Clip", graph.node("Div", x, scale), float(-zero), float(TOP_CODE - zero))
+        sizes = graph.node("Floor", graph.node("Add", graph.node("Abs", levels), 0.5))
+        rounded = graph.node("Mul", graph.node("Sign", levels), sizes)
+        return (
+            graph.node("Add", rounded, float(zero))
+            if self.emit == "codes"
+            else graph.node("Mul", rounded, scale)
+        )

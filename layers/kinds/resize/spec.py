@@ -1,6 +1,7 @@
 from typing import Literal
 
 from layers.base import Layer
+from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape, image_shape
 from layers.windows import Pair
 
@@ -35,3 +36,8 @@ class Resize(Layer, kind="resize"):
 
         places = [min(max(position(index), 0.0), old - 1.0) for index in range(new)]
         return [[max(0.0, 1 - abs(place - pixel)) for pixel in range(old)] for place in places]
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        sizes = graph.node("Concat", graph.node("Shape", x, end=2), self.size, axis=0)
+        mode = "asymmetric" if self.mode == "legacy" else self.mode
+        return graph.node("Resize", x, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)

@@ -4,7 +4,9 @@ from pydantic import Field, PositiveInt
 
 from layers.base import Layer, Param, Uniform
 from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
 from layers.kinds.rnn.attributes import GATES, RnnAttributes
+from layers.kinds.rnn.onnx import write_stack
 from layers.options import Rate
 from layers.shapes import Shape, sequence_shape
 
@@ -53,3 +55,6 @@ class Rnn(Layer, kind="rnn"):
 
     def spans_time(self, x: Shape) -> bool:
         return True
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
+        return write_stack(graph, self.attributes, x, weights)

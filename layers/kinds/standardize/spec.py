@@ -1,4 +1,5 @@
 from layers.base import Layer, Param
+from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape, channel_count
 
 
@@ -21,3 +22,9 @@ class Standardize(Layer, kind="standardize"):
 
     def for_members(self, count: int) -> Layer:
         return self
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, mean: Array, inv_std: Array) -> str:
+        if len(graph.shape) > 2:
+            mean, inv_std = (each.reshape(-1, *[1] * (len(graph.shape) - 1)) for each in (mean, inv_std))
+        y = graph.node("Mul", graph.node("Sub", x, mean), inv_std)
+        return graph.node("Where", graph.node("IsNaN", y), 0.0, y)

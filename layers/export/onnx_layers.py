@@ -1,0 +1,79 @@
+"""A network's layers as ONNX operators: each writes its own, and this joins them and carries the lengths."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from layers.errors import Mistakes
+from layers.export.builder import OnnxBuilder
+from layers.graph import Graph, Node
+from layers.kinds.boundary.spec import Input
+from layers.passes import arrangement, speed
+from layers.passes.rewriting import rewritten
+from layers.preference import AUTO
+
+if TYPE_CHECKING:
+    from layers.runtime.network import Network
+
+
+class Value(NamedTuple):
+    """Float32, or int64 for codes."""
+
+    name: str
+    lengths: str | None = None
+    """For a ragged value, which is padded."""
+
+
+def write_layers(
+    graph: OnnxBuilder, network: "Network", inputs: Mapping[str, Value], outputs: Collection[str]
+) -> dict[str, Value]:
+    """Write what `outputs` compute when inferring. Ragged ones come back with zeros in their padding."""
+    plan, mistakes = _inferring(network.graph, outputs), Mistakes()
+    values: dict[str, str] = {}
+    timelines: dict[str | None, str | None] = {None: None}
+    raw: set[str] = set()
+    for node in plan:
+        graph.scope, graph.input_shapes, graph.shape = node.name, node.input_shapes, node.shape
+        if isinstance(node.layer, Input):
+            x, lengths = inputs[node.name]
+            graph.lengths = timelines.setdefault(node.timeline, lengths and graph.cast(lengths, "int64"))
+            values[node.name] = _cleared(graph, x) if lengths else x
+            raw.update([] if node.layer.levels else [node.name])
+            continue
+        graph.lengths = timelines[next(filter(None, (plan[name].timeline for name in node.sources)), None)]
+        weights = {name: t.detach().cpu().numpy() for name, t in network.weights_getter(node)().items()}
+        written = len(graph.steps)
+        values[node.name] = ""
+        with mistakes.gather():
+            values[node.name] = node.layer.to_onnx(graph, *(values[name] for name in node.sources), **weights)
+        if node.timeline not in timelines:
+            timelines[node.timeline] = _resampled(graph, node)
+        if raw.intersection(node.sources):  # stored tensors are what brings values to a common scale
+            graph.unscaled.update(step.output for step in graph.steps[written:])
+            raw.update([] if weights else [node.name])
+    mistakes.raise_any()
+    results = {}
+    for name, source in plan.outputs.items():
+        graph.scope, graph.lengths = name, timelines[plan[source].timeline]
+        results[name] = Value(graph.fill_gaps(values[source]), graph.lengths)
+    return results
+
+
+def _inferring(graph: Graph, outputs: Collection[str]) -> Graph:
+    """The passes that do not depend on torch's kernels, whichever engines the layers ask for."""
+    nodes = tuple(replace(node, prefer=AUTO) for node in graph)
+    wanted = replace(graph, nodes=nodes, outputs={name: graph.outputs[name] for name in outputs})
+    return rewritten(wanted.pruned(), [*arrangement.RULES, speed.fold_batch_norm])
+
+
+def _cleared(graph: OnnxBuilder, x: str) -> str:
+    """A ragged input with zeros for padding, and a step of that even if every sequence is empty."""
+    x = graph.widened(x, 1, rank=1 + len(graph.shape))
+    return graph.fill_gaps(x) if len(graph.shape) > 1 else graph.node("Where", graph.mask(x), x, 0)
+
+
+def _resampled(graph: OnnxBuilder, node: Node) -> str:
+    """The lengths after a layer's `length_rule`. An empty sequence stays empty."""
+    shift, stride = node.layer.length_rule()
+    room = graph.node("Max", graph.node("Add", graph.lengths, shift + stride), 0)
+    return graph.node("Where", graph.node("Equal", graph.lengths, 0), 0, graph.node("Div", room, stride))
