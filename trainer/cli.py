@@ -100,6 +100,14 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--optimized", action="store_true", help="the graph as it runs, with engines and copies"
     )
 
+    export = command("export", "write a model as ONNX, with its preprocessing inside")
+    export.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="the .onnx file to write")
+    export.add_argument("--int8", action="store_true", help="quantise it, and compare it with the float one")
+    export.add_argument(
+        "--data", metavar="FILE", help="rows to check and calibrate on (default: the run's training rows)"
+    )
+
     layers = command("layers", "list the layer types, or describe one")
     layers.add_argument("type", nargs="?", metavar="TYPE")
 

@@ -1,0 +1,76 @@
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from layers.errors import InputError
+from trainer.commands.arguments import data_source, require_new_output
+from trainer.config.data import AnySource
+from trainer.data.sources import paths_of, require_files
+from trainer.display.console import Console
+from trainer.display.summary import show_scores
+from trainer.storage import atomic
+from trainer.storage.description import describe
+from trainer.storage.folders import checkpoint_path
+
+if TYPE_CHECKING:
+    from trainer.evaluation.model import Model
+    from trainer.export.real_rows import RealRows
+
+
+def run(arguments: Namespace) -> None:
+    path, out = checkpoint_path(arguments.model), arguments.out
+    source = data_source(arguments.data) if arguments.data else None
+    if source is not None:
+        require_files(source)
+    sources = [*describe(path).config.data.sources().values(), *([source] if source else [])]
+    require_new_output(out, [path, *(file for each in sources for file in paths_of(each))])
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} does not end in .onnx", fix="name a file such as model.onnx")
+    _export(path, source, out, arguments.int8)
+
+
+def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None:
+    from trainer.evaluation.model import Model
+    from trainer.export.check import TOLERANCE, check
+    from trainer.export.conversion import Conversion
+    from trainer.export.probes import probe_rows
+    from trainer.export.real_rows import RealRows
+    from trainer.export.runner import Runner
+    from trainer.export.usage import usage
+
+    model, console = Model.open(path, engine="auto"), Console()
+    model.network.cpu()  # a GPU may convolve in TF32, which is coarser than the check
+    conversion, real = Conversion.of(model), RealRows(model, source)
+    content = conversion.to_onnx().SerializeToString()
+    samples = {"made-up": probe_rows(model)} | ({"real": rows} if (rows := real.for_checking()) else {})
+    difference = check(model, Runner(content, conversion), list(samples.values()))
+    checked = " and ".join(f"{len(rows)} {kind}" for kind, rows in samples.items())
+    console.say(f"On {checked} rows, the float model differs from `predict` by at most {difference:.1e}.")
+    if difference > TOLERANCE:
+        console.notes(["the network rounds, so a value at the edge of a level may land on either side"])
+    if int8:
+        content = _in_eight_bits(model, content, real, console)
+    atomic.write(out, content)
+    console.say(f"Wrote {out} ({len(content):,} bytes). To run it with only onnxruntime and numpy:\n")
+    console.say(usage(out, conversion.ports))
+
+
+def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", console: Console) -> bytes:
+    from trainer.export.conversion import Conversion
+    from trainer.export.int8 import quantized
+    from trainer.export.measures import BATCH_SIZE, Measures
+
+    conversion, calibration = Conversion.of(model, int8=True), real.for_calibrating()
+    contents = {"float": float_content, "int8": quantized(conversion, calibration).SerializeToString()}
+    split, rows = real.for_scoring() or ("calibration", calibration)
+    measures = {name: Measures.of(each, conversion, model.encoding, rows) for name, each in contents.items()}
+    trained = f"{count} `fake_quantize` layers and " if (count := len(conversion.graph.grids)) else ""
+    console.say(f"The int8 ranges come from {trained}{len(calibration):,} rows.")
+    console.say(f"On {len(rows):,} {split} rows, in batches of {BATCH_SIZE} on one thread:")
+    costs = [(name, f"{each.size:,}", f"{each.samples_per_second:,.0f}") for name, each in measures.items()]
+    console.table(("model", "bytes", "samples/s"), costs)
+    if measures["int8"].scores:
+        show_scores(console, "model", {name: each.scores for name, each in measures.items()})
+    else:
+        console.notes(["there are no rows with targets to score it on; give some with --data"])
+    return contents["int8"]

@@ -1,0 +1,1 @@
+"""From a trained model to an ONNX file that takes raw values and needs no torch."""

@@ -1,0 +1,98 @@
+"""The real rows on which an export is checked, calibrated and scored."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import AnySource
+from trainer.data.dataset import load_labelled
+from trainer.data.encoding import labelled
+from trainer.data.rows import Indices, Rows, joined
+from trainer.data.sources import reader_for
+from trainer.data.splits import hold_out
+from trainer.data.tally import Tally
+from trainer.evaluation.model import Model
+
+CHECKED_ROWS = 64
+CALIBRATION_ROWS = 1024
+
+
+class RealRows:
+    """`given` is the user's choice of data. The run's own files may be gone, or have changed."""
+
+    def __init__(self, model: Model, given: AnySource | None) -> None:
+        self.model = model
+        self.data = model.config.data
+        self.given = given
+
+    def for_checking(self) -> Rows | None:
+        if self.given is not None:
+            return _drawn(self._given_rows, CHECKED_ROWS)
+        with suppress(InputError):
+            request = self.model.encoding.request(with_targets=False)
+            first = next(reader_for(self.data.sources()["train"], self.data).read(request), None)
+            return _drawn(first, CHECKED_ROWS) if first else None
+        return None
+
+    def for_calibrating(self) -> Rows:
+        if self.given is not None:
+            return _drawn(self._given_rows, CALIBRATION_ROWS)
+        try:
+            rows, training, _ = self._own_rows
+        except InputError as error:
+            problem = f"--int8 needs rows to find ranges on, and those of training are lost: {error.mistakes[0].problem}"
+            raise InputError(problem, fix="name some typical rows with --data") from None
+        return _drawn(_taken(rows, training), CALIBRATION_ROWS)
+
+    def for_scoring(self) -> tuple[str, Rows] | None:
+        """The run's test data, else its validation rows, else the given rows if they have targets."""
+        sources = self.data.sources()
+        for name in ("test", "validation"):
+            with suppress(InputError):
+                if name in sources:
+                    return name, self._labelled(sources[name])
+        with suppress(InputError):
+            rows, _, validation = self._own_rows
+            if validation is not None:
+                return "validation", _taken(rows, validation)
+        with suppress(InputError):
+            if self.given is not None:
+                return "calibration", self._labelled(self.given)
+        return None
+
+    @cached_property
+    def _given_rows(self) -> Rows:
+        assert self.given is not None
+        rows = joined(reader_for(self.given, self.data).read(self.model.encoding.request(with_targets=False)))
+        if not rows:
+            raise InputError("there are no rows", fix="give some typical rows", place=rows.table.source)
+        return rows
+
+    @cached_property
+    def _own_rows(self) -> tuple[Rows, Indices, Indices | None]:
+        """The training file, and which of its rows were trained and validated on."""
+        encoding = self.model.encoding
+        data = self.data.clone(
+            types={name: kind.type for name, kind in encoding.types.items()} | self.data.types
+        )
+        learnt = reader_for(data.sources()["train"], data).learn()
+        learnt = replace(learnt, rows=labelled(learnt.rows, data.target, Tally()))
+        if isinstance(data.validation, float) and data.validation:
+            return learnt.rows, *hold_out(learnt, data, data.validation)
+        return learnt.rows, np.arange(len(learnt.rows)), None
+
+    def _labelled(self, source: AnySource) -> Rows:
+        return load_labelled(source, self.data, self.model.encoding, Tally())[0]
+
+
+def _taken(rows: Rows, indices: Indices) -> Rows:
+    return rows.where(pl.Series(np.isin(np.arange(len(rows)), indices)))
+
+
+def _drawn(rows: Rows, count: int) -> Rows:
+    """At random, since a file may be sorted by class."""
+    return _taken(rows, np.random.default_rng(0).permutation(len(rows))[:count])

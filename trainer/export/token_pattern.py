@@ -1,0 +1,23 @@
+"""The pattern that splits text, in a form that every regular-expression library reads alike."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+ASSIGNED = (range(0x21, 0xD800), range(0xE000, 0x40000), range(0xE0000, 0xE1000))
+"""Where Unicode has characters that could be part of a word."""
+
+
+@cache
+def portable(pattern: str) -> str:
+    r"""Libraries differ on `\w` and on scripts, so the characters that join into words are spelt out.
+
+    >>> portable(r"[a-cx]+|\S")
+    '[a-cx-x]+|\\S'
+    """
+    points = np.concatenate(ASSIGNED)
+    doubled = pl.Series([2 * chr(point) for point in points.tolist()])
+    joining = points[(doubled.str.count_matches(pattern) == 1).to_numpy()]
+    runs = np.split(joining, np.flatnonzero(np.diff(joining) > 1) + 1)
+    return "[" + "".join(f"{chr(run[0])}-{chr(run[-1])}" for run in runs) + r"]+|\S"
