@@ -15,7 +15,7 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto $(ARGS)
 
-bench: install
+bench: install .venv-keras/.installed
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
 install: .venv/.installed
@@ -23,4 +23,9 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@touch $@
+
+.venv-keras/.installed: benchmarks/keras-requirements.txt
+	$(PYTHON) -m venv .venv-keras
+	.venv-keras/bin/pip install --quiet --requirement $<
 	@touch $@

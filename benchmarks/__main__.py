@@ -27,10 +27,17 @@ from rich.console import Console
 from benchmarks.contenders import PEERS
 from benchmarks.results import Results
 from benchmarks.settings import Settings
-from benchmarks.suites import accuracy, memory, startup, sweep, throughput
+from benchmarks.suites import accuracy, faults, memory, scale, startup, sweep, throughput
 from benchmarks.workloads import DATASETS
 
-SUITES = {"memory": memory, "startup": startup, "sweep": sweep, "accuracy": accuracy}
+SUITES = {
+    "memory": memory,
+    "startup": startup,
+    "sweep": sweep,
+    "accuracy": accuracy,
+    "scale": scale,
+    "faults": faults,
+}
 BENCHMARKS: dict[str, Callable[[Settings, Path], Results]] = {
     **{name: partial(throughput.run, name) for name in DATASETS},
     **{name: suite.run for name, suite in SUITES.items()},

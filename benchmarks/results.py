@@ -20,6 +20,10 @@ COLUMNS = {
     "rmse": ("RMSE", ",.1f"),
     "peak_rss_mib": ("peak RSS\n(MiB)", ",.0f"),
     "share_of_gemm_peak": ("share of\nGEMM peak", ".1%"),
+    "memory_over_file": ("extra memory\nover file size", ".2f"),
+    "runs": ("runs", "d"),
+    "unfinished": ("stopped\nunfinished", "d"),
+    "identical": ("resumed\nidentical", "d"),
 }
 """Each figure's heading and number format, in the order shown."""
 

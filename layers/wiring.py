@@ -46,7 +46,7 @@ class Site:
         """Check `layer` against its sources, and append it as `NAME` or `NAME.PART`."""
         name = self.part(part).name
         if name in self.draft.nodes:
-            raise InputError(f"the name `{name}` is taken by an input", fix="give the layer another `name`")
+            raise _name_taken(name)
         if len(self.draft.nodes) >= MAX_NODES:
             raise InputError(f"the network has over {MAX_NODES:,} layers", fix="use fewer repeats")
         _check_codes(layer, sources)
@@ -144,6 +144,8 @@ class _Scope:
         sources: list[Node] = []
         self.open.append(name)
         try:
+            if key and outer.scope is None and name in outer.draft.inputs and not isinstance(layer, Input):
+                raise _name_taken(name)
             sources = [self.lookup(source) for source in self._source_names(layer, index)]
             return layer.place(site, *sources)
         except _Skipped:
@@ -202,6 +204,10 @@ def wire(
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
     _check_bindings(graph)
     return graph
+
+
+def _name_taken(name: str) -> InputError:
+    return InputError(f"the name `{name}` is taken by an input", fix="give the layer another `name`")
 
 
 def _named_targets(layer: Layer) -> list[str]:

@@ -1,6 +1,7 @@
 """The `stackfit` command: its arguments, and the exit status of each outcome."""
 
 import argparse
+import gc
 import importlib
 import io
 import signal
@@ -12,6 +13,8 @@ from layers.errors import InputError
 from trainer.errors import Interrupted, RunError, raise_on_sigterm
 
 MISTAKES_SHOWN = 20
+COLLECT_AFTER = 200_000
+"""New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
 
 
 def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -158,8 +161,11 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> None:
+    gc.set_threshold(COLLECT_AFTER)
     raise_on_sigterm()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # `init > run.yaml` must be UTF-8 in any locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # or leaving would first search all those objects for cycles
+    sys.exit(status)

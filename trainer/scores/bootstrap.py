@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from trainer.data.rows import Array, Indices, Ragged
 from trainer.scores.metrics import metric_names
 from trainer.scores.outcome import Outcome
-from trainer.scores.spans import _spans
+from trainer.scores.spans import span_starts
 
 RESAMPLES = 1000
 LEVEL = 0.95
@@ -109,11 +109,8 @@ class WeightedMetrics:
         """Three groups: the spans that are right, those predicted, and the true ones."""
         outcome = self.outcome
         assert isinstance(outcome.truth, Ragged)
-        predicted = _spans(outcome.chosen, outcome.truth, outcome.labels)
-        actual = _spans(outcome.actual, outcome.truth, outcome.labels)
-        groups = np.intersect1d(predicted, actual), predicted, actual
-        per_start = (len(outcome.actual) + 1) * (len({label[2:] for label in outcome.labels}) + 1)
-        starts = np.concatenate(groups) // per_start
+        groups = span_starts(outcome.chosen, outcome.truth, outcome.labels)
+        starts = np.concatenate(groups)
         return self._counter(np.repeat([0, 1, 2], list(map(len, groups))), outcome.owners[starts], 3)
 
     def _ranking(self, label: int) -> tuple[csr_array, csr_array]:

@@ -17,13 +17,21 @@ def span_f1(chosen: Array, truth: Ragged, labels: Sequence[str]) -> float:
     >>> span_f1(np.array([1, 2, 0, 1]), Ragged(np.array([1, 2, 1, 2]), np.array([4])), ["O", "B-x", "I-x"])
     0.5
     """
-    predicted, actual = _spans(chosen, truth, labels), _spans(truth.values, truth, labels)
-    hits = len(np.intersect1d(predicted, actual, assume_unique=True))
-    return 2 * hits / (len(predicted) + len(actual)) if len(predicted) + len(actual) else np.nan
+    right, predicted, actual = map(len, span_starts(chosen, truth, labels))
+    return 2 * right / (predicted + actual) if predicted + actual else np.nan
 
 
-def _spans(tags: Array, layout: Ragged, labels: Sequence[str]) -> Array:
-    """One number for each span, which tells its start, end and type."""
+def span_starts(chosen: Array, truth: Ragged, labels: Sequence[str]) -> tuple[Array, Array, Array]:
+    """The first steps of the spans that are right, of those predicted, and of the true ones."""
+    (starts, ends, types), (true_starts, true_ends, true_types) = (
+        _spans(tags, truth, labels) for tags in (chosen, truth.values)
+    )
+    shared, mine, theirs = np.intersect1d(starts, true_starts, assume_unique=True, return_indices=True)
+    return shared[(ends[mine] == true_ends[theirs]) & (types[mine] == true_types[theirs])], starts, true_starts
+
+
+def _spans(tags: Array, layout: Ragged, labels: Sequence[str]) -> tuple[Array, Array, Array]:
+    """The start, the end and the type of each span."""
     names = {label[2:]: None for label in labels}
     type_of = np.array([0 if label == "O" else 1 + list(names).index(label[2:]) for label in labels])
     types = type_of[tags]
@@ -31,5 +39,5 @@ def _spans(tags: Array, layout: Ragged, labels: Sequence[str]) -> Array:
     is_break[layout.starts[layout.lengths > 0]] = True
     starts = np.flatnonzero(is_break)
     ends = np.append(starts[1:], len(tags))
-    spans: Array = (starts * (len(tags) + 1) + ends) * (len(names) + 1) + types[starts]
-    return spans[types[starts] > 0]
+    is_span = types[starts] > 0
+    return starts[is_span], ends[is_span], types[starts[is_span]]

@@ -62,9 +62,10 @@ def _spreadsheet_safe(frame: pl.DataFrame, count_header: bool) -> tuple[pl.DataF
     changed *= count_header
     columns = []
     for name, column in zip(header, frame, strict=True):
+        is_text = column.dtype in (pl.String, pl.List(pl.String))
         if isinstance(column.dtype, pl.List):
             column = column.cast(pl.List(pl.String)).list.join(" ")
-        if column.dtype == pl.String:
+        if is_text:
             column, count = _guard(column)
             changed += count
         columns.append(column.rename(name))

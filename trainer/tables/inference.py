@@ -12,6 +12,8 @@ from trainer.tables.numbers import read_numbers
 MAX_WHOLE_NUMBER_CLASSES = 20
 MIN_ROWS_TO_JUDGE = 10
 """With fewer rows, even the values of a true category may all differ."""
+LONGEST_RUN_OF_YEARS = 200
+"""Fewer whole numbers in a row may be a measurement, unless they start from 0 or 1."""
 MANY_PHRASES = 200
 SAMPLE_CELLS = 1_000
 
@@ -58,7 +60,8 @@ def identifier_reason(values: pl.Series) -> str | None:
     if rows < MIN_ROWS_TO_JUDGE:
         return None
     if numeric:
-        return "it numbers the rows" if values[0] in (0, 1) and (values.diff() == 1).all() else None
+        is_counter = (values[0] in (0, 1) or rows > LONGEST_RUN_OF_YEARS) and (values.diff() == 1).all()
+        return "it numbers the rows" if is_counter else None
     return "nearly every row has its own value" if values.n_unique() > 0.9 * rows else None
 
 
