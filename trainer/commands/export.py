@@ -61,7 +61,8 @@ def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", conso
     from trainer.export.measures import BATCH_SIZE, Measures
 
     conversion, calibration = Conversion.of(model, int8=True), real.for_calibrating()
-    contents = {"float": float_content, "int8": quantized(conversion, calibration).SerializeToString()}
+    content: bytes = quantized(conversion, calibration).SerializeToString()
+    contents = {"float": float_content, "int8": content}
     split, rows = real.for_scoring() or ("calibration", calibration)
     measures = {name: Measures.of(each, conversion, model.encoding, rows) for name, each in contents.items()}
     trained = f"{count} `fake_quantize` layers and " if (count := len(conversion.graph.grids)) else ""
@@ -73,4 +74,4 @@ def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", conso
         show_scores(console, "model", {name: each.scores for name, each in measures.items()})
     else:
         console.notes(["there are no rows with targets to score it on; give some with --data"])
-    return contents["int8"]
+    return content

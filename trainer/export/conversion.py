@@ -57,9 +57,8 @@ class Conversion:
             "inputs": json.dumps(meanings, ensure_ascii=False),
             "labels": json.dumps(labels, ensure_ascii=False),
         }
-        metadata |= {
-            "token_pattern": portable(port.token_pattern) for port in self.ports if port.token_pattern
-        }
+        if pattern := next(filter(None, (port.token_pattern for port in self.ports)), None):
+            metadata["token_pattern"] = portable(pattern)
         return onnx_model(self.graph, metadata)
 
     def feeds(self, rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:

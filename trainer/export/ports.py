@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import cycle, islice
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from trainer.data.rows import Array, Field, Ragged, Rows, values_of
 from trainer.data.tally import Tally
 
 SECONDS_PER_DAY = 86_400
+EXAMPLE_STEPS = 3
+"""The same for every example, since sequences may be aligned."""
 STRING = "object"
 """The NumPy type in which ONNX Runtime takes strings."""
 DATE_MEANING = "the seconds since 1970-01-01 00:00 UTC (a moment without a zone counts as UTC)"
@@ -130,7 +133,7 @@ def _tokens(encoder: Tokens) -> Port:
         if encoder.pattern
         else "a token for each step, spelt as in training"
     )
-    example = encoder.vocabulary[:3] or ["unknown"]
+    example = list(islice(cycle(encoder.vocabulary or ["unknown"]), EXAMPLE_STEPS))
     return Port(encoder.name, STRING, (None,), meaning, read, example, encoder.pattern)
 
 

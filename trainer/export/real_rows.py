@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from layers.errors import InputError
+from layers.errors import InputError, listing
 from trainer.config.data import AnySource
 from trainer.data.dataset import load_labelled
 from trainer.data.encoding import labelled
@@ -16,6 +15,7 @@ from trainer.data.sources import reader_for
 from trainer.data.splits import hold_out
 from trainer.data.tally import Tally
 from trainer.evaluation.model import Model
+from trainer.tables.table import Table
 
 CHECKED_ROWS = 64
 CALIBRATION_ROWS = 1024
@@ -44,7 +44,7 @@ class RealRows:
         try:
             rows, training, _ = self._own_rows
         except InputError as error:
-            problem = f"--int8 needs rows to find ranges on, and those of training are lost: {error.mistakes[0].problem}"
+            problem = f"--int8 needs rows, and those of training are lost: {error.mistakes[0].problem}"
             raise InputError(problem, fix="name some typical rows with --data") from None
         return _drawn(_taken(rows, training), CALIBRATION_ROWS)
 
@@ -80,6 +80,8 @@ class RealRows:
             types={name: kind.type for name, kind in encoding.types.items()} | self.data.types
         )
         learnt = reader_for(data.sources()["train"], data).learn()
+        if lost := [name for name in encoding.input_fields if name not in learnt.rows]:
+            raise InputError(f"{learnt.rows.table.source} no longer has {listing(lost)}", fix="restore it")
         learnt = replace(learnt, rows=labelled(learnt.rows, data.target, Tally()))
         if isinstance(data.validation, float) and data.validation:
             return learnt.rows, *hold_out(learnt, data, data.validation)
@@ -90,7 +92,9 @@ class RealRows:
 
 
 def _taken(rows: Rows, indices: Indices) -> Rows:
-    return rows.where(pl.Series(np.isin(np.arange(len(rows)), indices)))
+    frame = rows.table.frame
+    table = Table(frame[indices] if frame.width else frame, rows.table.source, rows.table.lines[indices])
+    return Rows(table, {name: array[indices] for name, array in rows.arrays.items()})
 
 
 def _drawn(rows: Rows, count: int) -> Rows:

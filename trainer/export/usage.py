@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from trainer.export.ports import STRING, Port
+from trainer.export.ports import EXAMPLE_STEPS, STRING, Port
 
 COLUMNS_SHOWN = 4
-EXAMPLE_STEPS = 3
 
 BLANKS = """\
 missing = {"tensor(float)": np.float32([np.nan]), "tensor(double)": np.float64([np.nan])}
