@@ -35,7 +35,11 @@ def quantized(conversion: Conversion, calibration: Rows) -> onnx.ModelProto:
 
 
 def _integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
-    """The products with weights, and each ReLU on a convolution, which lets all its codes be positive."""
+    """The products with weights, and each ReLU on one, which lets all its codes be positive.
+
+    ONNX Runtime runs that pair in integers only if what reads it takes codes, which a grouped dense layer does
+    through its `Reshape`.
+    """
     ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
     products = [
         node
@@ -44,9 +48,13 @@ def _integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
         and node.name not in unscaled
         and (node.op_type == "Conv" or ranks.get(node.input[1]) == 2)
     ]
-    convolved = {node.output[0] for node in products if node.op_type == "Conv"}
-    relus = [node for node in graph.node if node.op_type == "Relu" and node.input[0] in convolved]
-    return [node.name for node in products + relus]
+
+    def readers(op: str, sources: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+        results = {node.output[0] for node in sources}
+        return [node for node in graph.node if node.op_type == op and node.input[0] in results]
+
+    relus = readers("Relu", products)
+    return [node.name for node in products + relus + readers("Reshape", relus)]
 
 
 class _Feeds:
@@ -73,13 +81,14 @@ def _with_integer_arithmetic(
             model,
             path,
             _Feeds(conversion.feeds(calibration, BATCH_SIZE)),
-            op_types_to_quantize=[*PRODUCTS, "Relu"],
+            op_types_to_quantize=[*PRODUCTS, "Relu", "Reshape"],
             nodes_to_quantize=nodes,
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # with all 8 bits of a weight, sums saturate on x86 without VNNI
             extra_options={
                 "TensorQuantOverrides": ranges,
+                "ForceQuantizeNoInputCheck": True,
                 "OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"],  # or a head has only 256 answers
             },
         )

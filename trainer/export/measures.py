@@ -12,6 +12,8 @@ from trainer.export.runner import Runner
 from trainer.scores.metrics import Scores, metrics
 
 BATCH_SIZE = 64
+LEAST_SECONDS = 0.1
+"""A few rows are run again until this has passed, and the fastest pass counts."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,14 @@ class Measures:
     @classmethod
     def of(cls, content: bytes, conversion: Conversion, encoding: Encoding, rows: Rows) -> Self:
         runner, feeds = Runner(content, conversion), list(conversion.feeds(rows, BATCH_SIZE))
-        runner.predictions(feeds[:1])  # the first run allocates
-        start = time.perf_counter()
-        predicted = runner.predictions(feeds)
-        seconds = time.perf_counter() - start
+        seconds: list[float] = []
+        while sum(seconds) < LEAST_SECONDS:
+            start = time.perf_counter()
+            predicted = runner.predictions(feeds)
+            seconds.append(time.perf_counter() - start)
         scores = {
             target.name: metrics(target.signature(), predicted[target.name], *target.encode(rows, Tally()))
             for target in encoding.targets
             if target.name in rows
         }
-        return cls(len(content), len(rows) / seconds, scores)
+        return cls(len(content), len(rows) / min(seconds), scores)

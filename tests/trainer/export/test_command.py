@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from layers import registry
+from layers.kinds.quantize.spec import FakeQuantize
 
 PLUGIN = Path(__file__).parents[3] / "examples/plugin/swish.py"
 
@@ -71,3 +72,14 @@ def test_a_plugin_is_exported_only_with_a_right_to_onnx(stackfit, export, swish,
         "(?s)`swish` cannot.*`Swish` a method `to_onnx"
     )
     assert path.read_bytes() == earlier
+
+
+def test_a_network_that_rounds_may_be_off_by_a_level_but_not_by_more(
+    stackfit, put, sample, train, export, monkeypatch
+):
+    put("train.csv", sample())
+    train({"train": "train.csv"}, "fake_quantize", "head")
+    monkeypatch.setattr(FakeQuantize, "to_onnx", lambda self, graph, x, **_: x)
+    assert export().outcome.says("note: the network rounds")
+    monkeypatch.setattr(FakeQuantize, "to_onnx", lambda self, graph, x, **_: graph.node("Neg", x))
+    assert stackfit("export", "run", "--out", "m.onnx", status=1).says("no file was written")
