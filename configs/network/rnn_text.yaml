@@ -1,8 +1,9 @@
 # A label for each text or list of tokens.
 layers:
   - {type: embedding, size: 128}
-  - {type: dropout, rate: 0.3}
+  - {type: dropout, rate: 0.4}
   - {type: rnn, op: lstm, hidden_size: 128, bidirectional: true}
-  - {type: dropout, rate: 0.3}
+  - batch_norm
+  - {type: dropout, rate: 0.4}
   - {type: global_pool, kind: max}
   - head

@@ -140,7 +140,9 @@ def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
 
 def _holds(item: object, name: str) -> bool:
     layers = item.get("layers") if isinstance(item, dict) else None
-    return isinstance(layers, list) and (name in layer_names(layers) or any(_holds(each, name) for each in layers))
+    return isinstance(layers, list) and (
+        name in layer_names(layers) or any(_holds(each, name) for each in layers)
+    )
 
 
 def _inner_layers(node: dict[str, Any], key: Key) -> list[object]:

@@ -1,6 +1,7 @@
 """The data of a run: read, split, and encoded with what its training rows teach."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,10 +13,11 @@ from trainer.config.data import AnySource, DataConfig
 from trainer.data.encoding import Encoding, labelled
 from trainer.data.fitting import fit_encoding
 from trainer.data.leaks import giveaways, repeated_rows
-from trainer.data.rows import Rows, Samples, Split, joined, values_of
+from trainer.data.rows import Indices, LearntRows, Rows, Samples, Split, joined, values_of
 from trainer.data.sources import reader_for, require_files
 from trainer.data.splits import hold_out
 from trainer.data.tally import Tally
+from trainer.tables.types import ColumnType
 
 DIGEST_ROWS = 4096
 
@@ -42,17 +44,11 @@ class Dataset:
 def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targets: bool = False) -> Dataset:
     """With the `encoding` of an earlier run nothing is fitted, or with `new_targets` only the targets are."""
     _require_sources(data)
-    if encoding is not None:
-        kept = encoding.input_fields if new_targets else encoding.types
-        data = data.clone(
-            types={name: kind.type for name, kind in encoding.types.items() if name in kept} | data.types
-        )
+    known = {} if encoding is None else encoding.types
+    if encoding is not None and new_targets:
+        known = {name: kind for name, kind in known.items() if name not in encoding.target_fields}
     tallies = {split: Tally() for split in data.sources()}
-    learnt = reader_for(data.sources()["train"], data).learn()
-    learnt = replace(learnt, rows=_not_empty(labelled(learnt.rows, data.target, tallies["train"])))
-    training, validation = np.arange(len(learnt.rows)), None
-    if isinstance(data.validation, float) and data.validation:
-        training, validation = hold_out(learnt, data, data.validation)
+    learnt, training, validation = read_training_file(data, known, tallies["train"])
     if encoding is None or new_targets:
         encoding = fit_encoding(learnt, training, data, inputs_from=encoding)
     notes = list(giveaways(learnt.rows, training, encoding))
@@ -72,6 +68,18 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targ
     mistakes.raise_any()
     notes += [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
     return Dataset(encoding, splits, notes)
+
+
+def read_training_file(
+    data: DataConfig, known: Mapping[str, ColumnType], tally: Tally
+) -> tuple[LearntRows, Indices, Indices | None]:
+    """Its labelled rows, and which of them are for training and for validation. `known` columns must be there."""
+    data = data.clone(types={name: kind.type for name, kind in known.items()} | data.types)
+    learnt = reader_for(data.sources()["train"], data).learn()
+    learnt = replace(learnt, rows=_not_empty(labelled(learnt.rows, data.target, tally)))
+    if isinstance(data.validation, float) and data.validation:
+        return learnt, *hold_out(learnt, data, data.validation)
+    return learnt, np.arange(len(learnt.rows)), None
 
 
 def load_labelled(

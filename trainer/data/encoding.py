@@ -104,4 +104,4 @@ def labelled(rows: Rows, targets: Sequence[str], tally: Tally) -> Rows:
         if column.dtype == pl.List(pl.String):
             is_blank |= column.list.contains("")
     tally.blank_targets += int(is_blank.sum())
-    return rows.where(~is_blank) if is_blank.any() else rows
+    return rows.take(np.flatnonzero(~is_blank.to_numpy())) if is_blank.any() else rows

@@ -1,7 +1,7 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -67,10 +67,9 @@ class Rows:
     def column(self, name: str) -> pl.Series:
         return self.table.frame[name]
 
-    def where(self, keep: pl.Series) -> Self:
-        kept = np.flatnonzero(keep.to_numpy())
-        arrays = {name: array[kept] for name, array in self.arrays.items()}
-        return replace(self, table=self.table.filter(keep), arrays=arrays, ids=None)
+    def take(self, rows: Indices) -> "Rows":
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return Rows(self.table.take(rows), arrays, notes=self.notes)
 
 
 def joined(chunks: Iterable[Rows]) -> Rows:

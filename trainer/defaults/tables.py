@@ -7,7 +7,7 @@ from trainer.data.encoders.table import Numbers
 
 ROWS_PER_BIN = 100
 MOST_BINS = 64
-MOST_BINNED_FEATURES = 512
+MOST_BINNED_FEATURES = 1024
 LEAST_BINS = 4
 
 
@@ -17,14 +17,14 @@ def table_layers(dataset: Dataset) -> list[Any]:
     width = sum(column.width for each in inputs if isinstance(each, Numbers) for column in each.columns)
     bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // width) if width else 0
     binned = [
-        {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins},
+        {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins, "size": 8},
         {"type": "concat", "from": ["binned", "features"]},
     ]
     units = 96 if rows < 100_000 else 192
     member: list[Any] = []
     for name in ("hidden", "hidden_2"):
         member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
-        member += [{"type": "dropout", "rate": 0.1}]
+        member += [{"type": "dropout", "rate": 0.2}]
     return [
         *(binned if bins >= LEAST_BINS else []),
         {"type": "ensemble", "members": 4, "layers": [*member, "head"]},

@@ -1,21 +1,17 @@
 """The real rows on which an export is checked, calibrated and scored."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from layers.errors import InputError, listing
 from trainer.config.data import AnySource
-from trainer.data.dataset import load_labelled
-from trainer.data.encoding import labelled
+from trainer.data.dataset import load_labelled, read_training_file
 from trainer.data.rows import Indices, Rows, joined
 from trainer.data.sources import reader_for
-from trainer.data.splits import hold_out
 from trainer.data.tally import Tally
 from trainer.evaluation.model import Model
-from trainer.tables.table import Table
 
 CHECKED_ROWS = 64
 CALIBRATION_ROWS = 1024
@@ -46,7 +42,7 @@ class RealRows:
         except InputError as error:
             problem = f"--int8 needs rows, and those of training are lost: {error.mistakes[0].problem}"
             raise InputError(problem, fix="name some typical rows with --data") from None
-        return _drawn(_taken(rows, training), CALIBRATION_ROWS)
+        return _drawn(rows.take(training), CALIBRATION_ROWS)
 
     def for_scoring(self) -> tuple[str, Rows] | None:
         """The run's test data, else its validation rows, else the given rows if they have targets."""
@@ -58,7 +54,7 @@ class RealRows:
         with suppress(InputError):
             rows, _, validation = self._own_rows
             if validation is not None:
-                return "validation", _taken(rows, validation)
+                return "validation", rows.take(validation)
         with suppress(InputError):
             if self.given is not None:
                 return "calibration", self._labelled(self.given)
@@ -76,27 +72,15 @@ class RealRows:
     def _own_rows(self) -> tuple[Rows, Indices, Indices | None]:
         """The training file, and which of its rows were trained and validated on."""
         encoding = self.model.encoding
-        data = self.data.clone(
-            types={name: kind.type for name, kind in encoding.types.items()} | self.data.types
-        )
-        learnt = reader_for(data.sources()["train"], data).learn()
+        learnt, training, validation = read_training_file(self.data, encoding.types, Tally())
         if lost := [name for name in encoding.input_fields if name not in learnt.rows]:
             raise InputError(f"{learnt.rows.table.source} no longer has {listing(lost)}", fix="restore it")
-        learnt = replace(learnt, rows=labelled(learnt.rows, data.target, Tally()))
-        if isinstance(data.validation, float) and data.validation:
-            return learnt.rows, *hold_out(learnt, data, data.validation)
-        return learnt.rows, np.arange(len(learnt.rows)), None
+        return learnt.rows, training, validation
 
     def _labelled(self, source: AnySource) -> Rows:
         return load_labelled(source, self.data, self.model.encoding, Tally())[0]
 
 
-def _taken(rows: Rows, indices: Indices) -> Rows:
-    frame = rows.table.frame
-    table = Table(frame[indices] if frame.width else frame, rows.table.source, rows.table.lines[indices])
-    return Rows(table, {name: array[indices] for name, array in rows.arrays.items()})
-
-
 def _drawn(rows: Rows, count: int) -> Rows:
     """At random, since a file may be sorted by class."""
-    return _taken(rows, np.random.default_rng(0).permutation(len(rows))[:count])
+    return rows.take(np.random.default_rng(0).permutation(len(rows))[:count])

@@ -27,7 +27,11 @@ def span_starts(chosen: Array, truth: Ragged, labels: Sequence[str]) -> tuple[Ar
         _spans(tags, truth, labels) for tags in (chosen, truth.values)
     )
     shared, mine, theirs = np.intersect1d(starts, true_starts, assume_unique=True, return_indices=True)
-    return shared[(ends[mine] == true_ends[theirs]) & (types[mine] == true_types[theirs])], starts, true_starts
+    return (
+        shared[(ends[mine] == true_ends[theirs]) & (types[mine] == true_types[theirs])],
+        starts,
+        true_starts,
+    )
 
 
 def _spans(tags: Array, layout: Ragged, labels: Sequence[str]) -> tuple[Array, Array, Array]:

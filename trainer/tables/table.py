@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 CHUNK_CELLS = 100_000
 MIN_CHUNK_ROWS = 2_000
@@ -22,6 +24,10 @@ class Table:
 
     def filter(self, keep: pl.Series) -> "Table":
         return Table(self.frame.filter(keep), self.source, self.lines.filter(keep))
+
+    def take(self, rows: NDArray[np.intp]) -> "Table":
+        """A source of arrays alone has lines but no columns."""
+        return Table(self.frame[rows] if self.frame.width else self.frame, self.source, self.lines[rows])
 
     def slices(self, rows: int) -> Iterator["Table"]:
         for start in range(0, len(self.lines), rows):

@@ -23,6 +23,8 @@ from trainer.data.tally import Tally
 MICROSECONDS_PER_DAY = 86_400e6
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 """In days."""
+BLURRED_BEYOND = 1e4
+"""Further from 0 than this many times its range, a column has under a thousand distinct float32 values."""
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -46,7 +48,7 @@ class NumberColumn(Options):
             {
                 "name": values.name,
                 "is_date": is_date,
-                "origin": float(low) if is_date or abs(low) > 1e3 * spread else 0.0,
+                "origin": float(low) if is_date or abs(low) > BLURRED_BEYOND * spread > 0 else 0.0,
                 "cycles": cycles if is_date else [],
                 "flags_missing": values.has_nulls(),
             }
