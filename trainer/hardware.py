@@ -14,6 +14,7 @@ from trainer.config.run import TrainConfig
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 KEPT_BYTES = 1 << 30
+MOST_BEFORE_GLIBC_2_35 = 32 << 20
 
 
 def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Network:
@@ -41,18 +42,23 @@ def _device(train: TrainConfig, local_rank: int) -> torch.device:
     return torch.device("cpu")
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, to fault them in again at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
-
-
 @contextmanager
-def using_threads(count: int) -> Iterator[None]:
+def tuned_for_training(threads: int) -> Iterator[None]:
+    """Also flushes denormal numbers, which Adam's averages decay into, and which are many times slower."""
+    _keep_freed_memory()
     earlier = torch.get_num_threads()
-    torch.set_num_threads(count)
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(earlier)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, to fault them in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES) or mallopt(M_MMAP_THRESHOLD, MOST_BEFORE_GLIBC_2_35):
+            mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)

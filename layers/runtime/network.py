@@ -117,7 +117,7 @@ class Network(nn.Module):
         return {each.node.name: each.choice for each in self.plan_for(training=True).operations}
 
     def call(self, node: Node) -> Call[Layer]:
-        return Call(node.layer, node, self.environment, self.device, self.dtype)
+        return Call(node.layer, node, self.environment, self.device, self.dtype, home=self.device)
 
     def weights_getter(self, node: Node) -> Callable[[], Weights]:
         weights = self.weights(node.name) if node.params else {}
@@ -125,11 +125,13 @@ class Network(nn.Module):
             return lambda: weights
         return partial(folded, weights, node.folded.layer, self.weights(node.folded.name))
 
+    def plan(self, graph: Graph, *, training: bool) -> Plan:
+        """For this network's graph, or for a part of it."""
+        return Plan(self, optimized(graph, training=training, on_cpu=self.device.type == "cpu"))
+
     def plan_for(self, training: bool) -> Plan:
         if training not in self._plans:
-            self._plans[training] = Plan(
-                self, optimized(self.graph, training=training, on_cpu=self.device.type == "cpu")
-            )
+            self._plans[training] = self.plan(self.graph, training=training)
         return self._plans[training]
 
     def _current_plan(self) -> Plan:

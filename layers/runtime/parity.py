@@ -63,7 +63,8 @@ def _on_reference(network: Network) -> Network:
 def _errors(network: Network, expected: Network) -> tuple[float, float]:
     """The worst over two training batches, which also move the running statistics, and an inferring one."""
     value_errors, gradient_errors = [], []
-    with torch.random.fork_rng(devices=[]):
+    exact_convolutions = torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False)
+    with torch.random.fork_rng(devices=[]), exact_convolutions:
         torch.manual_seed(0)
         with torch.no_grad():
             for parameter in network.parameters():  # scales of 1 and offsets of 0 would hide faults

@@ -10,7 +10,7 @@ from torch import Tensor
 from layers.errors import Mistakes
 from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input
-from layers.kinds.copy.spec import Placement
+from layers.kinds.copy.spec import Placement, Transfer
 from layers.passes.copies import insert_copies
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import inspector
@@ -72,7 +72,7 @@ class Plan:
         for operation, spent in zip(self.operations, self._spent, strict=True):
             node = operation.node
             values[node.name] = operation([values[source] for source in node.sources], timelines, batch.size)
-            if observe is not None:
+            if observe is not None and not isinstance(node.layer, Transfer):
                 observe(node, values[node.name])
             for name in spent:
                 del values[name]

@@ -8,7 +8,8 @@ import pytorch_lightning as pl
 import torch
 
 from layers.environment import Mode, scoped_mode
-from layers.runtime.diagnostics import NonFiniteError, require_finite
+from layers.errors import NonFiniteError
+from layers.runtime.diagnostics import require_finite
 from layers.runtime.network import Network
 from layers.runtime.objective import start_heads_at_priors
 from trainer.config.optimization import Position
@@ -91,8 +92,10 @@ class NetworkModule(pl.LightningModule):
     def training_step(self, steps: "_Steps") -> None:
         progress, improved = self.progress, [epoch["improved"] for epoch in self.progress.history]
         with scoped_mode(self.network, Mode.TRAINING):
-            for rows in steps.rows:
-                loss = self.updater.update(rows, progress.step, self._learning_rate(progress.step, improved))
+            for samples, rows in self.updater.stager.stage(steps.rows):
+                loss = self.updater.update(
+                    samples, rows, progress.step, self._learning_rate(progress.step, improved)
+                )
                 now = time.perf_counter()
                 progress.step += 1
                 progress.loss_sum += loss * len(rows)

@@ -6,19 +6,20 @@ from contextlib import nullcontext
 import torch
 from torch import nn
 
-from layers.errors import listing
+from layers.errors import NonFiniteError, listing
 from layers.kinds.quantize.spec import FakeQuantize
-from layers.runtime.diagnostics import NonFiniteError, require_finite
+from layers.runtime.diagnostics import require_finite
 from layers.runtime.network import Network
 from layers.runtime.objective import Objective
 from layers.runtime.plan import Observer
 from trainer.config.data import AugmentConfig
-from trainer.data.rows import Indices, values_of
+from trainer.data.rows import Indices, Samples, values_of
 from trainer.evaluation.batches import make_batch
 from trainer.job import Job
 from trainer.training.augmentation import Augmenter
 from trainer.training.optimizer import FlatOptimizer
 from trainer.training.order import cut
+from trainer.training.staging import Stager
 from trainer.training.team import Team
 
 SEED_SPACING = 2_654_435_761
@@ -29,29 +30,28 @@ class Updater:
     """Make it once the network is precomputed and on its device, and call it in training mode."""
 
     def __init__(self, network: Network, job: Job, team: Team) -> None:
-        self.network = network
         self.team = team
-        self.device = network.device
+        self.device = device = network.device
         self.train = job.config.train
         self.batch_size = job.batch_size
-        self.samples = job.dataset.splits["train"].samples
+        self.stager = Stager(network, job.dataset.splits["train"].samples)
         self.augment = Augmenter(job.dataset.encoding, job.config.data.augment or AugmentConfig())
         self.objective = Objective(network)
         self.optimizer = FlatOptimizer(_trainable(network), job.config.optimizer)
         self._tracked = _tracked(network)
         is_mixed = self.train.precision == "bf16"
-        self._precision = torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext()
-        on_gpu = self.device.type == "cuda"
-        self._generator = (
-            torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
-        )
+        self._precision = torch.autocast(device.type, torch.bfloat16) if is_mixed else nullcontext()
+        on_gpu = device.type == "cuda"
+        self._generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
 
-    def update(self, rows: Indices, step: int, lr: float) -> float:
-        """Take step number `step`, from 0, on `rows`, and give their mean loss."""
-        loss = self.team.combine(self.optimizer.gradient, self._find_gradient(rows, step), self._tracked)
-        norm = torch.linalg.vector_norm(self.optimizer.gradient).item()
+    def update(self, samples: Samples, rows: Indices, step: int, lr: float) -> float:
+        """Take step number `step`, from 0, on what `stager` has given, and give the mean loss."""
+        loss = self.team.combine(
+            self.optimizer.gradient, self._find_gradient(samples, rows, step), self._tracked
+        )
+        norm = math.sqrt(self.optimizer.gradient.dot(self.optimizer.gradient).item())
         if not math.isfinite(loss + norm):  # the weights are still those that gave it, so it can be traced
-            self._find_gradient(rows, step, require_finite)
+            self._find_gradient(samples, rows, step, require_finite)
             names = listing(output.name for output in self.objective.outputs.values())
             raise NonFiniteError(
                 f"the {'gradient' if math.isfinite(loss) else 'loss'} of {names} is not finite"
@@ -61,7 +61,9 @@ class Updater:
         self.optimizer.step(lr, step + 1)
         return loss
 
-    def _find_gradient(self, rows: Indices, step: int, observe: Observer | None = None) -> float:
+    def _find_gradient(
+        self, samples: Samples, rows: Indices, step: int, observe: Observer | None = None
+    ) -> float:
         """This rank's part of the gradient and of the loss."""
         ranks = self.team.ranks
         # Each step has a seed of its own, so the random state never needs saving.
@@ -75,19 +77,19 @@ class Updater:
             self.optimizer.gradient.zero_()
         total = 0.0
         for index, part in enumerate(parts):
-            batch = self.augment(make_batch(self.samples, part, self.device))
-            shares = self._shares(part, rows) if len(part) < len(rows) else None
+            batch = self.augment(make_batch(samples, part, self.device))
+            shares = self._shares(samples, part, rows) if len(part) < len(rows) else None
             with self._precision:
-                loss = self.objective.loss(self.network.run(batch, observe), batch.targets, shares)
+                loss = self.objective.loss(self.stager.run_rest(batch, observe), batch.targets, shares)
             self.optimizer.add_gradient(loss, first=index == 0)
             total += loss.item()
         return total
 
-    def _shares(self, part: Indices, rows: Indices) -> dict[str, float]:
+    def _shares(self, samples: Samples, part: Indices, rows: Indices) -> dict[str, float]:
         """How much of each target's mean loss over `rows` comes from `part`, counting steps and class weights."""
         shares = {}
         for name, output in self.objective.outputs.items():
-            own, whole = (values_of(self.samples.targets[name][each]) for each in (part, rows))
+            own, whole = (values_of(samples.targets[name][each]) for each in (part, rows))
             if output.class_weights is None:
                 shares[name] = len(own) / max(len(whole), 1)
             else:

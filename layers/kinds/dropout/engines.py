@@ -7,4 +7,4 @@ from layers.runtime.noise import dropped
 
 @engine(Dropout, "reference", "torch")
 def dropout(call: Call[Dropout], x: Tensor) -> Tensor:
-    return dropped(x, call.layer.rate) if call.training else x
+    return dropped(x, call.layer.rate, call.home) if call.training else x

@@ -39,7 +39,7 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
         x = call.fill_gaps(x)
         for index in range(call.layer.num_layers):
             if index and call.training:
-                x = dropped(x, call.layer.dropout)
+                x = dropped(x, call.layer.dropout, call.home)
             cells = [
                 Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
                 for direction in call.layer.attributes.directions

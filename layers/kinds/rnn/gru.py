@@ -38,9 +38,12 @@ def _recurrence(p: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Backwa
     def backward(dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # Each gate's gradient is the state's times a factor that needs no loop.
         opening = 1 - z
-        to_n = (1 - n * n).mul_(opening)
-        to_q_n = to_n * r
-        dq = torch.stack([(1 - r).mul_(to_q_n).mul_(q_n), (h[:-1] - n).mul_(z).mul_(opening), to_q_n], 3)
+        to_n = (n * n).neg_().add_(1).mul_(opening)
+        dq = p.new_empty(directions, time, batch, 3, hidden).transpose(0, 1)  # ends as `dp`, without a copy
+        dq_r, dq_z, dq_n = dq.unbind(3)
+        torch.mul(to_n, r, out=dq_n)
+        torch.mul((1 - r).mul_(q_n), dq_n, out=dq_r)
+        torch.mul((h[:-1] - n).mul_(z), opening, out=dq_z)
         dh = dy.transpose(0, 1).clone(memory_format=torch.contiguous_format)  # (T, D, B, H)
         flat_dq, spread_dh = dq.flatten(3), dh.unsqueeze(3)
         steps = zip(dh[:-1], dh[1:], spread_dh[1:], dq[1:], flat_dq[1:], z[1:], strict=True)
@@ -49,12 +52,9 @@ def _recurrence(p: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Backwa
             dh_before.addcmul_(dh_t, z_t).baddbmm_(flat_dq_t, weight)
         dq[0].mul_(spread_dh[0])
 
-        by_direction = flat_dq.transpose(0, 1).contiguous()  # (D, T, B, 3H)
-        rows = by_direction.flatten(1, 2)
+        rows = flat_dq.transpose(0, 1).flatten(1, 2)  # (D, T * B, 3H)
         dweight, dbias = rows.mT @ h[:-1].transpose(0, 1).flatten(1, 2), rows.sum(1)
-        by_direction[..., 2 * hidden :] = (dh * to_n).transpose(
-            0, 1
-        )  # p differs from q in the last gate alone
-        return by_direction, dweight, dbias
+        torch.mul(dh, to_n, out=dq_n)  # p differs from q in the last gate alone
+        return flat_dq.transpose(0, 1), dweight, dbias
 
     return h[1:].transpose(0, 1), backward
