@@ -1,0 +1,148 @@
+data:
+  train: /data/format_1/table.csv
+  validation: 0.1
+  test: null
+  target:
+  - label
+  - price
+  ignore: []
+  types: {}
+  id: id
+  split:
+    group: null
+    time: null
+    seed: 0
+    folds: null
+    fold: 0
+  format:
+    separator: null
+    quote: null
+    encoding: null
+    decimal: null
+    day_first: null
+    missing: []
+    not_missing: []
+    skip_rows: []
+    pad_rows: false
+    sheet: null
+  image:
+    size: null
+    channels: null
+  augment: null
+  sequence: null
+  streams: {}
+network:
+  layers:
+  - type: piecewise_linear
+    name: binned
+    from:
+    - numbers
+    engine: null
+    frozen: false
+    size: 2
+    bins: 3
+  - type: concat
+    name: concat
+    from:
+    - binned
+    - features
+    engine: null
+    frozen: false
+    axis: null
+    origins: null
+  - type: ensemble
+    name: ensemble
+    from: null
+    engine: null
+    frozen: false
+    members: 2
+    layers:
+    - type: dense
+      name: dense
+      from: null
+      engine: null
+      frozen: false
+      units: 6
+      bias: true
+      groups: 1
+    - type: batch_norm
+      name: batch_norm
+      from: null
+      engine: null
+      frozen: false
+      spatial: null
+      epsilon: 1.0e-05
+      momentum: 0.1
+      time_constant: null
+      blend: 0.0
+      blend_time_constant: null
+    - type: activation
+      name: relu
+      from: null
+      engine: null
+      frozen: false
+      function: relu
+      a: null
+      b: null
+    - type: dropout
+      name: dropout
+      from: null
+      engine: null
+      frozen: false
+      rate: 0.5
+    - type: head
+      name: head
+      from: null
+      engine: null
+      frozen: false
+      id: null
+      target: null
+      loss:
+        type: null
+        class_weights: null
+        label_smoothing: 0.0
+        delta: 1.0
+      weight: 1.0
+engine:
+  prefer:
+  - cudnn
+  - tuned
+  - torch
+optimizer:
+  lr: 0.03
+  weight_decay: 0.01
+  betas:
+  - 0.9
+  - 0.999
+  eps: 1.0e-08
+  type: adamw
+schedule:
+  type: cosine
+  warmup: 0.05
+train:
+  epochs: 4
+  batch_size: 16
+  seed: 0
+  monitor: loss
+  patience: 20
+  clip_norm: null
+  accumulate: 1
+  precision: '32'
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  init_from: null
+  threads: null
+  checkpoint_every: 60.0
+  trace_level: 0
+  track_gap_nans: false
+logger:
+  type: none
+sweep:
+  params: {}
+  objective: null
+  trials: null
+  workers: null
+  folds: null
+  seeds: null
+plugins: []
