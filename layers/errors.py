@@ -43,6 +43,10 @@ class InputError(ValueError):
         return "\n".join(map(str, self.mistakes))
 
 
+class NonFiniteError(ArithmeticError):
+    """A layer gave NaN or infinity. The message names it."""
+
+
 class Mistakes(list[Mistake]):
     """Gathers the mistakes of independent checks, so that one run reports them all."""
 

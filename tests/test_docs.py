@@ -15,7 +15,9 @@ def run_files(page):
     return [block for block in blocks if not block.lstrip().startswith("-")]
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in run_files(page)], ids=lambda text: text[:30])
+@pytest.mark.parametrize(
+    "text", [text for page in PAGES for text in run_files(page)], ids=lambda text: text[:30]
+)
 def test_the_run_files_in_the_docs_are_valid(text, tmp_path):
     (tmp_path / "run.yaml").write_text(text)
     config = compose(tmp_path / "run.yaml", []).config

@@ -15,4 +15,4 @@ def load(path: str | PathLike[str], engine: str | None = None) -> "Model":
 
     from trainer.evaluation.model import Model
 
-    return Model.open(Path(path), engine)
+    return Model.open(Path(path), [f"engine={engine}"] if engine else [])

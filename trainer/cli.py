@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from layers.errors import InputError
+from layers.errors import InputError, NonFiniteError
 from trainer.errors import Interrupted, RunError, raise_on_sigterm
 
 MISTAKES_SHOWN = 20
@@ -140,7 +140,7 @@ def main(arguments: Sequence[str]) -> int:
             file=sys.stderr,
         )
         return 2
-    except RunError as error:
+    except (RunError, NonFiniteError) as error:
         print(error, file=sys.stderr)
         return 1
     except Interrupted as stop:

@@ -7,15 +7,12 @@ from functools import partial
 from torch import Tensor
 
 from layers.environment import Environment
+from layers.errors import NonFiniteError
 from layers.graph import Node
 
 SHAPES, SUMMARIES, VALUES = 1, 1_000, 1_000_000
 
 log = logging.getLogger("layers.trace")
-
-
-class NonFiniteError(ArithmeticError):
-    """A layer gave NaN or infinity. The message names it."""
 
 
 def inspector(environment: Environment) -> Callable[[Node, Tensor], None] | None:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from layers import Layer, build
-from layers.runtime.diagnostics import NonFiniteError
+from layers.errors import NonFiniteError
 from layers.runtime.engines import engine as kernel_for
 
 SEQUENCES, LENGTHS = {"x": torch.ones(2, 3, 2)}, {"x": [3, 1]}

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from layers.errors import InputError
-from trainer.config.composition import revised
 from trainer.config.data import AnySource
 from trainer.config.overrides import parse_override
-from trainer.config.run import RunConfig
 
 
 def paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:
@@ -38,11 +36,6 @@ def data_source(word: str) -> AnySource:
     """A path, or a mapping such as `{image: x.npy, label: y.npy}`."""
     source: AnySource = parse_override(f"data.train={word}").value if word.startswith("{") else word
     return source
-
-
-def for_inference(config: RunConfig, overrides: Sequence[str]) -> RunConfig:
-    """A stored config, with changes to how the model is run and how files are read."""
-    return revised(config, overrides, allowed=("engine", "data.format", "data.id", "train.track_gap_nans"))
 
 
 def require_new_output(out: Path, inputs: Iterable[Path]) -> None:

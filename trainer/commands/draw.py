@@ -8,12 +8,11 @@ from layers.errors import InputError
 from layers.export.dot import to_dot
 from layers.graph import Graph
 from trainer.commands.arguments import (
-    for_inference,
     paths_and_overrides,
     require_new_output,
     run_file_and_overrides,
 )
-from trainer.config.composition import compose
+from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
 from trainer.data.sources import paths_of
 from trainer.errors import RunError

@@ -6,7 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from layers.errors import InputError
-from trainer.commands.arguments import data_source, for_inference, paths_and_overrides, require_new_output
+from trainer.commands.arguments import data_source, paths_and_overrides, require_new_output
+from trainer.config.composition import for_inference
 from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
 from trainer.data.sources import paths_of, require_files

@@ -38,8 +38,8 @@ def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None
     from trainer.export.runner import Runner
     from trainer.export.usage import usage
 
-    model, console = Model.open(path, engine="auto"), Console()
-    model.network.cpu()  # a GPU may convolve in TF32, which is coarser than the check
+    # A GPU may convolve in TF32, which is coarser than the check.
+    model, console = Model.open(path, ["engine=auto", "train.accelerator=cpu"]), Console()
     conversion, real = Conversion.of(model), RealRows(model, source)
     content = conversion.to_onnx().SerializeToString()
     samples = {"made-up": probe_rows(model)} | ({"real": rows} if (rows := real.for_checking()) else {})
@@ -51,7 +51,8 @@ def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None
     if int8:
         content = _in_eight_bits(model, content, real, console)
     atomic.write(out, content)
-    console.say(f"Wrote {out} ({len(content):,} bytes). To run it with only onnxruntime and numpy:\n")
+    console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
+    console.say("To run it with only onnxruntime and numpy:\n")
     console.say(usage(out, conversion.ports))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from trainer.commands.arguments import data_source, for_inference, require_new_output
+from trainer.commands.arguments import data_source, require_new_output
 from trainer.data.sources import paths_of, require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
@@ -18,10 +18,8 @@ def run(arguments: Namespace) -> None:
     require_table_suffix(arguments.out)
 
     from trainer.evaluation.model import Model
-    from trainer.storage.checkpoint import Checkpoint
 
-    checkpoint = Checkpoint.read(path)
-    model = Model(checkpoint, for_inference(checkpoint.config, arguments.overrides))
+    model = Model.open(path, arguments.overrides)
     require_new_output(arguments.out, [path, *paths_of(source), *model.data_files])
     tally, errors, written = Tally(), Console(sys.stderr), 0
 
@@ -36,6 +34,5 @@ def run(arguments: Namespace) -> None:
     errors.notes(tally.notes())
     if guarded:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
-    Console().say(
-        f"Wrote {written:,} predictions to {arguments.out}, with the weights of epoch {checkpoint.epoch}."
-    )
+    epoch = model.checkpoint.epoch
+    Console().say(f"Wrote {written:,} predictions to {arguments.out}, with the weights of epoch {epoch}.")

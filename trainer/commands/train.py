@@ -1,6 +1,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from layers.errors import InputError
 from trainer.commands.arguments import run_file_and_overrides
 from trainer.config import yaml_text
 from trainer.config.composition import compose
@@ -12,7 +13,9 @@ from trainer.training.ranks import Ranks
 def run(arguments: Namespace) -> None:
     """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
     path, overrides = run_file_and_overrides(arguments.words)
-    if arguments.multirun and not arguments.cfg:
+    if arguments.multirun and arguments.cfg:
+        raise InputError("--cfg shows a single run", fix="leave out -m, and give each key one value")
+    if arguments.multirun:
         planner = Planner(path, overrides)
 
         from trainer.display.console import Console

@@ -182,7 +182,8 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
             return [anchored(path, (*key, index)) for index, path in enumerate(value)]
         if not isinstance(value, str) or not value or value.startswith(PACKAGED_PREFIX):
             return value
-        return os.path.normpath((places.origin(key).folder / _at_home(value)).absolute())
+        path = places.origin(key).folder / _at_home(value)
+        return str(path.parent.resolve() / path.name)  # a link keeps its name, which tells its format
 
     for key in (tuple(dotted.split(".")) for dotted in (*PATH_KEYS, "plugins")):
         if (value := _lookup(settings, key)) is not None:
@@ -215,7 +216,18 @@ def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str])
             )
         if override.key == "engine" and isinstance(override.value, str):
             override = replace(override, value={"prefer": list(preference(override.value))})
+        elif override.key == "logger" and isinstance(override.value, str):
+            override = replace(override, value={"type": override.value})
         overrides.append(override)
     mistakes = _apply(overrides, settings, places)
     _anchor_paths(settings, places)
     return _validated(settings, places, mistakes)
+
+
+def for_inference(config: RunConfig, arguments: Sequence[str] = ()) -> RunConfig:
+    """A stored config for the machine at hand, with changes to how the model is run and how files are read."""
+    here = config.model_copy(
+        update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
+    )
+    allowed = ("engine", "data.format", "data.id", "train.accelerator", "train.track_gap_nans")
+    return revised(here, arguments, allowed)

@@ -17,7 +17,9 @@ from trainer.data.rows import Indices, LearntRows, Rows, Samples, Split, joined,
 from trainer.data.sources import reader_for, require_files
 from trainer.data.splits import hold_out
 from trainer.data.tally import Tally
-from trainer.tables.types import ColumnType
+from trainer.tables.labels import LabelReader
+from trainer.tables.options import TableFormat
+from trainer.tables.types import Category, ColumnType
 
 DIGEST_ROWS = 4096
 
@@ -77,9 +79,24 @@ def read_training_file(
     data = data.clone(types={name: kind.type for name, kind in known.items()} | data.types)
     learnt = reader_for(data.sources()["train"], data).learn()
     learnt = replace(learnt, rows=_not_empty(labelled(learnt.rows, data.target, tally)))
+    for name, kind in known.items():
+        if isinstance(kind, Category) and kind != learnt.types.get(name):
+            learnt = _respelt(learnt, name, kind, data.format)
     if isinstance(data.validation, float) and data.validation:
         return learnt, *hold_out(learnt, data, data.validation)
     return learnt, np.arange(len(learnt.rows)), None
+
+
+def _respelt(learnt: LearntRows, name: str, category: Category, format: TableFormat) -> LearntRows:
+    """With a column's labels as an earlier run spelt them, so that this file's `1.0` finds that one's `1`."""
+    read, column, table = LabelReader(category, format), learnt.rows.column(name), learnt.rows.table
+    if isinstance(column.dtype, pl.List):
+        distinct = column.explode().drop_nulls().unique().cast(pl.String)
+        column = column.list.eval(pl.element().cast(pl.String).replace(distinct, read(distinct)))
+    else:
+        column = read(column.cast(pl.String))
+    rows = replace(learnt.rows, table=replace(table, frame=table.frame.with_columns(column)))
+    return replace(learnt, rows=rows, types=learnt.types | {name: category})
 
 
 def load_labelled(

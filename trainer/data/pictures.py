@@ -10,21 +10,6 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from layers.errors import InputError
 from trainer.data.rows import Array
 
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-    ".pbm",
-    ".avif",
-)
 CHANNELS = (1, 3)
 MAX_PIXELS = 150_000_000
 SIDEWAYS = (5, 6, 7, 8)

@@ -6,7 +6,6 @@ import polars as pl
 
 from layers.errors import InputError, Mistakes, suggestion
 from trainer.config.data import AnySource, DataConfig
-from trainer.data import pictures
 from trainer.data.readers import digits
 from trainer.data.readers.arrays import ArrayReader
 from trainer.data.readers.base import Reader
@@ -14,6 +13,7 @@ from trainer.data.readers.ctf import CtfReader
 from trainer.data.readers.folders import FolderReader
 from trainer.data.readers.long_tables import LongTableReader
 from trainer.data.readers.tables import TableReader
+from trainer.tables.types import IMAGE_SUFFIXES
 
 ARRAY_SUFFIXES = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
 
@@ -27,7 +27,7 @@ def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
     if source in digits.READERS:
         return digits.READERS[source](data)
     path, name = Path(source), source.lower()
-    if path.is_dir() or name.endswith(pictures.SUFFIXES):
+    if path.is_dir() or name.endswith(IMAGE_SUFFIXES):
         return FolderReader(path, data)
     if name.endswith(ARRAY_SUFFIXES):
         return ArrayReader(data, path)

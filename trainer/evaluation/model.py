@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError
-from layers.preference import preference
+from trainer.config.composition import for_inference
 from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
 from trainer.data.dataset import load_dataset, load_labelled
@@ -28,24 +28,18 @@ log = logging.getLogger("stackfit")
 
 
 class Model:
-    def __init__(self, checkpoint: Checkpoint, config: RunConfig | None = None) -> None:
-        """`config` may differ from the checkpoint's in how the model is run and how files are read."""
+    def __init__(self, checkpoint: Checkpoint, config: RunConfig) -> None:
+        """`config` is the checkpoint's, as `for_inference` gives it."""
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
-        config = config or checkpoint.config
-        self.config = config.model_copy(
-            update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
-        )
-        self.network = make_network(graph_of(self.config, self.encoding), self.config.train)
+        self.config = config
+        self.network = make_network(graph_of(config, self.encoding), config.train)
         self.network.restore(checkpoint.weights)
 
     @classmethod
-    def open(cls, path: Path, engine: str | None = None) -> Self:
+    def open(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
         checkpoint = Checkpoint.read(checkpoint_path(path))
-        config = checkpoint.config
-        return cls(
-            checkpoint, config.clone(engine={"prefer": list(preference(engine))}) if engine else config
-        )
+        return cls(checkpoint, for_inference(checkpoint.config, overrides))
 
     def predict(self, data: Any) -> Any:
         """One row per sample, in order. Takes a pandas or polars frame and gives the same kind, or a path."""

@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from trainer.errors import RunError
 
+PART = ".stackfit-part"
+
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
@@ -15,7 +17,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
     `durable` waits for the disk, so that a power cut cannot leave the new name on missing data.
     """
-    part = path.with_name(f".{path.name}.part")
+    part = path.with_name(f".{path.name}.{os.getpid()}{PART}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -30,6 +32,12 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     except OSError as error:
         fix = "free some space or choose a writable folder; any earlier file is untouched"
         raise RunError(f"cannot write {path}: {error.strerror or error}", fix) from None
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The unfinished files of writers that were killed."""
+    for part in folder.glob(f".*{PART}"):
+        part.unlink(missing_ok=True)
 
 
 def write(path: Path, content: str | bytes, *, durable: bool = True) -> None:

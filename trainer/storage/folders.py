@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from layers.errors import InputError
+from trainer.storage import atomic
 
 CONFIG = "config.yaml"
 BEST = "best.ckpt"
@@ -61,9 +62,9 @@ def fresh_folder(name: str) -> Path:
 
 
 @contextmanager
-def working_in(folder: Path, wait: float = 0) -> Iterator[None]:
+def working_in(folder: Path, *, wait: bool = False) -> Iterator[None]:
     """The operating system frees the lock however the process ends."""
-    lock = FileLock(folder / ".lock", timeout=wait)
+    lock = FileLock(folder / ".lock", blocking=wait)
     with _writable(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -73,6 +74,7 @@ def working_in(folder: Path, wait: float = 0) -> Iterator[None]:
                 f"another process is working in {folder}", fix="let it finish, or stop it"
             ) from None
     try:
+        atomic.remove_leftovers(folder)
         yield
     finally:
         lock.release()

@@ -10,13 +10,14 @@ from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, open_dict
 
 from trainer.config.groups import ROOT
 from trainer.config.own_files import PACKAGE
 from trainer.config.plugins import loaded_plugins
+from trainer.errors import RunError
+from trainer.storage.folders import quoted
 from trainer.sweeps.pool import Task, Worker
 from trainer.sweeps.record import has_ended, record_failure
 from trainer.sweeps.space import spelt
@@ -36,20 +37,16 @@ class HydraLauncher:
         self.folder = folder.absolute()
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
-        reasons = dict.fromkeys(range(len(tasks)), "the launcher did not run it")
+        """A launcher that fails is not the trials' fault, so those that have not ended can be resumed."""
         try:
-            for index, result in enumerate(
-                self._launch([task._replace(folder=task.folder.absolute()) for task in tasks])
-            ):
-                if result.status is JobStatus.FAILED:
-                    reasons[index] = f"its job failed: {one_line(result._return_value):.300}"
+            results = self._launch([task._replace(folder=task.folder.absolute()) for task in tasks])
         except Exception as error:  # each plug-in has errors of its own
-            reasons = dict.fromkeys(
-                reasons, f"the launcher failed: {type(error).__name__}: {one_line(error):.300}"
-            )
-        for index, task in enumerate(tasks):
+            yield from (task for task in tasks if has_ended(task.folder))
+            problem = f"the launcher failed: {type(error).__name__}: {one_line(error):.300}"
+            raise RunError(problem, f"mend that, then `stackfit resume {quoted(self.folder)}`") from None
+        for task, result in zip(tasks, results, strict=True):
             if not has_ended(task.folder):
-                record_failure(task.folder, reasons[index])
+                record_failure(task.folder, f"its job failed: {one_line(result._return_value):.300}")
             yield task
 
     def _launch(self, tasks: list[Task]) -> Sequence[Any]:

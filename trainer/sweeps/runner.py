@@ -12,11 +12,11 @@ from trainer.config.run import HIGHER_IS_BETTER
 from trainer.display import sweeps as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
-from trainer.report.sweep import sweep_page
 from trainer.report.writing import add_report
 from trainer.scores.monitor import Monitor
 from trainer.storage import atomic, folders
 from trainer.sweeps import vetting
+from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner
 from trainer.sweeps.pool import Launcher, Pool, Task, gpu_shares
 from trainer.sweeps.record import FAILURE, REFIT, Record, Trial, has_ended
@@ -47,13 +47,13 @@ class Runner:
                 standings = ranked(self.standings.values(), self.record)
                 write_trials(self.folder, standings)
                 add_report(self.folder, partial(sweep_page, self.record, standings), self.console)
+                display.show_ranking(self.console, self.record, standings)
                 best = self._best_run(standings[0]) if standings[0].is_ranked else None
         except (Interrupted, KeyboardInterrupt):
             self.console.say(
                 f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
             )
             raise
-        display.show_ranking(self.console, self.record, standings)
         if best is not None:
             atomic.write(self.folder / folders.BEST, (best / folders.BEST).read_bytes())
             display.show_winner(self.console, self.folder, best)
@@ -77,8 +77,8 @@ class Runner:
 
             self._launcher = HydraLauncher(self.record.launcher, self.folder)
         if self._launcher is None:
-            train = tasks[0].config["train"]
-            self._launcher = Pool(self.record.workers, gpu_shares(train["accelerator"], train["devices"]))
+            widest = max((task.config["train"] for task in tasks), key=lambda train: train["devices"])
+            self._launcher = Pool(self.record.workers, gpu_shares(widest["accelerator"], widest["devices"]))
         return self._launcher.run(tasks)
 
     def _run_trials(self, trials: Sequence[Trial]) -> None:
@@ -153,6 +153,7 @@ class Runner:
             self.folder / f"{REFIT}_{winner.trial.number}",
             config | {"data": data, "train": config["train"] | {"epochs": epochs}},
         )
+        (task.folder / FAILURE).unlink(missing_ok=True)  # without this run there is no model, so try again
         if not has_ended(task.folder):
             self.console.say(
                 f"Fitting trial {winner.trial.number} on all training rows, for {epochs} epochs."
@@ -161,6 +162,7 @@ class Runner:
         if (task.folder / FAILURE).exists():
             reason = (task.folder / FAILURE).read_text(encoding="utf-8").strip()
             raise RunError(
-                f"the last fit failed: {reason}", f"see {self.folder / folders.TRIALS} for the ranking"
+                f"the last fit failed: {reason}",
+                f"`stackfit resume {folders.quoted(self.folder)}` tries it again",
             )
         return task.folder

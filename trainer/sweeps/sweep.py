@@ -32,7 +32,8 @@ def _checked_record(planner: Planner, console: Console) -> Record:
     settings, valid = planner.settings, some_valid(jobs)
     with planner.draft.places.blamed():
         objective = vetting.chosen_objective(settings.objective, valid)
-    train, runs = valid[0].config.train, (planner.search_trials or len(valid)) * settings.runs_per_trial
+    train = max((job.config.train for job in valid), key=lambda train: train.devices)
+    runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
     record = Record(
         run_file=None if planner.run_file is None else str(planner.run_file),
         arguments=planner.arguments,

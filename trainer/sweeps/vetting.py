@@ -66,7 +66,7 @@ def require_same_data(trials: Sequence[Trial]) -> None:
     for trial in trials:
         if trial.config is not None and trial.data_digest not in checked:
             config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
-            if prepare(Composition(config), load_cached).dataset.digest != trial.data_digest:
+            if prepare(Composition(config)).dataset.digest != trial.data_digest:
                 problem = f"the data has changed since the sweep began: {config.data.train}"
                 raise InputError(problem, fix="bring back the data, or start a new sweep")
             checked.add(trial.data_digest)

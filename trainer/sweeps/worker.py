@@ -13,7 +13,7 @@ from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.errors import RunError
 from trainer.job import load_cached, prepare
-from trainer.processes import PATIENCE, serve
+from trainer.processes import serve
 from trainer.storage import folders
 from trainer.sweeps.record import has_ended, record_failure
 from trainer.sweeps.vetting import one_line
@@ -24,7 +24,7 @@ from trainer.training.ranks import Ranks
 
 def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
     folder = Path(message["folder"])
-    with folders.working_in(folder, wait=PATIENCE):  # the worker of a killed sweep may still be saving
+    with folders.working_in(folder, wait=True):  # the worker of a killed sweep may still be at it
         try:
             if not has_ended(folder):
                 _train(RunConfig.parse(message["config"]), folder)

@@ -29,7 +29,7 @@ class Dialect:
     quote: str
 
     def records(self, lines: Iterable[str], source: str) -> Iterator[Record]:
-        """Split lines into rows, leaving out those with nothing in them."""
+        """Split lines into rows, leaving out empty ones, but for the `""` of a table with one column."""
         # Strict parsing keeps a stray quote from swallowing rows, but allows no space after a closing one.
         padded = f"{self.quote} "
         padding = re.compile(f"(?<={self.quote}) +(?={re.escape(self.separator)}|$)")
@@ -41,11 +41,12 @@ class Dialect:
             skipinitialspace=True,
             strict=True,
         )
-        line = 1
+        line, width = 1, 0
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
+                if any(map(str.strip, cells)) or (cells == [""] and width == 1):
                     yield line, cells
+                    width = len(cells)
                 line = reader.line_num + 1
         except csv.Error:
             raise InputError(
@@ -108,7 +109,7 @@ def _chunks(
 
 def _evened(cells: list[str], header: list[str], place: str, format: TableFormat) -> list[str]:
     """Bring a row to the header's width, if no value can be lost or land in the wrong column by it."""
-    first = next(filter(None, map(str.strip, cells)))
+    first = next(filter(None, map(str.strip, cells)), "")
     problem = f"the header has {len(header)} cells but this row has {len(cells)}"
     skip = f"if it is not data, add `{first:.60}` to `data.format.skip_rows`"
     if first in format.skip_rows:

@@ -8,6 +8,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.tables.dates import read_dates
 from trainer.tables.numbers import read_numbers
+from trainer.tables.types import IMAGE_SUFFIXES
 
 MAX_WHOLE_NUMBER_CLASSES = 20
 MIN_ROWS_TO_JUDGE = 10
@@ -17,7 +18,7 @@ LONGEST_RUN_OF_YEARS = 200
 MANY_PHRASES = 200
 SAMPLE_CELLS = 1_000
 
-IMAGE_PATH = r"(?i)\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m)$"
+IMAGE_PATH = f"(?i)({'|'.join(map(re.escape, IMAGE_SUFFIXES))})$"
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|(^|[\W_])(key|nr)$|[ _]no\.?$)|[a-z](Id|ID)$"
     r"|(?i:^(index|row|unnamed: 0|column_1|__index_level_0__)$)"  # what frames call a saved index

@@ -8,15 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from trainer.tables.conversion import Converter
-from trainer.tables.header import MissingColumns
 from trainer.tables.inference import identifier_reason
 from trainer.tables.learning import ColumnLearner, whole_columns
 from trainer.tables.options import TableFormat
-from trainer.tables.sources import TABLE_SUFFIXES, open_table
+from trainer.tables.sources import open_table
 from trainer.tables.table import Table
 from trainer.tables.types import Category, ColumnType, Date, Number
-
-__all__ = ["TABLE_SUFFIXES", "LearntTable", "MissingColumns", "Table", "learn_table", "read_table"]
 
 CHUNK_BYTES = 32 << 20
 CELL_OVERHEAD_BYTES = 16

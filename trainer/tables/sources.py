@@ -27,8 +27,7 @@ OPENERS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), open_workbook),
     **{f"{suffix}.gz": opener for suffix, opener in TEXT_OPENERS.items()},
 }
-TABLE_SUFFIXES = tuple(OPENERS)
-"""How the lower-case name of a table file ends. Some have two parts, such as `.csv.gz`."""
+"""By how the lower-case name of a table file ends. Some have two parts, such as `.csv.gz`."""
 
 TOTALS = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого):?$"
 PADDING = "\0 \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
@@ -55,7 +54,7 @@ def _open(source: Path | pl.DataFrame, wanted: Collection[str], format: TableFor
     for suffix, opener in OPENERS.items():
         if source.name.lower().endswith(suffix):
             return opener(source, wanted, format)
-    fix = f"end its name in one of {listing(TABLE_SUFFIXES)}"
+    fix = f"end its name in one of {listing(OPENERS)}"
     raise InputError("this is not a known kind of table", fix=fix, place=str(source))
 
 

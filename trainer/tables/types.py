@@ -6,6 +6,11 @@ from pydantic import Field
 
 from layers.options import Options
 
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".webp", ".avif", ".ppm", ".pgm", ".pbm"),
+)
+
 
 class Number(Options):
     """A quantity, read as Float64."""

@@ -31,9 +31,8 @@ class Augmenter:
     def _moved(self, images: Tensor) -> Tensor:
         """Shift each image, repeating its edge pixels, and mirror half of them from left to right."""
         count, device = len(images), images.device
-        images = (
-            images if images.dtype == torch.uint8 else images.float()
-        )  # `gather` lacks wider unsigned types
+        if images.dtype != torch.uint8:  # `gather` lacks wider unsigned types
+            images = images.float()
 
         def shifted(size: int) -> Tensor:
             reach = round(self.config.shift * size if self.config.shift < 1 else self.config.shift)

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from trainer.errors import RunError
 from trainer.job import Job, graph_of, prepare
 from trainer.processes import Child
 from trainer.storage import atomic, folders
-from trainer.storage.description import parse_stored
+from trainer.storage.description import describe, parse_stored
 from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -51,31 +51,47 @@ def write_config(config: RunConfig, folder: Path) -> None:
     atomic.write(folder / folders.CONFIG, yaml_text.dump(config.to_dict()))
 
 
+def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
+    """Changed settings are stored at once, so that they outlast a run that is killed before its next save."""
+    ranks = Ranks.detect(stored_config(folder, overrides).train)
+    with folders.working_in(folder) if ranks.leads else nullcontext():
+        job, last = reopen(folder, overrides)
+        if ranks.leads:
+            if last is not None and job.config != last.config:
+                replace(last, config=job.config).write(folder / folders.LAST)
+            write_config(job.config, folder)
+        carry_out(job, folder, console, ranks, last)
+
+
+def stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
+    last, best, written = (folder / name for name in (folders.LAST, folders.BEST, folders.CONFIG))
+    if last.exists():
+        config = describe(last).config
+    elif best.exists():
+        fix = f"start a new run from its weights, with train.init_from={best}"
+        raise InputError(f"{folder} has lost its {folders.LAST}, so it cannot go on", fix=fix)
+    elif written.exists():
+        config = parse_stored(RunConfig, yaml_text.load_file(written).values, written)
+    else:
+        fix = "name the folder of a run, or start one with `stackfit train`"
+        raise InputError(f"{folder} holds no run", fix=fix)
+    return revised(config, overrides, CHANGEABLE)
+
+
 def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoint | None"]:
     """The job in a run folder, and its last checkpoint if it has got that far."""
+    config = stored_config(folder, overrides)
     if not (folder / folders.LAST).exists():
-        if (folder / folders.BEST).exists():
-            fix = f"start a new run from its weights, with train.init_from={folder / folders.BEST}"
-            raise InputError(f"{folder} has lost its {folders.LAST}, so it cannot go on", fix=fix)
-        if not (folder / folders.CONFIG).exists():
-            raise InputError(
-                f"{folder} holds no run", fix="name the folder of a run, or start one with `stackfit train`"
-            )
-        config = parse_stored(
-            RunConfig, yaml_text.load_file(folder / folders.CONFIG).values, folder / folders.CONFIG
-        )
-        return prepare(Composition(revised(config, overrides, CHANGEABLE))), None
+        return prepare(Composition(config)), None
 
     from trainer.storage.checkpoint import Checkpoint
 
     last = Checkpoint.read(folder / folders.LAST)
     if last.training is None:
         raise InputError(f"{folder / folders.LAST} holds only weights", fix="use it as `train.init_from`")
-    config = revised(last.config, overrides, CHANGEABLE)
     if (config.train.epochs or 0) < last.epoch:
-        raise InputError(
-            f"the run has done {last.epoch} epochs already", fix="give `train.epochs` at least that"
-        )
+        fix = "give `train.epochs` at least that"
+        raise InputError(f"the run has done {last.epoch} epochs already", fix=fix)
     dataset = load_dataset(config.data, last.encoding)
     if dataset.digest != last.data_digest:
         fix = "bring back the data, or start a new run from these weights with `train.init_from`"

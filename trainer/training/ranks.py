@@ -38,7 +38,7 @@ class Ranks:
                 problem = f"torchrun started {count} processes, but `devices` times `num_nodes` is {wanted}"
                 raise InputError(problem, fix="make them equal, or leave both out", key=("train", "devices"))
             return cls(int(environ["RANK"]), per_node, count // per_node, "torchrun")
-        if wanted > 1 and environ.get("SLURM_STEP_NUM_TASKS", environ.get("SLURM_NTASKS")) == str(wanted):
+        if wanted > 1 and environ.get("SLURM_STEP_NUM_TASKS") == str(wanted):
             return cls(int(environ["SLURM_PROCID"]), train.devices, train.num_nodes, "slurm")
         if train.num_nodes == 1:
             return cls(0, train.devices)
@@ -48,8 +48,3 @@ class Ranks:
             )
             raise InputError("nothing tells this node of the others", fix=fix, key=("train", "num_nodes"))
         return cls(int(environ["NODE_RANK"]) * train.devices, train.devices, train.num_nodes)
-
-
-def is_follower() -> bool:
-    """Whether a launcher says that this is not the first process, before the run's settings are known."""
-    return any(os.environ.get(name, "0") != "0" for name in ("RANK", "SLURM_PROCID", "NODE_RANK"))

@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from layers.runtime.diagnostics import NonFiniteError
+from layers.errors import NonFiniteError
 from trainer.config.run import RunConfig
 from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.assessment import Assessment
-from trainer.hardware import keep_freed_memory, make_network, using_threads
+from trainer.hardware import make_network, tuned_for_training
 from trainer.job import Job
 from trainer.report.model import run_page
 from trainer.report.writing import add_report
@@ -65,7 +65,7 @@ class Run:
         job, train = self.job, self.job.config.train
         with ExitStack() as stack:
             threads = train.threads or default_threads(job.graph, job.batch_size, sharing=self.ranks.per_node)
-            stack.enter_context(using_threads(threads))
+            stack.enter_context(tuned_for_training(threads))
             if self.ranks.leads:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
             display.show_start(self.console, job, self.network, self.ranks.count)
@@ -85,7 +85,6 @@ class Run:
             self.console.say(f"Resuming in epoch {epochs + 1}, after {done} of its {steps_per_epoch} steps.")
         if self.ranks.leads:
             (self.folder / folders.METRICS).unlink(missing_ok=True)  # it marks a run as finished
-        keep_freed_memory()
         bar = self.console.progress_bar(
             "training", steps_per_epoch * self.job.epochs, lambda: self.progress.step
         )
@@ -100,6 +99,7 @@ class Run:
             raise RunError(
                 problem, "lower `optimizer.lr`, set `train.clip_norm`, or check that layer's input"
             ) from None
+        self.network.to(self.team.device)  # Lightning leaves it on the host
         if self.stop.signal_number:  # it came during the last save
             raise Interrupted(self.stop.signal_number)
 

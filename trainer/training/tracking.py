@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger
 
+from layers.declarations import layer_names
 from trainer.config.logger import MlFlow, TensorBoard
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
@@ -32,19 +34,15 @@ class Tracker:
                 )
             elif isinstance(config.logger, MlFlow):
                 self.logger = _mlflow_logger(config.logger, folder)
-            if (
-                self.logger is not None and not (folder / folders.LAST).exists()
-            ):  # MLflow takes settings only once
-                settings = config.to_dict()
-                self.logger.log_hyperparams(
-                    {name: settings[name] for name in ("optimizer", "schedule", "train")}
-                )
+            is_first = not (folder / folders.LAST).exists()  # MLflow takes settings only once
+            if self.logger is not None and is_first:
+                self.logger.log_hyperparams(_settings(config))
 
     def log(self, epoch: int, figures: Mapping[str, float], **splits: Scores) -> None:
         if self.logger is None:
             return
         named = {
-            re.sub(r"[^\w./ -]", "_", f"{split}/{target}/{metric}"): value
+            _plain(f"{split}/{target}/{metric}"): value
             for split, scores in splits.items()
             for target, metrics in scores.items()
             for metric, value in metrics.items()
@@ -64,6 +62,23 @@ class Tracker:
         except Exception as error:  # a store or a server can fail in any way
             self.logger = None
             self.console.notes([f"the logger failed, and is off from here on: {str(error).strip():.200}"])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w./ -]", "_", name)
+
+
+def _settings(config: RunConfig) -> dict[str, Any]:
+    """With layers by name, as overrides address them."""
+
+    def by_name(options: dict[str, Any]) -> dict[str, Any]:
+        layers = options.get("layers") or []
+        named = dict(zip(layer_names(layers), map(by_name, layers), strict=True))
+        return {_plain(key): value for key, value in (options | named).items() if key != "layers"}
+
+    settings = config.to_dict()
+    kept = {name: settings[name] for name in ("optimizer", "schedule", "train")}
+    return kept | {"network": by_name(settings["network"])}
 
 
 def _mlflow_logger(config: MlFlow, folder: Path) -> Logger:

@@ -56,9 +56,7 @@ def test_a_model_is_drawn_as_its_run_file_was_and_needs_no_data(drawn, fit, run_
 def test_names_stay_text(drawn, put, name):
     layers = [{"type": "input", "shape": 2}, {"type": "relu", "name": name}]
     svg = drawn(put("odd.yaml", json.dumps({"network": {"layers": layers}})), out="graph.svg")
-    assert (
-        texts(svg).count(name.replace("\t", r"\t")) == 2
-    )  # the layer, and the output that is named after it
+    assert texts(svg).count(name.replace("\t", r"\t")) == 2  # the layer, and the output named after it
 
 
 def test_without_graphviz_an_svg_is_refused_and_dot_still_works(stackfit, drawn, put, monkeypatch):

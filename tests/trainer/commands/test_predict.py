@@ -42,3 +42,11 @@ def test_the_input_is_never_overwritten(fit, stackfit):
     assert stackfit("predict", fit().folder, "train.csv", "--out", "train.csv", status=2).says(
         "one of the inputs"
     )
+
+
+def test_a_missing_value_in_a_table_of_one_column_keeps_its_row(fit, stackfit, put):
+    run = fit("data.ignore=[z,region]")
+    stackfit("predict", run.folder, put("new.csv", 'x\n""\n1\n""\n9\n\n'), "--out", "out.csv")
+    first, low, gap, high = pl.read_csv("out.csv")["label_p_yes"]
+    assert first == gap
+    assert min(low, high) < gap < max(low, high)

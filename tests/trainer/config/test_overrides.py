@@ -69,7 +69,7 @@ def test_a_layer_is_addressed_by_name_or_index(run_file, layer):
 
 def test_a_layer_of_the_default_network_can_be_overridden(stackfit, run_file):
     overrides = ["network=auto", "train.batch_size=12", "network.layers.hidden.units=${train.batch_size}"]
-    assert stackfit("check", run_file, *overrides).says(r"hidden +dense .* 12 ")
+    assert stackfit("check", run_file, *overrides).says(r"hidden +dense .* 48 ")  # four members
 
 
 def test_a_tilde_removes_a_setting_or_a_layer(run_file):
@@ -101,3 +101,9 @@ def test_a_path_starts_from_its_file_or_from_the_working_folder(put):
     test = put("日本 x,y=z.csv", "")
     data = compose(path, [f"data.test={test}"]).config.data
     assert (Path(data.train), Path(data.test)) == (path.with_name("a.csv").absolute(), test.absolute())
+
+
+def test_a_path_that_climbs_out_of_a_linked_folder_goes_where_the_system_would(put):
+    put("store/runs/run.yaml", "data: {train: ../train.csv, target: label}")
+    Path("link").symlink_to("store/runs")
+    assert compose(Path("link/run.yaml"), []).config.data.train == str(Path("store/train.csv").resolve())

@@ -93,7 +93,7 @@ def test_predictions_keep_their_order_and_give_a_tag_per_token(learn, jsonl):
     words = [random.choice(["to", "rome"], length).tolist() for length in [*random.integers(0, 5, 99), 300]]
     tags = [["B-city" if word == "rome" else "O" for word in sentence] for sentence in words]
     rows = jsonl(key=range(100, 0, -1), words=words, tags=tags, label=["a", "b"] * 50)
-    model = learn(rows, ["tags", "label"], "optimizer.lr=0.01", "train.epochs=2", id="key")
+    model = learn(rows, ["tags", "label"], "optimizer.lr=0.01", "train.epochs=6", id="key")
     predicted = model.predict(rows)
     assert predicted["key"].cast(int).to_list() == list(range(100, 0, -1))
     assert predicted["tags"].to_list() == tags

@@ -13,6 +13,8 @@ import polars as pl
 import pytest
 import torch
 
+from trainer.sweeps.hydra_launcher import HydraLauncher
+
 DEADLY = '''
 import os, signal
 from layers import Layer
@@ -158,3 +160,15 @@ def test_each_trial_is_trained_once_with_its_own_value(stackfit, run_file, plugi
     assert [len(weights(run / "best.ckpt")["hidden"]["bias"]) for run in runs] == [3, 5]
     assert [(run / "train.log").read_text().count("Training on") for run in runs] == [1, 1]
     assert Path("sweep/.submitit").exists() == ("submitit" in plugin)
+
+
+def test_a_launcher_that_fails_leaves_the_trials_to_be_resumed(stackfit, run_file, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+
+    def refuse(launcher, tasks):
+        raise ConnectionError("the scheduler is down")
+
+    monkeypatch.setattr(HydraLauncher, "_launch", refuse)
+    sweep = ["-m", "optimizer.lr=0.1,0.2", "hydra/launcher=joblib", "--out", "sweep"]
+    assert stackfit("train", run_file, *sweep, status=1).says("the scheduler is down\n.*stackfit resume")
+    assert not list(Path("sweep").rglob("failure.txt"))

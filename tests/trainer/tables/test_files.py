@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from layers.errors import InputError
 from trainer.tables import learning, reading, table
+from trainer.tables.header import MissingColumns
 from trainer.tables.options import TableFormat
-from trainer.tables.reading import MissingColumns, read_table
+from trainer.tables.reading import read_table
 from trainer.tables.types import Category, Date, Number, Text
 
 CSV = 'city,size,day,y\nGenève,1.5,2024-03-25,1\n"Paris, TX",,2024-01-02,0\n'
@@ -181,7 +182,7 @@ def test_encoding_can_be_set(learn):
         ("t.csv", b"y,y\n1,2\n", "two columns are called `y`"),
         ("t.csv", bytes(range(256)), "data.format.encoding"),
         ("t.csv", "x,y\n1,2\n".encode("utf-16-le"), "data.format.encoding"),
-        ("t.csv.gz", gzip.compress(b"x,y\n1,2\n")[:-9], "cannot be read"),
+        ("t.csv.gz", gzip.compress(b"x,y\n1,2\n", mtime=0)[:-9], "cannot be read"),
         ("t.jsonl", b'{"y": 1}\n[2]\n', ":2: .* not a JSON object"),
         ("t.jsonl", b'{"y": 1, "x": [0.5]}\n', "lists of numbers"),
         ("t.parquet", b"x,y\n1,2\n", "cannot be read"),

@@ -41,7 +41,8 @@ def test_ranks_hold_equal_weights_stop_together_and_resume_exactly(fit, stackfit
         "update = Updater.update\n"
         "def checked(self, *arguments):\n"
         "    loss = update(self, *arguments)\n"
-        "    torch.testing.assert_close(*self.team.gathered(self.network.snapshot()), rtol=0, atol=0)\n"
+        "    stored = [self.optimizer.weights, *self._tracked]\n"
+        "    torch.testing.assert_close(*self.team.gathered(stored), rtol=0, atol=0)\n"
         "    return loss\n"
         "Updater.update = checked\n",
     )
@@ -91,7 +92,9 @@ def test_the_place_of_a_process_is_read_from_its_launcher(monkeypatch):
     train = TrainConfig(devices=2, num_nodes=2)
     with pytest.raises(InputError, match="nothing tells this node"):
         Ranks.detect(train)
-    for name, value in {"SLURM_NTASKS": "4", "SLURM_PROCID": "3"}.items():
+    monkeypatch.setenv("SLURM_NTASKS", "2")  # a batch script that has not called srun
+    assert Ranks.detect(TrainConfig(devices=2)) == Ranks(0, 2)
+    for name, value in {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "3"}.items():
         monkeypatch.setenv(name, value)
     assert Ranks.detect(train) == Ranks(3, 2, 2, "slurm")
     assert Ranks.detect(TrainConfig()) == Ranks()

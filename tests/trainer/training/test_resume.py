@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from trainer.storage import atomic, folders
+from trainer.training.run import Run
 
 NOISY = (
     "network.layers=[{type:dense,name:hidden,units:8},batch_norm,relu,{type:dropout,rate:0.3},head]",
@@ -129,7 +130,7 @@ def test_a_full_disk_is_explained_and_the_earlier_checkpoint_survives(fit, stack
     before, fsync = (run.folder / "last.ckpt").read_bytes(), atomic.os.fsync
 
     def full_for_checkpoints(descriptor):
-        if (run.folder / ".last.ckpt.part").exists():
+        if any(run.folder.glob(".last.ckpt.*")):
             raise OSError(28, "No space left on device")
         fsync(descriptor)
 
@@ -138,7 +139,7 @@ def test_a_full_disk_is_explained_and_the_earlier_checkpoint_survives(fit, stack
         "cannot write .*last.ckpt: No space left"
     )
     assert (run.folder / "last.ckpt").read_bytes() == before
-    assert not list(run.folder.glob(".*.part"))
+    assert not list(run.folder.glob(".*.ckpt.*"))
 
 
 def test_a_folder_that_cannot_be_made_is_explained(stackfit, run_file):
@@ -162,3 +163,12 @@ def test_without_validation_rows_the_last_epoch_is_kept(fit, stackfit):
     assert run.metrics["best_epoch"] == 3
     assert "validation" not in run.metrics
     assert stackfit("evaluate", run.folder, status=2).says("--data")
+
+
+def test_more_epochs_are_remembered_by_a_run_that_dies_before_its_next_save(fit, stackfit, monkeypatch):
+    run = fit()
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "complete", lambda run: None)
+        stackfit("resume", run.folder, "train.epochs=4")
+    stackfit("resume", run.folder)
+    assert run.history["epoch"].to_list() == [1, 2, 3, 4]

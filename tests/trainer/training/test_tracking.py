@@ -10,6 +10,13 @@ def test_tensorboard_gets_every_epoch(fit):
     assert [event.value for event in logged] == pytest.approx(run.history["validation.label.loss"].to_list())
 
 
+def test_a_logger_can_be_added_on_resuming(fit, stackfit):
+    pytest.importorskip("tensorboard")
+    run = fit()
+    stackfit("resume", run.folder, "train.epochs=3", "logger=tensorboard")
+    assert any((run.folder / "tensorboard").glob("events.*"))
+
+
 def test_mlflow_keeps_one_run_across_resuming(fit, stackfit, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
@@ -19,6 +26,7 @@ def test_mlflow_keeps_one_run_across_resuming(fit, stackfit, tmp_path, monkeypat
     client = mlflow.MlflowClient(f"sqlite:///{tmp_path / 'mlflow.db'}")
     (stored,) = client.search_runs([client.get_experiment_by_name("stackfit").experiment_id])
     assert (stored.info.status, stored.data.params["optimizer/lr"]) == ("FINISHED", "0.02")
+    assert stored.data.params["network/hidden/units"] == "8"
     history = client.get_metric_history(stored.info.run_id, "train/loss")
     assert [point.value for point in history] == pytest.approx(run.history["train_loss"].to_list())
 

@@ -73,3 +73,13 @@ def test_a_fine_tuning_run_resumes_without_the_checkpoint_it_began_from(fit, sta
     (first.folder / "best.ckpt").unlink()
     stackfit("resume", second.folder, "train.epochs=3")
     assert len(second.history) == 3
+
+
+def test_codes_are_matched_however_the_new_file_spells_them(fit, stackfit, put, sample):
+    put("train.csv", sample().with_columns(pl.col("region").replace({"north": "1", "south": "2"})))
+    first = fit("data.types={region:category}")
+    put("new.csv", sample(seed=1).with_columns(pl.col("region").replace({"north": "1.0", "south": "2.0"})))
+    outcome, tuned = tune(stackfit, first, "data.target=label")
+    assert not outcome.says("not seen in training")
+    assert tuned["encoding"]["types"]["region"] == first.stored()["encoding"]["types"]["region"]
+    stackfit("resume", "tuned", "train.epochs=2")

@@ -1,6 +1,5 @@
 """Images, from files or arrays, decoded once into one array."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, Self
 
@@ -16,6 +15,7 @@ from trainer.data.encoders.arrays import check_values
 from trainer.data.encoders.base import InputEncoder
 from trainer.data.rows import Array, Rows, values_of
 from trainer.data.tally import Tally
+from trainer.processes import usable_cores
 
 DEFAULT_SIDE = 64
 HEADERS_READ = 1000
@@ -97,7 +97,7 @@ class Images(InputEncoder):
             with mistakes.gather():
                 images[row] = pictures.decode(path, self.shape)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:  # Pillow lets go of the interpreter while it decodes
+        with ThreadPoolExecutor(usable_cores()) as pool:  # Pillow lets go of the interpreter while it decodes
             list(pool.map(decode, range(len(rows)), paths))
         shown = Mistakes(sorted(set(mistakes), key=str))
         if more := shown[BROKEN_SHOWN:]:

@@ -10,11 +10,10 @@ import polars as pl
 
 from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
-from trainer.data.pictures import SUFFIXES
 from trainer.data.readers.base import Request, require_fields
 from trainer.data.rows import LearntRows, Rows
 from trainer.tables.table import Table, line_numbers
-from trainer.tables.types import Category, ColumnType, Image
+from trainer.tables.types import IMAGE_SUFFIXES, Category, ColumnType, Image
 
 IMAGE, LABEL = "image", "label"
 CHUNK_IMAGES = 1024
@@ -53,7 +52,7 @@ class FolderReader:
     def _rows(self, *, labelled: bool) -> Rows:
         root = self.path.absolute() if self.path.is_dir() else self.path.absolute().parent
         files = sorted(_visible_files(root)) if self.path.is_dir() else [self.path.absolute()]
-        images = [file.relative_to(root) for file in files if file.suffix.lower() in SUFFIXES]
+        images = [file.relative_to(root) for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
         labels = [normalize("NFC", image.parts[0]) if len(image.parts) > 1 else None for image in images]
         if not any(labels if labelled else images):
             problem = "no subfolder holds an image" if images else "the folder holds no images"
@@ -65,7 +64,7 @@ class FolderReader:
         frame = pl.DataFrame(
             {IMAGE: [str(root / image) for image in images], LABEL: pl.Series(labels, dtype=pl.String)}
         )
-        skipped = [file.name for file in files if file.suffix.lower() not in SUFFIXES]
+        skipped = [file.name for file in files if file.suffix.lower() not in IMAGE_SUFFIXES]
         note = f"skipped {len(skipped):,} of the files as not images, such as {listing(skipped[:3])}"
         table = Table(frame, str(self.path), line_numbers(range(1, len(images) + 1)))
         return Rows(

@@ -10,7 +10,8 @@ from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data.readers.base import Request
 from trainer.data.rows import LearntRows, Rows
-from trainer.tables.reading import MissingColumns, learn_table, read_table
+from trainer.tables.header import MissingColumns
+from trainer.tables.reading import learn_table, read_table
 
 
 @dataclass(frozen=True)
