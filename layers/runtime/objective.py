@@ -38,7 +38,7 @@ class ScoredOutput:
     def loss(self, y: Tensor, target: Tensor) -> Tensor:
         """The mean over samples or real steps. Labels that training never saw are left out."""
         loss = self.layer.loss
-        if not len(target):
+        if not target.numel():
             return y.sum()
         if y.shape[-1] > max(self.layer.classes, 1):  # each member of an ensemble has a loss of its own
             target = target.repeat_interleave(self.layer.members)

@@ -80,7 +80,7 @@ def test_the_seven_functions_take_the_same_steps_as_the_trainer(tmp_path, engine
         batch = make_batch(split.samples, rows, network.device)
         x = (batch.inputs["numbers"] - scaling["mean"]) * scaling["inv_std"]
         with scoped_mode(network, Mode.TRAINING):
-            loss = updater.update(*next(updater.stager.stage([rows])), step, LR)
+            loss = updater.update(next(updater.minibatches([rows])), step, LR)
         assert step_by_hand(weights, x, batch.targets["digit"]) == pytest.approx(loss, rel=1e-10)
         torch.testing.assert_close(learnt(weights), learnt(network.snapshot()), rtol=1e-9, atol=1e-12)
 

@@ -90,18 +90,19 @@ class NetworkModule(pl.LightningModule):
         self._clock = time.perf_counter()
 
     def training_step(self, steps: "_Steps") -> None:
-        progress, improved = self.progress, [epoch["improved"] for epoch in self.progress.history]
+        progress, updater, clock = self.progress, self.updater, self._clock
+        improved = [epoch["improved"] for epoch in progress.history]
         with scoped_mode(self.network, Mode.TRAINING):
-            for samples, rows in self.updater.stager.stage(steps.rows):
-                loss = self.updater.update(
-                    samples, rows, progress.step, self._learning_rate(progress.step, improved)
+            for rows, minibatches in zip(steps.rows, updater.minibatches(steps.rows), strict=True):
+                loss = updater.update(
+                    minibatches, progress.step, self._learning_rate(progress.step, improved)
                 )
-                now = time.perf_counter()
+                before, clock = clock, time.perf_counter()
                 progress.step += 1
                 progress.loss_sum += loss * len(rows)
-                progress.seconds += now - self._clock
-                self._clock = now
+                progress.seconds += clock - before
                 self.listener.after_step()
+        self._clock = clock
 
     def _learning_rate(self, step: int, improved: list[bool]) -> float:
         position = Position(step, self.order.steps_per_epoch, self.job.epochs, improved)

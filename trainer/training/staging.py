@@ -1,10 +1,10 @@
-"""Running the layers that training never changes on many steps' rows at once.
+"""Running the layers that training never changes on many batches at once.
 
 In a small network they take a fifth of each step, nearly all of it overhead for each call.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -12,12 +12,12 @@ from torch import Tensor
 from layers.passes.hoisting import hoisted
 from layers.runtime.batch import Batch
 from layers.runtime.network import Network
-from layers.runtime.plan import Observer
+from layers.runtime.plan import Observer, Plan
 from layers.shapes import fixed
-from trainer.data.rows import Array, Indices, Samples
+from trainer.data.rows import Indices, Samples
 from trainer.evaluation.batches import make_batch
 
-STAGED_VALUES = 400_000
+STAGED_VALUES = 1_000_000
 
 
 class Stager:
@@ -31,23 +31,23 @@ class Stager:
         self.run_rest: Callable[[Batch, Observer | None], dict[str, Tensor]] = (
             network.run if parts is None else network.plan(parts[1], training=True).run
         )
-        """Takes a batch of the samples that `stage` gives."""
+        """Takes one of `batches`."""
 
-    def stage(self, steps: Sequence[Indices]) -> Iterator[tuple[Samples, Indices]]:
-        """For each step, some samples and its rows among them."""
-        if self._first is None or not steps:
-            yield from ((self.samples, rows) for rows in steps)
-            return
-        graph = self._first.graph
-        width = sum(math.prod(fixed(graph[name].shape)) for name in graph.outputs.values())
-        count = max(STAGED_VALUES // (max(width, 1) * len(steps[0])), 1)
-        for start in range(0, len(steps), count):
-            group = steps[start : start + count]
-            batch = make_batch(self.samples, np.concatenate(group), self.device)
-            staged = Samples(batch.size, _arrays(self._first.run(batch)), _arrays(batch.targets))
-            ends = np.cumsum([len(rows) for rows in group])
-            yield from ((staged, rows) for rows in np.split(np.arange(batch.size), ends[:-1]))
+    def batches(self, runs: Sequence[Indices]) -> Iterator[Batch]:
+        """One for each run of rows."""
+        if self._first is None:
+            return (make_batch(self.samples, rows, self.device) for rows in runs)
+        return self._staged(self._first, runs)
 
-
-def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
-    return {name: tensor.numpy() for name, tensor in tensors.items()}
+    def _staged(self, first: Plan, runs: Sequence[Indices]) -> Iterator[Batch]:
+        width = sum(math.prod(fixed(first.graph[name].shape)) for name in first.graph.outputs.values())
+        count = max(STAGED_VALUES // max(width * max(map(len, runs), default=0), 1), 1)
+        for start in range(0, len(runs), count):
+            group = runs[start : start + count]
+            whole, sizes = make_batch(self.samples, np.concatenate(group), self.device), list(map(len, group))
+            inputs = {name: values.split(sizes) for name, values in first.run(whole).items()}
+            targets = {name: values.split(sizes) for name, values in whole.targets.items()}
+            for index, size in enumerate(sizes):
+                # A view's alignment depends on its place in the group, and the last bits of a product may too.
+                own = {name: parts[index].clone() for name, parts in inputs.items()}
+                yield Batch(size, own, targets={name: parts[index] for name, parts in targets.items()})

@@ -1,20 +1,23 @@
 """One weight update: accumulation, clipping and the step itself."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import nn
 
 from layers.errors import NonFiniteError, listing
 from layers.kinds.quantize.spec import FakeQuantize
+from layers.runtime.batch import Batch
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.network import Network
 from layers.runtime.objective import Objective
 from layers.runtime.plan import Observer
 from trainer.config.data import AugmentConfig
-from trainer.data.rows import Indices, Samples, values_of
-from trainer.evaluation.batches import make_batch
+from trainer.data.rows import Indices, values_of
 from trainer.job import Job
 from trainer.training.augmentation import Augmenter
 from trainer.training.optimizer import FlatOptimizer
@@ -26,12 +29,17 @@ SEED_SPACING = 2_654_435_761
 """Odd and large, so that runs with neighbouring seeds share no masks."""
 
 
+class Minibatch(NamedTuple):
+    batch: Batch
+    shares: dict[str, float] | None
+    """Its share of each target's loss, unless it is the whole step."""
+
+
 class Updater:
     """Make it once the network is precomputed and on its device, and call it in training mode."""
 
     def __init__(self, network: Network, job: Job, team: Team) -> None:
         self.team = team
-        self.device = device = network.device
         self.train = job.config.train
         self.batch_size = job.batch_size
         self.stager = Stager(network, job.dataset.splits["train"].samples)
@@ -39,19 +47,27 @@ class Updater:
         self.objective = Objective(network)
         self.optimizer = FlatOptimizer(_trainable(network), job.config.optimizer)
         self._tracked = _tracked(network)
-        is_mixed = self.train.precision == "bf16"
+        device, is_mixed = network.device, self.train.precision == "bf16"
         self._precision = torch.autocast(device.type, torch.bfloat16) if is_mixed else nullcontext()
         on_gpu = device.type == "cuda"
         self._generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
 
-    def update(self, samples: Samples, rows: Indices, step: int, lr: float) -> float:
-        """Take step number `step`, from 0, on what `stager` has given, and give the mean loss."""
+    def minibatches(self, steps: Sequence[Indices]) -> Iterator[list[Minibatch]]:
+        """This rank's work in each step, from the rows of each step."""
+        rank, count = self.team.ranks.rank, self.team.ranks.count
+        own = [[run[rank::count] for run in cut(rows, self.batch_size) if len(run) > rank] for rows in steps]
+        batches = self.stager.batches(list(chain.from_iterable(own)))
+        for rows, parts in zip(steps, own, strict=True):
+            yield [Minibatch(next(batches), self._shares(part, rows)) for part in parts]
+
+    def update(self, minibatches: list[Minibatch], step: int, lr: float) -> float:
+        """Take step number `step`, from 0, and give the mean loss."""
         loss = self.team.combine(
-            self.optimizer.gradient, self._find_gradient(samples, rows, step), self._tracked
+            self.optimizer.gradient, self._find_gradient(minibatches, step), self._tracked
         )
         norm = math.sqrt(self.optimizer.gradient.dot(self.optimizer.gradient).item())
         if not math.isfinite(loss + norm):  # the weights are still those that gave it, so it can be traced
-            self._find_gradient(samples, rows, step, require_finite)
+            self._find_gradient(minibatches, step, require_finite)
             names = listing(output.name for output in self.objective.outputs.values())
             raise NonFiniteError(
                 f"the {'gradient' if math.isfinite(loss) else 'loss'} of {names} is not finite"
@@ -62,7 +78,7 @@ class Updater:
         return loss
 
     def _find_gradient(
-        self, samples: Samples, rows: Indices, step: int, observe: Observer | None = None
+        self, minibatches: list[Minibatch], step: int, observe: Observer | None = None
     ) -> float:
         """This rank's part of the gradient and of the loss."""
         ranks = self.team.ranks
@@ -70,26 +86,24 @@ class Updater:
         self._generator.manual_seed(
             (self.train.seed * SEED_SPACING + step * ranks.count + ranks.rank) % 2**63
         )
-        parts = [
-            part[ranks.rank :: ranks.count] for part in cut(rows, self.batch_size) if len(part) > ranks.rank
-        ]
-        if not parts:
+        if not minibatches:
             self.optimizer.gradient.zero_()
         total = 0.0
-        for index, part in enumerate(parts):
-            batch = self.augment(make_batch(samples, part, self.device))
-            shares = self._shares(samples, part, rows) if len(part) < len(rows) else None
+        for index, (batch, shares) in enumerate(minibatches):
             with self._precision:
-                loss = self.objective.loss(self.stager.run_rest(batch, observe), batch.targets, shares)
+                values = self.stager.run_rest(self.augment(batch), observe)
+                loss = self.objective.loss(values, batch.targets, shares)
             self.optimizer.add_gradient(loss, first=index == 0)
             total += loss.item()
         return total
 
-    def _shares(self, samples: Samples, part: Indices, rows: Indices) -> dict[str, float]:
+    def _shares(self, part: Indices, rows: Indices) -> dict[str, float] | None:
         """How much of each target's mean loss over `rows` comes from `part`, counting steps and class weights."""
+        if len(part) == len(rows):
+            return None
         shares = {}
         for name, output in self.objective.outputs.items():
-            own, whole = (values_of(samples.targets[name][each]) for each in (part, rows))
+            own, whole = (values_of(self.stager.samples.targets[name][each]) for each in (part, rows))
             if output.class_weights is None:
                 shares[name] = len(own) / max(len(whole), 1)
             else:

@@ -81,9 +81,10 @@ class BatchNormEngine(ABC):
         layer, size = call.layer, weight.numel()
         average, blend = 0.0, 1.0
         if call.updating and x.numel() > size:
-            average, blend = layer.factors(len(x), running_count.item())
+            samples, seen = x.shape[0], running_count.item()
+            average, blend = layer.factors(samples, seen)
             if (average, blend) != (0, 1):
-                running_count += len(x)
+                running_count.fill_(seen + samples)
         if weight.ndim > 1:
             weight, bias, running_mean, running_var = (
                 t.view(-1) for t in (weight, bias, running_mean, running_var)
@@ -95,7 +96,6 @@ class BatchNormEngine(ABC):
         self, call: Call[BatchNorm], x: Tensor, weight: Tensor, bias: Tensor, running: Running
     ) -> Tensor:
         """`differentiable`, for an `x` of the layer's own shape."""
-        layer, size = call.layer, len(weight)
-        if x.ndim == 2 or layer.is_per_channel(call.node.shape):
+        if x.ndim == 2 or call.layer.is_per_channel(call.node.shape):
             return self.differentiable(x, weight, bias, running)
-        return self.differentiable(x.reshape(-1, size), weight, bias, running).view(x.shape)
+        return self.differentiable(x.reshape(-1, len(weight)), weight, bias, running).view(x.shape)

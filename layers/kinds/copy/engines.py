@@ -3,6 +3,7 @@ from torch import Tensor
 
 from layers.kinds.copy.spec import Copy, Transfer
 from layers.runtime.engines import Call, engine
+from layers.runtime.explicit import Backward, with_backward
 
 
 @engine(Copy, "reference", "torch")
@@ -12,6 +13,12 @@ def copy(call: Call[Copy], x: Tensor) -> Tensor:
 
 @engine(Transfer, "torch")
 def transfer(call: Call[Transfer], x: Tensor) -> Tensor:
+    """The gradient goes back in the layout of `x`, since kernels that mix layouts are several times slower."""
     layer = call.layer
     dtype = getattr(torch, layer.precision) if x.is_floating_point() else x.dtype
-    return x.to(layer.device, dtype, copy=True, memory_format=getattr(torch, layer.layout))
+
+    def forward(x: Tensor) -> tuple[Tensor, Backward]:
+        y = x.to(layer.device, dtype, copy=True, memory_format=getattr(torch, layer.layout))
+        return y, lambda dy: (torch.empty_like(x).copy_(dy),)
+
+    return with_backward(forward, x)

@@ -106,11 +106,18 @@ def global_pool_reference(call: Call[GlobalPool], x: Tensor) -> Tensor:
 @engine(GlobalPool, "torch")
 def global_pool_torch(call: Call[GlobalPool], x: Tensor) -> Tensor:
     if x.ndim == 4:
-        return x.amax((2, 3)) if call.layer.kind == "max" else F.adaptive_avg_pool2d(x, 1).flatten(1)
+        return x.amax((2, 3)) if call.layer.kind == "max" else x.mean((2, 3))
     lengths = _lengths(call, x)
     if call.layer.kind == "max":
         return call.fill_gaps(x, -math.inf).amax(1).masked_fill(lengths == 0, 0)
     return call.fill_gaps(x).sum(1) / lengths.clamp(min=1)
+
+
+@engine(GlobalPool, "tuned")
+def global_pool_tuned(call: Call[GlobalPool], x: Tensor) -> Tensor:
+    if call.node.channels_last and call.layer.kind == "average":
+        return x.permute(0, 2, 3, 1).mean((1, 2))  # so that its gradient is stored channels last too
+    return global_pool_torch(call, x)
 
 
 def _runs_forward(call: Call[FinalState]) -> Tensor:
