@@ -23,6 +23,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q layers trainer
 	@touch $@
 
 .venv-keras/.installed: benchmarks/keras-requirements.txt

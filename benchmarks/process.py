@@ -11,7 +11,12 @@ from benchmarks.settings import ROOT
 
 Command = list[str | Path]
 
-ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "KERAS_BACKEND": "jax"}
+ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "JAX_PLATFORMS": "cpu",
+    "KERAS_BACKEND": "jax",
+    "PYTHONDONTWRITEBYTECODE": "",  # a checkout must have its bytecode, as installed packages do
+}
 
 
 class Failed(Exception):

@@ -9,6 +9,7 @@ from trainer.data.dataset import Dataset
 from trainer.data.encoders.images import Images
 from trainer.data.encoders.sequences import Tokens
 from trainer.data.encoders.table import Categories, Numbers
+from trainer.data.encoders.targets import Classes
 from trainer.processes import usable_cores
 
 FEW_IMAGES = 20_000
@@ -36,6 +37,8 @@ def default_epochs(dataset: Dataset) -> int:
     """About a fixed number of steps, but for very small and very large data."""
     steps_per_epoch = math.ceil(len(dataset.splits["train"]) / default_batch_size(dataset))
     steps = 3000 if _is_table(dataset) or _has(dataset, Tokens) else 2000
+    if _is_table(dataset) and all(isinstance(target, Classes) for target in dataset.encoding.targets):
+        steps = min(steps, max(20 * steps_per_epoch, 500))  # on few rows, classes settle sooner than numbers
     return min(max(round(steps / steps_per_epoch), 5), 40)
 
 

@@ -6,6 +6,7 @@ from trainer.data.dataset import Dataset
 from trainer.data.encoders.table import Numbers
 
 ROWS_PER_BIN = 100
+ROWS_PER_BINNED_COLUMN = 40
 MOST_BINS = 64
 MOST_BINNED_FEATURES = 1024
 LEAST_BINS = 4
@@ -15,7 +16,8 @@ def table_layers(dataset: Dataset) -> list[Any]:
     """Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none."""
     rows, inputs = len(dataset.splits["train"]), dataset.encoding.inputs
     width = sum(column.width for each in inputs if isinstance(each, Numbers) for column in each.columns)
-    bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // width) if width else 0
+    bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // max(width, 1))
+    is_binned = bins >= LEAST_BINS and 0 < width <= rows / ROWS_PER_BINNED_COLUMN
     binned = [
         {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins, "size": 8},
         {"type": "concat", "from": ["binned", "features"]},
@@ -26,6 +28,6 @@ def table_layers(dataset: Dataset) -> list[Any]:
         member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
         member += [{"type": "dropout", "rate": 0.2}]
     return [
-        *(binned if bins >= LEAST_BINS else []),
+        *(binned if is_binned else []),
         {"type": "ensemble", "members": 4, "layers": [*member, "head"]},
     ]
