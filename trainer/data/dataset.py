@@ -21,8 +21,6 @@ from trainer.tables.labels import LabelReader
 from trainer.tables.options import TableFormat
 from trainer.tables.types import Category, ColumnType
 
-DIGEST_ROWS = 4096
-
 
 @dataclass(frozen=True)
 class Dataset:
@@ -38,8 +36,8 @@ class Dataset:
         digest = hashlib.sha256()
         for split in [split for name, split in self.splits.items() if name != "test"]:
             for field in (*split.samples.inputs.values(), *split.samples.targets.values()):
-                for start in range(0, len(split), DIGEST_ROWS):
-                    digest.update(values_of(field[split.rows[start : start + DIGEST_ROWS]]).tobytes())
+                for piece in split.pieces(field):
+                    digest.update(values_of(piece).tobytes())
         return digest.hexdigest()
 
 

@@ -15,7 +15,6 @@ TOLERATED_SHARE = 0.02
 """Of the errors that guessing would make, those that a column may leave and still give the target away."""
 CHANCE_SHARE = 0.25
 """More repeats than this share are reported whatever their cause."""
-HASHED_VALUES = 1 << 19
 
 
 def giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str]:
@@ -71,11 +70,7 @@ def repeated_rows(training: Split, other: Split) -> int:
 def _hashes(split: Split) -> Array:
     hashes = np.zeros(len(split), np.uint64)
     for field in (*split.samples.inputs.values(), *split.samples.targets.values()):
-        size = (field.values if isinstance(field, Ragged) else field).size / len(field)
-        step = max(int(HASHED_VALUES // max(size, 1)), 1)
-        for start in range(0, len(split), step):
-            part = slice(start, start + step)
-            hashes[part] = _mixed(hashes[part] + _sample_hashes(field[split.rows[part]]))
+        hashes = _mixed(hashes + np.concatenate([_sample_hashes(piece) for piece in split.pieces(field)]))
     return hashes
 
 

@@ -1,6 +1,6 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +14,8 @@ from trainer.tables.types import ColumnType
 
 Array = NDArray[Any]
 Indices = NDArray[np.intp]
+
+PIECE_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -119,3 +121,8 @@ class Split:
 
     def target(self, name: str) -> Field:
         return self.samples.targets[name][self.rows]
+
+    def pieces(self, field: Field) -> Iterator[Field]:
+        """The split's share of a field, in order, in pieces that are small whatever a sample's size."""
+        count = max(PIECE_VALUES * len(field) // max(values_of(field).size, 1), 1)
+        return (field[self.rows[start : start + count]] for start in range(0, len(self), count))

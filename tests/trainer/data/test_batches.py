@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from trainer.config.data import AugmentConfig
-from trainer.data.rows import Ragged, Samples, Split
+from trainer.data.rows import PIECE_VALUES, Ragged, Samples, Split
 from trainer.evaluation.batches import make_batch
 from trainer.training.augmentation import Augmenter
 from trainer.training.order import Order
@@ -69,3 +69,11 @@ def test_each_image_is_moved_on_its_own(augmented, npz, dtype, settings, rows, c
 def test_a_share_of_the_tokens_becomes_unknown(augmented, jsonl):
     codes = augmented(jsonl(words=[["a"] * 1000] * 2, label=["x", "y"]), unknown=0.2)
     assert (codes == 0).mean() == pytest.approx(0.2, abs=0.03)
+
+
+def test_passes_over_large_samples_take_them_a_few_at_a_time():
+    images = np.broadcast_to(np.arange(40, dtype=np.uint8)[:, None], (40, PIECE_VALUES // 3))
+    split = Split(Samples(40, {"image": images}), np.arange(40)[::-2])
+    pieces = list(split.pieces(images))
+    assert max(piece.size for piece in pieces) <= PIECE_VALUES
+    assert np.concatenate(pieces)[:, 0].tolist() == split.rows.tolist()
