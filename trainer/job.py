@@ -12,6 +12,7 @@ from pathlib import Path
 from layers.base import Layer
 from layers.errors import InputError, Mistake, Mistakes, filed_under, listing
 from layers.graph import Graph, Node, Target
+from layers.kinds.arrangement.spec import Reshape, Split
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.boundary.spec import Input, Output
 from layers.wiring import wire
@@ -86,6 +87,9 @@ class Job:
 def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     """Raise every mistake that can be found, at once."""
     data, init_from = composition.config.data, composition.config.train.init_from
+    if data.column_order is None:
+        order = "file" if _minds_positions(composition.config.network.layers or []) else "name"
+        composition = _with_data(composition, column_order=order)
     if not data.target and isinstance(data.train, str) and Path(data.train).is_dir():
         composition = _with_data(composition, target=LABEL)
     with composition.places.blamed():
@@ -116,6 +120,13 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
             _check_memory(job)
         mistakes.raise_any()
     return job
+
+
+def _minds_positions(layers: Sequence[Layer]) -> bool:
+    return any(
+        isinstance(layer, Reshape | Split) or _minds_positions(getattr(layer, "layers", []))
+        for layer in layers
+    )
 
 
 def _with_data(composition: Composition, **changes: object) -> Composition:

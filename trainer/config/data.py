@@ -121,6 +121,8 @@ class DataConfig(Options):
     """The type of a column, in place of the inferred one."""
     id: Name | None = None
     """A column that predictions carry and the network never sees."""
+    column_order: Literal["name", "file"] | None = None
+    """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
     split: SplitConfig = SplitConfig()
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()

@@ -1,5 +1,7 @@
 """Choosing an encoder for each field, and fitting it on the training rows alone."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -99,10 +101,22 @@ def _fit_inputs(
         if name not in left_out:
             inputs.append(_fit_array(name, field, data))
             lengths |= {name: field.lengths[training]} if isinstance(field, Ragged) else {}
+    if data.column_order != "file":  # so that moving a column in the file changes no bit of the result
+        numbers.sort(key=lambda column: _natural(column.name))
+        categories.sort(key=lambda column: _natural(column.name))
     joint: list[AnyInput] = [Numbers(name="numbers", columns=numbers)] if numbers else []
     joint += [Categories(name="categories", columns=categories)] if categories else []
     joint += [Series(name="series", columns=series)] if series else []
     return joint + inputs, lengths
+
+
+def _natural(name: str) -> list[str | int]:
+    """
+    >>> sorted(["x10", "y", "X9"], key=_natural)
+    ['X9', 'x10', 'y']
+    """
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _fit_array(name: str, field: Field, data: DataConfig) -> AnyInput:

@@ -61,6 +61,8 @@ def _line(key: str, value: object, indent: int, comment: str = "") -> str:
 def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
     encoding, targets = job.dataset.encoding, job.config.data.target
     data = data | {"target": targets[0] if len(targets) == 1 else targets}
+    if data.get("column_order") == "name":  # left open, so that a `reshape` added later gets the file's
+        del data["column_order"]
     types = {name: kind.type for name, kind in encoding.types.items()} | data.pop("types", {})
     yield "data:  # paths start from the folder of this file"
     yield from (_line(key, value, 2) for key, value in data.items())

@@ -91,3 +91,18 @@ def test_identifiers_and_ignored_columns_are_left_out_with_a_message(stackfit, r
     put("train.csv", sample().with_row_index("user_id"))
     fields = stackfit("check", run_file, "data.ignore=z", "--json").json["fields"]
     assert {name for name, text in fields.items() if text.startswith("left out: ")} == {"user_id", "z"}
+
+
+def test_the_order_of_the_columns_changes_no_prediction(fit, put, sample):
+    table = sample().with_columns(side=pl.Series(["left", "right"] * 40))
+    put("train.csv", table)
+    first = trainer.load(fit().folder).predict(table)
+    put("train.csv", table.select(reversed(table.columns)))
+    assert trainer.load(fit().folder).predict(table).equals(first)
+
+
+def test_a_network_that_reshapes_its_numbers_gets_them_in_the_order_of_the_file(job, put, sample):
+    put("train.csv", sample().select("z", "x", "label"))
+    layers = "network.layers=[{type:reshape,shape:[2,1]},global_pool,head]"
+    assert job(layers).dataset.encoding.input_fields == ["z", "x"]
+    assert job().dataset.encoding.input_fields == ["x", "z"]
