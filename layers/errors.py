@@ -84,13 +84,20 @@ def listing(names: Iterable[object]) -> str:
     return ", ".join(quoted[:LISTED_NAMES]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    near = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return by_folded[near[0]] if near else None
+
+
 def suggestion(name: object, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, or else all of them.
 
     >>> suggestion("unit", ["units", "bias"])
     'did you mean `units`?'
     """
-    by_folded = {choice.casefold(): choice for choice in known}
-    if near := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
-        return f"did you mean `{by_folded[near[0]]}`?"
-    return f"use one of {listing(by_folded.values())}" if by_folded else "remove it"
+    choices = list(dict.fromkeys(known))
+    if near := nearest(name, choices):
+        return f"did you mean `{near}`?"
+    return f"use one of {listing(choices)}" if choices else "remove it"

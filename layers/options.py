@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ErrorDetails
 
-from layers.errors import InputError, Key, Mistake, filed_under, listing, suggestion
+from layers.errors import InputError, Key, Mistake, filed_under, listing, nearest, suggestion
 
 T = TypeVar("T")
 
@@ -92,7 +92,8 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InputError.of(m for details in error.errors() for m in _explain(cls, details)) from None
+            causes = _without_echoes(cls, error.errors())
+            raise InputError.of(m for details in causes for m in _explain(cls, details)) from None
 
     def to_dict(self) -> dict[str, Any]:
         """Every option, defaults included, as plain data that `parse` takes back."""
@@ -126,6 +127,13 @@ def chosen_by_type(union: Any) -> PlainValidator:
 
 
 AS_DICT = PlainSerializer(lambda options: options.to_dict())
+
+
+def _without_echoes(root: type[Options], errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A required option that is misspelt is also missing, but that is one mistake."""
+    unknown = [details["loc"] for details in errors if details["type"] == "extra_forbidden"]
+    meant = {(*key[:-1], nearest(key[-1], _names_at(root, key[:-1]))) for key in unknown}
+    return [details for details in errors if details["type"] != "missing" or details["loc"] not in meant]
 
 
 def _explain(root: type[Options], details: ErrorDetails) -> Iterator[Mistake]:

@@ -42,6 +42,15 @@ def test_a_mistake_is_explained(layer, message):
         parse_layers([layer])
 
 
+@pytest.mark.parametrize(
+    ("written", "keys"), [("unit", [(0, "unit")]), ("bais", [(0, "units"), (0, "bais")])]
+)
+def test_a_misspelt_option_is_not_also_reported_as_missing(written, keys):
+    with pytest.raises(InputError) as caught:
+        parse_layers([{"type": "dense", written: 3}])
+    assert [mistake.key for mistake in caught.value.mistakes] == keys
+
+
 def test_all_mistakes_are_reported_under_their_keys():
     with pytest.raises(InputError) as caught:
         parse_layers(["dense", "relu", {"type": "block", "layers": ["relu", "nope"]}])
