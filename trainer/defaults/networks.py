@@ -17,6 +17,8 @@ Layers = list[Any]
 
 HALVED_BY_CNN = 32
 """The longest side that the packaged CNN brings down far enough. Each doubling needs another stage."""
+TAGS_WEIGHT = 4.0
+"""Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
 
 
 def default_layers(dataset: Dataset) -> Layers:
@@ -136,6 +138,7 @@ def _sequence_branch(name: str, inputs: Mapping[str, Input], tags: list[str], po
         layers = [*(reader | {"from": source} for source, reader in readers.items()), joined, *layers]
     heads = [
         {"type": "head", "name": f"tags_{index + 1}" if index else "tags", "target": tag}
+        | ({"weight": TAGS_WEIGHT} if pooled else {})
         for index, tag in enumerate(tags)
     ]
     return [*layers, *heads, *[pool] * pooled]

@@ -74,7 +74,6 @@ class Lookup(Embedding):
 
     def params(self, x: Shape) -> dict[str, Param]:
         rows = sum(self.levels[column] for column in self.embedded_columns)
-        # Tokens are a network's whole input. Categories start small, so that rare ones add little noise.
         # Categories start near zero, beside their row's other features. Tokens are all that their steps have.
         return {"weight": Param((rows, self.size), Normal(0.3 if is_ragged(x) else 0.05))} if rows else {}
 
