@@ -7,6 +7,6 @@ network:
     - {type: rnn, op: lstm, hidden_size: 64, bidirectional: true}
     - {type: global_pool, kind: last}
     - head
-optimizer: {type: adamw, lr: 0.005, weight_decay: 0.01}
+optimizer: {type: adamw, lr: 0.01, weight_decay: 0.01}
 schedule: constant
-train: {epochs: 2, batch_size: 32, seed: 0, monitor: accuracy}
+train: {epochs: 3, batch_size: 32, seed: 0, monitor: accuracy}
