@@ -70,7 +70,9 @@ class Run:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
             display.show_start(self.console, job, self.network, self.ranks.count)
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
-            if not self.progress.is_finished(job.epochs, train.patience):
+            if self.progress.is_finished(job.epochs, train.patience):
+                self.console.say("No epoch is left. To go on, raise `train.epochs` or `train.patience`.")
+            else:
                 self._train()
             if self.ranks.leads:
                 self._finish()

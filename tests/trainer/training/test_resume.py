@@ -82,7 +82,9 @@ def test_resuming_a_finished_run_trains_nothing_and_restores_its_best_checkpoint
     run = fit()
     before = run.metrics
     (run.folder / "best.ckpt").unlink()
-    assert not stackfit("resume", run.folder).says(r"epoch \d/")
+    resumed = stackfit("resume", run.folder)
+    assert resumed.says("No epoch is left")
+    assert not resumed.says(r"epoch \d/")
     assert run.metrics == before
     assert run.stored("best")["epoch"] == before["best_epoch"]
 
