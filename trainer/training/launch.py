@@ -53,7 +53,7 @@ def write_config(config: RunConfig, folder: Path) -> None:
 
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
     """Changed settings are stored at once, so that they outlast a run that is killed before its next save."""
-    ranks = Ranks.detect(stored_config(folder, overrides).train)
+    ranks = Ranks.detect(_stored_config(folder, overrides).train)
     with folders.working_in(folder) if ranks.leads else nullcontext():
         job, last = reopen(folder, overrides)
         if ranks.leads:
@@ -63,7 +63,7 @@ def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
         carry_out(job, folder, console, ranks, last)
 
 
-def stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
+def _stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
     last, best, written = (folder / name for name in (folders.LAST, folders.BEST, folders.CONFIG))
     if last.exists():
         config = describe(last).config
@@ -80,15 +80,15 @@ def stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
 
 def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoint | None"]:
     """The job in a run folder, and its last checkpoint if it has got that far."""
-    config = stored_config(folder, overrides)
     if not (folder / folders.LAST).exists():
-        return prepare(Composition(config)), None
+        return prepare(Composition(_stored_config(folder, overrides))), None
 
     from trainer.storage.checkpoint import Checkpoint
 
     last = Checkpoint.read(folder / folders.LAST)
     if last.training is None:
         raise InputError(f"{folder / folders.LAST} holds only weights", fix="use it as `train.init_from`")
+    config = revised(last.config, overrides, CHANGEABLE)
     if (config.train.epochs or 0) < last.epoch:
         fix = "give `train.epochs` at least that"
         raise InputError(f"the run has done {last.epoch} epochs already", fix=fix)
