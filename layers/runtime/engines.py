@@ -19,8 +19,6 @@ from layers.runtime.batch import Steps
 L_co = TypeVar("L_co", bound=Layer, covariant=True)
 T = TypeVar("T")
 
-HOST = torch.device("cpu")
-
 
 @dataclass(frozen=True)
 class Call(Generic[L_co]):
@@ -31,7 +29,7 @@ class Call(Generic[L_co]):
     environment: Environment
     device: torch.device
     dtype: torch.dtype
-    home: torch.device = HOST
+    home: torch.device
     """The network's device, which `device` is too unless the engine is the reference."""
     steps: Steps | None = None
     """The lengths of the input, for a layer that spans a ragged time axis."""

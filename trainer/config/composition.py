@@ -224,7 +224,7 @@ def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str])
     return _validated(settings, places, mistakes)
 
 
-def for_inference(config: RunConfig, arguments: Sequence[str] = ()) -> RunConfig:
+def for_inference(config: RunConfig, arguments: Sequence[str]) -> RunConfig:
     """A stored config for the machine at hand, with changes to how the model is run and how files are read."""
     here = config.model_copy(
         update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
