@@ -13,7 +13,7 @@ import torch
 from layers.errors import InputError
 from trainer.config.run import TrainConfig
 from trainer.training.ranks import Ranks
-from trainer.training.update import Updater
+from trainer.training.run import Run
 
 WITH_NORM = "network.layers=[{type:dense,units:8},batch_norm,relu,dropout,head]"
 
@@ -37,20 +37,18 @@ def test_ranks_hold_equal_weights_stop_together_and_resume_exactly(fit, stackfit
     plugin = put(
         "watch.py",
         "import torch\n"
-        "from trainer.training.update import Updater\n"
-        "update = Updater.update\n"
-        "def checked(self, *arguments):\n"
-        "    loss = update(self, *arguments)\n"
-        "    stored = [self.optimizer.weights, *self._tracked]\n"
-        "    torch.testing.assert_close(*self.team.gathered(stored), rtol=0, atol=0)\n"
-        "    return loss\n"
-        "Updater.update = checked\n",
+        "from trainer.training.run import Run\n"
+        "after_step = Run.after_step\n"
+        "def checked(self):\n"
+        "    torch.testing.assert_close(*self.team.gathered(self.network.snapshot()), rtol=0, atol=0)\n"
+        "    after_step(self)\n"
+        "Run.after_step = checked\n",
     )
-    settings, update = (WITH_NORM, "train.devices=2"), Updater.update
+    settings, after_step = (WITH_NORM, "train.devices=2"), Run.after_step
     try:
         unbroken = fit(*settings, "--plugin", plugin)
     finally:
-        Updater.update = update
+        Run.after_step = after_step
         for name in [name for name in sys.modules if name.startswith("stackfit_plugin_")]:
             del sys.modules[name]
     signal_at(7, signal.SIGTERM)
