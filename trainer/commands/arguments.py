@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from layers.errors import InputError
-from trainer.config.data import AnySource
 from trainer.config.overrides import parse_override
+from trainer.config.sources import AnySource
 
 
 def paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from layers.errors import InputError
 from trainer.commands.arguments import data_source, paths_and_overrides, require_new_output
 from trainer.config.composition import for_inference
-from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource
 from trainer.data.sources import paths_of, require_files
 from trainer.display.console import Console
 from trainer.display.summary import show_scores

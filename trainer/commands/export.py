@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from trainer.commands.arguments import data_source, require_new_output
-from trainer.config.data import AnySource
+from trainer.config.sources import AnySource
 from trainer.data.sources import paths_of, require_files
 from trainer.display.console import Console
 from trainer.display.summary import show_scores

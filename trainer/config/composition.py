@@ -12,13 +12,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
-from trainer.config.data import PACKAGED_PREFIX
 from trainer.config.groups import Groups, packaged
 from trainer.config.interpolation import Interpolator
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
 from trainer.config.run import RunConfig
+from trainer.config.sources import PACKAGED_PREFIX
 
 WAITING = "_waiting_"
 """Where the values of waiting overrides stand while references are resolved."""

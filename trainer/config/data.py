@@ -2,37 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PlainValidator, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from layers.errors import InputError, Mistakes
 from layers.options import Name, OneOrMore, Options, Rate
 from layers.windows import Pair
+from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.tables.options import TableFormat
-
-AnySource = str | dict[str, str]
-"""A file, a folder, or a mapping from field names to array files."""
-PACKAGED_PREFIX = "sklearn:"
-
-
-def _source(value: object) -> object:
-    paths = list(value.values()) if isinstance(value, dict) else [value]
-    if not paths or not all(isinstance(path, str) and path for path in paths):
-        raise ValueError("give a path, or a mapping from field names to array files")
-    return value
-
-
-def _source_or_share(value: object) -> object:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return _source(value)
-    if not 0 <= value < 1:
-        raise ValueError("give a file, or a share of the training rows between 0 and 1")
-    return float(value)
-
-
-Source = Annotated[AnySource, PlainValidator(_source, json_schema_input_type=AnySource)]
-SourceOrShare = Annotated[
-    AnySource | float, PlainValidator(_source_or_share, json_schema_input_type=AnySource | float)
-]
 
 
 class SplitConfig(Options):
@@ -161,4 +137,4 @@ class DataConfig(Options):
     def sources(self) -> dict[str, AnySource]:
         """The splits that have a source of their own."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
-        return {split: source for split, source in given.items() if isinstance(source, str | dict)}
+        return {split: source for split, source in given.items() if isinstance(source, str | list | dict)}

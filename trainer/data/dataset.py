@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, Mistakes
-from trainer.config.data import AnySource, DataConfig
+from trainer.config.data import DataConfig
+from trainer.config.sources import AnySource
 from trainer.data.encoding import Encoding, labelled
 from trainer.data.fitting import fit_encoding
 from trainer.data.leaks import giveaways, repeated_rows

@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from layers.errors import InputError, Mistakes, suggestion
-from trainer.config.data import AnySource, DataConfig
+from trainer.config.data import DataConfig
+from trainer.config.sources import AnySource
 from trainer.data.readers import digits
 from trainer.data.readers.arrays import ArrayReader
 from trainer.data.readers.base import Reader

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource
 from trainer.data.sources import paths_of
 from trainer.data.tally import Tally
 from trainer.evaluation.assessment import Assessment

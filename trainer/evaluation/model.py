@@ -11,8 +11,8 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.composition import for_inference
-from trainer.config.data import AnySource
 from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource
 from trainer.data.dataset import load_dataset, load_labelled
 from trainer.data.rows import Field, Ragged, Rows, Split, joined, values_of
 from trainer.data.sources import paths_of, reader_for

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from layers.errors import InputError, listing
-from trainer.config.data import AnySource
+from trainer.config.sources import AnySource
 from trainer.data.dataset import load_labelled, read_training_file
 from trainer.data.rows import Indices, Rows, joined
 from trainer.data.sources import reader_for
