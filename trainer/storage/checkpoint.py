@@ -8,7 +8,8 @@ from typing import Any, Self
 import torch
 
 from trainer.storage import atomic
-from trainer.storage.description import FORMAT, VERSION, Description, describe, foreign
+from trainer.storage.description import FORMAT, Description, describe, foreign
+from trainer.storage.upgrade import VERSION
 
 Snapshot = dict[str, dict[str, torch.Tensor]]
 

@@ -11,9 +11,9 @@ from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import RunConfig
 from trainer.data.encoding import Encoding
+from trainer.storage.upgrade import VERSION, upgrade
 
 FORMAT = "stackfit"
-VERSION = 1
 
 T = TypeVar("T", bound=Options)
 
@@ -47,7 +47,7 @@ def describe(path: Path, data: bytes | None = None) -> Description:
         raise InputError(f"{path} is damaged, cut short, or not a checkpoint", fix="use another copy of it")
     try:
         (name,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-        content = _WithoutTensors(archive.open(name)).load()
+        content = upgrade(_WithoutTensors(archive.open(name)).load())
         stamp, version = content["format"], content["format_version"]
     except Exception:
         raise foreign(path) from None

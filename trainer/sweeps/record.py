@@ -9,6 +9,7 @@ from layers.options import Options
 from trainer.config.run import SweepConfig
 from trainer.storage import atomic, folders
 from trainer.storage.description import parse_stored
+from trainer.storage.upgrade import upgrade
 
 FAILURE = "failure.txt"
 REFIT = "refit"
@@ -24,7 +25,7 @@ class Trial(Options):
 
 
 class Record(Options):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     run_file: str | None
     arguments: list[str]
     working_folder: str
@@ -45,8 +46,8 @@ class Record(Options):
     def read(cls, folder: Path) -> Self:
         path = folder / folders.SWEEP
         try:
-            return parse_stored(cls, json.loads(path.read_bytes()), path)
-        except (json.JSONDecodeError, UnicodeDecodeError):
+            return parse_stored(cls, upgrade(json.loads(path.read_bytes())), path)
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
             raise InputError(
                 f"{path} is damaged", fix="use another copy; each trial's own folder still opens"
             ) from None

@@ -1,5 +1,6 @@
 """Starting or continuing a run: the folder, then torch, then the other processes of this machine."""
 
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -18,11 +19,13 @@ from trainer.job import Job, graph_of, prepare
 from trainer.processes import Child
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
+from trainer.storage.upgrade import VERSION, upgrade
 from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
     from trainer.storage.checkpoint import Checkpoint
 
+CONFIG_STAMP = "# stackfit format "
 CHANGEABLE = (
     *(f"train.{key}" for key in ("epochs", "patience", "threads", "accelerator", "devices", "num_nodes")),
     *(f"train.{key}" for key in ("checkpoint_every", "trace_level", "track_gap_nans")),
@@ -48,7 +51,16 @@ def start(job: Job, folder: Path, console: Console, ranks: Ranks) -> None:
 
 
 def write_config(config: RunConfig, folder: Path) -> None:
-    atomic.write(folder / folders.CONFIG, yaml_text.dump(config.to_dict()))
+    atomic.write(folder / folders.CONFIG, f"{CONFIG_STAMP}{VERSION}\n{yaml_text.dump(config.to_dict())}")
+
+
+def _read_config(path: Path) -> RunConfig:
+    stamp = re.match(rf"{CONFIG_STAMP}(\d+)".encode(), path.read_bytes())
+    stored = {"format_version": int(stamp[1]) if stamp else 1, "config": yaml_text.load_file(path).values}
+    try:
+        return parse_stored(RunConfig, upgrade(stored)["config"], path)
+    except (KeyError, TypeError):
+        raise InputError(f"{path} was not written by a run", fix="train it with `stackfit train`") from None
 
 
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
@@ -71,7 +83,7 @@ def _stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
         fix = f"start a new run from its weights, with train.init_from={best}"
         raise InputError(f"{folder} has lost its {folders.LAST}, so it cannot go on", fix=fix)
     elif written.exists():
-        config = parse_stored(RunConfig, yaml_text.load_file(written).values, written)
+        config = _read_config(written)
     else:
         fix = "name the folder of a run, or start one with `stackfit train`"
         raise InputError(f"{folder} holds no run", fix=fix)
