@@ -2,8 +2,9 @@
 PYTHON ?= python3
 DATA ?= data
 BIN := .venv/bin
+EXTRAS := joblib mlflow submitit tensorboard
 
-.PHONY: run test bench install
+.PHONY: run test lowest bench install
 
 run: install
 	@$(BIN)/stackfit train $(ARGS)
@@ -15,6 +16,9 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto $(ARGS)
 
+lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest -q -n auto $(ARGS)
+
 bench: install .venv-keras/.installed
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
@@ -24,6 +28,16 @@ install: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/python -m compileall -q layers trainer
+	@touch $@
+
+# The oldest releases that pyproject.toml allows users to have, with today's test tools.
+.venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip compile --quiet --python .venv-lowest --resolution lowest-direct --no-deps \
+		$(addprefix --extra ,$(EXTRAS)) pyproject.toml > .venv-lowest/lowest.txt
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --compile-bytecode \
+		--constraint .venv-lowest/lowest.txt --editable ".[dev]"
 	@touch $@
 
 .venv-keras/.installed: benchmarks/keras-requirements.txt
