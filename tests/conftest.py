@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from trainer.cli import main
+from trainer.storage.folders import REPORT_FAILURE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -19,7 +20,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 
 @dataclass
-class Outcome:
+class CommandResult:
     status: int
     out: str
     err: str
@@ -39,11 +40,36 @@ def stackfit(capsys, tmp_path, monkeypatch):
 
     def run(*arguments, status=0):
         capsys.readouterr()
-        outcome = Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        outcome = CommandResult(main([str(argument) for argument in arguments]), *capsys.readouterr())
         assert outcome.status == status, outcome.out + outcome.err
         return outcome
 
     return run
+
+
+def require_no_failed_report(folders):
+    failures = [path for folder in folders for path in folder.rglob(REPORT_FAILURE)]
+    tracebacks = [f"{path}:\n{path.read_text(encoding='utf-8')}" for path in failures]
+    for path in failures:  # each is told once
+        path.unlink()
+    if tracebacks:
+        pytest.fail("a report could not be made\n" + "\n".join(tracebacks), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def searched_folders(tmp_path_factory):
+    """The temporary folders that were searched after a test. Fixtures that outlive it may add runs later."""
+    yield set()
+    require_no_failed_report([tmp_path_factory.getbasetemp()])
+
+
+@pytest.fixture(autouse=True)
+def reports_must_not_fail(tmp_path_factory, searched_folders):
+    """Users keep their results when a report fails, in whichever process. A test must not pass."""
+    yield
+    new = {path for path in tmp_path_factory.getbasetemp().iterdir() if path.is_dir()} - searched_folders
+    searched_folders.update(new)
+    require_no_failed_report(new)
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ from trainer.display.console import Console
 from trainer.display.summary import show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
-from trainer.sweeps.record import Record
-from trainer.sweeps.standings import ranked, standing
+from trainer.sweeps.record import SweepRecord
+from trainer.sweeps.results import ranked, trial_result
 
 DEFAULT_TOP = 5
 
@@ -51,9 +51,9 @@ def _is_sweep(path: Path) -> bool:
 
 def _best_trials(folder: Path, count: int) -> list[Path]:
     """A trial stands for its best seed or, since only like folds share their rows, for its first fold."""
-    record = Record.read(folder)
-    standings = ranked((standing(folder, record, trial) for trial in record.trials), record)
-    runs = [[outcome.path for outcome in each.outcomes] for each in standings if each.is_ranked]
+    record = SweepRecord.read(folder)
+    standings = ranked((trial_result(folder, record, trial) for trial in record.trials), record)
+    runs = [[outcome.path for outcome in each.runs] for each in standings if each.is_ranked]
     if not runs:
         fix = f"see {folders.TRIALS} there, or continue with `stackfit resume {folders.quoted(folder)}`"
         raise InputError(f"no trial in {folder} has finished", fix=fix)

@@ -11,7 +11,7 @@ def run(arguments: Namespace) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}", fix="name the folder of a run or a sweep")
     if (folder / folders.SWEEP).exists():
-        from trainer.sweeps.sweep import resume_sweep
+        from trainer.sweeps.sweeper import resume_sweep
 
         resume_sweep(folder, arguments.overrides, Console())
     else:

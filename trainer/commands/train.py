@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
         planner = Planner(path, overrides)
 
         from trainer.display.console import Console
-        from trainer.sweeps.sweep import start_sweep
+        from trainer.sweeps.sweeper import start_sweep
 
         start_sweep(planner, arguments.out, Console())
         return

@@ -179,7 +179,9 @@ def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top:
     Hydra merges a group where it is first listed, so the option of such a group is merged a second time.
     """
     late = [entry for entry in listed if isinstance(entry, dict) and str(*entry).startswith("override ")]
-    entries = [entry for entry in listed if entry not in late] + ["_self_"] * ("_self_" not in listed)
+    entries = [entry for entry in listed if entry not in late]
+    if "_self_" not in entries:
+        entries.append("_self_")
     present = {*ROOT_GROUPS, *(str(*entry) for entry in entries if isinstance(entry, dict))}
 
     def options(groups: list[str]) -> list[Any]:

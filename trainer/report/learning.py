@@ -9,15 +9,15 @@ from layers.graph import Target
 from trainer.report.blocks import Section
 from trainer.report.charts import Axis, Chart, Series
 from trainer.scores.metrics import metric_names
+from trainer.storage.history import read_history
 
 
 def learning_section(history_file: Path, targets: Mapping[str, Target], kept: int) -> Section:
     """`kept` is the epoch whose weights the page is about."""
-    if not history_file.is_file():
+    history = read_history(history_file)
+    if history is None or len(history) < kept:
         return Section("Training", [])
-    return Section(
-        "Training", list(_charts(pl.read_csv(history_file, infer_schema_length=None), targets, kept))
-    )
+    return Section("Training", list(_charts(history, targets, kept)))
 
 
 def _charts(history: pl.DataFrame, targets: Mapping[str, Target], kept: int) -> Iterator[Chart]:
@@ -25,7 +25,7 @@ def _charts(history: pl.DataFrame, targets: Mapping[str, Target], kept: int) -> 
 
     def chart(title: str, caption: str, metric: str, columns: Mapping[str, str]) -> Iterator[Chart]:
         lines = [
-            Series("line", epochs, history[column].cast(pl.Float64).to_numpy(), name, colours[name])
+            Series("line", epochs, history[column].to_numpy(), name, colours[name])
             for name, column in columns.items()
             if column in history.columns
         ]

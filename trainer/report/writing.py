@@ -1,5 +1,6 @@
 """From a page to its file."""
 
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -31,10 +32,16 @@ def write_page(path: Path, page: Page) -> None:
 
 
 def add_report(folder: Path, make_page: Callable[[], Page], console: Console) -> None:
-    """A report is never worth a run's results, so any fault in it is only noted."""
+    """A report is never worth a run's results, so a fault in it is noted, and its traceback left in a file."""
+    failure = folder / folders.REPORT_FAILURE
     try:
         write_page(folder / folders.REPORT, make_page())
+        failure.unlink(missing_ok=True)
     except Exception as error:
         with suppress(OSError):  # one from before a resumption would describe other weights
             (folder / folders.REPORT).unlink()
-        console.notes([f"{folders.REPORT} could not be made ({type(error).__name__}: {error})"])
+        with suppress(OSError):
+            failure.write_text(traceback.format_exc(), encoding="utf-8", errors="backslashreplace")
+        console.notes(
+            [f"{folders.REPORT} could not be made ({type(error).__name__}: {error}); see {failure}"]
+        )

@@ -1,5 +1,6 @@
 """The folder of a run or a sweep: made fresh, never overwritten, and held by one process at a time."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,18 @@ LOG = "train.log"
 REPORT = "report.html"
 SWEEP = "sweep.json"
 TRIALS = "trials.csv"
-OWN_FILES = (CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, SWEEP, TRIALS)
+STUDY = "study.db"
+FAILURE = "failure.txt"
+REPORT_FAILURE = "report_failure.txt"
+MLFLOW_RUN = "mlflow_run.txt"
+"""Holds MLflow's id of the run, so that resuming continues it."""
+OWN_FILES = (
+    *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN),
+    *(SWEEP, TRIALS, STUDY, FAILURE),
+)
+REFIT = "refit"
+"""With a trial's number, the folder in which a sweep with folds fits its winner on all training rows."""
+LOCK = ".lock"
 
 
 def quoted(path: Path) -> str:
@@ -37,12 +49,28 @@ def checkpoint_path(model: Path) -> Path:
     return path
 
 
+def is_sweep(folder: Path) -> bool:
+    return (folder / SWEEP).is_file()
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether a run or a sweep has begun here. A copied checkpoint beside a run file is neither."""
+    has_begun = any((folder / name).exists() for name in (LOCK, LOG, LAST, HISTORY, METRICS))
+    return is_sweep(folder) or (has_begun and (folder / CONFIG).exists())
+
+
 def require_unused(folder: Path) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file", fix="name a folder")
-    if taken := [name for name in OWN_FILES if (folder / name).exists()]:
+    taken = [name for name in OWN_FILES if os.path.lexists(folder / name)]
+    taken += [run.name for name in ("trial", REFIT) for run in folder.glob(f"{name}_[0-9]*") if run.is_dir()]
+    if taken and holds_run(folder):
         fix = f"name another folder, or continue the run in it with `stackfit resume {quoted(folder)}`"
         raise InputError(f"{folder} already holds a run ({taken[0]})", fix=fix)
+    if taken:
+        raise InputError(
+            f"{folder} already holds {taken[0]}, which a run may write", fix="name another folder"
+        )
 
 
 def fresh_folder(name: str) -> Path:
@@ -64,7 +92,7 @@ def fresh_folder(name: str) -> Path:
 @contextmanager
 def working_in(folder: Path, *, wait: bool = False) -> Iterator[None]:
     """The operating system frees the lock however the process ends."""
-    lock = FileLock(folder / ".lock", blocking=wait)
+    lock = FileLock(folder / LOCK, blocking=wait)
     with _writable(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:

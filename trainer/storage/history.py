@@ -1,11 +1,14 @@
-"""The record of a run's epochs."""
+"""The figures that a run leaves in its folder: a row for each epoch, and its final scores."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
 import polars as pl
+from pydantic import BaseModel
 
+from layers.errors import InputError
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.tables import write_table
@@ -36,3 +39,31 @@ def write_history(folder: Path, history: Sequence[Epoch]) -> None:
         for epoch in history
     ]
     write_table(folder / folders.HISTORY, [pl.DataFrame(rows, infer_schema_length=None)], durable=False)
+
+
+def read_history(path: Path) -> pl.DataFrame | None:
+    """`None` if the file is missing, or is not one that `write_history` wrote."""
+    try:
+        history = pl.read_csv(path.read_bytes(), infer_schema=False).cast(pl.Float64)
+    except (OSError, pl.exceptions.PolarsError):
+        return None
+    if history.is_empty() or not {"epoch", "step", "train_loss"} <= set(history.columns):
+        return None
+    return history if history["epoch"].to_list() == list(range(1, len(history) + 1)) else None
+
+
+class StoredMetrics(BaseModel):
+    """What a sweep reads from the `metrics.json` of a finished run."""
+
+    best_epoch: int
+    validation: Scores = {}
+    test: Scores = {}
+
+
+def read_metrics(folder: Path) -> StoredMetrics:
+    path = folder / folders.METRICS
+    try:
+        return StoredMetrics.model_validate(json.loads(path.read_bytes()))
+    except ValueError:
+        fix = "delete it, and `stackfit resume` writes it again"
+        raise InputError(f"{path} is damaged, or is not the file that its run wrote", fix=fix) from None

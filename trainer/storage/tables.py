@@ -59,7 +59,8 @@ def _guard(text: pl.Series) -> tuple[pl.Series, int]:
 def _spreadsheet_safe(frame: pl.DataFrame, count_header: bool) -> tuple[pl.DataFrame, int]:
     """Lists joined by spaces, and an apostrophe before any text that a spreadsheet would run."""
     header, changed = _guard(pl.Series(frame.columns))
-    changed *= count_header
+    if not count_header:
+        changed = 0
     columns = []
     for name, column in zip(header, frame, strict=True):
         is_text = column.dtype in (pl.String, pl.List(pl.String))

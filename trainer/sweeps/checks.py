@@ -17,7 +17,7 @@ from trainer.sweeps.record import Trial
 from trainer.sweeps.space import Point
 
 
-def vetted(composition: Composition | InputError) -> Job | InputError:
+def prepared(composition: Composition | InputError) -> Job | InputError:
     if isinstance(composition, InputError):
         return composition
     try:

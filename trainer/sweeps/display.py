@@ -1,6 +1,5 @@
 """What a sweep says as it goes."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +7,9 @@ from pathlib import Path
 from trainer.display.console import Console
 from trainer.display.summary import number, show_scores
 from trainer.storage import folders
-from trainer.sweeps.record import Record
-from trainer.sweeps.standings import Standing
+from trainer.storage.history import read_metrics
+from trainer.sweeps.record import SweepRecord
+from trainer.sweeps.results import TrialResult
 
 ROWS_SHOWN = 20
 
@@ -25,11 +25,11 @@ def value_text(value: str) -> str:
         return value
 
 
-def score_text(standing: Standing) -> str:
-    return number(standing.objective) + ("" if standing.spread is None else f" ± {number(standing.spread)}")
+def score_text(result: TrialResult) -> str:
+    return number(result.objective) + ("" if result.spread is None else f" ± {number(result.spread)}")
 
 
-def show_start(console: Console, record: Record, total: int, ended: int) -> None:
+def show_start(console: Console, record: SweepRecord, total: int, ended: int) -> None:
     each = record.settings.runs_per_trial
     size = (
         f"{total} trials"
@@ -42,20 +42,18 @@ def show_start(console: Console, record: Record, total: int, ended: int) -> None
     )
 
 
-def show_trial(console: Console, record: Record, standing: Standing) -> None:
-    point = " ".join(f"{key}={value_text(value)}" for key, value in standing.trial.point.items())
-    result = (
-        f"{record.objective} {score_text(standing)}" if standing.is_ranked else f"failed: {standing.error}"
-    )
+def show_trial(console: Console, record: SweepRecord, result: TrialResult) -> None:
+    point = " ".join(f"{key}={value_text(value)}" for key, value in result.trial.point.items())
+    score = f"{record.objective} {score_text(result)}" if result.is_ranked else f"failed: {result.error}"
     console.say(
-        " | ".join(filter(None, [f"trial {standing.trial.number}", point, result])),
-        None if standing.is_ranked else "red",
+        " | ".join(filter(None, [f"trial {result.trial.number}", point, score])),
+        None if result.is_ranked else "red",
     )
 
 
-def show_ranking(console: Console, record: Record, standings: Sequence[Standing]) -> None:
-    finished = [each for each in standings if each.is_ranked]
-    failed = [each for each in standings if not each.is_ranked]
+def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialResult]) -> None:
+    finished = [each for each in results if each.is_ranked]
+    failed = [each for each in results if not each.is_ranked]
     rows = [
         (
             str(rank) if each.is_ranked else "-",
@@ -65,18 +63,18 @@ def show_ranking(console: Console, record: Record, standings: Sequence[Standing]
         )
         for rank, each in enumerate([*finished[:ROWS_SHOWN], *failed[:ROWS_SHOWN]], 1)
     ]
-    keys = standings[0].trial.point
+    keys = results[0].trial.point
     console.say()
     console.table(("rank", "trial", *keys, record.objective), rows, text_columns=2 + len(keys))
-    if len(rows) < len(standings):
-        console.say(f"and {len(standings) - len(rows)} more in {folders.TRIALS}")
+    if len(rows) < len(results):
+        console.say(f"and {len(results) - len(rows)} more in {folders.TRIALS}")
     for each in failed[:ROWS_SHOWN]:
         console.say(f"trial {each.trial.number}: {each.error}", "red")
 
 
 def show_winner(console: Console, folder: Path, run: Path) -> None:
-    results = json.loads((run / folders.METRICS).read_bytes())
+    metrics = read_metrics(run)
     console.say(f"\nThe best model is {folders.quoted(folder / folders.BEST)}, from {folders.quoted(run)}.")
-    if scores := {split: results[split] for split in ("validation", "test") if split in results}:
+    if scores := metrics.model_dump(include={"validation", "test"}, exclude_defaults=True):
         show_scores(console, "split", scores)
     console.say(f"Train it again with: {shlex.join(['stackfit', 'train', str(run / folders.CONFIG)])}")

@@ -18,10 +18,10 @@ from trainer.config.own_files import PACKAGE
 from trainer.config.plugins import loaded_plugins
 from trainer.errors import RunError
 from trainer.storage.folders import quoted
-from trainer.sweeps.pool import Task, Worker
+from trainer.sweeps.checks import one_line
+from trainer.sweeps.local_launcher import TrialRun, Worker
 from trainer.sweeps.record import has_ended, record_failure
 from trainer.sweeps.space import spelt
-from trainer.sweeps.vetting import one_line
 
 QUIET = [
     "hydra/job_logging=none",
@@ -36,21 +36,21 @@ class HydraLauncher:
         self.settings = settings
         self.folder = folder.absolute()
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def run(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
         """A launcher that fails is not the trials' fault, so those that have not ended can be resumed."""
         try:
-            results = self._launch([task._replace(folder=task.folder.absolute()) for task in tasks])
+            returns = self._launch([run._replace(folder=run.folder.absolute()) for run in runs])
         except Exception as error:  # each plug-in has errors of its own
-            yield from (task for task in tasks if has_ended(task.folder))
+            yield from (run for run in runs if has_ended(run.folder))
             problem = f"the launcher failed: {type(error).__name__}: {one_line(error):.300}"
             raise RunError(problem, f"mend that, then `stackfit resume {quoted(self.folder)}`") from None
-        for task, result in zip(tasks, results, strict=True):
-            if not has_ended(task.folder):
-                record_failure(task.folder, f"its job failed: {one_line(result._return_value):.300}")
-            yield task
+        for run, returned in zip(runs, returns, strict=True):
+            if not has_ended(run.folder):
+                record_failure(run.folder, f"its job failed: {one_line(returned._return_value):.300}")
+            yield run
 
-    def _launch(self, tasks: list[Task]) -> Sequence[Any]:
-        """The tasks carry their whole configs, so Hydra's own jobs need no overrides."""
+    def _launch(self, runs: list[TrialRun]) -> Sequence[Any]:
+        """The runs carry their whole configs, so Hydra's own jobs need no overrides."""
         with hydra.initialize_config_module(PACKAGE, version_base="1.3"):
             loader = GlobalHydra.instance().config_loader()
             places = [f"hydra.sweep.dir={spelt(str(self.folder))}", "hydra.sweep.subdir='.'"]
@@ -60,10 +60,10 @@ class HydraLauncher:
             HydraConfig.instance().set_config(config)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(loader, Callbacks()),
-                task_function=partial(_job, tasks, loaded_plugins()),
+                task_function=partial(_job, runs, loaded_plugins()),
                 config=config,
             )
-            return launcher.launch([[] for _ in tasks], initial_job_idx=0)
+            return launcher.launch([[] for _ in runs], initial_job_idx=0)
 
     def close(self) -> None:
         """The plug-in has waited for its jobs."""
@@ -75,5 +75,5 @@ def _worker() -> Worker:
     return Worker()
 
 
-def _job(tasks: list[Task], plugins: list[str], config: DictConfig) -> None:
-    _worker().run(tasks[HydraConfig.get().job.num], plugins)
+def _job(runs: list[TrialRun], plugins: list[str], config: DictConfig) -> None:
+    _worker().run(runs[HydraConfig.get().job.num], plugins)

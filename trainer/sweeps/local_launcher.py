@@ -16,14 +16,14 @@ SIGNAL_SPREAD = 1.0
 """Seconds."""
 
 
-class Task(NamedTuple):
+class TrialRun(NamedTuple):
     folder: Path
     config: dict[str, Any]
 
 
 class Launcher(Protocol):
-    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
-        """Yield each task once its folder says how it ended."""
+    def run(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
+        """Yield each run once its folder says how it ended."""
 
     def close(self) -> None:
         """Let whatever still trains save, and wait for it."""
@@ -37,25 +37,25 @@ class Worker:
         self.child = Child("trainer.sweeps.worker", environment)
         self.dismissed = threading.Event()
 
-    def run(self, task: Task, plugins: list[str] | None = None) -> None:
+    def run(self, run: TrialRun, plugins: list[str] | None = None) -> None:
         if self.dismissed.is_set():
             return
         if not self.child.is_alive:
             self.child = Child("trainer.sweeps.worker", self.environment)
-        self.child.send({"folder": str(task.folder.absolute()), "config": task.config}, plugins)
+        self.child.send({"folder": str(run.folder.absolute()), "config": run.config}, plugins)
         try:
             self.child.receive()
         except ChildProcessError as error:
             # A scheduler that stops the whole sweep may reach the worker first. Then the run is not lost.
-            if not self.dismissed.wait(SIGNAL_SPREAD) and not has_ended(task.folder):
-                record_failure(task.folder, str(error))
+            if not self.dismissed.wait(SIGNAL_SPREAD) and not has_ended(run.folder):
+                record_failure(run.folder, str(error))
 
     def dismiss(self) -> None:
         self.dismissed.set()
         self.child.dismiss()
 
 
-class Pool:
+class LocalLauncher:
     def __init__(self, size: int, gpu_shares: Sequence[str]) -> None:
         shares = [{"CUDA_VISIBLE_DEVICES": share} for share in gpu_shares] or [{}]
         self.workers = [Worker(shares[index % len(shares)]) for index in range(size)]
@@ -64,17 +64,17 @@ class Pool:
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(size)
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
-        for future in as_completed([self._threads.submit(self._run_one, task) for task in tasks]):
+    def run(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
+        for future in as_completed([self._threads.submit(self._run_one, run) for run in runs]):
             yield future.result()
 
-    def _run_one(self, task: Task) -> Task:
+    def _run_one(self, run: TrialRun) -> TrialRun:
         worker = self._idle.get()
         try:
-            worker.run(task)
+            worker.run(run)
         finally:
             self._idle.put(worker)
-        return task
+        return run
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

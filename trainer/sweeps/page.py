@@ -7,44 +7,45 @@ import numpy as np
 from trainer.config.run import HIGHER_IS_BETTER
 from trainer.data.encoders.codes import in_order
 from trainer.data.rows import Array
-from trainer.display.sweeps import score_text, value_text
 from trainer.report.blocks import Block, Page, Section, Table, Tile, Tiles
 from trainer.report.charts import Axis, Chart, Series
 from trainer.scores.monitor import Monitor
-from trainer.sweeps.record import Record
-from trainer.sweeps.standings import Standing
+from trainer.sweeps.display import score_text, value_text
+from trainer.sweeps.record import SweepRecord
+from trainer.sweeps.results import TrialResult
 
 LOG_SCALE_FROM = 50
 """The ratio of a parameter's largest value to its smallest."""
 
 
-def sweep_page(record: Record, standings: Sequence[Standing]) -> Page:
-    """`standings` come best first."""
-    finished = [each for each in standings if each.is_ranked]
-    keys, runs = list(standings[0].trial.point), record.settings.runs_per_trial
+def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
+    """`results` come best first."""
+    finished = [each for each in results if each.is_ranked]
+    keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
     direction = "higher" if HIGHER_IS_BETTER[Monitor(record.objective).metric] else "lower"
+    averaged = f", each the mean of {runs} runs" if runs > 1 else ""
     summary = (
-        f"{len(finished)} of {len(standings)} trials finished{f', each the mean of {runs} runs' * (runs > 1)}. "
+        f"{len(finished)} of {len(results)} trials finished{averaged}. "
         f"They are ranked by validation {record.objective}, where {direction} is better."
     )
     ranking: list[Block] = [_winner(finished[0], record.objective)] if finished else []
-    ranking.append(_ranking(standings, keys, record.objective))
+    ranking.append(_ranking(results, keys, record.objective))
     charts = [
         _against(key, [each.trial.point[key] for each in finished], finished, record.objective)
         for key in (keys if finished else ())
     ]
-    notes = [f"trial {each.trial.number} failed: {each.error}" for each in standings if each.error]
-    title = f"A {'search' if record.search_trials else 'grid'} of {len(standings)} trials"
+    notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
+    title = f"A {'search' if record.search_trials else 'grid'} of {len(results)} trials"
     return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
 
 
-def _winner(best: Standing, objective: str) -> Tiles:
+def _winner(best: TrialResult, objective: str) -> Tiles:
     tiles = [Tile(key, value_text(value), "") for key, value in best.trial.point.items()]
     caption = f"Each run has a report of its own: see the folder trial_{best.trial.number}."
     return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
 
 
-def _ranking(standings: Sequence[Standing], keys: Sequence[str], objective: str) -> Table:
+def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str) -> Table:
     rows = [
         (
             str(rank) if each.is_ranked else "",
@@ -52,12 +53,12 @@ def _ranking(standings: Sequence[Standing], keys: Sequence[str], objective: str)
             *(value_text(each.trial.point[key]) for key in keys),
             score_text(each) if each.is_ranked else each.status,
         )
-        for rank, each in enumerate(standings, 1)
+        for rank, each in enumerate(results, 1)
     ]
     return Table("Trials", "Best first.", ("rank", "trial", *keys, objective), rows, 2 + len(keys), wide=True)
 
 
-def _against(key: str, values: Sequence[str], finished: Sequence[Standing], objective: str) -> Chart:
+def _against(key: str, values: Sequence[str], finished: Sequence[TrialResult], objective: str) -> Chart:
     (axis, x), y = _placed(key, values), [each.objective for each in finished]
     series = [Series("dots", x[1:], y[1:]), Series("dots", x[:1], y[:1], "best", colour=1)]
     return Chart(key, "A dot for each trial.", axis, Axis.over(objective, y), series)

@@ -10,7 +10,7 @@ from trainer.config.composition import Composer, Composition
 from trainer.config.overrides import parse_override
 from trainer.config.run import SweepConfig
 from trainer.sweeps import space as spaces
-from trainer.sweeps.space import Interval, Point
+from trainer.sweeps.space import IntervalDimension, Point
 
 DEFAULT_SEARCH_TRIALS = 20
 
@@ -53,7 +53,7 @@ class Planner:
     @property
     def search_trials(self) -> int | None:
         """`None` for a grid."""
-        has_interval = any(isinstance(dimension, Interval) for dimension in self.space.values())
+        has_interval = any(isinstance(dimension, IntervalDimension) for dimension in self.space.values())
         return self.settings.trials or (DEFAULT_SEARCH_TRIALS if has_interval else None)
 
     def _first_points(self) -> list[Point]:

@@ -11,9 +11,6 @@ from trainer.storage import atomic, folders
 from trainer.storage.description import parse_stored
 from trainer.storage.upgrade import upgrade
 
-FAILURE = "failure.txt"
-REFIT = "refit"
-
 
 class Trial(Options):
     number: int
@@ -24,7 +21,7 @@ class Trial(Options):
     error: str | None = None
 
 
-class Record(Options):
+class SweepRecord(Options):
     format_version: Literal[2] = 2
     run_file: str | None
     arguments: list[str]
@@ -59,21 +56,26 @@ class Record(Options):
         runs = {}
         for seed in self.settings.seed_list(config["train"]["seed"]):
             for fold in range(self.settings.folds or 1):
-                parts = [f"seed_{seed}"] * bool(self.settings.seeds) + [f"fold_{fold}"] * bool(
-                    self.settings.folds
-                )
                 split = config["data"]["split"] | ({"fold": fold} if self.settings.folds else {})
                 changes = {
                     "train": config["train"] | {"seed": seed},
                     "data": config["data"] | {"split": split},
                 }
-                runs["/".join(filter(None, [f"trial_{trial.number}", "_".join(parts)]))] = config | changes
+                runs[self._run_path(trial, seed, fold)] = config | changes
         return runs
+
+    def _run_path(self, trial: Trial, seed: int, fold: int) -> str:
+        parts = []
+        if self.settings.seeds:
+            parts.append(f"seed_{seed}")
+        if self.settings.folds:
+            parts.append(f"fold_{fold}")
+        return f"trial_{trial.number}/{'_'.join(parts)}" if parts else f"trial_{trial.number}"
 
 
 def has_ended(run: Path) -> bool:
-    return (run / folders.METRICS).exists() or (run / FAILURE).exists()
+    return (run / folders.METRICS).exists() or (run / folders.FAILURE).exists()
 
 
 def record_failure(run: Path, reason: str) -> None:
-    atomic.write(run / FAILURE, reason + "\n")
+    atomic.write(run / folders.FAILURE, reason + "\n")

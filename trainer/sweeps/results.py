@@ -1,6 +1,5 @@
 """How the trials of a sweep stand, by their validation scores alone."""
 
-import json
 import math
 import statistics
 from collections.abc import Iterable
@@ -9,26 +8,29 @@ from pathlib import Path
 
 import polars as pl
 
+from trainer.scores.metrics import Scores
 from trainer.scores.monitor import Monitor
 from trainer.storage import folders
+from trainer.storage.history import read_metrics
 from trainer.storage.tables import write_table
-from trainer.sweeps.record import FAILURE, Record, Trial, has_ended
+from trainer.sweeps.record import SweepRecord, Trial, has_ended
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one finished run."""
+class RunScore:
+    """How one finished run of a trial did on its validation rows."""
 
     path: str
     objective: float
     loss: float
     best_epoch: int
+    scores: Scores
 
 
 @dataclass(frozen=True)
-class Standing:
+class TrialResult:
     trial: Trial
-    outcomes: list[Outcome]
+    runs: list[RunScore]
     """Best first."""
     error: str | None
     has_ended: bool
@@ -36,12 +38,24 @@ class Standing:
     @property
     def objective(self) -> float:
         """The mean over folds and seeds. NaN unless every run has finished."""
-        return statistics.fmean(each.objective for each in self.outcomes) if self.is_ranked else math.nan
+        return statistics.fmean(each.objective for each in self.runs) if self.is_ranked else math.nan
 
     @property
     def spread(self) -> float | None:
-        values = [each.objective for each in self.outcomes]
+        values = [each.objective for each in self.runs]
         return statistics.stdev(values) if self.is_ranked and len(values) > 1 else None
+
+    @property
+    def mean_scores(self) -> Scores:
+        """The mean over folds and seeds of each validation metric that all of them have."""
+        return {
+            target: {
+                name: statistics.fmean(run.scores[target][name] for run in self.runs)
+                for name in metrics
+                if all(name in run.scores.get(target, {}) for run in self.runs)
+            }
+            for target, metrics in self.runs[0].scores.items()
+        }
 
     @property
     def is_ranked(self) -> bool:
@@ -52,34 +66,34 @@ class Standing:
         return "finished" if self.is_ranked else "failed" if self.error else "waiting"
 
 
-def standing(folder: Path, record: Record, trial: Trial) -> Standing:
-    monitor, runs = Monitor(record.objective), record.runs(trial)
-    outcomes, error = [], trial.error
-    for path in runs:
+def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
+    monitor, paths = Monitor(record.objective), record.runs(trial)
+    runs, error = [], trial.error
+    for path in paths:
         if (folder / path / folders.METRICS).exists():
-            results = json.loads((folder / path / folders.METRICS).read_bytes())
-            scores = results.get("validation", {})
+            stored = read_metrics(folder / path)
+            scores = stored.validation
             loss = sum(metrics.get("loss", math.inf) for metrics in scores.values())
-            outcomes.append(Outcome(path, monitor.value(scores), loss, results["best_epoch"]))
-            if math.isnan(outcomes[-1].objective):
+            runs.append(RunScore(path, monitor.value(scores), loss, stored.best_epoch, scores))
+            if math.isnan(runs[-1].objective):
                 error = error or f"`{record.objective}` is not defined on its validation rows"
-        elif (folder / path / FAILURE).exists():
-            error = error or (folder / path / FAILURE).read_text(encoding="utf-8").strip()
-    outcomes.sort(key=lambda outcome: monitor.badness(outcome.objective))
-    return Standing(trial, outcomes, error, all(has_ended(folder / path) for path in runs))
+        elif (folder / path / folders.FAILURE).exists():
+            error = error or (folder / path / folders.FAILURE).read_text(encoding="utf-8").strip()
+    runs.sort(key=lambda run: monitor.badness(run.objective))
+    return TrialResult(trial, runs, error, all(has_ended(folder / path) for path in paths))
 
 
-def ranked(standings: Iterable[Standing], record: Record) -> list[Standing]:
+def ranked(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialResult]:
     """Best first, then those that failed. A tie goes to the lower validation loss."""
 
-    def place(each: Standing) -> tuple[float, float]:
-        loss = sum(outcome.loss for outcome in each.outcomes) if each.is_ranked else 0
+    def place(each: TrialResult) -> tuple[float, float]:
+        loss = sum(run.loss for run in each.runs) if each.is_ranked else 0
         return Monitor(record.objective).badness(each.objective), loss
 
-    return sorted(sorted(standings, key=lambda each: each.trial.number), key=place)
+    return sorted(sorted(results, key=lambda each: each.trial.number), key=place)
 
 
-def write_trials(folder: Path, standings: list[Standing]) -> None:
+def write_trials(folder: Path, results: list[TrialResult]) -> None:
     """A row for each trial that has ended."""
     rows = [
         {
@@ -91,7 +105,7 @@ def write_trials(folder: Path, standings: list[Standing]) -> None:
             "error": each.error,
         }
         | each.trial.point
-        for each in standings
+        for each in results
         if each.has_ended
     ]
     if rows:

@@ -4,15 +4,15 @@ import math
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from urllib.parse import quote
 
 import optuna
+import sqlalchemy
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from trainer.sweeps.space import Choice, Interval, Point, Space
+from trainer.storage import folders
+from trainer.sweeps.space import ChoiceDimension, IntervalDimension, Point, Space
 
-STUDY = "study.db"
 RANDOM_SHARE = 0.3
 """Of the trials, those drawn at random before the search starts to learn."""
 
@@ -24,7 +24,7 @@ class Search:
         self.seed = seed
         self.random_trials = min(max(round(trials * RANDOM_SHARE), 4), 10)
         self.study = optuna.create_study(
-            storage=f"sqlite:///{quote(str((folder / STUDY).absolute()))}",
+            storage=sqlite_url(folder / folders.STUDY),
             study_name="stackfit",
             direction="maximize" if maximize else "minimize",
             load_if_exists=True,
@@ -53,8 +53,13 @@ class Search:
                 self.tell(trial.number, math.nan)
 
 
-def _distribution(dimension: Choice | Interval) -> BaseDistribution:
-    if isinstance(dimension, Choice):
+def sqlite_url(path: Path) -> str:
+    """SQLite decodes the path itself, since SQLAlchemy's releases differ in which characters they escape."""
+    return str(sqlalchemy.URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true"}))
+
+
+def _distribution(dimension: ChoiceDimension | IntervalDimension) -> BaseDistribution:
+    if isinstance(dimension, ChoiceDimension):
         return CategoricalDistribution(dimension.values)
     if dimension.is_whole:
         return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.is_log)

@@ -20,19 +20,19 @@ Point = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChoiceDimension:
     values: list[str]
 
 
 @dataclass(frozen=True)
-class Interval:
+class IntervalDimension:
     low: float
     high: float
     is_log: bool
     is_whole: bool
 
 
-Space = dict[str, Choice | Interval]
+Space = dict[str, ChoiceDimension | IntervalDimension]
 
 
 def separate(arguments: Sequence[str], groups: Groups) -> tuple[list[str], Space]:
@@ -47,15 +47,15 @@ def separate(arguments: Sequence[str], groups: Groups) -> tuple[list[str], Space
     return fixed, space
 
 
-def from_setting(key: str, value: object, groups: Groups) -> Choice | Interval:
+def from_setting(key: str, value: object, groups: Groups) -> ChoiceDimension | IntervalDimension:
     """An entry of `sweep.params`: a list of values, or text in the sweep grammar."""
     if isinstance(value, list) and value:
-        return Choice(list(map(spelt, value)))
+        return ChoiceDimension(list(map(spelt, value)))
     sweep = parse_sweep(key, value) if isinstance(value, str) else None
     if sweep is None and isinstance(value, str) and value.endswith(")"):
         fix = "write it as `a,b`, `range(1,5)`, `interval(0,1)` or `tag(log,interval(1e-5,1e-2))`"
         raise InputError(f"`{value}` is not in the sweep grammar", fix=fix)
-    return Choice([spelt(value)]) if sweep is None else _dimension(key, sweep, groups, "")
+    return ChoiceDimension([spelt(value)]) if sweep is None else _dimension(key, sweep, groups, "")
 
 
 def spelt(value: object) -> str:
@@ -77,14 +77,16 @@ def spelt(value: object) -> str:
     return value if is_plain else grammar.QuotedString(value, grammar.Quote.single).with_quotes()
 
 
-def _dimension(key: str, sweep: grammar.Override, groups: Groups, place: str) -> Choice | Interval:
+def _dimension(
+    key: str, sweep: grammar.Override, groups: Groups, place: str
+) -> ChoiceDimension | IntervalDimension:
     value: Any = sweep.value()
     if isinstance(value, grammar.IntervalSweep):
         low, high, is_log = value.start or 0, value.end or 0, "log" in value.tags
         if low >= high or (is_log and low <= 0):
             fix = "put the lower end first, and keep it above 0 on a log scale"
             raise InputError("the interval is empty", fix=fix, place=place)
-        return Interval(low, high, is_log, isinstance(value.start, int))
+        return IntervalDimension(low, high, is_log, isinstance(value.start, int))
     if isinstance(value, grammar.Glob):
         values = value.filter(list(groups.options(key)))
     elif isinstance(value, grammar.RangeSweep) and value.step:
@@ -94,7 +96,7 @@ def _dimension(key: str, sweep: grammar.Override, groups: Groups, place: str) ->
         values = list(islice(sweep.sweep_string_iterator(), MAX_RUNS + 1))
     if not values:
         raise InputError("this gives no values", fix="widen it; `glob` needs a config group", place=place)
-    return Choice(list(dict.fromkeys(values)))
+    return ChoiceDimension(list(dict.fromkeys(values)))
 
 
 def require_few(runs: int, place: str = "") -> None:
@@ -106,7 +108,7 @@ def require_few(runs: int, place: str = "") -> None:
 
 
 def grid(space: Space, runs_each: int) -> list[Point]:
-    choices = [dimension.values for dimension in space.values() if isinstance(dimension, Choice)]
+    choices = [dimension.values for dimension in space.values() if isinstance(dimension, ChoiceDimension)]
     require_few(math.prod(map(len, choices)) * runs_each)
     return [dict(zip(space, values, strict=True)) for values in product(*choices)]
 
@@ -114,12 +116,12 @@ def grid(space: Space, runs_each: int) -> list[Point]:
 def probes(space: Space) -> list[Point]:
     """A few points that between them hold every choice and the middle of every interval."""
 
-    def value(dimension: Choice | Interval, index: int) -> str:
-        if isinstance(dimension, Choice):
+    def value(dimension: ChoiceDimension | IntervalDimension, index: int) -> str:
+        if isinstance(dimension, ChoiceDimension):
             return dimension.values[index % len(dimension.values)]
         low, high = dimension.low, dimension.high
         middle = math.sqrt(low * high) if dimension.is_log else (low + high) / 2
         return str(round(middle) if dimension.is_whole else middle)
 
-    count = max((len(each.values) for each in space.values() if isinstance(each, Choice)), default=1)
+    count = max((len(each.values) for each in space.values() if isinstance(each, ChoiceDimension)), default=1)
     return [{key: value(dimension, index) for key, dimension in space.items()} for index in range(count)]

@@ -1,5 +1,6 @@
-"""Seeing a sweep through: run what is left, ask the search for more, and name the winner."""
+"""Starting or continuing a sweep: run what is left, ask the search for more, and name the winner."""
 
+import math
 import signal
 import statistics
 from collections.abc import Iterator, Sequence
@@ -8,32 +9,113 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from layers.errors import InputError
+from trainer.config.overrides import parse_override
 from trainer.config.run import HIGHER_IS_BETTER
-from trainer.display import sweeps as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.report.writing import add_report
 from trainer.scores.monitor import Monitor
 from trainer.storage import atomic, folders
-from trainer.sweeps import vetting
+from trainer.sweeps import checks, display
+from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
 from trainer.sweeps.page import sweep_page
-from trainer.sweeps.planning import Planner
-from trainer.sweeps.pool import Launcher, Pool, Task, gpu_shares
-from trainer.sweeps.record import FAILURE, REFIT, Record, Trial, has_ended
-from trainer.sweeps.standings import Standing, ranked, standing, write_trials
+from trainer.sweeps.planning import Planner, some_valid
+from trainer.sweeps.record import SweepRecord, Trial, has_ended
+from trainer.sweeps.results import TrialResult, ranked, trial_result, write_trials
 
 if TYPE_CHECKING:
     from trainer.sweeps.search import Search
 
 
-class Runner:
-    def __init__(self, folder: Path, record: Record, planner: Planner | None, console: Console) -> None:
+def start_sweep(planner: Planner, out: Path | None, console: Console) -> None:
+    named = out or (Path(planner.draft.sweep_dir) if planner.draft.sweep_dir else None)
+    if named:
+        folders.require_unused(named)
+    record = _checked_record(planner, console)
+    folder = named or folders.fresh_folder(planner.run_file.stem if planner.run_file else "sweep")
+    with folders.working_in(folder):
+        folders.require_unused(folder)
+        record.write(folder)
+        Sweeper(folder, record, planner, console).complete()
+
+
+def _checked_record(planner: Planner, console: Console) -> SweepRecord:
+    jobs = [checks.prepared(composition) for _, composition in planner.first_trials]
+    settings, valid = planner.settings, some_valid(jobs)
+    with planner.draft.places.blamed():
+        objective = checks.chosen_objective(settings.objective, valid)
+    train = max((job.config.train for job in valid), key=lambda train: train.devices)
+    runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
+    record = SweepRecord(
+        run_file=None if planner.run_file is None else str(planner.run_file),
+        arguments=planner.arguments,
+        working_folder=str(Path.cwd()),
+        settings=settings,
+        objective=objective,
+        search_trials=planner.search_trials,
+        workers=min(settings.workers or default_workers(train.accelerator, train.devices), runs),
+        launcher=planner.draft.launcher,
+        trials=[],
+    )
+    if planner.search_trials is None:
+        for number, ((point, _), job) in enumerate(zip(planner.first_trials, jobs, strict=True)):
+            record.trials.append(checks.as_trial(number, point, job, record.workers))
+    console.notes(valid[0].dataset.notes)
+    return record
+
+
+def resume_sweep(folder: Path, overrides: Sequence[str], console: Console) -> None:
+    with folders.working_in(folder):
+        record = _revised(SweepRecord.read(folder), overrides)
+        checks.require_same_data(record.trials)
+        planner = _planner(record) if len(record.trials) < (record.search_trials or 0) else None
+        record.write(folder)
+        Sweeper(folder, record, planner, console).complete()
+
+
+def _revised(record: SweepRecord, overrides: Sequence[str]) -> SweepRecord:
+    changeable = {"sweep.workers": "workers"} | (
+        {"sweep.trials": "search_trials"} if record.search_trials else {}
+    )
+    for override in map(parse_override, overrides):
+        if override.key not in changeable or type(override.value) is not int or override.value < 1:
+            fix = (
+                "only `sweep.workers`, and `sweep.trials` of a search, can be set, each to a positive number"
+            )
+            raise InputError(
+                "a sweep cannot be changed like this", fix=fix, place=f"override {override.text}"
+            )
+        record = record.clone(**{changeable[override.key]: override.value})
+    return record
+
+
+def _planner(record: SweepRecord) -> Planner:
+    """A search composes its further trials from the run file, which must still say what it did."""
+    with chdir(record.working_folder):
+        planner = Planner(Path(record.run_file).absolute() if record.run_file else None, record.arguments)
+        if trial := next((trial for trial in record.trials if trial.config), None):
+            again = checks.as_trial(
+                trial.number, trial.point, checks.prepared(planner.compose(trial.point)), 1
+            )
+            if _without_threads(again.config) != _without_threads(trial.config):
+                fix = "undo the change, or start a new sweep"
+                raise InputError(f"{record.run_file} has changed since the search began", fix=fix)
+    return planner
+
+
+def _without_threads(config: dict[str, dict[str, object]] | None) -> object:
+    return config and config | {"train": config["train"] | {"threads": None}}
+
+
+class Sweeper:
+    def __init__(self, folder: Path, record: SweepRecord, planner: Planner | None, console: Console) -> None:
         """`planner` is needed only while a search has trials to come."""
         self.folder = folder
         self.record = record
         self.planner = planner
         self.console = console
-        self.standings = {trial.number: standing(folder, record, trial) for trial in record.trials}
+        self.results = {trial.number: trial_result(folder, record, trial) for trial in record.trials}
         self._launcher: Launcher | None = None
 
     def complete(self) -> None:
@@ -44,11 +126,11 @@ class Runner:
             with closing(self), self.console.progress_bar("trials", total, self._ended):
                 self._run_trials(self.record.trials)
                 self._search()
-                standings = ranked(self.standings.values(), self.record)
-                write_trials(self.folder, standings)
-                add_report(self.folder, partial(sweep_page, self.record, standings), self.console)
-                display.show_ranking(self.console, self.record, standings)
-                best = self._best_run(standings[0]) if standings[0].is_ranked else None
+                results = ranked(self.results.values(), self.record)
+                write_trials(self.folder, results)
+                add_report(self.folder, partial(sweep_page, self.record, results), self.console)
+                display.show_ranking(self.console, self.record, results)
+                best = self._best_run(results[0]) if results[0].is_ranked else None
         except (Interrupted, KeyboardInterrupt):
             self.console.say(
                 f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
@@ -57,9 +139,9 @@ class Runner:
         if best is not None:
             atomic.write(self.folder / folders.BEST, (best / folders.BEST).read_bytes())
             display.show_winner(self.console, self.folder, best)
-        if failed := sum(not each.is_ranked for each in standings):
+        if failed := sum(not each.is_ranked for each in results):
             raise RunError(
-                f"{failed} of {len(standings)} trials failed",
+                f"{failed} of {len(results)} trials failed",
                 f"see the reasons in {self.folder / folders.TRIALS}",
             )
 
@@ -68,38 +150,40 @@ class Runner:
             self._launcher.close()
 
     def _ended(self) -> int:
-        return sum(each.has_ended for each in list(self.standings.values()))
+        return sum(each.has_ended for each in list(self.results.values()))
 
-    def _launch(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def _launch(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
         """Workers start when there is first work for them."""
         if self._launcher is None and self.record.launcher is not None:
             from trainer.sweeps.hydra_launcher import HydraLauncher
 
             self._launcher = HydraLauncher(self.record.launcher, self.folder)
         if self._launcher is None:
-            widest = max((task.config["train"] for task in tasks), key=lambda train: train["devices"])
-            self._launcher = Pool(self.record.workers, gpu_shares(widest["accelerator"], widest["devices"]))
-        return self._launcher.run(tasks)
+            widest = max((run.config["train"] for run in runs), key=lambda train: train["devices"])
+            self._launcher = LocalLauncher(
+                self.record.workers, gpu_shares(widest["accelerator"], widest["devices"])
+            )
+        return self._launcher.run(runs)
 
     def _run_trials(self, trials: Sequence[Trial]) -> None:
-        owners, tasks = {}, []
+        owners, runs = {}, []
         for trial in trials:
             for path, config in self.record.runs(trial).items():
                 if not has_ended(self.folder / path):
                     owners[self.folder / path] = trial
-                    tasks.append(Task(self.folder / path, config))
+                    runs.append(TrialRun(self.folder / path, config))
             if trial.error:
                 self._note(trial)
-        for task in self._launch(tasks) if tasks else ():
-            self._note(owners[task.folder])
+        for run in self._launch(runs) if runs else ():
+            self._note(owners[run.folder])
 
     def _note(self, trial: Trial) -> None:
-        now = standing(self.folder, self.record, trial)
-        is_news = now.has_ended and (trial.error or now != self.standings.get(trial.number))
-        self.standings[trial.number] = now
+        now = trial_result(self.folder, self.record, trial)
+        is_news = now.has_ended and (trial.error or now != self.results.get(trial.number))
+        self.results[trial.number] = now
         if is_news:
             display.show_trial(self.console, self.record, now)
-            write_trials(self.folder, ranked(self.standings.values(), self.record))
+            write_trials(self.folder, ranked(self.results.values(), self.record))
 
     def _search(self) -> None:
         """In rounds of as many trials as fill the workers, so that timing never affects what is tried."""
@@ -115,17 +199,17 @@ class Runner:
             maximize=HIGHER_IS_BETTER[Monitor(record.objective).metric],
             seed=planner.seed if planner else 0,
         )
-        search.abandon_all_but(self.standings)
+        search.abandon_all_but(self.results)
         batch = list(record.trials)
         while True:
             for trial in batch:
-                search.tell(trial.number, self.standings[trial.number].objective)
+                search.tell(trial.number, self.results[trial.number].objective)
             left = record.search_trials - len(record.trials)
             if left <= 0:
                 return
             batch = [
                 self._ask(search)
-                for _ in range(min(left, -(-record.workers // record.settings.runs_per_trial)))
+                for _ in range(min(left, math.ceil(record.workers / record.settings.runs_per_trial)))
             ]
             record.trials.extend(batch)
             record.write(self.folder)
@@ -135,34 +219,36 @@ class Runner:
         assert self.planner is not None
         number, point = search.ask()
         with chdir(self.record.working_folder):
-            return vetting.as_trial(
-                number, point, vetting.vetted(self.planner.compose(point)), self.record.workers
+            return checks.as_trial(
+                number, point, checks.prepared(self.planner.compose(point)), self.record.workers
             )
 
-    def _best_run(self, winner: Standing) -> Path:
+    def _best_run(self, winner: TrialResult) -> Path:
         """With folds no run has seen all the training rows, so the winner is fitted once more."""
         if not self.record.settings.folds:
-            return self.folder / winner.outcomes[0].path
+            return self.folder / winner.runs[0].path
         config = next(iter(self.record.runs(winner.trial).values()))
-        epochs = round(statistics.median(outcome.best_epoch for outcome in winner.outcomes))
+        epochs = round(statistics.median(run.best_epoch for run in winner.runs))
         data = config["data"] | {
             "validation": 0,
             "split": config["data"]["split"] | {"folds": None, "fold": 0},
         }
-        task = Task(
-            self.folder / f"{REFIT}_{winner.trial.number}",
+        run = TrialRun(
+            self.folder / f"{folders.REFIT}_{winner.trial.number}",
             config | {"data": data, "train": config["train"] | {"epochs": epochs}},
         )
-        (task.folder / FAILURE).unlink(missing_ok=True)  # without this run there is no model, so try again
-        if not has_ended(task.folder):
+        (run.folder / folders.FAILURE).unlink(
+            missing_ok=True
+        )  # without this run there is no model, so try again
+        if not has_ended(run.folder):
             self.console.say(
                 f"Fitting trial {winner.trial.number} on all training rows, for {epochs} epochs."
             )
-            list(self._launch([task]))
-        if (task.folder / FAILURE).exists():
-            reason = (task.folder / FAILURE).read_text(encoding="utf-8").strip()
+            list(self._launch([run]))
+        if (run.folder / folders.FAILURE).exists():
+            reason = (run.folder / folders.FAILURE).read_text(encoding="utf-8").strip()
             raise RunError(
                 f"the last fit failed: {reason}",
                 f"`stackfit resume {folders.quoted(self.folder)}` tries it again",
             )
-        return task.folder
+        return run.folder

@@ -15,8 +15,8 @@ from trainer.errors import RunError
 from trainer.job import load_cached, prepare
 from trainer.processes import serve
 from trainer.storage import folders
+from trainer.sweeps.checks import one_line
 from trainer.sweeps.record import has_ended, record_failure
-from trainer.sweeps.vetting import one_line
 from trainer.training import run  # noqa: F401 (the slow import, paid while the parent still checks)
 from trainer.training.launch import carry_out, reopen, write_config
 from trainer.training.ranks import Ranks

@@ -82,6 +82,9 @@ def test_a_fault_in_the_report_does_not_cost_the_results(fit, monkeypatch):
     monkeypatch.setattr("trainer.training.run.run_page", lambda *arguments: 1 / 0)
     run = fit()
     assert "report.html could not be made (ZeroDivisionError" in run.printed
+    failure = run.folder / "report_failure.txt"
+    assert "Traceback" in failure.read_text()
+    failure.unlink()  # or `reports_must_not_fail` would fail this test
     assert "accuracy" in run.metrics["validation"]["label"]
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from trainer.config.overrides import parse_override
 from trainer.sweeps.planning import Planner
-from trainer.sweeps.space import Interval, spelt
+from trainer.sweeps.space import IntervalDimension, spelt
 
 
 def configs(*arguments):
@@ -42,8 +42,8 @@ def test_an_interval_makes_a_search(run_file):
         run_file, ["optimizer.lr=tag(log,interval(1e-5,1e-2))", "train.epochs=int(interval(1,9))"]
     )
     assert planner.space == {
-        "optimizer.lr": Interval(1e-5, 1e-2, True, False),
-        "train.epochs": Interval(1, 9, False, True),
+        "optimizer.lr": IntervalDimension(1e-5, 1e-2, True, False),
+        "train.epochs": IntervalDimension(1, 9, False, True),
     }
     assert planner.search_trials == 20
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 import statistics
 import subprocess
@@ -108,7 +109,7 @@ def test_a_search_over_folds_and_seeds_refits_its_winner_and_can_be_extended(sta
     assert refitted["weights"]["numbers.standardized"]["mean"][0] == pytest.approx(sample(103)["x"].mean())
 
     stackfit("resume", "a b?", "sweep.trials=3")
-    study = optuna.load_study(study_name="stackfit", storage="sqlite:///a%20b%3F/study.db")
+    study = optuna.load_study(study_name="stackfit", storage=f"sqlite:///{shutil.copy('a b?/study.db', '.')}")
     objectives = pl.read_csv(Path("a b?/trials.csv").read_bytes())["objective"]
     assert sorted(trial.value for trial in study.trials) == pytest.approx(objectives.to_list())
 
