@@ -22,7 +22,7 @@ from trainer.config.logger import require_installed
 from trainer.config.run import RunConfig
 from trainer.data.dataset import Dataset, load_dataset
 from trainer.data.encoding import Encoding
-from trainer.data.readers.folders import LABEL
+from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
 from trainer.defaults.networks import default_layers, for_new_targets
 from trainer.scores.monitor import Monitor
@@ -62,6 +62,8 @@ class Job:
     config: RunConfig
     dataset: Dataset
     graph: Graph
+    source_notes: Sequence[str] = ()
+    """What the sources were taken for, where the settings left that open."""
 
     @property
     def epochs(self) -> int:
@@ -78,6 +80,7 @@ class Job:
         unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
         dead = [node.name for node in self.graph if node.name not in used and node.parameter_count]
         return [
+            *self.source_notes,
             *self.dataset.notes,
             *([f"no layer reads the input {listing(unread)}"] if unread else []),
             *([f"no output depends on {listing(dead)}"] if dead else []),
@@ -87,6 +90,7 @@ class Job:
 def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     """Raise every mistake that can be found, at once."""
     data, init_from = composition.config.data, composition.config.train.init_from
+    composition = _with_data(composition, **with_split_folders(data).sources())
     if data.column_order is None:
         order = "file" if _minds_positions(composition.config.network.layers or []) else "name"
         composition = _with_data(composition, column_order=order)
@@ -115,7 +119,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
         with mistakes.gather("train", "monitor"):
             Monitor(config.train.monitor).check(dataset.encoding.target_signatures())
         with mistakes.gather():
-            job = Job(config, dataset, graph_of(config, dataset.encoding))
+            job = Job(config, dataset, graph_of(config, dataset.encoding), split_folder_notes(data))
             _check_trainable(job)
             _check_memory(job)
         mistakes.raise_any()

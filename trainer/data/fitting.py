@@ -99,7 +99,7 @@ def _fit_inputs(
             )
     for name, field in learnt.rows.arrays.items():
         if name not in left_out:
-            inputs.append(_fit_array(name, field, data))
+            inputs.append(_fit_array(name, field, training, data))
             lengths |= {name: field.lengths[training]} if isinstance(field, Ragged) else {}
     if data.column_order != "file":  # so that moving a column in the file changes no bit of the result
         numbers.sort(key=lambda column: _natural(column.name))
@@ -119,13 +119,13 @@ def _natural(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _fit_array(name: str, field: Field, data: DataConfig) -> AnyInput:
+def _fit_array(name: str, field: Field, training: Indices, data: DataConfig) -> AnyInput:
     """Samples with three axes are images. Those with two are too if they are bytes or are called so."""
     if isinstance(field, Ragged) or field.ndim < 3:
         return Arrays.fit(name, field)
     is_image = field.dtype == np.uint8 or name.lower().startswith("image")
     if field.ndim == 4 or data.types.get(name, "image" if is_image else "number") == "image":
-        return Images.fit_array(name, field, data.image)
+        return Images.fit_array(name, field, training, data.image)
     return Arrays.fit(name, field)
 
 

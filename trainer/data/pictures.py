@@ -1,28 +1,44 @@
-"""Image files and arrays as 8-bit pixels of one size."""
+"""Image files and arrays as pixels of one size: bytes if they have 8 bits, and else float32 of the same values."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from layers.errors import InputError
 from trainer.data.rows import Array
+
+ImageShape = tuple[int, int, int]
+"""Channels, height and width."""
+Depth = Literal["8-bit", "16-bit or signed", "float"]
 
 CHANNELS = (1, 3)
 MAX_PIXELS = 150_000_000
 SIDEWAYS = (5, 6, 7, 8)
 """The EXIF orientations that swap height and width."""
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+"""The shares of red, green and blue in grey, as Pillow has them for bytes."""
+SIGNED = (2,)
+"""The TIFF sample format of signed integers."""
+GDAL_NODATA = 42113
+"""The TIFF tag that holds the value which stands for a missing pixel."""
+WIDE_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
+"""Pillow's raw modes for 16-bit colour, with their byte order."""
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `MAX_PIXELS` decides
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
+def _opened(path: str) -> Iterator[ImageFile.ImageFile]:
     too_large = InputError(f"the image has over {MAX_PIXELS:,} pixels", fix="scale it down", place=path)
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies sideways.
+        with Path(path).open("rb") as file, Image.open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             yield image
@@ -40,32 +56,128 @@ def _opened(path: str) -> Iterator[Image.Image]:
         ) from None
 
 
-def shape_of_file(path: str) -> tuple[int, int, int]:
-    """Channels, height and width when it stands upright, from the header alone."""
+def shape_of_file(path: str) -> ImageShape:
+    """The shape of an image when it stands upright, from its header alone."""
     with _opened(path) as image:
         is_sideways = image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
-        width, height = image.size[::-1] if is_sideways else image.size
+        # Pillow gives the size of a TIFF, and of no other format, already turned.
+        width, height = image.size[::-1] if is_sideways and image.format != "TIFF" else image.size
         return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
 
 
-def decode(path: str, shape: tuple[int, int, int]) -> Array:
+def depth_of_file(path: str) -> Depth:
     with _opened(path) as image:
-        side = 2 * max(shape[1:])
-        image.draft(None, (side, side))  # a large JPEG decodes many times faster at a fraction of its size
-        return _fitted(ImageOps.exif_transpose(image), shape)
+        return _depth(image)
 
 
-def refitted(pixels: Array, shape: tuple[int, int, int]) -> Array:
-    """8-bit `(channels, height, width)` in another size or number of channels."""
-    return _fitted(Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)), shape)
+def decode(path: str, shape: ImageShape) -> tuple[Array, Depth]:
+    """The pixels of a file in the given shape, and the depth at which it stores them."""
+    with _opened(path) as image:
+        if (depth := _depth(image)) == "8-bit":
+            return _fitted_bytes(_upright(image, shape), shape), depth
+        values = _wide_colour(path) if _is_wide_colour(image) else _wide_grey(image)
+    if np.isinf(values).any():
+        raise InputError("the image has an infinite pixel", fix="correct it, or make it NaN", place=path)
+    return _fitted_floats(values, shape), depth
 
 
-def _fitted(image: Image.Image, shape: tuple[int, int, int]) -> Array:
+def decode_to_bytes(path: str, shape: ImageShape) -> Array:
+    """The pixels of a file in 8 bits, with white at 65,535 for wider integers and at 1 for floats."""
+    with _opened(path) as file:
+        image = _upright(file, shape)
+        if image.mode.startswith(("I", "F")):  # Pillow would clip these values, not scale them
+            values = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
+            image = Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
+        return _fitted_bytes(image, shape)
+
+
+def can_convert(channels: int, wanted: int) -> bool:
+    """Whether `refitted` can make that many channels. Grey, RGB and RGBA turn into grey or RGB."""
+    return channels == wanted or (channels in (*CHANNELS, 4) and wanted in CHANNELS)
+
+
+def refitted(pixels: Array, shape: ImageShape) -> Array:
+    """An array of `(channels, height, width)` in another size or number of channels."""
+    if pixels.dtype != np.uint8:
+        return _fitted_floats(pixels.astype(np.float32), shape)
+    if shape[0] not in CHANNELS:
+        return np.stack([_resized(plane, shape) for plane in pixels])
+    return _fitted_bytes(Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)), shape)
+
+
+def _depth(image: ImageFile.ImageFile) -> Depth:
+    if image.mode == "F":
+        return "float"
+    is_wide = image.mode.startswith("I") or _is_wide_colour(image) or _sample_format(image) == SIGNED
+    return "16-bit or signed" if is_wide else "8-bit"
+
+
+def _sample_format(image: Image.Image) -> object:
+    return getattr(image, "tag_v2", {}).get(ExifTags.Base.SampleFormat)
+
+
+def _upright(image: Image.Image, shape: ImageShape) -> Image.Image:
+    side = 2 * max(shape[1:])
+    image.draft(None, (side, side))  # a large JPEG decodes many times faster at a fraction of its size
+    return ImageOps.exif_transpose(image)
+
+
+def _wide_grey(image: Image.Image) -> Array:
+    values = np.asarray(ImageOps.exif_transpose(image))
+    if image.format == "TIFF" and image.mode in ("L", "I"):  # Pillow gives these modes one sign each
+        values = values.view(f"{'i' if _sample_format(image) == SIGNED else 'u'}{values.itemsize}")
+    values = values.astype(np.float32)
+    if nodata := getattr(image, "tag_v2", {}).get(GDAL_NODATA):
+        values[values == np.float32(nodata)] = np.nan
+    return values[None]
+
+
+def _is_wide_colour(image: ImageFile.ImageFile) -> bool:
+    return any(WIDE_COLOUR.search(str(tile.args)) for tile in image.tile)
+
+
+def _wide_colour(path: str) -> Array:
+    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it gives the low one."""
+    with _opened(path) as high, _opened(path) as low:
+        low.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in low.tile]
+        high_bytes, low_bytes = (
+            np.asarray(ImageOps.exif_transpose(each), np.float32) for each in (high, low)
+        )
+    return (256 * high_bytes + low_bytes).transpose(2, 0, 1)
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    """A decoder's arguments are its raw mode, or a tuple that starts with it."""
+    if isinstance(arguments, tuple):
+        return _other_byte_order(arguments[0]), *arguments[1:]
+    other = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
+    return WIDE_COLOUR.sub(lambda mode: mode[1] + other[mode[2]], str(arguments))
+
+
+def _resized(plane: Array, shape: ImageShape) -> Array:
+    return np.asarray(Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR))
+
+
+def _fitted_bytes(image: Image.Image, shape: ImageShape) -> Array:
     channels, height, width = shape
-    if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit values, not scale them
-        values = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
-        image = Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def _fitted_floats(planes: Array, shape: ImageShape) -> Array:
+    """An alpha channel is dropped, since these pixels have no white to be laid on."""
+    if len(planes) > shape[0]:
+        planes = planes[:3] if shape[0] == 3 else np.tensordot(LUMA, planes[:3], 1)[None]
+    return np.broadcast_to(np.stack([_resized_around_gaps(plane, shape) for plane in planes]), shape)
+
+
+def _resized_around_gaps(plane: Array, shape: ImageShape) -> Array:
+    """A new pixel is the weighted mean of the known pixels under it, and NaN only if there are none."""
+    is_known = ~np.isnan(plane)
+    if is_known.all():
+        return _resized(plane, shape)
+    sums, weights = _resized(np.nan_to_num(plane), shape), _resized(is_known.astype(np.float32), shape)
+    means: Array = sums / np.where(weights > 0, weights, np.nan)
+    return means

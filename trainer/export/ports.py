@@ -140,18 +140,18 @@ def _tokens(encoder: Tokens) -> Port:
 def _images(encoder: Images) -> Port:
     def read(rows: Rows) -> Array:
         images = values_of(encoder.encode(rows, Tally()))
-        if encoder.eight_bit and images.dtype != np.uint8:
-            problem = f"`{encoder.name}` has {images.dtype} pixels, and the exported model takes uint8"
-            raise InputError(problem, fix="give pixels like those of training", place=rows.table.source)
+        if encoder.eight_bit and not np.array_equal(images, images.round().clip(0, 255)):
+            problem = f"`{encoder.name}` has pixels that are not bytes, and the exported model takes uint8"
+            raise InputError(problem, fix="give whole numbers from 0 to 255", place=rows.table.source)
         return images
 
-    if not encoder.eight_bit:
-        return Port(
-            encoder.name, "float32", encoder.shape, "pixels on the scale of training, channels first", read
-        )
     colours = {1: "grey", 3: "RGB"}.get(encoder.channels, f"{encoder.channels} channels")
-    meaning = (
-        f"pixels from 0 to 255, channels first; turn a picture upright, put it on white, convert it to {colours}, "
-        f"and resize it to {encoder.height} high and {encoder.width} wide (bilinear, antialiased)"
-    )
-    return Port(encoder.name, "uint8", encoder.shape, meaning, read)
+    resizing = f"resize it to {encoder.height} high and {encoder.width} wide (bilinear, antialiased)"
+    if encoder.eight_bit:
+        preparing = f"turn a picture upright, put it on white, convert it to {colours}, and {resizing}"
+        meaning = f"pixels from 0 to 255, channels first; {preparing}"
+        return Port(encoder.name, "uint8", encoder.shape, meaning, read)
+    scale = f"the scale of training ({encoder.scale})" if encoder.scale else "the scale of training"
+    preparing = f"turn a picture upright, convert it to {colours}, and {resizing}"
+    meaning = f"pixels on {scale}, channels first; {preparing}; NaN is missing"
+    return Port(encoder.name, "float32", encoder.shape, meaning, read)

@@ -82,11 +82,12 @@ class _Probes:
 
     def images(self, encoder: Images) -> Array:
         values = self.values(encoder.name, (len(LENGTHS), *encoder.shape))
-        return (
-            np.nan_to_num(values).clip(0, 255).astype(np.uint8)
-            if encoder.eight_bit
-            else values.astype(np.float32)
-        )
+        if scale := encoder.scale:  # the encoder refuses pixels that do not span the range of training
+            values = values.clip(scale.low, scale.high)
+            values.flat[:2] = scale.low, scale.high
+        if encoder.eight_bit:
+            return np.nan_to_num(values).clip(0, 255).astype(np.uint8)
+        return values.astype(np.float32)
 
     def arrays(self, encoder: Arrays) -> Field:
         is_ragged = None in encoder.shape

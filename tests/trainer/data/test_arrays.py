@@ -119,9 +119,11 @@ def test_unusable_arrays_are_refused(refusal, npz, fields, expected):
     assert expected in refusal(npz(**fields | {"label": fields.get("label", LABELS)}))
 
 
-def test_four_channels_are_resized_only_to_grey_or_colour(load, refusal, npz):
+def test_any_number_of_channels_is_resized_but_only_pictures_are_converted(load, refusal, npz):
+    bands = npz("bands.npz", image=np.ones((12, 7, 6, 6), np.uint8), label=LABELS)
+    assert load(bands, image={"size": 3}).splits["train"].samples.inputs["image"].shape == (12, 7, 3, 3)
+    assert "only grey, RGB and RGBA are converted" in refusal(bands, image={"channels": 3})
     path = npz(image=np.full((12, 6, 6, 4), 255, np.uint8), label=LABELS)
-    assert "`data.image.channels` of 1 or 3" in refusal(path, image={"size": 3})
     assert load(path, image={"size": 3, "channels": 3}).encoding.inputs[0].shape == (3, 3, 3)
 
 

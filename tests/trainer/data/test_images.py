@@ -25,23 +25,25 @@ def pixels(dataset, name="image"):
         ("palette.gif", Image.new("RGB", (5, 9), "red").convert("P"), [255, 0, 0]),
         ("clear.png", Image.new("RGBA", (5, 9), (0, 0, 0, 0)), [255, 255, 255]),
         ("half.png", Image.new("LA", (5, 9), (0, 128)), [127, 127, 127]),
-        ("deep.png", Image.new("I;16", (5, 9), 100 * 257), [100, 100, 100]),
-        ("float.tif", Image.new("F", (5, 9), 0.2), [51, 51, 51]),
+        ("deep.png", Image.new("I;16", (5, 9), 1000), [1000, 1000, 1000]),
+        ("float.tif", Image.new("F", (5, 9), 20.5), [20.5, 20.5, 20.5]),
         ("print.jpg", Image.new("CMYK", (5, 9), (255, 0, 0, 0)), [0, 255, 255]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_every_kind_of_file_gives_its_visible_colour(picture, name, image, expected):
-    decoded = pictures.decode(str(picture(name, image)), (3, 4, 2))
+    decoded, _ = pictures.decode(str(picture(name, image)), (3, 4, 2))
     np.testing.assert_allclose(decoded, np.broadcast_to(np.reshape(expected, (3, 1, 1)), (3, 4, 2)), atol=2)
 
 
-def test_a_rotated_photograph_stands_upright(picture):
-    upright, exif = np.arange(24, dtype=np.uint8).reshape(6, 4), Image.Exif()
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize(("name", "compression"), [("a.png", None), ("a.tif", None), ("a.tif", "tiff_lzw")])
+def test_a_rotated_photograph_stands_upright(picture, name, compression, dtype):
+    upright, exif = np.arange(24, dtype=dtype).reshape(6, 4), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    path = str(picture("turned.png", Image.fromarray(np.rot90(upright)), exif=exif))
+    path = str(picture(name, Image.fromarray(np.rot90(upright)), exif=exif, compression=compression))
     assert pictures.shape_of_file(path) == (1, 6, 4)
-    np.testing.assert_array_equal(pictures.decode(path, (1, 6, 4))[0], upright)
+    np.testing.assert_array_equal(pictures.decode(path, (1, 6, 4))[0][0], upright)
 
 
 @pytest.mark.parametrize(
@@ -116,8 +118,6 @@ def test_every_source_of_images_gives_one_prediction(learn, folders, put, npz, c
     for source in (Path("images/red"), Path("images/red/0.png"), table, npz(image=red)):
         assert model.predict(source)["label_p_red"][0] == pytest.approx(by_class["label_p_red"][-1], abs=1e-5)
     assert not caplog.text
-    model.predict(npz(image=red / 255))
-    assert "float64 pixels, and those of training ran from 0 to 255" in caplog.text
 
 
 def test_a_model_of_text_does_not_read_the_names_of_images(learn, folders, jsonl):

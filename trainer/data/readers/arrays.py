@@ -48,7 +48,7 @@ class FieldsReader(ABC):
     def learn(self) -> LearntRows:
         fields = self.fields(None)
         require_fields(self.data, list(fields.named), self.name)
-        needed = {name for key, name in self.data.named_columns() if key[0] not in ("ignore", "types")}
+        needed = _needed_columns(self.data)
         rows = self._rows(
             fields, [name for name in fields.named if name in needed or name not in self.data.ignore]
         )
@@ -119,16 +119,37 @@ class ArrayReader(FieldsReader):
         else:
             fix = "name a file for each field, as in `{image: x.npy, label: y.npy}`"
             raise InputError("one array cannot give all the fields", fix=fix, place=self.name)
-        return Fields({name: _column_or_array(array) for name, array in arrays.items()})
+        if request is None:
+            unused = set(self.data.ignore) - _needed_columns(self.data)
+        else:
+            unused = arrays.keys() - {*request.types, *request.arrays}
+        return Fields(
+            {
+                name: array if name in unused else self._column_or_array(name, array)
+                for name, array in arrays.items()
+            }
+        )
+
+    def _column_or_array(self, name: str, array: Array) -> pl.Series | Array:
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        if not (array.ndim and 0 < array.size == len(array)):
+            return array
+        if array.dtype.kind == "S":
+            try:
+                array = np.strings.decode(array, "utf-8")
+            except UnicodeDecodeError as error:
+                problem = f"`{name}` holds bytes that are not UTF-8 text, such as {error.object[:40]!r}"
+                fix = "decode them with `numpy.strings.decode` before saving, or add it to `data.ignore`"
+                raise InputError(problem, fix=fix, place=self.name) from None
+        if array.dtype.kind in "UM":  # as text, dates of every unit read alike
+            return pl.Series(np.ravel(array.astype(str)))
+        return pl.Series(np.ravel(array)) if _is_real(array) else array
+
+
+def _needed_columns(data: DataConfig) -> set[str]:
+    """The fields that have a role, and so are read even if they are under `data.ignore`."""
+    return {name for key, name in data.named_columns() if key[0] not in ("ignore", "types")}
 
 
 def _is_real(array: Array) -> bool:
     return np.can_cast(array.dtype, np.float64)
-
-
-def _column_or_array(array: Array) -> pl.Series | Array:
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.ndim and 0 < array.size == len(array) and (_is_real(array) or array.dtype.kind in "USM"):
-        # As text, dates of every unit and bytes read alike.
-        return pl.Series(np.ravel(array if _is_real(array) else array.astype(str)))
-    return array

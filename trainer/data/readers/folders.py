@@ -1,8 +1,8 @@
-"""A folder of images. Those in a subfolder have that subfolder's name as their label."""
+"""A folder of images. Those in a subfolder have its name as their label, unless the subfolders are splits."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -17,6 +17,11 @@ from trainer.tables.types import IMAGE_SUFFIXES, Category, ColumnType, Image
 
 IMAGE, LABEL = "image", "label"
 CHUNK_IMAGES = 1024
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,23 @@ class FolderReader:
         if kinds not in ([Image], [Image, Category]):
             problem = f"a folder gives an image and its class, but the model needs {listing(needed)}"
             raise InputError(problem, fix="give data of the kind it was trained on", place=str(self.path))
-        rows = self._rows(labelled=bool(request.targets))
+        rows = self._rows_to_score() if request.targets else self._rows(labelled=False)
         names = dict(zip((IMAGE, LABEL), [*inputs, *request.targets], strict=False))
         frame = rows.table.frame.select(*names).rename(names)
         table = Table(frame, rows.table.source, rows.table.lines)
         for start, chunk in zip(range(0, len(rows), CHUNK_IMAGES), table.slices(CHUNK_IMAGES), strict=True):
             ids = None if rows.ids is None else rows.ids.slice(start, CHUNK_IMAGES).rename(inputs[0])
             yield Rows(chunk, ids=ids, notes=() if start else rows.notes)
+
+    def _rows_to_score(self) -> Rows:
+        """Of a folder of splits, the one that is furthest from training is scored."""
+        if not (splits := split_folders(self.path)):
+            return self._rows(labelled=True)
+        *_, folder = splits.values()
+        rows = replace(self, path=folder)._rows(labelled=True)
+        return replace(
+            rows, notes=[f"{self.path} holds splits, of which `{folder.name}` is scored", *rows.notes]
+        )
 
     def _rows(self, *, labelled: bool) -> Rows:
         root = self.path.absolute() if self.path.is_dir() else self.path.absolute().parent
@@ -72,12 +87,81 @@ class FolderReader:
         )
 
 
+def with_split_folders(data: DataConfig) -> DataConfig:
+    """Where `data.train` is a folder of splits, name its folders. Splits that `data` sets itself stay."""
+    if not isinstance(data.train, str):
+        return data
+    splits = split_folders(Path(data.train))
+    if data.validation != DataConfig().validation or data.split.folds:
+        splits.pop("validation", None)
+    if data.test is not None:
+        splits.pop("test", None)
+    return data.clone(**{split: str(folder) for split, folder in splits.items()}) if splits else data
+
+
+def split_folder_notes(given: DataConfig) -> list[str]:
+    """What `with_split_folders` makes of these settings, for the user to read."""
+    if (found := with_split_folders(given)).train == given.train:
+        return []
+    root = Path(str(given.train))
+    used = {
+        Path(source).name: split
+        for split, source in found.sources().items()
+        if isinstance(source, str) and Path(source).parent == root
+    }
+    notes = [f"{root.name} holds splits: " + ", ".join(f"`{name}` is `data.{used[name]}`" for name in used)]
+    if unused := [name for name in _subfolders(root) if name not in used]:
+        reason = "a split is a folder of class folders, such as `val` or `test`, that no setting replaces"
+        notes.append(f"{listing(unused)} in {root.name} left out: {reason}")
+    return notes
+
+
+def split_folders(root: Path) -> dict[str, Path]:
+    """The labelled splits in a folder of images, in the order of `SPLIT_NAMES`; none if it holds classes."""
+    folders = _subfolders(root) if root.is_dir() else {}
+    named = {
+        split: found
+        for split, names in SPLIT_NAMES.items()
+        if (found := [folder for name, folder in folders.items() if name.casefold() in names])
+    }
+    if "train" not in named:
+        return {}
+    classes = _subfolders(named["train"][0]).keys()
+    has_others = sum(map(len, named.values())) < len(folders)
+    if has_others and not (
+        classes and len(named) > 1
+    ):  # a class may be called `train`, beside `bus` and `car`
+        return {}
+    for split, found in named.items():
+        if len(found) > 1:
+            problem = f"{listing(folder.name for folder in found)} could each be the {split} split"
+            fix = "name the folders under `data.train`, `data.validation` and `data.test`"
+            raise InputError(problem, fix=fix, place=str(root))
+    return {
+        split: folder
+        for split, (folder,) in named.items()
+        if split == "train" or classes & _subfolders(folder).keys()
+    }
+
+
+def _subfolders(folder: Path) -> dict[str, Path]:
+    """The subfolders that have an image somewhere below them, by name."""
+    return {
+        normalize("NFC", entry.name): entry
+        for entry in sorted(_visible_entries(folder))
+        if entry.is_dir() and any(file.suffix.lower() in IMAGE_SUFFIXES for file in _visible_files(entry))
+    }
+
+
+def _visible_entries(folder: Path) -> Iterator[Path]:
+    """What editors and archivers hide is not data."""
+    return (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+
+
 def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not in circles. What editors and archivers hide is not data."""
+    """Links are followed, but not in circles."""
     above = (*above, folder.resolve())
-    for entry in folder.iterdir():
-        if entry.name.startswith((".", "__MACOSX")):
-            continue
+    for entry in _visible_entries(folder):
         if not entry.is_dir():
             yield entry
         elif entry.resolve() not in above:

@@ -1,0 +1,74 @@
+"""The range of the training pixels, and whether later images are on that scale."""
+
+from typing import Self
+
+import numpy as np
+
+from layers.errors import InputError
+from layers.options import Options
+from trainer.data.rows import Array
+
+OTHER_SCALE = 4
+"""Scales count as different when one is more than this many times the other, as 10 bits are against 8."""
+BYTE = 255
+MANY_IMAGES = 16
+"""So many images are not all nearly black by chance."""
+DIM_SHARE = 0.05
+
+
+def extremes(images: Array) -> Array:
+    """The lowest and the highest known pixel of each image, as `(images, 2)`. Nothing is copied."""
+    ends = [reduction.reduce(images, axis=(1, 2, 3)) for reduction in (np.fmin, np.fmax)]
+    return np.stack(ends, 1).astype(np.float64)
+
+
+def _peaks(ends: Array) -> Array:
+    """The largest magnitude in each image that is not blank."""
+    peaks: Array = np.abs(ends).max(1)
+    return peaks[peaks > 0]
+
+
+class PixelScale(Options):
+    low: float
+    high: float
+    dim_peak: float
+    """What the peak of all but the dimmest twentieth of the images reaches."""
+
+    @classmethod
+    def fit(cls, ends: Array) -> Self | None:
+        """From the `extremes` of the training images. Blank images show no scale."""
+        ends = ends[np.isfinite(ends).all(1)]
+        if not len(peaks := _peaks(ends)):
+            return None
+        dim_peak = np.quantile(peaks, DIM_SHARE, method="higher")
+        return cls(low=float(ends.min()), high=float(ends.max()), dim_peak=float(dim_peak))
+
+    @property
+    def peak(self) -> float:
+        return max(-self.low, self.high)
+
+    def __str__(self) -> str:
+        return f"{self.low:,.6g} to {self.high:,.6g}"
+
+    def check(self, name: str, images: Array, source: str, *, from_bytes: bool) -> None:
+        """Refuse images that are on another scale. `from_bytes` says that the training pixels were bytes."""
+        ends = extremes(images)
+        if not len(peaks := _peaks(ends)):
+            return
+        # Dark bytes may be followed by bright ones, but a mask of 0 and 1 is a scale of its own.
+        ceiling = BYTE if from_bytes and self.peak > 1 else self.peak
+        is_larger = np.quantile(peaks, 0.5, method="lower") > OTHER_SCALE * ceiling
+        if is_larger or self._is_smaller(images, peaks, from_bytes):
+            problem = f"`{name}` has pixels from {self.fit(ends)}, but those of training ran from {self}"
+            raise InputError(problem, fix="bring the pixels to the scale of training", place=source)
+
+    def _is_smaller(self, images: Array, peaks: Array, from_bytes: bool) -> bool:
+        """Small values may be a dark image, so it takes a second sign: fractions, bytes, or many images."""
+        is_many = len(peaks) >= MANY_IMAGES
+        if peaks.max() <= 1 and self.peak > OTHER_SCALE:
+            has_fractions = images.dtype.kind == "f" and any((image % 1 > 0).any() for image in images)
+            if (has_fractions and from_bytes) or ((has_fractions or is_many) and self.dim_peak > 1):
+                return True
+        if peaks.max() <= BYTE and self.peak > OTHER_SCALE * BYTE:
+            return images.dtype == np.uint8 or (is_many and self.dim_peak > BYTE)
+        return False
