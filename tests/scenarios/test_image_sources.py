@@ -17,7 +17,9 @@ from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data import pictures
 from trainer.data.dataset import load_dataset
+from trainer.data.encoders.images import Images
 from trainer.data.readers.folders import split_folder_notes, with_split_folders
+from trainer.storage.upgrade.images import image_encoder
 
 LABELS = np.arange(40) % 2
 
@@ -61,7 +63,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def learn(stackfit, put):
+def learn(stackfit):
     def train(source):
         run = {
             "data": {"train": source, "target": "label"},
@@ -69,7 +71,8 @@ def learn(stackfit, put):
             "optimizer": {"lr": 0.05},
             "train": {"epochs": 4, "batch_size": 8, "accelerator": "cpu"},
         }
-        stackfit("train", put("run.yaml", json.dumps(run)), "--out", "model")
+        Path("run.yaml").write_text(json.dumps(run))
+        stackfit("train", "run.yaml", "--out", "model")
         return trainer.load("model")
 
     return train
@@ -136,9 +139,10 @@ def wide_tiff(values, compression):
 
 
 @pytest.mark.parametrize("write", [wide_png, lambda x: wide_tiff(x, 1), lambda x: wide_tiff(x, 8)])
-def test_colour_keeps_all_sixteen_bits(put, write):
+def test_colour_keeps_all_sixteen_bits(write):
     values = np.random.default_rng(0).integers(4096, size=(4, 5, 3))
-    decoded, _ = pictures.decode(str(put("a.png", write(values))), (3, 4, 5))
+    Path("wide").write_bytes(write(values))
+    decoded, _ = pictures.decode("wide", (3, 4, 5))
     np.testing.assert_array_equal(decoded, values.transpose(2, 0, 1))
 
 
@@ -184,7 +188,8 @@ def test_mixed_depths_are_refused_with_two_files(dtype):
         ((255, "float32"), (1, "float32")),
         ((1, "float32"), (255, "uint8")),
         ((1, "float32"), (255, "float32")),
-        ((255, "uint8"), (4095, "uint16")),
+        ((255, "uint8"), (1000, "uint16")),
+        ((1000, "uint16"), (255, "uint8")),
         ((65535, "uint16"), (255, "uint8")),
     ],
 )
@@ -224,6 +229,16 @@ def test_floats_on_the_scale_of_bytes_predict_the_same(learn, caplog):
     assert not caplog.text
     with pytest.raises(InputError, match=r"from 0 to 1, but .* from 0 to 255"):
         model.predict(archive("c.npz", images / 255))
+
+
+@pytest.mark.parametrize(("white", "dtype"), [(65535, "uint16"), (1, "float32")])
+def test_an_encoder_of_format_1_still_brings_files_to_bytes(white, dtype):
+    images = scaled(0, white, dtype, 2)
+    dataset = load(save("img", images))
+    stored = {"type": "images", "name": "image", "channels": 1, "height": 8, "width": 8, "eight_bit": True}
+    encoding = dataset.encoding.model_copy(update={"inputs": [Images.parse(image_encoder(stored))]})
+    found = pixels(load_dataset(DataConfig(train="img", target=["label"], validation=0), encoding))
+    np.testing.assert_array_equal(found[:, 0], (images * (255 / white)).round().astype("uint8"), strict=True)
 
 
 def lay_out(*folders):

@@ -9,8 +9,10 @@ from layers.options import Options
 from trainer.data.rows import Array
 
 OTHER_SCALE = 4
-"""Scales count as different when one is more than this many times the other, as 10 bits are against 8."""
+"""Scales count as different when one is more than this many times the other."""
 BYTE = 255
+WIDER_THAN_BYTES = 2 * BYTE
+"""Pixels beyond this are not on the scale of bytes, however much a filter has made them overshoot."""
 MANY_IMAGES = 16
 """So many images are not all nearly black by chance."""
 DIM_SHARE = 0.05
@@ -56,8 +58,8 @@ class PixelScale(Options):
         if not len(peaks := _peaks(ends)):
             return
         # Dark bytes may be followed by bright ones, but a mask of 0 and 1 is a scale of its own.
-        ceiling = BYTE if from_bytes and self.peak > 1 else self.peak
-        is_larger = np.quantile(peaks, 0.5, method="lower") > OTHER_SCALE * ceiling
+        ceiling = WIDER_THAN_BYTES if from_bytes and self.peak > 1 else OTHER_SCALE * self.peak
+        is_larger = np.quantile(peaks, 0.5, method="lower") > ceiling
         if is_larger or self._is_smaller(images, peaks, from_bytes):
             problem = f"`{name}` has pixels from {self.fit(ends)}, but those of training ran from {self}"
             raise InputError(problem, fix="bring the pixels to the scale of training", place=source)
@@ -69,6 +71,6 @@ class PixelScale(Options):
             has_fractions = images.dtype.kind == "f" and any((image % 1 > 0).any() for image in images)
             if (has_fractions and from_bytes) or ((has_fractions or is_many) and self.dim_peak > 1):
                 return True
-        if peaks.max() <= BYTE and self.peak > OTHER_SCALE * BYTE:
+        if peaks.max() <= BYTE and self.peak > WIDER_THAN_BYTES:
             return images.dtype == np.uint8 or (is_many and self.dim_peak > BYTE)
         return False
