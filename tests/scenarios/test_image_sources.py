@@ -153,7 +153,8 @@ def test_float_tiffs_are_learnt_and_exported(learn, stackfit):
     assert model.evaluate("img")["label"]["accuracy"] == 1
     stackfit("export", "model", "--out", "model.onnx")
     session = onnxruntime.InferenceSession("model.onnx")
-    assert session.run(["label"], {"image": images[:4, None]})[0].tolist() == ["h", "v", "h", "v"]
+    (probabilities,) = session.run(["label.probabilities"], {"image": images[::2, None]})
+    np.testing.assert_allclose(probabilities[:, 0], model.predict("img/h")["label_p_h"], atol=1e-5)
 
 
 @pytest.mark.parametrize(("write", "name"), [(save, "img"), (archive, "a.npz")])
