@@ -22,7 +22,8 @@ from trainer.tables.options import TableFormat
 from trainer.tables.types import Category
 
 ZEROS = ("", ".0", ".00", ",0", ",00")
-TRUTHS = tuple(case(word) for word in ("true", "false") for case in (str.lower, str.title, str.upper))
+LETTER_CASES = (str.lower, str.capitalize, str.title, str.upper)
+TRUTHS = tuple(case(word) for word in ("true", "false") for case in LETTER_CASES)
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class Preprocessing:
             return pl.Series(known, dtype=pl.String), pl.Series(known, dtype=pl.String)
         stems = {*self.format.missing, "0", "1", *filter(None, map(_stem, kind.spellings))}
         spellings = {"", *known, *MISSING_MARKS, *WORDLIKE_MARKS, *TRUTHS}
+        if not kind.match_case:
+            spellings.update(case(label) for label in known for case in LETTER_CASES)
         spellings.update(unicodedata.normalize("NFD", label) for label in known)
         spellings.update(stem + zeros for stem in stems for zeros in ZEROS)
         cells = pl.Series(sorted(spellings))

@@ -1,86 +1,169 @@
-"""Turning one file's columns of text into values of their types."""
+"""Turning one file's columns into values of their types. Text is read once for each distinct cell."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from layers.errors import InputError
-from trainer.tables.dates import read_dates
-from trainer.tables.labels import LabelReader, blank_missing
+from trainer.tables.columns import Column, as_text, quoted
+from trainer.tables.dates import DATE_HINT, read_dates
+from trainer.tables.labels import LabelReader, missing_marks
 from trainer.tables.notation import Notation
 from trainer.tables.numbers import read_numbers
 from trainer.tables.options import TableFormat
-from trainer.tables.table import RawTable, Table
-from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens
+from trainer.tables.table import RawTable
+from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens, Vector
+from trainer.tables.vectors import read_vectors
+
+WITNESS_ROWS = 5_000
+"""How many rows of the other columns are consulted on a column's notation."""
+NUMERIC_MARK = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 
 
 class Converter:
-    """Converts the chunks of one file, and remembers from one to the next how the file writes its values."""
+    """Converts the columns of one file, and remembers from chunk to chunk how the file writes its values."""
 
     def __init__(self, raw: RawTable, first_rows: pl.DataFrame, folder: Path, format: TableFormat) -> None:
-        def columns() -> Iterator[pl.Series]:
-            return (blank_missing(cells, format) for cells in first_rows if cells.dtype == pl.String)
-
+        self.format = format
+        self.marks = missing_marks(format)
+        self.first_rows = first_rows.head(WITNESS_ROWS)
         self.numbers = Notation[str](
-            "number", read_numbers, format.decimal, 'set `data.format.decimal` to "." or ","', columns
+            "number",
+            partial(read_numbers, type=Number()),
+            format.decimal,
+            'set `data.format.decimal` to "." or ","',
+            partial(self._witnesses, re.compile(r"[.,]\d")),
         )
         self.dates = Notation[bool](
-            "date", read_dates, format.day_first, "set `data.format.day_first` to true or false", columns
+            "date",
+            partial(read_dates, type=Date()),
+            format.day_first,
+            "set `data.format.day_first` to true or false",
+            partial(self._witnesses, DATE_HINT),
         )
         self.numbers.chosen.update({raw.header[position]: "." for position in raw.stored_numbers})
-        self._points_may_group = raw.separator == ";"  # semicolons hint at a country that writes 1.234,5
+        self._separator = raw.separator
         self._folder = folder.absolute()
-        self._format = format
         self._label_readers: dict[str, LabelReader] = {}
 
-    def study(self, parts: Iterable[Table], type: ColumnType) -> None:
-        """Look through a whole column for its notation, before its first part is converted."""
-        if isinstance(type, Number | Date):
-            notation = self.numbers if isinstance(type, Number) else self.dates
-            notation.study(self._blanked(part).frame.to_series() for part in parts)
-
-    def convert(self, column: Table, type: ColumnType) -> pl.Series:
-        """Read a table of one column."""
-        cells = column.frame.to_series()
-        if cells.dtype != pl.String and not isinstance(type, Tokens):
-            problem = f"column `{cells.name}` holds lists, so it cannot be read as `{type.type}`"
-            raise InputError(problem, fix="put one value in each cell", place=column.source)
+    def convert(self, column: Column, type: ColumnType, *, learning: bool = False) -> pl.Series:
+        """Read a column; labels come as an Enum. While `learning`, the type knows no notation yet."""
+        cells = column.cells
+        if isinstance(cells.dtype, pl.List) and not isinstance(type, Tokens | Vector):
+            problem = f"column `{column.name}` holds lists, so it cannot be read as `{type.type}`"
+            raise InputError(problem, fix="put one value in each cell", place=column.place(0))
         match type:
+            case Number() if holds_numbers(cells.dtype):
+                return self._typed_numbers(column)
             case Number():
-                return self._number(self._blanked(column), type)
+                return self._written_numbers(column, type, learning)
             case Date():
-                return self.dates.read(self._blanked(column), type.day_first)
+                return self._dates(column, type)
             case Category():
-                if cells.name not in self._label_readers:
-                    self._label_readers[cells.name] = LabelReader(type, self._format)
-                return self._label_readers[cells.name](cells)
+                return self._labels(column, type)
             case Text():
-                return cells
+                return as_text(cells)
+            case Tokens() if isinstance(cells.dtype, pl.List):
+                # A blank token keeps its place, so that tags stay aligned with words.
+                return cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null(""))
             case Tokens():
-                if cells.dtype == pl.String:
-                    return cells.str.extract_all(r"\S+")
-                return cells.list.eval(pl.element().fill_null(""))  # so that tags stay aligned with words
+                return as_text(cells).str.extract_all(r"\S+")
+            case Vector():
+                return read_vectors(column, type, self.marks)
             case Image():
-                paths = [self._path(cell) if cell else None for cell in blank_missing(cells, self._format)]
-                return pl.Series(cells.name, paths, pl.String)
+                paths = [self._path(cell) if cell else None for cell in self.blanked(column.distinct.cells)]
+                return column.distinct.spread(pl.Series(column.name, paths, pl.String))
 
-    def _blanked(self, column: Table) -> Table:
-        return replace(column, frame=blank_missing(column.frame.to_series(), self._format).to_frame())
+    def blanked(self, cells: pl.Series) -> pl.Series:
+        """Turn the missing marks among cells of text into nulls."""
+        return cells.set(cells.is_in(list(self.marks)).fill_null(False), None)
 
-    def _number(self, column: Table, type: Number) -> pl.Series:
-        cells = column.frame.to_series()
-        plain = not self._points_may_group and not cells.str.contains(",", literal=True).any()
-        values = self.numbers.read(column, type.decimal or ("." if plain else None))
-        if len(infinite := values.is_infinite().arg_true()):
-            raise InputError(
-                f"`{cells[infinite[0]]:.60}` in column `{cells.name}` is infinite",
-                fix="correct it, or add it to `data.format.missing`",
-                place=column.place(infinite[0]),
+    def _witnesses(self, hint: re.Pattern[str]) -> Iterator[pl.Series]:
+        for cells in self.first_rows:
+            if cells.dtype == pl.String and any(cell and hint.search(cell) for cell in cells.to_list()):
+                yield self.blanked(cells)
+
+    def _typed_numbers(self, column: Column) -> pl.Series:
+        cells = column.cells
+        if cells.dtype == pl.Time:
+            cells = cells.cast(pl.Duration("ns"))
+        if isinstance(cells.dtype, pl.Duration):
+            cells = cells.dt.total_seconds(fractional=True)
+        elif cells.dtype.is_float() or cells.dtype.is_decimal():
+            self.numbers.chosen.setdefault(column.name, ".")
+        values = cells.cast(pl.Float64)
+        array = values.to_numpy()
+        marks = [float(mark) for mark in self.format.missing if NUMERIC_MARK.fullmatch(mark)]
+        marks += [float(mark) for mark in ("inf", "-inf") if mark in self.format.missing]
+        if marks:
+            stored = np.array(marks, np.float32 if cells.dtype == pl.Float32 else np.float64)
+            array = np.where(np.isin(array, stored), np.nan, array)
+        if np.count_nonzero(np.isfinite(array)) == len(values) - values.null_count():
+            return values
+        return _finite(pl.Series(column.name, array, nan_to_null=True), column)
+
+    def _written_numbers(self, column: Column, type: Number, learning: bool) -> pl.Series:
+        cells = self.blanked(column.distinct.cells)
+        readings = read_numbers(cells, type)
+        fallback = type.decimal
+        if fallback is None and not self._points_may_group(cells, readings, learning):
+            fallback = "."
+        return _finite(column.distinct.spread(self.numbers.choose(column, cells, readings, fallback)), column)
+
+    def _points_may_group(self, cells: pl.Series, readings: Mapping[str, pl.Series], learning: bool) -> bool:
+        """Whether there is a reason to doubt that `1.250` has a decimal point."""
+        if self._separator == ";" or cells.str.contains(",", literal=True).any():
+            return True  # both hint at a country that writes 1.234,5
+        if not learning or len(readings) == 1:
+            return False
+        pointless = readings["."].filter(~cells.str.contains(".", literal=True))
+        if not (pointless > 0).any() or (pointless.abs() >= 1000).any():
+            return False
+        # A program that writes `987` beside `1.125` would not write `1.250`, unless the point groups digits.
+        return self._separator != "," or cells.str.contains(r"\.\d\d0").any()
+
+    def _dates(self, column: Column, type: Date) -> pl.Series:
+        cells = column.cells
+        if not isinstance(cells.dtype, pl.Date | pl.Datetime):
+            text = self.blanked(column.distinct.cells)
+            return column.distinct.spread(
+                self.dates.choose(column, text, read_dates(text, type), type.day_first)
             )
-        return values
+        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+            cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        moments = cells.cast(pl.Datetime("us"))
+        if self.format.missing:
+            marks = read_dates(pl.Series(self.format.missing), type)[bool(self.format.day_first)].drop_nulls()
+            moments = moments.set(moments.is_in(marks.implode()).fill_null(False), None)
+        return moments
+
+    def _labels(self, column: Column, type: Category) -> pl.Series:
+        if column.name not in self._label_readers:
+            self._label_readers[column.name] = LabelReader(type, self.format)
+        labels = list(map(self._label_readers[column.name].label, column.distinct.cells.to_list()))
+        dtype = pl.Enum(sorted({label for label in labels if label is not None}))
+        return column.distinct.spread(pl.Series(column.name, labels, pl.String).cast(dtype))
 
     def _path(self, cell: str) -> str:
         return os.path.normpath(self._folder / cell.replace("\\", "/"))
+
+
+def holds_numbers(dtype: pl.DataType) -> bool:
+    """Whether values of this dtype can be taken as numbers as they are."""
+    return dtype.is_numeric() or isinstance(dtype, pl.Boolean | pl.Duration | pl.Time)
+
+
+def _finite(values: pl.Series, column: Column) -> pl.Series:
+    if len(infinite := np.flatnonzero(np.isinf(values.to_numpy()))):
+        row = int(infinite[0])
+        raise InputError(
+            f"{quoted(str(column.cells[row]))} in column `{column.name}` is infinite",
+            fix="correct it, or add it to `data.format.missing`",
+            place=column.place(row),
+        )
+    return values

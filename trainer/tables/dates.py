@@ -1,28 +1,123 @@
 """Dates and times as people write them."""
 
+import re
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
 import polars as pl
 
+from layers.errors import InputError
+from trainer.tables.columns import quoted
+from trainer.tables.names import names_births
+from trainer.tables.options import TableFormat
+from trainer.tables.types import Date
+
+ZONES_BY_HOURS = {
+    -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "CST MDT", -5: "EST CDT", -4: "AST EDT",
+    -3.5: "NST", -3: "ADT BRT ART", -2.5: "NDT", 0: "Z UTC GMT WET", 1: "CET MEZ BST WEST WAT",
+    2: "CEST MESZ EET CAT SAST", 3: "EEST MSK EAT", 5: "PKT", 5.5: "IST", 7: "ICT WIB", 8: "SGT HKT AWST",
+    9: "JST KST", 9.5: "ACST", 10: "AEST", 10.5: "ACDT", 11: "AEDT", 12: "NZST", 13: "NZDT",
+}  # fmt: skip
+ZONE_HOURS = {zone: float(hours) for hours, zones in ZONES_BY_HOURS.items() for zone in zones.split()}
 MOMENT = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.+?)"
     r"(?:[T\s,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
-    r"\s?(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    rf"\s?(?<zone>{'|'.join(ZONE_HOURS)})?"
+    r"(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?(?: [a-z]{3,4}| \([a-z ]+\))?)?"
+    r"(?:\s?\[?(?<region>[a-z]+/[a-z_/-]+)\]?)?(?: (?<year>\d{4}))?)?$"
 )
-DATE_HINT = (
-    r"\d[-/.年]\s?\d+[-/.月]|^\d{4}-\d\d$|^\d{8}$|(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*\d\d"
+"""The year follows the time in `Sat Jan 20 07:37:11 EST 2024`, as Unix writes it."""
+DATE_HINT = re.compile(
+    r"\d[-/.年]\s?\d+[-/.月]|^\d{4}-\d\d$|^\d{8}$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*\d\d", re.I
 )
 """A quick test that spares most columns the full parse."""
+SHORT_DAY = r"^(?<first>\w{1,2}|\p{L}+) (?<middle>\w+) (?<last>\d\d?)$"
+"""A day whose year has two digits, after `_spaced`."""
+
+EARLIEST_MIDDLE_YEAR = 1945
+"""The middle of a column's two-digit years is taken to lie in the hundred years from this one."""
+MIN_GAP_YEARS = 3
+MIN_MONTH_DAYS = 28
 
 
-def read_dates(cells: pl.Series) -> dict[bool, pl.Series]:
+def read_dates(cells: pl.Series, type: Date) -> dict[bool, pl.Series]:
     """Read cells with the day first (`True`) and with the month first. What is not a date becomes null."""
-    if not cells.str.contains(DATE_HINT).any():
-        return dict.fromkeys((True, False), pl.Series(cells.name, dtype=pl.Datetime("us")).clear(len(cells)))
-    distinct = cells.unique()
-    parts = distinct.str.extract_groups(MOMENT).struct.unnest().with_columns(day=_spaced(pl.col("day")))
-    return {
-        day_first: cells.replace_strict(distinct, parts.select(_day(day_first) + _time_in_utc()).to_series())
-        for day_first in (True, False)
-    }
+    parts = _parts(cells).with_columns(day=_with_century(pl.col("day"), type))
+    readings = {}
+    for day_first in (True, False):
+        moments = parts.select(_day(day_first) + _time_in_utc()).to_series().alias(cells.name)
+        readings[day_first] = _from_regions(moments, parts["region"].set(parts["sign"].is_not_null(), None))
+    return readings
+
+
+def are_dates(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are dates in any reading."""
+    readings = [
+        values for first in (False, True) for values in read_dates(cells, Date(year_first=first)).values()
+    ]
+    return pl.select(pl.coalesce(readings).is_not_null()).to_series()
+
+
+def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date, str | None]:
+    """Settle how a training column's distinct cells write two-digit years, and say so if there are any."""
+    fields = _parts(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
+    is_short = fields["last"].is_not_null()
+    cells, fields = cells.filter(is_short), fields.filter(is_short)
+    if cells.is_empty():
+        return Date(
+            year_first=bool(format.year_first), first_year=format.first_year or Date().first_year
+        ), None
+    year_first = _is_year_first(cells, fields, format, place)
+    digits = (
+        fields["first" if year_first else "last"].cast(pl.Int64, strict=False).drop_nulls().unique().sort()
+    )
+    first_year = format.first_year or _first_year(digits, cells.name, place)
+    years = [first_year + (year - first_year) % 100 for year in digits] or [first_year]
+    position = "first" if year_first else "last"
+    evidence = f"two-digit years, written {position}, read as {min(years)} to {max(years)}"
+    return Date(year_first=year_first, first_year=first_year), evidence
+
+
+def _is_year_first(cells: pl.Series, fields: pl.DataFrame, format: TableFormat, place: str) -> bool:
+    """A year comes last, unless more cells are dates with it first or the last field varies as days do."""
+    if format.year_first is not None:
+        return format.year_first
+    as_last, as_first = (
+        max(values.count() for values in read_dates(cells, Date(year_first=first)).values())
+        for first in (False, True)
+    )
+    if as_first != as_last:
+        return as_first > as_last
+    if format.day_first is not None or fields["last"].n_unique() <= fields["first"].n_unique():
+        return False
+    if fields["last"].n_unique() >= MIN_MONTH_DAYS:
+        return True
+    problem = f"{quoted(cells[0])} in column `{cells.name}` may start or end with its year"
+    raise InputError(problem, fix="set `data.format.year_first` to true or false", place=place)
+
+
+def _first_year(digits: pl.Series, name: str, place: str) -> int:
+    """Start the century in the widest gap between the sorted years, so that they stay together."""
+    usual = Date().first_year
+    if names_births(name):
+        return date.today().year - 99
+    if digits.is_empty():
+        return usual
+    years = digits.to_numpy()
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    if gaps.max() < MIN_GAP_YEARS:
+        problem = f"the two-digit years of column `{name}` fill a century, which may start at any of them"
+        raise InputError(problem, fix="set `data.format.first_year` to the earliest year", place=place)
+    span = 100 - int(gaps.max())
+    middle = EARLIEST_MIDDLE_YEAR + (int(years[gaps.argmax()]) + span // 2 - EARLIEST_MIDDLE_YEAR) % 100
+    earliest = middle - span // 2
+    return usual if usual <= earliest and earliest + span < usual + 100 else earliest - (99 - span) // 2
+
+
+def _parts(cells: pl.Series) -> pl.DataFrame:
+    parts = cells.str.extract_groups(MOMENT).struct.unnest()
+    return parts.with_columns(day=_spaced(pl.concat_str("day", "year", separator=" ", ignore_nulls=True)))
 
 
 def _spaced(day: pl.Expr) -> pl.Expr:
@@ -37,12 +132,20 @@ def _spaced(day: pl.Expr) -> pl.Expr:
     )
 
 
+def _with_century(day: pl.Expr, type: Date) -> pl.Expr:
+    """Write a year of two digits with four."""
+    shape = r"^(\d\d)( \w+ \d\d?)$" if type.year_first else r"^(\w{1,2} \w+ |\p{L}+ \w+ )(\d\d)$"
+    digits = day.str.extract(shape, 1 if type.year_first else 2).cast(pl.Int64, strict=False)
+    year = (type.first_year + (digits - type.first_year) % 100).cast(pl.String)
+    rest = day.str.extract(shape, 2 if type.year_first else 1)
+    return pl.coalesce(year + rest if type.year_first else rest + year, day)
+
+
 def _day(day_first: bool) -> pl.Expr:
     orders = ("%d %m" if day_first else "%m %d", "%d %B", "%B %d")
     layouts = {  # `%Y` alone would take `24` for the year 24
         r"^\d{4} ": ["%Y %m %d", "%Y %B %d"],
         r" \d{4}$": [f"{order} %Y" for order in orders],
-        r"^\w+ \w+ \d\d$": [f"{order} %y" for order in orders],
     }
     day = pl.col("day")
     return pl.coalesce(
@@ -57,9 +160,23 @@ def _time_in_utc() -> pl.Expr:
         return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
 
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(field("hour")).otherwise(field("hour") % 12 + 12 * (half == "pm"))
-    zone = (field("zone_hour") * 60 + field("zone_minute")) * pl.when(pl.col("sign") == "-").then(
-        -1
-    ).otherwise(1)
+    afternoon = pl.when(half == "pm").then(12).otherwise(0)
+    hour = pl.when(half.is_null()).then(field("hour")).otherwise(field("hour") % 12 + afternoon)
+    offset = field("zone_hour") * 60 + field("zone_minute")
+    named = pl.col("zone").str.to_uppercase().replace_strict(ZONE_HOURS, default=0.0) * 60
+    zone = (
+        pl.when(pl.col("sign") == "-").then(-offset).when(pl.col("sign") == "+").then(offset).otherwise(named)
+    )
     seconds = (hour * 60 + field("minute") - zone) * 60 + field("second")
     return pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))
+
+
+def _from_regions(moments: pl.Series, regions: pl.Series) -> pl.Series:
+    """Convert to UTC the moments that name a zone such as `Europe/Paris`. An unknown zone gives null."""
+    for region in regions.drop_nulls().unique():
+        in_utc = moments.clear(len(moments))
+        with suppress(pl.exceptions.ComputeError):
+            local = moments.dt.replace_time_zone(region, ambiguous="earliest", non_existent="null")
+            in_utc = local.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        moments = in_utc.zip_with(regions.eq_missing(region), moments)
+    return moments

@@ -1,90 +1,318 @@
-"""Telling from a training column's cells what it holds, and whether a network can learn from it."""
+"""Telling from a training column's cells what it holds."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from layers.errors import InputError
-from trainer.tables.dates import read_dates
-from trainer.tables.numbers import read_numbers
-from trainer.tables.types import IMAGE_SUFFIXES
-
-MAX_WHOLE_NUMBER_CLASSES = 20
-MIN_ROWS_TO_JUDGE = 10
-"""With fewer rows, even the values of a true category may all differ."""
-LONGEST_RUN_OF_YEARS = 200
-"""Fewer whole numbers in a row may be a measurement, unless they start from 0 or 1."""
-MANY_PHRASES = 200
-SAMPLE_CELLS = 1_000
-
-IMAGE_PATH = f"(?i)({'|'.join(map(re.escape, IMAGE_SUFFIXES))})$"
-ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|(^|[\W_])(key|nr)$|[ _]no\.?$)|[a-z](Id|ID)$"
-    r"|(?i:^(index|row|unnamed: 0|column_1|__index_level_0__)$)"  # what frames call a saved index
+from trainer.tables.columns import Column, quoted
+from trainer.tables.dates import DATE_HINT, are_dates, learn_years
+from trainer.tables.names import is_identifier_name, names_codes
+from trainer.tables.numbers import CURRENCY_CODES, clock_fields, commonest_unit, read_numbers
+from trainer.tables.options import TableFormat
+from trainer.tables.types import (
+    IMAGE_SUFFIXES,
+    Category,
+    ColumnType,
+    Date,
+    Image,
+    Number,
+    Text,
+    Tokens,
+    Vector,
 )
+from trainer.tables.vectors import VECTOR_TEXT, commonest_length, items_of
+
+SAMPLE_CELLS = 1_000
+FEW_VALUES = 20
+NEARLY_ALL = 0.9
+RARE = 0.01
+"""Text in a smaller share of a column of numbers is taken for a typing error."""
+MANY_PHRASES = 200
+
+NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
+"""A quick test that spares most columns of labels the full parse."""
+CODE = re.compile(r"[^\W\d].*\d.*|\d+-?[A-Z]\w*|\d+([-/]\d+)+")
+WORD = re.compile(r"[\u3040-\u309f\u4e00-\u9fff\u0e00-\u0e7f]{2}|\w\S*")
+"""Two characters count as a word in the scripts that have no spaces: hiragana, Han and Thai."""
 
 
-def infer_type(cells: pl.Series) -> str:
-    """Name the type of a column's filled cells. The majority decides, so that stray text is reported."""
-    sample = cells.sample(min(len(cells), SAMPLE_CELLS), seed=0)
-    if cells.dtype != pl.String:
-        items = sample.explode().drop_nulls().cast(pl.Float64, strict=False)
-        if not items.has_nulls() and not _are_whole(items):
+@dataclass(frozen=True)
+class Inference:
+    type: ColumnType
+    """A category does not know its labels yet, nor a number or a date its notation."""
+    evidence: str | None = None
+    """The rule that decided, where the type is not plain from the cells."""
+    are_codes: bool = False
+    """Whether the cells are labels of the kind that identifiers are, such as `K/12960`."""
+
+
+@dataclass(frozen=True)
+class FilledCells:
+    """The distinct cells of a column that are not missing, and how many rows hold each."""
+
+    column: Column
+    marks: Collection[str]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        distinct = self.column.distinct
+        pairs = zip(distinct.cells.to_list(), distinct.counts.tolist(), strict=True)
+        return {cell: count for cell, count in pairs if cell is not None and cell not in self.marks}
+
+    @cached_property
+    def series(self) -> pl.Series:
+        return pl.Series(self.column.name, list(self.counts), pl.String)
+
+    @cached_property
+    def weights(self) -> NDArray[np.intp]:
+        return np.fromiter(self.counts.values(), np.intp)
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(self.counts.values())
+
+    @cached_property
+    def sample(self) -> list[str]:
+        return list(self.counts)[:: 1 + len(self.counts) // SAMPLE_CELLS]
+
+    @property
+    def are_few_valued(self) -> bool:
+        return len(self.counts) <= min(FEW_VALUES, self.rows / 2)
+
+    def share(self, chosen: NDArray[np.bool_]) -> float:
+        """The share of the rows that hold the `chosen` cells."""
+        return float(self.weights[chosen].sum() / self.rows)
+
+    def mostly(self, test: Callable[[str], object]) -> bool:
+        """Whether half of the sampled cells pass a test, or those of half of their rows."""
+        passed = [cell for cell in self.sample if test(cell)]
+        rows, all_rows = (sum(map(self.counts.__getitem__, cells)) for cells in (passed, self.sample))
+        return 2 * len(passed) >= len(self.sample) or 2 * rows >= all_rows
+
+    def place(self, cell: str) -> str:
+        return self.column.place_of_distinct(self.column.distinct.cells.to_list().index(cell))
+
+
+def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
+    """The type that a column's dtype, or else most of its cells, speak for."""
+    match cells.column.cells.dtype:
+        case pl.List():
+            return _infer_lists(cells)
+        case pl.Date() | pl.Datetime():
+            return Inference(Date())
+        case pl.Duration() | pl.Time():
+            return learn_number(cells, format, is_target=is_target)
+        case dtype if dtype.is_numeric():
+            return Inference(Number())
+    if not cells.counts:
+        return Inference(Category())
+    if cells.mostly(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
+        return vector
+    if cells.mostly(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):
+        return number
+    if cells.mostly(DATE_HINT.search) and _mostly_dates(cells):
+        return learn_date(cells, format)
+    if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
+        return Inference(Image())
+    return Inference(Text() if not is_target and _is_text(cells) else Category())
+
+
+def learn_number(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
+    """How a column that is known to hold numbers writes them."""
+    dtype = cells.column.cells.dtype
+    if isinstance(dtype, pl.Duration | pl.Time):
+        return Inference(Number(clock=format.clock or "hours"), "durations or times of day, read as seconds")
+    if not isinstance(dtype, pl.Categorical) or not cells.counts:
+        return Inference(Number())
+    return _described(_number_style(cells, format)[0], cells, format, is_target)
+
+
+def learn_date(cells: FilledCells, format: TableFormat) -> Inference:
+    """How a column that is known to hold dates writes them."""
+    if not isinstance(cells.column.cells.dtype, pl.Categorical) or not cells.counts:
+        return Inference(Date())
+    return Inference(*learn_years(cells.series, format, cells.place(cells.series[0])))
+
+
+def learn_vector(cells: FilledCells) -> Inference:
+    length = commonest_length(items_of(cells.column, cells.marks))
+    return Inference(Vector(length=length), f"{length:,} numbers in each cell")
+
+
+def are_whole(values: pl.Series) -> bool:
+    if values.dtype.is_integer():
+        return True
+    array = values.cast(pl.Float64).to_numpy()
+    return not (np.floor(array) < array).any()
+
+
+def _infer_lists(cells: FilledCells) -> Inference:
+    """Lists of numbers are vectors, unless they are whole and vary in length, as the numbers of words do."""
+    lists = cells.column.cells.drop_nulls()
+    items = lists.explode().drop_nulls()
+    if items.dtype == pl.String:
+        items = items.filter(~items.is_in(list(cells.marks)))
+    numbers = items.cast(pl.Float64, strict=False).drop_nulls()
+    if items.is_empty() or len(numbers) < NEARLY_ALL * len(items):
+        return Inference(Tokens())
+    if are_whole(numbers) and (lists.list.len().n_unique() > 1 or len(numbers) < len(items)):
+        return Inference(Tokens())
+    return learn_vector(cells)
+
+
+def _infer_written_vectors(cells: FilledCells) -> Inference | None:
+    """`1 234` is one number. Whole numbers are a vector only if nearly all cells have as many."""
+    name = cells.column.name
+    if names_codes(name) or is_identifier_name(name):
+        return None
+    if _are_read(pl.Series(cells.sample), Number()).mean() >= NEARLY_ALL:
+        return None
+    lengths = Counter(len(re.findall(r"[^\s,;\[\]()]+", cell)) for cell in cells.sample)
+    has_fractions = any("." in cell for cell in cells.sample)
+    is_even = max(lengths.values()) >= NEARLY_ALL * lengths.total()
+    return learn_vector(cells) if has_fractions or is_even else None
+
+
+def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> Inference | None:
+    """Numbers, or labels that are mostly digits. Other text among numbers is left for conversion to refuse."""
+    type, is_read = _number_style(cells, format)
+    mostly_numbers = cells.share(is_read) >= 0.5 or (is_read.mean() >= 0.5 and is_read.sum() > FEW_VALUES)
+    if not mostly_numbers:
+        return None
+    strays = cells.series.filter(~is_read).to_list()
+    stray_share = cells.share(~is_read)
+    if (
+        strays
+        and cells.are_few_valued
+        and stray_share >= RARE
+        and max(map(cells.counts.__getitem__, strays)) > 1
+    ):
+        return Inference(Category(), f"few values, and {quoted(strays[0])} is not a number")
+    codes = [cell for cell in strays if CODE.fullmatch(cell)]
+    whole = not cells.series.filter(is_read).str.contains(r"\D").any()
+    named_so = is_identifier_name(cells.column.name) or names_codes(cells.column.name)
+    if (
+        (strays and named_so)
+        or len(codes) > FEW_VALUES
+        or (whole and len(codes) > 2 and stray_share >= 5 * RARE)
+    ):
+        return Inference(Category(), f"codes such as {quoted((codes or strays)[0])}", are_codes=True)
+    if whole and _are_zero_padded(cells, is_target):
+        return Inference(Category(), "whole numbers with leading zeros")
+    has_letters = type.abbreviated or type.unit not in (None, *CURRENCY_CODES)
+    if cells.are_few_valued and (has_letters or (is_target and type.clock)):
+        return Inference(Category(), f"few values, such as {quoted(cells.series[0])}")
+    return _described(type, cells, format, is_target)
+
+
+def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
+    """Whether zeros fill cells up to the column's usual width. An input of two digits is a month or an hour."""
+    widths = cells.series.str.len_chars()
+    padded = widths.filter(cells.series.str.contains(r"^0\d+$") & (widths >= (2 if is_target else 3)))
+    return cells.share(widths.is_in(padded.implode()).to_numpy()) > 0.5
+
+
+def _are_read(cells: pl.Series, type: Number) -> NDArray[np.bool_]:
+    readings = [values.is_not_null().to_numpy() for values in read_numbers(cells, type).values()]
+    return np.asarray(np.any(readings, axis=0))
+
+
+def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDArray[np.bool_]]:
+    """The first style that reads nearly all the cells that are not plain numbers, and the cells that it reads."""
+    is_plain = _are_read(cells.series, Number())
+    others = ~is_plain
+    if others.sum() > 1 or others.all():  # one odd cell is a typing error
+        for type in _styles(cells, others, format):
+            is_read = _are_read(cells.series, type)
+            if cells.share(is_read & others) >= NEARLY_ALL * cells.share(others):
+                return type, is_read
+    return Number(), is_plain
+
+
+def _styles(cells: FilledCells, others: NDArray[np.bool_], format: TableFormat) -> Iterator[Number]:
+    unit = commonest_unit(cells.series.filter(others)) if cells.share(others) > 0.5 else None
+    if unit == "m":  # metres, minutes or millions: unless other units tell, the number stays as it is
+        yield Number(unit=unit)
+    yield Number(clock=_shown_clock(cells.series) or format.clock or "hours")
+    yield Number(abbreviated=True)
+    if unit is not None:
+        yield Number(unit=unit)
+    if unit in CURRENCY_CODES:
+        yield Number(unit=unit, abbreviated=True)
+
+
+def _short_clocks(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are written as `12:30` is."""
+    return cells.str.contains(r"^-?\d+:[0-5]\d([.,]\d+)?$")
+
+
+def _shown_clock(cells: pl.Series) -> Literal["minutes"] | None:
+    """`12:30` is minutes and seconds beside `1:02:03` or `12:30.5`."""
+    is_short, fields = _short_clocks(cells), clock_fields(cells)
+    has_seconds = (is_short & fields["fraction"].is_not_null()).any() or fields["third"].count() > 0
+    return "minutes" if is_short.any() and has_seconds else None
+
+
+def _described(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
+    if type.clock is not None:
+        return _described_durations(type, cells, format, is_target)
+    notes = [f"amounts in {quoted(type.unit)}"] if type.unit else []
+    if type.abbreviated:
+        notes.append("K, M and B read as thousands, millions and billions")
+    return Inference(type, ", with ".join(notes) or None)
+
+
+def _described_durations(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
+    """Stop where the unit is a guess that matters. The scale of a whole input does not."""
+    name, text = cells.column.name, cells.series
+    if len(bare := text.filter(text.cast(pl.Float64, strict=False) != 0)):
+        raise InputError(
+            f"{quoted(bare[0])} in column `{name}` has no unit, unlike the durations there",
+            fix="write its unit, add it to `data.format.missing`, or make the column a `category` in `data.types`",
+            place=cells.place(bare[0]),
+        )
+    short = text.filter(_short_clocks(text))
+    if short.is_empty():
+        return Inference(type, "durations or times of day, read as seconds")
+    if format.clock is None and _shown_clock(text) is None:
+        if is_target:
             raise InputError(
-                f"column `{cells.name}` holds lists of numbers",
-                fix="give each number a column of its own, or add the column to `data.ignore`",
+                f"{quoted(short[0])} in column `{name}` may be hours and minutes, or minutes and seconds",
+                fix="set `data.format.clock` to `hours` or `minutes`",
+                place=cells.place(short[0]),
             )
-        return "tokens"
-    if _mostly_read(read_numbers(sample).values()) or _are_amounts(sample):
-        return "number"
-    if _mostly_read(read_dates(sample).values()):
-        return "date"
-    if 2 * sample.str.contains(IMAGE_PATH).sum() > len(sample):
-        return "image"
-    return "text" if _is_prose(sample) else "category"
+        if (clock_fields(short)["first"].cast(pl.Float64, strict=False) > 24).any():
+            type = Number(clock="minutes")
+    fields = "hours and minutes" if type.clock == "hours" else "minutes and seconds"
+    return Inference(type, f"{fields}, read as seconds")
 
 
-def are_classes(numbers: pl.Series) -> bool:
-    """Whether a target's numbers stand for classes."""
-    return _are_whole(numbers) and numbers.drop_nulls().n_unique() <= MAX_WHOLE_NUMBER_CLASSES
+def _mostly_dates(cells: FilledCells) -> bool:
+    weights = np.array([cells.counts[cell] for cell in cells.sample])
+    return bool(2 * weights[are_dates(pl.Series(cells.sample)).to_numpy()].sum() >= weights.sum())
 
 
-def identifier_reason(values: pl.Series) -> str | None:
-    """Why a column of numbers or labels only tells rows apart, if it does."""
-    values = values.drop_nulls()
-    rows, numeric = len(values), values.dtype.is_numeric()
-    if numeric and not _are_whole(values):
-        return None
-    if ID_NAME.search(values.name) and 2 * values.n_unique() > rows:
-        return "it is an identifier"
-    if rows < MIN_ROWS_TO_JUDGE:
-        return None
-    if numeric:
-        is_counter = (values[0] in (0, 1) or rows > LONGEST_RUN_OF_YEARS) and (values.diff() == 1).all()
-        return "it numbers the rows" if is_counter else None
-    return "nearly every row has its own value" if values.n_unique() > 0.9 * rows else None
-
-
-def _mostly_read(readings: Iterable[pl.Series]) -> bool:
-    read = pl.select(pl.coalesce(readings)).to_series()
-    return read.count() >= read.null_count()
-
-
-def _are_amounts(cells: pl.Series) -> bool:
-    """Many numbers with one unit, such as `12.5 kg`. They are unreadable, but they are not labels."""
-    units = cells.str.extract(r"^[+-]?\d[\d.,]*\s?([^\d\s]{1,6})$")
-    return not units.has_nulls() and units.n_unique() == 1 and cells.n_unique() > MAX_WHOLE_NUMBER_CLASSES
-
-
-def _is_prose(cells: pl.Series) -> bool:
-    """Varied cells of several words. Names and addresses are not: most of their words are capitalised."""
-    phrases = cells.unique()
-    words = phrases.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Thai}]{2}|\S+?\b\S*?(\s|$)").sum()
-    capitalised = phrases.str.count_matches(r"(^|\s)\W?(\p{Lu}|\d)").sum()
-    wordy = words >= 8 * len(phrases) or (words >= 3 * len(phrases) and 2 * capitalised <= words)
-    return wordy and len(phrases) > min(len(cells) / 2, MANY_PHRASES)
-
-
-def _are_whole(numbers: pl.Series) -> bool:
-    return bool((numbers == numbers.floor()).all())
+def _is_text(cells: FilledCells) -> bool:
+    """Varied cells of several words. Capitals speak for labels, so such cells must vary more to be text."""
+    distinct = len(cells.counts)
+    if distinct <= min(cells.rows / 2, MANY_PHRASES):
+        return False
+    words = [word for cell in cells.sample for word in WORD.findall(cell)]
+    per_cell = len(words) / len(cells.sample)
+    capitalised = sum(word[0].isupper() or word[0].isdigit() for word in words)
+    if per_cell >= 8 or (per_cell >= 3 and 2 * capitalised <= len(words)):
+        return True
+    if 2 * distinct <= cells.rows or cells.mostly(re.compile(r"[^\s,]+, ").match):  # `Braund, Mr. Owen`
+        return False
+    spelt = [word for word in words if word[0].isalpha() and word[-1].isalpha()]
+    recurring = sum(count for count in Counter(spelt).values() if count > 1)
+    per_cell = len(spelt) / len(cells.sample)
+    return per_cell >= 2.5 or (per_cell >= 1.8 and recurring >= NEARLY_ALL * len(spelt))

@@ -1,81 +1,206 @@
-"""Settling the type of each column of a training table, and reading it."""
+"""Settling the type of each column of a training table, and whether a network can learn from it."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
-from pydantic import TypeAdapter
+from numpy.typing import NDArray
 
+from layers.errors import InputError
+from trainer.tables.columns import Column, quoted
 from trainer.tables.conversion import Converter
-from trainer.tables.inference import are_classes, infer_type
-from trainer.tables.labels import LabelReader, blank_missing, learn_labels
-from trainer.tables.options import TableFormat
-from trainer.tables.table import Table
-from trainer.tables.types import Category, ColumnType, Date, Number
+from trainer.tables.inference import (
+    FEW_VALUES,
+    NEARLY_ALL,
+    FilledCells,
+    Inference,
+    are_whole,
+    infer_type,
+    learn_date,
+    learn_number,
+    learn_vector,
+)
+from trainer.tables.labels import learn_labels, na_is_a_code
+from trainer.tables.names import is_identifier_name, names_classes, names_codes, names_saved_index
+from trainer.tables.types import Category, ColumnType, Image, Number, Text, Tokens
 
-ANY_TYPE = TypeAdapter[ColumnType](ColumnType)
-SLICE_ROWS = 50_000
-COLUMN_GROUPS = 32
-"""Columns are unpacked a share at a time: few for the sake of memory, but not one by one in a wide table."""
+MIN_ROWS_TO_JUDGE = 10
+"""With fewer rows, even the values of a true category may all differ."""
+ALWAYS_CLASSES = 5
+"""A target with no more whole values than this is classes, whatever its name."""
+MAX_SCATTERED_CLASSES = 10
+MIN_ROWS_PER_CLASS = 5
+YEARS = range(1700, 2101)
+UNIX_SECONDS_FROM = 5e8
 
 
-def whole_columns(chunks: Iterable[Table], names: Sequence[str]) -> Iterator[Table]:
-    """Turn runs of rows into tables of one whole column each.
-
-    A type can depend on a column's last cell, so all the text must be kept; it waits compressed.
-    """
-    size = math.ceil(len(names) / COLUMN_GROUPS)
-    packed: dict[int, list[bytes]] = {start: [] for start in range(0, len(names), size)}
-    runs = []
-    for chunk in chunks:
-        runs.append(chunk.lines)
-        for start, parts in packed.items():
-            group = chunk.frame[names[start : start + size]]
-            parts.append(group.write_ipc(None, compression="zstd").getvalue())
-    lines = pl.concat(runs, rechunk=True)
-    for start in list(packed):
-        for cells in pl.concat(map(pl.read_ipc, packed.pop(start))):
-            yield Table(cells.to_frame(), chunk.source, lines)
+@dataclass(frozen=True)
+class LearntColumn:
+    type: ColumnType
+    values: pl.Series | None
+    """None for a column that is of no further use."""
+    evidence: str | None = None
+    left_out: str | None = None
+    """Why the network should not read the column."""
 
 
 @dataclass(frozen=True)
 class ColumnLearner:
     converter: Converter
-    format: TableFormat
 
-    def learn(self, column: Table, declared: str | None, is_target: bool) -> tuple[ColumnType, pl.Series]:
-        """The type of a table of one column, and its values."""
-        cells = column.frame.to_series()
-        name = declared or self._infer(cells)
-        chosen_for_target = is_target and not declared
-        if chosen_for_target and name == "text":
-            name = "category"
-        type = ANY_TYPE.validate_python({"type": name})
-        if cells.dtype != pl.String:
-            return type, self.converter.convert(column, type)
-        if isinstance(type, Category):
-            return self._labels(column)
-        self.converter.study(column.slices(SLICE_ROWS), type)
-        values = pl.concat(self.converter.convert(part, type) for part in column.slices(SLICE_ROWS))
-        if chosen_for_target and isinstance(type, Number) and are_classes(values):
-            return self._labels(column)
-        return type, values
+    def learn(self, column: Column, declared: str | None, *, is_target: bool, is_named: bool) -> LearntColumn:
+        """Type and read a column. One that the run file does not name may be left out."""
+        cells = FilledCells(column, self.converter.marks)
+        if declared is None:
+            found = infer_type(cells, self.converter.format, is_target=is_target)
+        else:
+            found = self._as_declared(cells, declared, is_target)
+        if not isinstance(found.type, Category):
+            values = self.converter.convert(column, found.type, learning=True)
+            if not is_named and values.null_count() == len(values):
+                return LearntColumn(found.type, None, left_out="it is empty")
+            if declared is None and _are_bare_whole_numbers(found.type, values):
+                if is_target:
+                    found = _target_of_whole_numbers(values, column)
+                elif not is_named:
+                    found = _codes_by_name(values) or found
+                    if isinstance(found.type, Number) and _counts_rows(values):
+                        return LearntColumn(found.type, None, left_out="it numbers the rows")
+            if not isinstance(found.type, Category):
+                return LearntColumn(found.type, values, found.evidence)
+        return self._category(cells, found, is_target, is_named)
 
-    def with_notation(self, name: str, type: ColumnType) -> ColumnType:
-        """Add what the file has shown of its numbers and dates, once all its columns are read."""
-        if isinstance(type, Number):
-            return type.clone(decimal=self.converter.numbers.learnt(name))
-        return Date(day_first=self.converter.dates.learnt(name)) if isinstance(type, Date) else type
+    def _as_declared(self, cells: FilledCells, name: str, is_target: bool) -> Inference:
+        if name == "vector":
+            return learn_vector(cells)
+        if name == "number":
+            return learn_number(cells, self.converter.format, is_target=is_target)
+        if name == "date":
+            return learn_date(cells, self.converter.format)
+        plain: tuple[ColumnType, ...] = (Category(), Text(), Tokens(), Image())
+        return Inference(next(type for type in plain if type.type == name))
 
-    def _infer(self, cells: pl.Series) -> str:
-        filled = (blank_missing(cells, self.format) if cells.dtype == pl.String else cells).drop_nulls()
-        return infer_type(filled) if len(filled) else "category"
+    def _category(
+        self, cells: FilledCells, found: Inference, is_target: bool, is_named: bool
+    ) -> LearntColumn:
+        column, format = cells.column, self.converter.format
+        if isinstance(column.cells.dtype, pl.List):
+            return LearntColumn(found.type, self.converter.convert(column, found.type))
+        left_out = None if is_named else _reason_to_leave_out(cells, found.are_codes)
+        if left_out and len(cells.counts) == cells.rows:
+            return LearntColumn(found.type, None, left_out=left_out)
+        pairs = zip(column.distinct.cells.to_list(), column.distinct.counts.tolist(), strict=True)
+        counts = {cell: count for cell, count in pairs if cell is not None}
+        keep_na = "NA" in counts and self._na_is_a_label(cells, is_target)
+        match_case = format.match_case or left_out is not None or is_identifier_name(column.name)
+        type = learn_labels(counts, column.cells.dtype, format, match_case=match_case, keep_na=keep_na)
+        values = self.converter.convert(column, type)
+        notes = [found.evidence] if found.evidence else []
+        if keep_na:
+            notes.append("`NA` is a label among other short codes")
+        if not match_case and (recased := _recased(cells, type)):
+            notes.append(f"{quoted(recased)} is one label in any letter case")
+        return LearntColumn(type, values, "; ".join(notes) or None, left_out)
 
-    def _labels(self, column: Table) -> tuple[Category, pl.Series]:
-        parts = [part.frame.to_series() for part in column.slices(SLICE_ROWS)]
-        distinct = pl.concat(part.unique(maintain_order=True) for part in parts).unique(maintain_order=True)
-        category = learn_labels(distinct, self.format)
-        read = LabelReader(category, self.format)
-        labels = pl.Enum(read(distinct).drop_nulls().unique().sort())
-        return category, pl.concat(read(part).cast(labels) for part in parts)
+    def _na_is_a_label(self, cells: FilledCells, is_target: bool) -> bool:
+        """An input learns the same either way, but a target's rows would be dropped or given a false class."""
+        format, name = self.converter.format, cells.column.name
+        if "NA" in (*format.missing, *format.not_missing) or not na_is_a_code(cells.counts):
+            return False
+        others = self.converter.first_rows.select(pl.col(pl.String).exclude(name)) if is_target else []
+        if any((other == "NA").any() for other in others):
+            raise InputError(
+                f"`NA` in column `{name}` may be a label like the others, or a missing value",
+                fix="add it to `data.format.not_missing` or to `data.format.missing`",
+                place=cells.place("NA"),
+            )
+        return True
+
+
+def _are_bare_whole_numbers(type: ColumnType, values: pl.Series) -> bool:
+    is_bare = isinstance(type, Number) and not (type.unit or type.abbreviated or type.clock)
+    return is_bare and are_whole(values)
+
+
+def _filled(values: pl.Series) -> NDArray[np.float64]:
+    array: NDArray[np.float64] = values.to_numpy()
+    return array[~np.isnan(array)] if values.has_nulls() else array
+
+
+def _target_of_whole_numbers(values: pl.Series, column: Column) -> Inference:
+    """Classes or a quantity: by the count of values, then by the name, then by how the values lie."""
+    distinct, counts = np.unique(_filled(values), return_counts=True)
+    found = f"{len(distinct):,} different whole numbers"
+    if len(distinct) <= ALWAYS_CLASSES:
+        return Inference(Category(), f"only {found}")
+    repeat = counts.sum() >= 2 * len(distinct)
+    named_as_classes = names_classes(column.name)
+    if named_as_classes and repeat:
+        return Inference(Category(), f"{found}, named as classes")
+    if named_as_classes is False:
+        return Inference(Number(), f"{found}, named as a quantity" if len(distinct) <= FEW_VALUES else None)
+    span = distinct[-1] - distinct[0] + 1
+    if len(distinct) <= FEW_VALUES:
+        are_round = not (distinct % 5).any()
+        if span <= 2 * len(distinct) or (len(distinct) <= MAX_SCATTERED_CLASSES and repeat and not are_round):
+            return Inference(Category(), f"only {found}")
+        return Inference(Number(), f"{found}, far apart")
+    are_even = counts.min() >= counts.mean() / 4 and counts.mean() >= MIN_ROWS_PER_CLASS
+    if distinct[0] in (0, 1) and span == len(distinct) and are_even:
+        raise InputError(
+            f"the target `{column.name}` has each number from {distinct[0]:.0f} to {distinct[-1]:.0f} about "
+            "equally often, so it may be classes or a quantity",
+            fix="make it a `category` or a `number` in `data.types`",
+            place=column.place(0),
+        )
+    return Inference(Number())
+
+
+def _codes_by_name(values: pl.Series) -> Inference | None:
+    """Whole numbers are labels under the name of an identifier or a code. `row` may also be a position."""
+    if names_codes(values.name):
+        return Inference(Category(), "whole numbers, named as codes")
+    if not is_identifier_name(values.name):
+        return None
+    if names_saved_index(values.name) and 2 * values.n_unique() <= values.count():
+        return None
+    return Inference(Category(), "whole numbers, named as an identifier")
+
+
+def _counts_rows(values: pl.Series) -> bool:
+    """Whether whole numbers only rise or only fall, by a usual step or too closely for measurements to avoid ties.
+
+    Years, and Unix times in steps of over a second, are kept.
+    """
+    numbers = _filled(values)
+    if len(numbers) < MIN_ROWS_TO_JUDGE:
+        return False
+    steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
+    if not (steps > 0).all():
+        return False
+    low, high = sorted((int(numbers[0]), int(numbers[-1])))
+    usual = np.median(steps)
+    if (low in YEARS and high in YEARS and len(numbers) <= 200) or (low >= UNIX_SECONDS_FROM and usual > 1):
+        return False
+    expected_ties = len(numbers) / usual
+    return bool((steps == usual).mean() >= 0.5 or expected_ties >= FEW_VALUES)
+
+
+def _reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
+    distinct, rows = len(cells.counts), cells.rows
+    if not rows:
+        return "it is empty"
+    if 2 * distinct > rows and (
+        is_identifier_name(cells.column.name) or (are_codes and distinct > FEW_VALUES)
+    ):
+        return "it is an identifier"
+    if rows >= MIN_ROWS_TO_JUDGE and distinct > NEARLY_ALL * rows:
+        return "nearly every row has its own value"
+    return None
+
+
+def _recased(cells: FilledCells, type: Category) -> str | None:
+    """A label that the column also writes in another letter case."""
+    spellings = {label.casefold(): label for label in type.spellings}
+    others = cells.counts.keys() - set(type.spellings)
+    return min((spellings[cell.casefold()] for cell in others if cell.casefold() in spellings), default=None)

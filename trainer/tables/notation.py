@@ -8,9 +8,11 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from layers.errors import InputError
-from trainer.tables.table import Table
+from trainer.tables.columns import Column, quoted
 
 Convention = TypeVar("Convention")
+Readings = Mapping[Convention, pl.Series]
+"""Cells read by each of two conventions, or by just one if they plainly rule out the other."""
 
 
 @dataclass
@@ -22,59 +24,46 @@ class Notation(Generic[Convention]):
     """
 
     noun: str
-    parse: Callable[[pl.Series], Mapping[Convention, pl.Series]]
-    """Reads cells by each of the two conventions, or by just one if they plainly rule out the other."""
+    parse: Callable[[pl.Series], Readings[Convention]]
     setting: Convention | None
     remedy: str
     first_rows: Callable[[], Iterable[pl.Series]]
+    """The file's columns of text, which `parse` reads when one column is in doubt."""
     chosen: dict[str, Convention] = field(default_factory=dict)
 
-    def study(self, parts: Iterable[pl.Series]) -> None:
-        """Choose the notation of the first part of a column that shows one."""
-        for cells in parts:
-            if cells.name in self.chosen:
-                return
-            if (shown := _shown(self.parse(cells))) is not None:
-                self.chosen[cells.name] = shown
-
-    def read(self, column: Table, fallback: Convention | None) -> pl.Series:
-        """Read a table of one column, in which missing values are null already."""
-        cells = column.frame.to_series()
-        readings = self.parse(cells)
-        if cells.name not in self.chosen:
-            self._choose(column, readings, fallback)
-        convention = self.chosen.get(cells.name, next(iter(readings)))
+    def choose(
+        self, column: Column, cells: pl.Series, readings: Readings[Convention], fallback: Convention | None
+    ) -> pl.Series:
+        """Pick one of the `readings` of a column's distinct `cells`, in which missing values are null."""
+        if column.name not in self.chosen:
+            self._settle(column, readings, fallback)
+        convention = self.chosen.get(column.name, next(iter(readings)))
         values = readings.get(convention, cells.clear(len(cells)))
         if values.null_count() > cells.null_count():
-            row = (values.is_null() & cells.is_not_null()).arg_true()[0]
-            raise self._unreadable(column, row, any(other[row] is not None for other in readings.values()))
+            position = (values.is_null() & cells.is_not_null()).arg_true()[0]
+            raise self._unreadable(column, position, any(r[position] is not None for r in readings.values()))
         return values
 
-    def learnt(self, name: str) -> Convention | None:
-        """What the column showed, or else what the file's other columns agreed on."""
-        return self.chosen.get(name, _unanimous(self.chosen.values()))
+    def learnt(self) -> Callable[[str], Convention | None]:
+        """Look up what a column showed, or else what the file's other columns agreed on."""
+        agreed = _unanimous(self.chosen.values())
+        return lambda name: self.chosen.get(name, agreed)
 
-    def _choose(
-        self, column: Table, readings: Mapping[Convention, pl.Series], fallback: Convention | None
-    ) -> None:
-        cells = column.frame.to_series()
+    def _settle(self, column: Column, readings: Readings[Convention], fallback: Convention | None) -> None:
         if (shown := _shown(readings)) is not None:
-            self.chosen[cells.name] = shown
+            self.chosen[column.name] = shown
             return
         first, second = readings.values()
         disputed = (first != second).arg_true()
         if disputed.is_empty():
             return
-        for convention in (self.setting, self._shown_by_file, fallback):
-            if convention is not None:
-                self.chosen[cells.name] = convention
-                return
-        row = disputed[0]
-        raise InputError(
-            f"`{cells[row]}` in column `{cells.name}` can be read as two different {self.noun}s",
-            fix=self.remedy,
-            place=column.place(row),
-        )
+        convention = self._shown_by_file if self.setting is None else self.setting
+        convention = fallback if convention is None else convention
+        if convention is None:
+            cell = quoted(column.distinct.cells[disputed[0]])
+            problem = f"{cell} in column `{column.name}` can be read as two different {self.noun}s"
+            raise InputError(problem, fix=self.remedy, place=column.place_of_distinct(disputed[0]))
+        self.chosen[column.name] = convention
 
     @cached_property
     def _shown_by_file(self) -> Convention | None:
@@ -85,21 +74,21 @@ class Notation(Generic[Convention]):
                 votes.append(shown)
         return _unanimous(votes)
 
-    def _unreadable(self, column: Table, row: int, other_notation: bool) -> InputError:
-        name, cell = column.frame.columns[0], column.frame.item(row, 0)
+    def _unreadable(self, column: Column, position: int, other_notation: bool) -> InputError:
+        cell = quoted(column.distinct.cells[position])
         if other_notation:
-            problem = f"`{cell:.60}` is not written like the other {self.noun}s of column `{name}`"
+            problem = f"{cell} is not written like the other {self.noun}s of column `{column.name}`"
             fix = f"write the whole column one way; if it is, {self.remedy}"
         else:
-            problem = f"`{cell:.60}` in column `{name}` is not a {self.noun}"
+            problem = f"{cell} in column `{column.name}` is not a {self.noun}"
             fix = (
                 "correct it, or add it to `data.format.missing`; add the first cell of a units or totals row "
                 "to `data.format.skip_rows`; to train on labels, make the column a `category` in `data.types`"
             )
-        return InputError(problem, fix=fix, place=column.place(row))
+        return InputError(problem, fix=fix, place=column.place_of_distinct(position))
 
 
-def _shown(readings: Mapping[Convention, pl.Series]) -> Convention | None:
+def _shown(readings: Readings[Convention]) -> Convention | None:
     """The convention that makes sense of more cells than the other, if one does."""
     most = max(values.count() for values in readings.values())
     return _unanimous(convention for convention, values in readings.items() if values.count() == most)

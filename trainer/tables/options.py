@@ -20,6 +20,14 @@ class TableFormat(Options):
     """The decimal mark, for a column such as `1,234` that can be read with either."""
     day_first: bool | None = None
     """Whether `01/02/2024` is the first of February, for a column that can be read both ways."""
+    year_first: bool | None = None
+    """Whether `24-03-25` is a day of 2024, for a column that can be read both ways."""
+    first_year: Annotated[int, Field(ge=1000, le=9900)] | None = None
+    """The earliest year that two digits can stand for. By default, one that keeps a column's years together."""
+    clock: Literal["hours", "minutes"] | None = None
+    """What the 12 of `12:30` counts, for a column that does not show it."""
+    match_case: bool = False
+    """Whether labels that differ only in letter case, such as `mW` and `MW`, stay apart."""
     missing: OneOrMore[Name] = Field(default_factory=list)
     """More marks that stand for a missing value, such as `unknown` or `-999`."""
     not_missing: OneOrMore[Name] = Field(default_factory=list)

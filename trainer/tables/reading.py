@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from types import MappingProxyType
 
 import polars as pl
 
+from trainer.tables.columns import whole_columns
 from trainer.tables.conversion import Converter
-from trainer.tables.inference import identifier_reason
-from trainer.tables.learning import ColumnLearner, whole_columns
+from trainer.tables.inference import are_whole
+from trainer.tables.learning import ColumnLearner, LearntColumn
 from trainer.tables.options import TableFormat
 from trainer.tables.sources import open_table
 from trainer.tables.table import Table
-from trainer.tables.types import Category, ColumnType, Date, Number
+from trainer.tables.types import Category, ColumnType, Date, Number, Tokens, Vector
 
 CHUNK_BYTES = 32 << 20
 CELL_OVERHEAD_BYTES = 16
@@ -25,7 +27,12 @@ class LearntTable:
     types: dict[str, ColumnType]
     """The type of each column of the frame, in file order."""
     left_out: dict[str, str]
-    """Columns that a network could learn nothing from, with the reason."""
+    """Columns that a network could learn nothing from, with the reason.
+
+    An identifier whose values repeat is also in the frame, as a category, so that rows can be grouped by it.
+    """
+    evidence: dict[str, str]
+    """The rule that decided, for each column whose type is not plain from its cells."""
 
 
 def learn_table(
@@ -36,28 +43,50 @@ def learn_table(
     required: Sequence[str],
     ignore: Sequence[str],
     format: TableFormat,
+    known: Mapping[str, ColumnType] = MappingProxyType({}),
 ) -> LearntTable:
-    """Read a whole table, inferring each type that is not `declared`.
+    """Read a whole table, inferring each type that is neither `declared` nor `known` from an earlier run.
 
     Every column named here must exist, in any letter case, and comes back under the spelling given.
-    Targets and declared or required columns are never left out.
+    Targets and declared, known or required columns are never left out.
     """
-    kept = dict.fromkeys([*targets, *declared, *required])
-    raw = open_table(source, kept | dict.fromkeys(ignore), (), format)
-    names = [name for name in raw.header if name not in ignore or name in (*targets, *required)]
+    named = dict.fromkeys([*targets, *declared, *known, *required])
+    raw = open_table(source, named | dict.fromkeys(ignore), (), format)
+    ignored = set(ignore).difference(targets, required)
+    names = [name for name in raw.header if name not in ignored]
     first = next(raw.chunks)
-    learner = ColumnLearner(Converter(raw, first.frame[names], _folder(source), format), format)
-    columns, types, left_out, lines = [], {}, {}, first.lines
-    for column in whole_columns(chain([first], raw.chunks), names):
-        [name], lines = column.frame.columns, column.lines
-        type, values = learner.learn(column, declared.get(name), name in targets)
-        if name not in kept and (reason := _reason_to_leave_out(values, type)):
-            left_out[name] = reason
-        else:
-            types[name] = type
-            columns.append(values)
-    types = {name: learner.with_notation(name, type) for name, type in types.items()}
-    return LearntTable(Table(pl.DataFrame(columns), raw.source, lines), types, left_out)
+    converter = Converter(raw, first.frame[names], _folder(source), format)
+    learner = ColumnLearner(converter)
+    expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
+    maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
+    rows, columns = whole_columns(
+        chain([first], raw.chunks), names, maybe_numbers=maybe_numbers, marks=converter.marks
+    )
+    learnt, lists = {}, []
+    for column in columns:
+        name = column.name
+        if name in known:
+            learnt[name] = LearntColumn(known[name], converter.convert(column, known[name]))
+            continue
+        learnt[name] = learner.learn(
+            column, declared.get(name), is_target=name in targets, is_named=name in named
+        )
+        if isinstance(learnt[name].type, Vector) and name not in declared:
+            lists.append(column)
+    for column in lists:
+        if _tags_words(learnt[column.name], learnt.values()):
+            tags = converter.convert(column, Tokens())
+            learnt[column.name] = LearntColumn(
+                Tokens(), tags, "a whole number for each word of another column"
+            )
+    kept = {name: column for name, column in learnt.items() if column.values is not None}
+    types = _with_notation({name: column.type for name, column in kept.items()}, converter)
+    return LearntTable(
+        replace(rows, frame=pl.DataFrame([column.values for column in kept.values()])),
+        {name: known.get(name, type) for name, type in types.items()},
+        left_out={name: column.left_out for name, column in learnt.items() if column.left_out},
+        evidence={name: column.evidence for name, column in kept.items() if column.evidence},
+    )
 
 
 def read_table(
@@ -69,16 +98,23 @@ def read_table(
 ) -> Iterator[Table]:
     """Yield the `types` columns in chunks of bounded size. Absent `optional` ones are left out."""
     raw = open_table(source, types, optional, format)
-    present = {name: type for name, type in types.items() if name in raw.header}
+    header = set(raw.header)
+    present = {name: type for name, type in types.items() if name in header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
+    numbers = {name for name in witnesses if isinstance(present[name], Number)}
     converter = None
-    for chunk in _merged(raw.chunks):
-        converter = converter or Converter(raw, chunk.frame[witnesses], _folder(source), format)
-        columns = [
-            converter.convert(replace(chunk, frame=chunk.frame[name].to_frame()), type)
-            for name, type in present.items()
-        ]
-        yield replace(chunk, frame=pl.DataFrame(columns))
+    for run in _runs(raw.chunks):
+        converter = converter or Converter(raw, run[0].frame[witnesses], _folder(source), format)
+        pointed = {name for name in numbers if converter.numbers.chosen.get(name) != ","}
+        rows, columns = whole_columns(run, list(present), maybe_numbers=pointed, marks=converter.marks)
+        values = []
+        for column in columns:
+            type = present[column.name]
+            read = converter.convert(column, type)
+            values.append(
+                read.cast(pl.String) if isinstance(type, Category) else read
+            )  # chunks differ in labels
+        yield replace(rows, frame=pl.DataFrame(values))
 
 
 def _folder(source: Path | pl.DataFrame) -> Path:
@@ -86,21 +122,34 @@ def _folder(source: Path | pl.DataFrame) -> Path:
     return source.parent if isinstance(source, Path) else Path()
 
 
-def _reason_to_leave_out(values: pl.Series, type: ColumnType) -> str | None:
-    if not values.count():
-        return "it is empty"
-    return identifier_reason(values) if isinstance(type, Number | Category) else None
+def _tags_words(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:
+    """Whether a column of vectors holds whole numbers, as many in each row as another column has tokens."""
+    if vectors.values is None or not are_whole(vectors.values.explode()):
+        return False
+    tokens = [each.values for each in columns if isinstance(each.type, Tokens) and each.values is not None]
+    return any((words.list.len() == vectors.values.list.len()).all() for words in tokens)
 
 
-def _merged(chunks: Iterator[Table]) -> Iterator[Table]:
-    """Join runs of rows up to `CHUNK_BYTES`: the more rows, the likelier they show the file's notation."""
+def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[str, ColumnType]:
+    """Add what the file has shown of its numbers and dates, once all its columns are read."""
+    decimal, day_first = converter.numbers.learnt(), converter.dates.learnt()
+    noted = dict(types)
+    for name, type in types.items():
+        if isinstance(type, Number):
+            noted[name] = type.model_copy(update={"decimal": decimal(name)})
+        elif isinstance(type, Date):
+            noted[name] = type.model_copy(update={"day_first": day_first(name)})
+    return noted
+
+
+def _runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
+    """Gather chunks up to `CHUNK_BYTES`: the more rows, the likelier they show the file's notation."""
     for first in chunks:
         run, size = [first], _size(first.frame)
         while size < CHUNK_BYTES and (chunk := next(chunks, None)):
             run.append(chunk)
             size += _size(chunk.frame)
-        frame = pl.concat(chunk.frame for chunk in run)
-        yield Table(frame, first.source, pl.concat(chunk.lines for chunk in run))
+        yield run
 
 
 def _size(frame: pl.DataFrame) -> float:

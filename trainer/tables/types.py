@@ -11,6 +11,10 @@ IMAGE_SUFFIXES = (
     *(".webp", ".avif", ".ppm", ".pgm", ".pbm"),
 )
 
+LabelDtype = Literal[
+    "String", "Boolean", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"
+]
+
 
 class Number(Options):
     """A quantity, read as Float64."""
@@ -18,6 +22,12 @@ class Number(Options):
     type: Literal["number"] = "number"
     decimal: Literal[".", ","] | None = None
     """The training file's decimal mark, if it showed one."""
+    unit: str | None = None
+    """A unit or currency code that cells may carry, such as `kg` or `EUR`."""
+    abbreviated: bool = False
+    """Whether cells may be written as `1.2K` or `3M`."""
+    clock: Literal["hours", "minutes"] | None = None
+    """Set for durations and times of day, which are read as seconds: what the 12 of `12:30` counts."""
 
 
 class Date(Options):
@@ -26,6 +36,10 @@ class Date(Options):
     type: Literal["date"] = "date"
     day_first: bool | None = None
     """Whether the training file put the day before the month, if it showed an order."""
+    year_first: bool = False
+    """Whether a year of two digits comes first, as in `24-03-25` for March 2024."""
+    first_year: int = 1970
+    """The earliest year that two digits can stand for."""
 
 
 class Category(Options):
@@ -33,7 +47,11 @@ class Category(Options):
 
     type: Literal["category"] = "category"
     spellings: list[str] = Field(default_factory=list)
-    """The training labels that look like numbers, truth values or missing marks, as they were typed."""
+    """The training labels that a cell may match in another spelling, and those that look like missing marks."""
+    match_case: bool = False
+    """Whether `Yes` and `yes` are two labels."""
+    dtype: LabelDtype = "String"
+    """The polars dtype that holds the labels as the training column did."""
 
 
 class Text(Options):
@@ -48,10 +66,17 @@ class Tokens(Options):
     type: Literal["tokens"] = "tokens"
 
 
+class Vector(Options):
+    """A fixed count of numbers, read as a list of Float64. Missing ones are null."""
+
+    type: Literal["vector"] = "vector"
+    length: int
+
+
 class Image(Options):
     """The path of an image file."""
 
     type: Literal["image"] = "image"
 
 
-ColumnType = Annotated[Number | Date | Category | Text | Tokens | Image, Field(discriminator="type")]
+ColumnType = Annotated[Number | Date | Category | Text | Tokens | Vector | Image, Field(discriminator="type")]

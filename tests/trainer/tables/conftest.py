@@ -18,13 +18,14 @@ def write(tmp_path):
 def learn(write):
     """Learn from a path or from the content of a CSV file, whose target is `y`."""
 
-    def learn(source, targets=("y",), declared=None, required=(), ignore=(), **format):
+    def learn(source, targets=("y",), declared=None, required=(), ignore=(), known=None, **format):
         return learn_table(
             write(source) if isinstance(source, str | bytes) else source,
             targets=targets,
             declared=declared or {},
             required=required,
             ignore=ignore,
+            known=known or {},
             format=TableFormat.parse(format),
         )
 

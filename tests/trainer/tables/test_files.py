@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layers.errors import InputError
-from trainer.tables import learning, reading, table
+from trainer.tables import reading, table
 from trainer.tables.header import MissingColumns
 from trainer.tables.options import TableFormat
 from trainer.tables.reading import read_table
@@ -184,7 +184,6 @@ def test_encoding_can_be_set(learn):
         ("t.csv", "x,y\n1,2\n".encode("utf-16-le"), "data.format.encoding"),
         ("t.csv.gz", gzip.compress(b"x,y\n1,2\n", mtime=0)[:-9], "cannot be read"),
         ("t.jsonl", b'{"y": 1}\n[2]\n', ":2: .* not a JSON object"),
-        ("t.jsonl", b'{"y": 1, "x": [0.5]}\n', "lists of numbers"),
         ("t.parquet", b"x,y\n1,2\n", "cannot be read"),
         ("t.xlsx", b"x,y\n1,2\n", "not a readable workbook"),
         ("t.doc", b"x,y\n1,2\n", "not a known kind"),
@@ -205,7 +204,6 @@ def tiny_chunks(monkeypatch):
     monkeypatch.setattr(table, "CHUNK_CELLS", 1)
     monkeypatch.setattr(table, "MIN_CHUNK_ROWS", 2)
     monkeypatch.setattr(reading, "CHUNK_BYTES", 1)
-    monkeypatch.setattr(learning, "SLICE_ROWS", 2)
 
 
 @pytest.mark.usefixtures("tiny_chunks")

@@ -117,7 +117,7 @@ def test_a_later_file_may_use_another_notation(read):
         (["1.5", "2.5", "12,5"], ":4: `12,5` is not written like the other numbers"),
         (["1", "-inf"], ":3: `-inf` in column `x` is infinite"),
         (["1", "1e999"], ":3: `1e999` in column `x` is infinite"),
-        ([f"{n} kg" for n in range(30)], ":2: `0 kg` in column `x` is not a number"),
+        ([*(f"{n} kg" for n in range(30)), "5 lb"], ":32: `5 lb` in column `x` is not a number"),
         (["2024-01-01", "2024-01-02", "2024-02-30"], ":4: `2024-02-30` in column `x` is not a date"),
     ],
 )

@@ -1,0 +1,77 @@
+"""What a column's name says about its cells."""
+
+import re
+
+SAVED_INDEX = re.compile(r"(?i)index|row|unnamed: 0|column_1|__index_level_0__")
+"""What frames call an index that was saved with them."""
+IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+LENGTH_UNITS = {"mm", "cm", "m", "um", "in", "inch", "inches", "ft"}
+"""`pipe_id_mm` is an inner diameter."""
+CODE_WORDS = {"zip", "zipcode", "postcode", "postalcode", "pincode", "plz", "fips", "code", "phone"}
+BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
+CLASS_WORDS = {
+    *("class", "classes", "label", "labels", "category", "cat", "type", "kind", "group", "cluster", "code"),
+    *("digit", "letter", "species", "topic", "intent", "genre", "segment", "status", "id"),
+}
+QUANTITY_WORDS = {
+    *("count", "counts", "cnt", "n", "num", "total", "amount", "quantity", "qty", "units", "sales", "demand"),
+    *("price", "cost", "salary", "income", "revenue", "rent", "fare", "value", "score", "rating", "points"),
+    *("age", "years", "months", "weeks", "days", "hours", "minutes", "seconds", "duration", "length"),
+    *(
+        "size",
+        "weight",
+        "height",
+        "temperature",
+        "percent",
+        "visits",
+        "orders",
+        "claims",
+        "goals",
+        "children",
+    ),
+}
+
+
+def is_identifier_name(name: str) -> bool:
+    """Whether a column is named as identifiers are.
+
+    >>> [is_identifier_name(name) for name in ("OrderID", "id_client", "Case No.", "acid", "pipe_id_mm")]
+    [True, True, True, False, False]
+    """
+    words = _words(name)
+    if not words or words[-1] in LENGTH_UNITS:
+        return False
+    ends_as_key = words[-1] in ("key", "nr") or (words[-1] == "no" and len(words) > 1)
+    return ends_as_key or not IDENTIFIER_WORDS.isdisjoint(words) or names_saved_index(name)
+
+
+def names_saved_index(name: str) -> bool:
+    return SAVED_INDEX.fullmatch(name) is not None
+
+
+def names_codes(name: str) -> bool:
+    """Whether a name ends as those of postcodes and other codes do. `lines_of_code` is a count."""
+    words = _words(name)
+    return bool(words) and words[-1] in CODE_WORDS and "of" not in words
+
+
+def names_births(name: str) -> bool:
+    return not BIRTH_WORDS.isdisjoint(_words(name))
+
+
+def names_classes(name: str) -> bool | None:
+    """Whether a target is named as classes or as a quantity, if either. The last telling word decides.
+
+    >>> [names_classes(name) for name in ("price_class", "ClassCount", "number of rooms", "y")]
+    [True, False, False, None]
+    """
+    words = _words(name)
+    if words[:2] == ["number", "of"]:
+        return False
+    telling = [word for word in words if word in CLASS_WORDS or word in QUANTITY_WORDS]
+    return telling[-1] in CLASS_WORDS if telling else None
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.lower())
