@@ -15,6 +15,7 @@ from trainer.data.encoders.table import Categories, CategoryColumn, NumberColumn
 from trainer.data.encoders.targets import Classes, Quantity, fit_labels
 from trainer.data.encoding import AnyInput, AnyTarget, Encoding
 from trainer.data.rows import Field, Indices, LearntRows, Ragged
+from trainer.tables.labels import limited_to
 
 
 def fit_encoding(
@@ -52,7 +53,9 @@ def fit_encoding(
     ]
     return Encoding(
         types={
-            n: kind for n, kind in learnt.types.items() if n not in left_out or n == roles["sequence.order"]
+            n: limited_to(kind, learnt.rows.column(n)[training]) if kind.type == "category" else kind
+            for n, kind in learnt.types.items()
+            if n not in left_out or n == roles["sequence.order"]
         },
         stepwise=[name for name in learnt.stepwise if name not in left_out],
         inputs=inputs,

@@ -72,6 +72,14 @@ def learn_labels(
     return Category(spellings=spellings, match_case=match_case, dtype=_label_dtype(spellings, dtype))
 
 
+def limited_to(type: Category, values: pl.Series) -> Category:
+    """A category without the words that `values` lack, so that no held-out label is stored."""
+    labels = values.explode() if isinstance(values.dtype, pl.List) else values
+    kept = {*labels.unique().to_list(), *MISSING_MARKS, *WORDLIKE_MARKS}
+    spellings = [label for label in type.spellings if label in kept or NUMERIC_LABEL.fullmatch(label)]
+    return type.model_copy(update={"spellings": spellings})
+
+
 def as_training_dtype(labels: pl.Series, category: Category) -> pl.Series:
     """Turn labels, or lists of them, into integers or truth values if the training column held those."""
 

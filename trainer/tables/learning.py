@@ -107,8 +107,8 @@ class ColumnLearner:
         format, name = self.converter.format, cells.column.name
         if "NA" in (*format.missing, *format.not_missing) or not na_is_a_code(cells.counts):
             return False
-        others = self.converter.first_rows.select(pl.col(pl.String).exclude(name)) if is_target else []
-        if any((other == "NA").any() for other in others):
+        others = (each for each in self.converter.first_rows if each.dtype == pl.String and each.name != name)
+        if is_target and any((other == "NA").any() for other in others):
             raise InputError(
                 f"`NA` in column `{name}` may be a label like the others, or a missing value",
                 fix="add it to `data.format.not_missing` or to `data.format.missing`",

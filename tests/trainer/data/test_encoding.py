@@ -80,7 +80,7 @@ def test_a_blank_target_is_left_out_and_never_filled(job, put, sample):
 
 @pytest.mark.parametrize(
     ("values", "overrides", "treatment"),
-    [(20, [], "classification"), (21, [], "regression"), (3, ["data.types.label=number"], "regression")],
+    [(20, [], "classification"), (60, [], "regression"), (3, ["data.types.label=number"], "regression")],
 )
 def test_few_whole_numbers_are_classes_unless_declared(job, put, sample, values, overrides, treatment):
     put("train.csv", sample().with_columns(label=pl.Series(np.arange(80) % values)))

@@ -63,7 +63,8 @@ class CtfReader(FieldsReader):
         return pl.Series(values[:, 0]) if stream.dim == 1 and learnt != "array" else values
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
-        return {column.name: "category" for column in columns if column.dtype == pl.String}
+        types = {pl.String(): "category", pl.List(pl.String): "tokens"}
+        return {name: types[dtype] for name, dtype in columns.schema.items() if dtype in types}
 
 
 def _labels(sequences: list[list[Sample]]) -> list[list[str]] | None:
