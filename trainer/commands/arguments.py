@@ -5,7 +5,7 @@ from pathlib import Path
 
 from layers.errors import InputError
 from trainer.config.overrides import parse_override
-from trainer.config.sources import AnySource
+from trainer.config.sources import AnySource, require_source
 
 
 def paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:
@@ -33,9 +33,14 @@ def run_file_and_overrides(words: Sequence[str]) -> tuple[Path | None, list[str]
 
 
 def data_source(word: str) -> AnySource:
-    """A path, or a mapping such as `{image: x.npy, label: y.npy}`."""
-    source: AnySource = parse_override(f"data.train={word}").value if word.startswith("{") else word
-    return source
+    """A path or pattern, a list such as `[a.csv,b.csv]`, or a mapping such as `{image: x.npy, label: y.npy}`."""
+    is_list = word.startswith("[") and word.endswith("]")
+    if not (is_list or word.startswith("{")) or _exists(word):
+        return word
+    try:
+        return require_source(parse_override(f"data.train={word}").value)
+    except ValueError as error:
+        raise InputError(f"`{word}` does not name any data", fix=str(error)) from None
 
 
 def require_new_output(out: Path, inputs: Iterable[Path]) -> None:

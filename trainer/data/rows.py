@@ -77,9 +77,10 @@ class Rows:
 def joined(chunks: Iterable[Rows]) -> Rows:
     """All the chunks of one source. A source with arrays comes in one."""
     first, *rest = chunks
-    tables = [chunk.table for chunk in (first, *rest)]
-    frame, lines = pl.concat(table.frame for table in tables), pl.concat(table.lines for table in tables)
-    return Rows(Table(frame, first.table.source, lines), notes=first.notes) if rest else first
+    if not rest:
+        return first
+    notes = [note for chunk in (first, *rest) for note in chunk.notes]
+    return Rows(Table.concat(chunk.table for chunk in (first, *rest)), notes=notes)
 
 
 @dataclass(frozen=True)

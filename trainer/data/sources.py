@@ -1,12 +1,13 @@
 """Finding the reader for a source."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-from layers.errors import InputError, Mistakes, suggestion
+from layers.errors import InputError, Mistakes, nearest
 from trainer.config.data import DataConfig
-from trainer.config.sources import AnySource
+from trainer.config.sources import AnySource, source_names
 from trainer.data.readers import digits
 from trainer.data.readers.arrays import ArrayReader
 from trainer.data.readers.base import Reader
@@ -14,6 +15,8 @@ from trainer.data.readers.ctf import CtfReader
 from trainer.data.readers.folders import FolderReader
 from trainer.data.readers.long_tables import LongTableReader
 from trainer.data.readers.tables import TableReader
+from trainer.tables.parts import find_parts, is_pattern, is_table_folder
+from trainer.tables.sources import TableSource
 from trainer.tables.types import IMAGE_SUFFIXES
 
 ARRAY_SUFFIXES = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
@@ -25,9 +28,13 @@ def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
     require_files(source)
     if isinstance(source, dict):
         return ArrayReader(data, source)
+    if isinstance(source, list):
+        return _table_reader(list(map(Path, source)), data)
     if source in digits.READERS:
         return digits.READERS[source](data)
     path, name = Path(source), source.lower()
+    if is_pattern(path) or is_table_folder(path):
+        return _table_reader(path, data)
     if path.is_dir() or name.endswith(IMAGE_SUFFIXES):
         return FolderReader(path, data)
     if name.endswith(ARRAY_SUFFIXES):
@@ -35,7 +42,7 @@ def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
     return CtfReader(data, path) if name.endswith(".ctf") or data.streams else _table_reader(path, data)
 
 
-def _table_reader(source: Path | pl.DataFrame, data: DataConfig) -> Reader:
+def _table_reader(source: TableSource, data: DataConfig) -> Reader:
     return (
         LongTableReader(TableReader(source, data), data.sequence)
         if data.sequence
@@ -44,21 +51,33 @@ def _table_reader(source: Path | pl.DataFrame, data: DataConfig) -> Reader:
 
 
 def paths_of(source: AnySource) -> list[Path]:
-    names = source.values() if isinstance(source, dict) else [source]
-    return [Path(name) for name in names if name not in digits.READERS]
+    """The files and folders that a source names, and the parts of a table that it leads to."""
+    paths = []
+    for path in _named_paths(source):
+        with suppress(InputError):
+            paths += [part.path for part in find_parts(path) if part.path != path]
+        if not is_pattern(path):
+            paths.append(path)
+    return paths
 
 
 def require_files(source: AnySource) -> None:
     mistakes = Mistakes()
-    for path in paths_of(source):
+    for path in _named_paths(source):
         with mistakes.gather():
-            if not path.exists():
-                beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-                near = suggestion(path.name, beside)
-                fix = (
-                    near
-                    if near.startswith("did")
-                    else "check the path; in a run file it starts from that file"
-                )
-                raise InputError(f"there is no file or folder {path}", fix=fix)
+            if is_pattern(path) and not isinstance(source, dict):
+                find_parts(path)
+            elif not path.exists():
+                raise InputError(f"there is no file or folder {path}", fix=_remedy_for_absent(path))
     mistakes.raise_any()
+
+
+def _named_paths(source: AnySource) -> list[Path]:
+    return [Path(name) for name in source_names(source) if name not in digits.READERS]
+
+
+def _remedy_for_absent(path: Path) -> str:
+    beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+    if near := nearest(path.name, beside):
+        return f"did you mean `{near}`?"
+    return "check the path; in a run file it starts from that file"

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource
-from trainer.data.sources import paths_of
+from trainer.config.sources import AnySource, source_names
 from trainer.data.tally import Tally
 from trainer.evaluation.assessment import Assessment
 from trainer.evaluation.model import Model
@@ -31,7 +30,7 @@ class Examination:
         """`test`, `validation`, or the name of the file that was given."""
         if self.source is None:
             return "test" if self.model.config.data.test else "validation"
-        return ", ".join(path.name for path in paths_of(self.source)) or str(self.source)
+        return ", ".join(Path(name).name for name in source_names(self.source))
 
     @property
     def rows_text(self) -> str:

@@ -5,7 +5,7 @@ columns stay quick, the common paths here and in inference use casts, numpy, or 
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -43,8 +43,11 @@ class DistinctCells:
 class Column:
     cells: pl.Series
     """Text is Categorical. Any other dtype is the file's own, or that of text that was all plain numbers."""
-    place: Callable[[int], str]
-    """Names a row for a message."""
+    rows: Table
+    """Where the cells come from."""
+
+    def place(self, row: int) -> str:
+        return self.rows.place(row)
 
     @property
     def name(self) -> str:
@@ -93,7 +96,7 @@ def whole_columns(
                 cells = cells.cast(text_dtypes[name])
             parts[name].append(cells)
     rows = replace(chunk, frame=pl.DataFrame(), lines=pl.concat(lines, rechunk=True))
-    return rows, (Column(_joined(parts.pop(name), text_dtypes.get(name)), rows.place) for name in names)
+    return rows, (Column(_joined(parts.pop(name), text_dtypes.get(name)), rows) for name in names)
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -1,10 +1,8 @@
 """Turning one file's columns into values of their types. Text is read once for each distinct cell."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,7 +14,7 @@ from trainer.tables.labels import LabelReader, missing_marks
 from trainer.tables.notation import Notation
 from trainer.tables.numbers import read_numbers
 from trainer.tables.options import TableFormat
-from trainer.tables.table import RawTable
+from trainer.tables.sources import RawTable
 from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens, Vector
 from trainer.tables.vectors import read_vectors
 
@@ -28,7 +26,7 @@ NUMERIC_MARK = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 class Converter:
     """Converts the columns of one file, and remembers from chunk to chunk how the file writes its values."""
 
-    def __init__(self, raw: RawTable, first_rows: pl.DataFrame, folder: Path, format: TableFormat) -> None:
+    def __init__(self, raw: RawTable, first_rows: pl.DataFrame, format: TableFormat) -> None:
         self.format = format
         self.marks = missing_marks(format)
         self.first_rows = first_rows.head(WITNESS_ROWS)
@@ -46,9 +44,8 @@ class Converter:
             "set `data.format.day_first` to true or false",
             partial(self._witnesses, DATE_HINT),
         )
-        self.numbers.chosen.update({raw.header[position]: "." for position in raw.stored_numbers})
+        self.numbers.chosen.update(dict.fromkeys(raw.stored_numbers, "."))
         self._separator = raw.separator
-        self._folder = folder.absolute()
         self._label_readers: dict[str, LabelReader] = {}
 
     def convert(self, column: Column, type: ColumnType, *, learning: bool = False) -> pl.Series:
@@ -76,8 +73,7 @@ class Converter:
             case Vector():
                 return read_vectors(column, type, self.marks)
             case Image():
-                paths = [self._path(cell) if cell else None for cell in self.blanked(column.distinct.cells)]
-                return column.distinct.spread(pl.Series(column.name, paths, pl.String))
+                return column.rows.absolute_paths(self.blanked(as_text(cells)))
 
     def blanked(self, cells: pl.Series) -> pl.Series:
         """Turn the missing marks among cells of text into nulls."""
@@ -148,9 +144,6 @@ class Converter:
         labels = list(map(self._label_readers[column.name].label, column.distinct.cells.to_list()))
         dtype = pl.Enum(sorted({label for label in labels if label is not None}))
         return column.distinct.spread(pl.Series(column.name, labels, pl.String).cast(dtype))
-
-    def _path(self, cell: str) -> str:
-        return os.path.normpath(self._folder / cell.replace("\\", "/"))
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:

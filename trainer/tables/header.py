@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from layers.errors import InputError, Mistake, listing, suggestion
 
@@ -11,6 +12,7 @@ UNUSABLE_NAME = re.compile(r"|\*|\^.*\$")
 """Blank, or what polars takes for a pattern of names."""
 
 Row = Sequence[str | None]
+Value = TypeVar("Value")
 
 
 class MissingColumns(InputError):
@@ -25,16 +27,46 @@ class MissingColumns(InputError):
         )
 
 
+class Flattening:
+    """Makes columns such as `device.temp` of nested records. One that is `wanted` by its own name stays whole."""
+
+    def __init__(self, wanted: Collection[str], enabled: bool) -> None:
+        self._wanted = set(map(folded, wanted))
+        self._enabled = enabled
+
+    def columns(
+        self,
+        record: Mapping[str, Value],
+        fields_of: Callable[[Value], Mapping[str, Value] | None],
+        prefix: str = "",
+    ) -> Iterator[tuple[str, Value]]:
+        """Yield names with their values. `fields_of` gives None for a value that is not a record."""
+        for key, value in record.items():
+            name, fields = prefix + key, fields_of(value)
+            if fields is None or not self._enabled:
+                yield name, value
+                continue
+            inner = self.columns(fields, fields_of, f"{name}.")
+            if folded(name) in self._wanted:
+                yield name, value
+                inner = (column for column in inner if folded(column[0]) in self._wanted)
+            yield from inner
+
+
 def count_named(row: Row, wanted: Collection[str]) -> int:
-    return len({_folded(cell) for cell in row if cell} & set(map(_folded, wanted)))
+    return len({folded(cell) for cell in row if cell} & set(map(folded, wanted)))
 
 
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> int:
     """The index of the first row that names the most wanted columns. A title loses a tie by being narrow."""
-    keys = set(map(_folded, wanted))
-    filled = [[_folded(cell) for cell in row if cell and cell.strip()] for row in rows]
+    keys = set(map(folded, wanted))
+    filled = [[cell for cell in row if cell and not cell.isspace()] for row in rows]
     widest = max(map(len, filled))
-    scores = [(len(keys.intersection(cells)), 2 * len(cells) > widest) for cells in filled]
+    scores = []
+    for cells in filled:
+        scores.append((len(keys.intersection(map(folded, cells))), 2 * len(cells) > widest))
+        if scores[-1] == (len(keys), True):
+            break
     return scores.index(max(scores))
 
 
@@ -50,10 +82,11 @@ def name_columns(header: Sequence[str], wanted: Collection[str], source: str) ->
         for number, name in enumerate(trimmed, 1)
     ]
     names = _numbered(written)
-    unmatched = {_folded(name): name for name in set(wanted).difference(names)}
-    names = [name if name in wanted else unmatched.pop(_folded(name), name) for name in names]
+    unmatched = {folded(name): name for name in set(wanted).difference(names)}
+    names = [name if name in wanted else unmatched.pop(folded(name), name) for name in names]
+    firsts: dict[str, str] = {}
     for original, name in zip(written, names, strict=True):
-        first = names[written.index(original)]
+        first = firsts.setdefault(original, name)
         if first in wanted and name not in wanted:
             raise InputError(f"two columns are called `{first}`", fix="rename one of them", place=source)
     return names
@@ -70,5 +103,6 @@ def _numbered(written: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """The form in which names are compared."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

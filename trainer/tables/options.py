@@ -15,7 +15,7 @@ class TableFormat(Options):
     quote: Literal['"', "'", ""] | None = None
     """The character around a cell that holds a separator or a line break; `""` if cells are never quoted."""
     encoding: str | None = None
-    """A text encoding such as `utf-8` or `cp1252`. Detected by default."""
+    """The encoding of files that are not UTF-8 and have no byte-order mark, such as `cp1251` or `gbk`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a column such as `1,234` that can be read with either."""
     day_first: bool | None = None
@@ -35,7 +35,11 @@ class TableFormat(Options):
     skip_rows: OneOrMore[Name] = Field(default_factory=list)
     """Rows that are not data, such as units or totals, each named by the text of its first filled cell."""
     pad_rows: bool = False
-    """Whether a row with too few cells ends in missing values. Otherwise it is refused."""
+    """Whether every row with too few cells ends in missing values, even one that seems shifted or cut off."""
+    subtotals: Literal["refuse", "skip", "keep"] = "refuse"
+    """What to do with rows such as `North Total`, which sum up others."""
+    flatten: bool = True
+    """Whether a nested record becomes columns such as `device.temp`. Otherwise it is one column of text."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that has the named columns."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 from types import MappingProxyType
 
 import polars as pl
@@ -13,7 +12,7 @@ from trainer.tables.conversion import Converter
 from trainer.tables.inference import are_whole
 from trainer.tables.learning import ColumnLearner, LearntColumn
 from trainer.tables.options import TableFormat
-from trainer.tables.sources import open_table
+from trainer.tables.sources import TableSource, open_table
 from trainer.tables.table import Table
 from trainer.tables.types import Category, ColumnType, Date, Number, Tokens, Vector
 
@@ -36,7 +35,7 @@ class LearntTable:
 
 
 def learn_table(
-    source: Path | pl.DataFrame,
+    source: TableSource,
     *,
     targets: Sequence[str],
     declared: Mapping[str, str],
@@ -54,13 +53,14 @@ def learn_table(
     raw = open_table(source, named | dict.fromkeys(ignore), (), format)
     ignored = set(ignore).difference(targets, required)
     names = [name for name in raw.header if name not in ignored]
-    first = next(raw.chunks)
-    converter = Converter(raw, first.frame[names], _folder(source), format)
+    chunks = raw.chunks(names)
+    first = next(chunks)
+    converter = Converter(raw, first.frame, format)
     learner = ColumnLearner(converter)
     expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
     maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
     rows, columns = whole_columns(
-        chain([first], raw.chunks), names, maybe_numbers=maybe_numbers, marks=converter.marks
+        chain([first], chunks), names, maybe_numbers=maybe_numbers, marks=converter.marks
     )
     learnt, lists = {}, []
     for column in columns:
@@ -90,10 +90,11 @@ def learn_table(
 
 
 def read_table(
-    source: Path | pl.DataFrame,
+    source: TableSource,
     types: Mapping[str, ColumnType],
     *,
     optional: Collection[str] = (),
+    keep_blank_rows: bool = False,
     format: TableFormat,
 ) -> Iterator[Table]:
     """Yield the `types` columns in chunks of bounded size. Absent `optional` ones are left out."""
@@ -103,8 +104,8 @@ def read_table(
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
     numbers = {name for name in witnesses if isinstance(present[name], Number)}
     converter = None
-    for run in _runs(raw.chunks):
-        converter = converter or Converter(raw, run[0].frame[witnesses], _folder(source), format)
+    for run in _runs(raw.chunks(list(present), keep_blank_rows=keep_blank_rows)):
+        converter = converter or Converter(raw, run[0].frame[witnesses], format)
         pointed = {name for name in numbers if converter.numbers.chosen.get(name) != ","}
         rows, columns = whole_columns(run, list(present), maybe_numbers=pointed, marks=converter.marks)
         values = []
@@ -115,11 +116,6 @@ def read_table(
                 read.cast(pl.String) if isinstance(type, Category) else read
             )  # chunks differ in labels
         yield replace(rows, frame=pl.DataFrame(values))
-
-
-def _folder(source: Path | pl.DataFrame) -> Path:
-    """Where the relative paths in a table start from."""
-    return source.parent if isinstance(source, Path) else Path()
 
 
 def _tags_words(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:

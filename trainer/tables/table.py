@@ -1,14 +1,17 @@
 """Rows that remember where they came from."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-CHUNK_CELLS = 100_000
+CHUNK_CELLS = 500_000
 MIN_CHUNK_ROWS = 2_000
+LINES_PER_FILE = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -16,35 +19,52 @@ class Table:
     frame: pl.DataFrame
     source: str
     lines: pl.Series
-    """Where each row starts, counting from 1: a line of a text file, or a row of a sheet or frame."""
+    """Where each row starts, counting from 1: a line of a text file, or a row of a sheet or frame.
+
+    The lines of the second of `files` count from `LINES_PER_FILE + 1`, and so on.
+    """
+    files: Sequence[str] = ()
+    """The files that make up the source, if it has any."""
+    notes: Sequence[str] = ()
+    """What the user should know of how the rows were read."""
+
+    @staticmethod
+    def concat(tables: Iterable["Table"]) -> "Table":
+        """Join chunks of one source."""
+        chunks = list(tables)
+        return replace(
+            chunks[0],
+            frame=pl.concat(chunk.frame for chunk in chunks),
+            lines=pl.concat(chunk.lines for chunk in chunks),
+            notes=[note for chunk in chunks for note in chunk.notes],
+        )
 
     def place(self, row: int) -> str:
         """Name a row for a message, as in `train.csv:14`."""
-        return f"{self.source}:{self.lines[row]}"
+        file, line = divmod(self.lines[row], LINES_PER_FILE)
+        return f"{self.files[file] if self.files else self.source}:{line}"
+
+    def absolute_paths(self, cells: pl.Series) -> pl.Series:
+        """Resolve a path for each row, starting from the folder of the row's file."""
+        folders = [Path(file).parent.absolute() for file in self.files] or [Path.cwd()]
+        paths = [
+            os.path.normpath(folders[line // LINES_PER_FILE] / cell.replace("\\", "/")) if cell else None
+            for cell, line in zip(cells, self.lines, strict=True)
+        ]
+        return pl.Series(cells.name, paths, pl.String)
 
     def filter(self, keep: pl.Series) -> "Table":
-        return Table(self.frame.filter(keep), self.source, self.lines.filter(keep))
+        frame = self.frame.filter(keep) if self.frame.width else self.frame
+        return replace(self, frame=frame, lines=self.lines.filter(keep))
 
     def take(self, rows: NDArray[np.intp]) -> "Table":
-        """A source of arrays alone has lines but no columns."""
-        return Table(self.frame[rows] if self.frame.width else self.frame, self.source, self.lines[rows])
+        """Pick rows by position. A source of arrays alone has lines but no columns."""
+        frame = self.frame[rows] if self.frame.width else self.frame
+        return replace(self, frame=frame, lines=self.lines[rows])
 
     def slices(self, rows: int) -> Iterator["Table"]:
         for start in range(0, len(self.lines), rows):
-            yield Table(self.frame.slice(start, rows), self.source, self.lines.slice(start, rows))
-
-
-@dataclass(frozen=True)
-class RawTable:
-    """An opened table of any format, whose cells are strings or lists of strings."""
-
-    source: str
-    header: Sequence[str]
-    chunks: Iterator[Table]
-    """Runs of rows, with a column for each cell of the header, in its order but under any name."""
-    separator: str | None = None
-    stored_numbers: Collection[int] = ()
-    """The positions of columns that were numbers, not text, in the file: their points are decimal points."""
+            yield replace(self, frame=self.frame.slice(start, rows), lines=self.lines.slice(start, rows))
 
 
 def chunk_rows(width: int) -> int:
@@ -52,5 +72,5 @@ def chunk_rows(width: int) -> int:
     return max(MIN_CHUNK_ROWS, CHUNK_CELLS // max(width, 1))
 
 
-def line_numbers(lines: Sequence[int]) -> pl.Series:
-    return pl.Series("line", lines, pl.UInt32)
+def line_numbers(lines: Sequence[int] | NDArray[np.intp]) -> pl.Series:
+    return pl.Series("line", lines, pl.UInt64)

@@ -1,7 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import fastexcel
 import polars as pl
@@ -9,10 +11,14 @@ import polars as pl
 from layers.errors import InputError, listing, suggestion
 from trainer.tables.header import HEAD_ROWS, count_named, find_header
 from trainer.tables.options import TableFormat
-from trainer.tables.table import RawTable, Table, chunk_rows, line_numbers
+from trainer.tables.table import Table, chunk_rows, line_numbers
+from trainer.tables.table_file import RowBlock, TableFile, columns_at, trimmed
+
+MIDNIGHT = " 00:00:00"
+"""What fastexcel prints after a day."""
 
 
-def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> RawTable:
+def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
     try:
         book = fastexcel.read_excel(path)
         return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, str(path))
@@ -21,19 +27,28 @@ def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> R
         raise InputError("this is not a readable workbook", fix=fix, place=str(path)) from None
 
 
-def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], source: str) -> RawTable:
-    cells = _cells(book, sheet)
-    if cells.is_empty():
-        return RawTable(source, [], iter(()))
-    start = find_header(cells.head(HEAD_ROWS).rows(), wanted)
-    header = [cell or "" for cell in cells.row(start)]
-    body = Table(cells[start + 1 :], source, line_numbers(range(start + 2, len(cells) + 1)))
-    filled = body.frame.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
-    stored = book.load_sheet(sheet, header_row=None, skip_rows=start + 1).selected_columns
-    numbers = [column.index for column in stored if column.dtype == "float"]
-    return RawTable(
-        source, header, body.filter(filled).slices(chunk_rows(cells.width)), stored_numbers=numbers
+def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], source: str) -> TableFile:
+    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+        """With a dtype given, an error such as `#NAME?` is null. Inferring one would fail on it."""
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    texts = load("string")
+    if texts.is_empty():
+        return TableFile.empty(source)
+    start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
+    header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
+    texts, numbers, truths = (
+        cells[start + 1 :] for cells in (trimmed(texts), load("float"), load("boolean"))
     )
+    stored = list(map(_stored_numbers, texts, numbers, truths))
+    body = pl.DataFrame(list(map(_typed, texts, stored)))
+    lines = line_numbers(range(start + 2, start + 2 + len(body)))
+    blocks = (
+        RowBlock(chunk.lines, partial(columns_at, chunk.frame), may_be_spacer=True)
+        for chunk in Table(body, source, lines).slices(chunk_rows(body.width))
+    )
+    positions = [position for position, column in enumerate(stored) if column.count()]
+    return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
 
 
 def _choose_sheet(
@@ -56,14 +71,23 @@ def _choose_sheet(
     return best[0]
 
 
-def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
-    """Every cell from the sheet's first row on, as text."""
-    texts = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    return pl.DataFrame(list(map(_unrounded, texts, numbers)))
+def _stored_numbers(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """The cells that are numbers, and not text that looks like one. Text alone has no truth value."""
+    is_number = truths.is_not_null() & texts.cast(pl.Float64, strict=False).is_not_null()
+    return pl.select(pl.when(is_number).then(numbers)).to_series()
 
 
-def _unrounded(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Undo how fastexcel prints cells: numbers rounded to nine places, and days with a time."""
-    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return texts.zip_with(~rounded, numbers.cast(pl.String)).str.strip_suffix(" 00:00:00")
+def _typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """A column as numbers or as moments if all its cells are, and otherwise as text."""
+    if not texts.count():
+        return pl.Series(texts.name, [None] * len(texts))
+    if numbers.count() == texts.count():
+        wholes = numbers.cast(pl.Int64, strict=False)
+        return wholes if wholes.eq_missing(numbers).all() else numbers
+    moments = texts.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
+    if moments.count() == texts.count():
+        return moments
+    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(
+        False
+    )  # fastexcel prints nine places
+    return texts.zip_with(~rounded, numbers.cast(pl.String)).str.strip_suffix(MIDNIGHT)

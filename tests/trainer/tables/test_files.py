@@ -157,7 +157,7 @@ def test_missing_columns_are_reported_in_order(learn):
         ("x,y\nkg,-\n1,a\n2,b\n", r":2: `kg` in column `x`.*\n.*skip_rows", {"skip_rows": "kg"}),
         ("x,y\n1,a\n2,b\nTotal,3\n", r":4: .*\n.*skip", {"skip_rows": "Total"}),
         ("x,y\n1,a\n2,b\nSource: us\n", r":4: .* this row has 1", {"skip_rows": "Source: us"}),
-        ("x,y,z\n1,a\n2,b,\n", r":2: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
+        ("x,y,z\n1,a,\n2,b\n", r":3: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
         ('x,y,z\n1,a,"\n2,b,\n', r":2: a quote.*\n.*data.format.quote", {"quote": ""}),
     ],
 )
@@ -223,6 +223,6 @@ def test_chunks_come_in_order_and_keep_rows_with_no_values():
 
 @pytest.mark.usefixtures("tiny_chunks")
 def test_a_later_chunk_may_not_contradict_an_earlier_one(write, column):
-    path = write(column(["01/02/2024", "01/03/2024", "01/25/2024"]))
-    with pytest.raises(InputError, match=r":4: .*\n.*data.format.day_first"):
+    path = write(column([*["01/02/2024"] * 12, "01/25/2024"]))
+    with pytest.raises(InputError, match=r":14: .*\n.*data.format.day_first"):
         list(read_table(path, {"x": Date(day_first=True)}, format=TableFormat()))

@@ -85,8 +85,8 @@ class LongTableReader:
             row = frame.select(pl.col(name).drop_nulls().n_unique().over(id_)).to_series().arg_max() or 0
             problem = f"`{name}` changes within `{id_}` {frame[id_][row]}, which it never did in training"
             fix = f"give one `{name}` for each `{id_}`"
-            raise InputError(problem, fix=fix, place=f"{table.source}:{frame[LINE][row]}")
+            raise InputError(problem, fix=fix, place=replace(table, lines=frame[LINE]).place(row))
         lists = [pl.col(name) for name in frame.columns if name in stepwise]
         firsts = pl.all().exclude(id_, *stepwise).drop_nulls().first()
         grouped = frame.group_by(id_, maintain_order=True).agg(firsts, *lists)
-        return Rows(Table(grouped.drop(LINE), table.source, grouped[LINE]))
+        return Rows(replace(table, frame=grouped.drop(LINE), lines=grouped[LINE]), notes=table.notes)

@@ -4,5 +4,8 @@ from typing import Any
 
 
 def table_format(stored: dict[str, Any]) -> dict[str, Any]:
-    """`stored` is the `data.format` section."""
-    return stored
+    """`stored` is the `data.format` section.
+
+    Any text that was not Unicode was taken for Western, a nested record was text, and subtotals were data.
+    """
+    return stored | {"encoding": stored["encoding"] or "cp1252", "flatten": False, "subtotals": "keep"}

@@ -1,0 +1,88 @@
+"""Rows that sum up others. They are made of valid numbers, so nothing later would notice them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+SUBTOTAL = (
+    r"sub-? ?totals?|(grand|overall) totals?|(zwischen|gesamt)summe|sous-total|total g[ée]n[ée]ral|小计|小計"
+)
+TOTAL = rf"{SUBTOTAL}|totals?|sum|summe|gesamt|ergebnis|totale|totaal|合计|合計|总计|итого?"
+LABEL = rf"(?i)^({TOTAL})([ :(]|$)|[ (]({TOTAL})[:)]?$"
+"""A cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
+MAX_LABEL_BYTES = 60
+LABEL_COLUMNS = 3
+TOLERANCE = 0.002
+"""For sums of numbers that were rounded afterwards."""
+
+
+def labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
+    """For each row, the cell near its start that may call it a total, or null."""
+    leading = [first_cells, *(cells for cells in frame[:, :LABEL_COLUMNS] if cells.dtype == pl.String)]
+    cells = pl.DataFrame({str(index): cells for index, cells in enumerate(leading)})
+    named = (pl.all().str.len_bytes() <= MAX_LABEL_BYTES) & pl.all().str.contains(LABEL)
+    return cells.select(pl.coalesce(pl.when(named).then(pl.all()))).to_series()
+
+
+def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
+    """Which rows have a label that means nothing else, or whose rows mostly add up those next to them."""
+    rows = labels.is_not_null().arg_true().to_numpy().astype(np.intp)
+    adds_up = np.zeros(len(labels), bool)
+    for numbers in _numbers(cells):
+        adds_up[rows] |= _add_up(numbers, rows)
+    label = pl.col("label")
+    found = label.str.contains(rf"(?i)^({SUBTOTAL}):?$") | (pl.col("adds_up").mean().over(label) >= 0.5)
+    return pl.DataFrame({"label": labels, "adds_up": adds_up}).select(found.fill_null(False)).to_series()
+
+
+def ends_in_total(labels: pl.Series, cells: pl.DataFrame) -> bool:
+    """Whether the last row alone is called `Total`, and is unlike the row of a firm of that name."""
+    if len(labels) < 2 or not labels.tail(1).str.contains(rf"(?i)^({TOTAL}):?$").any():
+        return False
+    if (labels == labels[-1]).sum() > 1:
+        return False
+    if any(column[-1] is None and column[-2] is not None for column in cells):
+        return True
+    numbers = next(_numbers(cells))
+    if not numbers.size:
+        return True
+    above, last = np.nan_to_num(numbers[:-1]), numbers[-1]
+    is_mean = np.isclose(last, above.mean(0), rtol=5 * TOLERANCE)
+    return bool(
+        (abs(last) > 2 * abs(above).max(0)).any() or _mostly(_close(last, above.sum(0)) | is_mean, last)
+    )
+
+
+def _numbers(cells: pl.DataFrame) -> Iterator[NDArray[np.float64]]:
+    """The columns that have numbers, as (rows, columns) with NaN elsewhere: once for each decimal mark."""
+    text = pl.col(pl.String)
+    numeric = cells.select(pl.selectors.numeric(), pl.when(text.str.contains(r"^\W*\d[\d\W]*$")).then(text))
+    for mark in ".,":
+        digits = text.str.replace_all(rf"[^-\d{mark}]", "").str.replace(",", ".", literal=True)
+        numbers = numeric.with_columns(digits).cast(pl.Float64, strict=False)
+        filled = [column.to_numpy() for column in numbers if column.count()]
+        yield np.column_stack(filled) if filled else np.empty((len(cells), 0))
+
+
+def _add_up(numbers: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether each of `rows` is the sum of the others since the one before, until the next, or so far."""
+    data = np.nan_to_num(numbers)
+    data[rows] = 0
+    running = data.cumsum(0)
+    so_far = running[rows]
+    since_previous = np.diff(so_far, axis=0, prepend=0)
+    until_next = np.diff(so_far, axis=0, append=running[-1:])
+    stated = numbers[rows]
+    found = [_mostly(_close(stated, sums), stated) for sums in (since_previous, until_next, so_far)]
+    return np.asarray(found).any(0).ravel()
+
+
+def _close(stated: NDArray[np.float64], sums: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.asarray(np.isclose(stated, sums, rtol=TOLERANCE) & (stated != 0))
+
+
+def _mostly(matches: NDArray[np.bool_], stated: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether half or more of a row's numbers match. The others may be prices, shares or years."""
+    return np.asarray(matches.any(-1) & (2 * matches.sum(-1) >= (np.nan_to_num(stated) != 0).sum(-1)))
