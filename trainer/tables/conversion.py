@@ -90,8 +90,6 @@ class Converter:
             cells = cells.cast(pl.Duration("ns"))
         if isinstance(cells.dtype, pl.Duration):
             cells = cells.dt.total_seconds(fractional=True)
-        elif cells.dtype.is_float() or cells.dtype.is_decimal():
-            self.numbers.chosen.setdefault(column.name, ".")
         values = cells.cast(pl.Float64)
         array = values.to_numpy()
         marks = [float(mark) for mark in self.format.missing if NUMERIC_MARK.fullmatch(mark)]
@@ -130,8 +128,6 @@ class Converter:
             return column.distinct.spread(
                 self.dates.choose(column, text, read_dates(text, type), type.day_first)
             )
-        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-            cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         moments = cells.cast(pl.Datetime("us"))
         if self.format.missing:
             marks = read_dates(pl.Series(self.format.missing), type)[bool(self.format.day_first)].drop_nulls()

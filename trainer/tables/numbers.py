@@ -52,6 +52,7 @@ def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
             return {".": plain, ",": plain}
         if not pointed.str.contains(GROUPED_BY_POINT).all():
             return {".": plain}
+        return {".": plain, ",": cells.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)}
     cell, bare = pl.col("cell"), pl.col("bare")
     frame = cells.to_frame("cell").with_columns(bare=_bare(cell, type))
     scale = pl.when(cell.str.ends_with("%")).then(100).otherwise(1)

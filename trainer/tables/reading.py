@@ -12,6 +12,7 @@ from trainer.tables.conversion import Converter
 from trainer.tables.inference import are_whole
 from trainer.tables.learning import ColumnLearner, LearntColumn
 from trainer.tables.options import TableFormat
+from trainer.tables.plain_numbers import PlainNumbers
 from trainer.tables.sources import TableSource, open_table
 from trainer.tables.table import Table
 from trainer.tables.types import Category, ColumnType, Date, Number, Tokens, Vector
@@ -59,9 +60,8 @@ def learn_table(
     learner = ColumnLearner(converter)
     expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
     maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
-    rows, columns = whole_columns(
-        chain([first], chunks), names, maybe_numbers=maybe_numbers, marks=converter.marks
-    )
+    plain = PlainNumbers(maybe_numbers, converter.marks, converter.numbers.chosen)
+    rows, columns = whole_columns(chain([first], chunks), names, plain)
     learnt, lists = {}, []
     for column in columns:
         name = column.name
@@ -106,8 +106,8 @@ def read_table(
     converter = None
     for run in _runs(raw.chunks(list(present), keep_blank_rows=keep_blank_rows)):
         converter = converter or Converter(raw, run[0].frame[witnesses], format)
-        pointed = {name for name in numbers if converter.numbers.chosen.get(name) != ","}
-        rows, columns = whole_columns(run, list(present), maybe_numbers=pointed, marks=converter.marks)
+        plain = PlainNumbers(numbers, converter.marks, converter.numbers.chosen)
+        rows, columns = whole_columns(run, list(present), plain)
         values = []
         for column in columns:
             type = present[column.name]

@@ -1,10 +1,15 @@
 """Which type a training column gets, and which columns are left out."""
 
+from datetime import datetime
+
 import polars as pl
 import pytest
+from polars.testing import assert_series_equal
 from pydantic import TypeAdapter
 
-from trainer.tables.types import ColumnType
+from layers.errors import InputError
+from trainer.tables.labels import as_training_dtype
+from trainer.tables.types import Category, ColumnType, Date, Number, Vector
 
 ROWS = range(30)
 SHUFFLED = [n * 7 % 30 + 100 for n in ROWS]
@@ -87,3 +92,86 @@ def test_types_survive_as_plain_data(learn):
         ["01"],
     )
     assert TypeAdapter(dict[str, ColumnType]).validate_python(stored) == types
+
+
+def test_an_identifier_that_repeats_is_left_out_but_kept_for_grouping(learn, column):
+    learnt = learn(column([n % 20 + 500 for n in ROWS], "patient_id"))
+    assert list(learnt.left_out) == ["patient_id"]
+    assert learnt.types["patient_id"].type == "category"
+    assert learnt.table.frame["patient_id"][0] == "500"
+
+
+def test_known_types_are_not_inferred_again(learn):
+    known = {"x": Number(), "day": Date(day_first=True), "y": Category(spellings=["1"], match_case=True)}
+    learnt = learn("x\tday\ty\n987\t24-03-25\t1.0\n1.250\t24-03-26\tNA\n", known=known)
+    assert learnt.types == known
+    assert learnt.table.frame.rows() == [
+        (987, datetime(2025, 3, 24), "1"),
+        (1.25, datetime(2026, 3, 24), None),
+    ]
+    assert not learnt.evidence
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.Series([[1.5, 2], [3.0, -4], None]),
+        pl.Series([[1.5, 2], [3.0, -4], None], dtype=pl.Array(pl.Float32, 2)),
+        pl.Series(["1.5 2", "3 -4", "NA"]),
+        pl.Series(["[1.5, 2]", "[3, -4]", "[]"]),
+        pl.Series(["[1.5 2. ]", "[ 3.e+00\n -4.]", None]),
+    ],
+)
+def test_vectors(learn, read, cells):
+    frame, vectors = pl.DataFrame({"x": cells, "y": "a"}), [[1.5, 2], [3, -4], None]
+    learnt = learn(frame)
+    assert learnt.types["x"] == Vector(length=2)
+    assert learnt.table.frame["x"].dtype == pl.List(pl.Float64)
+    assert learnt.table.frame["x"].to_list() == read(frame, learnt.types)["x"] == vectors
+
+
+@pytest.mark.parametrize(
+    ("columns", "type"),
+    [
+        ({"x": [[1, 2], [3, 4]]}, "vector"),
+        ({"x": ["0 255 3", "12 7 0"]}, "vector"),
+        ({"x": [[1, 2], [3]]}, "tokens"),
+        ({"x": [[1, 2], [3, 4]], "words": [["to", "be"], ["or", "not"]]}, "tokens"),
+        ({"x": ["1 234", "12 345"]}, "number"),
+        ({"x": ["020 7946 0958", "020 7946 0111"]}, "category"),
+    ],
+)
+def test_whole_numbers_side_by_side(learn, columns, type):
+    assert learn(pl.DataFrame(columns | {"y": "a"})).types["x"].type == type
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("1.5 2 3", r":4: column `x` holds vectors of 2 numbers, but this one has 3\n.*same count"),
+        ("1.5 two", ":4: `two` in a vector of column `x`"),
+        ("1.5 inf", ":4: `inf` in a vector of column `x`"),
+    ],
+)
+def test_a_wrong_vector_is_refused_with_its_line(learn, column, last, message):
+    with pytest.raises(InputError, match=message):
+        learn(column(["0.5 1", "2 0.5", last]))
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (pl.Series([3, 1], dtype=pl.UInt8), pl.Series([3, 1], dtype=pl.UInt8)),
+        (pl.Series([1.0, 0.0]), pl.Series([1.0, 0.0])),
+        (pl.Series([True, False]), pl.Series([True, False])),
+        (pl.Series(["-1", "2"]), pl.Series([-1, 2])),
+        (pl.Series(["True", "False"]), pl.Series([True, False])),
+        (pl.Series(["01", "2"]), pl.Series(["01", "2"])),
+        (pl.Series(["+1", "-1"]), pl.Series(["+1", "-1"])),
+    ],
+)
+def test_labels_return_to_the_training_columns_dtype(learn, labels, expected):
+    learnt = learn(pl.DataFrame({"y": labels}))
+    found, type = learnt.table.frame["y"], learnt.types["y"]
+    assert_series_equal(as_training_dtype(found, type), expected, check_names=False)
+    assert as_training_dtype(found.implode(), type).to_list() == [expected.to_list()]

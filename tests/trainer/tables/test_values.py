@@ -1,14 +1,18 @@
 """Numbers, dates and labels mean the same however they are spelt."""
 
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from layers.errors import InputError
-from trainer.tables.types import Category, Date, Image, Number, Text, Tokens
+from trainer.storage.upgrade.columns import column_type
+from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -172,3 +176,73 @@ def test_image_paths_start_at_the_table_or_the_working_folder(read, column, tmp_
     assert read(column([r"pets\a.png"]), {"x": Image()}) == {"x": [str(tmp_path / "pets" / "a.png")]}
     monkeypatch.chdir(tmp_path.parent)
     assert read(pl.DataFrame({"x": ["a.png"]}), {"x": Image()}) == {"x": [str(tmp_path.parent / "a.png")]}
+
+
+TYPED = {
+    "integers": pl.Series([7, None, -2], dtype=pl.Int16),
+    "floats": pl.Series([1.25, float("nan"), -999.0]),
+    "decimals": pl.Series([Decimal("1.50"), None, Decimal("-999.00")]),
+    "truths": pl.Series([True, None, False]),
+    "days": pl.Series([date(2024, 3, 25), None, date(9999, 12, 31)]),
+    "moments": pl.Series([datetime(2024, 3, 25, 1, 2, 3, 400), None, datetime(1950, 1, 1)]),
+    "zoned": pl.Series([datetime(2024, 3, 25, 1), None, None]).dt.replace_time_zone("Asia/Kolkata"),
+    "times": pl.Series([time(7, 37, 11), None, time(23, 59, 59, 500_000)]),
+    "durations": pl.Series([timedelta(days=2, seconds=5), None, timedelta(seconds=-90.5)]),
+    "labels": pl.Series(["red ", None, "NA"], dtype=pl.Categorical),
+    "levels": pl.Series(["low", None, "high"], dtype=pl.Enum(["high", "low", "unused"])),
+}
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_typed_columns_give_what_their_csv_gives(learn, read, name):
+    frame = pl.DataFrame({"x": TYPED[name], "y": [1, 0, 1]})
+    text = frame.with_columns(pl.col(pl.Duration).dt.to_string("iso")).write_csv()
+    missing = [-999, "9999-12-31"]
+    typed, written = learn(frame, missing=missing), learn(text, missing=missing)
+    assert typed.table.frame.equals(written.table.frame)
+    values = typed.table.frame.to_dict(as_series=False)
+    assert read(text, typed.types, missing=missing) == read(frame, written.types, missing=missing) == values
+
+
+@seeded
+@given(st.lists(st.timedeltas(timedelta(days=-400), timedelta(days=400)), min_size=1))
+def test_durations_come_back_as_seconds(read, durations):
+    typed = pl.Series(durations)
+    for cells in (
+        typed,
+        map(str, durations),
+        map(str, map(pd.Timedelta, durations)),
+        typed.dt.to_string("iso"),
+    ):
+        found = read(pl.DataFrame({"x": list(cells)}), {"x": Number(clock="hours")})["x"]
+        assert found == pytest.approx([each.total_seconds() for each in durations], rel=0, abs=1e-6)
+
+
+@seeded
+@given(st.lists(st.text("0123456789.,:-+ /eKmhTP$%[]()é\x1b", max_size=9), min_size=1), st.booleans())
+def test_any_cells_are_read_or_refused_in_a_sentence(learn, cells, is_target):
+    frame = pl.DataFrame({"x": cells * 2, "y": "a"})
+    try:
+        outcome = learn(frame, targets=["x" if is_target else "y"]).table.frame.height
+    except InputError as error:
+        outcome = frame.height if "`x`" in str(error) and "\x1b" not in str(error) else error
+    assert outcome == frame.height
+
+
+def test_a_late_word_turns_earlier_numbers_into_labels_as_they_were_written(learn):
+    cells = ["1", "2,5"] * 60_000 + ["more"] * 5_000
+    assert set(learn(pl.DataFrame({"x": cells, "y": "a"})).table.frame["x"]) == {"1", "2,5", "more"}
+
+
+def test_types_of_format_1_read_as_they_did(read):
+    stored = {
+        "label": {"type": "category", "spellings": ["None"]},
+        "day": {"type": "date", "day_first": False},
+    }
+    types = {
+        name: TypeAdapter(ColumnType).validate_python(column_type(each)) for name, each in stored.items()
+    }
+    assert read("label,day\nNone,06/15/55\nnone,06/15/70\nNA,\n#NAME?,\n", types) == {
+        "label": ["None", None, None, "#NAME?"],
+        "day": [datetime(2055, 6, 15), datetime(1970, 6, 15), None, None],
+    }
