@@ -3,16 +3,20 @@
 import argparse
 import gc
 import importlib
-import io
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError, NonFiniteError
-from trainer.errors import Interrupted, RunError, raise_on_sigterm
+from trainer.display.streams import printable, require_delivered, tolerate_broken_streams
+from trainer.errors import Interrupted, RunError, memory_failures_explained, raise_on_sigterm
 
 MISTAKES_SHOWN = 20
+BROKEN_PIPE = 141
+"""The status that a shell gives for SIGPIPE."""
+WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export")
+"""The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
 COLLECT_AFTER = 200_000
 """New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
 
@@ -25,8 +29,11 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND")
 
-    def command(name: str, summary: str, *, run_file: bool = False) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, *, module: str = "", run_file: bool = False
+    ) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        parser.set_defaults(module=f"trainer.commands.{module or name}", cfg=None)
         if run_file:
             parser.add_argument(
                 "words", nargs="*", metavar="FILE.yaml | key=value", help="a run file, then overrides"
@@ -53,16 +60,18 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "-m", "--multirun", action="store_true", help="sweep: overrides may give several values"
     )
 
-    resume = command("resume", "continue a run or a sweep exactly where it stopped")
+    resume = command("resume", "continue a run or a sweep exactly where it stopped", module="train")
     resume.add_argument("folder", type=Path, metavar="DIR")
     resume.add_argument(
         "overrides", nargs="*", metavar="key=value", help="such as train.epochs=N, to go on for longer"
     )
 
-    check = command("check", "validate a run, and show its fields, layers and shapes", run_file=True)
+    check = command(
+        "check", "validate a run, and show its fields, layers and shapes", module="authoring", run_file=True
+    )
     check.add_argument("--json", action="store_true", help=json_help)
 
-    init = command("init", "print a commented run file for some data")
+    init = command("init", "print a commented run file for some data", module="authoring")
     init.add_argument("data", metavar="DATA")
     init.add_argument("overrides", nargs="*", metavar="key=value", help="settings to start from")
     init.add_argument(
@@ -111,10 +120,10 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--data", metavar="FILE", help="rows to check and calibrate on (default: the run's training rows)"
     )
 
-    layers = command("layers", "list the layer types, or describe one")
+    layers = command("layers", "list the layer types, or describe one", module="authoring")
     layers.add_argument("type", nargs="?", metavar="TYPE")
 
-    command("schema", "print the JSON Schema of run files, for editors")
+    command("schema", "print the JSON Schema of run files, for editors", module="authoring")
 
     for parser in (train, check):
         parser.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
@@ -128,44 +137,44 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     parsed = commands[name].parse_intermixed_args(rest)
     try:
-        for path in parsed.plugin:
-            importlib.import_module("trainer.config.plugins").load_plugin(path)
-        importlib.import_module(f"trainer.commands.{name}").run(parsed)
+        with memory_failures_explained():
+            for path in parsed.plugin:
+                importlib.import_module("trainer.config.plugins").load_plugin(path)
+            getattr(importlib.import_module(parsed.module), name)(parsed)
+        if name not in WRITING_FILES or parsed.cfg:
+            require_delivered()
     except InputError as error:
-        hidden = len(error.mistakes) - MISTAKES_SHOWN
-        print(
-            *error.mistakes[:MISTAKES_SHOWN],
-            *([f"and {hidden} more"] if hidden > 0 else []),
-            sep="\n",
-            file=sys.stderr,
-        )
+        for mistake in error.mistakes[:MISTAKES_SHOWN]:
+            _complain(mistake)
+        if len(error.mistakes) > MISTAKES_SHOWN:
+            _complain(f"and {len(error.mistakes) - MISTAKES_SHOWN} more")
         return 2
     except (RunError, NonFiniteError) as error:
-        print(error, file=sys.stderr)
+        _complain(error)
         return 1
     except Interrupted as stop:
         return 128 + stop.signal_number
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        return 128 + signal.SIGPIPE
+        return BROKEN_PIPE
     except OSError as error:
         if error.filename is None:
-            raise
-        print(
-            f"cannot use {error.filename}: {error.strerror}\n  fix: check the path and its permissions",
-            file=sys.stderr,
-        )
+            _complain(RunError(f"the system failed: {error}", "check the disks, the temporary folder's too"))
+            return 1
+        _complain(f"cannot use {error.filename}: {error.strerror}\n  fix: check the path and its permissions")
         return 2
     return 0
+
+
+def _complain(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr)
 
 
 def run() -> None:
     gc.set_threshold(COLLECT_AFTER)
     raise_on_sigterm()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # `init > run.yaml` must be UTF-8 in any locale
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    tolerate_broken_streams()
     status = main(sys.argv[1:])
     gc.freeze()  # or leaving would first search all those objects for cycles
     sys.exit(status)

@@ -1,7 +1,18 @@
 """How a command can end other than by a mistake in its input, for which see `layers.errors`."""
 
+import re
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
+
+from layers.errors import InputError
+
+ALLOCATION_FAILED = re.compile(
+    r"out of memory|not enough memory|(can't|cannot|failed to) allocate memory|bad_alloc|ALLOC_FAILED",
+    re.IGNORECASE,
+)
+"""Torch's allocators, CUDA's libraries and ONNX Runtime say so only in the text of a general error."""
 
 
 class RunError(Exception):
@@ -22,6 +33,26 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+@contextmanager
+def memory_failures_explained() -> Iterator[None]:
+    """Turn each library's way of running out of memory into a `RunError` that says what to lower."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        if not isinstance(error, MemoryError) and not ALLOCATION_FAILED.search(str(error)):
+            raise
+        smaller = "lower `train.batch_size`, `data.image.size` or the layers' sizes"
+        if re.search("CUDA|CUBLAS|CUDNN", str(error)):
+            raise RunError(
+                "the GPU ran out of memory", f"{smaller}, or use `train.accelerator=cpu`"
+            ) from None
+        raise RunError(
+            "the machine ran out of memory", f"{smaller}, or use fewer rows or `sweep.workers`"
+        ) from None
 
 
 def raise_on_sigterm() -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from layers.runtime.network import Network
 from trainer.config.run import TrainConfig
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+OMP_PAUSE_SOFT = 1
 KEPT_BYTES = 1 << 30
 MOST_BEFORE_GLIBC_2_35 = 32 << 20
 
@@ -47,13 +49,24 @@ def tuned_for_training(threads: int) -> Iterator[None]:
     """Also flushes denormal numbers, which Adam's averages decay into, and which are many times slower."""
     _keep_freed_memory()
     earlier = torch.get_num_threads()
+    _flush_denormals(True)
     torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        _flush_denormals(False)
         torch.set_num_threads(earlier)
+
+
+def _flush_denormals(flush: bool) -> None:
+    """Torch sets this for the calling thread alone, and GNU OpenMP's threads keep the mode that they began with.
+
+    So those threads are ended, and the next parallel kernel starts new ones. The other OpenMP runtimes, on macOS
+    and Windows, pass the mode on by themselves.
+    """
+    torch.set_flush_denormal(flush)
+    if sys.platform == "linux" and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
+        pause(OMP_PAUSE_SOFT)
 
 
 def _keep_freed_memory() -> None:

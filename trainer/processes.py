@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from trainer.config.plugins import load_plugin, loaded_plugins
-from trainer.errors import Interrupted
+from trainer.display.streams import printable, tolerate_broken_streams
+from trainer.errors import Interrupted, RunError, memory_failures_explained
 
 PATIENCE = 60
 """Seconds that a child has to save and leave."""
@@ -76,6 +77,7 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
     """
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not pass for a reply
+    tolerate_broken_streams()
     messages = queue.SimpleQueue[str]()
 
     def listen() -> None:
@@ -89,9 +91,12 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
             message = json.loads(messages.get())
             for path in message["plugins"]:
                 load_plugin(Path(path))
-            handle(message["body"], lambda reply: print(json.dumps(reply), file=replies, flush=True))
+            with memory_failures_explained():
+                handle(message["body"], lambda reply: print(json.dumps(reply), file=replies, flush=True))
     except (Interrupted, BrokenPipeError):
         signal.raise_signal(signal.SIGTERM)
+    except RunError as error:
+        print(printable(str(error)), file=sys.stderr)
     except Exception:
         traceback.print_exc()
     os._exit(1)  # the listener still holds standard input, which would abort a normal exit

@@ -1,1 +1,1 @@
-"""One module per command. Each has `run(arguments)`, and is imported only when it is called."""
+"""Each command is a function of its name, in a module that is imported only when it is called."""

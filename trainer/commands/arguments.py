@@ -1,6 +1,6 @@
 """Arguments that several commands take."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError
@@ -41,10 +41,3 @@ def data_source(word: str) -> AnySource:
         return require_source(parse_override(f"data.train={word}").value)
     except ValueError as error:
         raise InputError(f"`{word}` does not name any data", fix=str(error)) from None
-
-
-def require_new_output(out: Path, inputs: Iterable[Path]) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder", fix="name a file to write")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is one of the inputs", fix="name another file to write")

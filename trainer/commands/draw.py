@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError
-from layers.export.dot import to_dot
+from layers.export.dot import MUTED, to_dot
 from layers.graph import Graph
 from trainer.commands.arguments import (
     paths_and_overrides,
-    require_new_output,
     run_file_and_overrides,
 )
+from trainer.commands.outputs import data_files, opens_with, require_replaceable, require_unclaimed
 from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
-from trainer.data.sources import paths_of
+from trainer.display.console import Console
 from trainer.errors import RunError
 from trainer.job import checked_graph, graph_of
 from trainer.storage import atomic
@@ -22,15 +22,20 @@ from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
 
 
-def run(arguments: Namespace) -> None:
+def draw(arguments: Namespace) -> None:
     out: Path = arguments.out
     is_picture = _is_picture(out)
     graph, config, files = _read(arguments.words)
-    data_files = [path for source in config.data.sources().values() for path in paths_of(source)]
-    require_new_output(out, [*files, *data_files, *arguments.plugin])
+    require_unclaimed(out, [*files, *data_files([config])])
+    require_replaceable(out, "a drawing", _is_drawing)
     dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
     atomic.write(out, _rendered(dot) if is_picture else dot)
-    print(f"Wrote {out}")
+    Console().say(f"Wrote {out}")
+
+
+def _is_drawing(path: Path) -> bool:
+    name = "<title>network</title>" if path.suffix.lower() == ".svg" else "digraph network {"
+    return opens_with(path, name, MUTED)
 
 
 def _is_picture(out: Path) -> bool:

@@ -1,72 +1,99 @@
-import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError
-from trainer.commands.arguments import data_source, paths_and_overrides, require_new_output
+from trainer.commands.arguments import data_source, paths_and_overrides
+from trainer.commands.outputs import data_files, opens_with, require_replaceable, require_unclaimed
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
-from trainer.data.sources import paths_of, require_files
+from trainer.data.sources import require_files
 from trainer.display.console import Console
+from trainer.display.streams import print_json
 from trainer.display.summary import show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
 from trainer.sweeps.record import SweepRecord
-from trainer.sweeps.results import ranked, trial_result
+from trainer.sweeps.results import best_models, ranked_results
 
 DEFAULT_TOP = 5
+REPORT_MARKS = ("<!doctype html>", ">stackfit report<")
 
 
-def run(arguments: Namespace) -> None:
+def evaluate(arguments: Namespace) -> None:
     paths, overrides = paths_and_overrides(arguments.words)
     if not paths:
         raise InputError("a model is needed", fix="name a checkpoint, or the folder of a run or a sweep")
-    has_sweep = any(map(_is_sweep, paths))
-    if arguments.top is not None and (arguments.top < 1 or not has_sweep):
+    sweeps = {path: SweepRecord.read(path) for path in paths if folders.is_sweep(path)}
+    if arguments.top is not None and (arguments.top < 1 or not sweeps):
         raise InputError(
             "--top counts the best trials of a sweep", fix="give 1 or more, and a sweep's folder"
         )
     top = arguments.top or DEFAULT_TOP
-    models = [model for path in paths for model in (_best_trials(path, top) if _is_sweep(path) else [path])]
-    configs = [for_inference(describe(folders.checkpoint_path(each)).config, overrides) for each in models]
+    models = [
+        model
+        for path in paths
+        for model in (best_models(path, sweeps[path])[:top] if path in sweeps else [path])
+    ]
+    checkpoints = list(map(folders.checkpoint_path, models))
+    configs = [for_inference(describe(path).config, overrides) for path in checkpoints]
     source = data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)
     if arguments.report:
-        inputs = chain(arguments.plugin, _inputs([*paths, *models], configs, source))
-        require_new_output(arguments.report, inputs)
-    if len(models) > 1 or has_sweep:
-        _compare(models, configs, source, arguments)
+        require_unclaimed(arguments.report, [*checkpoints, *data_files(configs, source)])
+        require_replaceable(arguments.report, "a report", lambda path: opens_with(path, *REPORT_MARKS))
+    with_folds = [path for path, record in sweeps.items() if record.settings.folds]
+    if source is None and (untested := [path for path in with_folds if not sweeps[path].has_test_data]):
+        if len(paths) > 1:
+            problem = (
+                f"the best model of {untested[0]} has trained on all its rows, and there is no test data"
+            )
+            raise InputError(problem, fix="name new data with --data, or evaluate that sweep alone")
+        _show_cross_validation(paths[0], sweeps[paths[0]], top, arguments)
+    elif len(models) > 1 or sweeps:
+        notes = [
+            f"in {path}, a model from `fold_0` has trained on fewer rows than the refit"
+            for path in with_folds
+        ]
+        _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
     else:
         _score(models[0], configs[0], source, arguments)
 
 
-def _is_sweep(path: Path) -> bool:
-    return (path / folders.SWEEP).is_file()
+def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
+    """No row is left that the refit has not trained on, so the scores are those that its folds stored."""
+    from trainer.report.writing import write_page
+    from trainer.sweeps.page import sweep_page
 
-
-def _best_trials(folder: Path, count: int) -> list[Path]:
-    """A trial stands for its best seed or, since only like folds share their rows, for its first fold."""
-    record = SweepRecord.read(folder)
-    standings = ranked((trial_result(folder, record, trial) for trial in record.trials), record)
-    runs = [[outcome.path for outcome in each.runs] for each in standings if each.is_ranked]
-    if not runs:
-        fix = f"see {folders.TRIALS} there, or continue with `stackfit resume {folders.quoted(folder)}`"
-        raise InputError(f"no trial in {folder} has finished", fix=fix)
-    return [folder / (min(paths) if record.settings.folds else paths[0]) for paths in runs[:count]]
-
-
-def _inputs(models: Sequence[Path], configs: Sequence[RunConfig], source: AnySource | None) -> Iterator[Path]:
-    for model in models:
-        folder = model if model.is_dir() else model.parent
-        yield from (model, *(folder / name for name in folders.OWN_FILES if name != folders.REPORT))
-    sources = [each for config in configs for each in config.data.sources().values()]
-    for path in {path for each in [*sources, source] if each for path in paths_of(each)}:
-        yield from path.rglob("*") if path.is_dir() else [path]
+    results, console = ranked_results(folder, record), Console()
+    if arguments.report:
+        write_page(arguments.report, sweep_page(record, results))
+    finished = [each for each in results if each.is_ranked][:top]
+    scores = {str(folder / f"trial_{each.trial.number}"): each.mean_scores for each in finished}
+    if arguments.json:
+        folds = record.settings.folds
+        print_json(
+            [
+                {
+                    "model": name,
+                    "metrics": each,
+                    "intervals": {target: {} for target in each},
+                    "cross_validated": folds,
+                }
+                for name, each in scores.items()
+            ]
+        )
+        return
+    console.say(f"Cross-validated scores, each the mean over {record.settings.folds} folds' validation rows:")
+    show_scores(console, "trial", scores)
+    console.say(
+        f"\nThe sweep's {folders.BEST} has trained on all those rows. To score it, name new data with --data."
+    )
+    if arguments.report:
+        console.say(f"Wrote {arguments.report}.")
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
@@ -80,7 +107,7 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     if arguments.report:
         write_page(arguments.report, checkpoint_page(examined))
     if arguments.json:
-        print(json.dumps(scores, ensure_ascii=False))
+        print_json(scores)
         return
     console.say(f"The weights of epoch {examined.epoch}, on {len(examined.assessment.split):,} rows:")
     show_scores(console, "data", {arguments.data or examined.data: scores})
@@ -89,7 +116,11 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
 
 
 def _compare(
-    paths: Sequence[Path], configs: Sequence[RunConfig], source: AnySource | None, arguments: Namespace
+    paths: Sequence[Path],
+    configs: Sequence[RunConfig],
+    source: AnySource | None,
+    notes: list[str],
+    arguments: Namespace,
 ) -> None:
     from trainer.display import comparison as display
     from trainer.evaluation.examination import examine
@@ -97,7 +128,7 @@ def _compare(
     from trainer.report.writing import write_page
     from trainer.scores.comparison import compare
 
-    entrants, notes = [], []
+    entrants = []
     for path, config in zip(paths, configs, strict=True):
         examined = examine(path, config, source)
         entrants.append(examined.entrant())
@@ -108,7 +139,7 @@ def _compare(
     if arguments.report:
         write_page(arguments.report, comparison_page(entrants, rankings, notes))
     if arguments.json:
-        print(json.dumps(display.comparison_json(entrants, rankings), ensure_ascii=False))
+        print_json(display.comparison_json(entrants, rankings))
         return
     display.show_comparison(console, entrants, rankings)
     if arguments.report:

@@ -3,9 +3,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from layers.errors import InputError
-from trainer.commands.arguments import data_source, require_new_output
+from trainer.commands.arguments import data_source
+from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.sources import AnySource
-from trainer.data.sources import paths_of, require_files
+from trainer.data.sources import require_files
 from trainer.display.console import Console
 from trainer.display.summary import show_scores
 from trainer.storage import atomic
@@ -17,16 +18,25 @@ if TYPE_CHECKING:
     from trainer.export.real_rows import RealRows
 
 
-def run(arguments: Namespace) -> None:
+def export(arguments: Namespace) -> None:
     path, out = checkpoint_path(arguments.model), arguments.out
     source = data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)
-    sources = [*describe(path).config.data.sources().values(), *([source] if source else [])]
-    require_new_output(out, [path, *(file for each in sources for file in paths_of(each))])
+    require_unclaimed(out, [path, *data_files([describe(path).config], source)])
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out} does not end in .onnx", fix="name a file such as model.onnx")
+    require_replaceable(out, "an exported model", _is_exported)
     _export(path, source, out, arguments.int8)
+
+
+def _is_exported(path: Path) -> bool:
+    import onnx
+
+    try:
+        return bool(onnx.load_from_string(path.read_bytes()).graph.name == "stackfit")
+    except Exception:  # what protobuf raises depends on its implementation
+        return False
 
 
 def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None:

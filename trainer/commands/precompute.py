@@ -1,22 +1,42 @@
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from layers.errors import InputError
 from layers.kinds.batch_norm.spec import BatchNorm
-from layers.runtime.precompute import sweep
-from trainer.commands.arguments import data_source, require_new_output
-from trainer.data.sources import paths_of
+from trainer.commands.arguments import data_source
+from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.config.sources import AnySource
+from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
-from trainer.evaluation.batches import InferenceBatches
-from trainer.evaluation.model import Model
+from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
 
 
-def run(arguments: Namespace) -> None:
+def precompute(arguments: Namespace) -> None:
     path, source = checkpoint_path(arguments.model), data_source(arguments.data)
+    require_files(source)
+    require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
+    require_replaceable(arguments.out, "a checkpoint from `precompute`", _is_precomputed)
+    _estimate(path, source, arguments.out)
+
+
+def _is_precomputed(path: Path) -> bool:
+    from trainer.storage.checkpoint import Checkpoint
+
+    try:
+        return Checkpoint.read(path).precomputed
+    except InputError:
+        return False
+
+
+def _estimate(path: Path, source: AnySource, out: Path) -> None:
+    from layers.runtime.precompute import sweep
+    from trainer.evaluation.batches import InferenceBatches
+    from trainer.evaluation.model import Model
+
     model, tally = Model.open(path), Tally()
-    require_new_output(arguments.out, [path, *paths_of(source), *model.data_files])
     network = model.network
     names = [
         node.name for node in network.graph.pruned() if isinstance(node.layer, BatchNorm) and not node.frozen
@@ -25,7 +45,7 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"{path} has no batch norm that is not frozen", fix="use the checkpoint as it is")
     split = model.unlabelled_split(source, tally)
     sweep(network, InferenceBatches(split, network.device), names)
-    replace(model.checkpoint, weights=network.snapshot(), training=None).write(arguments.out)
+    replace(model.checkpoint, weights=network.snapshot(), training=None, precomputed=True).write(out)
     console = Console()
     console.notes(tally.notes())
-    console.say(f"Wrote {arguments.out}, with {len(names)} batch norms estimated on {len(split):,} samples.")
+    console.say(f"Wrote {out}, with {len(names)} batch norms estimated on {len(split):,} samples.")

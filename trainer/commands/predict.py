@@ -1,31 +1,41 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 
-from trainer.commands.arguments import data_source, require_new_output
-from trainer.data.sources import paths_of, require_files
+from trainer.commands.arguments import data_source
+from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
+from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
-from trainer.storage.tables import require_table_suffix, write_table
+from trainer.storage.tables import first_rows, require_table_suffix, write_table
+
+ROWS_COMPARED = 1000
+MEASURED_DIGITS = 10
+"""People and instruments record fewer significant digits than this, and a network's answers have more."""
 
 
-def run(arguments: Namespace) -> None:
+def predict(arguments: Namespace) -> None:
     path, source = checkpoint_path(arguments.model), data_source(arguments.data)
     require_files(source)
+    require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
     require_table_suffix(arguments.out)
 
     from trainer.evaluation.model import Model
 
     model = Model.open(path, arguments.overrides)
-    require_new_output(arguments.out, [path, *paths_of(source), *model.data_files])
     tally, errors, written = Tally(), Console(sys.stderr), 0
 
     def chunks() -> Iterator[pl.DataFrame]:
         nonlocal written
         for chunk in model.predict_chunks(source, tally):
+            if not written:
+                require_replaceable(arguments.out, "predictions", partial(_holds_predictions, new=chunk))
             yield chunk
             written += len(chunk)
 
@@ -36,3 +46,39 @@ def run(arguments: Namespace) -> None:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
     epoch = model.checkpoint.epoch
     Console().say(f"Wrote {written:,} predictions to {arguments.out}, with the weights of epoch {epoch}.")
+
+
+def _holds_predictions(path: Path, new: pl.DataFrame) -> bool:
+    """Whether a table has nothing but an id and answers, of this model or of another. `new` is about to be written.
+
+    A file of true values may have the very columns of predictions, but it does not have their digits.
+    """
+    try:
+        old = first_rows(path, ROWS_COMPARED)
+    except pl.exceptions.PolarsError:
+        return False
+    computed = _computed_columns(old)
+    if not computed:
+        return old.columns == new.columns and not _computed_columns(new.head(ROWS_COMPARED))
+    classified = {
+        target for target in old.columns if any(name.startswith(f"{target}_p_") for name in computed)
+    }
+    probabilities = {name for name in old.columns for target in classified if name.startswith(f"{target}_p_")}
+    unexplained = set(old.columns) - {"id", *new.columns, *classified, *probabilities}
+    if classified:
+        return unexplained <= {old.columns[0]}
+    is_one_number = set(old.columns) - {"id"} == computed and len(computed) == 1
+    return is_one_number or not unexplained
+
+
+def _computed_columns(table: pl.DataFrame) -> set[str]:
+    names = set()
+    for column in table:
+        cells = column.explode() if isinstance(column.dtype, pl.List) else column
+        if cells.dtype == pl.String:  # a text file holds a list as numbers with spaces between them
+            cells = cells.str.split(" ").list.first().cast(pl.Float64, strict=False)
+        if cells.dtype.is_float():
+            fractions = cells.filter(cells.is_finite() & (cells != cells.round()))
+            if any(value != float(f"{value:.{MEASURED_DIGITS}g}") for value in fractions):
+                names.add(column.name)
+    return names

@@ -1,3 +1,5 @@
+"""The commands that start and continue a run or a sweep."""
+
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from trainer.sweeps.planning import Planner
 from trainer.training.ranks import Ranks
 
 
-def run(arguments: Namespace) -> None:
+def train(arguments: Namespace) -> None:
     """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
     path, overrides = run_file_and_overrides(arguments.words)
     if arguments.multirun and arguments.cfg:
@@ -43,3 +45,20 @@ def run(arguments: Namespace) -> None:
             console.notes(["this is a single run; add -m to carry out the `sweep` section"])
         folder = named or (folders.fresh_folder(path.stem if path else "run") if ranks.leads else Path())
         start(job, folder, console, ranks)
+
+
+def resume(arguments: Namespace) -> None:
+    from trainer.display.console import Console
+    from trainer.storage import folders
+
+    folder = arguments.folder
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}", fix="name the folder of a run or a sweep")
+    if folders.is_sweep(folder):
+        from trainer.sweeps.sweeper import resume_sweep
+
+        resume_sweep(folder, arguments.overrides, Console())
+    else:
+        from trainer.training import launch
+
+        launch.resume(folder, arguments.overrides, Console())

@@ -6,7 +6,7 @@ from trainer.display.console import Console
 from trainer.errors import RunError
 
 
-def run(arguments: Namespace) -> None:
+def verify(arguments: Namespace) -> None:
     composition = compose(*run_file_and_overrides(arguments.words))
 
     from trainer.job import checked_graph

@@ -1,4 +1,4 @@
-"""A terminal that shows users' text as it is, and can copy what it shows to a log file."""
+"""A terminal that shows users' text as text, and can copy what it shows to a log file."""
 
 import logging
 import sys
@@ -11,6 +11,8 @@ import rich.console
 import rich.progress
 from rich.cells import cell_len
 
+from trainer.display.streams import printable, printable_line
+
 
 class Console:
     def __init__(self, stream: TextIO | None = None, *, quiet: bool = False) -> None:
@@ -20,22 +22,22 @@ class Console:
         self._log: Path | None = None
 
     def say(self, text: str = "", style: str | None = None) -> None:
-        self._terminal.print(text, style=style)
+        self._terminal.print(printable(text), style=style)
         self.record(text)
 
     def record(self, text: str) -> None:
         """Write to the log alone. A full disk is left for the checkpoints to report."""
         if self._log is not None:
-            with suppress(OSError), self._log.open("a", encoding="utf-8") as log:
-                print(text, file=log)
+            with suppress(OSError), self._log.open("a", encoding="utf-8", errors="backslashreplace") as log:
+                print(printable(text), file=log)
 
     def notes(self, notes: Iterable[str]) -> None:
         for note in notes:
-            self.say(f"note: {note}", "yellow")
+            self.say(f"note: {printable_line(note)}", "yellow")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
         """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
-        lines = [header, *rows]
+        lines = [list(map(printable_line, line)) for line in (header, *rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
@@ -43,7 +45,7 @@ class Console:
                 cell + gap if i < text_columns else gap + cell
                 for i, (cell, gap) in enumerate(zip(line, gaps, strict=True))
             ]
-            self.say("  ".join(cells).rstrip(), "bold" if line is header else None)
+            self.say("  ".join(cells).rstrip(), "bold" if line is lines[0] else None)
 
     @contextmanager
     def logging_to(self, path: Path) -> Iterator[None]:

@@ -8,6 +8,7 @@ from layers.declarations import layer_names
 from layers.options import Options
 from trainer.config.overrides import Override
 from trainer.config.yaml_text import dump
+from trainer.display.streams import printable_line
 from trainer.job import Job
 
 SCHEMA_FILE = "stackfit.schema.json"
@@ -55,7 +56,7 @@ def _changed(options: Options) -> dict[str, Any]:
 
 def _line(key: str, value: object, indent: int, comment: str = "") -> str:
     line = f"{' ' * indent}{dump(key, inline=True)}: {dump(value, inline=True)}"
-    return f"{line}  # {' '.join(comment.split())}" if comment else line
+    return f"{line}  # {printable_line(' '.join(comment.split()))}" if comment else line
 
 
 def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
 from trainer.data.dataset import load_dataset, load_labelled
 from trainer.data.rows import Field, Ragged, Rows, Split, joined, values_of
-from trainer.data.sources import paths_of, reader_for
+from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
 from trainer.evaluation.scoring import infer, predictions, score
 from trainer.hardware import make_network
@@ -66,11 +66,6 @@ class Model:
     def _input_rows(self, source: AnySource | pl.DataFrame) -> Iterator[Rows]:
         request = self.encoding.request(with_targets=False, id_column=self.id_column)
         return reader_for(source, self.config.data).read(request)
-
-    @property
-    def data_files(self) -> list[Path]:
-        """What the model was trained and tested on, which no output may replace."""
-        return [path for source in self.config.data.sources().values() for path in paths_of(source)]
 
     @property
     def id_column(self) -> str | None:

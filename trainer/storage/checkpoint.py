@@ -22,6 +22,8 @@ class Checkpoint(Description):
     data_digest: str
     training: dict[str, Any] | None = None
     """In `last.ckpt`: all else that resuming needs."""
+    precomputed: bool = False
+    """Whether `stackfit precompute` wrote it, and so may replace it."""
 
     def write(self, path: Path) -> None:
         config = self.config.model_copy(update={"plugins": []}).to_dict()
@@ -37,6 +39,7 @@ class Checkpoint(Description):
         try:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
+            rest.append(content.get("precomputed", False))
         except Exception:  # what torch raises depends on what it meets
             raise foreign(path) from None
         return cls(described.config, described.encoding, *rest)

@@ -1,7 +1,9 @@
 """Writing tables: CSV that is safe to open in a spreadsheet, Parquet and JSON Lines."""
 
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +23,18 @@ def require_table_suffix(path: Path) -> None:
         raise InputError(
             f"cannot tell what format to write {path} in", fix=f"end its name with one of {listing(SUFFIXES)}"
         )
+
+
+def first_rows(path: Path, count: int) -> pl.DataFrame:
+    """Read a file back as `write_table` would have written it. Text files give text, less the apostrophes."""
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        if suffix == ".parquet":
+            return pl.read_parquet(file, n_rows=count)
+        if suffix not in SEPARATORS:
+            return pl.read_ndjson(file, n_rows=count)
+        table = pl.read_csv(file, separator=SEPARATORS[suffix], n_rows=count, infer_schema=False)
+    return table.rename(lambda name: name[1:] if re.match(f"'{FORMULA_START[1:]}", name) else name)
 
 
 def write_table(path: Path, chunks: Iterable[pl.DataFrame], *, durable: bool = True) -> int:
@@ -46,8 +60,19 @@ def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path)
         paths = []
         for index, chunk in enumerate(chunks):
             paths.append(Path(parts, f"{index}.parquet"))
-            chunk.write_parquet(paths[-1])
-        pl.scan_parquet(paths, glob=False).sink_parquet(file)
+            with _as_os_error():
+                chunk.write_parquet(paths[-1])
+        with _as_os_error():
+            pl.scan_parquet(paths, glob=False).sink_parquet(file)
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Polars' Parquet writer reports a full disk as an error in computing."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        raise OSError(str(error).partition("\n")[0]) from None
 
 
 def _guard(text: pl.Series) -> tuple[pl.Series, int]:

@@ -49,6 +49,10 @@ class SweepRecord(Options):
                 f"{path} is damaged", fix="use another copy; each trial's own folder still opens"
             ) from None
 
+    @property
+    def has_test_data(self) -> bool:
+        return all(trial.config["data"]["test"] for trial in self.trials if trial.config)
+
     def runs(self, trial: Trial) -> dict[str, dict[str, Any]]:
         """The config of each of a trial's runs, by its folder within the sweep."""
         if (config := trial.config) is None:
@@ -71,6 +75,11 @@ class SweepRecord(Options):
         if self.settings.folds:
             parts.append(f"fold_{fold}")
         return f"trial_{trial.number}/{'_'.join(parts)}" if parts else f"trial_{trial.number}"
+
+
+def refit_folder(sweep: Path, trial: Trial) -> Path:
+    """Where a sweep with folds fits a trial once more, on all the training rows."""
+    return sweep / f"{folders.REFIT}_{trial.number}"
 
 
 def has_ended(run: Path) -> bool:

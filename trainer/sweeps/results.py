@@ -1,5 +1,6 @@
 """How the trials of a sweep stand, by their validation scores alone."""
 
+import filecmp
 import math
 import statistics
 from collections.abc import Iterable
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import polars as pl
 
+from layers.errors import InputError
 from trainer.scores.metrics import Scores
 from trainer.scores.monitor import Monitor
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.storage.tables import write_table
-from trainer.sweeps.record import SweepRecord, Trial, has_ended
+from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,37 @@ def ranked(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialRes
         return Monitor(record.objective).badness(each.objective), loss
 
     return sorted(sorted(results, key=lambda each: each.trial.number), key=place)
+
+
+def ranked_results(folder: Path, record: SweepRecord) -> list[TrialResult]:
+    return ranked((trial_result(folder, record, trial) for trial in record.trials), record)
+
+
+def best_models(folder: Path, record: SweepRecord) -> list[Path]:
+    """A run folder for each finished trial: first the one that the sweep's `best.ckpt` is from, then by rank.
+
+    A trial stands for its refit if it has one, else for its first fold, else for its best seed.
+    """
+    models = []
+    for result in [each for each in ranked_results(folder, record) if each.is_ranked]:
+        refit, paths = refit_folder(folder, result.trial), [run.path for run in result.runs]
+        if (refit / folders.METRICS).exists():
+            models.append(refit)
+        else:
+            models.append(folder / (min(paths) if record.settings.folds else paths[0]))
+    if not models:
+        fix = f"see {folders.TRIALS} there, or continue with `stackfit resume {folders.quoted(folder)}`"
+        raise InputError(f"no trial in {folder} has finished", fix=fix)
+    best = folder / folders.BEST
+    if not best.is_file():
+        return models
+    copies = (
+        run
+        for run in models
+        if (run / folders.BEST).is_file() and filecmp.cmp(run / folders.BEST, best, shallow=False)
+    )
+    leader = next(copies, best)
+    return [leader, *(run for run in models if run != leader)]
 
 
 def write_trials(folder: Path, results: list[TrialResult]) -> None:

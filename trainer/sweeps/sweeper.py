@@ -21,7 +21,7 @@ from trainer.sweeps import checks, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
 from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner, some_valid
-from trainer.sweeps.record import SweepRecord, Trial, has_ended
+from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
 from trainer.sweeps.results import TrialResult, ranked, trial_result, write_trials
 
 if TYPE_CHECKING:
@@ -234,7 +234,7 @@ class Sweeper:
             "split": config["data"]["split"] | {"folds": None, "fold": 0},
         }
         run = TrialRun(
-            self.folder / f"{folders.REFIT}_{winner.trial.number}",
+            refit_folder(self.folder, winner.trial),
             config | {"data": data, "train": config["train"] | {"epochs": epochs}},
         )
         (run.folder / folders.FAILURE).unlink(

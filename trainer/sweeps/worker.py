@@ -11,7 +11,7 @@ from layers.errors import InputError
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
-from trainer.errors import RunError
+from trainer.errors import RunError, memory_failures_explained
 from trainer.job import load_cached, prepare
 from trainer.processes import serve
 from trainer.storage import folders
@@ -27,7 +27,8 @@ def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
     with folders.working_in(folder, wait=True):  # the worker of a killed sweep may still be at it
         try:
             if not has_ended(folder):
-                _train(RunConfig.parse(message["config"]), folder)
+                with memory_failures_explained():
+                    _train(RunConfig.parse(message["config"]), folder)
         except (InputError, RunError) as error:
             record_failure(folder, one_line(error))
         except Exception as error:  # whatever one trial does, the others go on

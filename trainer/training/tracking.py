@@ -3,22 +3,25 @@
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
 
 from layers.declarations import layer_names
-from trainer.config.logger import MlFlow, TensorBoard
+from trainer.config.logger import MlFlow, NoLogger, TensorBoard
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.scores.metrics import Scores
 from trainer.storage import atomic, folders
 
-MLFLOW_RUN = "mlflow_run.txt"
-"""Holds MLflow's id of the run, so that resuming continues it."""
+LONGEST_NAME = 200
+"""MLflow takes keys of 250 characters."""
 
 
 class Tracker:
@@ -27,28 +30,35 @@ class Tracker:
     def __init__(self, config: RunConfig, folder: Path, console: Console) -> None:
         self.console = console
         self.logger: Logger | None = None
+        self._target_names: dict[str, str] = {}
+        self._unsent_settings: dict[str, Any] | None = None
+        if not isinstance(config.logger, NoLogger):
+            # Only the first rank has a logger. Lightning guesses the rank from `RANK`, which may be inherited.
+            rank_zero_only.rank = 0  # type: ignore[attr-defined]
         with self._guarded():
             if isinstance(config.logger, TensorBoard):
                 self.logger = TensorBoardLogger(
                     folder, name="tensorboard", version="", default_hp_metric=False
                 )
+                self._unsent_settings = _settings(config)
             elif isinstance(config.logger, MlFlow):
-                self.logger = _mlflow_logger(config.logger, folder)
-            is_first = not (folder / folders.LAST).exists()  # MLflow takes settings only once
-            if self.logger is not None and is_first:
-                self.logger.log_hyperparams(_settings(config))
+                self.logger = _mlflow_logger(config.logger, folder, _settings(config))
 
     def log(self, epoch: int, figures: Mapping[str, float], **splits: Scores) -> None:
         if self.logger is None:
             return
-        named = {
-            _plain(f"{split}/{target}/{metric}"): value
+        named = dict(figures) | {
+            f"{split}/{_key_for(target, self._target_names)}/{metric}": value
             for split, scores in splits.items()
             for target, metrics in scores.items()
             for metric, value in metrics.items()
         }
         with self._guarded():
-            self.logger.log_metrics({**figures, **named}, epoch)
+            if self._unsent_settings is None:
+                self.logger.log_metrics(named, epoch)
+            else:  # TensorBoard's HParams tab shows settings only if they come with the first figures
+                self.logger.log_hyperparams(self._unsent_settings, named, epoch)
+                self._unsent_settings = None
 
     def close(self, succeeded: bool) -> None:
         if self.logger is not None:
@@ -64,8 +74,30 @@ class Tracker:
             self.console.notes([f"the logger failed, and is off from here on: {str(error).strip():.200}"])
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w./ -]", "_", name)
+class _UnicodeMlFlowLogger(MLFlowLogger):
+    """Lightning strips all but ASCII from the names of metrics, though MLflow takes the letters of any script."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        from mlflow.entities import Metric
+
+        now = round(time.time() * 1000)
+        self.experiment.log_batch(
+            self.run_id, [Metric(key, value, now, step or 0) for key, value in metrics.items()]
+        )
+
+
+def _key_for(name: str, keys: dict[str, str]) -> str:
+    """A part of a key that MLflow accepts for `name`, and that no other name in `keys` has. It is added to them.
+
+    >>> keys = {}
+    >>> [_key_for(name, keys) for name in ("größe", "cost/$", "cost/€", "größe")]
+    ['größe', 'cost__', 'cost___2', 'größe']
+    """
+    if name not in keys:
+        plain = re.sub(r"[^\w. -]|^\.", "_", name)[:LONGEST_NAME]
+        candidates = chain([plain], (f"{plain}_{number}" for number in count(2)))
+        keys[name] = next(key for key in candidates if key not in keys.values())
+    return keys[name]
 
 
 def _settings(config: RunConfig) -> dict[str, Any]:
@@ -74,25 +106,30 @@ def _settings(config: RunConfig) -> dict[str, Any]:
     def by_name(options: dict[str, Any]) -> dict[str, Any]:
         layers = options.get("layers") or []
         named = dict(zip(layer_names(layers), map(by_name, layers), strict=True))
-        return {_plain(key): value for key, value in (options | named).items() if key != "layers"}
+        keys: dict[str, str] = {}
+        return {_key_for(key, keys): value for key, value in (options | named).items() if key != "layers"}
 
     settings = config.to_dict()
     kept = {name: settings[name] for name in ("optimizer", "schedule", "train")}
     return kept | {"network": by_name(settings["network"])}
 
 
-def _mlflow_logger(config: MlFlow, folder: Path) -> Logger:
+def _mlflow_logger(config: MlFlow, folder: Path, settings: dict[str, Any]) -> Logger:
+    import sqlalchemy
+
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     logging.getLogger("pytorch_lightning.loggers.mlflow").setLevel(logging.ERROR)
-    marker = folder / MLFLOW_RUN
-    logger = MLFlowLogger(
+    marker = folder / folders.MLFLOW_RUN
+    logger = _UnicodeMlFlowLogger(
         config.experiment,
         run_name=folder.absolute().name,
         tracking_uri=config.tracking_uri
         or os.environ.get("MLFLOW_TRACKING_URI")
-        or f"sqlite:///{Path('mlflow.db').absolute()}",
+        or str(sqlalchemy.URL.create("sqlite", database=str(Path("mlflow.db").absolute()))),
         run_id=marker.read_text().strip() if marker.exists() else None,
     )
-    atomic.write(marker, f"{logger.run_id}\n")
+    if not marker.exists():  # MLflow takes settings only once
+        logger.log_hyperparams(settings)
+        atomic.write(marker, f"{logger.run_id}\n")
     return logger

@@ -29,7 +29,8 @@ def test_mistakes_come_before_torch_and_lightning_never_loads(put, sample, train
         "export train.csv --out m.onnx": "not a checkpoint",
         "export run --out run/best.ckpt": "run/best.ckpt is one of the inputs",
         "export run --out link.onnx": "link.onnx is one of the inputs",
-        "export run --out run/last.ckpt": "does not end in .onnx",
+        "export run --out run/last.ckpt": "is the last.ckpt of the run",
+        "export run --out m.pb": "does not end in .onnx",
         "export run --out run": "run is a folder",
         "export run --out m.onnx --data absent.csv": "no file or folder absent.csv",
     }

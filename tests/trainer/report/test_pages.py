@@ -101,5 +101,5 @@ def test_evaluate_writes_the_page_for_other_data_and_names_unseen_labels(fit, st
 @pytest.mark.parametrize("name", ["train.csv", "run1/best.ckpt", "run1/history.csv"])
 def test_a_report_never_replaces_an_input(fit, stackfit, name):
     folder, before = fit().folder, Path(name).read_bytes()
-    assert stackfit("evaluate", folder, "--report", name, status=2).says("one of the inputs")
+    assert stackfit("evaluate", folder, "--report", name, status=2).says("one of the inputs|of the run in")
     assert Path(name).read_bytes() == before

@@ -1,0 +1,112 @@
+"""The commands that help to write a run file. None of them needs torch."""
+
+import json
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from layers import registry
+from layers.declarations import kind_called
+from layers.errors import InputError
+from layers.export import manual
+from trainer.commands.arguments import data_source, run_file_and_overrides
+from trainer.config import yaml_text
+from trainer.config.composition import Composer, compose
+from trainer.config.overrides import PATH_KEYS, Override, parse_override
+from trainer.config.schema import run_file_schema
+from trainer.display.streams import print_json
+
+if TYPE_CHECKING:
+    from layers.graph import Graph
+    from trainer.job import Job
+
+
+def init(arguments: Namespace) -> None:
+    source = data_source(arguments.data)
+    given = [Override("data.train", source, f"DATA {arguments.data}")]
+    if targets := [name.replace("${", r"\${") for name in arguments.target]:
+        given.append(Override("data.target", targets, "--target"))
+    given += map(parse_override, arguments.overrides)
+    composition = Composer(None).compose(given)
+    if not composition.config.data.target and not Path(str(source)).is_dir():
+        raise InputError("nothing says what to predict", fix="add --target NAME")
+
+    from trainer.data.readers.folders import with_split_folders
+    from trainer.display.run_file import run_file
+    from trainer.job import prepare
+
+    paths = [each for each in given if each.key.startswith(PATH_KEYS)]
+    as_typed = composition.config.data.clone(train=source)
+    paths += [
+        Override(f"data.{split}", folder, f"DATA {arguments.data}")
+        for split, folder in with_split_folders(as_typed).sources().items()
+        if folder != as_typed.sources().get(split)
+    ]
+    print(run_file(prepare(composition), paths))
+
+
+def check(arguments: Namespace) -> None:
+    composition = compose(*run_file_and_overrides(arguments.words))
+    if arguments.cfg:
+        print(yaml_text.dump(composition.config.to_dict()), end="")
+        return
+
+    from trainer.display.console import Console
+    from trainer.display.summary import show_data, show_network
+    from trainer.job import checked_graph
+
+    graph, job = checked_graph(composition)
+    if arguments.json:
+        print_json(_description(graph, job))
+        return
+    console = Console()
+    if job:
+        show_data(console, job.dataset, every_name=True)
+    show_network(
+        console,
+        graph,
+        {node.name: ", ".join(node.prefer) for node in graph if node.layer.type_name != "input"},
+    )
+    console.notes(job.notes() if job else [])
+    console.say("No mistakes found.", "green")
+
+
+def _description(graph: "Graph", job: "Job | None") -> dict[str, Any]:
+    layers = [
+        {
+            "name": node.name,
+            "type": node.layer.type_name,
+            "from": node.sources,
+            "shape": node.shape,
+            "parameters": node.parameter_count,
+            "engines": node.prefer,
+        }
+        for node in graph
+    ]
+    return {
+        "fields": job.dataset.encoding.treatments() if job else {},
+        "rows": {name: len(split) for name, split in job.dataset.splits.items()} if job else {},
+        "layers": layers,
+        "parameters": graph.parameter_count,
+        "notes": job.notes() if job else [],
+    }
+
+
+def layers(arguments: Namespace) -> None:
+    if arguments.type is not None:
+        print(manual.as_text(kind_called(arguments.type)))
+        return
+    registry.load_installed_plugins()
+    kinds = registry.kinds()
+    margin = max(map(len, kinds)) + 2
+    for name, kind in kinds.items():
+        shorthands = f" Also written {', '.join(kind.shorthands())}." if kind.shorthands() else ""
+        lines = textwrap.wrap(manual.summary(kind) + shorthands, manual.WIDTH - margin)
+        print(name.ljust(margin) + f"\n{' ' * margin}".join(lines))
+    print("\n`stackfit layers TYPE` describes one, with its options.")
+
+
+def schema(arguments: Namespace) -> None:
+    registry.load_installed_plugins()
+    print(json.dumps(run_file_schema(), indent=2, allow_nan=False))

@@ -1,0 +1,86 @@
+"""Standard output and error, which may be closed or full, and which must not obey users' control characters."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, TextIO
+
+from trainer.errors import RunError
+
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""What moves the cursor, starts an escape sequence, or reverses the text after it."""
+
+
+def printable_line(text: str) -> str:
+    r"""
+    >>> print(printable_line("größe\x1b[2J\n"))
+    größe\x1b[2J\n
+    """
+    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def printable(text: str) -> str:
+    """The text with every control character escaped but its line ends."""
+    return "\n".join(map(printable_line, text.split("\n")))
+
+
+def print_json(value: object) -> None:
+    text = json.dumps(value, ensure_ascii=False)
+    print(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+class TolerantStream(io.TextIOWrapper):
+    """A stream that keeps its first failure instead of raising it, and discards what comes after."""
+
+    def __init__(self, buffer: BinaryIO, *, line_buffering: bool) -> None:
+        # `init > run.yaml` must be UTF-8 in any locale.
+        super().__init__(buffer, "utf-8", "backslashreplace", line_buffering=line_buffering)
+        self.failure: OSError | None = None
+
+    def write(self, text: str) -> int:
+        with self._tolerating():
+            super().write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._tolerating():
+            super().flush()
+
+    @contextmanager
+    def _tolerating(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+                os.dup2(nowhere.fileno(), self.fileno())
+
+
+def tolerate_broken_streams() -> None:
+    """From here on no `print` in this process fails, whether it is ours, a library's or a plug-in's."""
+    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
+
+
+def _tolerant(stream: TextIO | None) -> TolerantStream:
+    if stream is not None:
+        return TolerantStream(stream.buffer, line_buffering=True)
+    # The process was started without it. This also takes its descriptor, which a checkpoint would get otherwise.
+    tolerant = TolerantStream(open(os.devnull, "wb"), line_buffering=False)  # noqa: PTH123, SIM115
+    os.set_inheritable(tolerant.fileno(), True)
+    tolerant.failure = OSError(0, "it is closed")
+    return tolerant
+
+
+def require_delivered() -> None:
+    """For a command whose product is its standard output. Raises `BrokenPipeError` if the reader has left."""
+    sys.stdout.flush()
+    failure = sys.stdout.failure if isinstance(sys.stdout, TolerantStream) else None
+    if isinstance(failure, BrokenPipeError):
+        raise failure
+    if failure is not None:
+        problem = f"cannot write to standard output: {failure.strerror}"
+        raise RunError(problem, "send it elsewhere, or free some space")
