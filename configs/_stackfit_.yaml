@@ -7,6 +7,7 @@ defaults:
   - schedule: cosine
   - logger: none
   - _self_
+  - override hydra/sweeper: grid
 
 hydra:
   run: {dir: ""}  # empty: a fresh folder under runs/

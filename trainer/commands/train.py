@@ -1,49 +1,81 @@
 """The commands that start and continue a run or a sweep."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
-from layers.errors import InputError
+from layers.errors import InputError, Mistakes
 from trainer.commands.arguments import run_file_and_overrides
 from trainer.config import yaml_text
-from trainer.config.composition import compose
+from trainer.config.composition import Composer, Composition
+from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
 from trainer.sweeps.planning import Planner
 from trainer.training.ranks import Ranks
 
+FOR_SWEEPS = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper")
+
 
 def train(arguments: Namespace) -> None:
     """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
-    path, overrides = run_file_and_overrides(arguments.words)
+    path, words = run_file_and_overrides(arguments.words)
     if arguments.multirun and arguments.cfg:
         raise InputError("--cfg shows a single run", fix="leave out -m, and give each key one value")
-    if arguments.multirun:
-        planner = Planner(path, overrides)
-
-        from trainer.display.console import Console
-        from trainer.sweeps.sweeper import start_sweep
-
-        start_sweep(planner, arguments.out, Console())
-        return
-    composition = compose(path, overrides)
+    composer, (overrides, mistakes) = Composer(path), parse_overrides(words)
     if arguments.cfg:
-        print(yaml_text.dump(composition.config.to_dict()), end="")
-        return
+        print(yaml_text.dump(composer.compose(overrides, mistakes).config.to_dict()), end="")
+    elif arguments.multirun or composer.draft(overrides, Mistakes()).hydra.mode == "MULTIRUN":
+        _sweep(Planner(path, words), arguments.out)
+    else:
+        composition = composer.compose(overrides, mistakes)
+        named = _named_folder(arguments.out, composition.hydra.run_dir)
+        unused = FOR_SWEEPS if named else (*FOR_SWEEPS, "hydra.sweep.dir")
+        _refuse(overrides, unused, "this only affects a sweep", "add -m, or remove it")
+        _single_run(composition, named, path.stem if path else "run")
 
+
+def _named_folder(out: Path | None, setting: str) -> Path | None:
+    return out or (Path(setting) if setting else None)
+
+
+def _refuse(overrides: Sequence[Override], keys: tuple[str, ...], problem: str, fix: str) -> None:
+    """A run file may hold settings for both a run and a sweep, but what is typed is meant for this command."""
+    if unused := [each for each in overrides if each.key.startswith(keys)]:
+        raise InputError(problem, fix=fix, place=f"override {unused[0].text}")
+
+
+def _sweep(planner: Planner, out: Path | None) -> None:
+    named = _named_folder(out, planner.draft.hydra.sweep_dir)
+    if planner.draft.hydra.mode == "RUN":
+        _refuse(planner.fixed, ("hydra.mode",), "-m asks for a sweep", "leave out one of the two")
+    if named is None:
+        _refuse(
+            planner.fixed,
+            ("hydra.run.dir",),
+            "this only affects a single run",
+            "use --out or `hydra.sweep.dir`",
+        )
+
+    from trainer.display.console import Console
+    from trainer.sweeps.sweeper import start_sweep
+
+    start_sweep(planner, named, Console())
+
+
+def _single_run(composition: Composition, named: Path | None, title: str) -> None:
     from trainer.display.console import Console
     from trainer.job import prepare
     from trainer.storage import folders
     from trainer.training.launch import start
 
     with composition.places.blamed():
-        ranks, console = Ranks.detect(composition.config.train), Console()
-        named = arguments.out or (Path(composition.run_dir) if composition.run_dir else None)
+        ranks, console, hydra = Ranks.detect(composition.config.train), Console(), composition.hydra
         if named and ranks.leads:
             folders.require_unused(named)
         job = prepare(composition)
-        if job.config.sweep != SweepConfig() and ranks.leads:
+        if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
             console.notes(["this is a single run; add -m to carry out the `sweep` section"])
-        folder = named or (folders.fresh_folder(path.stem if path else "run") if ranks.leads else Path())
+        folder = named or (folders.fresh_folder(title) if ranks.leads else Path())
         start(job, folder, console, ranks)
 
 

@@ -12,9 +12,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
-from trainer.config.groups import Groups, packaged
+from trainer.config.groups import Groups, packaged, untouched_config
+from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
 from trainer.config.interpolation import Interpolator
-from trainer.config.overrides import PATH_KEYS, Override, parse_override
+from trainer.config.overrides import PATH_KEYS, Override, parse_override, parse_overrides
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
 from trainer.config.run import RunConfig
@@ -32,7 +33,7 @@ class Composition:
     places: Places = field(default_factory=Places)
     waiting: tuple[Override, ...] = ()
     """Overrides of layers in a default network, which only the data can choose."""
-    run_dir: str = ""
+    hydra: HydraSettings = field(default_factory=HydraSettings)
 
     def with_layers(self, layers: list[Any]) -> "Composition":
         """With the default network filled in, and the waiting overrides applied to it."""
@@ -44,11 +45,7 @@ class Composition:
 
 def compose(path: Path | None, arguments: Sequence[str]) -> Composition:
     """Raise every mistake in keys and types at once."""
-    mistakes, overrides = Mistakes(), []
-    for text in arguments:
-        with mistakes.gather():
-            overrides.append(parse_override(text))
-    return Composer(path).compose(overrides, mistakes)
+    return Composer(path).compose(*parse_overrides(arguments))
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,7 @@ class Draft:
     settings: dict[str, Any]
     places: Places
     waiting: tuple[Override, ...]
-    run_dir: str
-    sweep_dir: str
-    launcher: dict[str, Any] | None
-    """Hydra's config for a launcher plug-in, if one is chosen."""
+    hydra: HydraSettings
 
 
 class Composer:
@@ -81,7 +75,7 @@ class Composer:
                 fix = "`stackfit init DATA --target NAME` prints one"
                 raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
             config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
-        return Composition(config, draft.places, draft.waiting, draft.run_dir)
+        return Composition(config, draft.places, draft.waiting, draft.hydra)
 
     def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:
         choices, for_hydra, values = self.sorted(overrides)
@@ -93,10 +87,16 @@ class Composer:
         settings = _plain(
             OmegaConf.masked_copy(composed, [key for key in map(str, composed) if key != "hydra"])
         )
-        settings["hydra"] = {name: {"dir": _plain(composed.hydra[name])["dir"]} for name in ("run", "sweep")}
-        settings["hydra"]["job"] = {"name": "stackfit", "override_dirname": _folder_name(overrides)}
-
         mistakes += bad_choices
+        own = [each for each in values if each.key.startswith("hydra.")]
+        section = _hydra_section(composed, own, places, mistakes)
+        move_sweeper(section, settings, places)
+        folders = {name: {"dir": _lookup(section, (name, "dir"))} for name in ("run", "sweep")}
+        settings["hydra"] = folders | {
+            "job": {"name": "stackfit", "override_dirname": _folder_name(overrides)}
+        }
+
+        values = [each for each in values if each not in own]
         mistakes += _apply([each for each in values if not each.names_layer], settings, places)
         waiting = [each for each in values if each.names_layer]
         if _lookup(settings, ("network", "layers")) is not None:
@@ -112,22 +112,26 @@ class Composer:
         waiting = [
             replace(each, value=value) for each, value in zip(waiting, settings.pop(WAITING), strict=True)
         ]
-        run_dir, sweep_dir = (
-            _at_home(str(settings["hydra"][name].get("dir") or "")) for name in ("run", "sweep")
-        )
-        del settings["hydra"]
+        hydra = HydraSettings.of(section | settings.pop("hydra"))
         _anchor_paths(settings, places)
-        launcher = _plain(composed.hydra.launcher)
-        is_plugin = not launcher.get("_target_", "").endswith(".BasicLauncher")
-        return Draft(settings, places, tuple(waiting), run_dir, sweep_dir, launcher if is_plugin else None)
+        return Draft(settings, places, tuple(waiting), hydra)
 
     def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[Override], list[Override]]:
-        """Choices of groups, Hydra's own settings, and values."""
+        """Choices of groups, what only Hydra can apply, and values."""
         choices = [each for each in overrides if self.groups.is_choice(each)]
-        for_hydra = [
-            each for each in overrides if re.match("hydra([./]|$)", each.key) and each.key not in PATH_KEYS
-        ]
+        for_hydra = [each for each in overrides if re.match(r"hydra($|/|\.launcher|\.searchpath)", each.key)]
         return choices, for_hydra, [each for each in overrides if each not in choices + for_hydra]
+
+
+def _hydra_section(
+    composed: DictConfig, overrides: Sequence[Override], places: Places, mistakes: Mistakes
+) -> dict[str, Any]:
+    """The `hydra` section after its overrides. What would have no effect in it is added to `mistakes`."""
+    settings = {"hydra": _plain(composed.hydra)}
+    mistakes += _apply(overrides, settings, places)
+    if places.origins.keys() & {("hydra",), ("defaults",)}:  # or nothing can have changed it
+        mistakes += refusals(settings["hydra"], _plain(untouched_config().hydra), places)
+    return settings["hydra"]
 
 
 def _folder_name(overrides: Sequence[Override]) -> str:
@@ -136,7 +140,7 @@ def _folder_name(overrides: Sequence[Override]) -> str:
 
 
 def _plain(node: DictConfig) -> dict[str, Any]:
-    values = OmegaConf.to_container(node, resolve=False)
+    values = OmegaConf.to_container(node, resolve=False, enum_to_str=True)
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items()}
 

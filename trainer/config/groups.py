@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from trainer.config.overrides import Override
 from trainer.config.own_files import GROUPS, PACKAGE, packaged_options
 from trainer.config.places import Places, key_of
 
-__all__ = ["GROUPS", "RUN_FILE", "Groups", "packaged", "packaged_options"]
+__all__ = ["GROUPS", "RUN_FILE", "Groups", "packaged", "packaged_options", "untouched_config"]
 
 ROOT = "_stackfit_"
 RUN_FILE = "_run_file_"
@@ -35,6 +36,12 @@ Choices = dict[str, str | None]
 
 def packaged(group: str, option: str) -> Any:
     return yaml_text.load_file(packaged_options(group)[option]).values
+
+
+@cache
+def untouched_config() -> DictConfig:
+    """What Hydra composes, its own section included, when the user says nothing."""
+    return Groups(None).compose([], [])[0]
 
 
 class Groups:

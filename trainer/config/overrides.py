@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from layers.declarations import layer_names, spelt_out
-from layers.errors import InputError, Key, suggestion
+from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import yaml_text
 
 PATH_KEYS = (
@@ -68,6 +69,15 @@ def parse_override(text: str) -> Override:
         fix = "add `-m` to sweep over them, write a list as [a,b], or quote text that holds a comma"
         raise InputError("this gives several values", fix=fix, place=f"override {text}")
     return Override(key, _value(key, value_text, text), text)
+
+
+def parse_overrides(arguments: Sequence[str]) -> tuple[list[Override], Mistakes]:
+    """Those that can be read, and the mistakes in the others."""
+    overrides, mistakes = [], Mistakes()
+    for text in arguments:
+        with mistakes.gather():
+            overrides.append(parse_override(text))
+    return overrides, mistakes
 
 
 def split_override(text: str) -> tuple[str, str]:

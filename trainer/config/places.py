@@ -40,6 +40,11 @@ class Places:
         for length in range(1, len(key)):
             self.origins.setdefault(key[:length], origin)
 
+    def copy(self, source: Key, target: Key) -> None:
+        """What was written at or under `source` has become the setting `target`."""
+        under = {known: origin for known, origin in self.origins.items() if known[: len(source)] == source}
+        self.origins |= {target + known[len(source) :]: origin for known, origin in under.items()}
+
     def remove(self, key: Key) -> None:
         """The list items after a removed one move up."""
         self._forget_below(key)

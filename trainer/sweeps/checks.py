@@ -6,7 +6,7 @@ from pathlib import Path
 from layers.errors import InputError, filed_under
 from layers.kinds.boundary.spec import Scored
 from trainer.config.composition import Composition
-from trainer.config.run import RunConfig
+from trainer.config.run import HIGHER_IS_BETTER, RunConfig
 from trainer.defaults.budget import default_threads
 from trainer.job import Job, load_cached, prepare
 from trainer.scores.metrics import metric_names
@@ -40,13 +40,17 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).replace("\n  fix:", "; fix:").split())
 
 
-def chosen_objective(asked: str | None, jobs: Sequence[Job]) -> str:
-    """By default a metric that does not depend on the loss, which a sweep may vary."""
-    targets, monitors = jobs[0].graph.targets, {job.config.train.monitor for job in jobs}
-    if asked is None and len(monitors) == 1 and Monitor(monitored := monitors.pop()).metric != "loss":
-        return monitored
-    name, target = next(iter(targets.items()))
-    objective = asked or (f"{name}." if len(targets) > 1 else "") + metric_names(target)[1]
+def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | None) -> str:
+    """`direction` is `hydra.sweeper.direction`: the objective is the first of the likely ones that suits it."""
+    targets = jobs[0].graph.targets
+    target = next(iter(targets.values()))
+    likely = [asked] if asked else _likely_objectives(jobs)
+    suitable = [each for each in likely if direction in (None, _direction_of(each))]
+    if not suitable:
+        fix = f"use `{_direction_of(likely[0])}`, or name another score in `sweep.objective`"
+        problem = f"a sweep cannot {direction} `{likely[0]}`"
+        raise InputError(problem, fix=fix, key=("hydra", "sweeper", "direction"))
+    objective = suitable[0]
     with filed_under("sweep", "objective"):
         Monitor(objective).check(targets)
         losses = {str([(out.target, out.loss, out.weight) for out in _outputs(job)]) for job in jobs}
@@ -54,6 +58,19 @@ def chosen_objective(asked: str | None, jobs: Sequence[Job]) -> str:
             fix = f"rank them by a metric, such as `{metric_names(target)[1]}`"
             raise InputError("the trials have different losses, which cannot be compared", fix=fix)
     return objective
+
+
+def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
+    """First come the metrics that do not depend on the loss, which a sweep may vary."""
+    targets, monitors = jobs[0].graph.targets, {job.config.train.monitor for job in jobs}
+    name, target = next(iter(targets.items()))
+    prefix = f"{name}." if len(targets) > 1 else ""
+    monitored = [each for each in monitors if len(monitors) == 1 and Monitor(each).metric != "loss"]
+    return [*monitored, *(prefix + metric for metric in metric_names(target) if metric != "loss"), "loss"]
+
+
+def _direction_of(objective: str) -> str:
+    return "maximize" if HIGHER_IS_BETTER[Monitor(objective).metric] else "minimize"
 
 
 def _outputs(job: Job) -> list[Scored]:

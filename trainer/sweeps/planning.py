@@ -7,13 +7,11 @@ from typing import TypeVar
 
 from layers.errors import InputError, Mistakes, filed_under
 from trainer.config.composition import Composer, Composition
+from trainer.config.hydra_section import DEFAULT_SEARCH_TRIALS
 from trainer.config.overrides import parse_override
 from trainer.config.run import SweepConfig
 from trainer.sweeps import space as spaces
 from trainer.sweeps.space import IntervalDimension, Point
-
-DEFAULT_SEARCH_TRIALS = 20
-
 
 T = TypeVar("T")
 

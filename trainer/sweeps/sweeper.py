@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from trainer.sweeps.search import Search
 
 
-def start_sweep(planner: Planner, out: Path | None, console: Console) -> None:
-    named = out or (Path(planner.draft.sweep_dir) if planner.draft.sweep_dir else None)
+def start_sweep(planner: Planner, named: Path | None, console: Console) -> None:
+    """The sweep goes in the folder `named`, or else in a fresh one."""
     if named:
         folders.require_unused(named)
     record = _checked_record(planner, console)
@@ -44,7 +44,7 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
     jobs = [checks.prepared(composition) for _, composition in planner.first_trials]
     settings, valid = planner.settings, some_valid(jobs)
     with planner.draft.places.blamed():
-        objective = checks.chosen_objective(settings.objective, valid)
+        objective = checks.chosen_objective(settings.objective, valid, planner.draft.hydra.direction)
     train = max((job.config.train for job in valid), key=lambda train: train.devices)
     runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
     record = SweepRecord(
@@ -55,7 +55,7 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
         objective=objective,
         search_trials=planner.search_trials,
         workers=min(settings.workers or default_workers(train.accelerator, train.devices), runs),
-        launcher=planner.draft.launcher,
+        launcher=planner.draft.hydra.launcher,
         trials=[],
     )
     if planner.search_trials is None:

@@ -13,12 +13,12 @@ def test_a_reference_sees_overrides(put):
 
 def test_a_reference_may_name_a_key_left_at_its_default(run_file):
     overrides = ["optimizer=sgd", "hydra.run.dir=out/${optimizer.lr}_${train.seed}/${now:%Y}"]
-    assert compose(run_file, overrides).run_dir == f"out/0.03_0/{date.today().year}"
+    assert compose(run_file, overrides).hydra.run_dir == f"out/0.03_0/{date.today().year}"
 
 
 def test_a_folder_can_be_named_after_the_overrides(run_file):
     overrides = ["train.seed=1", "optimizer=sgd", "hydra.run.dir=${hydra.job.override_dirname}"]
-    assert compose(run_file, overrides).run_dir == "optimizer=sgd,train.seed=1"
+    assert compose(run_file, overrides).hydra.run_dir == "optimizer=sgd,train.seed=1"
 
 
 def test_the_environment_is_read_and_an_escape_is_kept(put, monkeypatch):
