@@ -153,6 +153,19 @@ def test_training_leaves_a_folder_with_files_that_it_would_write(stackfit, name,
     assert files() == before
 
 
+def test_no_output_joins_a_table_that_is_in_parts(stackfit):
+    Path("parts").mkdir()
+    table().write_parquet("parts/0.parquet")
+    for words in (
+        "predict run parts --out parts/answers.parquet",
+        "predict run parts/*.parquet --out parts/answers.parquet",
+        "evaluate run --data parts --report parts/page.html",
+        "train run.yaml data.train=parts --out parts/run",
+    ):
+        assert stackfit(*words.split(), status=2).says("a part of the table")
+    stackfit("predict", "run", "parts/*.parquet", "--out", "parts/answers.csv")
+
+
 def command_line(*arguments):
     return [sys.executable, "-P", "-c", "from trainer.cli import run; run()", *arguments]
 

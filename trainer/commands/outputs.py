@@ -1,28 +1,41 @@
 """Where a command may write: to a new file, or over its own earlier output, and nowhere else."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from layers.errors import InputError
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource
+from trainer.config.sources import AnySource, source_names
 from trainer.data.sources import paths_of
 from trainer.storage import folders
+from trainer.tables.parts import is_pattern, is_table_folder
 
 OPENING_BYTES = 1 << 16
 
 
-def require_unclaimed(out: Path, inputs: Iterable[Path]) -> None:
+def require_unclaimed(out: Path, inputs: Sequence[Path]) -> None:
     """Refuse a path that, through whatever links, is an input or belongs to a run, even before it exists."""
     if out.is_dir():
         raise InputError(f"{out} is a folder", fix="name a file to write")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is one of the inputs", fix="name another file to write")
+    require_outside_tables(out, inputs)
     for path in (out, Path(os.path.realpath(out))):
         if path.name.lower() in (*folders.OWN_FILES, folders.LOCK) and folders.holds_run(path.parent):
             problem = f"{out} is the {path.name} of the run in {path.parent.absolute()}"
             raise InputError(problem, fix="name another file to write")
+
+
+def require_outside_tables(out: Path, inputs: Iterable[Path]) -> None:
+    """A new file in the folder of a table's parts, or one that matches their pattern, would change the table."""
+    real = Path(os.path.realpath(out))
+    for path in inputs:
+        table = os.path.realpath(path)
+        if (real.is_relative_to(table) and is_table_folder(path)) or (is_pattern(path) and real.match(table)):
+            raise InputError(
+                f"{out} would become a part of the table {path}", fix="write it in another folder"
+            )
 
 
 def require_replaceable(out: Path, kind: str, is_own: Callable[[Path], bool]) -> None:
@@ -33,9 +46,12 @@ def require_replaceable(out: Path, kind: str, is_own: Callable[[Path], bool]) ->
 
 
 def data_files(configs: Iterable[RunConfig], given: AnySource | None = None) -> list[Path]:
-    """What the models were trained and tested on, and the data that the command was given."""
+    """What the models were trained and tested on, and what the command was given: files, folders and patterns."""
     sources = [source for config in configs for source in config.data.sources().values()]
-    return [path for source in [*sources, given] if source for path in paths_of(source)]
+    if given is not None:
+        sources.append(given)
+    patterns = [Path(name) for source in sources for name in source_names(source) if is_pattern(Path(name))]
+    return [*patterns, *(path for source in sources for path in paths_of(source))]
 
 
 def opens_with(path: Path, *marks: str) -> bool:

@@ -10,7 +10,7 @@ from trainer.config import yaml_text
 from trainer.config.composition import Composer, Composition
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
-from trainer.sweeps.planning import Planner
+from trainer.sweeps.planning import Planner, some_valid
 from trainer.training.ranks import Ranks
 
 FOR_SWEEPS = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper")
@@ -56,13 +56,18 @@ def _sweep(planner: Planner, out: Path | None) -> None:
             "use --out or `hydra.sweep.dir`",
         )
 
+    from trainer.commands.outputs import data_files, require_outside_tables
     from trainer.display.console import Console
     from trainer.sweeps.sweeper import start_sweep
 
+    if named:
+        first = some_valid([composition for _, composition in planner.first_trials])[0]
+        require_outside_tables(named, data_files([first.config]))
     start_sweep(planner, named, Console())
 
 
 def _single_run(composition: Composition, named: Path | None, title: str) -> None:
+    from trainer.commands.outputs import data_files, require_outside_tables
     from trainer.display.console import Console
     from trainer.job import prepare
     from trainer.storage import folders
@@ -72,6 +77,7 @@ def _single_run(composition: Composition, named: Path | None, title: str) -> Non
         ranks, console, hydra = Ranks.detect(composition.config.train), Console(), composition.hydra
         if named and ranks.leads:
             folders.require_unused(named)
+            require_outside_tables(named, data_files([composition.config]))
         job = prepare(composition)
         if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
             console.notes(["this is a single run; add -m to carry out the `sweep` section"])
