@@ -27,7 +27,7 @@ from rich.console import Console
 from benchmarks.contenders import PEERS
 from benchmarks.results import Results
 from benchmarks.settings import Settings
-from benchmarks.suites import accuracy, faults, memory, scale, startup, sweep, throughput
+from benchmarks.suites import accuracy, faults, memory, reading, scale, startup, sweep, throughput
 from benchmarks.workloads import DATASETS
 
 SUITES = {
@@ -35,6 +35,7 @@ SUITES = {
     "startup": startup,
     "sweep": sweep,
     "accuracy": accuracy,
+    "reading": reading,
     "scale": scale,
     "faults": faults,
 }

@@ -16,6 +16,8 @@ COLUMNS = {
     "seconds": ("seconds", ".2f"),
     "stackfit_speedup": ("stackfit's\nspeed-up", ".2f"),
     "share_of_import": ("share of\nthe import", ".2f"),
+    "added_seconds": ("seconds beyond\nstart-up", ".2f"),
+    "over_pandas": ("time over\npandas'", ".2f"),
     "accuracy": ("accuracy", ".2%"),
     "rmse": ("RMSE", ",.1f"),
     "peak_rss_mib": ("peak RSS\n(MiB)", ",.0f"),

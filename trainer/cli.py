@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError, NonFiniteError
+from trainer.display.reading import ReadingBar
 from trainer.display.streams import printable, require_delivered, tolerate_broken_streams
 from trainer.errors import Interrupted, RunError, memory_failures_explained, raise_on_sigterm
+from trainer.tables.progress import listening
 
 MISTAKES_SHOWN = 20
 BROKEN_PIPE = 141
@@ -92,7 +94,12 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     predict = command("predict", "write a prediction for each sample")
     predict.add_argument("model", type=Path, metavar="MODEL", help=model_help)
     predict.add_argument("data", metavar="DATA")
-    predict.add_argument("overrides", nargs="*", metavar="key=value", help="`engine=NAME`, `data.format.*`")
+    predict.add_argument(
+        "words",
+        nargs="*",
+        metavar="DATA | key=value",
+        help="more files of one table; `engine=NAME`, `data.format.*`",
+    )
     predict.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
     )
@@ -137,7 +144,7 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     parsed = commands[name].parse_intermixed_args(rest)
     try:
-        with memory_failures_explained():
+        with memory_failures_explained(), listening(ReadingBar()):
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
             getattr(importlib.import_module(parsed.module), name)(parsed)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from trainer.commands.arguments import data_source
+from trainer.commands.arguments import data_source, paths_and_overrides
 from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.data.sources import require_files
 from trainer.data.tally import Tally
@@ -14,6 +14,7 @@ from trainer.display.console import Console
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
 from trainer.storage.tables import first_rows, require_table_suffix, write_table
+from trainer.tables.progress import ReadingListener, listening
 
 ROWS_COMPARED = 1000
 MEASURED_DIGITS = 10
@@ -21,14 +22,16 @@ MEASURED_DIGITS = 10
 
 
 def predict(arguments: Namespace) -> None:
-    path, source = checkpoint_path(arguments.model), data_source(arguments.data)
+    path = checkpoint_path(arguments.model)
+    more_files, overrides = paths_and_overrides(arguments.words)
+    source = [arguments.data, *map(str, more_files)] if more_files else data_source(arguments.data)
     require_files(source)
     require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
     require_table_suffix(arguments.out)
 
     from trainer.evaluation.model import Model
 
-    model = Model.open(path, arguments.overrides)
+    model = Model.open(path, overrides)
     tally, errors, written = Tally(), Console(sys.stderr), 0
 
     def chunks() -> Iterator[pl.DataFrame]:
@@ -39,7 +42,8 @@ def predict(arguments: Namespace) -> None:
             yield chunk
             written += len(chunk)
 
-    with errors.progress_bar("predicting", None, lambda: written):
+    # The one bar stands for reading too.
+    with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
         guarded = write_table(arguments.out, chunks())
     errors.notes(tally.notes())
     if guarded:

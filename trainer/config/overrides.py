@@ -102,7 +102,8 @@ def parse_sweep(key: str, value_text: str) -> hydra_types.Override | None:
 def _value(key: str, value_text: str, text: str) -> Any:
     parsed = _hydra_reading(value_text)
     value = None if parsed is None or parsed.is_sweep_override() else parsed.value()
-    if key in PATH_KEYS and not value_text.startswith(("{", "'", '"')):
+    is_list = key.startswith("data.") and value_text.startswith("[") and value_text.endswith("]")
+    if key in PATH_KEYS and not is_list and not value_text.startswith(("{", "'", '"')):
         is_share = key == "data.validation" and isinstance(value, int | float)
         return value if is_share or value_text == "null" else value_text
     if parsed is not None:

@@ -12,7 +12,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource
+from trainer.config.sources import AnySource, require_source
 from trainer.data.dataset import load_dataset, load_labelled
 from trainer.data.rows import Field, Ragged, Rows, Split, joined, values_of
 from trainer.data.sources import reader_for
@@ -131,9 +131,9 @@ def _as_source(data: Any) -> AnySource | pl.DataFrame:
         return pl.DataFrame(
             [pl.Series(str(name), _plain(cells[name].tolist()), strict=False) for name in cells]
         )
-    return (
-        {name: os.fspath(path) for name, path in data.items()} if isinstance(data, dict) else os.fspath(data)
-    )
+    if isinstance(data, dict):
+        return {name: os.fspath(path) for name, path in data.items()}
+    return require_source(list(map(os.fspath, data))) if isinstance(data, list | tuple) else os.fspath(data)
 
 
 def _plain(cells: list[Any]) -> list[Any]:

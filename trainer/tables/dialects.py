@@ -105,7 +105,10 @@ def _header(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Recor
 def _filled_records(dialect: Dialect, head: list[str]) -> list[Record]:
     records: list[Record] = []
     with suppress(UnclosedQuote):  # the head may end inside a quoted cell
-        records.extend(record for record in dialect.records(head) if any(map(str.strip, record.cells)))
+        for record in dialect.records(head):
+            is_missing_value = record.cells == [""] and bool(records) and len(records[-1].cells) == 1
+            if is_missing_value or any(map(str.strip, record.cells)):
+                records.append(record)
     return records
 
 

@@ -103,7 +103,7 @@ def _blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Ite
         return trimmed(fetch(start - offset, tuple(positions)).slice(offset, rows))
 
     for start in range(0, height, rows):
-        progress.advance(source, start / height)
+        progress.advance(start / height)
         lines = line_numbers(range(start + 1, min(start + rows, height) + 1))
         yield RowBlock(lines, partial(read, start))
 

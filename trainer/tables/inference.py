@@ -114,14 +114,14 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
             return Inference(Number())
     if not cells.counts:
         return Inference(Category())
+    if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
+        return Inference(Image())
     if cells.mostly(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
         return vector
     if cells.mostly(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):
         return number
     if cells.mostly(DATE_HINT.search) and _mostly_dates(cells):
         return learn_date(cells, format)
-    if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
-        return Inference(Image())
     return Inference(Text() if not is_target and _is_text(cells) else Category())
 
 

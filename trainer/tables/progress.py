@@ -10,8 +10,8 @@ class ReadingListener:
     def start(self, source: str) -> None:
         """Reading begins."""
 
-    def advance(self, file: str, share: float) -> None:
-        """This share of one of the source's files has been read. A file may be gone through twice."""
+    def advance(self, share: float) -> None:
+        """This share of the current file has been read. It may be called from any thread."""
 
     def stop(self) -> None:
         """Reading is over, if it had begun."""
@@ -22,6 +22,7 @@ _listeners = [ReadingListener()]
 
 @contextmanager
 def listening(listener: ReadingListener) -> Iterator[None]:
+    """Tell `listener` of all reading in this block, in place of the one before."""
     _listeners.append(listener)
     try:
         yield
@@ -39,5 +40,5 @@ def reading(source: str) -> Iterator[None]:
         listener.stop()
 
 
-def advance(file: str, share: float) -> None:
-    _listeners[-1].advance(file, share)
+def advance(share: float) -> None:
+    _listeners[-1].advance(share)

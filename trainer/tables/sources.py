@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -58,7 +59,9 @@ class RawTable:
 
         Blank rows at the end of a text file or sheet are dropped even with `keep_blank_rows`.
         """
-        schema = self._schema(names)
+        return _read_ahead(self._chunks(self._schema(names), keep_blank_rows))
+
+    def _chunks(self, schema: Mapping[str, pl.DataType], keep_blank_rows: bool) -> Iterator[Table]:
         counts: Counter[str] = Counter()
         latest = None
         for index, file in enumerate(self.files):
@@ -186,6 +189,15 @@ def _conformed(
         values = frame[str(positions[name])] if name in positions else pl.repeat(None, len(frame), eager=True)
         columns.append((values if values.dtype == dtype else values.cast(dtype)).alias(name))
     return pl.DataFrame(columns)
+
+
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """Parse the next chunk in a thread while the caller converts this one."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, chunks, None)
+        while chunk := pending.result():
+            pending = pool.submit(next, chunks, None)
+            yield chunk
 
 
 @contextmanager

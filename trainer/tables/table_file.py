@@ -44,8 +44,10 @@ class TableFile:
 
 
 def trimmed(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
-    """Drop the spaces around text cells, and make the empty ones null."""
-    cells = pl.col(pl.String).str.strip_chars(padding) if padding else pl.col(pl.String)
+    """Drop `padding` from around text cells, and make the empty ones null."""
+    cells = pl.col(pl.String)
+    if padding:
+        cells = cells.str.strip_chars(None if padding.isspace() else padding)  # the default is much faster
     return frame.with_columns(cells.replace("", None))
 
 

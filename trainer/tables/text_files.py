@@ -41,11 +41,13 @@ class TextFile:
     def open(cls, path: Path, code_page: str | None) -> Self:
         """Unicode identifies itself. Any other text is in `code_page`, or else it must be Western."""
         sample = _telling_sample(path)
+        if not sample:
+            return cls(path, code_page or "utf_8")
         # With no threshold: a table has too little prose to rank encodings by how natural its text looks.
         matches = from_bytes(sample, cp_isolation=UNICODE, threshold=math.inf, preemptive_behaviour=False)
-        if sample and matches:
+        if matches:
             return cls(path, matches[0].encoding)
-        if sample and not code_page:
+        if not code_page:
             _require_western(sample, path)
         return cls(path, code_page or WESTERN)
 
@@ -62,7 +64,7 @@ class TextFile:
                     following = text.read(characters) + text.readline()
                     if len(following) < characters:
                         block, following = block + following, ""
-                    progress.advance(str(self.path), file.tell() / size)
+                    progress.advance(file.tell() / size)
                     yield block
                     block = following
         except UnicodeError:

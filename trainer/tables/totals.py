@@ -13,14 +13,13 @@ TOTAL = rf"{SUBTOTAL}|totals?|sum|summe|gesamt|ergebnis|totale|totaal|合计|合
 LABEL = rf"(?i)^({TOTAL})([ :(]|$)|[ (]({TOTAL})[:)]?$"
 """A cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
 MAX_LABEL_BYTES = 60
-LABEL_COLUMNS = 3
 TOLERANCE = 0.002
 """For sums of numbers that were rounded afterwards."""
 
 
 def labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
-    """For each row, the cell near its start that may call it a total, or null."""
-    leading = [first_cells, *(cells for cells in frame[:, :LABEL_COLUMNS] if cells.dtype == pl.String)]
+    """For each row, its first filled cell or its second cell if that may call it a total, or else null."""
+    leading = [first_cells, *(cells for cells in frame.get_columns()[1:2] if cells.dtype == pl.String)]
     cells = pl.DataFrame({str(index): cells for index, cells in enumerate(leading)})
     named = (pl.all().str.len_bytes() <= MAX_LABEL_BYTES) & pl.all().str.contains(LABEL)
     return cells.select(pl.coalesce(pl.when(named).then(pl.all()))).to_series()

@@ -4,6 +4,8 @@ import csv
 import gzip
 import io
 import json
+import sys
+import time
 from datetime import date, datetime
 
 import polars as pl
@@ -13,10 +15,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layers.errors import InputError
-from trainer.tables import reading, table
+from trainer.display import reading as bars
+from trainer.tables import json_records, progress, reading, table
 from trainer.tables.header import MissingColumns
 from trainer.tables.options import TableFormat
 from trainer.tables.reading import read_table
+from trainer.tables.sources import open_table
 from trainer.tables.types import Category, Date, Number, Text
 
 CSV = 'city,size,day,y\nGenève,1.5,2024-03-25,1\n"Paris, TX",,2024-01-02,0\n'
@@ -226,3 +230,82 @@ def test_a_later_chunk_may_not_contradict_an_earlier_one(write, column):
     path = write(column([*["01/02/2024"] * 12, "01/25/2024"]))
     with pytest.raises(InputError, match=r":14: .*\n.*data.format.day_first"):
         list(read_table(path, {"x": Date(day_first=True)}, format=TableFormat()))
+
+
+CELL = st.text('ab ,"\n1é', max_size=4)
+
+
+@pytest.mark.usefixtures("tiny_chunks")
+@settings(max_examples=100, suppress_health_check=list(HealthCheck))
+@given(
+    rows=st.lists(st.tuples(st.just("x^"), CELL, CELL), min_size=1, max_size=25),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    line_end=st.sampled_from(["\n", "\r\n", "\n\n", ",,\n"]),
+    gap=st.sampled_from(["", " "]),
+)
+def test_cells_and_lines_survive_any_cut_into_blocks(write, rows, quoting, line_end, gap):
+    text, lines = "A title\np,q,y\n", []
+    for row in rows:
+        lines.append(text.count("\n") + 1)
+        csv.writer(written := io.StringIO(), quoting=quoting).writerow(row)
+        text += written.getvalue().removesuffix("\r\n").replace(",", f",{gap}", 1) + line_end
+    raw = open_table(write(text), ["p", "q", "y"], (), TableFormat())
+    found = table.Table.concat(raw.chunks(["y", "q"]))
+    assert found.frame.rows() == [(y.strip() or None, q.strip() or None) for _, q, y in rows]
+    assert found.lines.to_list() == lines
+
+
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@given(body=st.text('a1,,"\n\n \t[]{}:', max_size=30), name=st.sampled_from(["t.csv", "t.tsv", "t.json"]))
+def test_any_text_is_read_or_refused_in_a_sentence(write, body, name):
+    path = write(('{"y": 1}\n' if name == "t.json" else "x,y\n") + body, name)
+    try:
+        raw = open_table(path, ["y"], (), TableFormat())
+        chunks = list(raw.chunks(["y"], keep_blank_rows=True))
+    except InputError as error:
+        problem = error.mistakes[0].problem
+    else:
+        problem = "" if all(len(chunk.frame) == len(chunk.lines) for chunk in chunks) else "cannot be read"
+    assert "cannot be read" not in problem
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(
+    records=st.lists(
+        st.fixed_dictionaries(
+            {"y": st.integers(-99, 99), "t": st.text('a]["\n', min_size=1).map("<{}>".format)}
+        ),
+        min_size=1,
+    ),
+    indent=st.sampled_from([None, 1]),
+)
+def test_json_records_survive_any_cut_into_blocks(write, monkeypatch, records, indent):
+    monkeypatch.setattr(json_records, "BLOCK_CHARACTERS", 5)
+    raw = open_table(write(json.dumps(records, indent=indent), "t.json"), ["y"], (), TableFormat())
+    assert table.Table.concat(raw.chunks(raw.header)).frame.to_dicts() == records
+
+
+def test_only_the_columns_asked_for_are_parsed(write, monkeypatch):
+    parsed, read_csv = set(), pl.read_csv
+    monkeypatch.setattr(pl, "read_csv", lambda *a, **k: parsed.update(k["columns"]) or read_csv(*a, **k))
+    [chunk] = open_table(write("a,b,c,y\n1,2,3,4\n"), ["y"], (), TableFormat()).chunks(["y"])
+    assert chunk.frame.rows() == [("4",)]
+    assert parsed == {0, 3}  # the first tells a blank row or a total
+
+
+def test_slow_reading_shows_a_bar_on_a_terminal_and_quick_reading_does_not(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.listening(bars.ReadingBar()):
+        with progress.reading("quick.csv"):
+            progress.advance(0.5)
+        assert not terminal.getvalue()
+        monkeypatch.setattr(bars, "PATIENCE_SECONDS", 0.05)
+        with progress.reading("slow [a].csv"):
+            progress.advance(0.42)
+            deadline = time.monotonic() + 10
+            while "42/100" not in terminal.getvalue() and time.monotonic() < deadline:
+                time.sleep(0.01)
+    assert "reading slow [a].csv" in terminal.getvalue()
