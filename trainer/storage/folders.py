@@ -92,11 +92,11 @@ def fresh_folder(name: str) -> Path:
 @contextmanager
 def working_in(folder: Path, *, wait: bool = False) -> Iterator[None]:
     """The operating system frees the lock however the process ends."""
-    lock = FileLock(folder / LOCK, blocking=wait)
+    lock = FileLock(folder / LOCK)
     with _writable(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire()
+            lock.acquire(blocking=wait)
         except Timeout:
             raise InputError(
                 f"another process is working in {folder}", fix="let it finish, or stop it"
