@@ -136,6 +136,7 @@ def test_postcodes_are_a_category_and_match_without_their_zeros(learn):
         ("store_id", range(10), "category"),
         ("lines_of_code", range(50), "number"),
         ("month", [f"{n:02}" for n in range(1, 13)], "number"),
+        ("departure", [f"{hour:02}{minute}" for hour in range(24) for minute in (15, 45)], "number"),
         ("pipe_id_mm", range(3000, 12_000), "number"),
     ],
 )
@@ -327,3 +328,9 @@ def test_na_stops_a_target_if_the_file_also_uses_it_for_gaps(learn):
     with pytest.raises(InputError, match=r"data.format.not_missing"):
         learn(regions, target=True, beside="NA")
     assert learn(regions, target=True, beside="NA", missing="NA").table.frame["x"].has_nulls()
+
+
+def test_one_word_among_many_numbers_is_refused_however_common(learn):
+    with pytest.raises(InputError, match=r"`unknown` in column `x` is not a number\n.*data.format.missing"):
+        learn(drawn(lambda r: r.choice(["unknown", "unknown", r.random()])))
+    assert learn(drawn(lambda r: r.choice(["S", "M", r.randrange(28, 60)]))).types["x"].type == "category"

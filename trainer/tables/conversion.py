@@ -56,7 +56,7 @@ class Converter:
             raise InputError(problem, fix="put one value in each cell", place=column.place(0))
         match type:
             case Number() if holds_numbers(cells.dtype):
-                return self._typed_numbers(column)
+                return self._typed_numbers(column, type)
             case Number():
                 return self._written_numbers(column, type, learning)
             case Date():
@@ -84,8 +84,10 @@ class Converter:
             if cells.dtype == pl.String and any(cell and hint.search(cell) for cell in cells.to_list()):
                 yield self.blanked(cells)
 
-    def _typed_numbers(self, column: Column) -> pl.Series:
+    def _typed_numbers(self, column: Column, type: Number) -> pl.Series:
         cells = column.cells
+        if cells.dtype == pl.Float32 and type.float32_as_printed:
+            cells = as_text(cells)
         if cells.dtype == pl.Time:
             cells = cells.cast(pl.Duration("ns"))
         if isinstance(cells.dtype, pl.Duration):

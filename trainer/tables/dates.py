@@ -28,6 +28,7 @@ MOMENT = (
     r"(?:\s?\[?(?<region>[a-z]+/[a-z_/-]+)\]?)?(?: (?<year>\d{4}))?)?$"
 )
 """The year follows the time in `Sat Jan 20 07:37:11 EST 2024`, as Unix writes it."""
+ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?)?$"
 DATE_HINT = re.compile(
     r"\d[-/.年]\s?\d+[-/.月]|^\d{4}-\d\d$|^\d{8}$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*\d\d", re.I
 )
@@ -43,6 +44,10 @@ MIN_MONTH_DAYS = 28
 
 def read_dates(cells: pl.Series, type: Date) -> dict[bool, pl.Series]:
     """Read cells with the day first (`True`) and with the month first. What is not a date becomes null."""
+    if cells.str.contains(ISO_MOMENT).all():  # the usual case, and ten times as quick
+        padded = cells.str.replace("T", " ", literal=True).str.replace(r"^.{10}$", "$0 00:00:00")
+        moments = padded.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
+        return {True: moments, False: moments}
     parts = _parts(cells).with_columns(day=_with_century(pl.col("day"), type))
     readings = {}
     for day_first in (True, False):
@@ -61,6 +66,9 @@ def are_dates(cells: pl.Series) -> pl.Series:
 
 def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date, str | None]:
     """Settle how a training column's distinct cells write two-digit years, and say so if there are any."""
+    cells = cells.filter(
+        ~cells.str.contains(r"^\d{4}|[-/. ]\d{4}[ ,T]+\d\d?:")
+    )  # to spare most the full parse
     fields = _parts(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
     is_short = fields["last"].is_not_null()
     cells, fields = cells.filter(is_short), fields.filter(is_short)

@@ -15,7 +15,7 @@ from layers.errors import InputError
 from trainer.tables.columns import Column, quoted
 from trainer.tables.dates import DATE_HINT, are_dates, learn_years
 from trainer.tables.names import is_identifier_name, names_codes
-from trainer.tables.numbers import CURRENCY_CODES, clock_fields, commonest_unit, read_numbers
+from trainer.tables.numbers import CURRENCY_CODES, commonest_unit, read_numbers
 from trainer.tables.options import TableFormat
 from trainer.tables.types import (
     IMAGE_SUFFIXES,
@@ -40,6 +40,8 @@ MANY_PHRASES = 200
 NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
 """A quick test that spares most columns of labels the full parse."""
 CODE = re.compile(r"[^\W\d].*\d.*|\d+-?[A-Z]\w*|\d+([-/]\d+)+")
+SPACED_CODE = re.compile(r"\d{3,5}( \d{2,5}){1,3}")
+"""Telephone, card and postal numbers, if all the cells are equally long."""
 WORD = re.compile(r"[\u3040-\u309f\u4e00-\u9fff\u0e00-\u0e7f]{2}|\w\S*")
 """Two characters count as a word in the scripts that have no spaces: hiragana, Han and Thai."""
 
@@ -175,6 +177,8 @@ def _infer_written_vectors(cells: FilledCells) -> Inference | None:
         return None
     if _are_read(pl.Series(cells.sample), Number()).mean() >= NEARLY_ALL:
         return None
+    if len(set(map(len, cells.sample))) == 1 and cells.mostly(SPACED_CODE.fullmatch):
+        return None
     lengths = Counter(len(re.findall(r"[^\s,;\[\]()]+", cell)) for cell in cells.sample)
     has_fractions = any("." in cell for cell in cells.sample)
     is_even = max(lengths.values()) >= NEARLY_ALL * lengths.total()
@@ -184,11 +188,11 @@ def _infer_written_vectors(cells: FilledCells) -> Inference | None:
 def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> Inference | None:
     """Numbers, or labels that are mostly digits. Other text among numbers is left for conversion to refuse."""
     type, is_read = _number_style(cells, format)
-    mostly_numbers = cells.share(is_read) >= 0.5 or (is_read.mean() >= 0.5 and is_read.sum() > FEW_VALUES)
-    if not mostly_numbers:
-        return None
     strays = cells.series.filter(~is_read).to_list()
     stray_share = cells.share(~is_read)
+    has_own_missing_mark = len(strays) == 1 and is_read.sum() > FEW_VALUES
+    if stray_share > 0.5 and not has_own_missing_mark:
+        return None
     if (
         strays
         and cells.are_few_valued
@@ -215,6 +219,8 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
 
 def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
     """Whether zeros fill cells up to the column's usual width. An input of two digits is a month or an hour."""
+    if len(cells.counts) > FEW_VALUES and cells.series.str.contains(r"^([01]\d|2[0-4])[0-5]\d$").all():
+        return False  # times of day, such as `0930`
     widths = cells.series.str.len_chars()
     padded = widths.filter(cells.series.str.contains(r"^0\d+$") & (widths >= (2 if is_target else 3)))
     return cells.share(widths.is_in(padded.implode()).to_numpy()) > 0.5
@@ -230,18 +236,21 @@ def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDAr
     is_plain = _are_read(cells.series, Number())
     others = ~is_plain
     if others.sum() > 1 or others.all():  # one odd cell is a typing error
-        for type in _styles(cells, others, format):
+        glance = cells.series.filter(others).head(SAMPLE_CELLS)
+        unit = commonest_unit(glance) if cells.share(others) > 0.5 else None
+        for type in _styles(cells.series, unit, format):
+            if _are_read(glance, type).mean() < 0.5:
+                continue
             is_read = _are_read(cells.series, type)
             if cells.share(is_read & others) >= NEARLY_ALL * cells.share(others):
                 return type, is_read
     return Number(), is_plain
 
 
-def _styles(cells: FilledCells, others: NDArray[np.bool_], format: TableFormat) -> Iterator[Number]:
-    unit = commonest_unit(cells.series.filter(others)) if cells.share(others) > 0.5 else None
+def _styles(cells: pl.Series, unit: str | None, format: TableFormat) -> Iterator[Number]:
     if unit == "m":  # metres, minutes or millions: unless other units tell, the number stays as it is
         yield Number(unit=unit)
-    yield Number(clock=_shown_clock(cells.series) or format.clock or "hours")
+    yield Number(clock=_shown_clock(cells) or format.clock or "hours")
     yield Number(abbreviated=True)
     if unit is not None:
         yield Number(unit=unit)
@@ -256,9 +265,8 @@ def _short_clocks(cells: pl.Series) -> pl.Series:
 
 def _shown_clock(cells: pl.Series) -> Literal["minutes"] | None:
     """`12:30` is minutes and seconds beside `1:02:03` or `12:30.5`."""
-    is_short, fields = _short_clocks(cells), clock_fields(cells)
-    has_seconds = (is_short & fields["fraction"].is_not_null()).any() or fields["third"].count() > 0
-    return "minutes" if is_short.any() and has_seconds else None
+    has_seconds = cells.str.contains(r"\d:[0-5]\d[:.,]\d").any()
+    return "minutes" if has_seconds and _short_clocks(cells).any() else None
 
 
 def _described(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
@@ -289,7 +297,7 @@ def _described_durations(type: Number, cells: FilledCells, format: TableFormat, 
                 fix="set `data.format.clock` to `hours` or `minutes`",
                 place=cells.place(short[0]),
             )
-        if (clock_fields(short)["first"].cast(pl.Float64, strict=False) > 24).any():
+        if (short.str.extract(r"(\d+):").cast(pl.Float64, strict=False) > 24).any():
             type = Number(clock="minutes")
     fields = "hours and minutes" if type.clock == "hours" else "minutes and seconds"
     return Inference(type, f"{fields}, read as seconds")

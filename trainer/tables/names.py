@@ -5,8 +5,22 @@ import re
 SAVED_INDEX = re.compile(r"(?i)index|row|unnamed: 0|column_1|__index_level_0__")
 """What frames call an index that was saved with them."""
 IDENTIFIER_WORDS = {"id", "uuid", "guid"}
-LENGTH_UNITS = {"mm", "cm", "m", "um", "in", "inch", "inches", "ft"}
-"""`pipe_id_mm` is an inner diameter."""
+MEASURE_WORDS = {
+    "mm",
+    "cm",
+    "m",
+    "um",
+    "in",
+    "inch",
+    "inches",
+    "ft",
+    "count",
+    "cnt",
+    "freq",
+    "mean",
+    "length",
+}
+"""A name that ends in one of these is no identifier: `pipe_id_mm` is an inner diameter."""
 CODE_WORDS = {"zip", "zipcode", "postcode", "postalcode", "pincode", "plz", "fips", "code", "phone"}
 BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
 CLASS_WORDS = {
@@ -39,7 +53,7 @@ def is_identifier_name(name: str) -> bool:
     [True, True, True, False, False]
     """
     words = _words(name)
-    if not words or words[-1] in LENGTH_UNITS:
+    if not words or words[-1] in MEASURE_WORDS:
         return False
     ends_as_key = words[-1] in ("key", "nr") or (words[-1] == "no" and len(words) > 1)
     return ends_as_key or not IDENTIFIER_WORDS.isdisjoint(words) or names_saved_index(name)

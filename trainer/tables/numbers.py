@@ -77,11 +77,6 @@ def commonest_unit(cells: pl.Series) -> str | None:
     return units[0] if len(units) else None
 
 
-def clock_fields(cells: pl.Series) -> pl.DataFrame:
-    """Split cells such as `1:02:03.5` into the named groups of `CLOCK`, which are null for other cells."""
-    return cells.str.extract_groups(CLOCK).struct.unnest()
-
-
 def _bare(cell: pl.Expr, type: Number) -> pl.Expr:
     """Drop units and signs, write `K` as an exponent, and write every kind of minus as a leading hyphen."""
     if type.unit is not None:
@@ -120,7 +115,12 @@ def _read_durations(cells: pl.Series, clock: str) -> pl.Series:
     seconds = (first * 60 + second) * pl.when(starts_with_hours).then(60).otherwise(1) + third.fill_null(0)
     seconds += number("0." + pl.col("fraction")).fill_null(0)
     seconds = pl.when(pl.col("minus").is_null()).then(seconds).otherwise(-seconds)
-    on_clock = clock_fields(cells).select(days.fill_null(0) * 86_400 + seconds).to_series()
+    on_clock = (
+        cells.str.extract_groups(CLOCK)
+        .struct.unnest()
+        .select(days.fill_null(0) * 86_400 + seconds)
+        .to_series()
+    )
 
     from_iso = cells.str.to_lowercase().str.replace_all("[pt]", "")
     spelt = from_iso.zip_with(cells.str.contains(ISO_DURATION).fill_null(False), cells)

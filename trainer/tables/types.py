@@ -28,6 +28,8 @@ class Number(Options):
     """Whether cells may be written as `1.2K` or `3M`."""
     clock: Literal["hours", "minutes"] | None = None
     """Set for durations and times of day, which are read as seconds: what the 12 of `12:30` counts."""
+    float32_as_printed: bool = False
+    """Whether a Float32 counts as the decimal that it prints as, 0.1, and not as 0.10000000149. That is slow."""
 
 
 class Date(Options):

@@ -246,3 +246,9 @@ def test_types_of_format_1_read_as_they_did(read):
         "label": ["None", None, None, "#NAME?"],
         "day": [datetime(2055, 6, 15), datetime(1970, 6, 15), None, None],
     }
+
+
+def test_format_1_reads_float32_as_it_prints(read):
+    frame = pl.DataFrame({"x": [0.1]}, {"x": pl.Float32})
+    assert read(frame, {"x": Number.parse(column_type({"type": "number", "decimal": "."}))}) == {"x": [0.1]}
+    assert read(frame, {"x": Number()}) == frame.to_dict(as_series=False)

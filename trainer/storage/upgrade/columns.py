@@ -13,4 +13,6 @@ def column_type(stored: dict[str, Any]) -> dict[str, Any]:
         return stored | {"spellings": spellings, "match_case": True, "dtype": "String"}
     if stored["type"] == "date":
         return stored | {"year_first": False, "first_year": 1970}
+    if stored["type"] == "number":
+        return stored | {"float32_as_printed": True}
     return stored
