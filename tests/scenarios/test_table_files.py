@@ -63,15 +63,18 @@ def test_short_rows_are_padded_and_counted(write, stackfit):
     assert stackfit("check", f"data.train={path}", "data.target=y").says("leave out their last cells.*: 2")
 
 
-def test_the_last_of_many_short_rows_is_padded_too(write):
-    assert cells(write(FULL_ROWS + "a,2.5\nb,3.5,red\n")).frame.row(-1) == ("b", "3.5", "red", None)
+def test_a_text_with_no_label_is_padded(write):
+    assert cells(write("text,y\nfine,a\nno label yet\npoor,b\n")).frame["y"].to_list() == ["a", None, "b"]
+
+
+def test_a_short_last_row_is_padded_if_its_line_is_ended(write):
+    assert cells(write(FULL_ROWS + "b,3.5,red\n")).frame.row(-1) == ("b", "3.5", "red", None)
 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ("a,2.", ":4: .*cut off"),
-        ("a,2.5\n", ":4: .*cut off"),
         ("a,2.5\nb,3.5,re", ":5: .*cut off"),
         ("a,red,3\nb,1,red,3\n", ":4: .*do not fit"),
         ("a,2.5,7\nb,1,red,3\n", ":4: .*do not fit"),
@@ -177,6 +180,13 @@ def test_lists_and_patterns_work_in_every_command(write, stackfit, tmp_path):
     assert stackfit("predict", "run", "new?.csv", "--out", second, status=2).says(second)
 
 
+def test_a_training_pattern_may_not_take_in_the_test_file(write, stackfit):
+    for name in ("2023.csv", "2024.csv"):
+        write(signs().write_csv(), name)
+    result = stackfit("check", "data.train=*.csv", "data.test=2024.csv", "data.target=y", status=2)
+    assert result.says("2024.csv is in both `data.train` and `data.test`")
+
+
 def test_image_paths_start_from_the_folder_of_their_own_file(write, tmp_path):
     for name in "ab":
         write("photo,y\n1.png,cat\n", f"{name}/t.csv")
@@ -275,6 +285,19 @@ def test_a_record_that_is_asked_for_by_name_is_text(nested):
     )
 
 
+def test_a_key_that_holds_records_and_plain_values_reads_alike_later(write):
+    path = write('{"d": {"t": 1}, "y": 1}\n{"d": "none", "y": 2}\n', "t.jsonl")
+    training = cells(path).frame
+    assert training.equals(cells(path, wanted=training.columns).frame)
+
+
+def test_records_with_endless_keys_are_refused(write):
+    path = write("".join(f'{{"y": 1, "seen": {{"item{row}": 1}}}}\n' for row in range(10_001)), "t.jsonl")
+    with pytest.raises(InputError, match=r"data\.format\.flatten"):
+        cells(path)
+    assert cells(path, flatten=False).frame.columns == ["y", "seen"]
+
+
 SHOPS = "shop,x,y\nA,1.5,10\nA,2.5,20\n{},4,30\nB,3.5,31\nB,1,5\n{},4.5,36\nC,7,8\n"
 
 
@@ -306,11 +329,21 @@ def test_subtotals_are_refused_until_a_setting_decides(write, labels):
         "shop,y\nEast Total,30\nA,10\nB,20\nWest Total,7\nC,3\nD,4\n",
         "shop,kind,y\nA,p,10\nB,q,20\nTotal,,12\n",
         "shop,y\nA,10\nB,20\nTotal,15\n",
+        "shop,x,y\nA,1.5,10\nB,2.5,20\n,4,30\n",
     ],
 )
 def test_totals_are_found_wherever_they_stand(write, text):
     with pytest.raises(InputError, match="sum up"):
         cells(write(text))
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+def test_texts_that_start_with_total_are_data(write, classes):
+    rng = np.random.default_rng(0)
+    texts = [f"{'Total' if rng.random() < 0.05 else 'Some'} waste {row}" for row in range(3000)]
+    frame = pl.DataFrame({"text": texts, "y": rng.integers(0, classes, 3000)})
+    assert len(cells(write(frame.write_csv())).frame) == 3000
+    assert len(cells(write("text,y\ngood,1\nTotal joy,1\nbad,0\n")).frame) == 3
 
 
 def test_ordinary_labels_are_not_totals(write):

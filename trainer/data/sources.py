@@ -26,6 +26,8 @@ def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
     if isinstance(source, pl.DataFrame):
         return _table_reader(source, data)
     require_files(source)
+    if source == data.train:
+        _refuse_shared_parts(source, data)
     if isinstance(source, dict):
         return ArrayReader(data, source)
     if isinstance(source, list):
@@ -48,6 +50,20 @@ def _table_reader(source: TableSource, data: DataConfig) -> Reader:
         if data.sequence
         else TableReader(source, data)
     )
+
+
+def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
+    """A pattern such as `*.csv` easily takes in the rows that are to be held out."""
+    parts = {path.resolve() for path in paths_of(train)}
+    if isinstance(train, dict) or len(parts) < 2:
+        return
+    for split, source in data.sources().items():
+        if split != "train" and (shared := [path for path in paths_of(source) if path.resolve() in parts]):
+            raise InputError(
+                f"{shared[0]} is in both `data.train` and `data.{split}`",
+                fix="leave it out of the training files",
+                key=("data", "train"),
+            )
 
 
 def paths_of(source: AnySource) -> list[Path]:

@@ -14,6 +14,8 @@ from trainer.tables.table_file import RowBlock, TableFile, marking_last
 
 PADDED = "rows that leave out their last cells, which count as missing"
 SKIPPED = "rows of totals left out"
+NO_LABEL = ""
+"""Stands in for the label of a last row whose first cell is blank, as it often is in a grand total."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,9 @@ def data_rows(
         for block in file.blocks:
             counts[PADDED] += block.padded_rows
             rows = _parse(block, file, positions, format)
-            yield (
-                rows.filter(~rows.first_cells.is_in(format.skip_rows).fill_null(False))
-                if format.skip_rows
-                else rows
-            )
+            yield rows.filter(~rows.first_cells.is_in(format.skip_rows, nulls_equal=True))
 
-    runs = (
-        _without_trailing_blanks(parsed())
-        if keep_blank_rows
-        else (rows.filter(~rows.is_blank) for rows in parsed())
-    )
+    runs = _without_trailing_blanks(parsed()) if keep_blank_rows else _without_blanks(parsed())
     for rows, is_last in marking_last(rows for rows in runs if len(rows.table.lines)):
         table = _without_totals(rows, format, is_last)
         counts[SKIPPED] += len(rows.table.lines) - len(table.lines)
@@ -66,10 +60,10 @@ def data_rows(
 
 
 def _parse(block: RowBlock, file: TableFile, positions: Sequence[int], format: TableFormat) -> ParsedRows:
-    """Parse the first column too, and all the others only if it leaves some row's first cell unknown."""
+    """Parse the first two columns too, which tell totals; and all of them if some row's first is blank."""
     every = range(len(file.header))
     needs_first_cells = block.may_be_spacer is not False or bool(format.skip_rows)
-    frame = block.read(sorted({0, *positions}) if needs_first_cells or not positions else positions)
+    frame = block.read(sorted({*every[:2], *positions}) if needs_first_cells or not positions else positions)
     if needs_first_cells and frame.to_series().has_nulls() and frame.width < len(every):
         frame = block.read(every)
     first_cells = _first_cells(frame if frame.to_series().has_nulls() else frame[:, :1])
@@ -90,6 +84,10 @@ def _first_cells(frame: pl.DataFrame) -> pl.Series:
     return frame.select(pl.coalesce(cells)).to_series()
 
 
+def _without_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
+    return (rows.filter(~rows.is_blank) for rows in runs)
+
+
 def _without_trailing_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
     waiting: list[ParsedRows] = []
     for rows in runs:
@@ -104,6 +102,8 @@ def _without_trailing_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]
 
 def _without_totals(rows: ParsedRows, format: TableFormat, is_last: bool) -> Table:
     labels = totals.labels(rows.first_cells, rows.table.frame)
+    if is_last and labels[-1] is None and rows.table.frame.item(-1, 0) is None:
+        labels[-1] = NO_LABEL
     if not labels.count():
         return rows.table
     cells = rows.all_columns()
@@ -114,8 +114,9 @@ def _without_totals(rows: ParsedRows, format: TableFormat, is_last: bool) -> Tab
         is_total[-1] = True
     if is_total.any() and format.subtotals != "skip":
         row = is_total.arg_true()[0]
+        name = "this last row" if labels[row] == NO_LABEL else f"the row `{labels[row]}`"
         raise InputError(
-            f"the row `{labels[row]}` seems to sum up others",
+            f"{name} seems to sum up others",
             fix="set `data.format.subtotals: skip`, or name such rows in `data.format.skip_rows`; "
             "if it is data, set `data.format.subtotals: keep`, and do not leave it last",
             place=rows.table.place(row),

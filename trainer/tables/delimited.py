@@ -70,7 +70,7 @@ def _split_file(file: TextFile, dialect: Dialect, header: Record) -> Iterator[Sp
         if len(split.starts):
             spacers = _may_be_spacers(text, split.starts) if width == 1 else True
             rows = RowBlock(line_numbers(split.starts + line), split.read, may_be_spacer=spacers)
-            yield SplitRows(rows, pl.Series(split.widths), ends_file=is_last, ends_line=ends_line)
+            yield SplitRows(rows, pl.Series(split.widths), ends_line)
         line, rest = line + split.line_count, split.rest
 
 

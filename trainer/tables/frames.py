@@ -87,7 +87,9 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
         [name for name, _ in named],
         dtypes,
         _blocks(frame, columns, source),
-        stored_numbers=[position for position, dtype in enumerate(dtypes) if dtype.is_numeric()],
+        stored_numbers=[
+            position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
+        ],
     )
 
 

@@ -19,6 +19,7 @@ from trainer.tables.table_file import RowBlock, TableFile, trimmed
 from trainer.tables.text_files import TextFile
 
 BLOCK_CHARACTERS = 4 << 20
+MAX_NESTED_COLUMNS = 10_000
 BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 SHAPE = (
     'give one object for each row, such as {"age": 31, "city": "Oslo"}: one on each line, or all in an array'
@@ -68,6 +69,15 @@ def open_json(path: Path, wanted: Collection[str], format: TableFormat) -> Table
         for name, found in kinds.items()
         if found != {type(None)} or name not in parents or not format.flatten  # `null` in place of an object
     }
+    if sum("." in name for name in dtypes) > MAX_NESTED_COLUMNS and format.flatten:
+        raise InputError(
+            f"its nested records have over {MAX_NESTED_COLUMNS:,} different keys",
+            fix="name the outer key in `data.ignore`, or read it as text with `data.format.flatten: false`",
+            place=str(path),
+        )
+    if parents.intersection(dtypes).difference(wanted):
+        # A key with both records and plain values is a column, and will be asked for by name after training.
+        return open_json(path, [*wanted, *dtypes], format)
     return TableFile(
         str(path),
         list(dtypes),

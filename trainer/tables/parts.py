@@ -59,7 +59,7 @@ def find_parts(path: Path) -> list[Part]:
         return [Part(path)]
     if not files:
         raise InputError(
-            f"there are no files in {path}", fix="check the path; in a run file it starts from that file"
+            f"there are no files for {path}", fix="check the path; in a run file it starts from that file"
         )
     return [Part(file, _partition(file.relative_to(root))) for file in sorted(set(files), key=_natural_order)]
 

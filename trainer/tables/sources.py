@@ -204,7 +204,7 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 def _unreadable_as_mistake(source: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (OSError, EOFError, UnicodeError, RecursionError, zlib.error, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         fix = "check the path, and that the file is whole and in the format that its name says"
         raise InputError(f"cannot be read: {reason}", fix=fix, place=source) from None

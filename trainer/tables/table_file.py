@@ -34,7 +34,7 @@ class TableFile:
     blocks: Iterator[RowBlock]
     separator: str | None = None
     stored_numbers: Collection[int] = ()
-    """The positions of columns with cells that the file stores as numbers, whose points are decimal points."""
+    """The positions of columns in which the file stores fractions as numbers: their points are decimal points."""
     omits_empty_columns: bool = False
     """Whether the format leaves no trace of a column that has no value in this file."""
 

@@ -18,6 +18,19 @@ from trainer.tables import progress
 SAMPLE_BYTES = 1 << 20
 UNICODE = ["utf_8", "utf_16", "utf_32"]
 WESTERN = "cp1252"
+OTHER_CODE_PAGES = [
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1254",
+    "cp1255",
+    "cp1256",
+    "cp932",
+    "cp949",
+    "gb18030",
+    "big5",
+]
+"""Those of Windows, from which a message suggests one."""
 
 ACCENTED_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*+[^\0-\x7f\xa0][^\0-@\[-`{-\x7f\xa0]*")
 GARBLED_WORD = re.compile(
@@ -101,7 +114,7 @@ def _require_western(sample: bytes, path: Path) -> None:
     words = dict.fromkeys(ACCENTED_WORD.findall(sample.decode(WESTERN, "replace")))
     garbled = [word for word in words if GARBLED_WORD.search(word)]
     if len(garbled) > GARBLED_SHARE * len(words):
-        likeliest = from_bytes(sample).best()
+        likeliest = from_bytes(sample, cp_isolation=OTHER_CODE_PAGES).best()
         raise InputError(
             f"this is not UTF-8, and as Western text it has words such as {garbled[0][:30]!r}",
             fix="save it as UTF-8, or name its code page in `data.format.encoding`; "

@@ -13,6 +13,8 @@ TOTAL = rf"{SUBTOTAL}|totals?|sum|summe|gesamt|ergebnis|totale|totaal|合计|合
 LABEL = rf"(?i)^({TOTAL})([ :(]|$)|[ (]({TOTAL})[:)]?$"
 """A cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
 MAX_LABEL_BYTES = 60
+SUMMING_SHARE = 0.4
+"""Of the different labels. Among many ordinary ones, a few rows will equal a sum by chance."""
 TOLERANCE = 0.002
 """For sums of numbers that were rounded afterwards."""
 
@@ -26,13 +28,16 @@ def labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
 
 
 def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
-    """Which rows have a label that means nothing else, or whose rows mostly add up those next to them."""
+    """Which rows have a label that means nothing else, or one whose rows mostly add up those next to them."""
     rows = labels.is_not_null().arg_true().to_numpy().astype(np.intp)
     adds_up = np.zeros(len(labels), bool)
     for numbers in _numbers(cells):
-        adds_up[rows] |= _add_up(numbers, rows)
+        if not np.isin(np.nan_to_num(numbers), (0, 1)).all():  # flags add up too easily
+            adds_up[rows] |= _add_up(numbers, rows)
     label = pl.col("label")
-    found = label.str.contains(rf"(?i)^({SUBTOTAL}):?$") | (pl.col("adds_up").mean().over(label) >= 0.5)
+    sums = label.is_not_null() & (pl.col("adds_up").mean().over(label) >= 0.5)
+    beyond_chance = label.filter(sums).n_unique() >= SUMMING_SHARE * label.drop_nulls().n_unique()
+    found = label.str.contains(rf"(?i)^({SUBTOTAL}):?$") | (sums & beyond_chance)
     return pl.DataFrame({"label": labels, "adds_up": adds_up}).select(found.fill_null(False)).to_series()
 
 

@@ -17,9 +17,8 @@ class SplitRows:
     block: RowBlock
     widths: pl.Series
     """How many cells each row has, not counting empty ones beyond the header's."""
-    ends_file: bool
     ends_line: bool
-    """Whether a line break follows the last row."""
+    """Whether a line break follows the last row. Only at the end of a file can it be absent."""
 
 
 class UnevenRows:
@@ -30,7 +29,6 @@ class UnevenRows:
         self._named_width = max(number for number, name in enumerate(header, 1) if name.strip())
         self._source = source
         self._format = format
-        self._padded_rows = 0
 
     def evened(self, splits: Iterator[SplitRows]) -> Iterator[RowBlock]:
         for split in splits:
@@ -46,13 +44,10 @@ class UnevenRows:
             raise self._refusal(long[0], "", remedy)
         is_short = is_data & (width < self._named_width)
         padded_rows = int(is_short.sum())
-        self._padded_rows += padded_rows
         if padded_rows and not self._format.pad_rows:
             remedy = "if its last cells are missing values, set `data.format.pad_rows: true`"
-            last = first.is_not_null().arg_true()[-1]
-            unended = last == len(rows) - 1 and not split.ends_line
-            if split.ends_file and is_short[last] and (unended or self._padded_rows == 1):
-                raise self._refusal(rows[last], ", so the file may be cut off", remedy)
+            if is_short[-1] and not split.ends_line:
+                raise self._refusal(rows[-1], ", so the file may be cut off", remedy)
             if (misfit := _first_misfit(cells, width, is_short, is_data & ~is_short)) is not None:
                 raise self._refusal(rows[misfit], ", which do not fit their columns", remedy)
         # An empty line is no row, unless the table has only one column.
@@ -97,5 +92,7 @@ def _first_misfit(
     )
     shift = pl.col("column_right") - pl.col("column")
     slipped = unusual.join(usual, on="value").filter(shift.is_between(1, cells.width - pl.col("width")))
-    alone = unusual.filter(pl.col("width") == 1)
+    # In a table of texts and their labels, a lone text is just a row with no label.
+    holds_texts = cells.width == 2 and usual.filter(column=0, value="0").is_empty()
+    alone = unusual.clear() if holds_texts else unusual.filter(width=1)
     return min([*slipped["row"], *alone["row"]], default=None)

@@ -47,7 +47,7 @@ def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str]
         RowBlock(chunk.lines, partial(columns_at, chunk.frame), may_be_spacer=True)
         for chunk in Table(body, source, lines).slices(chunk_rows(body.width))
     )
-    positions = [position for position, column in enumerate(stored) if column.count()]
+    positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
     return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
 
 

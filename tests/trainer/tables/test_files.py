@@ -161,7 +161,7 @@ def test_missing_columns_are_reported_in_order(learn):
         ("x,y\nkg,-\n1,a\n2,b\n", r":2: `kg` in column `x`.*\n.*skip_rows", {"skip_rows": "kg"}),
         ("x,y\n1,a\n2,b\nTotal,3\n", r":4: .*\n.*skip", {"skip_rows": "Total"}),
         ("x,y\n1,a\n2,b\nSource: us\n", r":4: .* this row has 1", {"skip_rows": "Source: us"}),
-        ("x,y,z\n1,a,\n2,b\n", r":3: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
+        ("x,y,z\n1,a,\n2,b", r":3: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
         ('x,y,z\n1,a,"\n2,b,\n', r":2: a quote.*\n.*data.format.quote", {"quote": ""}),
     ],
 )
@@ -290,7 +290,7 @@ def test_only_the_columns_asked_for_are_parsed(write, monkeypatch):
     monkeypatch.setattr(pl, "read_csv", lambda *a, **k: parsed.update(k["columns"]) or read_csv(*a, **k))
     [chunk] = open_table(write("a,b,c,y\n1,2,3,4\n"), ["y"], (), TableFormat()).chunks(["y"])
     assert chunk.frame.rows() == [("4",)]
-    assert parsed == {0, 3}  # the first tells a blank row or a total
+    assert parsed == {0, 1, 3}  # the first two tell a blank row or a total
 
 
 def test_slow_reading_shows_a_bar_on_a_terminal_and_quick_reading_does_not(monkeypatch):
