@@ -48,7 +48,7 @@ def stackfit(capsys, tmp_path, monkeypatch):
 
 
 def require_no_failed_report(folders):
-    failures = [path for folder in folders for path in folder.rglob(REPORT_FAILURE)]
+    failures = {path.resolve() for folder in folders for path in folder.rglob(REPORT_FAILURE)}
     tracebacks = [f"{path}:\n{path.read_text(encoding='utf-8')}" for path in failures]
     for path in failures:  # each is told once
         path.unlink()

@@ -9,6 +9,7 @@ import pytest
 from trainer.config.composition import compose
 from trainer.config.groups import untouched_config
 from trainer.config.run import SweepConfig
+from trainer.sweeps.planning import Planner
 
 RUN_FILE = """\
 data: {train: train.csv, target: label}
@@ -73,6 +74,14 @@ def test_whatever_else_hydra_has_is_refused_too(stackfit):
         assert stackfit("check", "run.yaml", choice, status=2).err.startswith(f"override {choice}")
 
 
+def test_an_option_of_a_missing_plug_in_names_our_own_key(stackfit):
+    assert stackfit("check", "run.yaml", "hydra/sweeper=ax", status=2).says("sweep.trials")
+    random = "hydra/sweeper=optuna", "hydra/sweeper/sampler=random"
+    assert stackfit("check", "run.yaml", *random, status=2).says(
+        "^override hydra/sweeper/sampler=random.*\n.*TPE"
+    )
+
+
 def test_a_key_from_the_search_path_is_refused(stackfit, run_file):
     Path("elsewhere").mkdir()
     Path("elsewhere/base.yaml").write_text("hydra: {verbose: true}")
@@ -95,6 +104,10 @@ def test_the_sweepers_keys_are_our_sweep_settings(run_file):
         trials=3, workers=2
     )
     assert sweep("", "hydra.sweeper.params.train.seed='1,2'").params == {"train.seed": "1,2"}
+    assert Planner(run_file(), ["+hydra.sweeper.params.train.seed=1,2"]).space["train.seed"].values == [
+        "1",
+        "2",
+    ]
     in_file = (
         "sweep: {params: {train.seed: [1]}}\nhydra: {sweeper: {n_trials: 4, params: {+optimizer.lr: '1,2'}}}"
     )
@@ -140,3 +153,6 @@ hydra:
     trials = pl.read_csv("search/trials.csv")
     assert trials["optimizer.lr"].n_unique() == 3
     assert trials["objective"].is_sorted()
+
+    Path("search/study.db").write_text("not a database, though long enough to be taken for one")
+    assert stackfit("resume", "search", status=1).says("cannot use search/study.db")

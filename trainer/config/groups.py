@@ -19,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import own_files, yaml_text
+from trainer.config.hydra_section import remedy_for
 from trainer.config.overrides import Override
 from trainer.config.own_files import GROUPS, PACKAGE, packaged_options
 from trainer.config.places import Places, key_of
@@ -90,10 +91,11 @@ class Groups:
         problem, _, details = re.sub(r"^\w+ raised while composing config: ", "", text).partition(
             " full_key: "
         )
-        if (missing := re.search(r"Could not (?:find|load) '(.*?)'", text)) and not missing[1].startswith(
-            "hydra/"
-        ):
+        if missing := re.search(r"Could not (?:find|load) '(.*?)'", text):
             group, _, option = missing[1].rpartition("/")
+            if group.startswith("hydra/"):
+                fix = remedy_for(group.removeprefix("hydra/").replace("/", "."))
+                return InputError(f"there is no config `{missing[1]}`", fix=fix, key=key_of(group))
             beside = self.path.parent / group if self.path else Path()
             known = [*packaged_options(group), *own_files.options_in(beside)]
             fix = suggestion(option, known) if known else suggestion(group, GROUPS)

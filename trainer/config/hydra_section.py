@@ -47,7 +47,7 @@ ACCEPTED: dict[str, Callable[[Any], bool]] = {
 
 REMEDIES = {
     "mode": "use `RUN` or `MULTIRUN`",
-    "launcher": "choose a launcher first, as in `hydra/launcher=joblib`, or set `sweep.workers`",
+    "launcher": "install a launcher and choose it, as in `hydra/launcher=joblib`, or set `sweep.workers`",
     "callbacks": "remove it; `logger` sends each epoch's figures to TensorBoard or MLflow",
     "verbose": "remove it; `train.trace_level` logs what the layers do",
     "job_logging": "remove it; a run writes train.log, and `train.trace_level` adds to it",
@@ -76,9 +76,13 @@ def refusals(section: dict[str, Any], defaults: dict[str, Any], places: Places) 
         is_given = key in places.origins or (name not in COMPUTED and value != default.get(name))
         is_off = value is None or value is False or value in ({}, [])
         if is_given and not is_off and not (name in ACCEPTED and ACCEPTED[name](value)):
-            fix = REMEDIES.get(name) or REMEDIES.get(name.partition(".")[0], GENERAL_REMEDY)
             problem = f"cannot be {value!r:.80}" if name in ACCEPTED else "would have no effect"
-            yield Mistake(f"`hydra.{name}` {problem}", fix, key)
+            yield Mistake(f"`hydra.{name}` {problem}", remedy_for(name), key)
+
+
+def remedy_for(name: str) -> str:
+    """What to do instead of giving a setting such as `job.chdir`."""
+    return REMEDIES.get(name) or REMEDIES.get(name.partition(".")[0], GENERAL_REMEDY)
 
 
 def _settings(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:

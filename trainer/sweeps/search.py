@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
@@ -10,6 +11,7 @@ import sqlalchemy
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from trainer.errors import RunError
 from trainer.storage import folders
 from trainer.sweeps.space import ChoiceDimension, IntervalDimension, Point, Space
 
@@ -51,6 +53,16 @@ class Search:
         for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             if trial.number not in numbers:
                 self.tell(trial.number, math.nan)
+
+
+@contextmanager
+def study_failures_explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlalchemy.exc.DBAPIError, optuna.exceptions.StorageInternalError) as error:
+        problem = f"cannot use {folder / folders.STUDY}: {error.__cause__ or error}".partition("\n")[0]
+        fix = f"free some space or bring back the file, then `stackfit resume {folders.quoted(folder)}`"
+        raise RunError(problem, fix) from None
 
 
 def sqlite_url(path: Path) -> str:

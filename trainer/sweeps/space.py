@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -40,6 +41,7 @@ def separate(arguments: Sequence[str], groups: Groups) -> tuple[list[str], Space
     fixed, space = [], {}
     for text in arguments:
         key, value = split_override(text)
+        key = re.sub(r"^(sweep|hydra\.sweeper)\.params\.", "", key)
         if (sweep := parse_sweep(key, value)) is None:
             fixed.append(text)
         else:

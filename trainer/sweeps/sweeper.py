@@ -125,7 +125,11 @@ class Sweeper:
         try:
             with closing(self), self.console.progress_bar("trials", total, self._ended):
                 self._run_trials(self.record.trials)
-                self._search()
+                if self.record.search_trials is not None:
+                    from trainer.sweeps.search import study_failures_explained
+
+                    with study_failures_explained(self.folder):
+                        self._search(self.record.search_trials)
                 results = ranked(self.results.values(), self.record)
                 write_trials(self.folder, results)
                 add_report(self.folder, partial(sweep_page, self.record, results), self.console)
@@ -185,17 +189,15 @@ class Sweeper:
             display.show_trial(self.console, self.record, now)
             write_trials(self.folder, ranked(self.results.values(), self.record))
 
-    def _search(self) -> None:
+    def _search(self, total: int) -> None:
         """In rounds of as many trials as fill the workers, so that timing never affects what is tried."""
         record, planner = self.record, self.planner
-        if record.search_trials is None:
-            return
         from trainer.sweeps.search import Search
 
         search = Search(
             self.folder,
             planner.space if planner else {},
-            trials=record.search_trials,
+            trials=total,
             maximize=HIGHER_IS_BETTER[Monitor(record.objective).metric],
             seed=planner.seed if planner else 0,
         )
@@ -204,7 +206,7 @@ class Sweeper:
         while True:
             for trial in batch:
                 search.tell(trial.number, self.results[trial.number].objective)
-            left = record.search_trials - len(record.trials)
+            left = total - len(record.trials)
             if left <= 0:
                 return
             batch = [
