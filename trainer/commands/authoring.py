@@ -16,6 +16,7 @@ from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.schema import run_file_schema
 from trainer.display.streams import print_json
+from trainer.tables.parts import is_table_folder
 
 if TYPE_CHECKING:
     from layers.graph import Graph
@@ -29,7 +30,8 @@ def init(arguments: Namespace) -> None:
         given.append(Override("data.target", targets, "--target"))
     given += map(parse_override, arguments.overrides)
     composition = Composer(None).compose(given)
-    if not composition.config.data.target and not Path(str(source)).is_dir():
+    names_classes = Path(str(source)).is_dir() and not is_table_folder(Path(str(source)))
+    if not composition.config.data.target and not names_classes:
         raise InputError("nothing says what to predict", fix="add --target NAME")
 
     from trainer.data.readers.folders import with_split_folders

@@ -31,9 +31,13 @@ Cells = dict[str, Any]
 class Whole(str):
     """A whole number as it is written, so that no digit is lost if its column turns out to be text."""
 
+    __slots__ = ()
+
 
 class Real(str):
     """Any other number as it is written."""
+
+    __slots__ = ()
 
 
 DECODER = json.JSONDecoder(
@@ -169,7 +173,9 @@ def _series(values: list[Any], dtype: pl.DataType) -> pl.Series:
         return pl.Series(list(map(_as_list, values)), dtype=pl.List(pl.String)).cast(dtype)
     if dtype in (pl.Boolean, pl.Null):
         return pl.Series(values, dtype=dtype)
-    series = pl.Series(list(map(_as_text, values)), dtype=pl.String).cast(dtype)
+    if not {bool, dict}.isdisjoint(map(type, values)):
+        values = list(map(_as_text, values))
+    series = pl.Series(values, dtype=pl.String).cast(dtype)
     return series.fill_nan(None) if dtype.is_float() else series
 
 
