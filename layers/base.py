@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
 
-from layers import registry
+from layers.discovery import Registry
 from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
 from layers.options import Name, OneOrMore, Options
@@ -50,6 +50,9 @@ class Param:
     """Kept in float64 whatever the network's precision."""
 
 
+KINDS: "Registry[Layer]" = Registry("layer type", "layers.kinds", "spec")
+
+
 class Layer(Options):
     """A layer as the user writes it. Passing `kind=` to a subclass registers it under that `type`."""
 
@@ -82,8 +85,10 @@ class Layer(Options):
         super().__init_subclass__(**kwargs)
         cls.keeps_features |= cls.elementwise
         if kind is not None:
+            if not KINDS.is_built_in(cls) and any(kind in other.shorthands() for other in KINDS.values()):
+                raise InputError(f"the layer type `{kind}` is built in", fix="give yours another name")
             cls.type_name = kind
-            registry.register(cls)
+            KINDS.add(kind, cls)
 
     @field_validator("name")
     @classmethod

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from layers import registry
-from layers.base import Layer
+from layers.base import KINDS, Layer
+from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, filed_under, suggestion
 
 ANY_LAYER = {"$comment": "any layer"}
@@ -70,7 +70,7 @@ def parse_layers(items: object) -> list[Layer]:
 def kind_called(name: str) -> type[Layer]:
     """The kind behind a `type`, which may be one of its shorthands."""
     if name not in _types():
-        registry.load_installed_plugins()
+        load_installed_plugins()
     types = _types()
     if name not in types:
         raise InputError(f"unknown layer type `{name}`", fix=suggestion(name, types))
@@ -78,7 +78,7 @@ def kind_called(name: str) -> type[Layer]:
 
 
 def _types() -> dict[str, type[Layer]]:
-    return {name: kind for kind in registry.kinds().values() for name in (kind.type_name, *kind.shorthands())}
+    return {name: kind for kind in KINDS.values() for name in (kind.type_name, *kind.shorthands())}
 
 
 def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:

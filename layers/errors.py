@@ -84,6 +84,14 @@ def listing(names: Iterable[object]) -> str:
     return ", ".join(quoted[:LISTED_NAMES]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def nearest(name: object, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     by_folded = {choice.casefold(): choice for choice in known}

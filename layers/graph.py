@@ -16,10 +16,16 @@ from layers.shapes import Shape
 class Target:
     """What an output is trained to give."""
 
-    labels: tuple[str, ...] | None = None
-    """The classes, or `None` for a number."""
+    task: str
+    """The task that learns it, unless a head's loss asks for another."""
+    labels: tuple[str, ...] = ()
+    """The names of its classes, if it has any."""
+    shape: tuple[int, ...] = ()
+    """The shape of one value."""
     timeline: str | None = None
-    """The ragged input that has one label for each of its steps."""
+    """The ragged input that has one value for each of its steps."""
+    source: str | None = None
+    """The input that is itself the target."""
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ def _padding_2d(value: object) -> object:
 
 def _padding_1d(value: object) -> object:
     sides = _whole_numbers(0 if value == "valid" else value, (2,), least=0)
-    if sides is None and value != "same":
-        raise ValueError("give `same`, a number or [before, after]")
+    if sides is None and value not in ("same", "causal"):
+        raise ValueError("give `same`, `causal`, a number or [before, after]")
     return sides or value
 
 
@@ -45,11 +45,15 @@ Padding2d = Annotated[
     Literal["same"] | list[int], PlainValidator(_padding_2d), _written_as((2, 4), 0, PADDING_WORDS)
 ]
 Padding1d = Annotated[
-    Literal["same"] | list[int], PlainValidator(_padding_1d), _written_as((2,), 0, PADDING_WORDS)
+    Literal["same", "causal"] | list[int],
+    PlainValidator(_padding_1d),
+    _written_as((2,), 0, (*PADDING_WORDS, "causal")),
 ]
 
 
-def padding_per_axis(padding: Literal["same"] | list[int], spans: list[int]) -> list[tuple[int, int]]:
+def padding_per_axis(
+    padding: Literal["same", "causal"] | list[int], spans: list[int]
+) -> list[tuple[int, int]]:
     """Cells before and after each axis. `same` gives `ceil(size / stride)` windows, whatever the size.
 
     >>> padding_per_axis("same", [3, 4])
@@ -57,6 +61,8 @@ def padding_per_axis(padding: Literal["same"] | list[int], spans: list[int]) -> 
     """
     if padding == "same":
         return [((span - 1) // 2, span // 2) for span in spans]
+    if padding == "causal":
+        return [(span - 1, 0) for span in spans]
     return list(zip(padding[::2], padding[1::2], strict=True))
 
 

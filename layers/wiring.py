@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from layers.base import Layer
-from layers.errors import InputError, Key, Mistake, Mistakes, listing, suggestion
+from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
 from layers.kinds.boundary.spec import Input, Output
 from layers.kinds.embedding.spec import TABLE_INPUTS, Features
@@ -165,7 +165,7 @@ class _Scope:
         fewest, most = layer.arity
         names = layer.sources if layer.sources is not None else [self._before(index)] if most else []
         if not fewest <= len(names) <= most:
-            wanted = f"{fewest} or more inputs" if most > fewest else f"{fewest} input{'s' * (fewest != 1)}"
+            wanted = f"{fewest} or more inputs" if most > fewest else counted(fewest, "input")
             fix = "list them, as in `from: [a, b]`" if most > 1 else "correct its `from`"
             raise InputError(f"takes {wanted}, not {len(names)}", fix=fix, key=("from",))
         return names

@@ -14,6 +14,8 @@ Array: TypeAlias = "NDArray[Any]"
 Operand: TypeAlias = "str | float | Sequence[Any] | Array | None"
 """The name of a value, a constant, or `None` for an optional input that is left out."""
 
+STRING = "object"
+"""The NumPy type in which ONNX Runtime takes and gives strings."""
 LOWEST = -3.4e38
 """Stands in for minus infinity where a whole row may be masked, which would otherwise give NaN."""
 

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from layers import registry
-from layers.base import Layer
+from layers.base import KINDS, Layer
 from layers.errors import listing
 from layers.export.wording import as_written
 from layers.options import Options
@@ -55,7 +54,7 @@ def as_text(kind: type[Layer]) -> str:
 
 def as_markdown() -> str:
     """The page on all built-in kinds."""
-    kinds = {name: kind for name, kind in registry.kinds().items() if registry.is_built_in(kind)}
+    kinds = {name: kind for name, kind in KINDS.items() if KINDS.is_built_in(kind)}
     index = ", ".join(f"[`{name}`](#{name})" for name in kinds)
     parts = [INTRODUCTION, _table(_options(Layer.model_fields)), f"The types are {index}."]
     for name, kind in kinds.items():

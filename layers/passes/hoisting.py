@@ -7,11 +7,12 @@ from layers.kinds.arrangement.spec import Concat
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import Lookup
 from layers.kinds.numeric.spec import PiecewiseLinear
+from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
 from layers.passes.rewriting import is_tuned
 from layers.shapes import is_ragged
 
-ROW_BY_ROW = (Standardize, Lookup, Concat, PiecewiseLinear)
+ROW_BY_ROW = (Standardize, RobustScale, Lookup, Concat, PiecewiseLinear)
 """Their values for a row are the same, to the last bit, whatever other rows come with it."""
 
 

@@ -63,4 +63,8 @@ class Batch:
     steps: Mapping[str, Steps] = field(default_factory=dict)
     """For each ragged input."""
     targets: Mapping[str, Tensor] = field(default_factory=dict)
-    """Class indices (-1 for a label that training never saw) or float64 values, one per sample or step."""
+    """A value for each sample or step, in the form that the target's task takes."""
+    weights: Tensor | None = None
+    """What each sample counts for, unless all count alike."""
+    target_weights: Mapping[str, Tensor] = field(default_factory=dict)
+    """What each value of a target counts for, unless all count alike. A blank step counts for nothing."""

@@ -1,6 +1,5 @@
 """Engines: the registered ways to run each kind of layer, and the choice among them."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -8,8 +7,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from layers import registry
-from layers.base import Layer
+from layers.base import KINDS, Layer
 from layers.environment import Environment, Mode
 from layers.errors import InputError
 from layers.graph import Node
@@ -85,7 +83,7 @@ class Choice:
 
 def choose(call: Call[Layer]) -> Choice:
     """The first of the layer's preferred engines that accepts it."""
-    load_family(type(call.layer))
+    KINDS.import_beside(type(call.layer), "engines")
     declined: dict[str, str] = {}
     for name in call.node.prefer:
         offer = _offer(name, call)
@@ -96,11 +94,6 @@ def choose(call: Call[Layer]) -> Choice:
     raise InputError(
         f"{call.node}: no engine can run it: {reasons}", fix="add `torch` to its engines", key=call.node.key
     )
-
-
-def load_family(kind: type[Layer]) -> None:
-    if registry.is_built_in(kind):
-        importlib.import_module(kind.__module__.removesuffix("spec") + "engines")
 
 
 def _offer(name: str, call: Call[Layer]) -> Kernel | str:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Generic
 import torch
 from torch import Tensor
 
-from layers.base import Layer
+from layers.base import KINDS, Layer
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.graph import Node
 from layers.runtime.batch import Batch
-from layers.runtime.engines import Call, L_co, load_family
+from layers.runtime.engines import Call, L_co
 from layers.runtime.plan import Plan
 
 if TYPE_CHECKING:
@@ -27,9 +27,10 @@ class Accumulator(ABC, Generic[L_co]):
     target: str | None = None
     """The target to sweep, in place of the layer's input."""
 
-    def __init_subclass__(cls, of: type[Layer], **kwargs: Any) -> None:
+    def __init_subclass__(cls, of: type[Layer] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        _accumulators[of] = cls
+        if of is not None:
+            _accumulators[of] = cls
 
     def __init__(self, call: Call[L_co]) -> None:
         self.call = call
@@ -38,8 +39,22 @@ class Accumulator(ABC, Generic[L_co]):
     def add(self, values: Tensor) -> None:
         """Take in one batch. A ragged one is packed, so it holds no padding."""
 
+    def add_weighted(self, values: Tensor, weights: Tensor) -> None:
+        """Take in one batch, with a weight for each of its samples or steps. By default all count alike."""
+        self.add(values)
+
     @abstractmethod
     def finish(self) -> dict[str, Tensor]: ...
+
+
+class WeightedAccumulator(Accumulator[L_co]):
+    """An accumulator that heeds the weights of the rows."""
+
+    def add(self, values: Tensor) -> None:
+        self.add_weighted(values, values.new_ones(len(values), dtype=torch.float64))
+
+    @abstractmethod
+    def add_weighted(self, values: Tensor, weights: Tensor) -> None: ...
 
 
 def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) -> None:
@@ -56,7 +71,7 @@ def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) 
 
 
 def _accumulator(network: "Network", node: Node) -> Accumulator[Layer]:
-    load_family(type(node.layer))
+    KINDS.import_beside(type(node.layer), "engines")
     return _accumulators[type(node.layer)](network.call(node))
 
 
@@ -69,9 +84,19 @@ def _sweep_once(network: "Network", batches: Iterable[Batch], accumulators: list
     samples = 0
     for batch in batches:
         samples += batch.size
-        values = plan.run(batch)
+        outputs, timelines = plan.run_with_steps(batch)
         for each in accumulators:
-            each.add(values[_sources(each)[0]] if each.target is None else batch.targets[each.target])
+            if each.target is not None:
+                values, weights = batch.targets[each.target], batch.target_weights.get(each.target)
+            else:
+                source = network.graph[_sources(each)[0]]
+                values, weights = outputs[source.name], batch.weights
+                if weights is not None and source.timeline is not None:
+                    weights = weights[timelines[source.timeline].owners]
+            if weights is None:
+                each.add(values)
+            else:
+                each.add_weighted(values, weights)
     if not samples:
         raise InputError("there is no data to precompute from", fix="give at least one sample")
     for each in accumulators:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from layers import registry
+from layers.base import KINDS
 from layers.declarations import parse_layers
 from layers.kinds.boundary.spec import Input
 from layers.preference import preference
@@ -38,7 +38,7 @@ class Case:
 
 CASES = [
     Case(kind, options, tuple(shapes))
-    for kind in registry.kinds().values()
-    if registry.is_built_in(kind)
+    for kind in KINDS.values()
+    if KINDS.is_built_in(kind)
     for options, *shapes in kind.examples
 ]

@@ -1,8 +1,6 @@
 import pytest
 import torch
 
-from layers import registry
-
 
 @pytest.fixture(autouse=True)
 def seeded():
@@ -13,9 +11,3 @@ def seeded():
 def engine(request):
     """Each engine that runs without a GPU."""
     return request.param
-
-
-@pytest.fixture
-def scratch_registry(monkeypatch):
-    """Forget the kinds that a test defines."""
-    monkeypatch.setattr(registry, "_kinds", registry.kinds())

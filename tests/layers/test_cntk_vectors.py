@@ -12,8 +12,8 @@ from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.preference import preference
 from layers.runtime.batch import Batch
+from layers.runtime.heads import start_heads_at_priors
 from layers.runtime.network import Network
-from layers.runtime.objective import start_heads_at_priors
 from layers.wiring import wire
 
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4}
@@ -129,7 +129,7 @@ def test_precomputed_inputs(records, engine):
 def test_precomputed_priors(records, engine):
     for name, record in records("precompute"):
         labels = torch.tensor([label for sequence in record["labels"] for label in sequence])
-        target = Target(tuple(map(str, range(record["num_classes"]))))
+        target = Target("classes", tuple(map(str, range(record["num_classes"]))))
         network = Network(
             wire(parse_layers(["head"]), {"x": Input(shape=[1])}, {"y": target}, preference(engine))
         )

@@ -7,8 +7,8 @@ from layers.declarations import parse_layers
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.preference import preference
+from layers.runtime.heads import trained_outputs
 from layers.runtime.network import Network
-from layers.runtime.objective import Objective
 from layers.wiring import wire
 
 DENSE = {"type": "dense", "units": 3}
@@ -22,7 +22,10 @@ MEMBER = [
     {"type": "block", "residual": True, "layers": [{"type": "dense", "units": 6, "groups": 2}]},
     "head",
 ]
-TARGETS = {"classes": (Target(("a", "b", "c")), [0, 2, 1, 1, 0]), "number": (Target(), [0.5, -1, 2, 0, 1])}
+TARGETS = {
+    "classes": (Target("classes", ("a", "b", "c")), [0, 2, 1, 1, 0]),
+    "number": (Target("number"), [0.5, -1, 2, 0, 1]),
+}
 
 
 def affine(network, name, x):
@@ -71,13 +74,15 @@ def separate_members(joint, target):
 
 def trained_once(network, x, y):
     with scoped_mode(network, Mode.TRAINING):
-        loss = Objective(network).loss(network({"x": x}), {"y": y})
+        output = trained_outputs(network)["y"]
+        total = output.loss_sum(output.entries(network({"x": x})[output.name]), y, None)
+    loss = total / (output.loss_weight(y, None) * output.layer.members)
     loss.backward()
     return loss
 
 
 def prediction(network, x):
-    return Objective(network).outputs["y"].prediction(network({"x": x})["ensemble.head"])
+    return trained_outputs(network)["y"].objective.predict(network({"x": x})["ensemble.head"])
 
 
 @pytest.mark.parametrize(("target", "values"), TARGETS.values(), ids=TARGETS)
@@ -92,7 +97,7 @@ def test_an_ensemble_is_the_average_of_separate_members(engine, target, values):
 
 
 def test_members_start_from_different_weights():
-    first, second = ensemble(2, Target()).weights("ensemble.first")["weight"].chunk(2)
+    first, second = ensemble(2, Target("number")).weights("ensemble.first")["weight"].chunk(2)
     assert not torch.equal(first, second)
 
 
@@ -102,4 +107,4 @@ def test_members_start_from_different_weights():
 )
 def test_an_ensemble_refuses_what_would_mix_its_members(layers, message):
     with pytest.raises(InputError, match=message):
-        ensemble(2, Target(), layers=layers)
+        ensemble(2, Target("number"), layers=layers)

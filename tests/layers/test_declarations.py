@@ -58,7 +58,7 @@ def test_all_mistakes_are_reported_under_their_keys():
 
 
 @pytest.mark.parametrize("name", ["dense", "relu"])
-def test_a_built_in_type_cannot_be_taken(scratch_registry, name):
+def test_a_built_in_type_cannot_be_taken(forget_plugins, name):
     with pytest.raises(InputError, match=f"`{name}` is built in"):
 
         class Mine(Layer, kind=name): ...

@@ -43,7 +43,7 @@ def test_level_1000000_logs_the_values(traced):
 
 
 @pytest.fixture
-def centring(scratch_registry):
+def centring(forget_plugins):
     """A network with a user's layer that subtracts a mean over time, careless of padding or not."""
 
     class Centre(Layer, kind="centre"):

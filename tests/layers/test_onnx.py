@@ -4,7 +4,8 @@ import onnxruntime
 import pytest
 import torch
 
-from layers import build, registry
+from layers import build
+from layers.base import KINDS
 from layers.export.builder import OnnxBuilder
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
@@ -16,7 +17,7 @@ BATCHES = [([5, 0, 1, 9, 2], 11), ([1], 1), ([0, 0], 0)]
 """The lengths, and the width that they are padded to."""
 
 MORE_CASES = [
-    Case(registry.kinds()[kind], options, (shape,))
+    Case(KINDS[kind], options, (shape,))
     for kind, options, shape in [
         ("conv1d", {"filters": 2, "kernel": 2, "stride": 3, "padding": [2, 3]}, (None, 2)),
         ("conv1d", {"filters": 2, "kernel": 5, "stride": 2, "padding": 0}, (None, 2)),

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from layers import Mode, registry, scoped_mode
+from layers import Mode, scoped_mode
+from layers.base import KINDS
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.network import Network
 from layers.runtime.parity import LENGTHS, compare_layers, compare_whole, random_batch
@@ -18,9 +19,7 @@ ENGINES = [
 
 
 def test_every_kind_that_computes_has_examples():
-    without = {
-        name for name, kind in registry.kinds().items() if registry.is_built_in(kind) and not kind.examples
-    }
+    without = {name for name, kind in KINDS.items() if KINDS.is_built_in(kind) and not kind.examples}
     assert without == {"input", "output", "head", "features", "ensemble"}  # these need data
 
 

@@ -5,7 +5,8 @@ import torch
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from layers import Mode, registry, scoped_mode
+from layers import Mode, scoped_mode
+from layers.base import KINDS
 from layers.runtime.network import Network
 from tests.layers.drawing import OPTIONS, SHAPES, random_network
 
@@ -78,7 +79,7 @@ def test_no_pass_changes_outputs_gradients_or_stored_tensors(kinds, shapes, rand
 
 
 def test_options_are_drawn_for_every_kind_that_reads_numbers():
-    undrawn = {name for name, kind in registry.kinds().items() if registry.is_built_in(kind)} - OPTIONS.keys()
+    undrawn = {name for name, kind in KINDS.items() if KINDS.is_built_in(kind)} - OPTIONS.keys()
     assert undrawn == {"input", "output", "constant", "embedding", "features", "head", "ensemble"}
 
 

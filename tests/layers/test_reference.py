@@ -4,11 +4,12 @@ import torch
 
 from layers import Mode, reference, scoped_mode
 from trainer.config.composition import compose
-from trainer.evaluation.batches import make_batch
+from trainer.evaluation.inference import make_batch
 from trainer.hardware import make_network
-from trainer.job import prepare
+from trainer.job.preparation import prepare
+from trainer.samplers.base import sampler_for
+from trainer.training.distributed import Distributed
 from trainer.training.ranks import Ranks
-from trainer.training.team import Team
 from trainer.training.update import Updater
 
 RUN_FILE = """\
@@ -70,14 +71,16 @@ def learnt(snapshot):
 
 def test_the_seven_functions_take_the_same_steps_as_the_trainer(tmp_path, engine):
     (tmp_path / "run.yaml").write_text(RUN_FILE)
-    job = prepare(compose(tmp_path / "run.yaml", [f"engine={engine}"]))
+    job = prepare(
+        compose(tmp_path / "run.yaml", [f"engine={engine}", "data=digits", "data.scaling=standard"])
+    )
     network, split = make_network(job.graph, job.config.train), job.dataset.splits["train"]
-    network.precompute([make_batch(split.samples, split.rows, network.device)])
-    updater, weights = Updater(network, job, Team(Ranks(), network.device)), network.snapshot()
+    network.precompute([make_batch(sampler_for(split).take(split.rows), network.device)])
+    updater, weights = Updater(network, job, Distributed(Ranks(), network.device)), network.snapshot()
     scaling = weights["numbers.standardized"]
 
     for step, rows in enumerate(np.split(split.rows[:64], 4)):
-        batch = make_batch(split.samples, rows, network.device)
+        batch = make_batch(sampler_for(split).take(rows), network.device)
         x = (batch.inputs["numbers"] - scaling["mean"]) * scaling["inv_std"]
         with scoped_mode(network, Mode.TRAINING):
             loss = updater.update(next(updater.minibatches([rows])), step, LR)

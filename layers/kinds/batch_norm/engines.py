@@ -11,8 +11,8 @@ from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.pooling.spec import Pool2d
 from layers.preference import EngineName
 from layers.runtime.engines import Call, engine
-from layers.runtime.moments import Moments
 from layers.runtime.precompute import Accumulator
+from layers.runtime.statistics import Moments
 
 
 def _rows(x: Tensor) -> Tensor:

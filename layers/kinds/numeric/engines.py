@@ -5,10 +5,8 @@ from torch import Tensor
 
 from layers.kinds.numeric.spec import Periodic, PiecewiseLinear
 from layers.runtime.engines import Call, engine
-from layers.runtime.precompute import Accumulator
-
-QUANTILE_VALUES = 4_000_000
-"""Beyond this many values, the quantiles come from evenly spaced rows."""
+from layers.runtime.precompute import WeightedAccumulator
+from layers.runtime.statistics import RowSample, channel_rows
 
 
 @engine(PiecewiseLinear, "reference", "torch")
@@ -22,31 +20,27 @@ def periodic(call: Call[Periodic], x: Tensor, frequency: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
 
 
-class Quantiles(Accumulator[PiecewiseLinear], of=PiecewiseLinear):
+class BinEdges(WeightedAccumulator[PiecewiseLinear], of=PiecewiseLinear):
     def __init__(self, call: Call[PiecewiseLinear]) -> None:
         super().__init__(call)
-        self.kept: list[Tensor] = []
-        self.spacing = 1
+        self.sample = RowSample()
 
-    def add(self, values: Tensor) -> None:
-        self.kept.append(values.flatten(0, -2)[:: self.spacing].to("cpu", copy=True))
-        if sum(rows.numel() for rows in self.kept) > QUANTILE_VALUES:
-            self.kept, self.spacing = [torch.cat(self.kept)[::2].clone()], 2 * self.spacing
+    def add_weighted(self, values: Tensor, weights: Tensor) -> None:
+        self.sample.add(*channel_rows(values, self.call.node.input_shapes[0], weights))
 
     def finish(self) -> dict[str, Tensor]:
-        edges = torch.stack(
-            [_edges(column.double(), self.call.layer.bins) for column in torch.cat(self.kept).T]
-        )
+        rows, weights = self.sample.rows()
+        edges = torch.stack([_edges(column, weights, self.call.layer.bins) for column in rows.T])
         widths = edges.diff()
         return {"start": edges[:, :-1], "slope": torch.where(widths > 0, 1 / widths, 0.0)}
 
 
-def _edges(column: Tensor, bins: int) -> Tensor:
+def _edges(column: Tensor, row_weights: Tensor, bins: int) -> Tensor:
     """Distinct where the column has enough values; the spare edges repeat the last."""
-    values, counts = column[column.isfinite()].unique(return_counts=True)
+    values, places = column[column.isfinite()].unique(return_inverse=True)
     edges: Tensor = values if len(values) else column.new_zeros(1)
     if len(values) > bins + 1:
-        weights = counts.double()
+        weights = places.bincount(row_weights[column.isfinite()])
         for _ in range(bins):
             weights = weights.clamp(max=weights.sum() / bins)
         reached = weights.cumsum(0)

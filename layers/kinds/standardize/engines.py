@@ -5,9 +5,8 @@ from torch import Tensor
 
 from layers.kinds.standardize.spec import Standardize
 from layers.runtime.engines import Call, engine
-from layers.runtime.moments import Moments
-from layers.runtime.precompute import Accumulator
-from layers.shapes import channel_axis
+from layers.runtime.precompute import WeightedAccumulator
+from layers.runtime.statistics import Moments, channel_rows
 
 
 @engine(Standardize, "reference", "torch")
@@ -17,13 +16,13 @@ def standardize(call: Call[Standardize], x: Tensor, mean: Tensor, inv_std: Tenso
     return ((x - mean) * inv_std).nan_to_num(0.0, math.inf, -math.inf)
 
 
-class InputStatistics(Accumulator[Standardize], of=Standardize):
+class InputStatistics(WeightedAccumulator[Standardize], of=Standardize):
     def __init__(self, call: Call[Standardize]) -> None:
         super().__init__(call)
         self.moments = Moments()
 
-    def add(self, values: Tensor) -> None:
-        self.moments.add(values.movedim(1 + channel_axis(self.call.node.shape), -1).flatten(0, -2))
+    def add_weighted(self, values: Tensor, weights: Tensor) -> None:
+        self.moments.add(*channel_rows(values, self.call.node.shape, weights))
 
     def finish(self) -> dict[str, Tensor]:
         variance = self.moments.variance

@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+
+from layers.base import Param
+from layers.export.builder import Array, OnnxBuilder
+from layers.tasks.base import OnnxOutput, Task
+
+
+class Labels(Task, name="labels"):
+    """Any number of classes. The network gives a logit for each, and a label is chosen from its threshold on."""
+
+    noun = "a set of labels"
+    losses = {"binary_cross_entropy": ("label_smoothing",)}
+    other_type = "category"
+    onnx_outputs = ("probabilities", "chosen")
+
+    @property
+    def width(self) -> int:
+        return len(self.target.labels)
+
+    def statistics(self) -> dict[str, Param]:
+        return {
+            "prior": Param((self.width,), 0.5, "precomputed"),
+            "threshold": Param((self.width,), 0.5, "precomputed"),
+        }
+
+    def to_onnx(self, graph: OnnxBuilder, y: str, threshold: Array, **_: Array) -> Sequence[OnnxOutput]:
+        probabilities = graph.node("Sigmoid", y)
+        chosen = graph.node("GreaterOrEqual", probabilities, threshold)
+        meaning = "one for each label, in the order of the metadata's `labels`"
+        return [
+            OnnxOutput(probabilities, "float32", [self.width], meaning),
+            OnnxOutput(chosen, "bool", [self.width], "whether each label reaches its threshold"),
+        ]

@@ -1,0 +1,132 @@
+"""A head's `loss`, and the choice of a task from it."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetJsonSchemaHandler,
+    PlainSerializer,
+    PositiveFloat,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+from pydantic import ValidatorFunctionWrapHandler as Handler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+from layers.discovery import load_installed_plugins
+from layers.errors import InputError, listing, suggestion
+from layers.graph import Target
+from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
+from layers.tasks.base import TASKS, Task
+
+MAX_LEVELS = 99
+
+
+def loss_types() -> list[str]:
+    return list(dict.fromkeys(name for task in TASKS.values() for name in task.losses))
+
+
+def _known_loss(name: str) -> str:
+    if name not in loss_types():
+        load_installed_plugins()
+    if name not in loss_types():
+        raise InputError(f"unknown loss `{name}`", fix=suggestion(name, loss_types()))
+    return name
+
+
+class _RegisteredLosses:
+    """Offers editors the losses of the tasks that are registered when the schema is made."""
+
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {"enum": loss_types()}
+
+
+def _balanced_or(value: object, parse_mapping: Handler) -> object:
+    if value != "balanced" and not isinstance(value, dict):
+        raise ValueError("write `balanced`, or a mapping from labels to weights")
+    return value if value == "balanced" else parse_mapping(value)
+
+
+ClassWeights = Annotated[
+    dict[Name, PositiveFloat],
+    WrapValidator(_balanced_or),
+    PlainSerializer(lambda weights: weights),
+    AlsoWritten(lambda _: {"const": "balanced"}),
+]
+
+
+class Loss(Options):
+    """How far an output is from its target. Numbers are compared in standard deviations of the target."""
+
+    type: Annotated[str, AfterValidator(_known_loss), _RegisteredLosses()] | None = None
+    """By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for numbers."""
+    class_weights: ClassWeights | None = None
+    """`balanced`, which weighs each class by its inverse frequency, or `{LABEL: weight}`."""
+    label_smoothing: Rate = 0.0
+    """The share of the target that is spread evenly over all classes."""
+    delta: PositiveFloat = 1.0
+    """Where `huber` turns from squared to absolute error."""
+    levels: OneOrMore[Annotated[float, Field(gt=0, lt=1)]] = Field(
+        default=[0.1, 0.5, 0.9], min_length=1, max_length=MAX_LEVELS
+    )
+    """The quantiles that `quantile` predicts. The median is always among them."""
+
+    @field_validator("levels")
+    @classmethod
+    def _rising(cls, levels: list[float]) -> list[float]:
+        if any(later - earlier < 1e-6 for earlier, later in pairwise(levels)):
+            raise ValueError("list each level once, from low to high")
+        return levels
+
+    @model_validator(mode="after")
+    def _options_have_an_effect(self) -> Self:
+        """Without a `type`, an option must belong to the default loss of some task."""
+        for option in self.changed_options():
+            takers = [name for task in TASKS.values() for name, own in task.losses.items() if option in own]
+            defaults = [next(iter(task.losses)) for task in TASKS.values() if task.learns == task.name]
+            if not set(takers).intersection([self.type] if self.type else defaults):
+                problem = f"`{option}` has no effect here"
+                raise InputError(problem, fix=f"remove it, or use `type: {takers[0]}`", key=(option,))
+        return self
+
+    def changed_options(self) -> list[str]:
+        return list(self.model_dump(exclude_defaults=True, exclude={"type"}))
+
+
+def _named_loss(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+LossOrName = Annotated[
+    Loss, BeforeValidator(_named_loss), AlsoWritten(lambda full: full["properties"]["type"])
+]
+
+
+def choose_task(name: str, target: Target, loss: Loss, transform: str | None) -> Task:
+    """The task that learns the target called `name` with this loss, which comes back with its type decided."""
+    usual = TASKS.called(target.task)
+    able = [usual, *(task for task in TASKS.values() if task.learns == usual.name and task is not usual)]
+    by_loss = {type_name: task for task in reversed(able) for type_name in task.losses}
+    type_name = loss.type or next(iter(usual.losses))
+    retype = f", or say `data.types: {{{name}: {usual.other_type}}}`" if usual.other_type else ""
+    if type_name not in by_loss:
+        problem = f"the loss `{type_name}` does not suit `{name}`, which is {usual.noun}"
+        raise InputError(problem, fix=f"use {listing(sorted(by_loss))}{retype}", key=("loss",))
+    chosen = by_loss[type_name]
+    for option in loss.changed_options():
+        if option not in chosen.losses[type_name]:
+            problem = f"`{option}` does not suit `{name}`, which is {usual.noun}"
+            raise InputError(problem, fix=f"remove it{retype}", key=("loss", option))
+    if transform and not chosen.takes_transform:
+        problem = f"`transform` does not suit `{name}`, which is {usual.noun}"
+        raise InputError(problem, fix=f"remove it{retype}", key=("transform",))
+    task = chosen(target, loss.model_copy(update={"type": type_name}), transform)
+    task.check(name)
+    return task

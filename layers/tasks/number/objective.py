@@ -1,0 +1,54 @@
+from functools import cached_property
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from layers.runtime.objective import Objective
+from layers.runtime.statistics import Moments
+from layers.tasks.number.spec import Regression
+
+R = TypeVar("R", bound=Regression)
+
+
+class RegressionObjective(Objective[R], of=Regression):
+    """Targets and predictions are float64, in the user's units."""
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments()
+
+    def observe(self, target: Tensor, weights: Tensor) -> None:
+        self._moments.add(self.transformed(target), weights)
+
+    def estimate(self) -> dict[str, Tensor]:
+        """A constant target has the deviation 0, so it is predicted exactly whatever the network gives."""
+        return {"mean": self._moments.mean, "deviation": self._moments.variance.sqrt()}
+
+    def transformed(self, target: Tensor) -> Tensor:
+        return target.log1p() if self.task.transform == "log" else target
+
+    @cached_property
+    def _unit(self) -> Tensor:
+        return torch.where(self.statistics["deviation"] > 0, self.statistics["deviation"], 1.0)
+
+    def standardized(self, target: Tensor) -> Tensor:
+        return (self.transformed(target) - self.statistics["mean"]) / self._unit
+
+    def errors(self, y: Tensor, wanted: Tensor) -> Tensor:
+        """The loss of each value, for two tensors of one shape."""
+        loss = self.task.loss
+        if loss.type == "huber":
+            return F.huber_loss(y, wanted, reduction="none", delta=loss.delta)
+        return (F.mse_loss if loss.type == "mse" else F.l1_loss)(y, wanted, reduction="none")
+
+    def losses(self, y: Tensor, target: Tensor) -> Tensor:
+        return self.errors(y.flatten(), self.standardized(target).to(y.dtype))
+
+    def in_own_units(self, y: Tensor) -> Tensor:
+        values = y.double() * self.statistics["deviation"] + self.statistics["mean"]
+        return values.expm1().clamp(min=0) if self.task.transform == "log" else values
+
+    def predict(self, y: Tensor) -> Tensor:
+        return self.in_own_units(y.flatten())

@@ -1,0 +1,42 @@
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from layers.runtime.statistics import Moments, RowSample, channel_rows
+from layers.tasks.number.objective import RegressionObjective
+from layers.tasks.reconstruction.spec import BOUND, Reconstruction
+
+
+class ReconstructionObjective(RegressionObjective[Reconstruction], of=Reconstruction):
+    """Targets are the raw input, in which NaN is missing. Predictions are `(entries, width)`, standardised."""
+
+    @cached_property
+    def _sample(self) -> RowSample:
+        return RowSample()
+
+    def observe(self, target: Tensor, weights: Tensor) -> None:
+        self._sample.add(*channel_rows(target, self.task.target.shape, weights))
+
+    def estimate(self) -> dict[str, Tensor]:
+        """Stray values are pulled in first, or one of them would make its whole column look constant."""
+        center, spread = self._sample.center_and_spread()
+        rows, weights = self._sample.rows()
+        moments = Moments()
+        moments.add(rows.clamp(center - BOUND * spread, center + BOUND * spread), weights)
+        deviation = torch.where(moments.variance > 0, moments.variance.sqrt(), 1.0)
+        return {"mean": moments.mean, "deviation": deviation}
+
+    def standardized(self, target: Tensor) -> Tensor:
+        return super().standardized(target).clamp(-BOUND, BOUND).flatten(1)
+
+    def losses(self, y: Tensor, target: Tensor) -> Tensor:
+        wanted = self.standardized(target).to(y.dtype)
+        is_filled = ~wanted.isnan()
+        return (self.errors(y, wanted.nan_to_num()) * is_filled).sum(1) / is_filled.sum(1).clamp(min=1)
+
+    def predict(self, y: Tensor) -> Tensor:
+        return y.double()
+
+    def comparable(self, target: Tensor) -> Tensor:
+        return self.standardized(target).double()

@@ -1,0 +1,13 @@
+from layers.tasks.number.spec import Regression
+
+
+class VectorRegression(Regression, name="vector"):
+    """Several numbers, each standardised by its own training mean and deviation."""
+
+    noun = "a vector of numbers"
+    other_type = None
+
+    @property
+    def width(self) -> int:
+        (length,) = self.target.shape
+        return length
