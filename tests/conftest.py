@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 from dataclasses import dataclass
 from json import loads
 from pathlib import Path
@@ -10,8 +11,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import pytest
 from hypothesis import settings
 
+from layers.base import KINDS
+from layers.tasks.base import TASKS
 from trainer.cli import main
+from trainer.inputs.base import INPUT_KINDS
 from trainer.storage.folders import REPORT_FAILURE
+from trainer.tasks.base import EVALUATORS, TARGET_ENCODERS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -78,3 +83,20 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("there is no `shared` folder beside the repository")
     return SHARED
+
+
+@pytest.fixture
+def forget_plugins(monkeypatch):
+    """Forget all that a test defines or loads when it ends, and when it calls this, as a new process would."""
+    registries = (KINDS, TASKS, INPUT_KINDS, TARGET_ENCODERS, EVALUATORS)
+    built_in = [dict(registry) for registry in registries]
+
+    def forget():
+        for registry, classes in zip(registries, built_in, strict=True):
+            monkeypatch.setattr(registry, "_classes", dict(classes))
+        for name in [name for name in sys.modules if name.startswith("stackfit_plugin_")]:
+            del sys.modules[name]
+
+    forget()
+    yield forget
+    forget()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from layers.errors import InputError, NonFiniteError
 from trainer.display.reading import ReadingBar
-from trainer.display.streams import printable, require_delivered, tolerate_broken_streams
 from trainer.errors import Interrupted, RunError, memory_failures_explained, raise_on_sigterm
+from trainer.streams import printable, require_delivered, tolerate_broken_streams
 from trainer.tables.progress import listening
 
 MISTAKES_SHOWN = 20

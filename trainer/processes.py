@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from trainer.config.plugins import load_plugin, loaded_plugins
-from trainer.display.streams import printable, tolerate_broken_streams
 from trainer.errors import Interrupted, RunError, memory_failures_explained
+from trainer.streams import printable, tolerate_broken_streams
 
 PATIENCE = 60
 """Seconds that a child has to save and leave."""

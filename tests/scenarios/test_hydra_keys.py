@@ -149,7 +149,7 @@ hydra:
     params:
       optimizer.lr: tag(log, interval(1e-3, 1e-1))
 """
-    assert stackfit("train", run_file(search)).says("Search of 3 trials, 1 at a time, by validation loss")
+    assert stackfit("train", run_file(search)).says("Search of 3 trials, 1 at a time, by validation log_loss")
     trials = pl.read_csv("search/trials.csv")
     assert trials["optimizer.lr"].n_unique() == 3
     assert trials["objective"].is_sorted()

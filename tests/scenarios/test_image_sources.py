@@ -15,10 +15,10 @@ from PIL import ExifTags, Image
 import trainer
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data import pictures
-from trainer.data.dataset import load_dataset
-from trainer.data.encoders.images import Images
 from trainer.data.readers.folders import split_folder_notes, with_split_folders
+from trainer.dataset.loading import load_dataset
+from trainer.inputs.image import pictures
+from trainer.inputs.image.encoder import ImageEncoder
 from trainer.storage.upgrade.images import image_encoder
 
 LABELS = np.arange(40) % 2
@@ -237,7 +237,7 @@ def test_an_encoder_of_format_1_still_brings_files_to_bytes(white, dtype):
     images = scaled(0, white, dtype, 2)
     dataset = load(save("img", images))
     stored = {"type": "images", "name": "image", "channels": 1, "height": 8, "width": 8, "eight_bit": True}
-    encoding = dataset.encoding.model_copy(update={"inputs": [Images.parse(image_encoder(stored))]})
+    encoding = dataset.encoding.model_copy(update={"inputs": [ImageEncoder.parse(image_encoder(stored))]})
     found = pixels(load_dataset(DataConfig(train="img", target=["label"], validation=0), encoding))
     np.testing.assert_array_equal(found[:, 0], (images * (255 / white)).round().astype("uint8"), strict=True)
 

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainer.cli import main
-from trainer.display.streams import printable_line
+from trainer.streams import printable_line
 
 RUN_FILE = """\
 data: {train: train.csv, target: label, ignore: [price]}

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from trainer.config.composition import compose
-from trainer.job import prepare
+from trainer.job.preparation import prepare
 
 RUN_FILE = """\
 data:

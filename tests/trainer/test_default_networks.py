@@ -9,7 +9,7 @@ from PIL import Image
 import trainer
 from trainer.config.composition import compose
 from trainer.config.groups import packaged_options
-from trainer.job import prepare
+from trainer.job.preparation import prepare
 
 ROWS = 20
 BRIEFLY = ("train.epochs=1", "train.accelerator=cpu")

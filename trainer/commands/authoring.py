@@ -3,11 +3,11 @@
 import json
 import textwrap
 from argparse import Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from layers import registry
+from layers.base import KINDS
 from layers.declarations import kind_called
+from layers.discovery import load_installed_plugins
 from layers.errors import InputError
 from layers.export import manual
 from trainer.commands.arguments import data_source, run_file_and_overrides
@@ -15,8 +15,7 @@ from trainer.config import yaml_text
 from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.schema import run_file_schema
-from trainer.display.streams import print_json
-from trainer.tables.parts import is_table_folder
+from trainer.streams import print_json
 
 if TYPE_CHECKING:
     from layers.graph import Graph
@@ -30,13 +29,16 @@ def init(arguments: Namespace) -> None:
         given.append(Override("data.target", targets, "--target"))
     given += map(parse_override, arguments.overrides)
     composition = Composer(None).compose(given)
-    names_classes = Path(str(source)).is_dir() and not is_table_folder(Path(str(source)))
-    if not composition.config.data.target and not names_classes:
+
+    from trainer.data.sources import is_image_folder
+
+    data = composition.config.data
+    if not (data.target or data.reconstruct or is_image_folder(source)):
         raise InputError("nothing says what to predict", fix="add --target NAME")
 
     from trainer.data.readers.folders import with_split_folders
     from trainer.display.run_file import run_file
-    from trainer.job import prepare
+    from trainer.job.preparation import prepare
 
     paths = [each for each in given if each.key.startswith(PATH_KEYS)]
     as_typed = composition.config.data.clone(train=source)
@@ -56,7 +58,7 @@ def check(arguments: Namespace) -> None:
 
     from trainer.display.console import Console
     from trainer.display.summary import show_data, show_network
-    from trainer.job import checked_graph
+    from trainer.job.preparation import checked_graph
 
     graph, job = checked_graph(composition)
     if arguments.json:
@@ -89,6 +91,7 @@ def _description(graph: "Graph", job: "Job | None") -> dict[str, Any]:
     return {
         "fields": job.dataset.encoding.treatments() if job else {},
         "rows": {name: len(split) for name, split in job.dataset.splits.items()} if job else {},
+        "split": job.dataset.split_reason if job else None,
         "layers": layers,
         "parameters": graph.parameter_count,
         "notes": job.notes() if job else [],
@@ -99,8 +102,8 @@ def layers(arguments: Namespace) -> None:
     if arguments.type is not None:
         print(manual.as_text(kind_called(arguments.type)))
         return
-    registry.load_installed_plugins()
-    kinds = registry.kinds()
+    load_installed_plugins()
+    kinds = KINDS
     margin = max(map(len, kinds)) + 2
     for name, kind in kinds.items():
         shorthands = f" Also written {', '.join(kind.shorthands())}." if kind.shorthands() else ""
@@ -110,5 +113,5 @@ def layers(arguments: Namespace) -> None:
 
 
 def schema(arguments: Namespace) -> None:
-    registry.load_installed_plugins()
+    load_installed_plugins()
     print(json.dumps(run_file_schema(), indent=2, allow_nan=False))

@@ -16,7 +16,8 @@ from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.errors import RunError
-from trainer.job import checked_graph, graph_of
+from trainer.job import graph_of
+from trainer.job.preparation import checked_graph
 from trainer.storage import atomic
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path

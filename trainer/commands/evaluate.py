@@ -11,10 +11,10 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
 from trainer.data.sources import require_files
 from trainer.display.console import Console
-from trainer.display.streams import print_json
 from trainer.display.summary import show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
+from trainer.streams import print_json
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
 
@@ -97,20 +97,21 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
-    from trainer.evaluation.examination import examine
+    from trainer.evaluation.stored import evaluate_stored
     from trainer.report.model import checkpoint_page
     from trainer.report.writing import write_page
 
-    examined = examine(path, config, source)
-    scores, console = examined.assessment.scores, Console()
-    Console(sys.stderr).notes(examined.notes)
+    evaluated = evaluate_stored(path, config, source)
+    scores, console = evaluated.evaluation.scores, Console()
+    Console(sys.stderr).notes(evaluated.notes)
     if arguments.report:
-        write_page(arguments.report, checkpoint_page(examined))
+        write_page(arguments.report, checkpoint_page(evaluated))
     if arguments.json:
         print_json(scores)
         return
-    console.say(f"The weights of epoch {examined.epoch}, on {len(examined.assessment.split):,} rows:")
-    show_scores(console, "data", {arguments.data or examined.data: scores})
+    console.say(f"The weights of epoch {evaluated.epoch}, on {len(evaluated.evaluation.split):,} rows:")
+    name = arguments.data or evaluated.data
+    show_scores(console, "data", {name: scores}, {name: evaluated.evaluation.baseline})
     if arguments.report:
         console.say(f"Wrote {arguments.report}.")
 
@@ -123,24 +124,24 @@ def _compare(
     arguments: Namespace,
 ) -> None:
     from trainer.display import comparison as display
-    from trainer.evaluation.examination import examine
+    from trainer.evaluation.comparison import ComparedModel, compare
+    from trainer.evaluation.stored import evaluate_stored
     from trainer.report.comparison import comparison_page
     from trainer.report.writing import write_page
-    from trainer.scores.comparison import compare
 
-    entrants = []
+    models: list[ComparedModel] = []
     for path, config in zip(paths, configs, strict=True):
-        examined = examine(path, config, source)
-        entrants.append(examined.entrant())
-        notes += [note for note in examined.notes if note not in notes]
-    rankings, console = compare(entrants), Console()
-    notes += display.rows_warning(entrants)
+        evaluated = evaluate_stored(path, config, source)
+        models.append(evaluated.for_comparison())
+        notes += [note for note in evaluated.notes if note not in notes]
+    comparisons, console = compare(models), Console()
+    notes += display.warnings(models, comparisons)
     Console(sys.stderr).notes(notes)
     if arguments.report:
-        write_page(arguments.report, comparison_page(entrants, rankings, notes))
+        write_page(arguments.report, comparison_page(models, comparisons, notes))
     if arguments.json:
-        print_json(display.comparison_json(entrants, rankings))
+        print_json(display.comparison_json(models, comparisons))
         return
-    display.show_comparison(console, entrants, rankings)
+    display.show_comparison(console, models, comparisons)
     if arguments.report:
         console.say(f"Wrote {arguments.report}.")

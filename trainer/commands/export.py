@@ -41,11 +41,9 @@ def _is_exported(path: Path) -> bool:
 
 def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None:
     from trainer.evaluation.model import Model
-    from trainer.export.check import TOLERANCE, check
-    from trainer.export.conversion import Conversion
-    from trainer.export.probes import probe_rows
+    from trainer.export.check import TOLERANCE, check, probe_rows
+    from trainer.export.conversion import Conversion, OnnxSession
     from trainer.export.real_rows import RealRows
-    from trainer.export.runner import Runner
     from trainer.export.usage import usage
 
     # A GPU may convolve in TF32, which is coarser than the check.
@@ -53,7 +51,7 @@ def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None
     conversion, real = Conversion.of(model), RealRows(model, source)
     content = conversion.to_onnx().SerializeToString()
     samples = {"made-up": probe_rows(model)} | ({"real": rows} if (rows := real.for_checking()) else {})
-    difference = check(model, Runner(content, conversion), list(samples.values()))
+    difference = check(model, OnnxSession(content, conversion), list(samples.values()))
     checked = " and ".join(f"{len(rows)} {kind}" for kind, rows in samples.items())
     console.say(f"On {checked} rows, the float model differs from `predict` by at most {difference:.1e}.")
     if difference > TOLERANCE:
@@ -67,15 +65,15 @@ def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None
 
 
 def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", console: Console) -> bytes:
+    from trainer.export.check import BATCH_SIZE, Measures
     from trainer.export.conversion import Conversion
     from trainer.export.int8 import quantized
-    from trainer.export.measures import BATCH_SIZE, Measures
 
     conversion, calibration = Conversion.of(model, int8=True), real.for_calibrating()
     content: bytes = quantized(conversion, calibration).SerializeToString()
     contents = {"float": float_content, "int8": content}
     split, rows = real.for_scoring() or ("calibration", calibration)
-    measures = {name: Measures.of(each, conversion, model.encoding, rows) for name, each in contents.items()}
+    measures = {name: Measures.of(each, conversion, model, rows) for name, each in contents.items()}
     trained = f"{count} `fake_quantize` layers and " if (count := len(conversion.graph.grids)) else ""
     console.say(f"The int8 ranges come from {trained}{len(calibration):,} rows.")
     console.say(f"On {len(rows):,} {split} rows, in batches of {BATCH_SIZE} on one thread:")

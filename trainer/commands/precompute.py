@@ -33,7 +33,7 @@ def _is_precomputed(path: Path) -> bool:
 
 def _estimate(path: Path, source: AnySource, out: Path) -> None:
     from layers.runtime.precompute import sweep
-    from trainer.evaluation.batches import InferenceBatches
+    from trainer.evaluation.inference import InferenceBatches
     from trainer.evaluation.model import Model
 
     model, tally = Model.open(path), Tally()

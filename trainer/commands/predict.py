@@ -42,9 +42,10 @@ def predict(arguments: Namespace) -> None:
             yield chunk
             written += len(chunk)
 
+    joiners = {target.name: target.list_separator for target in model.encoding.targets}
     # The one bar stands for reading too.
     with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
-        guarded = write_table(arguments.out, chunks())
+        guarded = write_table(arguments.out, chunks(), joiners=joiners)
     errors.notes(tally.notes())
     if guarded:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])

@@ -69,7 +69,7 @@ def _sweep(planner: Planner, out: Path | None) -> None:
 def _single_run(composition: Composition, named: Path | None, title: str) -> None:
     from trainer.commands.outputs import data_files, require_outside_tables
     from trainer.display.console import Console
-    from trainer.job import prepare
+    from trainer.job.preparation import prepare
     from trainer.storage import folders
     from trainer.training.launch import start
 

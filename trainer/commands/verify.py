@@ -9,7 +9,7 @@ from trainer.errors import RunError
 def verify(arguments: Namespace) -> None:
     composition = compose(*run_file_and_overrides(arguments.words))
 
-    from trainer.job import checked_graph
+    from trainer.job.preparation import checked_graph
 
     graph, _ = checked_graph(composition)
 

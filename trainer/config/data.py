@@ -2,18 +2,22 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from layers.errors import InputError, Mistakes
-from layers.options import Name, OneOrMore, Options, Rate
+from layers.errors import InputError, Mistake, Mistakes
+from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.windows import Pair
 from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.tables.options import TableFormat
+from trainer.tables.types import COLUMN_TYPES
 
 
 class SplitConfig(Options):
-    """How validation rows are taken from the training file. By default at random, class by class."""
+    """How validation rows are taken from the training file."""
 
+    type: Literal["auto", "random"] = "auto"
+    """Without `group` or `time`. `auto` keeps repeating identifiers and repeated rows together, and holds out the
+    latest rows of a table in time order. `random` draws rows class by class, whatever they hold."""
     group: Name | None = None
     """A column whose groups are never divided between splits. It is not an input."""
     time: Name | None = None
@@ -35,6 +39,17 @@ class SplitConfig(Options):
             )
         return self
 
+
+def _named_split(value: object) -> object:
+    return {"type": value} if isinstance(value, str) else value
+
+
+SplitOrType = Annotated[
+    SplitConfig, BeforeValidator(_named_split), AlsoWritten(lambda full: full["properties"]["type"])
+]
+
+FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": list(COLUMN_TYPES)})]
+"""Tasks and input kinds can add their own, so it is checked with the data."""
 
 MAX_SIDE = 4096
 
@@ -71,6 +86,10 @@ class SequenceConfig(Options):
     """The column that tells which sample a row belongs to."""
     order: Name | None = None
     """A number or date column that orders a sample's rows. By default they keep the file's order."""
+    per_step: OneOrMore[Name] = []
+    """Targets that have a value for each step, though they change within only a few samples."""
+    look_ahead: bool = False
+    """Whether the default network may read later steps to answer for an earlier one."""
 
 
 class StreamConfig(Options):
@@ -80,6 +99,10 @@ class StreamConfig(Options):
     """A list of values, or `index:value` pairs."""
     alias: Name | None = None
     """The stream's name in the file, if that is another."""
+
+
+def has_wildcards(name: str) -> bool:
+    return "*" in name or "?" in name
 
 
 class DataConfig(Options):
@@ -93,13 +116,23 @@ class DataConfig(Options):
     """What to predict. Every other field is an input."""
     ignore: OneOrMore[Name] = []
     """Fields to leave out."""
-    types: dict[Name, Literal["number", "category", "date", "text", "tokens", "image"]] = {}
-    """The type of a column, in place of the inferred one."""
+    types: dict[Name, FieldType] = {}
+    """The type of a field, in place of the inferred one."""
+    combine: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
+    """Fields made of several columns, which are named or matched by patterns such as `Class*`."""
+    weight: Name | None = None
+    """A column that says how much each row counts in the loss and the scores. It is not an input."""
+    reconstruct: bool = False
+    """Learn the input itself, as the target `reconstruction`. No other target is needed."""
+    scaling: Literal["robust", "standard"] = "robust"
+    """Scale numbers by their quartiles and bound them smoothly, or by their mean and deviation."""
+    partly_labelled: Literal["keep", "drop"] = "keep"
+    """For a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
     id: Name | None = None
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None
     """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
-    split: SplitConfig = SplitConfig()
+    split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()
     augment: AugmentConfig | None = None
@@ -115,8 +148,11 @@ class DataConfig(Options):
             raise InputError("a target is named twice", fix="name each once", key=("target",))
         for key, name in self.named_columns():
             with mistakes.gather(*key):
-                if key[0] in ("ignore", "id") and name in self.target:
+                if key[0] in ("ignore", "id", "weight", "combine") and name in self.target:
                     raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
+        if self.combine and self.sequence:
+            problem = "the columns of a long table cannot be combined"
+            mistakes.append(Mistake(problem, "remove this, and list several targets", ("combine",)))
         mistakes.raise_any()
         return self
 
@@ -126,13 +162,24 @@ class DataConfig(Options):
             *((("target", index), name) for index, name in enumerate(self.target)),
             *((("ignore", index), name) for index, name in enumerate(self.ignore)),
             *((("types", name), name) for name in self.types),
+            *(
+                (("combine", field, index), name)
+                for field, names in self.combine.items()
+                for index, name in enumerate(names)
+                if not has_wildcards(name)
+            ),
             (("id",), self.id),
+            (("weight",), self.weight),
             (("split", "group"), self.split.group),
             (("split", "time"), self.split.time),
             (("sequence", "id"), self.sequence.id if self.sequence else None),
             (("sequence", "order"), self.sequence.order if self.sequence else None),
         ]
-        return [(key, name) for key, name in named if name is not None]
+        return [
+            (key, name)
+            for key, name in named
+            if name is not None and (key[0] == "combine" or name not in self.combine)
+        ]
 
     def sources(self) -> dict[str, AnySource]:
         """The splits that have a source of their own."""

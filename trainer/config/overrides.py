@@ -26,7 +26,7 @@ PATH_KEYS = (
     "hydra.sweep.dir",
 )
 STACK_OPTIONS = ("layers", "shortcut")
-OPEN_MAPPINGS = ("types", "class_weights")
+OPEN_MAPPINGS = ("types", "class_weights", "combine")
 """Their keys are the user's own names, which may hold dots."""
 
 
@@ -142,7 +142,7 @@ def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
             return node, key
         child = node[step] if isinstance(step, int) else node.get(step)
         if isinstance(child, str) and (
-            step == "loss" or key[-2:-1] in [(option,) for option in STACK_OPTIONS]
+            step in ("loss", "split") or key[-2:-1] in [(option,) for option in STACK_OPTIONS]
         ):
             child = spelt_out(child)
         node[step] = child if isinstance(child, dict | list) else {}

@@ -3,37 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from layers.declarations import Stack
-from layers.errors import InputError, suggestion
 from layers.options import OneOrMore, Options
 from layers.preference import AUTO, EngineName
 from trainer.config.data import DataConfig
 from trainer.config.logger import LoggerConfig, NoLogger
 from trainer.config.optimization import AdamW, Cosine, OptimizerConfig, ScheduleConfig
-
-HIGHER_IS_BETTER = {
-    "loss": False,
-    "accuracy": True,
-    "f1_macro": True,
-    "auc": True,
-    "span_f1": True,
-    "rmse": False,
-    "mae": False,
-    "r2": True,
-}
-
-
-def _known_metric(text: object) -> object:
-    if isinstance(text, str) and (metric := text.rpartition(".")[2]) not in HIGHER_IS_BETTER:
-        raise InputError(f"there is no metric `{metric}`", fix=suggestion(metric, HIGHER_IS_BETTER))
-    return text
-
-
-MetricName = Annotated[str, BeforeValidator(_known_metric)]
-"""`loss`, `METRIC` or `TARGET.METRIC`."""
-
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -55,7 +32,7 @@ class TrainConfig(Options):
     """Samples in a minibatch, over all devices. By default a number that suits the data."""
     seed: Seed = 0
     """Decides the first weights, the order of the rows, dropout and augmentation."""
-    monitor: MetricName = "loss"
+    monitor: str = "loss"
     """The validation score that picks the best epoch: `loss`, `METRIC` or `TARGET.METRIC`."""
     patience: PositiveInt | None = 20
     """Stop after this many epochs without a better score. `null` never stops early."""
@@ -95,7 +72,7 @@ class SweepConfig(Options):
 
     params: dict[str, Any] = {}
     """Keys to vary, each with a list of values or text in Hydra's sweep grammar."""
-    objective: MetricName | None = None
+    objective: str | None = None
     """The validation score that ranks the trials. By default the first target's accuracy, span F1 or RMSE."""
     trials: PositiveInt | None = None
     """Search with this many trials, in place of the whole grid. A sweep with an `interval` takes 20."""

@@ -6,8 +6,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from layers import registry
-from layers.base import Layer
+from layers.base import KINDS, Layer
 from layers.declarations import ANY_LAYER
 from layers.options import SWITCH_WORDS, Options
 from trainer.config.groups import GROUPS, packaged_options
@@ -48,7 +47,7 @@ class _AsWritten(GenerateJsonSchema):
 
 def run_file_schema() -> JsonSchemaValue:
     """It covers the layer kinds that are registered now, those of plug-ins included."""
-    kinds = registry.kinds().values()
+    kinds = KINDS.values()
     models: list[type[Options]] = [RunConfig, *kinds]
     references, generated = models_json_schema(
         [(model, "validation") for model in models],

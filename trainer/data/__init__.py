@@ -1,1 +1,1 @@
-"""From files to named fields, and through fitted encoders to arrays. No torch here."""
+"""From files to named fields: the readers, and the values that they and the encoders pass on."""

@@ -1,6 +1,7 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from layers.errors import InputError
 from trainer.tables.table import Table
 from trainer.tables.types import ColumnType
 
@@ -16,6 +18,9 @@ Array = NDArray[Any]
 Indices = NDArray[np.intp]
 
 PIECE_VALUES = 1 << 19
+MICROSECONDS_PER_DAY = 86_400e6
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,41 @@ def values_of(field: Field) -> Array:
     return field.values if isinstance(field, Ragged) else field
 
 
+def steps_of(lists: pl.Series) -> pl.Series:
+    """The items of all the lists, one after another."""
+    return lists.filter(lists.list.len().fill_null(0) > 0).explode()
+
+
+def lengths_of(lists: pl.Series) -> Indices:
+    lengths: Indices = lists.list.len().fill_null(0).to_numpy().astype(np.intp)
+    return lengths
+
+
+def sample_of(step: int, lengths: Indices) -> int:
+    """Which sample a step belongs to, when the steps of all samples are counted one after another."""
+    return int(np.searchsorted(np.cumsum(lengths), step, "right"))
+
+
+def as_lists(steps: pl.Series, lengths: Indices) -> pl.Series:
+    """The inverse of `steps_of`."""
+    lists = [steps.slice(end - length, length) for end, length in zip(lengths.cumsum(), lengths, strict=True)]
+    return pl.Series(steps.name, lists, pl.List(steps.dtype))
+
+
+def as_float64(values: pl.Series) -> Array:
+    """Numbers as they are and dates as days since 1970, with NaN for what is missing."""
+    if values.dtype.is_temporal():
+        values = values.dt.epoch("us") / MICROSECONDS_PER_DAY
+    array: Array = values.cast(pl.Float64).to_numpy()
+    return array
+
+
+def first_true(flags: Array | np.bool_ | pl.Series) -> int | None:
+    return (
+        int(np.argmax(flags.to_numpy() if isinstance(flags, pl.Series) else flags)) if flags.any() else None
+    )
+
+
 @dataclass(frozen=True)
 class Rows:
     """Samples as a reader gives them: typed columns, and arrays for what does not fit in a cell."""
@@ -58,6 +98,8 @@ class Rows:
     arrays: Mapping[str, Field] = field(default_factory=dict)
     ids: pl.Series | None = None
     """What predictions carry, where the source itself names its samples."""
+    step_ids: pl.Series | None = None
+    """For each sample, what names its steps, where the source does."""
     notes: Sequence[str] = ()
 
     def __len__(self) -> int:
@@ -68,6 +110,14 @@ class Rows:
 
     def column(self, name: str) -> pl.Series:
         return self.table.frame[name]
+
+    def step_counts(self, lists: pl.Series) -> Indices:
+        """The length of each of these rows' lists, none of which may be past the limit."""
+        lengths = lengths_of(lists)
+        if (row := first_true(lengths > MAX_STEPS)) is not None:
+            problem = f"`{lists.name}` has {lengths[row]:,} steps, and the limit is {MAX_STEPS:,}"
+            raise InputError(problem, fix="cut it into shorter samples", place=self.table.place(row))
+        return lengths
 
     def take(self, rows: Indices) -> "Rows":
         arrays = {name: array[rows] for name, array in self.arrays.items()}
@@ -93,6 +143,67 @@ class LearntRows:
     """Why each of these columns is of no use."""
     stepwise: Sequence[str] = ()
     """The columns of a long table that have become a list for each sample."""
+    evidence: Mapping[str, str] = field(default_factory=dict)
+    """What decided the type of each column whose cells leave it open."""
+    combined: Mapping[str, list[str]] = field(default_factory=dict)
+    """The columns behind each field of `data.combine`."""
+
+
+@dataclass(frozen=True)
+class TrainingField:
+    """One field of the training file, as input kinds and tasks are shown it to recognise it and to fit on it."""
+
+    name: str
+    type: str | None
+    """As declared, or else the type of its column. An array has none of its own."""
+    rows: Rows
+    training: Indices
+    """Which of the rows may be learnt from."""
+    is_declared: bool = False
+    timeline: str | None = None
+    """For a target with a value for each step: the input that has those steps."""
+    members: Sequence[str] = ()
+    """For a field of `data.combine`: its columns."""
+
+    @property
+    def is_array(self) -> bool:
+        return self.name in self.rows.arrays
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it is a column with a list for each sample."""
+        return not self.is_array and isinstance(self.rows.column(self.name).dtype, pl.List)
+
+    @property
+    def array(self) -> Field:
+        """Of all the rows, since a large one is never copied."""
+        return self.rows.arrays[self.name]
+
+    @cached_property
+    def column(self) -> pl.Series:
+        """Of the training rows."""
+        return self.rows.column(self.name).gather(self.training)
+
+    @property
+    def lengths(self) -> Indices | None:
+        """The steps of each training sample, if the file itself counts them out."""
+        if self.is_array:
+            return self.array.lengths[self.training] if isinstance(self.array, Ragged) else None
+        return lengths_of(self.column) if self.is_list else None
+
+
+def in_column_order(fields: Sequence[TrainingField], order: str | None) -> Sequence[TrainingField]:
+    """By name, so that moving a column in the file changes no bit of the result, unless `order` is `file`."""
+    return fields if order == "file" else sorted(fields, key=lambda field: natural_order(field.name))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """
+    >>> sorted(["x10", "y", "X9"], key=natural_order)
+    ['X9', 'x10', 'y']
+    """
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +215,24 @@ class Samples:
     targets: Mapping[str, Field] = field(default_factory=dict)
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What each target's codes stand for: the training labels, then any that only these rows have."""
+    weights: Array | None = None
+    """What each sample counts for, unless all count alike."""
+    filled: Mapping[str, Ragged] = field(default_factory=dict)
+    """For each target that is blank at some steps: true at the others."""
+    sampler: str = "rows"
+    """The sampler that cuts these into what the network sees."""
+    place: Callable[[int], str] = str
+    """Names the file and line of a sample."""
+
+    def target_weights(self, name: str) -> Array | None:
+        """What each value of a target counts for, unless all count alike."""
+        target, weights = self.targets[name], self.weights
+        if weights is not None and isinstance(target, Ragged):
+            weights = np.repeat(weights, target.lengths)
+        if name not in self.filled:
+            return weights
+        is_filled = self.filled[name].values.astype(np.float64)
+        return is_filled if weights is None else is_filled * weights
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,10 @@ def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
             )
 
 
+def is_image_folder(source: AnySource | None) -> bool:
+    return isinstance(source, str) and Path(source).is_dir() and not is_table_folder(Path(source))
+
+
 def paths_of(source: AnySource) -> list[Path]:
     """The files and folders that a source names, and the parts of a table that it leads to."""
     paths = []

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from layers.errors import counted
+
 SHOWN = 5
 
 
@@ -12,6 +14,8 @@ class Tally:
     remarks: list[str] = field(default_factory=list)
     empty_sequences: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
+    far_values: Counter[str] = field(default_factory=Counter)
+    blank_steps: Counter[str] = field(default_factory=Counter)
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
@@ -20,7 +24,13 @@ class Tally:
         if self.empty_sequences:
             notes.append(f"empty sequences in {_counts(self.empty_sequences)}")
         if self.blank_targets:
-            notes.append(f"{_rows(self.blank_targets)} with a blank target left out")
+            notes.append(f"{counted(self.blank_targets, 'row')} with a blank target left out")
+        if blank := +self.blank_steps:
+            notes.append(
+                f"{counted(blank.total(), 'step')} with a blank target left out, in {_counts(blank)}"
+            )
+        if far := +self.far_values:
+            notes.append(f"{counted(far.total(), 'value')} far outside the training range, in {_counts(far)}")
         if missing := +self.missing:
             notes.append(f"{missing.total():,} missing values, in {_counts(missing)}")
         notes += [
@@ -34,10 +44,6 @@ class Tally:
             if labels
         ]
         return notes
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def _counts(counter: Counter[str]) -> str:

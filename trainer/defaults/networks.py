@@ -1,37 +1,39 @@
 """The default network: a branch for each kind of input, joined before the heads."""
 
-import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from layers.declarations import layer_names, spelt_out
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
-from trainer.config.groups import packaged
-from trainer.data.dataset import Dataset
-from trainer.data.encoding import Encoding
+from trainer.config.data import DataConfig
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset
 from trainer.defaults.tables import table_layers
+from trainer.inputs.base import Layers
 
-Layers = list[Any]
-"""As in a run file."""
-
-HALVED_BY_CNN = 32
-"""The longest side that the packaged CNN brings down far enough. Each doubling needs another stage."""
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
 
 
-def default_layers(dataset: Dataset) -> Layers:
-    inputs = dataset.encoding.input_signatures()
+def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
+    encoding = dataset.encoding
+    inputs = encoding.input_signatures()
+    for target in encoding.targets:
+        if (own := target.default_network()) is not None:
+            return _clear_of(inputs, own)
     if inputs.keys() <= set(TABLE_INPUTS):
         return table_layers(dataset)
-    pooled = any(target.timeline is None for target in dataset.encoding.targets)
-    branches = _branches(dataset.encoding, pooled)
-    table = ["features"] * (pooled and _has_table(inputs))
+    pooled = any(target.timeline is None for target in encoding.targets)
+    branches = _branches(
+        encoding, pooled, is_causal=data.sequence is not None and not data.sequence.look_ahead
+    )
+    table = ["features"] if pooled and _has_table(inputs) else []
     if len(branches) + len(table) == 1:
         ((name, (first, *rest)),) = branches.items()
         source = {"from": name} if len(inputs) > 1 and "from" not in first else {}
-        return _clear_of(inputs, [first | source, *rest, *["head"] * pooled])
+        body = [first | source, *rest]
+        return _clear_of(inputs, [*body, "head"] if pooled else body)
     blocks = [
         {
             "type": "block",
@@ -43,7 +45,7 @@ def default_layers(dataset: Dataset) -> Layers:
     ]
     joined = {"type": "concat", "from": [block["name"] for block in blocks] + table}
     top = [joined, {"type": "dense", "name": "hidden", "units": 128}, "relu", "head"]
-    return _clear_of(inputs, blocks + top * pooled)
+    return _clear_of(inputs, [*blocks, *top] if pooled else blocks)
 
 
 def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
@@ -57,16 +59,14 @@ def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
             return [layer]
         target = layer["target"]
         if target in now:
-            return [layer if was[target] == now[target] else layer | {"loss": {}}]
-        return [layer | {"target": None, "loss": {}}] if target is None or now.keys() - was.keys() else []
+            return [layer if was[target] == now[target] else layer | {"loss": {}, "transform": None}]
+        return (
+            [layer | {"target": None, "loss": {}, "transform": None}]
+            if target is None or now.keys() - was.keys()
+            else []
+        )
 
     return [each for layer in layers for each in adapted(layer)]
-
-
-def _body(network: str) -> Layers:
-    """A packaged network without its head."""
-    layers: Layers = packaged("network", network)["layers"]
-    return layers[:-1]
 
 
 def _has_table(inputs: Collection[str]) -> bool:
@@ -86,41 +86,35 @@ def _clear_of(inputs: Collection[str], layers: Layers) -> Layers:
     ]
 
 
-def _branches(encoding: Encoding, pooled: bool) -> dict[str, Layers]:
+def _branches(encoding: Encoding, pooled: bool, is_causal: bool) -> dict[str, Layers]:
     """For each input that leads to a target. If `pooled`, every branch ends in a vector."""
     inputs, branches = encoding.input_signatures(), {}
     timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
-    for name, signature in inputs.items():
+    for encoder in encoding.inputs:
+        name, signature = encoder.name, inputs[encoder.name]
         tags = [target for target, steps in timelines.items() if encoding.aligned.get(steps, steps) == name]
         if name in TABLE_INPUTS or signature.aligned_with or not (pooled or tags):
             continue
-        shape = signature.shape or []
-        if len(shape) == 3:
-            branches[name] = _image_branch([size or 1 for size in shape[1:]])
-        elif len(shape) == 2 or signature.levels:
-            branches[name] = _sequence_branch(name, inputs, tags, pooled)
-        else:
-            branches[name] = _body("mlp")
+        layers = list(map(spelt_out, encoder.default_layers()))
+        if tags and is_causal:
+            layers = list(map(_looking_back, layers))
+        is_ragged = None in (signature.shape or ())
+        branches[name] = _sequence_branch(name, layers, inputs, tags, pooled) if is_ragged else layers
     return branches
 
 
-def _image_branch(sides: list[int]) -> Layers:
-    repeat = 1 + max(math.ceil(math.log2(max(sides) / HALVED_BY_CNN)), 0)
-    runs_out = min(sides) <= 2 ** (1 + repeat)  # the short side is one pixel before the last pooling
-
-    def adapted(layer: Any) -> Any:
-        if isinstance(layer, str):
-            return layer
-        if layer["type"] == "block":
-            return layer | {"repeat": repeat, "layers": list(map(adapted, layer["layers"]))}
-        return {"type": "pool2d", "padding": "same"} if layer["type"] == "pool2d" and runs_out else layer
-
-    return list(map(adapted, _body("cnn")))
+def _looking_back(layer: Any) -> Any:
+    """The layer, changed so that no step reads a later one."""
+    if layer["type"] == "rnn":
+        return layer | {"bidirectional": False}
+    return layer | {"padding": "causal"} if layer["type"] == "conv1d" else layer
 
 
-def _sequence_branch(name: str, inputs: Mapping[str, Input], tags: list[str], pooled: bool) -> Layers:
+def _sequence_branch(
+    name: str, body: Layers, inputs: Mapping[str, Input], tags: list[str], pooled: bool
+) -> Layers:
     """Inputs with the same steps are joined step by step. Tags see the sample's table columns at every step."""
-    *layers, pool = _body("rnn_text" if inputs[name].levels else "rnn_series")
+    *layers, pool = body
     steps = [name, *(other for other, signature in inputs.items() if signature.aligned_with == name)]
     with_table = bool(tags) and _has_table(inputs)
     if len(steps) > 1 or with_table:
@@ -141,4 +135,4 @@ def _sequence_branch(name: str, inputs: Mapping[str, Input], tags: list[str], po
         | ({"weight": TAGS_WEIGHT} if pooled else {})
         for index, tag in enumerate(tags)
     ]
-    return [*layers, *heads, *[pool] * pooled]
+    return [*layers, *heads, pool] if pooled else [*layers, *heads]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from trainer.data.dataset import Dataset
-from trainer.data.encoders.table import Numbers
+from layers.shapes import feature_count
+from trainer.dataset.loading import Dataset
 
 ROWS_PER_BIN = 100
 ROWS_PER_BINNED_COLUMN = 40
@@ -14,8 +14,8 @@ LEAST_BINS = 4
 
 def table_layers(dataset: Dataset) -> list[Any]:
     """Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none."""
-    rows, inputs = len(dataset.splits["train"]), dataset.encoding.inputs
-    width = sum(column.width for each in inputs if isinstance(each, Numbers) for column in each.columns)
+    rows, numbers = len(dataset.splits["train"]), dataset.encoding.input_signatures().get("numbers")
+    width = feature_count(numbers.output_shape()) if numbers else 0
     bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // max(width, 1))
     is_binned = bins >= LEAST_BINS and 0 < width <= rows / ROWS_PER_BINNED_COLUMN
     binned = [

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainer.display.console import Console
-from trainer.display.summary import number
+from trainer.evaluation.comparison import ComparedModel, Estimate, TargetComparison
+from trainer.figures.blocks import number
 from trainer.scores.bootstrap import LEVEL, RESAMPLES
-from trainer.scores.comparison import Entrant, Estimate, Ranking
 
 LEGEND = (
     f"In brackets: {LEVEL:.0%} intervals from {RESAMPLES:,} resamples. "
-    "A difference whose interval includes 0 may be chance."
+    "A difference whose interval includes 0 may be chance. The baseline ignores the inputs."
 )
+COLUMNS_AT_A_TIME = 3
 
 
 def estimate_text(estimate: Estimate | None) -> str:
@@ -25,46 +26,70 @@ def estimate_text(estimate: Estimate | None) -> str:
     return number(estimate.value) + ends
 
 
-def ranking_table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
-    columns = {"model": [each.model for each in ranking.results]}
-    for name in ranking.metric_names:
-        columns[name] = [estimate_text(each.metrics.get(name)) for each in ranking.results]
-    if any(each.lead for each in ranking.results):
-        columns[f"{ranking.headline} minus the first's"] = [
-            estimate_text(each.lead) for each in ranking.results
-        ]
-    return list(columns), list(map(list, zip(*columns.values(), strict=True)))
+def comparison_columns(comparison: TargetComparison) -> dict[str, list[str]]:
+    """By heading, with a cell for each model and then one for the baseline."""
+    models, baseline = comparison.models, comparison.baseline
+    columns = {"model": [*(each.model for each in models), "baseline"]}
+    for name in sorted(comparison.metric_names, key=lambda name: name != comparison.headline):
+        estimates = [estimate_text(each.metrics.get(name)) for each in models]
+        columns[name] = [*estimates, number(baseline[name]) if name in baseline else ""]
+        if name == comparison.headline and any(each.lead for each in models):
+            columns[f"{name} minus the first's"] = [*(estimate_text(each.lead) for each in models), ""]
+    return columns
 
 
-def rows_warning(entrants: Sequence[Entrant]) -> list[str]:
-    if len({each.rows for each in entrants}) == 1:
-        return []
-    used = "; ".join(f"{each.name} on {each.data}" for each in entrants)
-    return [f"the models were not scored on the same rows ({used}); give all one file with --data"]
+def warnings(models: Sequence[ComparedModel], comparisons: Mapping[str, TargetComparison]) -> list[str]:
+    found = [
+        f"the models define the loss of `{target}` differently, so it is left out"
+        for target, comparison in comparisons.items()
+        if comparison.losses_differ
+    ]
+    if len({each.rows for each in models}) > 1:
+        used = "; ".join(f"{each.name} on {each.data}" for each in models)
+        found.append(
+            f"the models were not scored on the same rows with the same weights ({used}); "
+            "give all one file with --data"
+        )
+    return found
 
 
-def rows_text(entrants: Sequence[Entrant]) -> str:
-    return "On different rows" if rows_warning(entrants) else f"On the same {entrants[0].data}"
+def rows_text(models: Sequence[ComparedModel]) -> str:
+    return "On different rows" if len({each.rows for each in models}) > 1 else f"On the same {models[0].data}"
 
 
-def show_comparison(console: Console, entrants: Sequence[Entrant], rankings: Mapping[str, Ranking]) -> None:
-    for target, ranking in rankings.items():
-        console.say(f"{rows_text(entrants)}, for `{target}`:")
-        console.table(*ranking_table(ranking))
-        console.say()
+def show_comparison(
+    console: Console, models: Sequence[ComparedModel], comparisons: Mapping[str, TargetComparison]
+) -> None:
+    for target, comparison in comparisons.items():
+        console.say(f"{rows_text(models)}, for `{target}`:")
+        columns = comparison_columns(comparison)
+        first, *others = columns
+        for start in range(0, len(others), COLUMNS_AT_A_TIME):
+            header = [first, *others[start : start + COLUMNS_AT_A_TIME]]
+            console.table(header, zip(*(columns[name] for name in header), strict=True))
+            console.say()
     console.say(LEGEND)
 
 
-def comparison_json(entrants: Sequence[Entrant], rankings: Mapping[str, Ranking]) -> list[dict[str, Any]]:
-    def intervals(entrant: Entrant, target: str) -> dict[str, Any]:
-        result = next(each for each in rankings[target].results if each.model == entrant.name)
-        return {name: each.interval for name, each in result.metrics.items() if each.interval}
-
-    return [
-        {
-            "model": entrant.name,
-            "metrics": entrant.scores,
-            "intervals": {target: intervals(entrant, target) for target in entrant.scores},
+def comparison_json(
+    models: Sequence[ComparedModel], comparisons: Mapping[str, TargetComparison]
+) -> list[dict[str, Any]]:
+    described = []
+    for model in models:
+        estimates = {
+            target: next(each.metrics for each in comparisons[target].models if each.model == model.name)
+            for target in model.results
         }
-        for entrant in entrants
-    ]
+        described.append(
+            {
+                "model": model.name,
+                "metrics": {
+                    target: {n: e.value for n, e in own.items()} for target, own in estimates.items()
+                },
+                "intervals": {
+                    target: {n: e.interval for n, e in own.items() if e.interval}
+                    for target, own in estimates.items()
+                },
+            }
+        )
+    return described

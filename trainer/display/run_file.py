@@ -8,8 +8,8 @@ from layers.declarations import layer_names
 from layers.options import Options
 from trainer.config.overrides import Override
 from trainer.config.yaml_text import dump
-from trainer.display.streams import printable_line
 from trainer.job import Job
+from trainer.streams import printable_line
 
 SCHEMA_FILE = "stackfit.schema.json"
 SHOWN = {
@@ -64,7 +64,16 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
     data = data | {"target": targets[0] if len(targets) == 1 else targets}
     if data.get("column_order") == "name":  # left open, so that a `reshape` added later gets the file's
         del data["column_order"]
-    types = {name: kind.type for name, kind in encoding.types.items()} | data.pop("types", {})
+    if not targets:
+        del data["target"]
+    treatments, combined = (
+        encoding.treatments(),
+        {name for each in encoding.combined.values() for name in each},
+    )
+    types: dict[str, str] = {name: kind.type for name, kind in encoding.types.items() if name not in combined}
+    types |= {each.name: own for each in encoding.targets if (own := each.declared_type())} | data.pop(
+        "types", {}
+    )
     yield "data:  # paths start from the folder of this file"
     yield from (_line(key, value, 2) for key, value in data.items())
     hints = {
@@ -75,7 +84,7 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
     if types and not job.config.data.streams:
         yield "  types:  # as inferred"
         for name, kind in types.items():
-            treatment = encoding.treatments().get(name, "")
+            treatment = treatments.get(name, "")
             yield _line(name, kind, 4, "" if treatment == kind else treatment)
     for name, reason in encoding.left_out.items():
         yield "  # " + " ".join(f"{name} is left out: {reason}".split())

@@ -2,26 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from layers.export.wording import shape_text
 from layers.graph import Graph, Node
-from trainer.config.run import HIGHER_IS_BETTER
-from trainer.data.dataset import Dataset
+from trainer.dataset.loading import Dataset
 from trainer.display.console import Console
+from trainer.figures.blocks import number
 from trainer.scores.metrics import Scores
 
 NAMES_SHOWN = 8
-
-
-def number(value: float) -> str:
-    """
-    >>> number(0.87123), number(48123.4), number(0.000012)
-    ('0.8712', '48,123', '1.2e-05')
-    """
-    size = abs(value)
-    if 1000 <= size < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if size == 0 or 0.001 <= size < 1000 else f"{value:.3g}"
 
 
 def row_counts(dataset: Dataset) -> str:
@@ -38,23 +28,31 @@ def show_data(console: Console, dataset: Dataset, *, every_name: bool = False) -
         rows.append(
             (treatment, ", ".join(names[:3]) + f" and {len(names) - 3} more" if is_cut else ", ".join(names))
         )
-    console.say(f"Rows: {row_counts(dataset)}\n")
+    console.say(f"Rows: {row_counts(dataset)}")
+    if dataset.split_reason:
+        console.say(f"Validation rows: {dataset.split_reason}")
+    console.say()
     console.table(("taken as", "fields"), rows, text_columns=2)
     console.say()
+
+
+def parameters_text(node: Node) -> str:
+    if not node.parameter_count:
+        return ""
+    return f"{node.parameter_count:,} frozen" if node.frozen else f"{node.parameter_count:,}"
 
 
 def show_network(console: Console, graph: Graph, engines: Mapping[str, str]) -> None:
     def row(node: Node, before: Node | None) -> tuple[str, ...]:
         is_next = before is not None and node.sources == (before.name,)
         sources = "" if is_next else ", ".join(node.sources)
-        count = f"{node.parameter_count:,}{' frozen' * node.frozen}" if node.parameter_count else ""
         return (
             node.name,
             node.layer.type_name,
             sources,
             engines.get(node.name, ""),
             shape_text(node.shape),
-            count,
+            parameters_text(node),
         )
 
     rows = [row(node, before) for node, before in zip(graph, (None, *graph), strict=False)]
@@ -63,12 +61,25 @@ def show_network(console: Console, graph: Graph, engines: Mapping[str, str]) -> 
     console.say()
 
 
-def show_scores(console: Console, title: str, scores: Mapping[str, Scores]) -> None:
-    """A row for each target of each entry, such as a split."""
-    entries = [(name, target, metrics) for name, each in scores.items() for target, metrics in each.items()]
-    shown = [metric for metric in HIGHER_IS_BETTER if any(metric in metrics for *_, metrics in entries)]
+def show_scores(
+    console: Console, title: str, scores: Mapping[str, Scores], baselines: Mapping[str, Scores] | None = None
+) -> None:
+    """A row for each target of each entry, such as a split, and under it the baseline of that entry if it has one."""
+    entries = []
+    for name, each in scores.items():
+        for target, metrics in each.items():
+            entries.append((name, target, metrics))
+            if baseline := (baselines or {}).get(name, {}).get(target):
+                entries.append(("  baseline", "", baseline))
+    shown = list(dict.fromkeys(metric for *_, metrics in entries for metric in metrics))
     rows = [
         (name, target, *(number(metrics[metric]) if metric in metrics else "" for metric in shown))
         for name, target, metrics in entries
     ]
     console.table((title, "target", *shown), rows, text_columns=2)
+
+
+def show_run_scores(console: Console, results: Mapping[str, Any]) -> None:
+    """`results` are the content of `metrics.json`."""
+    if scores := {split: results[split] for split in ("validation", "test") if split in results}:
+        show_scores(console, "split", scores, results.get("baseline"))

@@ -1,21 +1,27 @@
 """What a run says as it goes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from layers.errors import listing
+from layers.errors import counted, listing
+from layers.kinds.boundary.spec import scored_layers
 from layers.preference import AUTO
 from layers.runtime.network import Network
 from trainer.display.console import Console
-from trainer.display.summary import number, show_data, show_network, show_scores
+from trainer.display.summary import show_data, show_network, show_run_scores
+from trainer.figures.blocks import number
 from trainer.job import Job
-from trainer.scores.metrics import metric_names
+from trainer.scores.metrics import Scores
 from trainer.storage.folders import quoted
 from trainer.storage.history import Epoch
+from trainer.tasks.base import declared_metrics, metric_names
+from trainer.tasks.monitor import Monitor
+
+TARGETS_IN_A_LINE = 2
 
 
 def fallbacks(network: Network) -> list[str]:
@@ -36,9 +42,7 @@ def show_start(console: Console, job: Job, network: Network, processes: int) -> 
     show_network(console, job.graph, {name: choice.engine for name, choice in network.engines.items()})
     console.notes([*job.notes(), *fallbacks(network)])
     threads = torch.get_num_threads()
-    place = (
-        f"{threads} CPU thread{'s' * (threads > 1)}" if network.device.type == "cpu" else str(network.device)
-    )
+    place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
     optimizer, schedule = job.config.optimizer, job.config.schedule
     console.say(
@@ -48,16 +52,33 @@ def show_start(console: Console, job: Job, network: Network, processes: int) -> 
 
 
 def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
-    monitored = job.config.train.monitor.rpartition(".")[2]
     parts = [
         f"epoch {epoch['epoch']:>{len(str(job.epochs))}}/{job.epochs}",
         f"train loss {number(epoch['train_loss'])}",
+        *_validation_texts(job, epoch["validation"]),
+        f"{epoch['seconds']:.2f} s *" if epoch["improved"] else f"{epoch['seconds']:.2f} s",
     ]
-    for name, metrics in epoch["validation"].items():
-        shown = dict.fromkeys([*metric_names(job.graph.targets[name])[:2], monitored])
-        values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
-        parts.append(f"{'validation' if len(epoch['validation']) == 1 else name} {values}")
-    console.say(" | ".join([*parts, f"{epoch['seconds']:.2f} s"]) + " *" * epoch["improved"])
+    console.say(" | ".join(parts))
+
+
+def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
+    """Of many targets, the whole loss and the means of metrics that do not depend on units."""
+    monitor, layers = Monitor(job.config.train.monitor), scored_layers(job.graph)
+    if len(scores) <= TARGETS_IN_A_LINE:
+        for name, metrics in scores.items():
+            shown = dict.fromkeys([*metric_names(layers[name].task)[:2], monitor.metric])
+            values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
+            yield f"{'validation' if len(scores) == 1 else name} {values}"
+        return
+    declared = declared_metrics()
+    shares = [
+        next((name for name in each if declared[name].higher_is_better), "loss") for each in scores.values()
+    ]
+    texts = []
+    for name in dict.fromkeys(["loss", *shares, monitor.text]):
+        is_mean = name != "loss" and not Monitor(name).target
+        texts.append(f"{'mean ' if is_mean else ''}{name} {number(Monitor(name).value(scores, job.graph))}")
+    yield f"validation {'  '.join(texts)}"
 
 
 def show_results(
@@ -70,8 +91,7 @@ def show_results(
         console.say(
             f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
         )
-    if scores := {split: results[split] for split in ("validation", "test") if split in results}:
-        show_scores(console, "split", scores)
+    show_run_scores(console, results)
     console.say(
         f"\nTrained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
         f"Saved in {quoted(folder)}"

@@ -1,16 +1,16 @@
 """Permutation importance: how much the loss rises when one of the user's columns is shuffled."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from layers.runtime.network import Network
-from trainer.data.encoders.sequences import Series
-from trainer.data.encoders.table import Categories, Numbers
-from trainer.data.encoding import Encoding
-from trainer.data.rows import Field, Ragged, Samples, Split, values_of
-from trainer.evaluation.scoring import infer, losses
+from trainer.data.rows import Field, Ragged, Split, values_of
+from trainer.dataset.encoding import Encoding
+from trainer.evaluation.scoring import Evaluation
+from trainer.samplers.base import sampler_for
 
 MOST_ROWS = 2000
 FEWEST_ROWS = 50
@@ -24,22 +24,24 @@ class Importance:
 
 
 def some_rows(split: Split, count: int) -> Split:
-    """At most `count` rows, in order, and the same ones every time."""
-    kept = np.random.default_rng(0).permutation(len(split))[:count]
-    return replace(split, rows=split.rows[np.sort(kept)])
+    """At most `count` samples, in order, and the same ones every time."""
+    sampler = sampler_for(split)
+    kept = np.sort(np.random.default_rng(0).permutation(len(sampler))[:count])
+    return Split.whole(sampler.take(sampler.indices[kept]))
 
 
 def importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
     """`budget` is how many samples may pass through the network. `None` if that is too few to tell."""
-    columns = list(_columns(encoding))
+    columns = [(name, each.name, place) for each in encoding.inputs for name, place in each.places().items()]
     rows = min(len(split), MOST_ROWS, budget // (len(columns) + 1))
     if rows < min(len(split), FEWEST_ROWS):
         return None
-    samples = _copied(some_rows(split, rows))
+    samples = some_rows(split, rows).samples
 
-    def losses_with(changed: dict[str, Field]) -> dict[str, float]:
+    def losses_with(changed: Mapping[str, Field]) -> dict[str, float]:
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
-        return losses(network, whole, infer(network, whole))
+        scores = Evaluation.of(network, whole, "loss").scores
+        return {target: each.get("loss", math.nan) for target, each in scores.items()}
 
     before = losses_with({})
     after = {name: losses_with({field: _shuffled(samples.inputs[field], at)}) for name, field, at in columns}
@@ -48,25 +50,6 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
         rows,
         {target: dict(sorted(each.items(), key=lambda item: -item[1])) for target, each in rises.items()},
     )
-
-
-def _columns(encoding: Encoding) -> Iterator[tuple[str, str, slice]]:
-    """Each column, the input that it is part of, and its place on that input's last axis."""
-    for encoder in encoding.inputs:
-        if not isinstance(encoder, Numbers | Series | Categories):
-            yield encoder.name, encoder.name, slice(None)
-            continue
-        start = 0
-        for column in encoder.columns:
-            width = getattr(column, "width", 1)
-            yield column.name, encoder.name, slice(start, start + width)
-            start += width
-
-
-def _copied(split: Split) -> Samples:
-    inputs = {name: field[split.rows] for name, field in split.samples.inputs.items()}
-    targets = {name: split.target(name) for name in split.samples.targets}
-    return Samples(len(split), inputs, targets, split.samples.labels)
 
 
 def _shuffled(field: Field, place: slice) -> Field:

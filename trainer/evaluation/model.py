@@ -13,11 +13,12 @@ from layers.errors import InputError
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, require_source
-from trainer.data.dataset import load_dataset, load_labelled
-from trainer.data.rows import Field, Ragged, Rows, Split, joined, values_of
-from trainer.data.sources import reader_for
+from trainer.data.rows import Rows, Split, joined
 from trainer.data.tally import Tally
-from trainer.evaluation.scoring import infer, predictions, score
+from trainer.dataset.loading import load_dataset, load_labelled
+from trainer.evaluation.inference import Predictor
+from trainer.evaluation.scoring import Evaluation
+from trainer.evaluation.tables import prediction_tables
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
@@ -44,7 +45,7 @@ class Model:
     def predict(self, data: Any) -> Any:
         """One row per sample, in order. Takes a pandas or polars frame and gives the same kind, or a path."""
         tally = Tally()
-        frame = pl.concat(self.predict_chunks(_as_source(data), tally))
+        frame = pl.concat(self.predict_chunks(_as_source(data), tally, typed_labels=True))
         _warn(tally)
         return _as_pandas(frame, data.index) if _is_pandas(data) else frame
 
@@ -53,19 +54,23 @@ class Model:
         tally = Tally()
         split = self.labelled_split(None if data is None else _as_source(data), tally)
         _warn(tally)
-        return score(self.network, split, infer(self.network, split))
+        return Evaluation.of(self.network, split).scores
 
-    def predict_chunks(self, source: AnySource | pl.DataFrame, tally: Tally) -> Iterator[pl.DataFrame]:
+    def predict_chunks(
+        self, source: AnySource | pl.DataFrame, tally: Tally, *, typed_labels: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """With `typed_labels`, labels are integers or truth values if the training column held those."""
         for rows in self._input_rows(source):
             split = Split.whole(self.encoding.encode(rows, tally, with_targets=False))
-            yield self._table(rows, predictions(self.network, split, infer(self.network, split)))
+            ids = rows.column(self.id_column) if self.id_column and self.id_column in rows else rows.ids
+            types = self.encoding.types if typed_labels else {}
+            yield from prediction_tables(Predictor(self.network, split), ids, rows.step_ids, types)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
 
     def _input_rows(self, source: AnySource | pl.DataFrame) -> Iterator[Rows]:
-        request = self.encoding.request(with_targets=False, id_column=self.id_column)
-        return reader_for(source, self.config.data).read(request)
+        return self.encoding.read(source, self.config.data, with_targets=False, id_column=self.id_column)
 
     @property
     def id_column(self) -> str | None:
@@ -88,30 +93,6 @@ class Model:
             problem = f"{data.train} has changed since training, so its validation rows are lost"
             raise InputError(problem, fix="name the data to score with --data")
         return dataset.splits["validation"]
-
-    def _table(self, rows: Rows, predicted: dict[str, Field]) -> pl.DataFrame:
-        columns = [rows.column(self.id_column)] if self.id_column and self.id_column in rows else []
-        columns = columns or ([] if rows.ids is None else [rows.ids])
-        for name, target in self.encoding.target_signatures().items():
-            field = predicted[name]
-            values = values_of(field)
-            if target.labels is None:
-                columns.append(_per_sample(pl.Series(name, values), field))
-                continue
-            columns.append(_per_sample(pl.Series(name, target.labels).gather(values.argmax(1)), field))
-            if not isinstance(field, Ragged):
-                columns += [
-                    pl.Series(f"{name}_p_{label}", values[:, i]) for i, label in enumerate(target.labels)
-                ]
-        return pl.DataFrame(columns)
-
-
-def _per_sample(values: pl.Series, field: Field) -> pl.Series:
-    """A list for each sample, if there is a value for each step."""
-    if not isinstance(field, Ragged):
-        return values
-    lists = [values.slice(start, length) for start, length in zip(field.starts, field.lengths, strict=True)]
-    return pl.Series(values.name, lists, pl.List(values.dtype))
 
 
 def _warn(tally: Tally) -> None:

@@ -1,56 +1,87 @@
-"""Running a network over a split, and scoring what it gives."""
+"""Scoring a network on labelled samples, beside a baseline that ignores the inputs."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from layers.environment import Mode, scoped_mode
 from layers.runtime.network import Network
-from layers.runtime.objective import Objective
-from trainer.data.rows import Field, Ragged, Split, values_of
-from trainer.evaluation.batches import InferenceBatches
-from trainer.scores.metrics import Scores, metrics
-
-Outputs = Mapping[str, Tensor]
-
-
-def infer(network: Network, split: Split) -> Outputs:
-    with scoped_mode(network, Mode.INFERRING), torch.no_grad():
-        return joined_outputs([network.run(batch) for batch in InferenceBatches(split, network.device)])
+from layers.tasks.base import Task
+from trainer.data.rows import Array, Ragged, Samples, Split
+from trainer.evaluation.inference import Chunk, Predictor
+from trainer.scores.metrics import Predictions, Scores
+from trainer.tasks.base import Evaluator
+from trainer.tasks.result import EvaluationResult, Scope
 
 
-def joined_outputs(batches: Sequence[Outputs]) -> Outputs:
-    return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+class Evaluation:
+    """One pass of a network over a split. It takes in chunks, and keeps only what its `scope` needs."""
+
+    def __init__(self, network: Network, split: Split, scope: Scope = "scores") -> None:
+        self.network = network
+        self.split = split
+        self.predictor = Predictor(network, split)
+        self.results = {
+            name: EvaluationResult(evaluator, split.samples.labels[name], len(self.predictor.sampler), scope)
+            for name, evaluator in self.predictor.evaluators.items()
+        }
+
+    @classmethod
+    def of(cls, network: Network, split: Split, scope: Scope = "scores") -> Self:
+        evaluation = cls(network, split, scope)
+        for chunk in evaluation.predictor.chunks():
+            evaluation.add(chunk)
+        return evaluation
+
+    def add(self, chunk: Chunk) -> None:
+        for name, result in self.results.items():
+            result.add(predictions_in(chunk, name, self.predictor), sample_weights(chunk.samples))
+
+    @property
+    def scores(self) -> Scores:
+        return {name: result.scores for name, result in self.results.items()}
+
+    @cached_property
+    def baseline(self) -> Scores:
+        """The scores of always giving the answer that suits the training targets best."""
+        constant = Evaluation(self.network, self.split)
+        for indices in constant.predictor.chunk_indices():
+            constant.add(constant.predictor.constant(indices))
+        return constant.scores
 
 
-def predictions(network: Network, split: Split, outputs: Outputs) -> dict[str, Field]:
-    """For each target, probabilities or values in the user's units."""
-    found: dict[str, Field] = {}
-    for target, output in Objective(network).outputs.items():
-        found[target] = values = output.prediction(outputs[output.name]).cpu().numpy()
-        if isinstance(
-            steps := split.samples.inputs.get(network.graph.targets[target].timeline or ""), Ragged
-        ):
-            found[target] = Ragged(values, steps.lengths[split.rows])
-    return found
+def predictions_in(chunk: Chunk, target: str, predictor: Predictor) -> Predictions:
+    actual = predictor.actual(chunk.samples, target)
+    values, losses = predictor.values(chunk, target), predictor.losses(chunk, target)
+    return beside_truth(predictor.evaluators[target], chunk.samples, values, actual, losses)
 
 
-def losses(network: Network, split: Split, outputs: Outputs) -> dict[str, float]:
-    found = {}
-    for name, output in Objective(network).outputs.items():
-        wanted = torch.from_numpy(values_of(split.target(name))).to(network.device)
-        if (labels := network.graph.targets[name].labels) is not None:
-            wanted = torch.where(wanted < len(labels), wanted, -1)
-        found[name] = float(output.loss(outputs[output.name].double(), wanted))
-    return found
+def beside_truth(
+    evaluator: Evaluator[Task], samples: Samples, values: Array, actual: Array, losses: Array
+) -> Predictions:
+    """From a row for each entry of a target, leaving out its blank steps."""
+    field, owners = samples.targets[evaluator.name], np.arange(samples.count)
+    if isinstance(field, Ragged):
+        owners = np.repeat(owners, field.lengths)
+    if filled := samples.filled.get(evaluator.name):
+        values, actual, owners, losses = (each[filled.values] for each in (values, actual, owners, losses))
+    return Predictions(
+        values, evaluator.comparable_answers(values, actual), actual, owners, samples.count, losses
+    )
 
 
-def score(network: Network, split: Split, outputs: Outputs) -> Scores:
-    predicted, loss = predictions(network, split, outputs), losses(network, split, outputs)
-    return {
-        name: ({"loss": loss[name]} if math.isfinite(loss[name]) else {})
-        | metrics(target, predicted[name], split.target(name), split.samples.labels[name])
-        for name, target in network.graph.targets.items()
-    }
+def sample_weights(samples: Samples) -> Array:
+    return np.ones(samples.count) if samples.weights is None else samples.weights
+
+
+def tune(network: Network, split: Split) -> None:
+    """Let each task choose what it takes from held-out predictions, and store that with the weights."""
+    predictor = Predictor(network, split)
+
+    def batches(target: str) -> Iterator[tuple[Predictions, Array]]:
+        for chunk in predictor.chunks():  # nothing is inferred unless the task asks for a batch
+            yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
+
+    for name, evaluator in predictor.evaluators.items():
+        network.load_weights(predictor.outputs[name].node.name, **evaluator.tune(batches(name)))

@@ -1,28 +1,56 @@
-"""Holding an exported model to the numbers of `predict`."""
+"""Running an exported model: holding it to the numbers of `predict`, and measuring it."""
 
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from layers.kinds.activation.spec import Floor
 from layers.kinds.quantize.spec import FakeQuantize
-from layers.runtime.objective import Objective
-from trainer.data.rows import Array, Rows, Split, values_of
+from layers.kinds.robust_scale.spec import RobustScale
+from layers.kinds.standardize.spec import Standardize
+from trainer.data.rows import Array, Rows, Split
 from trainer.data.tally import Tally
 from trainer.errors import RunError
+from trainer.evaluation.inference import Predictor
 from trainer.evaluation.model import Model
-from trainer.evaluation.scoring import infer, predictions
-from trainer.export.runner import Runner
+from trainer.evaluation.scoring import Evaluation, beside_truth, sample_weights
+from trainer.export.conversion import Conversion, OnnxSession
+from trainer.inputs.probes import Probes
+from trainer.scores.metrics import Scores
+from trainer.tables.table import Table, line_numbers
 
 TOLERANCE = 1e-4
 ROUNDING_TOLERANCE = 1e-2
 """On the mean difference, for a network that rounds: there the last bit of a sum can tip a whole level."""
-BATCH_SIZES = (1, 37)
+CHECKED_BATCH_SIZES = (1, 37)
+BATCH_SIZE = 64
+LEAST_SECONDS = 0.1
+"""A few rows are run again until this has passed, and the fastest pass counts."""
 
 
-def check(model: Model, runner: Runner, samples: Sequence[Rows]) -> float:
+def probe_rows(model: Model) -> Rows:
+    """Made-up rows, from what the encoders and the layers that scale the inputs remember."""
+    network, scales = model.network, {}
+    for node in network.graph:
+        if isinstance(node.layer, Standardize | RobustScale):
+            center, inv_spread, *_ = (tensor.numpy() for tensor in network.weights(node.name).values())
+            scales[node.sources[0]] = center, inv_spread
+    probes = Probes(scales)
+    fields = {
+        name: field for encoder in model.encoding.inputs for name, field in encoder.probe(probes).items()
+    }
+    columns = [field.rename(name) for name, field in fields.items() if isinstance(field, pl.Series)]
+    arrays = {name: field for name, field in fields.items() if not isinstance(field, pl.Series)}
+    return Rows(Table(pl.DataFrame(columns), "made-up rows", line_numbers(range(probes.samples))), arrays)
+
+
+def check(model: Model, session: OnnxSession, samples: Sequence[Rows]) -> float:
     """Raise if they differ by too much, and otherwise give the largest difference."""
-    differences = np.concatenate([each for rows in samples for each in _differences(model, runner, rows)])
+    differences = np.concatenate([each for rows in samples for each in _differences(model, session, rows)])
     largest = float(differences.max(initial=0))
     rounds = any(isinstance(node.layer, FakeQuantize | Floor) for node in model.network.graph)
     if not (largest <= TOLERANCE or (rounds and differences.mean() <= ROUNDING_TOLERANCE)):
@@ -33,17 +61,49 @@ def check(model: Model, runner: Runner, samples: Sequence[Rows]) -> float:
     return largest
 
 
-def _differences(model: Model, runner: Runner, rows: Rows) -> Iterator[Array]:
-    """Values differ in deviations of their target, or in their distance from its mean if that is larger."""
-    network = model.network
-    split = Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
-    expected, outputs = predictions(network, split, infer(network, split)), Objective(network).outputs
-    for batch_size in BATCH_SIZES:
-        for name, field in runner.predictions(runner.conversion.feeds(rows, batch_size)).items():
-            wanted, statistics = values_of(expected[name]), outputs[name].statistics
-            difference = np.abs(values_of(field) - wanted)
-            if "deviation" in statistics:
-                difference /= np.maximum(
-                    float(statistics["deviation"]), np.abs(wanted - float(statistics["mean"]))
-                )
+def _differences(model: Model, session: OnnxSession, rows: Rows) -> Iterator[Array]:
+    predictor = Predictor(
+        model.network, Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
+    )
+    chunk = predictor.infer(predictor.sampler.indices)
+    for batch_size in CHECKED_BATCH_SIZES:
+        for name, values in session.predictions(session.conversion.feeds(rows, batch_size)).items():
+            wanted = predictor.values(chunk, name)
+            difference = np.abs(values - wanted) / predictor.evaluators[name].rounding_scale(wanted)
             yield difference[np.isfinite(wanted)]
+
+
+@dataclass(frozen=True)
+class Measures:
+    """The size, speed and score of an exported model."""
+
+    size: int
+    samples_per_second: float
+    scores: Scores
+    """Empty if the rows have no targets."""
+
+    @classmethod
+    def of(cls, content: bytes, conversion: Conversion, model: Model, rows: Rows) -> Self:
+        session, feeds = OnnxSession(content, conversion), list(conversion.feeds(rows, BATCH_SIZE))
+        seconds: list[float] = []
+        while sum(seconds) < LEAST_SECONDS:
+            start = time.perf_counter()
+            predicted = session.predictions(feeds)
+            seconds.append(time.perf_counter() - start)
+        has_targets = all(name in rows for name in model.encoding.target_fields)
+        return cls(
+            len(content), len(rows) / min(seconds), _scores(model, rows, predicted) if has_targets else {}
+        )
+
+
+def _scores(model: Model, rows: Rows, predicted: dict[str, Array]) -> Scores:
+    """Without the loss, which needs the network's own values."""
+    samples = model.encoding.encode(rows, Tally(), with_targets=True)
+    evaluation = Evaluation(model.network, Split.whole(samples))
+    for name, result in evaluation.results.items():
+        values, actual = predicted[name].astype(np.float64), evaluation.predictor.actual(samples, name)
+        no_losses = np.full((len(values), 2), np.nan)
+        result.add(
+            beside_truth(result.evaluator, samples, values, actual, no_losses), sample_weights(samples)
+        )
+    return evaluation.scores

@@ -7,10 +7,10 @@ import numpy as np
 
 from layers.errors import InputError, listing
 from trainer.config.sources import AnySource
-from trainer.data.dataset import load_labelled, read_training_file
 from trainer.data.rows import Indices, Rows, joined
-from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
+from trainer.dataset.loading import load_labelled
+from trainer.dataset.training_file import read_training_file
 from trainer.evaluation.model import Model
 
 CHECKED_ROWS = 64
@@ -29,8 +29,9 @@ class RealRows:
         if self.given is not None:
             return _drawn(self._given_rows, CHECKED_ROWS)
         with suppress(InputError):
-            request = self.model.encoding.request(with_targets=False)
-            first = next(reader_for(self.data.sources()["train"], self.data).read(request), None)
+            first = next(
+                self.model.encoding.read(self.data.sources()["train"], self.data, with_targets=False), None
+            )
             return _drawn(first, CHECKED_ROWS) if first else None
         return None
 
@@ -63,7 +64,7 @@ class RealRows:
     @cached_property
     def _given_rows(self) -> Rows:
         assert self.given is not None
-        rows = joined(reader_for(self.given, self.data).read(self.model.encoding.request(with_targets=False)))
+        rows = joined(self.model.encoding.read(self.given, self.data, with_targets=False))
         if not rows:
             raise InputError("there are no rows", fix="give some typical rows", place=rows.table.source)
         return rows
@@ -72,10 +73,11 @@ class RealRows:
     def _own_rows(self) -> tuple[Rows, Indices, Indices | None]:
         """The training file, and which of its rows were trained and validated on."""
         encoding = self.model.encoding
-        learnt, training, validation = read_training_file(self.data, encoding.types, Tally())
+        file = read_training_file(self.data, Tally(), encoding)
+        learnt = file.learnt
         if lost := [name for name in encoding.input_fields if name not in learnt.rows]:
             raise InputError(f"{learnt.rows.table.source} no longer has {listing(lost)}", fix="restore it")
-        return learnt.rows, training, validation
+        return learnt.rows, file.training, file.validation
 
     def _labelled(self, source: AnySource) -> Rows:
         return load_labelled(source, self.data, self.model.encoding, Tally())[0]

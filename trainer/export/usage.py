@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from trainer.export.ports import EXAMPLE_STEPS, STRING, Port
+from layers.export.builder import STRING
+from trainer.inputs.ports import EXAMPLE_STEPS, Port
 
 COLUMNS_SHOWN = 4
 
@@ -21,7 +22,7 @@ def usage(path: Path, ports: Sequence[Port]) -> str:
     shown = [port for port in ports if port.shape or port in (*columns[:COLUMNS_SHOWN], *kinds.values())]
     has_text = any(port.token_pattern for port in ports)
     lines = [
-        f"import {'re, unicodedata, ' * has_text}numpy as np, onnxruntime",
+        "import re, unicodedata, numpy as np, onnxruntime" if has_text else "import numpy as np, onnxruntime",
         f"session = onnxruntime.InferenceSession({str(path)!r})",
         BLANKS if len(shown) < len(ports) else "feed = {}",
     ]

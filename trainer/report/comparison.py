@@ -2,26 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 
-from trainer.display.comparison import LEGEND, ranking_table, rows_text
-from trainer.display.summary import number
-from trainer.report.blocks import Bar, Bars, Page, Section, Table
-from trainer.report.charts import Axis
-from trainer.scores.comparison import Entrant, Ranking
+from trainer.display.comparison import LEGEND, comparison_columns, rows_text
+from trainer.evaluation.comparison import ComparedModel, TargetComparison
+from trainer.figures.blocks import Bar, Bars, Page, Section, TextTable, number
+from trainer.figures.charts import Axis
 
 
 def comparison_page(
-    entrants: Sequence[Entrant], rankings: Mapping[str, Ranking], notes: Sequence[str]
+    models: Sequence[ComparedModel], comparisons: Mapping[str, TargetComparison], notes: Sequence[str]
 ) -> Page:
     sections = []
-    for target, ranking in rankings.items():
-        table = Table("Scores", LEGEND, *ranking_table(ranking), wide=True)
-        ranges = [_ranges(ranking, metric) for metric in ranking.metric_names]
+    for target, comparison in comparisons.items():
+        columns = comparison_columns(comparison)
+        table = TextTable(
+            "Scores", LEGEND, list(columns), list(zip(*columns.values(), strict=True)), wide=True
+        )
+        ranges = [_ranges(comparison, metric) for metric in comparison.metric_names]
         sections.append(Section(f"Results for {target}", [table, *(each for each in ranges if each.bars)]))
-    return Page("Comparing models", f"{rows_text(entrants)}.", notes, sections)
+    return Page("Comparing models", f"{rows_text(models)}.", notes, sections)
 
 
-def _ranges(ranking: Ranking, metric: str) -> Bars:
-    estimates = [(each.model, each.metrics[metric]) for each in ranking.results if metric in each.metrics]
+def _ranges(comparison: TargetComparison, metric: str) -> Bars:
+    estimates = [(each.model, each.metrics[metric]) for each in comparison.models if metric in each.metrics]
     axis = Axis.over(metric, [end for _, each in estimates for end in each.interval or ()])
     bars = [
         Bar(name, number(each.value), *axis.scaled(each.interval))

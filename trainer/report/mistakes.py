@@ -1,20 +1,18 @@
-"""The samples that a model gets most wrong, as rows, pictures or tagged text."""
+"""The samples that a model gets most wrong, as rows, pictures or tagged text. They show what the network saw."""
 
+import base64
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
-from trainer.data.encoders.images import Images
-from trainer.data.encoders.sequences import Tokens
-from trainer.data.encoding import Encoding
-from trainer.data.rows import Array, Indices, Split
-from trainer.display.summary import number
-from trainer.report import decoding
-from trainer.report.blocks import Block, Gallery, Picture, Step, Table, Tagged
-from trainer.report.charts import shortened
-from trainer.scores.outcome import Outcome
+from trainer.data.rows import Array, Indices, values_of
+from trainer.dataset.encoding import Encoding
+from trainer.evaluation.scoring import Evaluation, predictions_in
+from trainer.figures.blocks import Block, Gallery, Picture, Tagged, TaggedStep, TextTable, shortened
 
 TITLE = "Worst mistakes"
+CAPTION = "The largest errors, and the surest of wrong answers."
 SHOWN = 12
 COLUMNS = 8
 STEPS = 40
@@ -22,82 +20,83 @@ CELL_LENGTH = 240
 
 
 def mistake_blocks(
-    outcome: Outcome, encoding: Encoding, split: Split, columns: Sequence[str]
+    evaluation: Evaluation, target: str, encoding: Encoding, columns: Sequence[str]
 ) -> Iterator[Block]:
     """`columns` are the input fields, those that matter most first."""
-    badness = np.bincount(outcome.owners, _badness(outcome), len(outcome))
-    worst = np.argsort(-badness, kind="stable")[: min(SHOWN, np.count_nonzero(badness))]
+    errors = evaluation.results[target].detail("errors")
+    worst = np.argsort(-errors, kind="stable")[: min(SHOWN, np.count_nonzero(errors))]
     if not len(worst):
         return
-    if outcome.target.timeline is not None:
-        sequences = [(int(split.rows[i]) + 1, _steps(outcome, encoding, split, i)) for i in worst]
+    samples = _WorstSamples(evaluation, target, encoding, evaluation.predictor.sampler.indices[worst])
+    if (timeline := evaluation.network.graph.targets[target].timeline) is not None:
         caption = "Under each step is its actual value and, struck out, a prediction that differs."
-        yield Tagged(TITLE, caption, sequences)
+        yield Tagged(
+            TITLE, caption, [(number, samples.steps(i, timeline)) for i, number in enumerate(samples.numbers)]
+        )
         return
-    caption = "The surest of the wrong answers." if outcome.target.labels else "The largest errors."
-    images = [encoder.name for encoder in encoding.inputs if isinstance(encoder, Images)]
-    if images:
-        pictures = [_picture(outcome, split, images[0], i) for i in worst]
-        yield Gallery(TITLE, f"{caption} Pictures are as the network saw them.", pictures)
-    if len(columns) > len(images):
-        yield _rows(outcome, encoding, split, worst, columns, caption)
+    if pictures := samples.pictures():
+        yield Gallery(TITLE, f"{CAPTION} Pictures are as the network saw them.", pictures)
+    if len(columns) > bool(pictures):
+        yield samples.table(columns)
 
 
-def _badness(outcome: Outcome) -> Array:
-    """For each entry: 0 if it is right, else its error or the confidence in it."""
-    if outcome.target.labels is None:
-        errors: Array = np.abs(outcome.predicted - outcome.actual)
-        return errors
-    return np.where(outcome.chosen == outcome.actual, 0, outcome.predicted.max(1))
+class _WorstSamples:
+    """They are inferred again, since an evaluation keeps no predictions."""
 
+    def __init__(self, evaluation: Evaluation, target: str, encoding: Encoding, indices: Indices) -> None:
+        predictor = evaluation.predictor
+        self.target = target
+        self.encoding = encoding
+        self.numbers: list[int] = (indices + 1).tolist()
+        self.samples = predictor.sampler.take(indices)
+        self.predictions = predictions_in(predictor.infer(indices), target, predictor)
+        self.evaluator = predictor.evaluators[target]
 
-def _value(outcome: Outcome, value: float) -> str:
-    return outcome.labels[int(value)] if outcome.target.labels else number(value)
+    def _input(self, name: str, index: int) -> Array:
+        field = self.samples.inputs[name]
+        values: Array = field[index] if isinstance(field, np.ndarray) else field[np.array([index])].values
+        return values
 
+    def _texts(self, entry: int) -> dict[str, str]:
+        return self.evaluator.comparison_texts(self.predictions, entry, self.samples.labels[self.target])
 
-def _answers(outcome: Outcome, index: int) -> tuple[str, str]:
-    confidence = f" ({outcome.predicted[index].max():.1%})" if outcome.target.labels else ""
-    return _value(outcome, outcome.actual[index]), _value(outcome, outcome.chosen[index]) + confidence
+    def pictures(self) -> list[Picture]:
+        """Of the first input that can be drawn."""
+        pictures = []
+        for index, number in enumerate(self.numbers):
+            drawn = (each.preview_picture(self._input(each.name, index)) for each in self.encoding.inputs)
+            if png := next(filter(None, drawn), None):
+                texts = self._texts(index)
+                title = texts.pop("actual", "")
+                remark = ", ".join(f"{heading} {text}" for heading, text in texts.items())
+                pictures.append(Picture(base64.b64encode(png).decode(), title, remark, number))
+        return pictures
 
-
-def _picture(outcome: Outcome, split: Split, field: str, index: int) -> Picture:
-    row = int(split.rows[index])
-    image = decoding.sample_values(split.samples, field, row)[0]
-    return Picture(decoding.png(image), *_answers(outcome, index), row + 1)
-
-
-def _rows(
-    outcome: Outcome, encoding: Encoding, split: Split, worst: Indices, columns: Sequence[str], caption: str
-) -> Table:
-    cells = [decoding.cells(encoding, split.samples, split.rows[i], set(columns[:COLUMNS])) for i in worst]
-    shown = [name for name in columns if name in cells[0]]
-    rows = [
-        (
-            f"{split.rows[i] + 1:,}",
-            *_answers(outcome, i),
-            *(shortened(row[name], CELL_LENGTH) for name in shown),
+    def table(self, columns: Sequence[str]) -> TextTable:
+        rows = []
+        for index, number in enumerate(self.numbers):
+            cells: dict[str, str] = {}
+            for encoder in self.encoding.inputs:
+                cells |= encoder.preview_cells(self._input(encoder.name, index), columns[:COLUMNS])
+            shown = [name for name in columns if name in cells]
+            texts = [*self._texts(index).values(), *(cells[name] for name in shown)]
+            rows.append((f"{number:,}", *(shortened(text, CELL_LENGTH) for text in texts)))
+        is_partial = 0 < len(shown) < len(columns)
+        caption = (
+            f"{CAPTION} {len(shown)} of the {len(columns):,} inputs are shown." if is_partial else CAPTION
         )
-        for i, row in zip(worst, cells, strict=True)
-    ]
-    caption += f" {len(shown)} of the {len(columns):,} inputs are shown." * (0 < len(shown) < len(columns))
-    header = ("sample", "actual", "predicted", *shown)
-    return Table(TITLE, caption, header, rows, text_columns=len(header), wide=True)
+        header = ("sample", *self._texts(0), *shown)
+        return TextTable(TITLE, caption, header, rows, text_columns=len(header), wide=True)
 
-
-def _steps(outcome: Outcome, encoding: Encoding, split: Split, index: int) -> list[Step]:
-    """Of a long sequence, the stretch that leads up to its first mistake and follows it."""
-    entries = np.flatnonzero(outcome.owners == index)
-    encoder = next(each for each in encoding.inputs if each.name == outcome.target.timeline)
-    if isinstance(encoder, Tokens):
-        texts = decoding.words(
-            encoder, decoding.sample_values(split.samples, encoder.name, split.rows[index])
-        )
-    else:
-        texts = [f"step {step + 1}" for step in range(len(entries))]
-    actual, chosen = outcome.actual[entries], outcome.chosen[entries]
-    start = max(min(int((actual != chosen).argmax()) - STEPS // 4, len(entries) - STEPS), 0)
-    end, cut = min(start + STEPS, len(entries)), [Step("…", "", "")]
-    steps = [
-        Step(texts[i], _value(outcome, actual[i]), _value(outcome, chosen[i])) for i in range(start, end)
-    ]
-    return cut * (start > 0) + steps + cut * (end < len(entries))
+    def steps(self, index: int, timeline: str) -> list[TaggedStep]:
+        """Of a long sequence, the stretch that leads up to its first mistake and follows it."""
+        encoder = next(each for each in self.encoding.inputs if each.name == timeline)
+        captions = encoder.preview_steps(self._input(timeline, index))
+        if filled := self.samples.filled.get(self.target):
+            captions = list(compress(captions, values_of(filled[np.array([index])])))
+        entries = np.flatnonzero(self.predictions.owners == index)
+        first_mistake = int(np.argmax(self.evaluator.errors(self.predictions)[entries] > 0))
+        start = max(min(first_mistake - STEPS // 4, len(entries) - STEPS), 0)
+        end, gap = min(start + STEPS, len(entries)), TaggedStep("…", "", "")
+        steps = [TaggedStep(captions[i], *self._texts(entries[i]).values()) for i in range(start, end)]
+        return [*([gap] if start else []), *steps, *([gap] if end < len(entries) else [])]

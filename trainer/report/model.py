@@ -1,27 +1,27 @@
 """The page about one model: at the end of its run, or later from its checkpoint."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from layers.runtime.network import Network
 from trainer.config.run import RunConfig
-from trainer.data.encoding import Encoding
-from trainer.display.summary import number, row_counts
-from trainer.evaluation.assessment import Assessment
-from trainer.evaluation.examination import Examination
+from trainer.dataset.encoding import Encoding
+from trainer.display.summary import row_counts
 from trainer.evaluation.importance import Importance, importance, some_rows
+from trainer.evaluation.scoring import Evaluation
+from trainer.evaluation.stored import ModelEvaluation
+from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles, number
 from trainer.job import Job, graph_of
-from trainer.report.blocks import Bar, Bars, Block, Page, Section, Table, Tile, Tiles
-from trainer.report.classes import class_blocks
 from trainer.report.learning import learning_section
 from trainer.report.mistakes import mistake_blocks
 from trainer.report.network import network_section
-from trainer.report.quantities import quantity_blocks
 from trainer.storage import folders
 
 TRAINING_ROWS = 2000
 BARS = 15
+MANY_TARGETS = 3
+TARGETS_IN_TITLE = 4
 RUN_BUDGET_SHARE = 0.2
 """Samples inferred for importance, for each sample trained on. Inferring one costs a third as much, or less."""
 LEAST_BUDGET = 1000
@@ -29,39 +29,38 @@ CHECKPOINT_BUDGET = 100_000
 
 
 def run_page(
-    job: Job, network: Network, folder: Path, tested: Assessment | None, best_epoch: int, epochs: int
+    job: Job, network: Network, folder: Path, held_out: Mapping[str, Evaluation], best_epoch: int, epochs: int
 ) -> Page:
-    """`network` holds the best weights, and `tested` is its pass over the test rows if there are any."""
-    splits, notes = job.dataset.splits, job.notes()
-    if tested is not None:
-        name, assessment = "test", tested
-    elif "validation" in splits:
-        name, assessment = "validation", Assessment.of(network, splits["validation"])
+    """`network` holds the best weights, and `held_out` are its passes over the validation and the test rows."""
+    dataset, notes = job.dataset, job.notes()
+    name = next((name for name in ("test", "validation") if name in held_out), "training")
+    if name in held_out:
+        evaluation = held_out[name]
     else:
-        name, assessment = "training", Assessment.of(network, some_rows(splits["train"], TRAINING_ROWS))
+        evaluation = Evaluation.of(network, some_rows(dataset.splits["train"], TRAINING_ROWS), "report")
         notes.insert(0, "no rows were held out: these figures are from training rows, and flatter the model")
     summary = (
-        f"Scored on {len(assessment.split):,} {name} rows, with the weights of epoch {best_epoch} of {epochs}. "
-        f"Rows: {row_counts(job.dataset)}."
+        f"Scored on {len(evaluation.split):,} {name} rows, with the weights of epoch {best_epoch} of {epochs}. "
+        f"Rows: {row_counts(dataset)}."
     )
-    budget = max(int(RUN_BUDGET_SHARE * len(splits["train"]) * epochs), LEAST_BUDGET)
-    learning = learning_section(folder / folders.HISTORY, network.graph.targets, best_epoch)
-    return _page(summary, notes, assessment, job.config, job.dataset.encoding, learning, budget)
+    if dataset.split_reason:
+        summary += f" Validation rows: {dataset.split_reason.replace('`', '')}."
+    budget = max(int(RUN_BUDGET_SHARE * len(dataset.splits["train"]) * epochs), LEAST_BUDGET)
+    learning = learning_section(folder / folders.HISTORY, network.graph, best_epoch)
+    return _page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
 
 
-def checkpoint_page(examined: Examination) -> Page:
+def checkpoint_page(evaluated: ModelEvaluation) -> Page:
     """It has learning curves if the checkpoint still lies in its run's folder."""
-    model, path = examined.model, folders.checkpoint_path(examined.path)
+    model, path = evaluated.model, folders.checkpoint_path(evaluated.path)
     learning = Section("Training", [])
     if path.name in (folders.BEST, folders.LAST):
-        learning = learning_section(
-            path.with_name(folders.HISTORY), model.network.graph.targets, examined.epoch
-        )
-    summary = f"Scored on {examined.rows_text}, with the weights of epoch {examined.epoch}."
+        learning = learning_section(path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch)
+    summary = f"Scored on {evaluated.rows_text}, with the weights of epoch {evaluated.epoch}."
     return _page(
         summary,
-        examined.notes,
-        examined.assessment,
+        evaluated.notes,
+        evaluated.evaluation,
         model.config,
         model.encoding,
         learning,
@@ -72,62 +71,75 @@ def checkpoint_page(examined: Examination) -> Page:
 def _page(
     summary: str,
     notes: Sequence[str],
-    assessment: Assessment,
+    evaluation: Evaluation,
     config: RunConfig,
     encoding: Encoding,
     learning: Section,
     budget: int,
 ) -> Page:
-    network, measured = assessment.network, None
+    network, measured, names = evaluation.network, None, list(evaluation.results)
     if (
         len(encoding.input_fields) > 1
-        and (measured := importance(network, encoding, assessment.split, budget)) is None
+        and (measured := importance(network, encoding, evaluation.split, budget)) is None
     ):
         notes = [
             *notes,
             "column importance is left out for its cost; `stackfit evaluate --report` allows it more work",
         ]
-    targets = [
-        Section(f"Results for {name}", list(_target_blocks(name, assessment, encoding, measured)))
-        for name, outcome in assessment.outcomes.items()
-        if len(outcome.actual)
+    sections = [Section("All targets", [_overview(evaluation)])] if len(names) >= MANY_TARGETS else []
+    sections += [
+        Section(f"Results for {name}", list(_target_blocks(name, evaluation, encoding, measured)))
+        for name in names
+        if evaluation.scores[name]
     ]
-    sections = [
-        *targets,
+    sections += [
         learning,
         network_section(network, graph_of(config, encoding).nodes),
         Section("Data and settings", [_treatments(encoding), _settings(config)]),
     ]
-    return Page(f"Predicting {', '.join(assessment.outcomes)}", summary, notes, sections)
+    subject = ", ".join(names) if len(names) <= TARGETS_IN_TITLE else f"{len(names):,} targets"
+    return Page(f"Predicting {subject}", summary, notes, sections)
+
+
+def _overview(evaluation: Evaluation) -> TextTable:
+    scores, baseline = evaluation.scores, evaluation.baseline
+    metrics = list(dict.fromkeys(metric for each in scores.values() for metric in each))
+
+    def cell(name: str, metric: str) -> str:
+        if metric not in scores[name]:
+            return ""
+        value = number(scores[name][metric])
+        return f"{value} ({number(baseline[name][metric])})" if metric in baseline[name] else value
+
+    rows = [(name, *(cell(name, metric) for metric in metrics)) for name in scores]
+    return TextTable(
+        "Scores", "In brackets, a baseline that ignores the inputs.", ("target", *metrics), rows, wide=True
+    )
 
 
 def _target_blocks(
-    name: str, assessment: Assessment, encoding: Encoding, measured: Importance | None
+    name: str, evaluation: Evaluation, encoding: Encoding, measured: Importance | None
 ) -> Iterator[Block]:
-    outcome = assessment.outcomes[name]
-    yield _scores(name, assessment)
-    yield from class_blocks(outcome) if outcome.target.labels else quantity_blocks(outcome)
+    result = evaluation.results[name]
+    yield _scores(name, evaluation)
+    yield from result.evaluator.blocks(result)
     if measured is not None:
-        yield _importance(measured.rises[name], measured.rows, len(outcome))
+        yield _importance(measured.rises[name], measured.rows, result.samples)
     columns = list(measured.rises[name]) if measured else encoding.input_fields
-    yield from mistake_blocks(outcome, encoding, assessment.split, columns)
+    yield from mistake_blocks(evaluation, name, encoding, columns)
 
 
-def _scores(name: str, assessment: Assessment) -> Tiles:
-    baseline, outcome = assessment.baseline(name), assessment.outcomes[name]
-    usual = assessment.usual_answer(name)[0]
-    answer = (
-        f"the commonest class in training, {outcome.labels[usual.argmax()]}"
-        if outcome.target.labels
-        else f"the training mean, {number(usual)}"
+def _scores(name: str, evaluation: Evaluation) -> Tiles:
+    objective = evaluation.predictor.outputs[name].objective
+    usual = (
+        objective.predict(objective.constant_output()[None].to(evaluation.network.device))[0].cpu().numpy()
     )
-    if "r2" in baseline:  # next to 0 by definition, and best read as that
-        baseline["r2"] = round(baseline["r2"], 3) + 0.0
-    remarks = {metric: f"baseline {number(value)}" for metric, value in baseline.items()}
+    remarks = {metric: f"baseline {number(value)}" for metric, value in evaluation.baseline[name].items()}
     tiles = [
         Tile(metric, number(value), remarks.get(metric, ""))
-        for metric, value in sorted(assessment.scores[name].items(), key=lambda item: item[0] == "loss")
+        for metric, value in sorted(evaluation.scores[name].items(), key=lambda item: item[0] == "loss")
     ]
+    answer = evaluation.results[name].evaluator.baseline_text(usual)
     return Tiles("Scores", f"The baseline ignores the inputs and always answers {answer}.", tiles)
 
 
@@ -135,17 +147,18 @@ def _importance(rises: dict[str, float], rows: int, available: int) -> Bars:
     shown = list(rises.items())[:BARS]
     scale = shown[0][1] if shown[0][1] > 0 else 1
     caption = f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} rows."
-    caption += f" The first {BARS} of {len(rises):,} columns." * (len(rises) > BARS)
+    if len(rises) > BARS:
+        caption += f" The first {BARS} of {len(rises):,} columns."
     bars = [Bar(name, f"{rise:z.4f}", 0, max(0, rise / scale)) for name, rise in shown]
     return Bars("Column importance", caption, bars)
 
 
-def _treatments(encoding: Encoding) -> Table:
+def _treatments(encoding: Encoding) -> TextTable:
     fields = defaultdict(list)
     for name, treatment in encoding.treatments().items():
         fields[treatment].append(name)
     rows = [(treatment, ", ".join(names)) for treatment, names in fields.items()]
-    return Table(
+    return TextTable(
         "Fields",
         "What was done with each, as learnt from the training rows.",
         ("taken as", "fields"),
@@ -154,7 +167,7 @@ def _treatments(encoding: Encoding) -> Table:
     )
 
 
-def _settings(config: RunConfig) -> Table:
+def _settings(config: RunConfig) -> TextTable:
     always = {
         "optimizer": {"type", "lr"},
         "schedule": {"type"},
@@ -165,6 +178,6 @@ def _settings(config: RunConfig) -> Table:
         options = getattr(config, group)
         keys |= set(options.model_dump(exclude_defaults=True)) - {"init_from", "accelerator", "devices"}
         rows += [(f"{group}.{key}", str(value)) for key, value in options.to_dict().items() if key in keys]
-    return Table(
+    return TextTable(
         "Settings", "The main ones, and those that differ from their defaults.", ("key", "value"), rows, 2
     )

@@ -8,8 +8,8 @@ from layers.export.wording import shape_text
 from layers.graph import Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
-from trainer.report.blocks import Block, Section, Table
-from trainer.report.charts import shortened
+from trainer.display.summary import parameters_text
+from trainer.figures.blocks import Block, Section, TextTable, shortened
 
 BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 24, 37
 LONGEST_ARC = 64
@@ -49,12 +49,14 @@ def network_section(network: Network, nodes: Sequence[Node]) -> Section:
             node.layer.type_name,
             network.engines[node.name].engine if node.name in network.engines else "",
             shape_text(node.shape),
-            f"{node.parameter_count:,}{' frozen' * node.frozen}" if node.parameter_count else "",
+            parameters_text(node),
         )
         for node in nodes
     ]
     header = ("layer", "type", "engine", "shape", "parameters")
-    return Section("Network", [diagram, Table("Layers", f"{total:,} parameters in all.", header, rows, 3)])
+    return Section(
+        "Network", [diagram, TextTable("Layers", f"{total:,} parameters in all.", header, rows, 3)]
+    )
 
 
 def _box(node: Node, row: int) -> Box:

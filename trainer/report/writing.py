@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
+from pydantic.alias_generators import to_snake
 
 from trainer.display.console import Console
-from trainer.report.blocks import Page
-from trainer.report.charts import shortened
+from trainer.figures.blocks import Page, shortened
 from trainer.storage import atomic, folders
 
 
@@ -23,7 +23,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shortened": shortened, "kind": lambda block: type(block).__name__.lower()}
+    environment.filters |= {"shortened": shortened, "kind": lambda block: to_snake(type(block).__name__)}
     return environment.get_template("page.html.jinja")
 
 

@@ -1,1 +1,1 @@
-"""Metrics, and the choice of one to steer by. No torch here."""
+"""Metrics that several tasks share, and their intervals. No torch here."""

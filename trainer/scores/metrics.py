@@ -1,81 +1,131 @@
-"""Metrics over a whole split, with the definitions of scikit-learn.
+"""What a metric is: declared once with its direction, fed batch by batch, and computed for any weights.
 
-They are written out because they run every epoch and on every bootstrap sample, where that library's input
-checks would cost more than the arithmetic. A metric that the rows leave undefined is left out.
+A metric keeps a few numbers for each sample, never the network's outputs. Weights come last, as a matrix with a
+column for each weighting, so that row weights and all the resamples of a bootstrap go through the same code.
 """
 
-import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from layers.graph import Target
-from trainer.data.rows import Array, Field, Ragged, values_of
-from trainer.scores.spans import are_bio, span_f1
+from trainer.data.rows import Array, Indices
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Scores = dict[str, dict[str, float]]
 """By target, then by metric."""
+Terms: TypeAlias = "Array | csr_array"
+
+METRICS: dict[str, type["Metric"]] = {}
+"""Those that have been declared so far."""
 
 
-def metric_names(target: Target) -> list[str]:
-    """What is reported for such a target: the loss, the headline metric, then the others."""
-    if target.labels is None:
-        return ["loss", "rmse", "mae", "r2"]
-    if target.timeline is None:
-        return ["loss", "accuracy", "f1_macro", "auc"]
-    return ["loss", *["span_f1"] * are_bio(target.labels), "accuracy", "f1_macro"]
+@dataclass(frozen=True)
+class Predictions:
+    """One batch of a target's predictions, beside the truth.
 
-
-def metrics(target: Target, prediction: Field, truth: Field, labels: tuple[str, ...]) -> dict[str, float]:
-    """`truth` indexes `labels`, which may go on past the classes that `prediction` has probabilities for."""
-    predicted, actual = values_of(prediction), values_of(truth)
-    if not len(actual):
-        return {}
-    if target.labels is None:
-        found = _regression(predicted, actual)
-    else:
-        chosen = predicted.argmax(1)
-        found = {"accuracy": np.mean(chosen == actual), "f1_macro": _f1_macro(chosen, actual)}
-        if isinstance(truth, Ragged):
-            found["span_f1"] = span_f1(chosen, truth, labels)
-        else:
-            found["auc"] = _auc(predicted, actual)
-    return {name: float(found[name]) for name in metric_names(target)[1:] if math.isfinite(found[name])}
-
-
-def _regression(predicted: Array, actual: Array) -> dict[str, float]:
-    errors = predicted - actual
-    squared, variance = np.mean(errors**2), actual.var()
-    return {
-        "rmse": math.sqrt(squared),
-        "mae": np.abs(errors).mean(),
-        "r2": 1 - squared / variance if variance else math.nan,
-    }
-
-
-def _f1_macro(chosen: Array, actual: Array) -> float:
-    """Over the classes that are either present or predicted."""
-    size = max(chosen.max(), actual.max()) + 1
-    mentions = np.bincount(chosen, minlength=size) + np.bincount(actual, minlength=size)
-    hits = np.bincount(actual[chosen == actual], minlength=size)
-    return float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]))
-
-
-def _auc(probabilities: Array, actual: Array) -> float:
-    """Each class that is present against the rest, averaged."""
-    counts = np.bincount(actual, minlength=probabilities.shape[1])[: probabilities.shape[1]]
-    present = np.flatnonzero((counts > 0) & (counts < len(actual)))
-    if len(counts) == len(present) == 2 and counts.sum() == len(actual):
-        present = present[1:]
-    areas = [binary_auc(probabilities[:, label], actual == label) for label in present]
-    return sum(areas) / len(areas) if areas else math.nan
-
-
-def binary_auc(scores: Array, is_positive: Array) -> float:
-    """The chance that a positive outranks a negative, with ties counting half.
-
-    >>> binary_auc(np.array([0.1, 0.4, 0.4, 0.8]), np.array([False, False, True, True]))
-    0.875
+    An entry is a sample, or one filled step of a sample if the target has a value for each.
     """
-    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
-    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(beaten.mean() / (2 * len(negatives)))
+
+    values: Array
+    """For each entry, all that the task predicts, such as a probability for each class."""
+    answers: Array
+    """For each entry, the one answer that follows from its values, in the form of `actual`."""
+    actual: Array
+    owners: Indices
+    """The sample of the batch that each entry belongs to."""
+    samples: int
+    losses: Array
+    """`(entries, 2)`: each entry's loss, and what it counts for in the mean. NaN if the network is not at hand."""
+
+    def by_sample(self, terms: Terms) -> Terms:
+        """From a row for each entry to a row for each sample, which is the sum of its entries."""
+        if np.array_equal(self.owners, np.arange(self.samples)):
+            return terms
+        return one_hot(self.owners, self.samples).T @ terms
+
+
+class Metric(ABC):
+    """Passing `name=` to a subclass declares it. `higher_is_better=None` means that neither way is."""
+
+    name: ClassVar[str]
+    higher_is_better: ClassVar[bool | None]
+
+    def __init_subclass__(
+        cls, name: str | None = None, higher_is_better: bool | None = None, **kwargs: Any
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+        if name is not None:
+            cls.name, cls.higher_is_better = name, higher_is_better
+            METRICS[name] = cls
+
+    @abstractmethod
+    def update(self, batch: Predictions) -> None: ...
+
+    @abstractmethod
+    def compute(self, weights: Array) -> Array:
+        """From `(samples, weightings)` to a value for each weighting, with NaN where it is not defined."""
+
+
+class SumMetric(Metric):
+    """A metric that is a formula of weighted sums."""
+
+    def __init__(self) -> None:
+        self._terms: list[Terms] = []
+
+    @abstractmethod
+    def terms(self, batch: Predictions) -> Terms:
+        """`(entries, terms)`, dense or sparse."""
+
+    def formula(self, sums: Array) -> Array:
+        """From `(terms, weightings)` to the metric. By default the first sum over the second."""
+        ratio: Array = sums[0] / sums[1]
+        return ratio
+
+    def update(self, batch: Predictions) -> None:
+        self._terms.append(batch.by_sample(self.terms(batch)))
+
+    def sums(self, weights: Array) -> Array:
+        ends = np.cumsum([terms.shape[0] for terms in self._terms])
+        parts = zip(self._terms, np.split(weights, ends[:-1]), strict=True)
+        return np.asarray(sum(terms.T @ part for terms, part in parts))
+
+    def compute(self, weights: Array) -> Array:
+        return self.formula(self.sums(weights))
+
+
+class MeanMetric(SumMetric):
+    """The mean of some values of each entry, leaving out NaN."""
+
+    @abstractmethod
+    def values(self, batch: Predictions) -> Array:
+        """One or more for each entry."""
+
+    def terms(self, batch: Predictions) -> Terms:
+        values = as_rows(self.values(batch).astype(float, copy=False))
+        return np.column_stack([np.nansum(values, 1), np.count_nonzero(~np.isnan(values), axis=1)])
+
+
+class MeanLoss(SumMetric, name="loss", higher_is_better=False):
+    def terms(self, batch: Predictions) -> Terms:
+        return batch.losses
+
+
+def as_rows(values: Array) -> Array:
+    """With all the values of an entry side by side."""
+    return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+
+def one_hot(codes: Array, size: int) -> "csr_array":
+    from scipy.sparse import csr_array  # only now, since `check` and `predict` never compute a metric
+
+    return csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(len(codes), size))
+
+
+def mean_of_defined(values: Array) -> Array:
+    """Along the first axis."""
+    mean: Array = np.nansum(values, 0) / np.isfinite(values).sum(0)
+    return mean

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import RunConfig
-from trainer.data.encoding import Encoding
+from trainer.dataset.encoding import Encoding
 from trainer.storage.upgrade import VERSION, upgrade
 
 FORMAT = "stackfit"

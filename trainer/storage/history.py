@@ -38,7 +38,9 @@ def write_history(folder: Path, history: Sequence[Epoch]) -> None:
         | {"seconds": round(epoch["seconds"], 4)}
         for epoch in history
     ]
-    write_table(folder / folders.HISTORY, [pl.DataFrame(rows, infer_schema_length=None)], durable=False)
+    # The first epoch decides the columns, so that what reads the file finds the same ones after any resumption.
+    table = pl.DataFrame(rows, infer_schema_length=None)[list(rows[0])]
+    write_table(folder / folders.HISTORY, [table], durable=False)
 
 
 def read_history(path: Path) -> pl.DataFrame | None:
@@ -58,6 +60,7 @@ class StoredMetrics(BaseModel):
     best_epoch: int
     validation: Scores = {}
     test: Scores = {}
+    baseline: dict[str, Scores] = {}
 
 
 def read_metrics(folder: Path) -> StoredMetrics:

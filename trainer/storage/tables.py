@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -37,8 +37,17 @@ def first_rows(path: Path, count: int) -> pl.DataFrame:
     return table.rename(lambda name: name[1:] if re.match(f"'{FORMULA_START[1:]}", name) else name)
 
 
-def write_table(path: Path, chunks: Iterable[pl.DataFrame], *, durable: bool = True) -> int:
-    """Write chunk by chunk, whole or not at all. Returns how many cells got an apostrophe."""
+def write_table(
+    path: Path,
+    chunks: Iterable[pl.DataFrame],
+    *,
+    durable: bool = True,
+    joiners: Mapping[str, str] | None = None,
+) -> int:
+    """Write chunk by chunk, whole or not at all. Returns how many cells got an apostrophe.
+
+    In a text file, the items of a list are joined by their column's entry in `joiners`, or else by spaces.
+    """
     suffix, guarded = path.suffix.lower(), 0
     with atomic.replacing(path, durable=durable) as file:
         if suffix == ".parquet":
@@ -46,7 +55,7 @@ def write_table(path: Path, chunks: Iterable[pl.DataFrame], *, durable: bool = T
             return 0
         for index, chunk in enumerate(chunks):
             if suffix in SEPARATORS:
-                safe, changed = _spreadsheet_safe(chunk, count_header=index == 0)
+                safe, changed = _spreadsheet_safe(chunk, joiners or {}, count_header=index == 0)
                 file.write(safe.write_csv(separator=SEPARATORS[suffix], include_header=index == 0).encode())
                 guarded += changed
             else:
@@ -81,16 +90,20 @@ def _guard(text: pl.Series) -> tuple[pl.Series, int]:
     return guarded.rename(text.name), int(is_formula.sum())
 
 
-def _spreadsheet_safe(frame: pl.DataFrame, count_header: bool) -> tuple[pl.DataFrame, int]:
-    """Lists joined by spaces, and an apostrophe before any text that a spreadsheet would run."""
+def _spreadsheet_safe(
+    frame: pl.DataFrame, joiners: Mapping[str, str], count_header: bool
+) -> tuple[pl.DataFrame, int]:
+    """Lists joined, and an apostrophe before any text that a spreadsheet would run."""
     header, changed = _guard(pl.Series(frame.columns))
     if not count_header:
         changed = 0
     columns = []
     for name, column in zip(header, frame, strict=True):
         is_text = column.dtype in (pl.String, pl.List(pl.String))
+        if column.dtype == pl.List(pl.Datetime):  # with no space inside a moment
+            column = column.list.eval(pl.element().dt.to_string("%FT%T%.f").str.strip_suffix("T00:00:00"))
         if isinstance(column.dtype, pl.List):
-            column = column.cast(pl.List(pl.String)).list.join(" ")
+            column = column.cast(pl.List(pl.String)).list.join(joiners.get(column.name, " "))
         if is_text:
             column, count = _guard(column)
             changed += count

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError, filed_under
-from layers.kinds.boundary.spec import Scored
+from layers.kinds.boundary.spec import scored_layers
 from trainer.config.composition import Composition
-from trainer.config.run import HIGHER_IS_BETTER, RunConfig
+from trainer.config.run import RunConfig
+from trainer.dataset.loading import load_dataset
 from trainer.defaults.budget import default_threads
-from trainer.job import Job, load_cached, prepare
-from trainer.scores.metrics import metric_names
-from trainer.scores.monitor import Monitor
+from trainer.job import Job
+from trainer.job.loading import load_cached
+from trainer.job.preparation import prepare
 from trainer.storage import folders
-from trainer.storage.description import parse_stored
-from trainer.sweeps.record import Trial
+from trainer.storage.description import describe, parse_stored
+from trainer.sweeps.record import SweepRecord, Trial
 from trainer.sweeps.space import Point
+from trainer.tasks.base import declared_metrics, metric_names
+from trainer.tasks.monitor import Monitor
 
 
 def prepared(composition: Composition | InputError) -> Job | InputError:
@@ -42,48 +45,55 @@ def one_line(error: Exception) -> str:
 
 def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | None) -> str:
     """`direction` is `hydra.sweeper.direction`: the objective is the first of the likely ones that suits it."""
-    targets = jobs[0].graph.targets
-    target = next(iter(targets.values()))
-    likely = [asked] if asked else _likely_objectives(jobs)
-    suitable = [each for each in likely if direction in (None, _direction_of(each))]
+    outputs, usual = [scored_layers(job.graph) for job in jobs], _likely_objectives(jobs)
+    likely = [asked] if asked else usual
+    with filed_under("sweep", "objective"):
+        suitable = [each for each in likely if direction in (None, _direction_of(each))]
     if not suitable:
         fix = f"use `{_direction_of(likely[0])}`, or name another score in `sweep.objective`"
         problem = f"a sweep cannot {direction} `{likely[0]}`"
         raise InputError(problem, fix=fix, key=("hydra", "sweeper", "direction"))
     objective = suitable[0]
     with filed_under("sweep", "objective"):
-        Monitor(objective).check(targets)
-        losses = {str([(out.target, out.loss, out.weight) for out in _outputs(job)]) for job in jobs}
+        Monitor(objective).check(jobs[0].graph)
+        losses = {
+            str([(out.target, out.loss, out.transform, out.weight) for out in each.values()])
+            for each in outputs
+        }
         if Monitor(objective).metric == "loss" and len(losses) > 1:
-            fix = f"rank them by a metric, such as `{metric_names(target)[1]}`"
+            fix = f"rank them by a metric, such as `{usual[0]}`"
             raise InputError("the trials have different losses, which cannot be compared", fix=fix)
     return objective
 
 
 def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
-    """First come the metrics that do not depend on the loss, which a sweep may vary."""
-    targets, monitors = jobs[0].graph.targets, {job.config.train.monitor for job in jobs}
-    name, target = next(iter(targets.items()))
-    prefix = f"{name}." if len(targets) > 1 else ""
+    """First come the metrics that every trial has and that do not depend on the loss, which a sweep may vary."""
+    outputs, monitors = [scored_layers(job.graph) for job in jobs], {job.config.train.monitor for job in jobs}
+    name = next(iter(outputs[0]))
+    offered = [metric_names(each[name].task)[1:] for each in outputs if name in each]
+    common = [metric for metric in offered[0] if all(metric in each for each in offered)]
+    prefix = f"{name}." if len(outputs[0]) > 1 else ""
     monitored = [each for each in monitors if len(monitors) == 1 and Monitor(each).metric != "loss"]
-    return [*monitored, *(prefix + metric for metric in metric_names(target) if metric != "loss"), "loss"]
+    directed = [metric for metric in common if declared_metrics()[metric].higher_is_better is not None]
+    return [*monitored, *(prefix + metric for metric in directed), "loss"]
 
 
 def _direction_of(objective: str) -> str:
-    return "maximize" if HIGHER_IS_BETTER[Monitor(objective).metric] else "minimize"
+    return "maximize" if Monitor(objective).higher_is_better else "minimize"
 
 
-def _outputs(job: Job) -> list[Scored]:
-    return [node.layer for node in job.graph if isinstance(node.layer, Scored)]
-
-
-def require_same_data(trials: Sequence[Trial]) -> None:
-    """Trials that have finished were scored on the data as it was."""
+def require_same_data(folder: Path, record: SweepRecord) -> None:
+    """Trials that have finished were scored on the data as it was. It is read as their checkpoints say."""
     checked = set()
-    for trial in trials:
-        if trial.config is not None and trial.data_digest not in checked:
-            config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
-            if prepare(Composition(config)).dataset.digest != trial.data_digest:
-                problem = f"the data has changed since the sweep began: {config.data.train}"
-                raise InputError(problem, fix="bring back the data, or start a new sweep")
-            checked.add(trial.data_digest)
+    for trial in record.trials:
+        if trial.config is None or trial.data_digest in checked:
+            continue
+        config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
+        if (checkpoint := folder / next(iter(record.runs(trial))) / folders.BEST).is_file():
+            dataset = load_dataset(config.data, describe(checkpoint).encoding)
+        else:
+            dataset = prepare(Composition(config)).dataset
+        if dataset.digest != trial.data_digest:
+            problem = f"the data has changed since the sweep began: {config.data.train}"
+            raise InputError(problem, fix="bring back the data, or start a new sweep")
+        checked.add(trial.data_digest)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainer.display.console import Console
-from trainer.display.summary import number, show_scores
+from trainer.display.summary import show_run_scores
+from trainer.figures.blocks import number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.sweeps.record import SweepRecord
@@ -75,6 +76,5 @@ def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialR
 def show_winner(console: Console, folder: Path, run: Path) -> None:
     metrics = read_metrics(run)
     console.say(f"\nThe best model is {folders.quoted(folder / folders.BEST)}, from {folders.quoted(run)}.")
-    if scores := metrics.model_dump(include={"validation", "test"}, exclude_defaults=True):
-        show_scores(console, "split", scores)
+    show_run_scores(console, metrics.model_dump(exclude_defaults=True))
     console.say(f"Train it again with: {shlex.join(['stackfit', 'train', str(run / folders.CONFIG)])}")

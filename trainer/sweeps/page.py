@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainer.config.run import HIGHER_IS_BETTER
-from trainer.data.encoders.codes import in_order
+from trainer.data.codes import in_order
 from trainer.data.rows import Array
-from trainer.report.blocks import Block, Page, Section, Table, Tile, Tiles
-from trainer.report.charts import Axis, Chart, Series
-from trainer.scores.monitor import Monitor
+from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
+from trainer.figures.charts import Axis, Chart, Trace
 from trainer.sweeps.display import score_text, value_text
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
+from trainer.tasks.monitor import Monitor
 
 LOG_SCALE_FROM = 50
 """The ratio of a parameter's largest value to its smallest."""
@@ -22,7 +21,7 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
     """`results` come best first."""
     finished = [each for each in results if each.is_ranked]
     keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
-    direction = "higher" if HIGHER_IS_BETTER[Monitor(record.objective).metric] else "lower"
+    direction = "higher" if Monitor(record.objective).higher_is_better else "lower"
     averaged = f", each the mean of {runs} runs" if runs > 1 else ""
     summary = (
         f"{len(finished)} of {len(results)} trials finished{averaged}. "
@@ -45,7 +44,7 @@ def _winner(best: TrialResult, objective: str) -> Tiles:
     return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
 
 
-def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str) -> Table:
+def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str) -> TextTable:
     rows = [
         (
             str(rank) if each.is_ranked else "",
@@ -55,12 +54,14 @@ def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str
         )
         for rank, each in enumerate(results, 1)
     ]
-    return Table("Trials", "Best first.", ("rank", "trial", *keys, objective), rows, 2 + len(keys), wide=True)
+    return TextTable(
+        "Trials", "Best first.", ("rank", "trial", *keys, objective), rows, 2 + len(keys), wide=True
+    )
 
 
 def _against(key: str, values: Sequence[str], finished: Sequence[TrialResult], objective: str) -> Chart:
     (axis, x), y = _placed(key, values), [each.objective for each in finished]
-    series = [Series("dots", x[1:], y[1:]), Series("dots", x[:1], y[:1], "best", colour=1)]
+    series = [Trace("dots", x[1:], y[1:]), Trace("dots", x[:1], y[:1], "best", colour=1)]
     return Chart(key, "A dot for each trial.", axis, Axis.over(objective, y), series)
 
 

@@ -11,11 +11,11 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.scores.metrics import Scores
-from trainer.scores.monitor import Monitor
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.storage.tables import write_table
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
+from trainer.tasks.monitor import Monitor
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from trainer.config.overrides import parse_override
-from trainer.config.run import HIGHER_IS_BETTER
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.report.writing import add_report
-from trainer.scores.monitor import Monitor
 from trainer.storage import atomic, folders
 from trainer.sweeps import checks, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
@@ -23,6 +21,7 @@ from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner, some_valid
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
 from trainer.sweeps.results import TrialResult, ranked, trial_result, write_trials
+from trainer.tasks.monitor import Monitor
 
 if TYPE_CHECKING:
     from trainer.sweeps.search import Search
@@ -61,6 +60,8 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
     if planner.search_trials is None:
         for number, ((point, _), job) in enumerate(zip(planner.first_trials, jobs, strict=True)):
             record.trials.append(checks.as_trial(number, point, job, record.workers))
+    if reason := valid[0].dataset.split_reason:
+        console.say(f"Validation rows: {reason}")
     console.notes(valid[0].dataset.notes)
     return record
 
@@ -68,7 +69,7 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
 def resume_sweep(folder: Path, overrides: Sequence[str], console: Console) -> None:
     with folders.working_in(folder):
         record = _revised(SweepRecord.read(folder), overrides)
-        checks.require_same_data(record.trials)
+        checks.require_same_data(folder, record)
         planner = _planner(record) if len(record.trials) < (record.search_trials or 0) else None
         record.write(folder)
         Sweeper(folder, record, planner, console).complete()
@@ -198,7 +199,7 @@ class Sweeper:
             self.folder,
             planner.space if planner else {},
             trials=total,
-            maximize=HIGHER_IS_BETTER[Monitor(record.objective).metric],
+            maximize=Monitor(record.objective).higher_is_better,
             seed=planner.seed if planner else 0,
         )
         search.abandon_all_but(self.results)

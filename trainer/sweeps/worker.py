@@ -12,7 +12,8 @@ from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.errors import RunError, memory_failures_explained
-from trainer.job import load_cached, prepare
+from trainer.job.loading import load_cached
+from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.sweeps.checks import one_line

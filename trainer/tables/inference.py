@@ -40,6 +40,7 @@ MANY_PHRASES = 200
 NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
 """A quick test that spares most columns of labels the full parse."""
 CODE = re.compile(r"[^\W\d].*\d.*|\d+-?[A-Z]\w*|\d+([-/]\d+)+")
+NUMBERED_LABELS = re.compile(r"\d+([|;,] ?\d+)+")
 SPACED_CODE = re.compile(r"\d{3,5}( \d{2,5}){1,3}")
 """Telephone, card and postal numbers, if all the cells are equally long."""
 WORD = re.compile(r"[\u3040-\u309f\u4e00-\u9fff\u0e00-\u0e7f]{2}|\w\S*")
@@ -200,6 +201,8 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
         and max(map(cells.counts.__getitem__, strays)) > 1
     ):
         return Inference(Category(), f"few values, and {quoted(strays[0])} is not a number")
+    if is_target and len(strays) > 1 and all(map(NUMBERED_LABELS.fullmatch, strays)):
+        return Inference(Category(), f"numbered labels, such as {quoted(strays[0])}")
     codes = [cell for cell in strays if CODE.fullmatch(cell)]
     whole = not cells.series.filter(is_read).str.contains(r"\D").any()
     named_so = is_identifier_name(cells.column.name) or names_codes(cells.column.name)

@@ -77,6 +77,8 @@ class ColumnLearner:
             return learn_number(cells, self.converter.format, is_target=is_target)
         if name == "date":
             return learn_date(cells, self.converter.format)
+        if name == "category" and is_target and isinstance(cells.column.cells.dtype, pl.List):
+            return Inference(Tokens())
         plain: tuple[ColumnType, ...] = (Category(), Text(), Tokens(), Image())
         return Inference(next(type for type in plain if type.type == name))
 

@@ -82,3 +82,4 @@ class Image(Options):
 
 
 ColumnType = Annotated[Number | Date | Category | Text | Tokens | Vector | Image, Field(discriminator="type")]
+COLUMN_TYPES = ("number", "date", "category", "text", "tokens", "vector", "image")

@@ -8,10 +8,11 @@ from typing import Any
 
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
-from trainer.data.dataset import load_dataset
+from trainer.dataset.loading import load_dataset
 from trainer.display.console import Console
 from trainer.errors import RunError
-from trainer.job import Job, graph_of, prepare
+from trainer.job import Job, graph_of
+from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint

@@ -12,10 +12,11 @@ from layers.errors import InputError
 from trainer.config import yaml_text
 from trainer.config.composition import Composition, revised
 from trainer.config.run import RunConfig
-from trainer.data.dataset import load_dataset
+from trainer.dataset.loading import load_dataset
 from trainer.display.console import Console
 from trainer.errors import RunError
-from trainer.job import Job, graph_of, prepare
+from trainer.job import Job, graph_of
+from trainer.job.preparation import prepare
 from trainer.processes import Child
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored

@@ -94,7 +94,7 @@ def fit(
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        strategy: Strategy = SingleDeviceStrategy(device) if ranks.count == 1 else _FlatGradientDdp()
+        strategy: Strategy = SingleDeviceStrategy(device) if ranks.world_size == 1 else _FlatGradientDdp()
         try:
             pl.Trainer(
                 accelerator=device.type,
@@ -112,5 +112,5 @@ def fit(
                 num_sanity_val_steps=0,
             ).fit(module)
         finally:
-            if ranks.count > 1 and torch.distributed.is_initialized():
+            if ranks.world_size > 1 and torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()

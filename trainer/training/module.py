@@ -8,25 +8,26 @@ import pytorch_lightning as pl
 import torch
 
 from layers.environment import Mode, scoped_mode
-from layers.errors import NonFiniteError
-from layers.runtime.diagnostics import require_finite
+from layers.runtime.heads import start_heads_at_priors
 from layers.runtime.network import Network
-from layers.runtime.objective import start_heads_at_priors
 from trainer.config.optimization import Position
 from trainer.data.rows import Indices
-from trainer.evaluation.batches import InferenceBatches, inference_rows, make_batch
-from trainer.evaluation.scoring import Outputs, joined_outputs, score
+from trainer.evaluation.importance import some_rows
+from trainer.evaluation.inference import InferenceBatches, Predictor
+from trainer.evaluation.scoring import Evaluation, tune
 from trainer.job import Job
-from trainer.scores.monitor import Monitor
+from trainer.samplers.base import sampler_for
 from trainer.storage.history import Epoch
+from trainer.tasks.monitor import Monitor
+from trainer.training.distributed import Distributed
 from trainer.training.optimizer import State
-from trainer.training.order import Order
 from trainer.training.progress import Progress
-from trainer.training.team import Team
 from trainer.training.update import Updater
 
 STEPS_PER_CALL = 64
 """Optimizer steps in one Lightning step, whose own cost can exceed that of a small network. No result depends on it."""
+TUNING_ROWS = 2000
+"""Without validation rows, this many training rows choose what tasks take from predictions."""
 
 
 class Listener(Protocol):
@@ -44,7 +45,7 @@ class NetworkModule(pl.LightningModule):
         self,
         network: Network,
         job: Job,
-        team: Team,
+        distributed: Distributed,
         progress: Progress,
         listener: Listener,
         optimizer_state: State,
@@ -53,34 +54,38 @@ class NetworkModule(pl.LightningModule):
         self.automatic_optimization = False
         self.network = network
         self.job = job
-        self.team = team
+        self.distributed = distributed
         self.progress = progress
         self.listener = listener
         train = job.config.train
         self.monitor = Monitor(train.monitor)
-        self.order = Order(job.dataset.splits["train"], job.batch_size * train.accumulate, train.seed)
+        self.sampler = sampler_for(job.dataset.splits["train"])
+        self.rows_per_step = job.batch_size * train.accumulate
+        self.steps_per_epoch = self.sampler.steps_per_epoch(self.rows_per_step)
         self._optimizer_state = optimizer_state
-        self._validation_outputs: list[Outputs] = []
+        self._validation: Evaluation | None = None
         self._clock = 0.0
 
     def precompute(self, keep: Collection[str] = ()) -> None:
         """Set what the training rows decide before the first epoch, but for the layers in `keep`."""
         with scoped_mode(self.network, Mode.PRECOMPUTING):
-            self.network.precompute(InferenceBatches(self.order.split, self.network.device), keep)
+            self.network.precompute(InferenceBatches(self.sampler.split, self.network.device), keep)
             start_heads_at_priors(self.network, keep)
 
     def configure_optimizers(self) -> None:
-        if not self.team.is_alone:  # machines of different kinds can round what they precompute differently
-            self.network.restore(self.team.gathered(self.network.snapshot())[0])
-        self.updater = Updater(self.network, self.job, self.team)
+        if (
+            not self.distributed.is_alone
+        ):  # machines of different kinds can round what they precompute differently
+            self.network.restore(self.distributed.gathered(self.network.snapshot())[0])
+        self.updater = Updater(self.network, self.job, self.distributed)
         self.updater.optimizer.load_state(self._optimizer_state)
 
     def train_dataloader(self) -> "_RemainingSteps":
-        return _RemainingSteps(self.order, self.progress)
+        return _RemainingSteps(self)
 
     def val_dataloader(self) -> "_ValidationRows":
         validation = self.job.dataset.splits.get("validation")
-        return _ValidationRows(inference_rows(validation) if validation else [])
+        return _ValidationRows(Predictor(self.network, validation).chunk_indices() if validation else [])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """Batches are row numbers until a step gathers them."""
@@ -105,29 +110,28 @@ class NetworkModule(pl.LightningModule):
         self._clock = clock
 
     def _learning_rate(self, step: int, improved: list[bool]) -> float:
-        position = Position(step, self.order.steps_per_epoch, self.job.epochs, improved)
+        position = Position(step, self.steps_per_epoch, self.job.epochs, improved)
         return self.job.config.optimizer.lr * self.job.config.schedule.factor(position)
 
-    def validation_step(self, rows: Indices) -> None:
-        batch = make_batch(self.job.dataset.splits["validation"].samples, rows, self.network.device)
-        with scoped_mode(self.network, Mode.INFERRING):
-            outputs = self.network.run(batch)
-            if not all(output.isfinite().all() for output in outputs.values()):
-                self.network.run(batch, require_finite)
-                raise NonFiniteError("an output is not finite")
-        self._validation_outputs.append(outputs)
+    def on_validation_epoch_start(self) -> None:
+        if validation := self.job.dataset.splits.get("validation"):
+            tune(self.network, validation)
+            self._validation = Evaluation(self.network, validation)
+
+    def validation_step(self, indices: Indices) -> None:
+        assert self._validation is not None
+        self._validation.add(self._validation.predictor.infer(indices, must_be_finite=True))
 
     def on_train_epoch_end(self) -> None:
         """After validation, in which every rank has scored every row. All go by the leader's figures."""
         progress, scores = self.progress, {}
-        if validation := self.job.dataset.splits.get("validation"):
-            scores = self.team.gathered(
-                score(self.network, validation, joined_outputs(self._validation_outputs))
-            )[0]
-        self._validation_outputs.clear()
+        if self._validation is None:
+            tune(self.network, some_rows(self.sampler.split, TUNING_ROWS))
+        else:
+            scores, self._validation = self.distributed.gathered(self._validation.scores)[0], None
         epoch = progress.close_epoch(
             lr=self._learning_rate(progress.step - 1, [epoch["improved"] for epoch in progress.history]),
-            rows=len(self.order.split),
+            rows=len(self.sampler),
             scores=scores,
             monitored=self.monitor.value(scores, self.job.graph),
             monitor=self.monitor,
@@ -146,15 +150,13 @@ class _Steps:
 
 
 class _RemainingSteps:
-    def __init__(self, order: Order, progress: Progress) -> None:
-        self.order = order
-        self.progress = progress
+    def __init__(self, module: NetworkModule) -> None:
+        self.module = module
 
     def __iter__(self) -> Iterator[_Steps]:
-        finished_epochs = len(self.progress.history)
-        steps = self.order.steps(finished_epochs + 1)[
-            self.progress.step - finished_epochs * self.order.steps_per_epoch :
-        ]
+        module, finished_epochs = self.module, len(self.module.progress.history)
+        steps = module.sampler.epoch(module.rows_per_step, module.job.config.train.seed, finished_epochs + 1)
+        steps = steps[module.progress.step - finished_epochs * module.steps_per_epoch :]
         # With no step left there is still one call, or Lightning would skip the epoch's validation.
         for start in range(0, max(len(steps), 1), STEPS_PER_CALL):
             yield _Steps(steps[start : start + STEPS_PER_CALL])

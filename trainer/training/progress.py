@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 from trainer.scores.metrics import Scores
-from trainer.scores.monitor import Monitor
 from trainer.storage.checkpoint import Snapshot
 from trainer.storage.history import Epoch
+from trainer.tasks.monitor import Monitor
 
 
 @dataclass

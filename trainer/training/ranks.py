@@ -17,7 +17,7 @@ class Ranks:
     """What has started the other processes of this node. With none, we must."""
 
     @property
-    def count(self) -> int:
+    def world_size(self) -> int:
         return self.per_node * self.nodes
 
     @property

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
-from trainer.evaluation.assessment import Assessment
+from trainer.evaluation.scoring import Evaluation
 from trainer.hardware import make_network, tuned_for_training
 from trainer.job import Job
 from trainer.report.model import run_page
@@ -20,11 +21,11 @@ from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.history import Epoch, write_history
+from trainer.training.distributed import Distributed
 from trainer.training.lightning import StopRequest, fit
 from trainer.training.module import NetworkModule
 from trainer.training.progress import Progress
 from trainer.training.ranks import Ranks
-from trainer.training.team import Team
 from trainer.training.tracking import Tracker
 from trainer.training.transfer import transfer
 
@@ -49,13 +50,15 @@ class Run:
         self.ranks = ranks
         self.port = port
         self.network = make_network(job.graph, job.config.train, ranks.local)
-        self.team = Team(ranks, self.network.device)
+        self.distributed = Distributed(ranks, self.network.device)
         self.stop = StopRequest()
         self.tracker = Tracker(job.config if ranks.leads else RunConfig(), folder, console)
         self.is_new = last is None
         stored = (last and last.training) or {"progress": {}, "optimizer": {}}
         self.progress = Progress(**stored["progress"])
-        self.module = NetworkModule(self.network, job, self.team, self.progress, self, stored["optimizer"])
+        self.module = NetworkModule(
+            self.network, job, self.distributed, self.progress, self, stored["optimizer"]
+        )
         if last is not None:
             self.network.restore(last.weights)
         self._saved_at = time.monotonic()
@@ -68,7 +71,7 @@ class Run:
             stack.enter_context(tuned_for_training(threads))
             if self.ranks.leads:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
-            display.show_start(self.console, job, self.network, self.ranks.count)
+            display.show_start(self.console, job, self.network, self.ranks.world_size)
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
             if self.progress.is_finished(job.epochs, train.patience):
                 self.console.say("No epoch is left. To go on, raise `train.epochs` or `train.patience`.")
@@ -78,7 +81,7 @@ class Run:
                 self._finish()
 
     def _train(self) -> None:
-        steps_per_epoch = self.module.order.steps_per_epoch
+        steps_per_epoch = self.module.steps_per_epoch
         if self.is_new:
             self.module.precompute(keep=self._transfer())
         else:
@@ -101,7 +104,7 @@ class Run:
             raise RunError(
                 problem, "lower `optimizer.lr`, set `train.clip_norm`, or check that layer's input"
             ) from None
-        self.network.to(self.team.device)  # Lightning leaves it on the host
+        self.network.to(self.distributed.device)  # Lightning leaves it on the host
         if self.stop.signal_number:  # it came during the last save
             raise Interrupted(self.stop.signal_number)
 
@@ -125,7 +128,7 @@ class Run:
         self._save_if_due(0 if is_last or epoch["epoch"] == 1 else gap)
 
     def _save_if_due(self, gap: float) -> None:
-        stopping = self.team.largest(self.stop.signal_number)
+        stopping = self.distributed.largest(self.stop.signal_number)
         if self.ranks.leads and (stopping or time.monotonic() - self._saved_at >= gap):
             training = {"progress": vars(self.progress), "optimizer": self.module.updater.optimizer.state()}
             self._write(folders.LAST, self.network.snapshot(), len(self.progress.history), training)
@@ -161,19 +164,26 @@ class Run:
             "train_seconds": seconds,
             "samples_per_second": len(splits["train"]) * len(progress.history) / seconds,
         }
-        if "validation" in splits:
+        self.network.environment.trace_level = 0  # these passes would bury the run's own traces
+        held_out = {
+            name: Evaluation.of(self.network, split, "report")
+            for name, split in splits.items()
+            if name != "train"
+        }
+        results |= {name: evaluation.scores for name, evaluation in held_out.items()}
+        if "validation" in splits:  # as they chose the epoch, to the last bit
             results["validation"] = progress.best["validation"]
-        tested = Assessment.of(self.network, splits["test"]) if "test" in splits else None
-        if tested is not None:
-            results["test"] = tested.scores
-        self.network.environment.trace_level = 0  # the report's passes would bury the run's own traces
-        add_report(
+        results["baseline"] = {name: evaluation.baseline for name, evaluation in held_out.items()}
+        page = partial(
+            run_page,
+            self.job,
+            self.network,
             self.folder,
-            lambda: run_page(
-                self.job, self.network, self.folder, tested, results["best_epoch"], len(progress.history)
-            ),
-            self.console,
+            held_out,
+            results["best_epoch"],
+            len(progress.history),
         )
+        add_report(self.folder, page, self.console)
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         display.show_results(self.console, self.job, len(progress.history), results, self.folder)

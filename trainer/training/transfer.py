@@ -19,7 +19,7 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
         stored = checkpoint.weights.get(node.name)
         if stored is None:
             reasons[node.name] = "it is not in the checkpoint"
-        elif node.name in new_labels and old_labels.get(node.name, ()) != new_labels[node.name]:
+        elif node.name in new_labels and old_labels.get(node.name) != new_labels[node.name]:
             reasons[node.name] = "its labels differ"
         elif {name: tuple(t.shape) for name, t in stored.items()} != {
             n: p.shape for n, p in node.params.items()
@@ -30,7 +30,7 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
             kept.add(node.name)
     notes = [f"{len(kept)} layers start from the checkpoint's weights"]
     notes += [
-        f"`{name}` starts afresh{', though frozen' * new[name].frozen}: {why}"
+        f"`{name}` starts afresh{', though frozen' if new[name].frozen else ''}: {why}"
         for name, why in reasons.items()
     ]
     unused = [
@@ -41,10 +41,10 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
     )
 
 
-def _labels_by_head(graph: Graph) -> dict[str, tuple[str, ...] | None]:
-    """For each layer whose values an output scores, the classes that they stand for."""
+def _labels_by_head(graph: Graph) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """For each layer whose values an output scores, the task and the classes that they stand for."""
     return {
-        node.sources[0]: graph.targets[node.layer.target].labels
+        node.sources[0]: (node.layer.task.name, node.layer.task.target.labels)
         for node in graph
         if isinstance(node.layer, Scored)
     }

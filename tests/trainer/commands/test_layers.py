@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from layers import registry
+from layers.base import KINDS
 from layers.export import manual
 
 ROOT = Path(__file__).parents[3]
@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[3]
 
 def test_every_kind_is_listed(stackfit):
     listed = {line.split(" ")[0] for line in stackfit("layers").out.splitlines()}
-    assert listed >= registry.kinds().keys()
+    assert listed >= KINDS.keys()
 
 
 def test_an_entry_gives_options_defaults_and_choices(stackfit):
@@ -28,7 +28,7 @@ def test_an_unknown_type_gets_a_suggestion(stackfit):
 
 
 def test_every_kind_and_option_is_described():
-    for kind in filter(registry.is_built_in, registry.kinds().values()):
+    for kind in filter(KINDS.is_built_in, KINDS.values()):
         assert manual.summary(kind), kind
         assert all(field.description for field in kind.model_fields.values()), kind
 

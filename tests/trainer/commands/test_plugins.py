@@ -1,29 +1,14 @@
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 from jsonschema import Draft7Validator
 
-from layers import registry
-
 EXAMPLE = Path(__file__).parents[3] / "examples/plugin"
 
 
-@pytest.fixture(autouse=True)
-def forget_plugins(monkeypatch):
-    """Start, and start again when called, as a new process would."""
-    known = registry.kinds()
-
-    def forget():
-        monkeypatch.setattr(registry, "_kinds", dict(known))
-        for name in [name for name in sys.modules if name.startswith("stackfit_plugin_")]:
-            del sys.modules[name]
-
-    forget()
-    yield forget
-    forget()
+pytestmark = pytest.mark.usefixtures("forget_plugins")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import pytest
 
+from layers.base import KINDS
 from layers.kinds.activation.spec import Activation
 from layers.passes import speed
 from layers.runtime import engines
@@ -39,7 +40,7 @@ def test_a_network_on_data_passes(stackfit, run_file):
 
 @pytest.mark.parametrize("kernel", FAULTS.values(), ids=FAULTS)
 def test_a_broken_engine_fails_and_is_blamed_alone(stackfit, cnn, monkeypatch, kernel):
-    engines.load_family(Activation)
+    KINDS.import_beside(Activation, "engines")
     monkeypatch.setitem(engines._kernels, (Activation, "tuned"), (kernel, None))
     outcome = stackfit("verify", cnn, status=1)
     assert outcome.says("tanh +tuned +FAILED")

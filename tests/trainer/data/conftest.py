@@ -10,7 +10,7 @@ from PIL import Image
 import trainer
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.dataset import load_dataset
+from trainer.dataset.loading import load_dataset
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_every_format_gives_the_same_samples(load, npz, put, monkeypatch, thresh
         ({"x": BYTES.astype(object)}, "Python objects"),
         ({"x": BYTES + np.inf}, "`x` holds a value that is infinite"),
         ({"x": BYTES[:, 0, 0] * 1e300}, "too large for float32"),
-        ({"x": BYTES, "label": np.eye(2)[LABELS]}, "the target `label` has several values"),
+        ({"x": BYTES, "label": BYTES}, "the target `label` has more than one axis"),
         ({"features": BYTES[:, 0, 0], "age": LABELS / 3}, "a field is called `features`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

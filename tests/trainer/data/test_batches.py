@@ -3,17 +3,15 @@ import pytest
 import torch
 
 from trainer.config.data import AugmentConfig
-from trainer.data.rows import PIECE_VALUES, Ragged, Samples, Split
-from trainer.evaluation.batches import make_batch
-from trainer.training.augmentation import Augmenter
-from trainer.training.order import Order
+from trainer.data.rows import PIECE_VALUES, Ragged, Samples, Split, values_of
+from trainer.samplers.base import sampler_for
 
 LENGTHS = np.random.default_rng(0).integers(1, 200, 641)
 SENTENCES = Split.whole(Samples(len(LENGTHS), {"words": Ragged(np.ones(LENGTHS.sum()), LENGTHS)}))
 
 
 def batches(seed=0, epoch=1):
-    return [rows.tolist() for rows in Order(SENTENCES, 32, seed).steps(epoch)]
+    return [rows.tolist() for rows in sampler_for(SENTENCES).epoch(32, seed, epoch)]
 
 
 def test_an_epoch_holds_each_row_once_and_no_batch_of_one():
@@ -37,11 +35,10 @@ def test_batches_are_still_shuffled():
 def augmented(load):
     def apply(source, **settings):
         dataset = load(source)
-        split = dataset.splits["train"]
+        (encoder,), (field,) = dataset.encoding.inputs, dataset.splits["train"].samples.inputs.values()
         torch.manual_seed(0)
-        batch = make_batch(split.samples, split.rows, torch.device("cpu"))
-        (changed,) = Augmenter(dataset.encoding, AugmentConfig(**settings))(batch).inputs.values()
-        return changed.numpy()
+        change = encoder.augmentation(AugmentConfig(**settings))
+        return values_of(field) if change is None else change(torch.from_numpy(values_of(field))).numpy()
 
     return apply
 

@@ -56,9 +56,9 @@ def test_gaps_and_constant_columns_keep_the_loss_finite_and_are_counted(fit, put
     assert "8 missing values, in `region` (4), `x` (4)" in run.printed
 
 
-def test_a_gap_stands_for_the_mean_of_the_training_rows(fit, job, sample):
-    mean = sample()["x"].gather(job().dataset.splits["train"].rows).mean()
-    rows = pl.DataFrame({"x": [None, mean], "z": [0.5, 0.5], "region": ["north", "north"]})
+def test_a_gap_stands_for_the_median_of_the_training_rows(fit, job, sample):
+    median = sample()["x"].gather(job().dataset.splits["train"].rows).quantile(0.5, "lower")
+    rows = pl.DataFrame({"x": [None, median], "z": [0.5, 0.5], "region": ["north", "north"]})
     gap, filled = trainer.load(fit().folder).predict(rows)["label_p_yes"]
     assert gap == pytest.approx(filled, abs=1e-6)
 

@@ -8,7 +8,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from layers.errors import InputError
-from trainer.data import allocation, pictures
+from trainer.data import allocation
+from trainer.inputs.image import pictures
 
 LINEAR = ["flatten", "head"]
 

@@ -59,7 +59,9 @@ def test_splits_hold_out_whole_samples(load, put):
 
     assert held(time="t") == [9, 10, 11]
     assert held(group="site") in [list(range(first, 12, 3)) for first in range(3)]
-    assert sorted(unit for fold in range(3) for unit in held(folds=3, fold=fold)) == list(range(12))
+    assert sorted(unit for fold in range(3) for unit in held(type="random", folds=3, fold=fold)) == list(
+        range(12)
+    )
 
 
 @pytest.mark.parametrize(

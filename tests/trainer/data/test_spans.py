@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.data.rows import Ragged
-from trainer.scores.spans import are_bio, span_f1
+from trainer.scores.metrics import Predictions
+from trainer.tasks.classes.spans import SpanF1, are_bio
 
 LABELS = ["B-city", "B-day", "I-city", "I-day", "O"]
 CODES = st.integers(0, len(LABELS) - 1)
@@ -30,7 +30,11 @@ def test_span_f1_agrees_with_counting_spans_one_by_one(sentences):
     predicted, actual = (spans([[pair[side] for pair in each] for each in sentences]) for side in (0, 1))
     total = len(predicted) + len(actual)
     chosen, truth = np.array([pair for each in sentences for pair in each], int).reshape(-1, 2).T
-    found = span_f1(chosen, Ragged(truth, np.array([len(each) for each in sentences])), LABELS)
+    owners = np.repeat(np.arange(len(sentences)), [len(each) for each in sentences])
+    metric = SpanF1(LABELS)
+    metric.update(Predictions(chosen, chosen, truth, owners, len(sentences), losses=None))
+    with np.errstate(invalid="ignore"):
+        (found,) = metric.compute(np.ones((len(sentences), 1)))
     assert found == pytest.approx(2 * len(predicted & actual) / total if total else math.nan, nan_ok=True)
 
 

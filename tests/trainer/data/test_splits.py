@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.dataset import load_dataset
+from trainer.dataset.loading import load_dataset
 
 shares = st.floats(0.05, 0.6)
 sizes = st.lists(st.integers(2, 25), min_size=2, max_size=6)

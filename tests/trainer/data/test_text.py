@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.data.encoders import sequences
-from trainer.data.encoders.sequences import TOKEN_PATTERN, split_text
+from trainer.data import rows as data_rows
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, split_text
 
 TEXT = {"types": {"note": "text"}}
 EMBEDDED = [{"type": "embedding", "name": "words_in", "size": 4}, "global_pool", "head"]
@@ -82,7 +82,7 @@ def test_a_blank_tag_is_not_a_class(load, jsonl):
 
 
 def test_a_sequence_past_the_limit_names_its_line(refusal, jsonl, monkeypatch):
-    monkeypatch.setattr(sequences, "MAX_LENGTH", 3)
+    monkeypatch.setattr(data_rows, "MAX_STEPS", 3)
     assert "rows.jsonl:2: `note` has 4 steps" in refusal(
         jsonl(note=["a", "a b c d"], label=["x", "y"]), **TEXT
     )

@@ -10,7 +10,7 @@ import torch
 from sklearn import metrics as sk
 
 import trainer
-from trainer.evaluation import batches
+from trainer.samplers import base as samplers
 
 
 def test_a_checkpoint_predicts_alone(fit, stackfit, put, sample):
@@ -39,7 +39,7 @@ def test_a_checkpoint_runs_on_any_engine(fit, sample, engine):
 
 @pytest.mark.parametrize("batch_size", [1, 7, 100])
 def test_scores_are_scikit_learns_at_any_batch_size(fit, put, sample, monkeypatch, batch_size):
-    monkeypatch.setattr(batches, "INFERENCE_ROWS", batch_size)
+    monkeypatch.setattr(samplers, "INFERENCE_ROWS", batch_size)
     put("train.csv", sample(targets=["label", "price"]))
     put("test.csv", test := sample(101, seed=1, targets=["label", "price"]))
     run = fit(

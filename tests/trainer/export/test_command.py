@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from layers import registry
+from layers.base import KINDS
 from layers.kinds.quantize.spec import FakeQuantize
 
 PLUGIN = Path(__file__).parents[3] / "examples/plugin/swish.py"
@@ -50,17 +50,12 @@ def test_data_that_does_not_suit_the_model_is_named(stackfit, put, sample, train
 
 
 @pytest.fixture
-def swish(stackfit, put, sample, train, monkeypatch):
+def swish(stackfit, put, sample, train, forget_plugins):
     """The example plug-in's kind, with a model that uses it in `run`."""
-    monkeypatch.setattr(registry, "_kinds", registry.kinds())
-    modules = set(sys.modules)
     stackfit("layers", "--plugin", put("swish.py", PLUGIN.read_text()))
     put("train.csv", sample())
     train({"train": "train.csv"}, {"type": "dense", "units": 4}, "swish", "head")
-    yield registry.kinds()["swish"]
-    for name in set(sys.modules) - modules:
-        if name.startswith("stackfit_plugin_"):
-            del sys.modules[name]
+    return KINDS["swish"]
 
 
 def test_a_plugin_is_exported_only_with_a_right_to_onnx(stackfit, export, swish, monkeypatch):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from trainer.report.charts import Axis, Chart, Series
+from trainer.figures.charts import Axis, Chart, Trace
 
 
 @pytest.mark.parametrize(
@@ -15,5 +15,5 @@ def test_any_values_give_an_axis_with_distinct_ticks(values):
 
 
 def test_a_line_leaves_out_what_is_not_finite():
-    axis, line = Axis("", 0, 2, {}), Series("line", [0, 1, 2], [0, math.nan, 2])
+    axis, line = Axis("", 0, 2, {}), Trace("line", [0, 1, 2], [0, math.nan, 2])
     assert Chart("", "", axis, axis, [line]).path(line) == "M28.0 228.0 388.0 8.0"

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from trainer.scores.monitor import Monitor
+from trainer.tasks.monitor import Monitor
 
 SCORES = {
     "label": {"loss": 1.0, "accuracy": 0.5},

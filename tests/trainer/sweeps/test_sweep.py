@@ -102,11 +102,11 @@ def test_a_search_over_folds_and_seeds_refits_its_winner_and_can_be_extended(sta
     assert (best["objective"], best["objective_std"]) == pytest.approx(
         (statistics.mean(losses), statistics.stdev(losses))
     )
-    assert len({weights(run / "best.ckpt")["numbers.standardized"]["mean"][0].item() for run in runs}) == 5
+    assert len({weights(run / "best.ckpt")["numbers.scaled"]["inv_spread"][0].item() for run in runs}) == 5
 
     refitted = torch.load("a b?/best.ckpt", weights_only=True)
     assert refitted["epoch"] == round(statistics.median(metrics(run)["best_epoch"] for run in runs))
-    assert refitted["weights"]["numbers.standardized"]["mean"][0] == pytest.approx(sample(103)["x"].mean())
+    assert refitted["weights"]["numbers.scaled"]["center"][0] == pytest.approx(sample(103)["x"].median())
 
     stackfit("resume", "a b?", "sweep.trials=3")
     study = optuna.load_study(study_name="stackfit", storage=f"sqlite:///{shutil.copy('a b?/study.db', '.')}")

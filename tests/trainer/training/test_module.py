@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import trainer
 from layers import Mode
 from layers.runtime.plan import Plan
-from trainer.training.order import cut
+from trainer.samplers.base import cut
 
 
 def the_layer_with(name, weights):
@@ -18,7 +18,7 @@ def the_layer_with(name, weights):
 def test_statistics_come_from_the_training_rows(fit, job, put, sample):
     put("train.csv", frame := sample(targets=["price"]))
     rows = frame[job("data.target=price").dataset.splits["train"].rows]
-    weights, numbers = fit("data.target=price").weights(), rows["x", "z"].to_numpy()
+    weights, numbers = fit("data.target=price", "data.scaling=standard").weights(), rows["x", "z"].to_numpy()
     inputs, target = the_layer_with("inv_std", weights), the_layer_with("deviation", weights)
     assert inputs["mean"] == pytest.approx(numbers.mean(0), abs=1e-6)
     assert inputs["inv_std"] == pytest.approx(1 / numbers.std(0), rel=1e-5)

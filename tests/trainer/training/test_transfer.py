@@ -31,7 +31,7 @@ def test_a_frozen_block_and_the_encoders_stay_while_a_head_for_other_classes_res
     )
     outcome, tuned = tune(stackfit, first, "data.target=grade", "network.layers.body.frozen=true")
     before = first.weights("best")
-    for layer in ("numbers.standardized", "body.0.dense", "body.0.batch_norm"):
+    for layer in ("numbers.scaled", "body.0.dense", "body.0.batch_norm"):
         assert same(before[layer], tuned["weights"][layer])
     assert tuned["encoding"]["inputs"] == first.stored()["encoding"]["inputs"]
     assert tuned["weights"]["head"]["weight"].shape == (3, 8)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from trainer.training import module, staging
+from trainer.training import batches, module
 
 PLAIN = ("optimizer=sgd", "optimizer.momentum=0", "schedule=constant", "train.precision=64")
 ONE_STEP = (*PLAIN, "train.epochs=1", "train.batch_size=100")
@@ -73,7 +73,7 @@ def test_bfloat16_arithmetic_keeps_float32_weights_near_the_exact_ones(fit):
 def test_running_the_fixed_layers_on_many_steps_at_once_changes_no_bit(fit, monkeypatch):
     binned = "{type:piecewise_linear,from:numbers,bins:3},{type:concat,from:[piecewise_linear,features]}"
     layers = f"network.layers=[{binned},{{type:dense,name:hidden,units:4}},head]"
-    monkeypatch.setattr(staging, "STAGED_VALUES", 400)
+    monkeypatch.setattr(batches, "STAGED_VALUES", 400)
     staged = fit(layers)
-    monkeypatch.setattr(staging, "hoisted", lambda graph: None)
+    monkeypatch.setattr(batches, "hoisted", lambda graph: None)
     assert torch.equal(learnt(fit(layers)), learnt(staged))

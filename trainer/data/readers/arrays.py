@@ -15,6 +15,7 @@ from trainer.data.readers.base import Request, require_fields
 from trainer.data.readers.tables import TableReader
 from trainer.data.rows import Array, Field, LearntRows, Rows, values_of
 from trainer.tables.table import Table, line_numbers
+from trainer.tables.types import ColumnType
 
 MAX_AXES = 3
 
@@ -45,21 +46,21 @@ class FieldsReader(ABC):
         """Types that the format itself settles."""
         return {}
 
-    def learn(self) -> LearntRows:
+    def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         fields = self.fields(None)
         require_fields(self.data, list(fields.named), self.name)
         needed = _needed_columns(self.data)
         rows = self._rows(
             fields, [name for name in fields.named if name in needed or name not in self.data.ignore]
         )
-        for name in rows.arrays.keys() & set(self.data.target):
-            problem = f"the target `{name}` has several values per sample"
-            raise InputError(problem, fix="give one label or number per sample", key=("data", "target"))
         if not (columns := rows.table.frame).width:
             return LearntRows(rows, {}, {})
         declared = {name: kind for name, kind in self.data.types.items() if name in columns}
-        of_columns = self.data.clone(ignore=[], types=self.declared_types(columns) | declared)
-        learnt = TableReader(columns, of_columns).learn()
+        targets = [name for name in self.data.target if name not in rows.arrays]
+        of_columns = self.data.clone(target=targets, ignore=[], types=self.declared_types(columns) | declared)
+        learnt = TableReader(columns, of_columns).learn(
+            {n: kind for n, kind in known.items() if n in columns}
+        )
         return replace(learnt, rows=replace(rows, table=replace(rows.table, frame=learnt.rows.table.frame)))
 
     def read(self, request: Request) -> Iterator[Rows]:
@@ -69,7 +70,7 @@ class FieldsReader(ABC):
             raise InputError(problem, fix="name the fields as in training", place=self.name)
         rows = self._rows(fields, [name for name in wanted if name in fields.named])
         for name, kind in request.types.items():
-            if name in rows.arrays and kind.type != "image":
+            if name in rows.arrays and kind.type not in ("image", "vector"):
                 problem = f"`{name}` has several values per sample"
                 raise InputError(problem, fix=f"give one {kind.type}, as in training", place=self.name)
         columns = rows.table.frame

@@ -24,8 +24,8 @@ class Request:
 
 
 class Reader(Protocol):
-    def learn(self) -> LearntRows:
-        """Read everything, inferring the types that the config does not give."""
+    def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
+        """Read everything, inferring the types that are neither in the config nor `known` from an earlier run."""
 
     def read(self, request: Request) -> Iterator[Rows]:
         """Yield the requested fields in order, in chunks of bounded size where the format allows."""

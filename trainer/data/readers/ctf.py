@@ -1,5 +1,6 @@
 """The streams of a CNTK text file as fields."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from trainer.data.readers.arrays import Fields, FieldsReader
 from trainer.data.readers.base import Request
 from trainer.data.readers.ctf_text import Sample, parse
 from trainer.data.rows import Field, LearntRows, Ragged
+from trainer.tables.types import ColumnType
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,11 @@ class CtfReader(FieldsReader):
     def name(self) -> str:
         return str(self.path)
 
-    def learn(self) -> LearntRows:
+    def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         if not self.data.streams:
             fix = "declare them, as in `data.streams: {words: {dim: 943, format: sparse}}`"
             raise InputError("a CTF file does not describe its streams", fix=fix, key=("data", "train"))
-        return super().learn()
+        return super().learn(known)
 
     def fields(self, request: Request | None) -> Fields:
         wanted = self.data.streams if request is None else [*request.types, *request.arrays]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from layers.errors import InputError
 from trainer.config.data import StreamConfig
-from trainer.data.encoders.table import FLOAT32_MAX
+from trainer.data.rows import FLOAT32_MAX
 
 INDEX = re.compile(r"[0-9]{1,18}")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -16,14 +16,14 @@ Sample = dict[int, float]
 
 
 @dataclass
-class Sequence:
+class CtfSequence:
     line: int
     id: str
     line_count: int = 0
     streams: dict[str, list[Sample]] = field(default_factory=dict)
 
 
-def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str) -> Iterator[Sequence]:
+def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str) -> Iterator[CtfSequence]:
     """Lines with one id, or with none after it, are a sequence. If the first has no id, each line is one.
 
     Streams that are not declared, blank lines and comments are skipped.
@@ -43,7 +43,7 @@ def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str
         if sequence is None or not uses_ids or id_ not in ("", sequence.id):
             if sequence is not None:
                 yield _complete(sequence, streams, source)
-            sequence = Sequence(number, id_)
+            sequence = CtfSequence(number, id_)
         sequence.line_count += 1
         for name, sample in samples.items():
             sequence.streams.setdefault(name, []).append(sample)
@@ -93,7 +93,7 @@ def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
     return sample
 
 
-def _complete(sequence: Sequence, streams: Mapping[str, StreamConfig], source: str) -> Sequence:
+def _complete(sequence: CtfSequence, streams: Mapping[str, StreamConfig], source: str) -> CtfSequence:
     place = f"{source}:{sequence.line}"
     for name in streams.keys() - sequence.streams.keys():
         fix = "give every sequence a sample of every stream under `data.streams`"

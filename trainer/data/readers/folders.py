@@ -1,7 +1,7 @@
 """A folder of images. Those in a subfolder have its name as their label, unless the subfolders are splits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
@@ -30,14 +30,16 @@ class FolderReader:
     """A folder, or one image."""
     data: DataConfig
 
-    def learn(self) -> LearntRows:
+    def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         require_fields(self.data, (IMAGE, LABEL), "a folder of images")
         types: dict[str, ColumnType] = {IMAGE: Image(), LABEL: Category()}
         for name in [name for name, kind in self.data.types.items() if kind != types[name].type]:
             problem = f"in a folder of images, `{name}` is of type {types[name].type}"
             fix = "remove this, or give a table with a column of image paths"
             raise InputError(problem, fix=fix, key=("data", "types", name))
-        return LearntRows(self._rows(labelled=True), types, {})
+        is_labelled = bool(self.data.target) or not self.data.reconstruct
+        left_out = {} if is_labelled else {LABEL: "it is the name of the image's folder"}
+        return LearntRows(self._rows(labelled=is_labelled), types, left_out)
 
     def read(self, request: Request) -> Iterator[Rows]:
         needed = [name for name in (*request.types, *request.arrays) if name not in request.optional]

@@ -1,0 +1,45 @@
+"""Between labels and integer codes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from trainer.data.rows import Array
+
+
+def label_counts(values: pl.Series) -> Counter[str]:
+    """How often each label occurs. Missing values are not counted."""
+    counts = values.drop_nulls().rename("label").value_counts()
+    return Counter(dict(zip(counts["label"].cast(pl.String), counts["count"], strict=True)))
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, then text, so that codes do not depend on the order of the rows.
+
+    >>> in_order(["b", "10", "9"])
+    ['9', '10', 'b']
+    """
+
+    def value(label: str) -> float:
+        try:
+            return math.inf if math.isnan(number := float(label)) else number
+        except ValueError:
+            return math.inf
+
+    return sorted(labels, key=lambda label: (value(label), label))
+
+
+def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other: int = 0) -> Array:
+    """The position of each value in `labels`, counted from `first`; `other` where there is none."""
+    positions = values.cast(pl.Enum(labels), strict=False).to_physical().cast(pl.Int32)
+    codes: Array = (positions + first).fill_null(other).to_numpy()
+    return codes.astype(np.int32, copy=False)
+
+
+def sorted_codes(values: pl.Series) -> Array:
+    """From 1, in the order of the values, with 0 for a blank."""
+    values = values.cast(pl.String) if values.dtype.is_numeric() or values.dtype.is_temporal() else values
+    return codes_of(values, in_order(label_counts(values)), first=1)

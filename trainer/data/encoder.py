@@ -1,0 +1,69 @@
+"""What the encoders of inputs and of targets share: a registered kind, and a form that checkpoints store."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypeVar
+
+from pydantic import PlainValidator
+
+from layers.discovery import Registry
+from layers.errors import InputError, filed_under
+from layers.options import Options
+from trainer.data import fingerprints
+from trainer.data.rows import Array, Rows, TrainingField
+
+
+class Encoder(Options):
+    """It is fitted on training rows, stored in checkpoints, and applied alike to all later rows."""
+
+    kind: ClassVar[str]
+    own_types: ClassVar[Mapping[str, str]] = {}
+    """Names that it adds to `data.types`, each with the column type in which such cells are read."""
+    is_fallback: ClassVar[bool] = False
+    """It takes a field only if no other kind does."""
+
+    name: str
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        """Whether the field is of this kind. By default, whether it was declared as one of `own_types`."""
+        return field.type in cls.own_types
+
+    @classmethod
+    def fingerprints(cls, rows: Rows, name: str) -> Array:
+        """Hashes that are equal for samples in which the field is the same."""
+        return fingerprints.fingerprints(rows, name)
+
+    def declared_type(self) -> str | None:
+        """What `data.types` must say to get this kind again, if the column's own type does not lead to it."""
+        return next(iter(self.own_types), None)
+
+    @classmethod
+    def parse(cls, values: object) -> Self:
+        if isinstance(values, dict):
+            values = {name: value for name, value in values.items() if name != "type"}
+        return super().parse(values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": self.kind} | super().to_dict()
+
+
+E = TypeVar("E", bound=Encoder)
+
+
+def kind_for(field: TrainingField, kinds: Registry[E]) -> type[E] | None:
+    """The kinds of plug-ins are asked first, and fallbacks last."""
+    ordered = sorted(kinds.values(), key=lambda kind: (kind.is_fallback, kinds.is_built_in(kind)))
+    return next((kind for kind in ordered if kind.recognises(field)), None)
+
+
+def stored_as_one_of(kinds: Registry[E]) -> PlainValidator:
+    def validate(stored: object) -> object:
+        if isinstance(stored, Encoder):
+            return stored
+        if not isinstance(stored, dict):
+            raise InputError(f"this is no {kinds.noun}", fix="use another copy")
+        with filed_under("type"):
+            kind = kinds.called(str(stored.get("type")))
+        return kind.parse(stored)
+
+    return PlainValidator(validate)

@@ -1,1 +1,0 @@
-"""Encoders: fitted on training rows, stored in checkpoints, and applied alike to all later rows."""

@@ -1,0 +1,149 @@
+"""All that was learnt from the training rows about turning files into arrays."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from layers.graph import Target
+from layers.kinds.boundary.spec import Input
+from layers.options import AS_DICT, Options
+from trainer.config.data import DataConfig
+from trainer.config.sources import AnySource
+from trainer.data.encoder import stored_as_one_of
+from trainer.data.readers.base import Request
+from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
+from trainer.data.sources import reader_for
+from trainer.data.tally import Tally
+from trainer.dataset.vectors import with_vectors
+from trainer.inputs.base import INPUT_KINDS, InputEncoder
+from trainer.tables.types import ColumnType, Text
+from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
+
+
+class Encoding(Options):
+    types: dict[str, ColumnType]
+    """How to read each column that is needed."""
+    stepwise: list[str]
+    """The columns of a long table that have a value for each step."""
+    combined: dict[str, list[str]] = {}
+    """The columns behind each field of `data.combine`."""
+    inputs: list[Annotated[InputEncoder, stored_as_one_of(INPUT_KINDS), AS_DICT]]
+    aligned: dict[str, str]
+    """Ragged inputs that have the lengths of an earlier one, so that a network can join them step by step."""
+    targets: list[Annotated[TargetEncoder, stored_as_one_of(TARGET_ENCODERS), AS_DICT]]
+    weight: str | None = None
+    """The column of row weights."""
+    sampler: str = "rows"
+    left_out: dict[str, str]
+    """Why each of the other columns is no input."""
+    evidence: dict[str, str] = {}
+    """What decided the type of each column whose cells leave it open."""
+
+    def input_signatures(self) -> dict[str, Input]:
+        return {
+            each.name: each.signature().clone(aligned_with=self.aligned.get(each.name))
+            for each in self.inputs
+        }
+
+    def target_signatures(self) -> dict[str, Target]:
+        return {encoder.name: encoder.signature() for encoder in self.targets}
+
+    @property
+    def input_fields(self) -> list[str]:
+        return [name for encoder in self.inputs for name in encoder.treatments()]
+
+    @property
+    def target_fields(self) -> list[str]:
+        return [encoder.name for encoder in self.targets if encoder.needs_field]
+
+    @property
+    def supervision_columns(self) -> set[str]:
+        """The columns that only scoring needs: those of the targets, and the weights."""
+        columns = {column for name in self.target_fields for column in self.combined.get(name, [name])}
+        return columns | {self.weight} if self.weight else columns
+
+    def treatments(self) -> dict[str, str]:
+        """What is done with every field, in a few words."""
+        treatments = (
+            {name: text for encoder in self.inputs for name, text in encoder.treatments().items()}
+            | {column: f"part of `{name}`" for name, columns in self.combined.items() for column in columns}
+            | {name: f"left out: {reason}" for name, reason in self.left_out.items()}
+            | {encoder.name: f"target: {encoder.treatment()}" for encoder in self.targets}
+            | ({self.weight: "the weight of each row"} if self.weight else {})
+        )
+        return {
+            name: f"{text}; {self.evidence[name]}" if name in self.evidence else text
+            for name, text in treatments.items()
+        }
+
+    def read(
+        self,
+        source: AnySource | pl.DataFrame,
+        data: DataConfig,
+        *,
+        with_targets: bool,
+        id_column: str | None = None,
+    ) -> Iterator[Rows]:
+        """The fields that the encoders need, in chunks. The id and the weights are read if they are there."""
+        unread = set() if with_targets else self.supervision_columns
+        types = {name: kind for name, kind in self.types.items() if name not in unread}
+        for encoder in self.inputs:
+            types |= encoder.column_types()
+        targets = self.target_fields if with_targets else []
+        ids = [id_column] if id_column and id_column not in types else []
+        arrays = [
+            name for name in (*self.input_fields, *targets) if name not in types and name not in self.combined
+        ]
+        optional = [*ids, self.weight] if self.weight else ids
+        request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional, targets, self.stepwise)
+        combined = {name: columns for name, columns in self.combined.items() if unread.isdisjoint(columns)}
+        return (with_vectors(rows, types, combined) for rows in reader_for(source, data).read(request))
+
+    def encode(self, rows: Rows, tally: Tally, *, with_targets: bool) -> Samples:
+        """Without `with_targets`, only the targets that follow from the inputs are encoded."""
+        tally.remarks += rows.notes
+        inputs = {encoder.name: encoder.encode(rows, tally) for encoder in self.inputs}
+        wanted = [encoder for encoder in self.targets if with_targets or not encoder.needs_field]
+        encoded = {encoder.name: encoder.encode(rows, inputs, tally) for encoder in wanted}
+        targets = {name: each.values for name, each in encoded.items()}
+        filled = {name: each.filled for name, each in encoded.items() if each.filled is not None}
+        tally.blank_steps.update({name: int((~each.values).sum()) for name, each in filled.items()})
+        followers = self.aligned | {each.name: each.timeline for each in wanted if each.timeline}
+        for name, leader in followers.items():
+            _require_equal_lengths(rows, inputs | targets, name, leader)
+        return Samples(
+            len(rows),
+            inputs,
+            targets,
+            {name: each.labels for name, each in encoded.items()},
+            self._weights(rows, tally) if with_targets else None,
+            filled,
+            self.sampler,
+            replace(rows.table, frame=pl.DataFrame()).place,
+        )
+
+    def _weights(self, rows: Rows, tally: Tally) -> Array | None:
+        if self.weight is None:
+            return None
+        if self.weight not in rows:
+            tally.remarks.append(f"there is no column `{self.weight}`, so all rows count alike")
+            return None
+        weights = as_float64(rows.column(self.weight))
+        if (row := first_true(~(weights >= 0))) is not None:
+            found = "blank" if np.isnan(weights[row]) else f"{weights[row]:g}"
+            problem, fix = f"the weight `{self.weight}` is {found}", "give every row a weight of 0 or more"
+            raise InputError(problem, fix=fix, place=rows.table.place(row))
+        return weights.copy()
+
+
+def _require_equal_lengths(rows: Rows, fields: Mapping[str, Field], name: str, leader: str) -> None:
+    own, other = fields[name], fields[leader]
+    assert isinstance(own, Ragged)
+    assert isinstance(other, Ragged)
+    if (row := first_true(own.lengths != other.lengths)) is not None:
+        problem = f"`{name}` has {own.lengths[row]} items, but `{leader}` has {other.lengths[row]}"
+        raise InputError(problem, fix="give one for each step", place=rows.table.place(row))

@@ -1,0 +1,147 @@
+"""Choosing an encoder for each field, and fitting it on the training rows alone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from layers.errors import InputError, listing
+from layers.kinds.embedding.spec import TABLE_INPUTS
+from trainer.config.data import DataConfig
+from trainer.data.encoder import kind_for
+from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.training_file import TrainingFile, own_types
+from trainer.inputs.base import INPUT_KINDS, InputEncoder
+from trainer.samplers.base import SAMPLERS
+from trainer.tables.labels import limited_to
+from trainer.tables.types import Category, ColumnType
+from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
+
+StepCounts = dict[str, Indices]
+"""The training lengths of the inputs whose steps the file itself counts out."""
+
+
+def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | None = None) -> Encoding:
+    """With `inputs_from`, its input encoders are kept, and the columns that they do not read are left out."""
+    learnt, left_out = file.learnt, dict(file.learnt.left_out)
+    fields = {name: field for name, field in file.fields.items() if name not in data.target}
+    if inputs_from is None:
+        left_out |= {
+            name: "it is empty in the training rows" for name, each in fields.items() if _is_empty(each)
+        }
+        inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], data)
+    else:
+        inputs, read = inputs_from.inputs, set(inputs_from.input_fields)
+        if clash := read & {*data.target, *data.ignore}:
+            fix = "keep it as an input, or train without `train.init_from`"
+            raise InputError(
+                f"the checkpoint reads {listing(sorted(clash))}", fix=fix, key=("train", "init_from")
+            )
+        unread = dict.fromkeys(fields, "the checkpoint does not read it") | left_out
+        left_out = {name: reason for name, reason in unread.items() if name not in read}
+    step_counts = _step_counts(inputs, fields)
+    targets = [_fit_target(file.fields[name], step_counts, learnt.stepwise) for name in data.target]
+    targets += [each for kind in TARGET_ENCODERS.values() for each in kind.implied(data, inputs)]
+    still_read = {data.weight, data.sequence and data.sequence.order}
+    unused = {column for name in left_out.keys() - still_read for column in learnt.combined.get(name, [name])}
+    return Encoding(
+        types={name: _stored_type(file, name, inputs_from) for name in learnt.types if name not in unused},
+        stepwise=[name for name in learnt.stepwise if name not in left_out],
+        combined={name: columns for name, columns in learnt.combined.items() if name not in left_out},
+        inputs=inputs,
+        aligned=inputs_from.aligned if inputs_from else _aligned(step_counts),
+        targets=targets,
+        weight=data.weight,
+        sampler=next(name for name, sampler in SAMPLERS.items() if sampler.suits(data)),
+        left_out={name: reason for name, reason in left_out.items() if name != data.weight},
+        evidence={name: text for name, text in learnt.evidence.items() if name not in unused},
+    )
+
+
+def _stored_type(file: TrainingFile, name: str, inputs_from: Encoding | None) -> ColumnType:
+    """A category keeps no label that only held-out rows have."""
+    kind = file.learnt.types[name]
+    is_inherited = inputs_from is not None and name in inputs_from.input_fields
+    if isinstance(kind, Category) and name in file.fields and not is_inherited:
+        return limited_to(kind, file.fields[name].column)
+    return kind
+
+
+def _is_empty(field: TrainingField) -> bool:
+    return not field.is_array and not (steps_of(field.column) if field.is_list else field.column).count()
+
+
+def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[InputEncoder]:
+    joint: defaultdict[type[InputEncoder], list[TrainingField]] = defaultdict(list)
+    separate = []
+    for field in fields:
+        if (kind := kind_for(field, INPUT_KINDS)) is None:
+            problem = f"`{field.name}` cannot be an input of type {field.type}"
+            raise InputError(problem, fix="give it another type", key=("data", "types", field.name))
+        if kind.joint_place is None:
+            separate.append(kind.fit([field], data))
+        else:
+            joint[kind].append(field)
+    inputs = [kind.fit(joint[kind], data) for kind in sorted(joint, key=lambda kind: kind.joint_place or 0)]
+    inputs += separate
+    if not inputs:
+        fix = "add a column, or keep one that was left out by giving its type under `data.types`"
+        raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
+    _require_own_names([encoder.name for encoder in inputs])
+    return inputs
+
+
+def _require_own_names(inputs: list[str]) -> None:
+    names = [*inputs, "features"] if set(inputs) & set(TABLE_INPUTS) else inputs
+    if taken := [name for name in names if names.count(name) > 1]:
+        problem = f"a field is called `{taken[0]}`, which is also the network's name for table columns"
+        raise InputError(problem, fix="rename the field", key=("data", "train"))
+
+
+def _step_counts(inputs: Iterable[InputEncoder], fields: Mapping[str, TrainingField]) -> StepCounts:
+    firsts = {encoder.name: fields.get(next(iter(encoder.treatments()))) for encoder in inputs}
+    return {
+        name: lengths for name, field in firsts.items() if field and (lengths := field.lengths) is not None
+    }
+
+
+def _aligned(step_counts: StepCounts) -> dict[str, str]:
+    firsts = {
+        name: next(other for other in step_counts if np.array_equal(step_counts[other], own))
+        for name, own in step_counts.items()
+    }
+    return {name: first for name, first in firsts.items() if name != first}
+
+
+def _fit_target(field: TrainingField, step_counts: StepCounts, stepwise: Iterable[str]) -> TargetEncoder:
+    if field.is_list and field.type not in own_types():
+        field = replace(field, timeline=_timeline(field, step_counts, field.name in stepwise))
+    if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
+        return kind.fit(field)
+    if field.is_array:
+        problem, fix = (
+            "has more than one axis or step in a sample",
+            "give a label, a number or a vector for each",
+        )
+    else:
+        problem = f"is of type {field.type}"
+        fix = f"say `data.types: {{{field.name}: category}}`, or choose another target"
+    raise InputError(f"the target `{field.name}` {problem}", fix=fix, key=("data", "target"))
+
+
+def _timeline(field: TrainingField, step_counts: StepCounts, is_stepwise: bool) -> str | None:
+    """The input whose steps a target's lists follow, unless they are plain sets."""
+    own = lengths_of(field.column)
+    matches = {name: float(np.mean(lengths == own)) for name, lengths in step_counts.items()}
+    likeliest = max(matches, key=matches.__getitem__, default=None)
+    repeats_items = np.mean(lengths_of(field.column.list.unique()) < own) > 0.1
+    if not (is_stepwise or repeats_items or (likeliest and matches[likeliest] >= 0.5)):
+        return None
+    if likeliest is None:
+        fix = "give the input as a list too, or as `tokens` under `data.types`, which splits it at spaces"
+        raise InputError(
+            f"`{field.name}` has a tag per token, but no input has tokens", fix=fix, key=("data", "target")
+        )
+    return likeliest

@@ -1,0 +1,203 @@
+"""Deciding from the training file how to hold rows out, so that validation scores do not flatter.
+
+Stored runs rely on these choices staying the same.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, counted
+from trainer.config.data import DataConfig
+from trainer.data import fingerprints
+from trainer.data.codes import sorted_codes
+from trainer.data.encoder import Encoder, kind_for
+from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, natural_order
+from trainer.dataset.splits import SplitPlan
+from trainer.inputs.base import INPUT_KINDS
+from trainer.tables.names import is_identifier_name
+
+MANY_VALUES = 20
+FEW_ROWS = 12
+"""For each value of a column whose name does not say that it identifies something."""
+INDIVIDUAL = re.compile(
+    r"(?i)(patient|subject|participant|person|user|customer|client|speaker|session|household)s?"
+)
+TIME_NAME = re.compile(
+    r"(?i)(^|[\W_])(time|timestamp|datetime|date|day|week|month|year|period|unix|ts)s?$|_at$|^t$"
+)
+LEAST_TIMES = 10
+IN_ORDER = 0.95
+"""The share of the changes from one row to the next that must go the same way."""
+CHANCE = 0.05
+"""A row that chance would give this many twins, or fewer, does not repeat by chance."""
+
+
+def find_group(learnt: LearntRows, data: DataConfig) -> str | None:
+    """The identifier with many values, each on a few rows. Of several, the one that joins the most rows."""
+    if data.split.type == "random":
+        return None
+    settled = {*data.target, *data.types, *learnt.stepwise, data.weight, data.split.time}
+    if data.sequence:
+        settled |= {data.sequence.id, data.sequence.order}
+    frame = learnt.rows.table.frame
+    names = sorted((name for name in frame.columns if name not in settled), key=natural_order)
+    has_other_input = len({*frame.columns, *learnt.rows.arrays} - {*learnt.left_out, *data.target}) > 1
+    joined = {
+        name: frame[name].count() - frame[name].drop_nulls().n_unique()
+        for name in names
+        if (name in learnt.left_out or has_other_input)
+        and _is_repeating_identifier(frame[name], learnt, data)
+    }
+    return max(joined, key=joined.__getitem__, default=None)
+
+
+def _is_repeating_identifier(column: pl.Series, learnt: LearntRows, data: DataConfig) -> bool:
+    name, kind = column.name, learnt.types[column.name].type
+    is_named = name in learnt.left_out or is_identifier_name(name) or bool(INDIVIDUAL.fullmatch(name))
+    if kind == "number" and is_named:
+        if (column != column.floor()).any():
+            return False
+    elif kind != "category" and not (kind == "text" and name in learnt.left_out):
+        return False
+    rows, values = column.count(), column.drop_nulls().n_unique()
+    if not MANY_VALUES <= values < rows:
+        return False
+    if is_named:
+        return values * values >= rows or _decides_targets(column, learnt, data)
+    labels = column.unique().drop_nulls().cast(pl.String)
+    if rows > FEW_ROWS * values or labels.str.contains(r"^[\d\W]+$").all():  # postcodes are digits alone
+        return False
+    prefixes = labels.str.extract(r"^(\D+)\d+$")
+    is_serial = not prefixes.has_nulls() and prefixes.n_unique() == 1
+    return is_serial or (rows >= 2 * values and _decides_targets(column, learnt, data))
+
+
+def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) -> bool:
+    """Whether all the rows of each value have the same targets, so that a network need only remember the value."""
+    rows, own = learnt.rows, fingerprints.of_column(column)
+    both = fingerprints.together(
+        [own, *(fingerprints.fingerprints(rows, name) for name in data.target)], len(rows)
+    )
+    is_filled = column.is_not_null().to_numpy()
+    return bool(data.target) and pl.Series(both[is_filled]).n_unique() == pl.Series(own[is_filled]).n_unique()
+
+
+def split_plan(
+    learnt: LearntRows, data: DataConfig, group: str | None, used: Sequence[TrainingField]
+) -> SplitPlan:
+    """`group` is what `find_group` gave, and `used` are the inputs and the targets."""
+    split, rows = data.split, learnt.rows
+    if split.time:
+        return SplitPlan(f"the latest by `{split.time}`", split.time, times=_named_times(learnt, split.time))
+    if split.group:
+        return SplitPlan(
+            f"whole groups of `{split.group}`", split.group, groups=sorted_codes(rows.column(split.group))
+        )
+    if split.type == "random":
+        return SplitPlan("drawn at random")
+    time = _find_time(learnt, data)
+    if group is not None:
+        groups = _joined(_codes(rows.column(group)), _repeats(used))
+        if time is not None and _varies_enough(starts := _first_times(groups, as_float64(rows.column(time)))):
+            reason = (
+                f"the values of `{group}` that start latest, since it repeats and the table is in time order"
+            )
+            return SplitPlan(reason, time, times=starts)
+        return SplitPlan(f"whole groups of `{group}`, an identifier that repeats", group, families=groups)
+    if time is not None:
+        times = np.nan_to_num(as_float64(rows.column(time)), nan=-np.inf)
+        return SplitPlan(f"the latest by `{time}`, since the table is in time order", time, times=times)
+    if (repeats := _repeats(used)) is not None:
+        copies = counted(len(repeats) - int(repeats.max()) - 1, "repeated row")
+        return SplitPlan(f"drawn at random, with {copies} kept beside their copies", families=repeats)
+    return SplitPlan("drawn at random, since no identifier, time order or repeat ties the rows together")
+
+
+def _named_times(learnt: LearntRows, name: str) -> Array:
+    if name not in learnt.types or learnt.types[name].type not in ("number", "date"):
+        fix = "name a date or number column, or give its type under `data.types`"
+        raise InputError(f"`{name}` cannot order the rows", fix=fix, key=("data", "split", "time"))
+    values = learnt.rows.column(name)
+    if (row := first_true(values.is_null())) is not None:
+        fix = "a split by time needs every time"
+        raise InputError(f"`{name}` is blank", fix=fix, place=learnt.rows.table.place(row))
+    return as_float64(values)
+
+
+def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
+    """The date column, or number column named like one, in whose order the rows stand: rising or falling, and
+    perhaps starting again for each of some series."""
+    orders = {}
+    for name in sorted(learnt.types, key=natural_order):
+        kind = learnt.types[name].type
+        is_time = kind == "date" or (kind == "number" and TIME_NAME.search(name))
+        if not is_time or name in (*data.target, *learnt.stepwise) or name not in learnt.rows.table.frame:
+            continue
+        times = as_float64(learnt.rows.column(name).drop_nulls())
+        if 2 * len(times) > len(learnt.rows) and _varies_enough(times):
+            steps = np.diff(times)
+            rising = float(np.mean(steps[steps != 0] > 0))
+            orders[name] = max(rising, 1 - rising), kind == "date"
+    best = max(orders, key=orders.__getitem__, default=None)
+    return best if best is not None and orders[best][0] >= IN_ORDER else None
+
+
+def _varies_enough(times: Array) -> bool:
+    return pl.Series(times).n_unique() >= LEAST_TIMES
+
+
+def _first_times(groups: Array, times: Array) -> Array:
+    """For each row, the earliest time of its group."""
+    first = np.full(groups.max() + 1, np.inf)
+    np.fmin.at(first, groups, times)
+    return np.where(np.isfinite(first), first, -np.inf)[groups]
+
+
+def _repeats(used: Sequence[TrainingField]) -> Array | None:
+    """A code for each row that it shares with its copies, if any rows repeat beyond chance.
+
+    Rows of a few common values coincide all the time, in later data too, so those stay independent.
+    """
+    if not used:
+        return None
+    rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
+    hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
+    codes = _codes(pl.Series(fingerprints.together(hashes, len(rows))))
+    if codes.max() + 1 == len(rows):
+        return None
+    distinct = rows.table.take(np.flatnonzero(pl.Series(codes).is_first_distinct().to_numpy()))
+    log_chance = np.zeros(len(distinct.lines))
+    for field in used:
+        if field.type in ("number", "date", "category") and not field.is_array and not field.is_list:
+            values = _codes(pl.Series(fingerprints.of_column(distinct.frame[field.name])))
+            log_chance += np.log(np.bincount(values)[values] / len(distinct.lines))
+        else:  # a text or an image has far more possible values than a file shows
+            log_chance -= 3 * np.log(len(distinct.lines))
+    is_chance = (np.log(len(distinct.lines)) + log_chance > np.log(CHANCE))[codes]
+    codes = _codes(pl.Series(codes).set(pl.Series(is_chance), None))
+    return codes if codes.max() + 1 < len(rows) else None
+
+
+def _codes(column: pl.Series) -> Array:
+    """From 0, in the order of first appearance. Each blank has one of its own."""
+    row = pl.int_range(pl.len())
+    first = pl.when(pl.col("value").is_null()).then(row).otherwise(pl.col("row").first().over("value"))
+    firsts = column.to_frame("value").with_columns(row=row).select(first).to_series().to_numpy()
+    codes: Array = (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
+    return codes
+
+
+def _joined(groups: Array, repeats: Array | None) -> Array:
+    """Groups that share a repeated row become one, unless that would join half of all the rows."""
+    if repeats is None:
+        return groups
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = groups.max() + repeats.max() + 2
+    links = csr_array((np.ones(len(groups)), (groups, groups.max() + 1 + repeats)), shape=(size, size))
+    joined: Array = connected_components(links, directed=False)[1][groups]
+    return joined if 2 * np.bincount(joined).max() < len(groups) else groups

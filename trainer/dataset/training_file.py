@@ -1,0 +1,138 @@
+"""Reading the training file: its fields, its labelled rows, and which of them are held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, Mistakes, suggestion
+from trainer.config.data import DataConfig
+from trainer.data.encoder import Encoder
+from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
+from trainer.data.sources import reader_for
+from trainer.data.tally import Tally
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.split_plans import find_group, split_plan
+from trainer.dataset.splits import hold_out
+from trainer.dataset.vectors import combined_columns, with_vectors
+from trainer.inputs.base import INPUT_KINDS
+from trainer.tables.types import COLUMN_TYPES, ColumnType
+from trainer.tasks.base import TARGET_ENCODERS
+
+
+@dataclass(frozen=True)
+class TrainingFile:
+    learnt: LearntRows
+    fields: dict[str, TrainingField]
+    training: Indices
+    validation: Indices | None
+    split_reason: str | None
+    """How the validation rows were chosen, if they come from this file."""
+
+
+def own_types() -> dict[str, str]:
+    """The names that input kinds and tasks add to `data.types`, each with the column type that it is read in."""
+    kinds: list[type[Encoder]] = [*INPUT_KINDS.values(), *TARGET_ENCODERS.values()]
+    return {name: column_type for kind in kinds for name, column_type in kind.own_types.items()}
+
+
+def read_training_file(
+    data: DataConfig, tally: Tally, earlier: Encoding | None = None, *, new_targets: bool = False
+) -> TrainingFile:
+    """The columns of an `earlier` encoding are needed, and read as it says; with `new_targets`, only its inputs."""
+    learnt = _learn(data, earlier, new_targets)
+    rows = labelled(with_vectors(learnt.rows, learnt.types, learnt.combined), data.target, data, tally)
+    roles = {
+        "id": data.id,
+        "weight": data.weight,
+        "split.group": data.split.group,
+        "sequence.order": data.sequence and data.sequence.order,
+    }
+    left_out = learnt.left_out | dict.fromkeys(data.ignore, "it is under `data.ignore`")
+    left_out |= {
+        name: f"it is `data.{role}`" for role, name in roles.items() if name and name not in data.target
+    }
+    learnt = replace(learnt, rows=rows, left_out=left_out)
+    group = find_group(learnt, data)
+    if group is not None and group not in left_out:
+        learnt = replace(learnt, left_out=left_out | {group: "it is an identifier that repeats"})
+
+    everything = np.arange(len(rows))
+    if not isinstance(data.validation, float) or not data.validation:
+        return TrainingFile(learnt, _fields(learnt, data, everything), everything, None, None)
+    used = (field for name, field in _fields(learnt, data, everything).items() if name not in learnt.left_out)
+    plan = split_plan(learnt, data, group, list(used))
+    training, validation = hold_out(plan, learnt, data)
+    return TrainingFile(learnt, _fields(learnt, data, training), training, validation, plan.reason)
+
+
+def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> LearntRows:
+    data = data.clone(types=_column_types(data))
+    known: dict[str, ColumnType] = {}
+    if earlier is not None:
+        unread = earlier.supervision_columns if new_targets else set()
+        known = {name: kind for name, kind in earlier.types.items() if name not in unread}
+        kept = {name: columns for name, columns in earlier.combined.items() if unread.isdisjoint(columns)}
+        data = data.clone(combine=data.combine | kept)
+        if data.sequence and not new_targets:
+            per_step = [name for name in data.target if name in earlier.stepwise]
+            data = data.clone(sequence=data.sequence.clone(per_step=per_step))
+    source = data.sources()["train"]
+    learnt = reader_for(source, data).learn(known)
+    combined = combined_columns(data, {**learnt.types, **learnt.left_out})
+    if any(column in learnt.left_out for columns in combined.values() for column in columns):
+        learnt = reader_for(source, data.clone(combine=combined)).learn(
+            known
+        )  # named columns are never left out
+    return replace(learnt, combined=combined)
+
+
+def _column_types(data: DataConfig) -> dict[str, str]:
+    """`data.types` as readers take it."""
+    read_as, mistakes = {name: name for name in COLUMN_TYPES} | own_types(), Mistakes()
+    for name, declared in data.types.items():
+        with mistakes.gather("data", "types", name):
+            if declared not in read_as:
+                raise InputError(
+                    f"`{name}` cannot be of type `{declared}`", fix=suggestion(declared, read_as)
+                )
+    mistakes.raise_any()
+    return {name: read_as[declared] for name, declared in data.types.items() if name not in data.combine}
+
+
+def _fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dict[str, TrainingField]:
+    def field(name: str) -> TrainingField:
+        own_type = learnt.types[name].type if name in learnt.types else None
+        members = learnt.combined.get(name, ())
+        return TrainingField(
+            name, data.types.get(name, own_type), learnt.rows, training, name in data.types, None, members
+        )
+
+    return {name: field(name) for name in (*learnt.rows.table.frame.columns, *learnt.rows.arrays)}
+
+
+def labelled(rows: Rows, targets: Sequence[str], data: DataConfig, tally: Tally) -> Rows:
+    """The samples that have every target. A blank one is never filled."""
+    is_blank = np.zeros(len(rows), bool)
+    for name in targets:
+        is_blank |= _is_blank(rows, name, data.partly_labelled == "keep")
+    tally.blank_targets += int(is_blank.sum())
+    if is_blank.all():
+        raise InputError(
+            "no row has a target", fix="give rows with the target filled in", place=rows.table.source
+        )
+    return rows.take(np.flatnonzero(~is_blank)) if is_blank.any() else rows
+
+
+def _is_blank(rows: Rows, name: str, keeps_partly_labelled: bool) -> Array:
+    if name in rows.arrays:
+        array = rows.arrays[name]
+        has_gaps = isinstance(array, np.ndarray) and array.ndim == 2 and array.dtype.kind == "f"
+        return np.asarray(np.isnan(values_of(array)).any(1)) if has_gaps else np.zeros(len(rows), bool)
+    column = rows.column(name)
+    if not isinstance(column.dtype, pl.List):
+        return column.is_null().to_numpy()
+    gaps = column.list.eval(pl.element().cast(pl.String).fill_null("") == "").list.sum()
+    is_blank = (gaps > 0) & (gaps == column.list.len()) if keeps_partly_labelled else gaps > 0
+    return is_blank.fill_null(True).to_numpy()

@@ -1,0 +1,82 @@
+"""Fields of several numbers: columns that hold vectors, and the columns that `data.combine` joins."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, Mistakes, listing
+from trainer.config.data import DataConfig, has_wildcards
+from trainer.data.rows import Array, Rows, as_float64, first_true, natural_order
+from trainer.tables.types import ColumnType, Vector
+
+SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+
+def combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list[str]]:
+    """The columns of each combined field. A pattern's matches come in the order of their names."""
+    roles = {name for key, name in data.named_columns() if key[0] not in ("combine", "types")}
+    free = sorted((name for name in found if name not in roles), key=natural_order)
+    mistakes, combined = Mistakes(), dict[str, list[str]]()
+    for field, entries in data.combine.items():
+        with mistakes.gather("data", "combine", field):
+            if field in found:
+                raise InputError(
+                    f"there is a column called `{field}` already", fix="give the field another name"
+                )
+            columns = list(dict.fromkeys(name for entry in entries for name in _matches(entry, free)))
+            for other, taken in combined.items():
+                if shared := [name for name in columns if name in taken]:
+                    fix = "put each column in one field"
+                    raise InputError(f"`{other}` also has {listing(shared)}", fix=fix)
+            combined[field] = columns
+    mistakes.raise_any()
+    return combined
+
+
+def _matches(entry: str, columns: Sequence[str]) -> list[str]:
+    if not has_wildcards(entry):
+        return [entry]
+    pattern = re.escape(entry).replace(r"\*", ".*").replace(r"\?", ".")
+    if matches := [name for name in columns if re.fullmatch(pattern, name, re.IGNORECASE)]:
+        return matches
+    fix = f"`*` stands for any characters and `?` for one; the columns without another role are {listing(columns)}"
+    raise InputError(f"the pattern `{entry}` matches no column", fix=fix)
+
+
+def with_vectors(rows: Rows, types: Mapping[str, ColumnType], combined: Mapping[str, Sequence[str]]) -> Rows:
+    """With an array `(samples, length)` in place of each such field's columns. NaN is missing."""
+    frame = rows.table.frame
+    vectors = {name: kind for name, kind in types.items() if isinstance(kind, Vector) and name in frame}
+    if not vectors and not combined:
+        return rows
+    arrays = {name: _unpacked(frame[name], kind.length) for name, kind in vectors.items()}
+    for name, columns in combined.items():
+        arrays[name] = np.column_stack([_numbers(rows, column, name) for column in columns])
+    spent = {*vectors, *(column for columns in combined.values() for column in columns)}
+    table = replace(rows.table, frame=pl.DataFrame([column for column in frame if column.name not in spent]))
+    return replace(rows, table=table, arrays={**rows.arrays, **arrays})
+
+
+def _unpacked(lists: pl.Series, length: int) -> Array:
+    values = np.full((len(lists), length), np.nan)
+    values[lists.is_not_null().to_numpy()] = as_float64(lists.drop_nulls().explode()).reshape(-1, length)
+    return values
+
+
+def _numbers(rows: Rows, name: str, field: str) -> Array:
+    column = rows.column(name)
+    if column.dtype.is_numeric():
+        return as_float64(column)
+    fix = f"give numbers or truth values, or leave the column out of `data.combine.{field}`"
+    if column.dtype.is_nested() or column.dtype.is_temporal():
+        raise InputError(f"`{name}` holds no plain numbers", fix=fix, key=("data", "combine", field))
+    labels = column.cast(pl.String)
+    numbers = labels.str.to_lowercase().replace(SWITCHES).cast(pl.Float64, strict=False)
+    if (row := first_true(numbers.is_null() & labels.is_not_null())) is not None:
+        raise InputError(
+            f"`{labels[row]:.60}` in column `{name}` is not a number", fix=fix, place=rows.table.place(row)
+        )
+    return as_float64(numbers)

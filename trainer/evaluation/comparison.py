@@ -1,0 +1,77 @@
+"""Several models side by side, with intervals from resamples that they share."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from trainer.scores.bootstrap import ConfidenceInterval, Draws, bootstrap, interval
+from trainer.scores.metrics import Scores
+from trainer.tasks.result import EvaluationResult
+
+
+@dataclass(frozen=True)
+class ComparedModel:
+    name: str
+    results: Mapping[str, EvaluationResult]
+    baseline: Scores
+    data: str
+    """What it was scored on, in words."""
+    rows: Hashable
+    """Equal for models that were scored on the same rows."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: ConfidenceInterval | None
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """Of one model on one target."""
+
+    model: str
+    metrics: dict[str, Estimate]
+    lead: Estimate | None
+    """Its headline metric less the first model's, if both were scored on the same rows."""
+
+
+@dataclass(frozen=True)
+class TargetComparison:
+    """The models that predict one target, in the order given."""
+
+    headline: str
+    models: list[ModelScores]
+    baseline: dict[str, float]
+    """On the first model's rows."""
+    losses_differ: bool
+    """The models' losses are defined differently, and so are left out."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.models for name in each.metrics))
+
+
+def compare(models: Sequence[ComparedModel]) -> dict[str, TargetComparison]:
+    targets = dict.fromkeys(target for model in models for target in model.results)
+    return {name: _compare(name, [each for each in models if name in each.results]) for name in targets}
+
+
+def _compare(target: str, models: Sequence[ComparedModel]) -> TargetComparison:
+    results = [model.results[target] for model in models]
+    draws = [bootstrap(result.samples, result.resampled) for result in results]
+    losses_differ = len({result.evaluator.loss_definition() for result in results}) > 1
+    own_metrics = [metric.name for metric in results[0].metrics[1:]]
+    headline = next((name for name in own_metrics if all(name in each for each in draws)), own_metrics[0])
+
+    def scores_of(model: ComparedModel, own: Draws) -> ModelScores:
+        scores, first, lead = model.results[target].scores, results[0].scores, None
+        if model is not models[0] and model.rows == models[0].rows and headline in scores.keys() & first:
+            lead = Estimate(scores[headline] - first[headline], interval(own[headline] - draws[0][headline]))
+        comparable = [name for name in scores if name != "loss" or not losses_differ]
+        return ModelScores(
+            model.name, {name: Estimate(scores[name], interval(own[name])) for name in comparable}, lead
+        )
+
+    return TargetComparison(
+        headline, list(map(scores_of, models, draws)), models[0].baseline[target], losses_differ
+    )

@@ -1,0 +1,142 @@
+"""Running a network over a split, a chunk at a time, so that its outputs are never all held at once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from layers.environment import Mode, scoped_mode
+from layers.errors import NonFiniteError
+from layers.runtime.batch import Batch, Steps
+from layers.runtime.diagnostics import require_finite
+from layers.runtime.heads import trained_outputs
+from layers.runtime.network import Network
+from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
+from trainer.samplers.base import sampler_for
+from trainer.tasks.base import evaluator_for
+
+
+def make_batch(samples: Samples, device: torch.device) -> Batch:
+    def tensor(values: Array) -> Tensor:
+        return torch.from_numpy(values).to(device)
+
+    inputs, steps = {}, {}
+    for name, field in samples.inputs.items():
+        inputs[name] = tensor(values_of(field))
+        if isinstance(field, Ragged):
+            inputs[name] = inputs[name].unsqueeze(1)
+            steps[name] = Steps(torch.from_numpy(field.lengths), device)
+    weights = {name: samples.target_weights(name) for name in samples.targets}
+    return Batch(
+        samples.count,
+        inputs,
+        steps,
+        {name: tensor(values_of(field)) for name, field in samples.targets.items()},
+        None if samples.weights is None else tensor(samples.weights),
+        {name: tensor(each) for name, each in weights.items() if each is not None},
+    )
+
+
+class InferenceBatches:
+    """The batches of a split, for any number of passes."""
+
+    def __init__(self, split: Split, device: torch.device) -> None:
+        self.sampler = sampler_for(split)
+        self.device = device
+
+    def __iter__(self) -> Iterator[Batch]:
+        sampler = self.sampler
+        return (
+            make_batch(sampler.take(indices), self.device) for indices in sampler.batches(sampler.indices)
+        )
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The network's values for some samples."""
+
+    samples: Samples
+    """With their targets, and only the inputs whose steps a target follows."""
+    entries: Mapping[str, Tensor]
+    """For each target, `(entries, width)`."""
+
+    def lengths(self, timeline: str) -> Indices:
+        steps = self.samples.inputs[timeline]
+        assert isinstance(steps, Ragged)
+        return steps.lengths
+
+
+class Predictor:
+    """Make it once the network has the weights to be used, since it reads the targets' statistics."""
+
+    def __init__(self, network: Network, split: Split) -> None:
+        self.network = network
+        self.sampler = sampler_for(split)
+        outputs = trained_outputs(network)
+        self.outputs = {name: outputs[name] for name in network.graph.targets}
+        self.evaluators = {
+            name: evaluator_for(name, output.layer.task, _as_arrays(output.objective.statistics))
+            for name, output in self.outputs.items()
+        }
+
+    def chunk_indices(self) -> list[Indices]:
+        tasks = [output.layer.task for output in self.outputs.values()]
+        per_step = sum(task.width for task in tasks if task.target.timeline)
+        return self.sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
+
+    def chunks(self) -> Iterator[Chunk]:
+        return map(self.infer, self.chunk_indices())
+
+    def infer(self, indices: Indices, *, must_be_finite: bool = False) -> Chunk:
+        network, parts = self.network, []
+        with scoped_mode(network, Mode.INFERRING), torch.no_grad():
+            for each in self.sampler.batches(indices):
+                batch = make_batch(self.sampler.take(each), network.device)
+                parts.append(network.run(batch))
+                if must_be_finite and not all(values.isfinite().all() for values in parts[-1].values()):
+                    network.run(batch, require_finite)
+                    raise NonFiniteError("an output is not finite")
+        entries = {
+            name: output.entries(torch.cat([part[output.name] for part in parts]))
+            for name, output in self.outputs.items()
+        }
+        return Chunk(self._targets(indices), entries)
+
+    def constant(self, indices: Indices) -> Chunk:
+        """What a network that ignores its inputs would give at best."""
+        samples, entries = self._targets(indices), {}
+        for name, output in self.outputs.items():
+            answer = output.objective.constant_output().to(self.network.device)
+            entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
+        return Chunk(samples, entries)
+
+    def _targets(self, indices: Indices) -> Samples:
+        timelines = {target.timeline for target in self.network.graph.targets.values() if target.timeline}
+        return self.sampler.take(indices, inputs=timelines)
+
+    def values(self, chunk: Chunk, target: str) -> Array:
+        """All that is predicted for each entry, in the user's terms."""
+        return self.outputs[target].objective.predict(chunk.entries[target]).cpu().numpy()
+
+    def actual(self, samples: Samples, target: str) -> Array:
+        """The truth for each entry, in the terms of `values`."""
+        wanted = torch.from_numpy(values_of(samples.targets[target])).to(self.network.device)
+        return self.outputs[target].objective.comparable(wanted).cpu().numpy()
+
+    def losses(self, chunk: Chunk, target: str) -> Array:
+        """`(entries, 2)`: each entry's loss, and what it counts for in the mean."""
+        objective, y = self.outputs[target].objective, chunk.entries[target].double()
+        wanted = torch.from_numpy(values_of(chunk.samples.targets[target])).to(y.device)
+        losses, is_known = y.new_zeros(len(y), 2), objective.can_learn(wanted)
+        if not is_known.all():
+            y, wanted = y[is_known], wanted[is_known]
+        weights = objective.loss_weights(wanted)
+        losses[is_known, 0] = objective.losses(y, wanted)
+        losses[is_known, 1] = 1.0 if weights is None else weights.double()
+        return losses.cpu().numpy()
+
+
+def _as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    return {name: np.array(tensor.cpu().numpy()) for name, tensor in tensors.items()}

@@ -1,0 +1,52 @@
+"""A stored model, scored on a file or on the rows that its run held out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource, source_names
+from trainer.data.tally import Tally
+from trainer.evaluation.comparison import ComparedModel
+from trainer.evaluation.model import Model
+from trainer.evaluation.scoring import Evaluation
+from trainer.storage.checkpoint import Checkpoint
+from trainer.storage.folders import checkpoint_path
+
+
+@dataclass(frozen=True)
+class ModelEvaluation:
+    path: Path
+    model: Model
+    source: AnySource | None
+    evaluation: Evaluation
+    notes: list[str]
+
+    @property
+    def epoch(self) -> int:
+        return self.model.checkpoint.epoch
+
+    @property
+    def data(self) -> str:
+        """`test`, `validation`, or the name of the file that was given."""
+        if self.source is None:
+            return "test" if self.model.config.data.test else "validation"
+        return ", ".join(Path(name).name for name in source_names(self.source))
+
+    @property
+    def rows_text(self) -> str:
+        count = f"{len(self.evaluation.split):,}"
+        return f"{count} {self.data} rows" if self.source is None else f"{count} rows of {self.data}"
+
+    def for_comparison(self) -> ComparedModel:
+        """Models may encode a row differently, so rows are known by their source, their place and their weight."""
+        sources, evaluation, split = self.model.config.data.sources(), self.evaluation, self.evaluation.split
+        source = self.source or sources.get(self.data) or sources["train"]
+        weights = None if split.samples.weights is None else split.samples.weights.tobytes()
+        rows = str(source), split.samples.count, split.rows.tobytes(), weights
+        return ComparedModel(str(self.path), evaluation.results, evaluation.baseline, self.rows_text, rows)
+
+
+def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:
+    model, tally = Model(Checkpoint.read(checkpoint_path(path)), config), Tally()
+    split = model.labelled_split(source, tally)
+    return ModelEvaluation(path, model, source, Evaluation.of(model.network, split, "report"), tally.notes())

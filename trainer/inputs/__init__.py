@@ -1,0 +1,1 @@
+"""Kinds of input. Each is a folder whose `encoder.py` subclasses `InputEncoder`."""

@@ -1,0 +1,257 @@
+"""Images, from files or arrays, decoded once into one array."""
+
+import io
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import PIL.Image
+import polars as pl
+
+from layers.errors import InputError, Mistake, Mistakes
+from layers.kinds.boundary.spec import Input
+from trainer.config.data import AugmentConfig, DataConfig, ImageConfig
+from trainer.data.allocation import allocate
+from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
+from trainer.data.tally import Tally
+from trainer.inputs.array.encoder import check_values
+from trainer.inputs.base import Augmentation, InputEncoder, Layers
+from trainer.inputs.image import pictures
+from trainer.inputs.image.network import image_layers
+from trainer.inputs.image.pixel_scale import PixelScale, extremes
+from trainer.inputs.ports import Port
+from trainer.inputs.probes import Probe, Probes
+from trainer.processes import usable_cores
+from trainer.tables.types import ColumnType, Image
+
+FEW_IMAGES = 20_000
+DEFAULT_SHIFT = 0.06
+PREVIEW_SIDE = 128
+DEFAULT_SIDE = 64
+HEADERS_READ = 1000
+FILES_MEASURED = 128
+MAX_CHANNELS_LAST = 4
+BROKEN_SHOWN = 5
+
+
+def channels_first(images: Array) -> Array:
+    """A view as `(samples, channels, height, width)`, from that, from channels last, or from no channel axis."""
+    if images.ndim == 3:
+        return images[:, None]
+    return images.transpose(0, 3, 1, 2) if images.shape[3] <= MAX_CHANNELS_LAST < images.shape[1] else images
+
+
+class ImageEncoder(InputEncoder, kind="image"):
+    channels: int
+    height: int
+    width: int
+    eight_bit: bool = True
+    """Whether the training pixels were bytes."""
+    scale: PixelScale | None = None
+    """The range of the training pixels. Later images on another scale are refused."""
+    files_to_bytes: bool = False
+    """Whether 16-bit and float files are brought to 8 bits, in place of keeping their values."""
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        """Samples with three axes are images. Those with two are too if they are bytes or are called so."""
+        if not field.is_array:
+            return field.type == "image"
+        if isinstance(field.array, Ragged) or field.array.ndim < 3:
+            return False
+        looks_so = field.array.dtype == np.uint8 or field.name.lower().startswith("image")
+        return field.array.ndim == 4 or (field.type == "image" if field.type else looks_so)
+
+    @classmethod
+    def fingerprints(cls, rows: Rows, name: str) -> Array:
+        """A file is known by its content, so that a copy under another name is the same image."""
+        if name in rows.arrays:
+            return super().fingerprints(rows, name)
+        return np.array([_checksum(path) for path in rows.column(name)], np.uint64)
+
+    @classmethod
+    def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
+        (field,) = fields
+        if field.is_array:
+            return cls._fit_array(field.name, values_of(field.array), field.training, data.image)
+        return cls._fit_files(field.column, data.image)
+
+    @classmethod
+    def _fit_files(cls, paths: pl.Series, config: ImageConfig) -> Self:
+        """Small images of one size keep it, and others are scaled to a square. Colour is kept if there is any."""
+        shapes = set(map(pictures.shape_of_file, _spread(paths, HEADERS_READ)))
+        sizes = {shape[1:] for shape in shapes}
+        longest = max(map(max, sizes))
+        is_kept = len(sizes) == 1 and longest <= DEFAULT_SIDE
+        height, width = config.size or (sizes.pop() if is_kept else [min(longest, DEFAULT_SIDE)] * 2)
+        shaped = cls(name=paths.name, channels=config.channels or max(shapes)[0], height=height, width=width)
+        measured = shaped._decoded(_spread(paths, FILES_MEASURED), source="")
+        return shaped.clone(eight_bit=measured.dtype == np.uint8, scale=PixelScale.fit(extremes(measured)))
+
+    @classmethod
+    def _fit_array(cls, name: str, array: Array, training: Indices, config: ImageConfig) -> Self:
+        images = channels_first(array)
+        height, width = config.size or images.shape[2:]
+        return cls(
+            name=name,
+            channels=config.channels or images.shape[1],
+            height=height,
+            width=width,
+            eight_bit=images.dtype == np.uint8,
+            scale=PixelScale.fit(extremes(images)[training]),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
+    def signature(self) -> Input:
+        return Input(shape=list(self.shape), standardize=True)
+
+    def encode(self, rows: Rows, tally: Tally) -> Array:
+        source = rows.table.source
+        if self.name in rows.arrays:
+            images = self._from_array(values_of(rows.arrays[self.name]), source)
+        else:
+            images = self._from_files(rows)
+        check_values(self.name, images, source, tally)
+        if self.scale:
+            self.scale.check(self.name, images, source, from_bytes=self.eight_bit)
+        return images if images.shape[1:] == self.shape else self._resized(images)
+
+    def _from_files(self, rows: Rows) -> Array:
+        if self.channels not in pictures.CHANNELS:
+            fix = f"give an array of samples of shape {self.shape}"
+            raise InputError(f"files cannot give {self.channels} channels", fix=fix, place=rows.table.source)
+        paths = rows.column(self.name)
+        if paths.has_nulls():
+            place = rows.table.place(paths.is_null().arg_true()[0])
+            raise InputError(f"`{self.name}` is blank", fix="give every row an image", place=place)
+        return self._decoded(paths, rows.table.source)
+
+    def _decoded(self, paths: pl.Series, source: str) -> Array:
+        """The first file that can be read sets the depth, which all the others must share."""
+        first, depth = ("", "8-bit") if self.files_to_bytes else _first_depth(paths)
+        images = allocate((len(paths), *self.shape), np.uint8 if depth == "8-bit" else np.float32)
+        mistakes, other_depths = Mistakes(), {}
+
+        def decode(row: int, path: str) -> None:
+            with mistakes.gather():
+                if self.files_to_bytes:
+                    images[row] = pictures.decode_to_bytes(path, self.shape)
+                    return
+                pixels, own_depth = pictures.decode(path, self.shape)
+                if own_depth == depth:
+                    images[row] = pixels
+                else:
+                    other_depths[path] = own_depth
+
+        with ThreadPoolExecutor(usable_cores()) as pool:  # Pillow lets go of the interpreter while it decodes
+            list(pool.map(decode, range(len(paths)), paths))
+        shown = Mistakes(sorted(set(mistakes), key=str))
+        if more := shown[BROKEN_SHOWN:]:
+            problem = f"{len(more):,} more of the images cannot be read"
+            shown[BROKEN_SHOWN:] = [Mistake(problem, more[0].fix, place=source)]
+        if other_depths:
+            other = min(other_depths)
+            problem = f"the image has {other_depths[other]} pixels, but {first} has {depth} ones"
+            shown.append(Mistake(problem, "save all the images at one depth and scale", place=other))
+        shown.raise_any()
+        return images
+
+    def _from_array(self, array: Array, source: str) -> Array:
+        images = channels_first(array) if array.ndim in (3, 4) else array
+        if images.ndim != 4 or not pictures.can_convert(images.shape[1], self.channels):
+            problem = f"`{self.name}` holds samples of shape {array.shape[1:]}, not {self.shape}"
+            fix = "give images with that many channels; only grey, RGB and RGBA are converted"
+            raise InputError(problem, fix=fix, place=source)
+        return images
+
+    def _resized(self, images: Array) -> Array:
+        resized = allocate((len(images), *self.shape), np.uint8 if images.dtype == np.uint8 else np.float32)
+        for slot, image in zip(resized, images, strict=True):
+            slot[:] = pictures.refitted(image, self.shape)
+        return resized
+
+    def treatments(self) -> dict[str, str]:
+        return {self.name: f"image of {self.channels} x {self.height} x {self.width}"}
+
+    def column_types(self) -> Mapping[str, ColumnType]:
+        return {self.name: Image()}
+
+    def default_layers(self) -> Layers:
+        return image_layers(self.height, self.width)
+
+    def default_augmentation(self, training_rows: int) -> dict[str, Any]:
+        """A mirrored digit or letter is another one, so there are no flips."""
+        return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
+
+    def augmentation(self, config: AugmentConfig) -> Augmentation | None:
+        from trainer.inputs.image.augmentation import moved
+
+        return partial(moved, config=config) if config.flip or config.shift else None
+
+    def ports(self) -> list[Port]:
+        def read(rows: Rows) -> Array:
+            images = self.encode(rows, Tally())
+            if self.eight_bit and not np.array_equal(images, images.round().clip(0, 255)):
+                problem = f"`{self.name}` has pixels that are not bytes, and the exported model takes uint8"
+                raise InputError(problem, fix="give whole numbers from 0 to 255", place=rows.table.source)
+            return images
+
+        colours = {1: "grey", 3: "RGB"}.get(self.channels, f"{self.channels} channels")
+        resizing = f"resize it to {self.height} high and {self.width} wide (bilinear, antialiased)"
+        if self.eight_bit:
+            preparing = f"turn a picture upright, put it on white, convert it to {colours}, and {resizing}"
+            meaning = f"pixels from 0 to 255, channels first; {preparing}"
+            return [Port(self.name, "uint8", self.shape, meaning, read)]
+        scale = f"the scale of training ({self.scale})" if self.scale else "the scale of training"
+        preparing = f"turn a picture upright, convert it to {colours}, and {resizing}"
+        meaning = f"pixels on {scale}, channels first; {preparing}; NaN is missing"
+        return [Port(self.name, "float32", self.shape, meaning, read)]
+
+    def probe(self, probes: Probes) -> Probe:
+        values = probes.numbers(self.name, (probes.samples, *self.shape))
+        if scale := self.scale:  # `encode` refuses pixels that do not span the range of training
+            values = values.clip(scale.low, scale.high)
+            values.flat[:2] = scale.low, scale.high
+        if self.eight_bit:
+            return {self.name: np.nan_to_num(values).clip(0, 255).astype(np.uint8)}
+        return {self.name: values.astype(np.float32)}
+
+    def preview_picture(self, sample: Array) -> bytes:
+        """What is not in bytes is stretched from black to white."""
+        if sample.dtype != np.uint8:
+            sample = np.nan_to_num(sample.astype(float))
+            sample = (255 * (sample - sample.min()) / (np.ptp(sample) or 1)).astype(np.uint8)
+        picture = PIL.Image.fromarray(sample[:3].transpose(1, 2, 0) if len(sample) in (3, 4) else sample[0])
+        picture.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
+        picture.save(file := io.BytesIO(), "png")
+        return file.getvalue()
+
+
+def _checksum(path: str | None) -> int:
+    try:
+        content = Path(path or "").read_bytes()
+    except OSError:  # decoding reports it
+        content = str(path).encode()
+    return zlib.crc32(content) << 32 | zlib.adler32(content)
+
+
+def _spread(paths: pl.Series, most: int) -> pl.Series:
+    """At most that many of the paths, evenly spaced."""
+    known = paths.drop_nulls()
+    return known.gather_every(math.ceil(len(known) / most))
+
+
+def _first_depth(paths: pl.Series) -> tuple[str, pictures.Depth]:
+    for path in paths:
+        with suppress(InputError):  # decoding reports all the broken files together
+            return path, pictures.depth_of_file(path)
+    return "", "8-bit"

@@ -1,0 +1,163 @@
+"""A column of numbers or dates as features, in NumPy and in ONNX."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from layers.options import Options
+from trainer.data.rows import FLOAT32_MAX, MICROSECONDS_PER_DAY, Array, as_float64, first_true
+from trainer.data.tally import Tally
+from trainer.inputs.ports import OnnxInputs
+
+SECONDS_PER_DAY = 86_400
+DATE_MEANING = "the seconds since 1970-01-01 00:00 UTC (a moment without a zone counts as UTC)"
+BLURRED_BEYOND = 1e4
+"""Further from 0 than this many times its range, a column has under a thousand distinct float32 values."""
+STRAY_BEYOND = 10
+SAMPLED_ROWS = 10_000
+FAR_SHARE = 0.5
+"""A value is far outside the training range if it lies this share of that range beyond one end."""
+
+Cycle = Literal["year", "week", "day"]
+CYCLES: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
+"""In days."""
+
+
+class NumberColumn(Options):
+    """A number, or a date as days since 1970 with the sine and cosine of its place in some cycles.
+
+    A missing value stays NaN, which scaling turns into the middle of the training values. A column that had gaps
+    in training also gets a flag that marks them.
+    """
+
+    name: str
+    is_date: bool
+    origin: float
+    """Subtracted in float64, so that a small spread around a large value survives float32."""
+    cycles: list[Cycle]
+    flags_missing: bool
+    extremes: list[float] | None = None
+    """The lowest and the highest training value, by which later ones are counted as far out."""
+
+    @classmethod
+    def fit(cls, values: pl.Series, scaling: str) -> Self:
+        is_date, known = values.dtype.is_temporal(), as_float64(values.drop_nulls())
+        low, high = extremes = [float(known.min()), float(known.max())]
+        if scaling == "robust" and (is_date or max(-low, high) > BLURRED_BEYOND):
+            low, high = _usual_range(known)
+        cycles: list[Cycle] = []
+        if is_date:
+            cycles = ["year", "week"] if high - low >= CYCLES["year"] else ["week"]
+            cycles += ["day"] if (known % 1).any() else []
+        return cls(
+            name=values.name,
+            is_date=is_date,
+            origin=low if is_date or abs(low) > BLURRED_BEYOND * (high - low) > 0 else 0.0,
+            cycles=cycles,
+            flags_missing=values.has_nulls(),
+            extremes=extremes,
+        )
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.cycles) + self.flags_missing
+
+    def treatment(self) -> str:
+        parts = ["date" if self.is_date else "number"]
+        if self.cycles:
+            parts.append(f"with its place in the {' and '.join(self.cycles)}")
+        if self.flags_missing:
+            parts.append("gaps filled and flagged")
+        return ", ".join(parts)
+
+    def features(self, values: Array) -> Iterator[Array]:
+        yield values - self.origin
+        for cycle in self.cycles:
+            angle = values * (math.tau / CYCLES[cycle])
+            yield from (np.sin(angle), np.cos(angle))
+        if self.flags_missing:
+            yield np.isnan(values)
+
+    def features_to_onnx(self, onnx: OnnxInputs, x: str, dtype: str) -> Iterator[str]:
+        graph = onnx.graph
+
+        def apply(op: str, x: str, number: float) -> str:
+            return graph.node(op, x, graph.constant(number, dtype))
+
+        if self.is_date:
+            x = apply("Div", x, SECONDS_PER_DAY)
+        else:
+            for mark in onnx.missing_numbers:
+                x = graph.node("Where", apply("Equal", x, mark), graph.constant(math.nan, dtype), x)
+        yield x if dtype == "float32" else graph.cast(apply("Sub", x, self.origin), "float32")
+        for cycle in self.cycles:
+            yield from graph.sin_cos(apply("Mul", x, math.tau / CYCLES[cycle]))
+        if self.flags_missing:
+            yield graph.cast(graph.node("IsNaN", x), "float32")
+
+    def count_far(self, values: Array) -> int:
+        if self.extremes is None:
+            return 0
+        low, high = self.extremes
+        allowance = FAR_SHARE * (high - low) or math.inf  # a constant column contributes nothing anyway
+        return int(np.count_nonzero((values < low - allowance) | (values > high + allowance)))
+
+    def at_port(self, values: pl.Series) -> Array:
+        """As an exported model takes them."""
+        return as_float64(values) * (SECONDS_PER_DAY if self.is_date else 1)
+
+    def decoded(self, first_feature: Array) -> pl.Series:
+        values = pl.Series(self.name, first_feature + self.origin, nan_to_null=True)
+        return (
+            (values * MICROSECONDS_PER_DAY).cast(pl.Int64).cast(pl.Datetime("us")) if self.is_date else values
+        )
+
+    def text(self, first_feature: np.float32) -> str:
+        if math.isnan(first_feature):
+            return "(missing)"
+        value = float(str(first_feature)) + self.origin  # the shortest decimal that gives this float32
+        if not self.is_date:
+            return f"{value:.12g}"
+        latest = datetime.max - datetime(1970, 1, 1)  # rounding may carry 9999-12-31 past it
+        moment = datetime(1970, 1, 1) + min(timedelta(minutes=round(value * 24 * 60)), latest)
+        return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def _usual_range(values: Array) -> tuple[float, float]:
+    """The lowest and the highest value, but for those very far from the rest, such as the date 9999-12-31."""
+    lower, upper = np.quantile(values[:: 1 + len(values) // SAMPLED_ROWS], [0.05, 0.95], method="nearest")
+    reach = STRAY_BEYOND * (upper - lower) or math.inf
+    usual = values[(lower - reach <= values) & (values <= upper + reach)]
+    return float(usual.min()), float(usual.max())
+
+
+def places_of(columns: Sequence[NumberColumn]) -> dict[str, slice]:
+    ends = np.cumsum([column.width for column in columns]).tolist()
+    return {column.name: slice(end - column.width, end) for column, end in zip(columns, ends, strict=True)}
+
+
+def port_type(columns: Sequence[NumberColumn]) -> str:
+    """A column has an origin when float32 would blur its values, so it must not arrive as that."""
+    return "float64" if any(column.is_date or column.origin for column in columns) else "float32"
+
+
+def encode_columns(
+    columns: Sequence[NumberColumn], frame: pl.DataFrame, tally: Tally, place: Callable[[int], str]
+) -> Array:
+    encoded = np.empty((len(frame), sum(column.width for column in columns)), np.float32)
+    slots = iter(encoded.T)
+    for column in columns:
+        values = as_float64(frame[column.name])
+        tally.missing[column.name] += int(np.count_nonzero(np.isnan(values)))
+        tally.far_values[column.name] += column.count_far(values)
+        if (row := first_true(np.abs(values - column.origin) > FLOAT32_MAX)) is not None:
+            problem = f"`{column.name}` holds {values[row]:g}, which is too large for float32"
+            raise InputError(problem, fix="correct it or leave it blank", place=place(row))
+        for feature in column.features(values):
+            next(slots)[:] = feature
+    return encoded

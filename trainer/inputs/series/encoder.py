@@ -1,0 +1,84 @@
+"""The input `series`: the number and date columns of a long table, with a step for each of its rows."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from layers.kinds.boundary.spec import Input
+from trainer.config.data import DataConfig
+from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of, sample_of, steps_of
+from trainer.data.tally import Tally
+from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, places_of, port_type
+from trainer.inputs.ports import OnnxInputs, Port
+from trainer.inputs.probes import Probe, Probes
+
+
+class SeriesEncoder(ScaledEncoder, kind="series"):
+    joint_place = 2
+
+    columns: list[NumberColumn]
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        return field.type in ("number", "date") and field.is_list
+
+    @classmethod
+    def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
+        columns = [NumberColumn.fit(steps_of(field.column), data.scaling) for field in fields]
+        return cls(name=cls.kind, scaling=data.scaling, columns=columns)
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    def signature(self) -> Input:
+        return self.scaled_input([None, self.width])
+
+    def encode(self, rows: Rows, tally: Tally) -> Ragged:
+        lengths = rows.step_counts(rows.column(self.columns[0].name))
+        steps = pl.DataFrame([steps_of(rows.column(column.name)) for column in self.columns])
+        values = encode_columns(
+            self.columns, steps, tally, lambda step: rows.table.place(sample_of(step, lengths))
+        )
+        return Ragged(values, lengths)
+
+    def treatments(self) -> dict[str, str]:
+        return {column.name: f"series: {column.treatment()}" for column in self.columns}
+
+    def places(self) -> dict[str, slice]:
+        return places_of(self.columns)
+
+    def default_layers(self) -> Layers:
+        return packaged_body("rnn_series")
+
+    def ports(self) -> list[Port]:
+        def read(rows: Rows) -> Ragged:
+            columns = [each.at_port(steps_of(rows.column(each.name))) for each in self.columns]
+            return Ragged(np.stack(columns, 1), lengths_of(rows.column(self.columns[0].name)))
+
+        names = [
+            f"`{each.name}` as {DATE_MEANING}" if each.is_date else f"`{each.name}`" for each in self.columns
+        ]
+        meaning = f"the steps in order, each holding {', '.join(names)}; NaN is missing"
+        return [Port(self.name, port_type(self.columns), (None, len(self.columns)), meaning, read)]
+
+    def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
+        (port,) = ports
+        features = [
+            feature
+            for index, column in enumerate(self.columns)
+            for feature in column.features_to_onnx(
+                onnx, onnx.graph.node("Gather", port.name, [index], axis=2), port.dtype
+            )
+        ]
+        return onnx.graph.node("Concat", *features, axis=-1)
+
+    def probe(self, probes: Probes) -> Probe:
+        features, places = probes.numbers(self.name, (probes.steps, self.width)), self.places()
+        return {
+            each.name: as_lists(each.decoded(features[:, places[each.name].start]), probes.lengths)
+            for each in self.columns
+        }

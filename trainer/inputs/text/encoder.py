@@ -1,0 +1,107 @@
+"""Sequences of tokens, from a column that holds a text or a list for each sample."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import cycle, islice
+from typing import Any, Self
+
+import polars as pl
+
+from layers.export.builder import STRING
+from layers.kinds.boundary.spec import Input
+from trainer.config.data import AugmentConfig, DataConfig
+from trainer.data.codes import codes_of, label_counts
+from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
+from trainer.data.tally import Tally
+from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.ports import EXAMPLE_STEPS, OnnxInputs, Port
+from trainer.inputs.probes import Probe, Probes
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
+
+LEAST_COUNT = 2
+"""Rarer tokens are unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
+MAX_VOCABULARY = 50_000
+HIDDEN_SHARE = 0.03
+
+
+class TextEncoder(InputEncoder, kind="text"):
+    """Code 0 is unknown, and the vocabulary counts from 1. Lists are taken as they are; text is split."""
+
+    default_steps = 3000
+
+    vocabulary: list[str]
+    pattern: str | None
+    """For text: what a token is, once the text is normalised (NFKC) and in lower case."""
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        is_steps_of_labels = field.type == "category" and field.is_list
+        return is_steps_of_labels or (field.type in ("text", "tokens") and not field.is_array)
+
+    @classmethod
+    def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
+        (field,) = fields
+        pattern = None if field.is_list else TOKEN_PATTERN
+        counts = label_counts(steps_of(split_text(field.column, pattern) if pattern else field.column))
+        ranked = sorted(counts, key=lambda token: (-counts[token], token))[:MAX_VOCABULARY]
+        vocabulary = [token for token in ranked if counts[token] >= LEAST_COUNT]
+        return cls(name=field.name, pattern=pattern, vocabulary=vocabulary)
+
+    def signature(self) -> Input:
+        return Input(shape=[None], levels=[len(self.vocabulary) + 1])
+
+    def _tokens(self, rows: Rows) -> pl.Series:
+        values = rows.column(self.name)
+        return split_text(values, self.pattern) if self.pattern else values
+
+    def _codes(self, tokens: pl.Series) -> Array:
+        return codes_of(tokens, self.vocabulary, first=1)
+
+    def encode(self, rows: Rows, tally: Tally) -> Ragged:
+        lists = self._tokens(rows)
+        lengths = rows.step_counts(lists)
+        tally.empty_sequences += Counter({self.name: int((lengths == 0).sum())})
+        return Ragged(self._codes(steps_of(lists)), lengths)
+
+    def treatments(self) -> dict[str, str]:
+        return {self.name: f"{'text' if self.pattern else 'tokens'}, vocabulary of {len(self.vocabulary):,}"}
+
+    def default_layers(self) -> Layers:
+        return packaged_body("rnn_text")
+
+    def default_augmentation(self, training_rows: int) -> dict[str, Any]:
+        return {"unknown": HIDDEN_SHARE}
+
+    def augmentation(self, config: AugmentConfig) -> Augmentation | None:
+        if not config.unknown:
+            return None
+        return lambda codes: codes.masked_fill(codes.float().uniform_() < config.unknown, 0)
+
+    def ports(self) -> list[Port]:
+        def read(rows: Rows) -> Ragged:
+            lists = self._tokens(rows)
+            return Ragged(steps_of(lists).cast(pl.String).fill_null("").to_numpy(), lengths_of(lists))
+
+        example = list(islice(cycle(self.vocabulary or ["unknown"]), EXAMPLE_STEPS))
+        if self.pattern is None:
+            return [
+                Port(self.name, STRING, (None,), "a token for each step, spelt as in training", read, example)
+            ]
+        meaning = (
+            "the tokens of a text: normalise it (NFKC), put it in lower case, and find all matches of the "
+            "metadata's `token_pattern`"
+        )
+        return [Port(self.name, STRING, (None,), meaning, read, example, portable(self.pattern))]
+
+    def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
+        return onnx.look_up(ports[0], self.name, self.vocabulary, self._codes)
+
+    def probe(self, probes: Probes) -> Probe:
+        lists = as_lists(probes.labels(self.name, self.vocabulary, probes.steps), probes.lengths)
+        return {self.name: lists.list.join(" ") if self.pattern else lists}
+
+    def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
+        return {self.name: " ".join(self.preview_steps(sample))} if self.name in wanted else {}
+
+    def preview_steps(self, sample: Array) -> list[str]:
+        return [self.vocabulary[code - 1] if code else "(unknown)" for code in sample.tolist()]

@@ -1,0 +1,30 @@
+"""Splitting text into tokens, here and in the hands of those who run an exported model."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+TOKEN_PATTERN = rf"[\w--[{UNSPACED}]]+|\S"
+"""A run of letters and digits, or else one character: a sign, or a letter of a script without spaces."""
+ASSIGNED = (range(0x21, 0xD800), range(0xE000, 0x40000), range(0xE0000, 0xE1000))
+"""Where Unicode has characters that could be part of a word."""
+
+
+def split_text(texts: pl.Series, pattern: str) -> pl.Series:
+    return texts.str.normalize("NFKC").str.to_lowercase().str.extract_all(pattern)
+
+
+@cache
+def portable(pattern: str) -> str:
+    r"""Libraries differ on `\w` and on scripts, so the characters that join into words are spelt out.
+
+    >>> portable(r"[a-cx]+|\S")
+    '[a-cx-x]+|\\S'
+    """
+    points = np.concatenate(ASSIGNED)
+    doubled = pl.Series([2 * chr(point) for point in points.tolist()])
+    joining = points[(doubled.str.count_matches(pattern) == 1).to_numpy()]
+    runs = np.split(joining, np.flatnonzero(np.diff(joining) > 1) + 1)
+    return "[" + "".join(f"{chr(run[0])}-{chr(run[-1])}" for run in runs) + r"]+|\S"

@@ -1,0 +1,52 @@
+"""A run that is ready to train. `preparation` makes one, in the second round of checks. Still no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from layers.errors import filed_under, listing
+from layers.graph import Graph
+from layers.wiring import wire
+from trainer.config.run import RunConfig
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset
+
+LAYERS = ("network", "layers")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that is ready to train: no setting is left to the data, and every shape fits."""
+
+    config: RunConfig
+    dataset: Dataset
+    graph: Graph
+    source_notes: Sequence[str] = ()
+    """What the sources were taken for, where the settings left that open."""
+
+    @property
+    def epochs(self) -> int:
+        assert self.config.train.epochs is not None
+        return self.config.train.epochs
+
+    @property
+    def batch_size(self) -> int:
+        assert self.config.train.batch_size is not None
+        return self.config.train.batch_size
+
+    def notes(self) -> list[str]:
+        used = self.graph.pruned()
+        unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
+        dead = [node.name for node in self.graph if node.name not in used and node.parameter_count]
+        return [
+            *self.source_notes,
+            *self.dataset.notes,
+            *([f"no layer reads the input {listing(unread)}"] if unread else []),
+            *([f"no output depends on {listing(dead)}"] if dead else []),
+        ]
+
+
+def graph_of(config: RunConfig, encoding: Encoding | None) -> Graph:
+    inputs = encoding.input_signatures() if encoding else {}
+    targets = encoding.target_signatures() if encoding else {}
+    with filed_under(*LAYERS):
+        return wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))

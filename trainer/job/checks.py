@@ -1,0 +1,72 @@
+"""What can be told about a job before it trains."""
+
+import math
+import os
+
+from layers.errors import InputError, Mistakes
+from layers.graph import Node
+from layers.kinds.batch_norm.spec import BatchNorm
+from layers.kinds.boundary.spec import scored_layers
+from trainer.job import LAYERS, Job
+from trainer.tasks.base import evaluator_for
+from trainer.tasks.monitor import Monitor
+
+BYTES_PER_WEIGHT = 24
+"""The weight, its gradient, the optimizer's two slots, the best copy and a checkpoint on its way to the disk."""
+BYTES_PER_ACTIVATION = 4
+
+
+def check_job(job: Job) -> None:
+    mistakes = Mistakes()
+    with mistakes.gather("train", "monitor"):
+        Monitor(job.config.train.monitor).check(job.graph)
+    for name, layer in scored_layers(job.graph).items():
+        with mistakes.gather():
+            for split in job.dataset.splits.values():
+                evaluator_for(name, layer.task).check(split)
+    with mistakes.gather():
+        _check_trainable(job)
+        _check_memory(job)
+    mistakes.raise_any()
+
+
+def _check_trainable(job: Job) -> None:
+    used = job.graph.pruned()
+    if not any(node.parameter_count and not node.frozen for node in used):
+        raise InputError("no layer has weights to train", fix="add one, or take `frozen` off one", key=LAYERS)
+    train = job.config.train
+    for node in used:
+        layer = node.layer
+        if (
+            job.batch_size < 2 * train.devices * train.num_nodes
+            and isinstance(layer, BatchNorm)
+            and not node.frozen
+        ):
+            one_value_each = layer.statistics_shape(node.shape) == node.shape
+            if one_value_each:
+                raise InputError(
+                    f"{node} cannot take statistics over a batch of one",
+                    fix="use a batch size of 2 or more for each device, or remove the layer",
+                    key=("train", "batch_size"),
+                )
+
+
+def _check_memory(job: Job) -> None:
+    """Against a low estimate, so that only what cannot fit is refused."""
+    train = job.config.train
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    rows = min(job.batch_size, len(job.dataset.splits["train"])) / (train.devices * train.num_nodes)
+
+    def need(node: Node) -> float:
+        values = math.prod(size or 1 for size in node.shape)
+        return node.parameter_count * BYTES_PER_WEIGHT + rows * values * BYTES_PER_ACTIVATION
+
+    if (total := sum(map(need, job.graph))) > available:
+        largest = max(job.graph, key=need)
+        problem = (
+            f"training needs at least {total / 2**30:,.0f} GiB, most of all for {largest}, "
+            f"and this machine has {available / 2**30:,.0f} GiB"
+        )
+        raise InputError(
+            problem, fix="make that layer, its input or the batch smaller", key=LAYERS + largest.key
+        )

@@ -1,0 +1,88 @@
+"""Loading a job's data: once for all the trials of a sweep, and with every independent mistake reported."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from layers.base import Layer
+from layers.errors import InputError, Mistake, Mistakes
+from layers.graph import Target
+from layers.kinds.boundary.spec import Input, Output
+from layers.wiring import wire
+from trainer.config.data import DataConfig
+from trainer.config.run import RunConfig
+from trainer.dataset.loading import Dataset, load_dataset
+from trainer.job import LAYERS
+from trainer.storage.description import describe
+from trainer.storage.folders import checkpoint_path
+
+Loader = Callable[[DataConfig, str | None], Dataset]
+"""Takes the `data` section and `train.init_from`."""
+DATASETS_KEPT = 10
+
+
+def load_fresh(data: DataConfig, init_from: str | None) -> Dataset:
+    earlier = describe(checkpoint_path(Path(init_from))).encoding if init_from else None
+    return load_dataset(data, earlier, new_targets=True)
+
+
+def load_cached(data: DataConfig, init_from: str | None) -> Dataset:
+    """For the trials of a sweep, which mostly share their data."""
+    return _load_by_settings(json.dumps(data.to_dict() | {"augment": None}), init_from)
+
+
+@lru_cache(DATASETS_KEPT)
+def _load_by_settings(settings: str, init_from: str | None) -> Dataset:
+    return load_fresh(DataConfig.parse(json.loads(settings)), init_from)
+
+
+def load_or_report(config: RunConfig, load: Loader) -> Dataset:
+    """If the data has mistakes, set those settings aside and go on, to report the others with them."""
+    mistakes, dataset = Mistakes(), None
+    data: DataConfig | None = config.data
+    if not config.data.target and not config.data.reconstruct:
+        mistakes.append(Mistake("`data.target` is missing", "name the column to predict", ("data", "target")))
+    while dataset is None and data is not None:
+        try:
+            dataset = load(data, config.train.init_from)
+        except InputError as error:
+            mistakes += error.mistakes
+            data = _without(data, error.mistakes)
+    if mistakes and config.network.layers:
+        with mistakes.gather(*LAYERS):
+            _check_wiring(config.network.layers, dataset)
+    mistakes.raise_any()
+    assert dataset is not None
+    return dataset
+
+
+def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None:
+    """`None` if the data cannot be read even without the settings at fault."""
+    faulty = {mistake.key[1:2] for mistake in mistakes}
+    if faulty & {(), ("train",)}:
+        return None
+    with suppress(InputError):
+        fewer = DataConfig.parse(
+            {name: value for name, value in data.to_dict().items() if (name,) not in faulty}
+        )
+        return fewer if fewer != data else None
+    return None
+
+
+def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
+    """Raise the mistakes that do not depend on what is wrong with the data."""
+    stand_in = {"numbers": Input(shape=[1]), "categories": Input(shape=[1], levels=[2])}
+    inputs = dataset.encoding.input_signatures() if dataset else stand_in
+    targets: Mapping[str, Target] = dataset.encoding.target_signatures() if dataset else {}
+
+    def is_certain(mistake: Mistake) -> bool:
+        index = mistake.key[0] if mistake.key else None
+        is_inner = isinstance(index, int) and not isinstance(layers[index], Output)
+        return mistake.key[-1:] == ("from",) or (dataset is not None and (is_inner or bool(targets)))
+
+    try:
+        wire(layers, inputs, targets)
+    except InputError as error:
+        Mistakes(filter(is_certain, error.mistakes)).raise_any()

@@ -1,0 +1,97 @@
+"""From composed settings to a job: load the data, and let it decide what the settings leave open."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from layers.base import Layer
+from layers.errors import Mistakes, filed_under
+from layers.graph import Graph
+from layers.kinds.arrangement.spec import Reshape, Split
+from trainer.config.composition import Composition
+from trainer.config.data import DataConfig
+from trainer.config.logger import require_installed
+from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
+from trainer.data.sources import is_image_folder
+from trainer.dataset.loading import Dataset
+from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
+from trainer.defaults.networks import default_layers, for_new_targets
+from trainer.job import Job, graph_of
+from trainer.job.checks import check_job
+from trainer.job.loading import Loader, load_fresh, load_or_report
+from trainer.storage.description import Description, describe
+from trainer.storage.folders import checkpoint_path
+from trainer.tasks.monitor import Monitor
+
+
+def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
+    """Raise every mistake that can be found, at once."""
+    as_written, init_from = composition.config.data, composition.config.train.init_from
+    composition, mistakes = _with_data_defaults(composition), Mistakes()
+    with composition.places.blamed():
+        with filed_under("train", "monitor"):
+            Monitor(composition.config.train.monitor).require_known()
+        with filed_under("train", "init_from"):
+            earlier = describe(checkpoint_path(Path(init_from))) if init_from else None
+        dataset = load_or_report(composition.config, load)
+    composition = _with_network_defaults(composition, dataset, earlier)
+    train = composition.config.train
+    budget = {
+        "epochs": train.epochs or default_epochs(dataset),
+        "batch_size": train.batch_size or default_batch_size(dataset),
+    }
+    config = composition.config.model_copy(update={"train": train.clone(**budget)})
+    with composition.places.blamed():
+        with mistakes.gather():
+            require_installed(config.logger)
+        with mistakes.gather():
+            job = Job(config, dataset, graph_of(config, dataset.encoding), split_folder_notes(as_written))
+            check_job(job)
+        mistakes.raise_any()
+    return job
+
+
+def checked_graph(composition: Composition) -> tuple[Graph, Job | None]:
+    """A network whose inputs have a `shape` needs no data, and then there is no job."""
+    if composition.config.data == DataConfig():
+        with composition.places.blamed():
+            return graph_of(composition.config, None), None
+    job = prepare(composition)
+    return job.graph, job
+
+
+def _with_data_defaults(composition: Composition) -> Composition:
+    data = composition.config.data
+    changes: dict[str, object] = dict(with_split_folders(data).sources())
+    if data.column_order is None:
+        changes["column_order"] = (
+            "file" if _minds_positions(composition.config.network.layers or []) else "name"
+        )
+    if not data.target and not data.reconstruct and is_image_folder(data.train):
+        changes["target"] = LABEL
+    return _with_data(composition, **changes)
+
+
+def _with_network_defaults(
+    composition: Composition, dataset: Dataset, earlier: Description | None
+) -> Composition:
+    data = composition.config.data
+    if composition.config.network.layers is not None:
+        return composition
+    if earlier is not None:
+        layers = earlier.config.network.to_dict()["layers"]
+        return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
+    composition = composition.with_layers(default_layers(dataset, data))
+    return _with_data(composition, augment=data.augment or default_augmentation(dataset))
+
+
+def _minds_positions(layers: Sequence[Layer]) -> bool:
+    return any(
+        isinstance(layer, Reshape | Split) or _minds_positions(getattr(layer, "layers", []))
+        for layer in layers
+    )
+
+
+def _with_data(composition: Composition, **changes: object) -> Composition:
+    config = composition.config
+    return replace(composition, config=config.model_copy(update={"data": config.data.clone(**changes)}))

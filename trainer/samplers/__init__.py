@@ -1,0 +1,1 @@
+"""How stored data becomes samples. Each sampler is a folder whose `sampler.py` subclasses `Sampler`."""

@@ -1,0 +1,86 @@
+"""Metrics for answers that are classes, with the definitions of scikit-learn.
+
+An answer is the index of one class, or a row with a truth value for each class.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trainer.data.rows import Array
+from trainer.scores.metrics import (
+    MeanMetric,
+    Predictions,
+    SumMetric,
+    Terms,
+    as_rows,
+    mean_of_defined,
+    one_hot,
+)
+
+
+class Accuracy(MeanMetric, name="accuracy", higher_is_better=True):
+    """The share of answers that are wholly right."""
+
+    def values(self, batch: Predictions) -> Array:
+        return np.asarray(as_rows(batch.answers == batch.actual).all(1))
+
+
+class ClassCounts(NamedTuple):
+    """`(classes, weightings)` each."""
+
+    present: Array
+    chosen: Array
+    hits: Array
+
+
+class CountMetric(SumMetric):
+    """A formula of how often each class is present, is chosen, and is both."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+
+    def terms(self, batch: Predictions) -> Terms:
+        from scipy.sparse import csr_array, hstack
+
+        present, chosen = (
+            one_hot(each, self.classes) if each.ndim == 1 else csr_array(each, dtype=float)
+            for each in (batch.actual, batch.answers)
+        )
+        return hstack([present, chosen, present * chosen], format="csr")
+
+    def counts(self, sums: Array) -> ClassCounts:
+        return ClassCounts(*np.split(sums, 3))
+
+
+class MacroF1(CountMetric, name="f1_macro", higher_is_better=True):
+    """The mean over the classes that are present or chosen."""
+
+    def formula(self, sums: Array) -> Array:
+        present, chosen, hits = self.counts(sums)
+        return mean_of_defined(2 * hits / (present + chosen))
+
+
+class MicroF1(CountMetric, name="f1_micro", higher_is_better=True):
+    def formula(self, sums: Array) -> Array:
+        present, chosen, hits = (each.sum(0) for each in self.counts(sums))
+        f1: Array = 2 * hits / (present + chosen)
+        return f1
+
+
+class BalancedAccuracy(CountMetric, name="balanced_accuracy", higher_is_better=True):
+    """The mean recall of the classes that are present."""
+
+    def formula(self, sums: Array) -> Array:
+        present, _, hits = self.counts(sums)
+        return mean_of_defined(hits / present)
+
+
+class LogLoss(MeanMetric, name="log_loss", higher_is_better=False):
+    """Plain cross-entropy, whatever the training loss. A class that training never saw is left out."""
+
+    def values(self, batch: Predictions) -> Array:
+        is_known = batch.actual < batch.values.shape[1]
+        of_truth = batch.values[np.arange(len(is_known)), np.where(is_known, batch.actual, 0)]
+        return np.where(is_known, -np.log(of_truth.clip(min=np.finfo(float).tiny)), np.nan)

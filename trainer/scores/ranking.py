@@ -1,0 +1,117 @@
+"""Metrics of how well a class's probability ranks its samples above the others.
+
+Ranks are no sums, so these keep probabilities. Where the classes are many, they keep each sample's probability for
+its own class, and the others of only some evenly spaced samples.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from trainer.data.rows import Array, Indices
+from trainer.scores.metrics import Metric, Predictions, mean_of_defined
+
+KEPT_VALUES = 8_000_000
+KEPT_PER_SAMPLE = 128
+"""All probabilities are kept if they are within either of these two limits."""
+
+
+class Ranking(NamedTuple):
+    """The samples that have one class, and those that do not, each in the order of their probability for it."""
+
+    label: int
+    positives: Indices
+    positive_scores: Array
+    negatives: Indices
+    negative_scores: Array
+
+    def weights_by_level(self, weights: Array) -> tuple[Array, Array, Array, Array]:
+        """At each distinct score of a positive: the weight of the positives at it, of the negatives below it, and
+        of the negatives up to it. Last, the weight of all the negatives."""
+        levels, starts = np.unique(self.positive_scores, return_index=True)
+        reached = np.zeros((len(self.negatives) + 1, weights.shape[1]))
+        np.cumsum(weights[self.negatives], 0, out=reached[1:])
+        below = reached[np.searchsorted(self.negative_scores, levels, "left")]
+        up_to = reached[np.searchsorted(self.negative_scores, levels, "right")]
+        return np.add.reduceat(weights[self.positives], starts), below, up_to, reached[-1]
+
+
+class RankingMetric(Metric):
+    """The mean over the classes `among` that are present. It needs one entry for each sample."""
+
+    def __init__(self, classes: int, samples: int, among: Sequence[int] | None = None) -> None:
+        self.among = range(classes) if among is None else among
+        self.spacing = max(math.ceil(samples * classes / max(KEPT_VALUES, KEPT_PER_SAMPLE * samples)), 1)
+        self._seen = 0
+        self._own: list[tuple[Indices, Indices, Array]] = []
+        self._kept: list[Array] = []
+
+    def update(self, batch: Predictions) -> None:
+        classes = batch.values.shape[1]
+        if batch.actual.ndim == 1:
+            rows = np.flatnonzero(batch.actual < classes)
+            labels = batch.actual[rows]
+        else:
+            rows, labels = np.nonzero(batch.actual[:, :classes])
+        self._own.append((rows + self._seen, labels, batch.values[rows, labels]))
+        self._kept.append(np.ascontiguousarray(batch.values[-self._seen % self.spacing :: self.spacing]))
+        self._seen += batch.samples
+
+    @cached_property
+    def _by_class(self) -> tuple[Indices, Array, Indices, Array]:
+        """The positives and their scores by class and then by score, where each class starts, and what is kept."""
+        rows, labels, scores = map(np.concatenate, zip(*self._own, strict=True))
+        order, kept = np.lexsort((scores, labels)), np.concatenate(self._kept)
+        self._kept.clear()
+        return rows[order], scores[order], np.searchsorted(labels[order], np.arange(kept.shape[1] + 1)), kept
+
+    def rankings(self) -> Iterator[Ranking]:
+        """For each class that some samples have and some do not."""
+        rows, scores, starts, kept = self._by_class
+        for label in self.among:
+            own = slice(starts[label], starts[label + 1])
+            if own.start == own.stop:
+                continue
+            is_negative = np.ones(len(kept), bool)
+            is_negative[rows[own][rows[own] % self.spacing == 0] // self.spacing] = False
+            order = np.argsort(kept[:, label])
+            if len(others := order[is_negative[order]]):
+                yield Ranking(label, rows[own], scores[own], others * self.spacing, kept[others, label])
+
+    @abstractmethod
+    def of_class(self, ranking: Ranking, weights: Array) -> Array: ...
+
+    def compute(self, weights: Array) -> Array:
+        values = [self.of_class(ranking, weights) for ranking in self.rankings()]
+        return mean_of_defined(np.reshape(values, (-1, weights.shape[1])))
+
+
+class AreaUnderRoc(RankingMetric, name="auc", higher_is_better=True):
+    """The chance that a positive outranks a negative, with ties counting half."""
+
+    def of_class(self, ranking: Ranking, weights: Array) -> Array:
+        positives, below, up_to, negatives = ranking.weights_by_level(weights)
+        area: Array = (positives * (below + up_to)).sum(0) / (2 * positives.sum(0) * negatives)
+        return area
+
+
+class AveragePrecision(RankingMetric, name="average_precision", higher_is_better=True):
+    """The mean precision at each positive. A share of the negatives would flatter it, so it needs them all."""
+
+    def update(self, batch: Predictions) -> None:
+        if self.spacing == 1:
+            super().update(batch)
+
+    def rankings(self) -> Iterator[Ranking]:
+        return super().rankings() if self.spacing == 1 else iter(())
+
+    def of_class(self, ranking: Ranking, weights: Array) -> Array:
+        positives, below, _, negatives = ranking.weights_by_level(weights)
+        found = positives[::-1].cumsum(0)[::-1]
+        precision = np.nan_to_num(found / (found + negatives - below))
+        average: Array = (positives * precision).sum(0) / positives.sum(0)
+        return average

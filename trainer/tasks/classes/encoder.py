@@ -1,0 +1,69 @@
+"""A target that is one class out of several, for each sample or for each step."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from layers.errors import InputError
+from layers.graph import Target
+from trainer.data.codes import codes_of, in_order, label_counts
+from trainer.data.rows import Field, Rows, TrainingField
+from trainer.data.tally import Tally
+from trainer.figures.blocks import shortened
+from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
+
+MAX_CLASSES = 10_000
+NAMES_SHOWN = 10
+
+
+class ClassEncoder(TargetEncoder, kind="classes"):
+    is_fallback = True
+    settles_quickly = True
+
+    labels: list[str]
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        is_one_each = not field.is_array and (field.timeline is not None or not field.is_list)
+        return field.type in ("category", "tokens") and is_one_each
+
+    @classmethod
+    def fit(cls, field: TrainingField) -> Self:
+        labels = in_order(label_counts(filled_steps(field.column) if field.timeline else field.column))
+        if len(labels) < 2:
+            problem = f"`{field.name}` has only one label in the training rows"
+            raise InputError(problem, fix="give rows of at least two classes", key=("data", "target"))
+        return cls(name=field.name, timeline=field.timeline, labels=within_limit(field.name, labels))
+
+    def signature(self) -> Target:
+        return Target("classes", tuple(self.labels), timeline=self.timeline)
+
+    def treatment(self) -> str:
+        task = f"a tag for each step of `{self.timeline}`" if self.timeline else "classification"
+        return f"{task}, {len(self.labels):,} classes ({some_names(self.labels)})"
+
+    def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
+        entries = self.entries(rows)
+        labels = with_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
+        return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
+
+
+def within_limit(name: str, labels: list[str]) -> list[str]:
+    if len(labels) > MAX_CLASSES:
+        problem = f"`{name}` has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}"
+        raise InputError(problem, fix="choose another target, or merge rare labels", key=("data", "target"))
+    return labels
+
+
+def with_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str]) -> tuple[str, ...]:
+    """The known labels, then the others that were found, which are also counted in `unseen`."""
+    others = in_order(found.keys() - known)
+    unseen.update({label: found[label] for label in others})
+    return (*known, *others)
+
+
+def some_names(labels: Sequence[str]) -> str:
+    names = [shortened(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
+    return ", ".join(names if len(labels) <= NAMES_SHOWN else [*names[:3], "…"])

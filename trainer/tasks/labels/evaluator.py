@@ -1,0 +1,62 @@
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from layers.tasks.labels.spec import Labels
+from trainer.data.rows import Array, as_lists
+from trainer.figures.blocks import Block
+from trainer.scores.classification import Accuracy, MacroF1, MicroF1
+from trainer.scores.metrics import Metric, Predictions
+from trainer.scores.ranking import AveragePrecision
+from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.classes.evaluator import probability_columns
+from trainer.tasks.labels.thresholds import choose_thresholds
+from trainer.tasks.result import EvaluationResult
+
+
+class LabelsEvaluator(Evaluator[Labels], of=Labels):
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        return [
+            MicroF1(len(labels)),
+            MacroF1(len(labels)),
+            AveragePrecision(self.task.width, samples),
+            Accuracy(),
+        ]
+
+    def answers(self, values: Array) -> Array:
+        is_chosen: Array = values >= self.statistics["threshold"]
+        return is_chosen
+
+    def comparable_answers(self, values: Array, actual: Array) -> Array:
+        """Labels that training never saw are never chosen."""
+        return np.pad(self.answers(values), [(0, 0), (0, actual.shape[1] - values.shape[1])])
+
+    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
+        return {"threshold": choose_thresholds(batches, self.task.width)}
+
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+        labels, is_chosen = self.task.target.labels, self.answers(values)
+        chosen = as_lists(pl.Series(self.name, labels).gather(np.nonzero(is_chosen)[1]), is_chosen.sum(1))
+        return [PredictionColumn(chosen), *probability_columns(self.name, labels, values)]
+
+    def errors(self, batch: Predictions) -> Array:
+        """How far the probabilities of the wrong labels are from the truth, in all."""
+        gaps = np.abs(batch.actual[:, : self.task.width] - batch.values)
+        errors: Array = (gaps * (batch.answers != batch.actual)[:, : self.task.width]).sum(1)
+        return errors
+
+    def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
+        return ", ".join(compress(labels, actual)) or "no label"
+
+    def baseline_text(self, values: Array) -> str:
+        return f"with each label's share in training, which gives {self.predicted_text(values)}"
+
+    def details(self, batch: Predictions) -> dict[str, Array]:
+        return {"actual": batch.actual.sum(1), "chosen": batch.answers.sum(1)}
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        from trainer.tasks.labels.report import label_blocks
+
+        return label_blocks(result)

@@ -1,0 +1,55 @@
+"""How a model of several labels does: figures by label, precision against recall, and how many it gives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve
+
+from trainer.data.rows import Array
+from trainer.figures.blocks import Block
+from trainer.figures.charts import Axis, Chart, Trace
+from trainer.scores.ranking import AveragePrecision
+from trainer.tasks.classes.report import CURVES, by_class, scored_samples
+from trainer.tasks.result import EvaluationResult
+
+
+def label_blocks(result: EvaluationResult) -> Iterator[Block]:
+    metric, thresholds = result.metric(AveragePrecision), result.evaluator.statistics["threshold"]
+    precisions, sizes = np.full(len(thresholds), np.nan), np.zeros(len(thresholds))
+    with np.errstate(invalid="ignore"):
+        for ranking in metric.rankings():
+            precisions[ranking.label] = metric.of_class(ranking, result.weights)[0]
+            sizes[ranking.label] = result.weights[ranking.positives].sum()
+    yield by_class("By label", result, {"average precision": precisions, "threshold": thresholds})
+    if commonest := [label for label in np.argsort(-sizes, kind="stable")[:CURVES] if sizes[label]]:
+        yield _precision_and_recall(result, commonest, precisions)
+    yield _label_counts(result.detail("actual"), result.detail("chosen"))
+
+
+def _precision_and_recall(result: EvaluationResult, labels: list[int], precisions: Array) -> Chart:
+    rankings = {
+        each.label: each for each in result.metric(AveragePrecision).rankings() if each.label in labels
+    }
+    curves = []
+    for colour, label in enumerate(labels):
+        is_positive, scores, weights = scored_samples(rankings[label], result.weights)
+        precision, recall, _ = precision_recall_curve(is_positive, scores, sample_weight=weights)
+        curves.append(
+            Trace("line", recall, precision, f"{result.labels[label]}: {precisions[label]:.3f}", colour)
+        )
+    caption = "The commonest labels at every threshold, each with its average precision."
+    return Chart(
+        "Precision and recall", caption, Axis.over("recall", [0, 1]), Axis.over("precision", [0, 1]), curves
+    )
+
+
+def _label_counts(actual: Array, chosen: Array) -> Chart:
+    sizes = np.arange(max(actual.max(), chosen.max()) + 1)
+    counts = {
+        name: np.bincount(each, minlength=len(sizes))
+        for name, each in (("actual", actual), ("predicted", chosen))
+    }
+    traces = [Trace("line", sizes, each, name, colour) for colour, (name, each) in enumerate(counts.items())]
+    caption = f"A sample has {actual.mean():.2f} labels on average, and is given {chosen.mean():.2f}."
+    axes = Axis.over("labels", sizes, whole=True), Axis.over("samples", *counts.values(), 0, whole=True)
+    return Chart("Labels for each sample", caption, *axes, traces)

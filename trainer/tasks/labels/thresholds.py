@@ -1,0 +1,37 @@
+"""Choosing the probability from which each label is given."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from trainer.data.rows import Array
+from trainer.scores.metrics import Predictions
+
+CANDIDATES = np.arange(1, 48) / 50
+LEAST_POSITIVES = 10
+"""A label with fewer positives among the held-out samples takes the threshold that is best for all labels."""
+NEAR_BEST = 0.98
+"""Thresholds whose F1 reaches this share of the best are as good as it, for all that the samples can tell."""
+
+
+def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int) -> Array:
+    """For each label, the threshold with the best F1."""
+    slots = len(CANDIDATES) + 1
+    histogram = np.zeros(2 * labels * slots)
+    for batch, weights in batches:
+        reached = np.searchsorted(CANDIDATES, batch.values, "right")
+        cells = (batch.actual[:, :labels] * labels + np.arange(labels)) * slots + reached
+        histogram += np.bincount(cells.ravel(), np.repeat(weights, labels), len(histogram))
+    # (negative or positive, label, slot): the weight of the samples in that slot or above it
+    from_here_on = histogram.reshape(2, labels, slots)[..., ::-1].cumsum(2)[..., ::-1]
+    false, hits, positives = from_here_on[0, :, 1:], from_here_on[1, :, 1:], from_here_on[1, :, :1]
+    common = _best(false.sum(0), hits.sum(0), positives.sum())
+    return np.where(positives[:, 0] >= LEAST_POSITIVES, _best(false, hits, positives), common)
+
+
+def _best(false: Array, hits: Array, positives: Array) -> Array:
+    """The mean of the candidates that are near the best, which varies less than the very best does."""
+    f1 = 2 * hits / (hits + false + positives).clip(min=np.finfo(float).tiny)
+    is_good = f1 >= NEAR_BEST * f1.max(-1, keepdims=True)
+    best: Array = (is_good * CANDIDATES).sum(-1) / is_good.sum(-1)
+    return best

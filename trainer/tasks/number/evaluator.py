@@ -1,0 +1,56 @@
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from layers.errors import InputError
+from layers.tasks.number.spec import Regression
+from trainer.data.rows import Array, Ragged, Split, first_true, sample_of, values_of
+from trainer.figures.blocks import Block, number
+from trainer.scores.metrics import Metric, Predictions, as_rows
+from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
+from trainer.tasks.base import Evaluator
+from trainer.tasks.number.report import regression_blocks
+from trainer.tasks.result import EvaluationResult
+
+R = TypeVar("R", bound=Regression)
+
+
+class RegressionEvaluator(Evaluator[R], of=Regression):
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared()]
+
+    def check(self, split: Split) -> None:
+        if self.task.transform != "log":
+            return
+        target = split.target(self.name)
+        lowest = as_rows(values_of(target)).min(1)
+        if (entry := first_true(lowest < 0)) is not None:
+            row = split.rows[sample_of(entry, target.lengths) if isinstance(target, Ragged) else entry]
+            problem = f"`{self.name}` is {lowest[entry]:g}, and `transform: log` takes no negative target"
+            fix = "correct it, or remove `transform` from the head"
+            raise InputError(problem, fix=fix, place=split.samples.place(int(row)))
+
+    def rounding_scale(self, values: Array) -> Array:
+        """The target's deviation, or the distance from its mean if that is larger."""
+        mean, deviation = self.statistics["mean"], self.statistics["deviation"]
+        if self.task.transform == "log":
+            return super().rounding_scale(values) * np.maximum(deviation, 1)
+        return np.asarray(np.maximum(np.where(deviation > 0, deviation, 1), np.abs(values - mean)))
+
+    def loss_definition(self) -> Hashable:
+        """The loss counts in deviations of the training targets."""
+        return super().loss_definition(), tuple(f"{each:.3g}" for each in self.statistics["deviation"].flat)
+
+    def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
+        return super().actual_text(actual, labels) if actual.ndim else number(float(actual))
+
+    def baseline_text(self, values: Array) -> str:
+        scale = " on the logarithmic scale" if self.task.transform else ""
+        return f"the training mean{scale}, {self.predicted_text(values)}"
+
+    def details(self, batch: Predictions) -> dict[str, Array]:
+        return {"actual": batch.actual, "predicted": batch.answers}
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        return regression_blocks(result.detail("actual"), result.detail("predicted"))

@@ -1,0 +1,71 @@
+"""Telling a mark for a missing value, or an impossible cell, from the end of a heavy tail."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from trainer.data.rows import Array
+
+LEAST_OTHERS = 10
+"""With fewer distinct values, nothing shows what is usual."""
+MOST_STRAYS = 3
+"""The distinct values at one end that may stand apart together."""
+REPEATED_GAP = 3
+SINGLE_GAP = 5
+"""How many times the range of all the other values lies between them and a value that repeats, or that does not."""
+SURPRISE = 8
+"""A tail like that of the other values makes so long a jump with a chance of `exp(-SURPRISE)`."""
+
+
+class Stray(NamedTuple):
+    value: float
+    low: float
+    high: float
+    """The range of the others."""
+
+
+def stray_value(values: Array, accepted: Iterable[str]) -> Stray | None:
+    """A value that cannot belong with the rest. Zero always can, since many amounts are often nothing."""
+    distinct, counts = np.unique(values, return_counts=True)
+    is_open = ~np.isin(distinct, _numbers(accepted))
+    distinct, counts = distinct[is_open], counts[is_open]
+    for sign, step in ((1, 1), (-1, -1)):  # each end in turn becomes the upper one
+        rising, repeats = sign * distinct[::step], counts[::step]
+        for apart in range(1, min(MOST_STRAYS, len(rising) - LEAST_OTHERS) + 1):
+            value, others = rising[-apart], rising[:-apart]
+            is_repeated = repeats[-apart] > 1
+            if value != 0 and (
+                _is_apart(value, others, is_repeated) or _is_negative_mark(value, others, sign, is_repeated)
+            ):
+                low, high = sorted(sign * others[[0, -1]])
+                return Stray(float(sign * value), low, high)
+    return None
+
+
+def _is_apart(value: float, others: Array, is_repeated: bool) -> bool:
+    gap, width = value - others[-1], others[-1] - others[0]
+    if gap < (REPEATED_GAP if is_repeated else SINGLE_GAP) * width:
+        return False
+    # In a power-law tail, the logarithm of the jump to the largest value is exponential with Hill's index as mean.
+    middle = np.median(others)
+    tail = others[-max(len(others) // 10, 4) :] - middle
+    hill_index = np.log(tail[1:] / tail[0]).mean()
+    surprise = np.log((value - middle) / tail[-1]) / hill_index
+    return bool(surprise > SURPRISE or (is_repeated and value % 1 == 0))
+
+
+def _is_negative_mark(value: float, others: Array, sign: int, is_repeated: bool) -> bool:
+    """One whole negative number, again and again, in a quantity that is otherwise never negative."""
+    is_only_negative = sign < 0 < value and others[-1] <= 0
+    is_next_step = value - others[-1] <= 1 and not (others % 1).any()
+    return bool(is_only_negative and is_repeated and value % 1 == 0 and not is_next_step)
+
+
+def _numbers(marks: Iterable[str]) -> list[float]:
+    numbers = []
+    for mark in marks:
+        with suppress(ValueError):
+            numbers.append(float(mark.replace(",", ".")))
+    return numbers

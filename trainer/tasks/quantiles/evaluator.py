@@ -1,0 +1,93 @@
+"""Scoring and showing several quantiles of a number. Its targets are read as any number's are."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from layers.tasks.quantiles.spec import MEDIAN, QuantileRegression
+from trainer.data.rows import Array
+from trainer.figures.blocks import Block, number
+from trainer.figures.charts import Axis, Chart, Trace
+from trainer.scores.metrics import MeanMetric, Metric, Predictions
+from trainer.tasks.base import PredictionColumn
+from trainer.tasks.number.evaluator import RegressionEvaluator
+from trainer.tasks.result import EvaluationResult
+
+POINTS = 300
+
+
+class Pinball(MeanMetric, name="pinball", higher_is_better=False):
+    """In the target's units, and averaged over the levels."""
+
+    def __init__(self, levels: Sequence[float]) -> None:
+        super().__init__()
+        self.levels = np.array(levels)
+
+    def values(self, batch: Predictions) -> Array:
+        shortfall = batch.actual[:, None] - batch.values
+        losses: Array = shortfall * (self.levels - (shortfall < 0))
+        return losses
+
+
+class Coverage(MeanMetric, name="coverage", higher_is_better=None):
+    """The share of targets between the lowest quantile and the highest."""
+
+    def values(self, batch: Predictions) -> Array:
+        is_inside: Array = (batch.values[:, 0] <= batch.actual) & (batch.actual <= batch.values[:, -1])
+        return is_inside
+
+
+class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegression):
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        return [Pinball(self.task.levels), Coverage(), *super().metrics(labels, samples)]
+
+    def answers(self, values: Array) -> Array:
+        return values[:, self.task.levels.index(MEDIAN)]
+
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+        quantiles = [
+            PredictionColumn(pl.Series(f"{self.name}_q{100 * level:.6g}", column))
+            for level, column in zip(self.task.levels, values.T, strict=True)
+        ]
+        return [*super().columns(values, actual), *quantiles]
+
+    def predicted_text(self, values: Array) -> str:
+        return f"{super().predicted_text(values)} ({number(values[0])} to {number(values[-1])})"
+
+    def baseline_text(self, values: Array) -> str:
+        return f"the quantiles of the training targets, {self.predicted_text(values)}"
+
+    def details(self, batch: Predictions) -> dict[str, Array]:
+        return super().details(batch) | {"quantiles": batch.values}
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        actual, quantiles, weights = map(result.detail, ("actual", "quantiles", "entry_weights"))
+        yield self._intervals(actual, quantiles)
+        yield self._calibration(np.average(actual[:, None] <= quantiles, 0, weights))
+        yield from super().blocks(result)
+
+    def _intervals(self, actual: Array, quantiles: Array) -> Chart:
+        shown = np.random.default_rng(0).permutation(len(actual))[:POINTS]
+        median, actual, quantiles = self.answers(quantiles)[shown], actual[shown], quantiles[shown]
+        low, high = (f"{100 * self.task.levels[end]:.6g}%" for end in (0, -1))
+        traces = [
+            Trace("cloud", median, actual, "actual"),
+            Trace("cloud", median, quantiles[:, 0], f"{low} quantile", 1),
+            Trace("cloud", median, quantiles[:, -1], f"{high} quantile", 2),
+        ]
+        share = self.task.levels[-1] - self.task.levels[0]
+        caption = f"For {len(shown):,} points. The truth should lie between the two quantiles for {share:.0%} of them."
+        return Chart(
+            "Intervals", caption, Axis.over("median", median), Axis.over(self.name, actual, quantiles), traces
+        )
+
+    def _calibration(self, shares: Array) -> Chart:
+        levels = self.task.levels
+        traces = [
+            Trace("guide", [0, 1], [0, 1]),
+            Trace("line", levels, shares),
+            Trace("dots", levels, shares),
+        ]
+        axes = Axis.over("level", [0, 1]), Axis.over("share of targets at or below", [0, 1])
+        return Chart("Calibration", "On the diagonal, each quantile can be taken at its word.", *axes, traces)

@@ -1,0 +1,53 @@
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from layers.tasks.reconstruction.spec import Reconstruction
+from trainer.data.rows import Array
+from trainer.figures.blocks import Block, number
+from trainer.figures.charts import Axis, Chart, Trace
+from trainer.scores.metrics import Metric, Predictions
+from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
+from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.result import EvaluationResult
+
+BINS = 40
+
+
+class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
+    """Everything is in standard deviations of the input."""
+
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared(one_mean=True)]
+
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+        assert actual is not None
+        return [PredictionColumn(pl.Series(f"{self.name}_error", _mean_squared_errors(values, actual)))]
+
+    def errors(self, batch: Predictions) -> Array:
+        return _mean_squared_errors(batch.values, batch.actual)
+
+    def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
+        return {"error": number(self.errors(batch)[entry])}
+
+    def baseline_text(self, values: Array) -> str:
+        return "the training mean"
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        errors = result.detail("errors")
+        counts, edges = np.histogram(np.log10(errors.clip(min=1e-8)), BINS)
+        half, most = map(number, np.quantile(errors, [0.5, 0.99]))
+        yield Chart(
+            "Reconstruction errors",
+            f"Half the samples are below {half}, and 99 in 100 below {most}. One far above that is unusual.",
+            Axis.of_powers("mean squared error", [np.floor(edges[0]), np.ceil(edges[-1])]),
+            Axis.over("count", counts, 0, whole=True),
+            [Trace("columns", (edges[:-1] + edges[1:]) / 2, counts)],
+        )
+
+
+def _mean_squared_errors(values: Array, actual: Array) -> Array:
+    """Over each sample's values that are not missing."""
+    errors: Array = np.nansum((values - actual) ** 2, 1) / (~np.isnan(actual)).sum(1).clip(min=1)
+    return errors

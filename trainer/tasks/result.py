@@ -1,0 +1,70 @@
+"""All that is kept of one target's predictions on one split."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from layers.tasks.base import Task
+from trainer.data.rows import Array
+from trainer.scores.bootstrap import Draws
+from trainer.scores.metrics import MeanLoss, Metric, Predictions
+from trainer.tasks.base import Evaluator
+
+M = TypeVar("M", bound=Metric)
+Scope = Literal["loss", "scores", "report"]
+"""What an evaluation is for. Each needs more than the one before."""
+
+
+class EvaluationResult:
+    """It grows batch by batch, by a few numbers for each sample."""
+
+    def __init__(self, evaluator: Evaluator[Task], labels: Sequence[str], samples: int, scope: Scope) -> None:
+        self.evaluator = evaluator
+        self.labels = labels
+        self.samples = samples
+        self.scope = scope
+        self.metrics = [MeanLoss(), *([] if scope == "loss" else evaluator.metrics(labels, samples))]
+        self._kept: defaultdict[str, list[Array]] = defaultdict(list)
+
+    def add(self, batch: Predictions, weights: Array) -> None:
+        """`weights` are those of the batch's samples."""
+        for metric in self.metrics:
+            metric.update(batch)
+        kept = {"weights": weights}
+        if self.scope == "report":
+            errors = np.bincount(batch.owners, np.nan_to_num(self.evaluator.errors(batch)), batch.samples)
+            kept |= {
+                "errors": errors,
+                "entry_weights": weights[batch.owners],
+                **self.evaluator.details(batch),
+            }
+        for name, values in kept.items():
+            self._kept[name].append(values)
+
+    def detail(self, name: str) -> Array:
+        """One of the evaluator's `details`; `errors` for each sample; or `entry_weights`."""
+        return np.concatenate(self._kept[name])
+
+    @cached_property
+    def weights(self) -> Array:
+        """`(samples, 1)`."""
+        return self.detail("weights")[:, None]
+
+    def metric(self, kind: type[M]) -> M:
+        return next(metric for metric in self.metrics if isinstance(metric, kind))
+
+    def resampled(self, counts: Array) -> Draws:
+        """Each metric, when the samples occur as often as each column of `counts` says."""
+        weights = counts * self.weights
+        with np.errstate(divide="ignore", invalid="ignore"):  # NaN where a metric is not defined
+            return {metric.name: metric.compute(weights) for metric in self.metrics}
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """Without the metrics that these rows leave undefined."""
+        values = {name: float(each[0]) for name, each in self.resampled(np.ones((self.samples, 1))).items()}
+        return {name: value for name, value in values.items() if math.isfinite(value)}

@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from layers.tasks.vector.spec import VectorRegression
+from trainer.data.rows import Array
+from trainer.figures.blocks import Block, TextTable, number
+from trainer.scores.metrics import Predictions
+from trainer.tasks.base import PredictionColumn
+from trainer.tasks.number.evaluator import RegressionEvaluator
+from trainer.tasks.number.report import regression_blocks
+from trainer.tasks.result import EvaluationResult
+
+POSITIONS_SHOWN = 50
+
+
+class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression):
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+        return [PredictionColumn(pl.Series(self.name, values).arr.to_list())]
+
+    def details(self, batch: Predictions) -> dict[str, Array]:
+        shown = self._positions
+        return {"actual": batch.actual[:, shown], "predicted": batch.answers[:, shown]}
+
+    @property
+    def _positions(self) -> Array:
+        return np.linspace(0, self.task.width - 1, min(self.task.width, POSITIONS_SHOWN)).round().astype(int)
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+        actual, predicted, weights = map(result.detail, ("actual", "predicted", "entry_weights"))
+        metrics = [root_mean_squared_error, mean_absolute_error, *([r2_score] if len(actual) > 1 else [])]
+        figures = [
+            metric(actual, predicted, sample_weight=weights, multioutput="raw_values") for metric in metrics
+        ]
+        rows = [
+            (str(position + 1), *map(number, each))
+            for position, *each in zip(self._positions, *figures, strict=True)
+        ]
+        caption = "Each number of the vector on its own, counting from 1."
+        if len(rows) < self.task.width:
+            caption += f" This table and the charts cover {len(rows)} of the {self.task.width:,}."
+        yield TextTable("By position", caption, ("position", "rmse", "mae", "r2")[: 1 + len(metrics)], rows)
+        yield from regression_blocks(actual.ravel(), predicted.ravel())
