@@ -18,8 +18,8 @@ SORTING_COST = 10
 LEAST_ROWS = 30
 TOLERATED_SHARE = 0.02
 """Of the errors that guessing would make, those that a column may leave and still give the target away."""
-CHANCE_SHARE = 0.25
-"""More repeats than this share are reported whatever their cause."""
+COPIED_SHARE = 0.25
+"""In a table that holds copies, more repeats than this share are reported even if training has as many."""
 
 
 def giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str]:
@@ -87,13 +87,14 @@ def sample_fingerprints(rows: Rows, encoding: Encoding) -> Array:
     return fingerprints.together(chain(inputs, targets), len(rows))
 
 
-def repeated_rows(training: Array, other: Array) -> int:
+def repeated_rows(training: Array, other: Array, *, has_copies: bool) -> int:
     """How many of the `other` fingerprints are also among those of training.
 
-    Rows of few distinct values coincide by chance, and training rows then do so among themselves. A small
-    number that this explains counts as none.
+    Rows of few distinct values coincide by chance, and training rows then do so among themselves. A number that
+    this explains counts as none. `has_copies` says that the training rows repeat for another reason too.
     """
     distinct, counts = np.unique(training, return_counts=True)
     repeats = int(np.isin(other, distinct).sum())
     expected = len(other) * counts[counts > 1].sum() / len(training)
-    return repeats if repeats > min(expected + 3 * np.sqrt(expected), CHANCE_SHARE * len(other)) else 0
+    is_beyond_chance = repeats > expected + 3 * np.sqrt(expected)
+    return repeats if is_beyond_chance or (has_copies and repeats > COPIED_SHARE * len(other)) else 0

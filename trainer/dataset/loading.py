@@ -55,7 +55,8 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targ
     notes = list(giveaways(file.learnt.rows, file.training, encoding))
     samples = encoding.encode(file.learnt.rows, tallies["train"], with_targets=True)
     trained_on = sample_fingerprints(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
-    splits, split_reason = {"train": Split(samples, file.training)}, file.split_reason
+    splits = {"train": Split(samples, file.training)}
+    split_reason, has_copies = file.split_reason, file.has_copies
     if file.validation is not None:
         splits["validation"] = Split(samples, file.validation)
     del file  # the columns take more memory than their encoding
@@ -67,7 +68,9 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targ
             if is_new:
                 _refuse_marks(rows, encoding, data)
             splits[split] = Split.whole(samples)
-            if repeats := repeated_rows(trained_on, sample_fingerprints(rows, encoding)):
+            if repeats := repeated_rows(
+                trained_on, sample_fingerprints(rows, encoding), has_copies=has_copies
+            ):
                 notes.append(f"{repeats:,} of the {len(rows):,} {split} rows also occur in the training rows")
     for name, each in splits.items():
         with mistakes.gather("data", "weight"):

@@ -4,7 +4,7 @@ Stored runs rely on these choices staying the same.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,8 @@ TIME_NAME = re.compile(
 LEAST_TIMES = 10
 IN_ORDER = 0.95
 """The share of the changes from one row to the next that must go the same way."""
+FEW_COPIES = 0.005
+"""A smaller share of repeated rows could not move a score."""
 CHANCE = 0.05
 """A row that chance would give this many twins, or fewer, does not repeat by chance."""
 
@@ -85,10 +87,8 @@ def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) ->
     return bool(data.target) and pl.Series(both[is_filled]).n_unique() == pl.Series(own[is_filled]).n_unique()
 
 
-def split_plan(
-    learnt: LearntRows, data: DataConfig, group: str | None, used: Sequence[TrainingField]
-) -> SplitPlan:
-    """`group` is what `find_group` gave, and `used` are the inputs and the targets."""
+def split_plan(learnt: LearntRows, data: DataConfig, group: str | None, copies: Array | None) -> SplitPlan:
+    """`group` and `copies` are what `find_group` and `find_copies` gave."""
     split, rows = data.split, learnt.rows
     if split.time:
         return SplitPlan(f"the latest by `{split.time}`", split.time, times=_named_times(learnt, split.time))
@@ -100,7 +100,7 @@ def split_plan(
         return SplitPlan("drawn at random")
     time = _find_time(learnt, data)
     if group is not None:
-        groups = _joined(_codes(rows.column(group)), _repeats(used))
+        groups = _joined(_codes(rows.column(group)), copies)
         if time is not None and _varies_enough(starts := _first_times(groups, as_float64(rows.column(time)))):
             reason = (
                 f"the values of `{group}` that start latest, since it repeats and the table is in time order"
@@ -110,9 +110,9 @@ def split_plan(
     if time is not None:
         times = np.nan_to_num(as_float64(rows.column(time)), nan=-np.inf)
         return SplitPlan(f"the latest by `{time}`, since the table is in time order", time, times=times)
-    if (repeats := _repeats(used)) is not None:
-        copies = counted(len(repeats) - int(repeats.max()) - 1, "repeated row")
-        return SplitPlan(f"drawn at random, with {copies} kept beside their copies", families=repeats)
+    if copies is not None:
+        repeated = counted(len(copies) - int(copies.max()) - 1, "repeated row")
+        return SplitPlan(f"drawn at random, with {repeated} kept beside their copies", families=copies)
     return SplitPlan("drawn at random, since no identifier, time order or repeat ties the rows together")
 
 
@@ -156,29 +156,40 @@ def _first_times(groups: Array, times: Array) -> Array:
     return np.where(np.isfinite(first), first, -np.inf)[groups]
 
 
-def _repeats(used: Sequence[TrainingField]) -> Array | None:
-    """A code for each row that it shares with its copies, if any rows repeat beyond chance.
+def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Array | None:
+    """A code for each row that it shares with its copies, if more than a few rows repeat beyond chance.
 
-    Rows of a few common values coincide all the time, in later data too, so those stay independent.
+    `used` are the inputs and the targets. Rows of common values coincide all the time, in later data too, so those
+    stay independent.
     """
     if not used:
         return None
     rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
     hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
     codes = _codes(pl.Series(fingerprints.together(hashes, len(rows))))
-    if codes.max() + 1 == len(rows):
+    most_distinct = (1 - FEW_COPIES) * len(rows)
+    if codes.max() + 1 > most_distinct:
         return None
     distinct = rows.table.take(np.flatnonzero(pl.Series(codes).is_first_distinct().to_numpy()))
-    log_chance = np.zeros(len(distinct.lines))
-    for field in used:
+    count = len(distinct.lines)
+    # How often each row's inputs would occur if the columns were independent.
+    log_twins = np.full(count, np.log(count))
+    for field in [field for field in used if field.name not in targets]:
         if field.type in ("number", "date", "category") and not field.is_array and not field.is_list:
-            values = _codes(pl.Series(fingerprints.of_column(distinct.frame[field.name])))
-            log_chance += np.log(np.bincount(values)[values] / len(distinct.lines))
+            log_twins += np.log(_chances(distinct.frame[field.name]))
         else:  # a text or an image has far more possible values than a file shows
-            log_chance -= 3 * np.log(len(distinct.lines))
-    is_chance = (np.log(len(distinct.lines)) + log_chance > np.log(CHANCE))[codes]
-    codes = _codes(pl.Series(codes).set(pl.Series(is_chance), None))
-    return codes if codes.max() + 1 < len(rows) else None
+            log_twins -= 3 * np.log(count)
+    codes = _codes(pl.Series(codes).set(pl.Series((log_twins > np.log(CHANCE))[codes]), None))
+    return codes if codes.max() + 1 <= most_distinct else None
+
+
+def _chances(column: pl.Series) -> Array:
+    """The probability of each row's value. Good and Turing's estimate serves for those that occur only once."""
+    values = _codes(pl.Series(fingerprints.of_column(column)))
+    counts = np.bincount(values)
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    chances: Array = np.where(counts == 1, min((2 * twice + 1) / (once + 1), 1), counts)[values] / len(column)
+    return chances
 
 
 def _codes(column: pl.Series) -> Array:

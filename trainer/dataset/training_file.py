@@ -13,7 +13,7 @@ from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, v
 from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.split_plans import find_group, split_plan
+from trainer.dataset.split_plans import find_copies, find_group, split_plan
 from trainer.dataset.splits import hold_out
 from trainer.dataset.vectors import combined_columns, with_vectors
 from trainer.inputs.base import INPUT_KINDS
@@ -29,6 +29,8 @@ class TrainingFile:
     validation: Indices | None
     split_reason: str | None
     """How the validation rows were chosen, if they come from this file."""
+    has_copies: bool
+    """Whether its rows were found to repeat beyond chance."""
 
 
 def own_types() -> dict[str, str]:
@@ -58,13 +60,19 @@ def read_training_file(
     if group is not None and group not in left_out:
         learnt = replace(learnt, left_out=left_out | {group: "it is an identifier that repeats"})
 
-    everything = np.arange(len(rows))
-    if not isinstance(data.validation, float) or not data.validation:
-        return TrainingFile(learnt, _fields(learnt, data, everything), everything, None, None)
-    used = (field for name, field in _fields(learnt, data, everything).items() if name not in learnt.left_out)
-    plan = split_plan(learnt, data, group, list(used))
+    everything, holds_out = np.arange(len(rows)), isinstance(data.validation, float) and data.validation > 0
+    fields, copies = _fields(learnt, data, everything), None
+    if len(data.sources()) > 1 or (holds_out and data.split.type == "auto"):
+        copies = find_copies(
+            [field for name, field in fields.items() if name not in learnt.left_out], data.target
+        )
+    if not holds_out:
+        return TrainingFile(learnt, fields, everything, None, None, copies is not None)
+    plan = split_plan(learnt, data, group, copies)
     training, validation = hold_out(plan, learnt, data)
-    return TrainingFile(learnt, _fields(learnt, data, training), training, validation, plan.reason)
+    return TrainingFile(
+        learnt, _fields(learnt, data, training), training, validation, plan.reason, copies is not None
+    )
 
 
 def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> LearntRows:
