@@ -19,7 +19,7 @@ class _Skipped(Exception):
 
 
 @dataclass
-class _Draft:
+class _PartialGraph:
     """The graph under construction."""
 
     inputs: Mapping[str, Input]
@@ -35,7 +35,7 @@ class _Draft:
 class Site:
     """Where one declared layer goes: all that `Layer.place` can see and do."""
 
-    draft: _Draft
+    draft: _PartialGraph
     name: str
     key: Key
     prefer: tuple[str, ...]
@@ -195,7 +195,7 @@ def wire(
     """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
     targets = targets or {}
     named = {target for layer in layers for target in _named_targets(layer)}
-    draft = _Draft(inputs, targets, [target for target in targets if target not in named])
+    draft = _PartialGraph(inputs, targets, [target for target in targets if target not in named])
     try:
         last = _Scope(layers, Site(draft, "", (), prefer, frozen=False)).place_all()
     except _Skipped:

@@ -74,7 +74,7 @@ def _ease(start: float, end: float, progress: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
-class Cosine(Options):
+class CosineSchedule(Options):
     """Rise linearly to the full rate, then fall to zero along half a cosine."""
 
     type: Literal["cosine"] = "cosine"
@@ -88,14 +88,14 @@ class Cosine(Options):
         return _ease(1, 0, (at.step - rising) / (at.total - rising))
 
 
-class Constant(Options):
+class ConstantSchedule(Options):
     type: Literal["constant"] = "constant"
 
     def factor(self, at: Position) -> float:
         return 1.0
 
 
-class OneCycle(Options):
+class OneCycleSchedule(Options):
     """Rise from a 25th of the rate and fall to nearly zero, both along cosines."""
 
     type: Literal["one_cycle"] = "one_cycle"
@@ -109,7 +109,7 @@ class OneCycle(Options):
         return _ease(1, 1 / 250_000, (progress - self.warmup) / (1 - self.warmup))
 
 
-class Step(Options):
+class StepSchedule(Options):
     """Cut the rate at fixed intervals."""
 
     type: Literal["step"] = "step"
@@ -122,7 +122,7 @@ class Step(Options):
         return self.gamma ** (at.step // at.steps_per_epoch // self.every)
 
 
-class Plateau(Options):
+class PlateauSchedule(Options):
     """Cut the rate when `train.monitor` stops improving."""
 
     type: Literal["plateau"] = "plateau"
@@ -141,6 +141,6 @@ class Plateau(Options):
 
 
 AnyOptimizer = AdamW | Adam | Sgd | RmsProp
-AnySchedule = Cosine | Constant | OneCycle | Step | Plateau
+AnySchedule = CosineSchedule | ConstantSchedule | OneCycleSchedule | StepSchedule | PlateauSchedule
 OptimizerConfig = Annotated[AnyOptimizer, chosen_by_type(AnyOptimizer), AS_DICT]
 ScheduleConfig = Annotated[AnySchedule, chosen_by_type(AnySchedule), AS_DICT]

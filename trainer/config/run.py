@@ -10,7 +10,7 @@ from layers.options import OneOrMore, Options
 from layers.preference import AUTO, EngineName
 from trainer.config.data import DataConfig
 from trainer.config.logger import LoggerConfig, NoLogger
-from trainer.config.optimization import AdamW, Cosine, OptimizerConfig, ScheduleConfig
+from trainer.config.optimization import AdamW, CosineSchedule, OptimizerConfig, ScheduleConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -109,7 +109,7 @@ class RunConfig(Options):
     network: NetworkConfig = NetworkConfig()
     engine: EngineConfig = EngineConfig()
     optimizer: OptimizerConfig = AdamW()
-    schedule: ScheduleConfig = Cosine()
+    schedule: ScheduleConfig = CosineSchedule()
     train: TrainConfig = TrainConfig()
     logger: LoggerConfig = NoLogger()
     sweep: SweepConfig = SweepConfig()

@@ -7,7 +7,7 @@ from pathlib import Path
 from layers.base import Layer
 from layers.errors import Mistakes, filed_under
 from layers.graph import Graph
-from layers.kinds.arrangement.spec import Reshape, Split
+from layers.kinds.arrangement.spec import Reshape, Splitter
 from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
@@ -87,7 +87,7 @@ def _with_network_defaults(
 
 def _minds_positions(layers: Sequence[Layer]) -> bool:
     return any(
-        isinstance(layer, Reshape | Split) or _minds_positions(getattr(layer, "layers", []))
+        isinstance(layer, Reshape | Splitter) or _minds_positions(getattr(layer, "layers", []))
         for layer in layers
     )
 

@@ -94,7 +94,7 @@ class NetworkModule(pl.LightningModule):
     def on_train_epoch_start(self) -> None:
         self._clock = time.perf_counter()
 
-    def training_step(self, steps: "_Steps") -> None:
+    def training_step(self, steps: "_StepRows") -> None:
         progress, updater, clock = self.progress, self.updater, self._clock
         improved = [epoch["improved"] for epoch in progress.history]
         with scoped_mode(self.network, Mode.TRAINING):
@@ -142,7 +142,7 @@ class NetworkModule(pl.LightningModule):
         self.listener.after_epoch(epoch, self.trainer.should_stop)
 
 
-class _Steps:
+class _StepRows:
     """The rows of some optimizer steps, wrapped so that Lightning does not search them for tensors."""
 
     def __init__(self, rows: list[Indices]) -> None:
@@ -153,13 +153,13 @@ class _RemainingSteps:
     def __init__(self, module: NetworkModule) -> None:
         self.module = module
 
-    def __iter__(self) -> Iterator[_Steps]:
+    def __iter__(self) -> Iterator[_StepRows]:
         module, finished_epochs = self.module, len(self.module.progress.history)
         steps = module.sampler.epoch(module.rows_per_step, module.job.config.train.seed, finished_epochs + 1)
         steps = steps[module.progress.step - finished_epochs * module.steps_per_epoch :]
         # With no step left there is still one call, or Lightning would skip the epoch's validation.
         for start in range(0, max(len(steps), 1), STEPS_PER_CALL):
-            yield _Steps(steps[start : start + STEPS_PER_CALL])
+            yield _StepRows(steps[start : start + STEPS_PER_CALL])
 
 
 class _ValidationRows:

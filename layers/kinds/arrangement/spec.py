@@ -202,7 +202,7 @@ class Slice(Layer):
         return graph.node("Slice", x, *zip(*cuts, strict=True))
 
 
-class Split(Composite, kind="split"):
+class Splitter(Composite, kind="split"):
     """Cut the input into views. Read a part as `from: NAME.0`, `from: NAME.1`, and so on."""
 
     examples = [
@@ -245,7 +245,8 @@ class Split(Composite, kind="split"):
             raise InputError(f"`sizes` add up to {sum(self.sizes)}", fix=fix, key=("sizes",))
         return [
             Slice(
-                origin=[start * (i == axis) for i in range(len(x))], extent=[*x[:axis], size, *x[axis + 1 :]]
+                origin=[start if i == axis else 0 for i in range(len(x))],
+                extent=[*x[:axis], size, *x[axis + 1 :]],
             )
             for start, size in zip(accumulate(self.sizes, initial=0), self.sizes, strict=False)
         ]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MAX_REPEAT = 1000
 
 
-class Block(Composite, kind="block"):
+class LayerBlock(Composite, kind="block"):
     """Layers as a unit, which can be repeated, with new weights each time, and bypassed by a residual path.
 
     Its layers are called `BLOCK.REPEAT.NAME`, counting repeats from 0. Inside, `from: input` is the input of

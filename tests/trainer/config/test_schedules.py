@@ -2,7 +2,14 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from trainer.config.optimization import Constant, Cosine, OneCycle, Plateau, Position, Step
+from trainer.config.optimization import (
+    ConstantSchedule,
+    CosineSchedule,
+    OneCycleSchedule,
+    PlateauSchedule,
+    Position,
+    StepSchedule,
+)
 
 
 def factors(schedule, steps_per_epoch=10, epochs=10):
@@ -23,32 +30,34 @@ def stock_factors(kind, arguments, **options):
 
 
 def test_constant_keeps_the_rate():
-    assert set(factors(Constant())) == {1}
+    assert set(factors(ConstantSchedule())) == {1}
 
 
 def test_cosine_rises_linearly_then_anneals_as_torch_does():
     annealed = stock_factors(lr_scheduler.CosineAnnealingLR, [()] * 96, T_max=96)
-    assert factors(Cosine(warmup=0.04)) == pytest.approx([0.25, 0.5, 0.75, 1, *annealed])
+    assert factors(CosineSchedule(warmup=0.04)) == pytest.approx([0.25, 0.5, 0.75, 1, *annealed])
 
 
 def test_one_cycle_follows_torchs_to_within_a_step():
     stock = stock_factors(lr_scheduler.OneCycleLR, [()] * 1000, max_lr=1, total_steps=1000)
-    assert factors(OneCycle(), epochs=100) == pytest.approx(stock, abs=0.005)
+    assert factors(OneCycleSchedule(), epochs=100) == pytest.approx(stock, abs=0.005)
 
 
 def test_step_cuts_every_few_epochs():
-    assert factors(Step(every=2, gamma=0.5), 2, 5) == [1] * 4 + [0.5] * 4 + [0.25] * 2
+    assert factors(StepSchedule(every=2, gamma=0.5), 2, 5) == [1] * 4 + [0.5] * 4 + [0.25] * 2
 
 
 def test_plateau_cuts_when_torch_does():
     losses = [5, 4, 4, 6, 3, 7, 7, 7, 7, 7, 2, 2]
     improved = [loss < min(losses[:index], default=9) for index, loss in enumerate(losses)]
     stock = stock_factors(lr_scheduler.ReduceLROnPlateau, zip(losses), factor=0.5, patience=1)
-    assert [Plateau(patience=1).factor(Position(n, 1, 12, improved[:n])) for n in range(12)] == stock
+    assert [PlateauSchedule(patience=1).factor(Position(n, 1, 12, improved[:n])) for n in range(12)] == stock
 
 
 @pytest.mark.parametrize(
-    "schedule", [Cosine(), Cosine(warmup=1.0), OneCycle(), OneCycle(warmup=0.0)], ids=repr
+    "schedule",
+    [CosineSchedule(), CosineSchedule(warmup=1.0), OneCycleSchedule(), OneCycleSchedule(warmup=0.0)],
+    ids=repr,
 )
 @pytest.mark.parametrize("steps", [1, 2, 3])
 def test_every_step_of_a_very_short_run_learns(schedule, steps):

@@ -150,7 +150,7 @@ def test_a_folder_that_cannot_be_made_is_explained(stackfit, run_file):
 
 def test_divergence_names_the_layer_and_keeps_the_best_checkpoint(stackfit, run_file, monkeypatch):
     monkeypatch.setattr(
-        "trainer.config.optimization.Constant.factor", lambda self, at: 1e30 if at.improved else 1
+        "trainer.config.optimization.ConstantSchedule.factor", lambda self, at: 1e30 if at.improved else 1
     )
     layers = "network.layers=[{type:dense,name:hidden,units:8},{type:square,name:blows_up},head]"
     outcome = stackfit("train", run_file, layers, "schedule=constant", "--out", "run", status=1)
