@@ -73,7 +73,7 @@ def _shown_options(layer: Layer) -> dict[str, object]:
 
 def _facts(node: Node, engine: str | None) -> Iterator[str]:
     if count := node.parameter_count:
-        yield f"{count:,} parameter{'s' * (count != 1)}"
+        yield "1 parameter" if count == 1 else f"{count:,} parameters"
     if node.frozen and node.params:
         yield "frozen"
     if engine is not None:

@@ -19,7 +19,8 @@ def insert_copies(graph: Graph, placements: Mapping[str, Placement], home: Place
             return name
         layout = "channels_last" if wanted.channels_last else "contiguous_format"
         changes = [new for old, new in zip(found[:2], wanted[:2], strict=True) if old != new]
-        changes += [layout.removesuffix("_format")] * (found.channels_last != wanted.channels_last)
+        if found.channels_last != wanted.channels_last:
+            changes.append(layout.removesuffix("_format"))
         layer = Transfer(device=wanted.device, precision=wanted.precision, layout=layout)
         copy = Node(
             f"{name}.as_{'_'.join(changes)}", layer, (name,), (source.shape,), source.shape, source.timeline

@@ -86,7 +86,8 @@ class Attention(Layer, kind="attention"):
         rates = self.turning_rates(size)
         if not (pairs := len(rates)):
             return x
-        signed = graph.constant([*(-rate for rate in rates), *rates, *[0.0] * (size % 2)], "float64")
+        unpaired = [0.0] if size % 2 else []
+        signed = graph.constant([*(-rate for rate in rates), *rates, *unpaired], "float64")
         sin, cos = graph.sin_cos(graph.node("Mul", graph.cast(positions, "float64"), signed))
         order = [*range(pairs, 2 * pairs), *range(pairs), *range(2 * pairs, size)]
         partners = graph.node("Gather", x, order, axis=-1)

@@ -114,7 +114,7 @@ class BatchNorm(Layer, kind="batch_norm"):
         **_: Array,
     ) -> str:
         """Only for one that no layer before it could take in."""
-        pixels = [1] * (len(graph.shape) - 1) * self.is_per_channel(graph.shape)
+        pixels = [1] * (len(graph.shape) - 1) if self.is_per_channel(graph.shape) else []
         mean, gain, bias = (
             each.reshape(*each.shape, *pixels)
             for each in (running_mean, weight / (running_var + self.epsilon) ** 0.5, bias)

@@ -95,9 +95,10 @@ def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
 
 def _complete(sequence: CtfSequence, streams: Mapping[str, StreamConfig], source: str) -> CtfSequence:
     place = f"{source}:{sequence.line}"
-    for name in streams.keys() - sequence.streams.keys():
-        fix = "give every sequence a sample of every stream under `data.streams`"
-        raise InputError(f"the sequence has no `{streams[name].alias or name}`", fix=fix, place=place)
+    for name, stream in streams.items():
+        if name not in sequence.streams:
+            fix = "give every sequence a sample of every stream under `data.streams`"
+            raise InputError(f"the sequence has no `{stream.alias or name}`", fix=fix, place=place)
     if max(map(len, sequence.streams.values())) < sequence.line_count:
         fix = "put the longest stream on each of its lines"
         raise InputError("no stream spans the whole sequence", fix=fix, place=place)

@@ -33,10 +33,11 @@ class FolderReader:
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         require_fields(self.data, (IMAGE, LABEL), "a folder of images")
         types: dict[str, ColumnType] = {IMAGE: Image(), LABEL: Category()}
-        for name in [name for name, kind in self.data.types.items() if kind != types[name].type]:
-            problem = f"in a folder of images, `{name}` is of type {types[name].type}"
-            fix = "remove this, or give a table with a column of image paths"
-            raise InputError(problem, fix=fix, key=("data", "types", name))
+        for name, declared in self.data.types.items():
+            if declared != types[name].type:
+                problem = f"in a folder of images, `{name}` is of type {types[name].type}"
+                fix = "remove this, or give a table with a column of image paths"
+                raise InputError(problem, fix=fix, key=("data", "types", name))
         is_labelled = bool(self.data.target) or not self.data.reconstruct
         left_out = {} if is_labelled else {LABEL: "it is the name of the image's folder"}
         return LearntRows(self._rows(labelled=is_labelled), types, left_out)
