@@ -1,5 +1,6 @@
 """Validated options: the base of every layer and config section, and the wording of their mistakes."""
 
+import math
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -176,3 +177,23 @@ def _models_in(annotation: object) -> Iterator[type[Options]]:
         yield annotation
     for argument in typing.get_args(annotation):
         yield from _models_in(argument)
+
+
+def as_written(value: object) -> str:
+    """A value in the notation of a run file.
+
+    >>> as_written({"kernel": [3, 3], "bias": False, "time_constant": math.inf})
+    '{kernel: [3, 3], bias: false, time_constant: .inf}'
+    """
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case float() if math.isinf(value):
+            return ".inf" if value > 0 else "-.inf"
+        case list() | tuple():
+            return f"[{', '.join(map(as_written, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{key}: {as_written(item)}" for key, item in value.items()) + "}"
+    return str(value)

@@ -66,3 +66,11 @@ def checked_axis(axis: int, shape: Shape) -> int:
             f"has no axis {axis}", fix=f"use 0 to {len(shape) - 1}; axes leave out the batch", key=("axis",)
         )
     return axis % len(shape)
+
+
+def shape_text(shape: Shape) -> str:
+    """
+    >>> shape_text((None, 8))
+    'time x 8'
+    """
+    return " x ".join("time" if size is None else str(size) for size in shape)

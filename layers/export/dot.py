@@ -4,11 +4,11 @@ import html
 from collections.abc import Iterator, Mapping
 
 from layers.base import Layer
-from layers.export.wording import as_written, shape_text
 from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.kinds.copy.spec import Copy
-from layers.options import Options
+from layers.options import Options, as_written
+from layers.shapes import shape_text
 
 LONGEST_VALUE = 48
 LINE_WIDTH = 40

@@ -9,8 +9,7 @@ from pydantic.fields import FieldInfo
 
 from layers.base import KINDS, Layer
 from layers.errors import listing
-from layers.export.wording import as_written
-from layers.options import Options
+from layers.options import Options, as_written
 
 WIDTH = 100
 

@@ -17,6 +17,10 @@ from layers.runtime.batch import Steps
 L_co = TypeVar("L_co", bound=Layer, covariant=True)
 T = TypeVar("T")
 
+Backward = Callable[[Tensor], tuple[Tensor | None, ...]]
+"""From the gradient of the output to the gradient of each argument."""
+Forward = Callable[..., tuple[Tensor, Backward]]
+
 
 @dataclass(frozen=True)
 class Call(Generic[L_co]):
@@ -109,3 +113,21 @@ def _offer(name: str, call: Call[Layer]) -> Kernel | str:
                 kernel, declines = _kernels[kind, provider]
                 return (declines and declines(call)) or kernel
     return "has no kernel for this kind of layer"
+
+
+class _Explicit(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, forward: Forward, *tensors: Tensor) -> Tensor:
+        y, context.run_backward = forward(*tensors)
+        return y.detach()  # a view made in here could not be changed in place later
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *context.run_backward(dy)
+
+
+def with_backward(forward: Forward, *tensors: Tensor) -> Tensor:
+    """Call `forward(*tensors)`, which returns its output and its own backward pass."""
+    y: Tensor = _Explicit.apply(forward, *tensors)
+    return y

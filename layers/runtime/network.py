@@ -12,7 +12,7 @@ from layers.base import Layer, Normal, Param, Uniform
 from layers.environment import Environment, Mode
 from layers.errors import InputError, suggestion
 from layers.graph import Graph, Node
-from layers.kinds.batch_norm.folding import folded
+from layers.kinds.batch_norm.interface import folded
 from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
 from layers.runtime.batch import Batch

@@ -6,14 +6,20 @@ from typing import Any
 from layers.declarations import layer_names, spelt_out
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
+from layers.shapes import feature_count
 from trainer.config.data import DataConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
-from trainer.defaults.tables import table_layers
 from trainer.inputs.base import Layers
 
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
+
+ROWS_PER_BIN = 100
+ROWS_PER_BINNED_COLUMN = 40
+MOST_BINS = 64
+MOST_BINNED_FEATURES = 1024
+LEAST_BINS = 4
 
 
 def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
@@ -23,7 +29,7 @@ def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
         if (own := target.default_network()) is not None:
             return _clear_of(inputs, own)
     if inputs.keys() <= set(TABLE_INPUTS):
-        return table_layers(dataset)
+        return _table_layers(dataset)
     pooled = any(target.timeline is None for target in encoding.targets)
     branches = _branches(
         encoding, pooled, is_causal=data.sequence is not None and not data.sequence.look_ahead
@@ -136,3 +142,27 @@ def _sequence_branch(
         for index, tag in enumerate(tags)
     ]
     return [*layers, *heads, pool] if pooled else [*layers, *heads]
+
+
+def _table_layers(dataset: Dataset) -> list[Any]:
+    """A small ensemble over binned numbers, sized by the data.
+
+    Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none.
+    """
+    rows, numbers = len(dataset.splits["train"]), dataset.encoding.input_signatures().get("numbers")
+    width = feature_count(numbers.output_shape()) if numbers else 0
+    bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // max(width, 1))
+    is_binned = bins >= LEAST_BINS and 0 < width <= rows / ROWS_PER_BINNED_COLUMN
+    binned = [
+        {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins, "size": 8},
+        {"type": "concat", "from": ["binned", "features"]},
+    ]
+    units = 96 if rows < 100_000 else 192
+    member: list[Any] = []
+    for name in ("hidden", "hidden_2"):
+        member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
+        member += [{"type": "dropout", "rate": 0.2}]
+    return [
+        *(binned if is_binned else []),
+        {"type": "ensemble", "members": 4, "layers": [*member, "head"]},
+    ]

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from layers.export.wording import shape_text
 from layers.graph import Graph, Node
+from layers.shapes import shape_text
 from trainer.dataset.loading import Dataset
 from trainer.display.console import Console
 from trainer.figures.blocks import number

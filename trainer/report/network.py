@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from layers.export.wording import shape_text
 from layers.graph import Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
+from layers.shapes import shape_text
 from trainer.display.summary import parameters_text
 from trainer.figures.blocks import Block, Section, TextTable, shortened
 

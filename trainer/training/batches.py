@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from layers.passes.hoisting import hoisted
+from layers.passes.pipeline import hoisted
 from layers.runtime.batch import Batch
 from layers.runtime.network import Network
 from layers.runtime.plan import Observer, Plan

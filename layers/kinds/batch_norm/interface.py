@@ -1,13 +1,14 @@
 """The interface that every batch-norm engine implements, and the bookkeeping around it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from torch import Tensor
 
+from layers.base import Layer
 from layers.kinds.batch_norm.spec import BatchNorm
-from layers.runtime.engines import Call
-from layers.runtime.explicit import Backward, with_backward
+from layers.runtime.engines import Backward, Call, with_backward
 
 
 class Running(NamedTuple):
@@ -99,3 +100,14 @@ class BatchNormEngine(ABC):
         if x.ndim == 2 or call.layer.is_per_channel(call.node.shape):
             return self.differentiable(x, weight, bias, running)
         return self.differentiable(x.reshape(-1, len(weight)), weight, bias, running).view(x.shape)
+
+
+def folded(weights: Mapping[str, Tensor], layer: Layer, norm: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights of the layer before a batch norm, with its fixed statistics taken into them.
+
+    They are made anew from the live tensors on each call, so the stored ones stay as they are.
+    """
+    assert isinstance(layer, BatchNorm)
+    weight, gain = weights["weight"], norm["weight"] * (norm["running_var"] + layer.epsilon).rsqrt()
+    bias = gain * (weights.get("bias", 0.0) - norm["running_mean"]) + norm["bias"]
+    return {"weight": weight * gain.view(-1, *[1] * (weight.ndim - 1)), "bias": bias}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from layers.kinds.batch_norm.interface import Running
 from layers.kinds.pooling.spec import Pool2d
-from layers.runtime.explicit import Backward, with_backward
+from layers.runtime.engines import Backward, with_backward
 
 
 def normalized_and_pooled(x: Tensor, scale: Tensor, bias: Tensor, running: Running, pool: Pool2d) -> Tensor:

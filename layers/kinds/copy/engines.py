@@ -2,8 +2,7 @@ import torch
 from torch import Tensor
 
 from layers.kinds.copy.spec import Copy, Transfer
-from layers.runtime.engines import Call, engine
-from layers.runtime.explicit import Backward, with_backward
+from layers.runtime.engines import Backward, Call, engine, with_backward
 
 
 @engine(Copy, "reference", "torch")

@@ -4,8 +4,7 @@ from torch import Tensor
 
 from layers import reference
 from layers.kinds.dense.spec import Dense
-from layers.runtime.engines import Call, engine
-from layers.runtime.explicit import Backward, with_backward
+from layers.runtime.engines import Backward, Call, engine, with_backward
 
 
 def _by_group(x: Tensor, groups: int) -> Tensor:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from layers.kinds.dropout.engines import dropped
 from layers.kinds.rnn.gru import gru_side_by_side
 from layers.kinds.rnn.spec import Rnn
 from layers.runtime.engines import Call, Kernel, engine
-from layers.runtime.noise import dropped
 
 KERNELS: dict[str, Any] = {
     "lstm": torch.lstm,

@@ -8,7 +8,7 @@ out. D counts directions, T steps, B the batch and H the hidden size.
 import torch
 from torch import Tensor
 
-from layers.runtime.explicit import Backward, with_backward
+from layers.runtime.engines import Backward, with_backward
 
 
 def gru_side_by_side(
