@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeFloat, field_validator
 
 from layers.discovery import Registry
 from layers.errors import InputError
@@ -80,6 +80,8 @@ class Layer(Options):
     """Engines to try for this layer, in order. By default the run's list."""
     frozen: bool = False
     """Keep the weights and running statistics as they are."""
+    lr_scale: NonNegativeFloat = 1.0
+    """Multiplies the learning rate of this layer's weights. A block's multiplies those of its layers."""
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -41,6 +41,8 @@ class Node:
     frozen: bool = False
     key: Key = ()
     """Where the layer stands in the list that the user wrote."""
+    lr_scale: float = 1.0
+    """The layer's factor on the learning rate, times those of the blocks around it."""
     channels_last: bool = False
     """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
     in_place: bool = False

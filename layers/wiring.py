@@ -41,6 +41,7 @@ class Site:
     prefer: tuple[str, ...]
     frozen: bool
     scope: "_Scope | None" = None
+    lr_scale: float = 1.0
 
     def add(self, layer: Layer, *sources: Node, part: str = "") -> Node:
         """Check `layer` against its sources, and append it as `NAME` or `NAME.PART`."""
@@ -54,7 +55,18 @@ class Site:
         shape = tuple(layer.output_shape(*input_shapes))
         timeline = _timeline(name, layer, sources) if is_ragged(shape) else None
         names = tuple(source.name for source in sources)
-        node = Node(name, layer, names, input_shapes, shape, timeline, self.prefer, self.frozen, self.key)
+        node = Node(
+            name,
+            layer,
+            names,
+            input_shapes,
+            shape,
+            timeline,
+            self.prefer,
+            self.frozen,
+            self.key,
+            self.lr_scale,
+        )
         self.draft.nodes[name] = node
         return node
 
@@ -140,7 +152,8 @@ class _Scope:
     def _place(self, layer: Layer, name: str, key: Key = (), index: int = 0) -> Node | None:
         outer = self.site
         prefer = tuple(layer.engine or outer.prefer)
-        site = Site(outer.draft, self._full_name(name), key, prefer, outer.frozen or layer.frozen, self)
+        frozen, lr_scale = outer.frozen or layer.frozen, outer.lr_scale * layer.lr_scale
+        site = Site(outer.draft, self._full_name(name), key, prefer, frozen, self, lr_scale)
         sources: list[Node] = []
         self.open.append(name)
         try:

@@ -108,3 +108,20 @@ def test_members_start_from_different_weights():
 def test_an_ensemble_refuses_what_would_mix_its_members(layers, message):
     with pytest.raises(InputError, match=message):
         ensemble(2, Target("number"), layers=layers)
+
+
+def test_the_learning_rate_scales_of_nested_layers_multiply():
+    member = [DENSE | {"lr_scale": 3}, {"type": "head", "lr_scale": 0}]
+    layers = [
+        {"type": "block", "lr_scale": 0.5, "layers": [DENSE | {"lr_scale": 0.5}], "shortcut": [DENSE]},
+        DENSE,
+        {"type": "ensemble", "lr_scale": 2, "layers": member},
+    ]
+    graph = wire(parse_layers(layers), {"x": Input(shape=[5])}, {"y": Target("number")})
+    assert {node.name: node.lr_scale for node in graph if node.parameter_count} == {
+        "block.0.dense": 0.25,
+        "block.0.shortcut.dense": 0.5,
+        "dense": 1,
+        "ensemble.dense": 6,
+        "ensemble.head": 0,
+    }

@@ -36,7 +36,14 @@ class Ensemble(Composite, kind="ensemble"):
             raise InputError("its layers must end in a head", fix="add `- head` to them", key=("layers",))
         member = {name: nodes.pop(name) for name in list(nodes) if name.startswith(f"{site.name}.")}
         for node in member.values():
-            here = replace(site, name=node.name, key=node.key, prefer=node.prefer, frozen=node.frozen)
+            here = replace(
+                site,
+                name=node.name,
+                key=node.key,
+                prefer=node.prefer,
+                frozen=node.frozen,
+                lr_scale=node.lr_scale,
+            )
             layer, inputs = node.layer.for_members(self.members), [nodes[name] for name in node.sources]
             if layer is None or any(len(shape) > 2 for shape in node.input_shapes):
                 fix = "move it before the ensemble"
