@@ -14,7 +14,7 @@ from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.training_file import TrainingFile, own_types
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
-from trainer.samplers.base import SAMPLERS
+from trainer.samplers.base import choose_sampler
 from trainer.tables.labels import limited_to
 from trainer.tables.types import Category, ColumnType
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
@@ -54,7 +54,7 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
         aligned=inputs_from.aligned if inputs_from else _aligned(step_counts),
         targets=targets,
         weight=data.weight,
-        sampler=next(name for name, sampler in SAMPLERS.items() if sampler.suits(data)),
+        sampler=choose_sampler(data).name,
         left_out={name: reason for name, reason in left_out.items() if name != data.weight},
         evidence={name: text for name, text in learnt.evidence.items() if name not in unused},
     )

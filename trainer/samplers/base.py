@@ -25,6 +25,8 @@ class Sampler(ABC):
     """Cuts one split into samples, which it knows by index. Passing `name=` to a subclass registers it."""
 
     name: ClassVar[str]
+    is_fallback: ClassVar[bool] = False
+    """It is chosen only if no other suits the data."""
 
     def __init_subclass__(cls, name: str, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -82,6 +84,12 @@ class Sampler(ABC):
         steps = self.steps(self.indices)
         sizes = np.full(len(self), per_sample) + (0 if steps is None else per_step * steps)
         return _cut_by_size(self.indices, sizes, OUTPUT_VALUES)
+
+
+def choose_sampler(data: DataConfig) -> type[Sampler]:
+    """Those of plug-ins are asked first, and fallbacks last."""
+    ordered = sorted(SAMPLERS.values(), key=lambda each: (each.is_fallback, SAMPLERS.is_built_in(each)))
+    return next(each for each in ordered if each.suits(data))
 
 
 def sampler_for(split: Split) -> Sampler:

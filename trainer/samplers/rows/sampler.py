@@ -14,6 +14,8 @@ LEAST_STEP_SIZE = 16
 
 
 class RowSampler(Sampler, name="rows"):
+    is_fallback = True
+
     @classmethod
     def suits(cls, data: DataConfig) -> bool:
         return True
