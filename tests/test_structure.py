@@ -1,11 +1,31 @@
 """Rules for the source that import-linter cannot express."""
 
 import ast
+import json
+import re
+import subprocess
+import sys
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+import pytest
+
+from layers.tasks.base import TASKS
+from layers.tasks.loss import loss_types
+from trainer.inputs.base import INPUT_KINDS
+from trainer.samplers.base import SAMPLERS
+from trainer.tables.types import COLUMN_TYPES
+from trainer.tasks.base import TARGET_ENCODERS
+
 ROOT = Path(__file__).parents[1]
+KIND_FOLDERS = tuple(
+    f"{path.parent.relative_to(ROOT).as_posix()}/"
+    for package in ("layers/tasks", "trainer/tasks", "trainer/inputs", "trainer/samplers")
+    for path in (ROOT / package).glob("*/__init__.py")
+)
 
 
 @cache
@@ -25,3 +45,109 @@ def test_no_class_name_is_defined_twice():
     for path, node in nodes(ast.ClassDef):
         paths[node.name.lstrip("_")].append(path)
     assert {name: each for name, each in paths.items() if len(each) > 1} == {}
+
+
+def imported(node):
+    """As paths. What comes after `from X import` may be a module too."""
+    prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+    return [f"{prefix}{alias.name}.".replace(".", "/") for alias in node.names]
+
+
+def test_only_kinds_import_a_task_an_input_kind_or_a_sampler():
+    assert "trainer/inputs/text/" in KIND_FOLDERS
+    found = [
+        f"{path}:{node.lineno}"
+        for path, node in nodes(ast.Import, ast.ImportFrom)
+        if not path.startswith(KIND_FOLDERS) and any(each.startswith(KIND_FOLDERS) for each in imported(node))
+    ]
+    assert found == []
+
+
+def asks_for_a_kind(node):
+    """Column types share some names, such as `number`. For those, what is compared decides."""
+    if isinstance(node, ast.Compare):
+        parts = [node.left, *node.comparators]
+        items = [item for part in parts for item in getattr(part, "elts", [part])]
+    else:
+        parts = [node.subject]
+        items = [item for case in node.cases for item in ast.walk(case.pattern)]
+    literals = {item.value for item in items if isinstance(item, ast.Constant)}
+    names = literals & {*TASKS, *loss_types(), *TARGET_ENCODERS, *INPUT_KINDS, *SAMPLERS}
+    is_of_a_kind = any(
+        re.search(r"(\.kind|\btask|task\.name|\.learns)$", ast.unparse(part)) for part in parts
+    )
+    return bool(names if is_of_a_kind else names - set(COLUMN_TYPES))
+
+
+@pytest.mark.parametrize(
+    ("source", "asks"),
+    [
+        ("task.name == 'number'", True),
+        ("name in ('series', 'x')", True),
+        ("match encoder.kind:\n case 'image': pass", True),
+        ("column.type == 'number'", False),
+    ],
+)
+def test_a_question_about_a_kind_is_recognised(source, asks):
+    (statement,) = ast.parse(source).body
+    assert asks_for_a_kind(getattr(statement, "value", statement)) == asks
+
+
+def test_only_kinds_compare_with_the_name_of_one():
+    """The upgrade of old checkpoints is exempt, since it speaks of what a release stored."""
+    found = [
+        f"{path}:{node.lineno}"
+        for path, node in nodes(ast.Compare, ast.Match)
+        if not path.startswith((*KIND_FOLDERS, "trainer/storage/upgrade/")) and asks_for_a_kind(node)
+    ]
+    assert found == []
+
+
+CHECK_EACH = """
+import json, sys
+from layers.kinds.boundary.spec import scored_layers
+from trainer.cli import main
+from trainer.config.composition import compose
+from trainer.job.preparation import prepare
+
+met = set()
+for overrides in map(str.split, sys.argv[1:]):
+    assert main(["check", *overrides]) == 0, overrides
+    assert "torch" not in sys.modules, overrides
+    job = prepare(compose(None, overrides))
+    met |= {f"input {each.kind}" for each in job.dataset.encoding.inputs}
+    met |= {f"task {each.task.name}" for each in scored_layers(job.graph).values()}
+    met.add(f"sampler {job.dataset.encoding.sampler}")
+print(json.dumps(sorted(met)))
+"""
+CHECKS = [
+    "data.train=table.csv data.target=[grade,price,tags] data.types={note:text,tags:labels}",
+    "data.train=table.csv data.target=price data.ignore=[note,tags] network.layers=[{type:head,loss:quantile}]",
+    "data.train=table.csv data.target=grade data.ignore=[note,tags] data.sequence={id:unit,order:step}",
+    "data.train=arrays.npz data.target=y",
+    "data.train=arrays.npz data.reconstruct=true data.ignore=y",
+    "data.train=sklearn:digit-images data.target=digit",
+]
+
+
+def test_check_imports_no_torch_for_any_kind(tmp_path):
+    random, row = np.random.default_rng(0), np.arange(120)
+    columns = {
+        "unit": row // 3,
+        "step": row % 3,
+        "x": random.normal(size=120),
+        "region": random.choice(["north", "south"], 120),
+        "note": random.choice(["all is well", "it is late again"], 120),
+        "tags": random.choice(["a|b", "b", "a|c"], 120),
+        "grade": np.repeat(random.choice(["good", "bad"], 40), 3),
+        "price": random.normal(size=120),
+    }
+    pl.DataFrame(columns).write_csv(tmp_path / "table.csv")
+    np.savez(tmp_path / "arrays.npz", x=random.normal(size=(60, 5)), y=random.normal(size=(60, 2)))
+    done = subprocess.run(
+        [sys.executable, "-c", CHECK_EACH, *CHECKS], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    registries = {"input": INPUT_KINDS, "task": TASKS, "sampler": SAMPLERS}
+    every_kind = sorted(f"{noun} {name}" for noun, registry in registries.items() for name in registry)
+    assert json.loads(done.stdout.splitlines()[-1]) == every_kind, "give each kind a line in CHECKS"

@@ -13,7 +13,7 @@ from trainer.data.readers.arrays import Fields, FieldsReader
 from trainer.data.readers.base import Request
 from trainer.data.readers.ctf_text import Sample, parse
 from trainer.data.rows import Field, LearntRows, Ragged
-from trainer.tables.types import ColumnType
+from trainer.tables.types import ColumnType, Tokens
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,13 @@ class CtfReader(FieldsReader):
 
     def _field(self, name: str, sequences: list[list[Sample]], request: Request | None) -> pl.Series | Field:
         stream, samples = self.data.streams[name], [sample for sequence in sequences for sample in sequence]
-        learnt = None if request is None else request.types[name].type if name in request.types else "array"
-        is_stepwise = learnt == "tokens" or len(samples) > len(sequences)
+        column = None if request is None else request.types.get(name)
+        was_array = request is not None and column is None
+        is_stepwise = isinstance(column, Tokens) or len(samples) > len(sequences)
         may_be_labels = stream.dim > 1 and (stream.format == "sparse" or name in self.data.target)
-        if may_be_labels and learnt != "array" and (labels := _labels(sequences)) is not None:
+        if may_be_labels and not was_array and (labels := _labels(sequences)) is not None:
             return pl.Series(labels if is_stepwise else [each[0] for each in labels])
-        if learnt not in (None, "array") and (stream.dim > 1 or is_stepwise):
+        if column is not None and (stream.dim > 1 or is_stepwise):
             raise InputError(
                 f"`{name}` is not one-hot as it was in training", fix="correct it", place=self.name
             )
@@ -62,7 +63,7 @@ class CtfReader(FieldsReader):
             row[list(sample)] = list(sample.values())
         if is_stepwise:
             return Ragged(values, np.array([len(sequence) for sequence in sequences], np.intp))
-        return pl.Series(values[:, 0]) if stream.dim == 1 and learnt != "array" else values
+        return pl.Series(values[:, 0]) if stream.dim == 1 and not was_array else values
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
         types = {pl.String(): "category", pl.List(pl.String): "tokens"}
