@@ -15,6 +15,8 @@ from layers.base import KINDS
 from layers.tasks.base import TASKS
 from trainer.cli import main
 from trainer.inputs.base import INPUT_KINDS
+from trainer.samplers.base import SAMPLERS
+from trainer.scores.metrics import METRICS
 from trainer.storage.folders import REPORT_FAILURE
 from trainer.tasks.base import EVALUATORS, TARGET_ENCODERS
 
@@ -88,12 +90,16 @@ def shared():
 @pytest.fixture
 def forget_plugins(monkeypatch):
     """Forget all that a test defines or loads when it ends, and when it calls this, as a new process would."""
-    registries = (KINDS, TASKS, INPUT_KINDS, TARGET_ENCODERS, EVALUATORS)
+    registries = (KINDS, TASKS, INPUT_KINDS, TARGET_ENCODERS, EVALUATORS, SAMPLERS)
     built_in = [dict(registry) for registry in registries]
 
     def forget():
         for registry, classes in zip(registries, built_in, strict=True):
             monkeypatch.setattr(registry, "_classes", dict(classes))
+        for name in [
+            name for name, each in METRICS.items() if each.__module__.startswith("stackfit_plugin_")
+        ]:
+            del METRICS[name]
         for name in [name for name in sys.modules if name.startswith("stackfit_plugin_")]:
             del sys.modules[name]
 

@@ -1,4 +1,4 @@
-"""Users' own layers, in files that the user names. A checkpoint never does."""
+"""Users' own layers, tasks and input kinds, in files that the user names. A checkpoint never does."""
 
 import hashlib
 import importlib.util

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 import polars as pl
+from pydantic import AfterValidator
 
 from layers.errors import InputError
 from layers.graph import Target
@@ -20,6 +21,7 @@ from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
 from trainer.dataset.vectors import with_vectors
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
+from trainer.samplers.base import SAMPLERS
 from trainer.tables.types import ColumnType, Text
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
@@ -37,7 +39,7 @@ class Encoding(Options):
     targets: list[Annotated[TargetEncoder, stored_as_one_of(TARGET_ENCODERS), AS_DICT]]
     weight: str | None = None
     """The column of row weights."""
-    sampler: str = "rows"
+    sampler: Annotated[str, AfterValidator(lambda name: SAMPLERS.called(name).name)] = "rows"
     left_out: dict[str, str]
     """Why each of the other columns is no input."""
     evidence: dict[str, str] = {}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from layers.errors import InputError, Mistakes, suggestion
+from layers.discovery import load_installed_plugins
+from layers.errors import InputError, Mistakes, nearest, suggestion
 from trainer.config.data import DataConfig
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
@@ -98,13 +99,16 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
 
 def _column_types(data: DataConfig) -> dict[str, str]:
     """`data.types` as readers take it."""
+    if set(data.types.values()) - {*COLUMN_TYPES, *own_types()}:
+        load_installed_plugins()
     read_as, mistakes = {name: name for name in COLUMN_TYPES} | own_types(), Mistakes()
     for name, declared in data.types.items():
         with mistakes.gather("data", "types", name):
             if declared not in read_as:
-                raise InputError(
-                    f"`{name}` cannot be of type `{declared}`", fix=suggestion(declared, read_as)
-                )
+                fix = suggestion(declared, read_as)
+                if not nearest(declared, read_as):
+                    fix += ", or name its plug-in with --plugin FILE"
+                raise InputError(f"`{name}` cannot be of type `{declared}`", fix=fix)
     mistakes.raise_any()
     return {name: read_as[declared] for name, declared in data.types.items() if name not in data.combine}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from layers.errors import InputError
+from layers.errors import InputError, Key
 from layers.options import Options
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
@@ -73,10 +73,17 @@ def parse_stored(kind: type[T], values: object, path: Path) -> T:
         return kind.parse(values)
     except InputError as error:
         mistake = error.mistakes[0]
-        is_plugin = mistake.key[:1] == ("network",) and mistake.key[-1] == "type"
         fix = (
             "name its plug-in with --plugin FILE, or install it"
-            if is_plugin
+            if _names_a_capability(mistake.key)
             else "use another copy, or upgrade stackfit"
         )
         raise InputError(f"{path} cannot be used: {mistake.problem}", fix=fix) from None
+
+
+def _names_a_capability(key: Key) -> bool:
+    """Whether the key holds a name that a plug-in can register: of a layer, a loss, an encoder or a sampler."""
+    match key:
+        case ("network" | "inputs" | "targets", *_, "type") | ("sampler",):
+            return True
+    return False
