@@ -1,5 +1,5 @@
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,20 +16,28 @@ from trainer.tasks.result import EvaluationResult
 R = TypeVar("R", bound=Regression)
 
 
+class NegativeTarget(NamedTuple):
+    value: float
+    place: str
+
+
 class RegressionEvaluator(Evaluator[R], of=Regression):
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared()]
 
     def check(self, split: Split) -> None:
-        if self.task.transform != "log":
-            return
+        if self.task.transform == "log" and (negative := self.first_negative(split)):
+            problem = f"`{self.name}` is {negative.value:g}, and `transform: log` takes no negative target"
+            fix = "correct it, or remove `transform` from the head"
+            raise InputError(problem, fix=fix, place=negative.place)
+
+    def first_negative(self, split: Split) -> NegativeTarget | None:
         target = split.target(self.name)
         lowest = as_rows(values_of(target)).min(1)
-        if (entry := first_true(lowest < 0)) is not None:
-            row = split.rows[sample_of(entry, target.lengths) if isinstance(target, Ragged) else entry]
-            problem = f"`{self.name}` is {lowest[entry]:g}, and `transform: log` takes no negative target"
-            fix = "correct it, or remove `transform` from the head"
-            raise InputError(problem, fix=fix, place=split.samples.place(int(row)))
+        if (entry := first_true(lowest < 0)) is None:
+            return None
+        row = split.rows[sample_of(entry, target.lengths) if isinstance(target, Ragged) else entry]
+        return NegativeTarget(float(lowest[entry]), split.samples.place(int(row)))
 
     def rounding_scale(self, values: Array) -> Array:
         """The target's deviation, or the distance from its mean if that is larger."""
