@@ -16,7 +16,7 @@ from PIL import Image
 
 import trainer
 from layers.errors import InputError
-from trainer.storage.upgrade.table_files import table_format
+from trainer.storage.upgrade.settings import table_format
 from trainer.tables.options import TableFormat
 from trainer.tables.reading import learn_table, read_table
 from trainer.tables.sources import open_table
@@ -397,7 +397,7 @@ def test_western_text_needs_no_setting(write, labels):
 
 
 def test_format_1_runs_read_their_files_as_they_did(write, nested):
-    old = table_format({"encoding": None})
+    old = table_format({"encoding": None, "missing": [], "not_missing": []})
     assert cells(nested, **old).frame.columns == ["device", "y"]
     assert len(cells(write(SHOPS.format("Subtotal", "B Total")), **old).frame) == 7
     assert cells(write("y\nдля\n".encode("cp1251")), **old).frame.item() == "äëÿ"

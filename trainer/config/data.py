@@ -59,6 +59,8 @@ class ImageConfig(Options):
     """The height and width to scale to. By default 64, or the images' own size if it is one and smaller."""
     channels: Literal[1, 3] | None = None
     """By default 3, or 1 if the training images are grey."""
+    split_folders: bool = True
+    """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
 
     @field_validator("size")
     @classmethod
@@ -128,6 +130,8 @@ class DataConfig(Options):
     """Scale numbers by their quartiles and bound them smoothly, or by their mean and deviation."""
     partly_labelled: Literal["keep", "drop"] = "keep"
     """For a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
+    stray_targets: Literal["refuse", "keep"] = "refuse"
+    """For a number target with a value far from all the others, such as -200: stop, or learn it like the rest."""
     id: Name | None = None
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None

@@ -92,6 +92,8 @@ def load_labelled(
 
 
 def _refuse_marks(rows: Rows, encoding: Encoding, data: DataConfig) -> None:
+    if data.stray_targets == "keep":
+        return
     mistakes = Mistakes()
     for encoder in encoding.targets:
         with mistakes.gather():

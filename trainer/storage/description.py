@@ -11,7 +11,7 @@ from layers.errors import InputError, Key
 from layers.options import Options
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.storage.upgrade import VERSION, upgrade
+from trainer.storage.upgrade import upgrade
 
 FORMAT = "stackfit"
 
@@ -47,16 +47,13 @@ def describe(path: Path, data: bytes | None = None) -> Description:
         raise InputError(f"{path} is damaged, cut short, or not a checkpoint", fix="use another copy of it")
     try:
         (name,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-        content = upgrade(_WithoutTensors(archive.open(name)).load())
-        stamp, version = content["format"], content["format_version"]
+        content = _WithoutTensors(archive.open(name)).load()
+        stamp = content["format"]
     except Exception:
         raise foreign(path) from None
     if stamp != FORMAT:
         raise foreign(path)
-    if version != VERSION:
-        raise InputError(
-            f"{path} has format {version}, newer than the {VERSION} of this release", fix="upgrade stackfit"
-        )
+    content = upgrade(content, path, foreign(path))
     return Description(
         parse_stored(RunConfig, content.get("config"), path),
         parse_stored(Encoding, content.get("encoding"), path),

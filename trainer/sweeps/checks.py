@@ -86,7 +86,7 @@ def require_same_data(folder: Path, record: SweepRecord) -> None:
     """Trials that have finished were scored on the data as it was. It is read as their checkpoints say."""
     checked = set()
     for trial in record.trials:
-        if trial.config is None or trial.data_digest in checked:
+        if trial.data_digest is None or trial.data_digest in checked:
             continue
         config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
         if (checkpoint := folder / next(iter(record.runs(trial))) / folders.BEST).is_file():

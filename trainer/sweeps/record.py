@@ -8,7 +8,7 @@ from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import SweepConfig
 from trainer.storage import atomic, folders
-from trainer.storage.description import parse_stored
+from trainer.storage.description import describe, parse_stored
 from trainer.storage.upgrade import upgrade
 
 
@@ -42,12 +42,14 @@ class SweepRecord(Options):
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / folders.SWEEP
+        damaged = InputError(
+            f"{path} is damaged", fix="use another copy; each trial's own folder still opens"
+        )
         try:
-            return parse_stored(cls, upgrade(json.loads(path.read_bytes())), path)
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{path} is damaged", fix="use another copy; each trial's own folder still opens"
-            ) from None
+            content = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            raise damaged from None
+        return parse_stored(cls, upgrade(content, path, damaged, _stored_encoding), path)
 
     @property
     def has_test_data(self) -> bool:
@@ -75,6 +77,14 @@ class SweepRecord(Options):
         if self.settings.folds:
             parts.append(f"fold_{fold}")
         return f"trial_{trial.number}/{'_'.join(parts)}" if parts else f"trial_{trial.number}"
+
+
+def _stored_encoding(checkpoint: Path) -> dict[str, Any] | None:
+    """A damaged checkpoint of one trial must not keep the whole sweep from opening."""
+    try:
+        return describe(checkpoint).encoding.to_dict()
+    except (InputError, OSError):
+        return None
 
 
 def refit_folder(sweep: Path, trial: Trial) -> Path:

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from trainer.config.overrides import parse_override
+from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
+from trainer.storage.description import parse_stored
 from trainer.sweeps import checks, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
 from trainer.sweeps.page import sweep_page
@@ -99,14 +101,15 @@ def _planner(record: SweepRecord) -> Planner:
             again = checks.as_trial(
                 trial.number, trial.point, checks.prepared(planner.compose(trial.point)), 1
             )
-            if _without_threads(again.config) != _without_threads(trial.config):
+            if again.config is None or _without_threads(again) != _without_threads(trial):
                 fix = "undo the change, or start a new sweep"
                 raise InputError(f"{record.run_file} has changed since the search began", fix=fix)
     return planner
 
 
-def _without_threads(config: dict[str, dict[str, object]] | None) -> object:
-    return config and config | {"train": config["train"] | {"threads": None}}
+def _without_threads(trial: Trial) -> RunConfig:
+    config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
+    return config.model_copy(update={"train": config.train.clone(threads=None)})
 
 
 class Sweeper:

@@ -58,10 +58,8 @@ def write_config(config: RunConfig, folder: Path) -> None:
 def _read_config(path: Path) -> RunConfig:
     stamp = re.match(rf"{CONFIG_STAMP}(\d+)".encode(), path.read_bytes())
     stored = {"format_version": int(stamp[1]) if stamp else 1, "config": yaml_text.load_file(path).values}
-    try:
-        return parse_stored(RunConfig, upgrade(stored)["config"], path)
-    except (KeyError, TypeError):
-        raise InputError(f"{path} was not written by a run", fix="train it with `stackfit train`") from None
+    invalid = InputError(f"{path} was not written by a run", fix="train it with `stackfit train`")
+    return parse_stored(RunConfig, upgrade(stored, path, invalid)["config"], path)
 
 
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:

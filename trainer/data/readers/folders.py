@@ -59,7 +59,7 @@ class FolderReader:
 
     def _rows_to_score(self) -> Rows:
         """Of a folder of splits, the one that is furthest from training is scored."""
-        if not (splits := split_folders(self.path)):
+        if not self.data.image.split_folders or not (splits := split_folders(self.path)):
             return self._rows(labelled=True)
         *_, folder = splits.values()
         rows = replace(self, path=folder)._rows(labelled=True)
@@ -92,7 +92,7 @@ class FolderReader:
 
 def with_split_folders(data: DataConfig) -> DataConfig:
     """Where `data.train` is a folder of splits, name its folders. Splits that `data` sets itself stay."""
-    if not isinstance(data.train, str):
+    if not isinstance(data.train, str) or not data.image.split_folders:
         return data
     splits = split_folders(Path(data.train))
     if data.validation != DataConfig().validation or data.split.folds:

@@ -4,75 +4,43 @@ Wherever a default has changed, the old one is spelt out as an ordinary setting 
 reads, splits and predicts as it did.
 """
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from trainer.storage.upgrade import columns, images, table_files
+from layers.errors import InputError
+from trainer.storage.upgrade.encodings import Stored, upgraded_encoding
+from trainer.storage.upgrade.settings import upgraded_config
+from trainer.storage.upgrade.sweeps import upgraded_sweep
 
 VERSION = 2
 
-RENAMED_ENCODERS = {"tokens": "text", "images": "image", "arrays": "array", "quantity": "number"}
 
-Stored = dict[str, Any]
+def upgrade(
+    content: Any,
+    path: Path,
+    invalid: InputError,
+    encoding_of: Callable[[Path], Stored | None] = lambda _: None,
+) -> Stored:
+    """The content of a checkpoint or of `sweep.json`, or a run's `config`, in the newest format.
 
-
-def upgrade(data: Stored) -> Stored:
-    """The content of a checkpoint or of `sweep.json`, or a run's `config`, in the newest format."""
-    if data.get("format_version") != 1:
-        return data
-    upgraded = data | {"format_version": VERSION}
-    if "config" in data:
-        upgraded["config"] = _config(data["config"])
-    if "encoding" in data:
-        upgraded["encoding"] = _encoding(data["encoding"])
-    if "trials" in data:
-        upgraded |= _sweep(data)
-    return upgraded
-
-
-def _config(config: Stored) -> Stored:
-    data = config["data"]
-    former = {
-        "format": table_files.table_format(data["format"]),
-        "split": data["split"] | {"type": "random"},
-        "scaling": "standard",
-        "partly_labelled": "drop",
-        "sequence": data["sequence"] and data["sequence"] | {"look_ahead": True},
-    }
-    return config | {"data": data | former}
-
-
-def _encoding(encoding: Stored) -> Stored:
-    return encoding | {
-        "types": {name: columns.column_type(stored) for name, stored in encoding["types"].items()},
-        "inputs": [_encoder(stored) for stored in encoding["inputs"]],
-        "targets": [_encoder(stored) for stored in encoding["targets"]],
-    }
-
-
-def _encoder(encoder: Stored) -> Stored:
-    kind = encoder["type"]
-    if kind == "images":
-        encoder = images.image_encoder(encoder)
-    if kind in ("numbers", "series", "arrays"):
-        encoder = encoder | {"scaling": "standard"}
-    return encoder | {"type": RENAMED_ENCODERS.get(kind, kind)}
-
-
-def _sweep(record: Stored) -> Stored:
-    """A search composes further trials from its arguments, so those get the old defaults too."""
-    trials = [trial | {"config": trial["config"] and _config(trial["config"])} for trial in record["trials"]]
-    former = []
-    for before, after in zip(record["trials"], trials, strict=True):
-        if before["config"]:
-            former = list(_overrides("data", before["config"]["data"], after["config"]["data"]))
-    return {"trials": trials, "arguments": [*record["arguments"], *former]}
-
-
-def _overrides(key: str, before: Any, after: Any) -> Iterator[str]:
-    if isinstance(before, dict):
-        for name, value in after.items():
-            yield from _overrides(f"{key}.{name}", before.get(name), value)
-    elif before != after:
-        yield f"{key}={json.dumps(after)}"
+    `invalid` is raised for content that no release wrote. For a sweep, `encoding_of` gives the encoding in the
+    checkpoint at a path, if there is one.
+    """
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if type(version) is not int or version < 1:
+        raise invalid
+    if version > VERSION:
+        problem = f"{path} has format {version}, newer than the {VERSION} of this release"
+        raise InputError(problem, fix="upgrade stackfit")
+    upgraded: Stored = content | {"format_version": VERSION}
+    if version == VERSION:
+        return upgraded
+    try:
+        if "trials" in content:
+            return upgraded | upgraded_sweep(content, path.parent, encoding_of)
+        if "encoding" in content:
+            upgraded["encoding"] = upgraded_encoding(content["encoding"])
+        return upgraded | {"config": upgraded_config(content["config"], upgraded.get("encoding"))}
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise invalid from None

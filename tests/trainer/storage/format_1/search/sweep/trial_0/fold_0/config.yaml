@@ -1,0 +1,164 @@
+data:
+  train: table.csv
+  validation: 0.1
+  test: null
+  target:
+  - level
+  ignore: []
+  types: {}
+  id: null
+  column_order: name
+  split:
+    group: null
+    time: null
+    seed: 0
+    folds: 2
+    fold: 0
+  format:
+    separator: null
+    quote: null
+    encoding: null
+    decimal: null
+    day_first: null
+    missing: []
+    not_missing: []
+    skip_rows: []
+    pad_rows: false
+    sheet: null
+  image:
+    size: null
+    channels: null
+  augment: null
+  sequence: null
+  streams: {}
+network:
+  layers:
+  - type: ensemble
+    name: ensemble
+    from: null
+    engine: null
+    frozen: false
+    members: 2
+    layers:
+    - type: dense
+      name: hidden
+      from: null
+      engine: null
+      frozen: false
+      units: 2
+      bias: false
+      groups: 1
+    - type: batch_norm
+      name: batch_norm
+      from: null
+      engine: null
+      frozen: false
+      spatial: null
+      epsilon: 1.0e-05
+      momentum: 0.1
+      time_constant: null
+      blend: 0.0
+      blend_time_constant: null
+    - type: activation
+      name: relu
+      from: null
+      engine: null
+      frozen: false
+      function: relu
+      a: null
+      b: null
+    - type: dropout
+      name: dropout
+      from: null
+      engine: null
+      frozen: false
+      rate: 0.2
+    - type: dense
+      name: hidden_2
+      from: null
+      engine: null
+      frozen: false
+      units: 2
+      bias: false
+      groups: 1
+    - type: batch_norm
+      name: batch_norm_2
+      from: null
+      engine: null
+      frozen: false
+      spatial: null
+      epsilon: 1.0e-05
+      momentum: 0.1
+      time_constant: null
+      blend: 0.0
+      blend_time_constant: null
+    - type: activation
+      name: relu_2
+      from: null
+      engine: null
+      frozen: false
+      function: relu
+      a: null
+      b: null
+    - type: dropout
+      name: dropout_2
+      from: null
+      engine: null
+      frozen: false
+      rate: 0.2
+    - type: head
+      name: head
+      from: null
+      engine: null
+      frozen: false
+      id: null
+      target: null
+      loss:
+        type: null
+        class_weights: null
+        label_smoothing: 0.0
+        delta: 1.0
+      weight: 1.0
+engine:
+  prefer:
+  - cudnn
+  - tuned
+  - torch
+optimizer:
+  lr: 0.055332536888805156
+  weight_decay: 0.01
+  betas:
+  - 0.9
+  - 0.999
+  eps: 1.0e-08
+  type: adamw
+schedule:
+  type: cosine
+  warmup: 0.05
+train:
+  epochs: 1
+  batch_size: 16
+  seed: 0
+  monitor: loss
+  patience: 20
+  clip_norm: null
+  accumulate: 1
+  precision: '32'
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  init_from: null
+  threads: 1
+  checkpoint_every: 60.0
+  trace_level: 0
+  track_gap_nans: false
+logger:
+  type: none
+sweep:
+  params: {}
+  objective: null
+  trials: null
+  workers: null
+  folds: null
+  seeds: null
+plugins: []

@@ -1,0 +1,58 @@
+"""The defaults of format 1, and what its inference decided, as today's settings."""
+
+from trainer.storage.upgrade.encodings import DATE_READING, Stored
+
+INFERRED_REASONS = (
+    "it is empty",
+    "it is an identifier",
+    "it numbers the rows",
+    "nearly every row has its own value",
+)
+"""Why format 1 left a column out, when no setting told it to."""
+
+
+def upgraded_config(config: Stored, encoding: Stored | None) -> Stored:
+    """With the `encoding` of a run on the same data, no column is left to today's inference."""
+    data = _with_former_defaults(config["data"])
+    return config | {"data": _with_columns(data, encoding) if encoding else data}
+
+
+def _with_former_defaults(data: Stored) -> Stored:
+    return data | {
+        "format": table_format(data["format"]),
+        "split": data["split"] | {"type": "random"},
+        "image": data["image"] | {"split_folders": False},
+        "scaling": "standard",
+        "partly_labelled": "drop",
+        "stray_targets": "keep",
+        "sequence": data["sequence"] and data["sequence"] | {"look_ahead": True},
+    }
+
+
+def table_format(stored: Stored) -> Stored:
+    """`NA` was missing, bytes that were not Unicode were Western, nested records text, and subtotals data."""
+    is_na_settled = "NA" in (*stored["missing"], *stored["not_missing"])
+    former = {
+        "missing": stored["missing"] if is_na_settled else [*stored["missing"], "NA"],
+        "encoding": stored["encoding"] or "cp1252",
+        "flatten": False,
+        "subtotals": "keep",
+        "match_case": True,
+    }
+    return stored | former | DATE_READING
+
+
+def _with_columns(data: Stored, encoding: Stored) -> Stored:
+    sequence = data["sequence"]
+    roles = {data["id"], data["split"]["group"], sequence and sequence["id"]}
+    types = {name: kind["type"] for name, kind in encoding["types"].items() if name not in roles}
+    named = {*roles, *data["target"], *data["types"], *data["ignore"], *types}
+    left_out = [
+        name for name, why in encoding["left_out"].items() if why in INFERRED_REASONS and name not in named
+    ]
+    per_step = [name for name in data["target"] if name in encoding["stepwise"]]
+    return data | {
+        "types": types | data["types"],
+        "ignore": [*data["ignore"], *left_out],
+        "sequence": sequence and sequence | {"per_step": per_step},
+    }

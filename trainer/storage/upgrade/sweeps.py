@@ -1,0 +1,74 @@
+"""A sweep of format 1, whose remaining runs must read their data as its finished ones did."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from trainer.storage import folders
+from trainer.storage.upgrade.encodings import Stored
+from trainer.storage.upgrade.settings import upgraded_config
+
+
+def upgraded_sweep(record: Stored, folder: Path, encoding_of: Callable[[Path], Stored | None]) -> Stored:
+    """The fields of the record that change. Only a checkpoint can say how a digest of format 1 came about."""
+    valid = [trial for trial in record["trials"] if trial["config"]]
+    own = {trial["number"]: _encoding(_first_run(folder, record, trial), encoding_of) for trial in valid}
+    shared = {_reading(trial): own[trial["number"]] for trial in valid if own[trial["number"]]}
+    if record["search_trials"] and any(map(_varies_data, valid)):
+        shared = {}  # one list of arguments cannot name the columns of all the trials to come
+
+    def upgraded(trial: Stored) -> Stored:
+        if not trial["config"]:
+            return trial
+        config = upgraded_config(trial["config"], shared.get(_reading(trial)))
+        return trial | {
+            "config": config,
+            "data_digest": trial["data_digest"] if own[trial["number"]] else None,
+        }
+
+    arguments = list(record["arguments"])
+    if valid and record["search_trials"]:  # further trials are composed from the arguments
+        first = valid[0]
+        changes = _changes("data", first["config"]["data"], upgraded(first)["config"]["data"])
+        arguments += [
+            f"{key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in changes
+            if key not in first["point"]
+        ]
+    return {"trials": list(map(upgraded, record["trials"])), "arguments": arguments}
+
+
+def _first_run(folder: Path, record: Stored, trial: Stored) -> Path:
+    """A trial's digest is that of its first fold."""
+    seeds, parts = record["settings"]["seeds"], []
+    if seeds:
+        parts.append(f"seed_{seeds[0] if len(seeds) > 1 else trial['config']['train']['seed']}")
+    if record["settings"]["folds"]:
+        parts.append("fold_0")
+    return folder / f"trial_{trial['number']}" / "_".join(parts)
+
+
+def _encoding(run: Path, encoding_of: Callable[[Path], Stored | None]) -> Stored | None:
+    """`None` for a run that will start again."""
+    is_kept = (run / folders.LAST).exists() or (run / folders.METRICS).exists()
+    return encoding_of(run / folders.BEST) if is_kept else None
+
+
+def _reading(trial: Stored) -> str:
+    """Trials that agree in this gave their columns the same types."""
+    data = trial["config"]["data"]
+    return json.dumps([data[key] for key in ("train", "target", "types", "format", "sequence")])
+
+
+def _varies_data(trial: Stored) -> bool:
+    return any(key.startswith("data") and not key.startswith("data.augment") for key in trial["point"])
+
+
+def _changes(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any]]:
+    """The types are set as a whole, since a column's name may hold what a key cannot."""
+    if isinstance(before, dict) and key != "data.types":
+        for name, value in after.items():
+            yield from _changes(f"{key}.{name}", before.get(name), value)
+    elif before != after:
+        yield key, after
