@@ -10,8 +10,20 @@ import polars as pl
 from trainer.data.rows import Array
 
 
+def enum_codes(values: pl.Series) -> Array:
+    """The position of each value among the labels of its Enum. A missing one comes after them all."""
+    assert isinstance(values.dtype, pl.Enum)
+    codes = values.to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.UInt32).fill_null(len(values.dtype.categories))
+    return codes.to_numpy()
+
+
 def label_counts(values: pl.Series) -> Counter[str]:
     """How often each label occurs. Missing values are not counted."""
+    if isinstance(values.dtype, pl.Enum):
+        by_code = np.bincount(enum_codes(values)).tolist()
+        return +Counter(dict(zip(values.dtype.categories, by_code, strict=False)))
     counts = values.drop_nulls().rename("label").value_counts()
     return Counter(dict(zip(counts["label"].cast(pl.String), counts["count"], strict=True)))
 
@@ -34,6 +46,9 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other: int = 0) -> Array:
     """The position of each value in `labels`, counted from `first`; `other` where there is none."""
+    if isinstance(values.dtype, pl.Enum):
+        own_labels = values.dtype.categories.extend_constant(None, 1)
+        return codes_of(own_labels, labels, first=first, other=other).take(enum_codes(values))
     positions = values.cast(pl.Enum(labels), strict=False).to_physical().cast(pl.Int32)
     codes: Array = (positions + first).fill_null(other).to_numpy()
     return codes.astype(np.int32, copy=False)

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from trainer.data.codes import enum_codes
 from trainer.data.rows import PIECE_VALUES, Array, Field, Ragged, Rows, lengths_of, steps_of
+
+MULTIPLIERS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
 def fingerprints(rows: Rows, name: str) -> Array:
@@ -17,7 +20,9 @@ def together(fields: Iterable[Array], count: int) -> Array:
     """The fingerprints of whole samples, from those of each of their fields."""
     hashes = np.zeros(count, np.uint64)
     for field in fields:
-        hashes = _mixed(hashes + field)
+        hashes += field
+        hashes *= MULTIPLIERS[0]
+        hashes ^= hashes >> 32
     return hashes
 
 
@@ -25,13 +30,9 @@ def of_column(values: pl.Series) -> Array:
     if isinstance(values.dtype, pl.List):
         return _of_sequences(Ragged(of_column(steps_of(values)), lengths_of(values)))
     if isinstance(values.dtype, pl.Enum):  # by label, since another file has other codes
-        labels = values.dtype.categories
-        by_code: Array = (
-            labels.extend_constant(None, 1)
-            .hash()
-            .to_numpy()[values.to_physical().cast(pl.UInt32).fill_null(len(labels)).to_numpy()]
-        )
-        return by_code
+        return values.dtype.categories.extend_constant(None, 1).hash().to_numpy().take(enum_codes(values))
+    if values.dtype == pl.Float64:  # in NumPy, since a call to polars is slow for thousands of columns
+        return _mixed((values.to_numpy() + 0.0).view(np.uint64))  # adding 0 turns -0 into 0
     hashes: Array = (values.cast(pl.String) if values.dtype == pl.Categorical else values).hash().to_numpy()
     return hashes
 
@@ -58,7 +59,8 @@ def _of_array(field: Field) -> Array:
 
 def _mixed(values: Array) -> Array:
     """SplitMix64's finaliser."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    mixed: Array = values ^ (values >> np.uint64(31))
+    mixed: Array = values ^ (values >> np.uint64(30))
+    for multiplier, shift in zip(MULTIPLIERS, (27, 31), strict=True):
+        mixed *= multiplier
+        mixed ^= mixed >> shift
     return mixed

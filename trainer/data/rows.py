@@ -182,7 +182,7 @@ class TrainingField:
     @cached_property
     def column(self) -> pl.Series:
         """Of the training rows."""
-        return self.rows.column(self.name).gather(self.training)
+        return self.rows.column(self.name)[self.training]
 
     @property
     def lengths(self) -> Indices | None:

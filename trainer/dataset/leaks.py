@@ -41,7 +41,9 @@ def giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str
     for name in inputs:
         column = frame[name]
         is_label = not (column.dtype.is_float() or column.dtype.is_temporal())
-        order, levels = column.to_physical().arg_sort().to_numpy(), column.n_unique() if is_label else 0
+        keys = as_float64(column.to_physical() if is_label else column)
+        order = np.argsort(np.where(np.isnan(keys), -np.inf, keys), kind="stable")
+        levels = column.n_unique() if is_label else 0
         for target in ranked:
             if target.unexplained(order, levels) <= TOLERATED_SHARE:
                 remedy = "if it is not known when you predict, add it to `data.ignore`"

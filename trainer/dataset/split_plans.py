@@ -137,12 +137,19 @@ def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
         if not is_time or name in (*data.target, *learnt.stepwise) or name not in learnt.rows.table.frame:
             continue
         times = as_float64(learnt.rows.column(name).drop_nulls())
-        if 2 * len(times) > len(learnt.rows) and _varies_enough(times):
-            steps = np.diff(times)
-            rising = float(np.mean(steps[steps != 0] > 0))
-            orders[name] = max(rising, 1 - rising), kind == "date"
-    best = max(orders, key=orders.__getitem__, default=None)
-    return best if best is not None and orders[best][0] >= IN_ORDER else None
+        if (
+            2 * len(times) > len(learnt.rows)
+            and (order := _order(times)) >= IN_ORDER
+            and _varies_enough(times)
+        ):
+            orders[name] = order, kind == "date"
+    return max(orders, key=orders.__getitem__, default=None)
+
+
+def _order(times: Array) -> float:
+    """The share of the changes from one row to the next that go the commoner way."""
+    rises, falls = np.count_nonzero(times[1:] > times[:-1]), np.count_nonzero(times[1:] < times[:-1])
+    return float(max(rises, falls) / max(rises + falls, 1))
 
 
 def _varies_enough(times: Array) -> bool:
@@ -166,12 +173,11 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
         return None
     rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
     hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
-    codes = _codes(pl.Series(fingerprints.together(hashes, len(rows))))
-    most_distinct = (1 - FEW_COPIES) * len(rows)
-    if codes.max() + 1 > most_distinct:
+    firsts, own = _first_rows(pl.Series(fingerprints.together(hashes, len(rows)))), np.arange(len(rows))
+    originals, most_distinct = np.flatnonzero(firsts == own), (1 - FEW_COPIES) * len(rows)
+    if len(originals) > most_distinct:
         return None
-    distinct = rows.table.take(np.flatnonzero(pl.Series(codes).is_first_distinct().to_numpy()))
-    count = len(distinct.lines)
+    distinct, count = rows.table.take(originals), len(originals)
     # How often each row's inputs would occur if the columns were independent.
     log_twins = np.full(count, np.log(count))
     for field in [field for field in used if field.name not in targets]:
@@ -179,14 +185,15 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
             log_twins += np.log(_chances(distinct.frame[field.name]))
         else:  # a text or an image has far more possible values than a file shows
             log_twins -= 3 * np.log(count)
-    codes = _codes(pl.Series(codes).set(pl.Series((log_twins > np.log(CHANCE))[codes]), None))
+    is_chance = np.zeros(len(rows), bool)
+    is_chance[originals] = log_twins > np.log(CHANCE)
+    codes = _numbered(np.where(is_chance[firsts], own, firsts))
     return codes if codes.max() + 1 <= most_distinct else None
 
 
 def _chances(column: pl.Series) -> Array:
     """The probability of each row's value. Good and Turing's estimate serves for those that occur only once."""
-    values = _codes(pl.Series(fingerprints.of_column(column)))
-    counts = np.bincount(values)
+    _, values, counts = np.unique(fingerprints.of_column(column), return_inverse=True, return_counts=True)
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     chances: Array = np.where(counts == 1, min((2 * twice + 1) / (once + 1), 1), counts)[values] / len(column)
     return chances
@@ -194,10 +201,18 @@ def _chances(column: pl.Series) -> Array:
 
 def _codes(column: pl.Series) -> Array:
     """From 0, in the order of first appearance. Each blank has one of its own."""
+    return _numbered(_first_rows(column))
+
+
+def _first_rows(column: pl.Series) -> Array:
+    """For each row, the first one that has its value. A blank equals no other."""
     row = pl.int_range(pl.len())
     first = pl.when(pl.col("value").is_null()).then(row).otherwise(pl.col("row").first().over("value"))
-    firsts = column.to_frame("value").with_columns(row=row).select(first).to_series().to_numpy()
-    codes: Array = (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
+    return column.to_frame("value").with_columns(row=row).select(first).to_series().to_numpy()
+
+
+def _numbered(first_rows: Array) -> Array:
+    codes: Array = (np.cumsum(first_rows == np.arange(len(first_rows))) - 1)[first_rows]
     return codes
 
 

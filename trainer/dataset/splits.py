@@ -23,7 +23,7 @@ class SplitPlan:
     groups: Array | None = None
     """Whole groups are held out, whatever their classes. They may be few, and of any size."""
     families: Array | None = None
-    """Many small groups, which are held out whole, class by class."""
+    """Many small groups, numbered from 0 without gaps, which are held out whole, class by class."""
 
 
 def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Indices, Indices]:
@@ -61,8 +61,9 @@ def _held(plan: SplitPlan, strata: Array, split: SplitConfig, share: float) -> M
         return _whole_groups(plan.groups, share, random)
     members = np.arange(len(strata))
     if plan.families is not None:  # a family is drawn like a row, and has the class of its first one
-        _, firsts, members = np.unique(plan.families, return_index=True, return_inverse=True)
-        strata = strata[firsts]
+        firsts = np.full(plan.families.max() + 1, len(strata))
+        np.minimum.at(firsts, plan.families, members)
+        strata, members = strata[firsts], plan.families
     if split.folds:
         return np.equal(_stratified_folds(strata, split.folds, random), split.fold)[members]
     return _stratified(strata, share, random)[members]

@@ -60,14 +60,20 @@ def count_named(row: Row, wanted: Collection[str]) -> int:
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> int:
     """The index of the first row that names the most wanted columns. A title loses a tie by being narrow."""
     keys = set(map(folded, wanted))
-    filled = [[cell for cell in row if cell and not cell.isspace()] for row in rows]
-    widest = max(map(len, filled))
+    widest = 0
+    for row in rows:
+        if len(row) > widest:  # this spares most rows, which may have thousands of cells
+            widest = max(widest, len(_filled(row)))
     scores = []
-    for cells in filled:
+    for cells in map(_filled, rows):
         scores.append((len(keys.intersection(map(folded, cells))), 2 * len(cells) > widest))
         if scores[-1] == (len(keys), True):
             break
     return scores.index(max(scores))
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row if cell and not cell.isspace()]
 
 
 def name_columns(header: Sequence[str], wanted: Collection[str], source: str) -> list[str]:

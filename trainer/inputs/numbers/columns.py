@@ -46,7 +46,8 @@ class NumberColumn(Options):
 
     @classmethod
     def fit(cls, values: pl.Series, scaling: str) -> Self:
-        is_date, known = values.dtype.is_temporal(), as_float64(values.drop_nulls())
+        is_date = values.dtype.is_temporal()
+        known = as_float64(values.drop_nulls() if values.has_nulls() else values)
         low, high = extremes = [float(known.min()), float(known.max())]
         if scaling == "robust" and (is_date or max(-low, high) > BLURRED_BEYOND):
             low, high = _usual_range(known)
