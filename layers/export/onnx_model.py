@@ -44,7 +44,8 @@ def _element_type(dtype: str) -> int:
 def _node(step: Step) -> onnx.NodeProto:
     attributes = {"to": _element_type(step.attributes["to"])} if step.op == "Cast" else step.attributes
     domain = "ai.onnx.ml" if step.op in ML_OPERATORS else None
-    return helper.make_node(step.op, step.inputs, [step.output], step.output, domain=domain, **attributes)
+    outputs = [step.output, f"{step.output}/indices"] if step.op == "TopK" else [step.output]
+    return helper.make_node(step.op, step.inputs, outputs, step.output, domain=domain, **attributes)
 
 
 def _declaration(name: str, declared: Declared) -> onnx.ValueInfoProto:

@@ -62,7 +62,7 @@ def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
 
 
 def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
-    """Of many targets, the whole loss and the means of metrics that do not depend on units."""
+    """Of many targets, the whole loss and the mean of a metric that does not depend on units."""
     monitor, layers = Monitor(job.config.train.monitor), scored_layers(job.graph)
     if len(scores) <= TARGETS_IN_A_LINE:
         for name, metrics in scores.items():
@@ -71,11 +71,9 @@ def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
             yield f"{'validation' if len(scores) == 1 else name} {values}"
         return
     declared = declared_metrics()
-    shares = [
-        next((name for name in each if declared[name].higher_is_better), "loss") for each in scores.values()
-    ]
+    shares = [name for each in scores.values() for name in each if declared[name].higher_is_better]
     texts = []
-    for name in dict.fromkeys(["loss", *shares, monitor.text]):
+    for name in dict.fromkeys(["loss", *shares[:1], monitor.text]):
         is_mean = name != "loss" and not Monitor(name).target
         texts.append(f"{'mean ' if is_mean else ''}{name} {number(Monitor(name).value(scores, job.graph))}")
     yield f"validation {'  '.join(texts)}"

@@ -75,7 +75,7 @@ def sample_weights(samples: Samples) -> Array:
     return np.ones(samples.count) if samples.weights is None else samples.weights
 
 
-def tune(network: Network, split: Split) -> None:
+def tune(network: Network, split: Split, *, is_held_out: bool = True) -> None:
     """Let each task choose what it takes from held-out predictions, and store that with the weights."""
     predictor = Predictor(network, split)
 
@@ -84,4 +84,5 @@ def tune(network: Network, split: Split) -> None:
             yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
 
     for name, evaluator in predictor.evaluators.items():
-        network.load_weights(predictor.outputs[name].node.name, **evaluator.tune(batches(name)))
+        if is_held_out or evaluator.tunes_on_training_rows:
+            network.load_weights(predictor.outputs[name].node.name, **evaluator.tune(batches(name)))

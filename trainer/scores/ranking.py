@@ -18,6 +18,8 @@ from trainer.scores.metrics import Metric, Predictions, mean_of_defined
 KEPT_VALUES = 8_000_000
 KEPT_PER_SAMPLE = 128
 """All probabilities are kept if they are within either of these two limits."""
+ROUNDING = 2e-6
+"""In log odds. Copies of one row can differ by this much, by their places in a batch."""
 
 
 class Ranking(NamedTuple):
@@ -29,10 +31,12 @@ class Ranking(NamedTuple):
     negatives: Indices
     negative_scores: Array
 
-    def weights_by_level(self, weights: Array) -> tuple[Array, Array, Array, Array]:
+    def weights_by_level(self, weights: Array, tolerance: float = 0.0) -> tuple[Array, Array, Array, Array]:
         """At each distinct score of a positive: the weight of the positives at it, of the negatives below it, and
         of the negatives up to it. Last, the weight of all the negatives."""
-        levels, starts = np.unique(self.positive_scores, return_index=True)
+        scores = self.positive_scores
+        starts = np.flatnonzero(np.diff(scores, prepend=-1) > tolerance * scores * (1 - scores))
+        levels = scores[starts]
         reached = np.zeros((len(self.negatives) + 1, weights.shape[1]))
         np.cumsum(weights[self.negatives], 0, out=reached[1:])
         below = reached[np.searchsorted(self.negative_scores, levels, "left")]
@@ -110,7 +114,7 @@ class AveragePrecision(RankingMetric, name="average_precision", higher_is_better
         return super().rankings() if self.spacing == 1 else iter(())
 
     def of_class(self, ranking: Ranking, weights: Array) -> Array:
-        positives, below, _, negatives = ranking.weights_by_level(weights)
+        positives, below, _, negatives = ranking.weights_by_level(weights, ROUNDING)
         found = positives[::-1].cumsum(0)[::-1]
         precision = np.nan_to_num(found / (found + negatives - below))
         average: Array = (positives * precision).sum(0) / positives.sum(0)

@@ -116,6 +116,9 @@ T_co = TypeVar("T_co", bound=Task, covariant=True)
 class Evaluator(ABC, Generic[T_co]):
     """Scores one target's predictions, and shows them. Passing `of=` to a subclass registers it for that task."""
 
+    tunes_on_training_rows: ClassVar[bool] = True
+    """In a run that holds no rows out, whether `tune` does more good than harm."""
+
     def __init_subclass__(cls, of: type[Task] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if of is not None:

@@ -126,7 +126,7 @@ class NetworkModule(pl.LightningModule):
         """After validation, in which every rank has scored every row. All go by the leader's figures."""
         progress, scores = self.progress, {}
         if self._validation is None:
-            tune(self.network, some_rows(self.sampler.split, TUNING_ROWS))
+            tune(self.network, some_rows(self.sampler.split, TUNING_ROWS), is_held_out=False)
         else:
             scores, self._validation = self.distributed.gathered(self._validation.scores)[0], None
         epoch = progress.close_epoch(

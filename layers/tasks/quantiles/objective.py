@@ -30,11 +30,16 @@ class QuantileObjective(RegressionObjective[QuantileRegression], of=QuantileRegr
         return found | {"marginal": marginal.nan_to_num(0.0, 0.0, 0.0)}
 
     def constant_output(self) -> Tensor:
-        return self.statistics["marginal"]
+        return self._stretched(self.statistics["marginal"], 1 / self.statistics["stretch"])
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         shortfall = self.standardized(target).to(y.dtype)[:, None] - y
         return (shortfall * (self._levels.to(y.dtype) - (shortfall < 0).to(y.dtype))).mean(1)
 
     def predict(self, y: Tensor) -> Tensor:
-        return self.in_own_units(y.sort(1).values)
+        stretched = self._stretched(y.sort(1).values, self.statistics["stretch"])
+        return self.in_own_units(stretched.sort(1).values)
+
+    def _stretched(self, quantiles: Tensor, factors: Tensor) -> Tensor:
+        median = quantiles[..., self.task.median_index, None]
+        return median + (quantiles - median) * factors

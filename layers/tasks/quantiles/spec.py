@@ -22,14 +22,27 @@ class QuantileRegression(Regression, name="quantiles", learns="number"):
     def width(self) -> int:
         return len(self.levels)
 
+    @property
+    def median_index(self) -> int:
+        return self.levels.index(MEDIAN)
+
     def statistics(self) -> dict[str, Param]:
-        """`marginal` holds the quantiles of the standardised training targets."""
-        return super().statistics() | {"marginal": Param((self.width,), 0.0, "precomputed")}
+        """`marginal` holds the quantiles of the standardised training targets, and `stretch` the factor on each
+        quantile's distance from the median."""
+        return super().statistics() | {
+            "marginal": Param((self.width,), 0.0, "precomputed"),
+            "stretch": Param((self.width,), 1.0, "precomputed"),
+        }
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        rising = graph.node("TopK", y, [self.width], largest=0)
-        quantiles = self.in_own_units(graph, rising, **statistics)
-        median = graph.node("Gather", quantiles, self.levels.index(MEDIAN), axis=-1)
+        def rising(values: str) -> str:
+            return graph.node("TopK", values, [self.width], largest=0)
+
+        y = rising(y)
+        middle = graph.node("Gather", y, [self.median_index], axis=-1)
+        y = graph.node("Add", middle, graph.node("Mul", graph.node("Sub", y, middle), statistics["stretch"]))
+        quantiles = self.in_own_units(graph, rising(y), **statistics)
+        median = graph.node("Gather", quantiles, self.median_index, axis=-1)
         meaning = f"the quantiles at {', '.join(map(str, self.levels))}, in the target's own units"
         return [
             OnnxOutput(quantiles, "float64", [self.width], meaning),

@@ -1,17 +1,18 @@
 """Scoring and showing several quantiles of a number. Its targets are read as any number's are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from layers.tasks.quantiles.spec import MEDIAN, QuantileRegression
+from layers.tasks.quantiles.spec import QuantileRegression
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, number
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.scores.metrics import MeanMetric, Metric, Predictions
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.number.evaluator import RegressionEvaluator
+from trainer.tasks.quantiles.calibration import choose_stretch
 from trainer.tasks.result import EvaluationResult
 
 POINTS = 300
@@ -39,11 +40,22 @@ class Coverage(MeanMetric, name="coverage", higher_is_better=None):
 
 
 class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegression):
+    tunes_on_training_rows = False
+
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [Pinball(self.task.levels), Coverage(), *super().metrics(labels, samples)]
 
     def answers(self, values: Array) -> Array:
-        return values[:, self.task.levels.index(MEDIAN)]
+        return values[:, self.task.median_index]
+
+    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
+        parts = [(batch.values, batch.actual, weights[batch.owners]) for batch, weights in batches]
+        values, actual, weights = map(np.concatenate, zip(*parts, strict=True))
+        if self.task.transform == "log":
+            values, actual = np.log1p(values), np.log1p(actual)
+        median = self.answers(values)
+        offsets = (values - median[:, None]) / self.statistics["stretch"]
+        return {"stretch": choose_stretch(self.task.levels, offsets, actual - median, weights)}
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         quantiles = [
