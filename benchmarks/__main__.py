@@ -27,7 +27,7 @@ from rich.console import Console
 from benchmarks.contenders import PEERS
 from benchmarks.results import Results
 from benchmarks.settings import Settings
-from benchmarks.suites import accuracy, faults, memory, reading, scale, startup, sweep, throughput
+from benchmarks.suites import accuracy, faults, memory, reading, scale, startup, sweep, tasks, throughput
 from benchmarks.workloads import DATASETS
 
 SUITES = {
@@ -35,6 +35,7 @@ SUITES = {
     "startup": startup,
     "sweep": sweep,
     "accuracy": accuracy,
+    "tasks": tasks,
     "reading": reading,
     "scale": scale,
     "faults": faults,
@@ -79,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         default="data",
         metavar="FOLDER",
-        help="holds adult/ and housing/ (train.csv, test.csv) and atis/ (train.jsonl); default: %(default)s",
+        help="holds the data that docs/benchmarks.md lists; default: %(default)s",
     )
     add(
         "--fashion-mnist",

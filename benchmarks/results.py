@@ -20,6 +20,7 @@ COLUMNS = {
     "over_pandas": ("time over\npandas'", ".2f"),
     "accuracy": ("accuracy", ".2%"),
     "rmse": ("RMSE", ",.1f"),
+    "score": ("score", ",.4f"),
     "peak_rss_mib": ("peak RSS\n(MiB)", ",.0f"),
     "share_of_gemm_peak": ("share of\nGEMM peak", ".1%"),
     "memory_over_file": ("extra memory\nover file size", ".2f"),

@@ -41,4 +41,4 @@ def test_the_example_trains_and_scores_its_test_data(example, stackfit, tmp_path
         copy_a_little(source, copy)
     stackfit("train", example, "train.epochs=1", "train.accelerator=cpu", "--out", "run")
     scores = json.loads(Path("run/metrics.json").read_text())["test"]
-    assert [target for target in scores if scores[target]["loss"] > 0] == data.target
+    assert [target for target in scores if scores[target]["loss"] > 0] == (data.target or ["reconstruction"])

@@ -1,0 +1,67 @@
+"""Test scores of one seed on further kinds of target, and on two awkward tables: ames has many rare values and
+long tails, and coil2000 a rare class. Each run is given its data and its task, and no other setting. cardio's AUC is
+that of `reconstruction_error` against the column `anomaly`.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+from sklearn.metrics import roc_auc_score
+
+from benchmarks import process
+from benchmarks.contenders import overrides, read_metrics, stackfit
+from benchmarks.results import Results
+from benchmarks.settings import Settings, require
+
+SOURCE = "docs/benchmarks.md says where it comes from"
+
+
+class Case(NamedTuple):
+    folder: str
+    metric: str
+    settings: tuple[str, ...]
+    files: tuple[tuple[str, str], ...] = (("train", "train"), ("test", "test"))
+
+
+CASES = {
+    "ames": Case("tables/ames", "rmse", ("data.target=Sale_Price",)),
+    "coil2000": Case("tables/coil2000", "log_loss", ("data.target=Purchase",)),
+    "yeast": Case("yeast", "f1_micro", ("data.combine={functions:[Class*]}", "data.target=functions")),
+    "goemotions": Case(
+        "goemotions",
+        "f1_macro",
+        ("data.target=labels",),
+        (("train", "train"), ("validation", "val"), ("test", "test")),
+    ),
+    "housing quantiles": Case(
+        "housing", "coverage", ("data.target=median_house_value", "network.layers.head.loss=quantile")
+    ),
+    "cardio": Case(
+        "cardio", "auc", ("data.reconstruct=true",), (("train", "train_normal"), ("test", "test"))
+    ),
+}
+
+
+def run(settings: Settings, folder: Path) -> Results:
+    results = Results("test scores")
+    for name, case in CASES.items():
+        with results.attempt(name):
+            files = {
+                f"data.{split}": require(settings.data / case.folder / f"{stem}.csv", SOURCE)
+                for split, stem in case.files
+            }
+            out = folder / name
+            finished = process.run(stackfit("train", *overrides(files), *case.settings, "--out", out))
+            ((target, scores),) = read_metrics(out)["test"].items()
+            score = (
+                _anomaly_auc(out, files["data.test"]) if target == "reconstruction" else scores[case.metric]
+            )
+            results.rows[f"{name}: {case.metric}"] = {"score": score, "seconds": finished.seconds}
+    return results
+
+
+def _anomaly_auc(model: Path, test: Path) -> float:
+    errors = model.with_suffix(".csv")
+    process.run(stackfit("predict", model, test, "--out", errors))
+    return roc_auc_score(pl.read_csv(test)["anomaly"], pl.read_csv(errors)["reconstruction_error"])
