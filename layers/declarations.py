@@ -1,7 +1,7 @@
 """From a list of layers as a user writes it to validated, named `Layer` values."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
@@ -12,6 +12,8 @@ from layers.errors import InputError, Mistakes, filed_under, suggestion
 
 ANY_LAYER = {"$comment": "any layer"}
 """Stands in a JSON Schema for the union of all kinds, which is not known until plug-ins have loaded."""
+STACK_OPTIONS = ("layers", "shortcut")
+"""The options that hold layers."""
 
 
 def spelt_out(item: object) -> object:
@@ -65,6 +67,15 @@ def parse_layers(items: object) -> list[Layer]:
                 layers.append(kind.parse(options | {"name": name}))
     mistakes.raise_any()
     return layers
+
+
+def nested_layers(layers: Iterable[Layer]) -> Iterator[Layer]:
+    """The layers and all those inside them, at any depth."""
+    for layer in layers:
+        yield layer
+        for option in STACK_OPTIONS:
+            if isinstance(inner := getattr(layer, option, None), list):
+                yield from nested_layers(each for each in inner if isinstance(each, Layer))
 
 
 def kind_called(name: str) -> type[Layer]:

@@ -43,6 +43,8 @@ class Node:
     """Where the layer stands in the list that the user wrote."""
     lr_scale: float = 1.0
     """The layer's factor on the learning rate, times those of the blocks around it."""
+    shares: "Node | None" = None
+    """The earlier node whose stored tensors this one uses, if it has none of its own."""
     channels_last: bool = False
     """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
     in_place: bool = False
@@ -57,7 +59,15 @@ class Node:
         return self.layer.params(*self.input_shapes)
 
     @property
+    def owner(self) -> "Node":
+        """The node under whose name this one's tensors are stored."""
+        return self.shares or self
+
+    @property
     def parameter_count(self) -> int:
+        """The learnt values that this node owns."""
+        if self.shares is not None:
+            return 0
         return sum(math.prod(param.shape) for param in self.params.values() if param.role == "learnt")
 
     @property
@@ -98,9 +108,25 @@ class Graph:
                 readers[source].append(node.name)
         return readers
 
+    @cached_property
+    def users(self) -> dict[str, list[Node]]:
+        """For the name of each owner, the nodes that run on its tensors. Most owners are their only user."""
+        users: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            users.setdefault(node.owner.name, []).append(node)
+        return users
+
+    @property
+    def owners(self) -> list[Node]:
+        """The owner of each node, once. In a part of a graph, an owner may be outside that part."""
+        return [nodes[0].owner for nodes in self.users.values()]
+
+    def is_shared(self, node: Node) -> bool:
+        return len(self.users[node.owner.name]) > 1
+
     @property
     def parameter_count(self) -> int:
-        return sum(node.parameter_count for node in self.nodes)
+        return sum(owner.parameter_count for owner in self.owners)
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """The given nodes and all that they depend on."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from layers.base import Layer
+from layers.declarations import nested_layers
 from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
 from layers.kinds.boundary.spec import Input, Output
@@ -27,6 +28,8 @@ class _PartialGraph:
     unclaimed: list[str]
     """Targets that no layer names."""
     nodes: dict[str, Node] = field(default_factory=dict)
+    declared: dict[str, tuple[Layer, "Site"]] = field(default_factory=dict)
+    """Each layer that was placed, as it is written, by its full name."""
     outputs: dict[str, str] = field(default_factory=dict)
     mistakes: Mistakes = field(default_factory=Mistakes)
 
@@ -42,10 +45,13 @@ class Site:
     frozen: bool
     scope: "_Scope | None" = None
     lr_scale: float = 1.0
+    original: str | None = None
+    """For a layer that is run again, the full name under which it was first placed."""
 
     def add(self, layer: Layer, *sources: Node, part: str = "") -> Node:
         """Check `layer` against its sources, and append it as `NAME` or `NAME.PART`."""
-        name = self.part(part).name
+        here = self.part(part)
+        name = here.name
         if name in self.draft.nodes:
             raise _name_taken(name)
         if len(self.draft.nodes) >= MAX_NODES:
@@ -67,11 +73,15 @@ class Site:
             self.key,
             self.lr_scale,
         )
+        if here.original is not None and node.params:
+            node = _sharing(node, self.draft.nodes[here.original].owner)
         self.draft.nodes[name] = node
         return node
 
     def part(self, name: str) -> "Site":
-        return replace(self, name=f"{self.name}.{name}") if name else self
+        if not name:
+            return self
+        return replace(self, name=f"{self.name}.{name}", original=self.original and f"{self.original}.{name}")
 
     def stack(self, layers: Sequence[Layer], source: Node, *, option: str) -> Node:
         """Place the layers held by `option` under this site's name, reading `source` as `input`."""
@@ -80,6 +90,13 @@ class Site:
     def read(self, name: str) -> Node:
         assert self.scope is not None
         return self.scope.lookup(name)
+
+    def rerun(self, name: str, *sources: Node) -> Node:
+        """Place the layer called `name` again, on other sources and with the same weights."""
+        assert self.scope is not None
+        layer, first = self.scope.declaration(name)
+        _check_arity(layer, len(sources))
+        return layer.place(replace(self, scope=first.scope, original=first.name), *sources)
 
 
 class _Scope:
@@ -133,6 +150,24 @@ class _Scope:
             f"reads `{name}`, which does not exist", fix=suggestion(name, self._names()), key=("from",)
         )
 
+    def declaration(self, name: str) -> tuple[Layer, Site]:
+        """The written layer of that name, here or in a scope around this one, once it is placed."""
+        declared, outermost = self.site.draft.declared, name.partition(".")[0]
+        if outermost not in self.indices and self.site.scope is not None and self.site.scope.knows(name):
+            return self.site.scope.declaration(name)
+        if outermost in self.open:
+            raise InputError(f"is itself a part of `{outermost}`", fix="name another layer", key=("layer",))
+        if outermost in self.indices:
+            self.lookup(outermost)
+        if outermost not in self.indices or self._full_name(name) not in declared:
+            fix = suggestion(name, [*self.indices, *(each for each in declared if declared[each][1].key)])
+            raise InputError(f"there is no layer `{name}`", fix=fix, key=("layer",))
+        layer, site = declared[self._full_name(name)]
+        if any(isinstance(each, Input | Output) for each in nested_layers([layer])):
+            fix = "share the layers between them, and give each use its own"
+            raise InputError("inputs, outputs and heads cannot be shared", fix=fix, key=("layer",))
+        return layer, site
+
     def knows(self, name: str) -> bool:
         return name in self._names() or name.partition(".")[0] in self._names()
 
@@ -153,7 +188,9 @@ class _Scope:
         outer = self.site
         prefer = tuple(layer.engine or outer.prefer)
         frozen, lr_scale = outer.frozen or layer.frozen, outer.lr_scale * layer.lr_scale
-        site = Site(outer.draft, self._full_name(name), key, prefer, frozen, self, lr_scale)
+        original = outer.original and f"{outer.original}.{name}"
+        site = Site(outer.draft, self._full_name(name), key, prefer, frozen, self, lr_scale, original)
+        outer.draft.declared[site.name] = layer, site
         sources: list[Node] = []
         self.open.append(name)
         try:
@@ -175,12 +212,9 @@ class _Scope:
             self.open.pop()
 
     def _source_names(self, layer: Layer, index: int) -> list[str]:
-        fewest, most = layer.arity
+        _, most = layer.arity
         names = layer.sources if layer.sources is not None else [self._before(index)] if most else []
-        if not fewest <= len(names) <= most:
-            wanted = f"{fewest} or more inputs" if most > fewest else counted(fewest, "input")
-            fix = "list them, as in `from: [a, b]`" if most > 1 else "correct its `from`"
-            raise InputError(f"takes {wanted}, not {len(names)}", fix=fix, key=("from",))
+        _check_arity(layer, len(names))
         return names
 
     def _before(self, index: int) -> str:
@@ -207,7 +241,7 @@ def wire(
 ) -> Graph:
     """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
     targets = targets or {}
-    named = {target for layer in layers for target in _named_targets(layer)}
+    named = {layer.target for layer in nested_layers(layers) if isinstance(layer, Output)}
     draft = _PartialGraph(inputs, targets, [target for target in targets if target not in named])
     try:
         last = _Scope(layers, Site(draft, "", (), prefer, frozen=False)).place_all()
@@ -223,9 +257,24 @@ def _name_taken(name: str) -> InputError:
     return InputError(f"the name `{name}` is taken by an input", fix="give the layer another `name`")
 
 
-def _named_targets(layer: Layer) -> list[str]:
-    inner = [target for child in getattr(layer, "layers", ()) for target in _named_targets(child)]
-    return [layer.target] if isinstance(layer, Output) and layer.target else inner
+def _check_arity(layer: Layer, count: int) -> None:
+    fewest, most = layer.arity
+    if not fewest <= count <= most:
+        wanted = f"{fewest} or more inputs" if most > fewest else counted(fewest, "input")
+        fix = "list them, as in `from: [a, b]`" if most > 1 else "correct its `from`"
+        raise InputError(f"takes {wanted}, not {count}", fix=fix, key=("from",))
+
+
+def _sharing(node: Node, owner: Node) -> Node:
+    """`node`, running on the tensors of `owner`."""
+    own, stored = ({name: param.shape for name, param in each.params.items()} for each in (node, owner))
+    if own != stored:
+        shapes = " and ".join(map(str, owner.input_shapes))
+        problem = (
+            f"the weights of `{owner.name}`, made for {shapes} from {listing(owner.sources)}, do not fit"
+        )
+        raise InputError(problem, fix="give both uses inputs with the same features")
+    return replace(node, shares=owner, frozen=owner.frozen, lr_scale=owner.lr_scale)
 
 
 def _check_codes(layer: Layer, sources: Sequence[Node]) -> None:

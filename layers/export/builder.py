@@ -43,11 +43,13 @@ class OnnxBuilder:
     """The graph will be quantised."""
 
     scope: str = ""
-    """The layer being written, which also sets the next three."""
+    """The layer being written, which also sets the next four."""
     input_shapes: tuple[Shape, ...] = ()
     shape: Shape = ()
     lengths: str | None = None
     """If its input is ragged: int64, `(batch,)`."""
+    owner: str | None = None
+    """If it shares its weights, the name of their owner. Its uses then share their constants too."""
 
     inputs: dict[str, Declared] = field(default_factory=dict)
     outputs: dict[str, Declared] = field(default_factory=dict)
@@ -58,6 +60,7 @@ class OnnxBuilder:
     unscaled: set[str] = field(default_factory=set)
     """The results of layers that read inputs in their raw units, which 8 bits cannot hold side by side."""
     _names: set[str] = field(default_factory=lambda: {""})
+    _shared: dict[tuple[object, ...], str] = field(default_factory=dict)
 
     def claim(self, name: str) -> str:
         """`name`, with underscores after it if it is taken."""
@@ -78,6 +81,8 @@ class OnnxBuilder:
     def constant(self, value: Any, dtype: str | None = None) -> str:
         """By default floats become float32, and whole numbers int64."""
         name = self.claim(f"{self.scope}/constant_{len(self.constants)}")
+        if self.owner is not None and hasattr(value, "tobytes"):
+            name = self._shared.setdefault((self.owner, dtype, value.shape, value.tobytes()), name)
         self.constants[name] = value, dtype
         return name
 

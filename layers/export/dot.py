@@ -48,7 +48,7 @@ def _colour(node: Node) -> str:
         return "#dafbe1"
     if isinstance(node.layer, Copy):
         return "#fff8c5"
-    return "#ddf4ff" if node.parameter_count else "#f6f8fa"
+    return "#ddf4ff" if node.owner.parameter_count else "#f6f8fa"
 
 
 def _label(node: Node, engines: Mapping[str, str]) -> str:
@@ -74,6 +74,8 @@ def _shown_options(layer: Layer) -> dict[str, object]:
 def _facts(node: Node, engine: str | None) -> Iterator[str]:
     if count := node.parameter_count:
         yield "1 parameter" if count == 1 else f"{count:,} parameters"
+    if node.shares is not None:
+        yield f"the weights of {node.shares.name}"
     if node.frozen and node.params:
         yield "frozen"
     if engine is not None:

@@ -34,6 +34,7 @@ def write_layers(
     raw: set[str] = set()
     for node in plan:
         graph.scope, graph.input_shapes, graph.shape = node.name, node.input_shapes, node.shape
+        graph.owner = node.owner.name if plan.is_shared(node) else None
         if isinstance(node.layer, Input):
             x, lengths = inputs[node.name]
             graph.lengths = timelines.setdefault(node.timeline, lengths and graph.cast(lengths, "int64"))
@@ -52,7 +53,7 @@ def write_layers(
             graph.unscaled.update(step.output for step in graph.steps[written:])
             raw.update([] if weights else [node.name])
     mistakes.raise_any()
-    results = {}
+    results, graph.owner = {}, None
     for name, source in plan.outputs.items():
         graph.scope, graph.lengths = name, timelines[plan[source].timeline]
         results[name] = Value(graph.fill_gaps(values[source]), graph.lengths)

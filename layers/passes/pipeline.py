@@ -38,7 +38,7 @@ def hoisted(graph: Graph) -> tuple[Graph, Graph] | None:
     for node in graph:
         if isinstance(node.layer, Input) and (len(node.shape) > 1 or is_ragged(node.shape)):
             return None
-        is_fixed = isinstance(node.layer, ROW_BY_ROW) and is_tuned(node) and not node.parameter_count
+        is_fixed = isinstance(node.layer, ROW_BY_ROW) and is_tuned(node) and not node.owner.parameter_count
         if isinstance(node.layer, Input) or (is_fixed and fixed.issuperset(node.sources)):
             fixed.add(node.name)
 

@@ -30,6 +30,8 @@ def fold_batch_norm(graph: Graph, node: Node) -> Graph | None:
     source = private_source(graph, node)
     if not isinstance(node.layer, BatchNorm) or source is None or source.folded is not None:
         return None
+    if graph.is_shared(source):  # an export would hold the weights once for each use
+        return None
     is_per_channel = node.layer.is_per_channel(node.shape)
     is_per_feature = not is_per_channel and node.layer.statistics_shape(node.shape) == node.shape[-1:]
     if (isinstance(source.layer, ImageConvolution) and is_per_channel) or (

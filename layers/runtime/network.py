@@ -32,7 +32,7 @@ class Network(nn.Module):
         self.environment = Environment()
         self._anchor: Tensor  # follows `to`, so that a network without weights knows its place too
         self.register_buffer("_anchor", torch.empty(0, dtype=dtype), persistent=False)
-        self._owners = {node.name: _owner(node, self.dtype) for node in graph}
+        self._owners = {node.name: _owner(node, self.dtype) for node in graph.owners}
         self.layers = nn.ModuleList(self._owners.values())
         self._plans: dict[bool, Plan] = {}
         self._shapes_logged = False
@@ -65,14 +65,15 @@ class Network(nn.Module):
         self, batches: Iterable[Batch | Feed | tuple[Feed, Feed]], keep: Collection[str] = ()
     ) -> None:
         """Set the precomputed layers, but for those in `keep`, from inputs or `(inputs, lengths)` pairs."""
-        names = [node.name for node in self.graph if node.is_precomputed and node.name not in keep]
+        names = [node.name for node in self.graph.owners if node.is_precomputed and node.name not in keep]
         sweep(self, _Repacked(self, list(batches) if iter(batches) is batches else batches), names)
 
     def weights(self, layer: str) -> dict[str, Tensor]:
-        """The live tensors of a layer."""
-        if layer not in self._owners:
+        """The live tensors of a layer, which are its owner's if it shares them."""
+        if layer not in self.graph:
             raise InputError(f"there is no layer `{layer}`", fix=suggestion(layer, self._owners))
-        return {name: getattr(self._owners[layer], name) for name in self.graph[layer].params}
+        owner = self.graph[layer].owner
+        return {name: getattr(self._owners[owner.name], name) for name in owner.params}
 
     def flat_weights(self, layer: str) -> Tensor:
         """A copy of a layer's tensors, end to end. For an `rnn` this is CNTK's flat vector."""
@@ -103,7 +104,7 @@ class Network(nn.Module):
         """A copy on the host of every stored tensor, by layer. It does not depend on engines or passes."""
         return {
             node.name: {name: t.detach().to("cpu", copy=True) for name, t in self.weights(node.name).items()}
-            for node in self.graph
+            for node in self.graph.owners
             if node.params
         }
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from layers.base import Layer
+from layers.base import KINDS, Layer
 from layers.runtime.batch import Steps
 from layers.runtime.engines import Call, Choice
+from layers.runtime.guards import GuardedKernel
 from layers.shapes import is_ragged
 
 Weights = Mapping[str, Tensor]
@@ -27,6 +28,7 @@ class Operation:
         self.call = call
         self.node = node
         self.choice = choice
+        self.kernel = choice.kernel if KINDS.is_built_in(type(node.layer)) else GuardedKernel(choice.kernel)
         self.weights = weights
         self.timeline = timeline
         self.spans_time = timeline is not None and (
@@ -49,9 +51,9 @@ class Operation:
     def _run(self, call: Call[Layer], inputs: Sequence[Tensor]) -> Tensor:
         weights = self.weights()
         if self.choice.engine != "reference":
-            return self.choice.kernel(call, *inputs, **weights)
+            return self.kernel(call, *inputs, **weights)
         widened = {name: tensor.to(call.device, call.dtype) for name, tensor in weights.items()}
-        y = self.choice.kernel(call, *inputs, **widened)
+        y = self.kernel(call, *inputs, **widened)
         for name, param in self.node.params.items():
             if param.role != "learnt" and call.updating and widened[name] is not weights[name]:
                 weights[name].copy_(widened[name])

@@ -52,7 +52,7 @@ def _alone(graph: Graph, node: Node) -> Graph:
         return Node(source.name, layer, (), (), source.shape, source.timeline)
 
     inputs = [as_input(graph[name]) for name in dict.fromkeys(node.sources)]
-    return Graph((*inputs, node), {node.name: node.name})
+    return Graph((*inputs, replace(node, shares=None)), {node.name: node.name})
 
 
 def _on_reference(network: Network) -> Network:

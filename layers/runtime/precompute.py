@@ -10,7 +10,7 @@ from torch import Tensor
 from layers.base import KINDS, Layer
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
-from layers.graph import Node
+from layers.graph import Graph, Node
 from layers.runtime.batch import Batch
 from layers.runtime.engines import Call, L_co
 from layers.runtime.plan import Plan
@@ -58,16 +58,25 @@ class WeightedAccumulator(Accumulator[L_co]):
 
 
 def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) -> None:
-    """Set the statistics of the named layers. One that depends on another waits for a later sweep."""
-    waiting = {name: _accumulator(network, network.graph[name]) for name in names}
+    """Set the statistics of the named layers. One that depends on another waits for a later sweep.
+
+    Shared statistics come from all their uses together. If one of those depends on the statistics themselves,
+    it sees them as they were.
+    """
+    graph = network.graph
+    owners = {graph[name].owner.name: graph[name].owner for name in names}
+    waiting = {name: _accumulator(network, owner) for name, owner in owners.items()}
     with scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
         while waiting:
             ready = [
                 name
                 for name, accumulator in waiting.items()
-                if network.graph.ancestors(_sources(accumulator)).isdisjoint(waiting)
+                if not any(
+                    graph[each].owner.name in waiting
+                    for each in graph.ancestors(_sources(graph, accumulator))
+                )
             ]
-            _sweep_once(network, batches, [waiting.pop(name) for name in ready])
+            _sweep_once(network, batches, [waiting.pop(name) for name in ready or list(waiting)[:1]])
 
 
 def _accumulator(network: "Network", node: Node) -> Accumulator[Layer]:
@@ -75,28 +84,35 @@ def _accumulator(network: "Network", node: Node) -> Accumulator[Layer]:
     return _accumulators[type(node.layer)](network.call(node))
 
 
-def _sources(accumulator: Accumulator[Layer]) -> tuple[str, ...]:
-    return accumulator.call.node.sources if accumulator.target is None else ()
+def _sources(graph: Graph, accumulator: Accumulator[Layer]) -> list[str]:
+    """What is swept for it: the first input of each use of its layer."""
+    if accumulator.target is not None:
+        return []
+    return [user.sources[0] for user in graph.users[accumulator.call.node.name]]
+
+
+def _add(accumulator: Accumulator[Layer], values: Tensor, weights: Tensor | None) -> None:
+    if weights is None:
+        accumulator.add(values)
+    else:
+        accumulator.add_weighted(values, weights)
 
 
 def _sweep_once(network: "Network", batches: Iterable[Batch], accumulators: list[Accumulator[Layer]]) -> None:
-    plan = Plan(network, network.graph.fetching([name for each in accumulators for name in _sources(each)]))
+    graph = network.graph
+    plan = Plan(network, graph.fetching([name for each in accumulators for name in _sources(graph, each)]))
     samples = 0
     for batch in batches:
         samples += batch.size
         outputs, timelines = plan.run_with_steps(batch)
         for each in accumulators:
             if each.target is not None:
-                values, weights = batch.targets[each.target], batch.target_weights.get(each.target)
-            else:
-                source = network.graph[_sources(each)[0]]
-                values, weights = outputs[source.name], batch.weights
-                if weights is not None and source.timeline is not None:
-                    weights = weights[timelines[source.timeline].owners]
-            if weights is None:
-                each.add(values)
-            else:
-                each.add_weighted(values, weights)
+                _add(each, batch.targets[each.target], batch.target_weights.get(each.target))
+            for source in _sources(graph, each):
+                weights, timeline = batch.weights, graph[source].timeline
+                if weights is not None and timeline is not None:
+                    weights = weights[timelines[timeline].owners]
+                _add(each, outputs[source], weights)
     if not samples:
         raise InputError("there is no data to precompute from", fix="give at least one sample")
     for each in accumulators:

@@ -43,3 +43,35 @@ def test_recurrent_layers_keep_close_to_float32_under_autocast(engine, case):
         return y, torch.autograd.grad(y.mean(), list(network.parameters()))
 
     torch.testing.assert_close(run(mixed=True), run(mixed=False), atol=0.05, rtol=0.05)
+
+
+def test_positions_past_the_last_vector_take_that_one(engine):
+    network = build([{"type": "position", "max_length": 2}], {"x": (None, 1)}, engine)
+    network.load_weights("position", weight=[[10], [20]])
+    assert network({"x": torch.ones(1, 4, 1)})["position"].flatten().tolist() == [11, 21, 21, 21]
+
+
+def test_a_class_token_comes_first_in_each_sequence_that_has_steps(engine):
+    network = build(["class_token", {"type": "global_pool", "kind": "first"}], {"x": (None, 1)}, engine)
+    network.load_weights("class_token", token=[7])
+    pooled = network({"x": torch.ones(3, 2, 1)}, {"x": torch.tensor([2, 0, 1])})["global_pool"]
+    assert pooled.flatten().tolist() == [7, 0, 7]
+
+
+def test_attention_drops_weights_only_while_training(engine):
+    plain, dropping = (
+        build([{"type": "attention", "dropout": rate}], {"x": (5, 4)}, engine) for rate in (0, 0.5)
+    )
+    dropping.restore(plain.snapshot())
+    feed = {"x": torch.randn(2, 5, 4)}
+    assert torch.equal(dropping(feed)["attention"], plain(feed)["attention"])
+    with scoped_mode(dropping, Mode.TRAINING):
+        assert not torch.allclose(dropping(feed)["attention"], plain(feed)["attention"])
+
+
+def test_a_causal_convolution_reads_no_later_step(engine):
+    network = build(
+        [{"type": "conv1d", "filters": 2, "dilation": 2, "padding": "causal"}], {"x": (None, 3)}, engine
+    )
+    x = torch.randn(1, 8, 3)
+    torch.testing.assert_close(network({"x": x})["conv1d"][:, :5], network({"x": x[:, :5]})["conv1d"])

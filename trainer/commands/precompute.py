@@ -39,7 +39,9 @@ def _estimate(path: Path, source: AnySource, out: Path) -> None:
     model, tally = Model.open(path), Tally()
     network = model.network
     names = [
-        node.name for node in network.graph.pruned() if isinstance(node.layer, BatchNorm) and not node.frozen
+        node.name
+        for node in network.graph.pruned().owners
+        if isinstance(node.layer, BatchNorm) and not node.frozen
     ]
     if not names:
         raise InputError(f"{path} has no batch norm that is not frozen", fix="use the checkpoint as it is")

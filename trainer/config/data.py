@@ -136,6 +136,8 @@ class DataConfig(Options):
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None
     """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
+    shared_vocabulary: list[Annotated[list[Name], Field(min_length=2)]] = []
+    """Groups of text fields that get one vocabulary. Fields that share an embedding are added by themselves."""
     split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()
@@ -171,6 +173,11 @@ class DataConfig(Options):
                 for field, names in self.combine.items()
                 for index, name in enumerate(names)
                 if not has_wildcards(name)
+            ),
+            *(
+                (("shared_vocabulary", group, index), name)
+                for group, names in enumerate(self.shared_vocabulary)
+                for index, name in enumerate(names)
             ),
             (("id",), self.id),
             (("weight",), self.weight),

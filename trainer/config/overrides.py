@@ -13,7 +13,7 @@ from hydra.core.override_parser import types as hydra_types
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from layers.declarations import layer_names, spelt_out
+from layers.declarations import STACK_OPTIONS, layer_names, spelt_out
 from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import yaml_text
 
@@ -25,7 +25,6 @@ PATH_KEYS = (
     "hydra.run.dir",
     "hydra.sweep.dir",
 )
-STACK_OPTIONS = ("layers", "shortcut")
 OPEN_MAPPINGS = ("types", "class_weights", "combine")
 """Their keys are the user's own names, which may hold dots."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from layers.errors import InputError, listing
+from layers.errors import InputError, filed_under, listing
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.data import DataConfig
 from trainer.data.encoder import kind_for
@@ -32,6 +32,7 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
             name: "it is empty in the training rows" for name, each in fields.items() if _is_empty(each)
         }
         inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], data)
+        inputs = _with_shared_vocabularies(inputs, fields, data)
     else:
         inputs, read = inputs_from.inputs, set(inputs_from.input_fields)
         if clash := read & {*data.target, *data.ignore}:
@@ -91,6 +92,21 @@ def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[Input
         raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
     _require_own_names([encoder.name for encoder in inputs])
     return inputs
+
+
+def _with_shared_vocabularies(
+    inputs: list[InputEncoder], fields: Mapping[str, TrainingField], data: DataConfig
+) -> list[InputEncoder]:
+    encoders = {encoder.name: encoder for encoder in inputs}
+    for index, names in enumerate(data.shared_vocabulary):
+        with filed_under("data", "shared_vocabulary", index):
+            kinds = {type(encoders[name]) for name in names if name in encoders}
+            if len(kinds) != 1 or not all(name in encoders and name in fields for name in names):
+                problem = f"{listing(names)} are not all inputs of text or tokens"
+                raise InputError(problem, fix="give them such a type under `data.types`")
+            together = kinds.pop().fit_with_one_vocabulary([fields[name] for name in names], data)
+        encoders |= {encoder.name: encoder for encoder in together}
+    return list(encoders.values())
 
 
 def _require_own_names(inputs: list[str]) -> None:

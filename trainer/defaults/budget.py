@@ -56,7 +56,7 @@ def default_threads(graph: Graph, batch_size: int, sharing: int = 1) -> int:
     work = 0
     for node in graph:
         positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
-        work += node.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
+        work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     cores = min(max(usable_cores() // sharing, 1), int(allowed) if allowed.isdecimal() else usable_cores())
     return max(min(work * batch_size // ONE_THREAD_BELOW + 1, cores), 1)

@@ -37,6 +37,8 @@ def show_data(console: Console, dataset: Dataset, *, every_name: bool = False) -
 
 
 def parameters_text(node: Node) -> str:
+    if node.shares is not None:
+        return "shared"
     if not node.parameter_count:
         return ""
     return f"{node.parameter_count:,} frozen" if node.frozen else f"{node.parameter_count:,}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from layers.discovery import Registry
+from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import packaged
@@ -43,6 +44,15 @@ class InputEncoder(Encoder):
     @abstractmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         """There is one field, unless the kind has a `joint_place`."""
+
+    @classmethod
+    def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
+        """An encoder for each field, such that a code means the same in all of them."""
+        raise InputError(f"`{fields[0].name}` has no vocabulary", fix="list only fields of text or tokens")
+
+    def code_labels(self) -> list[str] | None:
+        """What the codes from 1 on stand for, if a vocabulary decides that."""
+        return None
 
     @abstractmethod
     def signature(self) -> Input: ...

@@ -36,7 +36,7 @@ class Job:
     def notes(self) -> list[str]:
         used = self.graph.pruned()
         unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
-        dead = [node.name for node in self.graph if node.name not in used and node.parameter_count]
+        dead = [node.name for node in self.graph if node.name not in used.users and node.parameter_count]
         return [
             *self.source_notes,
             *self.dataset.notes,

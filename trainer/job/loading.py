@@ -15,6 +15,7 @@ from trainer.config.data import DataConfig
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import Dataset, load_dataset
 from trainer.job import LAYERS
+from trainer.job.vocabularies import trial_signatures
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
 
@@ -74,7 +75,7 @@ def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None
 def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
     """Raise the mistakes that do not depend on what is wrong with the data."""
     stand_in = {"numbers": Input(shape=[1]), "categories": Input(shape=[1], levels=[2])}
-    inputs = dataset.encoding.input_signatures() if dataset else stand_in
+    inputs = trial_signatures(dataset.encoding) if dataset else stand_in
     targets: Mapping[str, Target] = dataset.encoding.target_signatures() if dataset else {}
 
     def is_certain(mistake: Mistake) -> bool:

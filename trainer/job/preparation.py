@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from layers.base import Layer
+from layers.declarations import nested_layers
 from layers.errors import Mistakes, filed_under
 from layers.graph import Graph
 from layers.kinds.arrangement.spec import Reshape, Splitter
@@ -16,9 +17,10 @@ from trainer.data.sources import is_image_folder
 from trainer.dataset.loading import Dataset
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
 from trainer.defaults.networks import default_layers, for_new_targets
-from trainer.job import Job, graph_of
+from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
+from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
@@ -35,6 +37,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
             earlier = describe(checkpoint_path(Path(init_from))) if init_from else None
         dataset = load_or_report(composition.config, load)
     composition = _with_network_defaults(composition, dataset, earlier)
+    composition, dataset = _with_shared_vocabularies(composition, dataset, load)
     train = composition.config.train
     budget = {
         "epochs": train.epochs or default_epochs(dataset),
@@ -85,11 +88,26 @@ def _with_network_defaults(
     return _with_data(composition, augment=data.augment or default_augmentation(dataset))
 
 
+def _with_shared_vocabularies(
+    composition: Composition, dataset: Dataset, load: Loader
+) -> tuple[Composition, Dataset]:
+    """Only a wired network tells which fields share an embedding, so their data is encoded a second time."""
+    config = composition.config
+    with composition.places.blamed():
+        with filed_under(*LAYERS):
+            groups = unmerged_groups(config.network.layers or [], dataset.encoding)
+        if not groups:
+            return composition, dataset
+        if config.train.init_from:
+            raise refusal_to_merge(groups[0])
+        composition = _with_data(
+            composition, shared_vocabulary=joined([*config.data.shared_vocabulary, *groups])
+        )
+        return composition, load_or_report(composition.config, load)
+
+
 def _minds_positions(layers: Sequence[Layer]) -> bool:
-    return any(
-        isinstance(layer, Reshape | Splitter) or _minds_positions(getattr(layer, "layers", []))
-        for layer in layers
-    )
+    return any(isinstance(layer, Reshape | Splitter) for layer in nested_layers(layers))
 
 
 def _with_data(composition: Composition, **changes: object) -> Composition:

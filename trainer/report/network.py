@@ -40,7 +40,7 @@ class Diagram(Block):
 
 
 def network_section(network: Network, nodes: Sequence[Node]) -> Section:
-    total = sum(node.parameter_count for node in nodes)
+    total = sum({node.owner.name: node.owner.parameter_count for node in nodes}.values())
     boxes = [_box(node, row) for row, node in enumerate(nodes)]
     diagram = Diagram("Graph", "Each layer with the shape that it gives.", boxes, list(_arrows(nodes)))
     rows = [
@@ -60,7 +60,13 @@ def network_section(network: Network, nodes: Sequence[Node]) -> Section:
 
 
 def _box(node: Node, row: int) -> Box:
-    role = "end" if isinstance(node.layer, Input | Output) else "learnt" if node.parameter_count else "plain"
+    role = (
+        "end"
+        if isinstance(node.layer, Input | Output)
+        else "learnt"
+        if node.owner.parameter_count
+        else "plain"
+    )
     shape = shape_text(node.shape)
     name = node.name if node.layer.type_name in node.name else str(node)
     return Box(row * PITCH, shortened(name, max(CHARACTERS - len(shape) - 2, 8)), shape, role, str(node))

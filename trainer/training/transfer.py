@@ -13,7 +13,7 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
     old, new = graph_of(checkpoint.config, checkpoint.encoding), network.graph
     old_labels, new_labels = _labels_by_head(old), _labels_by_head(new)
     reasons, kept = {}, set()
-    for node in new:
+    for node in new.owners:
         if not node.params or isinstance(node.layer, Scored):  # the statistics of targets are found anew
             continue
         stored = checkpoint.weights.get(node.name)

@@ -116,7 +116,7 @@ def _tracked(network: Network) -> list[torch.Tensor]:
     """What layers change by themselves as they train."""
     return [
         network.weights(node.name)[name]
-        for node in network.graph.pruned()
+        for node in network.graph.pruned().owners
         for name, param in node.params.items()
         if not node.frozen and (param.role == "tracked" or isinstance(node.layer, FakeQuantize))
     ]
@@ -125,7 +125,7 @@ def _tracked(network: Network) -> list[torch.Tensor]:
 def _trainable(network: Network) -> dict[str, nn.Parameter]:
     return {
         f"{node.name}.{name}": tensor
-        for node in network.graph.pruned()
+        for node in network.graph.pruned().owners
         for name, tensor in network.weights(node.name).items()
         if isinstance(tensor, nn.Parameter) and tensor.requires_grad
     }

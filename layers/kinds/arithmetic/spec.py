@@ -38,6 +38,16 @@ class Add(Broadcasting, kind="add"):
         return reduce(partial(graph.node, "Add"), inputs)
 
 
+class Subtract(Broadcasting, kind="subtract"):
+    """The first input minus the second. They must have the same rank; an axis of size 1 stretches to fit."""
+
+    arity = (2, 2)
+    examples = [example for example in Broadcasting.examples if len(example[1:]) == 2]
+
+    def to_onnx(self, graph: OnnxBuilder, first: str, second: str) -> str:
+        return graph.node("Sub", first, second)
+
+
 class Multiply(Broadcasting, kind="multiply"):
     """Multiply the inputs. They must have the same rank; an axis of size 1 stretches to fit the others."""
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from layers.kinds.attention.spec import Attention
+from layers.kinds.dropout.engines import dropped
 from layers.runtime.engines import Call, Kernel, engine
 
 
@@ -42,21 +43,27 @@ def projected(attend: Callable[[Call[Attention], Tensor, Tensor, Tensor, Tensor 
     return kernel
 
 
+def _scores(call: Call[Attention], q: Tensor, k: Tensor, visible: Tensor | None) -> Tensor:
+    scores = q @ k.mT / math.sqrt(q.shape[-1])
+    if call.layer.causal:
+        visible = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).tril()
+    return scores if visible is None else scores.masked_fill(~visible, -math.inf)
+
+
 @engine(Attention, "reference")
 @projected
 def attention_reference(
     call: Call[Attention], q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None
 ) -> Tensor:
-    scores = q @ k.mT / math.sqrt(q.shape[-1])
-    if call.layer.causal:
-        visible = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
-    if visible is not None:
-        scores = scores.masked_fill(~visible, -math.inf)
+    scores = _scores(call, q, k, visible)
     powers = (scores - scores.amax(-1, keepdim=True)).exp()
-    return powers / powers.sum(-1, keepdim=True) @ v
+    weights = powers / powers.sum(-1, keepdim=True)
+    return (dropped(weights, call.layer.dropout, call.home) if call.training else weights) @ v
 
 
 @engine(Attention, "torch")
 @projected
 def attention_torch(call: Call[Attention], q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None) -> Tensor:
+    if call.training and call.layer.dropout:  # the fused kernel would draw another mask than the reference
+        return dropped(_scores(call, q, k, visible).softmax(-1), call.layer.dropout, call.home) @ v
     return F.scaled_dot_product_attention(q, k, v, visible, is_causal=call.layer.causal)

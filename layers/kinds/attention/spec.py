@@ -3,6 +3,7 @@ from pydantic import PositiveInt
 from layers.base import Layer, Param, Uniform
 from layers.errors import InputError
 from layers.export.builder import LOWEST, Array, OnnxBuilder
+from layers.options import Rate
 from layers.shapes import Shape, sequence_shape
 
 SLOWEST_WAVELENGTH = 10_000.0
@@ -20,6 +21,7 @@ class Attention(Layer, kind="attention"):
         ({"heads": 2}, (None, 8)),
         ({"causal": True}, (None, 3)),
         ({"heads": 2, "positions": False}, (4, 6)),
+        ({"heads": 2, "dropout": 0.3}, (None, 4)),
     ]
 
     heads: PositiveInt = 1
@@ -28,6 +30,8 @@ class Attention(Layer, kind="attention"):
     """Let each step see only itself and earlier ones."""
     positions: bool = True
     """Without them, the order of the steps makes no difference."""
+    dropout: Rate = 0.0
+    """While training, the probability of dropping each attention weight."""
 
     def output_shape(self, x: Shape) -> Shape:
         if sequence_shape(x)[1] % self.heads:

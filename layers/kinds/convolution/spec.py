@@ -102,6 +102,7 @@ class Conv1d(Layer, kind="conv1d"):
     """Slide filters along a sequence. The weight is `(filters, features / groups, kernel)`.
 
     Each sequence is padded at its own ends. One that is too short for a single window comes out empty.
+    With `padding: causal` all the zeros come first, so that no step reads a later one.
     """
 
     examples = [
@@ -110,6 +111,8 @@ class Conv1d(Layer, kind="conv1d"):
         ({"filters": 2, "kernel": 4, "stride": 2, "groups": 2, "bias": False}, (None, 4)),
         ({"filters": 3, "kernel": 2, "dilation": 2, "padding": [2, 0]}, (None, 2)),
         ({"filters": 3, "padding": 0}, (None, 2)),
+        ({"filters": 2, "dilation": 2, "padding": "causal"}, (None, 3)),
+        ({"filters": 2, "stride": 2, "padding": "causal"}, (5, 3)),
     ]
 
     filters: PositiveInt
@@ -119,7 +122,7 @@ class Conv1d(Layer, kind="conv1d"):
     stride: PositiveInt = 1
     """The step between windows."""
     padding: Padding1d = "same"
-    """Zero steps around the sequence: `same`, a number or `[before, after]`."""
+    """Zero steps around the sequence: `same`, `causal`, a number or `[before, after]`."""
     dilation: PositiveInt = 1
     """The step between the cells of a window."""
     groups: PositiveInt = 1

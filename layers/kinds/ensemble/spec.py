@@ -44,6 +44,7 @@ class Ensemble(Composite, kind="ensemble"):
                 frozen=node.frozen,
                 lr_scale=node.lr_scale,
             )
+            here = replace(here, original=node.shares.name if node.shares else None)
             layer, inputs = node.layer.for_members(self.members), [nodes[name] for name in node.sources]
             if layer is None or any(len(shape) > 2 for shape in node.input_shapes):
                 fix = "move it before the ensemble"

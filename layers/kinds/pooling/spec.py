@@ -85,31 +85,35 @@ class Pool2d(Layer, kind="pool2d"):
 class GlobalPool(Layer, kind="global_pool"):
     """One value for each channel of an image, or for each feature over the real steps of a sequence.
 
-    After a two-way `rnn`, `last` gives each direction's final state. An empty sequence gives zeros.
+    After a two-way `rnn`, `last` gives each direction's final state. `first` reads a `class_token`. An empty
+    sequence gives zeros.
     """
 
     channels_last = True
     examples = [
         ({}, (3, 2, 4)),
         ({"kind": "max"}, (3, 2, 4)),
-        *(({"kind": kind}, (time, 3)) for kind in ("average", "max", "last") for time in (4, None)),
+        *(({"kind": kind}, (time, 3)) for kind in ("average", "max", "first", "last") for time in (4, None)),
     ]
 
-    kind: Literal["average", "max", "last"] = "average"
+    kind: Literal["average", "max", "first", "last"] = "average"
     """How the positions are reduced."""
 
     def output_shape(self, x: Shape) -> Shape:
         if len(x) not in (2, 3):
             raise InputError("needs an image or a sequence", fix="remove it, or move it before the `flatten`")
-        if self.kind == "last" and len(x) == 3:
-            raise InputError("an image has no last step", fix="use `average` or `max`", key=("kind",))
+        if self.kind in ("first", "last") and len(x) == 3:
+            raise InputError(f"an image has no {self.kind} step", fix="use `average` or `max`", key=("kind",))
         return (channel_count(x),)
 
     def place(self, site: "Site", *sources: Node) -> Node:
         (source,) = sources
-        if self.kind != "last" or len(source.shape) != 2:
+        if self.kind not in ("first", "last") or len(source.shape) != 2:
             return site.add(self, source)
-        return site.add(FinalState(kind="last", backward=_runs_backward(site, source)), source)
+        at_start = (
+            [True] * feature_count(source.shape) if self.kind == "first" else _runs_backward(site, source)
+        )
+        return site.add(FinalState(kind=self.kind, backward=at_start), source)
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
         if graph.lengths is None:
@@ -125,7 +129,7 @@ class GlobalPool(Layer, kind="global_pool"):
 
 class FinalState(GlobalPool):
     backward: list[bool]
-    """The features that a recurrence made from the end to the start, whose final state is at step 0."""
+    """The features that are read at step 0, such as those that a recurrence made from the end to the start."""
 
     def own_options(self) -> dict[str, object]:
         return {"kind": self.kind}

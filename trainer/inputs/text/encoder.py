@@ -40,12 +40,24 @@ class TextEncoder(InputEncoder, kind="text"):
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        (field,) = fields
-        pattern = None if field.is_list else TOKEN_PATTERN
-        counts = label_counts(steps_of(split_text(field.column, pattern) if pattern else field.column))
+        (encoder,) = cls.fit_with_one_vocabulary(fields, data)
+        return encoder
+
+    @classmethod
+    def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
+        patterns = {field.name: None if field.is_list else TOKEN_PATTERN for field in fields}
+        counts: Counter[str] = Counter()
+        for field in fields:
+            pattern = patterns[field.name]
+            counts.update(
+                label_counts(steps_of(split_text(field.column, pattern) if pattern else field.column))
+            )
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[:MAX_VOCABULARY]
         vocabulary = [token for token in ranked if counts[token] >= LEAST_COUNT]
-        return cls(name=field.name, pattern=pattern, vocabulary=vocabulary)
+        return [cls(name=name, pattern=pattern, vocabulary=vocabulary) for name, pattern in patterns.items()]
+
+    def code_labels(self) -> list[str]:
+        return self.vocabulary
 
     def signature(self) -> Input:
         return Input(shape=[None], levels=[len(self.vocabulary) + 1])

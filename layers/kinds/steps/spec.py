@@ -1,0 +1,63 @@
+"""Learnt vectors that join the steps of a sequence, as transformers use them."""
+
+from pydantic import PositiveInt
+
+from layers.base import Layer, Normal, Param
+from layers.export.builder import Array, OnnxBuilder
+from layers.shapes import Shape, sequence_shape
+
+RAGGED_POSITIONS = 512
+START = Normal(0.02)
+"""Small, so that a position that training never reached changes little."""
+
+
+class PositionEmbedding(Layer, kind="position"):
+    """Add a learnt vector to each step of a sequence, chosen by the step's position."""
+
+    keeps_features = True
+    examples = [({}, (4, 3)), ({}, (None, 3)), ({"max_length": 3}, (None, 2)), ({"max_length": 6}, (4, 2))]
+
+    max_length: PositiveInt | None = None
+    """The number of vectors; any later steps take the last. By default the sequence's length, or 512 if that
+    varies."""
+
+    def output_shape(self, x: Shape) -> Shape:
+        return sequence_shape(x)
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        time, features = sequence_shape(x)
+        return {"weight": Param((self.max_length or time or RAGGED_POSITIONS, features), START)}
+
+    def spans_time(self, x: Shape) -> bool:
+        return True
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array) -> str:
+        rows = graph.node("Min", graph.positions(x), len(weight) - 1)
+        return graph.node("Add", x, graph.node("Gather", weight, rows))
+
+
+class ClassToken(Layer, kind="class_token"):
+    """Put one learnt step in front of a sequence, where attention can gather a summary of the others.
+
+    Read it at the end with `{type: global_pool, kind: first}`. An empty sequence stays empty.
+    """
+
+    keeps_features = True
+    examples = [({}, (4, 3)), ({}, (None, 3))]
+
+    def output_shape(self, x: Shape) -> Shape:
+        time, features = sequence_shape(x)
+        return None if time is None else time + 1, features
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        return {"token": Param((sequence_shape(x)[1],), START)}
+
+    def spans_time(self, x: Shape) -> bool:
+        return True
+
+    def length_rule(self) -> tuple[int, int]:
+        return 0, 1
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, token: Array) -> str:
+        repeats = graph.node("Concat", graph.size(x, 0), [1, 1], axis=0)
+        return graph.node("Concat", graph.node("Expand", token, repeats), x, axis=1)
