@@ -54,15 +54,20 @@ class ReconstructionEncoder(TargetEncoder, kind="reconstruction"):
         return EncodedTarget(inputs[self.source])
 
     def default_network(self) -> Layers:
-        """All that the network knows of a sample must pass through `code`, which is far narrower than the input."""
+        """All that the network knows of a sample must pass through `code`, which is far narrower than the input.
+
+        The code is bounded and noisy, so that the network cannot give back what is unlike its training rows.
+        """
         size = math.prod(self.shape)
-        code, hidden = min(math.ceil(size / 4), LARGEST_CODE), min(max(4 * size, 32), 256)
+        code, hidden = min(math.ceil(size / 6), LARGEST_CODE), min(max(4 * size, 32), 256)
         return [
             {"type": "flatten", "from": self.source},
             {"type": "dense", "name": "encoder", "units": hidden},
-            "gelu",
+            "tanh",
             {"type": "dense", "name": "code", "units": code},
+            "tanh",
+            {"type": "dropout", "rate": 0.2},
             {"type": "dense", "name": "decoder", "units": hidden},
-            "gelu",
+            "tanh",
             "head",
         ]
