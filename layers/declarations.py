@@ -80,15 +80,16 @@ def nested_layers(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 def kind_called(name: str) -> type[Layer]:
     """The kind behind a `type`, which may be one of its shorthands."""
-    if name not in _types():
+    if name not in layer_types():
         load_installed_plugins()
-    types = _types()
+    types = layer_types()
     if name not in types:
         raise InputError(f"unknown layer type `{name}`", fix=suggestion(name, types))
     return types[name]
 
 
-def _types() -> dict[str, type[Layer]]:
+def layer_types() -> dict[str, type[Layer]]:
+    """The kind behind each `type` that is known so far."""
     return {name: kind for kind in KINDS.values() for name in (kind.type_name, *kind.shorthands())}
 
 

@@ -12,9 +12,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
+from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, packaged, untouched_config
 from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
-from trainer.config.interpolation import Interpolator
+from trainer.config.interpolation import Interpolator, idle_overrides
 from trainer.config.overrides import PATH_KEYS, Override, parse_override, parse_overrides
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
@@ -98,10 +99,16 @@ class Composer:
 
         values = [each for each in values if each not in own]
         mistakes += _apply([each for each in values if not each.names_layer], settings, places)
+        mistakes += idle_overrides(values, settings)
         waiting = [each for each in values if each.names_layer]
-        if _lookup(settings, ("network", "layers")) is not None:
-            mistakes += _apply(waiting, settings, places)
-            waiting = []
+        with places.blamed():
+            blocks = Blocks(settings, places)
+            if _lookup(settings, ("network", "layers")) is not None:
+                for override in waiting:
+                    blocks.open_uses()
+                    mistakes += _apply([override], settings, places)
+                waiting = []
+            blocks.open_all_uses(composed)
         for mistake in bad_choices:  # the keys that are right for such a section are not known
             settings.pop(str(mistake.key[0]), None)
         settings[WAITING] = [each.value for each in waiting]
@@ -109,6 +116,7 @@ class Composer:
             places.add_override((WAITING, index), each.text)
         with places.blamed():
             settings = Interpolator(settings, composed).resolved(mistakes)
+            blocks.close_uses(settings, mistakes)
         waiting = [
             replace(each, value=value) for each, value in zip(waiting, settings.pop(WAITING), strict=True)
         ]

@@ -156,6 +156,10 @@ class Groups:
         }
         if "data" in typed | implied:
             node.pop("data", None)  # it names the columns of other files
+        if (typed | implied).get("network") in packaged_options("network") and isinstance(
+            node.get("network"), dict
+        ):
+            node["network"] = node["network"] | {"blocks": None}  # or blocks of one name would be merged
         chosen: Choices = {group: option for group, option in (in_file | implied | typed).items() if option}
 
         on_top = [*implied, *sorted(typed, key=lambda group: group != "experiment")]

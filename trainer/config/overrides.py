@@ -45,14 +45,14 @@ class Override:
         """Change `settings` in place, and give the key with every layer's name turned into its index."""
         try:
             # Walking makes the missing sections, which a refused deletion must not leave behind.
-            parent, key = _walk(copy.deepcopy(settings) if self.deletes else settings, self.key.split("."))
+            parent, key = walk(copy.deepcopy(settings) if self.deletes else settings, self.key.split("."))
         except InputError as error:
             (mistake,) = error.mistakes
             raise InputError(mistake.problem, fix=mistake.fix, place=f"override {self.text}") from None
         if not self.deletes:
             parent[key[-1]] = copy.deepcopy(self.value)
         elif isinstance(key[-1], int) or key[-1] in parent:
-            del _walk(settings, self.key.split("."))[0][key[-1]]
+            del walk(settings, self.key.split("."))[0][key[-1]]
         else:
             raise InputError(
                 f"`{self.key}` is not set", fix="remove the override", place=f"override {self.text}"
@@ -123,7 +123,7 @@ def _hydra_reading(value_text: str) -> hydra_types.Override | None:
     return None
 
 
-def _walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
+def walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
     """The container that holds the last part, made where it is missing, and the full key."""
     node: Any = settings
     key: Key = ()
@@ -157,7 +157,8 @@ def _holds(item: object, name: str) -> bool:
 
 def _inner_layers(node: dict[str, Any], key: Key) -> list[object]:
     layers = node.get("layers")
-    return layers if isinstance(layers, list) and key and isinstance(key[-1], int) else []
+    is_block = key[:-1] == ("network", "blocks") or (bool(key) and isinstance(key[-1], int))
+    return layers if isinstance(layers, list) and is_block else []
 
 
 def _index(items: list[object], part: str, key: Key) -> int:

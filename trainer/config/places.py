@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from layers.errors import InputError, Key
+from layers.errors import InputError, Key, Mistake
 
 
 def key_of(dotted: str | None) -> Key:
@@ -22,11 +22,14 @@ class Origin(NamedTuple):
     place: str
     folder: Path
     """What a relative path written there starts from."""
+    definition: str = ""
+    """For a key that a block's use took from its definition, the place in that definition alone."""
 
 
 @dataclass
 class Places:
     origins: dict[Key, Origin] = field(default_factory=dict)
+    _definitions: dict[Key, dict[Key, Origin]] = field(default_factory=dict)
 
     def add_file(self, path: Path, lines: Mapping[Key, int], under: Key = ()) -> None:
         for key in lines:
@@ -44,6 +47,18 @@ class Places:
         """What was written at or under `source` has become the setting `target`."""
         under = {known: origin for known, origin in self.origins.items() if known[: len(source)] == source}
         self.origins |= {target + known[len(source) :]: origin for known, origin in under.items()}
+
+    def copy_into_use(self, source: Key, target: Key) -> None:
+        """A part of a block's definition has become the setting `target` of a use. Its places name both."""
+        if source not in self._definitions:
+            under = [known for known in self.origins if known[: len(source)] == source]
+            self._definitions[source] = {known[len(source) :]: self.origins[known] for known in under}
+        use = self.origin(target[:-1]).place
+        for rest, (place, folder, _) in self._definitions[source].items():
+            self.origins[target + rest] = Origin(f"{place}, used at {use}" if use else place, folder, place)
+
+    def is_overridden(self, key: Key) -> bool:
+        return key in self.origins and self.origins[key].place.startswith("override ")
 
     def remove(self, key: Key) -> None:
         """The list items after a removed one move up."""
@@ -69,14 +84,19 @@ class Places:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Give a place to each mistake that the block raises with only a key."""
+        """Give a place to each mistake that the block raises with only a key.
+
+        A mistake in a block's definition is told for the first use that shows it.
+        """
         try:
             yield
         except InputError as error:
-            placed = (
-                replace(mistake, place=self.origin(mistake.key).place)
-                if mistake.key and not mistake.place
-                else mistake
-                for mistake in error.mistakes
-            )
-            raise InputError.of(placed) from None
+            placed: dict[object, Mistake] = {}
+            for mistake in error.mistakes:
+                if mistake.place or not mistake.key:
+                    placed[mistake] = mistake
+                    continue
+                place, _, definition = self.origin(mistake.key)
+                identity = (definition, mistake.key[-1], mistake.fix) if definition else mistake
+                placed.setdefault(identity, replace(mistake, place=place))
+            raise InputError.of(placed.values()) from None

@@ -18,6 +18,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 class NetworkConfig(Options):
     layers: Stack | None = None
     """By default a network that suits the data."""
+    blocks: dict[str, Any] | None = Field(default=None, exclude=True)
+    """Blocks by name, with `params` and `layers`, to use like any type. A run stores each use as a `block`."""
 
 
 class EngineConfig(Options):
@@ -105,6 +107,8 @@ class SweepConfig(Options):
 
 
 class RunConfig(Options):
+    vars: dict[str, Any] = {}
+    """Values under any names, for references such as `${vars.width}` and for sweeps."""
     data: DataConfig = DataConfig()
     network: NetworkConfig = NetworkConfig()
     engine: EngineConfig = EngineConfig()

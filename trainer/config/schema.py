@@ -7,10 +7,12 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from layers.base import KINDS, Layer
-from layers.declarations import ANY_LAYER
+from layers.declarations import ANY_LAYER, STACK_OPTIONS, layer_types
+from layers.kinds.block.spec import LayerBlock
 from layers.options import SWITCH_WORDS, Options
+from trainer.config.blocks import DEFINITION_KEYS
 from trainer.config.groups import GROUPS, packaged_options
-from trainer.config.run import RunConfig
+from trainer.config.run import NetworkConfig, RunConfig
 
 DIALECT = "http://json-schema.org/draft-07/schema#"
 """The newest that the common YAML editors know in full."""
@@ -41,6 +43,10 @@ class _AsWritten(GenerateJsonSchema):
             "enum": [*choices, *(int(each) for each in choices if isinstance(each, str) and each.isdecimal())]
         }
 
+    def list_schema(self, schema: core_schema.ListSchema) -> JsonSchemaValue:
+        written = super().list_schema(schema)
+        return written | {"items": _either(written["items"], INTERPOLATION)}
+
     def model_field_schema(self, schema: core_schema.ModelField) -> JsonSchemaValue:
         return _either(super().model_field_schema(schema), INTERPOLATION)
 
@@ -59,6 +65,11 @@ def run_file_schema() -> JsonSchemaValue:
     for kind in kinds:
         definitions[names[kind]]["properties"]["type"] = {"enum": _spellings(kind)}
     definitions["layer"] = _any_layer({kind: names[kind] for kind in kinds})
+    definitions["known_layer"] = _known_layer()
+    blocks = definitions[NetworkConfig.__name__]["properties"]["blocks"]
+    blocks["anyOf"] = [
+        {"type": ["object", "null"], "additionalProperties": _definition(definitions[names[LayerBlock]])}
+    ]
 
     root = definitions.pop(names[RunConfig])
     keys = root["properties"] | HYDRA_KEYS
@@ -69,6 +80,9 @@ def run_file_schema() -> JsonSchemaValue:
         **root,
         "title": "stackfit run file",
         "properties": keys,
+        # A schema cannot read the names of blocks, so any type passes where there may be some.
+        "if": {"anyOf": [{"required": ["defaults"]}, {"properties": {"network": {"required": ["blocks"]}}}]},
+        "else": {"properties": {"network": _known_layers_within()}},
         "definitions": definitions,
     }
 
@@ -97,10 +111,11 @@ def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
         for name, implied in {kind.type_name: {}, **kind.shorthands()}.items()
         if all(option in implied for option, field in kind.model_fields.items() if field.is_required())
     ]
+    known = {"enum": list(layer_types())}
     mapping = {
         "type": "object",
         "required": ["type"],
-        "properties": {"type": {"enum": [name for kind in definition_names for name in _spellings(kind)]}},
+        "properties": {"type": {"anyOf": [known, {"type": "string"}]}},
         "allOf": [
             {
                 "if": {"required": ["type"], "properties": {"type": {"enum": _spellings(kind)}}},
@@ -109,7 +124,30 @@ def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
             for kind, name in definition_names.items()
         ],
     }
-    return {"anyOf": [{"enum": bare}, mapping, INTERPOLATION]}
+    return {"anyOf": [{"enum": bare}, mapping, {"type": "string", "not": known}]}
+
+
+def _known_layer() -> JsonSchemaValue:
+    """A layer whose type is no block's name, and likewise the layers in it."""
+    known = {"anyOf": [{"enum": list(layer_types())}, INTERPOLATION]}
+    inner = _known_layers_within()["properties"]
+    return {"if": {"type": "string"}, "then": known, "else": {"properties": {"type": known, **inner}}}
+
+
+def _known_layers_within() -> JsonSchemaValue:
+    return {
+        "properties": {option: {"items": {"$ref": "#/definitions/known_layer"}} for option in STACK_OPTIONS}
+    }
+
+
+def _definition(block: JsonSchemaValue) -> JsonSchemaValue:
+    """An entry of `network.blocks`, from the schema of a `block` layer."""
+    params = {
+        "description": "Each parameter's default. The layers read it as `${params.NAME}`.",
+        "type": "object",
+    }
+    options = block["properties"] | {"params": params}
+    return block | {"properties": {name: options[name] for name in DEFINITION_KEYS}}
 
 
 def _with_layers_linked(schema: Any) -> Any:

@@ -91,7 +91,7 @@ def load(text: bytes | str, name: str) -> Document:
 
 def dump(values: object, *, inline: bool = False) -> str:
     """A run file that gives back `values`; or, with `inline`, one key or value as it is, on one line."""
-    values = values if inline else _escaped(values)
+    values = values if inline else escaped(values)
     text = yaml.dump(
         values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=inline, width=2**30
     )
@@ -108,12 +108,12 @@ def _remedy(problem: str, text: bytes | str) -> str:
     return "check the indentation, brackets and quotes here"
 
 
-def _escaped(values: object) -> object:
+def escaped(values: object) -> object:
     """Resolved text that holds `${` must not be taken for a reference the next time."""
     if isinstance(values, dict):
-        return {key: _escaped(value) for key, value in values.items()}
+        return {key: escaped(value) for key, value in values.items()}
     if isinstance(values, list):
-        return [_escaped(value) for value in values]
+        return [escaped(value) for value in values]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", values) if isinstance(values, str) else values
 
 

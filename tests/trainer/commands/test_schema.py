@@ -18,6 +18,9 @@ RIGHT = [
     "{network: {layers: [gelu, {type: leaky_relu, a: 0.2, from: x}, {type: dense, units: 2, bias: 'no'}]}}",
     "{network: {layers: [{type: block, layers: [{type: block, layers: [relu]}], shortcut: [flatten]}]}}",
     "{network: {layers: [{type: head, loss: mae}, {type: head, loss: {class_weights: balanced}}]}}",
+    "{vars: {n: 2, kind: relu}, network: {layers: [{type: '${vars.kind}', a: '${eval:2*${vars.n}}'}]}}",
+    "{network: {blocks: {a: {params: {n: 1}, layers: [{type: dense, units: '${params.n}'}]}, b: {layers: [a]}},"
+    " layers: [b, {type: a, n: 2}]}}",
 ]
 WRONG = [
     "{trian: {epochs: 3}}",
@@ -27,6 +30,9 @@ WRONG = [
     "{network: {layers: []}}",
     "{network: {layers: [rleu]}}",
     "{network: {layers: [dense]}}",
+    "{network: {layers: [{type: block, layers: [{type: rleu}]}]}}",
+    "{network: {blocks: {a: {layer: [relu]}}, layers: [a]}}",
+    "{network: {blocks: {a: {layers: [{type: dense, unit: 1}]}}, layers: [a]}}",
     "{network: {layers: [{units: 3}]}}",
     "{network: {layers: [{type: dense, units: many}]}}",
     "{network: {layers: [{type: relu, units: 3}]}}",
