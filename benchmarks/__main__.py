@@ -27,7 +27,18 @@ from rich.console import Console
 from benchmarks.contenders import PEERS
 from benchmarks.results import Results
 from benchmarks.settings import Settings
-from benchmarks.suites import accuracy, faults, memory, reading, scale, startup, sweep, tasks, throughput
+from benchmarks.suites import (
+    accuracy,
+    classes,
+    faults,
+    memory,
+    reading,
+    scale,
+    startup,
+    sweep,
+    tasks,
+    throughput,
+)
 from benchmarks.workloads import DATASETS
 
 SUITES = {
@@ -38,6 +49,7 @@ SUITES = {
     "tasks": tasks,
     "reading": reading,
     "scale": scale,
+    "classes": classes,
     "faults": faults,
 }
 BENCHMARKS: dict[str, Callable[[Settings, Path], Results]] = {

@@ -1,7 +1,9 @@
-"""Room for arrays that may not fit in memory."""
+"""Room for arrays that may not fit in memory, and handing back the room of those that are gone."""
 
+import ctypes
 import math
 import os
+import sys
 import tempfile
 
 import numpy as np
@@ -30,3 +32,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         raise RunError(
             problem, "set TMPDIR to a disk with room, or use a smaller `data.image.size`"
         ) from None
+
+
+def release_freed_memory() -> None:
+    """Return the holes in glibc's heap to the system.
+
+    A freed tensor leaves a hole that is a little too small for the next aligned one of its size. So a loop that
+    keeps something small from each turn grows by a tensor in each.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

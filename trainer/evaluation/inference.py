@@ -13,9 +13,12 @@ from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
 from layers.runtime.network import Network
+from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
 from trainer.samplers.base import sampler_for
 from trainer.tasks.base import evaluator_for
+
+CHUNKS_BETWEEN_RELEASES = 4
 
 
 def make_batch(samples: Samples, device: torch.device) -> Batch:
@@ -80,6 +83,7 @@ class Predictor:
             name: evaluator_for(name, output.layer.task, _as_arrays(output.objective.statistics))
             for name, output in self.outputs.items()
         }
+        self._chunks_made = 0
 
     def chunk_indices(self) -> list[Indices]:
         tasks = [output.layer.task for output in self.outputs.values()]
@@ -88,6 +92,16 @@ class Predictor:
 
     def chunks(self) -> Iterator[Chunk]:
         return map(self.infer, self.chunk_indices())
+
+    def joined_chunks(self, count: int) -> Iterator[Chunk]:
+        """The same values as `chunks` gives, with up to `count` chunks as one."""
+        runs = self.chunk_indices()
+        for start in range(0, len(runs), count):
+            group = runs[start : start + count]
+            parts = [self.infer(indices).entries for indices in group]
+            entries = {name: torch.cat([part[name] for part in parts]) for name in self.outputs}
+            del parts
+            yield Chunk(self._targets(np.concatenate(group)), entries)
 
     def infer(self, indices: Indices, *, must_be_finite: bool = False) -> Chunk:
         network, parts = self.network, []
@@ -102,7 +116,7 @@ class Predictor:
             name: output.entries(torch.cat([part[output.name] for part in parts]))
             for name, output in self.outputs.items()
         }
-        return Chunk(self._targets(indices), entries)
+        return self._chunk(self._targets(indices), entries)
 
     def constant(self, indices: Indices) -> Chunk:
         """What a network that ignores its inputs would give at best."""
@@ -110,6 +124,12 @@ class Predictor:
         for name, output in self.outputs.items():
             answer = output.objective.constant_output().to(self.network.device)
             entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
+        return self._chunk(samples, entries)
+
+    def _chunk(self, samples: Samples, entries: Mapping[str, Tensor]) -> Chunk:
+        self._chunks_made += 1
+        if self._chunks_made % CHUNKS_BETWEEN_RELEASES == 0:
+            release_freed_memory()
         return Chunk(samples, entries)
 
     def _targets(self, indices: Indices) -> Samples:

@@ -10,6 +10,8 @@ from trainer.tables.labels import as_training_dtype
 from trainer.tables.types import Category, ColumnType
 
 EXACT_UP_TO = 2**53
+CHUNKS_PER_TABLE = 8
+"""A table costs time for each of its columns, so one with thousands of classes must not have too few rows."""
 
 
 def prediction_tables(
@@ -21,7 +23,7 @@ def prediction_tables(
     names = [] if ids is None else [_as_text(ids)]
     names += [_whole_if_possible(step_ids)] if step_ids is not None and has_steps else []
     start = 0
-    for chunk in predictor.chunks():
+    for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
         columns: list[tuple[str | None, pl.Series]] = [
             (None, each.slice(start, chunk.samples.count)) for each in names
         ]
@@ -50,7 +52,7 @@ def _with_own_names(columns: list[tuple[str | None, pl.Series]], targets: Collec
         while name != target and name in taken:
             name += "_"
         taken.add(name)
-        named.append(column.rename(name))
+        named.append(column if name == column.name else column.rename(name))
     return pl.DataFrame(named)
 
 

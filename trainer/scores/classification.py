@@ -18,6 +18,9 @@ from trainer.scores.metrics import (
     one_hot,
 )
 
+COUNTS_HELD = 500_000
+"""Classes times weightings."""
+
 
 class Accuracy(MeanMetric, name="accuracy", higher_is_better=True):
     """The share of answers that are wholly right."""
@@ -49,6 +52,19 @@ class CountMetric(SumMetric):
             for each in (batch.actual, batch.answers)
         )
         return hstack([present, chosen, present * chosen], format="csr")
+
+    def sums(self, weights: Array) -> Array:
+        """In one product, since that of each batch would be as large as the whole."""
+        from scipy.sparse import vstack
+
+        if len(self._terms) > 1:
+            self._terms = [vstack(self._terms, format="csr")]
+        return super().sums(weights)
+
+    def compute(self, weights: Array) -> Array:
+        width = max(COUNTS_HELD // self.classes, 1)
+        parts = (weights[:, start : start + width] for start in range(0, weights.shape[1], width))
+        return np.concatenate([self.formula(self.sums(part)) for part in parts])
 
     def counts(self, sums: Array) -> ClassCounts:
         return ClassCounts(*np.split(sums, 3))

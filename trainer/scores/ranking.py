@@ -34,13 +34,18 @@ class Ranking(NamedTuple):
     def weights_by_level(self, weights: Array, tolerance: float = 0.0) -> tuple[Array, Array, Array, Array]:
         """At each distinct score of a positive: the weight of the positives at it, of the negatives below it, and
         of the negatives up to it. Last, the weight of all the negatives."""
+        from scipy.sparse import csr_array
+
         scores = self.positive_scores
         starts = np.flatnonzero(np.diff(scores, prepend=-1) > tolerance * scores * (1 - scores))
         levels = scores[starts]
-        reached = np.zeros((len(self.negatives) + 1, weights.shape[1]))
-        np.cumsum(weights[self.negatives], 0, out=reached[1:])
-        below = reached[np.searchsorted(self.negative_scores, levels, "left")]
-        up_to = reached[np.searchsorted(self.negative_scores, levels, "right")]
+        left = np.searchsorted(self.negative_scores, levels, "left")
+        right = np.searchsorted(self.negative_scores, levels, "right")
+        # A row for each run of negatives: those below the first level, those at it, those below the second...
+        cuts = np.concatenate([[0], np.column_stack([left, right]).ravel(), [len(self.negatives)]])
+        runs = csr_array((np.ones(len(self.negatives)), self.negatives, cuts), (len(cuts) - 1, len(weights)))
+        reached = np.cumsum(runs @ weights, 0)
+        below, up_to = reached[:-1:2], reached[1::2]
         return np.add.reduceat(weights[self.positives], starts), below, up_to, reached[-1]
 
 
@@ -62,7 +67,8 @@ class RankingMetric(Metric):
         else:
             rows, labels = np.nonzero(batch.actual[:, :classes])
         self._own.append((rows + self._seen, labels, batch.values[rows, labels]))
-        self._kept.append(np.ascontiguousarray(batch.values[-self._seen % self.spacing :: self.spacing]))
+        # A copy, since a view of one row would keep the whole batch alive.
+        self._kept.append(batch.values[-self._seen % self.spacing :: self.spacing].copy())
         self._seen += batch.samples
 
     @cached_property

@@ -13,7 +13,7 @@ from layers.graph import Target
 from layers.tasks.loss import Loss, choose_task
 from trainer.data.rows import Ragged, Samples, values_of
 from trainer.evaluation.scoring import beside_truth
-from trainer.scores import ranking
+from trainer.scores import classification, ranking
 from trainer.scores.bootstrap import bootstrap, interval, resamples
 from trainer.tasks.base import evaluator_for
 from trainer.tasks.result import EvaluationResult
@@ -193,3 +193,11 @@ def test_with_many_classes_a_share_of_the_negatives_gives_nearly_the_same_auc(mo
     assert thinned["auc"] == case.result().scores["auc"] != exact["auc"]
     assert thinned["auc"] == pytest.approx(exact["auc"], abs=0.01)
     assert "average_precision" not in thinned
+
+
+def test_counting_classes_for_a_few_resamples_at_a_time_changes_no_draw(monkeypatch):
+    whole = bootstrap(SAMPLES, classes(5).result().resampled)
+    monkeypatch.setattr(classification, "COUNTS_HELD", 35)
+    in_pieces = bootstrap(SAMPLES, classes(5).result(batches=4).resampled)
+    for name in ("f1_macro", "balanced_accuracy"):
+        np.testing.assert_allclose(in_pieces[name], whole[name])
