@@ -148,8 +148,9 @@ def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
 
 def _order(times: Array) -> float:
     """The share of the changes from one row to the next that go the commoner way."""
-    rises, falls = np.count_nonzero(times[1:] > times[:-1]), np.count_nonzero(times[1:] < times[:-1])
-    return float(max(rises, falls) / max(rises + falls, 1))
+    rises = int(np.count_nonzero(times[1:] > times[:-1]))
+    falls = int(np.count_nonzero(times[1:] < times[:-1]))
+    return max(rises, falls) / max(rises + falls, 1)
 
 
 def _varies_enough(times: Array) -> bool:
