@@ -1,7 +1,7 @@
 # A small vision transformer (Dosovitskiy and others, 2020), for images of up to about 64 pixels.
 # The patches set its width and their own size, as in `network.layers.patches.kernel=16` for larger images.
 layers:
-  - {type: conv2d, name: patches, filters: 64, kernel: 4, stride: "${.kernel}"}
+  - {type: conv2d, name: patches, filters: 64, kernel: 4, stride: "${.kernel}", padding: 0}
   - {type: reshape, shape: ["${network.layers.patches.filters}", -1]}
   - {type: permute, order: [1, 0]}
   - class_token

@@ -43,10 +43,6 @@ class _AsWritten(GenerateJsonSchema):
             "enum": [*choices, *(int(each) for each in choices if isinstance(each, str) and each.isdecimal())]
         }
 
-    def list_schema(self, schema: core_schema.ListSchema) -> JsonSchemaValue:
-        written = super().list_schema(schema)
-        return written | {"items": _either(written["items"], INTERPOLATION)}
-
     def model_field_schema(self, schema: core_schema.ModelField) -> JsonSchemaValue:
         return _either(super().model_field_schema(schema), INTERPOLATION)
 
@@ -151,8 +147,11 @@ def _definition(block: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _with_layers_linked(schema: Any) -> Any:
+    """With each mark for a layer replaced by a link, and with references allowed as the items of lists."""
     if schema == ANY_LAYER:
         return {"$ref": "#/definitions/layer"}
     if isinstance(schema, dict):
-        return {key: _with_layers_linked(value) for key, value in schema.items()}
+        linked = {key: _with_layers_linked(value) for key, value in schema.items()}
+        is_list = schema.get("type") == "array" and "items" in schema
+        return linked | {"items": _either(linked["items"], INTERPOLATION)} if is_list else linked
     return [_with_layers_linked(item) for item in schema] if isinstance(schema, list) else schema

@@ -18,6 +18,7 @@ RIGHT = [
     "{network: {layers: [gelu, {type: leaky_relu, a: 0.2, from: x}, {type: dense, units: 2, bias: 'no'}]}}",
     "{network: {layers: [{type: block, layers: [{type: block, layers: [relu]}], shortcut: [flatten]}]}}",
     "{network: {layers: [{type: head, loss: mae}, {type: head, loss: {class_weights: balanced}}]}}",
+    "{vars: {n: 2}, network: {layers: [{type: conv2d, filters: 2, kernel: ['${vars.n}', 1]}]}}",
     "{vars: {n: 2, kind: relu}, network: {layers: [{type: '${vars.kind}', a: '${eval:2*${vars.n}}'}]}}",
     "{network: {blocks: {a: {params: {n: 1}, layers: [{type: dense, units: '${params.n}'}]}, b: {layers: [a]}},"
     " layers: [b, {type: a, n: 2}]}}",
