@@ -33,7 +33,7 @@ AXIS = [0, 1, 2, -1]
 OPTIONS = {
     "activation": {"function": list(Activation.shorthands()), "a": [-1, 0, 2], "b": [-2, 0.5]},
     "add": {},
-    "attention": {"heads": [1, 2, 4], "causal": SWITCH, "positions": SWITCH},
+    "attention": {"heads": [1, 2, 4], "causal": SWITCH, "positions": SWITCH, "dropout": [0.3]},
     "batch_norm": {
         "spatial": SWITCH,
         "momentum": [0, 1],
@@ -41,6 +41,7 @@ OPTIONS = {
         "time_constant": [-1, 0, math.inf],
     },
     "block": {"repeat": [1, 2], "residual": SWITCH},
+    "class_token": {},
     "concat": {"axis": AXIS},
     "conv1d": {"filters": [1, 4], "groups": [1, 2], **SLIDING, "kernel": [1, 2, 5], "stride": [1, 3]},
     "conv2d": {"filters": [1, 2, 4], "groups": [1, 2], **SLIDING},
@@ -51,7 +52,7 @@ OPTIONS = {
     "fake_quantize": {"min": [-1, 1], "max": [0, 2], "emit": ["values", "codes"]},
     "flatten": {},
     "floor": {},
-    "global_pool": {"kind": ["average", "max", "last"]},
+    "global_pool": {"kind": ["average", "max", "first", "last"]},
     "l2_norm": {"epsilon": [2]},
     "layer_norm": {"groups": [1, 2, 4]},
     "local_response_norm": {"region": ["across", "within"], "size": [1, 2, 9], "alpha": [0, 0.5]},
@@ -67,6 +68,7 @@ OPTIONS = {
         "rounding": ["floor", "ceil"],
         "count_padding": SWITCH,
     },
+    "position": {"max_length": [1, 2, 9]},
     "relu": {},
     "reshape": {"shape": [[-1], [2, -1], [1, -1], [-1, 1, 1], [2, -1, 2], [1, 1, -1, 1]]},
     "resize": {"size": PAIR, "mode": ["half_pixel", "align_corners", "legacy"]},
@@ -78,9 +80,12 @@ OPTIONS = {
         "axis": [-1, 2],
         "dropout": [0.3],
     },
+    "robust_scale": {},
+    "shared": {"layer": ["n1", "n2", "n3"]},
     "softmax": {"axis": AXIS, "beta": [-1, 0, 2]},
     "split": {"axis": AXIS, "sizes": [[1], [1, 1], [1, 2], [3, 1], [2, 2]]},
     "standardize": {},
+    "subtract": {},
 }
 
 
@@ -100,7 +105,7 @@ def random_network(random, kinds, depth, shapes=SHAPES):
     network, names = Drawn(random.choice(shapes), []), ["x"]
     for _ in range(5 * depth):
         layer = _random_layer(random, kinds) | {"name": f"n{len(names)}"}
-        joined = [random.choice(names)] if layer["type"] in ("add", "multiply", "concat") else []
+        joined = [random.choice(names)] if layer["type"] in ("add", "multiply", "subtract", "concat") else []
         layer["from"] = [names[-1] if random.random() < 0.8 else random.choice(names), *joined]
         with suppress(InputError):
             Drawn(network.shape, [*network.layers, layer]).graph("torch")

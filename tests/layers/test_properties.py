@@ -17,7 +17,7 @@ MIXES = {
         IMAGES,
     ),
     "images": (
-        ["conv2d", "batch_norm", "relu", "pool2d"] * 3
+        ["conv2d", "batch_norm", "relu", "pool2d", "shared"] * 3
         + [
             "depthwise_conv2d",
             "add",
@@ -32,8 +32,8 @@ MIXES = {
         IMAGES,
     ),
     "sequences": (
-        ["dense", "batch_norm", "relu"] * 2
-        + ["conv1d", "rnn", "attention", "add", "concat", "block", "global_pool"],
+        ["dense", "batch_norm", "relu", "shared"] * 2
+        + ["conv1d", "rnn", "attention", "position", "class_token", "add", "concat", "block", "global_pool"],
         [shape for shape in SHAPES if len(shape) < 3],
     ),
 }

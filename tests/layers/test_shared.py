@@ -130,3 +130,12 @@ def test_a_wrong_use_is_explained(use, message):
     layers = [DENSE | {"name": "hidden", "from": "a"}, "output", {"type": "shared", **use}]
     with pytest.raises(InputError, match=message):
         build(layers, {"a": (4,), "b": (5,)})
+
+
+def test_one_use_of_a_batch_norm_may_be_pooled_and_another_not():
+    layers = [
+        {"type": "batch_norm", "from": "a"},
+        {"type": "shared", "layer": "batch_norm"},
+        "pool2d",
+    ]
+    assert compare_whole(build(layers, {"a": (2, 4, 4)}).graph, torch.device("cpu")).agrees

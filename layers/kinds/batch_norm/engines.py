@@ -63,6 +63,8 @@ class TorchBatchNorm(BatchNormEngine):
     def differentiable(self, x: Tensor, scale: Tensor, bias: Tensor, running: Running) -> Tensor:
         mean, variance, average, blend, epsilon = running
         if blend == 0 or (blend == 1 and average == 0):
+            if blend == 1 and torch.is_grad_enabled():  # a later use may move them before the backward pass
+                mean, variance = mean.clone(), variance.clone()
             return torch.batch_norm(
                 x, scale, bias, mean, variance, blend == 0, average, epsilon, self.uses_cudnn
             )

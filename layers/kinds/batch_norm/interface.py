@@ -25,8 +25,10 @@ class Running(NamedTuple):
     def update(self, mean: Tensor, variance: Tensor, count: int) -> None:
         """Take in the mean and the biased variance of `count` values."""
         if self.average > 0:
-            self.mean.lerp_(mean.to(self.mean), self.average)
-            self.variance.lerp_((variance * count / (count - 1)).to(self.variance), self.average)
+            # Through `data`, as torch's kernel does. An earlier use of a shared layer may have saved these
+            # tensors for a backward pass that does not read them.
+            self.mean.data.lerp_(mean.to(self.mean), self.average)
+            self.variance.data.lerp_((variance * count / (count - 1)).to(self.variance), self.average)
 
     def statistics(self) -> "Saved":
         return Saved(self.mean, (self.variance + self.epsilon).rsqrt())
