@@ -386,3 +386,11 @@ def test_a_target_may_be_named_like_another_ones_probability(train, random):
     answers = train(rows, "data.target=[y,y_p_a]", "train.epochs=1").predict(rows)
     assert answers.columns == ["y", "y_p_a_", "y_p_b", "y_p_a"]
     assert answers["y_p_a"].min() > 90
+
+
+@pytest.mark.parametrize("name", ["households", "users", "sessions"])
+def test_a_count_of_people_is_no_identifier(dataset, random, name):
+    frame = pl.DataFrame({name: random.integers(0, 200, 600), "x": random.normal(size=600)})
+    found = dataset(frame.with_columns(y=random.normal(size=600)))
+    assert name in found.encoding.input_fields
+    assert found.split_reason.startswith("drawn at random")

@@ -23,8 +23,9 @@ MANY_VALUES = 20
 FEW_ROWS = 12
 """For each value of a column whose name does not say that it identifies something."""
 INDIVIDUAL = re.compile(
-    r"(?i)(patient|subject|participant|person|user|customer|client|speaker|session|household)s?"
+    r"(?i)(patient|subject|participant|person|user|customer|client|speaker|session|household)"
 )
+"""A column with the plural of such a name counts them."""
 TIME_NAME = re.compile(
     r"(?i)(^|[\W_])(time|timestamp|datetime|date|day|week|month|year|period|unix|ts)s?$|_at$|^t$"
 )

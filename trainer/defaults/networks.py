@@ -20,6 +20,9 @@ ROWS_PER_BINNED_COLUMN = 40
 MOST_BINS = 64
 MOST_BINNED_FEATURES = 1024
 LEAST_BINS = 4
+MOST_MEMBERS = 4
+MOST_LOGITS = 8_000
+"""Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
 
 
 def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
@@ -162,7 +165,9 @@ def _table_layers(dataset: Dataset) -> list[Any]:
     for name in ("hidden", "hidden_2"):
         member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
         member += [{"type": "dropout", "rate": 0.2}]
+    classes = sum(len(target.labels) for target in dataset.encoding.target_signatures().values())
+    members = min(max(MOST_LOGITS // max(classes, 1), 1), MOST_MEMBERS)
     return [
         *(binned if is_binned else []),
-        {"type": "ensemble", "members": 4, "layers": [*member, "head"]},
+        {"type": "ensemble", "members": members, "layers": [*member, "head"]},
     ]

@@ -14,6 +14,8 @@ from trainer.storage import atomic
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*SEPARATORS, ".parquet", ".jsonl", ".ndjson")
+ROW_GROUP_CELLS = 8_000_000
+"""Polars holds a whole row group of Parquet in memory, and by default sizes it by its rows alone."""
 FORMULA_START = r"^[=+\-@\t\r]"
 SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
@@ -66,13 +68,16 @@ def write_table(
 def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
     """Polars cannot append to a Parquet file, but it can stream several into one."""
     with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as parts:
-        paths = []
+        paths, width = [], 1
         for index, chunk in enumerate(chunks):
             paths.append(Path(parts, f"{index}.parquet"))
+            width = max(width, chunk.width)
             with _as_os_error():
                 chunk.write_parquet(paths[-1])
         with _as_os_error():
-            pl.scan_parquet(paths, glob=False).sink_parquet(file)
+            pl.scan_parquet(paths, glob=False).sink_parquet(
+                file, row_group_size=max(ROW_GROUP_CELLS // width, 1)
+            )
 
 
 @contextmanager

@@ -46,12 +46,18 @@ def test_scores_are_scikit_learns_at_any_batch_size(fit, put, sample, monkeypatc
         "data.target=[label,price]", "data.test=test.csv", f"train.batch_size={batch_size}", "train.epochs=1"
     )
     predicted, scores = trainer.load(run.folder).predict(test), run.metrics["test"]
+    rarer = sample()["label"].value_counts(sort=True)["label"][-1]
     assert scores["label"] == pytest.approx(
         {
             "loss": sk.log_loss(test["label"], predicted["label_p_yes"]),
             "accuracy": (test["label"] == predicted["label"]).mean(),
             "f1_macro": sk.f1_score(test["label"], predicted["label"], average="macro"),
             "auc": sk.roc_auc_score(test["label"], predicted["label_p_yes"]),
+            "average_precision": sk.average_precision_score(
+                test["label"] == rarer, predicted[f"label_p_{rarer}"]
+            ),
+            "balanced_accuracy": sk.balanced_accuracy_score(test["label"], predicted["label"]),
+            "log_loss": sk.log_loss(test["label"], predicted["label_p_yes"]),
         }
     )
     assert scores["price"]["rmse"] == pytest.approx(
