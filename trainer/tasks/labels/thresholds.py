@@ -8,14 +8,15 @@ from trainer.data.rows import Array
 from trainer.scores.metrics import Predictions
 
 CANDIDATES = np.arange(1, 48) / 50
-LEAST_POSITIVES = 10
-"""A label with fewer positives among the held-out samples takes the threshold that is best for all labels."""
+DOUBT = 100
+"""With this many positives among the held-out samples, a label's threshold lies halfway between its own best and
+the one that is best for all labels. On few samples, its own best is mostly chance."""
 NEAR_BEST = 0.98
 """Thresholds whose F1 reaches this share of the best are as good as it, for all that the samples can tell."""
 
 
 def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int) -> Array:
-    """For each label, the threshold with the best F1."""
+    """For each label, a threshold with about the best F1."""
     slots = len(CANDIDATES) + 1
     histogram = np.zeros(2 * labels * slots)
     for batch, weights in batches:
@@ -26,7 +27,9 @@ def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int)
     from_here_on = histogram.reshape(2, labels, slots)[..., ::-1].cumsum(2)[..., ::-1]
     false, hits, positives = from_here_on[0, :, 1:], from_here_on[1, :, 1:], from_here_on[1, :, :1]
     common = _best(false.sum(0), hits.sum(0), positives.sum())
-    return np.where(positives[:, 0] >= LEAST_POSITIVES, _best(false, hits, positives), common)
+    trust = positives[:, 0] / (positives[:, 0] + DOUBT)
+    thresholds: Array = common + trust * (_best(false, hits, positives) - common)
+    return thresholds
 
 
 def _best(false: Array, hits: Array, positives: Array) -> Array:
