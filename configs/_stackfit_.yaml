@@ -3,9 +3,9 @@ defaults:
   - data: null
   - network: auto
   - engine: auto
-  - optimizer: adamw
-  - schedule: cosine
-  - logger: none
+  - optimizer: null  # these three have their defaults in the schema, so that `_target_` or a list can replace them
+  - schedule: null
+  - logger: null
   - _self_
   - override hydra/sweeper: grid
 
