@@ -16,6 +16,8 @@ from layers.preference import EngineName
 from layers.shapes import Shape
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from layers.graph import Node
     from layers.wiring import Site
 
@@ -126,6 +128,10 @@ class Layer(Options):
     def params(self, *inputs: Any, **_: Any) -> dict[str, Param]:
         """Take one `Shape` per input. Engines receive these tensors as keyword arguments."""
         return {}
+
+    def module(self, *inputs: Any, **_: Any) -> "nn.Module | None":
+        """Take one `Shape` per input. A fresh module whose tensors are the `params`, if the layer brings one."""
+        return None
 
     def spans_time(self, *inputs: Any, **_: Any) -> bool:
         """Whether the steps of a ragged input affect each other, so that they must lie side by side."""

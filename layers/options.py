@@ -109,15 +109,24 @@ class Options(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
 
-def chosen_by_type(union: Any) -> PlainValidator:
-    """Validate a union of `Options` by the member whose `type` matches, the first by default."""
-    members = {member.model_fields["type"].default: member for member in typing.get_args(union)}
+def chosen_by_type(union: Any, own: type[Options]) -> PlainValidator:
+    """Validate a union of `Options` by the member whose `type` matches, the first by default.
+
+    A mapping with `_target_` is the member `own`.
+    """
+    built_in = [member for member in typing.get_args(union) if member is not own]
+    members = {member.model_fields["type"].default: member for member in built_in}
 
     def validate(values: object) -> object:
         if isinstance(values, Options):
             return values
         if not isinstance(values, dict):
             raise ValueError("write `key: value` pairs under it")
+        if "_target_" in values:
+            if "type" in values:
+                problem = f"both `{values['type']}` and a `_target_` are chosen"
+                raise InputError(problem, fix="keep one of them", key=("_target_",))
+            return own.parse(values)
         name = str(values.get("type", next(iter(members))))
         if name not in members:
             raise InputError(f"unknown type `{name}`", fix=suggestion(name, members), key=("type",))

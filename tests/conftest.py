@@ -8,6 +8,8 @@ from pathlib import Path
 # Before torch loads: test workers already fill the cores, and threads that wait for one are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -106,3 +108,22 @@ def forget_plugins(monkeypatch):
     forget()
     yield forget
     forget()
+
+
+@pytest.fixture
+def signal_at(monkeypatch):
+    """Send this process a real signal as the run's `step`-th optimizer step ends, once."""
+    from trainer.training.saving import Saver
+
+    def arm(step, number=signal.SIGTERM):
+        after_step = Saver.after_step
+
+        def signalling(saver, trainer, module):
+            if module.progress.step == step:
+                monkeypatch.setattr(Saver, "after_step", after_step)
+                signal.raise_signal(number)
+            after_step(saver, trainer, module)
+
+        monkeypatch.setattr(Saver, "after_step", signalling)
+
+    return arm

@@ -1,5 +1,6 @@
 """The program: command line, config, data, training, checkpoints and evaluation."""
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,12 @@ if TYPE_CHECKING:
 __all__ = ["load"]
 
 
-def load(path: str | PathLike[str], engine: str | None = None) -> "Model":
+def load(path: str | PathLike[str], engine: str | None = None, allow: Iterable[str] = ()) -> "Model":
     """Open a checkpoint, or a run folder's `best.ckpt`, for `predict` and `evaluate`."""
     from pathlib import Path
 
+    from layers.user_code.permission import allowing
     from trainer.evaluation.model import Model
 
-    return Model.open(Path(path), [f"engine={engine}"] if engine else [])
+    with allowing(allow):
+        return Model.open(Path(path), [f"engine={engine}"] if engine else [])

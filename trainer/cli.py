@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError, NonFiniteError
+from layers.user_code.permission import allowing
 from trainer.display.reading import ReadingBar
-from trainer.errors import Interrupted, RunError, memory_failures_explained, raise_on_sigterm
+from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
 from trainer.streams import printable, require_delivered, tolerate_broken_streams
 from trainer.tables.progress import listening
 
@@ -47,6 +48,13 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
             type=Path,
             metavar="FILE",
             help="a Python file that defines layers",
+        )
+        parser.add_argument(
+            "--allow",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="let a stored run use the code of this module",
         )
         return parser
 
@@ -144,7 +152,7 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     parsed = commands[name].parse_intermixed_args(rest)
     try:
-        with memory_failures_explained(), listening(ReadingBar()):
+        with own_code_blamed(), memory_failures_explained(), allowing(parsed.allow), listening(ReadingBar()):
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
             getattr(importlib.import_module(parsed.module), name)(parsed)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from layers.errors import InputError
+from layers.errors import InputError, NonFiniteError
+from layers.user_code.failures import explained
 
 ALLOCATION_FAILED = re.compile(
     r"out of memory|not enough memory|(can't|cannot|failed to) allocate memory|bad_alloc|ALLOC_FAILED",
@@ -53,6 +54,19 @@ def memory_failures_explained() -> Iterator[None]:
         raise RunError(
             "the machine ran out of memory", f"{smaller}, or use fewer rows or `sweep.workers`"
         ) from None
+
+
+@contextmanager
+def own_code_blamed() -> Iterator[None]:
+    """Turn an exception from the user's code into a `RunError` with its traceback, and the key that named it."""
+    try:
+        yield
+    except (InputError, RunError, NonFiniteError):
+        raise
+    except Exception as error:
+        if (text := explained(error)) is None:
+            raise
+        raise RunError(text, "correct that code, or its arguments") from None
 
 
 def raise_on_sigterm() -> None:

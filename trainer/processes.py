@@ -11,10 +11,11 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from layers.user_code.permission import allowed_names, allowing
 from trainer.config.plugins import load_plugin, loaded_plugins
-from trainer.errors import Interrupted, RunError, memory_failures_explained
+from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed
 from trainer.streams import printable, tolerate_broken_streams
 
 PATIENCE = 60
@@ -23,6 +24,17 @@ PATIENCE = 60
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class TrustedCode(NamedTuple):
+    """What a process has been told to run, and so may the processes that it starts."""
+
+    plugins: list[str]
+    allowed: list[str]
+
+    @classmethod
+    def here(cls) -> "TrustedCode":
+        return cls(loaded_plugins(), allowed_names())
 
 
 class Child:
@@ -38,11 +50,14 @@ class Child:
             start_new_session=True,
         )
 
-    def send(self, message: Any, plugins: list[str] | None = None) -> None:
+    def send(self, message: Any, trusted: TrustedCode | None = None) -> None:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # `receive` tells of its end
-            plugins = loaded_plugins() if plugins is None else plugins
-            print(json.dumps({"plugins": plugins, "body": message}), file=self._process.stdin, flush=True)
+            print(
+                json.dumps({"trusted": trusted or TrustedCode.here(), "body": message}),
+                file=self._process.stdin,
+                flush=True,
+            )
 
     def receive(self) -> Any:
         """Raises `ChildProcessError` if the child has ended."""
@@ -89,9 +104,10 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
     try:
         while True:
             message = json.loads(messages.get())
-            for path in message["plugins"]:
+            trusted = TrustedCode(*message["trusted"])
+            for path in trusted.plugins:
                 load_plugin(Path(path))
-            with memory_failures_explained():
+            with own_code_blamed(), memory_failures_explained(), allowing(trusted.allowed):
                 handle(message["body"], lambda reply: print(json.dumps(reply), file=replies, flush=True))
     except (Interrupted, BrokenPipeError):
         signal.raise_signal(signal.SIGTERM)

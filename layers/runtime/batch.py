@@ -68,3 +68,13 @@ class Batch:
     """What each sample counts for, unless all count alike."""
     target_weights: Mapping[str, Tensor] = field(default_factory=dict)
     """What each value of a target counts for, unless all count alike. A blank step counts for nothing."""
+
+    def to(self, device: torch.device) -> "Batch":
+        def moved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+            return {name: tensor.to(device) for name, tensor in tensors.items()}
+
+        steps = {name: each.to(device) for name, each in self.steps.items()}
+        weights = None if self.weights is None else self.weights.to(device)
+        return Batch(
+            self.size, moved(self.inputs), steps, moved(self.targets), weights, moved(self.target_weights)
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from layers.base import KINDS, Layer
 from layers.environment import Environment, Mode
@@ -33,6 +33,8 @@ class Call(Generic[L_co]):
     dtype: torch.dtype
     home: torch.device
     """The network's device, which `device` is too unless the engine is the reference."""
+    module: nn.Module | None = None
+    """What holds the layer's tensors. For a layer that brings a module of its own, it is that."""
     steps: Steps | None = None
     """The lengths of the input, for a layer that spans a ragged time axis."""
     constants: dict[object, Any] = field(default_factory=dict)

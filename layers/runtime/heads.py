@@ -21,6 +21,7 @@ class TrainedOutput:
         self.name = name
         self.node = node
         self.layer = layer
+        self._network = network
         self.objective = objective_for(layer.task, network.weights(node.name))
 
     def entries(self, y: Tensor) -> Tensor:
@@ -30,12 +31,18 @@ class TrainedOutput:
         y = y.float() if y.dtype == torch.bfloat16 else y  # a sum of many losses needs more bits
         return y.clamp(min=torch.finfo(y.dtype).tiny).log() if self.layer.probabilities else y
 
+    def losses(self, entries: Tensor, target: Tensor, *, is_weighted: bool) -> Tensor:
+        if self.layer.loss.own is None:
+            return self.objective.losses(entries, target)
+        wanted = self.objective.loss_target(entries, target)
+        return self._network.own_losses[self.layer.target].losses(entries, wanted, is_weighted=is_weighted)
+
     def loss_sum(self, entries: Tensor, target: Tensor, weights: Tensor | None) -> Tensor:
         """Over the entries, and over the members of an ensemble in training."""
         if len(entries) > len(target):
             target = target.repeat_interleave(self.layer.members, 0)
             weights = None if weights is None else weights.repeat_interleave(self.layer.members)
-        losses = self.objective.losses(entries, target)
+        losses = self.losses(entries, target, is_weighted=weights is not None)
         return losses.sum() if weights is None else (losses * weights.to(losses.dtype)).sum()
 
     def loss_weight(self, target: Tensor, weights: Tensor | None) -> float:

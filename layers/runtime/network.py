@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +14,14 @@ from layers.environment import Environment, Mode
 from layers.errors import InputError, suggestion
 from layers.graph import Graph, Node
 from layers.kinds.batch_norm.interface import folded
+from layers.kinds.boundary.spec import scored_layers
 from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
 from layers.runtime.batch import Batch
 from layers.runtime.engines import Call, Choice
 from layers.runtime.feeding import Feed, Outputs, packed_batch
 from layers.runtime.operation import Weights
+from layers.runtime.own_loss import OwnLoss
 from layers.runtime.plan import Observer, Plan
 from layers.runtime.precompute import sweep
 
@@ -27,17 +30,33 @@ class Network(nn.Module):
     def __init__(
         self, graph: Graph, dtype: torch.dtype | None = None, device: torch.device | str = "cpu"
     ) -> None:
-        super().__init__()
-        self.graph = graph
         self.environment = Environment()
+        super().__init__()
+        self.environment.mode = Mode.INFERRING
+        self.graph = graph
         self._anchor: Tensor  # follows `to`, so that a network without weights knows its place too
         self.register_buffer("_anchor", torch.empty(0, dtype=dtype), persistent=False)
         self._owners = {node.name: _owner(node, self.dtype) for node in graph.owners}
-        self.layers = nn.ModuleList(self._owners.values())
+        self.layers = _by_name(self._owners)
         self._plans: dict[bool, Plan] = {}
         self._shapes_logged = False
         self.to(device)
         self._current_plan()  # a layer that no engine accepts is an error now, not at the first batch
+
+    @property
+    def training(self) -> bool:
+        """Torch's flag is the environment's mode, so `train()` and `eval()` set that."""
+        return self.environment.mode is Mode.TRAINING
+
+    @training.setter
+    def training(self, is_training: bool) -> None:
+        self.environment.mode = Mode.TRAINING if is_training else Mode.INFERRING
+
+    @cached_property
+    def own_losses(self) -> dict[str, OwnLoss]:
+        """By target. They are made when a loss is first needed, so predicting runs none of their code."""
+        losses = {name: layer.loss.own for name, layer in scored_layers(self.graph).items()}
+        return {name: OwnLoss(code, name) for name, code in losses.items() if code is not None}
 
     @property
     def device(self) -> torch.device:
@@ -73,7 +92,7 @@ class Network(nn.Module):
         if layer not in self.graph:
             raise InputError(f"there is no layer `{layer}`", fix=suggestion(layer, self._owners))
         owner = self.graph[layer].owner
-        return {name: getattr(self._owners[owner.name], name) for name in owner.params}
+        return {name: attrgetter(name)(self._owners[owner.name]) for name in owner.params}
 
     def flat_weights(self, layer: str) -> Tensor:
         """A copy of a layer's tensors, end to end. For an `rnn` this is CNTK's flat vector."""
@@ -118,7 +137,15 @@ class Network(nn.Module):
         return {each.node.name: each.choice for each in self.plan_for(training=True).operations}
 
     def call(self, node: Node) -> Call[Layer]:
-        return Call(node.layer, node, self.environment, self.device, self.dtype, home=self.device)
+        return Call(
+            node.layer,
+            node,
+            self.environment,
+            self.device,
+            self.dtype,
+            self.device,
+            self._owners.get(node.owner.name),
+        )
 
     def weights_getter(self, node: Node) -> Callable[[], Weights]:
         weights = self.weights(node.name) if node.params else {}
@@ -169,7 +196,21 @@ class _Repacked:
                 yield packed_batch(self.network.graph, inputs, lengths, self.network.device)
 
 
+def _by_name(owners: Mapping[str, nn.Module]) -> nn.Module:
+    """Nested by the parts of their names, so that `state_dict` has keys such as `layers.hidden.weight`."""
+    root = nn.Module()
+    for name in sorted(owners, key=lambda name: name.count(".")):
+        *outer, last = name.split(".")
+        parent = root
+        for part in outer:  # `add_module` would refuse a layer or a field called `type` or `training`
+            parent = cast(nn.Module, parent._modules.setdefault(part, nn.Module()))
+        parent._modules[last] = owners[name]
+    return root
+
+
 def _owner(node: Node, dtype: torch.dtype) -> nn.Module:
+    if (module := node.layer.module(*node.input_shapes)) is not None:
+        return module.to(dtype).requires_grad_(False) if node.frozen else module.to(dtype)
     owner = nn.Module()
     for name, param in node.params.items():
         tensor = _initial(param).to(torch.float64 if param.double else dtype)

@@ -46,6 +46,10 @@ class Objective(ABC, Generic[T_co]):
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         """`(entries,)`."""
 
+    def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
+        """The target as torch's own losses take it beside `y`."""
+        return target
+
     def loss_weights(self, target: Tensor) -> Tensor | None:
         """`(entries,)`: what each entry counts for in the mean loss, if `losses` is weighted already."""
         return None

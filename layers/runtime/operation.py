@@ -52,7 +52,10 @@ class Operation:
         weights = self.weights()
         if self.choice.engine != "reference":
             return self.kernel(call, *inputs, **weights)
-        widened = {name: tensor.to(call.device, call.dtype) for name, tensor in weights.items()}
+        widened = {
+            name: tensor.to(call.device, call.dtype if tensor.is_floating_point() else None)
+            for name, tensor in weights.items()
+        }
         y = self.kernel(call, *inputs, **widened)
         for name, param in self.node.params.items():
             if param.role != "learnt" and call.updating and widened[name] is not weights[name]:

@@ -10,12 +10,14 @@ from pydantic import (
     GetJsonSchemaHandler,
     PlainSerializer,
     PositiveFloat,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
     WrapValidator,
     field_validator,
     model_validator,
 )
 from pydantic import ValidatorFunctionWrapHandler as Handler
-from pydantic.json_schema import JsonSchemaValue
+from pydantic.json_schema import JsonSchemaValue, SkipJsonSchema
 from pydantic_core import CoreSchema
 
 from layers.discovery import load_installed_plugins
@@ -23,6 +25,7 @@ from layers.errors import InputError, listing, suggestion
 from layers.graph import Target
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.tasks.base import TASKS, Task
+from layers.user_code.spec import Code, names_code
 
 MAX_LEVELS = 99
 
@@ -77,6 +80,8 @@ class Loss(Options):
         default=[0.1, 0.5, 0.9], min_length=1, max_length=MAX_LEVELS
     )
     """The quantiles that `quantile` predicts. The median is always among them."""
+    own: SkipJsonSchema[Code | None] = Field(default=None, exclude=True)
+    """Code that computes the loss in place of the task's default. It is written as the whole of `loss`."""
 
     @field_validator("levels")
     @classmethod
@@ -101,11 +106,22 @@ class Loss(Options):
 
 
 def _named_loss(value: Any) -> Any:
+    if names_code(value):
+        return {"own": Code.parse(value)}
     return {"type": value} if isinstance(value, str) else value
 
 
+def _written_loss(loss: Loss, written: SerializerFunctionWrapHandler) -> Any:
+    return written(loss) if loss.own is None else loss.own.to_dict()
+
+
 LossOrName = Annotated[
-    Loss, BeforeValidator(_named_loss), AlsoWritten(lambda full: full["properties"]["type"])
+    Loss,
+    BeforeValidator(_named_loss),
+    WrapSerializer(_written_loss),
+    AlsoWritten(
+        lambda full: {"anyOf": [full["properties"]["type"], {"type": "object", "required": ["_target_"]}]}
+    ),
 ]
 
 

@@ -20,7 +20,15 @@ ENGINES = [
 
 def test_every_kind_that_computes_has_examples():
     without = {name for name, kind in KINDS.items() if KINDS.is_built_in(kind) and not kind.examples}
-    assert without == {"input", "output", "head", "features", "ensemble", "shared"}  # these need company
+    assert without == {
+        "input",
+        "output",
+        "head",
+        "features",
+        "ensemble",
+        "shared",
+        "module",
+    }  # these need company
 
 
 @pytest.mark.parametrize(("engine", "device"), ENGINES)

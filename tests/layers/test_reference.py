@@ -8,9 +8,9 @@ from trainer.evaluation.inference import make_batch
 from trainer.hardware import make_network
 from trainer.job.preparation import prepare
 from trainer.samplers.base import sampler_for
-from trainer.training.distributed import Distributed
-from trainer.training.ranks import Ranks
-from trainer.training.update import Updater
+from trainer.training.datamodule import TrainingBatch
+from trainer.training.loss import StepLoss
+from trainer.training.optimizers import OptimizerFactory
 
 RUN_FILE = """\
 data: digits
@@ -76,15 +76,19 @@ def test_the_seven_functions_take_the_same_steps_as_the_trainer(tmp_path, engine
     )
     network, split = make_network(job.graph, job.config.train), job.dataset.splits["train"]
     network.precompute([make_batch(sampler_for(split).take(split.rows), network.device)])
-    updater, weights = Updater(network, job, Distributed(Ranks(), network.device)), network.snapshot()
+    step_loss, weights = StepLoss(network, job.config, job.dataset.encoding), network.snapshot()
+    optimizer = OptimizerFactory(job.config.optimizer.clone(lr=LR))(network)
     scaling = weights["numbers.standardized"]
 
     for step, rows in enumerate(np.split(split.rows[:64], 4)):
         batch = make_batch(sampler_for(split).take(rows), network.device)
         x = (batch.inputs["numbers"] - scaling["mean"]) * scaling["inv_std"]
         with scoped_mode(network, Mode.TRAINING):
-            loss = updater.update(next(updater.minibatches([rows])), step, LR)
-        assert step_by_hand(weights, x, batch.targets["digit"]) == pytest.approx(loss, rel=1e-10)
+            (loss,) = step_loss.parts(TrainingBatch(step, [batch], batch))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        assert step_by_hand(weights, x, batch.targets["digit"]) == pytest.approx(loss.item(), rel=1e-10)
         torch.testing.assert_close(learnt(weights), learnt(network.snapshot()), rtol=1e-9, atol=1e-12)
 
 

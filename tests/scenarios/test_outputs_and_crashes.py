@@ -270,7 +270,7 @@ def test_foreign_files_beside_a_checkpoint_are_left_aside(stackfit, content):
     ],
 )
 def test_running_out_of_memory_says_what_to_lower(stackfit, monkeypatch, allocate, said):
-    monkeypatch.setattr("trainer.training.update.Updater.update", lambda *arguments: allocate())
+    monkeypatch.setattr("trainer.training.loss.StepLoss.parts", lambda *arguments: allocate())
     assert stackfit("train", "run.yaml", status=1).says(f"{said}.*\n  fix: lower `train.batch_size`")
 
 

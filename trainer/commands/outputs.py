@@ -22,7 +22,7 @@ def require_unclaimed(out: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{out} is one of the inputs", fix="name another file to write")
     require_outside_tables(out, inputs)
     for path in (out, Path(os.path.realpath(out))):
-        if path.name.lower() in (*folders.OWN_FILES, folders.LOCK) and folders.holds_run(path.parent):
+        if folders.is_own_file(path.name.lower()) and folders.holds_run(path.parent):
             problem = f"{out} is the {path.name} of the run in {path.parent.absolute()}"
             raise InputError(problem, fix="name another file to write")
 

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
+from layers.user_code.finding import folder_of
+from layers.user_code.permission import allow
+from layers.user_code.spec import FOLDER, TARGET, code_in, targets_in
 from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, packaged, untouched_config
 from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
@@ -35,12 +38,17 @@ class Composition:
     waiting: tuple[Override, ...] = ()
     """Overrides of layers in a default network, which only the data can choose."""
     hydra: HydraSettings = field(default_factory=HydraSettings)
+    folder: Path | None = None
+    """Where the run file lies, if the user gave these settings. Settings that were stored have none."""
 
     def with_layers(self, layers: list[Any]) -> "Composition":
         """With the default network filled in, and the waiting overrides applied to it."""
         settings = self.config.to_dict() | {"network": {"layers": copy.deepcopy(layers)}}
         places = copy.deepcopy(self.places)
+        given = targets_in(settings)  # the layers may come from a checkpoint
         mistakes = _apply(self.waiting, settings, places)
+        if self.folder is not None:
+            _adopt_code(settings, self.folder, but=given)
         return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
 
 
@@ -62,21 +70,25 @@ class Draft:
 class Composer:
     """Composes one run file many times, asking Hydra only once for each choice of groups."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, is_given: bool = True) -> None:
+        """`is_given` is false if something stored names the file, whose code is then not allowed."""
         self.groups = Groups(path)
+        self.folder = (path.parent if path else Path()) if is_given else None
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Places, Mistakes]] = {}
 
     def compose(self, overrides: Sequence[Override], mistakes: Mistakes | None = None) -> Composition:
         mistakes = Mistakes() if mistakes is None else mistakes
         draft = self.draft(overrides, mistakes)
         _load_plugins(draft.settings, draft.places)
+        if self.folder is not None:
+            _adopt_code(draft.settings, self.folder)
         config = _validated(draft.settings, draft.places, mistakes)
         if config.data.train is None and not config.data.target and not _declares_shapes(config):
             if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
                 fix = "`stackfit init DATA --target NAME` prints one"
                 raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
             config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
-        return Composition(config, draft.places, draft.waiting, draft.hydra)
+        return Composition(config, draft.places, draft.waiting, draft.hydra, self.folder)
 
     def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:
         choices, for_hydra, values = self.sorted(overrides)
@@ -200,6 +212,18 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
     for key in (tuple(dotted.split(".")) for dotted in (*PATH_KEYS, "plugins")):
         if (value := _lookup(settings, key)) is not None:
             _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
+
+
+def _adopt_code(settings: dict[str, Any], folder: Path, but: Collection[str] = ()) -> None:
+    """Allow the code that the user names, and note the folder of any that is not installed."""
+    outermost: dict[str, Any] = {}
+    for _, code in code_in(settings):
+        if not any(code is inner for _, inner in code_in(outermost)):
+            outermost = code
+        if (target := str(code[TARGET])) not in but:
+            allow([target])
+            if home := folder_of(target, [folder, Path()]):
+                outermost.setdefault(FOLDER, home)
 
 
 def _load_plugins(settings: dict[str, Any], places: Places) -> None:

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
@@ -79,6 +87,8 @@ class AugmentConfig(Options):
     """Move each image by up to this many pixels each way. Below 1, it is a share of the image's size."""
     unknown: Rate = 0.0
     """The share of tokens to replace by the unknown one."""
+    mixup: NonNegativeFloat = 0.0
+    """Blend pairs of samples and their losses, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
 
 
 class SequenceConfig(Options):

@@ -4,10 +4,11 @@ from importlib.util import find_spec
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, PlainSerializer, field_validator
 
 from layers.errors import InputError
-from layers.options import AS_DICT, Name, Options, chosen_by_type
+from layers.options import AS_DICT, AlsoWritten, Name, Options, chosen_by_type
+from layers.user_code.spec import Code
 
 
 class NoLogger(Options):
@@ -35,11 +36,31 @@ class MlFlow(Options):
         return uri
 
 
-AnyLogger = NoLogger | TensorBoard | MlFlow
-LoggerConfig = Annotated[AnyLogger, chosen_by_type(AnyLogger), AS_DICT]
+AnyLogger = NoLogger | TensorBoard | MlFlow | Code
+OneLogger = Annotated[AnyLogger, chosen_by_type(AnyLogger, Code), AS_DICT]
 
 
-def require_installed(logger: AnyLogger) -> None:
-    if logger.type != "none" and find_spec(logger.type) is None:
-        fix = f"install stackfit with its `{logger.type}` extra"
-        raise InputError(f"{logger.type} is not installed", fix=fix, key=("logger",))
+def _listed(value: object) -> object:
+    """One logger may stand alone, and a bare name is a `type`."""
+    entries = value if isinstance(value, list) else [value]
+    return [{"type": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def _one_or_list(loggers: list[AnyLogger]) -> object:
+    written = [logger.to_dict() for logger in loggers]
+    return written[0] if len(written) == 1 else written
+
+
+Loggers = Annotated[
+    list[OneLogger],
+    BeforeValidator(_listed),
+    PlainSerializer(_one_or_list),
+    AlsoWritten(lambda full: {"anyOf": [full["items"], {"type": "array"}]}),
+]
+
+
+def require_installed(loggers: list[AnyLogger]) -> None:
+    for logger in loggers:
+        if isinstance(logger, TensorBoard | MlFlow) and find_spec(logger.type) is None:
+            fix = f"install stackfit with its `{logger.type}` extra"
+            raise InputError(f"{logger.type} is not installed", fix=fix, key=("logger",))

@@ -4,16 +4,34 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from layers.options import AS_DICT, Options, Rate, Share, chosen_by_type
+from layers.options import AS_DICT, AlsoWritten, Name, OneOrMore, Options, Rate, Share, chosen_by_type
+from layers.user_code.spec import Code
+
+USUALLY_UNDECAYED = ("bias", "*_norm")
 
 
-class _Optimizer(Options):
+def _usual_or_names(value: object) -> object:
+    return {True: list(USUALLY_UNDECAYED), False: []}[value] if isinstance(value, bool) else value
+
+
+class _Grouping(Options):
+    no_decay: Annotated[
+        OneOrMore[Name], BeforeValidator(_usual_or_names), AlsoWritten(lambda _: {"type": "boolean"})
+    ] = []
+    """Weights to spare the decay: by tensor (`bias`), layer, layer type or pattern. `true` is `[bias, "*_norm"]`."""
+
+
+class OwnOptimizer(_Grouping, Code):
+    """It is given the parameter groups as its first argument."""
+
+
+class _Optimizer(_Grouping):
     lr: NonNegativeFloat = 0.003
     """The peak learning rate."""
     weight_decay: NonNegativeFloat = 0.0
-    """Applied to every learnt weight, as torch does."""
+    """Applied to every learnt weight but those of `no_decay`."""
 
 
 class _AdamLike(_Optimizer):
@@ -61,17 +79,14 @@ class Position(NamedTuple):
     step: int
     """Optimizer steps taken so far."""
     steps_per_epoch: int
-    epochs: int
+    total: int
+    """The steps that the run is planned to take."""
     improved: Sequence[bool]
     """For each finished epoch, whether it was the best until then."""
 
-    @property
-    def total(self) -> int:
-        return self.steps_per_epoch * self.epochs
-
 
 def _ease(start: float, end: float, progress: float) -> float:
-    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+    return end + (start - end) * (1 + math.cos(math.pi * min(progress, 1))) / 2
 
 
 class CosineSchedule(Options):
@@ -85,7 +100,7 @@ class CosineSchedule(Options):
         rising = math.ceil(self.warmup * at.total)
         if at.step < rising:
             return (at.step + 1) / rising
-        return _ease(1, 0, (at.step - rising) / (at.total - rising))
+        return _ease(1, 0, (at.step - rising) / max(at.total - rising, 1))
 
 
 class ConstantSchedule(Options):
@@ -140,7 +155,15 @@ class PlateauSchedule(Options):
         return self.gamma**cuts
 
 
-AnyOptimizer = AdamW | Adam | Sgd | RmsProp
-AnySchedule = CosineSchedule | ConstantSchedule | OneCycleSchedule | StepSchedule | PlateauSchedule
-OptimizerConfig = Annotated[AnyOptimizer, chosen_by_type(AnyOptimizer), AS_DICT]
-ScheduleConfig = Annotated[AnySchedule, chosen_by_type(AnySchedule), AS_DICT]
+class OwnSchedule(Code):
+    """A scheduler in torch's manner. It is given the optimizer as its first argument."""
+
+    interval: Literal["epoch", "step"] | None = None
+    """When it steps. By default after each epoch, unless it takes `total_steps`, which is then filled in."""
+
+
+AnyOptimizer = AdamW | Adam | Sgd | RmsProp | OwnOptimizer
+Formula = CosineSchedule | ConstantSchedule | OneCycleSchedule | StepSchedule | PlateauSchedule
+AnySchedule = Formula | OwnSchedule
+OptimizerConfig = Annotated[AnyOptimizer, chosen_by_type(AnyOptimizer, OwnOptimizer), AS_DICT]
+ScheduleConfig = Annotated[AnySchedule, chosen_by_type(AnySchedule, OwnSchedule), AS_DICT]

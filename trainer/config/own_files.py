@@ -73,7 +73,7 @@ def _check_defaults(entries: object) -> None:
 def _check_section(name: str, section: object) -> None:
     if name == "hydra" and not isinstance(section, dict):
         raise InputError(f"`hydra` cannot be {section!r:.60}", fix="write `key: value` pairs under it")
-    if name in GROUPS and isinstance(section, list):
+    if name in GROUPS and name != "logger" and isinstance(section, list):
         fix = f"put the list under `{LIST_KEYS[name]}:`" if name in LIST_KEYS else "take away the dashes"
         raise InputError(f"`{name}` cannot be a list", fix=fix)
 

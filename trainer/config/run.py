@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from layers.declarations import Stack
-from layers.options import OneOrMore, Options
+from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.preference import AUTO, EngineName
+from layers.user_code.spec import Code
 from trainer.config.data import DataConfig
-from trainer.config.logger import LoggerConfig, NoLogger
+from trainer.config.logger import Loggers, NoLogger
 from trainer.config.optimization import AdamW, CosineSchedule, OptimizerConfig, ScheduleConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -27,6 +28,15 @@ class EngineConfig(Options):
     """Each layer gets the first of these engines that accepts it."""
 
 
+class OwnMetric(Code):
+    """A torchmetrics metric, or a function of `(y_true, y_pred)` or of `(predictions, targets)`."""
+
+    higher_is_better: bool | None = None
+    """Needed to monitor it, unless the metric says so itself."""
+    targets: OneOrMore[Name] | None = None
+    """The targets to score with it. By default all."""
+
+
 class TrainConfig(Options):
     epochs: PositiveInt | None = None
     """Passes over the training rows. By default a number that suits the data."""
@@ -38,6 +48,16 @@ class TrainConfig(Options):
     """The validation score that picks the best epoch: `loss`, `METRIC` or `TARGET.METRIC`."""
     patience: PositiveInt | None = 20
     """Stop after this many epochs without a better score. `null` never stops early."""
+    max_steps: PositiveInt | None = None
+    """Stop after this many optimizer steps. The schedule ends there too."""
+    max_time: PositiveFloat | None = None
+    """Stop after this many seconds of training and validation."""
+    metrics: dict[Name, OwnMetric] = {}
+    """Further scores, each under a name of your choice."""
+    ema: Rate | None = None
+    """Score and keep a moving average of the weights, with this decay for each step, such as 0.999."""
+    keep_epochs: Annotated[NonNegativeInt | bool, AlsoWritten(lambda _: {"type": "boolean"})] = 0
+    """Keep `epoch_N.ckpt` for this many of the latest epochs, or with `true` for all."""
     clip_norm: PositiveFloat | None = None
     """Scale the gradient down to this norm when it is longer."""
     accumulate: PositiveInt = 1
@@ -56,6 +76,8 @@ class TrainConfig(Options):
     """CPU threads. By default one for a small network, and all cores otherwise."""
     checkpoint_every: PositiveFloat = 60.0
     """Seconds between writes of `last.ckpt` within an epoch."""
+    profiler: Literal["simple", "advanced", "pytorch"] | None = None
+    """One of Lightning's profilers, which writes its findings to the run folder."""
     trace_level: NonNegativeInt = 0
     """1 logs shapes, 1000 a summary of each layer's output and gradient, 1000000 their values."""
     track_gap_nans: bool = False
@@ -115,7 +137,9 @@ class RunConfig(Options):
     optimizer: OptimizerConfig = AdamW()
     schedule: ScheduleConfig = CosineSchedule()
     train: TrainConfig = TrainConfig()
-    logger: LoggerConfig = NoLogger()
+    logger: Loggers = [NoLogger()]
+    callbacks: dict[Name, Code | None] = {}
+    """Lightning callbacks, each under a name of your choice. `null` switches one off."""
     sweep: SweepConfig = SweepConfig()
     plugins: OneOrMore[str] = []
     """Python files that define layers. A checkpoint does not keep them."""

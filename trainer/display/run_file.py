@@ -7,6 +7,7 @@ from layers.base import Layer
 from layers.declarations import layer_names
 from layers.options import Options
 from trainer.config.overrides import Override
+from trainer.config.run import RunConfig
 from trainer.config.yaml_text import dump
 from trainer.job import Job
 from trainer.streams import printable_line
@@ -40,14 +41,19 @@ def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
         "  layers:  # each reads the one before it, unless it says `from:`",
         *_layer_lines(config.network.layers or [], indent=4),
     ]
-    for name in ("engine", "optimizer", "schedule", "train", "logger", "sweep"):
+    for name in ("engine", "optimizer", "schedule", "train", "sweep"):
         comments = SHOWN.get(name, {})
-        if section := {key: full[name][key] for key in comments} | settings[name]:
+        if section := {key: full[name][key] for key in comments if key in full[name]} | settings[name]:
             lines += [
                 f"{name}:",
                 *(_line(key, value, 2, comments.get(key, "")) for key, value in section.items()),
             ]
-    return "\n".join([*lines, *([_line("plugins", config.plugins, 0)] if config.plugins else [])])
+    others = [
+        name
+        for name in ("logger", "callbacks", "plugins")
+        if getattr(config, name) != getattr(RunConfig(), name)
+    ]
+    return "\n".join([*lines, *(_line(name, full[name], 0) for name in others)])
 
 
 def _changed(options: Options) -> dict[str, Any]:

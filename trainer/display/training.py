@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from layers.errors import counted, listing
 from layers.kinds.boundary.spec import scored_layers
 from layers.preference import AUTO
 from layers.runtime.network import Network
+from layers.user_code.spec import Code
 from trainer.display.console import Console
 from trainer.display.summary import show_data, show_network, show_run_scores
 from trainer.figures.blocks import number
@@ -18,7 +17,7 @@ from trainer.job import Job
 from trainer.scores.metrics import Scores
 from trainer.storage.folders import quoted
 from trainer.storage.history import Epoch
-from trainer.tasks.base import declared_metrics, metric_names
+from trainer.tasks.base import metric_names
 from trainer.tasks.monitor import Monitor
 
 TARGETS_IN_A_LINE = 2
@@ -37,17 +36,20 @@ def fallbacks(network: Network) -> list[str]:
     ]
 
 
-def show_start(console: Console, job: Job, network: Network, processes: int) -> None:
+def show_start(console: Console, job: Job, network: Network, processes: int, threads: int) -> None:
     show_data(console, job.dataset)
     show_network(console, job.graph, {name: choice.engine for name, choice in network.engines.items()})
     console.notes([*job.notes(), *fallbacks(network)])
-    threads = torch.get_num_threads()
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
-    optimizer, schedule = job.config.optimizer, job.config.schedule
+    optimizer, schedule = (
+        each.short_name if isinstance(each, Code) else each.type
+        for each in (job.config.optimizer, job.config.schedule)
+    )
+    rate = job.config.optimizer.to_dict().get("lr")
     console.say(
         f"Training on {place}: {job.epochs} epochs, batches of {job.batch_size}, "
-        f"{optimizer.type} at {optimizer.lr:g}, {schedule.type} schedule"
+        f"{optimizer}{f' at {rate:g}' if isinstance(rate, float) else ''}, {schedule} schedule"
     )
 
 
@@ -63,15 +65,15 @@ def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
 
 def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
     """Of many targets, the whole loss and the mean of a metric that does not depend on units."""
-    monitor, layers = Monitor(job.config.train.monitor), scored_layers(job.graph)
+    monitor, layers = Monitor.of(job.config.train), scored_layers(job.graph)
     if len(scores) <= TARGETS_IN_A_LINE:
         for name, metrics in scores.items():
             shown = dict.fromkeys([*metric_names(layers[name].task)[:2], monitor.metric])
             values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
             yield f"{'validation' if len(scores) == 1 else name} {values}"
         return
-    declared = declared_metrics()
-    shares = [name for each in scores.values() for name in each if declared[name].higher_is_better]
+    directions = monitor.directions
+    shares = [name for each in scores.values() for name in each if directions[name]]
     texts = []
     for name in dict.fromkeys(["loss", *shares[:1], monitor.text]):
         is_mean = name != "loss" and not Monitor(name).target
@@ -80,11 +82,11 @@ def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
 
 
 def show_results(
-    console: Console, job: Job, epochs_run: int, results: Mapping[str, Any], folder: Path
+    console: Console, job: Job, epochs_run: int, reason: str | None, results: Mapping[str, Any], folder: Path
 ) -> None:
     train = job.config.train
-    if epochs_run < job.epochs:
-        console.say(f"Stopped early: no better {train.monitor} in {train.patience} epochs.")
+    if reason:
+        console.say(f"Stopped early: {reason}.")
     if "validation" in results:
         console.say(
             f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"

@@ -1,6 +1,6 @@
 """Running a network over a split, a chunk at a time, so that its outputs are never all held at once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,15 @@ from torch import Tensor
 
 from layers.environment import Mode, scoped_mode
 from layers.errors import NonFiniteError
+from layers.graph import Graph
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
 from layers.runtime.network import Network
+from layers.tasks.base import Task
 from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
-from trainer.samplers.base import sampler_for
+from trainer.samplers.base import Sampler, sampler_for
 from trainer.tasks.base import evaluator_for
 
 CHUNKS_BETWEEN_RELEASES = 4
@@ -40,6 +42,16 @@ def make_batch(samples: Samples, device: torch.device) -> Batch:
         None if samples.weights is None else tensor(samples.weights),
         {name: tensor(each) for name, each in weights.items() if each is not None},
     )
+
+
+def chunk_indices(sampler: Sampler, tasks: Sequence[Task]) -> list[Indices]:
+    per_step = sum(task.width for task in tasks if task.target.timeline)
+    return sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
+
+
+def with_targets_only(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
+    """Of the inputs, only those are taken whose steps a target follows."""
+    return sampler.take(indices, inputs={each.timeline for each in graph.targets.values() if each.timeline})
 
 
 class InferenceBatches:
@@ -86,9 +98,7 @@ class Predictor:
         self._chunks_made = 0
 
     def chunk_indices(self) -> list[Indices]:
-        tasks = [output.layer.task for output in self.outputs.values()]
-        per_step = sum(task.width for task in tasks if task.target.timeline)
-        return self.sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
+        return chunk_indices(self.sampler, [output.layer.task for output in self.outputs.values()])
 
     def chunks(self) -> Iterator[Chunk]:
         return map(self.infer, self.chunk_indices())
@@ -103,11 +113,17 @@ class Predictor:
             del parts
             yield Chunk(self._targets(np.concatenate(group)), entries)
 
-    def infer(self, indices: Indices, *, must_be_finite: bool = False) -> Chunk:
+    def infer(self, indices: Indices) -> Chunk:
+        batches = (
+            make_batch(self.sampler.take(each), self.network.device) for each in self.sampler.batches(indices)
+        )
+        return self.run(batches, self._targets(indices))
+
+    def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
+        """`samples` are those of all the batches, as `with_targets_only` gives them."""
         network, parts = self.network, []
         with scoped_mode(network, Mode.INFERRING), torch.no_grad():
-            for each in self.sampler.batches(indices):
-                batch = make_batch(self.sampler.take(each), network.device)
+            for batch in batches:
                 parts.append(network.run(batch))
                 if must_be_finite and not all(values.isfinite().all() for values in parts[-1].values()):
                     network.run(batch, require_finite)
@@ -116,7 +132,7 @@ class Predictor:
             name: output.entries(torch.cat([part[output.name] for part in parts]))
             for name, output in self.outputs.items()
         }
-        return self._chunk(self._targets(indices), entries)
+        return self._chunk(samples, entries)
 
     def constant(self, indices: Indices) -> Chunk:
         """What a network that ignores its inputs would give at best."""
@@ -133,8 +149,7 @@ class Predictor:
         return Chunk(samples, entries)
 
     def _targets(self, indices: Indices) -> Samples:
-        timelines = {target.timeline for target in self.network.graph.targets.values() if target.timeline}
-        return self.sampler.take(indices, inputs=timelines)
+        return with_targets_only(self.sampler, indices, self.network.graph)
 
     def values(self, chunk: Chunk, target: str) -> Array:
         """All that is predicted for each entry, in the user's terms."""
@@ -153,7 +168,8 @@ class Predictor:
         if not is_known.all():
             y, wanted = y[is_known], wanted[is_known]
         weights = objective.loss_weights(wanted)
-        losses[is_known, 0] = objective.losses(y, wanted)
+        is_weighted = chunk.samples.target_weights(target) is not None
+        losses[is_known, 0] = self.outputs[target].losses(y, wanted, is_weighted=is_weighted).double()
         losses[is_known, 1] = 1.0 if weights is None else weights.double()
         return losses.cpu().numpy()
 

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError
+from layers.user_code.permission import allowed_names, allowing, require_allowed
+from layers.user_code.spec import targets_in
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, require_source
@@ -17,6 +19,7 @@ from trainer.data.rows import Rows, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, load_labelled
 from trainer.evaluation.inference import Predictor
+from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.tables import prediction_tables
 from trainer.hardware import make_network
@@ -24,6 +27,7 @@ from trainer.job import graph_of
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
+from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
 
@@ -34,6 +38,8 @@ class Model:
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
         self.config = config
+        self.allowed = allowed_names()
+        """The code that was allowed when it was opened. Its loss and metrics are not needed until it is scored."""
         self.network = make_network(graph_of(config, self.encoding), config.train)
         self.network.restore(checkpoint.weights)
 
@@ -54,7 +60,12 @@ class Model:
         tally = Tally()
         split = self.labelled_split(None if data is None else _as_source(data), tally)
         _warn(tally)
-        return Evaluation.of(self.network, split).scores
+        return self.evaluation(split).scores
+
+    def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
+        with allowing(self.allowed):
+            require_allowed(targets_in([self.config.network.to_dict(), self.config.train.to_dict()]))
+            return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
 
     def predict_chunks(
         self, source: AnySource | pl.DataFrame, tally: Tally, *, typed_labels: bool = False

@@ -1,6 +1,6 @@
 """Scoring a network on labelled samples, beside a baseline that ignores the inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from layers.runtime.network import Network
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Ragged, Samples, Split
 from trainer.evaluation.inference import Chunk, Predictor
+from trainer.evaluation.own_metrics import OwnScore
 from trainer.scores.metrics import Predictions, Scores
 from trainer.tasks.base import Evaluator
 from trainer.tasks.result import EvaluationResult, Scope
@@ -18,18 +19,25 @@ from trainer.tasks.result import EvaluationResult, Scope
 class Evaluation:
     """One pass of a network over a split. It takes in chunks, and keeps only what its `scope` needs."""
 
-    def __init__(self, network: Network, split: Split, scope: Scope = "scores") -> None:
+    def __init__(
+        self, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
+    ) -> None:
         self.network = network
         self.split = split
+        self.own = own
         self.predictor = Predictor(network, split)
         self.results = {
             name: EvaluationResult(evaluator, split.samples.labels[name], len(self.predictor.sampler), scope)
             for name, evaluator in self.predictor.evaluators.items()
         }
+        for target, result in self.results.items():
+            result.metrics += [each.fresh() for each in own if target in (each.targets or [target])]
 
     @classmethod
-    def of(cls, network: Network, split: Split, scope: Scope = "scores") -> Self:
-        evaluation = cls(network, split, scope)
+    def of(
+        cls, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
+    ) -> Self:
+        evaluation = cls(network, split, scope, own)
         for chunk in evaluation.predictor.chunks():
             evaluation.add(chunk)
         return evaluation
@@ -45,7 +53,7 @@ class Evaluation:
     @cached_property
     def baseline(self) -> Scores:
         """The scores of always giving the answer that suits the training targets best."""
-        constant = Evaluation(self.network, self.split)
+        constant = Evaluation(self.network, self.split, own=self.own)
         for indices in constant.predictor.chunk_indices():
             constant.add(constant.predictor.constant(indices))
         return constant.scores

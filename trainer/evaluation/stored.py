@@ -49,4 +49,4 @@ class ModelEvaluation:
 def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:
     model, tally = Model(Checkpoint.read(checkpoint_path(path)), config), Tally()
     split = model.labelled_split(source, tally)
-    return ModelEvaluation(path, model, source, Evaluation.of(model.network, split, "report"), tally.notes())
+    return ModelEvaluation(path, model, source, model.evaluation(split, "report"), tally.notes())

@@ -1,6 +1,6 @@
 """Predictions as tables: a row for each sample, with what names it and each task's columns."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -24,13 +24,20 @@ def prediction_tables(
     names += [_whole_if_possible(step_ids)] if step_ids is not None and has_steps else []
     start = 0
     for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
-        columns: list[tuple[str | None, pl.Series]] = [
-            (None, each.slice(start, chunk.samples.count)) for each in names
-        ]
-        for name in targets:
-            columns += [(name, each) for each in _target_columns(predictor, chunk, name, types.get(name))]
-        yield _with_own_names(columns, targets)
+        yield prediction_table(
+            predictor, chunk, types, [each.slice(start, chunk.samples.count) for each in names]
+        )
         start += chunk.samples.count
+
+
+def prediction_table(
+    predictor: Predictor, chunk: Chunk, types: Mapping[str, ColumnType], ids: Sequence[pl.Series] = ()
+) -> pl.DataFrame:
+    targets = predictor.network.graph.targets
+    columns: list[tuple[str | None, pl.Series]] = [(None, each) for each in ids]
+    for name in targets:
+        columns += [(name, each) for each in _target_columns(predictor, chunk, name, types.get(name))]
+    return _with_own_names(columns, targets)
 
 
 def _target_columns(

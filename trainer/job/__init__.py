@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from layers.errors import filed_under, listing
 from layers.graph import Graph
@@ -9,6 +10,7 @@ from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
+from trainer.samplers.base import sampler_for
 
 LAYERS = ("network", "layers")
 
@@ -32,6 +34,16 @@ class Job:
     def batch_size(self) -> int:
         assert self.config.train.batch_size is not None
         return self.config.train.batch_size
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        sampler = sampler_for(self.dataset.splits["train"])
+        return sampler.steps_per_epoch(self.batch_size * self.config.train.accumulate)
+
+    @property
+    def total_steps(self) -> int:
+        planned = self.steps_per_epoch * self.epochs
+        return min(planned, self.config.train.max_steps or planned)
 
     def notes(self) -> list[str]:
         used = self.graph.pruned()

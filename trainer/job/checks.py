@@ -8,6 +8,8 @@ from layers.graph import Node
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.boundary.spec import scored_layers
 from trainer.job import LAYERS, Job
+from trainer.job.own_code import check_code_against
+from trainer.job.weights import check_no_decay
 from trainer.tasks.base import evaluator_for
 from trainer.tasks.monitor import Monitor
 
@@ -19,7 +21,13 @@ BYTES_PER_ACTIVATION = 4
 def check_job(job: Job) -> None:
     mistakes = Mistakes()
     with mistakes.gather("train", "monitor"):
-        Monitor(job.config.train.monitor).check(job.graph)
+        Monitor.of(job.config.train).check(job.graph)
+    with mistakes.gather():
+        check_code_against(job.config, job.graph)
+    with mistakes.gather():
+        check_no_decay(job.config.optimizer.no_decay, job.graph)
+    with mistakes.gather("data", "augment", "mixup"):
+        _check_mixup(job)
     for name, layer in scored_layers(job.graph).items():
         with mistakes.gather():
             for split in job.dataset.splits.values():
@@ -28,6 +36,14 @@ def check_job(job: Job) -> None:
         _check_trainable(job)
         _check_memory(job)
     mistakes.raise_any()
+
+
+def _check_mixup(job: Job) -> None:
+    if job.config.data.augment and job.config.data.augment.mixup:
+        for name, signature in job.dataset.encoding.input_signatures().items():
+            if signature.levels is not None or None in (signature.shape or ()):
+                problem = f"`{name}` cannot be blended, which needs numbers, images or arrays of one size"
+                raise InputError(problem, fix="remove `mixup`, or leave that input out")
 
 
 def _check_trainable(job: Job) -> None:

@@ -1,5 +1,6 @@
 """From composed settings to a job: load the data, and let it decide what the settings leave open."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,9 @@ from trainer.defaults.networks import default_layers, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
+from trainer.job.own_code import with_code_checked
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
+from trainer.samplers.base import sampler_for
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
@@ -31,19 +34,21 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     as_written, init_from = composition.config.data, composition.config.train.init_from
     composition, mistakes = _with_data_defaults(composition), Mistakes()
     with composition.places.blamed():
+        composition = replace(composition, config=with_code_checked(composition.config))
         with filed_under("train", "monitor"):
-            Monitor(composition.config.train.monitor).require_known()
+            Monitor.of(composition.config.train).require_known()
         with filed_under("train", "init_from"):
             earlier = describe(checkpoint_path(Path(init_from))) if init_from else None
         dataset = load_or_report(composition.config, load)
     composition = _with_network_defaults(composition, dataset, earlier)
     composition, dataset = _with_shared_vocabularies(composition, dataset, load)
     train = composition.config.train
-    budget = {
-        "epochs": train.epochs or default_epochs(dataset),
-        "batch_size": train.batch_size or default_batch_size(dataset),
-    }
-    config = composition.config.model_copy(update={"train": train.clone(**budget)})
+    batch_size = train.batch_size or default_batch_size(dataset)
+    steps_per_epoch = sampler_for(dataset.splits["train"]).steps_per_epoch(batch_size * train.accumulate)
+    epochs = train.epochs or math.ceil((train.max_steps or 0) / steps_per_epoch) or default_epochs(dataset)
+    config = composition.config.model_copy(
+        update={"train": train.clone(epochs=epochs, batch_size=batch_size)}
+    )
     with composition.places.blamed():
         with mistakes.gather():
             require_installed(config.logger)

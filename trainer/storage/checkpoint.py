@@ -9,7 +9,7 @@ import torch
 
 from trainer.storage import atomic
 from trainer.storage.description import FORMAT, Description, describe, foreign
-from trainer.storage.upgrade import VERSION
+from trainer.storage.upgrade import VERSION, upgrade
 
 Snapshot = dict[str, dict[str, torch.Tensor]]
 
@@ -38,6 +38,7 @@ class Checkpoint(Description):
         described = describe(path, data)
         try:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+            content = upgrade(content, path, foreign(path))
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
             rest.append(content.get("precomputed", False))
         except Exception:  # what torch raises depends on what it meets

@@ -1,6 +1,7 @@
 """The folder of a run or a sweep: made fresh, never overwritten, and held by one process at a time."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,15 @@ REFIT = "refit"
 LOCK = ".lock"
 
 
+def kept_epoch(number: int) -> str:
+    return f"epoch_{number}.ckpt"
+
+
+def is_own_file(name: str) -> bool:
+    """Whether a run or a sweep may keep a file of this name."""
+    return name in (*OWN_FILES, LOCK) or bool(re.fullmatch(r"epoch_\d+\.ckpt", name))
+
+
 def quoted(path: Path) -> str:
     """As it must be typed in a shell."""
     return shlex.quote(str(path))
@@ -63,6 +73,7 @@ def require_unused(folder: Path) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file", fix="name a folder")
     taken = [name for name in OWN_FILES if os.path.lexists(folder / name)]
+    taken += [kept.name for kept in folder.glob("epoch_*.ckpt") if is_own_file(kept.name)]
     taken += [run.name for name in ("trial", REFIT) for run in folder.glob(f"{name}_[0-9]*") if run.is_dir()]
     if taken and holds_run(folder):
         fix = f"name another folder, or continue the run in it with `stackfit resume {quoted(folder)}`"

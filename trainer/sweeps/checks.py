@@ -48,14 +48,14 @@ def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | No
     outputs, usual = [scored_layers(job.graph) for job in jobs], _likely_objectives(jobs)
     likely = [asked] if asked else usual
     with filed_under("sweep", "objective"):
-        suitable = [each for each in likely if direction in (None, _direction_of(each))]
+        suitable = [each for each in likely if direction in (None, _direction_of(each, jobs[0]))]
     if not suitable:
-        fix = f"use `{_direction_of(likely[0])}`, or name another score in `sweep.objective`"
+        fix = f"use `{_direction_of(likely[0], jobs[0])}`, or name another score in `sweep.objective`"
         problem = f"a sweep cannot {direction} `{likely[0]}`"
         raise InputError(problem, fix=fix, key=("hydra", "sweeper", "direction"))
     objective = suitable[0]
     with filed_under("sweep", "objective"):
-        Monitor(objective).check(jobs[0].graph)
+        Monitor.of(jobs[0].config.train, objective).check(jobs[0].graph)
         losses = {
             str([(out.target, out.loss, out.transform, out.weight) for out in each.values()])
             for each in outputs
@@ -78,8 +78,8 @@ def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
     return [*monitored, *(prefix + metric for metric in directed), "loss"]
 
 
-def _direction_of(objective: str) -> str:
-    return "maximize" if Monitor(objective).higher_is_better else "minimize"
+def _direction_of(objective: str, job: Job) -> str:
+    return "maximize" if Monitor.of(job.config.train, objective).higher_is_better else "minimize"
 
 
 def require_same_data(folder: Path, record: SweepRecord) -> None:

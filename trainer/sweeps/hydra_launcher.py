@@ -15,8 +15,8 @@ from omegaconf import DictConfig, open_dict
 
 from trainer.config.groups import ROOT
 from trainer.config.own_files import PACKAGE
-from trainer.config.plugins import loaded_plugins
 from trainer.errors import RunError
+from trainer.processes import TrustedCode
 from trainer.storage.folders import quoted
 from trainer.sweeps.checks import one_line
 from trainer.sweeps.local_launcher import TrialRun, Worker
@@ -60,7 +60,7 @@ class HydraLauncher:
             HydraConfig.instance().set_config(config)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(loader, Callbacks()),
-                task_function=partial(_job, runs, loaded_plugins()),
+                task_function=partial(_job, runs, TrustedCode.here()),
                 config=config,
             )
             return launcher.launch([[] for _ in runs], initial_job_idx=0)
@@ -75,5 +75,5 @@ def _worker() -> Worker:
     return Worker()
 
 
-def _job(runs: list[TrialRun], plugins: list[str], config: DictConfig) -> None:
-    _worker().run(runs[HydraConfig.get().job.num], plugins)
+def _job(runs: list[TrialRun], trusted: TrustedCode, config: DictConfig) -> None:
+    _worker().run(runs[HydraConfig.get().job.num], trusted)

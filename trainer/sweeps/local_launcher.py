@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from trainer.processes import Child, usable_cores
+from trainer.processes import Child, TrustedCode, usable_cores
 from trainer.sweeps.record import has_ended, record_failure
 
 SIGNAL_SPREAD = 1.0
@@ -37,12 +37,12 @@ class Worker:
         self.child = Child("trainer.sweeps.worker", environment)
         self.dismissed = threading.Event()
 
-    def run(self, run: TrialRun, plugins: list[str] | None = None) -> None:
+    def run(self, run: TrialRun, trusted: TrustedCode | None = None) -> None:
         if self.dismissed.is_set():
             return
         if not self.child.is_alive:
             self.child = Child("trainer.sweeps.worker", self.environment)
-        self.child.send({"folder": str(run.folder.absolute()), "config": run.config}, plugins)
+        self.child.send({"folder": str(run.folder.absolute()), "config": run.config}, trusted)
         try:
             self.child.receive()
         except ChildProcessError as error:

@@ -11,7 +11,6 @@ from trainer.figures.charts import Axis, Chart, Trace
 from trainer.sweeps.display import score_text, value_text
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
-from trainer.tasks.monitor import Monitor
 
 LOG_SCALE_FROM = 50
 """The ratio of a parameter's largest value to its smallest."""
@@ -21,7 +20,7 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
     """`results` come best first."""
     finished = [each for each in results if each.is_ranked]
     keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
-    direction = "higher" if Monitor(record.objective).higher_is_better else "lower"
+    direction = "higher" if record.monitor.higher_is_better else "lower"
     averaged = f", each the mean of {runs} runs" if runs > 1 else ""
     summary = (
         f"{len(finished)} of {len(results)} trials finished{averaged}. "

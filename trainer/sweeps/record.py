@@ -10,6 +10,7 @@ from trainer.config.run import SweepConfig
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
 from trainer.storage.upgrade import upgrade
+from trainer.tasks.monitor import Monitor
 
 
 class Trial(Options):
@@ -29,6 +30,8 @@ class SweepRecord(Options):
     """With the two above, what composing further trials takes."""
     settings: SweepConfig
     objective: str
+    own_directions: dict[str, bool | None] = {}
+    """Whether more is better, for each of the user's own metrics."""
     search_trials: int | None
     """For a search, how many trials it is to have."""
     workers: int
@@ -50,6 +53,10 @@ class SweepRecord(Options):
         except (ValueError, RecursionError):
             raise damaged from None
         return parse_stored(cls, upgrade(content, path, damaged, _stored_encoding), path)
+
+    @property
+    def monitor(self) -> Monitor:
+        return Monitor(self.objective, self.own_directions)
 
     @property
     def has_test_data(self) -> bool:

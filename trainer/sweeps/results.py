@@ -15,7 +15,6 @@ from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.storage.tables import write_table
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
-from trainer.tasks.monitor import Monitor
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class TrialResult:
 
 
 def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
-    monitor, paths = Monitor(record.objective), record.runs(trial)
+    monitor, paths = record.monitor, record.runs(trial)
     runs, error = [], trial.error
     for path in paths:
         if (folder / path / folders.METRICS).exists():
@@ -90,7 +89,7 @@ def ranked(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialRes
 
     def place(each: TrialResult) -> tuple[float, float]:
         loss = sum(run.loss for run in each.runs) if each.is_ranked else 0
-        return Monitor(record.objective).badness(each.objective), loss
+        return record.monitor.badness(each.objective), loss
 
     return sorted(sorted(results, key=lambda each: each.trial.number), key=place)
 

@@ -54,6 +54,7 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
         working_folder=str(Path.cwd()),
         settings=settings,
         objective=objective,
+        own_directions=dict(Monitor.of(valid[0].config.train).own),
         search_trials=planner.search_trials,
         workers=min(settings.workers or default_workers(train.accelerator, train.devices), runs),
         launcher=planner.draft.hydra.launcher,
@@ -202,7 +203,7 @@ class Sweeper:
             self.folder,
             planner.space if planner else {},
             trials=total,
-            maximize=Monitor(record.objective).higher_is_better,
+            maximize=record.monitor.higher_is_better,
             seed=planner.seed if planner else 0,
         )
         search.abandon_all_but(self.results)

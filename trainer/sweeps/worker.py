@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from layers.errors import InputError
+from layers.user_code.failures import explained
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
@@ -35,7 +36,8 @@ def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
         except Exception as error:  # whatever one trial does, the others go on
             with (folder / folders.LOG).open("a", encoding="utf-8") as log:
                 traceback.print_exc(file=log)
-            record_failure(folder, f"{type(error).__name__}: {one_line(error):.300}")
+            setting = (explained(error) or "").partition("\n")[0]
+            record_failure(folder, f"{setting} {type(error).__name__}: {one_line(error):.300}".lstrip())
     reply("ended")
     gc.collect()  # Lightning's objects refer to each other, and would pile up
 

@@ -1,11 +1,14 @@
 """One score out of many, as `train.monitor` names it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 from layers.errors import InputError, listing, suggestion
 from layers.graph import Graph
 from layers.kinds.boundary.spec import scored_layers
+from trainer.config.run import TrainConfig
 from trainer.scores.metrics import Scores
 from trainer.tasks.base import declared_metrics, metric_names
 
@@ -15,6 +18,18 @@ class Monitor:
     """`loss` is the weighted sum over the targets, and a bare `METRIC` its mean over those that have it."""
 
     text: str
+    own: Mapping[str, bool | None] = field(default_factory=dict)
+    """Whether more is better, for each of the user's own metrics."""
+
+    @classmethod
+    def of(cls, train: TrainConfig, text: str | None = None) -> Self:
+        return cls(
+            text or train.monitor, {name: each.higher_is_better for name, each in train.metrics.items()}
+        )
+
+    @property
+    def directions(self) -> dict[str, bool | None]:
+        return {**{name: each.higher_is_better for name, each in declared_metrics().items()}, **self.own}
 
     @property
     def target(self) -> str:
@@ -26,17 +41,20 @@ class Monitor:
 
     def require_known(self) -> None:
         """The check that needs no network."""
-        metrics = declared_metrics()
+        metrics = self.directions
         if self.metric not in metrics:
             raise InputError(f"there is no metric `{self.metric}`", fix=suggestion(self.metric, metrics))
-        if metrics[self.metric].higher_is_better is None:
+        if metrics[self.metric] is None and self.metric in self.own:
+            fix = f"set `train.metrics.{self.metric}.higher_is_better`"
+            raise InputError(f"`{self.metric}` does not say whether more of it is better", fix=fix)
+        if metrics[self.metric] is None:
             problem = f"`{self.metric}` cannot rank models, since neither more nor less of it is better"
             raise InputError(problem, fix="use another metric, such as `loss`")
 
     @property
     def higher_is_better(self) -> bool:
         self.require_known()
-        return bool(declared_metrics()[self.metric].higher_is_better)
+        return bool(self.directions[self.metric])
 
     def check(self, graph: Graph) -> None:
         self.require_known()
@@ -45,7 +63,7 @@ class Monitor:
             raise InputError(f"`{self.target}` is not a target", fix=suggestion(self.target, tasks))
         chosen = [task for name, task in tasks.items() if self.target in ("", name)]
         offered = dict.fromkeys(name for task in chosen for name in metric_names(task))
-        if self.metric not in offered:
+        if self.metric not in (*offered, *self.own):
             raise InputError(
                 f"`{self.metric}` does not apply to this target", fix=f"use one of {listing(offered)}"
             )

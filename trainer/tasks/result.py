@@ -66,5 +66,5 @@ class EvaluationResult:
     @cached_property
     def scores(self) -> dict[str, float]:
         """Without the metrics that these rows leave undefined."""
-        values = {name: float(each[0]) for name, each in self.resampled(np.ones((self.samples, 1))).items()}
+        values = {name: float(each[0]) for name, each in self.resampled(np.ones_like(self.weights)).items()}
         return {name: value for name, value in values.items() if math.isfinite(value)}

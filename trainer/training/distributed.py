@@ -9,42 +9,45 @@ import torch.distributed as dist
 from torch import Tensor
 
 from trainer.errors import RunError
-from trainer.training.ranks import Ranks
 
 T = TypeVar("T")
 
 
 class Distributed:
-    def __init__(self, ranks: Ranks, device: torch.device) -> None:
-        self.ranks = ranks
+    def __init__(self, world_size: int, device: torch.device) -> None:
+        self.world_size = world_size
         self.device = device
-        self.is_alone = ranks.world_size == 1
+        self.is_alone = world_size == 1
 
-    def combine(self, gradient: Tensor, loss: float, tracked: Sequence[Tensor]) -> float:
-        """Sum the gradient and the loss, and average the running statistics, so that all stay equal."""
+    def sum_in_place(self, tensor: Tensor) -> None:
+        if not self.is_alone:
+            with _lost_peer_as_error():
+                dist.all_reduce(tensor)
+
+    def combine(self, loss: float, tracked: Sequence[Tensor]) -> float:
+        """Sum the loss, and average the running statistics, so that all processes stay equal."""
         if self.is_alone:
             return loss
-        small = torch.cat(
-            [gradient.new_full((1,), loss, dtype=torch.float64), *(t.flatten().double() for t in tracked)]
-        )
-        with _lost_peer_as_error():
-            dist.all_reduce(gradient)
-            dist.all_reduce(small)
+        own = torch.tensor([loss], dtype=torch.float64, device=self.device)
+        small = torch.cat([own, *(tensor.flatten().double() for tensor in tracked)])
+        self.sum_in_place(small)
         for tensor, total in zip(tracked, small[1:].split([t.numel() for t in tracked]), strict=False):
-            tensor.copy_(total.view(tensor.shape) / self.ranks.world_size)
+            tensor.data.copy_(
+                total.view(tensor.shape) / self.world_size
+            )  # the backward pass may still be to come
         return float(small[0])
 
     def largest(self, number: int) -> int:
         if self.is_alone:
             return number
-        tensor = torch.tensor(number, device=self.device)
+        tensor = torch.tensor(int(number), device=self.device)
         with _lost_peer_as_error():
             dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return int(tensor)
 
     def gathered(self, value: T) -> list[T]:
         """Every rank's value, the leader's first."""
-        values = [value] * self.ranks.world_size
+        values = [value] * self.world_size
         if not self.is_alone:
             with _lost_peer_as_error():
                 dist.all_gather_object(values, value)

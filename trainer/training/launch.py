@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from layers.errors import InputError
+from layers.user_code.permission import require_allowed
+from layers.user_code.spec import targets_in
 from trainer.config import yaml_text
 from trainer.config.composition import Composition, revised
 from trainer.config.run import RunConfig
@@ -28,8 +30,23 @@ if TYPE_CHECKING:
 
 CONFIG_STAMP = "# stackfit format "
 CHANGEABLE = (
-    *(f"train.{key}" for key in ("epochs", "patience", "threads", "accelerator", "devices", "num_nodes")),
-    *(f"train.{key}" for key in ("checkpoint_every", "trace_level", "track_gap_nans")),
+    *(
+        f"train.{key}"
+        for key in (
+            "epochs",
+            "patience",
+            "max_steps",
+            "max_time",
+            "threads",
+            "accelerator",
+            "devices",
+            "num_nodes",
+        )
+    ),
+    *(
+        f"train.{key}"
+        for key in ("checkpoint_every", "keep_epochs", "profiler", "trace_level", "track_gap_nans")
+    ),
     *(f"data.{key}" for key in ("train", "validation", "test")),
     "engine",
     "logger",
@@ -64,7 +81,9 @@ def _read_config(path: Path) -> RunConfig:
 
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
     """Changed settings are stored at once, so that they outlast a run that is killed before its next save."""
-    ranks = Ranks.detect(_stored_config(folder, overrides).train)
+    config = _stored_config(folder, overrides)
+    require_allowed(targets_in(config.to_dict()))
+    ranks = Ranks.detect(config.train)
     with folders.working_in(folder) if ranks.leads else nullcontext():
         job, last = reopen(folder, overrides)
         if ranks.leads:

@@ -1,47 +1,29 @@
-"""A Lightning trainer that only runs the loops: no logs, checkpoints, banners or signals of its own."""
+"""The command line's Lightning trainer. It has no banners, bars, checkpoints or signals of its own."""
 
 import logging
 import os
-import signal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from pathlib import Path
 
 import pytorch_lightning as pl
 import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 
+from trainer.job import Job
+from trainer.training.callbacks import RunCallback
+from trainer.training.datamodule import DataModule
+from trainer.training.fast_steps import FastDataModule
+from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class StopRequest(pl.Callback):
-    """Notes a signal, so that the run can save at its next exact point. A second Ctrl-C does not wait."""
-
-    def __init__(self) -> None:
-        self.signal_number = 0
-
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        self.signal_number = number
-        if number == signal.SIGINT:
-            signal.signal(number, signal.SIG_DFL)
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        earlier = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
-
-    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        """Lightning has just put in its own handler, which would exit without saving."""
-        signal.signal(signal.SIGTERM, self._note)
+PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": PyTorchProfiler}
 
 
 class _Cluster(LightningEnvironment):
@@ -87,30 +69,85 @@ class _FlatGradientDdp(DDPStrategy):
 
 
 def fit(
-    module: pl.LightningModule, device: torch.device, stop: StopRequest, ranks: Ranks, port: int | None
+    module: NetworkModule,
+    job: Job,
+    callbacks: Sequence[pl.Callback],
+    loggers: Sequence[Logger],
+    folder: Path,
+    ranks: Ranks,
+    port: int | None,
 ) -> None:
     """`port` is where the processes meet if they are all on this machine and of our starting."""
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        strategy: Strategy = SingleDeviceStrategy(device) if ranks.world_size == 1 else _FlatGradientDdp()
+    device, profiler, own = module.network.device, job.config.train.profiler, module.own_callbacks.values()
+    module.automatic_optimization = bool(own or profiler)
+    listeners = [each for each in callbacks if isinstance(each, RunCallback)]
+
+    def after_step() -> None:
+        for listener in listeners:
+            listener.after_step(trainer, module)
+
+    data = DataModule(job) if module.automatic_optimization else FastDataModule(job, module, after_step)
+    strategy: Strategy = SingleDeviceStrategy(device)
+    if ranks.world_size > 1:
+        strategy = (
+            DDPStrategy(find_unused_parameters=True) if module.automatic_optimization else _FlatGradientDdp()
+        )
+    with _quiet_lightning():
+        trainer = pl.Trainer(
+            accelerator=device.type,
+            strategy=strategy,
+            plugins=[_Cluster(ranks, port)],
+            devices=ranks.per_node,
+            num_nodes=ranks.nodes,
+            max_epochs=job.epochs,
+            callbacks=[*own, *callbacks],
+            logger=list(loggers) or False,
+            profiler=PROFILERS[profiler](folder, "profile") if profiler else None,
+            default_root_dir=folder,
+            enable_progress_bar=any(isinstance(each, ProgressBar) for each in own),
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+        )
+        _wind_forward(trainer, module)
         try:
-            pl.Trainer(
-                accelerator=device.type,
-                strategy=strategy,
-                plugins=[_Cluster(ranks, port)],
-                devices=ranks.per_node,
-                num_nodes=ranks.nodes,
-                use_distributed_sampler=False,
-                max_epochs=-1,
-                callbacks=[stop],
-                logger=False,
-                enable_checkpointing=False,
-                enable_progress_bar=False,
-                enable_model_summary=False,
-                num_sanity_val_steps=0,
-            ).fit(module)
+            trainer.fit(module, datamodule=data)
         finally:
             if ranks.world_size > 1 and torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    logs = {log: log.level for log in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))}
+    for log in logs:
+        log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for log, level in logs.items():
+            log.setLevel(level)
+
+
+def _wind_forward(trainer: pl.Trainer, module: NetworkModule) -> None:
+    """Set Lightning's counters to the module's progress, so that callbacks see a resumed run as an unbroken one.
+
+    Lightning's own way, from its checkpoint, can skip a validation. This one uses its loops' private attributes.
+    """
+    progress, loop = module.progress, trainer.fit_loop
+    within = progress.steps_in_epoch if module.automatic_optimization else 0
+    batches, epochs = loop.epoch_loop.batch_progress, loop.epoch_progress
+    for counter, count in [
+        (epochs.total, len(progress.history)),
+        (epochs.current, len(progress.history)),
+        (batches.total, progress.step),
+        (batches.current, within),
+    ]:
+        vars(counter).update(ready=count, started=count, processed=count, completed=count)
+    steps = loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step.total
+    steps.ready = steps.completed = loop.epoch_loop._batches_that_stepped = progress.step
+    if within:
+        epochs.increment_ready()
+        epochs.increment_started()
+        loop.restarting = True

@@ -1,172 +1,346 @@
 """The Lightning module: it moves the network between precomputing, training and inferring."""
 
+import logging
+import math
+import os
 import time
-from collections.abc import Collection, Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
+import polars
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor
 
 from layers.environment import Mode, scoped_mode
+from layers.errors import InputError
+from layers.runtime.feeding import Feed, Outputs
 from layers.runtime.heads import start_heads_at_priors
-from layers.runtime.network import Network
-from trainer.config.optimization import Position
-from trainer.data.rows import Indices
+from trainer.config.run import RunConfig
+from trainer.data.rows import Split
+from trainer.dataset.encoding import Encoding
 from trainer.evaluation.importance import some_rows
 from trainer.evaluation.inference import InferenceBatches, Predictor
+from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation, tune
-from trainer.job import Job
-from trainer.samplers.base import sampler_for
-from trainer.storage.history import Epoch
+from trainer.evaluation.tables import prediction_table
+from trainer.hardware import make_network
+from trainer.job import Job, graph_of
+from trainer.scores.metrics import Scores
+from trainer.storage.checkpoint import Checkpoint, Snapshot
+from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
+from trainer.training.averaging import MovingAverage, tracked_tensors
+from trainer.training.callbacks import TunedProcess, own_callbacks
+from trainer.training.datamodule import DataModule, InferenceBatch, TrainingBatch
 from trainer.training.distributed import Distributed
-from trainer.training.optimizer import State
+from trainer.training.loss import StepLoss
+from trainer.training.optimizers import OptimizerFactory, trainable_weights
 from trainer.training.progress import Progress
-from trainer.training.update import Updater
+from trainer.training.schedules import ScheduleFactory
+from trainer.training.transfer import transfer
 
-STEPS_PER_CALL = 64
-"""Optimizer steps in one Lightning step, whose own cost can exceed that of a small network. No result depends on it."""
+if TYPE_CHECKING:
+    from trainer.training.fast_steps import FastEpoch
+
+log = logging.getLogger("stackfit")
+
 TUNING_ROWS = 2000
 """Without validation rows, this many training rows choose what tasks take from predictions."""
 
 
-class Listener(Protocol):
-    """Told of each point at which the run could be saved and later continued exactly."""
-
-    def after_step(self) -> None: ...
-
-    def after_epoch(self, epoch: Epoch, is_last: bool) -> None: ...
-
-
 class NetworkModule(pl.LightningModule):
-    """It keeps its own place in the run, in `progress`, since Lightning's resuming is not exact."""
+    """Fit it with a `DataModule`. The run's settings decide all but what belongs to the `Trainer`."""
 
     def __init__(
         self,
-        network: Network,
-        job: Job,
-        distributed: Distributed,
-        progress: Progress,
-        listener: Listener,
-        optimizer_state: State,
+        config: RunConfig | dict[str, Any],
+        encoding: Encoding | dict[str, Any],
+        data_digest: str,
+        local_rank: int = 0,
     ) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.network = network
-        self.job = job
-        self.distributed = distributed
-        self.progress = progress
-        self.listener = listener
-        train = job.config.train
-        self.monitor = Monitor(train.monitor)
-        self.sampler = sampler_for(job.dataset.splits["train"])
-        self.rows_per_step = job.batch_size * train.accumulate
-        self.steps_per_epoch = self.sampler.steps_per_epoch(self.rows_per_step)
-        self._optimizer_state = optimizer_state
-        self._validation: Evaluation | None = None
+        self.config, self.encoding = RunConfig.parse(config), Encoding.parse(encoding)
+        self.data_digest = data_digest
+        self.network = make_network(graph_of(self.config, self.encoding), self.config.train, local_rank)
+        self.monitor = Monitor.of(self.config.train)
+        self.progress = Progress()
+        self.average: MovingAverage | None = None
+        self.is_precomputed = False
+        self.logs_epochs = True
+        """Whether each epoch's figures go to the trainer's loggers, and not only to its callbacks."""
+        self.register_load_state_dict_post_hook(_mark_precomputed)
+        # The user's code is found here, since later it may no longer be allowed.
+        self.own_losses = self.network.own_losses
+        self.own_metrics = own_metrics(self.config.train)
+        self.own_callbacks = own_callbacks(self.config)
+        self._make_optimizer = OptimizerFactory(self.config.optimizer)
+        self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
+        self.transfer_notes: list[str] = []
+        self._transferred: set[str] = set()
+        self._evaluation: Evaluation | None = None
+        self._scores: Scores = {}
+        self._unstepped: dict[int, tuple[TrainingBatch, float]] = {}
         self._clock = 0.0
+        self.train()
 
-    def precompute(self, keep: Collection[str] = ()) -> None:
-        """Set what the training rows decide before the first epoch, but for the layers in `keep`."""
+    @classmethod
+    def for_job(cls, job: Job, local_rank: int = 0) -> Self:
+        """For a new run, which starts from the weights of `train.init_from` if it names any."""
+        module = cls(job.config, job.dataset.encoding, job.dataset.digest, local_rank)
+        if (path := job.config.train.init_from) is not None:
+            earlier = Checkpoint.read(checkpoint_path(Path(path)))
+            module._transferred, module.transfer_notes = transfer(earlier, module.network)
+        return module
+
+    def forward(self, inputs: Feed, lengths: Feed | None = None) -> Outputs:
+        outputs: Outputs = self.network(inputs, lengths)
+        return outputs
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the present weights as a checkpoint for `evaluate`, `predict`, `export` and `stackfit.load`."""
+        if not self.is_precomputed:
+            raise InputError("the module has not been fitted", fix="call `Trainer.fit` first")
+        if self.global_rank == 0:
+            self.checkpoint(self.scored_weights(), len(self.progress.history)).write(Path(path))
+
+    def checkpoint(self, weights: Snapshot, epoch: int, training: dict[str, Any] | None = None) -> Checkpoint:
+        return Checkpoint(self.config, self.encoding, weights, epoch, self.data_digest, training)
+
+    def scored_weights(self) -> Snapshot:
+        """With `train.ema`, the average."""
+        with self._averaged():
+            return self.network.snapshot()
+
+    @property
+    def data(self) -> DataModule:
+        data = getattr(self.trainer, "datamodule", None)
+        if not isinstance(data, DataModule):
+            raise InputError("the module needs its data module", fix="call `fit(module, datamodule=data)`")
+        return data
+
+    # Setting out
+
+    def configure_callbacks(self) -> Sequence[pl.Callback]:
+        present = self.trainer.callbacks  # type: ignore[attr-defined]
+        wanted = [each for each in self.own_callbacks.values() if each not in present]
+        return (
+            wanted if any(isinstance(each, TunedProcess) for each in present) else [*wanted, TunedProcess()]
+        )
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        """The schedule spans the steps that the trainer is going to take."""
+        job = self.data.job
+        planned = self.trainer.estimated_stepping_batches if self.automatic_optimization else math.inf
+        total = (
+            job.total_steps
+            if planned in (math.inf, -1)
+            else min(planned, job.config.train.max_steps or planned)
+        )
+        per_epoch = math.ceil(job.steps_per_epoch / self.trainer.accumulate_grad_batches)
+        self.optimizer = self._make_optimizer(self.network)
+        self.schedule = self._make_schedule(self.optimizer, per_epoch, int(total))
+        return {"optimizer": self.optimizer, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
+
+    def setup(self, stage: str) -> None:
+        used = self.network.graph.pruned()
+        for node in self.network.graph.owners:
+            if node.name not in used:  # DDP would wait for their gradients
+                for tensor in self.network.weights(node.name).values():
+                    tensor.requires_grad_(False)
+
+    def precompute(self, split: Split) -> None:
+        """Set what the training rows decide before the first epoch, but for layers from `train.init_from`."""
         with scoped_mode(self.network, Mode.PRECOMPUTING):
-            self.network.precompute(InferenceBatches(self.sampler.split, self.network.device), keep)
-            start_heads_at_priors(self.network, keep)
+            self.network.precompute(InferenceBatches(split, self.network.device), self._transferred)
+            start_heads_at_priors(self.network, self._transferred)
+        self.is_precomputed = True
 
-    def configure_optimizers(self) -> None:
-        if (
-            not self.distributed.is_alone
-        ):  # machines of different kinds can round what they precompute differently
-            self.network.restore(self.distributed.gathered(self.network.snapshot())[0])
-        self.updater = Updater(self.network, self.job, self.distributed)
-        self.updater.optimizer.load_state(self._optimizer_state)
+    def on_fit_start(self) -> None:
+        network, world_size = self.network, self.trainer.world_size
+        self.distributed = Distributed(world_size, network.device)
+        if not self.is_precomputed:
+            for note in self.transfer_notes:
+                log.info(note)
+            self.precompute(self.data.sampler.split)
+        if world_size > 1:  # machines of different kinds can round what they precompute differently
+            network.restore(self.distributed.gathered(network.snapshot())[0])
+        self.trainable = trainable_weights(network)
+        self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
+        if self.config.train.ema is not None and self.average is None:
+            self.average = MovingAverage(network, self.config.train.ema)
 
-    def train_dataloader(self) -> "_RemainingSteps":
-        return _RemainingSteps(self)
+    # Training
 
-    def val_dataloader(self) -> "_ValidationRows":
-        validation = self.job.dataset.splits.get("validation")
-        return _ValidationRows(Predictor(self.network, validation).chunk_indices() if validation else [])
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        """Batches are row numbers until a step gathers them."""
-        return batch
+    def on_train_start(self) -> None:
+        self._clock = time.perf_counter()
 
     def on_train_epoch_start(self) -> None:
         self._clock = time.perf_counter()
 
-    def training_step(self, steps: "_StepRows") -> None:
-        progress, updater, clock = self.progress, self.updater, self._clock
-        improved = [epoch["improved"] for epoch in progress.history]
+    def training_step(self, batch: "TrainingBatch | FastEpoch", batch_idx: int = 0) -> Tensor | None:
         with scoped_mode(self.network, Mode.TRAINING):
-            for rows, minibatches in zip(steps.rows, updater.minibatches(steps.rows), strict=True):
-                loss = updater.update(
-                    minibatches, progress.step, self._learning_rate(progress.step, improved)
-                )
-                before, clock = clock, time.perf_counter()
-                progress.step += 1
-                progress.loss_sum += loss * len(rows)
-                progress.seconds += clock - before
-                self.listener.after_step()
-        self._clock = clock
+            if not isinstance(batch, TrainingBatch):
+                batch.run()
+                return None
+            loss = self.loss.whole(batch, [each for each in self.trainable.values() if each.requires_grad])
+        self.log(
+            "train/step_loss",
+            self.record_loss(batch, loss.item()),
+            prog_bar=True,
+            batch_size=batch.whole.size,
+        )
+        return loss * self.trainer.world_size  # DDP averages the processes' parts, which must add up
 
-    def _learning_rate(self, step: int, improved: list[bool]) -> float:
-        position = Position(step, self.steps_per_epoch, self.job.epochs, improved)
-        return self.job.config.optimizer.lr * self.job.config.schedule.factor(position)
+    def record_loss(self, batch: TrainingBatch, part: float) -> float:
+        """Give the step's loss, from this process's part. An optimizer may ask for it several times."""
+        tracked = [] if self.distributed.is_alone else list(tracked_tensors(self.network).values())
+        loss = self.distributed.combine(part, tracked)
+        self._unstepped[batch.number] = batch, loss
+        return loss
 
-    def on_validation_epoch_start(self) -> None:
-        if validation := self.job.dataset.splits.get("validation"):
-            tune(self.network, validation)
-            self._validation = Evaluation(self.network, validation)
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        gradients = [each.grad for each in self.trainable.values() if each.grad is not None]
+        if self.trainer.scaler is None and gradients:  # with float16, the scaler skips a step that overflows
+            factor = self.clipping_factor(torch.cat([each.flatten() for each in gradients]))
+            for gradient in gradients if factor < 1 else ():
+                gradient.mul_(factor)
+        self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
-    def validation_step(self, indices: Indices) -> None:
-        assert self._validation is not None
-        self._validation.add(self._validation.predictor.infer(indices, must_be_finite=True))
+    def clipping_factor(self, gradient: Tensor) -> float:
+        """For `train.clip_norm`. A loss or a gradient that is not finite is raised, before it reaches the weights."""
+        norm, most = math.sqrt(gradient.dot(gradient).item()), self.config.train.clip_norm
+        for batch, loss in self._unstepped.values():
+            if not math.isfinite(loss + norm):
+                with scoped_mode(self.network, Mode.TRAINING):
+                    raise self.loss.divergence(batch, loss, list(self.trainable.values()))
+        return most / (norm + 1e-6) if most is not None and norm > most else 1.0
+
+    def optimizer_step(self, *arguments: Any, **named: Any) -> None:
+        super().optimizer_step(*arguments, **named)
+        self.finish_step()
+
+    def finish_step(self) -> None:
+        progress, before, self._clock = self.progress, self._clock, time.perf_counter()
+        progress.step += 1
+        progress.seconds += self._clock - before
+        for batch, loss in self._unstepped.values():
+            progress.loss_sum += loss * batch.whole.size
+        self._unstepped.clear()
+        if self.average is not None:
+            self.average.update(progress.step)
 
     def on_train_epoch_end(self) -> None:
-        """After validation, in which every rank has scored every row. All go by the leader's figures."""
-        progress, scores = self.progress, {}
-        if self._validation is None:
-            tune(self.network, some_rows(self.sampler.split, TUNING_ROWS), is_held_out=False)
-        else:
-            scores, self._validation = self.distributed.gathered(self._validation.scores)[0], None
-        epoch = progress.close_epoch(
-            lr=self._learning_rate(progress.step - 1, [epoch["improved"] for epoch in progress.history]),
-            rows=len(self.sampler),
+        """After validation, if there was any."""
+        data, scores, self._scores = self.data, self._scores, {}
+        if "validation" not in data.job.dataset.splits:
+            with self._averaged():
+                tune(self.network, some_rows(data.sampler.split, TUNING_ROWS), is_held_out=False)
+        epoch = self.progress.close_epoch(
+            lr=self.schedule.used_rate,
+            rows=data.samples_taken(),
             scores=scores,
-            monitored=self.monitor.value(scores, self.job.graph),
+            monitored=self.monitor.value(scores, self.network.graph),
             monitor=self.monitor,
         )
-        if epoch["improved"]:
-            progress.best_weights = self.network.snapshot()
-        self.trainer.should_stop = progress.is_finished(self.job.epochs, self.job.config.train.patience)
-        self.listener.after_epoch(epoch, self.trainer.should_stop)
+        self.schedule.end_epoch(self.progress.history)
+        self._log_figures({"train/loss": epoch["train_loss"]})
+
+    # Inferring
+
+    @contextmanager
+    def _averaged(self) -> Iterator[None]:
+        self._swap_average()
+        try:
+            yield
+        finally:
+            self._swap_average()
+
+    def _swap_average(self) -> None:
+        if self.average is not None and self.progress.step:
+            self.average.swap()
+
+    def on_validation_epoch_start(self) -> None:
+        self._swap_average()
+
+    def validation_step(self, batch: InferenceBatch, batch_idx: int = 0) -> None:
+        if self._evaluation is None and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            tune(self.network, batch.split)
+        self._score(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        scores = self._close_evaluation("validation")
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self._scores = self.distributed.gathered(scores)[0]  # every process goes by the leader's figures
+
+    def on_test_epoch_start(self) -> None:
+        self._swap_average()
+
+    def test_step(self, batch: InferenceBatch, batch_idx: int = 0) -> None:
+        self._score(batch)
+
+    def on_test_epoch_end(self) -> None:
+        self._close_evaluation("test")
+
+    def predict_step(self, batch: InferenceBatch, batch_idx: int = 0) -> polars.DataFrame:
+        """The columns that `stackfit predict` writes, without the id."""
+        with self._averaged():
+            predictor = Predictor(self.network, batch.split)
+            return prediction_table(
+                predictor, predictor.run([batch.batch], batch.samples), self.encoding.types
+            )
+
+    def _score(self, batch: InferenceBatch) -> None:
+        if self._evaluation is None:
+            self._evaluation = Evaluation(self.network, batch.split, own=self.own_metrics)
+        self._evaluation.add(
+            self._evaluation.predictor.run([batch.batch], batch.samples, must_be_finite=True)
+        )
+
+    def _close_evaluation(self, split: str) -> Scores:
+        self._swap_average()
+        scores, self._evaluation = self._evaluation.scores if self._evaluation else {}, None
+        names = [f"{target}.{metric}" for target, metrics in scores.items() for metric in metrics]
+        names = [*dict.fromkeys(metric for metrics in scores.values() for metric in metrics), *names]
+        if self.automatic_optimization:
+            keys = {f"{split}/{'/'.join(name.rsplit('.', 1))}": Monitor(name) for name in names}
+            self._log_figures({key: each.value(scores, self.network.graph) for key, each in keys.items()})
+        return scores
+
+    def _log_figures(self, figures: Mapping[str, float]) -> None:
+        """They are the same in every process."""
+        if self.automatic_optimization:
+            self.log_dict(
+                figures, batch_size=1, logger=self.logs_epochs, sync_dist=self.trainer.world_size > 1
+            )
+
+    # Lightning's own checkpoints
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        described = {"config": self.config.to_dict(), "encoding": self.encoding.to_dict()}
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = described | {"data_digest": self.data_digest}
+        checkpoint["stackfit"] = self.training_state()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.load_training_state(checkpoint["stackfit"])
+
+    def training_state(self) -> dict[str, Any]:
+        return {"progress": vars(self.progress), "average": self.average and self.average.other}
+
+    def load_training_state(self, state: Mapping[str, Any]) -> None:
+        self.progress = Progress(**state["progress"])
+        self.is_precomputed = True
+        if self.config.train.ema is not None and state["average"] is not None:
+            self.average = MovingAverage(self.network, self.config.train.ema, state["average"])
 
 
-class _StepRows:
-    """The rows of some optimizer steps, wrapped so that Lightning does not search them for tensors."""
-
-    def __init__(self, rows: list[Indices]) -> None:
-        self.rows = rows
-
-
-class _RemainingSteps:
-    def __init__(self, module: NetworkModule) -> None:
-        self.module = module
-
-    def __iter__(self) -> Iterator[_StepRows]:
-        module, finished_epochs = self.module, len(self.module.progress.history)
-        steps = module.sampler.epoch(module.rows_per_step, module.job.config.train.seed, finished_epochs + 1)
-        steps = steps[module.progress.step - finished_epochs * module.steps_per_epoch :]
-        # With no step left there is still one call, or Lightning would skip the epoch's validation.
-        for start in range(0, max(len(steps), 1), STEPS_PER_CALL):
-            yield _StepRows(steps[start : start + STEPS_PER_CALL])
-
-
-class _ValidationRows:
-    """Not a list, which Lightning would take for several loaders."""
-
-    def __init__(self, batches: list[Indices]) -> None:
-        self.batches = batches
-
-    def __iter__(self) -> Iterator[Indices]:
-        return iter(self.batches)
+def _mark_precomputed(module: NetworkModule, incompatible_keys: object) -> None:
+    module.is_precomputed = True

@@ -1,10 +1,10 @@
-"""How far a run has come. With the weights and the optimizer's state, this is all that resuming needs."""
+"""How far a run has come. With the weights and the optimizer's state, this is what resuming needs."""
 
 import math
 from dataclasses import dataclass, field
 
+from trainer.config.run import TrainConfig
 from trainer.scores.metrics import Scores
-from trainer.storage.checkpoint import Snapshot
 from trainer.storage.history import Epoch
 from trainer.tasks.monitor import Monitor
 
@@ -14,19 +14,39 @@ class Progress:
     step: int = 0
     """Optimizer steps since the start of the run."""
     history: list[Epoch] = field(default_factory=list)
-    best_weights: Snapshot = field(default_factory=dict)
     loss_sum: float = 0.0
     """Over the rows of the unfinished epoch."""
     seconds: float = 0.0
     """Spent on the unfinished epoch."""
+    elapsed: float = 0.0
+    """Seconds of training and validation since the start of the run."""
+    was_stopped: bool = False
+    """Whether a callback ended the run."""
 
     @property
     def best(self) -> Epoch:
         return next(epoch for epoch in reversed(self.history) if epoch["improved"])
 
-    def is_finished(self, epochs: int, patience: int | None) -> bool:
+    @property
+    def steps_in_epoch(self) -> int:
+        return self.step - (self.history[-1]["step"] if self.history else 0)
+
+    def reason_to_stop(self, train: TrainConfig) -> str | None:
+        """Why no further epoch is to begin. It is empty if they have all been done."""
         done = len(self.history)
-        return done >= epochs or (done > 0 and patience is not None and done - self.best["epoch"] >= patience)
+        if not done or self.steps_in_epoch:
+            return None
+        if self.was_stopped:
+            return "a callback asked for it"
+        if train.max_steps is not None and self.step >= train.max_steps:
+            return f"it has taken the {train.max_steps:,} steps of `train.max_steps`"
+        if train.epochs is not None and done >= train.epochs:
+            return ""
+        if train.max_time is not None and self.elapsed >= train.max_time:
+            return f"it has had the {train.max_time:g} s of `train.max_time`"
+        if train.patience is not None and done - self.best["epoch"] >= train.patience:
+            return f"no better {train.monitor} in {train.patience} epochs"
+        return None
 
     def close_epoch(
         self, *, lr: float, rows: int, scores: Scores, monitored: float, monitor: Monitor
@@ -38,7 +58,7 @@ class Progress:
             epoch=len(self.history) + 1,
             step=self.step,
             lr=lr,
-            train_loss=self.loss_sum / rows,
+            train_loss=self.loss_sum / max(rows, 1),
             monitored=monitored,
             improved=improved,
             validation=scores,

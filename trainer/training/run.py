@@ -1,36 +1,50 @@
 """A run from start to end: train, keep the folder up to date, and score the best epoch."""
 
 import json
-import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pytorch_lightning as pl
+
 from layers.errors import NonFiniteError
-from trainer.config.run import RunConfig
-from trainer.defaults.budget import default_threads
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import Evaluation
-from trainer.hardware import make_network, tuned_for_training
+from trainer.hardware import tuned_for_training
 from trainer.job import Job
 from trainer.report.model import run_page
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
-from trainer.storage.checkpoint import Checkpoint, Snapshot
-from trainer.storage.history import Epoch, write_history
-from trainer.training.distributed import Distributed
-from trainer.training.lightning import StopRequest, fit
+from trainer.storage.checkpoint import Checkpoint
+from trainer.storage.history import write_history
+from trainer.training.callbacks import Limits, RunCallback, StopRequest, training_threads
+from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
-from trainer.training.progress import Progress
 from trainer.training.ranks import Ranks
+from trainer.training.saving import Saver
 from trainer.training.tracking import Tracker
-from trainer.training.transfer import transfer
 
-SAVE_GAP = 1.0
-"""Seconds. Epochs that are shorter do not each wait for the disk."""
+
+class EpochReporter(RunCallback):
+    """Tells the console, `history.csv` and the loggers of each epoch."""
+
+    def __init__(self, job: Job, folder: Path, console: Console, tracker: Tracker) -> None:
+        self.job = job
+        self.folder = folder
+        self.console = console
+        self.tracker = tracker
+
+    def after_epoch(self, trainer: pl.Trainer, module: NetworkModule) -> None:
+        epoch = module.progress.history[-1]
+        if trainer.is_global_zero:
+            write_history(self.folder, module.progress.history)
+        figures = {"train/loss": epoch["train_loss"], "lr": epoch["lr"]}
+        self.tracker.log(epoch["epoch"], figures, validation=epoch["validation"])
+        display.show_epoch(self.console, self.job, epoch)
 
 
 class Run:
@@ -49,124 +63,81 @@ class Run:
         self.console = console
         self.ranks = ranks
         self.port = port
-        self.network = make_network(job.graph, job.config.train, ranks.local)
-        self.distributed = Distributed(ranks, self.network.device)
+        if last is None or last.training is None:
+            self.module = NetworkModule.for_job(job, ranks.local)
+        else:
+            self.module = NetworkModule(job.config, job.dataset.encoding, job.dataset.digest, ranks.local)
+            self.module.network.restore(last.weights)
+            self.module.load_training_state(last.training)
+        self.network, self.progress = self.module.network, self.module.progress
+        self.module.logs_epochs = False  # the tracker sends them
         self.stop = StopRequest()
-        self.tracker = Tracker(job.config if ranks.leads else RunConfig(), folder, console)
-        self.is_new = last is None
-        stored = (last and last.training) or {"progress": {}, "optimizer": {}}
-        self.progress = Progress(**stored["progress"])
-        self.module = NetworkModule(
-            self.network, job, self.distributed, self.progress, self, stored["optimizer"]
-        )
-        if last is not None:
-            self.network.restore(last.weights)
-        self._saved_at = time.monotonic()
-        self._saved_best = 0
+        self.saver = Saver(folder, console, self.stop, last)
+        self.tracker = Tracker(job.config, folder, console, is_leader=ranks.leads)
 
-    def complete(self) -> None:
-        job, train = self.job, self.job.config.train
+    def complete(self, callbacks: Sequence[RunCallback] = ()) -> None:
+        """`callbacks` hear of each step and epoch before the limits are applied and the run is saved."""
+        job, threads = self.job, training_threads(self.module, sharing=self.ranks.per_node)
         with ExitStack() as stack:
-            threads = train.threads or default_threads(job.graph, job.batch_size, sharing=self.ranks.per_node)
-            stack.enter_context(tuned_for_training(threads))
             if self.ranks.leads:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
-            display.show_start(self.console, job, self.network, self.ranks.world_size)
+            display.show_start(self.console, job, self.network, self.ranks.world_size, threads)
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
-            if self.progress.is_finished(job.epochs, train.patience):
-                self.console.say("No epoch is left. To go on, raise `train.epochs` or `train.patience`.")
+            if self.progress.reason_to_stop(job.config.train) is None:
+                self._train(callbacks)
+            elif self.progress.was_stopped:
+                self.console.say("No epoch is left, since a callback ended the run.")
             else:
-                self._train()
+                self.console.say(
+                    "No epoch is left. To go on, raise `train.epochs`, or the limit that stopped it."
+                )
             if self.ranks.leads:
+                stack.enter_context(tuned_for_training(threads))
                 self._finish()
 
-    def _train(self) -> None:
-        steps_per_epoch = self.module.steps_per_epoch
-        if self.is_new:
-            self.module.precompute(keep=self._transfer())
-        else:
-            epochs, steps = len(self.progress.history), self.progress.step
-            done = steps - epochs * steps_per_epoch
-            self.console.say(f"Resuming in epoch {epochs + 1}, after {done} of its {steps_per_epoch} steps.")
+    def _train(self, further: Sequence[RunCallback]) -> None:
+        job, progress, device = self.job, self.progress, self.network.device
+        self.console.notes(self.module.transfer_notes)
+        if self.module.is_precomputed:
+            done = f"{progress.steps_in_epoch} of its {job.steps_per_epoch} steps"
+            self.console.say(f"Resuming in epoch {len(progress.history) + 1}, after {done}.")
         if self.ranks.leads:
             (self.folder / folders.METRICS).unlink(missing_ok=True)  # it marks a run as finished
-        bar = self.console.progress_bar(
-            "training", steps_per_epoch * self.job.epochs, lambda: self.progress.step
-        )
+        reporter = EpochReporter(job, self.folder, self.console, self.tracker)
+        callbacks = [self.stop, *further, Limits(), reporter, self.saver]
+        loggers = self.tracker.for_callbacks() if self.module.own_callbacks else []
+        bar = self.console.progress_bar("training", job.total_steps, lambda: progress.step)
         try:
             with self.stop.listening(), bar:
-                fit(self.module, self.network.device, self.stop, self.ranks, self.port)
+                fit(self.module, job, callbacks, loggers, self.folder, self.ranks, self.port)
         except NonFiniteError as error:
-            self._save_best()
-            kept = f"; {folders.BEST} keeps epoch {self._saved_best}" if self._saved_best else ""
-            problem = f"training diverged in epoch {len(self.progress.history) + 1}: {error}{kept}"
+            if self.ranks.leads:
+                self.saver.save_best(self.module)
+            kept = f"; {folders.BEST} keeps epoch {self.saver.saved_best}" if self.saver.saved_best else ""
+            problem = f"training diverged in epoch {len(progress.history) + 1}: {error}{kept}"
             self.console.record(problem)
             raise RunError(
                 problem, "lower `optimizer.lr`, set `train.clip_norm`, or check that layer's input"
             ) from None
-        self.network.to(self.distributed.device)  # Lightning leaves it on the host
+        self.network.to(device)  # Lightning leaves it on the host
         if self.stop.signal_number:  # it came during the last save
             raise Interrupted(self.stop.signal_number)
 
-    def _transfer(self) -> set[str]:
-        if (path := self.job.config.train.init_from) is None:
-            return set()
-        kept, notes = transfer(Checkpoint.read(folders.checkpoint_path(Path(path))), self.network)
-        self.console.notes(notes)
-        return kept
-
-    def after_step(self) -> None:
-        self._save_if_due(self.job.config.train.checkpoint_every)
-
-    def after_epoch(self, epoch: Epoch, is_last: bool) -> None:
-        if self.ranks.leads:
-            write_history(self.folder, self.progress.history)
-        figures = {"train/loss": epoch["train_loss"], "lr": epoch["lr"]}
-        self.tracker.log(epoch["epoch"], figures, validation=epoch["validation"])
-        display.show_epoch(self.console, self.job, epoch)
-        gap = min(SAVE_GAP, self.job.config.train.checkpoint_every)
-        self._save_if_due(0 if is_last or epoch["epoch"] == 1 else gap)
-
-    def _save_if_due(self, gap: float) -> None:
-        stopping = self.distributed.largest(self.stop.signal_number)
-        if self.ranks.leads and (stopping or time.monotonic() - self._saved_at >= gap):
-            training = {"progress": vars(self.progress), "optimizer": self.module.updater.optimizer.state()}
-            self._write(folders.LAST, self.network.snapshot(), len(self.progress.history), training)
-            self._save_best()
-            self._saved_at = time.monotonic()
-        if stopping:
-            self.console.say(
-                f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
-            )
-            raise Interrupted(stopping)
-
-    def _save_best(self) -> None:
-        if self.ranks.leads and self.progress.history and self._saved_best != self.progress.best["epoch"]:
-            self._write(folders.BEST, self.progress.best_weights, self.progress.best["epoch"])
-            self._saved_best = self.progress.best["epoch"]
-
-    def _write(
-        self, name: str, weights: Snapshot, epoch: int, training: dict[str, Any] | None = None
-    ) -> None:
-        dataset = self.job.dataset
-        Checkpoint(self.job.config, dataset.encoding, weights, epoch, dataset.digest, training).write(
-            self.folder / name
-        )
-
     def _finish(self) -> None:
         progress, splits = self.progress, self.job.dataset.splits
-        self._save_best()
+        self.saver.save_best(self.module)
         write_history(self.folder, progress.history)
-        self.network.restore(progress.best_weights)
+        self.network.eval().restore(self.saver.best_weights)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
+        samples = len(splits["train"]) * progress.step / self.job.steps_per_epoch
         results: dict[str, Any] = {
             "best_epoch": progress.best["epoch"],
             "train_seconds": seconds,
-            "samples_per_second": len(splits["train"]) * len(progress.history) / seconds,
+            "samples_per_second": samples / seconds,
         }
         self.network.environment.trace_level = 0  # these passes would bury the run's own traces
         held_out = {
-            name: Evaluation.of(self.network, split, "report")
+            name: Evaluation.of(self.network, split, "report", self.module.own_metrics)
             for name, split in splits.items()
             if name != "train"
         }
@@ -174,16 +145,10 @@ class Run:
         if "validation" in splits:  # as they chose the epoch, to the last bit
             results["validation"] = progress.best["validation"]
         results["baseline"] = {name: evaluation.baseline for name, evaluation in held_out.items()}
-        page = partial(
-            run_page,
-            self.job,
-            self.network,
-            self.folder,
-            held_out,
-            results["best_epoch"],
-            len(progress.history),
-        )
+        epochs = len(progress.history)
+        page = partial(run_page, self.job, self.network, self.folder, held_out, results["best_epoch"], epochs)
         add_report(self.folder, page, self.console)
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
-        display.show_results(self.console, self.job, len(progress.history), results, self.folder)
+        reason = progress.reason_to_stop(self.job.config.train)
+        display.show_results(self.console, self.job, epochs, reason, results, self.folder)

@@ -1,4 +1,4 @@
-"""Sending a run's settings and figures to TensorBoard or MLflow, through Lightning's loggers."""
+"""Sending a run's settings and figures to TensorBoard, MLflow or the user's own, through Lightning's loggers."""
 
 import logging
 import os
@@ -10,11 +10,14 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger
+from pytorch_lightning.loggers import CSVLogger, Logger, MLFlowLogger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 
 from layers.declarations import layer_names
-from trainer.config.logger import MlFlow, NoLogger, TensorBoard
+from layers.errors import InputError, filed_under
+from layers.user_code.failures import explained
+from layers.user_code.spec import Code
+from trainer.config.logger import AnyLogger, MlFlow, NoLogger
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.scores.metrics import Scores
@@ -25,27 +28,42 @@ LONGEST_NAME = 200
 
 
 class Tracker:
-    """A tracker that fails is switched off with a note: it must never cost the run."""
+    """A logger that fails is switched off with a note: it must never cost the run."""
 
-    def __init__(self, config: RunConfig, folder: Path, console: Console) -> None:
+    def __init__(self, config: RunConfig, folder: Path, console: Console, *, is_leader: bool) -> None:
+        self.folder = folder
         self.console = console
-        self.logger: Logger | None = None
+        self.loggers: list[Logger] = []
         self._target_names: dict[str, str] = {}
-        self._unsent_settings: dict[str, Any] | None = None
-        if not isinstance(config.logger, NoLogger):
-            # Only the first rank has a logger. Lightning guesses the rank from `RANK`, which may be inherited.
+        self._unsent_settings: dict[Logger, dict[str, Any]] = {}
+        wanted = [each for each in config.logger if is_leader and not isinstance(each, NoLogger)]
+        if wanted:
+            # Only the first rank has loggers. Lightning guesses the rank from `RANK`, which may be inherited.
             rank_zero_only.rank = 0  # type: ignore[attr-defined]
-        with self._guarded():
-            if isinstance(config.logger, TensorBoard):
-                self.logger = TensorBoardLogger(
-                    folder, name="tensorboard", version="", default_hp_metric=False
-                )
-                self._unsent_settings = _settings(config)
-            elif isinstance(config.logger, MlFlow):
-                self.logger = _mlflow_logger(config.logger, folder, _settings(config))
+        for each in wanted:
+            own = _own_logger(each, folder) if isinstance(each, Code) else None
+            with self._guarded(own):
+                self.loggers.append(self._started(own or each, _settings(config)))
+
+    def _started(self, logger: Logger | AnyLogger, settings: dict[str, Any]) -> Logger:
+        if isinstance(logger, MlFlow):
+            return _mlflow_logger(logger, self.folder, settings)
+        if not isinstance(logger, Logger):
+            logger = TensorBoardLogger(self.folder, name="tensorboard", version="", default_hp_metric=False)
+        if isinstance(
+            logger, TensorBoardLogger
+        ):  # its HParams tab shows settings only beside the first figures
+            self._unsent_settings[logger] = settings
+        else:
+            logger.log_hyperparams(settings)
+        return logger
+
+    def for_callbacks(self) -> list[Logger]:
+        """Where what callbacks log goes. Some refuse to run without a logger."""
+        return self.loggers or [CSVLogger(self.folder, name="logs")]
 
     def log(self, epoch: int, figures: Mapping[str, float], **splits: Scores) -> None:
-        if self.logger is None:
+        if not self.loggers:
             return
         named = dict(figures) | {
             f"{split}/{_key_for(target, self._target_names)}/{metric}": value
@@ -53,25 +71,40 @@ class Tracker:
             for target, metrics in scores.items()
             for metric, value in metrics.items()
         }
-        with self._guarded():
-            if self._unsent_settings is None:
-                self.logger.log_metrics(named, epoch)
-            else:  # TensorBoard's HParams tab shows settings only if they come with the first figures
-                self.logger.log_hyperparams(self._unsent_settings, named, epoch)
-                self._unsent_settings = None
+        for logger in self.loggers:
+            with self._guarded(logger):
+                if (settings := self._unsent_settings.pop(logger, None)) is None:
+                    logger.log_metrics(named, epoch)
+                else:
+                    logger.log_hyperparams(settings, named, epoch)
 
     def close(self, succeeded: bool) -> None:
-        if self.logger is not None:
-            with self._guarded():
-                self.logger.finalize("success" if succeeded else "failed")
+        for logger in self.loggers:
+            with self._guarded(logger):
+                logger.finalize("success" if succeeded else "failed")
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _guarded(self, logger: Logger | None) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a store or a server can fail in any way
-            self.logger = None
+            self.loggers = [each for each in self.loggers if each is not logger]
             self.console.notes([f"the logger failed, and is off from here on: {str(error).strip():.200}"])
+            if details := explained(error):
+                self.console.say(details)
+
+
+def _own_logger(code: Code, folder: Path) -> Logger:
+    """One that needs a `save_dir` and is given none writes to the run folder."""
+    needs_folder = (
+        "save_dir" in (code.parameters() or ()) and not {"save_dir", "_args_"} & code.arguments.keys()
+    )
+    with filed_under("logger"):
+        logger = code.build("logger", **({"save_dir": str(folder)} if needs_folder else {}))
+        if not isinstance(logger, Logger):
+            fix = "name a subclass of `pytorch_lightning.loggers.Logger`"
+            raise InputError(f"`{code.target}` made a {type(logger).__name__}", fix=fix)
+    return logger
 
 
 class _UnicodeMlFlowLogger(MLFlowLogger):

@@ -105,8 +105,8 @@ class Output(Layer, kind="output"):
     target: Name | None = None
     """The target to predict. By default the one that no other layer names."""
     loss: LossOrName = Loss()
-    """`cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`, or `{type, class_weights,
-    label_smoothing, delta, levels}`."""
+    """`cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`, `{type, class_weights,
+    label_smoothing, delta, levels}`, or `{_target_: ...}` for your own."""
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
     weight: NonNegativeFloat = 1.0

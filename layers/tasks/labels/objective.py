@@ -29,8 +29,11 @@ class LabelsObjective(Objective[Labels], of=Labels):
     def constant_output(self) -> Tensor:
         return self.statistics["prior"].logit(SMALLEST_PRIOR)
 
+    def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
+        return target[:, : self.task.width].to(y.dtype)
+
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        wanted = target[:, : self.task.width].to(y.dtype)
+        wanted = self.loss_target(y, target)
         if smoothing := self.task.loss.label_smoothing:
             wanted = wanted * (1 - smoothing) + smoothing / 2
         return F.binary_cross_entropy_with_logits(y, wanted, reduction="none").mean(1)

@@ -46,6 +46,9 @@ class RegressionObjective(Objective[R], of=Regression):
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         return self.errors(y.flatten(), self.standardized(target).to(y.dtype))
 
+    def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
+        return self.standardized(target).to(y.dtype).reshape(len(y), -1).nan_to_num()
+
     def in_own_units(self, y: Tensor) -> Tensor:
         values = y.double() * self.statistics["deviation"] + self.statistics["mean"]
         return values.expm1().clamp(min=0) if self.task.transform == "log" else values

@@ -14,7 +14,7 @@ from trainer.config.optimization import (
 
 def factors(schedule, steps_per_epoch=10, epochs=10):
     return [
-        schedule.factor(Position(step, steps_per_epoch, epochs, []))
+        schedule.factor(Position(step, steps_per_epoch, steps_per_epoch * epochs, []))
         for step in range(steps_per_epoch * epochs)
     ]
 

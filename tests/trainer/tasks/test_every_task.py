@@ -1,7 +1,6 @@
 """Each task goes through every command. A new one fails the first test until it has a row in `CASES`."""
 
 import json
-import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ import torch
 import trainer
 from layers.kinds.boundary.spec import scored_layers
 from layers.tasks.base import TASKS
-from trainer.training.run import Run
 
 
 class Case(NamedTuple):
@@ -110,7 +108,7 @@ def weights(folder):
 
 @every_case
 def test_a_task_trains_resumes_evaluates_predicts_reports_and_exports(
-    case, stackfit, describe, stored, rows, monkeypatch
+    case, stackfit, describe, stored, rows, signal_at
 ):
     run_file = describe(case.columns, case.head, **case.data)
     stackfit("train", run_file, "--out", "whole")
@@ -123,14 +121,8 @@ def test_a_task_trains_resumes_evaluates_predicts_reports_and_exports(
     assert (layer.task.name, list(scores)) == (case.task, ["loss", *case.metrics])
     assert scores["loss"] < 0.6 * baseline["loss"]
 
-    after_step = Run.after_step
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            Run,
-            "after_step",
-            lambda run: (run.progress.step == 17 and signal.raise_signal(signal.SIGTERM), after_step(run)),
-        )
-        stackfit("train", run_file, "--out", "broken", status=143)
+    signal_at(17)
+    stackfit("train", run_file, "--out", "broken", status=143)
     stackfit("resume", "broken")
     torch.testing.assert_close(weights("broken"), weights("whole"), rtol=0, atol=0)
 

@@ -1,9 +1,5 @@
-import signal
-
 import pytest
 import torch
-
-from trainer.training.run import Run
 
 
 @pytest.fixture
@@ -13,12 +9,14 @@ def same_run():
     def stored(folder, name):
         content = torch.load(folder / name, weights_only=True)
         progress = (content["training"] or {}).get("progress", {})
+        progress.pop("elapsed", None)
         for epoch in progress.get("history", ()):
             del epoch["seconds"]
         tensors = [
             content["weights"],
             (content["training"] or {}).get("optimizer", {}),
-            progress.pop("best_weights", {}),
+            (content["training"] or {}).get("best_weights", {}),
+            (content["training"] or {}).get("average") or {},
         ]
         return tensors, (content["epoch"], progress)
 
@@ -29,21 +27,3 @@ def same_run():
             assert plain == other_plain
 
     return check
-
-
-@pytest.fixture
-def signal_at(monkeypatch):
-    """Send this process a real signal as the run's `step`-th optimizer step ends, once."""
-
-    def arm(step, number=signal.SIGTERM):
-        after_step = Run.after_step
-
-        def signalling(run):
-            if run.progress.step == step:
-                monkeypatch.setattr(Run, "after_step", after_step)
-                signal.raise_signal(number)
-            after_step(run)
-
-        monkeypatch.setattr(Run, "after_step", signalling)
-
-    return arm

@@ -13,7 +13,7 @@ import torch
 from layers.errors import InputError
 from trainer.config.run import TrainConfig
 from trainer.training.ranks import Ranks
-from trainer.training.run import Run
+from trainer.training.saving import Saver
 
 WITH_NORM = "network.layers=[{type:dense,units:8},batch_norm,relu,dropout,head]"
 
@@ -37,18 +37,19 @@ def test_ranks_hold_equal_weights_stop_together_and_resume_exactly(fit, stackfit
     plugin = put(
         "watch.py",
         "import torch\n"
-        "from trainer.training.run import Run\n"
-        "after_step = Run.after_step\n"
-        "def checked(self):\n"
-        "    torch.testing.assert_close(*self.team.gathered(self.network.snapshot()), rtol=0, atol=0)\n"
-        "    after_step(self)\n"
-        "Run.after_step = checked\n",
+        "from trainer.training.saving import Saver\n"
+        "after_step = Saver.after_step\n"
+        "def checked(self, trainer, module):\n"
+        "    snapshots = module.distributed.gathered(module.network.snapshot())\n"
+        "    torch.testing.assert_close(*snapshots, rtol=0, atol=0)\n"
+        "    after_step(self, trainer, module)\n"
+        "Saver.after_step = checked\n",
     )
-    settings, after_step = (WITH_NORM, "train.devices=2"), Run.after_step
+    settings, after_step = (WITH_NORM, "train.devices=2"), Saver.after_step
     try:
         unbroken = fit(*settings, "--plugin", plugin)
     finally:
-        Run.after_step = after_step
+        Saver.after_step = after_step
         for name in [name for name in sys.modules if name.startswith("stackfit_plugin_")]:
             del sys.modules[name]
     signal_at(7, signal.SIGTERM)

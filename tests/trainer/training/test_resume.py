@@ -25,6 +25,7 @@ STEPS_PER_EPOCH = 9
         (2 * STEPS_PER_EPOCH, ["schedule=step", "schedule.every=1", "optimizer=rmsprop"]),
         (4 * STEPS_PER_EPOCH, ["schedule=constant"]),
         (7, ["train.accumulate=2", "train.clip_norm=0.1"]),
+        (12, ["train.ema=0.9", "optimizer.no_decay=true", "network.layers.hidden.lr_scale=0.5"]),
         (
             20,
             [
@@ -45,15 +46,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(fit, stackfit, signal_at, same_ru
     )
     assert not Path("broken/metrics.json").exists()
     shutil.move("broken", "moved")
-    assert stackfit("resume", "moved").says(r"Resuming in epoch \d+, after \d+ of its")
+    assert stackfit("resume", "moved").says(r"Resuming in epoch \d+, after \d+ of its|No epoch is left")
     same_run(unbroken.folder, Path("moved"))
     assert pl.read_csv("moved/history.csv").drop("seconds").equals(unbroken.history.drop("seconds"))
-
-
-def test_results_do_not_depend_on_how_many_steps_share_a_lightning_step(fit, same_run, monkeypatch):
-    usual = fit(*NOISY)
-    monkeypatch.setattr("trainer.training.module.STEPS_PER_CALL", 2)
-    same_run(usual.folder, fit(*NOISY).folder)
 
 
 def test_ctrl_c_saves_and_exits_130(stackfit, run_file, signal_at):

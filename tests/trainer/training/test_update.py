@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from trainer.training import batches, module
+from trainer.training import fast_steps
 
 PLAIN = ("optimizer=sgd", "optimizer.momentum=0", "schedule=constant", "train.precision=64")
 ONE_STEP = (*PLAIN, "train.epochs=1", "train.batch_size=100")
@@ -34,11 +34,23 @@ def test_accumulated_minibatches_take_the_steps_of_one_large_batch(fit, extra):
     assert parts.history["step"].to_list() == [3, 6]
 
 
-def test_results_do_not_depend_on_how_many_steps_share_a_lightning_step(fit, monkeypatch):
-    dropout = "network.layers.tanh=dropout"
-    together = fit(dropout)
-    monkeypatch.setattr(module, "STEPS_PER_CALL", 1)
-    assert torch.equal(learnt(fit(dropout)), learnt(together))
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["network.layers.tanh=dropout", "train.ema=0.9"],
+        ["network.layers.tanh=batch_norm", "train.accumulate=3", "train.clip_norm=0.1", "train.batch_size=7"],
+        ["optimizer=sgd", "optimizer.weight_decay=0.1", "optimizer.no_decay=true", "schedule=plateau"],
+        ["optimizer=adam", "network.layers.hidden.lr_scale=0.1", "train.max_steps=7"],
+    ],
+)
+def test_taking_an_epoch_in_one_lightning_step_changes_no_bit(fit, settings):
+    fast, stepwise = fit(*settings), fit(*settings, "callbacks.idle._target_=pytorch_lightning.Callback")
+    for name in ("last", "best"):
+        torch.testing.assert_close(
+            stepwise.stored(name)["weights"], fast.stored(name)["weights"], rtol=0, atol=0
+        )
+    assert stepwise.history["lr", "step"].equals(fast.history["lr", "step"])
+    assert stepwise.history["train_loss"].to_list() == pytest.approx(fast.history["train_loss"].to_list())
 
 
 def test_the_seed_decides_the_weights(fit):
@@ -73,7 +85,7 @@ def test_bfloat16_arithmetic_keeps_float32_weights_near_the_exact_ones(fit):
 def test_running_the_fixed_layers_on_many_steps_at_once_changes_no_bit(fit, monkeypatch):
     binned = "{type:piecewise_linear,from:numbers,bins:3},{type:concat,from:[piecewise_linear,features]}"
     layers = f"network.layers=[{binned},{{type:dense,name:hidden,units:4}},head]"
-    monkeypatch.setattr(batches, "STAGED_VALUES", 400)
+    monkeypatch.setattr(fast_steps, "STAGED_VALUES", 400)
     staged = fit(layers)
-    monkeypatch.setattr(batches, "hoisted", lambda graph: None)
+    monkeypatch.setattr(fast_steps, "hoisted", lambda graph: None)
     assert torch.equal(learnt(fit(layers)), learnt(staged))

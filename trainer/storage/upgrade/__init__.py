@@ -12,6 +12,7 @@ from layers.errors import InputError
 from trainer.storage.upgrade.encodings import Stored, upgraded_encoding
 from trainer.storage.upgrade.settings import upgraded_config
 from trainer.storage.upgrade.sweeps import upgraded_sweep
+from trainer.storage.upgrade.training import upgraded_training
 
 VERSION = 2
 
@@ -41,6 +42,10 @@ def upgrade(
             return upgraded | upgraded_sweep(content, path.parent, encoding_of)
         if "encoding" in content:
             upgraded["encoding"] = upgraded_encoding(content["encoding"])
+        if content.get("training"):
+            upgraded["training"] = upgraded_training(
+                content["training"], content["config"]["optimizer"]["type"]
+            )
         return upgraded | {"config": upgraded_config(content["config"], upgraded.get("encoding"))}
     except (LookupError, TypeError, AttributeError, ValueError):
         raise invalid from None

@@ -1,0 +1,36 @@
+"""Telling which setting named the code that raised an exception. Working code pays nothing for it."""
+
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+LABEL = "_named_by_setting"
+PLUMBING = (str(Path(__file__).parent), "<frozen importlib", "importlib/__init__.py", "/hydra/_internal/")
+
+T = TypeVar("T")
+
+
+def labelled(built: T, label: str) -> T:
+    """Mark an object, so that a failure within any of its methods is told of `label`."""
+    with suppress(AttributeError, TypeError):
+        object.__setattr__(built, LABEL, label)
+    return built
+
+
+def explained(error: BaseException) -> str | None:
+    """The setting, and the traceback from its code on, if the error came through a labelled object."""
+    step = error.__traceback__
+    while step is not None:
+        if label := getattr(step.tb_frame.f_locals.get("self"), "__dict__", {}).get(LABEL):
+            return f"{label} failed:\n{own_traceback(error.with_traceback(step))}"
+        step = step.tb_next
+    return None
+
+
+def own_traceback(error: BaseException) -> str:
+    """Without the frames that only found the code and called it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not any(part in frame.filename for part in PLUMBING)]
+    lines = ["Traceback (most recent call last):\n", *traceback.format_list(own)] if own else []
+    return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()

@@ -1,0 +1,62 @@
+"""Which code may run. By default none: a run file allows what it names, and `--allow` a whole module.
+
+What is stored is never asked. So a checkpoint's code runs only within a command that has been allowed it.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from layers.errors import InputError, listing
+
+_grants: list[set[str]] = [set()]
+"""One for each `allowing` block that is open."""
+
+
+@contextmanager
+def allowing(modules: Iterable[str] | str = ()) -> Iterator[None]:
+    """Let stored runs use the code of these modules. Whatever else is allowed within the block ends with it."""
+    granted = {modules} if isinstance(modules, str) else set(modules)
+    _grants.append(granted)
+    try:
+        yield
+    finally:
+        _grants[:] = [each for each in _grants if each is not granted]
+
+
+def allow(names: Iterable[str]) -> None:
+    _grants[-1].update(names)
+
+
+def allowed_names() -> list[str]:
+    """For the processes that this one starts."""
+    return sorted(set().union(*_grants))
+
+
+def is_allowed(dotted: str) -> bool:
+    return any(f"{dotted}.".startswith(f"{name}.") for name in allowed_names())
+
+
+def require_allowed(targets: Iterable[str]) -> None:
+    if refused := [target for target in dict.fromkeys(targets) if not is_allowed(target)]:
+        modules = list(dict.fromkeys(target.rpartition(".")[0] for target in refused))
+        flags = " ".join(f"--allow {module}" for module in modules)
+        raise InputError(
+            f"the stored run needs the code {listing(refused)}, and never runs code unasked",
+            fix=f"if you trust the run and that code, add {flags} (in Python, allow={modules})",
+        )
+
+
+def require_own(target: str, found: object) -> None:
+    """Allowing a module allows what it defines, not all that can be reached through it, such as `mine.os.system`."""
+    if target in allowed_names():
+        return
+    home = getattr(found, "__module__", None)
+    if (
+        not isinstance(home, str)
+        or not is_allowed(home)
+        or any(p.startswith("__") for p in target.split("."))
+    ):
+        raise InputError(
+            f"`{target}` is not defined in an allowed module, but in `{home}`",
+            fix=f"if you trust the run, add --allow {target}",
+        )

@@ -1,0 +1,158 @@
+"""A mapping with `_target_`. Reading one runs nothing; `maker` and `build` need permission."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from layers.errors import InputError, Key, Mistake, Mistakes, filed_under, suggestion
+from layers.options import Options
+from layers.user_code.failures import labelled, own_traceback
+from layers.user_code.finding import locate
+from layers.user_code.permission import require_allowed
+
+TARGET, FOLDER = "_target_", "_folder_"
+HYDRA_KEYS = ("_args_", "_partial_", "_convert_", "_recursive_")
+DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
+
+
+def names_code(value: object) -> bool:
+    return isinstance(value, dict) and TARGET in value
+
+
+def code_in(settings: object, key: Key = ()) -> Iterator[tuple[Key, dict[str, Any]]]:
+    """Every mapping with `_target_` in plain settings, with its key. Those among another's arguments count too."""
+    if isinstance(settings, dict) and TARGET in settings:
+        yield key, settings
+    if isinstance(settings, dict | list):
+        for name, value in settings.items() if isinstance(settings, dict) else enumerate(settings):
+            yield from code_in(value, (*key, name))
+
+
+def targets_in(settings: object) -> list[str]:
+    return [str(code[TARGET]) for _, code in code_in(settings)]
+
+
+class Code(Options):
+    """A class or function of your own. Other keys are its arguments, as for Hydra's `instantiate`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    target: str = Field(alias="_target_")
+    """Its dotted name, such as `my_file.MyClass`. Files beside the run file can be imported."""
+    folder: str | None = Field(default=None, alias="_folder_")
+    """Where its module was found, if that is not installed. It is filled in for you."""
+
+    @model_validator(mode="after")
+    def _plain_data(self) -> Self:
+        for key, code in code_in(self.for_hydra()):
+            if not isinstance(code[TARGET], str) or not DOTTED_NAME.fullmatch(code[TARGET]):
+                fix = "write the module and the name, as in `my_file.MyClass`"
+                raise InputError(f"{code[TARGET]!r:.60} is no dotted name", fix=fix, key=(*key, TARGET))
+        if "${" in repr(self.arguments):  # Hydra would resolve it, even in a stored run
+            raise InputError(
+                "the arguments of a `_target_` cannot hold `${`", fix="put that text in your code"
+            )
+        return self
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @property
+    def short_name(self) -> str:
+        return self.target.rpartition(".")[2]
+
+    def for_hydra(self) -> dict[str, Any]:
+        return {TARGET: self.target, **self.arguments}
+
+    def located(self) -> Any:
+        """The class or function, once all the code among its arguments has been found too."""
+        require_allowed(targets_in(self.for_hydra()))
+        found = []
+        for key, code in code_in(self.for_hydra()):
+            with filed_under(*key, TARGET):
+                found.append(locate(code[TARGET], self.folder))
+        return found[0]
+
+    def parameters(self) -> dict[str, inspect.Parameter] | None:
+        """`None` if it has no signature, as with some of torch's functions."""
+        target = self.located()
+        try:
+            return dict(inspect.signature(target).parameters)
+        except ValueError:
+            return None
+
+    def check(self, supplied: int = 0, also_supplied: tuple[str, ...] = ()) -> None:
+        """Compare the arguments with the signature, of which we give the first few, and some by name."""
+        if (parameters := self.parameters()) is None:
+            return
+        named = [
+            each for each in parameters.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        ]
+        names = [each.name for each in named][supplied + len(self.arguments.get("_args_") or ()) :]
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+        unknown = [name for name in self.arguments if name not in (*names, *HYDRA_KEYS) and not takes_any]
+        given = (*self.arguments, *also_supplied)
+        missing = [
+            name
+            for name in names
+            if parameters[name].default is inspect.Parameter.empty and name not in given
+        ]
+        Mistakes(
+            [
+                Mistake(f"`{self.target}` takes no `{name}`", suggestion(name, names), (name,))
+                for name in unknown
+            ]
+            or [Mistake(f"`{self.target}` needs `{name}`", f"add `{name}:` with a value") for name in missing]
+        ).raise_any()
+
+    def maker(self, setting: str) -> "LabelledCall":
+        """The target with its arguments bound. `setting` is the key that a failure will be told of."""
+        from hydra.errors import InstantiationException
+        from hydra.utils import instantiate
+
+        self.located()
+        try:
+            bound = instantiate({"_convert_": "all", **self.for_hydra(), "_partial_": True})
+        except InstantiationException as error:
+            problem = f"`{self.target}` could not be made:\n{own_traceback(error.__cause__ or error)}"
+            raise InputError(problem, fix="correct its arguments, or that code") from None
+        return LabelledCall(bound, f"`{setting}` ({self.target})")
+
+    def build(self, setting: str, *supplied: Any, **named: Any) -> Any:
+        maker = self.maker(setting)
+        try:
+            return labelled(maker(*supplied, **named), maker.label)
+        except Exception as error:
+            raise InputError(
+                f"{maker.label} failed:\n{own_traceback(error)}", fix="correct its arguments, or that code"
+            ) from None
+
+    def is_function(self) -> bool:
+        """Whether it is to be called with predictions itself, rather than to make the object that is."""
+        if self.arguments.get("_partial_"):
+            return True
+        if inspect.isclass(self.located()):
+            return False
+        parameters = self.parameters()
+        required = [name for name, each in (parameters or {}).items() if each.default is each.empty]
+        return parameters is None or len(set(required) - set(self.arguments)) >= 2
+
+    def callable(self, setting: str) -> Any:
+        """For a loss or a metric: a function as it is, or the object that a class or a factory makes."""
+        is_function = self.is_function()
+        self.check(supplied=2 if is_function else 0)
+        return self.maker(setting) if is_function else self.build(setting)
+
+
+class LabelledCall:
+    def __init__(self, function: Callable[..., Any], label: str) -> None:
+        self.function = function
+        self.label = label
+        labelled(self, label)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.function(*arguments, **named)

@@ -1,0 +1,51 @@
+"""Checking the `_target_`s of a run before it trains. Those of `module` layers are tried as the network is wired."""
+
+from layers.errors import InputError, Mistakes, filed_under, suggestion
+from layers.graph import Graph
+from layers.kinds.boundary.spec import Scored
+from layers.user_code.spec import Code
+from trainer.config.run import RunConfig
+from trainer.job import LAYERS
+from trainer.tasks.base import declared_metrics
+
+
+def with_code_checked(config: RunConfig) -> RunConfig:
+    """Each metric gets the direction that it declares, so that ranking stored runs needs none of their code."""
+    mistakes, metrics = Mistakes(), {}
+    for key, code in (("optimizer", config.optimizer), ("schedule", config.schedule)):
+        if isinstance(code, Code):
+            with mistakes.gather(key):
+                code.check(supplied=1, also_supplied=("total_steps",))
+    for index, logger in enumerate(config.logger):
+        if isinstance(logger, Code):
+            with mistakes.gather("logger", *([index] if len(config.logger) > 1 else [])):
+                logger.check(also_supplied=("save_dir",))
+    for name, callback in config.callbacks.items():
+        if callback is not None:
+            with mistakes.gather("callbacks", name):
+                callback.check()
+    for name, metric in config.train.metrics.items():
+        with mistakes.gather("train", "metrics", name):
+            if name in declared_metrics() or "." in name:
+                raise InputError(
+                    f"`{name}` cannot name a metric", fix="use a name that is not built in and has no dot"
+                )
+            declared = getattr(metric.callable(f"train.metrics.{name}"), "higher_is_better", None)
+            direction = declared if metric.higher_is_better is None else metric.higher_is_better
+            metrics[name] = metric.model_copy(update={"higher_is_better": direction})
+    mistakes.raise_any()
+    return config.model_copy(update={"train": config.train.model_copy(update={"metrics": metrics})})
+
+
+def check_code_against(config: RunConfig, graph: Graph) -> None:
+    for name, metric in config.train.metrics.items():
+        for target in metric.targets or ():
+            if target not in graph.targets:
+                key = ("train", "metrics", name, "targets")
+                raise InputError(
+                    f"`{target}` is not a target", fix=suggestion(target, graph.targets), key=key
+                )
+    for node in graph:
+        if isinstance(node.layer, Scored) and node.layer.loss.own is not None:
+            with filed_under(*LAYERS, *node.key, "loss"):
+                node.layer.loss.own.callable(f"the loss of {node.layer.target}")

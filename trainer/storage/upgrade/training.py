@@ -1,0 +1,28 @@
+"""What format 1 kept for resuming. Its optimizers had slots of their own, where torch's have a state."""
+
+from trainer.storage.upgrade.encodings import Stored
+
+SLOTS = {
+    "adam": {"velocity": "exp_avg", "square": "exp_avg_sq"},
+    "adamw": {"velocity": "exp_avg", "square": "exp_avg_sq"},
+    "sgd": {"velocity": "momentum_buffer"},
+    "rmsprop": {"velocity": "momentum_buffer", "square": "square_avg"},
+}
+
+
+def upgraded_training(training: Stored, optimizer: str) -> Stored:
+    progress, slots = dict(training["progress"]), training["optimizer"]
+    best_weights = progress.pop("best_weights")
+    progress["elapsed"] = sum(epoch["seconds"] for epoch in progress["history"]) + progress["seconds"]
+    counter = {} if optimizer == "sgd" else {"step": float(progress["step"])}
+    state = {
+        weight: counter | {new: slots[old][weight] for old, new in SLOTS[optimizer].items()}
+        for weight in slots["velocity"]
+    }
+    return {
+        "progress": progress,
+        "average": None,
+        "optimizer": state,
+        "own": {},
+        "best_weights": best_weights,
+    }

@@ -1,0 +1,139 @@
+"""What goes on around the module as it trains, other than the saving and the display of a run."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import Checkpoint
+
+from layers.errors import InputError, filed_under
+from trainer.config.run import RunConfig
+from trainer.defaults.budget import default_threads
+from trainer.hardware import tuned_for_training
+
+if TYPE_CHECKING:
+    from trainer.training.module import NetworkModule
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def own_callbacks(config: RunConfig) -> dict[str, pl.Callback]:
+    built = {}
+    for name, code in config.callbacks.items():
+        if code is not None:
+            with filed_under("callbacks", name):
+                built[name] = code.build(f"callbacks.{name}")
+                if not isinstance(built[name], pl.Callback):
+                    fix = "name a subclass of `pytorch_lightning.Callback`, not one from the package `lightning`"
+                    raise InputError(f"`{code.target}` made a {type(built[name]).__name__}", fix=fix)
+    return built
+
+
+def training_threads(module: "NetworkModule", sharing: int) -> int:
+    train = module.config.train
+    return train.threads or default_threads(module.network.graph, train.batch_size or 1, sharing)
+
+
+class TunedProcess(pl.Callback):
+    """For the length of a fit, uses the run's threads and guards torch's random state, which each step seeds."""
+
+    def __init__(self) -> None:
+        self._changes = ExitStack()
+
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        threads = training_threads(pl_module, trainer.num_devices)
+        self._changes.enter_context(tuned_for_training(threads))
+        self._changes.enter_context(torch.random.fork_rng(devices=[]))
+
+    def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._changes.close()
+
+    def on_exception(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException
+    ) -> None:
+        self._changes.close()
+
+
+class RunCallback(Checkpoint):
+    """One of the command line's own. Lightning calls this class last, after the module and the user's callbacks.
+
+    It hears of every optimizer step, also when a Lightning step holds many.
+    """
+
+    def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
+        pass
+
+    def after_epoch(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
+        pass
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        if pl_module.automatic_optimization:
+            self.after_step(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self.after_epoch(trainer, pl_module)
+
+
+class Limits(RunCallback):
+    """Ends the run as `train` says. An epoch that is cut short is still validated, and counts as one."""
+
+    def __init__(self) -> None:
+        self._clock = 0.0
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._clock = time.monotonic()
+
+    def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
+        train, progress = module.config.train, module.progress
+        before, self._clock = self._clock, time.monotonic()
+        progress.elapsed += self._clock - before
+        is_late = train.max_time is not None and module.distributed.largest(
+            progress.elapsed >= train.max_time
+        )
+        if is_late or progress.step == train.max_steps:
+            trainer.should_stop = True
+
+    def after_epoch(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
+        progress = module.progress
+        progress.elapsed = module.distributed.gathered(progress.elapsed)[0]
+        reason = progress.reason_to_stop(module.config.train)
+        progress.was_stopped = bool(module.distributed.largest(trainer.should_stop)) and reason is None
+        trainer.should_stop = reason is not None or progress.was_stopped
+
+
+class StopRequest(pl.Callback):
+    """Notes a signal, so that the run can save at its next exact point. A second Ctrl-C does not wait."""
+
+    def __init__(self) -> None:
+        self.signal_number = 0
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        self.signal_number = number
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Only the main thread can hear signals."""
+        numbers = STOP_SIGNALS if _is_main_thread() else ()
+        earlier = {number: signal.signal(number, self._note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        """Lightning has just put in its own handler, which would exit without saving."""
+        if _is_main_thread():
+            signal.signal(signal.SIGTERM, self._note)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,0 +1,110 @@
+"""The loss of one optimizer step, in parts that add up over its minibatches and over the processes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from layers.errors import NonFiniteError, listing
+from layers.runtime.batch import Batch
+from layers.runtime.diagnostics import require_finite
+from layers.runtime.heads import trained_outputs
+from layers.runtime.network import Network
+from layers.runtime.plan import Observer
+from trainer.config.run import RunConfig
+from trainer.dataset.encoding import Encoding
+from trainer.training.augmentation import Augmentation
+from trainer.training.datamodule import TrainingBatch
+
+SEED_SPACING = 2_654_435_761
+"""Odd and large, so that runs with neighbouring seeds share no masks."""
+
+
+class StepLoss:
+    """Make it once the network is precomputed and on its device, and call it in training mode."""
+
+    def __init__(
+        self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
+    ) -> None:
+        self.outputs = trained_outputs(network)
+        self.augmentation = Augmentation(config.data.augment, encoding, network.graph)
+        self.run: Callable[[Batch, Observer | None], dict[str, Tensor]] = network.run
+        self.device = network.device
+        self.is_mixed = config.train.precision == "bf16"
+        self._first_seed = config.train.seed * SEED_SPACING + rank
+        self._world_size = world_size
+
+    def parts(self, step: TrainingBatch, observe: Observer | None = None) -> Iterator[Tensor]:
+        """One for each minibatch. Together they are the mean loss for each target, times that target's weight."""
+        on_gpu = self.device.type == "cuda"
+        generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
+        # Each step has a seed of its own, so the random state never needs saving.
+        seed = (self._first_seed + step.number * self._world_size) % 2**63
+        generator.manual_seed(seed)
+        if on_gpu:
+            torch.default_generator.manual_seed(seed)
+        factors = self._factors(step.whole)
+        for minibatch in step.minibatches:
+            with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
+                loss = self._part(minibatch, factors, observe)
+            yield loss
+
+    def _factors(self, whole: Batch) -> dict[str, float]:
+        factors = {}
+        for name, output in self.outputs.items():
+            weight = output.loss_weight(whole.targets[name], whole.target_weights.get(name))
+            factors[name] = output.layer.weight / (weight * output.layer.members) if weight else 0.0
+        return factors
+
+    def _part(self, minibatch: Batch, factors: dict[str, float], observe: Observer | None) -> Tensor:
+        mixed = self.augmentation(minibatch)
+        values, terms = self.run(mixed[0][1], observe), []
+        for name, output in self.outputs.items():
+            entries = output.entries(values[output.name])
+            for share, batch in mixed:
+                total = output.loss_sum(entries, batch.targets[name], batch.target_weights.get(name))
+                terms.append(total * (factors[name] * share))
+        return sum(terms[1:], terms[0])
+
+    def whole(self, step: TrainingBatch, parameters: Sequence[Tensor]) -> Tensor:
+        """The sum of the parts. Only the last one's activations are kept for the backward pass."""
+        if len(step.minibatches) == 1:
+            return next(self.parts(step))
+        total, gradients = parameters[0].new_zeros(()), [torch.zeros_like(each) for each in parameters]
+        for count, part in enumerate(self.parts(step), 1):
+            if count == len(step.minibatches):
+                return part + _with_gradients(total, parameters, gradients)
+            total = total + part.detach()
+            for gradient, found in zip(
+                gradients, torch.autograd.grad(part, parameters, materialize_grads=True), strict=True
+            ):
+                gradient.add_(found)
+        return _with_gradients(total, parameters, gradients)  # a small last batch has no row for this process
+
+    def divergence(self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]) -> NonFiniteError:
+        """Takes the step again to name the layer at fault, so the weights must still be those that failed."""
+        with torch.enable_grad():
+            for part in self.parts(step, require_finite):
+                torch.autograd.grad(part, parameters, allow_unused=True)
+        names = listing(output.name for output in self.outputs.values())
+        return NonFiniteError(f"the {'gradient' if math.isfinite(loss) else 'loss'} of {names} is not finite")
+
+
+class _KnownGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, value: Tensor, gradients: list[Tensor], *parameters: Tensor) -> Tensor:
+        context.gradients = gradients
+        return value.clone()
+
+    @staticmethod
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(gradient * scale for gradient in context.gradients)
+
+
+def _with_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
+    """`value`, as a function of the parameters whose gradients have been found already."""
+    known: Tensor = _KnownGradients.apply(value, gradients, *parameters)
+    return known

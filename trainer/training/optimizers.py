@@ -1,0 +1,99 @@
+"""A stock `torch.optim` class, or the user's own, over groups of weights."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from layers.errors import InputError
+from layers.runtime.network import Network
+from layers.user_code.failures import labelled
+from trainer.config.optimization import AnyOptimizer, OwnOptimizer
+from trainer.job.weights import is_named
+
+STOCK: dict[str, Callable[..., Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+}
+
+
+def trainable_weights(network: Network) -> dict[str, nn.Parameter]:
+    """As `LAYER.TENSOR`."""
+    return {
+        f"{node.name}.{name}": tensor
+        for node in network.graph.pruned().owners
+        for name, tensor in network.weights(node.name).items()
+        if isinstance(tensor, nn.Parameter) and tensor.requires_grad
+    }
+
+
+class OptimizerFactory:
+    """It finds the user's code at once, while that is allowed, and makes the optimizer when Lightning asks."""
+
+    def __init__(self, config: AnyOptimizer) -> None:
+        self.no_decay = config.no_decay
+        self.label = None
+        if isinstance(config, OwnOptimizer):
+            maker = config.maker("optimizer")
+            self.make: Callable[..., Optimizer] = maker
+            self.label = maker.label
+        else:
+            options = config.model_dump(exclude={"type", "no_decay"})
+            if (
+                "nesterov" in options
+            ):  # without momentum there is nothing to look ahead along, and torch refuses
+                options["nesterov"] &= options["momentum"] > 0
+            self.make = partial(STOCK[config.type], **options)
+
+    def __call__(self, network: Network) -> Optimizer:
+        """There is a group for each `lr_scale`, with and without decay."""
+        members = defaultdict(list)
+        for node in network.graph.pruned().owners:
+            for name, tensor in network.weights(node.name).items():
+                if tensor.requires_grad:
+                    members[node.lr_scale, any(is_named(each, node, name) for each in self.no_decay)].append(
+                        tensor
+                    )
+        kinds = sorted(members, key=lambda kind: (kind[0] != 1, kind))
+        groups: list[dict[str, Any]] = [
+            {"params": members[scale, is_spared], **({"weight_decay": 0.0} if is_spared else {})}
+            for scale, is_spared in kinds
+        ]
+        # A user's optimizer may take nothing but tensors.
+        optimizer = self.make(groups[0]["params"] if kinds == [(1, False)] else groups)
+        if not isinstance(optimizer, Optimizer):
+            problem = f"{self.label} made a {type(optimizer).__name__}"
+            raise InputError(problem, fix="name a subclass of `torch.optim.Optimizer`")
+        for group, (scale, _) in zip(optimizer.param_groups, kinds, strict=False):
+            if scale != 1:
+                group["lr"] *= scale
+        return optimizer if self.label is None else labelled(optimizer, self.label)
+
+
+def state_by_name(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
+    """What the optimizer keeps for each weight. Names, unlike its own indices, outlast a change of the groups."""
+    state = optimizer.state_dict()["state"]
+    return {name: state[index] for name, index in _indices(optimizer, weights).items() if index in state}
+
+
+def load_state_by_name(
+    optimizer: Optimizer, weights: Mapping[str, Tensor], state: Mapping[str, dict[str, Any]]
+) -> None:
+    indices = _indices(optimizer, weights)
+    by_index = {
+        indices[name]: deepcopy(own) for name, own in state.items()
+    }  # stored weights may share a counter
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
+
+
+def _indices(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, int]:
+    names = {id(tensor): name for name, tensor in weights.items()}
+    held = (tensor for group in optimizer.param_groups for tensor in group["params"])
+    return {names[id(tensor)]: index for index, tensor in enumerate(held)}

@@ -1,0 +1,138 @@
+"""Keeping a run's checkpoints up to date, and putting all back as they have it, so that resuming is exact."""
+
+import io
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from lightning_utilities.core.apply_func import apply_to_collection
+from torch import Tensor
+
+from layers.user_code.spec import Code
+from trainer.display.console import Console
+from trainer.errors import Interrupted, RunError
+from trainer.storage import folders
+from trainer.storage.checkpoint import Checkpoint, Snapshot
+from trainer.training.callbacks import RunCallback, StopRequest
+from trainer.training.module import NetworkModule
+from trainer.training.optimizers import load_state_by_name, state_by_name, trainable_weights
+from trainer.training.schedules import FormulaSchedule
+
+SAVE_GAP = 1.0
+"""Seconds. Epochs that are shorter do not each wait for the disk."""
+
+
+class Saver(RunCallback):
+    def __init__(self, folder: Path, console: Console, stop: StopRequest, last: Checkpoint | None) -> None:
+        self.folder = folder
+        self.console = console
+        self.stop = stop
+        self.stored = last.training if last else None
+        self.best_weights: Snapshot = self.stored["best_weights"] if self.stored else {}
+        self.saved_best = 0
+        """The epoch in `best.ckpt`, if this process has written it."""
+        self._saved_at = time.monotonic()
+
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        if self.stored is not None:
+            _restore(pl_module, self.stored)
+            self.stored = None
+
+    def after_step(self, trainer: pl.Trainer, module: NetworkModule) -> None:
+        """After an epoch's last step, the next exact point is the end of its validation."""
+        if module.data.taken < module.data.job.steps_per_epoch and not trainer.should_stop:
+            self._save_if_due(module, module.config.train.checkpoint_every)
+
+    def after_epoch(self, trainer: pl.Trainer, module: NetworkModule) -> None:
+        epoch, train = module.progress.history[-1], module.config.train
+        if epoch["improved"]:
+            self.best_weights = module.scored_weights()
+        if train.keep_epochs and trainer.is_global_zero:
+            number = epoch["epoch"]
+            module.checkpoint(module.scored_weights(), number).write(self.folder / folders.kept_epoch(number))
+            if train.keep_epochs is not True:
+                (self.folder / folders.kept_epoch(number - train.keep_epochs)).unlink(missing_ok=True)
+        is_urgent = trainer.should_stop or epoch["epoch"] == 1
+        self._save_if_due(module, 0 if is_urgent else min(SAVE_GAP, train.checkpoint_every))
+
+    def _save_if_due(self, module: NetworkModule, gap: float) -> None:
+        stopping = module.distributed.largest(self.stop.signal_number)
+        if (stopping or time.monotonic() - self._saved_at >= gap) and module.global_rank == 0:
+            training = _training_state(module) | {"best_weights": self.best_weights}
+            last = module.checkpoint(module.network.snapshot(), len(module.progress.history), training)
+            last.write(self.folder / folders.LAST)
+            self.save_best(module)
+            self._saved_at = time.monotonic()
+        if stopping:
+            self.console.say(
+                f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
+            )
+            raise Interrupted(stopping)
+
+    def save_best(self, module: NetworkModule) -> None:
+        progress = module.progress
+        if progress.history and self.saved_best != progress.best["epoch"]:
+            module.checkpoint(self.best_weights, progress.best["epoch"]).write(self.folder / folders.BEST)
+            self.saved_best = progress.best["epoch"]
+
+
+def _training_state(module: NetworkModule) -> dict[str, Any]:
+    own = {f"callbacks.{name}": callback.state_dict() for name, callback in module.own_callbacks.items()}
+    groups = module.optimizer.state_dict()["param_groups"]
+    if module.own_callbacks or any(
+        isinstance(each, Code) for each in (module.config.optimizer, module.config.schedule)
+    ):
+        own["optimizer"] = {"groups": groups, "state": state_by_name(module.optimizer, module.trainable)}
+        own["schedule"] = module.schedule.state_dict()
+    state = {} if own else state_by_name(module.optimizer, module.trainable)
+    packed = {setting: _packed(setting, value) for setting, value in own.items()}
+    whole: dict[str, Any] = apply_to_collection(
+        module.training_state() | {"optimizer": state}, Tensor, Tensor.cpu
+    )
+    return whole | {"own": packed}
+
+
+def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
+    """The optimizer and the schedule have just been made, as for a new run."""
+    own = {setting: _unpacked(setting, packed) for setting, packed in stored["own"].items()}
+    optimizer, progress = module.optimizer, module.progress
+    state = own["optimizer"]["state"] if own else stored["optimizer"]
+    load_state_by_name(optimizer, trainable_weights(module.network), state)
+    if own:
+        for group, former in zip(optimizer.param_groups, own["optimizer"]["groups"], strict=True):
+            group.update({key: value for key, value in former.items() if key != "params"})
+        module.schedule.load_state_dict(own["schedule"])
+    elif isinstance(module.schedule, FormulaSchedule):
+        improved = [epoch["improved"] for epoch in progress.history]
+        module.schedule.load_state_dict({"steps": progress.step, "improved": improved})
+    for name, callback in module.own_callbacks.items():
+        if own[f"callbacks.{name}"]:
+            callback.load_state_dict(own[f"callbacks.{name}"])
+    module.data.load_state_dict({"epoch": len(progress.history), "taken": progress.steps_in_epoch})
+
+
+def _packed(setting: str, state: object) -> Tensor:
+    """The state of the user's code as bytes, so that whatever it holds, the rest of the checkpoint opens."""
+    buffer = io.BytesIO()
+    try:
+        torch.save(apply_to_collection(state, np.generic, lambda number: number.item()), buffer)
+        torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except Exception:  # pickling can fail in any way
+        problem = f"the state of `{setting}` holds Python objects, which a checkpoint cannot keep safely"
+        raise RunError(
+            problem, "let its `state_dict` give only tensors, numbers, text, lists and mappings"
+        ) from None
+    return torch.frombuffer(bytearray(buffer.getvalue()), dtype=torch.uint8)
+
+
+def _unpacked(setting: str, packed: Tensor) -> Any:
+    try:
+        return torch.load(io.BytesIO(packed.numpy().tobytes()), map_location="cpu", weights_only=True)
+    except Exception:  # what torch raises depends on what it meets
+        raise RunError(
+            f"the stored state of `{setting}` is not plain data", "use another copy of the run"
+        ) from None

@@ -1,0 +1,130 @@
+"""The learning rate over a run. Lightning steps a schedule after every optimizer step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from layers.user_code.failures import labelled
+from trainer.config.optimization import Formula, OwnSchedule, Position
+from trainer.config.run import RunConfig
+from trainer.storage.history import Epoch
+
+
+class RateSchedule(LRScheduler, ABC):
+    """Unlike torch's own, it also hears of each epoch, and takes no step when it is made."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.last_epoch = 0
+        """Torch's name for the steps taken."""
+
+    def get_last_lr(self) -> list[Any]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    @property
+    @abstractmethod
+    def used_rate(self) -> float:
+        """The rate of the step that was last taken."""
+
+    @abstractmethod
+    def end_epoch(self, history: Sequence[Epoch]) -> None: ...
+
+
+class FormulaSchedule(RateSchedule):
+    """The rate follows from the step and the history alone, so a run that is given more epochs stretches it."""
+
+    def __init__(self, optimizer: Optimizer, formula: Formula, steps_per_epoch: int, total: int) -> None:
+        super().__init__(optimizer)
+        self.formula = formula
+        self.steps_per_epoch = steps_per_epoch
+        self.total = total
+        self.improved: list[bool] = []
+        self.base_lrs = [
+            group.setdefault("initial_lr", group.get("lr", 0.0)) for group in optimizer.param_groups
+        ]
+        self._set_rates()
+
+    def _factor(self, step: int) -> float:
+        return self.formula.factor(Position(step, self.steps_per_epoch, self.total, self.improved))
+
+    def _set_rates(self) -> None:
+        factor = self._factor(self.last_epoch)
+        for group, peak in zip(self.optimizer.param_groups, self.base_lrs, strict=False):
+            group["lr"] = peak * factor
+
+    def step(self, epoch: int | None = None) -> None:
+        self.last_epoch += 1
+        self._set_rates()
+
+    @property
+    def used_rate(self) -> float:
+        return float(self.base_lrs[0] * self._factor(max(self.last_epoch - 1, 0)))
+
+    def end_epoch(self, history: Sequence[Epoch]) -> None:
+        self.improved = [epoch["improved"] for epoch in history]
+        self._set_rates()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self.last_epoch, "improved": self.improved}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.last_epoch, self.improved = state_dict["steps"], state_dict["improved"]
+        self._set_rates()
+
+
+class WrappedSchedule(RateSchedule):
+    """A user's scheduler. One that steps by epochs does so before the epoch is saved, so that resuming is exact."""
+
+    def __init__(self, optimizer: Optimizer, scheduler: LRScheduler, is_by_step: bool) -> None:
+        super().__init__(optimizer)
+        self.scheduler = scheduler
+        self.is_by_step = is_by_step
+        self._used = 0.0
+
+    def step(self, epoch: int | None = None) -> None:
+        self._used = float(self.get_last_lr()[0])
+        if self.is_by_step:
+            self.scheduler.step()
+
+    @property
+    def used_rate(self) -> float:
+        return self._used
+
+    def end_epoch(self, history: Sequence[Epoch]) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(
+                history[-1]["monitored"] if history[-1]["validation"] else history[-1]["train_loss"]
+            )
+        elif not self.is_by_step:
+            self.scheduler.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scheduler": self.scheduler.state_dict(), "used": self._used}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.scheduler.load_state_dict(state_dict["scheduler"])
+        self._used = state_dict["used"]
+
+
+class ScheduleFactory:
+    """It finds the user's code at once, while that is allowed, and makes the schedule when Lightning asks."""
+
+    def __init__(self, config: RunConfig, higher_is_better: bool) -> None:
+        self.config = config.schedule
+        if isinstance(self.config, OwnSchedule):
+            self.maker = self.config.maker("schedule")
+            self.open_arguments = set(self.config.parameters() or ()) - set(self.config.arguments)
+            is_plateau = self.config.located() is ReduceLROnPlateau and "mode" in self.open_arguments
+            self.mode = {"mode": "max"} if is_plateau and higher_is_better else {}
+
+    def __call__(self, optimizer: Optimizer, steps_per_epoch: int, total: int) -> RateSchedule:
+        if not isinstance(self.config, OwnSchedule):
+            return FormulaSchedule(optimizer, self.config, steps_per_epoch, total)
+        is_open = "total_steps" in self.open_arguments and "epochs" not in self.config.arguments
+        scheduler = self.maker(optimizer, **self.mode, **({"total_steps": total} if is_open else {}))
+        counts_steps = is_open or bool({"total_steps", "steps_per_epoch"} & self.config.arguments.keys())
+        is_by_step = self.config.interval == "step" or (self.config.interval is None and counts_steps)
+        return WrappedSchedule(optimizer, labelled(scheduler, self.maker.label), is_by_step)
