@@ -1,0 +1,3 @@
+# @package _global_
+# Where does the time go?
+train: {epochs: 1, profiler: simple}
