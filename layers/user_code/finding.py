@@ -76,10 +76,15 @@ def _resolved(target: str) -> Any:
             if count == 1:
                 fix = f"install it, or put {part}.py beside the run file"
                 raise InputError(f"there is no module `{part}`", fix=fix) from None
-            names = [
-                *dir(found),
-                *(each.name for each in pkgutil.iter_modules(getattr(found, "__path__", []))),
-            ]
-            fix = suggestion(part, (name for name in names if not name.startswith("_")))
+            fix = suggestion(part, _offered(found, is_last=count == len(parts)))
             raise InputError(f"`{dotted.rpartition('.')[0]}` has no `{part}`", fix=fix) from None
     return found
+
+
+def _offered(module: Any, is_last: bool) -> list[str]:
+    """A dotted name ends in a class or a function, and modules come before it."""
+    if is_last:
+        names = [name for name, value in vars(module).items() if callable(value)]
+    else:
+        names = [each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))]
+    return [name for name in names if not name.startswith("_")]

@@ -152,6 +152,6 @@ def _with_layers_linked(schema: Any) -> Any:
         return {"$ref": "#/definitions/layer"}
     if isinstance(schema, dict):
         linked = {key: _with_layers_linked(value) for key, value in schema.items()}
-        is_list = schema.get("type") == "array" and "items" in schema
+        is_list = "items" in schema and "type" in schema
         return linked | {"items": _either(linked["items"], INTERPOLATION)} if is_list else linked
     return [_with_layers_linked(item) for item in schema] if isinstance(schema, list) else schema

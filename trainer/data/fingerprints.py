@@ -1,6 +1,6 @@
 """Hashes that are equal for samples with equal values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,8 @@ from trainer.data.codes import enum_codes
 from trainer.data.rows import PIECE_VALUES, Array, Field, Ragged, Rows, lengths_of, steps_of
 
 MULTIPLIERS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+CACHED_HASHES = 16_384
+"""Arithmetic on this many at a time stays in the processor's cache."""
 
 
 def fingerprints(rows: Rows, name: str) -> Array:
@@ -20,9 +22,11 @@ def together(fields: Iterable[Array], count: int) -> Array:
     """The fingerprints of whole samples, from those of each of their fields."""
     hashes = np.zeros(count, np.uint64)
     for field in fields:
-        hashes += field
-        hashes *= MULTIPLIERS[0]
-        hashes ^= hashes >> 32
+        for piece in _pieces(count):
+            own = hashes[piece]
+            own += field[piece]
+            own *= MULTIPLIERS[0]
+            own ^= own >> 32
     return hashes
 
 
@@ -59,8 +63,15 @@ def _of_array(field: Field) -> Array:
 
 def _mixed(values: Array) -> Array:
     """SplitMix64's finaliser."""
-    mixed: Array = values ^ (values >> np.uint64(30))
-    for multiplier, shift in zip(MULTIPLIERS, (27, 31), strict=True):
-        mixed *= multiplier
-        mixed ^= mixed >> shift
+    mixed = np.empty(len(values), np.uint64)
+    for piece in _pieces(len(values)):
+        own = values[piece] ^ (values[piece] >> np.uint64(30))
+        for multiplier, shift in zip(MULTIPLIERS, (27, 31), strict=True):
+            own *= multiplier
+            own ^= own >> shift
+        mixed[piece] = own
     return mixed
+
+
+def _pieces(count: int) -> Iterator[slice]:
+    return (slice(start, start + CACHED_HASHES) for start in range(0, count, CACHED_HASHES))
