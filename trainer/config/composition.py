@@ -14,7 +14,7 @@ from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
 from layers.user_code.finding import folder_of
 from layers.user_code.permission import allow
-from layers.user_code.spec import FOLDER, TARGET, code_in, targets_in
+from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, packaged, untouched_config
 from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
@@ -23,7 +23,7 @@ from trainer.config.overrides import PATH_KEYS, Override, parse_override, parse_
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
 from trainer.config.run import RunConfig
-from trainer.config.sources import PACKAGED_PREFIX
+from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX
 
 WAITING = "_waiting_"
 """Where the values of waiting overrides stand while references are resolved."""
@@ -200,11 +200,13 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
     """Make each path absolute, starting from the folder of the file that names it."""
 
     def anchored(value: Any, key: Key) -> Any:
+        if names_code(value):
+            return value
         if isinstance(value, dict):
             return {name: anchored(path, (*key, name)) for name, path in value.items()}
         if isinstance(value, list):
             return [anchored(path, (*key, index)) for index, path in enumerate(value)]
-        if not isinstance(value, str) or not value or value.startswith(PACKAGED_PREFIX):
+        if not isinstance(value, str) or not value or value.startswith((PACKAGED_PREFIX, MEMORY_PREFIX)):
             return value
         path = places.origin(key).folder / _at_home(value)
         return str(path.parent.resolve() / path.name)  # a link keeps its name, which tells its format

@@ -60,6 +60,7 @@ FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": list(COLUMN_TYPES)})]
 """Tasks and input kinds can add their own, so it is checked with the data."""
 
 MAX_SIDE = 4096
+DEFAULT_SIDE = 64
 
 
 class ImageConfig(Options):

@@ -4,22 +4,33 @@ from typing import Annotated, Any, cast
 
 from pydantic import PlainValidator
 
-AnySource = str | list[str] | dict[str, str]
-"""A file, a folder or a pattern; a list of them that make one table; or array files by field name."""
+from layers.user_code.spec import TARGET, Code, names_code
+
+AnySource = str | list[str] | dict[str, Any]
+"""A file, a folder or a pattern; a list of them that make one table; array files by field name; or a `_target_`."""
+WrittenSource = str | list[str] | dict[str, str] | Code
 PACKAGED_PREFIX = "sklearn:"
+MEMORY_PREFIX = "memory:"
+"""With the name of a split, it stands for a frame that was given to `stackfit.fit`."""
 
 
 def source_names(source: Any) -> list[str]:
-    """The paths and patterns in a source, as they are written."""
+    """The paths and patterns in a source, as they are written, or the name of its code."""
+    if names_code(source):
+        return [source[TARGET]]
     if isinstance(source, dict):
         return list(source.values())
     return source if isinstance(source, list) else [source]
 
 
 def require_source(value: Any) -> AnySource:
+    if names_code(value):
+        Code.parse(value)
     paths = source_names(value)
     if not paths or not all(isinstance(path, str) and path for path in paths):
-        raise ValueError("give a path, a list of tables, or a mapping from field names to array files")
+        raise ValueError(
+            "give a path, a list of tables, a mapping from field names to array files, or a `_target_`"
+        )
     return cast(AnySource, value)
 
 
@@ -31,7 +42,7 @@ def _source_or_share(value: object) -> object:
     return float(value)
 
 
-Source = Annotated[AnySource, PlainValidator(require_source, json_schema_input_type=AnySource)]
+Source = Annotated[AnySource, PlainValidator(require_source, json_schema_input_type=WrittenSource)]
 SourceOrShare = Annotated[
-    AnySource | float, PlainValidator(_source_or_share, json_schema_input_type=AnySource | float)
+    AnySource | float, PlainValidator(_source_or_share, json_schema_input_type=WrittenSource | float)
 ]

@@ -6,25 +6,33 @@ from pathlib import Path
 import polars as pl
 
 from layers.errors import InputError, Mistakes, nearest
+from layers.user_code.spec import Code, names_code
 from trainer.config.data import DataConfig
-from trainer.config.sources import AnySource, source_names
+from trainer.config.sources import MEMORY_PREFIX, AnySource, source_names
+from trainer.data.in_memory import Readable, held_frame
 from trainer.data.readers import digits
-from trainer.data.readers.arrays import ArrayReader
+from trainer.data.readers.arrays import ARRAY_SUFFIXES, ArrayReader
 from trainer.data.readers.base import Reader
 from trainer.data.readers.ctf import CtfReader
 from trainer.data.readers.folders import FolderReader
 from trainer.data.readers.long_tables import LongTableReader
+from trainer.data.readers.records import DatasetReader, RecordReader, Records
 from trainer.data.readers.tables import TableReader
 from trainer.tables.parts import find_parts, is_pattern, is_table_folder
 from trainer.tables.sources import TableSource
 from trainer.tables.types import IMAGE_SUFFIXES
 
-ARRAY_SUFFIXES = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
 
-
-def reader_for(source: AnySource | pl.DataFrame, data: DataConfig) -> Reader:
+def reader_for(source: Readable, data: DataConfig) -> Reader:
+    if isinstance(source, str) and source.startswith(MEMORY_PREFIX):
+        source = held_frame(source)
     if isinstance(source, pl.DataFrame):
         return _table_reader(source, data)
+    if isinstance(source, Records):
+        return RecordReader(data, source)
+    if names_code(source):
+        settings = (f"data.{split}" for split, each in data.sources().items() if each == source)
+        return DatasetReader(data, Code.parse(source), next(settings, "the data"))
     require_files(source)
     if source == data.train:
         _refuse_shared_parts(source, data)
@@ -93,7 +101,8 @@ def require_files(source: AnySource) -> None:
 
 
 def _named_paths(source: AnySource) -> list[Path]:
-    return [Path(name) for name in source_names(source) if name not in digits.READERS]
+    names = [] if names_code(source) else source_names(source)
+    return [Path(name) for name in names if name not in digits.READERS and not name.startswith(MEMORY_PREFIX)]
 
 
 def _remedy_for_absent(path: Path) -> str:

@@ -13,8 +13,8 @@ from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.options import AS_DICT, Options
 from trainer.config.data import DataConfig
-from trainer.config.sources import AnySource
 from trainer.data.encoder import stored_as_one_of
+from trainer.data.in_memory import Readable
 from trainer.data.readers.base import Request
 from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
 from trainer.data.sources import reader_for
@@ -84,7 +84,7 @@ class Encoding(Options):
 
     def read(
         self,
-        source: AnySource | pl.DataFrame,
+        source: Readable,
         data: DataConfig,
         *,
         with_targets: bool,

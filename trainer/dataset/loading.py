@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from layers.errors import InputError, Mistakes
 from trainer.config.data import DataConfig
-from trainer.config.sources import AnySource
+from trainer.data.in_memory import Readable
 from trainer.data.rows import Rows, Samples, Split, joined, values_of
 from trainer.data.sources import require_files
 from trainer.data.tally import Tally
@@ -82,7 +81,7 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targ
 
 
 def load_labelled(
-    source: AnySource | pl.DataFrame, data: DataConfig, encoding: Encoding, tally: Tally
+    source: Readable, data: DataConfig, encoding: Encoding, tally: Tally
 ) -> tuple[Rows, Samples]:
     """Read rows to be scored, with the types learnt in training."""
     rows = labelled(

@@ -1,12 +1,12 @@
-"""A trained model, as `trainer.load` gives it."""
+"""A trained model, as `stackfit.fit` and `stackfit.load` give it."""
 
 import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from layers.errors import InputError
@@ -14,10 +14,12 @@ from layers.user_code.permission import allowed_names, allowing, require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource, require_source
-from trainer.data.rows import Rows, Split, joined
+from trainer.config.sources import AnySource, source_names
+from trainer.data.in_memory import Readable, as_given, as_source, holding
+from trainer.data.rows import Array, Rows, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, load_labelled
+from trainer.evaluation.embedding import layer_outputs
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation
@@ -25,16 +27,20 @@ from trainer.evaluation.tables import prediction_tables
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
+from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
-from trainer.storage.folders import checkpoint_path
+from trainer.storage.description import describe
 from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
 
 
 class Model:
-    def __init__(self, checkpoint: Checkpoint, config: RunConfig) -> None:
-        """`config` is the checkpoint's, as `for_inference` gives it."""
+    def __init__(
+        self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
+    ) -> None:
+        """`config` is the checkpoint's, as `for_inference` gives it. `frames` are the data that it names in memory."""
+        self._frames = frames or {}
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
         self.config = config
@@ -45,22 +51,63 @@ class Model:
 
     @classmethod
     def open(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
-        checkpoint = Checkpoint.read(checkpoint_path(path))
+        checkpoint = Checkpoint.read(folders.checkpoint_path(path))
         return cls(checkpoint, for_inference(checkpoint.config, overrides))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the weights and the settings, but no training rows."""
+        return _rebuilt, (self._current_checkpoint(), self.config, self.allowed)
+
     def predict(self, data: Any) -> Any:
-        """One row per sample, in order. Takes a pandas or polars frame and gives the same kind, or a path."""
-        tally = Tally()
-        frame = pl.concat(self.predict_chunks(_as_source(data), tally, typed_labels=True))
+        """One row per sample, in order. A frame, a list of records or a record gives the same; paths give polars."""
+        tally, source = Tally(), self._as_source(data)
+        frame = pl.concat(self.predict_chunks(source, tally, typed_labels=True))
         _warn(tally)
-        return _as_pandas(frame, data.index) if _is_pandas(data) else frame
+        return as_given(frame, data, source)
+
+    def embed(self, data: Any, layer: str) -> Array | list[Array]:
+        """A layer's output, with the samples along the first axis.
+
+        Where the samples' steps may differ in number, it is a list with a `(steps, ...)` array for each.
+        """
+        tally = Tally()
+        splits = (
+            Split.whole(self.encoding.encode(rows, tally, with_targets=False))
+            for rows in self._input_rows(self._as_source(data))
+        )
+        outputs = layer_outputs(self.network, layer, splits)
+        _warn(tally)
+        return outputs
 
     def evaluate(self, data: Any = None) -> Scores:
-        """Score a frame or a path; by default the run's test data, or else its validation rows."""
+        """Score what `predict` takes; by default the run's test data, or else its validation rows."""
         tally = Tally()
-        split = self.labelled_split(None if data is None else _as_source(data), tally)
+        with allowing(self.allowed), holding(self._frames):
+            split = self.labelled_split(None if data is None else self._as_source(data), tally)
         _warn(tally)
         return self.evaluation(split).scores
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a checkpoint. It replaces only another one, and never that of a run."""
+        path = Path(path)
+        if folders.is_own_file(path.name) and folders.holds_run(path.parent):
+            raise InputError(f"{path} belongs to the run in its folder", fix="name another file")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder", fix="name a file, such as model.ckpt")
+        if path.exists() and path.stat().st_size:
+            try:
+                describe(path)
+            except InputError:
+                fix = "name another file, or delete this one first"
+                raise InputError(f"{path} already holds something other than a checkpoint", fix=fix) from None
+        self._current_checkpoint().write(path)
+
+    def _current_checkpoint(self) -> Checkpoint:
+        return replace(self.checkpoint, weights=self.network.snapshot(), training=None)
+
+    def _as_source(self, data: Any) -> Readable:
+        columns = {*self.encoding.types, *self.encoding.combined}
+        return as_source(data, [name for name in self.encoding.input_fields if name not in columns])
 
     def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
         with allowing(self.allowed):
@@ -68,7 +115,7 @@ class Model:
             return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
 
     def predict_chunks(
-        self, source: AnySource | pl.DataFrame, tally: Tally, *, typed_labels: bool = False
+        self, source: Readable, tally: Tally, *, typed_labels: bool = False
     ) -> Iterator[pl.DataFrame]:
         """With `typed_labels`, labels are integers or truth values if the training column held those."""
         for rows in self._input_rows(source):
@@ -80,7 +127,7 @@ class Model:
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
 
-    def _input_rows(self, source: AnySource | pl.DataFrame) -> Iterator[Rows]:
+    def _input_rows(self, source: Readable) -> Iterator[Rows]:
         return self.encoding.read(source, self.config.data, with_targets=False, id_column=self.id_column)
 
     @property
@@ -89,7 +136,7 @@ class Model:
         used = {name.casefold() for name in self.encoding.types}
         return self.config.data.id or (None if "id" in used else "id")
 
-    def labelled_split(self, source: AnySource | pl.DataFrame | None, tally: Tally) -> Split:
+    def labelled_split(self, source: Readable | None, tally: Tally) -> Split:
         data = self.config.data
         if source is None:
             source = data.test or data.sources().get("validation")
@@ -101,38 +148,17 @@ class Model:
             )
         dataset = load_dataset(data, self.encoding)
         if dataset.digest != self.checkpoint.data_digest:
-            problem = f"{data.train} has changed since training, so its validation rows are lost"
+            names = ", ".join(source_names(data.train))
+            problem = f"{names} has changed since training, so its validation rows are lost"
             raise InputError(problem, fix="name the data to score with --data")
         return dataset.splits["validation"]
+
+
+def _rebuilt(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:
+    with allowing(allowed):
+        return Model(checkpoint, config)
 
 
 def _warn(tally: Tally) -> None:
     for note in tally.notes():
         log.warning(note)
-
-
-def _is_pandas(data: object) -> bool:
-    return type(data).__module__.partition(".")[0] == "pandas"
-
-
-def _as_source(data: Any) -> AnySource | pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    if _is_pandas(data):  # column by column, since the direct conversions need pyarrow
-        cells = data.astype(object).where(data.notna(), None)
-        return pl.DataFrame(
-            [pl.Series(str(name), _plain(cells[name].tolist()), strict=False) for name in cells]
-        )
-    if isinstance(data, dict):
-        return {name: os.fspath(path) for name, path in data.items()}
-    return require_source(list(map(os.fspath, data))) if isinstance(data, list | tuple) else os.fspath(data)
-
-
-def _plain(cells: list[Any]) -> list[Any]:
-    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
-
-
-def _as_pandas(frame: pl.DataFrame, index: Any) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame(frame.to_dict(as_series=False), index=index if len(index) == len(frame) else None)

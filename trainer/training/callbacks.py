@@ -1,6 +1,7 @@
 """What goes on around the module as it trains, other than the saving and the display of a run."""
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from pytorch_lightning.callbacks import Checkpoint
 from layers.errors import InputError, filed_under
 from trainer.config.run import RunConfig
 from trainer.defaults.budget import default_threads
+from trainer.errors import Interrupted
 from trainer.hardware import tuned_for_training
 
 if TYPE_CHECKING:
@@ -114,8 +116,10 @@ class StopRequest(pl.Callback):
         self.signal_number = 0
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        if number == self.signal_number == signal.SIGINT:
+            raise Interrupted(number)
         self.signal_number = number
-        if number == signal.SIGINT:
+        if number == signal.SIGINT and not hasattr(sys, "ps1"):  # or it would end a notebook's kernel
             signal.signal(number, signal.SIG_DFL)
 
     @contextmanager

@@ -53,7 +53,7 @@ CHANGEABLE = (
 )
 
 
-def start(job: Job, folder: Path, console: Console, ranks: Ranks) -> None:
+def start(job: Job, folder: Path, console: Console, ranks: Ranks, *, with_results: bool = True) -> None:
     """The config is written before the slow imports, so that a run killed during them can be resumed."""
     if not ranks.leads:
         carry_out(job, folder, console, ranks)
@@ -62,7 +62,7 @@ def start(job: Job, folder: Path, console: Console, ranks: Ranks) -> None:
         folders.require_unused(folder)
         write_config(job.config, folder)
         try:
-            carry_out(job, folder, console, ranks)
+            carry_out(job, folder, console, ranks, with_results=with_results)
         except InputError:  # found only once torch is there; the folder stays free for the corrected run
             (folder / folders.CONFIG).unlink()
             raise
@@ -130,7 +130,13 @@ def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoin
 
 
 def carry_out(
-    job: Job, folder: Path, console: Console, ranks: Ranks, last: "Checkpoint | None" = None
+    job: Job,
+    folder: Path,
+    console: Console,
+    ranks: Ranks,
+    last: "Checkpoint | None" = None,
+    *,
+    with_results: bool = True,
 ) -> None:
     """Train to the end. The leader must hold the folder's lock."""
     with _followers(job, folder, ranks, resumes=last is not None) as (children, port):
@@ -142,7 +148,7 @@ def carry_out(
                 child.receive()
         except ChildProcessError as error:
             raise RunError(f"another rank could not start: {error}", "see its message above") from None
-        run.complete()
+        run.complete(with_results=with_results)
 
 
 @contextmanager

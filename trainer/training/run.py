@@ -75,8 +75,11 @@ class Run:
         self.saver = Saver(folder, console, self.stop, last)
         self.tracker = Tracker(job.config, folder, console, is_leader=ranks.leads)
 
-    def complete(self, callbacks: Sequence[RunCallback] = ()) -> None:
-        """`callbacks` hear of each step and epoch before the limits are applied and the run is saved."""
+    def complete(self, callbacks: Sequence[RunCallback] = (), *, with_results: bool = True) -> None:
+        """`callbacks` hear of each step and epoch before the limits are applied and the run is saved.
+
+        Without `with_results`, the best epoch is saved, but neither scored nor reported.
+        """
         job, threads = self.job, training_threads(self.module, sharing=self.ranks.per_node)
         with ExitStack() as stack:
             if self.ranks.leads:
@@ -92,6 +95,8 @@ class Run:
                     "No epoch is left. To go on, raise `train.epochs`, or the limit that stopped it."
                 )
             if self.ranks.leads:
+                self.saver.save_best(self.module)
+            if self.ranks.leads and with_results:
                 stack.enter_context(tuned_for_training(threads))
                 self._finish()
 
@@ -125,7 +130,6 @@ class Run:
 
     def _finish(self) -> None:
         progress, splits = self.progress, self.job.dataset.splits
-        self.saver.save_best(self.module)
         write_history(self.folder, progress.history)
         self.network.eval().restore(self.saver.best_weights)
         seconds = sum(epoch["seconds"] for epoch in progress.history)

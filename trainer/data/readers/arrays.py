@@ -17,6 +17,7 @@ from trainer.data.rows import Array, Field, LearntRows, Rows, values_of
 from trainer.tables.table import Table, line_numbers
 from trainer.tables.types import ColumnType
 
+ARRAY_SUFFIXES = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
 MAX_AXES = 3
 
 

@@ -53,14 +53,20 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
 
     def encode(self, rows: Rows, tally: Tally) -> Field:
         field, source = rows.arrays.get(self.name), rows.table.source
-        if self.shape[0] is None and isinstance(field, np.ndarray) and field.ndim == 2:
-            field = Ragged(field, np.ones(len(field), np.intp))
+        if self.shape[0] is None and isinstance(field, np.ndarray):
+            field = self._as_ragged(field)
         if field is None or sample_shape(field) != self.shape:
             found = "no array" if field is None else f"samples of shape {tuple(sample_shape(field))}"
             fix = f"give samples of shape {tuple(self.shape)}, as in training"
             raise InputError(f"`{self.name}` holds {found}", fix=fix, place=source)
         check_values(self.name, values_of(field), source, tally)
         return field
+
+    def _as_ragged(self, array: Array) -> Ragged:
+        """Sequences of one length. An axis of size 1, for the steps or for their values, may be left out."""
+        if array.ndim == 2:
+            array = array[:, :, None] if self.shape == [None, 1] else array[:, None]
+        return Ragged(array.reshape(-1, *array.shape[2:]), np.full(len(array), array.shape[1], np.intp))
 
     def treatments(self) -> dict[str, str]:
         kind = "vector" if len(self.shape) == 1 else "series" if self.shape[0] is None else "window"

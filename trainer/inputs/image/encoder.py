@@ -16,7 +16,7 @@ import polars as pl
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
-from trainer.config.data import AugmentConfig, DataConfig, ImageConfig
+from trainer.config.data import DEFAULT_SIDE, AugmentConfig, DataConfig, ImageConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
@@ -33,7 +33,6 @@ from trainer.tables.types import ColumnType, Image
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
 PREVIEW_SIDE = 128
-DEFAULT_SIDE = 64
 HEADERS_READ = 1000
 FILES_MEASURED = 128
 MAX_CHANNELS_LAST = 4

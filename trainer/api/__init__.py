@@ -1,0 +1,1 @@
+"""Training from Python, as the package `stackfit` offers it."""

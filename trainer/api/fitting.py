@@ -1,0 +1,170 @@
+"""One run, started from Python: the command line's own steps, on frames in memory."""
+
+import logging
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from layers.errors import InputError, Mistake
+from trainer.commands.outputs import data_files, require_outside_tables
+from trainer.config.composition import Composer, Composition, for_inference
+from trainer.config.overrides import Override, parse_overrides
+from trainer.config.run import SweepConfig
+from trainer.config.sources import MEMORY_PREFIX
+from trainer.data.in_memory import as_source, holding, is_pandas
+from trainer.data.readers.records import Records
+from trainer.display.console import Console
+from trainer.errors import Interrupted, memory_failures_explained, own_code_blamed
+from trainer.job import Job
+from trainer.job.preparation import prepare
+from trainer.storage import atomic, folders
+from trainer.tables.names import is_identifier_name
+from trainer.tables.table import Table, line_numbers
+from trainer.training.launch import start
+from trainer.training.ranks import Ranks
+
+if TYPE_CHECKING:
+    from trainer.evaluation.model import Model
+
+log = logging.getLogger("stackfit")
+
+Frames = Mapping[str, pl.DataFrame]
+"""By the names that stand for them in the settings."""
+
+
+def fit(
+    splits: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    config: Path | None,
+    overrides: Sequence[str],
+    out: Path | None = None,
+    *,
+    types: Mapping[str, str] | None = None,
+    verbose: bool = False,
+) -> "Model":
+    """`settings` are by dotted key, and win over the overrides. `types` are for columns that neither gives one.
+
+    Call it within `allowing`.
+    """
+    frames, given = {}, dict(settings)
+    for split, data in splits.items():
+        source = data if split == "validation" and isinstance(data, int | float) else as_source(data)
+        if isinstance(source, Records):
+            fix = "name a `Dataset` that gives them, as `data.train: {_target_: ...}`"
+            raise InputError("records with arrays or images cannot be trained on directly", fix=fix)
+        if isinstance(source, pl.DataFrame):
+            frames[MEMORY_PREFIX + split] = source
+        given[f"data.{split}"] = MEMORY_PREFIX + split if isinstance(source, pl.DataFrame) else source
+    composition = _composed(config, overrides, given)
+    composition = _with_types(composition, {**coded_categories(splits.get("train")), **(types or {})})
+    out = out or (Path(composition.hydra.run_dir) if composition.hydra.run_dir else None)
+    with _failures_for_python(), composition.places.blamed():
+        ranks = Ranks.detect(composition.config.train)
+        if out is not None and ranks.leads:
+            folders.require_unused(out)
+            require_outside_tables(out, data_files([composition.config]))
+        with holding(frames):
+            job = prepare(composition)
+        if not verbose:
+            for note in job.notes():
+                log.warning(note)
+        console = Console(quiet=not verbose)
+        if out is not None:
+            with _frames_stored(job, frames, out) as stored:
+                start(stored, out, console, ranks)
+            return _best_model(stored, out, {})
+        with TemporaryDirectory(prefix="stackfit-") as name:
+            for_other_processes = frames if ranks.world_size > 1 else {}
+            with _frames_stored(job, for_other_processes, Path(name)) as stored:
+                start(stored, Path(name), console, ranks, with_results=False)
+            return _best_model(job, Path(name), frames)
+
+
+def _composed(config: Path | None, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
+    if isinstance(texts, str | Mapping) or not all(isinstance(text, str) for text in texts):
+        raise InputError("`overrides` is not a list of texts", fix='write it as ["train.epochs=5"]')
+    overrides, mistakes = parse_overrides(texts)
+    overrides += [Override(key, value, f"{key}={value}") for key, value in given.items()]
+    composition = Composer(config).compose(overrides, mistakes)
+    if composition.hydra.mode == "MULTIRUN":
+        raise InputError("`hydra.mode` asks for a sweep", fix="use `stackfit train -m`, or `hydra.mode=RUN`")
+    if composition.config.sweep != SweepConfig():
+        log.warning("this is a single run; `stackfit train -m` carries out the `sweep` section")
+    return composition
+
+
+def coded_categories(frame: Any) -> dict[str, str]:
+    """Pandas' categories that would be taken for quantities. Identifiers stay open, so that they can group rows."""
+    if not is_pandas(frame):
+        return {}
+    return {
+        str(name): "category"
+        for name, dtype in frame.dtypes.items()
+        if dtype.name == "category"
+        and dtype.categories.dtype.kind in "iuf"
+        and not is_identifier_name(str(name))
+    }
+
+
+def _with_types(composition: Composition, types: Mapping[str, str]) -> Composition:
+    config = composition.config
+    data = config.data.clone(types={**types, **config.data.types})
+    return replace(composition, config=config.model_copy(update={"data": data}))
+
+
+@contextmanager
+def _failures_for_python() -> Iterator[None]:
+    try:
+        with own_code_blamed(), memory_failures_explained():
+            yield
+    except InputError as error:
+        raise InputError.of(map(_naming_its_frame, error.mistakes)) from None
+    except Interrupted as stop:
+        if stop.signal_number == signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise SystemExit(128 + stop.signal_number) from None
+
+
+def _naming_its_frame(mistake: Mistake) -> Mistake:
+    if mistake.key[:2] in (("data", "validation"), ("data", "test")) and mistake.place.startswith("frame"):
+        return replace(mistake, place=f"{mistake.key[1]} {mistake.place}")
+    return mistake
+
+
+@contextmanager
+def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
+    """The job with its frames as Parquet files in the folder. A mistake leaves that free for the corrected run."""
+    paths = {name: folder.resolve() / f"{name.removeprefix(MEMORY_PREFIX)}.parquet" for name in frames}
+    for path in paths.values():
+        if path.exists():
+            raise InputError(
+                f"{folder} already holds {path.name}, which the run would write", fix="name another folder"
+            )
+    images = [name for name, kind in job.dataset.encoding.types.items() if kind.type == "image"]
+    for name, frame in frames.items():
+        rows = Table(frame, name, line_numbers(range(len(frame))))
+        anchored = [rows.absolute_paths(frame[each].cast(pl.String)) for each in images if each in frame]
+        with atomic.replacing(paths[name]) as file:
+            frame.with_columns(anchored).write_parquet(file)
+    data = job.config.data.clone(**{path.stem: str(path) for path in paths.values()})
+    try:
+        yield replace(job, config=job.config.model_copy(update={"data": data}))
+    except InputError:
+        for path in paths.values():
+            path.unlink()
+        raise
+
+
+def _best_model(job: Job, folder: Path, frames: Frames) -> "Model":
+    from trainer.evaluation.model import Model
+    from trainer.storage.checkpoint import Checkpoint
+
+    checkpoint = replace(Checkpoint.read(folders.checkpoint_path(folder)), config=job.config)
+    config = for_inference(job.config, [f"train.accelerator={job.config.train.accelerator}"])
+    return Model(checkpoint, config, frames)

@@ -1,0 +1,118 @@
+"""What Python code hands over as data, turned into a source that the readers take."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.sources import AnySource
+from trainer.data.readers.arrays import ARRAY_SUFFIXES
+from trainer.data.readers.records import Records, as_column, cells_by_name, is_array_like
+from trainer.tables.types import IMAGE_SUFFIXES
+
+Readable = AnySource | pl.DataFrame | Records
+
+_held: ContextVar[Mapping[str, pl.DataFrame]] = ContextVar("held_frames", default=MappingProxyType({}))
+
+
+@contextmanager
+def holding(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
+    """Within the block, settings can name these frames, each by a key such as `memory:train`."""
+    token = _held.set(frames)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def held_frame(name: str) -> pl.DataFrame:
+    if name not in _held.get():
+        fix = "name the data with --data, or fit with `out=`, which keeps the frames"
+        raise InputError("the model was fitted on a frame in memory, which was not kept", fix=fix)
+    return _held.get()[name]
+
+
+def is_pandas(data: object) -> bool:
+    """Whether it is a pandas frame, or one of a subclass. Pandas is not imported."""
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.partition(".")[0] == "pandas"
+        for kind in type(data).__mro__
+    )
+
+
+def as_source(data: Any, array_fields: Collection[str] = ()) -> Readable:
+    """A frame, a record, a list of records, or paths. `array_fields` are those that no table can hold."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.lazy().collect()
+    if is_pandas(data):
+        return _from_pandas(data)
+    if _is_path(data):
+        return str(os.fspath(data))
+    if isinstance(data, Mapping):
+        if _names_array_files(data, array_fields):
+            return {name: os.fspath(path) for name, path in data.items()}
+        return _from_records([data], array_fields)
+    if isinstance(data, list | tuple):
+        if not data:
+            raise InputError("the list is empty", fix="give some records, or paths")
+        if all(map(_is_path, data)):
+            return [os.fspath(path) for path in data]
+        if all(isinstance(each, Mapping) for each in data):
+            return _from_records(list(data), array_fields)
+    raise InputError(
+        f"this {type(data).__name__} does not name its fields",
+        fix="give a frame, mappings or paths; `stackfit.Classifier` and `stackfit.Regressor` take arrays",
+    )
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]) -> bool:
+    if not all(map(_is_path, mapping.values())):
+        return False
+    paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
+    return any(
+        path.endswith(ARRAY_SUFFIXES) or (name in array_fields and not path.endswith(IMAGE_SUFFIXES))
+        for name, path in paths.items()
+    )
+
+
+def _from_records(records: list[Mapping[str, Any]], array_fields: Collection[str]) -> pl.DataFrame | Records:
+    cells = cells_by_name(records)
+    if any(name in array_fields or any(map(is_array_like, column)) for name, column in cells.items()):
+        return Records(records)
+    return pl.DataFrame([as_column(name, column) for name, column in cells.items()])
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, since the direct conversions need pyarrow."""
+    columns: dict[str, pl.Series] = {}
+    for label, cells in frame.items():
+        if (name := str(label)) in columns:
+            raise InputError(f"two columns are called `{name}`", fix="rename one", place="frame")
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+            values = cells.to_numpy(np.float64 if cells.dtype.kind == "f" else None, copy=True)
+            columns[name] = pl.Series(name, values, nan_to_null=True)
+        else:
+            columns[name] = as_column(name, cells.astype(object).where(cells.notna(), None))
+    return pl.DataFrame(columns)
+
+
+def as_given(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
+    """In the form of the data that they are for. Paths give a polars frame."""
+    if is_pandas(data):
+        import pandas as pd
+
+        index = data.index if len(data) == len(predictions) else None
+        return pd.DataFrame(predictions.to_dict(as_series=False), index=index)
+    if isinstance(source, pl.DataFrame | Records) and isinstance(data, Mapping | list | tuple):
+        return predictions.row(0, named=True) if isinstance(data, Mapping) else predictions.to_dicts()
+    return predictions
