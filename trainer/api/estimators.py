@@ -1,6 +1,6 @@
 """stackfit's networks as scikit-learn estimators."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -66,7 +66,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(frame, y)
         types = self._column_types(X, frame.columns)
         self.target_ = _free("target", frame.columns)
-        settings: dict[str, Any] = {"data.target": [self.target_], "data.test": None, "data.weight": None}
+        settings: dict[str, Any] = {"data.target": [self.target_], "data.test": None}
         frame = frame.with_columns(pl.Series(self.target_, y))
         if sample_weight is not None:
             settings["data.weight"] = name = _free("sample_weight", frame.columns)
@@ -91,7 +91,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             return dict.fromkeys(names, "number")
         return coded_categories(X.set_axis(names, axis=1)) if is_pandas(X) else {}
 
-    def _seed(self) -> Mapping[str, int]:
+    def _seed(self) -> dict[str, int]:
         if self.random_state is None:
             return {}
         if isinstance(self.random_state, Integral):

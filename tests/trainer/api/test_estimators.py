@@ -37,7 +37,8 @@ def test_a_frame_with_text_and_categories():
         }
     )
     y = np.where(colour == "red", "NA", "na")
-    fitted = Classifier(overrides=["train.epochs=8", "optimizer.lr=0.02"]).fit(X, y)
+    layers = "[{type:embedding,from:note,size:2},global_pool,{type:concat,from:[global_pool,features]},head]"
+    fitted = Classifier(overrides=[*QUICK[1:], f"network.layers={layers}"]).fit(X, y)
     assert fitted.classes_.tolist() == ["NA", "na"]
     assert fitted.score(X, y) > 0.9
     np.testing.assert_array_equal(

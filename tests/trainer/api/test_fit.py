@@ -50,6 +50,19 @@ def test_without_out_nothing_is_left_and_the_model_works(frame, tmp_path, monkey
     assert stackfit("evaluate", "model.ckpt", status=2).says("frame in memory")
 
 
+def test_columns_that_pandas_holds_as_objects_are_read(frame):
+    table = frame.to_pandas().assign(
+        mixed=[1, "two", None, 2.5] * 20,
+        count=pd.array([1, None, 30, 4] * 20, "Int64"),
+        month=pd.period_range("2020-01", periods=80, freq="M"),
+        vector=list(np.random.default_rng(0).normal(size=(80, 3))),
+    )
+    model = api.fit(table, "label", overrides=QUICK, out="run")
+    types = [model.encoding.types[name].type for name in ("mixed", "vector")]
+    assert types == ["category", "vector"]
+    assert model.evaluate(table) == model.evaluate("run/train.parquet")
+
+
 def test_save_replaces_only_a_checkpoint(model, put):
     model.save("model.ckpt")
     model.save("model.ckpt")

@@ -194,8 +194,8 @@ def _stacked_pictures(pictures: list[PIL.Image.Image]) -> Array:
     size = sizes.pop() if len(sizes) == 1 else (longest, longest)
     if any(picture.mode == "RGB" for picture in pictures):
         pictures = [picture.convert("RGB") for picture in pictures]
-    pixels = [np.atleast_3d(picture.resize(size, PIL.Image.Resampling.BILINEAR)) for picture in pictures]
-    return np.stack([each.transpose(2, 0, 1) for each in pixels])
+    pixels = [np.asarray(picture.resize(size, PIL.Image.Resampling.BILINEAR)) for picture in pictures]
+    return np.stack([np.atleast_3d(each).transpose(2, 0, 1) for each in pixels])
 
 
 def _stacked_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:
