@@ -20,6 +20,7 @@ BROKEN_PIPE = 141
 """The status that a shell gives for SIGPIPE."""
 WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export")
 """The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
+INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "groups", "plugins", "searchpath")
 COLLECT_AFTER = 200_000
 """New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
 
@@ -36,10 +37,23 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         name: str, summary: str, *, module: str = "", run_file: bool = False
     ) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
-        parser.set_defaults(module=f"trainer.commands.{module or name}", cfg=None)
+        parser.set_defaults(module=f"trainer.commands.{module or name}", cfg=None, info=None)
         if run_file:
             parser.add_argument(
                 "words", nargs="*", metavar="FILE.yaml | key=value", help="a run file, then overrides"
+            )
+            parser.add_argument(
+                "--config-name", "-cn", metavar="NAME", help="the run file, as Hydra names it"
+            )
+            parser.add_argument(
+                "--config-path", "-cp", type=Path, metavar="DIR", help="the folder of that file"
+            )
+            parser.add_argument(
+                "--config-dir",
+                "-cd",
+                type=Path,
+                metavar="DIR",
+                help="a further folder of groups and run files",
             )
         parser.add_argument(
             "--plugin",
@@ -141,7 +155,21 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     command("schema", "print the JSON Schema of run files, for editors", module="authoring")
 
     for parser in (train, check):
-        parser.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
+        parser.add_argument(
+            "--cfg", "-c", choices=["job", "hydra", "all"], help="print the composed config and stop"
+        )
+        parser.add_argument("--package", "-p", metavar="KEY", help="with --cfg, print only this section")
+        parser.add_argument(
+            "--resolve", action="store_true", help="with --cfg, which always resolves references"
+        )
+        parser.add_argument(
+            "--info",
+            "-i",
+            nargs="?",
+            const="all",
+            choices=INFO_TOPICS,
+            help="print where the config comes from and stop",
+        )
     return root, commands.choices
 
 
@@ -156,7 +184,7 @@ def main(arguments: Sequence[str]) -> int:
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
             getattr(importlib.import_module(parsed.module), name)(parsed)
-        if name not in WRITING_FILES or parsed.cfg:
+        if name not in WRITING_FILES or parsed.cfg or parsed.info:
             require_delivered()
     except InputError as error:
         for mistake in error.mistakes[:MISTAKES_SHOWN]:

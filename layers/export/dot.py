@@ -66,7 +66,7 @@ def _shown_options(layer: Layer) -> dict[str, object]:
     if isinstance(layer, Output):
         options = {name: value for name, value in options.items() if name in Output.model_fields}
     for name in options:
-        if isinstance(nested := getattr(layer, name), Options):
+        if isinstance(nested := getattr(layer, name, None), Options):
             options[name] = nested.model_dump(exclude_defaults=True)
     return {name: value for name, value in options.items() if value != {}}
 

@@ -1,9 +1,11 @@
 """Arguments that several commands take."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from layers.errors import InputError
+from layers.errors import InputError, suggestion
+from trainer.config import own_files
 from trainer.config.overrides import parse_override
 from trainer.config.sources import AnySource, require_source
 
@@ -22,14 +24,34 @@ def _exists(word: str) -> bool:
         return False
 
 
-def run_file_and_overrides(words: Sequence[str]) -> tuple[Path | None, list[str]]:
-    paths, overrides = paths_and_overrides(words)
+def run_file_and_overrides(arguments: Namespace) -> tuple[Path | None, list[str]]:
+    paths, overrides = paths_and_overrides(arguments.words)
+    for flag, folder in (("--config-path", arguments.config_path), ("--config-dir", arguments.config_dir)):
+        if folder and not folder.is_dir():
+            raise InputError(f"there is no folder {folder}", fix="name a folder of YAML files", place=flag)
+    if arguments.config_name or arguments.config_path:
+        if paths:
+            fix = "give either FILE.yaml, or --config-name and --config-path"
+            raise InputError(f"`{paths[0]}` would be a second run file", fix=fix)
+        return _named_run_file(arguments), overrides
     if len(paths) > 1:
         raise InputError(f"`{paths[1]}` is not an override", fix="give one run file, then key=value pairs")
     if paths and paths[0].suffix.lower() not in (".yaml", ".yml", "") and paths[0].exists():
         fix = f"use `data.train={paths[0]} data.target=NAME`, or make one with `stackfit init`"
         raise InputError(f"{paths[0]} is not a YAML run file", fix=fix)
     return paths[0] if paths else None, overrides
+
+
+def _named_run_file(arguments: Namespace) -> Path:
+    name = arguments.config_name or "config"
+    folders = [arguments.config_path or Path(), *filter(None, [arguments.config_dir])]
+    for folder in folders:
+        if path := own_files.find(folder, name):
+            return path
+    known = [option for folder in folders for option in own_files.options_in(folder)]
+    fix = suggestion(name, known) if known else "name its folder with --config-path"
+    where = " or ".join(str(folder.absolute()) for folder in folders)
+    raise InputError(f"there is no config `{name}` in {where}", fix=fix, place="--config-name")
 
 
 def data_source(word: str) -> AnySource:

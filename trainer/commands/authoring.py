@@ -11,7 +11,7 @@ from layers.discovery import load_installed_plugins
 from layers.errors import InputError
 from layers.export import manual
 from trainer.commands.arguments import data_source, run_file_and_overrides
-from trainer.config import yaml_text
+from trainer.commands.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.schema import run_file_schema
@@ -51,10 +51,11 @@ def init(arguments: Namespace) -> None:
 
 
 def check(arguments: Namespace) -> None:
-    composition = compose(*run_file_and_overrides(arguments.words))
-    if arguments.cfg:
-        print(yaml_text.dump(composition.config.to_dict()), end="")
+    path, words = run_file_and_overrides(arguments)
+    if asks_to_inspect(arguments):
+        show_composition(arguments, Composer(path, arguments.config_dir), words)
         return
+    composition = compose(path, words, arguments.config_dir)
 
     from trainer.display.console import Console
     from trainer.display.summary import show_data, show_network

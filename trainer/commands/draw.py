@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError
@@ -26,7 +25,7 @@ from trainer.storage.folders import checkpoint_path
 def draw(arguments: Namespace) -> None:
     out: Path = arguments.out
     is_picture = _is_picture(out)
-    graph, config, files = _read(arguments.words)
+    graph, config, files = _read(arguments)
     require_unclaimed(out, [*files, *data_files([config])])
     require_replaceable(out, "a drawing", _is_drawing)
     dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
@@ -49,17 +48,18 @@ def _is_picture(out: Path) -> bool:
     return suffix == ".svg"
 
 
-def _read(words: Sequence[str]) -> tuple[Graph, RunConfig, list[Path]]:
+def _read(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
     """The graph of a model or of a run file, its settings, and the file that they came from."""
-    paths, overrides = paths_and_overrides(words)
+    paths, overrides = paths_and_overrides(arguments.words)
     if len(paths) == 1 and (paths[0].is_dir() or paths[0].suffix.lower() == ".ckpt"):
         path = checkpoint_path(paths[0])
         checkpoint = Checkpoint.read(path)
         config = for_inference(checkpoint.config, overrides)
         config = config.model_copy(update={"train": config.train.clone(accelerator="auto")})
         return graph_of(config, checkpoint.encoding), config, [path]
-    composition = compose(*run_file_and_overrides(words))
-    return checked_graph(composition)[0], composition.config, paths
+    run_file, overrides = run_file_and_overrides(arguments)
+    composition = compose(run_file, overrides, arguments.config_dir)
+    return checked_graph(composition)[0], composition.config, [run_file] if run_file else []
 
 
 def _as_it_runs(graph: Graph, config: RunConfig) -> str:

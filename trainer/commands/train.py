@@ -6,7 +6,7 @@ from pathlib import Path
 
 from layers.errors import InputError, Mistakes
 from trainer.commands.arguments import run_file_and_overrides
-from trainer.config import yaml_text
+from trainer.commands.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, Composition
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
@@ -18,14 +18,15 @@ FOR_SWEEPS = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweepe
 
 def train(arguments: Namespace) -> None:
     """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
-    path, words = run_file_and_overrides(arguments.words)
-    if arguments.multirun and arguments.cfg:
-        raise InputError("--cfg shows a single run", fix="leave out -m, and give each key one value")
-    composer, (overrides, mistakes) = Composer(path), parse_overrides(words)
-    if arguments.cfg:
-        print(yaml_text.dump(composer.compose(overrides, mistakes).config.to_dict()), end="")
+    path, words = run_file_and_overrides(arguments)
+    composer, (overrides, mistakes) = Composer(path, arguments.config_dir), parse_overrides(words)
+    if asks_to_inspect(arguments):
+        if arguments.multirun:
+            problem = f"{'--cfg' if arguments.cfg else '--info'} shows a single run"
+            raise InputError(problem, fix="leave out -m, and give each key one value")
+        show_composition(arguments, composer, words)
     elif arguments.multirun or composer.draft(overrides, Mistakes()).hydra.mode == "MULTIRUN":
-        _sweep(Planner(path, words), arguments.out)
+        _sweep(Planner(path, words, arguments.config_dir), arguments.out)
     else:
         composition = composer.compose(overrides, mistakes)
         named = _named_folder(arguments.out, composition.hydra.run_dir)

@@ -7,7 +7,7 @@ from trainer.errors import RunError
 
 
 def verify(arguments: Namespace) -> None:
-    composition = compose(*run_file_and_overrides(arguments.words))
+    composition = compose(*run_file_and_overrides(arguments), arguments.config_dir)
 
     from trainer.job.preparation import checked_graph
 

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
 from layers.user_code.finding import folder_of
-from layers.user_code.permission import allow
+from layers.user_code.permission import allow, require_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, packaged, untouched_config
@@ -39,7 +39,9 @@ class Composition:
     """Overrides of layers in a default network, which only the data can choose."""
     hydra: HydraSettings = field(default_factory=HydraSettings)
     folder: Path | None = None
-    """Where the run file lies, if the user gave these settings. Settings that were stored have none."""
+    """Where the run file lies. Settings that were stored have none."""
+    is_given: bool = False
+    """Whether the user gave these settings, and so allows the code that they name."""
 
     def with_layers(self, layers: list[Any]) -> "Composition":
         """With the default network filled in, and the waiting overrides applied to it."""
@@ -48,13 +50,13 @@ class Composition:
         given = targets_in(settings)  # the layers may come from a checkpoint
         mistakes = _apply(self.waiting, settings, places)
         if self.folder is not None:
-            _adopt_code(settings, self.folder, but=given)
+            _adopt_code(settings, self.folder, self.is_given, but=given)
         return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
 
 
-def compose(path: Path | None, arguments: Sequence[str]) -> Composition:
+def compose(path: Path | None, arguments: Sequence[str], config_dir: Path | None = None) -> Composition:
     """Raise every mistake in keys and types at once."""
-    return Composer(path).compose(*parse_overrides(arguments))
+    return Composer(path, config_dir).compose(*parse_overrides(arguments))
 
 
 @dataclass(frozen=True)
@@ -70,30 +72,33 @@ class Draft:
 class Composer:
     """Composes one run file many times, asking Hydra only once for each choice of groups."""
 
-    def __init__(self, path: Path | None, *, is_given: bool = True) -> None:
-        """`is_given` is false if something stored names the file, whose code is then not allowed."""
-        self.groups = Groups(path)
-        self.folder = (path.parent if path else Path()) if is_given else None
+    def __init__(self, path: Path | None, config_dir: Path | None = None, *, is_given: bool = True) -> None:
+        """`is_given` is false if something stored names the file, whose code and plug-ins then do not run."""
+        self.groups = Groups(path, config_dir)
+        self.folder = path.parent if path else Path()
+        self.is_given = is_given
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Places, Mistakes]] = {}
 
     def compose(self, overrides: Sequence[Override], mistakes: Mistakes | None = None) -> Composition:
         mistakes = Mistakes() if mistakes is None else mistakes
         draft = self.draft(overrides, mistakes)
-        _load_plugins(draft.settings, draft.places)
-        if self.folder is not None:
-            _adopt_code(draft.settings, self.folder)
+        if self.is_given:
+            _load_plugins(draft.settings, draft.places)
+        _adopt_code(draft.settings, self.folder, self.is_given)
         config = _validated(draft.settings, draft.places, mistakes)
         if config.data.train is None and not config.data.target and not _declares_shapes(config):
             if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
                 fix = "`stackfit init DATA --target NAME` prints one"
                 raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
             config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
-        return Composition(config, draft.places, draft.waiting, draft.hydra, self.folder)
+        return Composition(config, draft.places, draft.waiting, draft.hydra, self.folder, self.is_given)
 
     def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:
         choices, for_hydra, values = self.sorted(overrides)
         identity = tuple(each.text for each in choices + for_hydra)
         if identity not in self._composed:
+            if not self.is_given:
+                require_allowed(self.groups.searched_packages(for_hydra))
             self._composed[identity] = self.groups.compose(choices, for_hydra)
         composed, places, bad_choices = self._composed[identity]
         places = copy.deepcopy(places)
@@ -216,14 +221,15 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
             _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
 
 
-def _adopt_code(settings: dict[str, Any], folder: Path, but: Collection[str] = ()) -> None:
+def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Collection[str] = ()) -> None:
     """Allow the code that the user names, and note the folder of any that is not installed."""
     outermost: dict[str, Any] = {}
-    for _, code in code_in(settings):
+    for _, code in list(code_in(settings)):
         if not any(code is inner for _, inner in code_in(outermost)):
             outermost = code
         if (target := str(code[TARGET])) not in but:
-            allow([target])
+            if is_given:
+                allow([target])
             if home := folder_of(target, [folder, Path()]):
                 outermost.setdefault(FOLDER, home)
 
@@ -258,6 +264,8 @@ def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str])
             override = replace(override, value={"type": override.value})
         overrides.append(override)
     mistakes = _apply(overrides, settings, places)
+    typed = targets_in([{each.key.rpartition(".")[2]: each.value} for each in overrides])
+    _adopt_code(settings, Path(), is_given=True, but=set(targets_in(settings)) - set(typed))
     _anchor_paths(settings, places)
     return _validated(settings, places, mistakes)
 

@@ -86,6 +86,10 @@ class AugmentConfig(Options):
     """Mirror half of the images from left to right."""
     shift: Annotated[float, Field(ge=0, le=MAX_SIDE)] = 0
     """Move each image by up to this many pixels each way. Below 1, it is a share of the image's size."""
+    crop: Annotated[float, Field(gt=0, le=1)] = 1
+    """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
+    erase: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of images in which a random rectangle is painted over."""
     unknown: Rate = 0.0
     """The share of tokens to replace by the unknown one."""
     mixup: NonNegativeFloat = 0.0
@@ -125,6 +129,8 @@ class DataConfig(Options):
     """The rows that choose the best epoch: a file, or a share of `train`. With 0, the last epoch is kept."""
     test: Source | None = None
     """Rows that are scored once, at the end."""
+    limit: Annotated[int, Field(ge=2)] | None = None
+    """Learn from only this many of the training rows, drawn by `split.seed`. The validation rows stay the same."""
     target: OneOrMore[Name] = []
     """What to predict. Every other field is an input."""
     ignore: OneOrMore[Name] = []

@@ -12,7 +12,7 @@ import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -21,15 +21,13 @@ from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import own_files, yaml_text
 from trainer.config.hydra_section import remedy_for
 from trainer.config.overrides import Override
-from trainer.config.own_files import GROUPS, PACKAGE, packaged_options
+from trainer.config.own_files import GROUPS, PACKAGE, ROOT_GROUPS, WHOLE_RUN_GROUPS, packaged_options
 from trainer.config.places import Places, key_of
 
 __all__ = ["GROUPS", "RUN_FILE", "Groups", "packaged", "packaged_options", "untouched_config"]
 
 ROOT = "_stackfit_"
 RUN_FILE = "_run_file_"
-ROOT_GROUPS = GROUPS[:-1]
-"""Those that the root config lists, which come before the run file."""
 
 Choices = dict[str, str | None]
 """An option for each group. `None` takes an earlier choice back."""
@@ -48,17 +46,39 @@ def untouched_config() -> DictConfig:
 class Groups:
     """The config groups that a run file can see: the packaged ones, and the folders beside it."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, config_dir: Path | None = None) -> None:
         self.path = path
+        self.folders = [folder for folder in (path and path.parent, config_dir) if folder]
+        """Where the user's own options are. An earlier folder hides a later one."""
         self.document = own_files.read(path) if path else yaml_text.Document({})
 
     def options(self, group: str) -> dict[str, Path]:
-        own = own_files.options_in(self.path.parent / group) if self.path and group.isidentifier() else {}
-        return dict(sorted((own | packaged_options(group)).items()))
+        return dict(sorted((self._own_options(group) | packaged_options(group)).items()))
+
+    def _own_options(self, group: str) -> dict[str, Path]:
+        folders = reversed(self.folders) if group.isidentifier() else ()
+        return {name: path for each in folders for name, path in own_files.options_in(each / group).items()}
+
+    def searched_packages(self, for_hydra: Sequence[Override]) -> list[str]:
+        """The modules that Hydra would import for `hydra.searchpath`. A reference there may stand for any."""
+        sections = [
+            self.document.values.get("hydra"),
+            *(each.value for each in for_hydra if each.key == "hydra"),
+        ]
+        paths = [section.get("searchpath") if isinstance(section, dict) else section for section in sections]
+        paths += [each.value for each in for_hydra if each.key.startswith("hydra.searchpath")]
+        entries = [str(entry) for each in paths for entry in (each if isinstance(each, list) else [each])]
+        return [
+            f"{entry.removeprefix('pkg://').replace('/', '.')}.__init__"
+            for entry in entries
+            if "pkg:" in entry or "${" in entry
+        ]
 
     def is_choice(self, override: Override) -> bool:
         """Whether an override picks an option of a group, as `optimizer=sgd` does."""
-        is_name = isinstance(override.value, str) or (override.key == "experiment" and override.value is None)
+        is_name = isinstance(override.value, str) or (
+            override.key in WHOLE_RUN_GROUPS and override.value is None
+        )
         return is_name and override.key != "hydra" and bool(self.options(override.key))
 
     @contextmanager
@@ -87,19 +107,19 @@ class Groups:
             raise self._explained(error) from None
 
     def _explained(self, error: Exception) -> InputError:
+        if isinstance(error, MissingConfigException) and (missing := error.missing_cfg_file):
+            group, _, option = missing.rpartition("/")
+            if group.startswith("hydra/"):
+                fix = remedy_for(group.removeprefix("hydra/").replace("/", "."))
+                return InputError(f"there is no config `{missing}`", fix=fix, key=key_of(group))
+            own = [name for folder in self.folders for name in own_files.options_in(folder / group)]
+            known = [*packaged_options(group), *own]
+            fix = suggestion(option, known) if known else suggestion(group, GROUPS)
+            return InputError(f"there is no config `{missing}`", fix=fix, key=("defaults",))
         text = " ".join(str(error).split("\n\n")[0].split()).replace(f"In '{RUN_FILE}': ", "")
         problem, _, details = re.sub(r"^\w+ raised while composing config: ", "", text).partition(
             " full_key: "
         )
-        if missing := re.search(r"Could not (?:find|load) '(.*?)'", text):
-            group, _, option = missing[1].rpartition("/")
-            if group.startswith("hydra/"):
-                fix = remedy_for(group.removeprefix("hydra/").replace("/", "."))
-                return InputError(f"there is no config `{missing[1]}`", fix=fix, key=key_of(group))
-            beside = self.path.parent / group if self.path else Path()
-            known = [*packaged_options(group), *own_files.options_in(beside)]
-            fix = suggestion(option, known) if known else suggestion(group, GROUPS)
-            return InputError(f"there is no config `{missing[1]}`", fix=fix, key=("defaults",))
         named = re.search(r"hydra[./][\w./]*\w", f"{details} {problem}")
         key = key_of(named[0]) if named else ("hydra" if "RunDir" in text else "defaults",)
         return InputError(problem, fix="correct that entry", key=key)
@@ -114,28 +134,34 @@ class Groups:
             places.add_override(key_of(override.key), override.text)
         with places.blamed(), self.session(choices, places, mistakes) as arguments:
             arguments += [override.text for override in for_hydra]
-            if self.path and self._may_use_own_files(self.path, choices):
-                self._note_own_files(self.path, arguments, places)
+            if self._may_use_own_files(choices):
+                self._note_own_files(arguments, places)
             return hydra.compose(RUN_FILE, arguments, return_hydra_config=True), places, mistakes
 
-    def _may_use_own_files(self, path: Path, choices: Sequence[Override]) -> bool:
+    def merged(self, choices: Sequence[Override], for_hydra: Sequence[Override]) -> list[str]:
+        """The configs that make up the run, from weakest to strongest."""
+        with self.session(choices, Places()) as arguments:
+            names = [name for name, _ in _merge_order([*arguments, *(each.text for each in for_hydra)])]
+        files = [str(self.path or ROOT) if name == RUN_FILE else name for name in names]
+        last_first = dict.fromkeys(name for name in reversed(files) if not name.startswith(("hydra/", ROOT)))
+        return list(reversed(last_first))
+
+    def _may_use_own_files(self, choices: Sequence[Override]) -> bool:
         """Finding out which are used takes half as long again as composing."""
         groups = {*GROUPS, *filter(str.isidentifier, self.document.values), *(each.key for each in choices)}
-        return "defaults" in groups or any(own_files.options_in(path.parent / group) for group in groups)
+        return "defaults" in groups or any(map(self._own_options, groups))
 
-    def _note_own_files(self, path: Path, arguments: list[str], places: Places) -> None:
+    def _note_own_files(self, arguments: list[str], places: Places) -> None:
         """Record the lines of the user's files, in the order in which Hydra merges them."""
-        loader = GlobalHydra.instance().config_loader()
-        for entry in loader.compute_defaults_list(RUN_FILE, arguments, RunMode.RUN).defaults:
-            name = str(entry.config_path).removesuffix(".yaml")
-            if name == RUN_FILE:
-                places.add_file(path, self.document.lines)
-            elif file := own_files.find(path.parent, name):
+        for name, package in _merge_order(arguments):
+            if name == RUN_FILE and self.path:
+                places.add_file(self.path, self.document.lines)
+            elif file := next(filter(None, (own_files.find(each, name) for each in self.folders)), None):
                 group, _, option = name.rpartition("/")
                 if option in packaged_options(group):
                     problem = "a packaged option has the same name"
                     raise InputError(problem, fix="rename the file", place=str(file))
-                under = tuple(filter(None, str(entry.package).split(".")))
+                under = tuple(filter(None, package.split(".")))
                 places.add_file(file, yaml_text.load_file(file).lines, under)
 
     def _primary(
@@ -163,12 +189,13 @@ class Groups:
         chosen: Choices = {group: option for group, option in (in_file | implied | typed).items() if option}
 
         on_top = [*implied, *sorted(typed, key=lambda group: group != "experiment")]
+        on_top = [*(group for group in on_top if group != "debug"), "debug"]
         named = [g for g in in_file if g not in ROOT_GROUPS or isinstance(self.document.values.get(g), str)]
         node["defaults"] = _defaults_list(node["defaults"], chosen, named, on_top)
-        if self.path:
+        if self.folders:
             own = node.get("hydra", {})
             others = own.get("searchpath") or []
-            node["hydra"] = own | {"searchpath": [own_files.search_path(self.path.parent), *others]}
+            node["hydra"] = own | {"searchpath": [*map(own_files.search_path, self.folders), *others]}
         return node, [f"{group}='{option}'" for group, option in chosen.items()]
 
     def _made_by(self, experiment: str | None) -> Choices:
@@ -184,6 +211,12 @@ class Groups:
                 raise InputError(problem, fix=suggestion(option, options), place=place)
             return {group: option}
         return {}
+
+
+def _merge_order(arguments: list[str]) -> list[tuple[str, str]]:
+    """Each config's name and package, within a session."""
+    listed = GlobalHydra.instance().config_loader().compute_defaults_list(RUN_FILE, arguments, RunMode.RUN)
+    return [(str(each.config_path).removesuffix(".yaml"), str(each.package)) for each in listed.defaults]
 
 
 def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top: list[str]) -> list[Any]:

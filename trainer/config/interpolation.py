@@ -31,6 +31,7 @@ EVAL = "stackfit.eval"
 OPENING = r"(?<!\\)(?P<backslashes>(?:\\\\)*)\$\{\s*"
 """The start of a reference that is not escaped."""
 EVAL_CALL = re.compile(OPENING + r"eval\s*:")
+KEY_REFERENCE = re.compile(r"\$\{[\w.\[\]-]+\}")
 LAYER_REFERENCE = re.compile(OPENING + r"(?P<key>network\.layers\.[^${}:]+?)\s*\}")
 VARIABLE_REFERENCE = re.compile(OPENING + r"vars\.(?P<name>[^${}:.\[\s]+)[.\[\s}]")
 
@@ -42,6 +43,15 @@ def map_references(value: Any, change: Callable[[str, Key], Any], key: Key = ())
     if isinstance(value, list):
         return [map_references(item, change, (*key, index)) for index, item in enumerate(value)]
     return change(value, key) if isinstance(value, str) and "${" in value else value
+
+
+def calls_resolver(text: str) -> bool:
+    """Whether a reference in the text reaches beyond the run's own settings.
+
+    >>> calls_resolver("a=${oc.env:HOME}"), calls_resolver("a=${eval:'2 * ${vars.b}'}")
+    (True, False)
+    """
+    return bool(re.search(r"\$\{(?!eval:)", KEY_REFERENCE.sub("_", text)))
 
 
 def is_referred_to(section: str, name: str, within: Any) -> bool:

@@ -18,7 +18,11 @@ from trainer.config import yaml_text
 from trainer.config.places import Places, key_of
 
 PACKAGE = "trainer.configs"
-GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger", "experiment")
+ROOT_GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger")
+"""Those that the root config lists, which come before the run file."""
+WHOLE_RUN_GROUPS = ("experiment", "debug")
+"""Those whose options are written like a run file."""
+GROUPS = (*ROOT_GROUPS, *WHOLE_RUN_GROUPS)
 SUFFIXES = (".yaml", ".yml")
 LIST_KEYS = {"network": "layers", "engine": "prefer"}
 
@@ -108,7 +112,7 @@ def package_of(path: Path, name: str) -> str | None:
     text = path.read_bytes()[: yaml_text.MAX_BYTES].decode(errors="replace")
     if header := re.search(r"^\ufeff?#\s*@package\s+(\S+)", text, re.MULTILINE):
         return header[1]
-    return "_global_" if "/" not in name or name.startswith(("experiment/", "../")) else None
+    return "_global_" if "/" not in name or name.partition("/")[0] in (*WHOLE_RUN_GROUPS, "..") else None
 
 
 def search_path(folder: Path) -> str:
@@ -133,7 +137,7 @@ class OwnFiles(ConfigSource):
         package = package_of(path, config_path)
         values = read(path, is_whole_run=package == "_global_").values
         if package == "_global_":
-            choices = take_choices(values, GROUPS[:-1])
+            choices = take_choices(values, ROOT_GROUPS)
             values["defaults"] += [{f"override /{group}": option} for group, (option, _) in choices.items()]
         return ConfigResult(self.provider, self.full_path(), OmegaConf.create(values), {"package": package})
 

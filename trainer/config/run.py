@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from layers.declarations import Stack
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
@@ -91,6 +91,26 @@ class TrainConfig(Options):
         )
 
 
+class PruneConfig(Options):
+    keep: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """A trial goes on while it is as good as this best share of the finished ones. 0.5 is their median."""
+    warmup: Rate = 0.25
+    """The share of its epochs that every trial gets."""
+    after: PositiveInt = 3
+    """How many trials must have finished before any is pruned."""
+
+
+def _switched(value: object) -> object:
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
+
+
+PruneOrSwitch = Annotated[
+    PruneConfig | None, BeforeValidator(_switched), AlsoWritten(lambda _: {"type": "boolean"})
+]
+
+
 class SweepConfig(Options):
     """What `stackfit train -m` does."""
 
@@ -106,6 +126,8 @@ class SweepConfig(Options):
     """Cross-validate each trial, cutting the folds as `data.split` says."""
     seeds: OneOrMore[Seed] | None = Field(default=None, min_length=1)
     """Repeat each trial with this many seeds from `train.seed` on, or with two or more listed ones."""
+    prune: PruneOrSwitch = None
+    """With `true`, stop a trial whose objective falls behind the median of earlier ones at the same epoch."""
 
     @field_validator("params", mode="before")
     @classmethod

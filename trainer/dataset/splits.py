@@ -51,6 +51,19 @@ def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Ind
     return np.flatnonzero(kept), np.flatnonzero(held)
 
 
+def limited(training: Indices, learnt: LearntRows, data: DataConfig) -> Indices:
+    """`data.limit` of the rows: one of each class, and then in proportion. A higher limit only adds rows."""
+    if data.limit is None or data.limit >= len(training):
+        return training
+    shuffled = np.random.default_rng(data.split.seed).permutation(training)
+    strata = _strata(learnt, data)[shuffled]
+    by_class = np.argsort(strata, kind="stable")
+    _, starts, sizes = np.unique(strata[by_class], return_index=True, return_counts=True)
+    share_before = np.empty(len(shuffled))
+    share_before[by_class] = (np.arange(len(shuffled)) - starts.repeat(sizes)) / sizes.repeat(sizes)
+    return np.sort(shuffled[np.argsort(share_before, kind="stable")[: data.limit]])
+
+
 def _held(plan: SplitPlan, strata: Array, split: SplitConfig, share: float) -> Mask:
     random = np.random.default_rng(split.seed)
     if plan.times is not None:

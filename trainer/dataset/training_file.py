@@ -15,7 +15,7 @@ from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.split_plans import find_copies, find_group, split_plan
-from trainer.dataset.splits import hold_out
+from trainer.dataset.splits import hold_out, limited
 from trainer.dataset.vectors import combined_columns, with_vectors
 from trainer.inputs.base import INPUT_KINDS
 from trainer.tables.types import COLUMN_TYPES, ColumnType
@@ -68,9 +68,11 @@ def read_training_file(
             [field for name, field in fields.items() if name not in learnt.left_out], data.target
         )
     if not holds_out:
-        return TrainingFile(learnt, fields, everything, None, None, copies is not None)
+        training = limited(everything, learnt, data)
+        return TrainingFile(learnt, _fields(learnt, data, training), training, None, None, copies is not None)
     plan = split_plan(learnt, data, group, copies)
     training, validation = hold_out(plan, learnt, data)
+    training = limited(training, learnt, data)
     return TrainingFile(
         learnt, _fields(learnt, data, training), training, validation, plan.reason, copies is not None
     )

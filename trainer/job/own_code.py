@@ -1,9 +1,13 @@
 """Checking the `_target_`s of a run before it trains. Those of `module` layers are tried as the network is wired."""
 
+from pathlib import Path
+
 from layers.errors import InputError, Mistakes, filed_under, suggestion
 from layers.graph import Graph
 from layers.kinds.boundary.spec import Scored
-from layers.user_code.spec import Code
+from layers.user_code.finding import folder_of
+from layers.user_code.permission import is_allowed
+from layers.user_code.spec import FOLDER, Code, code_in, targets_in
 from trainer.config.run import RunConfig
 from trainer.job import LAYERS
 from trainer.tasks.base import declared_metrics
@@ -35,6 +39,18 @@ def with_code_checked(config: RunConfig) -> RunConfig:
             metrics[name] = metric.model_copy(update={"higher_is_better": direction})
     mistakes.raise_any()
     return config.model_copy(update={"train": config.train.model_copy(update={"metrics": metrics})})
+
+
+def refuse_namesakes(earlier: RunConfig, config: RunConfig) -> None:
+    """A run file allows its own `mine.Net`, and not one that a checkpoint would import from another folder."""
+    own = {str(Path.cwd().resolve()), *(code.get(FOLDER) for _, code in code_in(config.to_dict()))}
+    for _, code in code_in(earlier.network.to_dict()):
+        folder = code.get(FOLDER)
+        for target in targets_in(code) if isinstance(folder, str) and folder not in own else ():
+            module = target.rpartition(".")[0]
+            if is_allowed(target) and not is_allowed(module) and folder_of(target, [Path(str(folder))]):
+                problem = f"the checkpoint's `{target}` is in {folder}, and is not the run file's"
+                raise InputError(problem, fix=f"if you trust that code too, add --allow {module}")
 
 
 def check_code_against(config: RunConfig, graph: Graph) -> None:

@@ -21,7 +21,7 @@ from trainer.defaults.networks import default_layers, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
-from trainer.job.own_code import with_code_checked
+from trainer.job.own_code import refuse_namesakes, with_code_checked
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.samplers.base import sampler_for
 from trainer.storage.description import Description, describe
@@ -39,6 +39,8 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
             Monitor.of(composition.config.train).require_known()
         with filed_under("train", "init_from"):
             earlier = describe(checkpoint_path(Path(init_from))) if init_from else None
+            if earlier is not None:
+                refuse_namesakes(earlier.config, composition.config)
         dataset = load_or_report(composition.config, load)
     composition = _with_network_defaults(composition, dataset, earlier)
     composition, dataset = _with_shared_vocabularies(composition, dataset, load)

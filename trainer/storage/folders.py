@@ -25,12 +25,13 @@ SWEEP = "sweep.json"
 TRIALS = "trials.csv"
 STUDY = "study.db"
 FAILURE = "failure.txt"
+PRUNED = "pruned.txt"
 REPORT_FAILURE = "report_failure.txt"
 MLFLOW_RUN = "mlflow_run.txt"
 """Holds MLflow's id of the run, so that resuming continues it."""
 OWN_FILES = (
     *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN),
-    *(SWEEP, TRIALS, STUDY, FAILURE),
+    *(SWEEP, TRIALS, STUDY, FAILURE, PRUNED),
 )
 REFIT = "refit"
 """With a trial's number, the folder in which a sweep with folds fits its winner on all training rows."""

@@ -45,31 +45,33 @@ def show_start(console: Console, record: SweepRecord, total: int, ended: int) ->
 
 def show_trial(console: Console, record: SweepRecord, result: TrialResult) -> None:
     point = " ".join(f"{key}={value_text(value)}" for key, value in result.trial.point.items())
-    score = f"{record.objective} {score_text(result)}" if result.is_ranked else f"failed: {result.error}"
+    score = f"{record.objective} {score_text(result)}" if result.is_ranked else result.status
+    if result.error:
+        score += f": {result.error}"
     console.say(
         " | ".join(filter(None, [f"trial {result.trial.number}", point, score])),
-        None if result.is_ranked else "red",
+        "red" if result.error else None,
     )
 
 
 def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialResult]) -> None:
     finished = [each for each in results if each.is_ranked]
-    failed = [each for each in results if not each.is_ranked]
+    unranked = [each for each in results if not each.is_ranked]
     rows = [
         (
             str(rank) if each.is_ranked else "-",
             str(each.trial.number),
             *map(value_text, each.trial.point.values()),
-            score_text(each) if each.is_ranked else "failed",
+            score_text(each) if each.is_ranked else each.status,
         )
-        for rank, each in enumerate([*finished[:ROWS_SHOWN], *failed[:ROWS_SHOWN]], 1)
+        for rank, each in enumerate([*finished[:ROWS_SHOWN], *unranked[:ROWS_SHOWN]], 1)
     ]
     keys = results[0].trial.point
     console.say()
     console.table(("rank", "trial", *keys, record.objective), rows, text_columns=2 + len(keys))
     if len(rows) < len(results):
         console.say(f"and {len(results) - len(rows)} more in {folders.TRIALS}")
-    for each in failed[:ROWS_SHOWN]:
+    for each in [each for each in results if each.error][:ROWS_SHOWN]:
         console.say(f"trial {each.trial.number}: {each.error}", "red")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from trainer.processes import Child, TrustedCode, usable_cores
-from trainer.sweeps.record import has_ended, record_failure
+from trainer.sweeps.record import Rivals, has_ended, record_failure
 
 SIGNAL_SPREAD = 1.0
 """Seconds."""
@@ -19,6 +19,11 @@ SIGNAL_SPREAD = 1.0
 class TrialRun(NamedTuple):
     folder: Path
     config: dict[str, Any]
+    rivals: Rivals | None = None
+
+    def as_message(self) -> dict[str, Any]:
+        rivals = self.rivals.to_dict() if self.rivals else None
+        return {"folder": str(self.folder.absolute()), "config": self.config, "rivals": rivals}
 
 
 class Launcher(Protocol):
@@ -42,7 +47,7 @@ class Worker:
             return
         if not self.child.is_alive:
             self.child = Child("trainer.sweeps.worker", self.environment)
-        self.child.send({"folder": str(run.folder.absolute()), "config": run.config}, trusted)
+        self.child.send(run.as_message(), trusted)
         try:
             self.child.receive()
         except ChildProcessError as error:

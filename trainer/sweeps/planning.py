@@ -8,7 +8,8 @@ from typing import TypeVar
 from layers.errors import InputError, Mistakes, filed_under
 from trainer.config.composition import Composer, Composition
 from trainer.config.hydra_section import DEFAULT_SEARCH_TRIALS
-from trainer.config.overrides import parse_override
+from trainer.config.interpolation import calls_resolver
+from trainer.config.overrides import parse_override, walk
 from trainer.config.run import SweepConfig
 from trainer.sweeps import space as spaces
 from trainer.sweeps.space import IntervalDimension, Point
@@ -27,10 +28,19 @@ def some_valid(results: Sequence[T | InputError]) -> list[T]:
 class Planner:
     """The first round of a sweep's checks, which needs no data."""
 
-    def __init__(self, run_file: Path | None, arguments: Sequence[str]) -> None:
+    def __init__(
+        self,
+        run_file: Path | None,
+        arguments: Sequence[str],
+        config_dir: Path | None = None,
+        *,
+        is_given: bool = True,
+    ) -> None:
+        """`is_given` is false if a stored sweep names the file and the arguments."""
+        self.config_dir = config_dir
         self.run_file = run_file
         self.arguments = list(arguments)
-        self.composer = Composer(run_file)
+        self.composer = Composer(run_file, config_dir, is_given=is_given)
         fixed, typed = spaces.separate(arguments, self.composer.groups)
         self.fixed = list(map(parse_override, fixed))
         self.draft = self.composer.draft(self.fixed, Mistakes())
@@ -53,6 +63,21 @@ class Planner:
         """`None` for a grid."""
         has_interval = any(isinstance(dimension, IntervalDimension) for dimension in self.space.values())
         return self.settings.trials or (DEFAULT_SEARCH_TRIALS if has_interval else None)
+
+    def arguments_to_store(self) -> list[str]:
+        """With its value in place of a reference such as `${oc.env:NAME}`, which resuming would not resolve."""
+        valid = [each for _, each in self.first_trials if isinstance(each, Composition)]
+        stored = {each.text: each for each in self.fixed if calls_resolver(each.text)}
+        arguments = []
+        for text in self.arguments:
+            if (override := stored.get(text)) is None:
+                arguments.append(text)
+            elif not override.key.startswith(("hydra.", "sweep.")):  # the record holds what these decided
+                parent, key = walk(valid[0].config.to_dict(), override.key.split("."))
+                arguments.append(
+                    f"{override.key}={spaces.spelt(parent[key[-1]])}" if key[-1] in parent else text
+                )
+        return arguments
 
     def _first_points(self) -> list[Point]:
         """The whole grid, or for a search some points that show whether its settings can work."""

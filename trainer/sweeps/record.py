@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from layers.errors import InputError
 from layers.options import Options
-from trainer.config.run import SweepConfig
+from trainer.config.run import PruneConfig, SweepConfig
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
 from trainer.storage.upgrade import upgrade
@@ -20,14 +20,26 @@ class Trial(Options):
     """A whole run's settings, unless they are invalid."""
     data_digest: str | None = None
     error: str | None = None
+    round: int = 0
+    """With pruning, a trial starts after those of earlier rounds have ended, and is compared with them alone."""
+
+
+class Rivals(Options):
+    """What a run is pruned by."""
+
+    settings: PruneConfig
+    objective: str
+    curves: list[list[float]]
+    """For each finished trial of an earlier round, the objective after every epoch."""
 
 
 class SweepRecord(Options):
     format_version: Literal[2] = 2
     run_file: str | None
+    config_dir: str | None = None
     arguments: list[str]
     working_folder: str
-    """With the two above, what composing further trials takes."""
+    """With the three above, what composing further trials takes."""
     settings: SweepConfig
     objective: str
     own_directions: dict[str, bool | None] = {}

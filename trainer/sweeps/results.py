@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +13,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
-from trainer.storage.history import read_metrics
+from trainer.storage.history import read_history, read_metrics
 from trainer.storage.tables import write_table
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
 
@@ -35,6 +36,7 @@ class TrialResult:
     """Best first."""
     error: str | None
     has_ended: bool
+    is_pruned: bool = False
 
     @property
     def objective(self) -> float:
@@ -60,11 +62,15 @@ class TrialResult:
 
     @property
     def is_ranked(self) -> bool:
-        return self.has_ended and self.error is None
+        return self.has_ended and self.error is None and not self.is_pruned
 
     @property
     def status(self) -> str:
-        return "finished" if self.is_ranked else "failed" if self.error else "waiting"
+        if self.error:
+            return "failed"
+        if self.is_pruned:
+            return "pruned"
+        return "finished" if self.has_ended else "waiting"
 
 
 def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
@@ -81,14 +87,29 @@ def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult
         elif (folder / path / folders.FAILURE).exists():
             error = error or (folder / path / folders.FAILURE).read_text(encoding="utf-8").strip()
     runs.sort(key=lambda run: monitor.badness(run.objective))
-    return TrialResult(trial, runs, error, all(has_ended(folder / path) for path in paths))
+    is_pruned = any((folder / run.path / folders.PRUNED).exists() for run in runs)
+    ended = is_pruned or all(has_ended(folder / path) for path in paths)
+    return TrialResult(trial, runs, error, ended, is_pruned)
+
+
+def objective_curve(run: Path, record: SweepRecord) -> list[float]:
+    """The objective after each epoch of a finished run, up to the first at which it is not defined."""
+    history, curve = read_history(run / folders.HISTORY), []
+    for row in history.iter_rows(named=True) if history is not None else ():
+        scores: Scores = {}
+        for column, value in row.items():
+            if column.startswith("validation.") and value is not None:
+                target, _, metric = column.removeprefix("validation.").rpartition(".")
+                scores.setdefault(target, {})[metric] = value
+        curve.append(record.monitor.value(scores))
+    return list(takewhile(math.isfinite, curve))
 
 
 def ranked(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialResult]:
-    """Best first, then those that failed. A tie goes to the lower validation loss."""
+    """Best first, then those that were pruned or failed. A tie goes to the lower validation loss."""
 
     def place(each: TrialResult) -> tuple[float, float]:
-        loss = sum(run.loss for run in each.runs) if each.is_ranked else 0
+        loss = sum(run.loss for run in each.runs) if each.is_ranked else float(not each.is_pruned)
         return record.monitor.badness(each.objective), loss
 
     return sorted(sorted(results, key=lambda each: each.trial.number), key=place)

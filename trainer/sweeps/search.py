@@ -41,9 +41,11 @@ class Search:
             trial = self.study.ask(self.distributions)
         return trial.number, {key: str(trial.params[key]) for key in self.distributions}
 
-    def tell(self, number: int, objective: float) -> None:
+    def tell(self, number: int, objective: float, *, is_pruned: bool = False) -> None:
         """NaN marks a failed trial. Telling twice does no harm."""
-        if math.isnan(objective):
+        if is_pruned:
+            self.study.tell(number, state=TrialState.PRUNED, skip_if_finished=True)
+        elif math.isnan(objective):
             self.study.tell(number, state=TrialState.FAIL, skip_if_finished=True)
         else:
             self.study.tell(number, objective, skip_if_finished=True)

@@ -6,10 +6,13 @@ import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, closing
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from layers.errors import InputError
+from layers.user_code.permission import require_allowed
+from layers.user_code.spec import targets_in
 from trainer.config.overrides import parse_override
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
@@ -21,8 +24,9 @@ from trainer.sweeps import checks, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
 from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner, some_valid
-from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
-from trainer.sweeps.results import TrialResult, ranked, trial_result, write_trials
+from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_folder
+from trainer.sweeps.results import TrialResult, objective_curve, ranked, trial_result, write_trials
+from trainer.sweeps.trust import require_no_resolver, require_trusted
 from trainer.tasks.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -50,7 +54,8 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
     runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
     record = SweepRecord(
         run_file=None if planner.run_file is None else str(planner.run_file),
-        arguments=planner.arguments,
+        config_dir=None if planner.config_dir is None else str(planner.config_dir),
+        arguments=planner.arguments_to_store(),
         working_folder=str(Path.cwd()),
         settings=settings,
         objective=objective,
@@ -62,7 +67,10 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
     )
     if planner.search_trials is None:
         for number, ((point, _), job) in enumerate(zip(planner.first_trials, jobs, strict=True)):
-            record.trials.append(checks.as_trial(number, point, job, record.workers))
+            trial = checks.as_trial(number, point, job, record.workers)
+            record.trials.append(trial.clone(round=number // record.workers))
+    if settings.prune and (planner.search_trials or len(jobs)) <= max(record.workers, settings.prune.after):
+        console.notes(["nothing can be pruned, since a trial is compared only with those of earlier rounds"])
     if reason := valid[0].dataset.split_reason:
         console.say(f"Validation rows: {reason}")
     console.notes(valid[0].dataset.notes)
@@ -72,6 +80,7 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
 def resume_sweep(folder: Path, overrides: Sequence[str], console: Console) -> None:
     with folders.working_in(folder):
         record = _revised(SweepRecord.read(folder), overrides)
+        require_trusted(record)
         checks.require_same_data(folder, record)
         planner = _planner(record) if len(record.trials) < (record.search_trials or 0) else None
         record.write(folder)
@@ -96,8 +105,16 @@ def _revised(record: SweepRecord, overrides: Sequence[str]) -> SweepRecord:
 
 def _planner(record: SweepRecord) -> Planner:
     """A search composes its further trials from the run file, which must still say what it did."""
+    require_no_resolver(
+        [*record.arguments, *(value for each in record.trials for value in each.point.values())]
+    )
     with chdir(record.working_folder):
-        planner = Planner(Path(record.run_file).absolute() if record.run_file else None, record.arguments)
+        run_file, config_dir = (
+            Path(path).absolute() if path else None for path in (record.run_file, record.config_dir)
+        )
+        planner = Planner(run_file, record.arguments, config_dir, is_given=False)
+        to_come = some_valid([composition for _, composition in planner.first_trials])
+        require_allowed(targets_in([each.config.to_dict() for each in to_come]))
         if trial := next((trial for trial in record.trials if trial.config), None):
             again = checks.as_trial(
                 trial.number, trial.point, checks.prepared(planner.compose(trial.point)), 1
@@ -148,7 +165,7 @@ class Sweeper:
         if best is not None:
             atomic.write(self.folder / folders.BEST, (best / folders.BEST).read_bytes())
             display.show_winner(self.console, self.folder, best)
-        if failed := sum(not each.is_ranked for each in results):
+        if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",
                 f"see the reasons in {self.folder / folders.TRIALS}",
@@ -175,12 +192,30 @@ class Sweeper:
         return self._launcher.run(runs)
 
     def _run_trials(self, trials: Sequence[Trial]) -> None:
+        """With pruning, a trial's first fold and seed decides whether its other runs are worth their time."""
+        settings, record = self.record.settings.prune, self.record
+        if settings is None:
+            self._run_together(trials)
+            return
+        for number, members in groupby(trials, key=lambda trial: trial.round):
+            together = list(members)
+            curves = [
+                objective_curve(self.folder / next(iter(record.runs(each))), record)
+                for each in record.trials
+                if each.round < number and self.results[each.number].is_ranked
+            ]
+            self._run_together(together, Rivals(settings=settings, objective=record.objective, curves=curves))
+            self._run_together([each for each in together if not self.results[each.number].has_ended])
+
+    def _run_together(self, trials: Sequence[Trial], rivals: Rivals | None = None) -> None:
+        """With `rivals`, only the first run of each trial."""
         owners, runs = {}, []
         for trial in trials:
-            for path, config in self.record.runs(trial).items():
+            own = list(self.record.runs(trial).items())
+            for path, config in own[:1] if rivals else own:
                 if not has_ended(self.folder / path):
                     owners[self.folder / path] = trial
-                    runs.append(TrialRun(self.folder / path, config))
+                    runs.append(TrialRun(self.folder / path, config, rivals))
             if trial.error:
                 self._note(trial)
         for run in self._launch(runs) if runs else ():
@@ -210,14 +245,15 @@ class Sweeper:
         batch = list(record.trials)
         while True:
             for trial in batch:
-                search.tell(trial.number, self.results[trial.number].objective)
+                result = self.results[trial.number]
+                search.tell(trial.number, result.objective, is_pruned=result.is_pruned)
             left = total - len(record.trials)
             if left <= 0:
                 return
-            batch = [
-                self._ask(search)
-                for _ in range(min(left, math.ceil(record.workers / record.settings.runs_per_trial)))
-            ]
+            runs_at_once = 1 if record.settings.prune else record.settings.runs_per_trial
+            size = min(left, math.ceil(record.workers / runs_at_once))
+            number = record.trials[-1].round + 1 if record.trials else 0
+            batch = [self._ask(search).clone(round=number) for _ in range(size)]
             record.trials.extend(batch)
             record.write(self.folder)
             self._run_trials(batch)

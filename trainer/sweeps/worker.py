@@ -18,19 +18,25 @@ from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.sweeps.checks import one_line
-from trainer.sweeps.record import has_ended, record_failure
+from trainer.sweeps.record import Rivals, has_ended, record_failure
 from trainer.training import run  # noqa: F401 (the slow import, paid while the parent still checks)
 from trainer.training.launch import carry_out, reopen, write_config
 from trainer.training.ranks import Ranks
 
 
 def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    train_run(message)
+    reply("ended")
+    gc.collect()  # Lightning's objects refer to each other, and would pile up
+
+
+def train_run(message: dict[str, Any]) -> None:
     folder = Path(message["folder"])
     with folders.working_in(folder, wait=True):  # the worker of a killed sweep may still be at it
         try:
             if not has_ended(folder):
                 with memory_failures_explained():
-                    _train(RunConfig.parse(message["config"]), folder)
+                    _train(RunConfig.parse(message["config"]), folder, message["rivals"])
         except (InputError, RunError) as error:
             record_failure(folder, one_line(error))
         except Exception as error:  # whatever one trial does, the others go on
@@ -38,17 +44,20 @@ def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
                 traceback.print_exc(file=log)
             setting = (explained(error) or "").partition("\n")[0]
             record_failure(folder, f"{setting} {type(error).__name__}: {one_line(error):.300}".lstrip())
-    reply("ended")
-    gc.collect()  # Lightning's objects refer to each other, and would pile up
 
 
-def _train(config: RunConfig, folder: Path) -> None:
+def _train(config: RunConfig, folder: Path, rivals: dict[str, Any] | None) -> None:
     if (folder / folders.LAST).exists():
         job, last = reopen(folder)
     else:
         write_config(config, folder)
         job, last = prepare(Composition(config), load_cached), None
-    carry_out(job, folder, Console(quiet=True), Ranks(per_node=config.train.devices), last)
+    callbacks = []
+    if rivals is not None:
+        from trainer.sweeps.pruning import Pruner
+
+        callbacks.append(Pruner(Rivals.parse(rivals), folder))
+    carry_out(job, folder, Console(quiet=True), Ranks(per_node=config.train.devices), last, callbacks)
 
 
 if __name__ == "__main__":

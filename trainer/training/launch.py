@@ -27,6 +27,7 @@ from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
     from trainer.storage.checkpoint import Checkpoint
+    from trainer.training.callbacks import RunCallback
 
 CONFIG_STAMP = "# stackfit format "
 CHANGEABLE = (
@@ -135,6 +136,7 @@ def carry_out(
     console: Console,
     ranks: Ranks,
     last: "Checkpoint | None" = None,
+    callbacks: Sequence["RunCallback"] = (),
     *,
     with_results: bool = True,
 ) -> None:
@@ -148,7 +150,7 @@ def carry_out(
                 child.receive()
         except ChildProcessError as error:
             raise RunError(f"another rank could not start: {error}", "see its message above") from None
-        run.complete(with_results=with_results)
+        run.complete(callbacks, with_results=with_results)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from layers.errors import InputError
 from tests.layers.cases import CASES
 from trainer.config.composition import compose
 from trainer.config.groups import GROUPS, packaged, packaged_options
+from trainer.config.own_files import WHOLE_RUN_GROUPS
 from trainer.config.schema import run_file_schema
 
 RIGHT = [
@@ -59,7 +60,7 @@ def test_every_packaged_option_fits(validator):
     for group in GROUPS:
         for option in packaged_options(group):
             values = packaged(group, option)
-            assert list(validator.iter_errors(values if group == "experiment" else {group: values})) == []
+            assert list(validator.iter_errors(values if group in WHOLE_RUN_GROUPS else {group: values})) == []
 
 
 def test_every_layer_example_fits(validator):

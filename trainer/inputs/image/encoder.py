@@ -192,9 +192,10 @@ class ImageEncoder(InputEncoder, kind="image"):
         return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        from trainer.inputs.image.augmentation import moved
+        from trainer.inputs.image.augmentation import augmented
 
-        return partial(moved, config=config) if config.flip or config.shift else None
+        is_wanted = config.flip or config.shift or config.crop < 1 or config.erase
+        return partial(augmented, config=config) if is_wanted else None
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Array:
