@@ -141,10 +141,14 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--optimized", action="store_true", help="the graph as it runs, with engines and copies"
     )
 
-    export = command("export", "write a model as ONNX, with its preprocessing inside")
+    export = command("export", "write a model as ONNX or a torch.export program, with its preprocessing")
     export.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    export.add_argument("--out", type=Path, required=True, metavar="FILE", help="the .onnx file to write")
-    export.add_argument("--int8", action="store_true", help="quantise it, and compare it with the float one")
+    export.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the .onnx or .pt2 file to write"
+    )
+    export.add_argument(
+        "--int8", action="store_true", help="quantise an ONNX model, and compare it with the float one"
+    )
     export.add_argument(
         "--data", metavar="FILE", help="rows to check and calibrate on (default: the run's training rows)"
     )

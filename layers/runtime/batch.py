@@ -12,6 +12,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+PADDING_ALLOWANCE = 4
+"""How many times the real steps a padded batch may hold before its long sequences are run apart."""
+
 
 class Steps:
     """The lengths of a batch's sequences. They stay on the host; masks and indices are made on `device`."""
@@ -43,6 +46,10 @@ class Steps:
         """The sample that each packed step belongs to."""
         return self.positions.floor_divide(self.width)
 
+    @property
+    def is_mostly_padding(self) -> bool:
+        return len(self.lengths) * self.width > PADDING_ALLOWANCE * max(len(self.positions), 1024)
+
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
         grid = packed.new_full((len(self.lengths) * self.width, *packed.shape[2:]), fill)
         return torch.unflatten(grid.index_copy_(0, self.positions, packed.squeeze(1)), 0, (-1, self.width))
@@ -52,8 +59,10 @@ class Steps:
 
     def resampled(self, shift: int, stride: int) -> "Steps":
         """The lengths after a layer with this `length_rule`. An empty sequence stays empty."""
-        lengths = ((self.lengths + shift) // stride + 1).clamp(min=0)
-        return Steps(lengths * (self.lengths > 0), self.device)
+        return Steps(self._resampled_lengths(shift, stride), self.device)
+
+    def _resampled_lengths(self, shift: int, stride: int) -> Tensor:
+        return ((self.lengths + shift) // stride + 1).clamp(min=0) * (self.lengths > 0)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,10 @@ class Objective(ABC, Generic[T_co]):
     def predict(self, y: Tensor) -> Tensor:
         """The predictions, in float64."""
 
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        """Each of the task's `onnx_outputs` for a .pt2 program. If the target has a `source`, that comes too."""
+        return [predicted]
+
     def comparable(self, target: Tensor) -> Tensor:
         """The target as metrics compare it with the predictions."""
         return target

@@ -15,9 +15,6 @@ from layers.shapes import is_ragged
 
 Weights = Mapping[str, Tensor]
 
-PADDING_ALLOWANCE = 4
-"""How many times the real steps a padded batch may hold before its long sequences are run apart."""
-
 
 class Operation:
     def __init__(
@@ -68,7 +65,7 @@ class Operation:
         )
 
     def _run_padded(self, inputs: Sequence[Tensor], steps: Steps) -> Tensor:
-        if len(steps.lengths) * steps.width > PADDING_ALLOWANCE * max(len(steps.positions), 1024):
+        if steps.is_mostly_padding:
             is_long = steps.lengths * 2 > steps.lengths.max()
             if is_long.any() and not is_long.all():
                 return self._run_apart(inputs, steps, is_long.to(steps.device))

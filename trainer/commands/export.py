@@ -1,3 +1,4 @@
+import zipfile
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,11 @@ from trainer.storage.folders import checkpoint_path
 
 if TYPE_CHECKING:
     from trainer.evaluation.model import Model
+    from trainer.export.check import Session
     from trainer.export.real_rows import RealRows
+
+METADATA_FILE = "stackfit.json"
+"""The extra file of a .pt2 program."""
 
 
 def export(arguments: Namespace) -> None:
@@ -24,13 +29,30 @@ def export(arguments: Namespace) -> None:
     if source is not None:
         require_files(source)
     require_unclaimed(out, [path, *data_files([describe(path).config], source)])
-    if out.suffix.lower() != ".onnx":
-        raise InputError(f"{out} does not end in .onnx", fix="name a file such as model.onnx")
-    require_replaceable(out, "an exported model", _is_exported)
-    _export(path, source, out, arguments.int8)
+    suffix = out.suffix.lower()
+    if suffix not in (".onnx", ".pt2"):
+        raise InputError(f"{out} does not end in .onnx or .pt2", fix="name a file such as model.onnx")
+    if suffix == ".pt2" and arguments.int8:
+        raise InputError("--int8 is only for ONNX", fix="leave it out, or name a file such as model.onnx")
+    require_replaceable(
+        out, "an exported model", _is_exported_onnx if suffix == ".onnx" else _is_exported_program
+    )
+    if suffix == ".onnx":
+        _export_onnx(_opened(path), source, out, arguments.int8)
+    else:
+        _export_program(_opened(path), source, out)
 
 
-def _is_exported(path: Path) -> bool:
+def _is_exported_program(path: Path) -> bool:
+    """By the names in the archive. Loading it could run whatever it holds."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.endswith(f"/extra/{METADATA_FILE}") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+def _is_exported_onnx(path: Path) -> bool:
     import onnx
 
     try:
@@ -39,29 +61,56 @@ def _is_exported(path: Path) -> bool:
         return False
 
 
-def _export(path: Path, source: AnySource | None, out: Path, int8: bool) -> None:
+def _opened(path: Path) -> "Model":
+    """On the CPU, since a GPU may convolve in TF32, which is coarser than the check."""
     from trainer.evaluation.model import Model
-    from trainer.export.check import TOLERANCE, check, probe_rows
+
+    return Model.open(path, ["engine=auto", "train.accelerator=cpu"])
+
+
+def _export_onnx(model: "Model", source: AnySource | None, out: Path, int8: bool) -> None:
     from trainer.export.conversion import Conversion, OnnxSession
     from trainer.export.real_rows import RealRows
-    from trainer.export.usage import usage
+    from trainer.export.usage import onnx_usage
 
-    # A GPU may convolve in TF32, which is coarser than the check.
-    model, console = Model.open(path, ["engine=auto", "train.accelerator=cpu"]), Console()
-    conversion, real = Conversion.of(model), RealRows(model, source)
+    conversion, real, console = Conversion.of(model), RealRows(model, source), Console()
     content = conversion.to_onnx().SerializeToString()
+    _check(model, OnnxSession(content, conversion), real, console)
+    if int8:
+        content = _in_eight_bits(model, content, real, console)
+    _write(model, content, out, console)
+    console.say("To run it with only onnxruntime and numpy:\n")
+    console.say(onnx_usage(out, conversion.ports))
+
+
+def _export_program(model: "Model", source: AnySource | None, out: Path) -> None:
+    from trainer.export.check import probe_rows
+    from trainer.export.program import Program, ProgramSession
+    from trainer.export.real_rows import RealRows
+    from trainer.export.usage import program_usage
+
+    program, console = Program(model), Console()
+    content = program.to_bytes(probe_rows(model), METADATA_FILE)
+    _check(model, ProgramSession(content, program), RealRows(model, source), console)
+    _write(model, content, out, console)
+    console.say("To run it with only torch:\n")
+    console.say(program_usage(out, program.ports, METADATA_FILE))
+
+
+def _check(model: "Model", session: "Session", real: "RealRows", console: Console) -> None:
+    from trainer.export.check import TOLERANCE, check, probe_rows
+
     samples = {"made-up": probe_rows(model)} | ({"real": rows} if (rows := real.for_checking()) else {})
-    difference = check(model, OnnxSession(content, conversion), list(samples.values()))
+    difference = check(model, session, list(samples.values()))
     checked = " and ".join(f"{len(rows)} {kind}" for kind, rows in samples.items())
     console.say(f"On {checked} rows, the float model differs from `predict` by at most {difference:.1e}.")
     if difference > TOLERANCE:
         console.notes(["the network rounds, so a value at the edge of a level may land on either side"])
-    if int8:
-        content = _in_eight_bits(model, content, real, console)
+
+
+def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
     atomic.write(out, content)
     console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
-    console.say("To run it with only onnxruntime and numpy:\n")
-    console.say(usage(out, conversion.ports))
 
 
 def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", console: Console) -> bytes:

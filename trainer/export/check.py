@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,16 @@ LEAST_SECONDS = 0.1
 """A few rows are run again until this has passed, and the fastest pass counts."""
 
 
+class Session(Protocol):
+    """An exported model, ready to run."""
+
+    runtime: str
+    remedy: str
+    """What to try if it differs from `predict`."""
+
+    def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]: ...
+
+
 def probe_rows(model: Model) -> Rows:
     """Made-up rows, from what the encoders and the layers that scale the inputs remember."""
     network, scales = model.network, {}
@@ -48,26 +58,26 @@ def probe_rows(model: Model) -> Rows:
     return Rows(Table(pl.DataFrame(columns), "made-up rows", line_numbers(range(probes.samples))), arrays)
 
 
-def check(model: Model, session: OnnxSession, samples: Sequence[Rows]) -> float:
+def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
     """Raise if they differ by too much, and otherwise give the largest difference."""
     differences = np.concatenate([each for rows in samples for each in _differences(model, session, rows)])
     largest = float(differences.max(initial=0))
     rounds = any(isinstance(node.layer, FakeQuantize | Floor) for node in model.network.graph)
     if not (largest <= TOLERANCE or (rounds and differences.mean() <= ROUNDING_TOLERANCE)):
         raise RunError(
-            f"in ONNX Runtime the model differs from `predict` by {largest:.1e}, so no file was written",
-            "check `to_onnx` of any layer of your own, and that the network does not need more than float32",
+            f"in {session.runtime} the model differs from `predict` by {largest:.1e}, so no file was written",
+            session.remedy,
         )
     return largest
 
 
-def _differences(model: Model, session: OnnxSession, rows: Rows) -> Iterator[Array]:
+def _differences(model: Model, session: Session, rows: Rows) -> Iterator[Array]:
     predictor = Predictor(
         model.network, Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
     )
     chunk = predictor.infer(predictor.sampler.indices)
     for batch_size in CHECKED_BATCH_SIZES:
-        for name, values in session.predictions(session.conversion.feeds(rows, batch_size)).items():
+        for name, values in session.predict(rows, batch_size).items():
             wanted = predictor.values(chunk, name)
             difference = np.abs(values - wanted) / predictor.evaluators[name].rounding_scale(wanted)
             yield difference[np.isfinite(wanted)]

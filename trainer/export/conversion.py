@@ -16,6 +16,7 @@ from layers.runtime.heads import TrainedOutput, trained_outputs
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.evaluation.model import Model
+from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
 from trainer.inputs.ports import OnnxInputs, Port
 
 ERRORS_ONLY = 3
@@ -33,21 +34,11 @@ class Conversion:
 
     @classmethod
     def of(cls, model: Model, *, int8: bool = False) -> Self:
-        """Public names are claimed first, the outputs' before the inputs', so that others give way to them."""
         graph, encoding, network = OnnxBuilder(int8), model.encoding, model.network
         outputs = trained_outputs(network)
         tasks = {name: outputs[name].layer.task for name in network.graph.targets}
-        answers = {
-            name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs]
-            for name, task in tasks.items()
-        }
-        ports = {
-            each.name: [
-                port.declared(graph, encoding.aligned.get(each.name, each.name)) for port in each.ports()
-            ]
-            for each in encoding.inputs
-        }
-        reading, inputs = OnnxInputs(graph, encoding.types, model.config.data.format), {}
+        answers, ports = declared(graph, model, tasks)
+        reading, inputs = OnnxInputs(encoding.types, model.config.data.format, graph), {}
         for encoder in encoding.inputs:
             graph.scope, own = encoder.name, ports[encoder.name]
             inputs[encoder.name] = Value(encoder.to_onnx(reading, own), own[0].lengths)
@@ -58,20 +49,14 @@ class Conversion:
         return cls(graph, [port for each in ports.values() for port in each], tasks, answers, lengths)
 
     def to_onnx(self) -> onnx.ModelProto:
-        meanings = {name: declared.meaning for name, declared in self.graph.inputs.items()}
-        labels = {name: task.target.labels for name, task in self.tasks.items() if task.target.labels}
         metadata = {
-            "inputs": json.dumps(meanings, ensure_ascii=False),
-            "labels": json.dumps(labels, ensure_ascii=False),
+            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            for key, value in metadata_of(self.graph, self.tasks, self.ports).items()
         }
-        if pattern := next(filter(None, (port.token_pattern for port in self.ports)), None):
-            metadata["token_pattern"] = pattern
         return onnx_model(self.graph, metadata)
 
     def feeds(self, rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
-        fields = [(port, port.read(rows)) for port in self.ports]
-        for batch in np.split(np.arange(len(rows)), range(batch_size, len(rows), batch_size)):
-            yield {name: array for port, field in fields for name, array in port.fed(field[batch]).items()}
+        return feeds_of(self.ports, rows, batch_size)
 
 
 def _write_answers(
@@ -96,20 +81,21 @@ def _write_answers(
 class OnnxSession:
     """An exported model in ONNX Runtime. It uses one thread, so that timings compare."""
 
+    runtime = "ONNX Runtime"
+    remedy = "check `to_onnx` of any layer of your own, and that the network does not need more than float32"
+
     def __init__(self, content: bytes, conversion: Conversion) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, ERRORS_ONLY
         self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         self.conversion = conversion
 
+    def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]:
+        return self.predictions(self.conversion.feeds(rows, batch_size))
+
     def predictions(self, feeds: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
         """For each target, what its task predicts for each sample or real step."""
         conversion = self.conversion
         names = [outputs[0] for outputs in conversion.answers.values()]
-        parts: dict[str, list[Array]] = {name: [] for name in conversion.tasks}
-        for feed in feeds:
-            for (name, task), y in zip(conversion.tasks.items(), self.session.run(names, feed), strict=True):
-                if timeline := task.target.timeline:
-                    y = y[np.arange(y.shape[1]) < feed[conversion.lengths[timeline]][:, None]]
-                parts[name].append(y)
-        return {name: np.concatenate(each) for name, each in parts.items()}
+        results = ((feed, self.session.run(names, feed)) for feed in feeds)
+        return joined_predictions(conversion.tasks, conversion.lengths, results)

@@ -1,4 +1,4 @@
-"""A few lines of Python that run an exported model with only ONNX Runtime and NumPy."""
+"""A few lines of Python that run an exported model without stackfit."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,13 @@ COLUMNS_SHOWN = 4
 BLANKS = """\
 missing = {"tensor(float)": np.float32([np.nan]), "tensor(double)": np.float64([np.nan])}
 feed = {each.name: missing.get(each.type, np.array([""], object)) for each in session.get_inputs()}"""
+PROGRAM_BLANKS = """\
+feed = {name: torch.tensor([torch.nan]) for name in about["inputs"]}
+feed |= {name: torch.tensor([codes.get("", 0)]) for name, codes in about["codes"].items()}"""
 
 
-def usage(path: Path, ports: Sequence[Port]) -> str:
-    """Of a wide table it spells out a column of each kind and a few more, and leaves the others missing."""
-    columns = [port for port in ports if not port.shape]
-    kinds = {(port.dtype, port.meaning): port for port in reversed(columns)}
-    shown = [port for port in ports if port.shape or port in (*columns[:COLUMNS_SHOWN], *kinds.values())]
+def onnx_usage(path: Path, ports: Sequence[Port]) -> str:
+    shown = _shown(ports)
     has_text = any(port.token_pattern for port in ports)
     lines = [
         "import re, unicodedata, numpy as np, onnxruntime" if has_text else "import numpy as np, onnxruntime",
@@ -28,18 +28,68 @@ def usage(path: Path, ports: Sequence[Port]) -> str:
     ]
     if has_text:
         lines.append('pattern = session.get_modelmeta().custom_metadata_map["token_pattern"]')
-    lines += [
-        line
-        for port in shown
-        for line in _feeding(port, is_explained=bool(port.shape) or port in kinds.values())
-    ]
+    lines += [line for port, comment in shown for line in (*comment, *_arrays(port))]
     lines.append("print(dict(zip([each.name for each in session.get_outputs()], session.run(None, feed))))")
     return "\n".join(lines)
 
 
-def _feeding(port: Port, is_explained: bool) -> Iterator[str]:
-    if is_explained:
-        yield from textwrap.wrap(port.meaning, 100, initial_indent="# ", subsequent_indent="# ")
+def program_usage(path: Path, ports: Sequence[Port], metadata_file: str) -> str:
+    shown = _shown(ports)
+    lines = [
+        "import json, re, unicodedata, torch"
+        if any(port.token_pattern for port in ports)
+        else "import json, torch",
+        f"files = {{{metadata_file!r}: ''}}",
+        f"model = torch.export.load({str(path)!r}, extra_files=files).module()",
+        f"about = json.loads(files[{metadata_file!r}])",
+        PROGRAM_BLANKS if len(shown) < len(ports) else "feed = {}",
+        *(line for port, comment in shown for line in (*comment, *_tensors(port))),
+        'print(model({name: feed[name] for name in about["inputs"]}), about["labels"])',
+    ]
+    return "\n".join(lines)
+
+
+def _shown(ports: Sequence[Port]) -> list[tuple[Port, list[str]]]:
+    """The ports to spell out, each with its comment. Of a wide table: a column of each kind, and a few more."""
+    columns = [port for port in ports if not port.shape]
+    kinds = {(port.dtype, port.meaning): port for port in reversed(columns)}
+    shown = []
+    for port in ports:
+        if port.shape or port in kinds.values():
+            shown.append(
+                (port, textwrap.wrap(port.meaning, 100, initial_indent="# ", subsequent_indent="# "))
+            )
+        elif port in columns[:COLUMNS_SHOWN]:
+            shown.append((port, []))
+    return shown
+
+
+def _tensors(port: Port) -> Iterator[str]:
+    codes = f'about["codes"][{port.name!r}]'
+    if port.token_pattern:
+        yield f"text = unicodedata.normalize('NFKC', {' '.join(port.example)!r}).lower()"
+        value = (
+            f'torch.tensor([[{codes}.get(token, 0) for token in re.findall(about["token_pattern"], text)]])'
+        )
+    elif port.dtype == STRING and port.shape:
+        value = f"torch.tensor([[{codes}.get(token, 0) for token in {port.example!r}]])"
+    elif port.dtype == STRING:
+        value = f"torch.tensor([{codes}.get({port.example!r}, 0)])"
+    elif port.example is None:
+        value = f"torch.zeros({_example_shape(port)}, dtype=torch.{port.dtype})"
+    else:
+        number = port.example.timestamp() if isinstance(port.example, datetime) else port.example
+        value = f"torch.tensor([{number!r}], dtype=torch.{port.dtype})"
+    yield f"feed[{port.name!r}] = {value}"
+    if port.lengths:
+        yield f"feed[{port.lengths!r}] = torch.tensor([feed[{port.name!r}].shape[1]], dtype=torch.int32)"
+
+
+def _example_shape(port: Port) -> tuple[int, ...]:
+    return 1, *(size or EXAMPLE_STEPS for size in port.shape)
+
+
+def _arrays(port: Port) -> Iterator[str]:
     dtype = STRING if port.dtype == STRING else f"np.{port.dtype}"
     if port.token_pattern:
         yield f"text = {' '.join(port.example)!r}"
@@ -47,7 +97,7 @@ def _feeding(port: Port, is_explained: bool) -> Iterator[str]:
     elif isinstance(port.example, datetime):
         value = f'np.array(["{port.example:%Y-%m-%dT%H:%M}"], "datetime64[s]").astype({dtype})'
     elif port.example is None:
-        value = f"np.zeros({(1, *(size or EXAMPLE_STEPS for size in port.shape))}, {dtype})"
+        value = f"np.zeros({_example_shape(port)}, {dtype})"
     else:
         value = f"np.array([{port.example!r}], {dtype})"
     yield f"feed[{port.name!r}] = {value}"

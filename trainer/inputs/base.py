@@ -12,7 +12,7 @@ from trainer.config.groups import packaged
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Rows, TrainingField
 from trainer.data.tally import Tally
-from trainer.inputs.ports import OnnxInputs, Port
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.tables.types import ColumnType
 
@@ -93,6 +93,17 @@ class InputEncoder(Encoder):
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
         """Write the operators from the ports to the network's input, and give the name of the result."""
         return onnx.graph.cast(ports[0].name, "int64" if self.signature().levels else "float32")
+
+    def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
+        """From the tensor at each port to the parts of the network's input, which are joined on the last axis.
+
+        A port with one value for each sample comes as a column, and one that takes strings comes as codes.
+        """
+        return list(values)
+
+    def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
+        """For each port that takes strings, the codes that a .pt2 program takes in their place."""
+        return []
 
     @abstractmethod
     def probe(self, probes: Probes) -> Probe:

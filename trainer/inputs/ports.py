@@ -59,10 +59,9 @@ class Port:
 
 
 @dataclass(frozen=True)
-class OnnxInputs:
-    """The graph that an encoder writes to, and how `predict` reads the same fields from a file."""
+class CellReading:
+    """How `predict` reads the fields from a file, which an exported model follows."""
 
-    graph: OnnxBuilder
     types: Mapping[str, ColumnType]
     format: TableFormat
 
@@ -71,14 +70,10 @@ class OnnxInputs:
         """The numbers under `data.format.missing`."""
         return list(_numeric(self.format.missing))
 
-    def look_up(
-        self, port: Port, name: str, known: Sequence[str], encode: Callable[[pl.Series], Array]
-    ) -> str:
-        """The code of each string at a port, with 0 for an unknown one. `encode` takes labels as they are read."""
+    def codes(self, name: str, known: Sequence[str], encode: Callable[[pl.Series], Array]) -> dict[str, int]:
+        """The code of each string that is not unknown, which is 0. `encode` takes labels as they are read."""
         cells, labels = self._readings(name, known)
-        table = {cell: int(code) for cell, code in zip(cells, encode(labels), strict=True) if code} or {"": 0}
-        entries = {"keys_strings": list(table), "values_int64s": list(table.values())}
-        return self.graph.node("LabelEncoder", port.name, default_int64=0, **entries)
+        return {cell: int(code) for cell, code in zip(cells, encode(labels), strict=True) if code}
 
     def _readings(self, name: str, known: Sequence[str]) -> tuple[pl.Series, pl.Series]:
         """The cells worth listing, and the label that `predict` reads in each. A graph can only look strings up."""
@@ -93,6 +88,21 @@ class OnnxInputs:
         spellings.update(stem + zeros for stem in stems for zeros in ZEROS)
         cells = pl.Series(sorted(spellings))
         return cells, LabelReader(kind, self.format)(cells.replace("", None))
+
+
+@dataclass(frozen=True)
+class OnnxInputs(CellReading):
+    """With the graph that an encoder writes to."""
+
+    graph: OnnxBuilder
+
+    def look_up(
+        self, port: Port, name: str, known: Sequence[str], encode: Callable[[pl.Series], Array]
+    ) -> str:
+        """The code of each string at a port, as `codes` has it."""
+        table = self.codes(name, known, encode) or {"": 0}
+        entries = {"keys_strings": list(table), "values_int64s": list(table.values())}
+        return self.graph.node("LabelEncoder", port.name, default_int64=0, **entries)
 
 
 def _numeric(marks: Sequence[str]) -> Iterator[float]:

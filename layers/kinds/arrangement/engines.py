@@ -11,7 +11,7 @@ from layers.shapes import Shape, fixed
 @engine(Flatten, "reference", "torch")
 @engine(Reshape, "reference", "torch")
 def reshape(call: Call[Reshape | Flatten], x: Tensor) -> Tensor:
-    return x.reshape(len(x), *fixed(call.node.shape))
+    return x.reshape(x.shape[0], *fixed(call.node.shape))
 
 
 @engine(Permute, "reference", "torch")
@@ -28,7 +28,7 @@ def _region(origin: Sequence[int], extent: Shape) -> tuple[slice, ...]:
 def concat(call: Call[Concat], *inputs: Tensor) -> Tensor:
     if call.layer.origins is None:
         return torch.cat(inputs, 1 + call.layer.joined_axis(call.node.shape))
-    whole = inputs[0].new_empty(len(inputs[0]), *fixed(call.node.shape))
+    whole = inputs[0].new_empty(inputs[0].shape[0], *fixed(call.node.shape))
     for origin, tile in zip(call.layer.origins, inputs, strict=True):
         whole[_region(origin, tile.shape[1:])] = tile
     return whole

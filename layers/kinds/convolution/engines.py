@@ -47,7 +47,10 @@ def conv2d_torch(
 def _as_image(call: Call[Conv1d], x: Tensor) -> Tensor:
     """`(batch, time, features)` as a padded image one pixel high, wide enough for at least one window."""
     before, after = call.layer.sides
-    after = max(after, call.layer.span - before - x.shape[1])
+    if call.steps is not None and torch.compiler.is_exporting():  # room for two windows, whatever the width
+        after += call.layer.span + call.layer.stride
+    else:
+        after = max(after, call.layer.span - before - x.shape[1])
     return F.pad(call.fill_gaps(x), (0, 0, before, after)).unsqueeze(1).permute(0, 3, 1, 2)
 
 

@@ -45,7 +45,7 @@ def lookup_torch(call: Call[Lookup], codes: Tensor, weight: Tensor | None = None
     if width:
         own = codes if columns is None else codes.index_select(1, columns)
         is_known = own.clamp(max=1)  # an unknown code writes a 0 in the place of code 1
-        zeros = torch.zeros(len(codes), width, dtype=call.dtype, device=call.device)
+        zeros = torch.zeros(codes.shape[0], width, dtype=call.dtype, device=call.device)
         parts.append(zeros.scatter_(1, (own - is_known).add_(starts), is_known.to(call.dtype)))
     if weight is not None:
         columns, starts = call.once(_table_layout)

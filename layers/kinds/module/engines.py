@@ -4,6 +4,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from layers.errors import InputError
 from layers.kinds.module.spec import OwnModule
 from layers.runtime.engines import Call, engine
 from layers.shapes import is_ragged
@@ -29,6 +30,9 @@ def _without_padding(call: Call[OwnModule], run: Callable[..., Tensor], inputs: 
     """The module gets copies, since it may change its inputs in place, or `view` them."""
     if call.steps is None:
         return run(*(x.clone(memory_format=torch.contiguous_format) for x in inputs))
+    if torch.compiler.is_exporting():
+        problem = f"{call.node} cannot be exported, since it runs on the sequences of one length at a time"
+        raise InputError(problem, fix="put it after the layer that pools them, or make it a plug-in layer")
     shape = [size or call.steps.width for size in call.node.shape]
     y = inputs[0].new_zeros(len(call.steps.lengths), *shape)
     for length in call.steps.lengths.unique().tolist():

@@ -18,7 +18,12 @@ def fake_quantize(call: Call[FakeQuantize], x: Tensor, **bounds: Tensor) -> Tens
         extremes = _extremes(x)
         for name, bound in bounds.items():
             bound.lerp_(extremes[name].to(bound), TRACKING_RATE)
-    scale, zero = call.layer.grid(**{name: float(bound) for name, bound in bounds.items()})
+    if (
+        not torch.compiler.is_exporting()
+    ):  # tracing cannot read a tensor, so it takes the grid of the last call
+        call.constants["grid"] = call.layer.grid(**{name: float(bound) for name, bound in bounds.items()})
+    grid: tuple[float, int] = call.constants["grid"]
+    scale, zero = grid
     levels = (x / scale).clamp(-zero, TOP_CODE - zero)
     rounded = levels.sign() * (levels.abs() + 0.5).floor()
     if call.layer.emit == "codes":

@@ -1,11 +1,12 @@
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from layers.export.stand_ins import stand_in
 from layers.kinds.dropout.engines import dropped
 from layers.kinds.rnn.gru import gru_side_by_side
 from layers.kinds.rnn.spec import Rnn
@@ -17,6 +18,9 @@ KERNELS: dict[str, Any] = {
     "rnnReLU": torch.rnn_relu,
     "rnnTanh": torch.rnn_tanh,
 }
+SETTINGS = "bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first"
+LSTM_SCHEMA = f"(Tensor input, Tensor[] hx, Tensor[] params, {SETTINGS}) -> (Tensor, Tensor, Tensor)"
+ONE_STATE_SCHEMA = f"(Tensor input, Tensor hx, Tensor[] params, {SETTINGS}) -> (Tensor, Tensor)"
 
 # The network owns the weights, so cuDNN copies them together on each call, and says so each time.
 warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")
@@ -31,11 +35,15 @@ class Cell(NamedTuple):
     bias_hh: Tensor
 
 
+RunCells = Callable[[Call[Rnn], list[Tensor], list[Cell]], Sequence[Tensor]]
+"""Runs each cell forwards on its own `(time, batch, features)`."""
+
+
 def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]) -> Kernel:
     """A kernel for the stack from one for a single layer, which takes `(batch, time, features)` and lengths."""
 
     def kernel(call: Call[Rnn], x: Tensor, **weights: Tensor) -> Tensor:
-        lengths = torch.full((len(x),), x.shape[1]) if call.steps is None else call.steps.lengths
+        lengths = torch.full(x.shape[:1], x.shape[1]) if call.steps is None else call.steps.lengths
         x = call.fill_gaps(x)
         for index in range(call.layer.num_layers):
             if index and call.training:
@@ -44,6 +52,9 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
                 Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
                 for direction in call.layer.attributes.directions
             ]
+            if torch.compiler.is_exporting():
+                x = _forwards_only(_run_traceably, call, x, lengths, cells)
+                continue
             with torch.autocast("cpu", enabled=False):  # most CPUs have no recurrent kernel in bfloat16
                 x = run_layer(call, x.to(call.dtype), lengths, cells)
         return x
@@ -99,7 +110,12 @@ def rnn_packed(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -
 @engine(Rnn, "tuned")
 @stacked
 def rnn_tuned(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
-    """Run forwards only, on the padded batch: torch's packed path never reaches oneDNN, and is far slower.
+    """Torch's packed path never reaches oneDNN, and is far slower."""
+    return _forwards_only(_run_quickly, call, x, lengths, cells)
+
+
+def _forwards_only(run: RunCells, call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
+    """Run both directions forwards, on the padded batch.
 
     For the backward direction each row is reversed by its own length, so padding always comes last, where it
     cannot reach a real step.
@@ -113,14 +129,31 @@ def rnn_tuned(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) ->
         return sequences.flatten(0, 1).index_select(0, mirror).view(time, batch, -1)
 
     x = x.transpose(0, 1).contiguous()
-    inputs = [x, reverse(x)] if len(cells) == 2 else [x]
-    if call.layer.op == "gru":
-        outputs = gru_side_by_side(torch.stack(inputs), *map(torch.stack, zip(*cells, strict=True))).unbind()
-    else:
-        state, kernel = _first_state(call, x, 1, batch), KERNELS[call.layer.op]
-        outputs = tuple(
-            kernel(each, state, list(cell), True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
-            for each, cell in zip(inputs, cells, strict=True)
-        )
+    outputs = run(call, [x, reverse(x)] if len(cells) == 2 else [x], cells)
     y = torch.cat([outputs[0], reverse(outputs[1])], 2) if len(cells) == 2 else outputs[0]
     return y.transpose(0, 1)
+
+
+def _run_quickly(call: Call[Rnn], inputs: list[Tensor], cells: list[Cell]) -> Sequence[Tensor]:
+    if call.layer.op == "gru":
+        return gru_side_by_side(torch.stack(inputs), *map(torch.stack, zip(*cells, strict=True))).unbind()
+    return _run_each(KERNELS[call.layer.op], call, inputs, cells)
+
+
+def _run_traceably(call: Call[Rnn], inputs: list[Tensor], cells: list[Cell]) -> Sequence[Tensor]:
+    name = KERNELS[call.layer.op].__name__
+    kernel = stand_in(name, "input", LSTM_SCHEMA if name == "lstm" else ONE_STATE_SCHEMA, _empty_results)
+    return _run_each(kernel, call, inputs, cells)
+
+
+def _empty_results(x: Tensor, state: Tensor | Sequence[Tensor], *_: object) -> tuple[Tensor, ...]:
+    states = [state] if isinstance(state, Tensor) else state
+    return x.new_empty(*x.shape[:2], states[0].shape[2]), *map(torch.empty_like, states)
+
+
+def _run_each(kernel: Any, call: Call[Rnn], inputs: list[Tensor], cells: list[Cell]) -> Sequence[Tensor]:
+    state = _first_state(call, inputs[0], 1, inputs[0].shape[1])
+    return [
+        kernel(each, state, list(cell), True, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
+        for each, cell in zip(inputs, cells, strict=True)
+    ]

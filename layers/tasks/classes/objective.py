@@ -50,6 +50,9 @@ class ClassesObjective(Objective[Classes], of=Classes):
     def predict(self, y: Tensor) -> Tensor:
         return y.double().softmax(1)
 
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [predicted, predicted.argmax(1)]
+
     def average(self, members: Tensor) -> Tensor:
         """The logarithm of the members' mean probability."""
         return members.log_softmax(-1).logsumexp(-2) - math.log(members.shape[-2])

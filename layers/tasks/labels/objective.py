@@ -40,3 +40,6 @@ class LabelsObjective(Objective[Labels], of=Labels):
 
     def predict(self, y: Tensor) -> Tensor:
         return y.double().sigmoid()
+
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [predicted, predicted >= self.statistics["threshold"]]

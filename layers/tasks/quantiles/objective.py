@@ -40,6 +40,9 @@ class QuantileObjective(RegressionObjective[QuantileRegression], of=QuantileRegr
         stretched = self._stretched(y.sort(1).values, self.statistics["stretch"])
         return self.in_own_units(stretched.sort(1).values)
 
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [predicted, predicted[:, self.task.median_index]]
+
     def _stretched(self, quantiles: Tensor, factors: Tensor) -> Tensor:
         median = quantiles[..., self.task.median_index, None]
         return median + (quantiles - median) * factors

@@ -38,5 +38,8 @@ class ReconstructionObjective(RegressionObjective[Reconstruction], of=Reconstruc
     def predict(self, y: Tensor) -> Tensor:
         return y.double()
 
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [predicted, (predicted - self.comparable(*inputs)).square().nanmean(1).nan_to_num(0.0)]
+
     def comparable(self, target: Tensor) -> Tensor:
         return self.standardized(target).double()

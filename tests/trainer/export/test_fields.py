@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from PIL import Image
-from trainer.export.token_pattern import portable
 
-from trainer.inputs.text.tokenizer import TOKEN_PATTERN, split_text
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
 
 WORDS = ["to", "from", "Paris", "Rome", "fly", "back"]
 LSTM = {"type": "rnn", "hidden_size": 4, "bidirectional": True}

@@ -15,7 +15,7 @@ from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
-from trainer.inputs.ports import OnnxInputs, Port
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 
 
@@ -101,6 +101,12 @@ class CategoriesEncoder(InputEncoder, kind="categories"):
             for column, port in zip(self.columns, ports, strict=True)
         ]
         return onnx.graph.node("Concat", *(onnx.graph.node("Unsqueeze", each, [1]) for each in codes), axis=1)
+
+    def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
+        return [
+            reading.codes(each.name, each.values, partial(each.encode, tally=Tally()))
+            for each in self.columns
+        ]
 
     def probe(self, probes: Probes) -> Probe:
         return {

@@ -1,9 +1,9 @@
-"""A column of numbers or dates as features, in NumPy and in ONNX."""
+"""A column of numbers or dates as features, in NumPy, ONNX and torch."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,10 @@ from layers.errors import InputError
 from layers.options import Options
 from trainer.data.rows import FLOAT32_MAX, MICROSECONDS_PER_DAY, Array, as_float64, first_true
 from trainer.data.tally import Tally
-from trainer.inputs.ports import OnnxInputs
+from trainer.inputs.ports import CellReading, OnnxInputs
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SECONDS_PER_DAY = 86_400
 DATE_MEANING = "the seconds since 1970-01-01 00:00 UTC (a moment without a zone counts as UTC)"
@@ -100,6 +103,19 @@ class NumberColumn(Options):
             yield from graph.sin_cos(apply("Mul", x, math.tau / CYCLES[cycle]))
         if self.flags_missing:
             yield graph.cast(graph.node("IsNaN", x), "float32")
+
+    def features_to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+        if self.is_date:
+            x = x.double() / SECONDS_PER_DAY
+        else:
+            for mark in reading.missing_numbers:
+                x = x.masked_fill(x == mark, math.nan)
+        yield (x - self.origin if self.origin else x).float()
+        for cycle in self.cycles:
+            angle = x * (math.tau / CYCLES[cycle])
+            yield from (angle.sin().float(), angle.cos().float())
+        if self.flags_missing:
+            yield x.isnan().float()
 
     def count_far(self, values: Array) -> int:
         if self.extremes is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from layers.kinds.boundary.spec import Input
 from trainer.config.data import DataConfig
@@ -10,8 +10,11 @@ from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
 from trainer.inputs.base import ScaledEncoder
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, places_of, port_type
-from trainer.inputs.ports import OnnxInputs, Port
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class NumbersEncoder(ScaledEncoder, kind="numbers"):
@@ -59,6 +62,10 @@ class NumbersEncoder(ScaledEncoder, kind="numbers"):
             )
         ]
         return onnx.graph.node("Concat", *features, axis=-1)
+
+    def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
+        pairs = zip(self.columns, values, strict=True)
+        return [feature for column, x in pairs for feature in column.features_to_torch(reading, x)]
 
     def probe(self, probes: Probes) -> Probe:
         features, places = probes.numbers(self.name, (probes.samples, self.width)), self.places()

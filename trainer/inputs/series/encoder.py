@@ -1,7 +1,7 @@
 """The input `series`: the number and date columns of a long table, with a step for each of its rows."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,11 @@ from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of,
 from trainer.data.tally import Tally
 from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, places_of, port_type
-from trainer.inputs.ports import OnnxInputs, Port
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class SeriesEncoder(ScaledEncoder, kind="series"):
@@ -75,6 +78,10 @@ class SeriesEncoder(ScaledEncoder, kind="series"):
             )
         ]
         return onnx.graph.node("Concat", *features, axis=-1)
+
+    def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
+        pairs = zip(self.columns, values[0].split(1, -1), strict=True)
+        return [feature for column, x in pairs for feature in column.features_to_torch(reading, x)]
 
     def probe(self, probes: Probes) -> Probe:
         features, places = probes.numbers(self.name, (probes.steps, self.width)), self.places()

@@ -14,7 +14,7 @@ from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
-from trainer.inputs.ports import EXAMPLE_STEPS, OnnxInputs, Port
+from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
 
@@ -107,6 +107,9 @@ class TextEncoder(InputEncoder, kind="text"):
 
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
         return onnx.look_up(ports[0], self.name, self.vocabulary, self._codes)
+
+    def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
+        return [reading.codes(self.name, self.vocabulary, self._codes)]
 
     def probe(self, probes: Probes) -> Probe:
         lists = as_lists(probes.labels(self.name, self.vocabulary, probes.steps), probes.lengths)

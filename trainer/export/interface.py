@@ -1,0 +1,58 @@
+"""What exported models of either format share: their names, their metadata, and how rows go in and come out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from layers.export.builder import OnnxBuilder
+from layers.tasks.base import Task
+from trainer.data.rows import Array, Rows
+from trainer.evaluation.model import Model
+from trainer.inputs.ports import Port
+
+
+def declared(
+    graph: OnnxBuilder, model: Model, tasks: Mapping[str, Task]
+) -> tuple[dict[str, list[str]], dict[str, list[Port]]]:
+    """The names of each target's outputs, and the ports of each input. Inputs give way to outputs of their name."""
+    answers = {
+        name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()
+    }
+    aligned = model.encoding.aligned
+    ports = {
+        each.name: [port.declared(graph, aligned.get(each.name, each.name)) for port in each.ports()]
+        for each in model.encoding.inputs
+    }
+    return answers, ports
+
+
+def metadata_of(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[Port]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "inputs": {name: each.meaning for name, each in graph.inputs.items()},
+        "labels": {name: task.target.labels for name, task in tasks.items() if task.target.labels},
+    }
+    if pattern := next(filter(None, (port.token_pattern for port in ports)), None):
+        metadata["token_pattern"] = pattern
+    return metadata
+
+
+def feeds_of(ports: Sequence[Port], rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
+    fields = [(port, port.read(rows)) for port in ports]
+    for batch in np.split(np.arange(len(rows)), range(batch_size, len(rows), batch_size)):
+        yield {name: array for port, field in fields for name, array in port.fed(field[batch]).items()}
+
+
+def joined_predictions(
+    tasks: Mapping[str, Task],
+    lengths: Mapping[str, str],
+    results: Iterable[tuple[Mapping[str, Array], Sequence[Array]]],
+) -> dict[str, Array]:
+    """From each feed and the first output of each task, to what the task predicts for each sample or real step."""
+    parts: dict[str, list[Array]] = {name: [] for name in tasks}
+    for feed, outputs in results:
+        for (name, task), y in zip(tasks.items(), outputs, strict=True):
+            if timeline := task.target.timeline:
+                y = y[np.arange(y.shape[1]) < feed[lengths[timeline]][:, None]]
+            parts[name].append(y)
+    return {name: np.concatenate(each) for name, each in parts.items()}
