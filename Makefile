@@ -4,7 +4,7 @@ DATA ?= data
 BIN := .venv/bin
 EXTRAS := joblib mlflow submitit tensorboard
 
-.PHONY: run test lowest bench install
+.PHONY: run test types pytest lowest bench install
 
 run: install
 	@$(BIN)/stackfit train $(ARGS)
@@ -13,8 +13,13 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	@$(MAKE) --no-print-directory --jobs=2 types pytest
+
+types:
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto $(ARGS)
+
+pytest:
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)
@@ -27,7 +32,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -m compileall -q layers trainer
+	$(BIN)/python -m compileall -q layers stackfit trainer
 	@touch $@
 
 # The oldest releases that pyproject.toml allows users to have, with today's test tools.

@@ -1,5 +1,7 @@
+import gc
 import os
 import re
+import signal
 import sys
 from dataclasses import dataclass
 from json import loads
@@ -8,20 +10,19 @@ from pathlib import Path
 # Before torch loads: test workers already fill the cores, and threads that wait for one are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 
-import signal
-
 import pytest
 from hypothesis import settings
 
 from layers.base import KINDS
 from layers.tasks.base import TASKS
-from trainer.cli import main
+from trainer.cli import COLLECT_AFTER, main
 from trainer.inputs.base import INPUT_KINDS
 from trainer.samplers.base import SAMPLERS
 from trainer.scores.metrics import METRICS
 from trainer.storage.folders import REPORT_FAILURE
 from trainer.tasks.base import EVALUATORS, TARGET_ENCODERS
 
+gc.set_threshold(COLLECT_AFTER)  # as the program does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -5,7 +5,12 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-INSTALLED_AS = {"layers": "layers", "trainer": "trainer", "configs": "trainer/configs"}
+INSTALLED_AS = {
+    "layers": "layers",
+    "stackfit": "stackfit",
+    "trainer": "trainer",
+    "configs": "trainer/configs",
+}
 
 
 def test_a_wheel_built_from_the_sdist_holds_every_source_file_and_config(tmp_path):

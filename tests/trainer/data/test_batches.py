@@ -38,7 +38,7 @@ def augmented(load):
         (encoder,), (field,) = dataset.encoding.inputs, dataset.splits["train"].samples.inputs.values()
         torch.manual_seed(0)
         change = encoder.augmentation(AugmentConfig(**settings))
-        return values_of(field) if change is None else change(torch.from_numpy(values_of(field))).numpy()
+        return values_of(field) if change is None else change(torch.tensor(values_of(field))).numpy()
 
     return apply
 

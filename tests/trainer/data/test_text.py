@@ -71,14 +71,14 @@ def test_tags_and_tokens_of_unequal_length_name_the_line(refusal, jsonl):
 
 def test_tags_need_tokens_that_the_user_has_counted(refusal, jsonl):
     assert "no input has tokens" in refusal(
-        jsonl(note=["a b", "b"], tags=[["O", "B"], ["B"]]), "tags", **TEXT
+        jsonl(note=["a b", "b"], tags=[["O", "O"], ["B"]]), "tags", **TEXT
     )
 
 
 def test_a_blank_tag_is_not_a_class(load, jsonl):
     dataset = load(jsonl(words=[["a", "b"]] * 2, tags=[["O", "B"], ["O", None]]), "tags")
     assert dataset.encoding.targets[0].labels == ["B", "O"]
-    assert "1 row with a blank target" in dataset.notes[0]
+    assert "1 step with a blank target" in dataset.notes[0]
 
 
 def test_a_sequence_past_the_limit_names_its_line(refusal, jsonl, monkeypatch):

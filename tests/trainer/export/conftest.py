@@ -33,7 +33,7 @@ class Exported:
         found, labels = self(feed), json.loads(self.metadata["labels"])[target]
         wanted = predicted.select(f"{target}_p_{label}" for label in labels).to_numpy()
         np.testing.assert_allclose(found[f"{target}.probabilities"], wanted, atol=1e-5, rtol=0)
-        assert found[f"{target}.label"].tolist() == predicted[target].to_list()
+        assert found[f"{target}.label"].tolist() == predicted[target].cast(str).to_list()
 
 
 @pytest.fixture

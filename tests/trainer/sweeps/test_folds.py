@@ -22,7 +22,7 @@ def folds(job, put, sample):
 
 
 def test_each_row_is_held_out_once_and_classes_are_spread_evenly(folds):
-    cut = folds()
+    cut = folds("data.split.type=random")
     assert sorted(np.concatenate([rows for *_, rows in cut])) == list(range(103))
     assert np.ptp([(held["label"] == "yes").sum() for _, held, _ in cut]) <= 1
 

@@ -112,14 +112,14 @@ def test_what_a_target_is_taken_for(stackfit, describe, rows, cells, declared, t
 
 def test_thresholds_come_from_the_validation_rows_and_are_stored(stackfit, describe, rows):
     """The network cannot know a label that a third of the rows have at random, so F1 is best if it is always given."""
-    frame = rows(600).with_columns(y=pl.Series(["common|third", "common", "common"] * 200))
+    frame = rows(600).with_columns(y=pl.Series(["first", "second", "third|first"] * 200))
     run_file = describe(["y"], frame=frame, target="y", types={"y": "labels"}, validation=0.3)
     stackfit("train", run_file, "train.epochs=2", "optimizer.lr=0.003", "--out", "run")
     answers = trainer.load("run").predict(frame)
     assert answers["y_p_third"].max() < 0.6
     assert answers["y"].list.contains("third").mean() > 0.8
     stackfit("predict", "run", "run.jsonl", "--out", "answers.csv")
-    assert "common|third" in pl.read_csv("answers.csv")["y"]
+    assert "first|second|third" in pl.read_csv("answers.csv")["y"]
 
 
 def test_a_label_that_training_never_saw_counts_as_missed(stackfit, describe, rows):
@@ -171,7 +171,7 @@ def test_an_autoencoder_finds_the_rows_that_break_the_pattern(stackfit, put):
     errors = [
         trainer.load("run").predict(pl.DataFrame(each))["reconstruction_error"] for each in (usual, broken)
     ]
-    assert errors[0].max() < errors[1].min()
+    assert (errors[1] > 3 * errors[0]).all()
 
 
 @pytest.mark.parametrize("layers", ["null", "[{type:conv2d,filters:1},output]"])

@@ -165,7 +165,7 @@ def test_without_validation_rows_the_last_epoch_is_kept(fit, stackfit):
 def test_more_epochs_are_remembered_by_a_run_that_dies_before_its_next_save(fit, stackfit, monkeypatch):
     run = fit()
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "complete", lambda run: None)
+        patch.setattr(Run, "complete", lambda *arguments, **named: None)
         stackfit("resume", run.folder, "train.epochs=4")
     stackfit("resume", run.folder)
     assert run.history["epoch"].to_list() == [1, 2, 3, 4]
