@@ -32,7 +32,7 @@ class Tally:
         if far := +self.far_values:
             notes.append(f"{counted(far.total(), 'value')} far outside the training range, in {_counts(far)}")
         if missing := +self.missing:
-            notes.append(f"{missing.total():,} missing values, in {_counts(missing)}")
+            notes.append(f"{counted(missing.total(), 'missing value')}, in {_counts(missing)}")
         notes += [
             f"`{column}` has values not seen in training, which count as unknown: {_counts(values)}"
             for column, values in self.unseen_values.items()

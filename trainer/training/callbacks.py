@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
@@ -18,6 +17,7 @@ from trainer.config.run import RunConfig
 from trainer.defaults.budget import default_threads
 from trainer.errors import Interrupted
 from trainer.hardware import tuned_for_training
+from trainer.training.progress import Stopwatch
 
 if TYPE_CHECKING:
     from trainer.training.module import NetworkModule
@@ -86,15 +86,14 @@ class Limits(RunCallback):
     """Ends the run as `train` says. An epoch that is cut short is still validated, and counts as one."""
 
     def __init__(self) -> None:
-        self._clock = 0.0
+        self._stopwatch = Stopwatch()
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        self._clock = time.monotonic()
+        self._stopwatch.lap()
 
     def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
         train, progress = module.config.train, module.progress
-        before, self._clock = self._clock, time.monotonic()
-        progress.elapsed += self._clock - before
+        progress.elapsed += self._stopwatch.lap()
         is_late = train.max_time is not None and module.distributed.largest(
             progress.elapsed >= train.max_time
         )

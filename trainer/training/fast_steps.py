@@ -5,7 +5,7 @@ It does what Lightning's automatic optimization would, less the hooks that no ca
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -54,11 +54,12 @@ class FastEpoch:
         self.module = module
         self.data = data
         self.after_step = after_step
-        self.parameters = list(module.trainable.values())
+        self.parameters = tuple(module.trainable.values())
         self.gradient = torch.cat([torch.zeros_like(each).flatten() for each in self.parameters])
         """All gradients lie in one buffer, so that summing, checking and clipping them take one kernel each."""
         parts = self.gradient.split([each.numel() for each in self.parameters])
         self._views = [part.view(each.shape) for part, each in zip(parts, self.parameters, strict=True)]
+        self._one = self.gradient.new_ones(())
         self._first = self._hoist()
         self._step = _LeanAdam.of(module.optimizer) or module.optimizer.step
 
@@ -77,16 +78,16 @@ class FastEpoch:
         module, data = self.module, self.data
         for parameter, view in zip(self.parameters, self._views, strict=True):
             parameter.grad = view  # Lightning clears them before validating
-        steps = data.remaining_steps()
+        steps, device, trainer = data.remaining_steps(), module.network.device, module.trainer
         own = list(map(data.own_parts, steps))
         minibatches = self._minibatches(list(chain.from_iterable(own)))
         for step, parts in zip(steps, own, strict=True):
-            batch = data.hand_out(step, [next(minibatches) for _ in parts], module.network.device)
-            self._step(lambda: self._find_gradient(batch))  # noqa: B023 (it is called at once)
+            batch = data.hand_out(step, [next(minibatches) for _ in parts], device)
+            self._step(partial(self._find_gradient, batch))
             module.finish_step()
             module.schedule.step()
             self.after_step()
-            if module.trainer.should_stop:
+            if trainer.should_stop:
                 break
 
     def _find_gradient(self, batch: TrainingBatch) -> float:
@@ -94,8 +95,12 @@ class FastEpoch:
         if not batch.minibatches:
             self.gradient.zero_()
         for index, part in enumerate(module.loss.parts(batch)):
-            found = torch.autograd.grad(part, self.parameters, materialize_grads=True)
-            (torch._foreach_add_ if index else torch._foreach_copy_)(self._views, list(found))
+            found = _gradients(part, self._one, self.parameters)
+            filled = [
+                torch.zeros_like(view) if each is None else each
+                for each, view in zip(found, self._views, strict=True)
+            ]
+            (torch._foreach_add_ if index else torch._foreach_copy_)(self._views, filled)
             total += part.item()
         module.distributed.sum_in_place(self.gradient)
         total = module.record_loss(batch, total)
@@ -121,6 +126,15 @@ class FastEpoch:
                 yield Batch(size, own, targets=targets, target_weights=weights)
 
 
+def _gradients(loss: Tensor, one: Tensor, parameters: tuple[Tensor, ...]) -> Sequence[Tensor | None]:
+    """`torch.autograd.grad` without the checks of its arguments, which take a twentieth of a small network's step."""
+    engine: Any = torch.autograd.Variable._execution_engine
+    found: Sequence[Tensor | None] = engine.run_backward(
+        (loss,), (one,), keep_graph=False, create_graph=False, inputs=parameters, allow_unreachable=True
+    )
+    return found
+
+
 def _split(tensors: Mapping[str, Tensor], sizes: list[int]) -> list[dict[str, Tensor]]:
     parts = {name: values.split(sizes) for name, values in tensors.items()}
     return [{name: each[index] for name, each in parts.items()} for index in range(len(sizes))]
@@ -131,8 +145,9 @@ class _LeanAdam:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        self.arguments: list[list[list[Tensor]]] = []
-        self.count = torch.zeros(())
+        self.kernels: list[Callable[..., None]] = []
+        self.counter = torch.zeros(())
+        self.count = 0
 
     @classmethod
     def of(cls, optimizer: Optimizer) -> "_LeanAdam | None":
@@ -140,28 +155,28 @@ class _LeanAdam:
         return cls(optimizer) if is_stock and optimizer.defaults["fused"] else None
 
     def __call__(self, closure: Callable[[], float]) -> None:
-        if not self.arguments:  # the first step makes the state
+        if not self.kernels:  # the first step makes the state
             self.optimizer.step(closure)
-            self._gather()
+            self._bind_kernels()
             return
         closure()
-        self.count.add_(1)
-        with torch.no_grad():
-            for group, arguments in zip(self.optimizer.param_groups, self.arguments, strict=True):
-                kernel: Any = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
-                options = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-                kernel(*arguments, beta1=group["betas"][0], beta2=group["betas"][1], **options)
+        self.count += 1
+        self.counter.fill_(self.count)
+        for kernel, group in zip(self.kernels, self.optimizer.param_groups, strict=True):
+            kernel(lr=group["lr"], beta1=group["betas"][0], weight_decay=group["weight_decay"])
 
-    def _gather(self) -> None:
+    def _bind_kernels(self) -> None:
         """All weights have taken the same steps, so they can share one counter."""
         states = self.optimizer.state
-        self.count = next(iter(states.values()))["step"]
+        self.counter = next(iter(states.values()))["step"]
+        self.count = int(self.counter)
         for state in states.values():
-            state["step"] = self.count
+            state["step"] = self.counter
         for group in self.optimizer.param_groups:
             weights = group["params"]
-            slots = [
-                [states[each][slot] for each in weights if slot in states[each]]
-                for slot in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step")
-            ]
-            self.arguments.append([weights, [each.grad for each in weights], *slots])
+            tensors = [[each.detach() for each in weights], [each.grad for each in weights]]
+            for slot in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step"):
+                tensors.append([states[each][slot] for each in weights if slot in states[each]])
+            kernel: Any = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+            options = {key: group[key] for key in ("eps", "amsgrad", "maximize")}
+            self.kernels.append(partial(kernel, *tensors, beta2=group["betas"][1], **options))

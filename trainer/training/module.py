@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,7 +38,7 @@ from trainer.training.datamodule import DataModule, InferenceBatch, TrainingBatc
 from trainer.training.distributed import Distributed
 from trainer.training.loss import StepLoss
 from trainer.training.optimizers import OptimizerFactory, trainable_weights
-from trainer.training.progress import Progress
+from trainer.training.progress import Progress, Stopwatch
 from trainer.training.schedules import ScheduleFactory
 from trainer.training.transfer import transfer
 
@@ -84,7 +83,7 @@ class NetworkModule(pl.LightningModule):
         self._evaluation: Evaluation | None = None
         self._scores: Scores = {}
         self._unstepped: dict[int, tuple[TrainingBatch, float]] = {}
-        self._clock = 0.0
+        self._stopwatch = Stopwatch()
         self.train()
 
     @classmethod
@@ -176,10 +175,10 @@ class NetworkModule(pl.LightningModule):
     # Training
 
     def on_train_start(self) -> None:
-        self._clock = time.perf_counter()
+        self._stopwatch.lap()
 
     def on_train_epoch_start(self) -> None:
-        self._clock = time.perf_counter()
+        self._stopwatch.lap()
 
     def training_step(self, batch: "TrainingBatch | FastEpoch", batch_idx: int = 0) -> Tensor | None:
         with scoped_mode(self.network, Mode.TRAINING):
@@ -229,9 +228,9 @@ class NetworkModule(pl.LightningModule):
         self.finish_step()
 
     def finish_step(self) -> None:
-        progress, before, self._clock = self.progress, self._clock, time.perf_counter()
+        progress = self.progress
         progress.step += 1
-        progress.seconds += self._clock - before
+        progress.seconds += self._stopwatch.lap()
         for batch, loss in self._unstepped.values():
             progress.loss_sum += loss * batch.whole.size
         self._unstepped.clear()

@@ -1,12 +1,23 @@
 """How far a run has come. With the weights and the optimizer's state, this is what resuming needs."""
 
 import math
+import time
 from dataclasses import dataclass, field
 
 from trainer.config.run import TrainConfig
 from trainer.scores.metrics import Scores
 from trainer.storage.history import Epoch
 from trainer.tasks.monitor import Monitor
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._last = time.perf_counter()
+
+    def lap(self) -> float:
+        """The seconds since the last lap."""
+        before, self._last = self._last, time.perf_counter()
+        return self._last - before
 
 
 @dataclass

@@ -36,15 +36,17 @@ class Saver(RunCallback):
         self.saved_best = 0
         """The epoch in `best.ckpt`, if this process has written it."""
         self._saved_at = time.monotonic()
+        self._steps_per_epoch = 0
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self._steps_per_epoch = pl_module.data.job.steps_per_epoch
         if self.stored is not None:
             _restore(pl_module, self.stored)
             self.stored = None
 
     def after_step(self, trainer: pl.Trainer, module: NetworkModule) -> None:
         """After an epoch's last step, the next exact point is the end of its validation."""
-        if module.data.taken < module.data.job.steps_per_epoch and not trainer.should_stop:
+        if module.progress.steps_in_epoch < self._steps_per_epoch and not trainer.should_stop:
             self._save_if_due(module, module.config.train.checkpoint_every)
 
     def after_epoch(self, trainer: pl.Trainer, module: NetworkModule) -> None:
