@@ -1,5 +1,6 @@
 """Telling which setting named the code that raised an exception. Working code pays nothing for it."""
 
+import inspect
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ def explained(error: BaseException) -> str | None:
     """The setting, and the traceback from its code on, if the error came through a labelled object."""
     step = error.__traceback__
     while step is not None:
-        if label := getattr(step.tb_frame.f_locals.get("self"), "__dict__", {}).get(LABEL):
+        if label := inspect.getattr_static(step.tb_frame.f_locals.get("self"), LABEL, None):
             return f"{label} failed:\n{own_traceback(error.with_traceback(step))}"
         step = step.tb_next
     return None

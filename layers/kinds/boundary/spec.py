@@ -1,8 +1,9 @@
 """Where values enter and leave the network, and what the ones that leave are trained towards."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, GetPydanticSchema, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+from pydantic_core.core_schema import is_instance_schema
 
 from layers.base import Layer, Param
 from layers.errors import InputError, listing, suggestion
@@ -157,7 +158,7 @@ class Scored(Output):
     """An output that has been matched with its target, and stores that target's statistics."""
 
     target: Name
-    task: InstanceOf[Task] = Field(exclude=True)
+    task: Annotated[Task, GetPydanticSchema(lambda *_: is_instance_schema(Task))] = Field(exclude=True)
     probabilities: bool
     """Its input is probabilities, not logits."""
     ends_head: bool = False
