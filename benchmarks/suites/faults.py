@@ -68,7 +68,7 @@ def outcome(folder: Path) -> object:
 
     def exact(value: object) -> object:
         if isinstance(value, dict):
-            return {key: exact(item) for key, item in value.items() if key != "seconds"}
+            return {key: exact(item) for key, item in value.items() if not key.endswith("seconds")}
         if isinstance(value, list):
             return list(map(exact, value))
         return value.numpy().tobytes() if isinstance(value, torch.Tensor) else value

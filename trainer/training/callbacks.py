@@ -93,16 +93,16 @@ class Limits(RunCallback):
 
     def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
         train, progress = module.config.train, module.progress
-        progress.elapsed += self._stopwatch.lap()
+        progress.elapsed_seconds += self._stopwatch.lap()
         is_late = train.max_time is not None and module.distributed.largest(
-            progress.elapsed >= train.max_time
+            progress.elapsed_seconds >= train.max_time
         )
         if is_late or progress.step == train.max_steps:
             trainer.should_stop = True
 
     def after_epoch(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
         progress = module.progress
-        progress.elapsed = module.distributed.gathered(progress.elapsed)[0]
+        progress.elapsed_seconds = module.distributed.gathered(progress.elapsed_seconds)[0]
         reason = progress.reason_to_stop(module.config.train)
         progress.was_stopped = bool(module.distributed.largest(trainer.should_stop)) and reason is None
         trainer.should_stop = reason is not None or progress.was_stopped

@@ -29,7 +29,7 @@ class Progress:
     """Over the rows of the unfinished epoch."""
     seconds: float = 0.0
     """Spent on the unfinished epoch."""
-    elapsed: float = 0.0
+    elapsed_seconds: float = 0.0
     """Seconds of training and validation since the start of the run."""
     was_stopped: bool = False
     """Whether a callback ended the run."""
@@ -53,7 +53,7 @@ class Progress:
             return f"it has taken the {train.max_steps:,} steps of `train.max_steps`"
         if train.epochs is not None and done >= train.epochs:
             return ""
-        if train.max_time is not None and self.elapsed >= train.max_time:
+        if train.max_time is not None and self.elapsed_seconds >= train.max_time:
             return f"it has had the {train.max_time:g} s of `train.max_time`"
         if train.patience is not None and done - self.best["epoch"] >= train.patience:
             return f"no better {train.monitor} in {train.patience} epochs"

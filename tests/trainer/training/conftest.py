@@ -9,7 +9,7 @@ def same_run():
     def stored(folder, name):
         content = torch.load(folder / name, weights_only=True)
         progress = (content["training"] or {}).get("progress", {})
-        progress.pop("elapsed", None)
+        progress.pop("elapsed_seconds", None)
         for epoch in progress.get("history", ()):
             del epoch["seconds"]
         tensors = [

@@ -13,7 +13,7 @@ SLOTS = {
 def upgraded_training(training: Stored, optimizer: str) -> Stored:
     progress, slots = dict(training["progress"]), training["optimizer"]
     best_weights = progress.pop("best_weights")
-    progress["elapsed"] = sum(epoch["seconds"] for epoch in progress["history"]) + progress["seconds"]
+    progress["elapsed_seconds"] = sum(epoch["seconds"] for epoch in progress["history"]) + progress["seconds"]
     counter = {} if optimizer == "sgd" else {"step": float(progress["step"])}
     state = {
         weight: counter | {new: slots[old][weight] for old, new in SLOTS[optimizer].items()}
