@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from layers.discovery import Registry
 from layers.errors import InputError
@@ -24,6 +24,18 @@ INPUT_KINDS: "Registry[InputEncoder]" = Registry("input kind", "trainer.inputs",
 Layers = list[Any]
 """As in a run file."""
 Augmentation = Callable[["Tensor"], "Tensor"]
+
+
+class Warp(Protocol):
+    """One movement for each sample of a batch, which an input and the targets that lie over it share."""
+
+    def move_input(self, values: "Tensor") -> "Tensor": ...
+
+    def move_overlay(self, classes: "Tensor", ignore_index: int) -> "Tensor":
+        """Each place takes the nearest class, or `ignore_index` if it comes from outside the sample."""
+
+
+GeometricAugmentation = Callable[["Tensor"], Warp]
 
 
 class InputEncoder(Encoder):
@@ -79,6 +91,10 @@ class InputEncoder(Encoder):
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """Settings of `data.augment` for the default network. They must never change a label."""
         return {}
+
+    def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:
+        """Draws a random movement for a training batch of this input. It comes before `augmentation`."""
+        return None
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
         """A random change to a training batch of this input, drawn from torch's generator."""

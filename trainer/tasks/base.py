@@ -34,6 +34,15 @@ class EncodedTarget(NamedTuple):
     """True at each step that has a value, if some do not. Those hold a placeholder."""
 
 
+class Overlay(NamedTuple):
+    """Says that a target holds a class index for each pixel of an image, as `(samples, height, width)`."""
+
+    input: str
+    """The image, which has the same height and width."""
+    ignore_index: int
+    """Marks a pixel that the loss leaves out. It must fit the target's integer type."""
+
+
 class TargetEncoder(Encoder):
     """Reads one target. Passing `kind=` to a subclass registers it."""
 
@@ -88,6 +97,10 @@ class TargetEncoder(Encoder):
         lengths, entries = lengths_of(rows.column(self.name)), self.entries(rows)
         filled = Ragged(entries.is_not_null().to_numpy(), lengths) if entries.has_nulls() else None
         return EncodedTarget(Ragged(values, lengths), labels, filled)
+
+    def overlay(self) -> Overlay | None:
+        """If the target lies over an image, augmentation moves the two together."""
+        return None
 
     def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
         """Before a new run, raise `InputError` for values that seem to stand for something else."""

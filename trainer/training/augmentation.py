@@ -1,5 +1,6 @@
 """Random changes to a training batch, all drawn from torch's generator."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import torch
@@ -9,41 +10,84 @@ from layers.graph import Graph
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.dataset.encoding import Encoding
+from trainer.inputs.base import Warp
+
+LossShares = list[tuple[float, Tensor]]
+"""The values that one target stands for, each with its share of the loss."""
 
 
-class Augmentation:
+class BatchAugmentation:
+    """Inputs are moved with the targets that lie over them, then changed in value, then blended."""
+
     def __init__(self, config: AugmentConfig | None, encoding: Encoding, graph: Graph) -> None:
         config = config or AugmentConfig()
-        self.mixup = config.mixup
+        self._mixup = config.mixup
+        self._draw_warp = {
+            each.name: draw for each in encoding.inputs if (draw := each.geometric_augmentation(config))
+        }
         self._changes = {
             each.name: change for each in encoding.inputs if (change := each.augmentation(config))
         }
-        self._given_back = {name: target.source for name, target in graph.targets.items() if target.source}
+        self._overlays = {each.name: overlay for each in encoding.targets if (overlay := each.overlay())}
+        self._targets = graph.targets
 
     def __bool__(self) -> bool:
-        return bool(self._changes or self.mixup)
+        return bool(self._draw_warp or self._changes or self._mixup)
 
-    def __call__(self, batch: Batch) -> list[tuple[float, Batch]]:
-        """The changed batch with each set of targets that it stands for, and that set's share of the loss."""
+    def __call__(self, batch: Batch) -> tuple[Batch, dict[str, LossShares]]:
+        """The batch to run, and what to compare each output with."""
         if not self:
-            return [(1.0, batch)]
-        inputs = {
-            **batch.inputs,
-            **{name: change(batch.inputs[name]) for name, change in self._changes.items()},
-        }
-        if not self.mixup:
-            return [(1.0, self._with_inputs(batch, inputs))]
-        share = float(torch.distributions.Beta(self.mixup, self.mixup).sample())
-        partners = torch.randperm(batch.size)
-        inputs = {name: share * x.float() + (1 - share) * x[partners].float() for name, x in inputs.items()}
-        other = replace(
-            batch,
-            targets={name: values[partners] for name, values in batch.targets.items()},
-            target_weights={name: values[partners] for name, values in batch.target_weights.items()},
-        )
-        return [(share, self._with_inputs(batch, inputs)), (1 - share, self._with_inputs(other, inputs))]
+            return batch, {name: [(1.0, values)] for name, values in batch.targets.items()}
+        inputs, targets = self._warped(batch)
+        inputs |= {name: change(inputs[name]) for name, change in self._changes.items()}
+        shares = {name: [(1.0, values)] for name, values in targets.items()}
+        if self._mixup:
+            mixup = Mixup(self._mixup, batch)
+            inputs = {name: mixup.blended(values) for name, values in inputs.items()}
+            for name, target in self._targets.items():
+                values = targets[name]
+                shares[name] = mixup.both(values) if target.labels else [(1.0, mixup.blended(values))]
+        for name, target in self._targets.items():
+            if target.source:
+                shares[name] = [(1.0, inputs[target.source])]
+        return replace(batch, inputs=inputs), shares
 
-    def _with_inputs(self, batch: Batch, inputs: dict[str, Tensor]) -> Batch:
-        """A target that is an input changes with it."""
-        targets = {**batch.targets, **{name: inputs[source] for name, source in self._given_back.items()}}
-        return replace(batch, inputs=inputs, targets=targets)
+    def _warped(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Beside a mask, images of one size are views of one scene, such as before and after, and move alike."""
+        inputs, targets = dict(batch.inputs), dict(batch.targets)
+        warps: dict[Hashable, Warp] = {}
+        for name, draw in self._draw_warp.items():
+            scene = inputs[name].shape[2:] if self._overlays else name
+            if scene not in warps:
+                warps[scene] = draw(inputs[name])
+            inputs[name] = warps[scene].move_input(inputs[name])
+            for target, overlay in self._overlays.items():
+                if overlay.input == name and target in targets:
+                    targets[target] = warps[scene].move_overlay(targets[target], overlay.ignore_index)
+        return inputs, targets
+
+
+class Mixup:
+    """Gives each sample of a batch a partner, which has the smaller share in their blend.
+
+    Partners are drawn by their weights and a blend keeps its sample's weight, so that a weight still counts as
+    so many copies of a row, and a row of weight 0 is never seen.
+    """
+
+    def __init__(self, concentration: float, batch: Batch) -> None:
+        share = float(torch.distributions.Beta(concentration, concentration).sample())
+        self.partner_share = min(share, 1 - share)
+        if batch.weights is None or not batch.weights.any():
+            self.partners = torch.randperm(batch.size)
+        else:
+            self.partners = torch.multinomial(batch.weights.cpu(), batch.size, replacement=True)
+
+    def blended(self, values: Tensor) -> Tensor:
+        """Where the partner's value is missing, a sample keeps its own."""
+        own = values if values.is_floating_point() else values.float()
+        other = own[self.partners]
+        return torch.where(other.isnan(), own, own.lerp(other, self.partner_share))
+
+    def both(self, classes: Tensor) -> LossShares:
+        """No class lies between two others, so their losses are blended instead."""
+        return [(1 - self.partner_share, classes), (self.partner_share, classes[self.partners])]

@@ -16,7 +16,7 @@ from layers.runtime.network import Network
 from layers.runtime.plan import Observer
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.training.augmentation import Augmentation
+from trainer.training.augmentation import BatchAugmentation, LossShares
 from trainer.training.datamodule import TrainingBatch
 
 SEED_SPACING = 2_654_435_761
@@ -30,7 +30,7 @@ class StepLoss:
         self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
     ) -> None:
         self.outputs = trained_outputs(network)
-        self.augmentation = Augmentation(config.data.augment, encoding, network.graph)
+        self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph)
         self.run: Callable[[Batch, Observer | None], dict[str, Tensor]] = network.run
         self.device = network.device
         self.is_mixed = config.train.precision == "bf16"
@@ -48,8 +48,9 @@ class StepLoss:
             torch.default_generator.manual_seed(seed)
         factors = self._factors(step.whole)
         for minibatch in step.minibatches:
+            batch, targets = self.augmentation(minibatch)
             with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
-                loss = self._part(minibatch, factors, observe)
+                loss = self._part(batch, targets, factors, observe)
             yield loss
 
     def _factors(self, whole: Batch) -> dict[str, float]:
@@ -59,13 +60,18 @@ class StepLoss:
             factors[name] = output.layer.weight / (weight * output.layer.members) if weight else 0.0
         return factors
 
-    def _part(self, minibatch: Batch, factors: dict[str, float], observe: Observer | None) -> Tensor:
-        mixed = self.augmentation(minibatch)
-        values, terms = self.run(mixed[0][1], observe), []
+    def _part(
+        self,
+        batch: Batch,
+        targets: dict[str, LossShares],
+        factors: dict[str, float],
+        observe: Observer | None,
+    ) -> Tensor:
+        values, terms = self.run(batch, observe), []
         for name, output in self.outputs.items():
             entries = output.entries(values[output.name])
-            for share, batch in mixed:
-                total = output.loss_sum(entries, batch.targets[name], batch.target_weights.get(name))
+            for share, target in targets[name]:
+                total = output.loss_sum(entries, target, batch.target_weights.get(name))
                 terms.append(total * (factors[name] * share))
         return sum(terms[1:], terms[0])
 

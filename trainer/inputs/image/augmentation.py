@@ -10,23 +10,65 @@ ERASED_AREA = (0.02, 1 / 3)
 """The least and the greatest share of an image, as in torchvision's `RandomErasing`."""
 
 
-def augmented(images: Tensor, config: AugmentConfig) -> Tensor:
-    """`images` is `(batch, channels, height, width)`."""
-    if config.crop < 1:
-        images = cropped(images, config.crop)
-    if config.flip or config.shift:
-        images = moved(images, config)
-    return erased(images, config.erase) if config.erase else images
+class ImageWarp:
+    """A crop, a shift and a flip for each of `images`, which are `(batch, channels, height, width)`."""
+
+    def __init__(self, images: Tensor, config: AugmentConfig) -> None:
+        self._grid = _crop_grid(images, config.crop) if config.crop < 1 else None
+        self._places = _shifted_places(images, config) if config.flip or config.shift else None
+
+    def move_input(self, values: Tensor) -> Tensor:
+        """A shift repeats the edge pixels."""
+        return self._shifted(self._cropped(values, "bilinear"))
+
+    def move_overlay(self, classes: Tensor, ignore_index: int) -> Tensor:
+        moved = self._shifted(self._cropped(classes[:, None], "nearest"))[:, 0].to(classes.dtype)
+        if self._places is None:
+            return moved
+        (rows, columns), (height, width) = self._places, classes.shape[1:]
+        is_outside = ((rows < 0) | (rows >= height))[:, :, None] | ((columns < 0) | (columns >= width))[
+            :, None
+        ]
+        return moved.masked_fill(is_outside, ignore_index)
+
+    def _cropped(self, images: Tensor, mode: str) -> Tensor:
+        if self._grid is None:
+            return images
+        pixels = images if images.is_floating_point() else images.float()
+        grid = self._grid.to(pixels.dtype)
+        return functional.grid_sample(pixels, grid, mode, padding_mode="border", align_corners=False)
+
+    def _shifted(self, images: Tensor) -> Tensor:
+        if self._places is None:
+            return images
+        if images.dtype != torch.uint8:  # `gather` lacks wider unsigned types
+            images = images.float()
+        (rows, columns), (height, width) = self._places, images.shape[2:]
+        images = images.gather(2, rows.clamp(0, height - 1)[:, None, :, None].expand(images.shape))
+        return images.gather(3, columns.clamp(0, width - 1)[:, None, None, :].expand(images.shape))
 
 
-def cropped(images: Tensor, least_area: float) -> Tensor:
-    """A random part of each image, of the same proportions, enlarged to the whole size."""
-    pixels = images if images.is_floating_point() else images.float()
-    side = pixels.new_empty(len(images), 1).uniform_(least_area, 1).sqrt()
-    centre = (1 - side) * pixels.new_empty(len(images), 2).uniform_(-1, 1)
+def _crop_grid(images: Tensor, least_area: float) -> Tensor:
+    """Where to sample a random part of each image, of the same proportions, to enlarge it to the whole size."""
+    count, device = len(images), images.device
+    side = torch.empty(count, 1, device=device).uniform_(least_area, 1).sqrt()
+    centre = (1 - side) * torch.empty(count, 2, device=device).uniform_(-1, 1)
     transforms = torch.cat([torch.diag_embed(side.expand(-1, 2)), centre[:, :, None]], dim=2)
-    grid = functional.affine_grid(transforms, list(images.shape), align_corners=False)
-    return functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+    return functional.affine_grid(transforms, list(images.shape), align_corners=False)
+
+
+def _shifted_places(images: Tensor, config: AugmentConfig) -> tuple[Tensor, Tensor]:
+    """The row and the column that each row and column comes from, which may lie outside the image."""
+    count, device = len(images), images.device
+
+    def shifted(size: int) -> Tensor:
+        reach = round(config.shift * size if config.shift < 1 else config.shift)
+        return torch.arange(size, device=device) + torch.randint(-reach, reach + 1, (count, 1), device=device)
+
+    rows, columns = shifted(images.shape[2]), shifted(images.shape[3])
+    if config.flip:
+        columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
+    return rows, columns
 
 
 def erased(images: Tensor, share: float) -> Tensor:
@@ -46,21 +88,3 @@ def erased(images: Tensor, share: float) -> Tensor:
     columns = covered(images.shape[3], (area / aspect).sqrt())
     is_erased = rows[:, None, :, None] & columns[:, None, None, :]
     return torch.where(is_erased, pixels.mean((2, 3), keepdim=True), pixels)
-
-
-def moved(images: Tensor, config: AugmentConfig) -> Tensor:
-    """Shift each image, repeating its edge pixels, and mirror half of them from left to right."""
-    count, device = len(images), images.device
-    if images.dtype != torch.uint8:  # `gather` lacks wider unsigned types
-        images = images.float()
-
-    def shifted(size: int) -> Tensor:
-        reach = round(config.shift * size if config.shift < 1 else config.shift)
-        offsets = torch.randint(-reach, reach + 1, (count, 1), device=device)
-        return (torch.arange(size, device=device) + offsets).clamp(0, size - 1)
-
-    rows, columns = shifted(images.shape[2]), shifted(images.shape[3])
-    if config.flip:
-        columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
-    images = images.gather(2, rows[:, None, :, None].expand(images.shape))
-    return images.gather(3, columns[:, None, None, :].expand(images.shape))

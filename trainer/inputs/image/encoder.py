@@ -21,7 +21,7 @@ from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.array.encoder import check_values
-from trainer.inputs.base import Augmentation, InputEncoder, Layers
+from trainer.inputs.base import Augmentation, GeometricAugmentation, InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
@@ -191,11 +191,15 @@ class ImageEncoder(InputEncoder, kind="image"):
         """A mirrored digit or letter is another one, so there are no flips."""
         return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
 
-    def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        from trainer.inputs.image.augmentation import augmented
+    def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:
+        from trainer.inputs.image.augmentation import ImageWarp
 
-        is_wanted = config.flip or config.shift or config.crop < 1 or config.erase
-        return partial(augmented, config=config) if is_wanted else None
+        return partial(ImageWarp, config=config) if config.flip or config.shift or config.crop < 1 else None
+
+    def augmentation(self, config: AugmentConfig) -> Augmentation | None:
+        from trainer.inputs.image.augmentation import erased
+
+        return partial(erased, share=config.erase) if config.erase else None
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Array:
