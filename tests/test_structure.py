@@ -127,6 +127,7 @@ CHECKS = [
     "data.train=arrays.npz data.target=y",
     "data.train=arrays.npz data.reconstruct=true data.ignore=y",
     "data.train=sklearn:digit-images data.target=digit",
+    "data.train=arrays.npz data.target=y data.types={x:audio} data.audio.rate=100",
 ]
 
 

@@ -146,10 +146,11 @@ def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
             raise InputError(
                 f"{folder} already holds {path.name}, which the run would write", fix="name another folder"
             )
-    images = [name for name, kind in job.dataset.encoding.types.items() if kind.type == "image"]
+    files = [name for name, kind in job.dataset.encoding.types.items() if kind.type in ("image", "audio")]
     for name, frame in frames.items():
         rows = Table(frame, name, line_numbers(range(len(frame))))
-        anchored = [rows.absolute_paths(frame[each].cast(pl.String)) for each in images if each in frame]
+        named = [frame[each] for each in files if each in frame and frame[each].dtype != pl.Binary]
+        anchored = [rows.absolute_paths(column.cast(pl.String)) for column in named]
         with atomic.replacing(paths[name]) as file:
             frame.with_columns(anchored).write_parquet(file)
     data = job.config.data.clone(**{path.stem: str(path) for path in paths.values()})

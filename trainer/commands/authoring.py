@@ -30,10 +30,10 @@ def init(arguments: Namespace) -> None:
     given += map(parse_override, arguments.overrides)
     composition = Composer(None).compose(given)
 
-    from trainer.data.sources import is_image_folder
+    from trainer.data.sources import is_media_folder
 
     data = composition.config.data
-    if not (data.target or data.reconstruct or is_image_folder(source)):
+    if not (data.target or data.reconstruct or is_media_folder(source)):
         raise InputError("nothing says what to predict", fix="add --target NAME")
 
     from trainer.data.readers.folders import with_split_folders

@@ -79,6 +79,13 @@ class ImageConfig(Options):
         return size
 
 
+class AudioConfig(Options):
+    rate: Annotated[int, Field(ge=100, le=384_000)] | None = None
+    """The samples in a second to resample to. By default 16,000, or the training clips' highest if that is less."""
+    seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
+    """The length to pad or cut every clip to. By default what holds 95% of the training clips, but at most 10."""
+
+
 class AugmentConfig(Options):
     """Random changes to training batches."""
 
@@ -90,6 +97,12 @@ class AugmentConfig(Options):
     """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
     erase: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of images in which a random rectangle is painted over."""
+    time_shift: Annotated[float, Field(ge=0, le=1)] = 0
+    """Roll each audio clip by up to this share of its length, either way."""
+    time_mask: Rate = 0.0
+    """Silence a random stretch of each audio clip, of up to this share of its length."""
+    frequency_mask: Rate = 0.0
+    """Filter a random band out of each audio clip, of up to this share of the mel scale."""
     unknown: Rate = 0.0
     """The share of tokens to replace by the unknown one."""
     mixup: NonNegativeFloat = 0.0
@@ -158,6 +171,7 @@ class DataConfig(Options):
     split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()
+    audio: AudioConfig = AudioConfig()
     augment: AugmentConfig | None = None
     """By default none, or what suits the data if the network is the default one too."""
     sequence: SequenceConfig | None = None

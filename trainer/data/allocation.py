@@ -30,7 +30,8 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
             f"cannot keep {size / 2**30:.1f} GiB of decoded data in {tempfile.gettempdir()}: {error.strerror}"
         )
         raise RunError(
-            problem, "set TMPDIR to a disk with room, or use a smaller `data.image.size`"
+            problem,
+            "set TMPDIR to a disk with room, or use a smaller `data.image.size` or `data.audio.seconds`",
         ) from None
 
 

@@ -14,7 +14,7 @@ from layers.errors import InputError
 from trainer.config.sources import AnySource
 from trainer.data.readers.arrays import ARRAY_SUFFIXES
 from trainer.data.readers.records import Records, as_column, cells_by_name, is_array_like
-from trainer.tables.types import IMAGE_SUFFIXES
+from trainer.tables.types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
 
 Readable = AnySource | pl.DataFrame | Records
 
@@ -80,7 +80,8 @@ def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]
         return False
     paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
     return any(
-        path.endswith(ARRAY_SUFFIXES) or (name in array_fields and not path.endswith(IMAGE_SUFFIXES))
+        path.endswith(ARRAY_SUFFIXES)
+        or (name in array_fields and not path.endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES))
         for name, path in paths.items()
     )
 

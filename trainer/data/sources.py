@@ -20,7 +20,7 @@ from trainer.data.readers.records import DatasetReader, RecordReader, Records
 from trainer.data.readers.tables import TableReader
 from trainer.tables.parts import find_parts, is_pattern, is_table_folder
 from trainer.tables.sources import TableSource
-from trainer.tables.types import IMAGE_SUFFIXES
+from trainer.tables.types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
 
 
 def reader_for(source: Readable, data: DataConfig) -> Reader:
@@ -45,7 +45,7 @@ def reader_for(source: Readable, data: DataConfig) -> Reader:
     path, name = Path(source), source.lower()
     if is_pattern(path) or is_table_folder(path):
         return _table_reader(path, data)
-    if path.is_dir() or name.endswith(IMAGE_SUFFIXES):
+    if path.is_dir() or name.endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES):
         return FolderReader(path, data)
     if name.endswith(ARRAY_SUFFIXES):
         return ArrayReader(data, path)
@@ -74,7 +74,7 @@ def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
             )
 
 
-def is_image_folder(source: AnySource | None) -> bool:
+def is_media_folder(source: AnySource | None) -> bool:
     return isinstance(source, str) and Path(source).is_dir() and not is_table_folder(Path(source))
 
 

@@ -16,6 +16,8 @@ class Tally:
     missing: Counter[str] = field(default_factory=Counter)
     far_values: Counter[str] = field(default_factory=Counter)
     blank_steps: Counter[str] = field(default_factory=Counter)
+    shortened: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Samples that were too long, by their field and a phrase that says what they were cut to."""
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
@@ -33,6 +35,10 @@ class Tally:
             notes.append(f"{counted(far.total(), 'value')} far outside the training range, in {_counts(far)}")
         if missing := +self.missing:
             notes.append(f"{counted(missing.total(), 'missing value')}, in {_counts(missing)}")
+        notes += [
+            f"{counted(count, 'sample')} of `{name}` cut {how}"
+            for (name, how), count in (+self.shortened).items()
+        ]
         notes += [
             f"`{column}` has values not seen in training, which count as unknown: {_counts(values)}"
             for column, values in self.unseen_values.items()

@@ -14,7 +14,7 @@ from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
-from trainer.data.sources import is_image_folder
+from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
 from trainer.defaults.networks import default_layers, for_new_targets
@@ -77,7 +77,7 @@ def _with_data_defaults(composition: Composition) -> Composition:
         changes["column_order"] = (
             "file" if _minds_positions(composition.config.network.layers or []) else "name"
         )
-    if not data.target and not data.reconstruct and is_image_folder(data.train):
+    if not data.target and not data.reconstruct and is_media_folder(data.train):
         changes["target"] = LABEL
     return _with_data(composition, **changes)
 

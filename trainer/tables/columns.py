@@ -99,7 +99,16 @@ def as_text(values: pl.Series) -> pl.Series:
             return values.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
         case pl.Duration():
             return values.dt.total_seconds(fractional=True).cast(pl.String)
+        case pl.Binary():
+            return printed(values)
     return values.cast(pl.String)
+
+
+def printed(values: pl.Series) -> pl.Series:
+    """As Python prints them, for values that polars cannot turn into text."""
+    return pl.Series(
+        values.name, [None if cell is None else str(cell) for cell in values.to_list()], pl.String
+    )
 
 
 def quoted(cell: str) -> str:

@@ -15,7 +15,7 @@ from trainer.tables.notation import Notation
 from trainer.tables.numbers import read_numbers
 from trainer.tables.options import TableFormat
 from trainer.tables.sources import RawTable
-from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens, Vector
+from trainer.tables.types import Audio, Category, ColumnType, Date, Image, Number, Text, Tokens, Vector
 from trainer.tables.vectors import read_vectors
 
 WITNESS_ROWS = 5_000
@@ -72,7 +72,9 @@ class Converter:
                 return as_text(cells).str.extract_all(r"\S+")
             case Vector():
                 return read_vectors(column, type, self.marks)
-            case Image():
+            case Audio() if cells.dtype == pl.Binary:
+                return cells
+            case Image() | Audio():
                 return column.rows.absolute_paths(self.blanked(as_text(cells)))
 
     def blanked(self, cells: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from typing import cast
 import polars as pl
 
 from trainer.tables import progress
+from trainer.tables.columns import printed
 from trainer.tables.header import Flattening
 from trainer.tables.options import TableFormat
 from trainer.tables.table import chunk_rows, line_numbers
@@ -49,8 +50,8 @@ class TypedColumn:
                 return values.to_physical().cast(pl.Datetime(unit))  # in UTC, whatever the zone
             case pl.Categorical() | pl.Enum():
                 return values.cast(pl.String)
-            case dtype if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-                return values.map_batches(_printed, pl.String, is_elementwise=True)
+            case dtype if dtype.is_nested() or dtype == pl.Object:
+                return values.map_batches(printed, pl.String, is_elementwise=True)
         return values.fill_nan(None) if self.dtype.is_float() else values
 
     def _stored(self) -> "TypedColumn":
@@ -108,7 +109,3 @@ def _blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Ite
         progress.advance(start / height)
         lines = line_numbers(range(start + 1, min(start + rows, height) + 1))
         yield RowBlock(lines, partial(read, start))
-
-
-def _printed(values: pl.Series) -> pl.Series:
-    return pl.Series([None if value is None else str(value) for value in values.to_list()], dtype=pl.String)

@@ -18,7 +18,9 @@ from trainer.tables.names import is_identifier_name, names_codes
 from trainer.tables.numbers import CURRENCY_CODES, commonest_unit, read_numbers
 from trainer.tables.options import TableFormat
 from trainer.tables.types import (
+    AUDIO_SUFFIXES,
     IMAGE_SUFFIXES,
+    Audio,
     Category,
     ColumnType,
     Date,
@@ -119,6 +121,8 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
         return Inference(Category())
     if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
         return Inference(Image())
+    if cells.mostly(lambda cell: cell.lower().endswith(AUDIO_SUFFIXES)):
+        return Inference(Audio())
     if cells.mostly(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
         return vector
     if cells.mostly(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):

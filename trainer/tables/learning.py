@@ -22,7 +22,7 @@ from trainer.tables.inference import (
 )
 from trainer.tables.labels import learn_labels, na_is_a_code
 from trainer.tables.names import is_identifier_name, names_classes, names_codes, names_saved_index
-from trainer.tables.types import Category, ColumnType, Image, Number, Text, Tokens
+from trainer.tables.types import Audio, Category, ColumnType, Image, Number, Text, Tokens
 
 MIN_ROWS_TO_JUDGE = 10
 """With fewer rows, even the values of a true category may all differ."""
@@ -79,7 +79,7 @@ class ColumnLearner:
             return learn_date(cells, self.converter.format)
         if name == "category" and is_target and isinstance(cells.column.cells.dtype, pl.List):
             return Inference(Tokens())
-        plain: tuple[ColumnType, ...] = (Category(), Text(), Tokens(), Image())
+        plain: tuple[ColumnType, ...] = (Category(), Text(), Tokens(), Image(), Audio())
         return Inference(next(type for type in plain if type.type == name))
 
     def _category(

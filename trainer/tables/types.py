@@ -10,6 +10,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".avif", ".ppm", ".pgm", ".pbm"),
 )
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au")
 
 LabelDtype = Literal[
     "String", "Boolean", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"
@@ -81,5 +82,13 @@ class Image(Options):
     type: Literal["image"] = "image"
 
 
-ColumnType = Annotated[Number | Date | Category | Text | Tokens | Vector | Image, Field(discriminator="type")]
-COLUMN_TYPES = ("number", "date", "category", "text", "tokens", "vector", "image")
+class Audio(Options):
+    """The path of an audio file, or its content as bytes."""
+
+    type: Literal["audio"] = "audio"
+
+
+ColumnType = Annotated[
+    Number | Date | Category | Text | Tokens | Vector | Image | Audio, Field(discriminator="type")
+]
+COLUMN_TYPES = ("number", "date", "category", "text", "tokens", "vector", "image", "audio")

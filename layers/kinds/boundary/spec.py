@@ -38,6 +38,8 @@ class Input(Layer, kind="input"):
     """For integer codes, how many each column has, with 0 for the unknown one. By default the field's."""
     standardize: bool | Literal["robust"] | None = None
     """Follow the input with a `standardize` layer, or for `robust` with a `robust_scale`. By default the field's."""
+    rate: PositiveInt | None = None
+    """For a waveform, its samples in a second. By default the field's."""
     aligned_with: Name | None = None
     """Another ragged input whose lengths this one shares."""
 
@@ -76,7 +78,7 @@ class Input(Layer, kind="input"):
             raise InputError(
                 f"the data has the shape {tuple(field.shape)}", fix="remove `shape`", key=("shape",)
             )
-        for option in ("levels", "aligned_with") if site.draft.targets else ():
+        for option in ("levels", "rate", "aligned_with") if site.draft.targets else ():
             if getattr(self, option) not in (None, getattr(field, option)):
                 raise InputError(f"the data decides `{option}`", fix="remove it", key=(option,))
         layer = field.clone(**self.own_options())

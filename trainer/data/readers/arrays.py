@@ -71,7 +71,7 @@ class FieldsReader(ABC):
             raise InputError(problem, fix="name the fields as in training", place=self.name)
         rows = self._rows(fields, [name for name in wanted if name in fields.named])
         for name, kind in request.types.items():
-            if name in rows.arrays and kind.type not in ("image", "vector"):
+            if name in rows.arrays and kind.type not in ("image", "audio", "vector"):
                 problem = f"`{name}` has several values per sample"
                 raise InputError(problem, fix=f"give one {kind.type}, as in training", place=self.name)
         columns = rows.table.frame

@@ -1,4 +1,4 @@
-"""A folder of images. Those in a subfolder have its name as their label, unless the subfolders are splits."""
+"""A folder of images or audio. A file has the name of its subfolder as its label, unless those are splits."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -13,10 +13,10 @@ from trainer.config.data import DataConfig
 from trainer.data.readers.base import Request, require_fields
 from trainer.data.rows import LearntRows, Rows
 from trainer.tables.table import Table, line_numbers
-from trainer.tables.types import IMAGE_SUFFIXES, Category, ColumnType, Image
+from trainer.tables.types import AUDIO_SUFFIXES, IMAGE_SUFFIXES, Audio, Category, ColumnType, Image
 
-IMAGE, LABEL = "image", "label"
-CHUNK_IMAGES = 1024
+LABEL = "label"
+CHUNK_FILES = 1024
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation", "dev"),
@@ -25,68 +25,106 @@ SPLIT_NAMES = {
 
 
 @dataclass(frozen=True)
+class Medium:
+    """A kind of file that a folder can hold. Its field is named after its column type."""
+
+    column: Image | Audio
+    suffixes: tuple[str, ...]
+    singular: str
+    plural: str
+
+    def holds(self, file: Path) -> bool:
+        return file.suffix.lower() in self.suffixes
+
+
+MEDIA = (
+    Medium(Image(), IMAGE_SUFFIXES, "an image", "images"),
+    Medium(Audio(), AUDIO_SUFFIXES, "an audio file", "audio files"),
+)
+
+
+@dataclass(frozen=True)
 class FolderReader:
     path: Path
-    """A folder, or one image."""
+    """A folder, or one file."""
     data: DataConfig
 
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
-        require_fields(self.data, (IMAGE, LABEL), "a folder of images")
-        types: dict[str, ColumnType] = {IMAGE: Image(), LABEL: Category()}
+        medium = self._medium_to_learn()
+        field = medium.column.type
+        require_fields(self.data, (field, LABEL), f"a folder of {medium.plural}")
+        types: dict[str, ColumnType] = {field: medium.column, LABEL: Category()}
         for name, declared in self.data.types.items():
             if declared != types[name].type:
-                problem = f"in a folder of images, `{name}` is of type {types[name].type}"
-                fix = "remove this, or give a table with a column of image paths"
+                problem = f"in a folder of {medium.plural}, `{name}` is of type {types[name].type}"
+                fix = f"remove this, or give a table with a column of {field} paths"
                 raise InputError(problem, fix=fix, key=("data", "types", name))
         is_labelled = bool(self.data.target) or not self.data.reconstruct
-        left_out = {} if is_labelled else {LABEL: "it is the name of the image's folder"}
-        return LearntRows(self._rows(labelled=is_labelled), types, left_out)
+        left_out = {} if is_labelled else {LABEL: f"it is the name of the {field}'s folder"}
+        return LearntRows(self._rows(medium, labelled=is_labelled), types, left_out)
+
+    def _medium_to_learn(self) -> Medium:
+        """The one that `data.types` names, or else the one with the most files."""
+        files = self._files()
+        declared = [medium for medium in MEDIA if medium.column.type in self.data.types]
+        return max(declared or MEDIA, key=lambda medium: sum(map(medium.holds, files)))
+
+    def _files(self) -> list[Path]:
+        return sorted(_visible_files(self.path.absolute())) if self.path.is_dir() else [self.path.absolute()]
 
     def read(self, request: Request) -> Iterator[Rows]:
         needed = [name for name in (*request.types, *request.arrays) if name not in request.optional]
         inputs = [name for name in needed if name not in request.targets]
         kinds = [type(request.types.get(name)) for name in (*inputs, *request.targets)]
-        if kinds not in ([Image], [Image, Category]):
-            problem = f"a folder gives an image and its class, but the model needs {listing(needed)}"
+        medium = next((each for each in MEDIA if kinds[:1] == [type(each.column)]), None)
+        if medium is None or kinds[1:] not in ([], [Category]):
+            problem = (
+                f"a folder gives an image or a clip and its class, but the model needs {listing(needed)}"
+            )
             raise InputError(problem, fix="give data of the kind it was trained on", place=str(self.path))
-        rows = self._rows_to_score() if request.targets else self._rows(labelled=False)
-        names = dict(zip((IMAGE, LABEL), [*inputs, *request.targets], strict=False))
+        rows = self._rows_to_score(medium) if request.targets else self._rows(medium, labelled=False)
+        names = dict(zip((medium.column.type, LABEL), [*inputs, *request.targets], strict=False))
         frame = rows.table.frame.select(*names).rename(names)
         table = Table(frame, rows.table.source, rows.table.lines)
-        for start, chunk in zip(range(0, len(rows), CHUNK_IMAGES), table.slices(CHUNK_IMAGES), strict=True):
-            ids = None if rows.ids is None else rows.ids.slice(start, CHUNK_IMAGES).rename(inputs[0])
+        for start, chunk in zip(range(0, len(rows), CHUNK_FILES), table.slices(CHUNK_FILES), strict=True):
+            ids = None if rows.ids is None else rows.ids.slice(start, CHUNK_FILES).rename(inputs[0])
             yield Rows(chunk, ids=ids, notes=() if start else rows.notes)
 
-    def _rows_to_score(self) -> Rows:
+    def _rows_to_score(self, medium: Medium) -> Rows:
         """Of a folder of splits, the one that is furthest from training is scored."""
         if not self.data.image.split_folders or not (splits := split_folders(self.path)):
-            return self._rows(labelled=True)
+            return self._rows(medium, labelled=True)
         *_, folder = splits.values()
-        rows = replace(self, path=folder)._rows(labelled=True)
+        rows = replace(self, path=folder)._rows(medium, labelled=True)
         return replace(
             rows, notes=[f"{self.path} holds splits, of which `{folder.name}` is scored", *rows.notes]
         )
 
-    def _rows(self, *, labelled: bool) -> Rows:
+    def _rows(self, medium: Medium, *, labelled: bool) -> Rows:
         root = self.path.absolute() if self.path.is_dir() else self.path.absolute().parent
-        files = sorted(_visible_files(root)) if self.path.is_dir() else [self.path.absolute()]
-        images = [file.relative_to(root) for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-        labels = [normalize("NFC", image.parts[0]) if len(image.parts) > 1 else None for image in images]
-        if not any(labels if labelled else images):
-            problem = "no subfolder holds an image" if images else "the folder holds no images"
-            fix = "put the images of each class in a subfolder named after it" if labelled else "name another"
-            raise InputError(problem, fix=fix, place=str(self.path))
-        for image in images:
-            if (legible := os.fsencode(root / image).decode(errors="replace")) != str(root / image):
+        files = self._files()
+        paths = [file.relative_to(root) for file in files if medium.holds(file)]
+        labels = [normalize("NFC", path.parts[0]) if len(path.parts) > 1 else None for path in paths]
+        if not any(labels if labelled else paths):
+            problem = (
+                f"no subfolder holds {medium.singular}" if paths else f"the folder holds no {medium.plural}"
+            )
+            fix = f"put the {medium.plural} of each class in a subfolder named after it"
+            raise InputError(problem, fix=fix if labelled else "name another", place=str(self.path))
+        for path in paths:
+            if (legible := os.fsencode(root / path).decode(errors="replace")) != str(root / path):
                 raise InputError("the path is not in UTF-8", fix="rename the file or folder", place=legible)
         frame = pl.DataFrame(
-            {IMAGE: [str(root / image) for image in images], LABEL: pl.Series(labels, dtype=pl.String)}
+            {
+                medium.column.type: [str(root / path) for path in paths],
+                LABEL: pl.Series(labels, dtype=pl.String),
+            }
         )
-        skipped = [file.name for file in files if file.suffix.lower() not in IMAGE_SUFFIXES]
-        note = f"skipped {len(skipped):,} of the files as not images, such as {listing(skipped[:3])}"
-        table = Table(frame, str(self.path), line_numbers(range(1, len(images) + 1)))
+        skipped = [file.name for file in files if not medium.holds(file)]
+        note = f"skipped {len(skipped):,} of the files as not {medium.plural}, such as {listing(skipped[:3])}"
+        table = Table(frame, str(self.path), line_numbers(range(1, len(paths) + 1)))
         return Rows(
-            table, ids=pl.Series([image.as_posix() for image in images]), notes=[note] if skipped else []
+            table, ids=pl.Series([path.as_posix() for path in paths]), notes=[note] if skipped else []
         )
 
 
@@ -120,7 +158,7 @@ def split_folder_notes(given: DataConfig) -> list[str]:
 
 
 def split_folders(root: Path) -> dict[str, Path]:
-    """The labelled splits in a folder of images, in the order of `SPLIT_NAMES`; none if it holds classes."""
+    """The labelled splits in a folder, in the order of `SPLIT_NAMES`; none if it holds classes."""
     folders = _subfolders(root) if root.is_dir() else {}
     named = {
         split: found
@@ -148,11 +186,11 @@ def split_folders(root: Path) -> dict[str, Path]:
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
-    """The subfolders that have an image somewhere below them, by name."""
+    """The subfolders that have an image or a clip somewhere below them, by name."""
     return {
         normalize("NFC", entry.name): entry
         for entry in sorted(_visible_entries(folder))
-        if entry.is_dir() and any(file.suffix.lower() in IMAGE_SUFFIXES for file in _visible_files(entry))
+        if entry.is_dir() and any(medium.holds(file) for file in _visible_files(entry) for medium in MEDIA)
     }
 
 

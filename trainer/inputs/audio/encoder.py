@@ -1,0 +1,183 @@
+"""Audio, from files or arrays, decoded once into mono waveforms of one rate and length."""
+
+import math
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from layers.errors import InputError, Mistake, Mistakes
+from layers.kinds.boundary.spec import Input
+from trainer.config.data import AudioConfig, AugmentConfig, DataConfig
+from trainer.data.allocation import allocate
+from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
+from trainer.data.tally import Tally
+from trainer.inputs.audio.clips import AudioFile, check_scale, require_extra, with_length
+from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
+from trainer.inputs.base import Augmentation, InputEncoder, Layers
+from trainer.inputs.ports import Port
+from trainer.inputs.probes import Probe, Probes
+from trainer.processes import usable_cores
+from trainer.tables.types import Audio, ColumnType
+
+DEFAULT_RATE = 16_000
+LONGEST_DEFAULT_SECONDS = 10
+WHOLE_SHARE = 0.95
+"""The default length holds this share of the training clips whole."""
+DEFAULT_SHIFT = 0.1
+BROKEN_SHOWN = 5
+
+
+class AudioEncoder(InputEncoder, kind="audio"):
+    """The network's input is the waveform: `(samples,)`, float32, from -1 to 1."""
+
+    rate: int
+    seconds: float
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        return field.type == "audio"
+
+    @classmethod
+    def fingerprints(cls, rows: Rows, name: str) -> Array:
+        """A file is known by its content, so that a copy under another name is the same clip."""
+        if name in rows.arrays:
+            return super().fingerprints(rows, name)
+        return np.array([_checksum(cell) for cell in rows.column(name)], np.uint64)
+
+    @classmethod
+    def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
+        (field,), config = fields, data.audio
+        rate, durations = (_measure_arrays if field.is_array else _measure_files)(field, config)
+        usual = np.quantile(durations, WHOLE_SHARE, method="higher")
+        seconds = config.seconds or min(
+            max(math.ceil(round(usual * 100, 6)), 1) / 100, LONGEST_DEFAULT_SECONDS
+        )
+        return cls(name=field.name, rate=rate, seconds=seconds)
+
+    @property
+    def samples(self) -> int:
+        return max(round(self.rate * self.seconds), 1)
+
+    def signature(self) -> Input:
+        return Input(shape=[self.samples], rate=self.rate, standardize=False)
+
+    def encode(self, rows: Rows, tally: Tally) -> Array:
+        wave_at = self._wave_reader(rows)
+        waves = allocate((len(rows), self.samples), np.float32)
+        is_cut, mistakes = np.zeros(len(rows), bool), Mistakes()
+
+        def fill(row: int) -> None:
+            with mistakes.gather():
+                wave = wave_at(row)
+                waves[row] = with_length(wave, self.samples).clip(-1, 1)
+                is_cut[row] = len(wave) > self.samples + 1  # resampling rounds a length
+
+        with ThreadPoolExecutor(usable_cores()) as pool:  # libsndfile and soxr let go of the interpreter
+            list(pool.map(fill, range(len(rows))))
+        shown = Mistakes(sorted(set(mistakes), key=str))
+        if more := shown[BROKEN_SHOWN:]:
+            problem = f"{len(more):,} more of the clips cannot be used"
+            shown[BROKEN_SHOWN:] = [Mistake(problem, more[0].fix, place=rows.table.source)]
+        shown.raise_any()
+        tally.shortened[self.name, f"to the loudest {self.seconds:g} s"] += int(is_cut.sum())
+        return waves
+
+    def _wave_reader(self, rows: Rows) -> Callable[[int], Array]:
+        """A function from the number of a row to its whole waveform, at this rate."""
+        if self.name in rows.arrays:
+            return partial(_array_wave, rows, self.name)
+        if (blank := first_true(rows.column(self.name).is_null())) is not None:
+            place = rows.table.place(blank)
+            raise InputError(f"`{self.name}` is blank", fix="give every row a clip", place=place)
+        files = _files(rows, self.name, np.arange(len(rows)))
+        return lambda row: files[row].decode(self.rate)
+
+    def treatments(self) -> dict[str, str]:
+        return {self.name: f"audio of {self.seconds:g} s at {self.rate:,} Hz"}
+
+    def column_types(self) -> Mapping[str, ColumnType]:
+        return {self.name: Audio()}
+
+    def default_layers(self) -> Layers:
+        return audio_layers(self.rate, self.samples)
+
+    def default_augmentation(self, training_rows: int) -> dict[str, Any]:
+        """A mask can hide the one click or tone that gives a clip its label, so there are none."""
+        return {"time_shift": DEFAULT_SHIFT}
+
+    def augmentation(self, config: AugmentConfig) -> Augmentation | None:
+        from trainer.inputs.audio.augmentation import augmented
+
+        is_wanted = config.time_shift or config.time_mask or config.frequency_mask
+        return partial(augmented, config=config, rate=self.rate) if is_wanted else None
+
+    def ports(self) -> list[Port]:
+        meaning = (
+            f"a waveform from -1 to 1; average the channels, resample to {self.rate:,} Hz, and keep "
+            f"the loudest {self.samples:,} samples or add zeros at the end"
+        )
+        return [replace(port, meaning=meaning) for port in super().ports()]
+
+    def probe(self, probes: Probes) -> Probe:
+        """Noise, from silent to loud."""
+        noise = probes.random.uniform(-1, 1, (probes.samples, self.samples))
+        return {self.name: (noise * np.linspace(0, 1, probes.samples)[:, None] ** 3).astype(np.float32)}
+
+    def preview_picture(self, sample: Array) -> bytes:
+        return spectrogram_picture(sample, self.rate)
+
+
+def _files(rows: Rows, name: str, chosen: Indices) -> list[AudioFile]:
+    """The files of the chosen rows that are not blank. Content has no name, so its row stands for it."""
+    require_extra()
+    return [
+        AudioFile(cell, rows.table.place(row) if isinstance(cell, bytes) else cell)
+        for row, cell in zip(chosen.tolist(), rows.column(name)[chosen], strict=True)
+        if cell is not None
+    ]
+
+
+def _measure_files(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
+    """The rate to use, and the seconds of each training clip."""
+    headers = []
+    for file in _files(field.rows, field.name, field.training):
+        with suppress(InputError):  # encoding reports all the broken files together
+            headers.append(file.rate_and_seconds())
+    rates, durations = np.array(headers or [(DEFAULT_RATE, 0)]).T
+    return config.rate or min(int(rates.max()), DEFAULT_RATE), durations
+
+
+def _measure_arrays(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
+    if config.rate is None:
+        problem = f"`{field.name}` holds waveforms, which do not tell their rate"
+        raise InputError(problem, fix="set `data.audio.rate`", key=("data", "types", field.name))
+    lengths = field.lengths if field.lengths is not None else np.array(values_of(field.array).shape[1:2])
+    return config.rate, lengths / config.rate
+
+
+def _array_wave(rows: Rows, name: str, row: int) -> Array:
+    """An array is taken to have the model's rate. 16-bit integers span their whole range, as in a WAV file."""
+    field = rows.arrays[name]
+    wave = field[np.array([row])].values if isinstance(field, Ragged) else field[row]
+    if wave.shape[1:] not in ((), (1,), (2,)):
+        fix = "give each clip the shape (samples,), or (samples, 2) for stereo"
+        raise InputError(f"`{name}` holds a clip of shape {wave.shape}", fix=fix, place=rows.table.source)
+    scaled = wave / 2**15 if wave.dtype == np.int16 else wave
+    mono: Array = scaled.mean(1) if wave.ndim == 2 else scaled
+    check_scale(mono, rows.table.place(row))
+    return mono.astype(np.float32)
+
+
+def _checksum(cell: str | bytes | None) -> int:
+    try:
+        content = cell if isinstance(cell, bytes) else Path(cell or "").read_bytes()
+    except OSError:  # decoding reports it
+        content = str(cell).encode()
+    return zlib.crc32(content) << 32 | zlib.adler32(content)
