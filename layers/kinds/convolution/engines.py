@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from layers.kinds.convolution.spec import Conv1d, ImageConvolution
+from layers.kinds.convolution.spec import Conv1d, ConvTranspose2d, ImageConvolution
 from layers.runtime.engines import Call, engine
 
 
@@ -42,6 +42,29 @@ def conv2d_torch(
     if (top, left) != (bottom, right):  # torch pads both sides alike
         x, top, left = F.pad(x, (left, right, top, bottom)), 0, 0
     return F.conv2d(x, weight, bias, layer.stride, (top, left), layer.dilation, x.shape[1] // weight.shape[1])
+
+
+def _trimmed(layer: ConvTranspose2d, y: Tensor) -> Tensor:
+    (top, bottom), (left, right) = layer.sides
+    return F.pad(y, (-left, -right, -top, -bottom)) if top or bottom or left or right else y
+
+
+@engine(ConvTranspose2d, "reference")
+def conv_transpose2d_reference(
+    call: Call[ConvTranspose2d], x: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    """An ordinary convolution with flipped filters, over the input with zeros between and around its pixels."""
+    (down, across), (rows, columns) = call.layer.stride, call.layer.kernel
+    spread = F.pad(x[:, :, :, None, :, None], (0, across - 1, 0, 0, 0, down - 1)).flatten(4).flatten(2, 3)
+    padded = F.pad(spread, (columns - 1, columns - across, rows - 1, rows - down))
+    return _trimmed(call.layer, _correlate(padded, weight.transpose(0, 1).flip(2, 3), bias, (1, 1), (1, 1)))
+
+
+@engine(ConvTranspose2d, "torch", "cudnn")
+def conv_transpose2d_torch(
+    call: Call[ConvTranspose2d], x: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    return _trimmed(call.layer, F.conv_transpose2d(x, weight, bias, call.layer.stride))
 
 
 def _as_image(call: Call[Conv1d], x: Tensor) -> Tensor:

@@ -98,6 +98,60 @@ class DepthwiseConv2d(ImageConvolution, kind="depthwise_conv2d"):
         return channels * self.multiplier, channels
 
 
+class ConvTranspose2d(Layer, kind="conv_transpose2d"):
+    """Enlarge an image: each pixel adds its own copy of the filters, `stride` apart from the next.
+
+    The weight is `(channels, filters, h, w)`, as in torch. A side of `n` becomes `(n - 1) * stride + kernel`, less
+    the padding.
+    """
+
+    overwritable = True
+    channels_last = True
+    examples = [
+        ({"filters": 4}, (3, 3, 4)),
+        ({"filters": 2, "kernel": 3, "bias": False}, (2, 3, 2)),
+        ({"filters": 2, "kernel": 4}, (2, 2, 3)),
+        ({"filters": 3, "kernel": [3, 2], "stride": [1, 3], "padding": [1, 0, 0, 1]}, (2, 4, 3)),
+    ]
+
+    filters: PositiveInt
+    """The number of output channels."""
+    kernel: Pair = [2, 2]
+    """The filter's height and width."""
+    stride: Pair = [2, 2]
+    """The factor by which the image grows."""
+    padding: Padding2d = "same"
+    """What is cut off the output's edges, written as for `conv2d`. `same` leaves `stride` times the input's size."""
+    bias: bool = True
+    """Add a learnt offset. It has no use right before `batch_norm`."""
+
+    @property
+    def sides(self) -> list[tuple[int, int]]:
+        overlaps = [size - step + 1 for size, step in zip(self.kernel, self.stride, strict=True)]
+        return padding_per_axis(self.padding, overlaps)
+
+    def output_shape(self, x: Shape) -> Shape:
+        if min(map(min, self.sides)) < 0:
+            problem = "a kernel smaller than the stride cannot fill the output"
+            raise InputError(problem, fix="make `kernel` at least `stride`", key=("kernel",))
+        axes = zip(image_shape(x)[1:], self.stride, self.kernel, self.sides, strict=True)
+        sizes = [(size - 1) * step + span - sum(cut) for size, step, span, cut in axes]
+        if min(sizes) < 1:
+            raise InputError("the padding leaves nothing of the output", fix="use less", key=("padding",))
+        return (self.filters, *sizes)
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        init = Uniform.for_fan_in(self.filters * math.prod(self.kernel))
+        weight = Param((image_shape(x)[0], self.filters, *self.kernel), init)
+        return {"weight": weight} | ({"bias": Param((self.filters,), init)} if self.bias else {})
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array, bias: "Array | None" = None) -> str:
+        (top, bottom), (left, right) = self.sides
+        return graph.node(
+            "ConvTranspose", x, weight, bias, strides=self.stride, pads=[top, left, bottom, right]
+        )
+
+
 class Conv1d(Layer, kind="conv1d"):
     """Slide filters along a sequence. The weight is `(filters, features / groups, kernel)`.
 

@@ -8,7 +8,7 @@ from layers.shapes import image_shape
 
 
 def _mixing_matrices(call: Call[Resize]) -> list[Tensor]:
-    sizes = zip(image_shape(*call.node.input_shapes)[1:], call.layer.size, strict=True)
+    sizes = zip(image_shape(*call.node.input_shapes)[1:], image_shape(call.node.shape)[1:], strict=True)
     return [torch.tensor(call.layer.mixing(*pair), dtype=call.dtype, device=call.device) for pair in sizes]
 
 
@@ -23,6 +23,6 @@ def resize_torch(call: Call[Resize], x: Tensor) -> Tensor:
     if call.layer.mode == "legacy":  # torch has no such mode
         return resize_reference(call, x)
     y: Tensor = F.interpolate(
-        x, call.layer.size, mode="bilinear", align_corners=call.layer.mode == "align_corners"
+        x, image_shape(call.node.shape)[1:], mode="bilinear", align_corners=call.layer.mode == "align_corners"
     )
     return y
