@@ -106,7 +106,7 @@ class AugmentConfig(Options):
     unknown: Rate = 0.0
     """The share of tokens to replace by the unknown one."""
     mixup: NonNegativeFloat = 0.0
-    """Blend pairs of samples and their losses, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
+    """Blend pairs of samples and their targets, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
 
 
 class SequenceConfig(Options):

@@ -223,6 +223,8 @@ class Samples:
     """The sampler that cuts these into what the network sees."""
     place: Callable[[int], str] = str
     """Names the file and line of a sample."""
+    files: Mapping[str, pl.Series] = field(default_factory=dict)
+    """For each input that has a file for each sample, their paths."""
 
     def target_weights(self, name: str) -> Array | None:
         """What each value of a target counts for, unless all count alike."""

@@ -126,6 +126,7 @@ class Encoding(Options):
             filled,
             self.sampler,
             replace(rows.table, frame=pl.DataFrame()).place,
+            {each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
         )
 
     def _weights(self, rows: Rows, tally: Tally) -> Array | None:

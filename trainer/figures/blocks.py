@@ -115,6 +115,7 @@ class Picture(NamedTuple):
     title: str
     remark: str
     sample: int
+    file: str = ""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from trainer.inputs.probes import Probe, Probes
 from trainer.tables.types import ColumnType
 
 if TYPE_CHECKING:
+    import polars as pl
     from torch import Tensor
 
 INPUT_KINDS: "Registry[InputEncoder]" = Registry("input kind", "trainer.inputs", "encoder")
@@ -124,6 +125,10 @@ class InputEncoder(Encoder):
     @abstractmethod
     def probe(self, probes: Probes) -> Probe:
         """Made-up values of its fields, on which an export is checked."""
+
+    def files(self, rows: Rows) -> "pl.Series | None":
+        """The path of each sample, if each is a file. The report names those that the model gets wrong."""
+        return None
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         """The `wanted` fields of one encoded sample as text, for the report."""

@@ -1,10 +1,13 @@
 """The samples that a model gets most wrong, as rows, pictures or tagged text. They show what the network saw."""
 
 import base64
+import os
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from trainer.data.rows import Array, Indices, values_of
 from trainer.dataset.encoding import Encoding
@@ -40,6 +43,12 @@ def mistake_blocks(
         yield samples.table(columns)
 
 
+def _short_paths(paths: pl.Series, indices: Indices) -> list[str]:
+    """Without the folder that all the paths lie in, which would tell a reader nothing."""
+    folder = os.path.commonpath([Path(str(path)).absolute().parent for path in (paths.min(), paths.max())])
+    return [os.path.relpath(path, folder) for path in paths.gather(indices)]
+
+
 class _WorstSamples:
     """They are inferred again, since an evaluation keeps no predictions."""
 
@@ -49,6 +58,10 @@ class _WorstSamples:
         self.encoding = encoding
         self.numbers: list[int] = (indices + 1).tolist()
         self.samples = predictor.sampler.take(indices)
+        self.files = {
+            name: _short_paths(paths, indices)
+            for name, paths in predictor.sampler.split.samples.files.items()
+        }
         self.predictions = predictions_in(predictor.infer(indices), target, predictor)
         self.evaluator = predictor.evaluators[target]
 
@@ -69,7 +82,8 @@ class _WorstSamples:
                 texts = self._texts(index)
                 title = texts.pop("actual", "")
                 remark = ", ".join(f"{heading} {text}" for heading, text in texts.items())
-                pictures.append(Picture(base64.b64encode(png).decode(), title, remark, number))
+                files = ", ".join(paths[index] for paths in self.files.values())
+                pictures.append(Picture(base64.b64encode(png).decode(), title, remark, number, files))
         return pictures
 
     def table(self, columns: Sequence[str]) -> TextTable:

@@ -1,6 +1,8 @@
 import base64
+import html
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +65,21 @@ def test_mistaken_images_are_shown_as_pictures(stackfit, read):
     source, name = (next(value for key, value in attributes if key == wanted) for wanted in ("src", "alt"))
     picture = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
     np.testing.assert_array_equal(picture, images[int(name.split()[1]) - 1])
+
+
+def test_a_mistaken_image_is_named_by_its_file(stackfit):
+    images = {f"{'ab'[i % 2]}/<{i}>.png": np.full((8, 8), i, np.uint8) for i in range(20)}
+    for name, pixels in images.items():
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(Path("photos", name))
+    settings = ("data.train=photos", "data.validation=0.4", "network.layers=[flatten,head]", "train.epochs=1")
+    stackfit("train", *settings, "--out", "run")
+    shown = re.findall(r'base64,([^"]+)" alt.*<small>(.+)</small>', Path("run/report.html").read_text())
+    assert shown
+    for png, name in shown:
+        np.testing.assert_array_equal(
+            Image.open(io.BytesIO(base64.b64decode(png))), images[html.unescape(name)]
+        )
 
 
 def test_mistaken_tags_are_shown_under_their_words(stackfit, put, read):

@@ -229,6 +229,9 @@ class ImageEncoder(InputEncoder, kind="image"):
             return {self.name: np.nan_to_num(values).clip(0, 255).astype(np.uint8)}
         return {self.name: values.astype(np.float32)}
 
+    def files(self, rows: Rows) -> pl.Series | None:
+        return None if self.name in rows.arrays else rows.column(self.name)
+
     def preview_picture(self, sample: Array) -> bytes:
         """What is not in bytes is stretched from black to white."""
         if sample.dtype != np.uint8:
