@@ -29,7 +29,6 @@ from trainer.job import graph_of
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
-from trainer.storage.description import describe
 from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
@@ -89,18 +88,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint. It replaces only another one, and never that of a run."""
-        path = Path(path)
-        if folders.is_own_file(path.name) and folders.holds_run(path.parent):
-            raise InputError(f"{path} belongs to the run in its folder", fix="name another file")
-        if path.is_dir():
-            raise InputError(f"{path} is a folder", fix="name a file, such as model.ckpt")
-        if path.exists() and path.stat().st_size:
-            try:
-                describe(path)
-            except InputError:
-                fix = "name another file, or delete this one first"
-                raise InputError(f"{path} already holds something other than a checkpoint", fix=fix) from None
-        self._current_checkpoint().write(path)
+        self._current_checkpoint().save_as(Path(path))
 
     def _current_checkpoint(self) -> Checkpoint:
         return replace(self.checkpoint, weights=self.network.snapshot(), training=None)

@@ -13,6 +13,7 @@ from layers.kinds.arrangement.spec import Reshape, Splitter
 from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
+from trainer.config.run import RunConfig
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
 from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
@@ -23,7 +24,6 @@ from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
 from trainer.job.own_code import refuse_namesakes, with_code_checked
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
-from trainer.samplers.base import sampler_for
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
@@ -44,18 +44,14 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
         dataset = load_or_report(composition.config, load)
     composition = _with_network_defaults(composition, dataset, earlier)
     composition, dataset = _with_shared_vocabularies(composition, dataset, load)
-    train = composition.config.train
-    batch_size = train.batch_size or default_batch_size(dataset)
-    steps_per_epoch = sampler_for(dataset.splits["train"]).steps_per_epoch(batch_size * train.accumulate)
-    epochs = train.epochs or math.ceil((train.max_steps or 0) / steps_per_epoch) or default_epochs(dataset)
-    config = composition.config.model_copy(
-        update={"train": train.clone(epochs=epochs, batch_size=batch_size)}
-    )
+    config = composition.config
+    config = _with_train(config, batch_size=config.train.batch_size or default_batch_size(dataset))
     with composition.places.blamed():
         with mistakes.gather():
             require_installed(config.logger)
         with mistakes.gather():
             job = Job(config, dataset, graph_of(config, dataset.encoding), split_folder_notes(as_written))
+            job = _with_epochs(job)
             check_job(job)
         mistakes.raise_any()
     return job
@@ -113,6 +109,13 @@ def _with_shared_vocabularies(
         return composition, load_or_report(composition.config, load)
 
 
+def _with_epochs(job: Job) -> Job:
+    train = job.config.train
+    for_max_steps = math.ceil((train.max_steps or 0) / job.steps_per_epoch)
+    epochs = train.epochs or for_max_steps or default_epochs(job.dataset)
+    return replace(job, config=_with_train(job.config, epochs=epochs))
+
+
 def _minds_positions(layers: Sequence[Layer]) -> bool:
     return any(isinstance(layer, Reshape | Splitter) for layer in nested_layers(layers))
 
@@ -120,3 +123,7 @@ def _minds_positions(layers: Sequence[Layer]) -> bool:
 def _with_data(composition: Composition, **changes: object) -> Composition:
     config = composition.config
     return replace(composition, config=config.model_copy(update={"data": config.data.clone(**changes)}))
+
+
+def _with_train(config: RunConfig, **changes: object) -> RunConfig:
+    return config.model_copy(update={"train": config.train.clone(**changes)})

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import torch
 
-from trainer.storage import atomic
+from layers.errors import InputError
+from trainer.storage import atomic, folders
 from trainer.storage.description import FORMAT, Description, describe, foreign
 from trainer.storage.upgrade import VERSION, upgrade
 
@@ -31,6 +32,20 @@ class Checkpoint(Description):
         buffer = io.BytesIO()  # torch would report a full disk as an internal error
         torch.save({"format": FORMAT, "format_version": VERSION, **content}, buffer)
         atomic.write(path, buffer.getvalue())
+
+    def save_as(self, path: Path) -> None:
+        """Write to a path that the user names. It replaces only another checkpoint, and never that of a run."""
+        if folders.is_own_file(path.name) and folders.holds_run(path.parent):
+            raise InputError(f"{path} belongs to the run in its folder", fix="name another file")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder", fix="name a file, such as model.ckpt")
+        if path.exists() and path.stat().st_size:
+            try:
+                describe(path)
+            except InputError:
+                fix = "name another file, or delete this one first"
+                raise InputError(f"{path} already holds something other than a checkpoint", fix=fix) from None
+        self.write(path)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -1,6 +1,6 @@
 """`train.ema`: a moving average of the weights and the running statistics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -28,30 +28,29 @@ class MovingAverage:
     def __init__(self, network: Network, decay: float, stored: Mapping[str, Tensor] | None = None) -> None:
         self.network = network
         self.decay = decay
-        self.other = {name: tensor.detach().clone() for name, tensor in (stored or self._live()).items()}
+        self.other = {name: tensor.clone() for name, tensor in (stored or {}).items()}
         """The average, or the trained weights while it is swapped in."""
+        self.follow_network()
 
-    def _live(self) -> dict[str, Tensor]:
-        return {**trainable_weights(self.network), **tracked_tensors(self.network)}
-
-    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """The network may have moved to another device since they were last together."""
-        for name, live in self._live().items():
-            if name not in self.other:  # a callback has unfrozen it
-                self.other[name] = live.clone()
-            self.other[name] = self.other[name].to(live)
-            yield live, self.other[name]
+    @torch.no_grad()
+    def follow_network(self) -> None:
+        """Call it whenever the network may have moved to another device, or a callback may have unfrozen a layer."""
+        live = {**trainable_weights(self.network), **tracked_tensors(self.network)}
+        for name, tensor in live.items():
+            self.other[name] = self.other[name].to(tensor) if name in self.other else tensor.clone()
+        self._pairs = [(tensor, self.other[name]) for name, tensor in live.items()]
 
     @torch.no_grad()
     def update(self, step: int) -> None:
         """After the `step`-th step, from 1."""
         share = (1 - self.decay) / (1 - self.decay**step)
-        for live, average in self._pairs():
+        for live, average in self._pairs:
             average.lerp_(live, share)
 
     @torch.no_grad()
     def swap(self) -> None:
-        for live, other in self._pairs():
+        self.follow_network()
+        for live, other in self._pairs:
             held = live.clone()
             live.copy_(other)
             other.copy_(held)

@@ -81,6 +81,7 @@ class NetworkModule(pl.LightningModule):
         self.transfer_notes: list[str] = []
         self._transferred: set[str] = set()
         self._evaluation: Evaluation | None = None
+        self._predictor: Predictor | None = None
         self._scores: Scores = {}
         self._unstepped: dict[int, tuple[TrainingBatch, float]] = {}
         self._stopwatch = Stopwatch()
@@ -100,11 +101,14 @@ class NetworkModule(pl.LightningModule):
         return outputs
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the present weights as a checkpoint for `evaluate`, `predict`, `export` and `stackfit.load`."""
+        """Write the present weights as a checkpoint for `evaluate`, `predict`, `export` and `stackfit.load`.
+
+        It replaces only another checkpoint, and never that of a run.
+        """
         if not self.is_precomputed:
             raise InputError("the module has not been fitted", fix="call `Trainer.fit` first")
         if self.global_rank == 0:
-            self.checkpoint(self.scored_weights(), len(self.progress.history)).write(Path(path))
+            self.checkpoint(self.scored_weights(), len(self.progress.history)).save_as(Path(path))
 
     def checkpoint(self, weights: Snapshot, epoch: int, training: dict[str, Any] | None = None) -> Checkpoint:
         return Checkpoint(self.config, self.encoding, weights, epoch, self.data_digest, training)
@@ -168,6 +172,7 @@ class NetworkModule(pl.LightningModule):
         if world_size > 1:  # machines of different kinds can round what they precompute differently
             network.restore(self.distributed.gathered(network.snapshot())[0])
         self.trainable = trainable_weights(network)
+        self._tracked = list(tracked_tensors(network).values())
         self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
         if self.config.train.ema is not None and self.average is None:
             self.average = MovingAverage(network, self.config.train.ema)
@@ -178,6 +183,8 @@ class NetworkModule(pl.LightningModule):
         self._stopwatch.lap()
 
     def on_train_epoch_start(self) -> None:
+        if self.average is not None:
+            self.average.follow_network()
         self._stopwatch.lap()
 
     def training_step(self, batch: "TrainingBatch | FastEpoch", batch_idx: int = 0) -> Tensor | None:
@@ -196,8 +203,7 @@ class NetworkModule(pl.LightningModule):
 
     def record_loss(self, batch: TrainingBatch, part: float) -> float:
         """Give the step's loss, from this process's part. An optimizer may ask for it several times."""
-        tracked = [] if self.distributed.is_alone else list(tracked_tensors(self.network).values())
-        loss = self.distributed.combine(part, tracked)
+        loss = self.distributed.combine(part, self._tracked)
         self._unstepped[batch.number] = batch, loss
         return loss
 
@@ -210,8 +216,9 @@ class NetworkModule(pl.LightningModule):
         gradients = [each.grad for each in self.trainable.values() if each.grad is not None]
         if self.trainer.scaler is None and gradients:  # with float16, the scaler skips a step that overflows
             factor = self.clipping_factor(torch.cat([each.flatten() for each in gradients]))
-            for gradient in gradients if factor < 1 else ():
-                gradient.mul_(factor)
+            if factor < 1:
+                for gradient in gradients:
+                    gradient.mul_(factor)
         self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
     def clipping_factor(self, gradient: Tensor) -> float:
@@ -289,13 +296,20 @@ class NetworkModule(pl.LightningModule):
     def on_test_epoch_end(self) -> None:
         self._close_evaluation("test")
 
+    def on_predict_epoch_start(self) -> None:
+        self._swap_average()
+        self._predictor = None
+
     def predict_step(self, batch: InferenceBatch, batch_idx: int = 0) -> polars.DataFrame:
         """The columns that `stackfit predict` writes, without the id."""
-        with self._averaged():
-            predictor = Predictor(self.network, batch.split)
-            return prediction_table(
-                predictor, predictor.run([batch.batch], batch.samples), self.encoding.types
-            )
+        if self._predictor is None:
+            self._predictor = Predictor(self.network, batch.split)
+        chunk = self._predictor.run([batch.batch], batch.samples)
+        return prediction_table(self._predictor, chunk, self.encoding.types)
+
+    def on_predict_epoch_end(self) -> None:
+        self._swap_average()
+        self._predictor = None
 
     def _score(self, batch: InferenceBatch) -> None:
         if self._evaluation is None:

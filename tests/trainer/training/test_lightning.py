@@ -62,11 +62,13 @@ def test_a_plain_trainer_reaches_the_command_lines_weights(fit, more):
 
 def test_it_tests_and_predicts_as_its_saved_model_does(run_file, put, sample):
     put("test.csv", rows := sample(30, seed=1))
-    module, data = lightning(run_file, ["data.test=test.csv"])
+    module, data = lightning(run_file, ["data.test=test.csv", "train.ema=0.9"])
     with pytest.raises(InputError, match="has not been fitted"):
         module.save("model.ckpt")
     trainer = plain_trainer(limit_val_batches=0)
     trainer.fit(module, datamodule=data)
+    with pytest.raises(InputError, match="something other than a checkpoint"):
+        module.save("test.csv")
     module.save("model.ckpt")
     model = program.load("model.ckpt")
     (scores,) = trainer.test(module, datamodule=data, verbose=False)

@@ -1,7 +1,7 @@
 """How a classifier or a tagger does: confusions, figures by class, ROC and calibration."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from sklearn.calibration import calibration_curve
@@ -70,28 +70,39 @@ def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] 
     return TextTable(title, caption, ("class", "count", *ratios), rows)
 
 
-def scored_samples(ranking: Ranking, weights: Array) -> tuple[Array, Array, Array]:
-    """As scikit-learn's curves take them: whether each sample is positive, its score, and its weight."""
-    rows = np.concatenate([ranking.positives, ranking.negatives])
-    scores = np.concatenate([ranking.positive_scores, ranking.negative_scores])
-    return np.arange(len(rows)) < len(ranking.positives), scores, weights[rows, 0]
+def curve_traces(
+    result: EvaluationResult,
+    rankings: Iterable[Ranking],
+    areas: Mapping[int, float],
+    curve: Callable[[Array, Array, Array], tuple[Array, Array]],
+) -> list[Trace]:
+    """A line for each label in `areas`, in that order.
+
+    `curve` gives x and y from whether each sample is positive, its score and its weight.
+    """
+    drawn = {each.label: each for each in rankings if each.label in areas}
+    traces = []
+    for colour, (label, area) in enumerate(areas.items()):
+        ranking = drawn[label]
+        rows = np.concatenate([ranking.positives, ranking.negatives])
+        scores = np.concatenate([ranking.positive_scores, ranking.negative_scores])
+        x, y = curve(np.arange(len(rows)) < len(ranking.positives), scores, result.weights[rows, 0])
+        traces.append(Trace("line", x, y, f"{result.labels[label]}: {area:.3f}", colour))
+    return traces
+
+
+def _roc_points(is_positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
+    false_rate, true_rate, _ = roc_curve(is_positive, scores, sample_weight=weights)
+    return false_rate, true_rate
 
 
 def _roc(result: EvaluationResult) -> Chart:
     metric = result.metric(AreaUnderRoc)
     with np.errstate(invalid="ignore"):
         areas = {each.label: float(metric.of_class(each, result.weights)[0]) for each in metric.rankings()}
-    hardest = sorted((label for label in areas if math.isfinite(areas[label])), key=areas.__getitem__)[
-        :CURVES
-    ]
-    rankings = {each.label: each for each in metric.rankings() if each.label in hardest}
-    curves = []
-    for colour, label in enumerate(hardest):
-        is_positive, scores, weights = scored_samples(rankings[label], result.weights)
-        false_rate, true_rate, _ = roc_curve(is_positive, scores, sample_weight=weights)
-        curves.append(
-            Trace("line", false_rate, true_rate, f"{result.labels[label]}: {areas[label]:.3f}", colour)
-        )
+    ranked = sorted((label for label in areas if math.isfinite(areas[label])), key=areas.__getitem__)
+    hardest = {label: areas[label] for label in ranked[:CURVES]}
+    curves = curve_traces(result, metric.rankings(), hardest, _roc_points)
     which = f"The {CURVES} hardest classes, each" if len(areas) > CURVES else "A class"
     axes = Axis.over("false positive rate", [0, 1]), Axis.over("true positive rate", [0, 1])
     return Chart(

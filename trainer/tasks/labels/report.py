@@ -9,7 +9,7 @@ from trainer.data.rows import Array
 from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.scores.ranking import AveragePrecision
-from trainer.tasks.classes.report import CURVES, by_class, scored_samples
+from trainer.tasks.classes.report import CURVES, by_class, curve_traces
 from trainer.tasks.result import EvaluationResult
 
 
@@ -22,21 +22,18 @@ def label_blocks(result: EvaluationResult) -> Iterator[Block]:
             sizes[ranking.label] = result.weights[ranking.positives].sum()
     yield by_class("By label", result, {"average precision": precisions, "threshold": thresholds})
     if commonest := [label for label in np.argsort(-sizes, kind="stable")[:CURVES] if sizes[label]]:
-        yield _precision_and_recall(result, commonest, precisions)
+        yield _precision_chart(result, {label: precisions[label] for label in commonest})
     yield _label_counts(result.detail("actual"), result.detail("chosen"))
 
 
-def _precision_and_recall(result: EvaluationResult, labels: list[int], precisions: Array) -> Chart:
-    rankings = {
-        each.label: each for each in result.metric(AveragePrecision).rankings() if each.label in labels
-    }
-    curves = []
-    for colour, label in enumerate(labels):
-        is_positive, scores, weights = scored_samples(rankings[label], result.weights)
-        precision, recall, _ = precision_recall_curve(is_positive, scores, sample_weight=weights)
-        curves.append(
-            Trace("line", recall, precision, f"{result.labels[label]}: {precisions[label]:.3f}", colour)
-        )
+def _recall_and_precision(is_positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
+    precision, recall, _ = precision_recall_curve(is_positive, scores, sample_weight=weights)
+    return recall, precision
+
+
+def _precision_chart(result: EvaluationResult, precisions: dict[int, float]) -> Chart:
+    rankings = result.metric(AveragePrecision).rankings()
+    curves = curve_traces(result, rankings, precisions, _recall_and_precision)
     caption = "The commonest labels at every threshold, each with its average precision."
     return Chart(
         "Precision and recall", caption, Axis.over("recall", [0, 1]), Axis.over("precision", [0, 1]), curves
