@@ -16,7 +16,7 @@ from layers.preference import EngineName
 from layers.shapes import Shape
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from layers.graph import Node
     from layers.wiring import Site
@@ -46,8 +46,8 @@ class Param:
 
     shape: tuple[int, ...]
     init: float | Uniform | Normal = 0.0
-    role: Literal["learnt", "tracked", "precomputed"] = "learnt"
-    """Set by the optimizer, by the layer as it trains, or by a pass over the training rows."""
+    role: Literal["learnt", "tracked", "precomputed", "fixed"] = "learnt"
+    """Set by the optimizer, by the layer as it trains, by a pass over the training rows, or by its publisher."""
     double: bool = False
     """Kept in float64 whatever the network's precision."""
 
@@ -73,6 +73,8 @@ class Layer(Options):
     """The output is a new tensor that the backward pass does not read."""
     channels_last: ClassVar[bool] = False
     """Runs faster on images that are stored pixel by pixel."""
+    is_costly: ClassVar[bool] = False
+    """Frozen on an input, its outputs are worth storing for all epochs."""
 
     name: Name | None = None
     """What `from` and overrides call this layer. By default `TYPE`, `TYPE_2`, and so on."""
@@ -132,6 +134,10 @@ class Layer(Options):
     def module(self, *inputs: Any, **_: Any) -> "nn.Module | None":
         """Take one `Shape` per input. A fresh module whose tensors are the `params`, if the layer brings one."""
         return None
+
+    def published_weights(self) -> "dict[str, Tensor]":
+        """The values that its tensors start from, if they are not drawn. They may need downloading."""
+        return {}
 
     def spans_time(self, *inputs: Any, **_: Any) -> bool:
         """Whether the steps of a ragged input affect each other, so that they must lie side by side."""

@@ -65,10 +65,10 @@ class Node:
 
     @property
     def parameter_count(self) -> int:
-        """The learnt values that this node owns."""
+        """The weights that this node owns, less its statistics."""
         if self.shares is not None:
             return 0
-        return sum(math.prod(param.shape) for param in self.params.values() if param.role == "learnt")
+        return sum(math.prod(each.shape) for each in self.params.values() if each.role in ("learnt", "fixed"))
 
     @property
     def is_precomputed(self) -> bool:

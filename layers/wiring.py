@@ -241,16 +241,33 @@ def wire(
 ) -> Graph:
     """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
     targets = targets or {}
-    named = {layer.target for layer in nested_layers(layers) if isinstance(layer, Output)}
-    draft = _PartialGraph(inputs, targets, [target for target in targets if target not in named])
-    try:
-        last = _Scope(layers, Site(draft, "", (), prefer, frozen=False)).place_all()
-    except _Skipped:
-        raise InputError.of(draft.mistakes) from None
+    draft, last = _drafted(layers, inputs, targets, prefer)
     draft.mistakes.raise_any()
+    assert last is not None
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
     _check_bindings(graph)
     return graph
+
+
+def placeable_nodes(
+    layers: Sequence[Layer], inputs: Mapping[str, Input], targets: Mapping[str, Target]
+) -> list[Node]:
+    """The nodes that can be made, whatever mistakes the other layers have."""
+    return list(_drafted(layers, inputs, targets, AUTO)[0].nodes.values())
+
+
+def _drafted(
+    layers: Sequence[Layer],
+    inputs: Mapping[str, Input],
+    targets: Mapping[str, Target],
+    prefer: tuple[str, ...],
+) -> tuple[_PartialGraph, Node | None]:
+    named = {layer.target for layer in nested_layers(layers) if isinstance(layer, Output)}
+    draft = _PartialGraph(inputs, targets, [target for target in targets if target not in named])
+    try:
+        return draft, _Scope(layers, Site(draft, "", (), prefer, frozen=False)).place_all()
+    except _Skipped:
+        return draft, None
 
 
 def _name_taken(name: str) -> InputError:

@@ -16,6 +16,8 @@ Operand: TypeAlias = "str | float | Sequence[Any] | Array | None"
 
 STRING = "object"
 """The NumPy type in which ONNX Runtime takes and gives strings."""
+EMBEDDED = "Embedded"
+"""The `op` of a step that stands for the operators of another model."""
 LOWEST = -3.4e38
 """Stands in for minus infinity where a whole row may be masked, which would otherwise give NaN."""
 
@@ -91,6 +93,10 @@ class OnnxBuilder:
         inputs = ["" if x is None else x if isinstance(x, str) else self.constant(x) for x in operands]
         self.steps.append(Step(op, inputs, self.claim(f"{self.scope}/{op}_{len(self.steps)}"), attributes))
         return self.steps[-1].output
+
+    def embed(self, model: object, inputs: Sequence[str]) -> str:
+        """Add a whole ONNX model of the same opset, which has one output."""
+        return self.node(EMBEDDED, *inputs, model=model)
 
     def cast(self, x: str, dtype: str) -> str:
         return self.node("Cast", x, to=dtype)

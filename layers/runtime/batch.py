@@ -51,6 +51,7 @@ class Steps:
         return len(self.lengths) * self.width > PADDING_ALLOWANCE * max(len(self.positions), 1024)
 
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
+        fill = fill if packed.is_floating_point() else 0
         grid = packed.new_full((len(self.lengths) * self.width, *packed.shape[2:]), fill)
         return torch.unflatten(grid.index_copy_(0, self.positions, packed.squeeze(1)), 0, (-1, self.width))
 
@@ -69,6 +70,7 @@ class Steps:
 class Batch:
     size: int
     inputs: Mapping[str, Tensor]
+    """Beside the fields, it may hold the stored outputs of costly layers, under the names of those."""
     steps: Mapping[str, Steps] = field(default_factory=dict)
     """For each ragged input."""
     targets: Mapping[str, Tensor] = field(default_factory=dict)

@@ -119,10 +119,23 @@ class Network(nn.Module):
             for name, value in values.items():
                 live[name].copy_(value.reshape(live[name].shape))
 
+    def load_published(self, keep: Collection[str] = ()) -> None:
+        """Give each pretrained layer that is not in `keep` its published weights. Until then they are random."""
+        for node in self.graph.owners:
+            if node.name not in keep and (published := node.layer.published_weights()):
+                self.load_weights(node.name, **{name: published[name] for name in node.params})
+
+    def is_fixed(self, layer: str, name: str, tensor: Tensor) -> bool:
+        """Whether one of a layer's tensors is a published one that training leaves as it is."""
+        return self.graph[layer].params[name].role == "fixed" and not tensor.requires_grad
+
     def snapshot(self) -> dict[str, dict[str, Tensor]]:
-        """A copy on the host of every stored tensor, by layer. It does not depend on engines or passes."""
+        """Every stored tensor on the host, by layer: a copy, unless it is fixed. It does not depend on engines."""
         return {
-            node.name: {name: t.detach().to("cpu", copy=True) for name, t in self.weights(node.name).items()}
+            node.name: {
+                name: tensor.detach().to("cpu", copy=not self.is_fixed(node.name, name, tensor))
+                for name, tensor in self.weights(node.name).items()
+            }
             for node in self.graph.owners
             if node.params
         }

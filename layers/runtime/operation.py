@@ -32,6 +32,11 @@ class Operation:
             node.timeline != timeline or node.layer.spans_time(*node.input_shapes)
         )
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether its weights are still frozen. A callback may have freed them."""
+        return not any(tensor.requires_grad for tensor in self.weights().values())
+
     def __call__(self, inputs: Sequence[Tensor], timelines: dict[str, Steps], size: int) -> Tensor:
         """Run on packed inputs, adding the output's lengths to `timelines` if they are new."""
         if self.timeline is None:

@@ -71,7 +71,11 @@ class Plan:
                 timelines[node.timeline] = batch.steps[node.name]
         for operation, spent in zip(self.operations, self._spent, strict=True):
             node = operation.node
-            values[node.name] = operation([values[source] for source in node.sources], timelines, batch.size)
+            if node.name in batch.inputs and operation.is_fixed:
+                values[node.name] = batch.inputs[node.name].to(self.dtype)
+            else:
+                sources = [values[source] for source in node.sources]
+                values[node.name] = operation(sources, timelines, batch.size)
             if observe is not None and not isinstance(node.layer, Transfer):
                 observe(node, values[node.name])
             for name in spent:

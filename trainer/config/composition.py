@@ -51,6 +51,7 @@ class Composition:
         mistakes = _apply(self.waiting, settings, places)
         if self.folder is not None:
             _adopt_code(settings, self.folder, self.is_given, but=given)
+            _anchor_models(settings["network"], ("network",), places)
         return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
 
 
@@ -139,6 +140,7 @@ class Composer:
         ]
         hydra = HydraSettings.of(section | settings.pop("hydra"))
         _anchor_paths(settings, places)
+        _anchor_models(settings.get("network"), ("network",), places)
         return Draft(settings, places, tuple(waiting), hydra)
 
     def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[Override], list[Override]]:
@@ -219,6 +221,17 @@ def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
     for key in (tuple(dotted.split(".")) for dotted in (*PATH_KEYS, "plugins")):
         if (value := _lookup(settings, key)) is not None:
             _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
+
+
+def _anchor_models(value: Any, key: Key, places: Places) -> None:
+    """Make the `model` of each pretrained layer absolute, if it names a folder."""
+    if isinstance(value, dict) and value.get("type") == "pretrained" and isinstance(value.get("model"), str):
+        path = places.origin((*key, "model")).folder / _at_home(value["model"])
+        if value["model"] and path.is_dir():
+            value["model"] = str(path.resolve())
+    elif isinstance(value, dict | list):
+        for part, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _anchor_models(inner, (*key, part), places)
 
 
 def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Collection[str] = ()) -> None:

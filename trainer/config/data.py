@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from layers.errors import InputError, Mistake, Mistakes
+from layers.kinds.pretrained.card import ModelSource
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.windows import Pair
 from trainer.config.sources import AnySource, Source, SourceOrShare
@@ -109,6 +110,12 @@ class AugmentConfig(Options):
     """Blend pairs of samples and their targets, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
 
 
+class PreparedFor(Options):
+    source: ModelSource
+    whole: bool = False
+    """Keep the edges of an image, which the model's own preprocessing may crop."""
+
+
 class SequenceConfig(Options):
     """How a long table, with a row for each step, falls into samples."""
 
@@ -168,6 +175,8 @@ class DataConfig(Options):
     """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
     shared_vocabulary: list[Annotated[list[Name], Field(min_length=2)]] = []
     """Groups of text fields that get one vocabulary. Fields that share an embedding are added by themselves."""
+    prepared_for: dict[Name, PreparedFor] = {}
+    """The fields that `pretrained` layers read, each with its model. A run fills this in from its network."""
     split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()

@@ -19,6 +19,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 class NetworkConfig(Options):
     layers: Stack | None = None
     """By default a network that suits the data."""
+    pretrained: bool = Field(default=False, exclude=True)
+    """Without `layers`: give each text and image a small pretrained encoder. `network=pretrained` sets this."""
     blocks: dict[str, Any] | None = Field(default=None, exclude=True)
     """Blocks by name, with `params` and `layers`, to use like any type. A run stores each use as a `block`."""
 

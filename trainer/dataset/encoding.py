@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 from layers.errors import InputError
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained.spec import PreparedInput
 from layers.options import AS_DICT, Options
 from trainer.config.data import DataConfig
 from trainer.data.encoder import stored_as_one_of
@@ -46,10 +47,11 @@ class Encoding(Options):
     """What decided the type of each column whose cells leave it open."""
 
     def input_signatures(self) -> dict[str, Input]:
-        return {
-            each.name: each.signature().clone(aligned_with=self.aligned.get(each.name))
-            for each in self.inputs
-        }
+        def signature(encoder: InputEncoder) -> Input:
+            plain = encoder.signature().clone(aligned_with=self.aligned.get(encoder.name))
+            return PreparedInput.parse(plain.to_dict() | {"card": encoder.card}) if encoder.card else plain
+
+        return {each.name: signature(each) for each in self.inputs}
 
     def target_signatures(self) -> dict[str, Target]:
         return {encoder.name: encoder.signature() for encoder in self.targets}

@@ -8,6 +8,7 @@ import numpy as np
 
 from layers.errors import InputError, filed_under, listing
 from layers.kinds.embedding.spec import TABLE_INPUTS
+from layers.kinds.pretrained.hub import read_card
 from trainer.config.data import DataConfig
 from trainer.data.encoder import kind_for
 from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
@@ -33,6 +34,9 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
         }
         inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], data)
         inputs = _with_shared_vocabularies(inputs, fields, data)
+        inputs = [
+            _prepared(each, fields, data) if each.name in data.prepared_for else each for each in inputs
+        ]
     else:
         inputs, read = inputs_from.inputs, set(inputs_from.input_fields)
         if clash := read & {*data.target, *data.ignore}:
@@ -107,6 +111,16 @@ def _with_shared_vocabularies(
             together = kinds.pop().fit_with_one_vocabulary([fields[name] for name in names], data)
         encoders |= {encoder.name: encoder for encoder in together}
     return list(encoders.values())
+
+
+def _prepared(encoder: InputEncoder, fields: Mapping[str, TrainingField], data: DataConfig) -> InputEncoder:
+    name, source = encoder.name, data.prepared_for[encoder.name].source
+    with filed_under("data", "prepared_for", name):
+        card = read_card(source)
+        if name in fields and (prepared := encoder.prepared_for(card, fields[name], data)):
+            return prepared
+        problem = f"`{source.model}` reads {card.medium}, and `{name}` is {next(iter(encoder.treatments().values()))}"
+        raise InputError(problem, fix="choose a model for that kind of field, or another field with `from:`")
 
 
 def _require_own_names(inputs: list[str]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from layers.declarations import layer_names, spelt_out
+from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from layers.shapes import feature_count
@@ -15,6 +16,9 @@ from trainer.inputs.base import Layers
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
 
+PRETRAINED_SIDE = 140
+"""Of images for `network=pretrained`. It takes 0.4 times the work of the usual 224."""
+
 ROWS_PER_BIN = 100
 ROWS_PER_BINNED_COLUMN = 40
 MOST_BINS = 64
@@ -25,8 +29,12 @@ MOST_LOGITS = 8_000
 """Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
 
 
-def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
+def default_layers(dataset: Dataset, data: DataConfig, *, is_pretrained: bool = False) -> Layers:
     encoding = dataset.encoding
+    is_causal = data.sequence is not None and not data.sequence.look_ahead
+    if is_pretrained and (is_causal or not any(each.pretrained_layers() for each in encoding.inputs)):
+        fix = "use `network=auto`, or make a column text under `data.types`"
+        raise InputError("`network=pretrained` needs a text or an image", fix=fix)
     inputs = encoding.input_signatures()
     for target in encoding.targets:
         if (own := target.default_network()) is not None:
@@ -34,9 +42,7 @@ def default_layers(dataset: Dataset, data: DataConfig) -> Layers:
     if inputs.keys() <= set(TABLE_INPUTS):
         return _table_layers(dataset)
     pooled = any(target.timeline is None for target in encoding.targets)
-    branches = _branches(
-        encoding, pooled, is_causal=data.sequence is not None and not data.sequence.look_ahead
-    )
+    branches = _branches(encoding, pooled, is_causal, is_pretrained)
     table = ["features"] if pooled and _has_table(inputs) else []
     if len(branches) + len(table) == 1:
         ((name, (first, *rest)),) = branches.items()
@@ -95,7 +101,7 @@ def _clear_of(inputs: Collection[str], layers: Layers) -> Layers:
     ]
 
 
-def _branches(encoding: Encoding, pooled: bool, is_causal: bool) -> dict[str, Layers]:
+def _branches(encoding: Encoding, pooled: bool, is_causal: bool, is_pretrained: bool) -> dict[str, Layers]:
     """For each input that leads to a target. If `pooled`, every branch ends in a vector."""
     inputs, branches = encoding.input_signatures(), {}
     timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
@@ -104,7 +110,9 @@ def _branches(encoding: Encoding, pooled: bool, is_causal: bool) -> dict[str, La
         tags = [target for target, steps in timelines.items() if encoding.aligned.get(steps, steps) == name]
         if name in TABLE_INPUTS or signature.aligned_with or not (pooled or tags):
             continue
-        layers = list(map(spelt_out, encoder.default_layers()))
+        layers = list(
+            map(spelt_out, (is_pretrained and encoder.pretrained_layers()) or encoder.default_layers())
+        )
         if tags and is_causal:
             layers = list(map(_looking_back, layers))
         is_ragged = None in (signature.shape or ())

@@ -37,6 +37,7 @@ def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
         f"# For completion in your editor: stackfit schema > {SCHEMA_FILE}",
         "# Train with `stackfit train FILE`. Any key can be changed there too, as in `train.epochs=3`.",
         *_data_lines(job, settings["data"]),
+        *(f"# Note: {printable_line(note)}." for note in job.source_notes),
         "network:",
         "  layers:  # each reads the one before it, unless it says `from:`",
         *_layer_lines(config.network.layers or [], indent=4),
@@ -70,6 +71,7 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
     data = data | {"target": targets[0] if len(targets) == 1 else targets}
     if data.get("column_order") == "name":  # left open, so that a `reshape` added later gets the file's
         del data["column_order"]
+    data.pop("prepared_for", None)  # it follows from the layers
     if not targets:
         del data["target"]
     treatments, combined = (

@@ -43,8 +43,13 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
         scores = Evaluation.of(network, whole, "loss").scores
         return {target: each.get("loss", math.nan) for target, each in scores.items()}
 
+    def shuffled(field: str, place: slice) -> dict[str, Field]:
+        """With the stored outputs of the layers that read it."""
+        stored = [name for name in network.graph.readers.get(field, ()) if name in samples.inputs]
+        return {name: _shuffled(samples.inputs[name], place) for name in (field, *stored)}
+
     before = losses_with({})
-    after = {name: losses_with({field: _shuffled(samples.inputs[field], at)}) for name, field, at in columns}
+    after = {name: losses_with(shuffled(field, place)) for name, field, place in columns}
     rises = {target: {name: after[name][target] - before[target] for name in after} for target in before}
     return Importance(
         rows,

@@ -34,6 +34,8 @@ def metadata_of(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[P
     }
     if pattern := next(filter(None, (port.token_pattern for port in ports)), None):
         metadata["token_pattern"] = pattern
+    if tokenizers := {port.name: port.tokenizer for port in ports if port.tokenizer}:
+        metadata["tokenizers"] = tokenizers
     return metadata
 
 

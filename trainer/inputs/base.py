@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 from layers.discovery import Registry
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import packaged
 from trainer.data.encoder import Encoder
@@ -47,6 +48,9 @@ class InputEncoder(Encoder):
     default_steps: ClassVar[int] = 2000
     """About how many optimizer steps its default layers need."""
 
+    card: ModelCard | None = None
+    """The published model that it prepares its field for."""
+
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if kind is not None:
@@ -62,6 +66,10 @@ class InputEncoder(Encoder):
     def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
         """An encoder for each field, such that a code means the same in all of them."""
         raise InputError(f"`{fields[0].name}` has no vocabulary", fix="list only fields of text or tokens")
+
+    def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> "InputEncoder | None":
+        """An encoder that gives its field as that model takes it, or `None` if the model reads another medium."""
+        return None
 
     def code_labels(self) -> list[str] | None:
         """What the codes from 1 on stand for, if a vocabulary decides that."""
@@ -88,6 +96,10 @@ class InputEncoder(Encoder):
     def default_layers(self) -> Layers:
         """Its branch of the default network, which ends in a vector. For a sequence, the last layer pools it."""
         return packaged_body("mlp")
+
+    def pretrained_layers(self) -> Layers | None:
+        """Its branch of `network=pretrained`, if a published model suits it."""
+        return None
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """Settings of `data.augment` for the default network. They must never change a label."""

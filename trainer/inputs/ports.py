@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from layers.export.builder import STRING, OnnxBuilder
+from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape
 from trainer.data.rows import Array, Field, Ragged, Rows
 from trainer.tables.labels import MISSING_MARKS, WORDLIKE_MARKS, LabelReader
@@ -34,6 +34,8 @@ class Port:
     """One sample, or `None` if zeros will do."""
     token_pattern: str | None = None
     """For text, which the caller splits with this regular expression."""
+    tokenizer: str | None = None
+    """For text, which the caller encodes with this tokenizer of the `tokenizers` library."""
     lengths: str | None = None
     """Once declared, for a ragged input: the name of its companion."""
 
@@ -51,9 +53,8 @@ class Port:
         if not isinstance(field, Ragged):
             return {self.name: field.astype(self.dtype)}
         is_real = np.arange(field.lengths.max()) < field.lengths[:, None]
-        padded = np.full(
-            is_real.shape + field.values.shape[1:], "" if self.dtype == STRING else np.nan, self.dtype
-        )
+        gap = {"O": "", "f": np.nan}.get(np.dtype(self.dtype).kind, -1)
+        padded = np.full(is_real.shape + field.values.shape[1:], gap, self.dtype)
         padded[is_real] = field.values
         return {self.name: padded, str(self.lengths): field.lengths.astype(np.int32)}
 

@@ -18,11 +18,12 @@ from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_f
 from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
-from trainer.defaults.networks import default_layers, for_new_targets
+from trainer.defaults.networks import PRETRAINED_SIDE, default_layers, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
 from trainer.job.own_code import refuse_namesakes, with_code_checked
+from trainer.job.pretrained import first_readers, hints, load_prepared, refuse_unprepared
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
@@ -42,7 +43,12 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
             if earlier is not None:
                 refuse_namesakes(earlier.config, composition.config)
         dataset = load_or_report(composition.config, load)
+    network = composition.config.network
+    notes = split_folder_notes(as_written)
+    if network.layers is None and not network.pretrained and earlier is None:
+        notes = [*notes, *hints(dataset)]
     composition = _with_network_defaults(composition, dataset, earlier)
+    composition, dataset = _with_prepared_fields(composition, dataset, load)
     composition, dataset = _with_shared_vocabularies(composition, dataset, load)
     config = composition.config
     config = _with_train(config, batch_size=config.train.batch_size or default_batch_size(dataset))
@@ -50,7 +56,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
         with mistakes.gather():
             require_installed(config.logger)
         with mistakes.gather():
-            job = Job(config, dataset, graph_of(config, dataset.encoding), split_folder_notes(as_written))
+            job = Job(config, dataset, graph_of(config, dataset.encoding), notes)
             job = _with_epochs(job)
             check_job(job)
         mistakes.raise_any()
@@ -68,7 +74,7 @@ def checked_graph(composition: Composition) -> tuple[Graph, Job | None]:
 
 def _with_data_defaults(composition: Composition) -> Composition:
     data = composition.config.data
-    changes: dict[str, object] = dict(with_split_folders(data).sources())
+    changes: dict[str, object] = {**with_split_folders(data).sources(), "prepared_for": {}}
     if data.column_order is None:
         changes["column_order"] = (
             "file" if _minds_positions(composition.config.network.layers or []) else "name"
@@ -87,8 +93,26 @@ def _with_network_defaults(
     if earlier is not None:
         layers = earlier.config.network.to_dict()["layers"]
         return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
-    composition = composition.with_layers(default_layers(dataset, data))
+    is_pretrained = composition.config.network.pretrained
+    with composition.places.blamed(), filed_under("network"):
+        layers = default_layers(dataset, data, is_pretrained=is_pretrained)
+    composition = composition.with_layers(layers)
+    if is_pretrained:  # augmentation would have the frozen layers run in every epoch
+        return _with_data(composition, image=data.image.clone(size=data.image.size or PRETRAINED_SIDE))
     return _with_data(composition, augment=data.augment or default_augmentation(dataset))
+
+
+def _with_prepared_fields(
+    composition: Composition, dataset: Dataset, load: Loader
+) -> tuple[Composition, Dataset]:
+    config = composition.config
+    readers = first_readers(config.network.layers or [], dataset.encoding)
+    with composition.places.blamed():
+        if not readers or config.train.init_from:
+            refuse_unprepared(readers, dataset.encoding)
+            return composition, dataset
+        data, dataset = load_prepared(config.data, readers, load)
+    return _with_data(composition, prepared_for=data.prepared_for), dataset
 
 
 def _with_shared_vocabularies(

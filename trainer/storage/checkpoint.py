@@ -1,6 +1,7 @@
 """The checkpoint file: plain data and tensors, which `torch.load(weights_only=True)` reads."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,7 @@ import torch
 from layers.errors import InputError
 from trainer.storage import atomic, folders
 from trainer.storage.description import FORMAT, Description, describe, foreign
+from trainer.storage.folders import FIXED_WEIGHTS
 from trainer.storage.upgrade import VERSION, upgrade
 
 Snapshot = dict[str, dict[str, torch.Tensor]]
@@ -26,12 +28,16 @@ class Checkpoint(Description):
     precomputed: bool = False
     """Whether `stackfit precompute` wrote it, and so may replace it."""
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, without: Snapshot | None = None) -> None:
+        """`without` are tensors to leave out, which `write_fixed` has put beside it."""
         config = self.config.model_copy(update={"plugins": []}).to_dict()
         content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
-        buffer = io.BytesIO()  # torch would report a full disk as an internal error
-        torch.save({"format": FORMAT, "format_version": VERSION, **content}, buffer)
-        atomic.write(path, buffer.getvalue())
+        if without:
+            content = _changed_weights(
+                content, lambda layer, own: {k: v for k, v in own.items() if k not in without.get(layer, {})}
+            )
+            content["needs"] = FIXED_WEIGHTS
+        _save({"format": FORMAT, "format_version": VERSION, **content}, path)
 
     def save_as(self, path: Path) -> None:
         """Write to a path that the user names. It replaces only another checkpoint, and never that of a run."""
@@ -54,8 +60,43 @@ class Checkpoint(Description):
         try:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             content = upgrade(content, path, foreign(path))
+            if content.get("needs"):
+                content = _with_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
             rest.append(content.get("precomputed", False))
+        except InputError:
+            raise
         except Exception:  # what torch raises depends on what it meets
             raise foreign(path) from None
         return cls(described.config, described.encoding, *rest)
+
+
+def write_fixed(weights: Snapshot, folder: Path) -> None:
+    _save(weights, folder / FIXED_WEIGHTS)
+
+
+def _save(content: object, path: Path) -> None:
+    buffer = io.BytesIO()  # torch would report a full disk as an internal error
+    torch.save(content, buffer)
+    atomic.write(path, buffer.getvalue())
+
+
+def _with_fixed(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    if not path.with_name(FIXED_WEIGHTS).is_file():
+        problem = f"{path} was saved in the middle of a run, and its frozen weights are in that run's {FIXED_WEIGHTS}"
+        raise InputError(problem, fix="put that file beside it, or use the checkpoint of the ended run")
+    fixed = torch.load(path.with_name(FIXED_WEIGHTS), map_location="cpu", weights_only=True)
+    return _changed_weights(content, lambda layer, own: own | fixed.get(layer, {}))
+
+
+def _changed_weights(
+    content: dict[str, Any], change: Callable[[str, dict[str, Any]], object]
+) -> dict[str, Any]:
+    """With `change` applied to each layer's tensors, among the latest weights and the best."""
+
+    def changed(weights: Snapshot) -> dict[str, object]:
+        return {layer: change(layer, own) for layer, own in weights.items()}
+
+    training = content["training"]
+    best = training and training | {"best_weights": changed(training["best_weights"])}
+    return content | {"weights": changed(content["weights"]), "training": best}

@@ -26,11 +26,14 @@ TRIALS = "trials.csv"
 STUDY = "study.db"
 FAILURE = "failure.txt"
 PRUNED = "pruned.txt"
+FIXED_WEIGHTS = "fixed_weights.pt"
+"""While a run trains, the frozen pretrained weights that its checkpoints leave out."""
+OUTPUTS = "stored_outputs"
 REPORT_FAILURE = "report_failure.txt"
 MLFLOW_RUN = "mlflow_run.txt"
 """Holds MLflow's id of the run, so that resuming continues it."""
 OWN_FILES = (
-    *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN),
+    *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN, FIXED_WEIGHTS),
     *(SWEEP, TRIALS, STUDY, FAILURE, PRUNED),
 )
 REFIT = "refit"
@@ -62,6 +65,11 @@ def checkpoint_path(model: Path) -> Path:
 
 def is_sweep(folder: Path) -> bool:
     return (folder / SWEEP).is_file()
+
+
+def shared_cache(run: Path) -> Path | None:
+    """Where the runs of a sweep keep the outputs of frozen layers for each other."""
+    return next((folder / OUTPUTS for folder in run.parents[:2] if is_sweep(folder)), None)
 
 
 def holds_run(folder: Path) -> bool:

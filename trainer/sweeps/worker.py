@@ -1,6 +1,7 @@
 """A process that trains one run after another, keeping its imports and its data."""
 
 import gc
+import importlib
 import signal
 import traceback
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from trainer.processes import serve
 from trainer.storage import folders
 from trainer.sweeps.checks import one_line
 from trainer.sweeps.record import Rivals, has_ended, record_failure
-from trainer.training import run  # noqa: F401 (the slow import, paid while the parent still checks)
+from trainer.training.imports import import_torchmetrics
 from trainer.training.launch import carry_out, reopen, write_config
 from trainer.training.ranks import Ranks
 
@@ -61,5 +62,7 @@ def _train(config: RunConfig, folder: Path, rivals: dict[str, Any] | None) -> No
 
 
 if __name__ == "__main__":
+    import_torchmetrics()
+    importlib.import_module("trainer.training.run")  # the slow import, paid while the parent still checks
     gc.freeze()  # so that collecting need not walk through all that was imported
     serve(train, on_dismissal=signal.SIGTERM)

@@ -49,11 +49,14 @@ class DataModule(pl.LightningDataModule):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self.job = job
-        self.sampler = sampler_for(job.dataset.splits["train"])
+        self.use(job)
         self.epoch = 0
         self.taken = 0
         """The steps of that epoch that have been handed out."""
+
+    def use(self, job: Job) -> None:
+        self.job = job
+        self.sampler = sampler_for(job.dataset.splits["train"])
 
     def setup(self, stage: str) -> None:
         if stage == "fit":

@@ -16,11 +16,14 @@ from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
+from trainer.training.imports import import_torchmetrics
 from trainer.training.ranks import Ranks
-from trainer.training.run import Run
 
 
 def follow(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    import_torchmetrics()
+    from trainer.training.run import Run
+
     config, folder, last = RunConfig.parse(message["config"]), Path(message["folder"]), None
     if message["resumes"]:
         last = Checkpoint.read(folder / folders.LAST)

@@ -23,6 +23,7 @@ from trainer.processes import Child
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
 from trainer.storage.upgrade import VERSION, upgrade
+from trainer.training.imports import import_torchmetrics
 from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -142,6 +143,7 @@ def carry_out(
 ) -> None:
     """Train to the end. The leader must hold the folder's lock."""
     with _followers(job, folder, ranks, resumes=last is not None) as (children, port):
+        import_torchmetrics()
         from trainer.training.run import Run
 
         run = Run(job, folder, console if ranks.leads else Console(quiet=True), ranks, port, last)

@@ -21,6 +21,7 @@ from layers.runtime.heads import start_heads_at_priors
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
+from trainer.display.console import Console
 from trainer.evaluation.importance import some_rows
 from trainer.evaluation.inference import InferenceBatches, Predictor
 from trainer.evaluation.own_metrics import own_metrics
@@ -40,6 +41,7 @@ from trainer.training.loss import StepLoss
 from trainer.training.optimizers import OptimizerFactory, trainable_weights
 from trainer.training.progress import Progress, Stopwatch
 from trainer.training.schedules import ScheduleFactory
+from trainer.training.stored_outputs import with_stored_outputs
 from trainer.training.transfer import transfer
 
 if TYPE_CHECKING:
@@ -94,6 +96,7 @@ class NetworkModule(pl.LightningModule):
         if (path := job.config.train.init_from) is not None:
             earlier = Checkpoint.read(checkpoint_path(Path(path)))
             module._transferred, module.transfer_notes = transfer(earlier, module.network)
+        module.network.load_published(keep=module._transferred)
         return module
 
     def forward(self, inputs: Feed, lengths: Feed | None = None) -> Outputs:
@@ -165,6 +168,7 @@ class NetworkModule(pl.LightningModule):
     def on_fit_start(self) -> None:
         network, world_size = self.network, self.trainer.world_size
         self.distributed = Distributed(world_size, network.device)
+        self.data.use(with_stored_outputs(self.data.job, network, Console()))
         if not self.is_precomputed:
             for note in self.transfer_notes:
                 log.info(note)

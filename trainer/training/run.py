@@ -26,6 +26,7 @@ from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
 from trainer.training.saving import Saver
+from trainer.training.stored_outputs import with_stored_outputs
 from trainer.training.tracking import Tracker
 
 
@@ -86,6 +87,10 @@ class Run:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
             display.show_start(self.console, job, self.network, self.ranks.world_size, threads)
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
+            with tuned_for_training(threads):
+                self.job = with_stored_outputs(
+                    job, self.network, self.console, folders.shared_cache(self.folder)
+                )
             if self.progress.reason_to_stop(job.config.train) is None:
                 self._train(callbacks)
             elif self.progress.was_stopped:
@@ -95,7 +100,7 @@ class Run:
                     "No epoch is left. To go on, raise `train.epochs`, or the limit that stopped it."
                 )
             if self.ranks.leads:
-                self.saver.save_best(self.module)
+                self.saver.close(self.module)
             if self.ranks.leads and with_results:
                 stack.enter_context(tuned_for_training(threads))
                 self._finish()
@@ -117,7 +122,7 @@ class Run:
                 fit(self.module, job, callbacks, loggers, self.folder, self.ranks, self.port)
         except NonFiniteError as error:
             if self.ranks.leads:
-                self.saver.save_best(self.module)
+                self.saver.close(self.module)
             kept = f"; {folders.BEST} keeps epoch {self.saver.saved_best}" if self.saver.saved_best else ""
             problem = f"training diverged in epoch {len(progress.history) + 1}: {error}{kept}"
             self.console.record(problem)
@@ -126,6 +131,8 @@ class Run:
             ) from None
         self.network.to(device)  # Lightning leaves it on the host
         if self.stop.signal_number:  # it came during the last save
+            if self.ranks.leads:
+                self.saver.close(self.module)
             raise Interrupted(self.stop.signal_number)
 
     def _finish(self) -> None:

@@ -12,11 +12,12 @@ import torch
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
+from layers.runtime.network import Network
 from layers.user_code.spec import Code
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.storage import folders
-from trainer.storage.checkpoint import Checkpoint, Snapshot
+from trainer.storage.checkpoint import Checkpoint, Snapshot, write_fixed
 from trainer.training.callbacks import RunCallback, StopRequest
 from trainer.training.module import NetworkModule
 from trainer.training.optimizers import load_state_by_name, state_by_name, trainable_weights
@@ -37,9 +38,15 @@ class Saver(RunCallback):
         """The epoch in `best.ckpt`, if this process has written it."""
         self._saved_at = time.monotonic()
         self._steps_per_epoch = 0
+        self._fixed: Snapshot = {}
+        """What lies in a file of its own until the run ends, so that saves need not write it again."""
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self._steps_per_epoch = pl_module.data.job.steps_per_epoch
+        if trainer.is_global_zero and not pl_module.own_callbacks:  # which may unfreeze them
+            self._fixed = _fixed_weights(pl_module.network)
+            if self._fixed:
+                write_fixed(self._fixed, self.folder)
         if self.stored is not None:
             _restore(pl_module, self.stored)
             self.stored = None
@@ -66,20 +73,46 @@ class Saver(RunCallback):
         if (stopping or time.monotonic() - self._saved_at >= gap) and module.global_rank == 0:
             training = _training_state(module) | {"best_weights": self.best_weights}
             last = module.checkpoint(module.network.snapshot(), len(module.progress.history), training)
-            last.write(self.folder / folders.LAST)
-            self.save_best(module)
+            last.write(self.folder / folders.LAST, self._fixed)
+            self._save_best(module)
             self._saved_at = time.monotonic()
         if stopping:
+            if module.global_rank == 0:
+                self.close(module)
             self.console.say(
                 f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
             )
             raise Interrupted(stopping)
 
-    def save_best(self, module: NetworkModule) -> None:
+    def close(self, module: NetworkModule) -> None:
+        """Bring `best.ckpt` up to date, and make both checkpoints stand alone."""
+        self._save_best(module)
+        if (self.folder / folders.FIXED_WEIGHTS).exists():
+            for path in (self.folder / folders.BEST, self.folder / folders.LAST):
+                if path.exists():
+                    Checkpoint.read(path).write(path)
+            (self.folder / folders.FIXED_WEIGHTS).unlink()
+        self._fixed = {}
+
+    def _save_best(self, module: NetworkModule) -> None:
         progress = module.progress
         if progress.history and self.saved_best != progress.best["epoch"]:
-            module.checkpoint(self.best_weights, progress.best["epoch"]).write(self.folder / folders.BEST)
+            module.checkpoint(self.best_weights, progress.best["epoch"]).write(
+                self.folder / folders.BEST, self._fixed
+            )
             self.saved_best = progress.best["epoch"]
+
+
+def _fixed_weights(network: Network) -> Snapshot:
+    fixed = {
+        node.name: {
+            name: t.detach().cpu()
+            for name, t in network.weights(node.name).items()
+            if network.is_fixed(node.name, name, t)
+        }
+        for node in network.graph.owners
+    }
+    return {layer: own for layer, own in fixed.items() if own}
 
 
 def _training_state(module: NetworkModule) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AudioConfig, AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
@@ -60,6 +61,16 @@ class AudioEncoder(InputEncoder, kind="audio"):
             max(math.ceil(round(usual * 100, 6)), 1) / 100, LONGEST_DEFAULT_SECONDS
         )
         return cls(name=field.name, rate=rate, seconds=seconds)
+
+    def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
+        if card.medium != "sound":
+            return None
+        rate, longest = card.preprocessor["sampling_rate"], card.preprocessor.get("chunk_length", math.inf)
+        if rate != self.rate and (field.is_array or data.audio.rate):
+            raise InputError(
+                f"`{card.source.model}` takes sound at {rate:,} Hz", fix="use that `data.audio.rate`"
+            )
+        return self.clone(card=card, rate=rate, seconds=float(min(self.seconds, longest)))
 
     @property
     def samples(self) -> int:

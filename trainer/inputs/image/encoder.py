@@ -16,6 +16,7 @@ import polars as pl
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import DEFAULT_SIDE, AugmentConfig, DataConfig, ImageConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
@@ -25,6 +26,7 @@ from trainer.inputs.base import Augmentation, GeometricAugmentation, InputEncode
 from trainer.inputs.image import pictures
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
+from trainer.inputs.image.published import PRETRAINED_MODEL, framed_size, framing
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
@@ -56,6 +58,8 @@ class ImageEncoder(InputEncoder, kind="image"):
     """The range of the training pixels. Later images on another scale are refused."""
     files_to_bytes: bool = False
     """Whether 16-bit and float files are brought to 8 bits, in place of keeping their values."""
+    is_framed: bool = False
+    """Whether the processor of `card` resizes and crops each file."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -106,6 +110,20 @@ class ImageEncoder(InputEncoder, kind="image"):
             scale=PixelScale.fit(extremes(images)[training]),
         )
 
+    def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
+        if card.medium != "images":
+            return None
+        channels = card.config.get("num_channels", 3)
+        if not self.eight_bit or not pictures.can_convert(self.channels, channels):
+            problem = f"`{card.source.model}` takes ordinary pictures, and those of `{self.name}` are not"
+            raise InputError(problem, fix="give grey or RGB pixels of 8 bits")
+        size, is_fixed = framed_size(card)
+        height, width = data.image.size or size
+        is_whole = data.image.size or data.prepared_for[self.name].whole or field.is_array or channels != 3
+        return self.clone(
+            card=card, channels=channels, height=height, width=width, is_framed=is_fixed and not is_whole
+        )
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
@@ -139,9 +157,13 @@ class ImageEncoder(InputEncoder, kind="image"):
         first, depth = ("", "8-bit") if self.files_to_bytes else _first_depth(paths)
         images = allocate((len(paths), *self.shape), np.uint8 if depth == "8-bit" else np.float32)
         mistakes, other_depths = Mistakes(), {}
+        frame = framing(self.card) if self.card and self.is_framed else None
 
         def decode(row: int, path: str) -> None:
             with mistakes.gather():
+                if frame:
+                    images[row] = frame(pictures.whole_picture(path))
+                    return
                 if self.files_to_bytes:
                     images[row] = pictures.decode_to_bytes(path, self.shape)
                     return
@@ -187,6 +209,10 @@ class ImageEncoder(InputEncoder, kind="image"):
     def default_layers(self) -> Layers:
         return image_layers(self.height, self.width)
 
+    def pretrained_layers(self) -> Layers | None:
+        is_ordinary = self.eight_bit and self.channels in pictures.CHANNELS
+        return [{"type": "pretrained", "model": PRETRAINED_MODEL}, "standardize"] if is_ordinary else None
+
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """A mirrored digit or letter is another one, so there are no flips."""
         return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
@@ -211,6 +237,8 @@ class ImageEncoder(InputEncoder, kind="image"):
 
         colours = {1: "grey", 3: "RGB"}.get(self.channels, f"{self.channels} channels")
         resizing = f"resize it to {self.height} high and {self.width} wide (bilinear, antialiased)"
+        if self.card and self.is_framed:
+            resizing = f"resize and crop it with the image processor of {self.card.source.model}"
         if self.eight_bit:
             preparing = f"turn a picture upright, put it on white, convert it to {colours}, and {resizing}"
             meaning = f"pixels from 0 to 255, channels first; {preparing}"

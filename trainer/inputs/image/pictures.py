@@ -91,6 +91,14 @@ def decode_to_bytes(path: str, shape: ImageShape) -> Array:
         return _fitted_bytes(image, shape)
 
 
+def whole_picture(path: str) -> Image.Image:
+    """An 8-bit file, upright and in RGB, at its own size."""
+    with _opened(path) as image:
+        if _depth(image) != "8-bit":
+            raise InputError("the image has over 8 bits", fix="save it in 8 bits, as in training", place=path)
+        return _on_white(ImageOps.exif_transpose(image)).convert("RGB")
+
+
 def can_convert(channels: int, wanted: int) -> bool:
     """Whether `refitted` can make that many channels. Grey, RGB and RGBA turn into grey or RGB."""
     return channels == wanted or (channels in (*CHANNELS, 4) and wanted in CHANNELS)
@@ -158,11 +166,19 @@ def _resized(plane: Array, shape: ImageShape) -> Array:
     return np.asarray(Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR))
 
 
+def _on_white(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
 def _fitted_bytes(image: Image.Image, shape: ImageShape) -> Array:
     channels, height, width = shape
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("L" if channels == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
+    image = (
+        _on_white(image)
+        .convert("L" if channels == 1 else "RGB")
+        .resize((width, height), Image.Resampling.BILINEAR)
+    )
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 

@@ -9,11 +9,13 @@ import polars as pl
 
 from layers.export.builder import STRING
 from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
@@ -22,6 +24,8 @@ LEAST_COUNT = 2
 """Rarer tokens are unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
 MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
+PRETRAINED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+"""23 million weights, Apache 2.0. It was trained to sum up sentences, so it needs no fine-tuning."""
 
 
 class TextEncoder(InputEncoder, kind="text"):
@@ -56,6 +60,9 @@ class TextEncoder(InputEncoder, kind="text"):
         vocabulary = [token for token in ranked if counts[token] >= LEAST_COUNT]
         return [cls(name=name, pattern=pattern, vocabulary=vocabulary) for name, pattern in patterns.items()]
 
+    def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
+        return PieceEncoder(name=self.name, card=card, by_word=not self.pattern) if card.tokenizer else None
+
     def code_labels(self) -> list[str]:
         return self.vocabulary
 
@@ -80,6 +87,12 @@ class TextEncoder(InputEncoder, kind="text"):
 
     def default_layers(self) -> Layers:
         return packaged_body("rnn_text")
+
+    def pretrained_layers(self) -> Layers:
+        encoder = {"type": "pretrained", "model": PRETRAINED_MODEL}
+        if self.pattern:
+            return [encoder, "standardize"]
+        return [encoder | {"output": "steps"}, *packaged_body("rnn_text")[1:]]
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         return {"unknown": HIDDEN_SHARE}

@@ -1,0 +1,130 @@
+import importlib
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from layers.base import Layer, Param
+from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
+from layers.graph import Node
+from layers.kinds.boundary.spec import Input
+from layers.kinds.pretrained import hub
+from layers.kinds.pretrained.card import ModelCard, ModelSource
+from layers.kinds.standardize.spec import Standardize
+from layers.options import Name
+from layers.shapes import Shape
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from layers.wiring import Site
+
+STAND_IN_SHAPES: dict[str, Shape] = {"pooled": (1,), "steps": (1, 1), "map": (1, 1, 1)}
+
+
+class PreparedInput(Input):
+    """A field that is encoded as a published model takes it."""
+
+    card: ModelCard
+
+    def own_options(self) -> dict[str, Any]:
+        return {name: value for name, value in super().own_options().items() if name != "card"}
+
+
+class Pretrained(Layer, kind="pretrained"):
+    """An encoder of text, images or sound from Hugging Face transformers, with its published weights.
+
+    It reads a field of the data directly, and brings its own tokenizer, image size and scaling, or sampling rate.
+    Frozen, it runs once for each row, and all epochs use those outputs. Its batch norms keep their statistics.
+    """
+
+    takes_codes = True
+
+    model: Name
+    """A name on the Hugging Face hub, or a folder."""
+    revision: Name | None = None
+    """A branch, tag or commit on the hub. By default the latest."""
+    output: Literal["pooled", "steps", "map"] = "pooled"
+    """A vector; one for each piece of a text, word of a list, patch or frame; or an image's feature map."""
+    frozen: bool = True
+    """Keep the published weights."""
+    unfreeze: NonNegativeInt = 0
+    """Fine-tune only this many of the last blocks, and what follows them."""
+    lr_scale: NonNegativeFloat = 0.02
+    """Multiplies the learning rate, since a rate that suits new layers would erase what the model knows."""
+
+    @property
+    def source(self) -> ModelSource:
+        return ModelSource(model=self.model, revision=self.revision)
+
+    def output_shape(self, x: Shape) -> Shape:
+        """Until its field is prepared, it only shows which field that is."""
+        return STAND_IN_SHAPES[self.output]
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        (field,) = sources
+        if isinstance(field.layer, Standardize) and field.name == f"{field.sources[0]}.standardized":
+            field = site.draft.nodes[field.sources[0]]
+        if not isinstance(field.layer, Input) or not site.draft.targets:
+            fix = "set `from:` to a field of text, images or audio; `data.types` can make a column text"
+            raise InputError("needs a field of the data, which it prepares itself", fix=fix)
+        if not isinstance(field.layer, PreparedInput):
+            return site.add(self, field)
+        card = field.layer.card
+        if card.source != self.source:
+            problem = f"`{field.name}` is prepared for `{card.source.model}`"
+            raise InputError(problem, fix="use one model for each field", key=("model",))
+        assert site.scope is not None
+        is_frozen = site.scope.site.frozen or (self.frozen and not self.unfreeze)
+        bound = PublishedEncoder(
+            **self.own_options() | {"unfreeze": 0 if is_frozen else self.unfreeze},
+            frozen=is_frozen,
+            card=card,
+        )
+        return replace(site, frozen=is_frozen).add(bound, field)
+
+
+class PublishedEncoder(Pretrained):
+    """A `pretrained` layer that has been matched with its model."""
+
+    is_costly = True
+
+    card: ModelCard = Field(exclude=True, repr=False)
+
+    @cached_property
+    def _trials(self) -> dict[Shape, tuple[Shape, dict[str, Param]]]:
+        return {}
+
+    def _tried(self, x: Shape) -> tuple[Shape, dict[str, Param]]:
+        if x not in self._trials:
+            self._trials[x] = _with_torch("modules").try_out(self, x)
+        return self._trials[x]
+
+    def output_shape(self, x: Shape) -> Shape:
+        if self.output == "map" and self.card.medium != "images":
+            raise InputError(f"{self.card.medium} has no feature map", fix="use `steps`", key=("output",))
+        return self._tried(x)[0]
+
+    def params(self, x: Shape) -> dict[str, Param]:
+        return self._tried(x)[1]
+
+    def module(self, x: Shape) -> "nn.Module":
+        made: nn.Module = _with_torch("modules").blank_module(self, x)
+        return made
+
+    def published_weights(self) -> "dict[str, Tensor]":
+        return {f"model.{name}": tensor for name, tensor in hub.published_weights(self.card).items()}
+
+    def spans_time(self, x: Shape) -> bool:
+        return True
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
+        model = _with_torch("export").as_onnx(self, graph.input_shapes[0], weights)
+        return graph.embed(model, [x] if graph.lengths is None else [x, graph.mask(x)])
+
+
+def _with_torch(module: str) -> Any:
+    """Only a network that has such a layer waits for torch while it is checked."""
+    return importlib.import_module(f"layers.kinds.pretrained.{module}")

@@ -1,0 +1,63 @@
+"""A pretrained layer decides how its field is encoded. Only a wired network tells which field that is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from layers.base import Layer
+from layers.declarations import nested_layers
+from layers.errors import InputError
+from layers.graph import Node
+from layers.kinds.pretrained.spec import Pretrained
+from layers.wiring import placeable_nodes
+from trainer.config.data import DataConfig, PreparedFor
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset
+from trainer.job import LAYERS
+from trainer.job.loading import Loader
+
+SCARCE_ROWS = 20_000
+
+
+def first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node]:
+    """For each field that a pretrained layer reads, the first such layer."""
+    if not any(isinstance(layer, Pretrained) for layer in nested_layers(layers)):
+        return {}
+    nodes = placeable_nodes(layers, encoding.input_signatures(), encoding.target_signatures())
+    return {node.sources[0]: node for node in reversed(nodes) if isinstance(node.layer, Pretrained)}
+
+
+def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> tuple[DataConfig, Dataset]:
+    """The data, encoded for those layers. What is wrong with a model is blamed on its layer."""
+    wanted = {
+        name: PreparedFor(source=node.layer.source, whole=node.layer.output == "map")
+        for name, node in readers.items()
+        if isinstance(node.layer, Pretrained)
+    }
+    data = data.clone(prepared_for=wanted)
+    try:
+        return data, load(data, None)
+    except InputError as error:
+        raise InputError.of(
+            replace(each, key=(*LAYERS, *readers[str(each.key[2])].key, "model"))
+            if each.key[:2] == ("data", "prepared_for")
+            else each
+            for each in error.mistakes
+        ) from None
+
+
+def refuse_unprepared(readers: dict[str, Node], encoding: Encoding) -> None:
+    """With `train.init_from`, fields stay encoded as the checkpoint has them."""
+    for encoder in encoding.inputs:
+        if encoder.name in readers and encoder.card is None:
+            problem = f"the checkpoint does not encode `{encoder.name}` for a pretrained layer"
+            raise InputError(problem, fix="train without `train.init_from`", key=("train", "init_from"))
+
+
+def hints(dataset: Dataset) -> list[str]:
+    """For a default network that learns from nothing."""
+    rows = len(dataset.splits["train"])
+    if rows >= SCARCE_ROWS or not any(each.pretrained_layers() for each in dataset.encoding.inputs):
+        return []
+    return [
+        f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or English"
+    ]

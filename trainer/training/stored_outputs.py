@@ -1,0 +1,100 @@
+"""Running frozen costly layers once for each row, so that epochs and a sweep's trials need not."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from layers.environment import Mode, scoped_mode
+from layers.graph import Node
+from layers.runtime.network import Network
+from trainer.config.data import AugmentConfig
+from trainer.data.allocation import allocate
+from trainer.data.rows import Array, Field, Indices, Ragged, Samples, Split, values_of
+from trainer.display.console import Console
+from trainer.evaluation.inference import make_batch
+from trainer.job import Job
+from trainer.storage import atomic
+
+SEQUENCES_AT_ONCE = 256
+SAMPLES_AT_ONCE = 16
+
+
+def with_stored_outputs(job: Job, network: Network, console: Console, cache: Path | None = None) -> Job:
+    """The job, with those layers' outputs among the inputs of its samples. Runs can share them in `cache`."""
+    splits = job.dataset.splits
+    for node in _storable(job):
+        for samples in {id(split.samples): split.samples for split in splits.values()}.values():
+            own = {name: split for name, split in splits.items() if split.samples is samples}
+            rows = np.unique(np.concatenate([split.rows for split in own.values()]))
+            if node.name not in samples.inputs:
+                outputs = _outputs(network, node, samples.inputs[node.sources[0]], rows, console, cache)
+                extended = replace(samples, inputs={**samples.inputs, node.name: outputs})
+                splits = splits | {name: Split(extended, split.rows) for name, split in own.items()}
+    return job if splits is job.dataset.splits else replace(job, dataset=replace(job.dataset, splits=splits))
+
+
+def _storable(job: Job) -> Iterator[Node]:
+    augment = job.config.data.augment or AugmentConfig()
+    encoders = {each.name: each for each in job.dataset.encoding.inputs}
+    for node in job.graph.pruned():
+        if not (node.layer.is_costly and node.frozen) or augment.mixup:
+            continue
+        encoder = encoders[node.sources[0]]
+        if not (encoder.augmentation(augment) or encoder.geometric_augmentation(augment)):
+            yield node
+
+
+def _outputs(
+    network: Network, node: Node, field: Field, rows: Indices, console: Console, cache: Path | None
+) -> Field:
+    if cache is None:
+        values = _computed(network, node, field, rows, console)
+    else:
+        with _locked(cache / f"{_digest(network, node, field, rows)}.npy") as path:
+            if not path.exists():
+                with atomic.replacing(path) as file:
+                    np.save(file, _computed(network, node, field, rows, console))
+        values = np.load(path, mmap_mode="c")
+    return Ragged(values, field.lengths) if node.timeline and isinstance(field, Ragged) else values
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        yield path
+
+
+def _digest(network: Network, node: Node, field: Field, rows: Indices) -> str:
+    digest = hashlib.sha256(json.dumps([node.layer.own_options(), str(network.dtype)]).encode())
+    weights = [tensor.detach().cpu().numpy() for tensor in network.weights(node.name).values()]
+    for array in (*weights, values_of(field), rows, *([field.lengths] if isinstance(field, Ragged) else [])):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _computed(network: Network, node: Node, field: Field, rows: Indices, console: Console) -> Array:
+    """Rows that no split uses are left unset."""
+    plan, done = network.plan(network.graph.fetching([node.name]), training=False), 0
+    shape = len(values_of(field) if node.timeline else field), *filter(None, node.shape)
+    values = allocate(shape, str(network.dtype).removeprefix("torch."))
+    size, places = SAMPLES_AT_ONCE, None
+    if isinstance(field, Ragged):
+        rows, size = rows[np.argsort(field.lengths[rows], kind="stable")], SEQUENCES_AT_ONCE
+        places = Ragged(np.arange(len(field.values)), field.lengths) if node.timeline else None
+    console.say(f"Running `{node.name}` once on {len(rows):,} rows.")
+    bar = console.progress_bar("precomputing", len(rows), lambda: done)
+    with bar, scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
+        for part in np.split(rows, range(size, len(rows), size)):
+            batch = make_batch(Samples(len(part), {node.sources[0]: field[part]}), network.device)
+            found = plan.run(batch)[node.name].cpu().numpy()
+            values[part if places is None else places[part].values] = found.reshape(-1, *values.shape[1:])
+            done += len(part)
+    return values
