@@ -28,6 +28,7 @@ def test_every_kind_that_computes_has_examples():
         "ensemble",
         "shared",
         "module",
+        "pretrained",
     }  # these need company
 
 

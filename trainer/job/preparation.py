@@ -98,7 +98,9 @@ def _with_network_defaults(
         layers = default_layers(dataset, data, is_pretrained=is_pretrained)
     composition = composition.with_layers(layers)
     if is_pretrained:  # augmentation would have the frozen layers run in every epoch
-        return _with_data(composition, image=data.image.clone(size=data.image.size or PRETRAINED_SIDE))
+        has_images = any(len(each.signature().shape or ()) == 3 for each in dataset.encoding.inputs)
+        size = data.image.size or (PRETRAINED_SIDE if has_images else None)
+        return _with_data(composition, image=data.image.clone(size=size))
     return _with_data(composition, augment=data.augment or default_augmentation(dataset))
 
 

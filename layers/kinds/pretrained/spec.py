@@ -1,6 +1,5 @@
 import importlib
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
     from layers.wiring import Site
 
 STAND_IN_SHAPES: dict[str, Shape] = {"pooled": (1,), "steps": (1, 1), "map": (1, 1, 1)}
+
+_trials: dict[str, tuple[Shape, dict[str, Param]]] = {}
 
 
 class PreparedInput(Input):
@@ -93,14 +94,12 @@ class PublishedEncoder(Pretrained):
 
     card: ModelCard = Field(exclude=True, repr=False)
 
-    @cached_property
-    def _trials(self) -> dict[Shape, tuple[Shape, dict[str, Param]]]:
-        return {}
-
     def _tried(self, x: Shape) -> tuple[Shape, dict[str, Param]]:
-        if x not in self._trials:
-            self._trials[x] = _with_torch("modules").try_out(self, x)
-        return self._trials[x]
+        """A network is wired several times, and a trial takes about a second."""
+        key = repr((self.card.config, self.card.preprocessor, self.output, self.frozen, self.unfreeze, x))
+        if key not in _trials:
+            _trials[key] = _with_torch("modules").try_out(self, x)
+        return _trials[key]
 
     def output_shape(self, x: Shape) -> Shape:
         if self.output == "map" and self.card.medium != "images":
