@@ -25,7 +25,10 @@ def copy_a_little(source, copy):
         copy.write_bytes(gzip.compress(header + array.tobytes()))
     else:
         lines = source.read_text().splitlines(keepends=True)
-        copy.write_text("".join(lines[:: len(lines) // KEPT]))
+        copy.write_text("".join(lines[:: max(len(lines) // KEPT, 1)]))
+        for folder in filter(Path.is_dir, source.parent.iterdir()):  # of the files that the table names
+            if not (link := copy.parent / folder.name).exists():
+                link.symlink_to(folder)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)

@@ -40,6 +40,7 @@ CASES = {
     "cardio": Case(
         "cardio", "auc", ("data.reconstruct=true",), (("train", "train_normal"), ("test", "test"))
     ),
+    "esc10": Case("esc10", "accuracy", ("data.target=label", "data.ignore=fold")),
 }
 
 

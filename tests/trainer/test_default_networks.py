@@ -119,7 +119,7 @@ def test_every_packaged_network_trains(mixed, arrays, stackfit, network):
     if network in columns:
         run_file = mixed(columns[network])
     elif network == "audio":
-        run_file, settings = arrays((300,), "float32"), ["data.types.x=audio", "data.audio.rate=8000"]
+        run_file, settings = arrays((300,), "int16"), ["data.types.x=audio", "data.audio.rate=8000"]
     else:
         run_file = arrays((6, 3), "float32") if network == "rnn_series" else arrays((9, 9), "uint8")
     stackfit("train", run_file, f"network={network}", *settings, *BRIEFLY, "--out", "run")

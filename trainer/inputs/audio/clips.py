@@ -1,11 +1,12 @@
 """Audio files as mono waveforms of one rate and length."""
 
 import io
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,10 @@ MAX_FILE_SAMPLES = 250_000_000
 """Of all the channels together."""
 UNKNOWN_LENGTH = 2**63 - 1
 """What libsndfile reports for a stream that was never finished."""
+DATA_SIZES = re.compile(r"(?im)^ *(?:data|SSND|data size) *: (\d+) \(should be (\d+)\)")
+"""In libsndfile's log of a file that ends early: the bytes of sound that its header states, and those it has."""
+STREAMED_SIZE = 0x7F00_0000
+"""A program that writes to a pipe cannot know the size, and states at least this."""
 MAX_PEAK = 8
 """Lossy codecs and float files overshoot 1 a little. Samples beyond this are on another scale."""
 
@@ -63,10 +68,9 @@ class AudioFile:
 
         source = self.source
         try:
-            with (
-                io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
-                soundfile.SoundFile(file) as sound,
-            ):
+            # Given a path, libsndfile would go by its suffix, and would not say why it cannot be opened.
+            file = io.BytesIO(source) if isinstance(source, bytes) else os.open(source, os.O_RDONLY)
+            with soundfile.SoundFile(file) as sound:
                 self._check_length(sound)
                 yield sound
         except FileNotFoundError:
@@ -84,6 +88,10 @@ class AudioFile:
     def _check_length(self, sound: "SoundFile") -> None:
         if sound.frames == UNKNOWN_LENGTH:
             raise self._unreadable("it does not state its length")
+        for sizes in DATA_SIZES.findall(sound.extra_info):
+            stated, found = map(int, sizes)
+            if found < 0.99 * stated and stated < STREAMED_SIZE:
+                raise self._unreadable(f"it ends after {found:,} of its {stated:,} bytes")
         if (seconds := sound.frames / sound.samplerate) > MAX_FILE_SECONDS:
             problem = f"the audio lasts {seconds:,.1f} seconds, and the limit is {MAX_FILE_SECONDS}"
             raise InputError(problem, fix="cut it into shorter clips", place=self.place)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
@@ -140,6 +141,10 @@ class AudioEncoder(InputEncoder, kind="audio"):
         """Noise, from silent to loud."""
         noise = probes.random.uniform(-1, 1, (probes.samples, self.samples))
         return {self.name: (noise * np.linspace(0, 1, probes.samples)[:, None] ** 3).astype(np.float32)}
+
+    def files(self, rows: Rows) -> pl.Series | None:
+        has_paths = self.name not in rows.arrays and rows.column(self.name).dtype == pl.String
+        return rows.column(self.name) if has_paths else None
 
     def preview_picture(self, sample: Array) -> bytes:
         return spectrogram_picture(sample, self.rate)
