@@ -199,8 +199,9 @@ def augmented_noise(**settings):
     return waves, augmented(waves, AugmentConfig(**settings), 8000)
 
 
-def test_a_shift_rolls_each_clip_by_its_own_amount():
-    waves, changed = augmented_noise(time_shift=0.1)
+@pytest.mark.parametrize("shift", [0.1, 100])
+def test_a_shift_rolls_each_clip_by_its_own_amount(shift):
+    waves, changed = augmented_noise(shift=shift)
     shifts = (changed.argmax(1) - waves.argmax(1) + 500) % 1000 - 500
     assert -100 <= shifts.min() < -50 < 50 < shifts.max() <= 100
     assert all(torch.equal(new, waves[0].roll(int(n))) for new, n in zip(changed, shifts, strict=True))

@@ -93,13 +93,11 @@ class AugmentConfig(Options):
     flip: bool = False
     """Mirror half of the images from left to right."""
     shift: Annotated[float, Field(ge=0, le=MAX_SIDE)] = 0
-    """Move each image by up to this many pixels each way. Below 1, it is a share of the image's size."""
+    """Move each image or audio clip by up to this many pixels or samples. Below 1, it is a share of its size."""
     crop: Annotated[float, Field(gt=0, le=1)] = 1
     """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
     erase: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of images in which a random rectangle is painted over."""
-    time_shift: Annotated[float, Field(ge=0, le=1)] = 0
-    """Roll each audio clip by up to this share of its length, either way."""
     time_mask: Rate = 0.0
     """Silence a random stretch of each audio clip, of up to this share of its length."""
     frequency_mask: Rate = 0.0

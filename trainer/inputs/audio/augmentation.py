@@ -11,8 +11,8 @@ from trainer.config.data import AugmentConfig
 
 def augmented(waves: Tensor, config: AugmentConfig, rate: int) -> Tensor:
     """`waves` is `(batch, samples)`."""
-    if config.time_shift:
-        waves = rolled(waves, config.time_shift)
+    if config.shift:
+        waves = rolled(waves, config.shift)
     if config.frequency_mask:
         waves = without_a_band(waves, config.frequency_mask, rate)
     if config.time_mask:
@@ -21,11 +21,11 @@ def augmented(waves: Tensor, config: AugmentConfig, rate: int) -> Tensor:
     return waves
 
 
-def rolled(waves: Tensor, share: float) -> Tensor:
+def rolled(waves: Tensor, shift: float) -> Tensor:
     """What leaves at one end comes back at the other, so no sound is lost."""
-    reach = round(share * waves.shape[1])
-    shifts = torch.randint(-reach, reach + 1, (len(waves),)).tolist()
-    return torch.stack([wave.roll(shift) for wave, shift in zip(waves, shifts, strict=True)])
+    reach = round(shift * waves.shape[1] if shift < 1 else shift)
+    offsets = torch.randint(-reach, reach + 1, (len(waves),)).tolist()
+    return torch.stack([wave.roll(offset) for wave, offset in zip(waves, offsets, strict=True)])
 
 
 def without_a_band(waves: Tensor, share: float, rate: int) -> Tensor:

@@ -122,12 +122,12 @@ class AudioEncoder(InputEncoder, kind="audio"):
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """A mask can hide the one click or tone that gives a clip its label, so there are none."""
-        return {"time_shift": DEFAULT_SHIFT}
+        return {"shift": DEFAULT_SHIFT}
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
         from trainer.inputs.audio.augmentation import augmented
 
-        is_wanted = config.time_shift or config.time_mask or config.frequency_mask
+        is_wanted = config.shift or config.time_mask or config.frequency_mask
         return partial(augmented, config=config, rate=self.rate) if is_wanted else None
 
     def ports(self) -> list[Port]:
