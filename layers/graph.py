@@ -140,6 +140,11 @@ class Graph:
         """The part of the graph that computes `names`, with those as its outputs."""
         return replace(self, outputs={name: name for name in names}).pruned()
 
+    def weights_before(self, node: Node) -> Node:
+        """The nearest layer with stored tensors along the first inputs of `node`, or else the network's input."""
+        source = self[node.sources[0]]
+        return source if source.params or not source.sources else self.weights_before(source)
+
     def pruned(self) -> Self:
         """Without the nodes that no output depends on."""
         needed = self.ancestors(self.outputs.values())

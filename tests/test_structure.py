@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from layers.tasks.base import TASKS
 from layers.tasks.loss import loss_types
@@ -127,6 +128,7 @@ CHECKS = [
     "data.train=arrays.npz data.target=y",
     "data.train=arrays.npz data.reconstruct=true data.ignore=y",
     "data.train=sklearn:digit-images data.target=digit",
+    "data.train=masks.csv data.target=mask",
     "data.train=arrays.npz data.target=y data.types={x:audio} data.audio.rate=100",
 ]
 
@@ -145,6 +147,10 @@ def test_check_imports_no_torch_for_any_kind(tmp_path):
     }
     pl.DataFrame(columns).write_csv(tmp_path / "table.csv")
     np.savez(tmp_path / "arrays.npz", x=random.normal(size=(60, 5)), y=random.normal(size=(60, 2)))
+    pictures = [f"{index}.png" for index in range(20)]
+    for name in pictures:
+        Image.fromarray(random.integers(0, 2, (8, 8), np.uint8)).save(tmp_path / name)
+    pl.DataFrame({"image": pictures, "mask": pictures[::-1]}).write_csv(tmp_path / "masks.csv")
     done = subprocess.run(
         [sys.executable, "-c", CHECK_EACH, *CHECKS], cwd=tmp_path, capture_output=True, text=True, check=False
     )

@@ -37,6 +37,7 @@ CASES = {
     "housing quantiles": Case(
         "housing", "coverage", ("data.target=median_house_value", "network.layers.head.loss=quantile")
     ),
+    "pennfudan": Case("pennfudan", "iou", ("data.target=mask",)),
     "cardio": Case(
         "cardio", "auc", ("data.reconstruct=true",), (("train", "train_normal"), ("test", "test"))
     ),

@@ -35,7 +35,9 @@ class TrainedOutput:
         if self.layer.loss.own is None:
             return self.objective.losses(entries, target)
         wanted = self.objective.loss_target(entries, target)
-        return self._network.own_losses[self.layer.target].losses(entries, wanted, is_weighted=is_weighted)
+        return self._network.own_losses[self.layer.target].losses(
+            self.objective.loss_input(entries), wanted, is_weighted=is_weighted
+        )
 
     def loss_sum(self, entries: Tensor, target: Tensor, weights: Tensor | None) -> Tensor:
         """Over the entries, and over the members of an ensemble in training."""
@@ -66,6 +68,5 @@ def trained_outputs(network: Network) -> dict[str, TrainedOutput]:
 def start_heads_at_priors(network: Network, keep: Collection[str] = ()) -> None:
     """Set the bias of each head that is not in `keep`, so that it starts at the training average."""
     for output in trained_outputs(network).values():
-        (dense,) = output.node.sources
-        if output.layer.ends_head and dense not in keep:
-            network.load_weights(dense, bias=output.objective.constant_output().repeat(output.layer.members))
+        if output.layer.ends_head and (head := network.graph.weights_before(output.node).name) not in keep:
+            network.load_weights(head, bias=output.objective.starting_bias().repeat(output.layer.members))

@@ -42,9 +42,17 @@ class Objective(ABC, Generic[T_co]):
         """`(width,)`: the best answer that ignores the inputs. Heads start from it, and it is the baseline."""
         return torch.zeros(self.task.width)
 
+    def starting_bias(self) -> Tensor:
+        """The bias with which a head gives `constant_output`."""
+        return self.constant_output()
+
     @abstractmethod
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         """`(entries,)`."""
+
+    def loss_input(self, y: Tensor) -> Tensor:
+        """The network's values as torch's own losses take them."""
+        return y
 
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
         """The target as torch's own losses take it beside `y`."""

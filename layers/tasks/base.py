@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from layers.base import Param
+from layers.base import Layer, Param
 from layers.discovery import Registry
+from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
 from layers.graph import Target
+from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 
 if TYPE_CHECKING:
@@ -62,6 +64,18 @@ class Task(ABC):
     def output_shapes(self) -> list[Shape]:
         """The shapes in which a network may give those values for a sample."""
         return [(self.width,)]
+
+    def check_output(self, name: str, shape: Shape) -> None:
+        """Raise `InputError` if values of this shape cannot predict the target called `name`."""
+        if shape not in self.output_shapes() and len(shape) != 1:
+            fix = "put a `global_pool` or `flatten` layer before it"
+            raise InputError(f"`{name}` has one value per sample, so it needs a vector", fix=fix)
+        if shape not in self.output_shapes():
+            raise InputError(f"`{name}` needs {self.width} values", fix="use `head`, which sizes itself")
+
+    def head_layers(self, name: str, x: Shape) -> list[Layer]:
+        """What a `head` puts between its input and its output. Only the first layer has weights."""
+        return [Dense(units=self.width)]
 
     def check(self, name: str) -> None:  # noqa: B027 (most tasks have nothing to add)
         """Raise `InputError` if the head's options do not fit the target called `name`."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from trainer.commands.arguments import data_source, paths_and_overrides
 from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.commands.prediction_folders import PredictionFolders
 from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
@@ -33,27 +34,38 @@ def predict(arguments: Namespace) -> None:
 
     model = Model.open(path, overrides)
     tally, errors, written = Tally(), Console(sys.stderr), 0
+    folders = PredictionFolders(
+        arguments.out, [each.name for each in model.encoding.targets if each.predicts_files]
+    )
 
     def chunks() -> Iterator[pl.DataFrame]:
         nonlocal written
-        for chunk in model.predict_chunks(source, tally):
+        for chunk in model.predict_chunks(source, tally, keep_file=folders.keep):
             if not written:
-                require_replaceable(arguments.out, "predictions", partial(_holds_predictions, new=chunk))
+                require_replaceable(
+                    arguments.out, "predictions", partial(_holds_predictions, new=chunk, folders=folders)
+                )
             yield chunk
             written += len(chunk)
 
     joiners = {target.name: target.list_separator for target in model.encoding.targets}
     # The one bar stands for reading too.
-    with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
+    with (
+        errors.progress_bar("predicting", None, lambda: written),
+        listening(ReadingListener()),
+        folders.writing(),
+    ):
         guarded = write_table(arguments.out, chunks(), joiners=joiners)
     errors.notes(tally.notes())
     if guarded:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
     epoch = model.checkpoint.epoch
     Console().say(f"Wrote {written:,} predictions to {arguments.out}, with the weights of epoch {epoch}.")
+    for target, folder in folders.paths.items():
+        Console().say(f"The files of `{target}` are in {folder}.")
 
 
-def _holds_predictions(path: Path, new: pl.DataFrame) -> bool:
+def _holds_predictions(path: Path, new: pl.DataFrame, folders: PredictionFolders) -> bool:
     """Whether a table has nothing but an id and answers, of this model or of another. `new` is about to be written.
 
     A file of true values may have the very columns of predictions, but it does not have their digits.
@@ -61,6 +73,8 @@ def _holds_predictions(path: Path, new: pl.DataFrame) -> bool:
     try:
         old = first_rows(path, ROWS_COMPARED)
     except pl.exceptions.PolarsError:
+        return False
+    if not folders.hold_files_of(old):
         return False
     computed = _computed_columns(old)
     if not computed:

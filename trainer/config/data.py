@@ -1,5 +1,6 @@
 """The `data` section."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -7,7 +8,9 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PlainValidator,
     PositiveInt,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -66,7 +69,7 @@ DEFAULT_SIDE = 64
 
 class ImageConfig(Options):
     size: Pair | None = None
-    """The height and width to scale to. By default 64, or the images' own size if it is one and smaller."""
+    """The height and width to scale to. By default 64 (128 for masks), or the images' own size if it is smaller."""
     channels: Literal[1, 3] | None = None
     """By default 3, or 1 if the training images are grey."""
     split_folders: bool = True
@@ -85,6 +88,31 @@ class AudioConfig(Options):
     """The samples in a second to resample to. By default 16,000, or the training clips' highest if that is less."""
     seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
     """The length to pad or cut every clip to. By default what holds 95% of the training clips, but at most 10."""
+
+
+def _value_or_colour(value: object) -> int | str:
+    if type(value) is int or (isinstance(value, str) and re.fullmatch(COLOUR, value)):
+        return value
+    raise ValueError('give a pixel value such as 255, or a colour in quotes such as "#e0e0c0"')
+
+
+COLOUR = "^#[0-9a-fA-F]{6}([0-9a-fA-F]{2})?$"
+MaskClass = Annotated[
+    int | str,
+    PlainValidator(_value_or_colour),
+    WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string", "pattern": COLOUR}]}),
+]
+
+
+class MaskConfig(Options):
+    """How a target of image paths is read."""
+
+    ignore: OneOrMore[MaskClass] = []
+    """Values, palette entries or colours (`"#rrggbb"`) whose pixels count in no loss and no score."""
+    drawn_on: Literal["upright", "stored"] | None = None
+    """For an image with an EXIF turn, the form that its mask fits. By default their sizes decide."""
+    max_values: PositiveInt = 16
+    """A mask with more values than this is refused if most of them fill no region, as after smooth resizing."""
 
 
 class AugmentConfig(Options):
@@ -179,6 +207,7 @@ class DataConfig(Options):
     format: TableFormat = TableFormat()
     image: ImageConfig = ImageConfig()
     audio: AudioConfig = AudioConfig()
+    mask: MaskConfig = MaskConfig()
     augment: AugmentConfig | None = None
     """By default none, or what suits the data if the network is the default one too."""
     sequence: SequenceConfig | None = None

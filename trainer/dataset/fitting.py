@@ -32,7 +32,8 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
         left_out |= {
             name: "it is empty in the training rows" for name, each in fields.items() if _is_empty(each)
         }
-        inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], data)
+        settings = _input_settings([file.fields[name] for name in data.target], data)
+        inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], settings)
         inputs = _with_shared_vocabularies(inputs, fields, data)
         inputs = [
             _prepared(each, fields, data) if each.name in data.prepared_for else each for each in inputs
@@ -47,7 +48,9 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
         unread = dict.fromkeys(fields, "the checkpoint does not read it") | left_out
         left_out = {name: reason for name, reason in unread.items() if name not in read}
     step_counts = _step_counts(inputs, fields)
-    targets = [_fit_target(file.fields[name], step_counts, learnt.stepwise) for name in data.target]
+    targets = [
+        _fit_target(file.fields[name], step_counts, learnt.stepwise, inputs, data) for name in data.target
+    ]
     targets += [each for kind in TARGET_ENCODERS.values() for each in kind.implied(data, inputs)]
     still_read = {data.weight, data.sequence and data.sequence.order}
     unused = {column for name in left_out.keys() - still_read for column in learnt.combined.get(name, [name])}
@@ -76,6 +79,13 @@ def _stored_type(file: TrainingFile, name: str, inputs_from: Encoding | None) ->
 
 def _is_empty(field: TrainingField) -> bool:
     return not field.is_array and not (steps_of(field.column) if field.is_list else field.column).count()
+
+
+def _input_settings(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
+    for field in targets:
+        if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
+            data = kind.input_settings(field, data)
+    return data
 
 
 def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[InputEncoder]:
@@ -145,11 +155,17 @@ def _aligned(step_counts: StepCounts) -> dict[str, str]:
     return {name: first for name, first in firsts.items() if name != first}
 
 
-def _fit_target(field: TrainingField, step_counts: StepCounts, stepwise: Iterable[str]) -> TargetEncoder:
+def _fit_target(
+    field: TrainingField,
+    step_counts: StepCounts,
+    stepwise: Iterable[str],
+    inputs: list[InputEncoder],
+    data: DataConfig,
+) -> TargetEncoder:
     if field.is_list and field.type not in own_types():
         field = replace(field, timeline=_timeline(field, step_counts, field.name in stepwise))
     if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
-        return kind.fit(field)
+        return kind.fit_beside(field, inputs, data)
     if field.is_array:
         problem, fix = (
             "has more than one axis or step in a sample",

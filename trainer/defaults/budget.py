@@ -23,7 +23,8 @@ def default_batch_size(dataset: Dataset) -> int:
     """A power of two that grows with the data. Rows of a table cost little, so they come in larger batches."""
     rows = len(dataset.splits["train"])
     wanted, largest = (rows / 32, 256) if _is_table(dataset) else (rows / 128, 128)
-    return int(min(max(2 ** round(math.log2(wanted)), 16), largest))
+    limits = [target.largest_batch for target in dataset.encoding.targets]
+    return int(min(max(2 ** round(math.log2(wanted)), 16), largest, *limits))
 
 
 def default_epochs(dataset: Dataset) -> int:
@@ -32,7 +33,8 @@ def default_epochs(dataset: Dataset) -> int:
     steps = TABLE_STEPS if _is_table(dataset) else max(each.default_steps for each in dataset.encoding.inputs)
     if _is_table(dataset) and all(target.settles_quickly for target in dataset.encoding.targets):
         steps = min(steps, max(20 * steps_per_epoch, 500))
-    return min(max(round(steps / steps_per_epoch), 5), 40)
+    most = max(target.most_epochs for target in dataset.encoding.targets)
+    return min(max(round(steps / steps_per_epoch), 5), most)
 
 
 def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
@@ -45,6 +47,8 @@ def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
         if encoder.name not in given_back
         for key, value in encoder.default_augmentation(rows).items()
     }
+    for target in encoding.targets:
+        settings |= target.default_augmentation()
     return AugmentConfig.parse(settings) if settings else None
 
 

@@ -23,7 +23,7 @@ from trainer.evaluation.embedding import layer_outputs
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation
-from trainer.evaluation.tables import prediction_tables
+from trainer.evaluation.tables import FileColumns, FileKeeper, file_content, prediction_tables
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
@@ -103,14 +103,23 @@ class Model:
             return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
 
     def predict_chunks(
-        self, source: Readable, tally: Tally, *, typed_labels: bool = False
+        self,
+        source: Readable,
+        tally: Tally,
+        *,
+        typed_labels: bool = False,
+        keep_file: FileKeeper = file_content,
     ) -> Iterator[pl.DataFrame]:
-        """With `typed_labels`, labels are integers or truth values if the training column held those."""
+        """With `typed_labels`, labels are integers or truth values if the training column held those.
+
+        A prediction that is a file, such as a mask, goes to `keep_file`. By default its bytes are in the table.
+        """
         for rows in self._input_rows(source):
             split = Split.whole(self.encoding.encode(rows, tally, with_targets=False))
             ids = rows.column(self.id_column) if self.id_column and self.id_column in rows else rows.ids
             types = self.encoding.types if typed_labels else {}
-            yield from prediction_tables(Predictor(self.network, split), ids, rows.step_ids, types)
+            files = FileColumns(self.encoding.targets, rows, keep_file)
+            yield from prediction_tables(Predictor(self.network, split), ids, rows.step_ids, types, files)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))

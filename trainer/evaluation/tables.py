@@ -1,21 +1,55 @@
 """Predictions as tables: a row for each sample, with what names it and each task's columns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from trainer.data.rows import as_lists
+from trainer.data.rows import Rows, as_lists
 from trainer.evaluation.inference import Chunk, Predictor
 from trainer.tables.labels import as_training_dtype
 from trainer.tables.types import Category, ColumnType
+from trainer.tasks.base import PredictionFile, TargetEncoder
 
 EXACT_UP_TO = 2**53
 CHUNKS_PER_TABLE = 8
 """A table costs time for each of its columns, so one with thousands of classes must not have too few rows."""
 
 
+FileKeeper = Callable[[str, PredictionFile], str | bytes]
+"""From a target's name and one of its predictions to what stands for that file in the table."""
+
+
+def file_content(target: str, file: PredictionFile) -> bytes:
+    return file.content
+
+
+@dataclass(frozen=True)
+class FileColumns:
+    """Makes the columns of the targets whose predictions are files."""
+
+    encoders: Sequence[TargetEncoder]
+    rows: Rows
+    keep: FileKeeper
+
+    def of(self, predictor: Predictor, chunk: Chunk, start: int) -> dict[str, pl.Series]:
+        """The chunk's samples are the rows from `start` on."""
+        columns = {}
+        for encoder in self.encoders:
+            if encoder.predicts_files:
+                name, rows = encoder.name, self.rows.take(start + np.arange(chunk.samples.count))
+                files = encoder.prediction_files(predictor.values(chunk, name), rows)
+                columns[name] = pl.Series(name, [self.keep(name, file) for file in files])
+        return columns
+
+
 def prediction_tables(
-    predictor: Predictor, ids: pl.Series | None, step_ids: pl.Series | None, types: Mapping[str, ColumnType]
+    predictor: Predictor,
+    ids: pl.Series | None,
+    step_ids: pl.Series | None,
+    types: Mapping[str, ColumnType],
+    files: FileColumns,
 ) -> Iterator[pl.DataFrame]:
     """A table for each chunk. Labels take the dtype of their target's column, if that is among `types`."""
     targets = predictor.network.graph.targets
@@ -24,19 +58,25 @@ def prediction_tables(
     names += [_whole_if_possible(step_ids)] if step_ids is not None and has_steps else []
     start = 0
     for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
-        yield prediction_table(
-            predictor, chunk, types, [each.slice(start, chunk.samples.count) for each in names]
-        )
+        own_names = [each.slice(start, chunk.samples.count) for each in names]
+        yield prediction_table(predictor, chunk, types, own_names, files.of(predictor, chunk, start))
         start += chunk.samples.count
 
 
 def prediction_table(
-    predictor: Predictor, chunk: Chunk, types: Mapping[str, ColumnType], ids: Sequence[pl.Series] = ()
+    predictor: Predictor,
+    chunk: Chunk,
+    types: Mapping[str, ColumnType],
+    ids: Sequence[pl.Series] = (),
+    files: Mapping[str, pl.Series] | None = None,
 ) -> pl.DataFrame:
     targets = predictor.network.graph.targets
     columns: list[tuple[str | None, pl.Series]] = [(None, each) for each in ids]
     for name in targets:
-        columns += [(name, each) for each in _target_columns(predictor, chunk, name, types.get(name))]
+        if files and name in files:
+            columns.append((name, files[name]))
+        else:
+            columns += [(name, each) for each in _target_columns(predictor, chunk, name, types.get(name))]
     return _with_own_names(columns, targets)
 
 

@@ -121,6 +121,8 @@ class Picture(NamedTuple):
 @dataclass(frozen=True)
 class Gallery(Block):
     pictures: Sequence[Picture]
+    are_pairs: bool = False
+    """Each is two pictures side by side."""
 
 
 class TaggedStep(NamedTuple):

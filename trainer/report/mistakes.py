@@ -38,7 +38,10 @@ def mistake_blocks(
         )
         return
     if pictures := samples.pictures():
-        yield Gallery(TITLE, f"{CAPTION} Pictures are as the network saw them.", pictures)
+        result = evaluation.results[target]
+        painted = result.evaluator.overlay_caption(result.labels)
+        caption = painted or f"{CAPTION} Pictures are as the network saw them."
+        yield Gallery(TITLE, caption, pictures, are_pairs=painted is not None)
     if len(columns) > bool(pictures):
         yield samples.table(columns)
 
@@ -79,7 +82,7 @@ class _WorstSamples:
         for index, number in enumerate(self.numbers):
             drawn = (each.preview_picture(self._input(each.name, index)) for each in self.encoding.inputs)
             if png := next(filter(None, drawn), None):
-                texts = self._texts(index)
+                png, texts = self.evaluator.overlaid(png, self.predictions, index), self._texts(index)
                 title = texts.pop("actual", "")
                 remark = ", ".join(f"{heading} {text}" for heading, text in texts.items())
                 files = ", ".join(paths[index] for paths in self.files.values())

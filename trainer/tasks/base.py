@@ -43,6 +43,12 @@ class Overlay(NamedTuple):
     """Marks a pixel that the loss leaves out. It must fit the target's integer type."""
 
 
+class PredictionFile(NamedTuple):
+    name: str
+    """A file name that suits it. Other samples may suggest the same."""
+    content: bytes
+
+
 class TargetEncoder(Encoder):
     """Reads one target. Passing `kind=` to a subclass registers it."""
 
@@ -50,6 +56,12 @@ class TargetEncoder(Encoder):
     """Otherwise it follows from the inputs, and is known when predicting too."""
     settles_quickly: ClassVar[bool] = False
     """On a small table, it needs fewer steps than numbers do."""
+    largest_batch: ClassVar[int] = 256
+    """The most samples in a default batch."""
+    most_epochs: ClassVar[int] = 40
+    """The limit on the default number of epochs."""
+    predicts_files: ClassVar[bool] = False
+    """Its predictions come from `prediction_files`, and not from the evaluator's `columns`."""
 
     timeline: str | None = None
     """The input whose steps each have a value."""
@@ -63,6 +75,16 @@ class TargetEncoder(Encoder):
     @classmethod
     def fit(cls, field: TrainingField) -> Self:
         return cls(name=field.name, timeline=field.timeline)
+
+    @classmethod
+    def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
+        """The settings with which to fit the inputs, if this target needs other defaults."""
+        return data
+
+    @classmethod
+    def fit_beside(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
+        """In place of `fit`, for a target that depends on the inputs or on settings."""
+        return cls.fit(field)
 
     @classmethod
     def implied(cls, data: DataConfig, inputs: Sequence[InputEncoder]) -> list[Self]:
@@ -105,9 +127,23 @@ class TargetEncoder(Encoder):
     def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
         """Before a new run, raise `InputError` for values that seem to stand for something else."""
 
+    def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
+        """A file for each of the rows, from all that is predicted for it."""
+        raise NotImplementedError
+
     def default_network(self) -> Layers | None:
         """The whole default network, if the usual branches and head would not do."""
         return None
+
+    def default_network_beside(
+        self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"]
+    ) -> Layers | None:
+        """In place of `default_network`, if the layers depend on the other fields."""
+        return self.default_network()
+
+    def default_augmentation(self) -> dict[str, Any]:
+        """Settings of `data.augment` for the default network, which replace those of the inputs."""
+        return {}
 
 
 def filled_steps(lists: pl.Series) -> pl.Series:
@@ -194,6 +230,14 @@ class Evaluator(ABC, Generic[T_co]):
             "actual": self.actual_text(batch.actual[entry], labels),
             "predicted": self.predicted_text(batch.values[entry]),
         }
+
+    def overlay_caption(self, labels: Sequence[str]) -> str | None:
+        """What `overlaid` paints, if it gives two pictures side by side."""
+        return None
+
+    def overlaid(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
+        """The PNG file that the report shows for a mistaken entry, given that of its input."""
+        return picture
 
     def baseline_text(self, values: Array) -> str:
         """What the baseline, which always predicts `values`, answers."""

@@ -44,7 +44,7 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
 def _labels_by_head(graph: Graph) -> dict[str, tuple[str, tuple[str, ...]]]:
     """For each layer whose values an output scores, the task and the classes that they stand for."""
     return {
-        node.sources[0]: (node.layer.task.name, node.layer.task.target.labels)
+        graph.weights_before(node).name: (node.layer.task.name, node.layer.task.target.labels)
         for node in graph
         if isinstance(node.layer, Scored)
     }

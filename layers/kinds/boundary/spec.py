@@ -10,7 +10,6 @@ from layers.errors import InputError, listing, suggestion
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Graph, Node
 from layers.kinds.activation.spec import Activation, Softmax
-from layers.kinds.dense.spec import Dense
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
 from layers.options import SWITCH_WORDS, Name, OneOrMore
@@ -108,8 +107,8 @@ class Output(Layer, kind="output"):
     target: Name | None = None
     """The target to predict. By default the one that no other layer names."""
     loss: LossOrName = Loss()
-    """`cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`, `{type, class_weights,
-    label_smoothing, delta, levels}`, or `{_target_: ...}` for your own."""
+    """`cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`, `dice`, `dice_cross_entropy`,
+    `{type, class_weights, label_smoothing, delta, levels}`, or `{_target_: ...}` for your own."""
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
     weight: NonNegativeFloat = 1.0
@@ -164,7 +163,7 @@ class Scored(Output):
     probabilities: bool
     """Its input is probabilities, not logits."""
     ends_head: bool = False
-    """Its source is a dense layer whose bias should start at the training average."""
+    """The last weights before it are a head's, whose bias should start at the training average."""
     members: int = 1
     """The predictions of an ensemble, side by side. They stay so in training, and are otherwise averaged."""
 
@@ -188,7 +187,8 @@ class Scored(Output):
 class Head(Output, kind="head"):
     """A dense layer sized from the target, then its output. The bias starts at the training average.
 
-    Without `target`, one head stands for a head on each target that no other layer names.
+    Without `target`, one head stands for a head on each target that no other layer names. For a mask, a
+    1 x 1 convolution takes the dense layer's place, and its scores are resized bilinearly to the mask.
     """
 
     def place(self, site: "Site", *sources: Node) -> Node:
@@ -199,8 +199,11 @@ class Head(Output, kind="head"):
             raise InputError("has no target to take its size from", fix=fix)
         for name in names:
             here = site.part(name if len(names) > 1 else "")
-            dense = here.add(Dense(units=self._task(site, name).width), source)
-            node = self._score(here.part("output"), dense, name, ends_head=True)
+            weighted, *others = self._task(site, name).head_layers(name, source.shape)
+            node = here.add(weighted, source)
+            for layer in others:
+                node = here.add(layer, node, part=layer.type_name)
+            node = self._score(here.part("output"), node, name, ends_head=True)
             site.draft.outputs[here.name] = node.name
         return node
 
@@ -216,12 +219,7 @@ def _check_prediction(source: Node, name: str, task: Task) -> None:
     if timeline is not None and source.timeline != timeline:
         fix = f"read a layer that keeps every step of `{timeline}`"
         raise InputError(f"`{name}` has a label per step, so it needs a value per step", fix=fix)
-    shape = source.shape if timeline is None else source.shape[1:]
-    if shape not in task.output_shapes() and len(shape) != 1:
-        fix = "put a `global_pool` or `flatten` layer before it"
-        raise InputError(f"`{name}` has one value per sample, so it needs a vector", fix=fix)
-    if shape not in task.output_shapes():
-        raise InputError(f"`{name}` needs {task.width} values", fix="use `head`, which sizes itself")
+    task.check_output(name, source.shape if timeline is None else source.shape[1:])
     squashed = isinstance(source.layer, Activation) and source.layer.is_bounded
     if squashed or (isinstance(source.layer, Softmax) and not task.takes_softmax):
         raise InputError("needs values that can take any size and sign", fix=f"remove `{source.name}`")

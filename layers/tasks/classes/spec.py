@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from layers.base import Param
 from layers.errors import InputError, suggestion
@@ -10,8 +11,8 @@ class Classes(Task, name="classes"):
     """One class out of several. The network gives a logit for each."""
 
     noun = "a category"
-    losses = {"cross_entropy": ("class_weights", "label_smoothing")}
-    other_type = "number"
+    losses: ClassVar[Mapping[str, Sequence[str]]] = {"cross_entropy": ("class_weights", "label_smoothing")}
+    other_type: ClassVar[str | None] = "number"
     takes_softmax = True
     onnx_outputs = ("probabilities", "label")
 

@@ -97,7 +97,8 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
 def test_every_task_has_a_case():
-    assert {case.task for case in CASES.values()} == {
+    """Masks need images, so they go through the commands in `test_masks.py`."""
+    assert {"mask", *(case.task for case in CASES.values())} == {
         name for name, task in TASKS.items() if TASKS.is_built_in(task)
     }
 

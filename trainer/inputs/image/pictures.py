@@ -34,7 +34,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `M
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[ImageFile.ImageFile]:
+def opened(path: str) -> Iterator[ImageFile.ImageFile]:
     too_large = InputError(f"the image has over {MAX_PIXELS:,} pixels", fix="scale it down", place=path)
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies sideways.
@@ -56,23 +56,32 @@ def _opened(path: str) -> Iterator[ImageFile.ImageFile]:
         ) from None
 
 
-def shape_of_file(path: str) -> ImageShape:
-    """The shape of an image when it stands upright, from its header alone."""
-    with _opened(path) as image:
-        is_sideways = image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+def header_of_file(path: str) -> tuple[ImageShape, int]:
+    """The shape of an image when it stands upright, and its EXIF orientation, from 1 for upright to 8."""
+    with opened(path) as image:
+        orientation = orientation_of(image)
         # Pillow gives the size of a TIFF, and of no other format, already turned.
-        width, height = image.size[::-1] if is_sideways and image.format != "TIFF" else image.size
-        return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
+        width, height = image.size[::-1] if orientation in SIDEWAYS and image.format != "TIFF" else image.size
+        return (1 if Image.getmodebase(image.mode) == "L" else 3, height, width), orientation
+
+
+def shape_of_file(path: str) -> ImageShape:
+    return header_of_file(path)[0]
+
+
+def orientation_of(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
 
 
 def depth_of_file(path: str) -> Depth:
-    with _opened(path) as image:
+    with opened(path) as image:
         return _depth(image)
 
 
 def decode(path: str, shape: ImageShape) -> tuple[Array, Depth]:
     """The pixels of a file in the given shape, and the depth at which it stores them."""
-    with _opened(path) as image:
+    with opened(path) as image:
         if (depth := _depth(image)) == "8-bit":
             return _fitted_bytes(_upright(image, shape), shape), depth
         values = _wide_colour(path) if _is_wide_colour(image) else _wide_grey(image)
@@ -83,7 +92,7 @@ def decode(path: str, shape: ImageShape) -> tuple[Array, Depth]:
 
 def decode_to_bytes(path: str, shape: ImageShape) -> Array:
     """The pixels of a file in 8 bits, with white at 65,535 for wider integers and at 1 for floats."""
-    with _opened(path) as file:
+    with opened(path) as file:
         image = _upright(file, shape)
         if image.mode.startswith(("I", "F")):  # Pillow would clip these values, not scale them
             values = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
@@ -93,7 +102,7 @@ def decode_to_bytes(path: str, shape: ImageShape) -> Array:
 
 def whole_picture(path: str) -> Image.Image:
     """An 8-bit file, upright and in RGB, at its own size."""
-    with _opened(path) as image:
+    with opened(path) as image:
         if _depth(image) != "8-bit":
             raise InputError("the image has over 8 bits", fix="save it in 8 bits, as in training", place=path)
         return _on_white(ImageOps.exif_transpose(image)).convert("RGB")
@@ -146,7 +155,7 @@ def _is_wide_colour(image: ImageFile.ImageFile) -> bool:
 
 def _wide_colour(path: str) -> Array:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it gives the low one."""
-    with _opened(path) as high, _opened(path) as low:
+    with opened(path) as high, opened(path) as low:
         low.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in low.tile]
         high_bytes, low_bytes = (
             np.asarray(ImageOps.exif_transpose(each), np.float32) for each in (high, low)

@@ -1,0 +1,151 @@
+"""Mask files as classes, and predictions as PNG files. A class is spelt as its value, such as `3`, or `#rrggbb`."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from PIL import Image, ImageColor, ImageOps
+
+from layers.errors import InputError
+from layers.tasks.mask.spec import IGNORED
+from trainer.data.rows import Array
+from trainer.inputs.image.pictures import opened, orientation_of
+
+Storage = Literal["grey", "palette", "colour"]
+Size = tuple[int, int]
+"""Height and width."""
+
+MAX_CLASSES = IGNORED
+SAVE_ANEW = "save it from its source as PNG, with one value for each class; resize it by nearest neighbour"
+
+
+def colour_text(red: int, green: int, blue: int, alpha: int = 255) -> str:
+    """All wholly transparent pixels are one colour.
+
+    >>> colour_text(128, 0, 255), colour_text(9, 9, 9, 0)
+    ('#8000ff', '#00000000')
+    """
+    channels = [red, green, blue] if alpha == 255 else [red, green, blue, alpha]
+    return "#" + bytes(channels if alpha else 4).hex()
+
+
+def grey_level(colour: str) -> int | None:
+    return int(colour[1:3], 16) if colour[1:] == 3 * colour[1:3] else None
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    path: str
+    storage: Storage
+    pixels: Array
+    """`(height, width)` of grey values, palette entries, or RGBA packed into one number."""
+    colours: Mapping[int, str]
+    """For each of the distinct pixels, in order, its colour. Grey values are left blank."""
+    is_turned: bool
+    """The file has an EXIF orientation of its own, which has been applied."""
+
+    @classmethod
+    def read(cls, path: str, max_values: int) -> Self:
+        with opened(path) as file:
+            is_turned = orientation_of(file) != 1
+            image, is_jpeg = ImageOps.exif_transpose(file), file.format in ("JPEG", "MPO")
+        storage, pixels = _stored_pixels(image, path)
+        is_new = np.append(True, pixels.ravel()[1:] != pixels.ravel()[:-1])  # far fewer to sort than all
+        values = np.unique(pixels.ravel()[is_new])
+        _require_sharp(path, pixels, len(values), max_values, is_jpeg)
+        return cls(path, storage, pixels, _colours(image, storage, values), is_turned)
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+
+def _stored_pixels(image: Image.Image, path: str) -> tuple[Storage, Array]:
+    if image.mode == "F":
+        values = np.asarray(image)
+        if (values % 1 != 0).any():
+            raise InputError("the mask has pixels that are not whole numbers", fix=SAVE_ANEW, place=path)
+        return "grey", values.astype(np.int64)
+    if image.mode == "P":
+        return "palette", np.asarray(image)
+    if image.mode in ("1", "L") or image.mode.startswith("I"):
+        return "grey", np.asarray(image.convert("L") if image.mode == "1" else image)
+    return "colour", np.asarray(image.convert("RGBA")).view(np.uint32)[..., 0]
+
+
+def _colours(image: Image.Image, storage: Storage, values: Array) -> dict[int, str]:
+    if storage == "grey":
+        return dict.fromkeys(values.tolist(), "")
+    if storage == "palette":
+        swatch = image.resize((len(values), 1))
+        swatch.putdata(values.tolist())
+        channels = np.asarray(swatch.convert("RGBA"))[0]
+    else:
+        channels = values[:, None].view(np.uint8)
+    return {value: colour_text(*each) for value, each in zip(values.tolist(), channels.tolist(), strict=True)}
+
+
+def _require_sharp(path: str, pixels: Array, count: int, max_values: int, is_jpeg: bool) -> None:
+    """Classes fill regions. The values that compression or smoothing invents lie scattered along the edges."""
+    if is_jpeg and count > 2:
+        problem = f"the mask has {count:,} different values, since JPEG compression blurs the classes"
+        raise InputError(problem, fix=SAVE_ANEW, place=path)
+    problem = f"the mask has {count:,} different values, as JPEG compression or smooth resizing makes"
+    if count > MAX_CLASSES:
+        raise InputError(f"{problem}; the limit is {MAX_CLASSES}", fix=SAVE_ANEW, place=path)
+    if count > max_values and 2 * _values_in_regions(pixels) < count:
+        fix = f"{SAVE_ANEW}. If they all are classes, raise `data.mask.max_values`"
+        raise InputError(problem, fix=fix, place=path)
+
+
+def _values_in_regions(pixels: Array) -> int:
+    """How many values have a pixel whose four neighbours are the same."""
+    inner = pixels[1:-1, 1:-1]
+    neighbours = pixels[:-2, 1:-1], pixels[2:, 1:-1], pixels[1:-1, :-2], pixels[1:-1, 2:]
+    return len(np.unique(inner[np.logical_and.reduce([inner == each for each in neighbours])]))
+
+
+def turned(pixels: Array, orientation: int) -> Array:
+    """The pixels as an image with that EXIF orientation is shown."""
+    pixels = pixels.T if orientation > 4 else pixels
+    pixels = pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
+    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
+
+
+def nearest(pixels: Array, size: Size) -> Array:
+    """Each new pixel takes the old one under its centre, which is where the image's resizing centres it too.
+
+    >>> nearest(np.arange(6)[None], (1, 2))
+    array([[1, 4]])
+    """
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(pixels.shape, size, strict=True)
+    )
+    return pixels.take(rows, 0).take(columns, 1)
+
+
+def likeliest(probabilities: Array, size: Size) -> Array:
+    """From `(classes, height, width)` to codes in another size. Resizing first keeps the outlines smooth."""
+    codes, best = np.zeros(size, np.uint8), np.zeros(size, np.float32)
+    for code, plane in enumerate(probabilities.astype(np.float32)):
+        resized = np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling.BILINEAR))
+        codes[resized > best] = code
+        np.maximum(best, resized, out=best)
+    return codes
+
+
+def as_png(codes: Array, labels: Sequence[str], palette: Mapping[str, str] | None = None) -> bytes:
+    """A mask in the classes' own values or colours. `palette` has the colours of values that are its entries."""
+    if any(label.startswith("#") for label in labels):
+        colours = np.array([ImageColor.getcolor(label, "RGBA") for label in labels], np.uint8)
+        image = Image.fromarray(colours[codes] if (colours[:, 3] < 255).any() else colours[:, :3][codes])
+    else:
+        values = np.array(list(map(int, labels)))
+        image = Image.fromarray(values.astype(np.uint8 if values.max() < 256 else np.uint16)[codes])
+    if palette:
+        entries = [ImageColor.getcolor(palette.get(str(entry), "black"), "RGBA") for entry in range(256)]
+        image.putpalette(np.array(entries, np.uint8).tobytes(), "RGBA")
+    image.save(file := io.BytesIO(), "png")
+    return file.getvalue()

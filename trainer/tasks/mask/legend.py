@@ -1,0 +1,56 @@
+"""What the pixels of a set of masks stand for, so that a class is the same however a file stores it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from layers.options import Options
+from trainer.tasks.mask.files import Storage, colour_text, grey_level
+
+
+class Contents(NamedTuple):
+    """What one file holds, without its pixels."""
+
+    storage: Storage
+    colours: Mapping[int, str]
+
+
+class Legend(Options):
+    storage: Storage
+    """Whether the classes are grey values, palette entries or colours."""
+    palette: dict[str, str] = {}
+    """The colour of each entry, if those are the classes."""
+
+    @classmethod
+    def of(cls, files: Sequence[Contents]) -> Self:
+        """Entries are the classes if the files agree on their colours. Optimisers give each file its own order."""
+        storages = {each.storage for each in files}
+        pairs = {pair for each in files if each.storage != "grey" for pair in each.colours.items()}
+        is_grey = all(grey_level(colour) is not None for _, colour in pairs)
+        has_entries = storages == {"palette"} or (storages == {"palette", "grey"} and not is_grey)
+        if has_entries and len(dict(pairs)) == len(pairs):
+            return cls(storage="palette", palette={str(entry): colour for entry, colour in sorted(pairs)})
+        return cls(storage="grey" if is_grey else "colour")
+
+    def labels(self, file: Contents) -> list[str]:
+        """The class of each of a file's distinct pixels."""
+        if file.storage == "grey" or (file.storage == self.storage == "palette" and self._agrees(file)):
+            return [self.label_of(value) for value in file.colours]
+        return [self.label_of(colour) for colour in file.colours.values()]
+
+    def _agrees(self, file: Contents) -> bool:
+        """Whether no colour of the file is known under another entry."""
+        known = set(self.palette.values())
+        return all(
+            self.palette.get(str(entry)) == colour or colour not in known
+            for entry, colour in file.colours.items()
+        )
+
+    def label_of(self, pixel: int | str) -> str:
+        """The class of a value or of a colour."""
+        if isinstance(pixel, int):
+            is_colour = self.storage == "colour" and 0 <= pixel < 256
+            return colour_text(pixel, pixel, pixel) if is_colour else str(pixel)
+        colour = colour_text(*bytes.fromhex(pixel[1:]))
+        if self.storage == "grey" and (level := grey_level(colour)) is not None:
+            return str(level)
+        return next((entry for entry, known in self.palette.items() if known == colour), colour)

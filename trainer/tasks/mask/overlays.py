@@ -1,0 +1,41 @@
+"""Masks painted over their image, for the report. The commonest class is left clear."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from layers.tasks.mask.spec import IGNORED
+from trainer.data.rows import Array
+from trainer.tasks.mask.files import nearest
+
+COLOURS = ("orange", "blue", "lime", "magenta", "cyan", "red", "yellow", "purple", "teal", "brown")
+OPACITY = 0.55
+GAP = 4
+
+
+def _colour(code: int, clear: int) -> str:
+    return COLOURS[(code - (code > clear)) % len(COLOURS)]
+
+
+def caption(labels: Sequence[str], clear: int) -> str:
+    painted = [f"{label} is {_colour(code, clear)}" for code, label in enumerate(labels) if code != clear]
+    key = ", ".join(painted[: len(COLOURS)])
+    if len(painted) > len(COLOURS):
+        key += ", and further classes repeat these colours"
+    return f"Left the truth, right the prediction. Class {labels[clear]} is clear, {key}. Ignored pixels are white."
+
+
+def side_by_side(picture: bytes, masks: Sequence[Array], clear: int) -> bytes:
+    """Both are PNG files. The image turns grey, so that only the classes have colour."""
+    grey = np.asarray(Image.open(io.BytesIO(picture)).convert("L"))[..., None]
+    paints = np.array([ImageColor.getrgb(_colour(code, clear)) for code in range(IGNORED + 1)])
+    opacities = np.full((len(paints), 1), OPACITY)
+    paints[IGNORED], opacities[IGNORED], opacities[clear] = 255, 1, 0
+    panels = []
+    for mask in masks:
+        codes = nearest(mask, (grey.shape[0], grey.shape[1]))
+        panels += [grey + opacities[codes] * (paints[codes] - grey), np.full((len(grey), GAP, 3), 255)]
+    Image.fromarray(np.hstack(panels[:-1]).round().astype(np.uint8)).save(file := io.BytesIO(), "png")
+    return file.getvalue()
