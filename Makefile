@@ -2,7 +2,7 @@
 PYTHON ?= python3
 DATA ?= data
 BIN := .venv/bin
-EXTRAS := audio joblib mlflow pretrained submitit tensorboard
+EXTRAS := audio joblib mlflow pretrained serve submitit tensorboard
 
 .PHONY: run test types pytest lowest bench install
 
