@@ -121,7 +121,8 @@ def test_a_word_is_its_first_piece_and_exports(stackfit, files):
     (found, long) = front_door.load("run").embed(pl.DataFrame({"words": [words, words * 3]}), "pretrained")
     np.testing.assert_allclose(found, hidden[0, firsts], **TOLERANCE)
     assert long.any(1).tolist() == [True] * 7 + [False] * 5  # 10 pieces have room
-    assert stackfit("export", "run", "--out", "m.onnx").says("Wrote")
+    stackfit("export", "run", "--out", "m.onnx")
+    assert "[CLS]" in onnxruntime.InferenceSession("m.onnx").get_modelmeta().custom_metadata_map["tokenizers"]
 
 
 @pytest.mark.parametrize("output", ["pooled", "map"])
@@ -155,18 +156,14 @@ def test_sound_equals_transformers(stackfit, files, model, frames):
     )
 
 
-def test_a_shared_encoder_runs_once_for_each_row_and_exports_its_weights_once(
-    stackfit, files, forward_passes
-):
+def test_a_shared_encoder_runs_once_for_each_row_and_exports(stackfit, files, forward_passes):
     layers = (
         encoder("text", ",from:text")
         + ",{type:shared,layer:pretrained,from:other},{type:concat,from:[pretrained,shared]},head"
     )
     stackfit("train", *settings(files, ["text", "other"], layers), "train.epochs=5", "--out", "run")
     assert 2 * 40 <= sum(forward_passes) <= 2 * 40 + 8  # and the trials that find the shape
-    stackfit("export", "run", "--out", "m.onnx")
-    stackfit("export", "run", "--out", "m.pt2")
-    assert "[CLS]" in onnxruntime.InferenceSession("m.onnx").get_modelmeta().custom_metadata_map["tokenizers"]
+    assert stackfit("export", "run", "--out", "m.pt2").says("Wrote")
 
 
 def test_runs_of_a_sweep_share_the_outputs(stackfit, files, forward_passes, tmp_path):

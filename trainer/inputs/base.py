@@ -25,6 +25,7 @@ INPUT_KINDS: "Registry[InputEncoder]" = Registry("input kind", "trainer.inputs",
 
 Layers = list[Any]
 """As in a run file."""
+AFTER_PRETRAINED: Layers = ["standardize", {"type": "dropout", "rate": 0.3}]
 Augmentation = Callable[["Tensor"], "Tensor"]
 
 

@@ -42,14 +42,18 @@ class TextModule(EncoderModule):
         return hidden if self.output == "steps" else self._pooled(hidden, mask)
 
     def _hidden(self, codes: Tensor, mask: Tensor) -> Tensor:
-        """Padding may reach past the model's last position, and a text may have no piece at all."""
-        positions = torch.arange(codes.shape[1], device=codes.device)
-        kept = positions[: self.tokenizer.limit]
+        """The model sees as many positions as the longest text has, however wide the padding is."""
+        width: Any = mask.long().sum(1).max().clamp(2, self.tokenizer.limit).item()
+        torch._check(width >= 2)
+        torch._check(width <= self.tokenizer.limit)
+        positions, own = (torch.arange(size, device=codes.device) for size in (width, codes.shape[1]))
+        columns = positions.clamp(max=codes.shape[1] - 1)
+        is_real = mask.index_select(1, columns) & (positions == columns)
         hidden: Tensor = self.model(
-            input_ids=torch.where(mask, codes, self.tokenizer.padding).index_select(1, kept),
-            attention_mask=(mask | (positions == 0)).long().index_select(1, kept),
+            input_ids=torch.where(is_real, codes.index_select(1, columns), self.tokenizer.padding),
+            attention_mask=(is_real | (positions == 0)).long(),  # a text may have no piece at all
         ).last_hidden_state
-        return hidden.index_select(1, positions.clamp(max=self.tokenizer.limit - 1))
+        return hidden.index_select(1, own.clamp(max=width - 1))
 
     def _pooled(self, hidden: Tensor, mask: Tensor) -> Tensor:
         if self.card.pools_first:
@@ -77,10 +81,6 @@ class WordsModule(TextModule):
             codes = torch.where(positions == ends + offset, mark, codes)
         is_real = positions < ends + len(tokenizer.closing)
 
-        width: Any = is_real.long().sum(1).max().clamp(min=2).item()
-        torch._check(width >= 2)
-        torch._check(width <= spare)
-        codes, is_real = codes[:, :width], is_real[:, :width]
         hidden = self._hidden(codes, is_real)
         if self.output == "pooled":
             return self._pooled(hidden, is_real)

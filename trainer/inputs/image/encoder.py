@@ -22,7 +22,7 @@ from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.array.encoder import check_values
-from trainer.inputs.base import Augmentation, GeometricAugmentation, InputEncoder, Layers
+from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, GeometricAugmentation, InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
@@ -211,7 +211,7 @@ class ImageEncoder(InputEncoder, kind="image"):
 
     def pretrained_layers(self) -> Layers | None:
         is_ordinary = self.eight_bit and self.channels in pictures.CHANNELS
-        return [{"type": "pretrained", "model": PRETRAINED_MODEL}, "standardize"] if is_ordinary else None
+        return [{"type": "pretrained", "model": PRETRAINED_MODEL}, *AFTER_PRETRAINED] if is_ordinary else None
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """A mirrored digit or letter is another one, so there are no flips."""

@@ -14,7 +14,7 @@ from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
-from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, InputEncoder, Layers, packaged_body
 from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
@@ -91,7 +91,7 @@ class TextEncoder(InputEncoder, kind="text"):
     def pretrained_layers(self) -> Layers:
         encoder = {"type": "pretrained", "model": PRETRAINED_MODEL}
         if self.pattern:
-            return [encoder, "standardize"]
+            return [encoder, *AFTER_PRETRAINED]
         return [encoder | {"output": "steps"}, *packaged_body("rnn_text")[1:]]
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
