@@ -1,21 +1,27 @@
+import copy
 import gc
 import os
 import re
 import signal
+import subprocess
 import sys
 from dataclasses import dataclass
 from json import loads
 from pathlib import Path
+from types import SimpleNamespace
 
 # Before torch loads: test workers already fill the cores, and threads that wait for one are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import hydra
 import pytest
 from hypothesis import settings
 
 from layers.base import KINDS
 from layers.tasks.base import TASKS
+from tests.forking import ForkedModule
 from trainer.cli import COLLECT_AFTER, main
+from trainer.config.groups import Groups
 from trainer.inputs.base import INPUT_KINDS
 from trainer.samplers.base import SAMPLERS
 from trainer.scores.metrics import METRICS
@@ -27,6 +33,46 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all that was imported
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_children():
+    """Workers and ranks are forked. Those of a command that a test runs as a subprocess start as users' do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "trainer.processes.subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": ForkedModule})
+        )
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_compositions():
+    """Hydra takes half of a small run's time, so it composes a run file that uses only packaged groups once."""
+    compose_groups, compose, known = Groups.compose, hydra.compose, {}
+
+    def compose_remembering(groups, choices, for_hydra):
+        if for_hydra or "hydra" in groups.document.values or groups._may_use_own_files(choices):
+            return compose_groups(groups, choices, for_hydra)
+        key = repr((groups.document.values, [choice.text for choice in choices], bool(groups.folders)))
+
+        def recall(*arguments, **options):
+            if key not in known:
+                known[key] = compose(*arguments, **options)
+            composed = copy.deepcopy(known[key])
+            composed.hydra.runtime.cwd = str(Path.cwd())
+            return composed
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(hydra, "compose", recall)
+            return compose_groups(groups, choices, for_hydra)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Groups, "compose", compose_remembering)
+        yield
 
 
 @dataclass
@@ -77,9 +123,10 @@ def searched_folders(tmp_path_factory):
 def reports_must_not_fail(tmp_path_factory, searched_folders):
     """Users keep their results when a report fails, in whichever process. A test must not pass."""
     yield
-    new = {path for path in tmp_path_factory.getbasetemp().iterdir() if path.is_dir()} - searched_folders
+    base = tmp_path_factory.getbasetemp()
+    new = set(os.listdir(base)) - searched_folders  # noqa: PTH208 (there are thousands, and paths are slow to make)
     searched_folders.update(new)
-    require_no_failed_report(new)
+    require_no_failed_report(base / name for name in new)
 
 
 @pytest.fixture(scope="session")
