@@ -197,6 +197,15 @@ def test_two_processes_and_accumulation_train_all_tasks_as_one_batch_does(stackf
     torch.testing.assert_close(weights("two"), weights("one"))
 
 
+def test_mixup_of_all_tasks_resumes_exactly_in_two_processes(stackfit, all_tasks, signal_at):
+    settings = [*all_tasks, "data.augment.mixup=0.4", "train.accumulate=2", "train.devices=2"]
+    stackfit("train", *settings, "--out", "whole")
+    signal_at(3)
+    stackfit("train", *settings, "--out", "broken", status=143)
+    stackfit("resume", "broken")
+    torch.testing.assert_close(weights("broken"), weights("whole"), rtol=0, atol=0)
+
+
 def test_a_sweep_with_folds_takes_all_tasks(stackfit, all_tasks):
     sweep = [
         "-m",
