@@ -136,7 +136,7 @@ class TargetEncoder(Encoder):
         return None
 
     def default_network_beside(
-        self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"]
+        self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"], *, is_pretrained: bool
     ) -> Layers | None:
         """In place of `default_network`, if the layers depend on the other fields."""
         return self.default_network()

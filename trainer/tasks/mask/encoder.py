@@ -170,10 +170,16 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         return _for_each(file, range(len(rows)))
 
     def default_network_beside(
-        self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder]
+        self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
         masks = [each.name for each in targets if isinstance(each, MaskEncoder)]
-        return mask_layers(self.image, inputs, masks, has_other_targets=len(masks) < len(targets))
+        return mask_layers(
+            self.image,
+            inputs,
+            masks,
+            has_other_targets=len(masks) < len(targets),
+            is_pretrained=is_pretrained,
+        )
 
     def default_augmentation(self) -> dict[str, Any]:
         """There are no flips, which would swap classes such as the left lung and the right."""

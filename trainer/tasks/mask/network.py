@@ -1,4 +1,4 @@
-"""The default network for masks: the packaged U-Net, fed with all the inputs."""
+"""The default network for masks: the packaged U-Net, or a small decoder on pretrained feature maps."""
 
 from collections.abc import Sequence
 
@@ -11,43 +11,64 @@ CONTEXT_CHANNELS = 4
 
 
 def mask_layers(
-    image: str, inputs: Sequence[InputEncoder], masks: Sequence[str], *, has_other_targets: bool
+    image: str,
+    inputs: Sequence[InputEncoder],
+    masks: Sequence[str],
+    *,
+    has_other_targets: bool,
+    is_pretrained: bool,
 ) -> Layers:
     """Further images of the same size become channels. Any other input becomes a few that are constant."""
     shapes = {each.name: each.signature().output_shape() for each in inputs}
-    size = shapes[image][1:]
-    images = [name for name, shape in shapes.items() if shape[1:] == size]
-    others = [each for each in inputs if each.name not in (*images, *TABLE_INPUTS)]
-    layers: Layers = [
-        {"type": "block", "name": f"branch_{index}", "from": each.name, "layers": each.default_layers()}
-        for index, each in enumerate(others, 1)
-    ]
-    vectors = [layer["name"] for layer in layers]
-    if shapes.keys() & set(TABLE_INPUTS):
-        vectors.append("features")
-    if vectors:
-        planes = [
-            {"type": "dense", "units": CONTEXT_CHANNELS},
-            {"type": "reshape", "shape": [CONTEXT_CHANNELS, 1, 1]},
-            {"type": "resize", "size": list(size)},
-        ]
-        source = _joined(layers, "vectors", vectors)
-        layers.append({"type": "block", "name": "context", "from": source, "layers": planes})
-        images.append("context")
-    source = _joined(layers, "channels", images)
-    stem, *body = packaged_body("unet")
-    if (size[0] or 0) * (size[1] or 0) <= FULL_SIZE_PIXELS:
-        stem["layers"][0]["stride"] = 1
-    layers += [stem | {"from": source}, *body]
+    _, height, width = shapes[image]
+    images = [each for each in inputs if shapes[each.name][1:] == (height, width)]
+    layers: Layers = []
+    if is_pretrained:
+        for index, each in enumerate(images, 1):
+            if backbone := each.pretrained_layers():
+                name = f"pretrained_{index}" if layers else "pretrained"
+                layers.append(backbone[0] | {"name": name, "from": each.name, "output": "map"})
+    if layers:
+        maps, (first, *rest) = [layer["name"] for layer in layers], _decoder()
+    else:
+        maps, (first, *rest) = [each.name for each in images], packaged_body("unet")
+        if (height or 0) * (width or 0) <= FULL_SIZE_PIXELS:
+            first["layers"][0]["stride"] = 1
+    if others := [each for each in inputs if each not in images]:
+        layers += _context(others, like=maps[0])
+        maps.append("context")
+    layers += [{"type": "concat", "name": "channels", "from": maps}] if len(maps) > 1 else []
+    layers += [first | {"from": "channels" if len(maps) > 1 else maps[0]}, *rest]
     if not has_other_targets:
         return [*layers, "head"]
     heads = [{"type": "head", "name": f"mask_head_{i}", "target": name} for i, name in enumerate(masks, 1)]
     return [*layers, *heads, {"type": "global_pool", "from": "bottom"}, "head"]
 
 
-def _joined(layers: Layers, name: str, sources: list[str]) -> str:
-    """The name of all the sources together. If there are several, a layer is added that joins them."""
-    if len(sources) == 1:
-        return sources[0]
-    layers.append({"type": "concat", "name": name, "from": sources})
-    return name
+def _decoder() -> Layers:
+    """Each pixel of a pretrained map stands for a whole patch, and also tells where in it an outline runs."""
+    narrowing = [{"type": "conv2d", "filters": 64, "kernel": 1, "bias": False}, "batch_norm", "relu"]
+    enlarging = [{"type": "conv_transpose2d", "filters": 32, "bias": False}, "batch_norm", "relu"]
+    return [
+        {"type": "block", "name": "bottom", "layers": [{"type": "dropout", "rate": 0.2}, *narrowing]},
+        {"type": "block", "name": "enlarged", "layers": enlarging},
+        {"type": "conv2d", "name": "smoothed", "filters": 16},
+        "relu",
+    ]
+
+
+def _context(inputs: Sequence[InputEncoder], like: str) -> Layers:
+    """Ends in `context`, which has the same values at each pixel of the map called `like`."""
+    others = [each for each in inputs if each.name not in TABLE_INPUTS]
+    branches: Layers = [
+        {"type": "block", "name": f"branch_{index}", "from": each.name, "layers": each.default_layers()}
+        for index, each in enumerate(others, 1)
+    ]
+    table = ["features"] if len(others) < len(inputs) else []
+    return [
+        *branches,
+        {"type": "concat", "name": "vectors", "from": [each["name"] for each in branches] + table},
+        {"type": "dense", "units": CONTEXT_CHANNELS},
+        {"type": "reshape", "shape": [CONTEXT_CHANNELS, 1, 1]},
+        {"type": "resize", "name": "context", "like": like},
+    ]

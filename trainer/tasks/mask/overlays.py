@@ -12,7 +12,7 @@ from trainer.tasks.mask.files import nearest
 
 COLOURS = ("orange", "blue", "lime", "magenta", "cyan", "red", "yellow", "purple", "teal", "brown")
 OPACITY = 0.55
-GAP = 4
+GAP = 1
 
 
 def _colour(code: int, clear: int) -> str:
