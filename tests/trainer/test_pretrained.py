@@ -74,7 +74,7 @@ def forward_passes(monkeypatch):
     monkeypatch.setattr(
         modules.TextModule,
         "_hidden",
-        lambda self, codes, mask: counts.append(len(codes)) or hidden(self, codes, mask),
+        lambda self, codes, mask: counts.append(codes.shape[0]) or hidden(self, codes, mask),
     )
     return counts
 
