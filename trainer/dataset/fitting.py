@@ -165,7 +165,7 @@ def _fit_target(
     if field.is_list and field.type not in own_types():
         field = replace(field, timeline=_timeline(field, step_counts, field.name in stepwise))
     if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
-        return kind.fit_beside(field, inputs, data)
+        return kind.fit(field, inputs, data)
     if field.is_array:
         problem, fix = (
             "has more than one axis or step in a sample",

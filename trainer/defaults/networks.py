@@ -37,7 +37,7 @@ def default_layers(dataset: Dataset, data: DataConfig, *, is_pretrained: bool = 
         raise InputError("`network=pretrained` needs a text or an image", fix=fix)
     inputs = encoding.input_signatures()
     for target in encoding.targets:
-        own = target.default_network_beside(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)
+        own = target.default_network(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)
         if own is not None:
             return _clear_of(inputs, own)
     if inputs.keys() <= set(TABLE_INPUTS):

@@ -73,18 +73,13 @@ class TargetEncoder(Encoder):
             TARGET_ENCODERS.add(kind, cls)
 
     @classmethod
-    def fit(cls, field: TrainingField) -> Self:
+    def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         return cls(name=field.name, timeline=field.timeline)
 
     @classmethod
     def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
         """The settings with which to fit the inputs, if this target needs other defaults."""
         return data
-
-    @classmethod
-    def fit_beside(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
-        """In place of `fit`, for a target that depends on the inputs or on settings."""
-        return cls.fit(field)
 
     @classmethod
     def implied(cls, data: DataConfig, inputs: Sequence[InputEncoder]) -> list[Self]:
@@ -131,15 +126,11 @@ class TargetEncoder(Encoder):
         """A file for each of the rows, from all that is predicted for it."""
         raise NotImplementedError
 
-    def default_network(self) -> Layers | None:
-        """The whole default network, if the usual branches and head would not do."""
-        return None
-
-    def default_network_beside(
+    def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"], *, is_pretrained: bool
     ) -> Layers | None:
-        """In place of `default_network`, if the layers depend on the other fields."""
-        return self.default_network()
+        """The whole default network, if the usual branches and head would not do."""
+        return None
 
     def default_augmentation(self) -> dict[str, Any]:
         """Settings of `data.augment` for the default network, which replace those of the inputs."""

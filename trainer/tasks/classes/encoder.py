@@ -8,10 +8,12 @@ import numpy as np
 
 from layers.errors import InputError
 from layers.graph import Target
+from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Field, Rows, TrainingField
 from trainer.data.tally import Tally
 from trainer.figures.blocks import shortened
+from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
 
 MAX_CLASSES = 10_000
@@ -30,7 +32,7 @@ class ClassEncoder(TargetEncoder, kind="classes"):
         return field.type in ("category", "tokens") and is_one_each
 
     @classmethod
-    def fit(cls, field: TrainingField) -> Self:
+    def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         labels = in_order(label_counts(filled_steps(field.column) if field.timeline else field.column))
         if len(labels) < 2:
             problem = f"`{field.name}` has only one label in the training rows"

@@ -1,6 +1,6 @@
 """A target that is any number of classes: `a|b` cells, lists, or columns of 0 and 1."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,9 +8,11 @@ import polars as pl
 
 from layers.errors import InputError
 from layers.graph import Target
+from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
+from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
 from trainer.tasks.vector.encoder import matrix
@@ -42,7 +44,7 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
         return field.type == "category" and not field.is_declared and _separator(field.column) is not None
 
     @classmethod
-    def fit(cls, field: TrainingField) -> Self:
+    def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         if field.is_array:
             labels = list(field.members) or [
                 str(index) for index in range(matrix(field.rows, field.name).shape[1])

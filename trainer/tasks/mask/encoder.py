@@ -79,7 +79,7 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         return data.clone(image=data.image.clone(size=size.astype(int).tolist()))
 
     @classmethod
-    def fit_beside(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
+    def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         image = next((each for each in inputs if isinstance(each, ImageEncoder)), None)
         if image is None:
             problem = f"the target `{field.name}` holds masks, but no input is an image"
@@ -169,7 +169,7 @@ class MaskEncoder(TargetEncoder, kind="mask"):
 
         return _for_each(file, range(len(rows)))
 
-    def default_network_beside(
+    def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
         masks = [each.name for each in targets if isinstance(each, MaskEncoder)]

@@ -53,7 +53,9 @@ class ReconstructionEncoder(TargetEncoder, kind="reconstruction"):
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         return EncodedTarget(inputs[self.source])
 
-    def default_network(self) -> Layers:
+    def default_network(
+        self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
+    ) -> Layers:
         """All that the network knows of a sample must pass through `code`, which is far narrower than the input.
 
         The code is bounded and noisy, so that the network cannot give back what is unlike its training rows.

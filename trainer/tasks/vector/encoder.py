@@ -1,14 +1,16 @@
 """A target that is several numbers for each sample."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
 from layers.errors import InputError
 from layers.graph import Target
+from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, first_true
 from trainer.data.tally import Tally
+from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 
 
@@ -22,7 +24,7 @@ class VectorEncoder(TargetEncoder, kind="vector"):
         return field.is_array and not isinstance(field.array, Ragged) and field.array.ndim == 2
 
     @classmethod
-    def fit(cls, field: TrainingField) -> Self:
+    def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         return cls(name=field.name, length=matrix(field.rows, field.name).shape[1])
 
     def signature(self) -> Target:
