@@ -10,6 +10,7 @@ from trainer.dataset.loading import Dataset
 from trainer.processes import usable_cores
 
 TABLE_STEPS = 3000
+FINE_TUNING_STEPS = 700
 ONE_THREAD_BELOW = 30_000_000
 """Multiplications in a forward pass. For fewer, sharing out the work costs about what it saves."""
 TYPICAL_LENGTH = 16
@@ -27,12 +28,14 @@ def default_batch_size(dataset: Dataset) -> int:
     return int(min(max(2 ** round(math.log2(wanted)), 16), largest, *limits))
 
 
-def default_epochs(dataset: Dataset) -> int:
+def default_epochs(dataset: Dataset, graph: Graph) -> int:
     """About a fixed number of steps, but for very small and very large data."""
     steps_per_epoch = math.ceil(len(dataset.splits["train"]) / default_batch_size(dataset))
     steps = TABLE_STEPS if _is_table(dataset) else max(each.default_steps for each in dataset.encoding.inputs)
     if _is_table(dataset) and all(target.settles_quickly for target in dataset.encoding.targets):
         steps = min(steps, max(20 * steps_per_epoch, 500))
+    if any(node.layer.is_costly and not node.frozen for node in graph):
+        steps = FINE_TUNING_STEPS
     most = max(target.most_epochs for target in dataset.encoding.targets)
     return min(max(round(steps / steps_per_epoch), 5), most)
 

@@ -138,7 +138,7 @@ def _with_shared_vocabularies(
 def _with_epochs(job: Job) -> Job:
     train = job.config.train
     for_max_steps = math.ceil((train.max_steps or 0) / job.steps_per_epoch)
-    epochs = train.epochs or for_max_steps or default_epochs(job.dataset)
+    epochs = train.epochs or for_max_steps or default_epochs(job.dataset, job.graph)
     return replace(job, config=_with_train(job.config, epochs=epochs))
 
 
