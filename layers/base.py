@@ -143,6 +143,10 @@ class Layer(Options):
         """Whether the steps of a ragged input affect each other, so that they must lie side by side."""
         return False
 
+    def looks_ahead(self, *inputs: Any, **_: Any) -> bool:
+        """Whether a step of the output can depend on a later step of a ragged input."""
+        return self.spans_time(*inputs)
+
     def length_rule(self) -> tuple[int, int]:
         """`(shift, stride)` such that a ragged input of `n` steps gives `(n + shift) // stride + 1`."""
         return -1, 1

@@ -26,6 +26,8 @@ class Target:
     """The ragged input that has one value for each of its steps."""
     source: str | None = None
     """The input that is itself the target."""
+    history: tuple[int, int] | None = None
+    """For a forecast: which feature of the input `history` it continues, and how many that has."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from layers.base import Layer
 from layers.declarations import nested_layers
 from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
-from layers.kinds.boundary.spec import Input, Output
+from layers.kinds.boundary.spec import Input, Output, Scored
 from layers.kinds.embedding.spec import TABLE_INPUTS, Features
+from layers.kinds.window.spec import HISTORY, Window
 from layers.preference import AUTO
 from layers.shapes import is_ragged
 
@@ -32,6 +33,18 @@ class _PartialGraph:
     """Each layer that was placed, as it is written, by its full name."""
     outputs: dict[str, str] = field(default_factory=dict)
     mistakes: Mistakes = field(default_factory=Mistakes)
+
+    @property
+    def is_forecast(self) -> bool:
+        return HISTORY in self.inputs and self.inputs[HISTORY].standardize == "window"
+
+    @property
+    def summaries(self) -> dict[str, Layer]:
+        """The layers that join several inputs, and need not be written. The first is read by default."""
+        window: dict[str, Layer] = {"window": Window()} if self.is_forecast else {}
+        return window | (
+            {"features": Features()} if any(name in self.inputs for name in TABLE_INPUTS) else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -138,8 +151,8 @@ class _Scope:
             return self.source
         if self.site.scope is None and name in draft.inputs:
             return self._place(draft.inputs[name], name)
-        if self.site.scope is None and name == "features" and self._has_table:
-            return self._place(Features(), name)
+        if self.site.scope is None and name in draft.summaries:
+            return self._place(draft.summaries[name], name)
         if owner in self.indices:
             self.lookup(owner)
             if part := draft.nodes.get(self._full_name(name)):
@@ -175,11 +188,7 @@ class _Scope:
         if self.site.scope is not None:
             return ["input", *self.indices, *self.site.scope._names()]
         draft = self.site.draft
-        return [*self.indices, *draft.inputs, *draft.nodes, *(["features"] if self._has_table else [])]
-
-    @property
-    def _has_table(self) -> bool:
-        return any(name in self.site.draft.inputs for name in TABLE_INPUTS)
+        return [*self.indices, *draft.inputs, *draft.nodes, *draft.summaries]
 
     def _full_name(self, name: str) -> str:
         return f"{self.site.name}.{name}" if self.site.name else name
@@ -225,8 +234,8 @@ class _Scope:
         inputs = self.site.draft.inputs
         if self.source is not None:
             return "input"
-        if self._has_table:
-            return "features"
+        if summaries := self.site.draft.summaries:
+            return next(iter(summaries))
         if len(inputs) == 1:
             return next(iter(inputs))
         fix = f"add `from:` with one of {listing(inputs)}" if inputs else "start with an `input` layer"
@@ -246,6 +255,7 @@ def wire(
     assert last is not None
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
     _check_bindings(graph)
+    _check_looking_back(graph)
     return graph
 
 
@@ -328,4 +338,22 @@ def _check_bindings(graph: Graph) -> None:
     for target in graph.targets:
         if target not in trained:
             mistakes.append(Mistake(f"no layer predicts `{target}`", "end the network with `- head`"))
+    mistakes.raise_any()
+
+
+def _check_looking_back(graph: Graph) -> None:
+    """A target that is the next step of an input could be read off that input."""
+    outputs = [node.name for node in graph if isinstance(node.layer, Scored) and node.layer.task.is_causal]
+    mistakes, ancestors = Mistakes(), graph.ancestors(outputs)
+    for node in graph:
+        timelines = {graph[source].timeline for source in node.sources} - {None}
+        if node.name not in ancestors or not timelines:
+            continue
+        if node.timeline not in timelines or node.layer.looks_ahead(*node.input_shapes):
+            fix = (
+                "use `causal: true` on attention, `padding: causal` on conv1d, a one-way rnn, and no pooling"
+            )
+            mistakes.append(
+                Mistake(f"{node}: can see ahead to the token that is to be predicted", fix, node.key)
+            )
     mistakes.raise_any()

@@ -102,6 +102,8 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
         "--target", action="append", default=[], metavar="NAME", help="what to predict; may be repeated"
     )
 
+    init.add_argument("--horizon", type=int, metavar="N", help="forecast the target this many steps ahead")
+
     evaluate = command("evaluate", "score a model, or compare several")
     evaluate.add_argument(
         "words", nargs="+", metavar="MODEL | key=value", help=f"{model_help}; a sweep folder; `engine=NAME`"
@@ -124,6 +126,23 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     )
     predict.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
+    )
+
+    generate = command("generate", "print a sample of text from a next-token model")
+    generate.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    generate.add_argument("overrides", nargs="*", metavar="key=value", help="`engine=NAME`")
+    generate.add_argument("--prompt", default="", metavar="TEXT", help="the text to go on from")
+    generate.add_argument("--length", type=int, default=500, metavar="N", help="tokens to add (default: 500)")
+    generate.add_argument(
+        "--temperature",
+        type=float,
+        default=1.0,
+        metavar="T",
+        help="lower is tamer, and 0 takes the likeliest token",
+    )
+    generate.add_argument("--top-k", type=int, metavar="K", help="draw only from the K likeliest tokens")
+    generate.add_argument(
+        "--seed", type=int, metavar="S", help="repeat a sample (default: a new one each time)"
     )
 
     precompute = command("precompute", "estimate a model's batch-norm statistics exactly, on some data")

@@ -33,6 +33,10 @@ class PaddedSteps(Steps):
     def is_mostly_padding(self) -> bool:
         return False
 
+    @property
+    def is_full(self) -> bool:
+        return False
+
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
         padded = packed.reshape(self.lengths.shape[0], self.width, *packed.shape[2:])
         return padded.masked_fill(~self.mask[(..., *[None] * (padded.ndim - 2))], fill)

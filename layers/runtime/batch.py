@@ -50,12 +50,21 @@ class Steps:
     def is_mostly_padding(self) -> bool:
         return len(self.lengths) * self.width > PADDING_ALLOWANCE * max(len(self.positions), 1024)
 
+    @cached_property
+    def is_full(self) -> bool:
+        """Whether no sequence needs padding."""
+        return bool((self.lengths == self.width).all())
+
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
+        if self.is_full:
+            return packed.reshape(-1, self.width, *packed.shape[2:])
         fill = fill if packed.is_floating_point() else 0
         grid = packed.new_full((len(self.lengths) * self.width, *packed.shape[2:]), fill)
         return torch.unflatten(grid.index_copy_(0, self.positions, packed.squeeze(1)), 0, (-1, self.width))
 
     def pack(self, padded: Tensor) -> Tensor:
+        if self.is_full:
+            return padded[:, : self.width].flatten(0, 1).unsqueeze(1)
         return padded[:, : self.width].flatten(0, 1).index_select(0, self.positions).unsqueeze(1)
 
     def resampled(self, shift: int, stride: int) -> "Steps":

@@ -50,7 +50,11 @@ class Call(Generic[L_co]):
 
     def fill_gaps(self, x: Tensor, value: float = 0.0) -> Tensor:
         """`(batch, time, features)` with `value` in the padding, if there is any."""
-        return x if self.steps is None else torch.where(self.steps.mask[..., None], x, value)
+        return (
+            x
+            if self.steps is None or self.steps.is_full
+            else torch.where(self.steps.mask[..., None], x, value)
+        )
 
     def once(self, make: Callable[["Call[L_co]"], T]) -> T:
         """The result of `make(self)`, which is kept for later calls."""

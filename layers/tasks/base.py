@@ -43,6 +43,8 @@ class Task(ABC):
     takes_transform: ClassVar[bool] = False
     takes_softmax: ClassVar[bool] = False
     """Its output may read probabilities, which reach the task as their logarithms."""
+    is_causal: ClassVar[bool] = False
+    """Its target is a later step of an input, so no layer before it may look ahead."""
     onnx_outputs: ClassVar[Sequence[str]]
     """What follows `TARGET.` in the names of its ONNX outputs. The first holds what `predict` computes."""
 
@@ -74,7 +76,7 @@ class Task(ABC):
             raise InputError(f"`{name}` needs {self.width} values", fix="use `head`, which sizes itself")
 
     def head_layers(self, name: str, x: Shape) -> list[Layer]:
-        """What a `head` puts between its input and its output. Only the first layer has weights."""
+        """What a `head` puts between its input and its output. One of the layers has weights."""
         return [Dense(units=self.width)]
 
     def check(self, name: str) -> None:  # noqa: B027 (most tasks have nothing to add)

@@ -28,12 +28,14 @@ def init(arguments: Namespace) -> None:
     if targets := [name.replace("${", r"\${") for name in arguments.target]:
         given.append(Override("data.target", targets, "--target"))
     given += map(parse_override, arguments.overrides)
+    if arguments.horizon is not None:
+        given = _with_forecast(given, arguments.horizon)
     composition = Composer(None).compose(given)
 
     from trainer.data.sources import is_media_folder
 
     data = composition.config.data
-    if not (data.target or data.reconstruct or is_media_folder(source)):
+    if not (data.target or data.implies_target or is_media_folder(source)):
         raise InputError("nothing says what to predict", fix="add --target NAME")
 
     from trainer.data.readers.folders import with_split_folders
@@ -48,6 +50,17 @@ def init(arguments: Namespace) -> None:
         if folder != as_typed.sources().get(split)
     ]
     print(run_file(prepare(composition), paths))
+
+
+def _with_forecast(given: list[Override], horizon: int) -> list[Override]:
+    """The columns of time and id are found in the data, unless overrides name them."""
+    from trainer.dataset.series_columns import find_series_columns
+
+    prefix = "data.forecast."
+    named = {each.key.removeprefix(prefix): each.value for each in given if each.key.startswith(prefix)}
+    plain = [each for each in given if not each.key.startswith(prefix)]
+    found = find_series_columns(Composer(None).compose(plain).config.data, named.get("time"), named.get("id"))
+    return [*plain, Override("data.forecast", found | {"horizon": horizon} | named, "--horizon")]
 
 
 def check(arguments: Namespace) -> None:

@@ -109,7 +109,8 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     if arguments.json:
         print_json(scores)
         return
-    console.say(f"The weights of epoch {evaluated.epoch}, on {len(evaluated.evaluation.split):,} rows:")
+    sampler = evaluated.evaluation.predictor.sampler
+    console.say(f"The weights of epoch {evaluated.epoch}, on {len(sampler):,} {sampler.noun}:")
     name = arguments.data or evaluated.data
     show_scores(console, "data", {name: scores}, {name: evaluated.evaluation.baseline})
     if arguments.report:

@@ -155,6 +155,36 @@ class SequenceConfig(Options):
     """Whether the default network may read later steps to answer for an earlier one."""
 
 
+Steps = Annotated[int, Field(ge=1, le=100_000)]
+
+
+class ForecastConfig(Options):
+    """How a table with a row for each step of each series is cut into windows."""
+
+    time: Name
+    """The column of dates or step numbers."""
+    horizon: Steps
+    """How many steps to forecast."""
+    id: Name | None = None
+    """The column that tells the series apart, if there are several."""
+    known: OneOrMore[Name] = []
+    """Columns whose values are known over the horizon, such as a planned price. Others are read up to the origin."""
+    history: Steps | None = None
+    """How many steps the network looks back. By default seven horizons or seasons, if the series are that long."""
+    season: Steps | None = None
+    """The steps in a cycle, for the baseline and `mase`. By default it follows from the frequency."""
+    stride: Steps | None = None
+    """The steps between the origins of scored forecasts. By default the horizon."""
+
+
+class NextTokenConfig(Options):
+    """How running text is cut into samples."""
+
+    unit: Literal["character", "word"] = "character"
+    context: Steps | None = None
+    """The tokens in a sample. By default 64 characters or 32 words."""
+
+
 class StreamConfig(Options):
     dim: PositiveInt
     """The length of a sample."""
@@ -211,6 +241,8 @@ class DataConfig(Options):
     augment: AugmentConfig | None = None
     """By default none, or what suits the data if the network is the default one too."""
     sequence: SequenceConfig | None = None
+    forecast: ForecastConfig | None = None
+    next_token: NextTokenConfig | None = None
     streams: dict[Name, StreamConfig] = {}
     """The streams of a file in CNTK's text format."""
 
@@ -221,13 +253,40 @@ class DataConfig(Options):
             raise InputError("a target is named twice", fix="name each once", key=("target",))
         for key, name in self.named_columns():
             with mistakes.gather(*key):
-                if key[0] in ("ignore", "id", "weight", "combine") and name in self.target:
+                if key[0] in ("ignore", "id", "weight", "combine", "forecast") and name in self.target:
                     raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
         if self.combine and self.sequence:
             problem = "the columns of a long table cannot be combined"
             mistakes.append(Mistake(problem, "remove this, and list several targets", ("combine",)))
         mistakes.raise_any()
         return self
+
+    @model_validator(mode="after")
+    def _one_way_to_cut_samples(self) -> Self:
+        way = "forecast" if self.forecast else "next_token" if self.next_token else None
+        for_rows = {
+            ("next_token",): self.forecast and self.next_token,
+            ("sequence",): self.sequence,
+            ("reconstruct",): self.reconstruct,
+            ("combine",): self.combine,
+            ("weight",): self.weight,
+            ("id",): self.id,
+            ("split", "group"): self.split.group,
+            ("split", "time"): self.split.time,
+            ("split", "type"): self.split.type != "auto",
+            ("augment", "mixup"): self.augment and self.augment.mixup,
+        }
+        Mistakes(
+            Mistake(f"`data.{'.'.join(key)}` does not go with `data.{way}`", "remove one of them", key)
+            for key, is_set in for_rows.items()
+            if way and is_set
+        ).raise_any()
+        return self
+
+    @property
+    def implies_target(self) -> bool:
+        """Whether there is something to learn without `target`."""
+        return self.reconstruct or self.next_token is not None
 
     def named_columns(self) -> list[tuple[tuple[str | int, ...], str]]:
         """Every setting that names a column, by its key within this section."""
@@ -252,6 +311,12 @@ class DataConfig(Options):
             (("split", "time"), self.split.time),
             (("sequence", "id"), self.sequence.id if self.sequence else None),
             (("sequence", "order"), self.sequence.order if self.sequence else None),
+            (("forecast", "id"), self.forecast.id if self.forecast else None),
+            (("forecast", "time"), self.forecast.time if self.forecast else None),
+            *(
+                (("forecast", "known", index), name)
+                for index, name in enumerate(self.forecast.known if self.forecast else [])
+            ),
         ]
         return [
             (key, name)

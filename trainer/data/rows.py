@@ -225,6 +225,8 @@ class Samples:
     """Names the file and line of a sample."""
     files: Mapping[str, pl.Series] = field(default_factory=dict)
     """For each input that has a file for each sample, their paths."""
+    context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    """By target: what scoring needs of each sample besides the truth, such as a forecast's past."""
 
     def target_weights(self, name: str) -> Array | None:
         """What each value of a target counts for, unless all count alike."""
@@ -243,6 +245,7 @@ class Split:
 
     samples: Samples
     rows: Indices
+    """Where each sample lies: its row, or for a window or a run of tokens the stored step at which it is cut."""
 
     @classmethod
     def whole(cls, samples: Samples) -> Self:
@@ -250,6 +253,12 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def drawn(self, count: int) -> "Split":
+        """At most `count` of the samples, in order, and the same ones every time."""
+        return Split(
+            self.samples, self.rows[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
+        )
 
     def target(self, name: str) -> Field:
         return self.samples.targets[name][self.rows]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -41,6 +41,8 @@ class Encoding(Options):
     weight: str | None = None
     """The column of row weights."""
     sampler: Annotated[str, AfterValidator(lambda name: SAMPLERS.called(name).name)] = "rows"
+    sampling: dict[str, Any] = {}
+    """What the sampler's loader has learnt, in a form of its own."""
     left_out: dict[str, str]
     """Why each of the other columns is no input."""
     evidence: dict[str, str] = {}
@@ -58,7 +60,7 @@ class Encoding(Options):
 
     @property
     def input_fields(self) -> list[str]:
-        return [name for encoder in self.inputs for name in encoder.treatments()]
+        return list(dict.fromkeys(name for encoder in self.inputs for name in encoder.treatments()))
 
     @property
     def target_fields(self) -> list[str]:
@@ -126,9 +128,8 @@ class Encoding(Options):
             {name: each.labels for name, each in encoded.items()},
             self._weights(rows, tally) if with_targets else None,
             filled,
-            self.sampler,
-            replace(rows.table, frame=pl.DataFrame()).place,
-            {each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
+            place=replace(rows.table, frame=pl.DataFrame()).place,
+            files={each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
         )
 
     def _weights(self, rows: Rows, tally: Tally) -> Array | None:

@@ -1,21 +1,25 @@
-"""Loading all the splits of a run."""
+"""Loading the splits of a run, and the data that its model meets later."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
-import numpy as np
+import polars as pl
 
+from layers.discovery import Registry
 from layers.errors import InputError, Mistakes
 from trainer.config.data import DataConfig
 from trainer.data.in_memory import Readable
-from trainer.data.rows import Rows, Samples, Split, joined, values_of
+from trainer.data.rows import Rows, Split
 from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.fitting import fit_encoding
-from trainer.dataset.leaks import giveaways, repeated_rows, sample_fingerprints
-from trainer.dataset.training_file import labelled, read_training_file
+from trainer.samplers.base import Sampler, choose_sampler, sampler_for
+
+LOADERS: "Registry[DatasetLoader]" = Registry("sampler", "trainer.samplers", "loader")
 
 
 @dataclass(frozen=True)
@@ -27,77 +31,90 @@ class Dataset:
     """How the validation rows were chosen, if they come from the training file."""
     notes: list[str]
     """What the user should know before trusting the scores."""
+    summary: str | None = None
+    """What was inferred about the data as a whole, such as its frequency."""
+
+    @property
+    def sampler(self) -> Sampler:
+        """Of the training samples."""
+        return sampler_for(self.splits["train"])
 
     @cached_property
     def digest(self) -> str:
         """Changes when what is trained or validated on does, but not when a file is only saved anew."""
         digest = hashlib.sha256()
         for split in [split for name, split in self.splits.items() if name != "test"]:
-            samples = split.samples
-            fields = [*samples.inputs.values(), *samples.targets.values(), *samples.filled.values()]
-            for field in fields if samples.weights is None else [*fields, samples.weights]:
-                for piece in split.pieces(field):
-                    digest.update(values_of(piece).tobytes())
+            for piece in sampler_for(split).stored_values():
+                digest.update(piece.tobytes())
         return digest.hexdigest()
+
+
+class DatasetLoader(ABC):
+    """Reads sources for one sampler. Passing `of=` to a subclass registers it.
+
+    Training and scoring take splits, which the sampler cuts. Predicting and exporting take `Rows` with a whole sample
+    in each, which `Encoding.encode` and an exported model's ports can both read.
+    """
+
+    is_fallback: ClassVar[bool] = False
+    """It also serves the samplers that have no loader."""
+
+    def __init_subclass__(cls, of: type[Sampler], **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        LOADERS.add(of.name, cls)
+
+    def __init__(self, data: DataConfig) -> None:
+        self.data = data
+
+    @abstractmethod
+    def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset: ...
+
+    @abstractmethod
+    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        """Samples to be scored."""
+
+    @abstractmethod
+    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+        """Samples to be predicted, in chunks, with the `ids` that their predictions are to carry."""
+
+    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+        """As users get them. They come with a row for each of the `input_rows` from `start` on."""
+        return predictions
+
+    @abstractmethod
+    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        """Samples on which to score an exported model."""
+
+    @abstractmethod
+    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+        """Training and validation samples from the training file, for an exported model."""
+
+    def refuse_marks(self, rows: Rows, encoding: Encoding) -> None:
+        if self.data.stray_targets == "keep":
+            return
+        mistakes = Mistakes()
+        for encoder in encoding.targets:
+            with mistakes.gather():
+                encoder.refuse_marks(rows, self.data.format)
+        mistakes.raise_any()
+
+
+def loader_for(data: DataConfig) -> DatasetLoader:
+    own = LOADERS.get(choose_sampler(data).name)
+    return (own or next(each for each in LOADERS.values() if each.is_fallback))(data)
 
 
 def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targets: bool = False) -> Dataset:
     """With the `encoding` of an earlier run nothing is fitted, or with `new_targets` only the targets are."""
     _require_sources(data)
-    tallies = {split: Tally() for split in data.sources()}
-    others = {split: source for split, source in data.sources().items() if split != "train"}
-    file = read_training_file(data, tallies["train"], encoding, new_targets=new_targets)
-    is_new = encoding is None or new_targets
-    if encoding is None or new_targets:
-        encoding = fit_encoding(file, data, inputs_from=encoding)
-        _refuse_marks(file.learnt.rows, encoding, data)
-    notes = list(giveaways(file.learnt.rows, file.training, encoding))
-    samples = encoding.encode(file.learnt.rows, tallies["train"], with_targets=True)
-    trained_on = sample_fingerprints(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
-    splits = {"train": Split(samples, file.training)}
-    split_reason, has_copies = file.split_reason, file.has_copies
-    if file.validation is not None:
-        splits["validation"] = Split(samples, file.validation)
-    del file  # the columns take more memory than their encoding
-
-    mistakes = Mistakes()
-    for split, source in others.items():
-        with mistakes.gather("data", split):
-            rows, samples = load_labelled(source, data, encoding, tallies[split])
-            if is_new:
-                _refuse_marks(rows, encoding, data)
-            splits[split] = Split.whole(samples)
-            if repeats := repeated_rows(
-                trained_on, sample_fingerprints(rows, encoding), has_copies=has_copies
-            ):
-                notes.append(f"{repeats:,} of the {len(rows):,} {split} rows also occur in the training rows")
-    for name, each in splits.items():
-        with mistakes.gather("data", "weight"):
-            if each.samples.weights is not None and not each.samples.weights[each.rows].any():
-                raise InputError(f"all the {name} rows have the weight 0", fix="give some a positive weight")
-    mistakes.raise_any()
-    notes += [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
-    return Dataset(encoding, splits, split_reason, notes)
+    if encoding is not None and encoding.sampler != choose_sampler(data).name:
+        problem = f"the checkpoint was trained on {encoding.sampler}, and this data gives {choose_sampler(data).name}"
+        raise InputError(problem, fix="use the same `data` settings as it did", key=("train", "init_from"))
+    return loader_for(data).load(encoding, new_targets=new_targets)
 
 
-def load_labelled(
-    source: Readable, data: DataConfig, encoding: Encoding, tally: Tally
-) -> tuple[Rows, Samples]:
-    """Read rows to be scored, with the types learnt in training."""
-    rows = labelled(
-        joined(encoding.read(source, data, with_targets=True)), encoding.target_fields, data, tally
-    )
-    return rows, encoding.encode(rows, tally, with_targets=True)
-
-
-def _refuse_marks(rows: Rows, encoding: Encoding, data: DataConfig) -> None:
-    if data.stray_targets == "keep":
-        return
-    mistakes = Mistakes()
-    for encoder in encoding.targets:
-        with mistakes.gather():
-            encoder.refuse_marks(rows, data.format)
-    mistakes.raise_any()
+def split_notes(tallies: dict[str, Tally]) -> list[str]:
+    return [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
 
 
 def _require_sources(data: DataConfig) -> None:

@@ -21,16 +21,16 @@ def _is_table(dataset: Dataset) -> bool:
 
 
 def default_batch_size(dataset: Dataset) -> int:
-    """A power of two that grows with the data. Rows of a table cost little, so they come in larger batches."""
-    rows = len(dataset.splits["train"])
-    wanted, largest = (rows / 32, 256) if _is_table(dataset) else (rows / 128, 128)
+    """A power of two that grows with the data. Samples that cost little come in larger batches."""
+    rows, are_cheap = dataset.sampler.epoch_size, all(each.is_cheap for each in dataset.encoding.inputs)
+    wanted, largest = (rows / 32, 256) if are_cheap else (rows / 128, 128)
     limits = [target.largest_batch for target in dataset.encoding.targets]
     return int(min(max(2 ** round(math.log2(wanted)), 16), largest, *limits))
 
 
 def default_epochs(dataset: Dataset, graph: Graph) -> int:
     """About a fixed number of steps, but for very small and very large data."""
-    steps_per_epoch = math.ceil(len(dataset.splits["train"]) / default_batch_size(dataset))
+    steps_per_epoch = math.ceil(dataset.sampler.epoch_size / default_batch_size(dataset))
     steps = TABLE_STEPS if _is_table(dataset) else max(each.default_steps for each in dataset.encoding.inputs)
     if _is_table(dataset) and all(target.settles_quickly for target in dataset.encoding.targets):
         steps = min(steps, max(20 * steps_per_epoch, 500))

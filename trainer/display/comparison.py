@@ -10,7 +10,7 @@ from trainer.scores.bootstrap import LEVEL, RESAMPLES
 
 LEGEND = (
     f"In brackets: {LEVEL:.0%} intervals from {RESAMPLES:,} resamples. "
-    "A difference whose interval includes 0 may be chance. The baseline ignores the inputs."
+    "A difference whose interval includes 0 may be chance. The baseline needs no network."
 )
 COLUMNS_AT_A_TIME = 3
 

@@ -37,6 +37,7 @@ def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
         f"# For completion in your editor: stackfit schema > {SCHEMA_FILE}",
         "# Train with `stackfit train FILE`. Any key can be changed there too, as in `train.epochs=3`.",
         *_data_lines(job, settings["data"]),
+        *([f"# {job.dataset.summary}."] if job.dataset.summary else []),
         *(f"# Note: {printable_line(note)}." for note in job.source_notes),
         "network:",
         "  layers:  # each reads the one before it, unless it says `from:`",

@@ -14,8 +14,11 @@ from trainer.scores.metrics import Scores
 NAMES_SHOWN = 8
 
 
-def row_counts(dataset: Dataset) -> str:
-    return ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+def data_lines(dataset: Dataset) -> list[str]:
+    noun = dataset.sampler.noun
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+    reason = dataset.split_reason and f"Validation {noun}: {dataset.split_reason}"
+    return [line for line in (dataset.summary, f"{noun.capitalize()}: {counts}", reason) if line]
 
 
 def show_data(console: Console, dataset: Dataset, *, every_name: bool = False) -> None:
@@ -28,9 +31,8 @@ def show_data(console: Console, dataset: Dataset, *, every_name: bool = False) -
         rows.append(
             (treatment, ", ".join(names[:3]) + f" and {len(names) - 3} more" if is_cut else ", ".join(names))
         )
-    console.say(f"Rows: {row_counts(dataset)}")
-    if dataset.split_reason:
-        console.say(f"Validation rows: {dataset.split_reason}")
+    for line in data_lines(dataset):
+        console.say(line)
     console.say()
     console.table(("taken as", "fields"), rows, text_columns=2)
     console.say()

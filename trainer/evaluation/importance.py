@@ -1,7 +1,8 @@
 """Permutation importance: how much the loss rises when one of the user's columns is shuffled."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,33 +24,33 @@ class Importance:
     """By target, then by column, largest first."""
 
 
-def some_rows(split: Split, count: int) -> Split:
-    """At most `count` samples, in order, and the same ones every time."""
-    sampler = sampler_for(split)
-    kept = np.sort(np.random.default_rng(0).permutation(len(sampler))[:count])
-    return Split.whole(sampler.take(sampler.indices[kept]))
-
-
 def importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
     """`budget` is how many samples may pass through the network. `None` if that is too few to tell."""
-    columns = [(name, each.name, place) for each in encoding.inputs for name, place in each.places().items()]
+    columns = defaultdict(list)
+    for encoder in encoding.inputs:
+        for name, place in encoder.places().items():
+            columns[name].append((encoder.name, place))
     rows = min(len(split), MOST_ROWS, budget // (len(columns) + 1))
     if rows < min(len(split), FEWEST_ROWS):
         return None
-    samples = some_rows(split, rows).samples
+    samples = sampler_for(split).take(split.drawn(rows).rows)
 
     def losses_with(changed: Mapping[str, Field]) -> dict[str, float]:
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
         scores = Evaluation.of(network, whole, "loss").scores
         return {target: each.get("loss", math.nan) for target, each in scores.items()}
 
-    def shuffled(field: str, place: slice) -> dict[str, Field]:
-        """With the stored outputs of the layers that read it."""
-        stored = [name for name in network.graph.readers.get(field, ()) if name in samples.inputs]
-        return {name: _shuffled(samples.inputs[name], place) for name in (field, *stored)}
+    def shuffled(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
+        """With the stored outputs of the layers that read those inputs."""
+        return {
+            name: _shuffled(samples.inputs[name], place)
+            for field, place in places
+            for name in (field, *network.graph.readers.get(field, ()))
+            if name in samples.inputs
+        }
 
     before = losses_with({})
-    after = {name: losses_with(shuffled(field, place)) for name, field, place in columns}
+    after = {name: losses_with(shuffled(places)) for name, places in columns.items()}
     rises = {target: {name: after[name][target] - before[target] for name in after} for target in before}
     return Importance(
         rows,

@@ -1,7 +1,7 @@
 """Running a network over a split, a chunk at a time, so that its outputs are never all held at once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -51,7 +51,10 @@ def chunk_indices(sampler: Sampler, tasks: Sequence[Task]) -> list[Indices]:
 
 def with_targets_only(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
     """Of the inputs, only those are taken whose steps a target follows."""
-    return sampler.take(indices, inputs={each.timeline for each in graph.targets.values() if each.timeline})
+    samples = sampler.take(
+        indices, inputs={each.timeline for each in graph.targets.values() if each.timeline}
+    )
+    return replace(samples, context=sampler.context(indices))
 
 
 class InferenceBatches:

@@ -1,8 +1,10 @@
 """A trained model, as `stackfit.fit` and `stackfit.load` give it."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,16 +12,18 @@ from typing import Any, Self
 import polars as pl
 
 from layers.errors import InputError
+from layers.runtime.heads import trained_outputs
 from layers.user_code.permission import allowed_names, allowing, require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
 from trainer.data.in_memory import Readable, as_given, as_source, holding
-from trainer.data.rows import Array, Rows, Split, joined
+from trainer.data.rows import Array, Rows, Split, joined, values_of
 from trainer.data.tally import Tally
-from trainer.dataset.loading import load_dataset, load_labelled
+from trainer.dataset.loading import load_dataset, loader_for
 from trainer.evaluation.embedding import layer_outputs
+from trainer.evaluation.generation import generated
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation
@@ -43,6 +47,7 @@ class Model:
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
         self.config = config
+        self.loader = loader_for(config.data)
         self.allowed = allowed_names()
         """The code that was allowed when it was opened. Its loss and metrics are not needed until it is scored."""
         self.network = make_network(graph_of(config, self.encoding), config.train)
@@ -86,6 +91,40 @@ class Model:
         _warn(tally)
         return self.evaluation(split).scores
 
+    def generate(
+        self,
+        prompt: str = "",
+        length: int = 500,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """The prompt, and `length` tokens that a next-token model draws after it."""
+        output, target = next(iter(trained_outputs(self.network).values())), self.encoding.targets[0]
+        if not output.layer.task.is_causal:
+            raise InputError(
+                "this model does not continue text", fix="train one with `data.next_token`, or use `predict`"
+            )
+        if (
+            length < 0
+            or not 0 <= temperature < math.inf
+            or (top_k is not None and top_k < 1)
+            or (seed or 0) < 0
+        ):
+            fix = "give a length, a temperature and a seed of 0 or more, and a top-k of 1 or more"
+            raise InputError("a setting of the sample is out of range", fix=fix)
+        labels = output.layer.task.target.labels
+        start = prompt if prompt.strip(" \t") else "\n" if "\n" in labels else labels[1]
+        rows = joined(self._input_rows(pl.DataFrame({target.name: [start]})))
+        codes = values_of(self.encoding.inputs[0].encode(rows, Tally()))
+        if not codes.all():
+            log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())
+        drawn = generated(
+            self.network, output, codes, self.encoding.sampling["context"], temperature, top_k, seed
+        )
+        tokens = [labels[code] for code in islice(drawn, length)]
+        return target.as_text([prompt, *tokens] if prompt else tokens)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint. It replaces only another one, and never that of a run."""
         self._current_checkpoint().save_as(Path(path))
@@ -116,29 +155,26 @@ class Model:
         """
         for rows in self._input_rows(source):
             split = Split.whole(self.encoding.encode(rows, tally, with_targets=False))
-            ids = rows.column(self.id_column) if self.id_column and self.id_column in rows else rows.ids
             types = self.encoding.types if typed_labels else {}
-            files = FileColumns(self.encoding.targets, rows, keep_file)
-            yield from prediction_tables(Predictor(self.network, split), ids, rows.step_ids, types, files)
+            files, start = FileColumns(self.encoding.targets, rows, keep_file), 0
+            for table in prediction_tables(
+                Predictor(self.network, split), rows.ids, rows.step_ids, types, files
+            ):
+                yield self.loader.arranged(table, rows, start)
+                start += len(table)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
 
     def _input_rows(self, source: Readable) -> Iterator[Rows]:
-        return self.encoding.read(source, self.config.data, with_targets=False, id_column=self.id_column)
-
-    @property
-    def id_column(self) -> str | None:
-        """`data.id`, or else a column called `id`, unless the network reads or predicts that."""
-        used = {name.casefold() for name in self.encoding.types}
-        return self.config.data.id or (None if "id" in used else "id")
+        return self.loader.input_rows(source, self.encoding)
 
     def labelled_split(self, source: Readable | None, tally: Tally) -> Split:
         data = self.config.data
         if source is None:
             source = data.test or data.sources().get("validation")
         if source is not None:
-            return Split.whole(load_labelled(source, data, self.encoding, tally)[1])
+            return self.loader.labelled_split(source, self.encoding, tally)
         if not data.validation:
             raise InputError(
                 "the run had no test data and no validation rows", fix="name the data to score with --data"

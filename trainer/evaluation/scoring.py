@@ -1,4 +1,4 @@
-"""Scoring a network on labelled samples, beside a baseline that ignores the inputs."""
+"""Scoring a network on labelled samples, beside a baseline."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -52,11 +52,13 @@ class Evaluation:
 
     @cached_property
     def baseline(self) -> Scores:
-        """The scores of always giving the answer that suits the training targets best."""
-        constant = Evaluation(self.network, self.split, own=self.own)
-        for indices in constant.predictor.chunk_indices():
-            constant.add(constant.predictor.constant(indices))
-        return constant.scores
+        """The scores of a rule that needs no network: for most tasks, always giving the best constant answer."""
+        plain = Evaluation(self.network, self.split, own=self.own)
+        for chunk in map(plain.predictor.constant, plain.predictor.chunk_indices()):
+            for name, result in plain.results.items():
+                constant = predictions_in(chunk, name, plain.predictor)
+                result.add(result.evaluator.baseline(constant), sample_weights(chunk.samples))
+        return plain.scores
 
 
 def predictions_in(chunk: Chunk, target: str, predictor: Predictor) -> Predictions:
@@ -74,9 +76,8 @@ def beside_truth(
         owners = np.repeat(owners, field.lengths)
     if filled := samples.filled.get(evaluator.name):
         values, actual, owners, losses = (each[filled.values] for each in (values, actual, owners, losses))
-    return Predictions(
-        values, evaluator.comparable_answers(values, actual), actual, owners, samples.count, losses
-    )
+    answers, context = evaluator.comparable_answers(values, actual), samples.context.get(evaluator.name, {})
+    return Predictions(values, answers, actual, owners, samples.count, losses, context)
 
 
 def sample_weights(samples: Samples) -> Array:

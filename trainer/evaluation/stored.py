@@ -34,8 +34,8 @@ class ModelEvaluation:
 
     @property
     def rows_text(self) -> str:
-        count = f"{len(self.evaluation.split):,}"
-        return f"{count} {self.data} rows" if self.source is None else f"{count} rows of {self.data}"
+        count, noun = f"{len(self.evaluation.split):,}", self.evaluation.predictor.sampler.noun
+        return f"{count} {self.data} {noun}" if self.source is None else f"{count} {noun} of {self.data}"
 
     def for_comparison(self) -> ComparedModel:
         """Models may encode a row differently, so rows are known by their source, their place and their weight."""

@@ -5,12 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from layers.errors import InputError, listing
+from layers.errors import InputError
 from trainer.config.sources import AnySource
-from trainer.data.rows import Indices, Rows, joined
-from trainer.data.tally import Tally
-from trainer.dataset.loading import load_labelled
-from trainer.dataset.training_file import read_training_file
+from trainer.data.rows import Rows, joined
 from trainer.evaluation.model import Model
 
 CHECKED_ROWS = 64
@@ -30,20 +27,22 @@ class RealRows:
             return _drawn(self._given_rows, CHECKED_ROWS)
         with suppress(InputError):
             first = next(
-                self.model.encoding.read(self.data.sources()["train"], self.data, with_targets=False), None
+                self.model.loader.input_rows(self.data.sources()["train"], self.model.encoding), None
             )
             return _drawn(first, CHECKED_ROWS) if first else None
+        with suppress(InputError):  # the training file need not hold all that predicting takes
+            return _drawn(self._own_rows[0], CHECKED_ROWS)
         return None
 
     def for_calibrating(self) -> Rows:
         if self.given is not None:
             return _drawn(self._given_rows, CALIBRATION_ROWS)
         try:
-            rows, training, _ = self._own_rows
+            training, _ = self._own_rows
         except InputError as error:
             problem = f"--int8 needs rows, and those of training are lost: {error.mistakes[0].problem}"
             raise InputError(problem, fix="name some typical rows with --data") from None
-        return _drawn(rows.take(training), CALIBRATION_ROWS)
+        return _drawn(training, CALIBRATION_ROWS)
 
     def for_scoring(self) -> tuple[str, Rows] | None:
         """The run's test data, else its validation rows, else the given rows if they have targets."""
@@ -53,9 +52,9 @@ class RealRows:
                 if name in sources:
                     return name, self._labelled(sources[name])
         with suppress(InputError):
-            rows, _, validation = self._own_rows
+            _, validation = self._own_rows
             if validation is not None:
-                return "validation", rows.take(validation)
+                return "validation", validation
         with suppress(InputError):
             if self.given is not None:
                 return "calibration", self._labelled(self.given)
@@ -64,23 +63,17 @@ class RealRows:
     @cached_property
     def _given_rows(self) -> Rows:
         assert self.given is not None
-        rows = joined(self.model.encoding.read(self.given, self.data, with_targets=False))
+        rows = joined(self.model.loader.input_rows(self.given, self.model.encoding))
         if not rows:
             raise InputError("there are no rows", fix="give some typical rows", place=rows.table.source)
         return rows
 
     @cached_property
-    def _own_rows(self) -> tuple[Rows, Indices, Indices | None]:
-        """The training file, and which of its rows were trained and validated on."""
-        encoding = self.model.encoding
-        file = read_training_file(self.data, Tally(), encoding)
-        learnt = file.learnt
-        if lost := [name for name in encoding.input_fields if name not in learnt.rows]:
-            raise InputError(f"{learnt.rows.table.source} no longer has {listing(lost)}", fix="restore it")
-        return learnt.rows, file.training, file.validation
+    def _own_rows(self) -> tuple[Rows, Rows | None]:
+        return self.model.loader.own_rows(self.model.encoding)
 
     def _labelled(self, source: AnySource) -> Rows:
-        return load_labelled(source, self.data, self.model.encoding, Tally())[0]
+        return self.model.loader.labelled_rows(source, self.model.encoding)
 
 
 def _drawn(rows: Rows, count: int) -> Rows:

@@ -76,7 +76,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Trace:
-    mark: Literal["line", "dots", "cloud", "columns", "guide"]
+    mark: Literal["line", "dots", "cloud", "columns", "guide", "band"]
+    """A band is the outline of a filled area."""
     x: ArrayLike
     y: ArrayLike
     name: str = ""

@@ -49,6 +49,8 @@ class InputEncoder(Encoder):
     """Set if all its fields make one input, named after the kind. Such inputs come first, in this order."""
     default_steps: ClassVar[int] = 2000
     """About how many optimizer steps its default layers need."""
+    is_cheap: ClassVar[bool] = False
+    """Its default layers are a few dense ones, so that large batches pay."""
 
     card: ModelCard | None = None
     """The published model that it prepares its field for."""

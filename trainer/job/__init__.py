@@ -10,7 +10,6 @@ from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
-from trainer.samplers.base import sampler_for
 
 LAYERS = ("network", "layers")
 
@@ -37,8 +36,7 @@ class Job:
 
     @cached_property
     def steps_per_epoch(self) -> int:
-        sampler = sampler_for(self.dataset.splits["train"])
-        return sampler.steps_per_epoch(self.batch_size * self.config.train.accumulate)
+        return self.dataset.sampler.steps_per_epoch(self.batch_size * self.config.train.accumulate)
 
     @property
     def total_steps(self) -> int:

@@ -43,7 +43,7 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
     """If the data has mistakes, set those settings aside and go on, to report the others with them."""
     mistakes, dataset = Mistakes(), None
     data: DataConfig | None = config.data
-    if not config.data.target and not config.data.reconstruct:
+    if not config.data.target and not config.data.implies_target:
         mistakes.append(Mistake("`data.target` is missing", "name the column to predict", ("data", "target")))
     while dataset is None and data is not None:
         try:

@@ -79,7 +79,7 @@ def _with_data_defaults(composition: Composition) -> Composition:
         changes["column_order"] = (
             "file" if _minds_positions(composition.config.network.layers or []) else "name"
         )
-    if not data.target and not data.reconstruct and is_media_folder(data.train):
+    if not data.target and not data.implies_target and is_media_folder(data.train):
         changes["target"] = LABEL
     return _with_data(composition, **changes)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from layers.runtime.network import Network
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.display.summary import row_counts
-from trainer.evaluation.importance import Importance, importance, some_rows
+from trainer.display.summary import data_lines
+from trainer.evaluation.importance import Importance, importance
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
 from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles, number
@@ -37,15 +37,15 @@ def run_page(
     if name in held_out:
         evaluation = held_out[name]
     else:
-        evaluation = Evaluation.of(network, some_rows(dataset.splits["train"], TRAINING_ROWS), "report")
+        evaluation = Evaluation.of(network, dataset.splits["train"].drawn(TRAINING_ROWS), "report")
         notes.insert(0, "no rows were held out: these figures are from training rows, and flatter the model")
-    summary = (
-        f"Scored on {len(evaluation.split):,} {name} rows, with the weights of epoch {best_epoch} of {epochs}. "
-        f"Rows: {row_counts(dataset)}."
-    )
-    if dataset.split_reason:
-        summary += f" Validation rows: {dataset.split_reason.replace('`', '')}."
-    budget = max(int(RUN_BUDGET_SHARE * len(dataset.splits["train"]) * epochs), LEAST_BUDGET)
+    scored = f"{len(evaluation.split):,} {name} {dataset.sampler.noun}"
+    sentences = [
+        f"Scored on {scored}, with the weights of epoch {best_epoch} of {epochs}",
+        *data_lines(dataset),
+    ]
+    summary = " ".join(f"{sentence}." for sentence in sentences).replace("`", "")
+    budget = max(int(RUN_BUDGET_SHARE * dataset.sampler.epoch_size * epochs), LEAST_BUDGET)
     learning = learning_section(folder / folders.HISTORY, network.graph, best_epoch)
     return _page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
 
@@ -112,9 +112,7 @@ def _overview(evaluation: Evaluation) -> TextTable:
         return f"{value} ({number(baseline[name][metric])})" if metric in baseline[name] else value
 
     rows = [(name, *(cell(name, metric) for metric in metrics)) for name in scores]
-    return TextTable(
-        "Scores", "In brackets, a baseline that ignores the inputs.", ("target", *metrics), rows, wide=True
-    )
+    return TextTable("Scores", "In brackets, the baseline's.", ("target", *metrics), rows, wide=True)
 
 
 def _target_blocks(
@@ -125,8 +123,9 @@ def _target_blocks(
     yield from result.evaluator.blocks(result)
     if measured is not None:
         yield _importance(measured.rises[name], measured.rows, result.samples)
-    columns = list(measured.rises[name]) if measured else encoding.input_fields
-    yield from mistake_blocks(evaluation, name, encoding, columns)
+    if result.evaluator.lists_mistakes:
+        columns = list(measured.rises[name]) if measured else encoding.input_fields
+        yield from mistake_blocks(evaluation, name, encoding, columns)
 
 
 def _scores(name: str, evaluation: Evaluation) -> Tiles:
@@ -139,14 +138,15 @@ def _scores(name: str, evaluation: Evaluation) -> Tiles:
         Tile(metric, number(value), remarks.get(metric, ""))
         for metric, value in sorted(evaluation.scores[name].items(), key=lambda item: item[0] == "loss")
     ]
-    answer = evaluation.results[name].evaluator.baseline_text(usual)
-    return Tiles("Scores", f"The baseline ignores the inputs and always answers {answer}.", tiles)
+    return Tiles("Scores", evaluation.results[name].evaluator.baseline_caption(usual), tiles)
 
 
 def _importance(rises: dict[str, float], rows: int, available: int) -> Bars:
     shown = list(rises.items())[:BARS]
     scale = shown[0][1] if shown[0][1] > 0 else 1
-    caption = f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} rows."
+    caption = (
+        f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} samples."
+    )
     if len(rises) > BARS:
         caption += f" The first {BARS} of {len(rises):,} columns."
     bars = [Bar(name, f"{rise:z.4f}", 0, max(0, rise / scale)) for name, rise in shown]

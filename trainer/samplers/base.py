@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
 from layers.discovery import Registry
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices, Samples, Split
+from trainer.data.rows import Array, Indices, Samples, Split, values_of
 
 SAMPLERS: "Registry[Sampler]" = Registry("sampler", "trainer.samplers", "sampler")
 
@@ -27,6 +27,8 @@ class Sampler(ABC):
     name: ClassVar[str]
     is_fallback: ClassVar[bool] = False
     """It is chosen only if no other suits the data."""
+    noun: ClassVar[str] = "rows"
+    """What its samples are called."""
 
     def __init_subclass__(cls, name: str, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -41,9 +43,9 @@ class Sampler(ABC):
     def suits(cls, data: DataConfig) -> bool: ...
 
     @property
-    @abstractmethod
     def indices(self) -> Indices:
         """All its samples, in order."""
+        return self.split.rows
 
     @abstractmethod
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
@@ -60,13 +62,37 @@ class Sampler(ABC):
     def __len__(self) -> int:
         return len(self.indices)
 
+    def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
+        """The `Samples.context` of those samples."""
+        return {}
+
+    def for_statistics(self) -> Split:
+        """The samples to precompute on. Where they overlap, a few stand for all."""
+        return self.split
+
+    def stored_values(self) -> Iterator[Array]:
+        """All that the samples are made of, piece by piece."""
+        samples = self.split.samples
+        fields = [*samples.inputs.values(), *samples.targets.values(), *samples.filled.values()]
+        for field in fields if samples.weights is None else [*fields, samples.weights]:
+            yield from map(values_of, self.split.pieces(field))
+
+    @property
+    def epoch_size(self) -> int:
+        """How many samples an epoch has."""
+        return len(self)
+
+    def draw(self, random: np.random.Generator) -> Indices:
+        """The samples of one epoch, in random order."""
+        return random.permutation(self.indices)
+
     def steps_per_epoch(self, batch_size: int) -> int:
-        return len(cut(self.indices, batch_size))
+        return len(cut(np.arange(self.epoch_size), batch_size))
 
     def epoch(self, batch_size: int, seed: int, epoch: int) -> list[Indices]:
         """The batches of one training epoch."""
         random = np.random.default_rng([seed, epoch])
-        shuffled = random.permutation(self.indices)
+        shuffled = self.draw(random)
         if (lengths := self.steps(shuffled)) is None:
             return cut(shuffled, batch_size)
         # Sequences of about one length share a batch, which saves padding. The blur varies who meets whom.

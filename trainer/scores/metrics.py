@@ -5,7 +5,8 @@ column for each weighting, so that row weights and all the resamples of a bootst
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -40,6 +41,8 @@ class Predictions:
     samples: int
     losses: Array
     """`(entries, 2)`: each entry's loss, and what it counts for in the mean. NaN if the network is not at hand."""
+    context: Mapping[str, Array] = field(default_factory=dict)
+    """What else the sampler tells of each sample."""
 
     def by_sample(self, terms: Terms) -> Terms:
         """From a row for each entry to a row for each sample, which is the sum of its entries."""

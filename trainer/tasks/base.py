@@ -91,6 +91,10 @@ class TargetEncoder(Encoder):
         """What joins the items of a predicted list, in a file that has no lists."""
         return " "
 
+    def as_text(self, labels: Sequence[str]) -> str:
+        """Generated labels, as running text."""
+        return self.list_separator.join(labels)
+
     @abstractmethod
     def signature(self) -> Target: ...
 
@@ -158,6 +162,8 @@ class Evaluator(ABC, Generic[T_co]):
 
     tunes_on_training_rows: ClassVar[bool] = True
     """In a run that holds no rows out, whether `tune` does more good than harm."""
+    lists_mistakes: ClassVar[bool] = True
+    """Whether the report shows the samples with the largest `errors`, after the task's own `blocks`."""
 
     def __init_subclass__(cls, of: type[Task] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -229,6 +235,13 @@ class Evaluator(ABC, Generic[T_co]):
     def overlaid(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
         """The PNG file that the report shows for a mistaken entry, given that of its input."""
         return picture
+
+    def baseline(self, constant: Predictions) -> Predictions:
+        """What the model is compared with, given the predictions of the best constant answer."""
+        return constant
+
+    def baseline_caption(self, values: Array) -> str:
+        return f"The baseline ignores the inputs and always answers {self.baseline_text(values)}."
 
     def baseline_text(self, values: Array) -> str:
         """What the baseline, which always predicts `values`, answers."""

@@ -100,7 +100,7 @@ class DataModule(pl.LightningDataModule):
 
     def samples_taken(self) -> int:
         if self.taken == self.job.steps_per_epoch:
-            return len(self.sampler)
+            return self.sampler.epoch_size
         return sum(map(len, self.steps()[: self.taken]))
 
     def own_parts(self, step: Indices) -> list[Indices]:

@@ -22,7 +22,6 @@ from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
 from trainer.display.console import Console
-from trainer.evaluation.importance import some_rows
 from trainer.evaluation.inference import InferenceBatches, Predictor
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation, tune
@@ -172,7 +171,7 @@ class NetworkModule(pl.LightningModule):
         if not self.is_precomputed:
             for note in self.transfer_notes:
                 log.info(note)
-            self.precompute(self.data.sampler.split)
+            self.precompute(self.data.sampler.for_statistics())
         if world_size > 1:  # machines of different kinds can round what they precompute differently
             network.restore(self.distributed.gathered(network.snapshot())[0])
         self.trainable = trainable_weights(network)
@@ -253,7 +252,7 @@ class NetworkModule(pl.LightningModule):
         data, scores, self._scores = self.data, self._scores, {}
         if "validation" not in data.job.dataset.splits:
             with self._averaged():
-                tune(self.network, some_rows(data.sampler.split, TUNING_ROWS), is_held_out=False)
+                tune(self.network, data.sampler.split.drawn(TUNING_ROWS), is_held_out=False)
         epoch = self.progress.close_epoch(
             lr=self.schedule.used_rate,
             rows=data.samples_taken(),

@@ -140,7 +140,7 @@ class Run:
         write_history(self.folder, progress.history)
         self.network.eval().restore(self.saver.best_weights)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
-        samples = len(splits["train"]) * progress.step / self.job.steps_per_epoch
+        samples = self.job.dataset.sampler.epoch_size * progress.step / self.job.steps_per_epoch
         results: dict[str, Any] = {
             "best_epoch": progress.best["epoch"],
             "train_seconds": seconds,

@@ -52,6 +52,9 @@ class Attention(Layer, kind="attention"):
     def spans_time(self, x: Shape) -> bool:
         return True
 
+    def looks_ahead(self, x: Shape) -> bool:
+        return not self.causal
+
     def turning_rates(self, head_size: int) -> list[float]:
         """Radians per step for each pair of features `(i, i + pairs)`. An odd feature is left unturned."""
         pairs = head_size // 2 if self.positions else 0

@@ -10,8 +10,10 @@ from layers.errors import InputError, listing, suggestion
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Graph, Node
 from layers.kinds.activation.spec import Activation, Softmax
+from layers.kinds.arrangement.spec import Concat
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
+from layers.kinds.window.spec import HISTORY, WindowScale, WindowStatistics
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Task
@@ -35,8 +37,8 @@ class Input(Layer, kind="input"):
     """The shape of one sample; `null` first marks a varying length. By default the field's."""
     levels: OneOrMore[PositiveInt] | None = Field(default=None, min_length=1)
     """For integer codes, how many each column has, with 0 for the unknown one. By default the field's."""
-    standardize: bool | Literal["robust"] | None = None
-    """Follow the input with a `standardize` layer, or for `robust` with a `robust_scale`. By default the field's."""
+    standardize: bool | Literal["robust", "window"] | None = None
+    """Follow the input with a `standardize` layer, a `robust_scale` or a `window_scale`. By default the field's."""
     rate: PositiveInt | None = None
     """For a waveform, its samples in a second. By default the field's."""
     aligned_with: Name | None = None
@@ -44,10 +46,10 @@ class Input(Layer, kind="input"):
 
     @field_validator("standardize", mode="before")
     @classmethod
-    def _switch_or_robust(cls, value: object) -> object:
+    def _switch_or_name(cls, value: object) -> object:
         value = SWITCH_WORDS.get(str(value).lower(), value)
-        if not isinstance(value, bool | None) and value != "robust":
-            raise ValueError("write `true`, `false` or `robust`")
+        if not isinstance(value, bool | None) and value not in ("robust", "window"):
+            raise ValueError("write `true`, `false`, `robust` or `window`")
         return value
 
     @field_validator("shape")
@@ -84,6 +86,10 @@ class Input(Layer, kind="input"):
         if self.aligned_with is not None and self is not fields.get(site.name):
             _check_alignment(site, self.aligned_with)
         node = site.add(layer)
+        if field.standardize == "window":
+            site.add(WindowStatistics(), node, part="statistics")
+        if layer.standardize == "window":
+            return site.add(WindowScale(), node, part="scaled")
         if layer.standardize == "robust":
             return site.add(RobustScale(), node, part="scaled")
         return site.add(Standardize(), node, part="standardized") if layer.standardize else node
@@ -99,7 +105,8 @@ class Output(Layer, kind="output"):
     """A value that the caller fetches. With a target it is trained, and its input is read as a prediction.
 
     For classes that is one score per class: logits, or probabilities if it comes from a `softmax`. For labels
-    it is a logit for each. Numbers are in standard deviations from the target's training mean.
+    it is a logit for each. Numbers are in standard deviations from the target's training mean, and the steps of
+    a forecast in spreads from its window's level.
     """
 
     id: NonNegativeInt | None = None
@@ -140,6 +147,9 @@ class Output(Layer, kind="output"):
     def _score(self, site: "Site", source: Node, name: str, **extra: Any) -> Node:
         task = self._task(site, name)
         _check_prediction(source, name, task)
+        if task.target.history is not None:  # the task scales the forecast back by these
+            site.read(HISTORY)
+            source = site.add(Concat(), source, site.draft.nodes[f"{HISTORY}.statistics"], part="with_scale")
         scored = Scored(
             id=self.id,
             target=name,
@@ -188,7 +198,8 @@ class Head(Output, kind="head"):
     """A dense layer sized from the target, then its output. The bias starts at the training average.
 
     Without `target`, one head stands for a head on each target that no other layer names. For a mask, a
-    1 x 1 convolution takes the dense layer's place, and its scores are resized bilinearly to the mask.
+    1 x 1 convolution takes the dense layer's place, and its scores are resized bilinearly to the mask. For a
+    forecast, it flattens a sequence and gives the whole horizon at once.
     """
 
     def place(self, site: "Site", *sources: Node) -> Node:
@@ -199,10 +210,9 @@ class Head(Output, kind="head"):
             raise InputError("has no target to take its size from", fix=fix)
         for name in names:
             here = site.part(name if len(names) > 1 else "")
-            weighted, *others = self._task(site, name).head_layers(name, source.shape)
-            node = here.add(weighted, source)
-            for layer in others:
-                node = here.add(layer, node, part=layer.type_name)
+            node = source
+            for layer in self._task(site, name).head_layers(name, source.shape):
+                node = here.add(layer, node, part="" if layer.params(node.shape) else layer.type_name)
             node = self._score(here.part("output"), node, name, ends_head=True)
             site.draft.outputs[here.name] = node.name
         return node

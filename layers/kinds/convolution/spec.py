@@ -203,6 +203,9 @@ class Conv1d(Layer, kind="conv1d"):
     def spans_time(self, x: Shape) -> bool:
         return True
 
+    def looks_ahead(self, x: Shape) -> bool:
+        return self.sides[1] > 0
+
     def length_rule(self) -> tuple[int, int]:
         return sum(self.sides) - self.span, self.stride
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class TrialFindings(NamedTuple):
     shape: Shape
     params: dict[str, Param]
+    looks_ahead: bool
 
 
 class OwnModule(Layer, Code, kind="module"):
@@ -48,6 +49,9 @@ class OwnModule(Layer, Code, kind="module"):
 
     def spans_time(self, *inputs: Shape) -> bool:
         return True
+
+    def looks_ahead(self, *inputs: Shape) -> bool:
+        return self._tried(inputs).looks_ahead
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: Any, **_: Any) -> str:
         fix = "export the model as M.pt2, or make the layer a plug-in with `to_onnx`"

@@ -44,7 +44,10 @@ def try_out(layer: OwnModule, shapes: tuple[Shape, ...]) -> TrialFindings:
         raise InputError(
             problem, fix="make them its attributes in `__init__`; put lists in an `nn.ModuleList`"
         )
-    return TrialFindings(_shape_of([tuple(output.shape[1:]) for output in outputs]), params)
+    shape = _shape_of([tuple(output.shape[1:]) for output in outputs])
+    # The longer trial begins with the steps of the shorter, so only what follows those can change their outputs.
+    looks_back = is_ragged(shape) and torch.allclose(outputs[0], outputs[1][:, : LENGTHS[0]], 1e-4, 1e-5)
+    return TrialFindings(shape, params, looks_ahead=not looks_back)
 
 
 def _shape_of(found: list[tuple[int, ...]]) -> Shape:
@@ -58,7 +61,10 @@ def _shape_of(found: list[tuple[int, ...]]) -> Shape:
 
 def _run(module: nn.Module, shapes: tuple[Shape, ...], length: int) -> Tensor:
     generator = torch.Generator().manual_seed(0)
-    inputs = [torch.rand(BATCH, *(size or length for size in shape), generator=generator) for shape in shapes]
+    drawn = [
+        torch.rand(BATCH, *(size or LENGTHS[1] for size in shape), generator=generator) for shape in shapes
+    ]
+    inputs = [x[:, : shape[0] or length].contiguous() for x, shape in zip(drawn, shapes, strict=True)]
     try:
         output = module(*inputs)
     except Exception as error:

@@ -155,7 +155,7 @@ class SoundModule(EncoderModule):
                 centred = wave - wave.mean(1, keepdim=True)
                 wave = centred / (centred.square().mean(1, keepdim=True) + 1e-7).sqrt()
             hidden = self.model(wave).last_hidden_state
-        return hidden if self.output == "steps" else hidden.mean(1)
+        return hidden if self.output == "steps" else torch.mean(hidden, 1)
 
     def _log_mel(self, wave: Tensor) -> Tensor:
         """Whisper's: of 30 seconds, within 80 dB of the loudest cell, and scaled to about -1 to 1."""

@@ -79,11 +79,8 @@ class Pretrained(Layer, kind="pretrained"):
             raise InputError(problem, fix="use one model for each field", key=("model",))
         assert site.scope is not None
         is_frozen = site.scope.site.frozen or (self.frozen and not self.unfreeze)
-        bound = PublishedEncoder(
-            **self.own_options() | {"unfreeze": 0 if is_frozen else self.unfreeze},
-            frozen=is_frozen,
-            card=card,
-        )
+        options: dict[str, Any] = self.own_options() | {"unfreeze": 0 if is_frozen else self.unfreeze}
+        bound = PublishedEncoder(**options, frozen=is_frozen, card=card)
         return replace(site, frozen=is_frozen).add(bound, field)
 
 

@@ -52,6 +52,9 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
                 Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
                 for direction in call.layer.attributes.directions
             ]
+            if (carried := call.environment.carried) is not None:
+                x = _carrying_on(call, x, cells, carried.setdefault(call.node.name, {}), index)
+                continue
             if torch.compiler.is_exporting():
                 x = _forwards_only(_run_traceably, call, x, lengths, cells)
                 continue
@@ -73,6 +76,17 @@ def _cell_step(op: str, cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> tuple[Te
         r, z = (p_r + q_r).sigmoid(), (p_z + q_z).sigmoid()
         return (1 - z) * (p_n + r * q_n).tanh() + z * h, c
     return (p + q).tanh() if op == "rnnTanh" else (p + q).relu(), c
+
+
+def _carrying_on(
+    call: Call[Rnn], x: Tensor, cells: list[Cell], states: dict[int, tuple[Tensor, Tensor]], layer: int
+) -> Tensor:
+    """For a one-way stack, on sequences without padding."""
+    (cell,), zeros, outputs = cells, x.new_zeros(len(x), call.layer.hidden_size), []
+    for step in x.unbind(1):
+        states[layer] = _cell_step(call.layer.op, cell, step, *states.get(layer, (zeros, zeros)))
+        outputs.append(states[layer][0])
+    return torch.stack(outputs, 1)
 
 
 @engine(Rnn, "reference")

@@ -60,6 +60,9 @@ class Rnn(Layer, kind="rnn"):
     def spans_time(self, x: Shape) -> bool:
         return True
 
+    def looks_ahead(self, x: Shape) -> bool:
+        return self.bidirectional
+
     def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
         return _write_stack(graph, self.attributes, x, weights)
 

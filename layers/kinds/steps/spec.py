@@ -31,6 +31,9 @@ class PositionEmbedding(Layer, kind="position"):
     def spans_time(self, x: Shape) -> bool:
         return True
 
+    def looks_ahead(self, x: Shape) -> bool:
+        return False
+
     def to_onnx(self, graph: OnnxBuilder, x: str, weight: Array) -> str:
         rows = graph.node("Min", graph.positions(x), len(weight) - 1)
         return graph.node("Add", x, graph.node("Gather", weight, rows))

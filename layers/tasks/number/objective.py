@@ -7,9 +7,17 @@ from torch import Tensor
 
 from layers.runtime.objective import Objective
 from layers.runtime.statistics import Moments
+from layers.tasks.loss import Loss
 from layers.tasks.number.spec import Regression
 
 R = TypeVar("R", bound=Regression)
+
+
+def errors(loss: Loss, y: Tensor, wanted: Tensor) -> Tensor:
+    """The loss of each value, for two tensors of one shape."""
+    if loss.type == "huber":
+        return F.huber_loss(y, wanted, reduction="none", delta=loss.delta)
+    return (F.mse_loss if loss.type == "mse" else F.l1_loss)(y, wanted, reduction="none")
 
 
 class RegressionObjective(Objective[R], of=Regression):
@@ -36,15 +44,8 @@ class RegressionObjective(Objective[R], of=Regression):
     def standardized(self, target: Tensor) -> Tensor:
         return (self.transformed(target) - self.statistics["mean"]) / self._unit
 
-    def errors(self, y: Tensor, wanted: Tensor) -> Tensor:
-        """The loss of each value, for two tensors of one shape."""
-        loss = self.task.loss
-        if loss.type == "huber":
-            return F.huber_loss(y, wanted, reduction="none", delta=loss.delta)
-        return (F.mse_loss if loss.type == "mse" else F.l1_loss)(y, wanted, reduction="none")
-
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        return self.errors(y.flatten(), self.standardized(target).to(y.dtype))
+        return errors(self.task.loss, y.flatten(), self.standardized(target).to(y.dtype))
 
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
         return self.standardized(target).to(y.dtype).reshape(len(y), -1).nan_to_num()

@@ -30,19 +30,26 @@ class QuantileObjective(RegressionObjective[QuantileRegression], of=QuantileRegr
         return found | {"marginal": marginal.nan_to_num(0.0, 0.0, 0.0)}
 
     def constant_output(self) -> Tensor:
-        return self._stretched(self.statistics["marginal"], 1 / self.statistics["stretch"])
+        return stretched(self.statistics["marginal"], 1 / self.statistics["stretch"], self.task.median_index)
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        shortfall = self.standardized(target).to(y.dtype)[:, None] - y
-        return (shortfall * (self._levels.to(y.dtype) - (shortfall < 0).to(y.dtype))).mean(1)
+        return pinball(y, self.standardized(target).to(y.dtype), self._levels)
 
     def predict(self, y: Tensor) -> Tensor:
-        stretched = self._stretched(y.sort(1).values, self.statistics["stretch"])
-        return self.in_own_units(stretched.sort(1).values)
+        return self.in_own_units(stretched(y, self.statistics["stretch"], self.task.median_index))
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
         return [predicted, predicted[:, self.task.median_index]]
 
-    def _stretched(self, quantiles: Tensor, factors: Tensor) -> Tensor:
-        median = quantiles[..., self.task.median_index, None]
-        return median + (quantiles - median) * factors
+
+def pinball(quantiles: Tensor, wanted: Tensor, levels: Tensor) -> Tensor:
+    """The mean over the levels, which lie along the last axis of `quantiles`."""
+    shortfall = wanted.unsqueeze(-1) - quantiles
+    return (shortfall * (levels.to(shortfall.dtype) - (shortfall < 0).to(shortfall.dtype))).mean(-1)
+
+
+def stretched(quantiles: Tensor, factors: Tensor, median_index: int) -> Tensor:
+    """In rising order, with their distances from the median times `factors`."""
+    quantiles = quantiles.sort(-1).values
+    median = quantiles[..., median_index, None]
+    return (median + (quantiles - median) * factors).sort(-1).values

@@ -35,16 +35,22 @@ class QuantileRegression(Regression, name="quantiles", learns="number"):
         }
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        def rising(values: str) -> str:
-            return graph.node("TopK", values, [self.width], largest=0)
-
-        y = rising(y)
-        middle = graph.node("Gather", y, [self.median_index], axis=-1)
-        y = graph.node("Add", middle, graph.node("Mul", graph.node("Sub", y, middle), statistics["stretch"]))
-        quantiles = self.in_own_units(graph, rising(y), **statistics)
+        stretched = stretched_in_onnx(graph, y, statistics["stretch"], self.median_index)
+        quantiles = self.in_own_units(graph, stretched, **statistics)
         median = graph.node("Gather", quantiles, self.median_index, axis=-1)
         meaning = f"the quantiles at {', '.join(map(str, self.levels))}, in the target's own units"
         return [
             OnnxOutput(quantiles, "float64", [self.width], meaning),
             OnnxOutput(median, "float64", [], "the median"),
         ]
+
+
+def stretched_in_onnx(graph: OnnxBuilder, y: str, stretch: Array, median_index: int) -> str:
+    """The quantiles along the last axis in rising order, with their distances from the median times `stretch`."""
+
+    def rising(values: str) -> str:
+        return graph.node("TopK", values, [len(stretch)], largest=0)
+
+    y = rising(y)
+    middle = graph.node("Gather", y, [median_index], axis=-1)
+    return rising(graph.node("Add", middle, graph.node("Mul", graph.node("Sub", y, middle), stretch)))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from layers.runtime.statistics import Moments, RowSample, channel_rows
-from layers.tasks.number.objective import RegressionObjective
+from layers.tasks.number.objective import RegressionObjective, errors
 from layers.tasks.reconstruction.spec import BOUND, Reconstruction
 
 
@@ -33,7 +33,9 @@ class ReconstructionObjective(RegressionObjective[Reconstruction], of=Reconstruc
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         wanted = self.standardized(target).to(y.dtype)
         is_filled = ~wanted.isnan()
-        return (self.errors(y, wanted.nan_to_num()) * is_filled).sum(1) / is_filled.sum(1).clamp(min=1)
+        return (errors(self.task.loss, y, wanted.nan_to_num()) * is_filled).sum(1) / is_filled.sum(1).clamp(
+            min=1
+        )
 
     def predict(self, y: Tensor) -> Tensor:
         return y.double()

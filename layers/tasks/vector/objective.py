@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from layers.tasks.number.objective import RegressionObjective
+from layers.tasks.number.objective import RegressionObjective, errors
 from layers.tasks.vector.spec import VectorRegression
 
 
@@ -8,7 +8,7 @@ class VectorObjective(RegressionObjective[VectorRegression], of=VectorRegression
     """A sample's loss is the mean over its numbers."""
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        return self.errors(y, self.standardized(target).to(y.dtype)).mean(1)
+        return errors(self.task.loss, y, self.standardized(target).to(y.dtype)).mean(1)
 
     def predict(self, y: Tensor) -> Tensor:
         return self.in_own_units(y)

@@ -64,6 +64,7 @@ class CategoryColumn(Options):
 
 class CategoriesEncoder(InputEncoder, kind="categories"):
     joint_place = 1
+    is_cheap = True
 
     columns: list[CategoryColumn]
 

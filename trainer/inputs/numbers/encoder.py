@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class NumbersEncoder(ScaledEncoder, kind="numbers"):
     joint_place = 0
+    is_cheap = True
 
     columns: list[NumberColumn]
 

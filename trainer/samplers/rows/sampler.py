@@ -20,10 +20,6 @@ class RowSampler(Sampler, name="rows"):
     def suits(cls, data: DataConfig) -> bool:
         return True
 
-    @property
-    def indices(self) -> Indices:
-        return self.split.rows
-
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
         stored = self.split.samples
         return Samples(

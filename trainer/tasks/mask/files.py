@@ -123,7 +123,7 @@ def nearest(pixels: Array, size: Size) -> Array:
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(pixels.shape, size, strict=True)
     )
-    return pixels.take(rows, 0).take(columns, 1)
+    return np.asarray(pixels.take(rows, 0).take(columns, 1))
 
 
 def likeliest(probabilities: Array, size: Size) -> Array:

@@ -26,7 +26,7 @@ class Pinball(MeanMetric, name="pinball", higher_is_better=False):
         self.levels = np.array(levels)
 
     def values(self, batch: Predictions) -> Array:
-        shortfall = batch.actual[:, None] - batch.values
+        shortfall = batch.actual[..., None] - batch.values
         losses: Array = shortfall * (self.levels - (shortfall < 0))
         return losses
 
@@ -35,8 +35,12 @@ class Coverage(MeanMetric, name="coverage", higher_is_better=None):
     """The share of targets between the lowest quantile and the highest."""
 
     def values(self, batch: Predictions) -> Array:
-        is_inside: Array = (batch.values[:, 0] <= batch.actual) & (batch.actual <= batch.values[:, -1])
-        return is_inside
+        low, high = batch.values[..., 0], batch.values[..., -1]
+        return np.where(np.isnan(low + batch.actual), np.nan, (low <= batch.actual) & (batch.actual <= high))
+
+
+def quantile_name(target: str, level: float) -> str:
+    return f"{target}_q{100 * level:.6g}"
 
 
 class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegression):
@@ -59,7 +63,7 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         quantiles = [
-            PredictionColumn(pl.Series(f"{self.name}_q{100 * level:.6g}", column))
+            PredictionColumn(pl.Series(quantile_name(self.name, level), column))
             for level, column in zip(self.task.levels, values.T, strict=True)
         ]
         return [*super().columns(values, actual), *quantiles]

@@ -1,0 +1,124 @@
+"""The layers of a forecast's window: scaling its history, and joining its parts into one sequence."""
+
+from typing import TYPE_CHECKING, Final, Literal
+
+from layers.base import Composite, Layer
+from layers.errors import InputError
+from layers.export.builder import OnnxBuilder
+from layers.graph import Node
+from layers.shapes import Shape, fixed, sequence_shape
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+HISTORY: Final = "history"
+PAST: Final = "past"
+FUTURE: Final = "future"
+"""The inputs of a forecast: its targets up to the origin, other columns over the same steps, and what is known
+of the horizon."""
+ROUNDING = 1e-6
+"""A spread below this share of the level is float32's rounding, and counts as none."""
+
+
+class WindowScale(Layer, kind="window_scale"):
+    """`y = (x - level) / spread` for each feature of a window, where both come from that window alone.
+
+    The level is the mean over the steps, and the spread the mean distance from it. A missing value (NaN) stays out
+    of both and gives 0, as does a constant feature. A forecast's `history` passes through this layer, and its head
+    undoes it.
+    """
+
+    keeps_features = True
+    examples = [({}, (6, 1)), ({}, (4, 3))]
+
+    def output_shape(self, x: Shape) -> Shape:
+        return fixed(sequence_shape(x))
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        level, spread = _level_and_spread(graph, x)
+        is_zero = graph.node("Or", graph.node("IsNaN", x), graph.node("Equal", spread, 0.0))
+        return graph.node("Where", is_zero, 0.0, graph.node("Div", graph.node("Sub", x, level), spread))
+
+
+class WindowStatistics(Layer):
+    """What `window_scale` finds: the level of each feature, and then the spread of each."""
+
+    type_name = "window_statistics"
+
+    def output_shape(self, x: Shape) -> Shape:
+        return (2 * sequence_shape(x)[1],)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        return graph.node("Flatten", graph.node("Concat", *_level_and_spread(graph, x), axis=2))
+
+
+def _level_and_spread(graph: OnnxBuilder, x: str) -> tuple[str, str]:
+    """Each is `(batch, 1, features)`."""
+    is_missing = graph.node("IsNaN", x)
+    count = graph.node("ReduceSum", graph.cast(graph.node("Not", is_missing), "float32"), [1])
+
+    def mean(values: str) -> str:
+        total = graph.node(
+            "ReduceSum", graph.cast(graph.node("Where", is_missing, 0.0, values), "float64"), [1]
+        )
+        return graph.cast(
+            graph.node("Div", total, graph.cast(graph.node("Max", count, 1.0), "float64")), "float32"
+        )
+
+    level = mean(x)
+    spread = mean(graph.node("Abs", graph.node("Sub", x, level)))
+    varies = graph.node("Greater", spread, graph.node("Mul", graph.node("Abs", level), ROUNDING))
+    return level, graph.node("Where", varies, spread, 0.0)
+
+
+class JoinedWindow(Layer):
+    """All the inputs of a forecast side by side, over the steps of the history and then of the horizon.
+
+    Each is zero at the steps that it does not cover.
+    """
+
+    type_name = "window"
+    arity = (1, 4)
+
+    spans: list[Literal["before", "after", "throughout"]]
+    """For each source, where it lies in relation to the origin. The last kind is a vector."""
+
+    def steps(self, *inputs: Shape) -> tuple[int, int]:
+        """Before the origin, and after it."""
+        lengths = {span: fixed(shape)[0] for span, shape in zip(self.spans, inputs, strict=True)}
+        return lengths["before"], lengths.get("after", 0)
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        return sum(self.steps(*inputs)), sum(fixed(shape)[-1] for shape in inputs)
+
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
+        before, after = self.steps(*graph.input_shapes)
+
+        def placed(span: str, x: str) -> str:
+            if span == "throughout":
+                return graph.node("Expand", graph.node("Unsqueeze", x, [1]), [before + after, 1])
+            return graph.node(
+                "Pad", x, [0, 0, 0, 0, after, 0] if span == "before" else [0, before, 0, 0, 0, 0]
+            )
+
+        return graph.node("Concat", *map(placed, self.spans, inputs), axis=2)
+
+
+class Window(Composite, kind="window"):
+    """All the inputs of a forecast as one sequence: the steps of the history, and then those of the horizon.
+
+    Its features are `history`, `past`, `future`, and the `features` that describe the series. Each is zero at the
+    steps that it does not cover. The first layer of a forecast reads this by default, so it need not be written.
+    """
+
+    arity = (0, 0)
+
+    def place(self, site: "Site", *sources: Node) -> Node:
+        spans = {HISTORY: "before", PAST: "before", FUTURE: "after", "features": "throughout"}
+        if not site.draft.is_forecast:
+            raise InputError("needs the inputs of a forecast", fix="set `data.forecast`, or remove it")
+        present = [name for name in spans if name in site.draft.inputs or name in site.draft.summaries]
+        parts = list(map(site.read, present))
+        if len(parts) == 1:
+            return parts[0]
+        return site.add(JoinedWindow.parse({"spans": [spans[name] for name in present]}), *parts)

@@ -1,0 +1,83 @@
+import math
+from functools import cached_property
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from layers.runtime.objective import Objective
+from layers.tasks.forecast.spec import Forecast, QuantileForecast
+from layers.tasks.number.objective import errors
+from layers.tasks.quantiles.objective import pinball, stretched
+
+BOUND = 20.0
+"""In spreads. A step further from the level counts as this far, so that one jump cannot decide a loss."""
+OFTEN = 0.01
+
+F_co = TypeVar("F_co", bound=Forecast, covariant=True)
+
+
+class ForecastObjective(Objective[F_co], of=Forecast):
+    """Targets are `(windows, horizon)` in the user's units, with NaN for a missing step.
+
+    A window's loss is the mean over its horizon, in which a missing step has none. A window whose history is
+    constant is forecast to stay so, and has no loss either.
+    """
+
+    _filled = _zeros = _negatives = 0
+
+    def observe(self, target: Tensor, weights: Tensor) -> None:
+        self._filled += int((~target.isnan()).sum())
+        self._zeros += int((target == 0).sum())
+        self._negatives += int((target < 0).sum())
+
+    def estimate(self) -> dict[str, Tensor]:
+        stops_at_zero = not self._negatives and self._zeros >= OFTEN * self._filled
+        return {"floor": torch.tensor(0.0 if stops_at_zero else -math.inf)}
+
+    def starting_bias(self) -> Tensor:
+        return torch.zeros(self.task.own_width)
+
+    def loss_input(self, y: Tensor) -> Tensor:
+        return torch.unflatten(y[:, : self.task.own_width], 1, self.task.value_shape)
+
+    def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
+        return self._scaled(y, target).nan_to_num(0.0)
+
+    def _scaled(self, y: Tensor, target: Tensor) -> Tensor:
+        level, spread = (y[:, place, None].detach() for place in self.task.scale_places)
+        return ((target - level) / torch.where(spread > 0, spread, math.nan)).clamp(-BOUND, BOUND).to(y.dtype)
+
+    def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
+        return errors(self.task.loss, values, wanted)
+
+    def losses(self, y: Tensor, target: Tensor) -> Tensor:
+        wanted = self._scaled(y, target)
+        is_filled = ~wanted.isnan()
+        losses = self.step_losses(self.loss_input(y), wanted.nan_to_num(0.0))
+        return (losses * is_filled).sum(1) / self.task.target.shape[0]
+
+    def scaled_predictions(self, y: Tensor) -> Tensor:
+        return self.loss_input(y)
+
+    def predict(self, y: Tensor) -> Tensor:
+        values = self.scaled_predictions(y).double()
+        level, spread = (y[:, place].view(-1, *[1] * (values.ndim - 1)) for place in self.task.scale_places)
+        return torch.maximum(values * spread + level, self.statistics["floor"])
+
+
+class QuantileForecastObjective(ForecastObjective[QuantileForecast], of=QuantileForecast):
+    """Predictions are `(windows, horizon, levels)`."""
+
+    @cached_property
+    def _levels(self) -> Tensor:
+        return self.statistics["floor"].new_tensor(self.task.levels)
+
+    def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
+        return pinball(values, wanted, self._levels)
+
+    def scaled_predictions(self, y: Tensor) -> Tensor:
+        return stretched(self.loss_input(y), self.statistics["stretch"], self.task.median_index)
+
+    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [predicted, predicted[..., self.task.median_index]]

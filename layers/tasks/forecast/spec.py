@@ -1,0 +1,112 @@
+import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from layers.base import Layer, Param
+from layers.errors import InputError
+from layers.export.builder import Array, OnnxBuilder
+from layers.kinds.arrangement.spec import Flatten
+from layers.kinds.dense.spec import Dense
+from layers.shapes import Shape
+from layers.tasks.base import OnnxOutput, Task
+from layers.tasks.quantiles.spec import MEDIAN, stretched_in_onnx
+
+
+class Forecast(Task, name="forecast"):
+    """The next steps of a series. The network gives them in spreads from the level of its window.
+
+    The levels and the spreads of all the targets follow those values, to scale them back.
+    """
+
+    noun = "a forecast"
+    losses: ClassVar[Mapping[str, Sequence[str]]] = {"mae": (), "mse": (), "huber": ("delta",)}
+    onnx_outputs: ClassVar[Sequence[str]] = ("value",)
+
+    @property
+    def value_shape(self) -> tuple[int, ...]:
+        """Of all that is predicted for a window."""
+        return self.target.shape
+
+    @property
+    def own_width(self) -> int:
+        return math.prod(self.value_shape)
+
+    @property
+    def scale_places(self) -> tuple[int, int]:
+        """Where this target's level and spread lie among the network's values."""
+        assert self.target.history is not None
+        own, count = self.target.history
+        return self.own_width + own, self.own_width + count + own
+
+    @property
+    def width(self) -> int:
+        assert self.target.history is not None
+        return self.own_width + 2 * self.target.history[1]
+
+    def check_output(self, name: str, shape: Shape) -> None:
+        if shape != (self.own_width,):
+            problem = f"the forecast of `{name}` needs a vector of {self.own_width} values"
+            raise InputError(problem, fix="use `head`, which sizes itself")
+
+    def head_layers(self, name: str, x: Shape) -> list[Layer]:
+        dense = Dense(units=self.own_width)
+        return [dense] if len(x) == 1 else [Flatten(), dense]
+
+    def statistics(self) -> dict[str, Param]:
+        """`floor` is 0 for a target that is often 0 and never less, such as sales."""
+        return {"floor": Param((), -math.inf, "precomputed", double=True)}
+
+    def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
+        values = self.in_own_units(graph, self.own_values(graph, y), y, statistics["floor"])
+        return [
+            OnnxOutput(values, "float64", self.value_shape, "each step of the horizon, in the target's units")
+        ]
+
+    def own_values(self, graph: OnnxBuilder, y: str) -> str:
+        return graph.reshape(graph.node("Slice", y, [0], [self.own_width], [1]), 1, *self.value_shape)
+
+    def in_own_units(self, graph: OnnxBuilder, values: str, y: str, floor: Array) -> str:
+        level, spread = (
+            graph.cast(
+                graph.reshape(graph.node("Gather", y, [place], axis=1), 1, *[1] * len(self.value_shape)),
+                "float64",
+            )
+            for place in self.scale_places
+        )
+        values = graph.node("Add", graph.node("Mul", graph.cast(values, "float64"), spread), level)
+        return graph.node("Max", values, graph.constant(floor, "float64"))
+
+
+class QuantileForecast(Forecast, name="forecast_quantiles", learns="forecast"):
+    """Several quantiles of each step. They are sorted, so that they never cross."""
+
+    losses = {"quantile": ("levels",)}
+    onnx_outputs = ("quantiles", "value")
+
+    @property
+    def levels(self) -> list[float]:
+        return sorted({*self.loss.levels, MEDIAN})
+
+    @property
+    def median_index(self) -> int:
+        return self.levels.index(MEDIAN)
+
+    @property
+    def value_shape(self) -> tuple[int, ...]:
+        return *self.target.shape, len(self.levels)
+
+    def statistics(self) -> dict[str, Param]:
+        """`stretch` is the factor on each quantile's distance from the median."""
+        return super().statistics() | {"stretch": Param((len(self.levels),), 1.0, "precomputed")}
+
+    def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
+        stretched = stretched_in_onnx(
+            graph, self.own_values(graph, y), statistics["stretch"], self.median_index
+        )
+        quantiles = self.in_own_units(graph, stretched, y, statistics["floor"])
+        median = graph.node("Gather", quantiles, self.median_index, axis=-1)
+        meaning = f"the quantiles at {', '.join(map(str, self.levels))} of each step, in the target's units"
+        return [
+            OnnxOutput(quantiles, "float64", self.value_shape, meaning),
+            OnnxOutput(median, "float64", self.target.shape, "the median of each step"),
+        ]

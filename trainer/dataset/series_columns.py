@@ -1,0 +1,48 @@
+"""Which columns of a table are the time and the id of its series, for `stackfit init --horizon`."""
+
+import re
+
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig
+from trainer.data.sources import reader_for
+from trainer.dataset.split_plans import TIME_NAME
+
+STEP_NAME = re.compile(r"(?i)(^|[\W_])(step|hour|index|ds)s?$")
+MOSTLY_UNIQUE = 0.99
+"""A few repeated times are left for the run to name."""
+
+
+def find_series_columns(data: DataConfig, time: str | None, id_: str | None) -> dict[str, str]:
+    """`time` is a date or a number named like one. `id` has the fewest values of the columns that make it unique."""
+    if not data.target:
+        raise InputError("nothing says what to forecast", fix="add --target NAME")
+    data = data.clone(types=dict.fromkeys(data.target, "number") | data.types)
+    source = data.sources()["train"]
+    learnt = reader_for(source, data).learn({})
+    if counters := [name for name in learnt.left_out if name == time or _is_named_as_time(name)]:
+        learnt = reader_for(source, data.clone(types=dict.fromkeys(counters, "number") | data.types)).learn(
+            {}
+        )
+    frame = learnt.rows.table.frame
+    types = {
+        name: kind.type for name, kind in learnt.types.items() if name not in data.target and name in frame
+    }
+    times = [name for name, kind in types.items() if kind == "date"]
+    times = times or [name for name, kind in types.items() if kind == "number" and _is_named_as_time(name)]
+    time = time or max(times, key=lambda name: frame[name].n_unique(), default=None)
+    if time is None:
+        raise InputError("no column holds dates or step numbers", fix="name it with data.forecast.time=NAME")
+    if id_ or time not in frame or frame[time].n_unique() >= MOSTLY_UNIQUE * len(frame):
+        return {"time": time}
+    others = sorted(types.keys() - {time}, key=lambda name: (frame[name].n_unique(), name))
+    for name in others:
+        if pl.DataFrame([frame[name], frame[time]]).n_unique() >= MOSTLY_UNIQUE * len(frame):
+            return {"time": time, "id": name}
+    problem = f"the values of `{time}` repeat, and no one column tells the series apart"
+    raise InputError(problem, fix="add such a column, and name it with data.forecast.id=NAME")
+
+
+def _is_named_as_time(name: str) -> bool:
+    return bool(TIME_NAME.search(name) or STEP_NAME.search(name))

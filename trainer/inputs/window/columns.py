@@ -1,0 +1,124 @@
+"""A column as features at each step of a window, in NumPy, ONNX and torch. Steps lie along any leading axes."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import polars as pl
+
+from layers.export.builder import STRING
+from layers.options import Options
+from trainer.data.codes import in_order, label_counts
+from trainer.data.rows import Array, Rows
+from trainer.data.tally import Tally
+from trainer.inputs.categories.encoder import CategoryColumn
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
+from trainer.inputs.probes import Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MOST_LABELS = 16
+"""Each label is a feature at every step. Rarer ones count as unknown."""
+
+
+class NumberSteps(Options):
+    number: NumberColumn
+    is_calendar: bool = False
+    """It gives only its place in the cycles. The date itself would be new at every forecast."""
+
+    @property
+    def name(self) -> str:
+        return self.number.name
+
+    @property
+    def width(self) -> int:
+        return self.number.width - self.is_calendar
+
+    def treatment(self) -> str:
+        cycles = " and ".join(self.number.cycles)
+        return f"time, as its place in the {cycles}" if self.is_calendar else self.number.treatment()
+
+    def encode(self, cells: pl.Series, rows: Rows, tally: Tally) -> Array:
+        """`cells` hold the same number of steps for each of the rows."""
+        steps = max(len(cells) // max(len(rows), 1), 1)
+        features = encode_columns(
+            [self.number], cells.to_frame(), tally, lambda at: rows.table.place(at // steps)
+        )
+        return features[:, self.is_calendar :]
+
+    def port(self, name: str, steps: int, span: str) -> Port:
+        meaning = f"{DATE_MEANING if self.number.is_date else 'a number'} for {span}; NaN is missing"
+
+        def read(rows: Rows) -> Array:
+            return self.number.at_port(cells_of(rows, name)).reshape(-1, steps)
+
+        return Port(name, port_type([self.number]), (steps,), meaning, read)
+
+    def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
+        x = onnx.graph.node("Unsqueeze", port.name, [2])
+        return islice(self.number.features_to_onnx(onnx, x, port.dtype), self.is_calendar, None)
+
+    def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+        return islice(self.number.features_to_torch(reading, x.unsqueeze(2)), self.is_calendar, None)
+
+    def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
+        return self.number.decoded(first_feature)
+
+
+class CategorySteps(Options):
+    """A feature for each label, which is 1 at the steps that have it."""
+
+    category: CategoryColumn
+
+    @classmethod
+    def fit(cls, values: pl.Series) -> Self:
+        counts = label_counts(values)
+        commonest = sorted(counts, key=lambda label: (-counts[label], label))[:MOST_LABELS]
+        return cls(category=CategoryColumn(name=values.name, values=in_order(commonest), knows_missing=False))
+
+    @property
+    def name(self) -> str:
+        return self.category.name
+
+    @property
+    def width(self) -> int:
+        return len(self.category.values)
+
+    def treatment(self) -> str:
+        return self.category.treatment()
+
+    def encode(self, cells: pl.Series, rows: Rows, tally: Tally) -> Array:
+        is_cut = self.width == MOST_LABELS  # then most unknown labels were seen in training too
+        codes = self.category.encode(cells, Tally() if is_cut else tally)
+        return np.eye(self.width + 1, dtype=np.float32)[codes, 1:]
+
+    def port(self, name: str, steps: int, span: str) -> Port:
+        def read(rows: Rows) -> Array:
+            return cells_of(rows, name).fill_null("").to_numpy().reshape(-1, steps)
+
+        meaning = f"a category for {span}; the empty string is missing"
+        return Port(name, STRING, (steps,), meaning, read, self.category.values[:1] * steps)
+
+    def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
+        graph, category = onnx.graph, self.category
+        codes = onnx.look_up(port, self.name, category.values, partial(category.encode, tally=Tally()))
+        matches = graph.node("Equal", graph.node("Unsqueeze", codes, [2]), list(range(1, self.width + 1)))
+        yield graph.cast(matches, "float32")
+
+    def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+        return ((x == code).float().unsqueeze(2) for code in range(1, self.width + 1))
+
+    def code_table(self, reading: CellReading) -> dict[str, int]:
+        return reading.codes(self.name, self.category.values, partial(self.category.encode, tally=Tally()))
+
+    def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
+        return probes.labels(self.name, [*self.category.values, None], len(first_feature))
+
+
+def cells_of(rows: Rows, name: str) -> pl.Series:
+    """The steps of all the windows in a column of arrays, one after another."""
+    return rows.column(name).reshape((-1,))

@@ -1,0 +1,1 @@
+"""`data.next_token`: running text, cut into runs of tokens."""

@@ -1,0 +1,1 @@
+"""`data.forecast`: series on a regular grid of times, cut into windows."""

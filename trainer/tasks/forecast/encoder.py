@@ -1,0 +1,63 @@
+"""A target that is the next steps of a series, and the default network for it."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from layers.graph import Target
+from layers.kinds.embedding.spec import TABLE_INPUTS
+from layers.kinds.window.spec import HISTORY
+from trainer.data.rows import Field, Rows, TrainingField, as_float64
+from trainer.data.tally import Tally
+from trainer.inputs.base import InputEncoder, Layers
+from trainer.inputs.window.columns import cells_of
+from trainer.tables.options import TableFormat
+from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.number.encoder import QuantityEncoder
+
+UNITS = 256
+
+
+class ForecastEncoder(QuantityEncoder, kind="forecast"):
+    horizon: int
+    position: int
+    """Among the features of `history`."""
+    targets: int
+
+    @classmethod
+    def recognises(cls, field: TrainingField) -> bool:
+        """The loader of windows makes it."""
+        return False
+
+    def signature(self) -> Target:
+        return Target("forecast", shape=(self.horizon,), history=(self.position, self.targets))
+
+    def treatment(self) -> str:
+        return f"a forecast of {self.horizon:,} steps"
+
+    def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
+        return EncodedTarget(as_float64(cells_of(rows, self.name)).reshape(-1, self.horizon).copy())
+
+    def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
+        """Series have spikes, and differ in size. So only a negative value can stand apart, in positive ones."""
+        values = as_float64(rows.column(self.name))
+        if len(np.unique(values[values < 0])) == 1:
+            super().refuse_marks(rows.take(np.flatnonzero(values <= np.nanquantile(values, 0.9))), format)
+
+    def default_network(
+        self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
+    ) -> Layers:
+        """A residual network over the whole window. The head also reads the history, as a linear model would."""
+        windows = [each.name for each in inputs if each.name not in TABLE_INPUTS]
+        flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
+        parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
+        dense = {"type": "dense", "units": UNITS}
+        block = ["relu", dense, "relu", {"type": "dropout", "rate": 0.1}, dense]
+        return [
+            *flat,
+            *([{"type": "concat", "name": "joined", "from": parts}] if len(parts) > 1 else []),
+            dense | {"name": "hidden"},
+            {"type": "block", "name": "mix", "repeat": 2, "residual": True, "layers": block},
+            {"type": "concat", "name": "with_history", "from": ["mix", f"flat_{HISTORY}"]},
+            "head",
+        ]

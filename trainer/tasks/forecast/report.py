@@ -1,0 +1,67 @@
+"""Typical and worst forecasts beside the truth, and the error by step ahead."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from trainer.data.rows import Array, Indices
+from trainer.figures.blocks import Block, number, shortened
+from trainer.figures.charts import Axis, Chart, Trace
+from trainer.scores.metrics import mean_of_defined
+from trainer.tasks.result import EvaluationResult
+
+SHOWN = 3
+
+
+def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[Block]:
+    errors = result.detail("scaled_errors")
+    with np.errstate(invalid="ignore"):  # NaN where all is missing
+        by_window, by_step = mean_of_defined(errors.T), mean_of_defined(errors)
+        naive_by_step = mean_of_defined(result.detail("naive_errors"))
+    ranked = np.argsort(-np.nan_to_num(by_window), kind="stable")
+    series = result.detail("series")
+    worst = _of_different_series(ranked[: len(ranked) // 2], series)
+    for title, windows in (
+        ("Typical", _of_different_series(ranked[len(ranked) // 2 :], series)),
+        ("Worst", worst),
+    ):
+        for window in windows:
+            yield _forecast(title, result, window, by_window[window], interval)
+    ahead = np.arange(1, len(by_step) + 1)
+    yield Chart(
+        "Error by step ahead",
+        "At 1, the error is as large as the usual change from one season to the next.",
+        Axis.over("steps ahead", ahead, whole=True),
+        Axis.over("mase", by_step, naive_by_step, 0),
+        [Trace("line", ahead, by_step, "model"), Trace("line", ahead, naive_by_step, "seasonal naive", 4)],
+    )
+
+
+def _of_different_series(windows: Indices, series: Array) -> Indices:
+    """The first few, each of another series where there are enough."""
+    firsts = np.sort(np.unique(series[windows], return_index=True)[1])
+    return windows[firsts[:SHOWN]] if len(firsts) >= SHOWN else windows[:SHOWN]
+
+
+def _forecast(title: str, result: EvaluationResult, window: int, error: float, interval: str | None) -> Chart:
+    series, origin, recent, actual, predicted = (
+        result.detail(name)[window] for name in ("series", "origin", "recent", "actual", "predicted")
+    )
+    before, ahead = np.arange(1 - len(recent), 1), np.arange(1, len(actual) + 1)
+    traces = [
+        Trace("line", before, recent, "history", 4),
+        Trace("line", ahead, actual, "actual", 1),
+        Trace("line", ahead, predicted, "forecast"),
+    ]
+    if interval is not None:
+        low, high = result.detail("low")[window], result.detail("high")[window]
+        traces.insert(1, Trace("band", np.r_[ahead, ahead[::-1]], np.r_[low, high[::-1]], interval))
+    start = f"{origin:.15g}" if isinstance(origin, float) else str(origin.astype("M8[m]")).replace("T", " ")
+    score = f", with a mase of {number(error)}" if np.isfinite(error) else ""
+    return Chart(
+        f"{title}: {shortened(series, 40)}" if series else f"{title} forecast",
+        f"From {start.removesuffix(' 00:00')}{score}.",
+        Axis.over("steps ahead", before[np.isfinite(recent)], ahead, whole=True),
+        Axis.over(result.evaluator.name, *(trace.y for trace in traces)),
+        traces,
+    )

@@ -1,0 +1,73 @@
+"""A target that is the next character or word of running text."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from layers.graph import Target
+from trainer.data.codes import codes_of
+from trainer.data.rows import Field, Ragged, Rows, lengths_of, steps_of
+from trainer.data.tally import Tally
+from trainer.inputs.base import InputEncoder, Layers, packaged_body
+from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.classes.encoder import MAX_CLASSES
+
+TOKENS, TEXT = "tokens", "text"
+"""The names of the input and of the target."""
+UNKNOWN = "(unknown)"
+PATTERNS = {"character": r"(?s).", "word": r"\w+(?:['\x{2019}]\w+)*|\n|[^\w\s]"}
+NARROW_ABOVE = 1000
+"""With a larger vocabulary the head takes most of the time, so it gets a narrower input."""
+
+Unit = Literal["character", "word"]
+
+
+def split_tokens(texts: pl.Series, unit: Unit) -> pl.Series:
+    """A word keeps its letter case. Each sign and each line end counts as a word."""
+    return texts.str.extract_all(PATTERNS[unit])
+
+
+class NextTokenEncoder(TargetEncoder, kind="next_token"):
+    """Code 0 is unknown, and the vocabulary counts from 1, as for the input."""
+
+    largest_batch = 32
+    most_epochs = 20
+
+    unit: Unit
+    vocabulary: list[str]
+
+    @classmethod
+    def from_counts(cls, counts: Counter[str], unit: Unit) -> Self:
+        ranked = sorted(counts, key=lambda token: (-counts[token], token))[: MAX_CLASSES - 1]
+        common = [token for token in ranked if unit == "character" or counts[token] > 1]
+        return cls(name=TEXT, timeline=TOKENS, unit=unit, vocabulary=common or ranked)
+
+    def as_text(self, labels: Sequence[str]) -> str:
+        if self.unit == "character":
+            return "".join(labels)
+        return re.sub(r" (?=[\n.,;:!?)])|(?<=[\n(]) ", "", " ".join(labels))
+
+    def signature(self) -> Target:
+        return Target("next_token", (UNKNOWN, *self.vocabulary), timeline=self.timeline)
+
+    def treatment(self) -> str:
+        return f"the next {self.unit}, one of {len(self.vocabulary):,}"
+
+    def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
+        codes = codes_of(steps_of(rows.column(self.name)), self.vocabulary, first=1).astype(np.int64)
+        return EncodedTarget(Ragged(codes, lengths_of(rows.column(self.name))), self.signature().labels)
+
+    def default_network(
+        self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
+    ) -> Layers:
+        narrowing = (
+            [{"type": "dense", "name": "narrow", "units": 96}] if len(self.vocabulary) > NARROW_ABOVE else []
+        )
+        return [*packaged_body("lstm"), *narrowing, "head"]
+
+    def default_augmentation(self) -> dict[str, Any]:
+        return {"unknown": 0.0}
