@@ -15,7 +15,7 @@ DEBIAN_DATA = Path("/usr/share/datasets")
 KEPT = 150
 
 
-def copy_a_little(source, copy):
+def copy_a_little(source, copy, in_order):
     copy.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
         shutil.copytree(source, copy, ignore=lambda _, names: sorted(n for n in names if "." in n)[2:])
@@ -25,7 +25,7 @@ def copy_a_little(source, copy):
         copy.write_bytes(gzip.compress(header + array.tobytes()))
     else:
         lines = source.read_text().splitlines(keepends=True)
-        copy.write_text("".join(lines[:: max(len(lines) // KEPT, 1)]))
+        copy.write_text("".join(lines[: 2 * KEPT] if in_order else lines[:: max(len(lines) // KEPT, 1)]))
         for folder in filter(Path.is_dir, source.parent.iterdir()):  # of the files that the table names
             if not (link := copy.parent / folder.name).exists():
                 link.symlink_to(folder)
@@ -41,7 +41,8 @@ def test_the_example_trains_and_scores_its_test_data(example, stackfit, tmp_path
     for copy in [path for source in data.sources().values() for path in paths_of(source)]:
         if not (source := root / copy.relative_to(tmp_path)).exists():
             pytest.skip(f"there is no {source}")
-        copy_a_little(source, copy)
+        copy_a_little(source, copy, in_order=data.forecast is not None)
     stackfit("train", example, "train.epochs=1", "train.accelerator=cpu", "--out", "run")
-    scores = json.loads(Path("run/metrics.json").read_text())["test"]
-    assert [target for target in scores if scores[target]["loss"] > 0] == (data.target or ["reconstruction"])
+    scores = json.loads(Path("run/metrics.json").read_text())["test" if data.test else "validation"]
+    implied = "text" if data.next_token else "reconstruction"
+    assert [target for target in scores if scores[target]["loss"] > 0] == (data.target or [implied])

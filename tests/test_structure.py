@@ -130,6 +130,9 @@ CHECKS = [
     "data.train=sklearn:digit-images data.target=digit",
     "data.train=masks.csv data.target=mask",
     "data.train=arrays.npz data.target=y data.types={x:audio} data.audio.rate=100",
+    "data.train=series.csv data.target=x data.forecast={time:step,horizon:4}",
+    "data.train=series.csv data.target=x data.forecast={time:step,horizon:4} network.layers.head.loss=quantile",
+    "data.train=book.txt data.next_token={unit:word,context:4}",
 ]
 
 
@@ -146,6 +149,8 @@ def test_check_imports_no_torch_for_any_kind(tmp_path):
         "price": random.normal(size=120),
     }
     pl.DataFrame(columns).write_csv(tmp_path / "table.csv")
+    pl.DataFrame({"step": row, "x": columns["x"]}).write_csv(tmp_path / "series.csv")
+    (tmp_path / "book.txt").write_text("all is well " * 30)
     np.savez(tmp_path / "arrays.npz", x=random.normal(size=(60, 5)), y=random.normal(size=(60, 2)))
     pictures = [f"{index}.png" for index in range(20)]
     for name in pictures:

@@ -29,6 +29,7 @@ def test_every_kind_that_computes_has_examples():
         "shared",
         "module",
         "pretrained",
+        "window",
     }  # these need company
 
 

@@ -57,7 +57,7 @@ def generated(
     seed: int | None,
 ) -> Iterator[int]:
     """Codes without end. A network that carries no state reads the last `context` tokens anew for each."""
-    random, codes = np.random.default_rng(seed), prompt
+    random, codes = np.random.default_rng(seed), prompt.copy()
     states: dict[str, Any] | None = {} if carries_state(network) else None
     while True:
         code = drawn(next_chances(network, output, codes, states), temperature, top_k, random)

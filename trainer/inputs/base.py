@@ -25,7 +25,7 @@ INPUT_KINDS: "Registry[InputEncoder]" = Registry("input kind", "trainer.inputs",
 
 Layers = list[Any]
 """As in a run file."""
-AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.3}]
+AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.5}]
 """Not `standardize`: encoders have features that hardly vary, whose rounding errors it would blow up."""
 Augmentation = Callable[["Tensor"], "Tensor"]
 

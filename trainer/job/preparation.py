@@ -10,14 +10,16 @@ from layers.declarations import nested_layers
 from layers.errors import Mistakes, filed_under
 from layers.graph import Graph
 from layers.kinds.arrangement.spec import Reshape, Splitter
+from layers.options import Options
 from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
+from trainer.config.optimization import AdamW
 from trainer.config.run import RunConfig
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
 from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
-from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
+from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs, default_settings
 from trainer.defaults.networks import PRETRAINED_SIDE, default_layers, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
@@ -27,6 +29,7 @@ from trainer.job.pretrained import first_readers, hints, load_prepared, refuse_u
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
+from trainer.tasks.base import Settings
 from trainer.tasks.monitor import Monitor
 
 
@@ -94,6 +97,7 @@ def _with_network_defaults(
         layers = earlier.config.network.to_dict()["layers"]
         return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
     is_pretrained = composition.config.network.pretrained
+    composition = replace(composition, config=_where_unsaid(composition.config, default_settings(dataset)))
     with composition.places.blamed(), filed_under("network"):
         layers = default_layers(dataset, data, is_pretrained=is_pretrained)
     composition = composition.with_layers(layers)
@@ -102,6 +106,19 @@ def _with_network_defaults(
         size = data.image.size or (PRETRAINED_SIDE if has_images else None)
         return _with_data(composition, image=data.image.clone(size=size))
     return _with_data(composition, augment=data.augment or default_augmentation(dataset))
+
+
+def _where_unsaid(config: RunConfig, settings: Settings) -> RunConfig:
+    sections: dict[str, Options] = {"train": config.train}
+    if isinstance(config.optimizer, AdamW):
+        sections["optimizer"] = config.optimizer
+    changed = {
+        name: section.clone(
+            **{key: value for key, value in settings[name].items() if key not in section.model_fields_set}
+        )
+        for name, section in sections.items()
+    }
+    return config.model_copy(update=changed)
 
 
 def _with_prepared_fields(

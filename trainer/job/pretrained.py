@@ -56,7 +56,10 @@ def refuse_unprepared(readers: dict[str, Node], encoding: Encoding) -> None:
 def hints(dataset: Dataset) -> list[str]:
     """For a default network that learns from nothing."""
     rows = len(dataset.splits["train"])
-    if rows >= SCARCE_ROWS or not any(each.pretrained_layers() for each in dataset.encoding.inputs):
+    is_served = dataset.sampler.is_fallback and any(
+        each.pretrained_layers() for each in dataset.encoding.inputs
+    )
+    if rows >= SCARCE_ROWS or not is_served:
         return []
     return [
         f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or English"

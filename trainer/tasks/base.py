@@ -26,6 +26,10 @@ TARGET_ENCODERS: "Registry[TargetEncoder]" = Registry("kind of target", "trainer
 EVALUATORS: "Registry[Evaluator[Any]]" = Registry("task", "trainer.tasks", "evaluator")
 
 
+Settings = dict[str, dict[str, Any]]
+"""Options of `train` and of the default `optimizer`, by section."""
+
+
 class EncodedTarget(NamedTuple):
     values: Field
     labels: tuple[str, ...] = ()
@@ -138,6 +142,10 @@ class TargetEncoder(Encoder):
 
     def default_augmentation(self) -> dict[str, Any]:
         """Settings of `data.augment` for the default network, which replace those of the inputs."""
+        return {}
+
+    def default_settings(self) -> Settings:
+        """For the default network, where the user has not said otherwise."""
         return {}
 
 

@@ -18,7 +18,6 @@ JITTER = 0.01
 """The share of a step by which a time may be off."""
 FREQUENT = 0.1
 MOST = 0.9
-LONGEST_CYCLE = 2100
 
 DayOfMonth = Literal["same", "last", "first_business", "last_business"]
 
@@ -111,15 +110,11 @@ class Frequency(Options):
         return max(round(cycle[self.unit] / self.step), 1)
 
     def cycles(self, steps: int) -> list[Cycle]:
-        """Those of the calendar that span at most a week of five-minute steps, and that so many steps go through twice.
-
-        By a longer one, such as the year of hourly steps, a network only learns its training dates by heart.
-        """
+        """Those of the calendar that span several steps, and that a series of so many goes through twice."""
         days = {"second": 1 / SECONDS_PER_DAY, "day": 1, "business day": 7 / 5, "month": MONTH}.get(self.unit)
         if days is None:
             return []
-        most = min(steps / 2, LONGEST_CYCLE)
-        return [name for name, length in CYCLES.items() if 2 <= length / (days * self.step) <= most]
+        return [name for name, length in CYCLES.items() if 2 <= length / (days * self.step) <= steps / 2]
 
 
 def _days(times: pl.Series) -> Array:

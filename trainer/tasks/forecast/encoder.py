@@ -12,7 +12,7 @@ from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.window.columns import cells_of
 from trainer.tables.options import TableFormat
-from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.base import EncodedTarget, Settings, TargetEncoder
 from trainer.tasks.number.encoder import QuantityEncoder
 
 UNITS = 256
@@ -52,7 +52,7 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
         parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
         dense = {"type": "dense", "units": UNITS}
-        block = ["relu", dense, "relu", {"type": "dropout", "rate": 0.1}, dense]
+        block = ["relu", dense, "relu", {"type": "dropout", "rate": 0.25}, dense]
         return [
             *flat,
             *([{"type": "concat", "name": "joined", "from": parts}] if len(parts) > 1 else []),
@@ -61,3 +61,7 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
             {"type": "concat", "name": "with_history", "from": ["mix", f"flat_{HISTORY}"]},
             "head",
         ]
+
+    def default_settings(self) -> Settings:
+        """Windows overlap, so they are far fewer samples than they seem, and are easily learnt by heart."""
+        return {"train": {"patience": None}, "optimizer": {"weight_decay": 0.2}}

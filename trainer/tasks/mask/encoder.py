@@ -20,7 +20,7 @@ from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import BROKEN_SHOWN, HEADERS_READ, ImageEncoder, channels_first
 from trainer.processes import usable_cores
-from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, TargetEncoder
+from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, Settings, TargetEncoder
 from trainer.tasks.classes.encoder import some_names
 from trainer.tasks.mask.files import MAX_CLASSES, MaskFile, Size, as_png, likeliest, nearest, turned
 from trainer.tasks.mask.legend import Contents, Legend
@@ -51,7 +51,7 @@ class _RowImage(NamedTuple):
 
 class MaskEncoder(TargetEncoder, kind="mask"):
     largest_batch = 8
-    most_epochs = 100
+    most_epochs = 130
     predicts_files = True
 
     image: str
@@ -184,6 +184,10 @@ class MaskEncoder(TargetEncoder, kind="mask"):
     def default_augmentation(self) -> dict[str, Any]:
         """There are no flips, which would swap classes such as the left lung and the right."""
         return {"shift": 0.1, "crop": 0.5}
+
+    def default_settings(self) -> Settings:
+        """Scores on a few images swing until the rate has fallen, so a run is not stopped before that."""
+        return {"train": {"patience": None}, "optimizer": {"lr": 0.006, "weight_decay": 0.05}}
 
 
 def _image_of(rows: Rows, name: str, row: int) -> _RowImage:
