@@ -48,10 +48,11 @@ class Registry(Mapping[str, type[T]]):
             raise InputError(f"unknown {self.noun} `{name}`", fix=suggestion(name, self))
         return self[name]
 
-    def import_beside(self, capability: type, module: str) -> None:
+    def import_beside(self, capability: type, module: str, *, if_present: bool = False) -> None:
         """Import another part of a built-in capability, such as the one that needs torch."""
-        if self.is_built_in(capability):
-            importlib.import_module(f"{capability.__module__.rpartition('.')[0]}.{module}")
+        name = f"{capability.__module__.rpartition('.')[0]}.{module}"
+        if self.is_built_in(capability) and (not if_present or importlib.util.find_spec(name)):
+            importlib.import_module(name)
 
     def __getitem__(self, name: str) -> type[T]:
         self.load()

@@ -22,6 +22,8 @@ class Environment:
     """1 logs shapes, 1000 a summary of each output and gradient, 1000000 their values."""
     track_gap_nans: bool = False
     """Fill padding with NaN, and stop at the first layer that gives a NaN in a real step."""
+    threads: int | None = None
+    """How many threads the native engine may use. By default as many as torch does."""
     carried: dict[str, Any] | None = None
     """If set, recurrent layers keep their states here, and each call goes on where the last one ended."""
 

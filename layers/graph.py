@@ -55,6 +55,8 @@ class Node:
     """Set by a pass: a batch norm that this layer's weights take in."""
     pooling: "Node | None" = None
     """Set by a pass: a max pooling that this batch norm carries out too. `shape` is then the pooled one."""
+    fused: "tuple[Node, ...]" = ()
+    """Set by a pass, for a native program: the activation and the dropout that this layer carries out too."""
 
     @cached_property
     def params(self) -> dict[str, Param]:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from layers.errors import InputError, listing
 
-EngineName = Literal["reference", "torch", "tuned", "cudnn"]
+EngineName = Literal["reference", "torch", "tuned", "native", "cudnn"]
 ENGINES: tuple[str, ...] = get_args(EngineName)
 AUTO: tuple[EngineName, ...] = ("cudnn", "tuned", "torch")
 
@@ -18,7 +18,8 @@ def preference(engine: str | Sequence[str]) -> tuple[str, ...]:
     """
     if engine == "auto":
         return AUTO
-    names = tuple(dict.fromkeys([engine, "torch"] if isinstance(engine, str) else engine))
+    fallbacks = ["tuned", "torch"] if engine == "native" else ["torch"]
+    names = tuple(dict.fromkeys([engine, *fallbacks] if isinstance(engine, str) else engine))
     if not names or set(names) - set(ENGINES):
         raise InputError(f"unknown engine {engine!r}", fix=f"use `auto`, or any of {listing(ENGINES)}")
     return names
@@ -26,4 +27,4 @@ def preference(engine: str | Sequence[str]) -> tuple[str, ...]:
 
 def allows_rewriting(prefer: Sequence[str]) -> bool:
     """Whether passes may touch a layer: `tuned` must come before the engines that run it as written."""
-    return next((name for name in prefer if name != "cudnn"), None) == "tuned"
+    return next((name for name in prefer if name not in ("cudnn", "native")), None) == "tuned"

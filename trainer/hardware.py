@@ -11,6 +11,7 @@ import torch
 from layers.errors import InputError
 from layers.graph import Graph
 from layers.runtime.network import Network
+from layers.runtime.precision import true_float32
 from trainer.config.run import TrainConfig
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -48,13 +49,14 @@ def _device(train: TrainConfig, local_rank: int) -> torch.device:
 def tuned_for_training(threads: int) -> Iterator[None]:
     """Also flushes denormal numbers, which Adam's averages decay into, and which are many times slower."""
     _keep_freed_memory()
-    earlier = torch.get_num_threads()
+    earlier, was_flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
     _flush_denormals(True)
     torch.set_num_threads(threads)
     try:
-        yield
+        with true_float32():
+            yield
     finally:
-        _flush_denormals(False)
+        _flush_denormals(was_flushing)
         torch.set_num_threads(earlier)
 
 

@@ -8,6 +8,7 @@ from layers.kinds.arrangement.spec import Concat
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.convolution.spec import Conv1d, ImageConvolution
 from layers.kinds.dense.spec import Dense
+from layers.kinds.dropout.spec import Dropout
 from layers.kinds.pooling.spec import Pool2d
 from layers.passes.rewriting import is_tuned, private_source, reading, substituted
 
@@ -54,6 +55,17 @@ def pool_within_batch_norm(graph: Graph, node: Node) -> Graph | None:
     ):
         return None
     return substituted(graph, node, norm.name, [replace(norm, shape=node.shape, pooling=node)])
+
+
+def fuse_activation(graph: Graph, node: Node) -> Graph | None:
+    """A batch norm takes in the activation after it, and either of them the dropout that follows."""
+    source, order = private_source(graph, node), (BatchNorm, Activation, Dropout)
+    if source is None or not all(type(each.layer) in order for each in (source, node)):
+        return None
+    last = (source, *source.fused)[-1]
+    if order.index(type(last.layer)) >= order.index(type(node.layer)):
+        return None
+    return substituted(graph, node, source.name, [replace(source, fused=(*source.fused, node, *node.fused))])
 
 
 def activate_in_place(graph: Graph) -> Graph:

@@ -83,6 +83,12 @@ def engine(kind: type[Layer], *names: EngineName, declines: Objection | None = N
     return register
 
 
+def takes_packed(kernel: K) -> K:
+    """Mark a kernel that spans time, and yet takes and gives ragged tensors packed."""
+    vars(kernel)["takes_packed"] = True
+    return kernel
+
+
 @dataclass(frozen=True)
 class Choice:
     engine: str
@@ -112,6 +118,10 @@ def _offer(name: str, call: Call[Layer]) -> Kernel | str:
         return "needs a CUDA device"
     if name == "cudnn" and not (torch.backends.cudnn.is_available() and torch.backends.cudnn.enabled):
         return "is missing from this torch, or switched off"
+    if name == "native" and (call.device.type != "cpu" or call.dtype != torch.float32):
+        return "computes only in float32 on a CPU"
+    if name == "native":  # only now, since Numba takes half a second to import
+        KINDS.import_beside(type(call.layer), "native", if_present=True)
     # Where `tuned` has nothing faster, it runs the stock kernel on the rewritten graph.
     for kind in type(call.layer).__mro__:
         for provider in (name, "torch") if name == "tuned" else (name,):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, Self, cast
@@ -148,6 +149,12 @@ class Network(nn.Module):
     def engines(self) -> dict[str, Choice]:
         """The engine that each layer got."""
         return {each.node.name: each.choice for each in self.plan_for(training=True).operations}
+
+    def prefer(self, engines: Mapping[str, tuple[str, ...]]) -> None:
+        """Give the named layers other lists of engines."""
+        nodes = tuple(replace(node, prefer=engines.get(node.name, node.prefer)) for node in self.graph)
+        self.graph = replace(self.graph, nodes=nodes)
+        self._plans.clear()
 
     def call(self, node: Node) -> Call[Layer]:
         return Call(

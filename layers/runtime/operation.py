@@ -46,6 +46,8 @@ class Operation:
         if not self.spans_time:
             pairs = zip(inputs, self.node.input_shapes, strict=True)
             return self._run(self.call, [x if is_ragged(shape) else x[steps.owners] for x, shape in pairs])
+        if getattr(self.kernel, "takes_packed", False):
+            return self._run(replace(self.call, steps=steps), inputs)
         if self.node.timeline not in (None, self.timeline):
             timelines[self.node.name] = self._output_steps(steps)
         return self._run_padded(inputs, steps)

@@ -12,6 +12,7 @@ from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.network import Network
+from layers.runtime.precision import true_float32
 
 TOLERANCE = 1e-3
 """On the relative length of the difference. Rounding in float32 stays well below it, and a fault far above."""
@@ -46,6 +47,62 @@ def compare_whole(graph: Graph, device: torch.device) -> Comparison:
     return Comparison("whole network", "", *_errors(network, _on_reference(network)))
 
 
+def compare_program(graph: Graph) -> Comparison | None:
+    """A native program for the whole graph, if there can be one. This covers its fusing and its sums of gradients."""
+    from layers.native.program import Program, objection
+    from layers.native.recorder import run
+
+    network, graph = Network(graph, torch.float32), graph.pruned()
+    if objection(network, graph):
+        return None
+    expected = _on_reference(network)
+    with (
+        torch.random.fork_rng(devices=[]),
+        scoped_mode(network, Mode.TRAINING),
+        scoped_mode(expected, Mode.TRAINING),
+    ):
+        _nudge(network)
+        expected.restore(network.snapshot())
+        batch, weights = random_batch(network, positive=True), _trainable(network, graph)
+        gradients = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
+        program = Program(network, graph, batch.size, gradients)
+        for name, buffer in program.inputs.items():
+            buffer[...] = batch.inputs[name].detach().numpy()
+        torch.manual_seed(1)
+        run(program.forwards)
+        torch.manual_seed(1)
+        wanted, total = expected.run(batch), torch.zeros((), requires_grad=True)
+        for name, y in program.outputs.items():
+            mix = torch.randn(wanted[name].shape)
+            y.gradient_or_scratch()[...] = mix.numpy()
+            total = total + (wanted[name] * mix).sum()
+        values = [torch.tensor(y.value) for y in program.outputs.values()]
+        run(program.backwards)
+    leaves = list(_trainable(expected, graph).values())
+    wanted_gradients = torch.autograd.grad(total, leaves, materialize_grads=True) if leaves else ()
+    value_error = _relative_error([*values, *network.buffers()], [*wanted.values(), *expected.buffers()])
+    return Comparison(
+        "whole step", "native", value_error, _relative_error([*gradients.values()], [*wanted_gradients])
+    )
+
+
+def _trainable(network: Network, graph: Graph) -> dict[str, Tensor]:
+    weights = {
+        f"{node.name}.{name}": each
+        for node in graph.owners
+        for name, each in network.weights(node.name).items()
+    }
+    return {name: tensor for name, tensor in weights.items() if tensor.requires_grad}
+
+
+def _nudge(network: Network) -> None:
+    """Seed, and move every weight a little, since scales of 1 and offsets of 0 would hide faults."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter.add_(0.1 * parameter.abs().mean().clamp(min=0.01) * torch.randn_like(parameter))
+
+
 def _alone(graph: Graph, node: Node) -> Graph:
     def as_input(source: Node) -> Node:
         layer = source.layer if isinstance(source.layer, Input) else Input(shape=list(source.shape))
@@ -63,12 +120,8 @@ def _on_reference(network: Network) -> Network:
 def _errors(network: Network, expected: Network) -> tuple[float, float]:
     """The worst over two training batches, which also move the running statistics, and an inferring one."""
     value_errors, gradient_errors = [], []
-    exact_convolutions = torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False)
-    with torch.random.fork_rng(devices=[]), exact_convolutions:
-        torch.manual_seed(0)
-        with torch.no_grad():
-            for parameter in network.parameters():  # scales of 1 and offsets of 0 would hide faults
-                parameter.add_(0.1 * parameter.abs().mean().clamp(min=0.01) * torch.randn_like(parameter))
+    with torch.random.fork_rng(devices=[]), true_float32():
+        _nudge(network)
         for seed, mode in enumerate((Mode.TRAINING, Mode.TRAINING, Mode.INFERRING)):
             for positive in (False, True):  # negative inputs are outside some layers' domain
                 expected.restore(network.snapshot())

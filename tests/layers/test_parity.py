@@ -13,6 +13,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 ENGINES = [
     ("torch", "cpu"),
     ("tuned", "cpu"),
+    ("native", "cpu"),
     pytest.param("tuned", "cuda", marks=needs_cuda),
     pytest.param("cudnn", "cuda", marks=needs_cuda),
 ]
@@ -66,7 +67,7 @@ def test_the_reference_passes_finite_differences(case):
     assert not leaves or torch.autograd.gradcheck(run, leaves, fast_mode=True, check_undefined_grad=False)
 
 
-@pytest.mark.parametrize("engine", ["reference", "torch", "tuned"])
+@pytest.mark.parametrize("engine", ["reference", "torch", "tuned", "native"])
 @pytest.mark.parametrize("neighbours", [[200], [0, 9], [1] * 60 + [900]], ids=["long", "empty", "outlier"])
 def test_a_sequence_gives_the_same_alone_and_beside_others(engine, neighbours):
     """The padding is NaN throughout, so a layer that let any of it in would fail too."""

@@ -9,7 +9,6 @@ from layers import InputError, Mode, build, scoped_mode
 from layers.declarations import parse_layers
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input
-from layers.passes.pipeline import hoisted
 from layers.runtime.batch import Batch
 from layers.runtime.parity import compare_layers, compare_whole
 from layers.runtime.precompute import sweep
@@ -98,12 +97,6 @@ def test_the_passes_keep_values_and_gradients(blend):
     assert all(
         each.agrees for each in [compare_whole(graph, cpu), *compare_layers(graph, torch.float32, cpu)]
     )
-
-
-def test_a_shared_embedding_is_not_taken_for_a_layer_that_training_never_changes():
-    codes = Input(shape=[1], levels=[5])
-    fixed, _ = hoisted(wire(parse_layers(siamese("embedding")), {"a": codes, "b": codes}))
-    assert {node.name for node in fixed} == {"a", "b"}
 
 
 def test_the_members_of_an_ensemble_each_share_their_own_weights():

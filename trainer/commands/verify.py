@@ -14,13 +14,17 @@ def verify(arguments: Namespace) -> None:
     graph, _ = checked_graph(composition)
 
     from layers.errors import listing
-    from layers.runtime.parity import TOLERANCE, compare_layers, compare_whole
+    from layers.preference import AUTO
+    from layers.runtime.parity import TOLERANCE, compare_layers, compare_program, compare_whole
     from trainer.display.training import fallbacks
     from trainer.hardware import make_network
 
     with composition.places.blamed():
         network = make_network(graph, composition.config.train)
     results = [*compare_layers(graph, network.dtype, network.device), compare_whole(graph, network.device)]
+    may_be_native = all(node.prefer[0] == "native" or node.prefer == AUTO for node in graph)
+    if may_be_native and network.device.type == "cpu":
+        results += filter(None, [compare_program(graph)])
     rows = [
         (
             each.name,

@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections.abc import Collection
 
-from layers.graph import Graph
+from layers.graph import Graph, Node
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.data import AugmentConfig
 from trainer.dataset.loading import Dataset
@@ -14,6 +15,8 @@ TABLE_STEPS = 3000
 FINE_TUNING_STEPS = 700
 ONE_THREAD_BELOW = 30_000_000
 """Multiplications in a forward pass. For fewer, sharing out the work costs about what it saves."""
+ONE_BLAS_THREAD_BELOW = 80_000_000
+"""The same for native steps, which share out only their products."""
 TYPICAL_LENGTH = 16
 
 
@@ -64,15 +67,22 @@ def default_settings(dataset: Dataset) -> Settings:
     return settings
 
 
-def default_threads(graph: Graph, batch_size: int, sharing: int = 1) -> int:
-    """The number of threads for each process, when `sharing` of them use this machine.
+def allowed_threads(sharing: int = 1) -> int:
+    """For each process, when `sharing` of them use this machine."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(min(usable_cores() // sharing, int(limit) if limit.isdecimal() else usable_cores()), 1)
+
+
+def default_threads(
+    graph: Graph, batch_size: int, sharing: int = 1, *, but: Collection[Node] = (), are_native: bool = False
+) -> int:
+    """The number of threads for each process, by the work of all the layers `but` some.
 
     It is never decided by timing, since it can change a result's last bits.
     """
     work = 0
-    for node in graph:
+    for node in [node for node in graph if node not in but and not node.layer.takes_codes]:
         positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
         work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    cores = min(max(usable_cores() // sharing, 1), int(allowed) if allowed.isdecimal() else usable_cores())
-    return max(min(work * batch_size // ONE_THREAD_BELOW + 1, cores), 1)
+    least = ONE_BLAS_THREAD_BELOW if are_native else ONE_THREAD_BELOW
+    return min(work * batch_size // least + 1, allowed_threads(sharing))

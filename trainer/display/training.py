@@ -1,7 +1,7 @@
 """What a run says as it goes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,22 @@ def fallbacks(network: Network) -> list[str]:
     ]
 
 
-def show_start(console: Console, job: Job, network: Network, processes: int, threads: int) -> None:
+def engines_used(network: Network, *, has_native_steps: bool) -> dict[str, str]:
+    return {name: "native" if has_native_steps else choice.engine for name, choice in network.engines.items()}
+
+
+def show_start(
+    console: Console,
+    job: Job,
+    network: Network,
+    engines: Mapping[str, str],
+    notes: Sequence[str],
+    processes: int,
+    threads: int,
+) -> None:
     show_data(console, job.dataset)
-    show_network(console, job.graph, {name: choice.engine for name, choice in network.engines.items()})
-    console.notes([*job.notes(), *fallbacks(network)])
+    show_network(console, job.graph, engines)
+    console.notes([*job.notes(), *fallbacks(network), *notes])
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
     optimizer, schedule = (

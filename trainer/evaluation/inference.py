@@ -14,6 +14,7 @@ from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
 from layers.runtime.network import Network
+from layers.runtime.precision import true_float32
 from layers.tasks.base import Task
 from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
@@ -125,7 +126,7 @@ class Predictor:
     def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
         """`samples` are those of all the batches, as `with_targets_only` gives them."""
         network, parts = self.network, []
-        with scoped_mode(network, Mode.INFERRING), torch.no_grad():
+        with scoped_mode(network, Mode.INFERRING), torch.no_grad(), true_float32():
             for batch in batches:
                 parts.append(network.run(batch))
                 if must_be_finite and not all(values.isfinite().all() for values in parts[-1].values()):

@@ -8,15 +8,17 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import Checkpoint
 
 from layers.errors import InputError, filed_under
 from trainer.config.run import RunConfig
-from trainer.defaults.budget import default_threads
+from trainer.defaults.budget import allowed_threads, default_threads
 from trainer.errors import Interrupted
 from trainer.hardware import tuned_for_training
+from trainer.job import Job
 from trainer.training.progress import Stopwatch
 
 if TYPE_CHECKING:
@@ -37,9 +39,29 @@ def own_callbacks(config: RunConfig) -> dict[str, pl.Callback]:
     return built
 
 
-def training_threads(module: "NetworkModule", sharing: int) -> int:
-    train = module.config.train
-    return train.threads or default_threads(module.network.graph, train.batch_size or 1, sharing)
+@contextmanager
+def training_threads(module: "NetworkModule", job: Job, sharing: int) -> Iterator[int]:
+    """Use the run's threads, and give their number. `sharing` processes use this machine.
+
+    Threads that spin while they wait lose most of their speed when another program takes a core. So where the native
+    engine does most of the work, torch and BLAS get few.
+    """
+    network, given = module.network, module.config.train.threads
+    has_native_steps = module.engine_choice(job).has_native_steps
+    native = [node for node in network.graph if node.prefer[0] == "native"]
+    threads = given or default_threads(
+        network.graph, job.batch_size, sharing, but=native, are_native=has_native_steps
+    )
+    network.environment.threads = given or min(allowed_threads(sharing), 2)
+    has_two_ways = any(getattr(node.layer, "bidirectional", False) for node in native)
+    with ExitStack() as stack:
+        stack.enter_context(tuned_for_training(threads))
+        if has_native_steps:
+            from layers.native.blas import blas_threads
+
+            stack.enter_context(blas_threads(threads))
+            stack.enter_context(np.errstate(all="ignore"))  # what is not finite is found, and its layer named
+        yield max(threads, network.environment.threads) if has_two_ways else threads
 
 
 class TunedProcess(pl.Callback):
@@ -49,8 +71,7 @@ class TunedProcess(pl.Callback):
         self._changes = ExitStack()
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        threads = training_threads(pl_module, trainer.num_devices)
-        self._changes.enter_context(tuned_for_training(threads))
+        self._changes.enter_context(training_threads(pl_module, pl_module.data.job, trainer.num_devices))
         self._changes.enter_context(torch.random.fork_rng(devices=[]))
 
     def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

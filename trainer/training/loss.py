@@ -1,7 +1,7 @@
 """The loss of one optimizer step, in parts that add up over its minibatches and over the processes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -29,9 +29,9 @@ class StepLoss:
     def __init__(
         self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
     ) -> None:
+        self.network = network
         self.outputs = trained_outputs(network)
         self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph)
-        self.run: Callable[[Batch, Observer | None], dict[str, Tensor]] = network.run
         self.device = network.device
         self.is_mixed = config.train.precision == "bf16"
         self._first_seed = config.train.seed * SEED_SPACING + rank
@@ -39,6 +39,15 @@ class StepLoss:
 
     def parts(self, step: TrainingBatch, observe: Observer | None = None) -> Iterator[Tensor]:
         """One for each minibatch. Together they are the mean loss for each target, times that target's weight."""
+        factors = self.begin(step)
+        for minibatch in step.minibatches:
+            batch, targets = self.augmentation(minibatch)
+            with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
+                loss = self._part(batch, targets, factors, observe)
+            yield loss
+
+    def begin(self, step: TrainingBatch) -> dict[str, float]:
+        """Seed the step, and give the factor on the sum of each target's losses."""
         on_gpu = self.device.type == "cuda"
         generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
         # Each step has a seed of its own, so the random state never needs saving.
@@ -46,15 +55,7 @@ class StepLoss:
         generator.manual_seed(seed)
         if on_gpu:
             torch.default_generator.manual_seed(seed)
-        factors = self._factors(step.whole)
-        for minibatch in step.minibatches:
-            batch, targets = self.augmentation(minibatch)
-            with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
-                loss = self._part(batch, targets, factors, observe)
-            yield loss
-
-    def _factors(self, whole: Batch) -> dict[str, float]:
-        factors = {}
+        factors, whole = {}, step.whole
         for name, output in self.outputs.items():
             weight = output.loss_weight(whole.targets[name], whole.target_weights.get(name))
             factors[name] = output.layer.weight / (weight * output.layer.members) if weight else 0.0
@@ -67,7 +68,7 @@ class StepLoss:
         factors: dict[str, float],
         observe: Observer | None,
     ) -> Tensor:
-        values, terms = self.run(batch, observe), []
+        values, terms = self.network.run(batch, observe), []
         for name, output in self.outputs.items():
             entries = output.entries(values[output.name])
             for share, target in targets[name]:
@@ -82,13 +83,13 @@ class StepLoss:
         total, gradients = parameters[0].new_zeros(()), [torch.zeros_like(each) for each in parameters]
         for count, part in enumerate(self.parts(step), 1):
             if count == len(step.minibatches):
-                return part + _with_gradients(total, parameters, gradients)
+                return part + with_gradients(total, parameters, gradients)
             total = total + part.detach()
             for gradient, found in zip(
                 gradients, torch.autograd.grad(part, parameters, materialize_grads=True), strict=True
             ):
                 gradient.add_(found)
-        return _with_gradients(total, parameters, gradients)  # a small last batch has no row for this process
+        return with_gradients(total, parameters, gradients)  # a small last batch has no row for this process
 
     def divergence(self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]) -> NonFiniteError:
         """Takes the step again to name the layer at fault, so the weights must still be those that failed."""
@@ -110,7 +111,7 @@ class _KnownGradients(torch.autograd.Function):
         return None, None, *(gradient * scale for gradient in context.gradients)
 
 
-def _with_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
+def with_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
     """`value`, as a function of the parameters whose gradients have been found already."""
     known: Tensor = _KnownGradients.apply(value, gradients, *parameters)
     return known

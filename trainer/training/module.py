@@ -22,7 +22,7 @@ from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
 from trainer.display.console import Console
-from trainer.evaluation.inference import InferenceBatches, Predictor
+from trainer.evaluation.inference import InferenceBatches, Predictor, make_batch
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation, tune
 from trainer.evaluation.tables import prediction_table
@@ -36,6 +36,8 @@ from trainer.training.averaging import MovingAverage, tracked_tensors
 from trainer.training.callbacks import TunedProcess, own_callbacks
 from trainer.training.datamodule import DataModule, InferenceBatch, TrainingBatch
 from trainer.training.distributed import Distributed
+from trainer.training.engine_choice import EngineChoice, settle_engines
+from trainer.training.gradients import NativeGradients
 from trainer.training.loss import StepLoss
 from trainer.training.optimizers import OptimizerFactory, trainable_weights
 from trainer.training.progress import Progress, Stopwatch
@@ -80,6 +82,8 @@ class NetworkModule(pl.LightningModule):
         self._make_optimizer = OptimizerFactory(self.config.optimizer)
         self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
         self.transfer_notes: list[str] = []
+        self.native_gradients: NativeGradients | None = None
+        self._engine_choice: EngineChoice | None = None
         self._transferred: set[str] = set()
         self._evaluation: Evaluation | None = None
         self._predictor: Predictor | None = None
@@ -157,6 +161,11 @@ class NetworkModule(pl.LightningModule):
                 for tensor in self.network.weights(node.name).values():
                     tensor.requires_grad_(False)
 
+    def engine_choice(self, job: Job) -> EngineChoice:
+        if self._engine_choice is None:
+            self._engine_choice = settle_engines(self.network, job)
+        return self._engine_choice
+
     def precompute(self, split: Split) -> None:
         """Set what the training rows decide before the first epoch, but for layers from `train.init_from`."""
         with scoped_mode(self.network, Mode.PRECOMPUTING):
@@ -167,6 +176,7 @@ class NetworkModule(pl.LightningModule):
     def on_fit_start(self) -> None:
         network, world_size = self.network, self.trainer.world_size
         self.distributed = Distributed(world_size, network.device)
+        has_native_steps = self.engine_choice(self.data.job).has_native_steps
         self.data.use(with_stored_outputs(self.data.job, network, Console()))
         if not self.is_precomputed:
             for note in self.transfer_notes:
@@ -177,6 +187,11 @@ class NetworkModule(pl.LightningModule):
         self.trainable = trainable_weights(network)
         self._tracked = list(tracked_tensors(network).values())
         self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
+        self.native_gradients = NativeGradients(self.loss, self.trainable) if has_native_steps else None
+        if self.native_gradients is not None:  # its kernels are compiled before the clock starts
+            self.native_gradients.program_for(
+                make_batch(self.data.sampler.take(self.data.steps()[0][:2]), network.device)
+            )
         if self.config.train.ema is not None and self.average is None:
             self.average = MovingAverage(network, self.config.train.ema)
 
@@ -195,7 +210,12 @@ class NetworkModule(pl.LightningModule):
             if not isinstance(batch, TrainingBatch):
                 batch.run()
                 return None
-            loss = self.loss.whole(batch, [each for each in self.trainable.values() if each.requires_grad])
+            if self.native_gradients is not None and self.native_gradients.is_current:
+                loss = self.native_gradients.whole(batch)
+            else:
+                loss = self.loss.whole(
+                    batch, [each for each in self.trainable.values() if each.requires_grad]
+                )
         self.log(
             "train/step_loss",
             self.record_loss(batch, loss.item()),

@@ -14,7 +14,6 @@ from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import Evaluation
-from trainer.hardware import tuned_for_training
 from trainer.job import Job
 from trainer.report.model import run_page
 from trainer.report.writing import add_report
@@ -81,16 +80,19 @@ class Run:
 
         Without `with_results`, the best epoch is saved, but neither scored nor reported.
         """
-        job, threads = self.job, training_threads(self.module, sharing=self.ranks.per_node)
+        job = self.job
         with ExitStack() as stack:
             if self.ranks.leads:
                 stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
-            display.show_start(self.console, job, self.network, self.ranks.world_size, threads)
+            threads = stack.enter_context(training_threads(self.module, job, sharing=self.ranks.per_node))
+            choice = self.module.engine_choice(job)
+            engines = display.engines_used(self.network, has_native_steps=choice.has_native_steps)
+            notes = [*filter(None, [choice.note])]
+            display.show_start(
+                self.console, job, self.network, engines, notes, self.ranks.world_size, threads
+            )
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
-            with tuned_for_training(threads):
-                self.job = with_stored_outputs(
-                    job, self.network, self.console, folders.shared_cache(self.folder)
-                )
+            self.job = with_stored_outputs(job, self.network, self.console, folders.shared_cache(self.folder))
             if self.progress.reason_to_stop(job.config.train) is None:
                 self._train(callbacks)
             elif self.progress.was_stopped:
@@ -102,7 +104,6 @@ class Run:
             if self.ranks.leads:
                 self.saver.close(self.module)
             if self.ranks.leads and with_results:
-                stack.enter_context(tuned_for_training(threads))
                 self._finish()
 
     def _train(self, further: Sequence[RunCallback]) -> None:

@@ -1,5 +1,6 @@
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from layers.kinds.dropout.spec import Dropout
@@ -21,14 +22,25 @@ def dropped(x: Tensor, rate: float, home: torch.device) -> Tensor:
     """
     if rate == 0:
         return x
+    least, gain = threshold_and_gain(rate)
+    kept = _draws(x.numel(), home).ge_(least).view(x.shape)
+    return x * kept.to(x).mul_(gain)
+
+
+def threshold_and_gain(rate: float) -> tuple[int, float]:
+    """The least draw that keeps a value, and the factor on the values that are kept."""
     dropping = min(round(rate * LEVELS), LEVELS - 1)
-    kept = _draws(x.numel(), home).ge_(dropping - LEVELS // 2).view(x.shape)
-    return x * kept.to(x).mul_(LEVELS / (LEVELS - dropping))
+    return dropping - LEVELS // 2, LEVELS / (LEVELS - dropping)
+
+
+def host_draws(count: int) -> NDArray[np.int16]:
+    """Seeded from torch's generator, which itself would take longer than the layers around it."""
+    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-count // 4))
+    return bits.view(np.int16)[:count]
 
 
 def _draws(count: int, device: torch.device) -> Tensor:
-    """Uniform 16-bit integers, as floats. Torch's CPU generator would take longer than the layers around it."""
+    """Uniform 16-bit integers, as floats."""
     if device.type != "cpu":
         return torch.randint(-LEVELS // 2, LEVELS // 2, (count,), dtype=torch.float32, device=device)
-    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-count // 4))
-    return torch.from_numpy(bits.view(np.int16)[:count]).float()
+    return torch.from_numpy(host_draws(count)).float()

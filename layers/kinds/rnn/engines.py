@@ -1,5 +1,5 @@
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +8,6 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from layers.export.stand_ins import stand_in
 from layers.kinds.dropout.engines import dropped
-from layers.kinds.rnn.gru import gru_side_by_side
 from layers.kinds.rnn.spec import Rnn
 from layers.runtime.engines import Call, Kernel, engine
 
@@ -35,6 +34,14 @@ class Cell(NamedTuple):
     bias_hh: Tensor
 
 
+def cells_of(layer: Rnn, weights: Mapping[str, Tensor], index: int) -> list[Cell]:
+    """Those of one layer of the stack, forwards and then backwards."""
+    return [
+        Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
+        for direction in layer.attributes.directions
+    ]
+
+
 RunCells = Callable[[Call[Rnn], list[Tensor], list[Cell]], Sequence[Tensor]]
 """Runs each cell forwards on its own `(time, batch, features)`."""
 
@@ -48,17 +55,15 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
         for index in range(call.layer.num_layers):
             if index and call.training:
                 x = dropped(x, call.layer.dropout, call.home)
-            cells = [
-                Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
-                for direction in call.layer.attributes.directions
-            ]
+            cells = cells_of(call.layer, weights, index)
             if (carried := call.environment.carried) is not None:
                 x = _carrying_on(call, x, cells, carried.setdefault(call.node.name, {}), index)
                 continue
             if torch.compiler.is_exporting():
                 x = _forwards_only(_run_traceably, call, x, lengths, cells)
                 continue
-            with torch.autocast("cpu", enabled=False):  # most CPUs have no recurrent kernel in bfloat16
+            # Most CPUs have no recurrent kernel in bfloat16, and cuDNN would take float16 with no loss scaling.
+            with torch.autocast(call.device.type, enabled=False):
                 x = run_layer(call, x.to(call.dtype), lengths, cells)
         return x
 
@@ -149,8 +154,6 @@ def _forwards_only(run: RunCells, call: Call[Rnn], x: Tensor, lengths: Tensor, c
 
 
 def _run_quickly(call: Call[Rnn], inputs: list[Tensor], cells: list[Cell]) -> Sequence[Tensor]:
-    if call.layer.op == "gru":
-        return gru_side_by_side(torch.stack(inputs), *map(torch.stack, zip(*cells, strict=True))).unbind()
     return _run_each(KERNELS[call.layer.op], call, inputs, cells)
 
 

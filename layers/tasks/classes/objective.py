@@ -27,7 +27,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return self.statistics["prior"].clamp(min=SMALLEST_PRIOR).log()
 
     @cached_property
-    def _class_weights(self) -> Tensor | None:
+    def class_weights(self) -> Tensor | None:
         weights, prior = self.task.loss.class_weights, self.statistics["prior"]
         if weights is None:
             return None
@@ -40,12 +40,12 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return target < self.task.width
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        weights = None if self._class_weights is None else self._class_weights.to(y)
+        weights = None if self.class_weights is None else self.class_weights.to(y)
         smoothing = self.task.loss.label_smoothing
         return F.cross_entropy(y, target, weights, reduction="none", label_smoothing=smoothing)
 
     def loss_weights(self, target: Tensor) -> Tensor | None:
-        return None if self._class_weights is None else self._class_weights[target]
+        return None if self.class_weights is None else self.class_weights[target]
 
     def predict(self, y: Tensor) -> Tensor:
         return y.double().softmax(1)

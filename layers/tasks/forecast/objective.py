@@ -42,9 +42,9 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return torch.unflatten(y[:, : self.task.own_width], 1, self.task.value_shape)
 
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
-        return self._scaled(y, target).nan_to_num(0.0)
+        return self.scaled_target(y, target).nan_to_num(0.0)
 
-    def _scaled(self, y: Tensor, target: Tensor) -> Tensor:
+    def scaled_target(self, y: Tensor, target: Tensor) -> Tensor:
         level, spread = (y[:, place, None].detach() for place in self.task.scale_places)
         return ((target - level) / torch.where(spread > 0, spread, math.nan)).clamp(-BOUND, BOUND).to(y.dtype)
 
@@ -52,7 +52,7 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return errors(self.task.loss, values, wanted)
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        wanted = self._scaled(y, target)
+        wanted = self.scaled_target(y, target)
         is_filled = ~wanted.isnan()
         losses = self.step_losses(self.loss_input(y), wanted.nan_to_num(0.0))
         return (losses * is_filled).sum(1) / self.task.target.shape[0]

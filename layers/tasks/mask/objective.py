@@ -61,9 +61,9 @@ class MaskObjective(ClassesObjective, of=Mask):
 
     def _shares(self, target: Tensor) -> Tensor:
         """`(entries,)`: the mean weight of each image's pixels."""
-        if self._class_weights is None:
+        if self.class_weights is None:
             return (target < self._classes).double().mean((1, 2))
-        return F.pad(self._class_weights, (0, IGNORED + 1 - self._classes))[target.long()].mean((1, 2))
+        return F.pad(self.class_weights, (0, IGNORED + 1 - self._classes))[target.long()].mean((1, 2))
 
     def predict(self, y: Tensor) -> Tensor:
         return super().predict(self.loss_input(y))

@@ -1,8 +1,6 @@
 import pytest
 import torch
 
-from trainer.training import fast_steps
-
 PLAIN = ("optimizer=sgd", "optimizer.momentum=0", "schedule=constant", "train.precision=64")
 ONE_STEP = (*PLAIN, "train.epochs=1", "train.batch_size=100")
 
@@ -80,12 +78,3 @@ def test_the_schedule_sets_the_rate_of_each_epoch(fit):
 
 def test_bfloat16_arithmetic_keeps_float32_weights_near_the_exact_ones(fit):
     torch.testing.assert_close(learnt(fit("train.precision=bf16")), learnt(fit()), atol=0.02, rtol=0)
-
-
-def test_running_the_fixed_layers_on_many_steps_at_once_changes_no_bit(fit, monkeypatch):
-    binned = "{type:piecewise_linear,from:numbers,bins:3},{type:concat,from:[piecewise_linear,features]}"
-    layers = f"network.layers=[{binned},{{type:dense,name:hidden,units:4}},head]"
-    monkeypatch.setattr(fast_steps, "STAGED_VALUES", 400)
-    staged = fit(layers)
-    monkeypatch.setattr(fast_steps, "hoisted", lambda graph: None)
-    assert torch.equal(learnt(fit(layers)), learnt(staged))

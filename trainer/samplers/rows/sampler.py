@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices, Ragged, Samples, values_of
+from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
 from trainer.samplers.base import Sampler
 
 LEAST_STEP_SIZE = 16
@@ -25,11 +25,11 @@ class RowSampler(Sampler, name="rows"):
         return Samples(
             len(indices),
             {
-                name: field[indices]
+                name: _taken(field, indices)
                 for name, field in stored.inputs.items()
                 if inputs is None or name in inputs
             },
-            {name: field[indices] for name, field in stored.targets.items()},
+            {name: _taken(field, indices) for name, field in stored.targets.items()},
             stored.labels,
             None if stored.weights is None else stored.weights[indices],
             {name: field[indices] for name, field in stored.filled.items()},
@@ -48,3 +48,12 @@ class RowSampler(Sampler, name="rows"):
                 field.lengths[indices] * max(size, LEAST_STEP_SIZE) if isinstance(field, Ragged) else size
             )
         return sizes
+
+
+def _taken(field: Field, indices: Indices) -> Field:
+    """For short rows, `take` is several times as fast as indexing. But it would first copy an array with gaps."""
+    return (
+        field.take(indices, 0)
+        if isinstance(field, np.ndarray) and field.flags.c_contiguous
+        else field[indices]
+    )

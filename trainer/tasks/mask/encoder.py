@@ -1,7 +1,7 @@
 """A target of image paths: a class for each pixel of an input image."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,6 +29,8 @@ from trainer.tasks.mask.network import mask_layers
 DEFAULT_SIDE = 128
 """The side of a square with as many pixels as images get by default."""
 KEY = ("data", "target")
+OFF_CENTRE = 0.05
+"""A class whose mean place is this share of the width from the middle keeps to that side."""
 
 DrawnOn = Literal["upright", "stored"]
 T = TypeVar("T")
@@ -51,7 +53,7 @@ class _RowImage(NamedTuple):
 
 class MaskEncoder(TargetEncoder, kind="mask"):
     largest_batch = 8
-    most_epochs = 130
+    most_epochs = 100
     predicts_files = True
 
     image: str
@@ -63,6 +65,8 @@ class MaskEncoder(TargetEncoder, kind="mask"):
     legend: Legend
     drawn_on: DrawnOn | None
     max_values: int
+    has_sides: bool = True
+    """Whether some class keeps to one side of the images, as a left lung does."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -86,24 +90,29 @@ class MaskEncoder(TargetEncoder, kind="mask"):
             raise InputError(problem, fix="add a column with the path of each mask's image", key=KEY)
         paths = field.rows.column(field.name)
 
-        def survey(row: int) -> tuple[Contents, DrawnOn | None]:
+        def survey(row: int) -> tuple[Contents, DrawnOn | None, list[float]]:
             mask = MaskFile.read(paths[row], data.mask.max_values)
-            return Contents(mask.storage, mask.colours), _image_of(field.rows, image.name, row).drawn_on(mask)
+            drawn_on = _image_of(field.rows, image.name, row).drawn_on(mask)
+            return Contents(mask.storage, mask.colours), drawn_on, _offsets(mask)
 
-        contents, forms = zip(*_for_each(survey, field.training.tolist()), strict=True)
+        contents, forms, offsets = zip(*_for_each(survey, field.training.tolist()), strict=True)
         legend, told = Legend.of(contents), set(forms) - {None}
         ignored = [legend.label_of(each) for each in data.mask.ignore]
-        found = {label for each in contents for label in legend.labels(each)}
+        found = defaultdict(list)
+        for each, own in zip(contents, offsets, strict=True):
+            for label, offset in zip(legend.labels(each), own, strict=True):
+                found[label].append(offset)
         return cls(
             name=field.name,
             image=image.name,
             height=image.height,
             width=image.width,
-            labels=_checked_labels(field.name, found.difference(ignored)),
+            labels=_checked_labels(field.name, found.keys() - ignored),
             ignored=ignored,
             legend=legend,
             drawn_on=data.mask.drawn_on or (told.pop() if len(told) == 1 else None),
             max_values=data.mask.max_values,
+            has_sides=any(abs(np.mean(each)) > OFF_CENTRE for each in found.values()),
         )
 
     def signature(self) -> Target:
@@ -182,12 +191,21 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         )
 
     def default_augmentation(self) -> dict[str, Any]:
-        """There are no flips, which would swap classes such as the left lung and the right."""
-        return {"shift": 0.1, "crop": 0.5}
+        return {"shift": 0.1, "crop": 0.5, "flip": not self.has_sides}
 
     def default_settings(self) -> Settings:
         """Scores on a few images swing until the rate has fallen, so a run is not stopped before that."""
-        return {"train": {"patience": None}, "optimizer": {"lr": 0.006, "weight_decay": 0.05}}
+        return {"train": {"patience": None}}
+
+
+def _offsets(mask: MaskFile) -> list[float]:
+    """How far to the right of the middle each of its values lies on average, as a share of the width."""
+    places, width = np.searchsorted(list(mask.colours), mask.pixels), mask.pixels.shape[1]
+    across = np.broadcast_to((np.arange(width) + 0.5) / width - 0.5, places.shape)
+    offsets: list[float] = (
+        np.bincount(places.ravel(), across.ravel()) / np.bincount(places.ravel())
+    ).tolist()
+    return offsets
 
 
 def _image_of(rows: Rows, name: str, row: int) -> _RowImage:

@@ -1,0 +1,1 @@
+prefer: [native, tuned, torch]

@@ -1,0 +1,19 @@
+"""The threads of the BLAS libraries that NumPy and compiled kernels multiply with."""
+
+import importlib
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg.cython_blas")  # Numba's, which is found only once it is loaded
+    return ThreadpoolController().select(user_api="blas")
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    limit: AbstractContextManager[Any] = _libraries().limit(limits=count)
+    return limit

@@ -1,0 +1,106 @@
+"""Compiling kernels, and the functions of one float32 that they share."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+f32 = np.float32
+ZERO, ONE = f32(0), f32(1)
+FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+"""Enough to vectorise sums. It leaves out the flags that would assume NaN and infinity away."""
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's own raises when the disk is full or a file is damaged. That should cost only the time to compile."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def kernel(function: F) -> F:
+    """Compiled at its first call and cached on disk. It runs without the interpreter's lock."""
+    compiled: Any = numba.njit(function, fastmath=FAST_MATH, error_model="numpy", nogil=True)
+    with suppress(RuntimeError):  # there is no folder that can be written
+        compiled._cache = _ForgivingCache(function)
+    return cast(F, compiled)
+
+
+def formula(function: F) -> F:
+    """A part of a kernel. Numba does not see that a cached kernel uses it: after a change, delete `__pycache__`."""
+    return cast(F, numba.njit(function, fastmath={"contract"}, error_model="numpy", forceinline=True))
+
+
+def compile_for(function: Callable[..., Any], *arguments: object) -> None:
+    """Compile or load a kernel without running it. Other functions need nothing."""
+    if compile_signature := getattr(function, "compile", None):
+        compile_signature(tuple(map(numba.typeof, arguments)))
+
+
+@intrinsic
+def _from_bits(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(numba.float32))
+
+    return numba.float32(numba.int32), generate
+
+
+@formula
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """Unlike `min` and `max`, it passes NaN on."""
+    return low if x < low else high if x > high else x
+
+
+@formula
+def exp(x: Any) -> Any:
+    """`2**n * exp(r)` with a small `r`, to float32's precision. A call of libm would keep loops from vectorising."""
+    x = clamp(x, f32(-87), f32(88))
+    n = np.floor(x * f32(1.442695041) + f32(0.5))
+    r = x - n * f32(0.693359375) + n * f32(2.12194440e-4)  # ln 2, in two parts
+    series = ONE + r * (
+        ONE + r * (f32(1 / 2) + r * (f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))))
+    )
+    return series * _from_bits(np.int32((np.int32(n if n == n else ZERO) + 127) << 23))
+
+
+@formula
+def sigmoid(x: Any) -> Any:
+    return ONE / (ONE + exp(-x))
+
+
+@formula
+def tanh(x: Any) -> Any:
+    return f32(2) * sigmoid(f32(2) * x) - ONE
+
+
+@formula
+def sin_cos(turns: Any) -> Any:
+    """Of `2 pi turns`, by Taylor's series for half of that angle."""
+    x = f32(np.pi) * (turns - np.floor(turns + f32(0.5)))
+    s = x * x
+    sin = x * (
+        ONE
+        - s
+        * (
+            f32(1 / 6)
+            - s * (f32(1 / 120) - s * (f32(1 / 5040) - s * (f32(1 / 362880) - s * f32(1 / 39916800))))
+        )
+    )
+    cos = ONE - s * (
+        f32(1 / 2) - s * (f32(1 / 24) - s * (f32(1 / 720) - s * (f32(1 / 40320) - s * f32(1 / 3628800))))
+    )
+    return f32(2) * sin * cos, ONE - f32(2) * sin * sin

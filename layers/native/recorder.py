@@ -1,0 +1,94 @@
+"""How a kind offers its kernels: a function that records its forward and backward passes on fixed buffers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from layers.base import KINDS, Layer
+from layers.graph import Node
+from layers.native.compiler import Array, compile_for
+from layers.runtime.engines import L_co
+from layers.shapes import fixed
+
+Instruction = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Slot(NamedTuple):
+    """A tensor of a program, with the buffer that a backward pass is to fill with its gradient, if that is needed."""
+
+    value: Array
+    gradient: Array | None = None
+
+    def reshape(self, *shape: int) -> "Slot":
+        return Slot(
+            self.value.reshape(shape), None if self.gradient is None else self.gradient.reshape(shape)
+        )
+
+    def gradient_or_scratch(self) -> Array:
+        return np.empty_like(self.value) if self.gradient is None else self.gradient
+
+
+@dataclass
+class Recorder(Generic[L_co]):
+    layer: L_co
+    node: Node
+    rows: int
+    is_differentiated: bool
+    """Whether any input or weight needs a gradient. If none does, the backward pass is dropped."""
+    forwards: list[Instruction] = field(default_factory=list)
+    backwards: list[Instruction] = field(default_factory=list)
+
+    def buffer(self, *shape: int) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def output(self) -> tuple[Array, Array]:
+        """Buffers for the layer's output and for its gradient, which the backward pass may overwrite."""
+        shape = self.rows, *fixed(self.node.shape)
+        return self.buffer(*shape), self.buffer(*shape)
+
+    def forward(self, function: Callable[..., Any], *arguments: object) -> None:
+        compile_for(function, *arguments)
+        self.forwards.append((function, arguments))
+
+    def backward(self, function: Callable[..., Any], *arguments: object) -> None:
+        """A layer's backward instructions run in the order in which it records them."""
+        if self.is_differentiated:
+            compile_for(function, *arguments)
+            self.backwards.append((function, arguments))
+
+
+Record = Callable[..., Slot]
+"""Takes the `Recorder`, then a `Slot` for each input, then one for each stored tensor by name."""
+R = TypeVar("R", bound=Record)
+
+
+class NativeKind(NamedTuple):
+    record: Record
+    declines: Callable[[Node], str | None] | None
+    has_backward: bool
+
+
+_native_kinds: dict[type[Layer], NativeKind] = {}
+
+
+def register(kind: type[Layer], entry: NativeKind) -> None:
+    _native_kinds[kind] = entry
+
+
+def native_kind(node: Node, *, is_differentiated: bool) -> NativeKind | str:
+    """The kernels for this layer, or the reason that there are none. A subclass does not inherit them."""
+    KINDS.import_beside(type(node.layer), "native", if_present=True)
+    if any(None in shape for shape in (node.shape, *node.input_shapes)):
+        return "takes no sequences of varying length"
+    if (entry := _native_kinds.get(type(node.layer))) is None or (
+        is_differentiated and not entry.has_backward
+    ):
+        return "has no kernel for this kind of layer"
+    return (entry.declines and entry.declines(node)) or entry
+
+
+def run(instructions: list[Instruction]) -> None:
+    for function, arguments in instructions:
+        function(*arguments)

@@ -1,0 +1,67 @@
+"""Registering a kind's kernels, which also makes them an engine for that layer alone, inside autograd."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from layers.base import Layer
+from layers.graph import Node
+from layers.native.recorder import NativeKind, R, Recorder, Slot, native_kind, register, run
+from layers.runtime.engines import Backward, Call, choose, engine, with_backward
+
+
+def native(
+    *kinds: type[Layer], declines: Callable[[Node], str | None] | None = None, has_backward: bool = True
+) -> Callable[[R], R]:
+    """Without a backward pass, a kind can only come before all the trained layers of a program."""
+
+    def register_all(record: R) -> R:
+        for kind in kinds:
+            register(kind, NativeKind(record, declines, has_backward))
+            engine(kind, "native", declines=_objection)(_alone)
+        return record
+
+    return register_all
+
+
+def _objection(call: Call[Layer]) -> str | None:
+    if call.node.channels_last or call.node.pooling:
+        return "takes no images"
+    found = native_kind(call.node, is_differentiated=True)
+    return found if isinstance(found, str) else None
+
+
+def _alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
+    """It makes its buffers at each call, so it serves to check kernels and not to save time."""
+    if not call.training:
+        return choose(replace(call, node=replace(call.node, prefer=("tuned",)))).kernel(
+            call, *inputs, **weights
+        )
+    kind = native_kind(call.node, is_differentiated=True)
+    assert not isinstance(kind, str)
+
+    def forward(*tensors: Tensor) -> tuple[Tensor, Backward]:
+        slots = [_slot(tensor) for tensor in tensors]
+        recorder = Recorder(call.layer, call.node, len(inputs[0]), is_differentiated=True)
+        y = kind.record(
+            recorder, *slots[: len(inputs)], **dict(zip(weights, slots[len(inputs) :], strict=True))
+        )
+        run(recorder.forwards)
+
+        def backward(dy: Tensor) -> tuple[Tensor | None, ...]:
+            assert y.gradient is not None
+            y.gradient[...] = dy.numpy()
+            run(recorder.backwards)
+            return tuple(None if each.gradient is None else torch.tensor(each.gradient) for each in slots)
+
+        return torch.tensor(y.value), backward
+
+    return with_backward(forward, *inputs, *weights.values())
+
+
+def _slot(tensor: Tensor) -> Slot:
+    value = tensor.detach().contiguous().numpy()
+    return Slot(value, np.zeros_like(value) if tensor.requires_grad else None)

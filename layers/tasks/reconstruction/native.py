@@ -1,0 +1,11 @@
+from typing import Any
+
+from layers.native.losses import LossBuffers, native_loss, record_errors
+from layers.native.recorder import Recorder
+from layers.tasks.reconstruction.objective import ReconstructionObjective
+from layers.tasks.reconstruction.spec import Reconstruction
+
+
+@native_loss(Reconstruction)
+def record(recorder: Recorder[Any], objective: ReconstructionObjective, buffers: LossBuffers) -> None:
+    record_errors(recorder, objective.task, buffers, objective.standardized, skips_gaps=True)

@@ -1,0 +1,56 @@
+"""Making the training batches of an epoch: on the host, or from rows that are kept on the GPU."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from layers.runtime.batch import Batch
+from trainer.data.rows import Indices, Ragged, values_of
+from trainer.evaluation.inference import make_batch
+from trainer.samplers.base import Sampler
+
+BatchSource = Callable[[Sequence[Indices]], Iterator[Batch]]
+RESIDENT_SHARE = 0.25
+"""Of the GPU's free memory. The rest is left to the network."""
+
+
+def batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
+    samples = sampler.split.samples
+    fields = [*samples.inputs.values(), *samples.targets.values()]
+    are_plain_rows = sampler.is_fallback and not any(isinstance(field, Ragged) for field in fields)
+    if device.type == "cuda" and are_plain_rows:
+        free, _ = torch.cuda.mem_get_info(device)
+        if sum(values_of(field).nbytes for field in fields) <= RESIDENT_SHARE * free:
+            return ResidentRows(make_batch(samples, device), device)
+    return lambda runs: (make_batch(sampler.take(indices), device) for indices in runs)
+
+
+class ResidentRows:
+    def __init__(self, everything: Batch, device: torch.device) -> None:
+        self.everything = everything
+        self.device = device
+
+    def __call__(self, runs: Sequence[Indices]) -> Iterator[Batch]:
+        """One copy takes the indices of all the runs to the device."""
+        whole, indices = (
+            self.everything,
+            torch.from_numpy(np.concatenate([np.empty(0, int), *runs])).to(self.device),
+        )
+        for rows in indices.split(list(map(len, runs))):
+            inputs, targets, target_weights = (
+                _taken(each, rows) for each in (whole.inputs, whole.targets, whole.target_weights)
+            )
+            yield Batch(
+                len(rows),
+                inputs,
+                {},
+                targets,
+                None if whole.weights is None else whole.weights[rows],
+                target_weights,
+            )
+
+
+def _taken(tensors: Mapping[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
+    return {name: tensor[rows] for name, tensor in tensors.items()}

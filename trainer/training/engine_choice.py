@@ -1,0 +1,71 @@
+"""Where a run uses the native engine. `auto` goes by the size of the job, never by a timing."""
+
+from dataclasses import dataclass
+
+from layers.graph import Node
+from layers.kinds.boundary.spec import Input
+from layers.kinds.rnn.spec import Rnn
+from layers.preference import AUTO
+from layers.runtime.network import Network
+from trainer.config.data import AugmentConfig
+from trainer.job import Job
+
+LEAST_STEPS = 1000
+"""Loading Numba and the kernels takes about a second, which fewer steps would not win back."""
+LEAST_RECURRENT_STEPS = 200_000
+"""The same, in steps of sequences."""
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    has_native_steps: bool = False
+    note: str | None = None
+    """Why whole steps are not native ones, where the user might expect them to be."""
+
+
+def settle_engines(network: Network, job: Job) -> EngineChoice:
+    """Outside a whole step, native kernels pay only for recurrent layers, so the others lose that preference."""
+    nodes = [node for node in network.graph.pruned() if not isinstance(node.layer, Input)]
+    is_cpu = network.device.type == "cpu"
+    is_asked = all(node.prefer[0] == "native" for node in nodes)
+    is_large = is_cpu and all(node.prefer == AUTO for node in nodes) and job.total_steps >= LEAST_STEPS
+    reason = _objection(network, job) if is_asked or is_large else None
+    engines = {node.name: _engines(node, job, is_cpu) for node in nodes}
+    network.prefer(engines)
+    if is_cpu and any(isinstance(node.layer, Rnn) and engines[node.name][0] == "native" for node in nodes):
+        from layers.kinds.rnn.native import compile_loops
+
+        compile_loops()
+    note = f"whole steps run on tuned, since native {reason}" if reason and is_asked else None
+    return EngineChoice((is_asked or is_large) and reason is None, note)
+
+
+def _engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
+    if not isinstance(node.layer, Rnn):
+        return tuple(name for name in node.prefer if name != "native") or node.prefer
+    if node.prefer != AUTO or not is_cpu or job.config.train.precision == "64":
+        return node.prefer
+    sampler = job.dataset.sampler
+    lengths = sampler.steps(sampler.indices)
+    length = node.shape[0] or (1 if lengths is None else lengths.mean())
+    is_long = length * job.batch_size * job.total_steps >= LEAST_RECURRENT_STEPS
+    gains = (
+        node.layer.bidirectional or node.layer.op != "lstm"
+    )  # oneDNN runs one direction of an LSTM as fast
+    return ("native", "tuned", "torch") if is_long and gains else node.prefer
+
+
+def _objection(network: Network, job: Job) -> str | None:
+    train, augment = job.config.train, job.config.data.augment or AugmentConfig()
+    if ragged := [node for node in network.graph.pruned() if node.timeline and node.sources]:
+        return f"declines {ragged[0]}: it takes no sequences of varying length"
+    if train.precision != "32":
+        return "computes only in float32"
+    if train.trace_level or train.track_gap_nans:
+        return "cannot trace its layers"
+    if augment != AugmentConfig():
+        return "does not augment"
+
+    from layers.native.step import objection_to_steps
+
+    return objection_to_steps(network)
