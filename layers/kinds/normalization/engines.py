@@ -30,7 +30,7 @@ def local_response_torch(call: Call[LocalResponseNorm], x: Tensor) -> Tensor:
     size = 2 * reach + 1
     if layer.region == "across":
         return F.local_response_norm(x, size, layer.alpha * size, layer.beta, layer.k)
-    sums = F.avg_pool2d(x.square(), size, 1, reach, divisor_override=1)
+    sums = F.avg_pool2d(F.pad(x.square(), [reach] * 4), size, 1, divisor_override=1)  # see `_torch_can_pad`
     return x / (layer.k + layer.alpha * sums).pow(layer.beta)
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from layers.kinds.pooling.spec import FinalState, GlobalPool, Pool2d
-from layers.runtime.engines import Call, engine
+from layers.runtime.engines import Call, engine, takes_packed
 from layers.shapes import image_shape
 
 
@@ -51,7 +51,11 @@ def pool2d_torch(call: Call[Pool2d], x: Tensor) -> Tensor:
 
 
 def _torch_can_pad(layer: Pool2d) -> bool:
-    return all(a == b <= size // 2 for (a, b), size in zip(layer.sides, layer.window, strict=True))
+    """On CUDA, the gradient of torch's padded average is wrong for images that are stored channels last."""
+    return all(
+        a == b <= (size // 2 if layer.kind == "max" else 0)
+        for (a, b), size in zip(layer.sides, layer.window, strict=True)
+    )
 
 
 def _pool_natively(call: Call[Pool2d], x: Tensor) -> Tensor:
@@ -129,3 +133,14 @@ def final_state_torch(call: Call[FinalState], x: Tensor) -> Tensor:
     lengths = _lengths(call, x)
     final_steps = (lengths - 1).clamp(min=0) * call.once(_runs_forward)  # (batch, features)
     return x.gather(1, final_steps.unsqueeze(1)).squeeze(1).masked_fill(lengths == 0, 0)
+
+
+@engine(FinalState, "tuned")
+@takes_packed
+def final_state_tuned(call: Call[FinalState], x: Tensor) -> Tensor:
+    """It picks its values out of the packed steps, which saves padding them all."""
+    if call.steps is None or not call.steps.lengths.all():
+        return final_state_torch(call, x if call.steps is None else call.steps.pad(x))
+    lengths = call.steps.lengths[:, None]
+    firsts, lengths = (each.to(call.device) for each in (lengths.cumsum(0) - lengths, lengths))
+    return x.squeeze(1).gather(0, firsts + (lengths - 1) * call.once(_runs_forward))

@@ -1,8 +1,10 @@
 """The compiled time loops of one direction of a recurrent layer.
 
 Rows are real steps, ordered by time and then by falling length, so the sequences that go on past a step are its
-first rows. Step `t` has the rows from `starts[t]` to `starts[t + 1]`. `gates` come in as the products of the input,
-hold the gates after the forward pass, and the gradients of those products after the backward pass.
+first rows. Step `t` has the rows from `starts[t]` to `starts[t + 1]`, and `order` gives each row's packed step.
+
+A row of `joined` is the previous state, the input and a 1, so that one product gives a gate with its bias. `gates` is
+`(gates, rows, hidden)`: a step's values of one gate lie together, and each formula is one long loop.
 """
 
 import numpy as np
@@ -17,168 +19,132 @@ CELLS = {"lstm": LSTM, "gru": GRU, "rnnReLU": RELU, "rnnTanh": TANH}
 def forward(
     cell: int,
     starts: Array,
+    order: Array,
+    x: Array,
     weight: Array,
-    bias_ih: Array,
-    bias_hh: Array,
+    joined: Array,
     gates: Array,
-    before: Array,
     kept: Array,
-    h: Array,
+    y: Array,
+    column: int,
 ) -> None:
-    """`weight` is `(hidden, gates)`. `before` gets each row's previous state, and `kept` what else its cell needs."""
-    batch, hidden = starts[1], h.shape[1]
-    products, memory = np.zeros((batch, gates.shape[1]), np.float32), np.zeros((batch, hidden), np.float32)
-    before[:batch] = 0
+    """`weight` is `(gates, joined, hidden)`. The states go to `y`, from `column` on."""
+    hidden, features = weight.shape[2], x.shape[1]
+    h, c = np.zeros((starts[1], hidden), np.float32), np.zeros((starts[1], hidden), np.float32)
     for t in range(len(starts) - 1):
-        first, count = starts[t], starts[t + 1] - starts[t]
-        if t:
-            for i in range(count):
-                for j in range(hidden):
-                    before[first + i, j] = h[starts[t - 1] + i, j]
-            np.dot(before[first : first + count], weight, products[:count])
-        for i in range(count):
-            row = first + i
-            if cell == LSTM:
-                _lstm(gates[row], products[i], bias_ih, bias_hh, memory[i], kept[row], h[row])
-            elif cell == GRU:
-                _gru(gates[row], products[i], bias_ih, bias_hh, before[row], kept[row], h[row])
-            else:
-                for j in range(hidden):
-                    z = gates[row, j] + products[i, j] + bias_ih[j] + bias_hh[j]
-                    h[row, j] = tanh(z) if cell == TANH else ZERO if z <= 0 else z
+        first, last = starts[t], starts[t + 1]
+        for row in range(first, last):
+            _copy(h, row - first, 0, joined, row, 0, hidden)
+            _copy(x, order[row], 0, joined, row, hidden, features)
+            joined[row, -1] = ONE
+        for gate in range(len(gates)):
+            np.dot(joined[first:last], weight[gate], gates[gate, first:last])
+        own, old, state = _flat(gates, first, last), kept[first:last].reshape(-1), h.reshape(-1)
+        if cell == LSTM:
+            _lstm(own[0], own[1], own[2], own[3], old, c.reshape(-1), state)
+        elif cell == GRU:
+            _gru(own[0], own[1], own[2], own[3], old, state)
+        else:
+            for j in range(len(old)):
+                z = own[0][j]
+                state[j] = old[j] = tanh(z) if cell == TANH else ZERO if z <= 0 else z
+        for row in range(first, last):
+            _copy(h, row - first, 0, y, order[row], column, hidden)
 
 
 @formula
-def _lstm(
-    gates: Array, product: Array, bias_ih: Array, bias_hh: Array, c: Array, kept: Array, h: Array
-) -> None:
-    """It keeps the previous `c`, and the tanh of the new one."""
-    n = len(h)
-    i, f, g, o, old, squashed = (
-        gates[:n],
-        gates[n : 2 * n],
-        gates[2 * n : 3 * n],
-        gates[3 * n :],
-        kept[:n],
-        kept[n:],
-    )
-    for j in range(4 * n):
-        gates[j] += product[j] + bias_ih[j] + bias_hh[j]
-    for j in range(2 * n):
-        gates[j] = sigmoid(gates[j])
-    for j in range(n):
-        g[j] = tanh(g[j])
-    for j in range(n):
-        o[j] = sigmoid(o[j])
-    for j in range(n):
-        old[j] = c[j]
+def _lstm(i: Array, f: Array, g: Array, o: Array, old_c: Array, c: Array, h: Array) -> None:
+    for j in range(len(i)):
+        i[j], f[j] = sigmoid(i[j]), sigmoid(f[j])
+    for j in range(len(i)):
+        g[j], o[j] = tanh(g[j]), sigmoid(o[j])
+    for j in range(len(i)):
+        old_c[j] = c[j]
         c[j] = f[j] * c[j] + i[j] * g[j]
-    for j in range(n):
-        squashed[j] = tanh(c[j])
-        h[j] = o[j] * squashed[j]
+    for j in range(len(i)):
+        h[j] = o[j] * tanh(c[j])
 
 
 @formula
-def _gru(
-    gates: Array, product: Array, bias_ih: Array, bias_hh: Array, before: Array, kept: Array, h: Array
-) -> None:
-    """It keeps the state's part of the candidate, `q`."""
-    n = len(h)
-    r, z, new, q = gates[:n], gates[n : 2 * n], gates[2 * n :], kept
-    new_product, new_bias_ih, new_bias_hh = product[2 * n :], bias_ih[2 * n :], bias_hh[2 * n :]
-    for j in range(2 * n):
-        gates[j] = sigmoid(gates[j] + product[j] + bias_ih[j] + bias_hh[j])
-    for j in range(n):
-        q[j] = new_product[j] + new_bias_hh[j]
-    for j in range(n):
-        new[j] = tanh(new[j] + new_bias_ih[j] + r[j] * q[j])
-    for j in range(n):
-        h[j] = new[j] + z[j] * (before[j] - new[j])
+def _gru(r: Array, z: Array, q: Array, n: Array, old_h: Array, h: Array) -> None:
+    """The candidate has two products: `q` of the state, and `n` of the input."""
+    for j in range(len(r)):
+        r[j], z[j] = sigmoid(r[j]), sigmoid(z[j])
+    for j in range(len(r)):
+        n[j] = tanh(n[j] + r[j] * q[j])
+    for j in range(len(r)):
+        old_h[j] = h[j]
+        h[j] = n[j] + z[j] * (h[j] - n[j])
 
 
 @kernel
 def backward(
-    cell: int,
-    starts: Array,
-    weight: Array,
-    gates: Array,
-    before: Array,
-    kept: Array,
-    h: Array,
-    dh: Array,
-    dq: Array,
+    cell: int, starts: Array, order: Array, dy: Array, column: int, weight: Array, gates: Array, kept: Array
 ) -> None:
-    """`weight` is `(gates, hidden)`. `dq` gets the gradients of the state's products; but for a GRU it is `gates`."""
-    batch, hidden = starts[1], h.shape[1]
-    through_product, direct = np.zeros((batch, hidden), np.float32), np.zeros((batch, hidden), np.float32)
+    """It leaves the gradient of each product in `gates`. `weight` is the state's, `(gates, hidden, hidden)`."""
+    shape = starts[1], weight.shape[2]
+    dh, dc, part = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    flat_dh, flat_part = dh.reshape(-1), part.reshape(-1)
     for t in range(len(starts) - 2, -1, -1):
-        first, count = starts[t], starts[t + 1] - starts[t]
-        for i in range(count):
-            row = first + i
-            for j in range(hidden):
-                dh[row, j] += through_product[i, j]
-            if cell == LSTM:
-                _lstm_backward(gates[row], kept[row], dh[row], direct[i])
-            elif cell == GRU:
-                _gru_backward(gates[row], kept[row], before[row], dh[row], direct[i], dq[row])
-            else:
-                for j in range(hidden):
-                    y = h[row, j]
-                    gates[row, j] = dh[row, j] * (ONE - y * y if cell == TANH else ZERO if y <= 0 else ONE)
-        np.dot(dq[first : first + count], weight, through_product[:count])
+        first, last = starts[t], starts[t + 1]
+        own, old = _flat(gates, first, last), kept[first:last].reshape(-1)
+        for row in range(first, last):
+            _copy(dy, order[row], column, part, row - first, 0, shape[1])
+        for j in range(len(old)):
+            flat_dh[j] += flat_part[j]
+        if cell == LSTM:
+            _lstm_backward(own[0], own[1], own[2], own[3], old, dc.reshape(-1), flat_dh)
+        elif cell == GRU:
+            _gru_backward(own[0], own[1], own[2], own[3], old, flat_dh)
+        else:
+            for j in range(len(old)):
+                own[0][j] = flat_dh[j] * (
+                    ONE - old[j] * old[j] if cell == TANH else ZERO if old[j] <= 0 else ONE
+                )
+                flat_dh[j] = ZERO
+        for gate in range(len(weight) if t else 0):
+            np.dot(gates[gate, first:last], weight[gate], part[: last - first])
+            for j in range(len(old)):
+                flat_dh[j] += flat_part[j]
 
 
 @formula
-def _lstm_backward(gates: Array, kept: Array, dh: Array, dc: Array) -> None:
-    n = len(dh)
-    i, f, g, o, old, squashed = (
-        gates[:n],
-        gates[n : 2 * n],
-        gates[2 * n : 3 * n],
-        gates[3 * n :],
-        kept[:n],
-        kept[n:],
-    )
-    for j in range(n):
-        dc[j] += dh[j] * o[j] * (ONE - squashed[j] * squashed[j])
-    for j in range(n):
-        o[j] = dh[j] * squashed[j] * o[j] * (ONE - o[j])
-    for j in range(n):
+def _lstm_backward(i: Array, f: Array, g: Array, o: Array, old_c: Array, dc: Array, dh: Array) -> None:
+    for j in range(len(i)):
+        squashed = tanh(f[j] * old_c[j] + i[j] * g[j])
+        dc[j] += dh[j] * o[j] * (ONE - squashed * squashed)
+        o[j] = dh[j] * squashed * o[j] * (ONE - o[j])
+    for j in range(len(i)):
         i[j], g[j] = dc[j] * g[j] * i[j] * (ONE - i[j]), dc[j] * i[j] * (ONE - g[j] * g[j])
-    for j in range(n):
-        f[j], dc[j] = dc[j] * old[j] * f[j] * (ONE - f[j]), dc[j] * f[j]
+    for j in range(len(i)):
+        f[j], dc[j], dh[j] = dc[j] * old_c[j] * f[j] * (ONE - f[j]), dc[j] * f[j], ZERO
 
 
 @formula
-def _gru_backward(gates: Array, q: Array, before: Array, dh: Array, carried: Array, dq: Array) -> None:
-    n = len(dh)
-    r, z, new, dq_new = gates[:n], gates[n : 2 * n], gates[2 * n :], dq[2 * n :]
-    for j in range(n):
-        dh[j] += carried[j]
-        carried[j] = dh[j] * z[j]
-    for j in range(n):
+def _gru_backward(r: Array, z: Array, q: Array, n: Array, old_h: Array, dh: Array) -> None:
+    for j in range(len(r)):
         opening = dh[j] * (ONE - z[j])
-        z[j], new[j] = opening * z[j] * (before[j] - new[j]), opening * (ONE - new[j] * new[j])
-    for j in range(n):
-        dq_new[j] = new[j] * r[j]
-        r[j] = dq_new[j] * q[j] * (ONE - r[j])
-    for j in range(2 * n):
-        dq[j] = gates[j]
+        z[j], n[j], dh[j] = opening * z[j] * (old_h[j] - n[j]), opening * (ONE - n[j] * n[j]), dh[j] * z[j]
+    for j in range(len(r)):
+        r[j], q[j] = n[j] * q[j] * r[j] * (ONE - r[j]), n[j] * r[j]
 
 
-@kernel
-def gather(source: Array, first: int, rows: Array, out: Array) -> None:
-    """Those rows of `source`, from its column `first` on."""
-    for i in range(len(rows)):
-        part = source[rows[i], first:]
-        for j in range(out.shape[1]):
-            out[i, j] = part[j]
+@formula
+def _flat(gates: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
+    """Each gate's values at one step. A plain cell has one gate, which comes four times."""
+    final = len(gates) - 1
+    return (
+        gates[0, first:last].reshape(-1),
+        gates[min(1, final), first:last].reshape(-1),
+        gates[min(2, final), first:last].reshape(-1),
+        gates[final, first:last].reshape(-1),
+    )
 
 
-@kernel
-def scatter(values: Array, first: int, rows: Array, out: Array) -> None:
-    """The inverse of `gather`."""
-    for i in range(len(rows)):
-        part = out[rows[i], first:]
-        for j in range(values.shape[1]):
-            part[j] = values[i, j]
+@formula
+def _copy(
+    source: Array, row: int, column: int, out: Array, out_row: int, out_column: int, count: int
+) -> None:
+    """Unsigned indices spare each value the test for a negative one."""
+    for j in range(count):
+        out[out_row, np.uintp(out_column + j)] = source[row, np.uintp(column + j)]

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from layers.kinds.dense.native import sum_rows
 from layers.kinds.dropout.engines import dropped
 from layers.kinds.rnn import loops
 from layers.kinds.rnn.engines import Cell, cells_of, rnn_tuned
@@ -50,29 +50,22 @@ def _by_time(lengths: Array) -> tuple[Array, tuple[Array, Array]]:
 def _layer(
     call: Call[Rnn], starts: Array, orders: Sequence[Array], needs_dx: bool, x: Tensor, *tensors: Tensor
 ) -> tuple[Tensor, Backward]:
-    inputs, size = x.detach().contiguous().numpy(), len(Cell._fields)
+    inputs, size, hidden = x.detach().contiguous().numpy(), len(Cell._fields), call.layer.hidden_size
     weights = [tensor.detach().numpy() for tensor in tensors]
+    y = torch.empty(len(inputs), len(weights) // size * hidden)
     directions = [
         _Direction(
-            call.layer,
-            starts,
-            orders[index],
-            index,
-            inputs.shape[1],
-            weights[index * size : (index + 1) * size],
+            call.layer.op, starts, order, inputs, weights[index * size : (index + 1) * size], index * hidden
         )
-        for index in range(len(weights) // size)
+        for index, order in enumerate(orders[: len(weights) // size])
     ]
-    y = torch.empty(len(inputs), len(directions) * call.layer.hidden_size)
-    _side_by_side(call, [partial(each.forward, inputs, y.numpy()) for each in directions])
+    _side_by_side(call, [partial(each.forward, y.numpy()) for each in directions])
 
     def backward(dy: Tensor) -> tuple[Tensor | None, ...]:
-        outer = dy.contiguous().numpy()
-        dxs = [torch.empty(inputs.shape) if needs_dx else None for _ in directions]
-        jobs = [partial(each.backward, outer, dx) for each, dx in zip(directions, dxs, strict=True)]
-        found = [torch.from_numpy(gradient) for own in _side_by_side(call, jobs) for gradient in own]
-        first, *others = dxs
-        return None if first is None else sum(filter(torch.is_tensor, others), first), *found
+        jobs = [partial(each.backward, dy.contiguous().numpy(), needs_dx) for each in directions]
+        dxs, gradients = zip(*_side_by_side(call, jobs), strict=True)
+        dx = torch.from_numpy(reduce(np.add, dxs)) if needs_dx else None
+        return dx, *(torch.from_numpy(each) for own in gradients for each in own)
 
     return y, backward
 
@@ -91,60 +84,50 @@ class _Direction:
     """Its buffers are made on the calling thread, whose freed memory is kept for the next batch."""
 
     def __init__(
-        self, layer: Rnn, starts: Array, order: Array, index: int, features: int, weights: Sequence[Array]
+        self, op: str, starts: Array, order: Array, x: Array, weights: Sequence[Array], column: int
     ) -> None:
-        self.cell, self.starts, self.order = loops.CELLS[layer.op], starts, order
-        self.first_column = index * layer.hidden_size
-        self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh = weights
-        hidden, width = layer.hidden_size, len(self.bias_ih)
-        kept = {"lstm": 2 * hidden, "gru": hidden}.get(layer.op, 0)
-        self.x, self.gates, self.before, self.kept, self.h, self.dh = (
-            np.empty((len(order), size), np.float32)
-            for size in (features, width, hidden, kept, hidden, hidden)
-        )
-        self.dq = np.empty_like(self.gates) if layer.op == "gru" else self.gates
+        weight_ih, weight_hh, bias_ih, bias_hh = weights
+        self.x, self.column, self.order = x, column, order
+        self.layout = loops.CELLS[op], starts, order
+        self.hidden = hidden = weight_hh.shape[1]
+        self.of_state = list(range(len(bias_hh) // hidden))
+        self.of_input = [0, 1, 3] if op == "gru" else self.of_state
+        """The products that the state and the input go into. Only a GRU's candidate keeps them apart."""
+        self.weight_hh = weight_hh.reshape(-1, hidden, hidden)
+        self.weight_ih = weight_ih.reshape(-1, hidden, x.shape[1])
+        self.weight = np.zeros((self.of_input[-1] + 1, hidden + x.shape[1] + 1, hidden), np.float32)
+        self.weight[self.of_state, :hidden] = self.weight_hh.mT
+        self.weight[self.of_input, hidden:-1] = self.weight_ih.mT
+        self.weight[self.of_state, -1] = bias_hh.reshape(-1, hidden)
+        self.weight[self.of_input, -1] += bias_ih.reshape(-1, hidden)
+        self.joined = np.empty((len(order), self.weight.shape[1]), np.float32)
+        self.gates = np.empty((len(self.weight), len(order), hidden), np.float32)
+        self.kept = np.empty((len(order), hidden), np.float32)
         self.is_spent = False
 
-    def forward(self, x: Array, y: Array) -> None:
-        loops.gather(x, 0, self.order, self.x)
-        self._recur()
-        loops.scatter(self.h, self.first_column, self.order, y)
+    def forward(self, y: Array) -> None:
+        loops.forward(*self.layout, self.x, self.weight, self.joined, self.gates, self.kept, y, self.column)
 
-    def _recur(self) -> None:
-        np.matmul(self.x, self.weight_ih.T, self.gates)
-        weights = np.ascontiguousarray(self.weight_hh.T), self.bias_ih, self.bias_hh
-        loops.forward(self.cell, self.starts, *weights, self.gates, self.before, self.kept, self.h)
-
-    def backward(self, dy: Array, dx: Tensor | None) -> tuple[Array, ...]:
-        """The gradients of the cell's tensors."""
+    def backward(self, dy: Array, needs_dx: bool) -> tuple[Array | None, list[Array]]:
+        """The gradients of the input and of the cell's tensors."""
         if self.is_spent:  # an earlier backward pass has overwritten the gates
-            self._recur()
-        self.is_spent = True
-        loops.gather(dy, self.first_column, self.order, self.dh)
-        loops.backward(
-            self.cell,
-            self.starts,
-            self.weight_hh,
-            self.gates,
-            self.before,
-            self.kept,
-            self.h,
-            self.dh,
-            self.dq,
+            self.forward(np.empty_like(dy))
+        self.is_spent, dx, hidden = True, None, self.hidden
+        loops.backward(*self.layout, dy, self.column, self.weight_hh, self.gates, self.kept)
+        if needs_dx:
+            dx, parts = np.empty_like(self.x), zip(self.of_input, self.weight_ih, strict=True)
+            dx[self.order] = reduce(iadd, (self.gates[gate] @ weight for gate, weight in parts))
+        dweight = self.gates.mT @ self.joined
+        of_input, of_state = (
+            dweight[gates].reshape(-1, dweight.shape[2]) for gates in (self.of_input, self.of_state)
         )
-        if dx is not None:
-            loops.scatter(self.gates @ self.weight_ih, 0, self.order, dx.numpy())
-        dbias_ih, dbias_hh = np.empty_like(self.bias_ih), np.empty_like(self.bias_hh)
-        sum_rows(self.gates, dbias_ih)
-        sum_rows(self.dq, dbias_hh)
-        return self.gates.T @ self.x, self.dq.T @ self.before, dbias_ih, dbias_hh
+        gradients = of_input[:, hidden:-1], of_state[:, :hidden], of_input[:, -1], of_state[:, -1]
+        return dx, list(map(np.ascontiguousarray, gradients))
 
 
 def compile_loops() -> None:
     """Compile or load all that a stack calls, by running a tiny one."""
-    layer, x, y = Rnn(op="gru", hidden_size=2), np.zeros((2, 2), np.float32), np.zeros((2, 2), np.float32)
-    starts, (order, _) = _by_time(np.array([2]))
-    weights = [np.zeros(shape, np.float32) for shape in layer.attributes.tensor_shapes(2).values()]
-    direction = _Direction(layer, starts, order, 0, 2, weights)
-    direction.forward(x, y)
-    direction.backward(y, None)
+    x, (starts, (order, _)) = np.zeros((2, 2), np.float32), _by_time(np.array([2]))
+    direction = _Direction("rnnTanh", starts, order, x, [x, x, x[0], x[0]], 0)
+    direction.forward(np.empty_like(x))
+    direction.backward(x, needs_dx=False)
