@@ -24,7 +24,7 @@ pytest:
 lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)
 
-bench: install .venv-keras/.installed
+bench: install .venv-keras/.installed .venv-peers/.installed
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
 install: .venv/.installed
@@ -48,4 +48,9 @@ install: .venv/.installed
 .venv-keras/.installed: benchmarks/keras-requirements.txt
 	$(PYTHON) -m venv .venv-keras
 	.venv-keras/bin/pip install --quiet --requirement $<
+	@touch $@
+
+.venv-peers/.installed: benchmarks/peer-requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
 	@touch $@

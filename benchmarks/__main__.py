@@ -30,7 +30,9 @@ from benchmarks.settings import Settings
 from benchmarks.suites import (
     accuracy,
     classes,
+    contention,
     faults,
+    forecast,
     memory,
     reading,
     scale,
@@ -47,6 +49,8 @@ SUITES = {
     "sweep": sweep,
     "accuracy": accuracy,
     "tasks": tasks,
+    "forecast": forecast,
+    "contention": contention,
     "reading": reading,
     "scale": scale,
     "classes": classes,

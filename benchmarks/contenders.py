@@ -29,6 +29,11 @@ def script(name: str, *arguments: str | Path, python: str | Path = sys.executabl
     return [python, "-m", f"benchmarks.peers.{name}", *arguments]
 
 
+def script_of_peers(name: str, *arguments: str | Path) -> Command:
+    remedy = "create that environment and install benchmarks/peer-requirements.txt into it"
+    return script(name, *arguments, python=require(ROOT / ".venv-peers/bin/python", remedy))
+
+
 def peer(name: str, job: Job) -> Command:
     if name == "lightning":
         return script("lightning_script", job.to_json())

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "groups", "plugins", "searchpath")
 COLLECT_AFTER = 200_000
 """New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
+SPIN_COUNT = "2000"
+"""How long torch's threads spin before they sleep. At GNU's 300,000, they starve each other on a busy machine."""
 
 
 def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -239,6 +242,7 @@ def _complain(message: object) -> None:
 
 def run() -> None:
     gc.set_threshold(COLLECT_AFTER)
+    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
     raise_on_sigterm()
     tolerate_broken_streams()
     status = main(sys.argv[1:])

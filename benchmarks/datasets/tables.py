@@ -1,11 +1,10 @@
-"""Tables: the adult census, California housing, and the small ones that scikit-learn ships."""
+"""The adult census."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
-from sklearn import datasets
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import LabelEncoder, OneHotEncoder, StandardScaler
 
@@ -16,7 +15,6 @@ from benchmarks.settings import Settings, require
 SOURCES = {
     "adult": "it is the UCI repository's Adult data (archive.ics.uci.edu/dataset/2/adult), "
     "with a header row, the target named `income`, and no dot after the test labels",
-    "housing": "it is California housing (github.com/ageron/data), split 80 to 20 into train and test",
 }
 
 
@@ -27,16 +25,6 @@ def read_table(path: Path) -> pl.DataFrame:
 
 def public_table(name: str, split: str, settings: Settings) -> Path:
     return require(settings.data / name / f"{split}.csv", SOURCES[name])
-
-
-def bundled_table(name: str, folder: Path) -> tuple[Path, Path]:
-    """Write scikit-learn's `load_NAME` as training and test files, with the column `target`."""
-    bunch = getattr(datasets, f"load_{name}")()
-    table = pl.DataFrame(bunch.data, schema=list(map(str, bunch.feature_names)), orient="row")
-    paths = folder / f"{name}-train.csv", folder / f"{name}-test.csv"
-    for rows, path in zip(hold_out(table.with_columns(target=bunch.target), 0.25), paths, strict=True):
-        rows.write_csv(path)
-    return paths
 
 
 def adult(settings: Settings, folder: Path) -> Dataset:

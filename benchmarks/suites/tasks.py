@@ -1,6 +1,5 @@
-"""Test scores of one seed on further kinds of target, and on two awkward tables: ames has many rare values and
-long tails, and coil2000 a rare class. Each run is given its data and its task, and no other setting. cardio's AUC is
-that of `reconstruction_error` against the column `anomaly`.
+"""Test scores of one seed on further kinds of input and target. Each run is given its data and its task, and no
+other setting. cardio's AUC is that of `reconstruction_error` against the column `anomaly`.
 """
 
 from pathlib import Path
@@ -25,8 +24,14 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "ames": Case("tables/ames", "rmse", ("data.target=Sale_Price",)),
-    "coil2000": Case("tables/coil2000", "log_loss", ("data.target=Purchase",)),
+    "nord-pool": Case(
+        "nord-pool",
+        "mae",
+        (
+            "data.target=price",
+            "data.forecast={time:date,horizon:24,known:[grid_load_forecast,wind_power_forecast]}",
+        ),
+    ),
     "yeast": Case("yeast", "f1_micro", ("data.combine={functions:[Class*]}", "data.target=functions")),
     "goemotions": Case(
         "goemotions",

@@ -1,7 +1,7 @@
 """Every contender trains the same network on the same rows, with the batch size, AdamW settings and
 epochs of benchmarks/runs/NAME.yaml. Samples per second cover all training epochs, batching
 included and validation left out. The first epoch's warm-up counts for stackfit and the torch
-peers; JAX's compilation does not. Accuracy is the best epoch's, on the validation rows. The
+peers; compiling, by JAX or by Numba, does not. Accuracy is the best epoch's, on the validation rows. The
 share of the GEMM peak counts three times the forward pass's products, padding left out.
 """
 
@@ -30,7 +30,7 @@ def compare(workload: Workload, peers: list[str], repeats: int) -> Results:
     for contender in ["stackfit", *peers] * repeats:
         with results.attempt(contender):
             figures = (
-                _train_stackfit(workload) if contender == "stackfit" else _train_peer(contender, workload)
+                train_stackfit(workload) if contender == "stackfit" else _train_peer(contender, workload)
             )
             runs[contender].append(figures)
 
@@ -43,7 +43,7 @@ def compare(workload: Workload, peers: list[str], repeats: int) -> Results:
     return results
 
 
-def _train_stackfit(workload: Workload) -> dict[str, float]:
+def train_stackfit(workload: Workload) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "run"
         finished = process.run([*workload.command, "--out", out])

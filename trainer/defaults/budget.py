@@ -1,4 +1,4 @@
-"""The default batch size, number of epochs, augmentation, optimizer settings and threads."""
+"""The default batch size, number of epochs, augmentation and threads."""
 
 import math
 import os
@@ -9,7 +9,6 @@ from layers.kinds.embedding.spec import TABLE_INPUTS
 from trainer.config.data import AugmentConfig
 from trainer.dataset.loading import Dataset
 from trainer.processes import usable_cores
-from trainer.tasks.base import Settings
 
 TABLE_STEPS = 3000
 FINE_TUNING_STEPS = 700
@@ -57,14 +56,6 @@ def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
     for target in encoding.targets:
         settings |= target.default_augmentation()
     return AugmentConfig.parse(settings) if settings else None
-
-
-def default_settings(dataset: Dataset) -> Settings:
-    settings: Settings = {"train": {}, "optimizer": {}}
-    for target in dataset.encoding.targets:
-        for section, options in target.default_settings().items():
-            settings[section] |= options
-    return settings
 
 
 def allowed_threads(sharing: int = 1) -> int:

@@ -7,11 +7,12 @@ from layers.declarations import layer_names, spelt_out
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
-from layers.shapes import feature_count
-from trainer.config.data import DataConfig
+from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
+from trainer.defaults.tables import TableRecipe
 from trainer.inputs.base import Layers
+from trainer.tasks.base import Settings
 
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
@@ -19,18 +20,10 @@ TAGS_WEIGHT = 4.0
 PRETRAINED_SIDE = 140
 """Of images for `network=pretrained`. It takes 0.4 times the work of the usual 224."""
 
-ROWS_PER_BIN = 100
-ROWS_PER_BINNED_COLUMN = 40
-MOST_BINS = 64
-MOST_BINNED_FEATURES = 1024
-LEAST_BINS = 4
-MOST_MEMBERS = 4
-MOST_LOGITS = 8_000
-"""Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
 
-
-def default_layers(dataset: Dataset, data: DataConfig, *, is_pretrained: bool = False) -> Layers:
-    encoding = dataset.encoding
+def default_network(dataset: Dataset, config: RunConfig) -> tuple[Layers, Settings]:
+    """The layers, and the settings that suit them."""
+    encoding, data, is_pretrained = dataset.encoding, config.data, config.network.pretrained
     is_causal = data.sequence is not None and not data.sequence.look_ahead
     if is_pretrained and (is_causal or not any(each.pretrained_layers() for each in encoding.inputs)):
         fix = "use `network=auto`, or make a column text under `data.types`"
@@ -39,9 +32,15 @@ def default_layers(dataset: Dataset, data: DataConfig, *, is_pretrained: bool = 
     for target in encoding.targets:
         own = target.default_network(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)
         if own is not None:
-            return _clear_of(inputs, own)
+            return _clear_of(inputs, own), target.default_settings()
     if inputs.keys() <= set(TABLE_INPUTS):
-        return _table_layers(dataset)
+        recipe = TableRecipe.of(dataset)
+        return recipe.layers(), recipe.settings(config.train)
+    return _joined_branches(encoding, is_causal, is_pretrained), {}
+
+
+def _joined_branches(encoding: Encoding, is_causal: bool, is_pretrained: bool) -> Layers:
+    inputs = encoding.input_signatures()
     pooled = any(target.timeline is None for target in encoding.targets)
     branches = _branches(encoding, pooled, is_causal, is_pretrained)
     table = ["features"] if pooled and _has_table(inputs) else []
@@ -154,29 +153,3 @@ def _sequence_branch(
         for index, tag in enumerate(tags)
     ]
     return [*layers, *heads, pool] if pooled else [*layers, *heads]
-
-
-def _table_layers(dataset: Dataset) -> list[Any]:
-    """A small ensemble over binned numbers, sized by the data.
-
-    Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none.
-    """
-    rows, numbers = len(dataset.splits["train"]), dataset.encoding.input_signatures().get("numbers")
-    width = feature_count(numbers.output_shape()) if numbers else 0
-    bins = min(rows // ROWS_PER_BIN, MOST_BINS, MOST_BINNED_FEATURES // max(width, 1))
-    is_binned = bins >= LEAST_BINS and 0 < width <= rows / ROWS_PER_BINNED_COLUMN
-    binned = [
-        {"type": "piecewise_linear", "name": "binned", "from": "numbers", "bins": bins, "size": 8},
-        {"type": "concat", "from": ["binned", "features"]},
-    ]
-    units = 96 if rows < 100_000 else 192
-    member: list[Any] = []
-    for name in ("hidden", "hidden_2"):
-        member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
-        member += [{"type": "dropout", "rate": 0.2}]
-    classes = sum(len(target.labels) for target in dataset.encoding.target_signatures().values())
-    members = min(max(MOST_LOGITS // max(classes, 1), 1), MOST_MEMBERS)
-    return [
-        *(binned if is_binned else []),
-        {"type": "ensemble", "members": members, "layers": [*member, "head"]},
-    ]

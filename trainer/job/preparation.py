@@ -19,8 +19,8 @@ from trainer.config.run import RunConfig
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
 from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
-from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs, default_settings
-from trainer.defaults.networks import PRETRAINED_SIDE, default_layers, for_new_targets
+from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
+from trainer.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
 from trainer.job.loading import Loader, load_fresh, load_or_report
@@ -97,10 +97,9 @@ def _with_network_defaults(
         layers = earlier.config.network.to_dict()["layers"]
         return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
     is_pretrained = composition.config.network.pretrained
-    composition = replace(composition, config=_where_unsaid(composition.config, default_settings(dataset)))
     with composition.places.blamed(), filed_under("network"):
-        layers = default_layers(dataset, data, is_pretrained=is_pretrained)
-    composition = composition.with_layers(layers)
+        layers, settings = default_network(dataset, composition.config)
+    composition = replace(composition, config=_where_unsaid(composition.config, settings)).with_layers(layers)
     if is_pretrained:  # augmentation would have the frozen layers run in every epoch
         has_images = any(len(each.signature().shape or ()) == 3 for each in dataset.encoding.inputs)
         size = data.image.size or (PRETRAINED_SIDE if has_images else None)
@@ -114,7 +113,11 @@ def _where_unsaid(config: RunConfig, settings: Settings) -> RunConfig:
         sections["optimizer"] = config.optimizer
     changed = {
         name: section.clone(
-            **{key: value for key, value in settings[name].items() if key not in section.model_fields_set}
+            **{
+                key: value
+                for key, value in settings.get(name, {}).items()
+                if key not in section.model_fields_set
+            }
         )
         for name, section in sections.items()
     }

@@ -145,7 +145,7 @@ class TargetEncoder(Encoder):
         return {}
 
     def default_settings(self) -> Settings:
-        """For the default network, where the user has not said otherwise."""
+        """For its `default_network`, where the user has not said otherwise."""
         return {}
 
 

@@ -44,8 +44,9 @@ class MovingAverage:
     def update(self, step: int) -> None:
         """After the `step`-th step, from 1."""
         share = (1 - self.decay) / (1 - self.decay**step)
-        for live, average in self._pairs:
-            average.lerp_(live, share)
+        torch._foreach_lerp_(
+            [average for _, average in self._pairs], [live for live, _ in self._pairs], share
+        )
 
     @torch.no_grad()
     def swap(self) -> None:
