@@ -10,12 +10,10 @@ if TYPE_CHECKING:
 __all__ = ["load"]
 
 
-def load(path: str | PathLike[str], engine: str | None = None, allow: Iterable[str] = ()) -> "Model":
+def load(
+    path: str | PathLike[str], engine: str | None = None, allow: Iterable[str] = (), device: str = "auto"
+) -> "Model":
     """Open a checkpoint, or a run folder's `best.ckpt`, for `predict` and `evaluate`."""
-    from pathlib import Path
+    import stackfit
 
-    from layers.user_code.permission import allowing
-    from trainer.evaluation.model import Model
-
-    with allowing(allow):
-        return Model.open(Path(path), [f"engine={engine}"] if engine else [])
+    return stackfit.load(path, device, engine, allow)

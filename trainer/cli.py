@@ -150,6 +150,9 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
 
     precompute = command("precompute", "estimate a model's batch-norm statistics exactly, on some data")
     precompute.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    precompute.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="`train.accelerator=cpu`, `engine=NAME`"
+    )
     precompute.add_argument("--data", required=True, metavar="FILE", help="it needs no target")
     precompute.add_argument("--out", type=Path, required=True, metavar="CKPT", help="the new checkpoint")
 

@@ -1,6 +1,7 @@
 """Where a network runs, and on how many threads."""
 
 import ctypes
+import logging
 import platform
 import sys
 from collections.abc import Iterator
@@ -33,16 +34,24 @@ def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Netwo
 
 
 def _device(train: TrainConfig, local_rank: int) -> torch.device:
-    if train.accelerator != "cpu" and torch.cuda.is_available():
-        if (found := torch.cuda.device_count()) < max(train.devices, local_rank + 1):
-            fix = "use fewer, or `train.accelerator: cpu`"
-            raise InputError(f"torch finds only {found} CUDA devices", fix=fix, key=("train", "devices"))
-        return torch.device("cuda", local_rank)
-    if train.accelerator == "cuda":
-        raise InputError(
-            "torch finds no CUDA device", fix="use `auto` or `cpu`", key=("train", "accelerator")
-        )
-    return torch.device("cpu")
+    key = ("train", "accelerator")
+    if train.accelerator == "cpu" or (train.accelerator == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise InputError("torch finds no CUDA device", fix="use `auto` or `cpu`", key=key)
+    if (found := torch.cuda.device_count()) < max(train.devices, local_rank + 1):
+        fix = "use fewer, or `train.accelerator: cpu`"
+        raise InputError(f"torch finds only {found} CUDA devices", fix=fix, key=("train", "devices"))
+    device = torch.device("cuda", local_rank)
+    try:  # torch also calls a GPU available that is too old for its kernels
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        problem = f"torch cannot run on the GPU: {str(error).splitlines()[0]}"
+        if train.accelerator == "cuda":
+            raise InputError(problem, fix="install a build of torch for it, or use `cpu`", key=key) from None
+        logging.getLogger("stackfit").warning("%s; the CPU is used", problem)
+        return torch.device("cpu")
+    return device
 
 
 @contextmanager

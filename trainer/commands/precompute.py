@@ -1,4 +1,5 @@
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def precompute(arguments: Namespace) -> None:
     require_files(source)
     require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
     require_replaceable(arguments.out, "a checkpoint from `precompute`", _is_precomputed)
-    _estimate(path, source, arguments.out)
+    _estimate(path, arguments.overrides, source, arguments.out)
 
 
 def _is_precomputed(path: Path) -> bool:
@@ -31,12 +32,12 @@ def _is_precomputed(path: Path) -> bool:
         return False
 
 
-def _estimate(path: Path, source: AnySource, out: Path) -> None:
+def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path) -> None:
     from layers.runtime.precompute import sweep
     from trainer.evaluation.inference import InferenceBatches
     from trainer.evaluation.model import Model
 
-    model, tally = Model.open(path), Tally()
+    model, tally = Model.open(path, overrides), Tally()
     network = model.network
     names = [
         node.name

@@ -1,7 +1,7 @@
 """The default network for a table, and how it is trained: a small ensemble, sized by the data.
 
 Classes and numbers need opposite things. A class tells a bit or two for each row, so a network soon learns the rows by
-heart, and needs noise. A number tells much more, and noise would only blur it.
+heart, and needs noise. A number tells much more, and more than a little noise would blur it.
 """
 
 import math
@@ -61,8 +61,15 @@ class TableRecipe:
         if bins >= LEAST_BINS and 0 < self.numbers <= self.rows / ROWS_PER_BINNED_COLUMN:
             embeddings.append({"type": "piecewise_linear", "name": "binned", "bins": bins})
         if embeddings and not self.has_only_classes and self.numbers <= MOST_PERIODIC_COLUMNS:
-            embeddings.append({"type": "periodic", "name": "waves", "frequencies": 8})
+            embeddings.append(
+                {"type": "periodic", "name": "waves", "frequencies": 8, "scale": 1.0, "lr_scale": 10}
+            )
         return [each | {"from": "numbers", "size": 4} for each in embeddings]
+
+    @property
+    def _redundancy(self) -> float:
+        """From 0 to 1: how well the table can spare what dropout takes. A few columns cannot."""
+        return min(self.columns / 10, 1) ** 2
 
     def _for_classes(self) -> tuple[Layers, Layers, int]:
         is_large = self.rows >= MANY_ROWS
@@ -71,7 +78,7 @@ class TableRecipe:
         for name in ("hidden", "hidden_2"):
             member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
             member += [{"type": "dropout", "rate": 0.2 if is_large else 0.35}]
-        rate = 0.05 if is_large else min(self.columns, 10) / 50  # of a few columns, none can be spared
+        rate = 0.05 if is_large else round(0.2 * self._redundancy, 3)
         return [{"type": "dropout", "name": "input_dropout", "rate": rate}], member, 4
 
     def _for_numbers(self) -> tuple[Layers, Layers, int]:
@@ -79,6 +86,7 @@ class TableRecipe:
         member: Layers = []
         for name in ("hidden", "hidden_2", "hidden_3"):
             member += [{"type": "dense", "name": name, "units": units}, "relu"]
+            member += [{"type": "dropout", "rate": round(0.06 * self._redundancy, 3)}]
         return [{"type": "gain", "lr_scale": 8}], member, 3
 
     def settings(self, train: TrainConfig) -> Settings:

@@ -1,7 +1,8 @@
 """What can be told about a job before it trains."""
 
 import math
-import os
+
+import psutil
 
 from layers.errors import InputError, Mistakes
 from layers.graph import Node
@@ -34,7 +35,7 @@ def check_job(job: Job) -> None:
                 evaluator_for(name, layer.task).check(split)
     with mistakes.gather():
         _check_trainable(job)
-        _check_memory(job)
+        check_memory(job, psutil.virtual_memory().total, "this machine")
     mistakes.raise_any()
 
 
@@ -67,10 +68,9 @@ def _check_trainable(job: Job) -> None:
                 )
 
 
-def _check_memory(job: Job) -> None:
-    """Against a low estimate, so that only what cannot fit is refused."""
+def check_memory(job: Job, available: int, owner: str) -> None:
+    """Against a low estimate, so that only what cannot fit is refused. `owner` has `available` bytes."""
     train = job.config.train
-    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     rows = min(job.batch_size, len(job.dataset.splits["train"])) / (train.devices * train.num_nodes)
 
     def need(node: Node) -> float:
@@ -81,7 +81,7 @@ def _check_memory(job: Job) -> None:
         largest = max(job.graph, key=need)
         problem = (
             f"training needs at least {total / 2**30:,.0f} GiB, most of all for {largest}, "
-            f"and this machine has {available / 2**30:,.0f} GiB"
+            f"and {owner} has {available / 2**30:,.0f} GiB"
         )
         raise InputError(
             problem, fix="make that layer, its input or the batch smaller", key=LAYERS + largest.key

@@ -3,6 +3,7 @@
 import math
 import signal
 import statistics
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, closing
 from functools import partial
@@ -143,7 +144,8 @@ class Sweeper:
     def complete(self) -> None:
         total = self.record.search_trials or len(self.record.trials)
         display.show_start(self.console, self.record, total, self._ended())
-        signal.siginterrupt(signal.SIGINT, True)  # polars makes waits carry on through Ctrl-C
+        if sys.platform != "win32":
+            signal.siginterrupt(signal.SIGINT, True)  # polars makes waits carry on through Ctrl-C
         try:
             with closing(self), self.console.progress_bar("trials", total, self._ended):
                 self._run_trials(self.record.trials)

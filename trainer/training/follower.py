@@ -37,4 +37,5 @@ def follow(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
 
 
 if __name__ == "__main__":
-    serve(follow, on_dismissal=signal.SIGKILL)  # it has nothing to save, and may be waiting for a dead leader
+    # It has nothing to save, and may be waiting for a dead leader. On Windows every signal kills.
+    serve(follow, on_dismissal=getattr(signal, "SIGKILL", signal.SIGTERM))

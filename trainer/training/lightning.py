@@ -23,6 +23,7 @@ from trainer.training.fast_steps import FastDataModule
 from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
 
+FIRST_PORT = 15_000
 PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": PyTorchProfiler}
 
 
@@ -40,19 +41,16 @@ class _Cluster(LightningEnvironment):
 
     @property
     def main_address(self) -> str:
+        """Lightning's own environment for Slurm refuses `srun -n`, so only its reading of node lists is used."""
         if self.port is not None:
             return "127.0.0.1"
-        return (
-            SLURMEnvironment().main_address if self.ranks.launcher == "slurm" else os.environ["MASTER_ADDR"]
-        )
+        nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
+        return os.environ.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(nodes)
 
     @property
     def main_port(self) -> int:
-        if self.port is not None:
-            return self.port
-        return (
-            SLURMEnvironment().main_port if self.ranks.launcher == "slurm" else int(os.environ["MASTER_PORT"])
-        )
+        of_job = FIRST_PORT + int(os.environ.get("SLURM_JOB_ID", 0)) % 10_000
+        return self.port or int(os.environ.get("MASTER_PORT", of_job))
 
     def local_rank(self) -> int:
         return self.ranks.local

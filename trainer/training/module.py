@@ -28,6 +28,7 @@ from trainer.evaluation.scoring import Evaluation, tune
 from trainer.evaluation.tables import prediction_table
 from trainer.hardware import make_network
 from trainer.job import Job, graph_of
+from trainer.job.checks import check_memory
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.folders import checkpoint_path
@@ -96,6 +97,8 @@ class NetworkModule(pl.LightningModule):
     def for_job(cls, job: Job, local_rank: int = 0) -> Self:
         """For a new run, which starts from the weights of `train.init_from` if it names any."""
         module = cls(job.config, job.dataset.encoding, job.dataset.digest, local_rank)
+        if (device := module.network.device).type == "cuda":
+            check_memory(job, torch.cuda.mem_get_info(device)[1], "the GPU")
         if (path := job.config.train.init_from) is not None:
             earlier = Checkpoint.read(checkpoint_path(Path(path)))
             module._transferred, module.transfer_notes = transfer(earlier, module.network)

@@ -40,6 +40,9 @@ class Ranks:
             return cls(int(environ["RANK"]), per_node, count // per_node, "torchrun")
         if wanted > 1 and environ.get("SLURM_STEP_NUM_TASKS") == str(wanted):
             return cls(int(environ["SLURM_PROCID"]), train.devices, train.num_nodes, "slurm")
+        if wanted > 1 and (tasks := int(environ.get("SLURM_STEP_NUM_TASKS", 1))) not in (1, train.num_nodes):
+            problem = f"srun started {tasks} tasks, but `devices` times `num_nodes` is {wanted}"
+            raise InputError(problem, fix="make them equal", key=("train", "devices"))
         if train.num_nodes == 1:
             return cls(0, train.devices)
         if not {"NODE_RANK", "MASTER_ADDR", "MASTER_PORT"} <= environ.keys():

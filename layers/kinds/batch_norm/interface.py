@@ -84,10 +84,9 @@ class BatchNormEngine(ABC):
         layer, size = call.layer, weight.numel()
         average, blend = 0.0, 1.0
         if call.updating and x.numel() > size:
-            samples, seen = x.shape[0], running_count.item()
-            average, blend = layer.factors(samples, seen)
+            average, blend = layer.factors(x.shape[0], _seen(call, running_count))
             if (average, blend) != (0, 1):
-                running_count.fill_(seen + samples)
+                running_count.add_(x.shape[0])
         if weight.ndim > 1:
             weight, bias, running_mean, running_var = (
                 t.view(-1) for t in (weight, bias, running_mean, running_var)
@@ -102,6 +101,14 @@ class BatchNormEngine(ABC):
         if x.ndim == 2 or call.layer.is_per_channel(call.node.shape):
             return self.differentiable(x, weight, bias, running)
         return self.differentiable(x.reshape(-1, len(weight)), weight, bias, running).view(x.shape)
+
+
+def _seen(call: Call[BatchNorm], count: Tensor) -> float:
+    """Reading the count waits for a GPU. Unless all batches are averaged, it only matters that it is no longer 0."""
+    if call.device.type == "cpu" or call.layer.time_constant is not None or not call.constants.get(_seen):
+        call.constants[_seen] = count.item()
+    seen: float = call.constants[_seen]
+    return seen
 
 
 def folded(weights: Mapping[str, Tensor], layer: Layer, norm: Mapping[str, Tensor]) -> dict[str, Tensor]:
