@@ -6,7 +6,7 @@ EXTRAS := audio joblib mlflow pretrained serve submitit tensorboard
 
 .PHONY: run test types pytest lowest bench install
 
-run: install
+run: .venv/.runnable
 	@$(BIN)/stackfit train $(ARGS)
 
 test: install
@@ -29,11 +29,16 @@ bench: install .venv-keras/.installed .venv-peers/.installed
 
 install: .venv/.installed
 
+.venv/.runnable: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/python -m compileall -q layers stackfit trainer
-	@touch $@
+	@touch .venv/.runnable $@
 
 # The oldest releases that pyproject.toml allows users to have, with today's test tools.
 .venv-lowest/.installed: pyproject.toml

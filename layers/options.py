@@ -177,15 +177,15 @@ def _names_at(model: type[Options], key: Key) -> list[str]:
     """The options of the section that `key` leads to."""
     for part in key:
         if field := model.model_fields.get(str(part)):
-            model = next(_models_in(field.annotation), model)
+            model = next(models_in(field.annotation), model)
     return model.option_names()
 
 
-def _models_in(annotation: object) -> Iterator[type[Options]]:
+def models_in(annotation: object) -> Iterator[type[Options]]:
     if isinstance(annotation, type) and issubclass(annotation, Options):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
 
 
 def as_written(value: object) -> str:

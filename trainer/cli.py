@@ -19,7 +19,7 @@ from trainer.tables.progress import listening
 MISTAKES_SHOWN = 20
 BROKEN_PIPE = 141
 """The status that a shell gives for SIGPIPE."""
-WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export")
+WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
 """The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "groups", "plugins", "searchpath")
 COLLECT_AFTER = 200_000
@@ -116,11 +116,22 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     )
     evaluate.add_argument("--top", type=int, metavar="N", help="a sweep's best N trials (default: 5)")
     evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
+    evaluate.add_argument("--by", metavar="COLUMN", help="also score each value of this column")
+    evaluate.add_argument(
+        "--predictions", type=Path, metavar="FILE", help="also write each prediction beside the truth"
+    )
     evaluate.add_argument("--json", action="store_true", help=json_help)
 
     predict = command("predict", "write a prediction for each sample")
     predict.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    predict.add_argument("data", metavar="DATA")
+    predict.add_argument("data", metavar="[MODEL ...] DATA", help="several models are averaged")
+    predict.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns of the data"
+    )
+    predict.add_argument("--layer", metavar="NAME", help="add this layer's output, as a column of lists")
+    predict.add_argument(
+        "--threshold", type=float, metavar="T", help="give the positive class from this probability on"
+    )
     predict.add_argument(
         "words",
         nargs="*",
@@ -130,6 +141,24 @@ def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argum
     predict.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
     )
+
+    serve = command("serve", "answer requests for predictions over HTTP")
+    serve.add_argument("model", type=Path, metavar="MODEL", help=model_help)
+    serve.add_argument("overrides", nargs="*", metavar="key=value", help="as for `predict`")
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="default: %(default)s, which only this machine can reach"
+    )
+    serve.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes any free one")
+    serve.add_argument("--threshold", type=float, metavar="T", help="as for `predict`")
+    serve.add_argument(
+        "--max-body", type=int, default=16, metavar="MIB", help="the largest request (default: %(default)s)"
+    )
+
+    runs = command("runs", "list runs and sweeps, newest first")
+    runs.add_argument(
+        "folder", nargs="?", type=Path, default=Path("runs"), metavar="DIR", help="default: runs"
+    )
+    runs.add_argument("--json", action="store_true", help=json_help)
 
     generate = command("generate", "print a sample of text from a next-token model")
     generate.add_argument("model", type=Path, metavar="MODEL", help=model_help)

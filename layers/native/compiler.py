@@ -51,12 +51,14 @@ def compile_for(function: Callable[..., Any], *arguments: object) -> None:
         compile_signature(tuple(map(numba.typeof, arguments)))
 
 
-@intrinsic
-def _from_bits(typing_context: Any, bits: Any) -> Any:
+def _bit_cast(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(numba.float32))
 
     return numba.float32(numba.int32), generate
+
+
+_from_bits: Any = intrinsic(_bit_cast)
 
 
 @formula

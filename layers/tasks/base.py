@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from layers.base import Layer, Param
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from layers.tasks.loss import Loss
 
 TASKS: "Registry[Task]" = Registry("task", "layers.tasks", "spec")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a head turns its probabilities into an answer."""
+
+    threshold: float | str | None = None
+    """A probability, or the metric for which one is chosen on validation rows."""
+    positive: str | None = None
+    calibrate: bool = True
 
 
 class OnnxOutput(NamedTuple):
@@ -41,6 +51,7 @@ class Task(ABC):
     other_type: ClassVar[str | None] = None
     """The entry of `data.types` that someone who asks for an unsuitable loss is likely to want."""
     takes_transform: ClassVar[bool] = False
+    takes_threshold: ClassVar[bool] = False
     takes_softmax: ClassVar[bool] = False
     """Its output may read probabilities, which reach the task as their logarithms."""
     is_causal: ClassVar[bool] = False
@@ -51,6 +62,7 @@ class Task(ABC):
     target: Target
     loss: "Loss"
     transform: str | None = None
+    decision: Decision = field(default_factory=Decision)
 
     def __init_subclass__(cls, name: str | None = None, learns: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -24,7 +24,7 @@ from layers.discovery import load_installed_plugins
 from layers.errors import InputError, listing, suggestion
 from layers.graph import Target
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
-from layers.tasks.base import TASKS, Task
+from layers.tasks.base import TASKS, Decision, Task
 from layers.user_code.spec import Code, names_code
 
 MAX_LEVELS = 99
@@ -125,7 +125,9 @@ LossOrName = Annotated[
 ]
 
 
-def choose_task(name: str, target: Target, loss: Loss, transform: str | None) -> Task:
+def choose_task(
+    name: str, target: Target, loss: Loss, transform: str | None, decision: Decision | None = None
+) -> Task:
     """The task that learns the target called `name` with this loss, which comes back with its type decided."""
     usual = TASKS.called(target.task)
     able = [usual, *(task for task in TASKS.values() if task.learns == usual.name and task is not usual)]
@@ -143,6 +145,11 @@ def choose_task(name: str, target: Target, loss: Loss, transform: str | None) ->
     if transform and not chosen.takes_transform:
         problem = f"`transform` does not suit `{name}`, which is {usual.noun}"
         raise InputError(problem, fix=f"remove it{retype}", key=("transform",))
-    task = chosen(target, loss.model_copy(update={"type": type_name}), transform)
+    decision = decision or Decision()
+    for option in ("threshold", "positive"):
+        if getattr(decision, option) is not None and not chosen.takes_threshold:
+            problem = f"`{option}` does not suit `{name}`, which is {usual.noun}"
+            raise InputError(problem, fix="remove it", key=(option,))
+    task = chosen(target, loss.model_copy(update={"type": type_name}), transform, decision)
     task.check(name)
     return task

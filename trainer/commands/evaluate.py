@@ -1,7 +1,10 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import polars as pl
 
 from layers.errors import InputError
 from trainer.commands.arguments import data_source, paths_and_overrides
@@ -11,9 +14,10 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
 from trainer.data.sources import require_files
 from trainer.display.console import Console
-from trainer.display.summary import show_scores
+from trainer.display.summary import show_advice, show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
+from trainer.storage.tables import first_rows, require_table_suffix, write_table
 from trainer.streams import print_json
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
@@ -45,6 +49,14 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.report:
         require_unclaimed(arguments.report, [*checkpoints, *data_files(configs, source)])
         require_replaceable(arguments.report, "a report", lambda path: opens_with(path, *REPORT_MARKS))
+    if (arguments.by or arguments.predictions) and (len(models) > 1 or sweeps):
+        raise InputError(
+            "--by and --predictions take one model", fix="name a checkpoint, or the folder of a run"
+        )
+    if arguments.predictions:
+        require_unclaimed(arguments.predictions, [*checkpoints, *data_files(configs, source)])
+        require_table_suffix(arguments.predictions)
+        require_replaceable(arguments.predictions, "scored predictions", _holds_scored_predictions)
     with_folds = [path for path, record in sweeps.items() if record.settings.folds]
     if source is None and (untested := [path for path in with_folds if not sweeps[path].has_test_data]):
         if len(paths) > 1:
@@ -61,6 +73,13 @@ def evaluate(arguments: Namespace) -> None:
         _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
     else:
         _score(models[0], configs[0], source, arguments)
+
+
+def _holds_scored_predictions(path: Path) -> bool:
+    with suppress(pl.exceptions.PolarsError):
+        columns = first_rows(path, 1).columns
+        return any(f"{name}_actual" in columns for name in columns) or columns[-1] == "reconstruction_error"
+    return False
 
 
 def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
@@ -97,24 +116,39 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
+    from trainer.evaluation.groups import scores_by
     from trainer.evaluation.stored import evaluate_stored
     from trainer.report.model import checkpoint_page
     from trainer.report.writing import write_page
 
     evaluated = evaluate_stored(path, config, source)
-    scores, console = evaluated.evaluation.scores, Console()
+    model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
+    groups = scores_by(arguments.by, evaluated) if arguments.by else {}
     Console(sys.stderr).notes(evaluated.notes)
+    if arguments.predictions:
+        table = model.scored_table(evaluation.split, model.scored_source(source))
+        write_table(arguments.predictions, [table], joiners=model.list_separators)
     if arguments.report:
-        write_page(arguments.report, checkpoint_page(evaluated))
+        write_page(arguments.report, checkpoint_page(evaluated, arguments.by, groups))
     if arguments.json:
-        print_json(scores)
+        by_value = {name: {"rows": each.samples, "metrics": each.scores} for name, each in groups.items()}
+        print_json(
+            {"by": arguments.by, "metrics": evaluation.scores, "groups": by_value}
+            if groups
+            else evaluation.scores
+        )
         return
-    sampler = evaluated.evaluation.predictor.sampler
+    sampler = evaluation.predictor.sampler
     console.say(f"The weights of epoch {evaluated.epoch}, on {len(sampler):,} {sampler.noun}:")
     name = arguments.data or evaluated.data
-    show_scores(console, "data", {name: scores}, {name: evaluated.evaluation.baseline})
-    if arguments.report:
-        console.say(f"Wrote {arguments.report}.")
+    show_scores(console, "data", {name: evaluation.scores}, {name: evaluation.baseline})
+    show_advice(console, evaluation.results.values(), f"these {sampler.noun}")
+    if groups:
+        console.say()
+        labelled = {f"{name} ({each.samples:,})": each.scores for name, each in groups.items()}
+        show_scores(console, f"{arguments.by} ({sampler.noun})", labelled)
+    for written in filter(None, [arguments.predictions, arguments.report]):
+        console.say(f"Wrote {written}.")
 
 
 def _compare(

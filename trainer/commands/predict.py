@@ -1,7 +1,9 @@
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +15,7 @@ from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.display.console import Console
 from trainer.storage.description import describe
-from trainer.storage.folders import checkpoint_path
+from trainer.storage.folders import BEST, checkpoint_path
 from trainer.storage.tables import first_rows, require_table_suffix, write_table
 from trainer.tables.progress import ReadingListener, listening
 
@@ -23,16 +25,24 @@ MEASURED_DIGITS = 10
 
 
 def predict(arguments: Namespace) -> None:
-    path = checkpoint_path(arguments.model)
-    more_files, overrides = paths_and_overrides(arguments.words)
-    source = [arguments.data, *map(str, more_files)] if more_files else data_source(arguments.data)
+    _, overrides = paths_and_overrides(arguments.words)
+    words = [arguments.data, *(word for word in arguments.words if word not in overrides)]
+    further_models = list(takewhile(_is_model, words[:-1]))
+    paths = [checkpoint_path(Path(each)) for each in (arguments.model, *further_models)]
+    words = words[len(further_models) :]
+    source = words if len(words) > 1 else data_source(words[0])
     require_files(source)
-    require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
+    require_unclaimed(arguments.out, [*paths, *data_files([describe(each).config for each in paths], source)])
     require_table_suffix(arguments.out)
 
     from trainer.evaluation.model import Model
+    from trainer.evaluation.predicting import PredictionOptions
 
-    model = Model.open(path, overrides)
+    model, *others = (Model.open(each, overrides) for each in paths)
+    keep = list(
+        dict.fromkeys(name.strip() for names in arguments.keep for name in names.split(",") if name.strip())
+    )
+    options = PredictionOptions(arguments.threshold, keep, arguments.layer, others)
     tally, errors, written = Tally(), Console(sys.stderr), 0
     folders = PredictionFolders(
         arguments.out, [each.name for each in model.encoding.targets if each.predicts_files]
@@ -40,7 +50,7 @@ def predict(arguments: Namespace) -> None:
 
     def chunks() -> Iterator[pl.DataFrame]:
         nonlocal written
-        for chunk in model.predict_chunks(source, tally, keep_file=folders.keep):
+        for chunk in model.predict_chunks(source, tally, options, keep_file=folders.keep):
             if not written:
                 require_replaceable(
                     arguments.out, "predictions", partial(_holds_predictions, new=chunk, folders=folders)
@@ -48,21 +58,28 @@ def predict(arguments: Namespace) -> None:
             yield chunk
             written += len(chunk)
 
-    joiners = {target.name: target.list_separator for target in model.encoding.targets}
     # The one bar stands for reading too.
     with (
         errors.progress_bar("predicting", None, lambda: written),
         listening(ReadingListener()),
         folders.writing(),
     ):
-        guarded = write_table(arguments.out, chunks(), joiners=joiners)
+        guarded = write_table(arguments.out, chunks(), joiners=model.list_separators)
     errors.notes(tally.notes())
     if guarded:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
-    epoch = model.checkpoint.epoch
-    Console().say(f"Wrote {written:,} predictions to {arguments.out}, with the weights of epoch {epoch}.")
+    whose = (
+        f"as the mean of {len(paths)} models"
+        if others
+        else f"with the weights of epoch {model.checkpoint.epoch}"
+    )
+    Console().say(f"Wrote {written:,} predictions to {arguments.out}, {whose}.")
     for target, folder in folders.paths.items():
         Console().say(f"The files of `{target}` are in {folder}.")
+
+
+def _is_model(word: str) -> bool:
+    return word.endswith(".ckpt") or os.path.isfile(os.path.join(word, BEST))  # noqa: PTH113, PTH118 (a word may be too long)
 
 
 def _holds_predictions(path: Path, new: pl.DataFrame, folders: PredictionFolders) -> bool:

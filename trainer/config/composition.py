@@ -19,6 +19,7 @@ from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, packaged, untouched_config
 from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
 from trainer.config.interpolation import Interpolator, idle_overrides
+from trainer.config.misplaced import with_right_place
 from trainer.config.overrides import PATH_KEYS, Override, parse_override, parse_overrides
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
@@ -189,7 +190,9 @@ def _validated(settings: dict[str, Any], places: Places, mistakes: Mistakes) -> 
         invalid, reported = Mistakes(), {mistake.key for mistake in mistakes if mistake.key}
         with invalid.gather():
             config = RunConfig.parse(settings)
-        Mistakes([*mistakes, *(each for each in invalid if each.key not in reported)]).raise_any()
+        Mistakes(
+            [*mistakes, *(with_right_place(each) for each in invalid if each.key not in reported)]
+        ).raise_any()
     return config
 
 

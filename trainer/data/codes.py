@@ -9,6 +9,9 @@ import polars as pl
 
 from trainer.data.rows import Array
 
+FEW_VALUES = 64
+"""For so few, as in a request, a call of polars costs more than looking each one up."""
+
 
 def enum_codes(values: pl.Series) -> Array:
     """The position of each value among the labels of its Enum. A missing one comes after them all."""
@@ -49,6 +52,9 @@ def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other:
     if isinstance(values.dtype, pl.Enum):
         own_labels = values.dtype.categories.extend_constant(None, 1)
         return codes_of(own_labels, labels, first=first, other=other).take(enum_codes(values))
+    if len(values) <= FEW_VALUES and values.dtype == pl.String:
+        positions_by_label = {label: first + index for index, label in enumerate(labels)}
+        return np.array([positions_by_label.get(value, other) for value in values.to_list()], np.int32)
     positions = values.cast(pl.Enum(labels), strict=False).to_physical().cast(pl.Int32)
     codes: Array = (positions + first).fill_null(other).to_numpy()
     return codes.astype(np.int32, copy=False)

@@ -1,7 +1,7 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -80,7 +80,7 @@ def as_float64(values: pl.Series) -> Array:
     """Numbers as they are and dates as days since 1970, with NaN for what is missing."""
     if values.dtype.is_temporal():
         values = values.dt.epoch("us") / MICROSECONDS_PER_DAY
-    array: Array = values.cast(pl.Float64).to_numpy()
+    array: Array = (values if values.dtype == pl.Float64 else values.cast(pl.Float64)).to_numpy()
     return array
 
 
@@ -221,12 +221,15 @@ class Samples:
     """For each target that is blank at some steps: true at the others."""
     sampler: str = "rows"
     """The sampler that cuts these into what the network sees."""
-    place: Callable[[int], str] = str
-    """Names the file and line of a sample."""
+    table: Table | None = None
+    """The files and lines that they come from, without any column."""
     files: Mapping[str, pl.Series] = field(default_factory=dict)
     """For each input that has a file for each sample, their paths."""
     context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     """By target: what scoring needs of each sample besides the truth, such as a forecast's past."""
+
+    def place(self, row: int) -> str:
+        return str(row) if self.table is None else self.table.place(row)
 
     def target_weights(self, name: str) -> Array | None:
         """What each value of a target counts for, unless all count alike."""
@@ -237,6 +240,22 @@ class Samples:
             return weights
         is_filled = self.filled[name].values.astype(np.float64)
         return is_filled if weights is None else is_filled * weights
+
+
+def concatenated(parts: Sequence[Samples]) -> Samples:
+    """For predicting: their inputs, and the targets that follow from those."""
+
+    def join(fields: Sequence[Field]) -> Field:
+        values, lengths = (
+            np.concatenate(list(map(values_of, fields))),
+            [each.lengths for each in fields if isinstance(each, Ragged)],
+        )
+        return Ragged(values, np.concatenate(lengths)) if lengths else values
+
+    first = parts[0]
+    inputs = {name: join([each.inputs[name] for each in parts]) for name in first.inputs}
+    targets = {name: join([each.targets[name] for each in parts]) for name in first.targets}
+    return Samples(sum(each.count for each in parts), inputs, targets, first.labels)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,17 @@ class Encoding(Options):
             for name, text in treatments.items()
         }
 
+    def column_types(self, *, with_targets: bool) -> dict[str, ColumnType]:
+        unread = set() if with_targets else self.supervision_columns
+        types = {name: kind for name, kind in self.types.items() if name not in unread}
+        return types | {
+            name: kind for encoder in self.inputs for name, kind in encoder.column_types().items()
+        }
+
+    def id_column(self, data: DataConfig) -> str | None:
+        """`data.id`, or else a column called `id`, unless the network reads or predicts that."""
+        return data.id or (None if "id" in map(str.casefold, self.types) else "id")
+
     def read(
         self,
         source: Readable,
@@ -96,9 +107,7 @@ class Encoding(Options):
     ) -> Iterator[Rows]:
         """The fields that the encoders need, in chunks. The id and the weights are read if they are there."""
         unread = set() if with_targets else self.supervision_columns
-        types = {name: kind for name, kind in self.types.items() if name not in unread}
-        for encoder in self.inputs:
-            types |= encoder.column_types()
+        types = self.column_types(with_targets=with_targets)
         targets = self.target_fields if with_targets else []
         ids = [id_column] if id_column and id_column not in types else []
         arrays = [
@@ -128,7 +137,7 @@ class Encoding(Options):
             {name: each.labels for name, each in encoded.items()},
             self._weights(rows, tally) if with_targets else None,
             filled,
-            place=replace(rows.table, frame=pl.DataFrame()).place,
+            table=replace(rows.table, frame=pl.DataFrame()),
             files={each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
         )
 

@@ -13,11 +13,12 @@ from layers.discovery import Registry
 from layers.errors import InputError, Mistakes
 from trainer.config.data import DataConfig
 from trainer.data.in_memory import Readable
-from trainer.data.rows import Rows, Split
+from trainer.data.rows import Indices, Rows, Split
 from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.samplers.base import Sampler, choose_sampler, sampler_for
+from trainer.tables.types import ColumnType
 
 LOADERS: "Registry[DatasetLoader]" = Registry("sampler", "trainer.samplers", "loader")
 
@@ -58,6 +59,7 @@ class DatasetLoader(ABC):
 
     is_fallback: ClassVar[bool] = False
     """It also serves the samplers that have no loader."""
+    has_sample_in_each_row: ClassVar[bool] = False
 
     def __init_subclass__(cls, of: type[Sampler], **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -65,6 +67,10 @@ class DatasetLoader(ABC):
 
     def __init__(self, data: DataConfig) -> None:
         self.data = data
+
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        """The columns that `input_rows` reads."""
+        return dict(encoding.types)
 
     @abstractmethod
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset: ...
@@ -79,6 +85,12 @@ class DatasetLoader(ABC):
 
     def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
         """As users get them. They come with a row for each of the `input_rows` from `start` on."""
+        return predictions
+
+    def arranged_with_truth(
+        self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
+    ) -> pl.DataFrame:
+        """The same for those samples of a split that was read from `source`, with what names each."""
         return predictions
 
     @abstractmethod

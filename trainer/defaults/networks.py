@@ -17,6 +17,9 @@ from trainer.tasks.base import Settings
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
 
+UNSET: dict[str, Any] = {"loss": {}, "transform": None, "threshold": None, "positive": None}
+"""The options of a head that belong to its target."""
+
 PRETRAINED_SIDE = 140
 """Of images for `network=pretrained`. It takes 0.4 times the work of the usual 224."""
 
@@ -74,12 +77,8 @@ def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
             return [layer]
         target = layer["target"]
         if target in now:
-            return [layer if was[target] == now[target] else layer | {"loss": {}, "transform": None}]
-        return (
-            [layer | {"target": None, "loss": {}, "transform": None}]
-            if target is None or now.keys() - was.keys()
-            else []
-        )
+            return [layer if was[target] == now[target] else layer | UNSET]
+        return [layer | UNSET | {"target": None}] if target is None or now.keys() - was.keys() else []
 
     return [each for layer in layers for each in adapted(layer)]
 

@@ -1,6 +1,7 @@
 """A comparison of models, as text and as JSON."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from trainer.display.console import Console
@@ -12,7 +13,7 @@ LEGEND = (
     f"In brackets: {LEVEL:.0%} intervals from {RESAMPLES:,} resamples. "
     "A difference whose interval includes 0 may be chance. The baseline needs no network."
 )
-COLUMNS_AT_A_TIME = 3
+COLUMNS_AT_A_TIME = 4
 
 
 def estimate_text(estimate: Estimate | None) -> str:
@@ -33,8 +34,9 @@ def comparison_columns(comparison: TargetComparison) -> dict[str, list[str]]:
     for name in sorted(comparison.metric_names, key=lambda name: name != comparison.headline):
         estimates = [estimate_text(each.metrics.get(name)) for each in models]
         columns[name] = [*estimates, number(baseline[name]) if name in baseline else ""]
-        if name == comparison.headline and any(each.lead for each in models):
-            columns[f"{name} minus the first's"] = [*(estimate_text(each.lead) for each in models), ""]
+        if any(name in each.differences for each in models):
+            differences = [estimate_text(each.differences.get(name)) for each in models]
+            columns[f"{name} minus the first's"] = [*differences, ""]
     return columns
 
 
@@ -76,10 +78,11 @@ def comparison_json(
 ) -> list[dict[str, Any]]:
     described = []
     for model in models:
-        estimates = {
-            target: next(each.metrics for each in comparisons[target].models if each.model == model.name)
+        scores = {
+            target: next(each for each in comparisons[target].models if each.model == model.name)
             for target in model.results
         }
+        estimates = {target: each.metrics for target, each in scores.items()}
         described.append(
             {
                 "model": model.name,
@@ -89,6 +92,10 @@ def comparison_json(
                 "intervals": {
                     target: {n: e.interval for n, e in own.items() if e.interval}
                     for target, own in estimates.items()
+                },
+                "differences": {
+                    target: {name: asdict(each) for name, each in own.differences.items()}
+                    for target, own in scores.items()
                 },
             }
         )

@@ -1,6 +1,7 @@
 """A commented run file that spells out what a job has decided."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from layers.base import Layer
@@ -13,6 +14,8 @@ from trainer.job import Job
 from trainer.streams import printable_line
 
 SCHEMA_FILE = "stackfit.schema.json"
+MOST_LIKE_COLUMNS, LIKE_COLUMNS_SHOWN = 12, 3
+"""A longer run of columns of one type is folded. Those that are left out are inferred again."""
 SHOWN = {
     "optimizer": {"type": "adamw, adam, sgd or rmsprop", "lr": "", "weight_decay": ""},
     "schedule": {"type": "cosine, constant, one_cycle, step or plateau"},
@@ -92,9 +95,17 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
     yield from (f"  # {key}: {hint}" for key, hint in hints.items() if key not in data)
     if types and not job.config.data.streams:
         yield "  types:  # as inferred"
-        for name, kind in types.items():
-            treatment = treatments.get(name, "")
-            yield _line(name, kind, 4, "" if treatment == kind else treatment)
+        for (kind, is_declared), run in groupby(
+            types, lambda name: (types[name], name in job.config.data.types or name in targets)
+        ):
+            names = list(run)
+            is_folded = len(names) > MOST_LIKE_COLUMNS and not is_declared
+            for name in names[:LIKE_COLUMNS_SHOWN] if is_folded else names:
+                treatment = treatments.get(name, "")
+                yield _line(name, kind, 4, "" if treatment == kind else treatment)
+            if is_folded:
+                rest = f"{len(names) - LIKE_COLUMNS_SHOWN:,} more of type {kind}, up to {names[-1]}"
+                yield f"    # and {printable_line(' '.join(rest.split()))}"
     for name, reason in encoding.left_out.items():
         yield "  # " + " ".join(f"{name} is left out: {reason}".split())
 

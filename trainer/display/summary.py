@@ -1,7 +1,7 @@
 """The data, the network and the scores, as tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from layers.graph import Graph, Node
@@ -10,6 +10,7 @@ from trainer.dataset.loading import Dataset
 from trainer.display.console import Console
 from trainer.figures.blocks import number
 from trainer.scores.metrics import Scores
+from trainer.tasks.result import EvaluationResult
 
 NAMES_SHOWN = 8
 
@@ -81,6 +82,13 @@ def show_scores(
         for name, target, metrics in entries
     ]
     console.table((title, "target", *shown), rows, text_columns=2)
+
+
+def show_advice(console: Console, results: Iterable[EvaluationResult], rows: str) -> None:
+    for table in filter(None, (result.evaluator.advice(result) for result in results)):
+        console.say(f"\n{table.title}, on {rows}:")
+        console.table(table.header, table.rows)
+        console.say(table.caption)
 
 
 def show_run_scores(console: Console, results: Mapping[str, Any]) -> None:

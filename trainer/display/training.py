@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from layers.errors import counted, listing
-from layers.kinds.boundary.spec import scored_layers
 from layers.preference import AUTO
 from layers.runtime.network import Network
 from layers.user_code.spec import Code
 from trainer.display.console import Console
-from trainer.display.summary import show_data, show_network, show_run_scores
+from trainer.display.summary import show_advice, show_data, show_network, show_run_scores
+from trainer.evaluation.scoring import Evaluation
 from trainer.figures.blocks import number
 from trainer.job import Job
 from trainer.scores.metrics import Scores
 from trainer.storage.folders import quoted
 from trainer.storage.history import Epoch
-from trainer.tasks.base import metric_names
 from trainer.tasks.monitor import Monitor
 
 TARGETS_IN_A_LINE = 2
@@ -77,10 +76,10 @@ def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
 
 def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
     """Of many targets, the whole loss and the mean of a metric that does not depend on units."""
-    monitor, layers = Monitor.of(job.config.train), scored_layers(job.graph)
+    monitor = Monitor.of(job.config.train)
     if len(scores) <= TARGETS_IN_A_LINE:
         for name, metrics in scores.items():
-            shown = dict.fromkeys([*metric_names(layers[name].task)[:2], monitor.metric])
+            shown = dict.fromkeys([*list(metrics)[:2], monitor.metric])
             values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
             yield f"{'validation' if len(scores) == 1 else name} {values}"
         return
@@ -94,7 +93,13 @@ def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
 
 
 def show_results(
-    console: Console, job: Job, epochs_run: int, reason: str | None, results: Mapping[str, Any], folder: Path
+    console: Console,
+    job: Job,
+    epochs_run: int,
+    reason: str | None,
+    results: Mapping[str, Any],
+    validation: Evaluation | None,
+    folder: Path,
 ) -> None:
     train = job.config.train
     if reason:
@@ -104,6 +109,8 @@ def show_results(
             f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
         )
     show_run_scores(console, results)
+    if validation is not None:
+        show_advice(console, validation.results.values(), "the validation rows")
     console.say(
         f"\nTrained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
         f"Saved in {quoted(folder)}"

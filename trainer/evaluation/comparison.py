@@ -31,8 +31,8 @@ class ModelScores:
 
     model: str
     metrics: dict[str, Estimate]
-    lead: Estimate | None
-    """Its headline metric less the first model's, if both were scored on the same rows."""
+    differences: dict[str, Estimate]
+    """Each metric less the first model's, if both were scored on the same rows."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,20 @@ def _compare(target: str, models: Sequence[ComparedModel]) -> TargetComparison:
     headline = next((name for name in own_metrics if all(name in each for each in draws)), own_metrics[0])
 
     def scores_of(model: ComparedModel, own: Draws) -> ModelScores:
-        scores, first, lead = model.results[target].scores, results[0].scores, None
-        if model is not models[0] and model.rows == models[0].rows and headline in scores.keys() & first:
-            lead = Estimate(scores[headline] - first[headline], interval(own[headline] - draws[0][headline]))
+        scores, first = model.results[target].scores, results[0].scores
         comparable = [name for name in scores if name != "loss" or not losses_differ]
+        paired = [
+            name
+            for name in comparable
+            if name in first and model is not models[0] and model.rows == models[0].rows
+        ]
         return ModelScores(
-            model.name, {name: Estimate(scores[name], interval(own[name])) for name in comparable}, lead
+            model.name,
+            {name: Estimate(scores[name], interval(own[name])) for name in comparable},
+            {
+                name: Estimate(scores[name] - first[name], interval(own[name] - draws[0][name]))
+                for name in paired
+            },
         )
 
     return TargetComparison(

@@ -1,6 +1,5 @@
 """Permutation importance: how much the loss rises when one of the user's columns is shuffled."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,19 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from layers.runtime.network import Network
-from trainer.data.rows import Field, Ragged, Split, values_of
+from trainer.data.rows import Array, Field, Ragged, Split, values_of
 from trainer.dataset.encoding import Encoding
+from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.scoring import Evaluation
 from trainer.samplers.base import sampler_for
+from trainer.scores.bootstrap import interval, resamples
 
 MOST_ROWS = 2000
 FEWEST_ROWS = 50
+RESAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Importance:
     rows: int
-    rises: dict[str, dict[str, float]]
+    rises: dict[str, dict[str, Estimate]]
     """By target, then by column, largest first."""
 
 
@@ -35,10 +37,15 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
         return None
     samples = sampler_for(split).take(split.drawn(rows).rows)
 
-    def losses_with(changed: Mapping[str, Field]) -> dict[str, float]:
+    counts = np.column_stack([np.ones(rows), next(resamples(rows, RESAMPLES))])
+
+    def losses_with(changed: Mapping[str, Field]) -> dict[str, Array]:
+        """On the samples themselves, and then on each resample."""
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
-        scores = Evaluation.of(network, whole, "loss").scores
-        return {target: each.get("loss", math.nan) for target, each in scores.items()}
+        return {
+            name: each.resampled(counts)["loss"]
+            for name, each in Evaluation.of(network, whole, "loss").results.items()
+        }
 
     def shuffled(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
         """With the stored outputs of the layers that read those inputs."""
@@ -51,11 +58,12 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
 
     before = losses_with({})
     after = {name: losses_with(shuffled(places)) for name, places in columns.items()}
-    rises = {target: {name: after[name][target] - before[target] for name in after} for target in before}
-    return Importance(
-        rows,
-        {target: dict(sorted(each.items(), key=lambda item: -item[1])) for target, each in rises.items()},
-    )
+    rises = {}
+    for target in before:
+        draws = {name: after[name][target] - before[target] for name in after}
+        ranked = sorted(draws, key=lambda name: -draws[name][0])
+        rises[target] = {name: Estimate(float(draws[name][0]), interval(draws[name][1:])) for name in ranked}
+    return Importance(rows, rises)
 
 
 def _shuffled(field: Field, place: slice) -> Field:

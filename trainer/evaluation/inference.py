@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from layers.environment import Mode, scoped_mode
-from layers.errors import NonFiniteError
-from layers.graph import Graph
+from layers.errors import InputError, NonFiniteError
+from layers.graph import Graph, Target
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
@@ -86,6 +86,9 @@ class Chunk:
         assert isinstance(steps, Ragged)
         return steps.lengths
 
+    def entry_count(self, target: Target) -> int:
+        return int(self.lengths(target.timeline).sum()) if target.timeline else self.samples.count
+
 
 class Predictor:
     """Make it once the network has the weights to be used, since it reads the targets' statistics."""
@@ -99,7 +102,25 @@ class Predictor:
             name: evaluator_for(name, output.layer.task, _as_arrays(output.objective.statistics))
             for name, output in self.outputs.items()
         }
+        for name, output in self.outputs.items():
+            self.evaluators[name].head = output.name.removesuffix(f".{name}").rpartition(".")[2]
         self._chunks_made = 0
+
+    def use_threshold(self, threshold: float) -> None:
+        """In place of the stored one, for each target that takes one."""
+        takers = [each for each in self.evaluators.values() if each.task.takes_threshold]
+        if not takers or not 0 <= threshold <= 1:
+            problem = (
+                f"a threshold cannot be {threshold:g}"
+                if takers
+                else "no target of this model takes a threshold"
+            )
+            raise InputError(
+                problem, fix="give a probability, for a model of classes or labels", place="--threshold"
+            )
+        for evaluator in takers:
+            evaluator.check_threshold()
+            evaluator.statistics = {**evaluator.statistics, "threshold": np.array(threshold)}
 
     def chunk_indices(self) -> list[Indices]:
         return chunk_indices(self.sampler, [output.layer.task for output in self.outputs.values()])
@@ -116,6 +137,20 @@ class Predictor:
             entries = {name: torch.cat([part[name] for part in parts]) for name in self.outputs}
             del parts
             yield Chunk(self._targets(np.concatenate(group)), entries)
+
+    def infer_apart(self, counts: Sequence[int]) -> list[Chunk]:
+        """All the samples at once, cut afterwards into runs of these lengths."""
+        indices, targets = self.sampler.indices, self.network.graph.targets
+        whole = self.infer(indices)
+        chunks = [Chunk(self._targets(run), {}) for run in np.split(indices, np.cumsum(counts)[:-1])]
+        parts = {
+            name: whole.entries[name].split([chunk.entry_count(target) for chunk in chunks])
+            for name, target in targets.items()
+        }
+        return [
+            replace(chunk, entries={name: parts[name][at] for name in parts})
+            for at, chunk in enumerate(chunks)
+        ]
 
     def infer(self, indices: Indices) -> Chunk:
         batches = (

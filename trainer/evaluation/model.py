@@ -26,8 +26,9 @@ from trainer.evaluation.embedding import layer_outputs
 from trainer.evaluation.generation import generated
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.own_metrics import own_metrics
+from trainer.evaluation.predicting import PredictionOptions, predicted_tables
 from trainer.evaluation.scoring import Evaluation
-from trainer.evaluation.tables import FileColumns, FileKeeper, file_content, prediction_tables
+from trainer.evaluation.tables import FileKeeper, PredictionTables, file_content, table_with_truth
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
@@ -62,10 +63,10 @@ class Model:
         """A pickle holds the weights and the settings, but no training rows."""
         return _rebuilt, (self._current_checkpoint(), self.config, self.allowed)
 
-    def predict(self, data: Any) -> Any:
+    def predict(self, data: Any, *, threshold: float | None = None) -> Any:
         """One row per sample, in order. A frame, a list of records or a record gives the same; paths give polars."""
         tally, source = Tally(), self._as_source(data)
-        frame = pl.concat(self.predict_chunks(source, tally, typed_labels=True))
+        frame = pl.concat(self.predict_chunks(source, tally, PredictionOptions(threshold), typed_labels=True))
         _warn(tally)
         return as_given(frame, data, source)
 
@@ -145,23 +146,30 @@ class Model:
         self,
         source: Readable,
         tally: Tally,
+        options: PredictionOptions | None = None,
         *,
         typed_labels: bool = False,
         keep_file: FileKeeper = file_content,
     ) -> Iterator[pl.DataFrame]:
-        """With `typed_labels`, labels are integers or truth values if the training column held those.
+        tables = PredictionTables(self.encoding, self.loader, typed_labels, keep_file)
+        return predicted_tables(self, source, tally, tables, options or PredictionOptions())
 
-        A prediction that is a file, such as a mask, goes to `keep_file`. By default its bytes are in the table.
-        """
-        for rows in self._input_rows(source):
-            split = Split.whole(self.encoding.encode(rows, tally, with_targets=False))
-            types = self.encoding.types if typed_labels else {}
-            files, start = FileColumns(self.encoding.targets, rows, keep_file), 0
-            for table in prediction_tables(
-                Predictor(self.network, split), rows.ids, rows.step_ids, types, files
-            ):
-                yield self.loader.arranged(table, rows, start)
-                start += len(table)
+    @property
+    def list_separators(self) -> dict[str, str]:
+        """What joins the items of each column of lists, in a file that has no lists."""
+        targets = self.encoding.targets
+        return {name: each.list_separator for each in targets for name in (each.name, f"{each.name}_actual")}
+
+    def scored_table(self, split: Split, source: Readable) -> pl.DataFrame:
+        """The predictions for a split that was read from `source`, beside the truth. Files are left to `predict`."""
+        names = [each.name for each in self.encoding.targets if not each.predicts_files]
+        if not names:
+            raise InputError(
+                "the predictions of this model are files", fix="write them with `stackfit predict`"
+            )
+        predictor = Predictor(self.network, split)
+        table = pl.concat(table_with_truth(predictor, chunk, names) for chunk in predictor.chunks())
+        return self.loader.arranged_with_truth(table, split, split.rows, source)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
@@ -169,12 +177,23 @@ class Model:
     def _input_rows(self, source: Readable) -> Iterator[Rows]:
         return self.loader.input_rows(source, self.encoding)
 
+    def scored_source(self, given: Readable | None = None) -> Readable:
+        """What `labelled_split` reads."""
+        sources = self.config.data.sources()
+        return (
+            given
+            if given is not None
+            else sources.get("test") or sources.get("validation") or sources["train"]
+        )
+
     def labelled_split(self, source: Readable | None, tally: Tally) -> Split:
+        if source is None and not {"test", "validation"} & self.config.data.sources().keys():
+            return self.held_out_split()
+        return self.loader.labelled_split(self.scored_source(source), self.encoding, tally)
+
+    def held_out_split(self) -> Split:
+        """The validation rows that the run took from its training file."""
         data = self.config.data
-        if source is None:
-            source = data.test or data.sources().get("validation")
-        if source is not None:
-            return self.loader.labelled_split(source, self.encoding, tally)
         if not data.validation:
             raise InputError(
                 "the run had no test data and no validation rows", fix="name the data to score with --data"

@@ -39,8 +39,11 @@ class ModelEvaluation:
 
     def for_comparison(self) -> ComparedModel:
         """Models may encode a row differently, so rows are known by their source, their place and their weight."""
-        sources, evaluation, split = self.model.config.data.sources(), self.evaluation, self.evaluation.split
-        source = self.source or sources.get(self.data) or sources["train"]
+        source, evaluation, split = (
+            self.model.scored_source(self.source),
+            self.evaluation,
+            self.evaluation.split,
+        )
         weights = None if split.samples.weights is None else split.samples.weights.tobytes()
         rows = str(source), split.samples.count, split.rows.tobytes(), weights
         return ComparedModel(str(self.path), evaluation.results, evaluation.baseline, self.rows_text, rows)

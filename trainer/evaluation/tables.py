@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from trainer.data.rows import Rows, as_lists
+from trainer.data.rows import Array, Rows, as_lists
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import DatasetLoader
 from trainer.evaluation.inference import Chunk, Predictor
 from trainer.tables.labels import as_training_dtype
 from trainer.tables.types import Category, ColumnType
-from trainer.tasks.base import PredictionFile, TargetEncoder
+from trainer.tasks.base import PredictionFile
 
 EXACT_UP_TO = 2**53
-CHUNKS_PER_TABLE = 8
-"""A table costs time for each of its columns, so one with thousands of classes must not have too few rows."""
 
 
 FileKeeper = Callable[[str, PredictionFile], str | bytes]
@@ -26,41 +26,41 @@ def file_content(target: str, file: PredictionFile) -> bytes:
 
 
 @dataclass(frozen=True)
-class FileColumns:
-    """Makes the columns of the targets whose predictions are files."""
+class PredictionTables:
+    """Turns chunks of predicted rows into what users get."""
 
-    encoders: Sequence[TargetEncoder]
-    rows: Rows
-    keep: FileKeeper
+    encoding: Encoding
+    loader: DatasetLoader
+    typed_labels: bool = False
+    """Labels are integers or truth values, if the training column held those."""
+    keep_file: FileKeeper = file_content
+    """A prediction that is a file, such as a mask, goes there. By default its bytes are in the table."""
 
-    def of(self, predictor: Predictor, chunk: Chunk, start: int) -> dict[str, pl.Series]:
-        """The chunk's samples are the rows from `start` on."""
-        columns = {}
-        for encoder in self.encoders:
-            if encoder.predicts_files:
-                name, rows = encoder.name, self.rows.take(start + np.arange(chunk.samples.count))
-                files = encoder.prediction_files(predictor.values(chunk, name), rows)
-                columns[name] = pl.Series(name, [self.keep(name, file) for file in files])
-        return columns
-
-
-def prediction_tables(
-    predictor: Predictor,
-    ids: pl.Series | None,
-    step_ids: pl.Series | None,
-    types: Mapping[str, ColumnType],
-    files: FileColumns,
-) -> Iterator[pl.DataFrame]:
-    """A table for each chunk. Labels take the dtype of their target's column, if that is among `types`."""
-    targets = predictor.network.graph.targets
-    has_steps = any(target.timeline for target in targets.values())
-    names = [] if ids is None else [_as_text(ids)]
-    names += [_whole_if_possible(step_ids)] if step_ids is not None and has_steps else []
-    start = 0
-    for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
-        own_names = [each.slice(start, chunk.samples.count) for each in names]
-        yield prediction_table(predictor, chunk, types, own_names, files.of(predictor, chunk, start))
-        start += chunk.samples.count
+    def of(
+        self,
+        predictor: Predictor,
+        chunk: Chunk,
+        rows: Rows,
+        start: int,
+        values: Mapping[str, Array] | None = None,
+        kept: Sequence[pl.Series] = (),
+    ) -> pl.DataFrame:
+        """The chunk's samples are the rows from `start` on. `values` replace its own, and `kept` follow the id."""
+        count, targets = chunk.samples.count, predictor.network.graph.targets
+        values = values or {name: predictor.values(chunk, name) for name in targets}
+        names = [] if rows.ids is None else [_as_text(rows.ids.slice(start, count))]
+        if rows.step_ids is not None and any(target.timeline for target in targets.values()):
+            names.append(_whole_if_possible(rows.step_ids).slice(start, count))
+        files = {}
+        for encoder in [each for each in self.encoding.targets if each.predicts_files]:
+            made = encoder.prediction_files(values[encoder.name], rows.take(start + np.arange(count)))
+            files[encoder.name] = pl.Series(
+                encoder.name, [self.keep_file(encoder.name, file) for file in made]
+            )
+        further = [column for column in kept if column.name not in [each.name for each in names]]
+        types = self.encoding.types if self.typed_labels else {}
+        table = prediction_table(predictor, chunk, types, [*names, *further], files, values)
+        return self.loader.arranged(table, rows, start)
 
 
 def prediction_table(
@@ -69,24 +69,51 @@ def prediction_table(
     types: Mapping[str, ColumnType],
     ids: Sequence[pl.Series] = (),
     files: Mapping[str, pl.Series] | None = None,
+    values: Mapping[str, Array] | None = None,
 ) -> pl.DataFrame:
+    """Labels take the dtype of their target's column, if that is among `types`."""
     targets = predictor.network.graph.targets
     columns: list[tuple[str | None, pl.Series]] = [(None, each) for each in ids]
     for name in targets:
         if files and name in files:
             columns.append((name, files[name]))
         else:
-            columns += [(name, each) for each in _target_columns(predictor, chunk, name, types.get(name))]
+            own = values[name] if values else predictor.values(chunk, name)
+            columns += [
+                (name, each) for each in _target_columns(predictor, chunk, name, own, types.get(name))
+            ]
     return _with_own_names(columns, targets)
 
 
+def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -> pl.DataFrame:
+    """Those targets' columns, with `TARGET_actual` after them where the data has the truth."""
+    columns: list[tuple[str | None, pl.Series]] = []
+    for name in names:
+        evaluator, target = predictor.evaluators[name], predictor.network.graph.targets[name]
+        columns += [
+            (name, each)
+            for each in _target_columns(predictor, chunk, name, predictor.values(chunk, name), None)
+        ]
+        if target.source is None:
+            actual = evaluator.actual_column(
+                predictor.actual(chunk.samples, name), chunk.samples.labels[name]
+            )
+            if filled := chunk.samples.filled.get(name):
+                actual = actual.set(pl.Series(~filled.values), None)
+            actual = actual.rename(f"{name}_actual")
+            columns.append(
+                (name, as_lists(actual, chunk.lengths(target.timeline)) if target.timeline else actual)
+            )
+    return _with_own_names(columns, names)
+
+
 def _target_columns(
-    predictor: Predictor, chunk: Chunk, name: str, kind: ColumnType | None
+    predictor: Predictor, chunk: Chunk, name: str, predicted: Array, kind: ColumnType | None
 ) -> Iterator[pl.Series]:
     evaluator = predictor.evaluators[name]
     timeline = evaluator.task.target.timeline
     actual = predictor.actual(chunk.samples, name) if name in chunk.samples.targets else None
-    for values, holds_labels in evaluator.columns(predictor.values(chunk, name), actual):
+    for values, holds_labels in evaluator.columns(predicted, actual):
         typed = as_training_dtype(values, kind) if holds_labels and isinstance(kind, Category) else values
         yield typed if timeline is None else as_lists(typed, chunk.lengths(timeline))
 

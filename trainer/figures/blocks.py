@@ -88,6 +88,7 @@ class Bar(NamedTuple):
     start: float
     end: float
     """Both as shares of the whole width."""
+    whisker: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from layers.runtime.network import Network
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.display.summary import data_lines
+from trainer.evaluation.comparison import Estimate
+from trainer.evaluation.groups import GroupScores
 from trainer.evaluation.importance import Importance, importance
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
@@ -50,14 +53,16 @@ def run_page(
     return _page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
 
 
-def checkpoint_page(evaluated: ModelEvaluation) -> Page:
+def checkpoint_page(
+    evaluated: ModelEvaluation, column: str | None, groups: Mapping[str, GroupScores]
+) -> Page:
     """It has learning curves if the checkpoint still lies in its run's folder."""
     model, path = evaluated.model, folders.checkpoint_path(evaluated.path)
     learning = Section("Training", [])
     if path.name in (folders.BEST, folders.LAST):
         learning = learning_section(path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch)
     summary = f"Scored on {evaluated.rows_text}, with the weights of epoch {evaluated.epoch}."
-    return _page(
+    page = _page(
         summary,
         evaluated.notes,
         evaluated.evaluation,
@@ -65,6 +70,28 @@ def checkpoint_page(evaluated: ModelEvaluation) -> Page:
         model.encoding,
         learning,
         CHECKPOINT_BUDGET,
+    )
+    tables = [
+        _by_group(str(column), target, evaluated.evaluation, groups)
+        for target in evaluated.evaluation.results
+    ]
+    return replace(page, sections=[Section(f"By {column}", tables), *page.sections]) if groups else page
+
+
+def _by_group(
+    column: str, target: str, evaluation: Evaluation, groups: Mapping[str, GroupScores]
+) -> TextTable:
+    metrics = list(evaluation.scores[target])
+    rows = [
+        (
+            name,
+            f"{count:,}",
+            *(number(scores[target][each]) if each in scores[target] else "" for each in metrics),
+        )
+        for name, (count, scores) in groups.items()
+    ]
+    return TextTable(
+        target, "Scores on few samples vary much by chance.", (column, "samples", *metrics), rows, wide=True
     )
 
 
@@ -141,15 +168,29 @@ def _scores(name: str, evaluation: Evaluation) -> Tiles:
     return Tiles("Scores", evaluation.results[name].evaluator.baseline_caption(usual), tiles)
 
 
-def _importance(rises: dict[str, float], rows: int, available: int) -> Bars:
+def _importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
     shown = list(rises.items())[:BARS]
-    scale = shown[0][1] if shown[0][1] > 0 else 1
+    scale = max(max(rise.interval or (), default=rise.value) for _, rise in shown)
     caption = (
-        f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} samples."
+        f"How much the loss rises when one column is shuffled, on {rows:,} of the {available:,} samples. "
+        "Lines are 95% intervals: a column whose line starts at 0 may not matter."
     )
     if len(rises) > BARS:
         caption += f" The first {BARS} of {len(rises):,} columns."
-    bars = [Bar(name, f"{rise:z.4f}", 0, max(0, rise / scale)) for name, rise in shown]
+
+    def share(value: float) -> float:
+        return min(max(value / scale, 0), 1) if scale > 0 else 0
+
+    bars = [
+        Bar(
+            name,
+            f"{rise.value:z.4f}",
+            0,
+            share(rise.value),
+            rise.interval and (share(rise.interval[0]), share(rise.interval[1])),
+        )
+        for name, rise in shown
+    ]
     return Bars("Column importance", caption, bars)
 
 

@@ -18,11 +18,11 @@ Draws = dict[str, Array]
 """Each metric's value on every resample."""
 
 
-def resamples(samples: int) -> Iterator[Array]:
+def resamples(samples: int, count: int = RESAMPLES) -> Iterator[Array]:
     """`(samples, some of the resamples)` at a time. They depend on the number of samples alone."""
     random, width = np.random.default_rng(0), max(COUNTS_HELD // samples, 1)
-    for start in range(0, RESAMPLES, width):
-        drawn = random.integers(samples, size=(min(width, RESAMPLES - start), samples))
+    for start in range(0, count, width):
+        drawn = random.integers(samples, size=(min(width, count - start), samples))
         yield np.array([np.bincount(each, minlength=samples) for each in drawn]).T.astype(float, order="C")
 
 

@@ -23,6 +23,7 @@ LOG = "train.log"
 REPORT = "report.html"
 SWEEP = "sweep.json"
 TRIALS = "trials.csv"
+OUT_OF_FOLD = "out_of_fold.csv"
 STUDY = "study.db"
 FAILURE = "failure.txt"
 PRUNED = "pruned.txt"
@@ -34,7 +35,7 @@ MLFLOW_RUN = "mlflow_run.txt"
 """Holds MLflow's id of the run, so that resuming continues it."""
 OWN_FILES = (
     *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN, FIXED_WEIGHTS),
-    *(SWEEP, TRIALS, STUDY, FAILURE, PRUNED),
+    *(SWEEP, TRIALS, OUT_OF_FOLD, STUDY, FAILURE, PRUNED),
 )
 REFIT = "refit"
 """With a trial's number, the folder in which a sweep with folds fits its winner on all training rows."""
@@ -107,6 +108,17 @@ def fresh_folder(name: str) -> Path:
                 continue
             break
     return folder
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a process is working in it."""
+    if not (folder / LOCK).exists():
+        return False
+    try:
+        with FileLock(folder / LOCK, blocking=False):
+            return False
+    except OSError as error:  # another user's lock cannot be tried
+        return isinstance(error, Timeout)
 
 
 @contextmanager

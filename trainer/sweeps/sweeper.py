@@ -23,6 +23,7 @@ from trainer.storage import atomic, folders
 from trainer.storage.description import parse_stored
 from trainer.sweeps import checks, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
+from trainer.sweeps.out_of_fold import write_out_of_fold
 from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner, some_valid
 from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_folder
@@ -167,6 +168,8 @@ class Sweeper:
         if best is not None:
             atomic.write(self.folder / folders.BEST, (best / folders.BEST).read_bytes())
             display.show_winner(self.console, self.folder, best)
+            if self.record.settings.folds and write_out_of_fold(self.folder, self.record, results[0].trial):
+                self.console.say(f"Each row's held-out prediction is in {self.folder / folders.OUT_OF_FOLD}.")
         if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",

@@ -89,6 +89,8 @@ def as_training_dtype(labels: pl.Series, category: Category) -> pl.Series:
             return text.str.to_lowercase() == "true"
         return text.cast(getattr(pl, category.dtype))
 
+    if category.dtype == "String" and labels.dtype == pl.String:
+        return labels
     is_list = isinstance(labels.dtype, pl.List)
     typed = pl.first().list.eval(cast(pl.element())) if is_list else cast(pl.first())
     return labels.to_frame().select(typed).to_series()

@@ -14,7 +14,7 @@ from trainer.config.data import DataConfig
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Ragged, Rows, Split, TrainingField, lengths_of, steps_of
 from trainer.data.tally import Tally
-from trainer.figures.blocks import Block, numbers_text
+from trainer.figures.blocks import Block, TextTable, numbers_text
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.scores.metrics import METRICS, Metric, Predictions, as_rows
 from trainer.tables.options import TableFormat
@@ -183,6 +183,8 @@ class Evaluator(ABC, Generic[T_co]):
         self.name = name
         self.task = task
         self.statistics = statistics
+        self.head = "head"
+        """What overrides call the layer that predicts it."""
 
     @abstractmethod
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -206,6 +208,17 @@ class Evaluator(ABC, Generic[T_co]):
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """What `predict` writes. `actual` is given only for a target that follows from the inputs."""
         return [PredictionColumn(pl.Series(self.name, self.answers(values)))]
+
+    def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
+        """The truth for each entry, in the form of the first of `columns`."""
+        return (
+            pl.Series(actual, nan_to_null=True)
+            if actual.ndim == 1
+            else pl.Series(as_rows(actual)).arr.to_list()
+        )
+
+    def check_threshold(self) -> None:
+        """Raise `InputError` if a task that takes a threshold cannot be given one after training."""
 
     def rounding_scale(self, values: Array) -> Array:
         """What a difference from these predictions is measured against, when an export is checked."""
@@ -258,6 +271,10 @@ class Evaluator(ABC, Generic[T_co]):
     def details(self, batch: Predictions) -> dict[str, Array]:
         """What `blocks` needs of each entry besides the metrics. It is kept, so it must be a few numbers."""
         return {}
+
+    def advice(self, result: "EvaluationResult") -> TextTable | None:
+        """What the console shows under the scores, where those alone would mislead."""
+        return None
 
     def blocks(self, result: "EvaluationResult") -> Iterator[Block]:
         """The task's own part of the report."""

@@ -163,6 +163,8 @@ class Run:
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         reason = progress.reason_to_stop(self.job.config.train)
-        display.show_results(self.console, self.job, epochs, reason, results, self.folder)
+        display.show_results(
+            self.console, self.job, epochs, reason, results, held_out.get("validation"), self.folder
+        )
         for findings in sorted(self.folder.glob("fit-profile*.txt")):
             self.console.say(f"The profiler's findings are in {folders.quoted(findings)}.")

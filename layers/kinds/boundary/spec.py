@@ -1,8 +1,17 @@
 """Where values enter and leave the network, and what the ones that leave are trained towards."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from pydantic import Field, GetPydanticSchema, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    GetPydanticSchema,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveInt,
+    WithJsonSchema,
+    field_validator,
+)
 from pydantic_core.core_schema import is_instance_schema
 
 from layers.base import Layer, Param
@@ -16,7 +25,7 @@ from layers.kinds.standardize.spec import Standardize
 from layers.kinds.window.spec import HISTORY, WindowScale, WindowStatistics
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
-from layers.tasks.base import Task
+from layers.tasks.base import Decision, Task
 from layers.tasks.loss import Loss, LossOrName, choose_task
 
 if TYPE_CHECKING:
@@ -101,6 +110,24 @@ def _check_alignment(site: "Site", other: str) -> None:
         raise InputError(problem, fix="name the input that decides the lengths", key=("aligned_with",))
 
 
+THRESHOLD_METRICS = ("f1", "f1_macro", "balanced_accuracy", "accuracy")
+
+
+def _probability_or_metric(value: object) -> object:
+    if value in THRESHOLD_METRICS or (type(value) in (int, float) and 0 <= cast(float, value) <= 1):
+        return value
+    raise ValueError(f"give a probability from 0 to 1, or one of {listing(THRESHOLD_METRICS)}")
+
+
+Threshold = Annotated[
+    float | str,
+    PlainValidator(_probability_or_metric),
+    WithJsonSchema(
+        {"anyOf": [{"type": "number", "minimum": 0, "maximum": 1}, {"enum": list(THRESHOLD_METRICS)}]}
+    ),
+]
+
+
 class Output(Layer, kind="output"):
     """A value that the caller fetches. With a target it is trained, and its input is read as a prediction.
 
@@ -118,8 +145,20 @@ class Output(Layer, kind="output"):
     `{type, class_weights, label_smoothing, delta, levels}`, or `{_target_: ...}` for your own."""
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
+    threshold: Threshold | None = None
+    """The probability from which the `positive` class is the answer. With `f1`, `f1_macro`, `balanced_accuracy` or
+    `accuracy`, it is chosen for that score on the validation rows. Several labels choose theirs by default."""
+    positive: Name | None = None
+    """The class that is looked for. By default the rarer of two."""
+    calibrate: bool = True
+    """Take the effect of class weights out of the probabilities. They still shift the answers."""
     weight: NonNegativeFloat = 1.0
     """The factor of this loss in the total."""
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _truth_as_label(cls, value: object) -> object:
+        return str(value).lower() if isinstance(value, bool) else value
 
     def output_shape(self, x: Shape) -> Shape:
         return x
@@ -142,7 +181,8 @@ class Output(Layer, kind="output"):
         return [self.target] if site.draft.targets else []
 
     def _task(self, site: "Site", name: str) -> Task:
-        return choose_task(name, site.draft.targets[name], self.loss, self.transform)
+        decision = Decision(self.threshold, self.positive, self.calibrate)
+        return choose_task(name, site.draft.targets[name], self.loss, self.transform, decision)
 
     def _score(self, site: "Site", source: Node, name: str, **extra: Any) -> Node:
         task = self._task(site, name)

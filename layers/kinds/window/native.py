@@ -30,7 +30,7 @@ def measure(x: Array, statistics: Array) -> None:
             total, count, distance = 0.0, 0, ZERO
             for step in range(steps):
                 value = x[row, step, feature]
-                total += ZERO if np.isnan(value) else value
+                total += 0.0 if np.isnan(value) else value
                 count += not np.isnan(value)
             level = f32(total / max(count, 1))
             for step in range(steps):

@@ -1,20 +1,29 @@
 import math
-from functools import cached_property
+from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from layers.runtime.objective import Objective
-from layers.tasks.classes.spec import Classes
-
-SMALLEST_PRIOR = 1e-6
+from layers.tasks.classes.spec import SMALLEST_PRIOR, Classes
 
 
 class ClassesObjective(Objective[Classes], of=Classes):
     """Targets are class indices, and predictions `(entries, classes)` of probabilities."""
 
     _counts: Tensor | float = 0.0
+
+    def __init__(self, task: Classes, statistics: Mapping[str, Tensor]) -> None:
+        super().__init__(task, statistics)
+        needs_prior = "prior" in statistics and (
+            task.loss.class_weights or task.decision.threshold is not None
+        )
+        self._prior: list[float] = statistics["prior"].tolist() if needs_prior else []
+        """Read at once, since a traced program cannot read a tensor."""
+        weights = task.class_weights(self._prior) if self._prior else None
+        self.class_weights = None if weights is None else statistics["prior"].new_tensor(weights)
+        self._divided_out = self.class_weights if self._prior and task.divided_out(self._prior) else None
 
     def observe(self, target: Tensor, weights: Tensor) -> None:
         self._counts = self._counts + torch.bincount(target, weights, minlength=self.task.width)
@@ -24,16 +33,8 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return {"prior": counts / counts.sum()}
 
     def constant_output(self) -> Tensor:
-        return self.statistics["prior"].clamp(min=SMALLEST_PRIOR).log()
-
-    @cached_property
-    def class_weights(self) -> Tensor | None:
-        weights, prior = self.task.loss.class_weights, self.statistics["prior"]
-        if weights is None:
-            return None
-        if isinstance(weights, dict):
-            return prior.new_tensor([weights.get(label, 1.0) for label in self.task.target.labels])
-        return 1 / (len(prior) * prior.clamp(min=SMALLEST_PRIOR))
+        logits = self.statistics["prior"].clamp(min=SMALLEST_PRIOR).log()
+        return logits if self._divided_out is None else logits + self._divided_out.log()
 
     def can_learn(self, target: Tensor) -> Tensor:
         """A label that training never saw comes after the known ones."""
@@ -48,10 +49,16 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return None if self.class_weights is None else self.class_weights[target]
 
     def predict(self, y: Tensor) -> Tensor:
-        return y.double().softmax(1)
+        return (y.double() if self._divided_out is None else y.double() - self._divided_out.log()).softmax(1)
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
-        return [predicted, predicted.argmax(1)]
+        scores = predicted if self._divided_out is None else predicted * self._divided_out
+        if (threshold := self.statistics.get("threshold")) is not None:
+            is_positive = torch.arange(self.task.width).eq(self.task.positive(self._prior) or 0)
+            scores = torch.where(
+                is_positive, torch.where(predicted >= threshold, math.inf, -math.inf), scores
+            )
+        return [predicted, scores.argmax(1)]
 
     def average(self, members: Tensor) -> Tensor:
         """The logarithm of the members' mean probability."""

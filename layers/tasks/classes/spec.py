@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -5,6 +6,8 @@ from layers.base import Param
 from layers.errors import InputError, suggestion
 from layers.export.builder import STRING, Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput, Task
+
+SMALLEST_PRIOR = 1e-6
 
 
 class Classes(Task, name="classes"):
@@ -14,6 +17,7 @@ class Classes(Task, name="classes"):
     losses: ClassVar[Mapping[str, Sequence[str]]] = {"cross_entropy": ("class_weights", "label_smoothing")}
     other_type: ClassVar[str | None] = "number"
     takes_softmax = True
+    takes_threshold = True
     onnx_outputs = ("probabilities", "label")
 
     @property
@@ -21,22 +25,75 @@ class Classes(Task, name="classes"):
         return len(self.target.labels)
 
     def check(self, name: str) -> None:
-        weights = self.loss.class_weights
+        weights, labels, decision = self.loss.class_weights, self.target.labels, self.decision
         for label in weights if isinstance(weights, dict) else ():
-            if label not in self.target.labels:
-                fix, key = suggestion(label, self.target.labels), ("loss", "class_weights", label)
+            if label not in labels:
+                fix, key = suggestion(label, labels), ("loss", "class_weights", label)
                 raise InputError(f"`{name}` has no label `{label}`", fix=fix, key=key)
+        if decision.positive is not None and self._named_positive is None:
+            fix = suggestion(decision.positive, labels)
+            raise InputError(f"`{name}` has no label `{decision.positive}`", fix=fix, key=("positive",))
+        if decision.threshold is not None and decision.positive is None and len(labels) > 2:
+            problem, fix = (
+                f"`{name}` has {len(labels)} classes",
+                "name the one that the threshold is for as `positive`",
+            )
+            raise InputError(problem, fix=fix, key=("threshold",))
+
+    @property
+    def _named_positive(self) -> int | None:
+        """YAML reads `True` as a truth value, which loses its letter case."""
+        labels, wanted = self.target.labels, str(self.decision.positive)
+        spellings = (
+            (wanted, wanted.capitalize(), wanted.upper()) if wanted in ("true", "false") else (wanted,)
+        )
+        return next((labels.index(each) for each in spellings if each in labels), None)
+
+    def positive(self, prior: Sequence[float]) -> int | None:
+        """The class that is looked for: the named one, or else the rarer of two."""
+        if self.decision.positive is not None:
+            return self._named_positive
+        return int(prior[1] <= prior[0]) if len(prior) == 2 else None
+
+    def class_weights(self, prior: Sequence[float]) -> list[float] | None:
+        weights = self.loss.class_weights
+        if isinstance(weights, dict):
+            return [weights.get(label, 1.0) for label in self.target.labels]
+        return None if weights is None else [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]
+
+    def divided_out(self, prior: Sequence[float]) -> list[float] | None:
+        """A weighted loss teaches each probability times its weight. These weights are taken out again."""
+        return self.class_weights(prior) if self.decision.calibrate and self.takes_threshold else None
 
     def statistics(self) -> dict[str, Param]:
-        return {"prior": Param((self.width,), 1 / self.width, "precomputed")}
+        prior, threshold = Param((self.width,), 1 / self.width, "precomputed"), self.decision.threshold
+        if threshold is None:
+            return {"prior": prior}
+        start = 0.5 if isinstance(threshold, str) else float(threshold)
+        return {"prior": prior, "threshold": Param((), start, "precomputed", double=True)}
 
-    def to_onnx(self, graph: OnnxBuilder, y: str, **_: Array) -> Sequence[OnnxOutput]:
-        labels = graph.constant(self.target.labels, STRING)
-        likeliest = graph.node("Gather", labels, graph.node("ArgMax", y, axis=-1, keepdims=0))
+    def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
+        prior, rule = statistics["prior"].tolist(), "the likeliest class"
+        weights, logits = self.divided_out(prior), y
+        if weights is not None:
+            logits, rule = (
+                graph.node("Sub", y, list(map(math.log, weights))),
+                "the likeliest class, times its weight",
+            )
+        probabilities = graph.node("Softmax", logits)
+        if (threshold := statistics.get("threshold")) is not None:
+            positive = self.positive(prior)
+            reaches = graph.node("GreaterOrEqual", probabilities, float(threshold))
+            is_positive = graph.constant([each == positive for each in range(self.width)], "bool")
+            y = graph.node("Where", is_positive, graph.node("Where", reaches, math.inf, -math.inf), y)
+            rule = f"`{self.target.labels[positive or 0]}` from a probability of {float(threshold):.4g} on"
+        answer = graph.node(
+            "Gather", graph.constant(self.target.labels, STRING), graph.node("ArgMax", y, axis=-1, keepdims=0)
+        )
         meaning = "one for each class, in the order of the metadata's `labels`"
         return [
-            OnnxOutput(graph.node("Softmax", y), "float32", [self.width], meaning),
-            OnnxOutput(likeliest, STRING, [], "the likeliest class"),
+            OnnxOutput(probabilities, "float32", [self.width], meaning),
+            OnnxOutput(answer, STRING, [], rule),
         ]
 
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:

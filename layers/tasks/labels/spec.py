@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from layers.base import Param
+from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput, Task
 
@@ -11,16 +12,30 @@ class Labels(Task, name="labels"):
     noun = "a set of labels"
     losses = {"binary_cross_entropy": ("label_smoothing",)}
     other_type = "category"
+    takes_threshold = True
     onnx_outputs = ("probabilities", "chosen")
 
     @property
     def width(self) -> int:
         return len(self.target.labels)
 
+    def check(self, name: str) -> None:
+        if self.decision.positive is not None:
+            raise InputError(
+                f"each label of `{name}` is looked for", fix="remove `positive`", key=("positive",)
+            )
+        if isinstance(self.decision.threshold, str) and not self.decision.threshold.startswith("f1"):
+            raise InputError(
+                "the thresholds of labels are chosen for F1", fix="use `f1`, or a number", key=("threshold",)
+            )
+
     def statistics(self) -> dict[str, Param]:
+        given = self.decision.threshold
         return {
             "prior": Param((self.width,), 0.5, "precomputed"),
-            "threshold": Param((self.width,), 0.5, "precomputed"),
+            "threshold": Param(
+                (self.width,), float(given) if isinstance(given, int | float) else 0.5, "precomputed"
+            ),
         }
 
     def to_onnx(self, graph: OnnxBuilder, y: str, threshold: Array, **_: Array) -> Sequence[OnnxOutput]:

@@ -25,6 +25,7 @@ class Mask(Classes, name="mask"):
     }
     other_type = None
     takes_softmax = False
+    takes_threshold = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -7,3 +7,4 @@ class NextToken(Classes, name="next_token"):
     noun = "the next token"
     other_type = None
     is_causal = True
+    takes_threshold = False

@@ -42,7 +42,8 @@ class CategoryColumn(Options):
         tally.missing[self.name] += values.null_count()
         if not codes.all():
             tally.unseen_values[self.name] += label_counts(values.filter(codes == 0))
-        return np.where(values.is_null().to_numpy(), self.levels - 1, codes) if self.knows_missing else codes
+        is_marked = self.knows_missing and values.has_nulls()
+        return np.where(values.is_null().to_numpy(), self.levels - 1, codes) if is_marked else codes
 
     def treatment(self) -> str:
         known = f"category of {len(self.values):,}"

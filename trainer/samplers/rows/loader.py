@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from layers.errors import InputError, Mistakes, listing
 from trainer.data.in_memory import Readable
-from trainer.data.rows import Rows, Samples, Split, joined
+from trainer.data.rows import Indices, Rows, Samples, Split, joined
+from trainer.data.source_columns import SourceColumns, is_table, with_columns_first
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.fitting import fit_encoding
@@ -15,10 +17,15 @@ from trainer.dataset.leaks import giveaways, repeated_rows, sample_fingerprints
 from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
 from trainer.dataset.training_file import labelled, read_training_file
 from trainer.samplers.rows.sampler import RowSampler
+from trainer.tables.types import ColumnType
 
 
 class RowLoader(DatasetLoader, of=RowSampler):
     is_fallback = True
+    has_sample_in_each_row = True
+
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        return encoding.column_types(with_targets=False)
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data = self.data
@@ -64,11 +71,20 @@ class RowLoader(DatasetLoader, of=RowSampler):
         return Split.whole(_encoded(self._labelled(source, encoding, tally), encoding, tally))
 
     def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
-        """They are named by `data.id`, or else by a column called `id`, unless the network reads or predicts that."""
-        used = {name.casefold() for name in encoding.types}
-        id_column = self.data.id or (None if "id" in used else "id")
+        id_column = encoding.id_column(self.data)
         for rows in encoding.read(source, self.data, with_targets=False, id_column=id_column):
             yield replace(rows, ids=rows.column(id_column)) if id_column and id_column in rows else rows
+
+    def arranged_with_truth(
+        self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
+    ) -> pl.DataFrame:
+        """`row` counts the rows of the source from 1. Its id follows, if `data.id` or `data.sequence` names one."""
+        table, id_column = split.samples.table, self.data.id or (self.data.sequence and self.data.sequence.id)
+        names = [pl.Series(indices + 1)]
+        if table is not None and is_table(source, self.data):
+            found = SourceColumns(source, [id_column] if id_column else [], self.data, optional=True)
+            names = [pl.Series(found.positions(table.take(indices)) + 1), *found.at(table.take(indices))]
+        return with_columns_first(predictions, [names[0].rename("row"), *names[1:]])
 
     def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
         return self._labelled(source, encoding, Tally())

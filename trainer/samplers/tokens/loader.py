@@ -23,7 +23,7 @@ from trainer.inputs.text.encoder import TextEncoder
 from trainer.samplers.tokens.sampler import StoredText, TokenSampler
 from trainer.tables.table import Table, line_numbers
 from trainer.tables.text_files import TextFile
-from trainer.tables.types import Text
+from trainer.tables.types import ColumnType, Text
 from trainer.tasks.next_token.encoder import TEXT, TOKENS, NextTokenEncoder, split_tokens
 
 CONTEXTS = {"character": 64, "word": 32}
@@ -63,6 +63,9 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
             f"Text: {len(tokens['train']):,} {self.config.unit}s to learn from, in runs of {self.context:,}"
         )
         return Dataset(encoding, splits, reason, split_notes(tallies), summary)
+
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        return {TEXT: Text()}
 
     def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
         return self._split(self._tokens(source), encoding, tally)

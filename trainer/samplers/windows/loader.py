@@ -110,7 +110,25 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         assert rows.step_ids is not None
         columns = predictions.get_columns()
         columns.insert(rows.ids is not None, rows.step_ids.slice(start, len(predictions)))
-        owners = np.repeat(np.arange(len(predictions)), self.forecast.horizon)
+        return self._by_step(columns)
+
+    def arranged_with_truth(
+        self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
+    ) -> pl.DataFrame:
+        """A row for each step of each window that lies within the data."""
+        stored = WindowSampler(split).stored
+        grid, steps = stored.grid, indices[:, None] + np.arange(self.forecast.horizon)
+        times, series = _as_written(grid.times), grid.series[indices]
+        ahead = times[np.minimum(steps, len(times) - 1).ravel()].reshape(steps.shape).arr.to_list()
+        names = [
+            *([] if grid.ids is None else [grid.ids[series]]),
+            times[indices].rename(f"{times.name}_origin"),
+            ahead,
+        ]
+        return self._by_step([*names, *predictions]).filter((steps < stored.ends[series, None]).ravel())
+
+    def _by_step(self, columns: list[pl.Series]) -> pl.DataFrame:
+        owners = np.repeat(np.arange(len(columns[0])), self.forecast.horizon)
         return pl.DataFrame([each.explode() if each.dtype == pl.List else each[owners] for each in columns])
 
     def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
@@ -198,7 +216,7 @@ def _stored(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> Stor
         {name: as_float64(rows.column(name)) for name in encoding.target_fields},
         dict.fromkeys(encoding.target_fields, ()),
         sampler=WindowSampler.name,
-        place=rows.table.place,
+        table=replace(rows.table, frame=pl.DataFrame()),
         grid=grid,
         plan=WindowPlan.parse(encoding.sampling),
         ends=ends,

@@ -1,5 +1,7 @@
 """The defaults of format 1, and what its inference decided, as today's settings."""
 
+from typing import Any
+
 from trainer.storage.upgrade.encodings import DATE_READING, Stored
 
 INFERRED_REASONS = (
@@ -14,7 +16,19 @@ INFERRED_REASONS = (
 def upgraded_config(config: Stored, encoding: Stored | None) -> Stored:
     """With the `encoding` of a run on the same data, no column is left to today's inference."""
     data = _with_former_defaults(config["data"])
-    return config | {"data": _with_columns(data, encoding) if encoding else data}
+    network = _uncalibrated(config["network"])
+    return config | {"data": _with_columns(data, encoding) if encoding else data, "network": network}
+
+
+def _uncalibrated(value: Any) -> Any:
+    """Class weights showed in a head's probabilities."""
+    if isinstance(value, list):
+        return list(map(_uncalibrated, value))
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("loss"), dict) and value["loss"].get("class_weights"):
+        return value | {"calibrate": False}
+    return {key: _uncalibrated(inner) for key, inner in value.items()}
 
 
 def _with_former_defaults(data: Stored) -> Stored:

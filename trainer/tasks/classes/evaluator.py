@@ -1,37 +1,76 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from layers.errors import InputError
 from layers.tasks.classes.spec import Classes
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block
+from trainer.figures.blocks import Block, TextTable
 from trainer.scores.classification import Accuracy, BalancedAccuracy, LogLoss, MacroF1
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import Evaluator, PredictionColumn
 from trainer.tasks.classes.spans import SpanF1, are_bio
+from trainer.tasks.classes.thresholds import best_threshold
 from trainer.tasks.result import EvaluationResult
+
+RARE_SHARE = 0.15
+"""Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
 
 
 class ClassEvaluator(Evaluator[Classes], of=Classes):
+    @cached_property
+    def positive(self) -> int | None:
+        return self.task.positive(self.statistics["prior"].tolist())
+
+    @property
+    def is_rare(self) -> bool:
+        has_one_each = self.positive is not None and self.task.target.timeline is None
+        return has_one_each and bool(self.statistics["prior"][self.positive] < RARE_SHARE)
+
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         known, counted = self.task.width, [Accuracy(), MacroF1(len(labels))]
         if self.task.target.timeline is not None:
             spans = [SpanF1(labels)] if are_bio(self.task.target.labels) else []
             return [*spans, *counted, BalancedAccuracy(len(labels)), LogLoss()]
-        rarer = [1 - int(self.statistics["prior"].argmax())] if known == 2 else None
-        return [
-            *counted,
-            AreaUnderRoc(known, samples, among=rarer if len(labels) == 2 else None),
-            AveragePrecision(known, samples, among=rarer),
-            BalancedAccuracy(len(labels)),
-            LogLoss(),
-        ]
+        among = None if self.positive is None else [self.positive]
+        auc = AreaUnderRoc(known, samples, among=among if len(labels) == known else None)
+        precision = AveragePrecision(known, samples, among=among)
+        first = [precision, auc, *counted] if self.is_rare else [*counted, auc, precision]
+        return [*first, BalancedAccuracy(len(labels)), LogLoss()]
 
     def answers(self, values: Array) -> Array:
-        likeliest: Array = values.argmax(1)
-        return likeliest
+        weights = (
+            self.task.divided_out(self.statistics["prior"].tolist()) if self.task.loss.class_weights else None
+        )
+        scores = values if weights is None else values * weights
+        if (threshold := self.statistics.get("threshold")) is not None:
+            scores = scores.copy()
+            scores[:, self.positive] = np.where(values[:, self.positive] >= threshold, np.inf, -np.inf)
+        return np.asarray(scores.argmax(1))
+
+    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
+        if not isinstance(metric := self.task.decision.threshold, str):
+            return {}
+        parts = [
+            (each.values[:, self.positive], each.actual == self.positive, weights[each.owners])
+            for each, weights in batches
+        ]
+        return {"threshold": np.array(best_threshold(metric, *map(np.concatenate, zip(*parts, strict=True))))}
+
+    def check_threshold(self) -> None:
+        if self.positive is None:
+            problem = f"`{self.name}` has {self.task.width} classes, and none is `positive`"
+            raise InputError(problem, fix="train with `positive` on its head", place="--threshold")
+
+    def baseline(self, constant: Predictions) -> Predictions:
+        return replace(constant, answers=constant.values.argmax(1))
+
+    def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
+        return pl.Series(labels).gather(actual)
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels = self.task.target.labels
@@ -46,25 +85,51 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
 
     def errors(self, batch: Predictions) -> Array:
         """The confidence in a wrong answer."""
-        return np.where(batch.answers == batch.actual, 0, batch.values.max(1))
+        return np.where(batch.answers == batch.actual, 0, _confidence(batch))
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
         return labels[int(actual)]
 
     def predicted_text(self, values: Array) -> str:
         label = super().predicted_text(values)
-        return label if self.task.target.timeline else f"{label} ({values.max():.1%})"
+        return (
+            label if self.task.target.timeline else f"{label} ({values[self.answers(values[None])[0]]:.1%})"
+        )
 
     def baseline_text(self, values: Array) -> str:
-        return f"the commonest class in training, {super().predicted_text(values)}"
+        return f"the commonest class in training, {self.task.target.labels[values.argmax()]}"
 
     def details(self, batch: Predictions) -> dict[str, Array]:
-        return {"actual": batch.actual, "chosen": batch.answers, "confidence": batch.values.max(1)}
+        details = {"actual": batch.actual, "chosen": batch.answers, "confidence": _confidence(batch)}
+        return (
+            details if self.positive is None else details | {"chance": batch.values[:, self.positive].copy()}
+        )
+
+    def advice(self, result: EvaluationResult) -> TextTable | None:
+        from trainer.tasks.classes.positive import threshold_table
+
+        return (
+            threshold_table(result, self.positive)
+            if self.positive is not None and self._looks_for_one
+            else None
+        )
+
+    @property
+    def _looks_for_one(self) -> bool:
+        decision = self.task.decision
+        return self.is_rare or decision.threshold is not None or decision.positive is not None
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        from trainer.tasks.classes.positive import positive_blocks
         from trainer.tasks.classes.report import class_blocks
 
-        return class_blocks(result)
+        if self.positive is not None and self._looks_for_one:
+            yield from positive_blocks(result, self.positive)
+        yield from class_blocks(result)
+
+
+def _confidence(batch: Predictions) -> Array:
+    return np.take_along_axis(batch.values, batch.answers[:, None], 1)[:, 0]
 
 
 def probability_columns(name: str, labels: Sequence[str], values: Array) -> list[PredictionColumn]:

@@ -34,12 +34,17 @@ class LabelsEvaluator(Evaluator[Labels], of=Labels):
         return np.pad(self.answers(values), [(0, 0), (0, actual.shape[1] - values.shape[1])])
 
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
+        if isinstance(self.task.decision.threshold, int | float):
+            return {}
         return {"threshold": choose_thresholds(batches, self.task.width)}
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels, is_chosen = self.task.target.labels, self.answers(values)
         chosen = as_lists(pl.Series(self.name, labels).gather(np.nonzero(is_chosen)[1]), is_chosen.sum(1))
         return [PredictionColumn(chosen), *probability_columns(self.name, labels, values)]
+
+    def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
+        return as_lists(pl.Series(labels).gather(np.nonzero(actual)[1]), actual.sum(1))
 
     def errors(self, batch: Predictions) -> Array:
         """How far the probabilities of the wrong labels are from the truth, in all."""

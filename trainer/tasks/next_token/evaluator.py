@@ -42,6 +42,9 @@ class NextTokenEvaluator(Evaluator[NextToken], of=NextToken):
         tokens = pl.Series(self.name, self.task.target.labels).gather(self.answers(values))
         return [PredictionColumn(tokens), PredictionColumn(pl.Series(f"{self.name}_p", values[:, 1:].max(1)))]
 
+    def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
+        return pl.Series(labels).gather(actual)
+
     def loss_definition(self) -> Hashable:
         return super().loss_definition(), frozenset(self.task.target.labels)
 

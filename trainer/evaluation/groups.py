@@ -1,0 +1,50 @@
+"""Scores for each value of a column, from one pass of the network."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from layers.errors import InputError
+from trainer.data.codes import codes_of, in_order
+from trainer.data.source_columns import SourceColumns
+from trainer.evaluation.stored import ModelEvaluation
+from trainer.scores.bootstrap import COUNTS_HELD
+from trainer.scores.metrics import Scores
+from trainer.tables.columns import as_text
+
+MOST_GROUPS = 1000
+BLANK = "(blank)"
+
+
+class GroupScores(NamedTuple):
+    samples: int
+    scores: Scores
+
+
+def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]:
+    """A group is a weighting of the samples, as a resample is. Metrics that it leaves undefined are left out."""
+    model, split = evaluated.model, evaluated.evaluation.split
+    if split.samples.table is None:
+        raise InputError("running text has no columns", fix="leave it out", place="--by")
+    source = SourceColumns(model.scored_source(evaluated.source), [column], model.config.data)
+    cells = as_text(source.at(split.samples.table.take(split.rows))[0]).fill_null(BLANK)
+    names = in_order(cells.unique())
+    if len(names) > MOST_GROUPS:
+        problem = f"`{column}` has {len(names):,} values, and the limit is {MOST_GROUPS:,}"
+        raise InputError(problem, fix="use a column with fewer, such as bands of this one", place="--by")
+    codes, groups = codes_of(cells, names), {}
+    for part in np.array_split(
+        np.arange(len(names)), min(math.ceil(len(codes) * len(names) / COUNTS_HELD), len(names))
+    ):
+        members = (codes[:, None] == np.r_[part, -1]).astype(
+            float
+        )  # with one more, as users' metrics cannot be grouped
+        draws = {target: result.resampled(members) for target, result in evaluated.evaluation.results.items()}
+        for at, code in enumerate(part):
+            scores = {
+                target: {metric: float(each[at]) for metric, each in own.items() if math.isfinite(each[at])}
+                for target, own in draws.items()
+            }
+            groups[names[code]] = GroupScores(int(members[:, at].sum()), scores)
+    return groups

@@ -1,0 +1,1 @@
+"""`stackfit serve`: a model behind HTTP. FastAPI and uvicorn are the extra `serve`."""

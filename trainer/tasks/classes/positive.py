@@ -1,0 +1,67 @@
+"""For a class that is looked for: precision against recall, and what each threshold would catch."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from trainer.data.rows import Array
+from trainer.figures.blocks import Block, TextTable
+from trainer.figures.charts import Axis, Chart, Trace
+from trainer.tasks.classes.thresholds import Outcomes
+from trainer.tasks.result import EvaluationResult
+
+RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
+"""The table has a threshold that catches about each of these shares."""
+
+
+def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
+    label, outcomes = result.labels[positive], _outcomes(result, positive, np.unique(result.detail("chance")))
+    if not outcomes.positives:
+        return
+    share = outcomes.positives / (outcomes.positives + outcomes.negatives)
+    traces = [
+        Trace("guide", [0, 1], [share, share], "guessing"),
+        Trace("line", outcomes.score("recall"), outcomes.score("precision"), label),
+    ]
+    caption = (
+        f"At each threshold: the share of all {label} that is found, and the share of finds that are right."
+    )
+    yield Chart(
+        "Precision and recall", caption, Axis.over("recall", [0, 1]), Axis.over("precision", [0, 1]), traces
+    )
+    yield from filter(None, [threshold_table(result, positive)])
+
+
+def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None:
+    chances = result.detail("chance")[result.detail("actual") == positive]
+    if not len(chances):
+        return None
+    stored = result.evaluator.statistics.get("threshold")
+    in_use = None if stored is None else float(stored)
+    rounded = (float(f"{each:.2g}") for each in np.quantile(chances, 1 - np.array(RECALLS)))
+    thresholds = np.unique([*rounded, 0.5 if in_use is None else in_use])
+    outcomes = _outcomes(result, positive, thresholds)
+    figures = zip(*map(outcomes.score, ("precision", "recall", "f1")), strict=True)
+    rows = [
+        (
+            f"{threshold:.3g}{' (in use)' if threshold == in_use else ''}",
+            f"{hits:,.0f} of {outcomes.positives:,.0f}",
+            f"{false_alarms:,.0f}",
+            *("" if math.isnan(each) else f"{each:.3f}" for each in shares),
+        )
+        for threshold, hits, false_alarms, shares in zip(
+            thresholds, outcomes.hits, outcomes.false_alarms, figures, strict=True
+        )
+    ]
+    key = f"network.layers.{result.evaluator.head}.threshold"
+    caption = f"Train with {key}=f1 to choose one on validation rows. A number works too, there or as predict --threshold."
+    header = ("threshold", "caught", "false alarms", "precision", "recall", "F1")
+    return TextTable(
+        f"What each threshold would catch of {result.labels[positive]}", caption, header, rows[::-1]
+    )
+
+
+def _outcomes(result: EvaluationResult, positive: int, thresholds: Array) -> Outcomes:
+    chances, actual, weights = map(result.detail, ("chance", "actual", "entry_weights"))
+    return Outcomes.at(thresholds, chances, actual == positive, weights)

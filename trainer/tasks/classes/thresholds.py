@@ -1,0 +1,55 @@
+"""What each threshold on the positive class would catch, and the best one for a score."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from trainer.data.rows import Array
+
+
+class Outcomes(NamedTuple):
+    """Weighted counts, at each of some rising thresholds."""
+
+    hits: Array
+    false_alarms: Array
+    positives: float
+    negatives: float
+
+    @classmethod
+    def at(cls, thresholds: Array, chances: Array, is_positive: Array, weights: Array) -> Self:
+        reached = np.searchsorted(thresholds, chances, "right")
+        hits, false_alarms = (
+            np.bincount(reached, weights * side, len(thresholds) + 1)[::-1].cumsum()[::-1]
+            for side in (is_positive, ~is_positive)
+        )
+        return cls(hits[1:], false_alarms[1:], hits[0], false_alarms[0])
+
+    def score(self, metric: str) -> Array:
+        """Of the positive class against all the others. NaN where it is not defined."""
+        hits, rejections = self.hits, self.negatives - self.false_alarms
+        errors = self.positives - hits + self.false_alarms
+        with np.errstate(divide="ignore", invalid="ignore"):
+            f1, recall = 2 * hits / (2 * hits + errors), hits / self.positives
+            scores: dict[str, Array] = {
+                "precision": hits / (hits + self.false_alarms),
+                "recall": recall,
+                "f1": f1,
+                "f1_macro": (f1 + 2 * rejections / (2 * rejections + errors)) / 2,
+                "balanced_accuracy": (recall + rejections / self.negatives) / 2,
+                "accuracy": (hits + rejections) / (self.positives + self.negatives),
+            }
+        return scores[metric]
+
+
+def best_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
+    """It lies halfway between two of the chances, so that rounding tips neither. Without both kinds of row it is 0.5.
+
+    >>> best_threshold("f1", np.array([0.125, 0.25, 0.5, 0.75]), np.array([False, True, True, True]), np.ones(4))
+    0.1875
+    """
+    edges = np.unique(np.r_[0, chances, 1])
+    candidates = (edges[:-1] + edges[1:]) / 2
+    outcomes = Outcomes.at(candidates, chances, is_positive, weights)
+    if not (outcomes.positives and outcomes.negatives):
+        return 0.5
+    return float(candidates[np.nanargmax(outcomes.score(metric))])
