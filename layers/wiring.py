@@ -36,7 +36,7 @@ class _PartialGraph:
 
     @property
     def is_forecast(self) -> bool:
-        return HISTORY in self.inputs and self.inputs[HISTORY].standardize == "window"
+        return HISTORY in self.inputs and self.inputs[HISTORY].is_window
 
     @property
     def summaries(self) -> dict[str, Layer]:

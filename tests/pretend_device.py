@@ -84,8 +84,8 @@ class PretendDevice(TorchFunctionMode):
             return self.placed(made.clone(), torch.device(options["device"]))
         self.require_one_device(name, arguments, options)
         result = function(*arguments, **options)
-        if name.startswith("new_") and self.holds(arguments[0]):
-            self.placed(result, GPU)
+        if name.startswith(("new_", "_pad_packed")) and self.holds(arguments[0]):
+            self.placed(tensors_in(result)[0], GPU)
         return result
 
 

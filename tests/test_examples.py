@@ -25,7 +25,9 @@ def copy_a_little(source, copy, in_order):
         copy.write_bytes(gzip.compress(header + array.tobytes()))
     else:
         lines = source.read_text().splitlines(keepends=True)
-        copy.write_text("".join(lines[: 2 * KEPT] if in_order else lines[:: max(len(lines) // KEPT, 1)]))
+        adjoining = lines[-2 * KEPT :] if source.stem == "train" else lines[1 : 2 * KEPT]
+        kept = [lines[0], *adjoining] if in_order else lines[:: max(len(lines) // KEPT, 1)]
+        copy.write_text("".join(kept))
         for folder in filter(Path.is_dir, source.parent.iterdir()):  # of the files that the table names
             if not (link := copy.parent / folder.name).exists():
                 link.symlink_to(folder)

@@ -52,7 +52,7 @@ def objection(network: "Network", graph: Graph) -> str | None:
     return None
 
 
-class Program:
+class NativeProgram:
     """Fill `inputs`, run `forwards`, fill the gradients of `outputs`, and run `backwards`.
 
     It works on the network's own tensors, so those must not be replaced or moved while it is in use.

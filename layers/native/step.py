@@ -9,7 +9,7 @@ from torch import Tensor
 from layers.graph import Graph
 from layers.kinds.boundary.spec import Scored, scored_layers
 from layers.native.losses import LossBuffers, loss_recorder
-from layers.native.program import Program, objection
+from layers.native.program import NativeProgram, objection
 from layers.native.recorder import Recorder, run
 from layers.runtime.batch import Batch
 from layers.runtime.heads import trained_outputs
@@ -37,7 +37,7 @@ class NativeStep:
     """For batches of the size of `example`. Make it once the network is precomputed, and call it in training mode."""
 
     def __init__(self, network: Network, example: Batch, gradients: Mapping[str, Tensor]) -> None:
-        program = Program(network, trained_part(network.graph), example.size, gradients)
+        program = NativeProgram(network, trained_part(network.graph), example.size, gradients)
         self._inputs, self._total = program.inputs, np.zeros(1)
         self._losses: dict[str, LossBuffers] = {}
         self._instructions = list(program.forwards)

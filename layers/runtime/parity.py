@@ -49,7 +49,7 @@ def compare_whole(graph: Graph, device: torch.device) -> Comparison:
 
 def compare_program(graph: Graph) -> Comparison | None:
     """A native program for the whole graph, if there can be one. This covers its fusing and its sums of gradients."""
-    from layers.native.program import Program, objection
+    from layers.native.program import NativeProgram, objection
     from layers.native.recorder import run
 
     network, graph = Network(graph, torch.float32), graph.pruned()
@@ -65,7 +65,7 @@ def compare_program(graph: Graph) -> Comparison | None:
         expected.restore(network.snapshot())
         batch, weights = random_batch(network, positive=True), _trainable(network, graph)
         gradients = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
-        program = Program(network, graph, batch.size, gradients)
+        program = NativeProgram(network, graph, batch.size, gradients)
         for name, buffer in program.inputs.items():
             buffer[...] = batch.inputs[name].detach().numpy()
         torch.manual_seed(1)

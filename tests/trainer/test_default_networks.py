@@ -107,7 +107,11 @@ def test_all_kinds_together_go_through_every_command(mixed, put, stackfit):
     assert predicted["marks"].list.len().to_list() == given["title"].list.len().to_list()
 
 
-@pytest.mark.parametrize("network", sorted(packaged_options("network").keys() - {"auto"}))
+WITH_THEIR_TASKS = {"unet", "pretrained", "cnn_forecast", "rnn_forecast", "gpt", "lstm"}
+"""These need other data, and are trained by the tests of their tasks."""
+
+
+@pytest.mark.parametrize("network", sorted(packaged_options("network").keys() - {"auto"} - WITH_THEIR_TASKS))
 def test_every_packaged_network_trains(mixed, arrays, stackfit, network):
     columns = {
         "rnn_text": "note label",

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from datetime import date, timedelta
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -18,6 +19,7 @@ from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from polars.testing import assert_frame_equal
 
 import stackfit as api
 from tests.trainer.conftest import sample_table
@@ -107,7 +109,7 @@ def test_requests_together_make_one_batch_and_keep_their_own_answers(model, monk
     assert sizes == [6]
     assert isinstance(bad, BadRecords)
     for request, answer in zip(requests, answers, strict=True):
-        assert answer == [pytest.approx(each, rel=1e-5) for each in model.predict(request)]
+        assert_frame_equal(pl.DataFrame(answer), pl.DataFrame(model.predict(request)))
 
 
 def test_schemathesis_finds_no_server_error(client):
@@ -174,7 +176,7 @@ def test_forecasts_tags_and_next_tokens_are_served(tmp_path):
 
 def test_it_listens_on_loopback_and_finishes_a_request_after_sigterm(model, tmp_path):
     model.save(tmp_path / "model.ckpt")
-    command = [sys.executable, "-m", "trainer", "serve", tmp_path / "model.ckpt", "--port", "0"]
+    command = [Path(sys.executable).with_name("stackfit"), "serve", tmp_path / "model.ckpt", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             port = int(re.search(r"http://127\.0\.0\.1:(\d+)", server.stdout.readline())[1])

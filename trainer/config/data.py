@@ -194,6 +194,10 @@ class StreamConfig(Options):
     """The stream's name in the file, if that is another."""
 
 
+OTHER_ROLES = ("ignore", "id", "weight", "combine", "forecast")
+"""The settings whose columns cannot be targets."""
+
+
 def has_wildcards(name: str) -> bool:
     return "*" in name or "?" in name
 
@@ -253,7 +257,7 @@ class DataConfig(Options):
             raise InputError("a target is named twice", fix="name each once", key=("target",))
         for key, name in self.named_columns():
             with mistakes.gather(*key):
-                if key[0] in ("ignore", "id", "weight", "combine", "forecast") and name in self.target:
+                if key[0] in OTHER_ROLES and name in self.target:
                     raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
         if self.combine and self.sequence:
             problem = "the columns of a long table cannot be combined"

@@ -83,7 +83,7 @@ def _is_empty(field: TrainingField) -> bool:
 
 def _input_settings(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
     for field in targets:
-        if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
+        if not field.is_list and (kind := kind_for(field, TARGET_ENCODERS)) is not None:
             data = kind.input_settings(field, data)
     return data
 

@@ -120,5 +120,5 @@ def _average_thresholds(predictor: Predictor, others: Sequence[_OtherModel], spl
 
 
 def _with_layer(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
-    outputs = [each.ravel() for each in layer_outputs(model.network, layer, [split])]
+    outputs = [pl.Series(each.ravel()) for each in layer_outputs(model.network, layer, [split])]
     return table.with_columns(pl.Series(f"{layer}_" if layer in table else layer, outputs))

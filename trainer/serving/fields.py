@@ -24,12 +24,16 @@ class RecordField:
         return self.column is not None and self.column.type in MEDIA
 
     @property
+    def takes_lists(self) -> bool:
+        return self.column is None or self.column.type in ("tokens", "vector")
+
+    @property
     def json_types(self) -> list[str]:
         if self.column is None:
             return ["array"]
         if self.is_media:
             return ["string"]
-        if self.column.type in ("tokens", "vector"):
+        if self.takes_lists:
             return ["array", "string", "null"]
         return ["number", "string", "null"] if self.column.type == "number" else SCALARS
 
@@ -40,7 +44,7 @@ class RecordField:
                 "contentEncoding": "base64",
                 "description": f"{self.meaning}; the file's content, in base64",
             }
-        if "array" in self.json_types:
+        if self.takes_lists:
             schema["items"] = {"type": ["number", "array"] if self.column is None else SCALARS}
         return schema | ({"examples": list(self.examples)} if self.examples else {})
 

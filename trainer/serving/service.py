@@ -25,7 +25,7 @@ MOST_AT_ONCE = 64
 Answer = list[Record] | Exception
 
 
-class _Part(NamedTuple):
+class _ReadPart(NamedTuple):
     request: int
     rows: Rows
     samples: Samples
@@ -72,7 +72,7 @@ class Service:
             for index, records in enumerate(requests):
                 folder = Path(files.enter_context(TemporaryDirectory())) if self.reader.has_files else None
                 try:
-                    parts += [_Part(index, *each) for each in self._read(records, folder)]
+                    parts += [_ReadPart(index, *each) for each in self._read(records, folder)]
                 except Exception as error:
                     answers[index] = error
             try:
@@ -113,7 +113,7 @@ class Service:
             predictor.use_threshold(self.threshold)
         return predictor
 
-    def _tables(self, parts: Sequence[_Part]) -> list[pl.DataFrame]:
+    def _tables(self, parts: Sequence[_ReadPart]) -> list[pl.DataFrame]:
         if not parts:
             return []
         predictor = self._predictor(concatenated([each.samples for each in parts]))

@@ -22,7 +22,7 @@ from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.arrangement.spec import Concat
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
-from layers.kinds.window.spec import HISTORY, WindowScale, WindowStatistics
+from layers.kinds.window.spec import BY_WINDOW, HISTORY, WindowScale, WindowStatistics
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Decision, Task
@@ -57,7 +57,7 @@ class Input(Layer, kind="input"):
     @classmethod
     def _switch_or_name(cls, value: object) -> object:
         value = SWITCH_WORDS.get(str(value).lower(), value)
-        if not isinstance(value, bool | None) and value not in ("robust", "window"):
+        if not isinstance(value, bool | None) and value not in ("robust", BY_WINDOW):
             raise ValueError("write `true`, `false`, `robust` or `window`")
         return value
 
@@ -67,6 +67,10 @@ class Input(Layer, kind="input"):
         if shape is not None and (None in shape[1:] or (shape[0] is None and len(shape) > 2)):
             raise ValueError("write a sequence of varying length as `[null, features]`")
         return shape
+
+    @property
+    def is_window(self) -> bool:
+        return self.standardize == BY_WINDOW
 
     def output_shape(self) -> Shape:
         shape = tuple(self.shape or ())
@@ -95,9 +99,9 @@ class Input(Layer, kind="input"):
         if self.aligned_with is not None and self is not fields.get(site.name):
             _check_alignment(site, self.aligned_with)
         node = site.add(layer)
-        if field.standardize == "window":
+        if field.is_window:
             site.add(WindowStatistics(), node, part="statistics")
-        if layer.standardize == "window":
+        if layer.is_window:
             return site.add(WindowScale(), node, part="scaled")
         if layer.standardize == "robust":
             return site.add(RobustScale(), node, part="scaled")

@@ -1,6 +1,7 @@
 """Reading a model from the Hugging Face hub or a folder: its settings and safetensors weights, and never its code."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -148,7 +149,11 @@ def published_weights(card: ModelCard) -> dict[str, Any]:
     encoder = _encoder_of(whole)
     used = {id(tensor) for tensor in encoder.parameters()}
     for name, tensor in whole.named_parameters():
-        if name in found["missing_keys"] and id(tensor) in used and "mask" not in name:
+        if (
+            name in found["missing_keys"]
+            and id(tensor) in used
+            and not re.search("mask_token|masked_spec", name)
+        ):
             raise InputError(f"the weights of `{model}` lack `{name}`", fix="use a whole copy of the model")
     return dict(encoder.state_dict())
 

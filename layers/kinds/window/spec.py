@@ -16,6 +16,8 @@ PAST: Final = "past"
 FUTURE: Final = "future"
 """The inputs of a forecast: its targets up to the origin, other columns over the same steps, and what is known
 of the horizon."""
+BY_WINDOW: Final = "window"
+"""The value of an input's `standardize` that asks for `window_scale`."""
 ROUNDING = 1e-6
 """A spread below this share of the level is float32's rounding, and counts as none."""
 

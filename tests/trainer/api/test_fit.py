@@ -136,7 +136,7 @@ def test_embed_gives_a_layers_own_output(frame, run_file):
 
 
 def test_embed_finds_a_layer_within_the_default_network(model, frame):
-    assert model.embed(frame, "hidden").shape == (80, 4 * 96)
+    assert model.embed(frame, "hidden").shape == (80, 4 * 128)
 
 
 def test_a_ragged_layer_gives_an_array_for_each_sample(put):

@@ -97,10 +97,14 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
 def test_every_task_has_a_case():
-    """Masks need images, so they go through the commands in `test_masks.py`."""
-    assert {"mask", *(case.task for case in CASES.values())} == {
-        name for name, task in TASKS.items() if TASKS.is_built_in(task)
-    }
+    """Masks, forecasts and text need other data, so they go through the commands in files of their own."""
+    assert {
+        "mask",
+        "forecast",
+        "forecast_quantiles",
+        "next_token",
+        *(case.task for case in CASES.values()),
+    } == {name for name, task in TASKS.items() if TASKS.is_built_in(task)}
 
 
 def weights(folder):

@@ -36,7 +36,17 @@ def upgraded_sweep(record: Stored, folder: Path, encoding_of: Callable[[Path], S
             for key, value in changes
             if key not in first["point"]
         ]
+        if _has_default_table_network(first):  # overrides that name its layers apply on top of this
+            layers = upgraded(first)["config"]["network"]["layers"]
+            arguments.append(f"network.layers={json.dumps(layers)}")
     return {"trials": list(map(upgraded, record["trials"])), "arguments": arguments}
+
+
+def _has_default_table_network(trial: Stored) -> bool:
+    last = trial["config"]["network"]["layers"][-1]
+    names = [layer["name"] for layer in last.get("layers") or ()]
+    is_chosen = {"network", "network.layers"} & trial["point"].keys()
+    return last["type"] == "ensemble" and names[:1] == ["hidden"] and "hidden_2" in names and not is_chosen
 
 
 def _first_run(folder: Path, record: Stored, trial: Stored) -> Path:
