@@ -58,7 +58,7 @@ class PretendDevice(TorchFunctionMode):
 
     def require_one_device(self, name, arguments, options):
         is_indexing = name in ("__getitem__", "__setitem__") and self.holds(arguments[0])
-        if name in MAY_MIX or is_indexing:
+        if name.partition(".")[0] in MAY_MIX or is_indexing:
             return
         is_packed = (
             name in RECURRENT

@@ -1,10 +1,11 @@
-"""The adult census."""
+"""Tables: the adult census, and the small ones that scikit-learn ships."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
+from sklearn import datasets
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import LabelEncoder, OneHotEncoder, StandardScaler
 
@@ -25,6 +26,16 @@ def read_table(path: Path) -> pl.DataFrame:
 
 def public_table(name: str, split: str, settings: Settings) -> Path:
     return require(settings.data / name / f"{split}.csv", SOURCES[name])
+
+
+def bundled_table(name: str, folder: Path) -> tuple[Path, Path]:
+    """Write scikit-learn's `load_NAME` as training and test files, with the column `target`."""
+    bunch = getattr(datasets, f"load_{name}")()
+    table = pl.DataFrame(bunch.data, schema=list(map(str, bunch.feature_names)), orient="row")
+    paths = folder / f"{name}-train.csv", folder / f"{name}-test.csv"
+    for rows, path in zip(hold_out(table.with_columns(target=bunch.target), 0.25), paths, strict=True):
+        rows.write_csv(path)
+    return paths
 
 
 def adult(settings: Settings, folder: Path) -> Dataset:

@@ -63,7 +63,7 @@ class Operation:
         y = self.kernel(call, *inputs, **widened)
         for name, param in self.node.params.items():
             if param.role != "learnt" and call.updating and widened[name] is not weights[name]:
-                weights[name].copy_(widened[name])
+                weights[name].data.copy_(widened[name])  # another use may have saved it for the backward pass
         return y
 
     def _output_steps(self, steps: Steps) -> Steps:

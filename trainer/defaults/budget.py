@@ -43,6 +43,11 @@ def default_epochs(dataset: Dataset, graph: Graph) -> int:
     return min(max(round(steps / steps_per_epoch), 5), most)
 
 
+def default_ema(steps: int) -> float | None:
+    """The decay of an average that spans about a fifteenth of the run. A very short run has none."""
+    return round(min(1 - 15 / steps, 0.999), 4) if steps > 15 else None
+
+
 def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
     """None for a network that is to give its input back."""
     rows, encoding = len(dataset.splits["train"]), dataset.encoding

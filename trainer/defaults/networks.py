@@ -12,7 +12,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
 from trainer.defaults.tables import TableRecipe
 from trainer.inputs.base import Layers
-from trainer.tasks.base import Settings
+from trainer.tasks.base import TrainingDefaults
 
 TAGS_WEIGHT = 4.0
 """Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
@@ -24,7 +24,7 @@ PRETRAINED_SIDE = 140
 """Of images for `network=pretrained`. It takes 0.4 times the work of the usual 224."""
 
 
-def default_network(dataset: Dataset, config: RunConfig) -> tuple[Layers, Settings]:
+def default_network(dataset: Dataset, config: RunConfig) -> tuple[Layers, TrainingDefaults]:
     """The layers, and the settings that suit them."""
     encoding, data, is_pretrained = dataset.encoding, config.data, config.network.pretrained
     is_causal = data.sequence is not None and not data.sequence.look_ahead
@@ -35,11 +35,11 @@ def default_network(dataset: Dataset, config: RunConfig) -> tuple[Layers, Settin
     for target in encoding.targets:
         own = target.default_network(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)
         if own is not None:
-            return _clear_of(inputs, own), target.default_settings()
+            return _clear_of(inputs, own), target.training_defaults()
     if inputs.keys() <= set(TABLE_INPUTS):
         recipe = TableRecipe.of(dataset)
-        return recipe.layers(), recipe.settings(config.train)
-    return _joined_branches(encoding, is_causal, is_pretrained), {}
+        return recipe.layers(), recipe.training_defaults(config.train)
+    return _joined_branches(encoding, is_causal, is_pretrained), TrainingDefaults()
 
 
 def _joined_branches(encoding: Encoding, is_causal: bool, is_pretrained: bool) -> Layers:

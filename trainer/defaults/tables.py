@@ -12,7 +12,7 @@ from layers.shapes import feature_count
 from trainer.config.run import TrainConfig
 from trainer.dataset.loading import Dataset
 from trainer.inputs.base import Layers
-from trainer.tasks.base import Settings
+from trainer.tasks.base import TrainingDefaults
 
 MANY_ROWS, VERY_MANY_ROWS = 20_000, 100_000
 LEAST_BINS, MOST_BINS = 4, 64
@@ -20,8 +20,6 @@ ROWS_PER_BINNED_COLUMN = 40
 MOST_PERIODIC_COLUMNS = 64
 MOST_LOGITS = 8_000
 """Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
-AVERAGED_SHARE = 1 / 15
-"""Of the run's steps: about those that the moving average spans. It evens out the luck of the best epoch."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class TableRecipe:
             member += [{"type": "dropout", "rate": round(0.06 * self._redundancy, 3)}]
         return [{"type": "gain", "lr_scale": 8}], member, 3
 
-    def settings(self, train: TrainConfig) -> Settings:
+    def training_defaults(self, train: TrainConfig) -> TrainingDefaults:
         """`train` is what the user has said."""
         largest = 256 if self.rows >= MANY_ROWS else 128
         batch_size = min(max(2 ** round(math.log2(self.rows / 8)), 16), largest)
@@ -99,11 +97,5 @@ class TableRecipe:
             most_steps, most_epochs = 4000, min(max(self.rows // 6, 60), 200)
             optimizer = {"lr": 0.006, "weight_decay": 0.1}
         epochs = min(max(round(most_steps * batch_size / self.rows), 5), most_epochs)
-        per_epoch = math.ceil(self.rows / ((train.batch_size or batch_size) * train.accumulate))
-        steps = train.max_steps or (train.epochs or epochs) * per_epoch
-        decay = round(min(max(1 - 1 / (AVERAGED_SHARE * steps), 0), 0.999), 4)
-        chosen = {"batch_size": batch_size, "patience": 40, "ema": decay or None}
-        return {
-            "train": chosen if train.max_steps else chosen | {"epochs": epochs},
-            "optimizer": optimizer | {"betas": [0.9, 0.95]},
-        }
+        chosen = {"batch_size": batch_size, "patience": 40} | ({} if train.max_steps else {"epochs": epochs})
+        return TrainingDefaults(chosen, optimizer | {"betas": [0.9, 0.95]}, averages_weights=True)

@@ -1,9 +1,10 @@
 """From composed settings to a job: load the data, and let it decide what the settings leave open."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from layers.base import Layer
 from layers.declarations import nested_layers
@@ -19,7 +20,7 @@ from trainer.config.run import RunConfig
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
 from trainer.data.sources import is_media_folder
 from trainer.dataset.loading import Dataset
-from trainer.defaults.budget import default_augmentation, default_batch_size, default_epochs
+from trainer.defaults.budget import default_augmentation, default_batch_size, default_ema, default_epochs
 from trainer.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
@@ -29,7 +30,7 @@ from trainer.job.pretrained import first_readers, hints, load_prepared, refuse_u
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
-from trainer.tasks.base import Settings
+from trainer.tasks.base import TrainingDefaults
 from trainer.tasks.monitor import Monitor
 
 
@@ -50,7 +51,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     notes = split_folder_notes(as_written)
     if network.layers is None and not network.pretrained and earlier is None:
         notes = [*notes, *hints(dataset)]
-    composition = _with_network_defaults(composition, dataset, earlier)
+    composition, averages_weights = _with_network_defaults(composition, dataset, earlier)
     composition, dataset = _with_prepared_fields(composition, dataset, load)
     composition, dataset = _with_shared_vocabularies(composition, dataset, load)
     config = composition.config
@@ -61,6 +62,8 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
         with mistakes.gather():
             job = Job(config, dataset, graph_of(config, dataset.encoding), notes)
             job = _with_epochs(job)
+            if averages_weights:
+                job = replace(job, config=_with_train(job.config, ema=default_ema(job.total_steps)))
             check_job(job)
         mistakes.raise_any()
     return job
@@ -89,39 +92,35 @@ def _with_data_defaults(composition: Composition) -> Composition:
 
 def _with_network_defaults(
     composition: Composition, dataset: Dataset, earlier: Description | None
-) -> Composition:
-    data = composition.config.data
-    if composition.config.network.layers is not None:
-        return composition
+) -> tuple[Composition, bool]:
+    """And whether `train.ema` is to be set, once the length of the run is known."""
+    config, data = composition.config, composition.config.data
+    if config.network.layers is not None:
+        return composition, False
     if earlier is not None:
         layers = earlier.config.network.to_dict()["layers"]
-        return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding))
-    is_pretrained = composition.config.network.pretrained
+        return composition.with_layers(for_new_targets(layers, earlier.encoding, dataset.encoding)), False
     with composition.places.blamed(), filed_under("network"):
-        layers, settings = default_network(dataset, composition.config)
-    composition = replace(composition, config=_where_unsaid(composition.config, settings)).with_layers(layers)
-    if is_pretrained:  # augmentation would have the frozen layers run in every epoch
+        layers, defaults = default_network(dataset, config)
+    composition = replace(composition, config=_where_unsaid(config, defaults)).with_layers(layers)
+    if config.network.pretrained:  # augmentation would have the frozen layers run in every epoch
         has_images = any(len(each.signature().shape or ()) == 3 for each in dataset.encoding.inputs)
         size = data.image.size or (PRETRAINED_SIDE if has_images else None)
-        return _with_data(composition, image=data.image.clone(size=size))
-    return _with_data(composition, augment=data.augment or default_augmentation(dataset))
+        composition = _with_data(composition, image=data.image.clone(size=size))
+    else:
+        composition = _with_data(composition, augment=data.augment or default_augmentation(dataset))
+    return composition, defaults.averages_weights and "ema" not in config.train.model_fields_set
 
 
-def _where_unsaid(config: RunConfig, settings: Settings) -> RunConfig:
-    sections: dict[str, Options] = {"train": config.train}
-    if isinstance(config.optimizer, AdamW):
-        sections["optimizer"] = config.optimizer
-    changed = {
-        name: section.clone(
-            **{
-                key: value
-                for key, value in settings.get(name, {}).items()
-                if key not in section.model_fields_set
-            }
+def _where_unsaid(config: RunConfig, defaults: TrainingDefaults) -> RunConfig:
+    def filled(section: Options, options: Mapping[str, Any]) -> Options:
+        return section.clone(
+            **{key: value for key, value in options.items() if key not in section.model_fields_set}
         )
-        for name, section in sections.items()
-    }
-    return config.model_copy(update=changed)
+
+    is_usual = isinstance(config.optimizer, AdamW)
+    optimizer = filled(config.optimizer, defaults.optimizer) if is_usual else config.optimizer
+    return config.model_copy(update={"train": filled(config.train, defaults.train), "optimizer": optimizer})
 
 
 def _with_prepared_fields(

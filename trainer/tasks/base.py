@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -26,8 +27,14 @@ TARGET_ENCODERS: "Registry[TargetEncoder]" = Registry("kind of target", "trainer
 EVALUATORS: "Registry[Evaluator[Any]]" = Registry("task", "trainer.tasks", "evaluator")
 
 
-Settings = dict[str, dict[str, Any]]
-"""Options of `train` and of the default `optimizer`, by section."""
+class TrainingDefaults(NamedTuple):
+    """What suits a default network. Each applies unless the user has said otherwise."""
+
+    train: Mapping[str, Any] = MappingProxyType({})
+    optimizer: Mapping[str, Any] = MappingProxyType({})
+    """For AdamW."""
+    averages_weights: bool = False
+    """Whether to set `train.ema`, by the length of the run. It evens out the luck of the best epoch."""
 
 
 class EncodedTarget(NamedTuple):
@@ -144,9 +151,9 @@ class TargetEncoder(Encoder):
         """Settings of `data.augment` for the default network, which replace those of the inputs."""
         return {}
 
-    def default_settings(self) -> Settings:
-        """For its `default_network`, where the user has not said otherwise."""
-        return {}
+    def training_defaults(self) -> TrainingDefaults:
+        """For its `default_network`."""
+        return TrainingDefaults()
 
 
 def filled_steps(lists: pl.Series) -> pl.Series:

@@ -30,7 +30,7 @@ def part_name(column: str, *, is_future: bool) -> str:
 class WindowEncoder(ScaledEncoder, kind="window"):
     """It encodes the steps of whole series, from which windows are cut, or rows that each hold one window."""
 
-    default_steps = 4000
+    default_steps = 3500
     is_cheap = True
 
     steps: int

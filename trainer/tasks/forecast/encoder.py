@@ -12,7 +12,7 @@ from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.window.columns import cells_of
 from trainer.tables.options import TableFormat
-from trainer.tasks.base import EncodedTarget, Settings, TargetEncoder
+from trainer.tasks.base import EncodedTarget, TargetEncoder, TrainingDefaults
 from trainer.tasks.number.encoder import QuantityEncoder
 
 UNITS = 256
@@ -62,6 +62,6 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
             "head",
         ]
 
-    def default_settings(self) -> Settings:
+    def training_defaults(self) -> TrainingDefaults:
         """Windows overlap, so they are far fewer samples than they seem, and are easily learnt by heart."""
-        return {"train": {"patience": None}, "optimizer": {"weight_decay": 0.2}}
+        return TrainingDefaults(optimizer={"weight_decay": 0.2}, averages_weights=True)

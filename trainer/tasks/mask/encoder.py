@@ -20,7 +20,7 @@ from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import BROKEN_SHOWN, HEADERS_READ, ImageEncoder, channels_first
 from trainer.processes import usable_cores
-from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, Settings, TargetEncoder
+from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, TargetEncoder, TrainingDefaults
 from trainer.tasks.classes.encoder import some_names
 from trainer.tasks.mask.files import MAX_CLASSES, MaskFile, Size, as_png, likeliest, nearest, turned
 from trainer.tasks.mask.legend import Contents, Legend
@@ -193,9 +193,9 @@ class MaskEncoder(TargetEncoder, kind="mask"):
     def default_augmentation(self) -> dict[str, Any]:
         return {"shift": 0.1, "crop": 0.5, "flip": not self.has_sides}
 
-    def default_settings(self) -> Settings:
+    def training_defaults(self) -> TrainingDefaults:
         """Scores on a few images swing until the rate has fallen, so a run is not stopped before that."""
-        return {"train": {"patience": None}}
+        return TrainingDefaults({"patience": None}, averages_weights=True)
 
 
 def _offsets(mask: MaskFile) -> list[float]:
