@@ -101,6 +101,9 @@ class Contagion(TorchDispatchMode):
         with torch._C.DisableTorchFunction():
             given = tensors_in((arguments, options))
             if any(map(self.device.holds, given)):
+                is_backward = torch._C._current_graph_task_id() >= 0
+                if is_backward and function is torch.ops.aten.copy_.default:
+                    self.device.placed(result, GPU)  # torch made it where the gradient really lies
                 storages = {id(each.untyped_storage()) for each in given}
                 for tensor in tensors_in(result)[: 1 if "pack_padded" in str(function) else None]:
                     if id(tensor.untyped_storage()) not in storages:

@@ -1,6 +1,7 @@
 """Default settings give scores that hold on new data, and no extreme value decides a result."""
 
 import json
+import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -257,7 +258,7 @@ def test_every_score_has_a_baseline_beside_it(train, stackfit, random):
     assert baseline["accuracy"] == pytest.approx(0.9)
     assert baseline["loss"] == pytest.approx(-0.9 * np.log(0.9) - 0.1 * np.log(0.1))
     for shown in (Path("run/train.log").read_text(), stackfit("evaluate", "run").out):
-        assert ["baseline", "0.3251", "0.9000"] in [line.split()[:3] for line in shown.splitlines()]
+        assert re.search(r"baseline +0\.3251 +0\.1000 +0\.5000 +0\.9000", shown)
     assert Path("run/report.html").read_text().count("baseline 0.") == len(baseline)
 
 

@@ -75,6 +75,10 @@ def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
     prefix = f"{name}." if len(outputs[0]) > 1 else ""
     monitored = [each for each in monitors if len(monitors) == 1 and Monitor(each).metric != "loss"]
     directed = [metric for metric in common if declared_metrics()[metric].higher_is_better is not None]
+    dataset = jobs[0].dataset
+    encoder = next(each for each in dataset.encoding.targets if each.name == name)
+    leading = encoder.leading_metric(dataset.splits["train"])
+    directed.sort(key=lambda metric: metric != leading)
     return [*monitored, *(prefix + metric for metric in directed), "loss"]
 
 

@@ -130,6 +130,10 @@ class TargetEncoder(Encoder):
         filled = Ragged(entries.is_not_null().to_numpy(), lengths) if entries.has_nulls() else None
         return EncodedTarget(Ragged(values, lengths), labels, filled)
 
+    def leading_metric(self, training: Split) -> str | None:
+        """What a sweep ranks by, if these rows make the task's usual headline metric a poor guide."""
+        return None
+
     def overlay(self) -> Overlay | None:
         """If the target lies over an image, augmentation moves the two together."""
         return None

@@ -49,6 +49,11 @@ def test_a_rare_class_leads_with_average_precision_and_shows_thresholds(rare):
     assert all(part in page for part in ("Precision and recall", "would catch of buys", "error-bar"))
 
 
+def test_a_sweep_ranks_a_rare_class_by_average_precision(rare, stackfit, trials_in_process):
+    swept = stackfit("train", "run.yaml", "-m", "train.seed=0,1", "train.epochs=1", "--out", "sweep")
+    assert swept.says("by validation average_precision")
+
+
 def test_a_chosen_threshold_is_the_best_and_every_command_uses_it(rare, stackfit, predicted):
     run, held = rare(f"{HEAD}.threshold=f1"), pl.read_csv("held.csv")
     threshold = float(run.weights("best")["head.output"]["threshold"])

@@ -25,7 +25,7 @@ def logged_losses(run, target):
     ],
 )
 def test_class_losses_are_torchs(fit, sample, loss, weights, smoothing):
-    run = fit(*STILL, f"network.layers.head.loss={loss}")
+    run = fit(*STILL, f"network.layers.head.loss={loss}", "network.layers.head.calibrate=false")
     logits = torch.tensor(
         trainer.load(run.folder).predict(sample())["label_p_no", "label_p_yes"].to_numpy()
     ).log()

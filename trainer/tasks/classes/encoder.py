@@ -10,7 +10,7 @@ from layers.errors import InputError
 from layers.graph import Target
 from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
-from trainer.data.rows import Field, Rows, TrainingField
+from trainer.data.rows import Field, Rows, Split, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.figures.blocks import shortened
 from trainer.inputs.base import InputEncoder
@@ -18,6 +18,8 @@ from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
 
 MAX_CLASSES = 10_000
 NAMES_SHOWN = 10
+RARE_SHARE = 0.15
+"""Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
 
 
 class ClassEncoder(TargetEncoder, kind="classes"):
@@ -50,6 +52,12 @@ class ClassEncoder(TargetEncoder, kind="classes"):
         entries = self.entries(rows)
         labels = with_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
         return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
+
+    def leading_metric(self, training: Split) -> str | None:
+        if self.timeline is not None or len(self.labels) != 2:
+            return None
+        share = np.mean(values_of(training.samples.targets[self.name])[training.rows] == 1)
+        return "average_precision" if min(share, 1 - share) < RARE_SHARE else None
 
 
 def within_limit(name: str, labels: list[str]) -> list[str]:

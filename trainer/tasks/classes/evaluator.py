@@ -13,12 +13,10 @@ from trainer.scores.classification import Accuracy, BalancedAccuracy, LogLoss, M
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.classes.encoder import RARE_SHARE
 from trainer.tasks.classes.spans import SpanF1, are_bio
 from trainer.tasks.classes.thresholds import best_threshold
 from trainer.tasks.result import EvaluationResult
-
-RARE_SHARE = 0.15
-"""Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
 
 
 class ClassEvaluator(Evaluator[Classes], of=Classes):
