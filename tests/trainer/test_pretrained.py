@@ -16,6 +16,9 @@ from layers.errors import InputError
 from layers.kinds.pretrained import hub, modules
 from layers.kinds.pretrained.card import ModelSource
 from tests import published
+from trainer.config.composition import compose
+from trainer.defaults import budget
+from trainer.job.preparation import prepare
 from trainer.storage.checkpoint import Checkpoint
 
 TOLERANCE = {"atol": 1e-4, "rtol": 1e-4}
@@ -275,3 +278,9 @@ def test_a_real_model_by_name_tells_meanings_apart():
         frame, target="y", overrides=["network=pretrained", "data.types={text:text}", "data.validation=0"]
     )
     assert model.predict(pl.DataFrame({"text": ["a wolf", "a pizza"]}))["y"].to_list() == ["animal", "food"]
+
+
+def test_its_work_counts_towards_the_threads(files, monkeypatch):
+    monkeypatch.setattr(budget, "allowed_threads", lambda _: 8)
+    job = prepare(compose(None, settings(files, ["text"], f"{encoder('text')},head")))
+    assert budget.default_threads(job.graph, 100_000) == 8

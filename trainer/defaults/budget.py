@@ -77,7 +77,10 @@ def default_threads(
     It is never decided by timing, since it can change a result's last bits.
     """
     work = 0
-    for node in [node for node in graph if node not in but and not node.layer.takes_codes]:
+    for node in graph:
+        only_looks_up = node.layer.takes_codes and not node.layer.is_costly
+        if only_looks_up or node in but:
+            continue
         positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
         work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
     least = ONE_BLAS_THREAD_BELOW if are_native else ONE_THREAD_BELOW

@@ -56,7 +56,13 @@ class Grid:
 
 def time_text(times: pl.Series, row: int) -> str:
     time = times[int(row)]
-    return f"{time:.15g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")
+    if isinstance(time, float):
+        return f"{time:.15g}"
+    return str(time).removesuffix(" 00:00:00") if are_days(times) else str(time)
+
+
+def are_days(times: pl.Series) -> bool:
+    return (times == times.dt.truncate("1d")).all()
 
 
 def in_time_order(table: Table, forecast: ForecastConfig) -> Table:

@@ -23,7 +23,7 @@ from trainer.inputs.window.encoder import WindowEncoder
 from trainer.samplers.windows.continuation import continued, extended
 from trainer.samplers.windows.fitting import described, fit_windows, require_same_windows
 from trainer.samplers.windows.frequency import Frequency
-from trainer.samplers.windows.grid import Grid, continues, in_time_order, on_grid
+from trainer.samplers.windows.grid import Grid, are_days, continues, in_time_order, on_grid
 from trainer.samplers.windows.origins import hold_out_ends, rolling_origins, training_origins, with_values
 from trainer.samplers.windows.plan import WindowPlan
 from trainer.samplers.windows.rows import forecast_origins, static_columns, window_rows
@@ -232,5 +232,5 @@ def _as_rows(split: Split, encoding: Encoding) -> Rows:
 def _as_written(times: pl.Series) -> pl.Series:
     """Days without a time of day, and whole numbers without a point."""
     if times.dtype.is_temporal():
-        return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
+        return times.dt.date() if are_days(times) else times
     return times.cast(pl.Int64) if ((times % 1 == 0) & (times.abs() < 2**53)).all() else times

@@ -17,7 +17,7 @@ from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
 
 MAX_CLASSES = 10_000
-NAMES_SHOWN = 10
+NAMES_SHOWN, CHARACTERS_SHOWN = 10, 60
 RARE_SHARE = 0.15
 """Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
 
@@ -76,4 +76,5 @@ def with_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str])
 
 def some_names(labels: Sequence[str]) -> str:
     names = [shortened(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
-    return ", ".join(names if len(labels) <= NAMES_SHOWN else [*names[:3], "…"])
+    all_fit = len(labels) <= NAMES_SHOWN and (len(names) <= 3 or sum(map(len, names)) <= CHARACTERS_SHOWN)
+    return ", ".join(names if all_fit else [*names[:3], "…"])
