@@ -14,12 +14,14 @@ from trainer.dataset.loading import Dataset
 from trainer.inputs.base import Layers
 from trainer.tasks.base import TrainingDefaults
 
-MANY_ROWS, VERY_MANY_ROWS = 20_000, 100_000
+SOME_ROWS, MANY_ROWS, VERY_MANY_ROWS = 2_000, 20_000, 100_000
 LEAST_BINS, MOST_BINS = 4, 64
 ROWS_PER_BINNED_COLUMN = 40
 MOST_PERIODIC_COLUMNS = 64
 MOST_LOGITS = 8_000
 """Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
+GAIN = {"type": "gain", "lr_scale": 8}
+"""It learns quickly which features matter. A few rows of classes are too little to tell that from chance."""
 
 
 @dataclass(frozen=True)
@@ -77,25 +79,27 @@ class TableRecipe:
             member += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
             member += [{"type": "dropout", "rate": 0.2 if is_large else 0.35}]
         rate = 0.05 if is_large else round(0.2 * self._redundancy, 3)
-        return [{"type": "dropout", "name": "input_dropout", "rate": rate}], member, 4
+        gain = [GAIN] if self.rows >= SOME_ROWS else []
+        return [{"type": "dropout", "name": "input_dropout", "rate": rate}, *gain], member, 4
 
     def _for_numbers(self) -> tuple[Layers, Layers, int]:
         units = 192 if self.rows >= VERY_MANY_ROWS else 96
+        rate = round((0.06 if self.rows >= MANY_ROWS else 0.12) * self._redundancy, 3)
         member: Layers = []
         for name in ("hidden", "hidden_2", "hidden_3"):
             member += [{"type": "dense", "name": name, "units": units}, "relu"]
-            member += [{"type": "dropout", "rate": round(0.06 * self._redundancy, 3)}]
-        return [{"type": "gain", "lr_scale": 8}], member, 3
+            member += [{"type": "dropout", "rate": rate}]
+        return [GAIN], member, 3
 
     def training_defaults(self, train: TrainConfig) -> TrainingDefaults:
         """`train` is what the user has said."""
         largest = 256 if self.rows >= MANY_ROWS else 128
         batch_size = min(max(2 ** round(math.log2(self.rows / 8)), 16), largest)
         if self.has_only_classes:
-            most_steps, most_epochs, optimizer = 2500, 40, {"lr": 0.008, "weight_decay": 0.2}
+            most_samples, most_epochs, optimizer = 2500 * batch_size, 40, {"lr": 0.008, "weight_decay": 0.2}
         else:
-            most_steps, most_epochs = 4000, min(max(self.rows // 6, 60), 200)
+            most_samples, most_epochs = 1_000_000, min(max(self.rows // 6, 60), 200)
             optimizer = {"lr": 0.006, "weight_decay": 0.1}
-        epochs = min(max(round(most_steps * batch_size / self.rows), 5), most_epochs)
+        epochs = min(max(round(most_samples / self.rows), 5), most_epochs)
         chosen = {"batch_size": batch_size, "patience": 40} | ({} if train.max_steps else {"epochs": epochs})
         return TrainingDefaults(chosen, optimizer | {"betas": [0.9, 0.95]}, averages_weights=True)
