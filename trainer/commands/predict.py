@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from layers.errors import counted
 from trainer.commands.arguments import data_source, paths_and_overrides
 from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.commands.prediction_folders import PredictionFolders
@@ -73,7 +74,7 @@ def predict(arguments: Namespace) -> None:
         if others
         else f"with the weights of epoch {model.checkpoint.epoch}"
     )
-    Console().say(f"Wrote {written:,} predictions to {arguments.out}, {whose}.")
+    Console().say(f"Wrote {counted(written, 'prediction')} to {arguments.out}, {whose}.")
     for target, folder in folders.paths.items():
         Console().say(f"The files of `{target}` are in {folder}.")
 

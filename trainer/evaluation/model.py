@@ -139,7 +139,7 @@ class Model:
 
     def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
         with allowing(self.allowed):
-            require_allowed(targets_in([self.config.network.to_dict(), self.config.train.to_dict()]))
+            require_code_for_scoring(self.config)
             return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
 
     def predict_chunks(
@@ -204,6 +204,10 @@ class Model:
             problem = f"{names} has changed since training, so its validation rows are lost"
             raise InputError(problem, fix="name the data to score with --data")
         return dataset.splits["validation"]
+
+
+def require_code_for_scoring(config: RunConfig) -> None:
+    require_allowed(targets_in([config.network.to_dict(), config.train.to_dict()]))
 
 
 def _rebuilt(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:

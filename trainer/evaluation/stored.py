@@ -7,7 +7,7 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
 from trainer.data.tally import Tally
 from trainer.evaluation.comparison import ComparedModel
-from trainer.evaluation.model import Model
+from trainer.evaluation.model import Model, require_code_for_scoring
 from trainer.evaluation.scoring import Evaluation
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
@@ -50,6 +50,7 @@ class ModelEvaluation:
 
 
 def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:
+    require_code_for_scoring(config)  # all of it is named at once, before the network stops at its first part
     model, tally = Model(Checkpoint.read(checkpoint_path(path)), config), Tally()
     split = model.labelled_split(source, tally)
     return ModelEvaluation(path, model, source, model.evaluation(split, "report"), tally.notes())

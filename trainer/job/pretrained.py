@@ -56,10 +56,10 @@ def refuse_unprepared(readers: dict[str, Node], encoding: Encoding) -> None:
 def hints(dataset: Dataset) -> list[str]:
     """For a default network that learns from nothing."""
     rows = len(dataset.splits["train"])
-    is_served = dataset.sampler.is_fallback and any(
-        each.pretrained_layers() for each in dataset.encoding.inputs
-    )
-    if rows >= SCARCE_ROWS or not is_served:
+    encoding = dataset.encoding
+    is_served = dataset.sampler.is_fallback and any(each.pretrained_layers() for each in encoding.inputs)
+    is_by_pixel = any(each.overlay() for each in encoding.targets)  # a feature map is too coarse to gain much
+    if rows >= SCARCE_ROWS or not is_served or is_by_pixel:
         return []
     return [
         f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or English"

@@ -144,7 +144,8 @@ class RequestReader:
 
     def fault(self, mistake: Mistake, count: int) -> Fault:
         """The record and the field that a mistake in a request of `count` records is about, if it tells."""
-        text = f"{mistake.problem}; {mistake.fix}"
+        is_for_run_files = "`data." in mistake.fix  # a client cannot follow such a remedy
+        text = mistake.problem if is_for_run_files else f"{mistake.problem}; {mistake.fix}"
         if file := re.search(r"record-(\d+)-field-(\d+)$", mistake.place):
             return Fault(int(file[1]), self.fields[int(file[2])].name, text)
         record = 0 if count == 1 else None
