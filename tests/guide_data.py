@@ -1,0 +1,83 @@
+"""Small made-up stand-ins for the public data of the guides, with the same paths and columns."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import soundfile
+from PIL import Image
+
+
+def _write_splits(folder, frame):
+    Path(folder).mkdir(exist_ok=True)
+    cut = len(frame) * 4 // 5
+    frame[:cut].write_csv(f"{folder}/train.csv")
+    frame[cut:].write_csv(f"{folder}/test.csv")
+
+
+def adult(random):
+    age = random.integers(18, 80, 200)
+    sex = random.choice(["Female", "Male"], 200)
+    _write_splits("adult", pl.DataFrame({"age": age, "sex": sex, "income": np.where(age > 55, ">50K", "<=50K")}))
+
+
+def coil2000(random):
+    score = random.normal(size=600)
+    buys = np.where(score + random.normal(size=600) > 2, "Yes", "No")
+    _write_splits("coil2000", pl.DataFrame({"PPERSAUT": score, "Purchase": buys}))
+
+
+def nord_pool(random):
+    hours = np.arange(24 * 25)
+    frame = pl.DataFrame(
+        {
+            "date": [datetime(2030, 1, 1) + timedelta(hours=hour) for hour in hours.tolist()],
+            "grid_load_forecast": random.normal(size=len(hours)),
+            "wind_power_forecast": random.normal(size=len(hours)),
+            "price": 30 + 5 * np.sin(hours * np.pi / 12) + random.normal(size=len(hours)),
+        }
+    )
+    _write_splits("nord-pool", frame)
+    is_past = pl.int_range(pl.len()) < 24 * 7
+    frame.tail(24 * 8).with_columns(price=pl.when(is_past).then("price")).write_csv("week.csv")
+
+
+def flowers17(random):
+    for split, count in (("train", 10), ("test", 2)):
+        for name in ("flower_01", "flower_02"):
+            (folder := Path("flowers17", split, name)).mkdir(parents=True)
+            for number in range(count):
+                Image.fromarray(random.integers(0, 256, (20, 24, 3), np.uint8)).save(folder / f"{number}.jpg")
+
+
+def banking77(random):
+    texts = [" ".join(random.choice(["the", "film", "was", "good", "bad", "paris"], 6)) for _ in range(60)]
+    _write_splits("banking77", pl.DataFrame({"text": texts, "category": ["card_arrival", "age_limit"] * 30}))
+
+
+def esc10(random):
+    Path("esc10").mkdir()
+    names = [f"{number}.wav" for number in range(30)]
+    for name in names:
+        soundfile.write(f"esc10/{name}", random.uniform(-0.5, 0.5, 4000), 16_000)
+    _write_splits("esc10", pl.DataFrame({"audio": names, "label": ["rain", "rooster"] * 15, "fold": 1}))
+
+
+def penguins(random):
+    measures = ("bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g", "year")
+    columns = {name: random.uniform(10, 5000, 60).round(1) for name in measures}
+    labels = {"species": ["Adelie", "Chinstrap", "Gentoo"] * 20, "sex": ["female", "male"] * 30, "island": "Dream"}
+    pl.DataFrame(columns | labels).write_csv("penguins.csv")
+
+
+STAND_INS = {
+    "adult/": adult,
+    "coil2000/": coil2000,
+    "nord-pool/": nord_pool,
+    "flowers17/": flowers17,
+    "banking77/": banking77,
+    "esc10/": esc10,
+    "penguins.csv": penguins,
+}
+"""By what a guide that needs one says."""
