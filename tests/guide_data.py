@@ -19,7 +19,9 @@ def _write_splits(folder, frame):
 def adult(random):
     age = random.integers(18, 80, 200)
     sex = random.choice(["Female", "Male"], 200)
-    _write_splits("adult", pl.DataFrame({"age": age, "sex": sex, "income": np.where(age > 55, ">50K", "<=50K")}))
+    _write_splits(
+        "adult", pl.DataFrame({"age": age, "sex": sex, "income": np.where(age > 55, ">50K", "<=50K")})
+    )
 
 
 def coil2000(random):
@@ -67,7 +69,11 @@ def esc10(random):
 def penguins(random):
     measures = ("bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g", "year")
     columns = {name: random.uniform(10, 5000, 60).round(1) for name in measures}
-    labels = {"species": ["Adelie", "Chinstrap", "Gentoo"] * 20, "sex": ["female", "male"] * 30, "island": "Dream"}
+    labels = {
+        "species": ["Adelie", "Chinstrap", "Gentoo"] * 20,
+        "sex": ["female", "male"] * 30,
+        "island": "Dream",
+    }
     pl.DataFrame(columns | labels).write_csv("penguins.csv")
 
 

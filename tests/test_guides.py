@@ -60,7 +60,9 @@ class Shell:
 
     def curl(self, words, shown):
         address, _, body = words
-        response = self.client.post(address.removeprefix("localhost:8000"), content=Path(body[1:]).read_bytes())
+        response = self.client.post(
+            address.removeprefix("localhost:8000"), content=Path(body[1:]).read_bytes()
+        )
         answer, expected = response.json(), json.loads("".join(shown))
         if response.is_success:
             assert list(map(list, answer)) == list(map(list, expected))

@@ -1,16 +1,15 @@
-"""The `stackfit` command: its arguments, and the exit status of each outcome."""
+"""The `stackfit` command: running it, and the exit status of each outcome."""
 
-import argparse
 import gc
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from layers.errors import InputError, NonFiniteError
 from layers.user_code.permission import allowing
+from trainer.commands.parsers import command_parsers
 from trainer.display.reading import ReadingBar
 from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
 from trainer.streams import printable, require_delivered, tolerate_broken_streams
@@ -21,214 +20,10 @@ BROKEN_PIPE = 141
 """The status that a shell gives for SIGPIPE."""
 WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
 """The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
-INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "groups", "plugins", "searchpath")
 COLLECT_AFTER = 200_000
 """New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
 SPIN_COUNT = "2000"
 """How long torch's threads spin before they sleep. At GNU's 300,000, they starve each other on a busy machine."""
-
-
-def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    root = argparse.ArgumentParser(
-        prog="stackfit",
-        description="Describe a neural network in YAML and train it on your own data.",
-        epilog="Start with `stackfit train`, or with `stackfit init DATA --target NAME > run.yaml`.",
-    )
-    commands = root.add_subparsers(title="commands", metavar="COMMAND")
-
-    def command(
-        name: str, summary: str, *, module: str = "", run_file: bool = False
-    ) -> argparse.ArgumentParser:
-        parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
-        parser.set_defaults(module=f"trainer.commands.{module or name}", cfg=None, info=None)
-        if run_file:
-            parser.add_argument(
-                "words", nargs="*", metavar="FILE.yaml | key=value", help="a run file, then overrides"
-            )
-            parser.add_argument(
-                "--config-name", "-cn", metavar="NAME", help="the run file, as Hydra names it"
-            )
-            parser.add_argument(
-                "--config-path", "-cp", type=Path, metavar="DIR", help="the folder of that file"
-            )
-            parser.add_argument(
-                "--config-dir",
-                "-cd",
-                type=Path,
-                metavar="DIR",
-                help="a further folder of groups and run files",
-            )
-        parser.add_argument(
-            "--plugin",
-            action="append",
-            default=[],
-            type=Path,
-            metavar="FILE",
-            help="a Python file that defines layers",
-        )
-        parser.add_argument(
-            "--allow",
-            action="append",
-            default=[],
-            metavar="MODULE",
-            help="let a stored run use the code of this module",
-        )
-        return parser
-
-    model_help = "a checkpoint, or a run folder for its best one"
-    json_help = "print one JSON value and nothing else"
-
-    train = command("train", "train a network; with no arguments, on scikit-learn's digits", run_file=True)
-    train.add_argument(
-        "--out", type=Path, metavar="DIR", help="the run folder (default: a fresh one under runs/)"
-    )
-
-    train.add_argument(
-        "-m", "--multirun", action="store_true", help="sweep: overrides may give several values"
-    )
-
-    resume = command("resume", "continue a run or a sweep exactly where it stopped", module="train")
-    resume.add_argument("folder", type=Path, metavar="DIR")
-    resume.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="such as train.epochs=N, to go on for longer"
-    )
-
-    check = command(
-        "check", "validate a run, and show its fields, layers and shapes", module="authoring", run_file=True
-    )
-    check.add_argument("--json", action="store_true", help=json_help)
-
-    init = command("init", "print a commented run file for some data", module="authoring")
-    init.add_argument("data", metavar="DATA")
-    init.add_argument("overrides", nargs="*", metavar="key=value", help="settings to start from")
-    init.add_argument(
-        "--target", action="append", default=[], metavar="NAME", help="what to predict; may be repeated"
-    )
-
-    init.add_argument("--horizon", type=int, metavar="N", help="forecast the target this many steps ahead")
-
-    evaluate = command("evaluate", "score a model, or compare several")
-    evaluate.add_argument(
-        "words", nargs="+", metavar="MODEL | key=value", help=f"{model_help}; a sweep folder; `engine=NAME`"
-    )
-    evaluate.add_argument(
-        "--data", metavar="FILE", help="default: the run's test data, else its validation rows"
-    )
-    evaluate.add_argument("--top", type=int, metavar="N", help="a sweep's best N trials (default: 5)")
-    evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
-    evaluate.add_argument("--by", metavar="COLUMN", help="also score each value of this column")
-    evaluate.add_argument(
-        "--predictions", type=Path, metavar="FILE", help="also write each prediction beside the truth"
-    )
-    evaluate.add_argument("--json", action="store_true", help=json_help)
-
-    predict = command("predict", "write a prediction for each sample")
-    predict.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    predict.add_argument("data", metavar="[MODEL ...] DATA", help="several models are averaged")
-    predict.add_argument(
-        "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns of the data"
-    )
-    predict.add_argument("--layer", metavar="NAME", help="add this layer's output, as a column of lists")
-    predict.add_argument(
-        "--threshold", type=float, metavar="T", help="give the positive class from this probability on"
-    )
-    predict.add_argument(
-        "words",
-        nargs="*",
-        metavar="DATA | key=value",
-        help="more files of one table; `engine=NAME`, `data.format.*`",
-    )
-    predict.add_argument(
-        "--out", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .jsonl"
-    )
-
-    serve = command("serve", "answer requests for predictions over HTTP")
-    serve.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    serve.add_argument("overrides", nargs="*", metavar="key=value", help="as for `predict`")
-    serve.add_argument(
-        "--host", default="127.0.0.1", help="default: %(default)s, which only this machine can reach"
-    )
-    serve.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes any free one")
-    serve.add_argument("--threshold", type=float, metavar="T", help="as for `predict`")
-    serve.add_argument(
-        "--max-body", type=int, default=16, metavar="MIB", help="the largest request (default: %(default)s)"
-    )
-
-    runs = command("runs", "list runs and sweeps, newest first")
-    runs.add_argument(
-        "folder", nargs="?", type=Path, default=Path("runs"), metavar="DIR", help="default: runs"
-    )
-    runs.add_argument("--json", action="store_true", help=json_help)
-
-    generate = command("generate", "print a sample of text from a next-token model")
-    generate.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    generate.add_argument("overrides", nargs="*", metavar="key=value", help="`engine=NAME`")
-    generate.add_argument("--prompt", default="", metavar="TEXT", help="the text to go on from")
-    generate.add_argument("--length", type=int, default=500, metavar="N", help="tokens to add (default: 500)")
-    generate.add_argument(
-        "--temperature",
-        type=float,
-        default=1.0,
-        metavar="T",
-        help="lower is tamer, and 0 takes the likeliest token",
-    )
-    generate.add_argument("--top-k", type=int, metavar="K", help="draw only from the K likeliest tokens")
-    generate.add_argument(
-        "--seed", type=int, metavar="S", help="repeat a sample (default: a new one each time)"
-    )
-
-    precompute = command("precompute", "estimate a model's batch-norm statistics exactly, on some data")
-    precompute.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    precompute.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="`train.accelerator=cpu`, `engine=NAME`"
-    )
-    precompute.add_argument("--data", required=True, metavar="FILE", help="it needs no target")
-    precompute.add_argument("--out", type=Path, required=True, metavar="CKPT", help="the new checkpoint")
-
-    command(
-        "verify", "compare each layer's engine with the reference, in values and gradients", run_file=True
-    )
-
-    draw = command("draw", "draw the graph of a run file or a model", run_file=True)
-    draw.add_argument("--out", type=Path, required=True, metavar="FILE", help=".dot, or .svg with Graphviz")
-    draw.add_argument(
-        "--optimized", action="store_true", help="the graph as it runs, with engines and copies"
-    )
-
-    export = command("export", "write a model as ONNX or a torch.export program, with its preprocessing")
-    export.add_argument("model", type=Path, metavar="MODEL", help=model_help)
-    export.add_argument(
-        "--out", type=Path, required=True, metavar="FILE", help="the .onnx or .pt2 file to write"
-    )
-    export.add_argument(
-        "--int8", action="store_true", help="quantise an ONNX model, and compare it with the float one"
-    )
-    export.add_argument(
-        "--data", metavar="FILE", help="rows to check and calibrate on (default: the run's training rows)"
-    )
-
-    layers = command("layers", "list the layer types, or describe one", module="authoring")
-    layers.add_argument("type", nargs="?", metavar="TYPE")
-
-    command("schema", "print the JSON Schema of run files, for editors", module="authoring")
-
-    for parser in (train, check):
-        parser.add_argument(
-            "--cfg", "-c", choices=["job", "hydra", "all"], help="print the composed config and stop"
-        )
-        parser.add_argument("--package", "-p", metavar="KEY", help="with --cfg, print only this section")
-        parser.add_argument(
-            "--resolve", action="store_true", help="with --cfg, which always resolves references"
-        )
-        parser.add_argument(
-            "--info",
-            "-i",
-            nargs="?",
-            const="all",
-            choices=INFO_TOPICS,
-            help="print where the config comes from and stop",
-        )
-    return root, commands.choices
 
 
 def main(arguments: Sequence[str]) -> int:

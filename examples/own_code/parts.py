@@ -28,9 +28,8 @@ class FocalLoss(nn.Module):
 
     def forward(self, logits, target):
         losses = F.cross_entropy(logits, target, reduction="none")
-        return (
-            1 - torch.exp(-losses)
-        ) ** self.gamma * losses  # one for each sample, so that rows can have weights
+        # One for each sample, so that rows can have weights.
+        return (1 - torch.exp(-losses)) ** self.gamma * losses
 
 
 class SignMomentum(torch.optim.Optimizer):

@@ -31,9 +31,8 @@ def serve(arguments: Namespace) -> None:
         host, port = listener.getsockname()[:2]
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         Console().say(f"Serving {path} at {address}/predict. Its fields are at {address}/docs")
-        with suppress(
-            Interrupted
-        ):  # uvicorn raises the signal again once it has answered all; that is a clean end
+        # uvicorn raises the signal again once it has answered all; that is a clean end.
+        with suppress(Interrupted):
             uvicorn.Server(config).run([listener])
 
 

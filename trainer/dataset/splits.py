@@ -30,9 +30,8 @@ def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Ind
     """The training rows and the validation rows, each in file order."""
     split, share = data.split, data.validation
     assert isinstance(share, float)
-    if (
-        plan.times is not None and split.folds
-    ):  # each fold learns from all that came before its own stretch of time
+    # Each fold learns from all that came before its own stretch of time.
+    if plan.times is not None and split.folds:
         from_here, after = (
             _latest(plan.times, (split.folds - fold) / (split.folds + 1))
             for fold in (split.fold, split.fold + 1)

@@ -93,9 +93,8 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
     learnt = reader_for(source, data).learn(known)
     combined = combined_columns(data, {**learnt.types, **learnt.left_out})
     if any(column in learnt.left_out for columns in combined.values() for column in columns):
-        learnt = reader_for(source, data.clone(combine=combined)).learn(
-            known
-        )  # named columns are never left out
+        # Named columns are never left out.
+        learnt = reader_for(source, data.clone(combine=combined)).learn(known)
     return replace(learnt, combined=combined)
 
 

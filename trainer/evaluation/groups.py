@@ -37,9 +37,8 @@ def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]
     for part in np.array_split(
         np.arange(len(names)), min(math.ceil(len(codes) * len(names) / COUNTS_HELD), len(names))
     ):
-        members = (codes[:, None] == np.r_[part, -1]).astype(
-            float
-        )  # with one more, as users' metrics cannot be grouped
+        # The spare column marks these as resamples, which users' metrics cannot score.
+        members = (codes[:, None] == np.r_[part, -1]).astype(float)
         draws = {target: result.resampled(members) for target, result in evaluated.evaluation.results.items()}
         for at, code in enumerate(part):
             scores = {

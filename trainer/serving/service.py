@@ -21,6 +21,8 @@ from trainer.serving.records import BadRecords, Fault, Record, RequestReader
 from trainer.tasks.base import PredictionFile
 
 MOST_AT_ONCE = 64
+MIXED_TYPE_ERRORS = (pl.exceptions.PolarsError, ValueError, TypeError, OverflowError)
+"""What polars and NumPy raise for a field whose values have no one type."""
 
 Answer = list[Record] | Exception
 
@@ -91,12 +93,7 @@ class Service:
             ]
         except InputError as error:
             raise BadRecords(*(self.reader.fault(each, len(records)) for each in error.mistakes)) from None
-        except (
-            pl.exceptions.PolarsError,
-            ValueError,
-            TypeError,
-            OverflowError,
-        ) as error:  # values of no one type
+        except MIXED_TYPE_ERRORS as error:
             raise BadRecords(
                 Fault(None, None, f"the records cannot be read as a table: {error!s:.200}")
             ) from None

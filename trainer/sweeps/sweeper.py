@@ -285,9 +285,8 @@ class Sweeper:
             refit_folder(self.folder, winner.trial),
             config | {"data": data, "train": config["train"] | {"epochs": epochs}},
         )
-        (run.folder / folders.FAILURE).unlink(
-            missing_ok=True
-        )  # without this run there is no model, so try again
+        # Without this run there is no model, so try again.
+        (run.folder / folders.FAILURE).unlink(missing_ok=True)
         if not has_ended(run.folder):
             self.console.say(
                 f"Fitting trial {winner.trial.number} on all training rows, for {epochs} epochs."

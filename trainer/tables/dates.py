@@ -66,9 +66,8 @@ def are_dates(cells: pl.Series) -> pl.Series:
 
 def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date, str | None]:
     """Settle how a training column's distinct cells write two-digit years, and say so if there are any."""
-    cells = cells.filter(
-        ~cells.str.contains(r"^\d{4}|[-/. ]\d{4}[ ,T]+\d\d?:")
-    )  # to spare most the full parse
+    # Cells with a four-digit year are spared the full parse.
+    cells = cells.filter(~cells.str.contains(r"^\d{4}|[-/. ]\d{4}[ ,T]+\d\d?:"))
     fields = _parts(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
     is_short = fields["last"].is_not_null()
     cells, fields = cells.filter(is_short), fields.filter(is_short)

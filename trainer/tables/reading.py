@@ -112,9 +112,8 @@ def read_table(
         for column in columns:
             type = present[column.name]
             read = converter.convert(column, type)
-            values.append(
-                read.cast(pl.String) if isinstance(type, Category) else read
-            )  # chunks differ in labels
+            # Chunks differ in labels.
+            values.append(read.cast(pl.String) if isinstance(type, Category) else read)
         yield replace(rows, frame=pl.DataFrame(values))
 
 

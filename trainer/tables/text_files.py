@@ -101,9 +101,8 @@ def _telling_sample(path: Path) -> bytes:
     with _opened(path) as (_, content):
         while sample := bytearray(content.read(SAMPLE_BYTES)):
             if not sample.isascii():
-                while not sample[-4:].isascii() and (
-                    more := content.read(4)
-                ):  # never stop inside a character
+                # Never stop inside a character.
+                while not sample[-4:].isascii() and (more := content.read(4)):
                     sample += more
                 return bytes(sample)
     return b""

@@ -87,7 +87,6 @@ def _typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
     moments = texts.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
     if moments.count() == texts.count():
         return moments
-    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(
-        False
-    )  # fastexcel prints nine places
+    # fastexcel prints nine places.
+    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return texts.zip_with(~rounded, numbers.cast(pl.String)).str.strip_suffix(MIDNIGHT)

@@ -32,9 +32,8 @@ class Distributed:
         small = torch.cat([own, *(tensor.flatten().double() for tensor in tracked)])
         self.sum_in_place(small)
         for tensor, total in zip(tracked, small[1:].split([t.numel() for t in tracked]), strict=False):
-            tensor.data.copy_(
-                total.view(tensor.shape) / self.world_size
-            )  # the backward pass may still be to come
+            # The backward pass may still be to come.
+            tensor.data.copy_(total.view(tensor.shape) / self.world_size)
         return float(small[0])
 
     def largest(self, number: int) -> int:

@@ -49,9 +49,8 @@ def _engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
     lengths = sampler.steps(sampler.indices)
     length = node.shape[0] or (1 if lengths is None else lengths.mean())
     is_long = length * job.batch_size * job.total_steps >= LEAST_RECURRENT_STEPS
-    gains = (
-        node.layer.bidirectional or node.layer.op != "lstm"
-    )  # oneDNN runs one direction of an LSTM as fast
+    # oneDNN runs one direction of an LSTM as fast.
+    gains = node.layer.bidirectional or node.layer.op != "lstm"
     return ("native", "tuned", "torch") if is_long and gains else node.prefer
 
 

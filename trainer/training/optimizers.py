@@ -46,9 +46,8 @@ class OptimizerFactory:
             self.label = maker.label
         else:
             options = config.model_dump(exclude={"type", "no_decay"})
-            if (
-                "nesterov" in options
-            ):  # without momentum there is nothing to look ahead along, and torch refuses
+            # Without momentum there is nothing to look ahead along, and torch refuses.
+            if "nesterov" in options:
                 options["nesterov"] &= options["momentum"] > 0
             self.make = partial(STOCK[config.type], **options)
 
@@ -87,9 +86,8 @@ def load_state_by_name(
     optimizer: Optimizer, weights: Mapping[str, Tensor], state: Mapping[str, dict[str, Any]]
 ) -> None:
     indices = _indices(optimizer, weights)
-    by_index = {
-        indices[name]: deepcopy(own) for name, own in state.items()
-    }  # stored weights may share a counter
+    # Stored weights may share a counter.
+    by_index = {indices[name]: deepcopy(own) for name, own in state.items()}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
 
 

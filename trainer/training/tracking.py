@@ -50,9 +50,8 @@ class Tracker:
             return _mlflow_logger(logger, self.folder, settings)
         if not isinstance(logger, Logger):
             logger = TensorBoardLogger(self.folder, name="tensorboard", version="", default_hp_metric=False)
-        if isinstance(
-            logger, TensorBoardLogger
-        ):  # its HParams tab shows settings only beside the first figures
+        # Its HParams tab shows settings only beside the first figures.
+        if isinstance(logger, TensorBoardLogger):
             self._unsent_settings[logger] = settings
         else:
             logger.log_hyperparams(settings)

@@ -18,9 +18,8 @@ def fake_quantize(call: Call[FakeQuantize], x: Tensor, **bounds: Tensor) -> Tens
         extremes = _extremes(x)
         for name, bound in bounds.items():
             bound.lerp_(extremes[name].to(bound), TRACKING_RATE)
-    if (
-        not torch.compiler.is_exporting()
-    ):  # tracing cannot read a tensor, so it takes the grid of the last call
+    # Tracing cannot read a tensor, so it takes the grid of the last call.
+    if not torch.compiler.is_exporting():
         call.constants["grid"] = call.layer.grid(**{name: float(bound) for name, bound in bounds.items()})
     grid: tuple[float, int] = call.constants["grid"]
     scale, zero = grid

@@ -9,7 +9,7 @@ from layers.kinds.arrangement.spec import Flatten
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 from layers.tasks.base import OnnxOutput, Task
-from layers.tasks.quantiles.spec import MEDIAN, stretched_in_onnx
+from layers.tasks.quantiles.spec import WithLevels, stretched_in_onnx
 
 
 class Forecast(Task, name="forecast"):
@@ -77,19 +77,11 @@ class Forecast(Task, name="forecast"):
         return graph.node("Max", values, graph.constant(floor, "float64"))
 
 
-class QuantileForecast(Forecast, name="forecast_quantiles", learns="forecast"):
+class QuantileForecast(WithLevels, Forecast, name="forecast_quantiles", learns="forecast"):
     """Several quantiles of each step. They are sorted, so that they never cross."""
 
     losses = {"quantile": ("levels",)}
     onnx_outputs = ("quantiles", "value")
-
-    @property
-    def levels(self) -> list[float]:
-        return sorted({*self.loss.levels, MEDIAN})
-
-    @property
-    def median_index(self) -> int:
-        return self.levels.index(MEDIAN)
 
     @property
     def value_shape(self) -> tuple[int, ...]:

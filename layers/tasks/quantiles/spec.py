@@ -3,28 +3,35 @@ from collections.abc import Sequence
 from layers.base import Param
 from layers.export.builder import Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput
+from layers.tasks.loss import Loss
 from layers.tasks.number.spec import Regression
 
 MEDIAN = 0.5
 
 
-class QuantileRegression(Regression, name="quantiles", learns="number"):
-    """Several quantiles of one number. Predictions are sorted, so that they never cross."""
+class WithLevels:
+    """For a task that predicts quantiles. The median is always one of them."""
 
-    losses = {"quantile": ("levels",)}
-    onnx_outputs = ("quantiles", "value")
+    loss: Loss
 
     @property
     def levels(self) -> list[float]:
         return sorted({*self.loss.levels, MEDIAN})
 
     @property
-    def width(self) -> int:
-        return len(self.levels)
-
-    @property
     def median_index(self) -> int:
         return self.levels.index(MEDIAN)
+
+
+class QuantileRegression(WithLevels, Regression, name="quantiles", learns="number"):
+    """Several quantiles of one number. Predictions are sorted, so that they never cross."""
+
+    losses = {"quantile": ("levels",)}
+    onnx_outputs = ("quantiles", "value")
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
 
     def statistics(self) -> dict[str, Param]:
         """`marginal` holds the quantiles of the standardised training targets, and `stretch` the factor on each

@@ -5,7 +5,8 @@ import sys
 
 SCRIPT = """
 import contextlib, io, sys
-from trainer.cli import command_parsers, main
+from trainer.cli import main
+from trainer.commands.parsers import command_parsers
 
 def run(line):
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):

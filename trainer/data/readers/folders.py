@@ -169,9 +169,8 @@ def split_folders(root: Path) -> dict[str, Path]:
         return {}
     classes = _subfolders(named["train"][0]).keys()
     has_others = sum(map(len, named.values())) < len(folders)
-    if has_others and not (
-        classes and len(named) > 1
-    ):  # a class may be called `train`, beside `bus` and `car`
+    # A class may be called `train`, beside `bus` and `car`.
+    if has_others and not (classes and len(named) > 1):
         return {}
     for split, found in named.items():
         if len(found) > 1:

@@ -75,9 +75,8 @@ class PieceEncoder(InputEncoder, kind="pieces"):
         lists = rows.column(self.name)
         lengths, words = rows.step_counts(lists), steps_of(lists).cast(pl.String).fill_null("")
         codes = np.zeros((len(words), PIECES_PER_WORD), np.float32)
-        for slots, pieces in zip(
-            codes, self._pieces(" " + words), strict=True
-        ):  # some mark a word by its space
+        # Some tokenizers mark the start of a word by the space before it.
+        for slots, pieces in zip(codes, self._pieces(" " + words), strict=True):
             slots[: len(pieces)] = np.add(pieces[:PIECES_PER_WORD], 1)
         encoded, cut = Ragged(codes, lengths), 0
         for start, length in zip(encoded.starts, lengths, strict=True):
