@@ -12,8 +12,8 @@ from trainer.job import Job
 
 LEAST_STEPS = 1000
 """Loading Numba and the kernels takes about a second, which fewer steps would not win back."""
-LEAST_RECURRENT_STEPS = 200_000
-"""The same, in steps of sequences."""
+LEAST_RECURRENT_STEPS = 100_000
+"""In steps of sequences. From here on a run takes seconds, and oneDNN's threads would stall on a busy machine."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """A recurrent stack on packed steps, inside autograd. The two directions run on two threads."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import iadd
 from typing import TypeVar
 
@@ -75,9 +76,14 @@ def _side_by_side(call: Call[Rnn], jobs: Sequence[Callable[[], T]]) -> list[T]:
     with blas_threads(1):
         if len(jobs) == 1 or (call.environment.threads or torch.get_num_threads()) == 1:
             return [job() for job in jobs]
-        with ThreadPoolExecutor(1) as pool:
-            second = pool.submit(jobs[1])
-            return [jobs[0](), second.result()]
+        second = _helper(os.getpid()).submit(jobs[1])
+        return [jobs[0](), second.result()]
+
+
+@cache
+def _helper(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child does not inherit threads."""
+    return ThreadPoolExecutor(1)
 
 
 class _Direction:
