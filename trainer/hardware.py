@@ -58,14 +58,22 @@ def _device(train: TrainConfig, local_rank: int) -> torch.device:
 def tuned_for_training(threads: int) -> Iterator[None]:
     """Also flushes denormal numbers, which Adam's averages decay into, and which are many times slower."""
     _keep_freed_memory()
-    earlier, was_flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
+    was_flushing = sys.float_info.min / 2 == 0
     _flush_denormals(True)
-    torch.set_num_threads(threads)
     try:
-        with true_float32():
+        with torch_threads(threads), true_float32():
             yield
     finally:
         _flush_denormals(was_flushing)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
         torch.set_num_threads(earlier)
 
 

@@ -14,9 +14,11 @@ import polars as pl
 from layers.errors import InputError
 from trainer.data.rows import Rows, Samples, Split, concatenated
 from trainer.data.tally import Tally
+from trainer.defaults.budget import default_threads
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.model import Model
 from trainer.evaluation.tables import PredictionTables
+from trainer.hardware import torch_threads
 from trainer.serving.records import BadRecords, Fault, Record, RequestReader
 from trainer.tasks.base import PredictionFile
 
@@ -114,7 +116,9 @@ class Service:
         if not parts:
             return []
         predictor = self._predictor(concatenated([each.samples for each in parts]))
-        chunks = predictor.infer_apart([each.samples.count for each in parts])
+        counts = [each.samples.count for each in parts]
+        with torch_threads(default_threads(self.model.network.graph, sum(counts))):
+            chunks = list(predictor.infer_apart(counts))
         return [
             self.tables.of(predictor, chunk, part.rows, 0) for part, chunk in zip(parts, chunks, strict=True)
         ]

@@ -55,7 +55,7 @@ def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None
         )
     ]
     key = f"network.layers.{result.evaluator.head}.threshold"
-    caption = f"To set one, train with {key}=f1 or a number, or use `predict --threshold`."
+    caption = f"To set one, train with {key}=f1 or a number, or use predict --threshold."
     header = ("threshold", "caught", "false alarms", "precision", "recall", "F1")
     return TextTable(
         f"What each threshold would catch of {result.labels[positive]}", caption, header, rows[::-1]
