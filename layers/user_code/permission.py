@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from layers.errors import InputError, listing
 
-_grants: list[set[str]] = [set()]
+_grants: list[set[str]] = []
 """One for each `allowing` block that is open."""
 
 
@@ -24,7 +24,9 @@ def allowing(modules: Iterable[str] | str = ()) -> Iterator[None]:
 
 
 def allow(names: Iterable[str]) -> None:
-    _grants[-1].update(names)
+    """Until the innermost block ends. Outside any it allows nothing, so that no grant lasts as long as the process."""
+    if _grants:
+        _grants[-1].update(names)
 
 
 def allowed_names() -> list[str]:

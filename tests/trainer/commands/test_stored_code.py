@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from trainer.config.composition import compose
+
 MODULE = """
 import os
 from pathlib import Path
@@ -156,6 +158,12 @@ def test_allowing_a_module_does_not_allow_what_it_imports(stackfit, stored):
     torch.save(checkpoint, "stored/best.ckpt")
     assert stackfit("evaluate", "stored", *ALLOW, status=2).says("not defined in an allowed module")
     assert not Path("made").exists()
+
+
+def test_reading_a_run_file_allows_nothing_to_a_later_command(stackfit, stored):
+    stored(PLACES["layer"][0])
+    compose(Path("project/run.yaml"), [])
+    assert stackfit("evaluate", "stored", status=2).says("never runs code unasked")
 
 
 def test_a_logger_that_is_typed_needs_no_permission(stackfit, stored, put):
