@@ -34,10 +34,11 @@ install: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	@touch $@
 
+# pip compiles on one core, and also the packages' own tests. A few files are for newer Pythons, and fail.
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -m compileall -q layers stackfit trainer
+	$(BIN)/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib layers stackfit trainer || true
 	@touch .venv/.runnable $@
 
 # The oldest releases that pyproject.toml allows users to have, with today's test tools.
