@@ -4,7 +4,7 @@ DATA ?= data
 BIN := .venv/bin
 EXTRAS := audio joblib mlflow pretrained serve submitit tensorboard
 
-.PHONY: run test types pytest lowest bench install
+.PHONY: run test types pytest slow lowest bench install
 
 run: .venv/.runnable
 	@$(BIN)/stackfit train $(ARGS)
@@ -19,7 +19,10 @@ types:
 	$(BIN)/mypy
 
 pytest:
-	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(ARGS)
+
+slow: install
+	$(BIN)/pytest -q -n auto -m slow $(ARGS)
 
 lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)

@@ -336,6 +336,7 @@ def test_a_search_keeps_its_study_in_a_folder_of_any_name(tmp_path):
     assert [path for path in folder.parent.rglob("*") if path != folder] == [folder / "study.db"]
 
 
+@pytest.mark.slow
 def test_mlflow_keeps_every_target_apart_under_an_inherited_rank(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)

@@ -64,6 +64,7 @@ def program(stackfit):
     return run
 
 
+@pytest.mark.slow
 def test_a_table_with_text_runs_with_torch_alone(put, sample, train, program):
     rows = sample().with_columns(
         pl.Series("note", ["Fly to Paris, now!", "back from ROME", "東京 to Rome", "fly"] * 20),

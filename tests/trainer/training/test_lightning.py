@@ -107,6 +107,7 @@ def test_it_trains_under_other_settings_of_the_trainer(run_file, settings):
     assert torch.equal(torch.get_rng_state(), random)
 
 
+@pytest.mark.slow
 def test_two_processes_under_ddp_take_the_steps_of_one(fit, put):
     settings = ["optimizer=sgd", "train.batch_size=7", "train.precision=64"]
     script = f"""

@@ -58,6 +58,7 @@ def test_ranks_hold_equal_weights_stop_together_and_resume_exactly(fit, stackfit
     same_run(unbroken.folder, Path("broken"))
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_share_one_folder(fit):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
