@@ -5,6 +5,7 @@ import base64
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, cast
@@ -44,6 +45,7 @@ class Service:
         self._waiting: list[tuple[Sequence[object], asyncio.Future[Answer]]] = []
         self._draining: asyncio.Task[None] | None = None
         self._worker = ThreadPoolExecutor(1)
+        self._threads_for = lru_cache(partial(default_threads, model.network.graph))
         self._predictor(Samples(0, {}))  # a bad threshold is refused now
 
     async def predict(self, records: Sequence[object]) -> list[Record]:
@@ -117,7 +119,7 @@ class Service:
             return []
         predictor = self._predictor(concatenated([each.samples for each in parts]))
         counts = [each.samples.count for each in parts]
-        with torch_threads(default_threads(self.model.network.graph, sum(counts))):
+        with torch_threads(self._threads_for(sum(counts))):
             chunks = list(predictor.infer_apart(counts))
         return [
             self.tables.of(predictor, chunk, part.rows, 0) for part, chunk in zip(parts, chunks, strict=True)
