@@ -41,7 +41,8 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib layers stackfit trainer || true
+	$(BIN)/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib || true
+	$(BIN)/python -m compileall -q layers stackfit trainer
 	@touch .venv/.runnable $@
 
 # The oldest releases that pyproject.toml allows users to have, with today's test tools.

@@ -115,7 +115,7 @@ def test_a_search_over_folds_and_seeds_refits_its_winner_and_can_be_extended(sta
 
 
 def test_a_stopped_sweep_resumes_without_repeating_finished_trials(stackfit, run_file, put, sample):
-    epochs = "train.epochs=1,2,3,200,5,6"
+    epochs = "train.epochs=1,2,3,400,5,6"
     command = [
         Path(sys.executable).with_name("stackfit"),
         "train",
@@ -141,7 +141,7 @@ def test_a_stopped_sweep_resumes_without_repeating_finished_trials(stackfit, run
     stackfit("resume", "sweep")
     assert {path: path.stat().st_mtime_ns for path in written} == written
     assert pl.read_csv("sweep/trials.csv")["status"].to_list() == ["finished"] * 6
-    assert pl.read_csv("sweep/trial_3/history.csv")["epoch"].to_list() == list(range(1, 201))
+    assert pl.read_csv("sweep/trial_3/history.csv")["epoch"].to_list() == list(range(1, 401))
 
 
 @pytest.mark.slow
