@@ -1,0 +1,223 @@
+"""A small generated job for every task, input kind and sampler.
+
+Each sample has a hidden level of 0, 1 or 2. Its inputs show `shown`, and its target follows from `true`. The two are
+equal in a job that can be learnt, and drawn apart in one that cannot.
+"""
+
+import wave
+from collections.abc import Callable
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+GRADES = np.array(["low", "mid", "top"])
+MOODS = np.array(["bad", "fine", "good"])
+FILLERS = ["the", "film", "was", "to", "paris", "awful"]
+SIDE = 16
+RATE = 8000
+
+
+class Draw(NamedTuple):
+    random: np.random.Generator
+    shown: np.ndarray
+    true: np.ndarray
+    files: Path
+    """A folder for pictures and sounds, from the table's."""
+
+    def noisy(self, levels):
+        return (levels + 0.2 * self.random.normal(size=len(levels))).round(4)
+
+    def path(self, kind, index, suffix):
+        self.files.mkdir(exist_ok=True)
+        return self.files / f"{kind}{index}.{suffix}"
+
+
+def columns(draw):
+    days = draw.random.integers(0, 700, len(draw.shown))
+    return {
+        "size": draw.noisy(draw.shown),
+        "depth": draw.noisy(0 * draw.shown),
+        "colour": np.array(["red", "green", "blue"])[draw.shown],
+        "opened": [str(date(2021, 1, 1) + timedelta(int(day))) for day in days],
+    }
+
+
+def measurements(draw):
+    return {name: draw.noisy(scale * draw.shown) for name, scale in (("a", 1), ("b", -2), ("c", 3))}
+
+
+def vectors(draw):
+    return {"spectrum": np.column_stack(list(measurements(draw).values())).tolist()}
+
+
+def word_lists(draw):
+    def words(level):
+        return [str(MOODS[level]), *map(str, draw.random.choice(FILLERS, draw.random.integers(4, 9)))]
+
+    return {"words": [words(level) for level in draw.shown]}
+
+
+def sentences(draw):
+    return {"review": [" ".join(words) for words in word_lists(draw)["words"]]}
+
+
+def _square(level):
+    """Where a picture is bright."""
+    inside = np.zeros((SIDE, SIDE), bool)
+    inside[4 * level : 4 * level + 7, 4 * level : 4 * level + 7] = True
+    return inside
+
+
+def pictures(draw):
+    paths = [draw.path("picture", index, "png") for index in range(len(draw.shown))]
+    for path, level in zip(paths, draw.shown, strict=True):
+        pixels = draw.random.integers(0, 4, (SIDE, SIDE, 3)) * 16
+        pixels[_square(level), level] += 190
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return {"picture": [path.as_posix() for path in paths]}
+
+
+def sounds(draw):
+    paths = [draw.path("sound", index, "wav") for index in range(len(draw.shown))]
+    for path, level in zip(paths, draw.shown, strict=True):
+        moments = np.arange(draw.random.integers(600, 800)) / RATE
+        tone = np.sin(2 * np.pi * (300 + 900 * level + draw.random.uniform(0, 200)) * moments)
+        with wave.open(str(path), "wb") as file:
+            file.setparams((1, 1, RATE, 0, "NONE", ""))
+            file.writeframes(
+                (128 + 90 * tone + draw.random.normal(0, 4, len(tone))).astype(np.uint8).tobytes()
+            )
+    return {"sound": [path.as_posix() for path in paths]}
+
+
+def grades(draw):
+    return {"y": GRADES[draw.true]}
+
+
+def amounts(draw):
+    return {"y": 100 + 10 * draw.noisy(draw.true)}
+
+
+def points(draw):
+    return {"y": np.column_stack([draw.noisy(draw.true), draw.noisy(50 - draw.true)]).tolist()}
+
+
+def label_sets(draw):
+    return {"y": [[["calm"], ["calm", "loud"], ["loud", "warm"]][level] for level in draw.true]}
+
+
+def masks(draw):
+    paths = [draw.path("mask", index, "png") for index in range(len(draw.true))]
+    for path, level in zip(paths, draw.true, strict=True):
+        Image.fromarray(_square(level).astype(np.uint8)).save(path)
+    return {"y": [path.as_posix() for path in paths]}
+
+
+def rows_of(*parts):
+    """A table with a row for each sample, and the columns of all the parts."""
+
+    def make(draw):
+        cells = {"id": [f"s{index}" for index in range(len(draw.true))]}
+        for part in parts:
+            cells |= part(draw)
+        return pl.DataFrame(cells)
+
+    return make
+
+
+def tagged(draw):
+    table = rows_of(word_lists)(draw)
+    tags = [
+        [f"B-{GRADES[level]}", *["O"] * (len(words) - 1)]
+        for level, words in zip(draw.true, table["words"], strict=True)
+    ]
+    return table.with_columns(y=pl.Series(tags))
+
+
+def readings(draw):
+    """A long table, with 3 to 6 steps for each sample."""
+    lengths = draw.random.integers(3, 7, len(draw.true))
+    return pl.DataFrame(
+        {
+            "id": np.repeat([f"s{index}" for index in range(len(lengths))], lengths),
+            "step": np.concatenate([np.arange(length) for length in lengths]),
+            "heat": draw.noisy(np.repeat(draw.shown, lengths)),
+            "y": np.repeat(GRADES[draw.true], lengths),
+        }
+    )
+
+
+def sales(draw):
+    """Six shops whose rows end on different days. They follow one curve: a weekly wave, or else a random walk."""
+    days = 2 * len(draw.true)
+    if np.array_equal(draw.shown, draw.true):
+        curve = 10 * np.sin(2 * np.pi * np.arange(days) / 7) + 3 * (np.arange(days) % 3)
+    else:
+        curve = 3 * draw.random.normal(size=days).cumsum()
+    shops = [
+        pl.DataFrame(
+            {
+                "id": f"s{shop}",
+                "day": [str(date(2022, 1, 3) + timedelta(day)) for day in range(days)],
+                "y": 200 + 10 * shop + draw.noisy(curve),
+            }
+        ).head(days - shop * (days // 16))
+        for shop in range(6)
+    ]
+    return pl.concat(shops)
+
+
+def running_text(draw):
+    """Each letter decides the next, or else they are drawn at random."""
+    letters = np.array(list("abcdef"))
+
+    def line(start):
+        if np.array_equal(draw.shown, draw.true):
+            return "".join(letters[(start + np.arange(draw.random.integers(12, 24))) % len(letters)])
+        return "".join(draw.random.choice(letters, 24))
+
+    return pl.DataFrame({"text": [line(level) for level in draw.shown]})
+
+
+class SmallJob(NamedTuple):
+    make: Callable[[Draw], pl.DataFrame]
+    data: dict = {"target": "y", "id": "id"}
+    """The run file's `data` section, but for its sources."""
+    overrides: tuple = ()
+    published: str | None = None
+    """The function of `tests.published` whose model a `pretrained` layer runs."""
+
+    def table(self, samples, seed=0, *, is_learnable=True):
+        """Pictures and sounds are written below the working folder."""
+        random = np.random.default_rng(seed)
+        shown = random.permutation(np.arange(samples) % 3)
+        true = shown if is_learnable else random.permutation(shown)
+        return self.make(Draw(random, shown, true, Path(f"files{seed}")))
+
+
+QUANTILES = ("network.layers.head.loss=quantile",)
+FORECAST = {"target": "y", "forecast": {"time": "day", "id": "id", "horizon": 3, "history": 14}}
+
+SMALL_JOBS = {
+    "classes": SmallJob(rows_of(columns, grades)),
+    "number": SmallJob(rows_of(columns, amounts)),
+    "quantiles": SmallJob(rows_of(columns, amounts), overrides=QUANTILES),
+    "vector": SmallJob(rows_of(vectors, points)),
+    "labels": SmallJob(rows_of(sentences, label_sets)),
+    "tags": SmallJob(tagged),
+    "images": SmallJob(rows_of(pictures, grades)),
+    "audio": SmallJob(rows_of(sounds, grades)),
+    "series": SmallJob(readings, {"target": "y", "sequence": {"id": "id", "order": "step"}}),
+    "reconstruction": SmallJob(rows_of(measurements), {"reconstruct": True, "id": "id"}),
+    "mask": SmallJob(rows_of(pictures, masks)),
+    "forecast": SmallJob(sales, FORECAST),
+    "forecast_quantiles": SmallJob(sales, FORECAST, QUANTILES),
+    "next_token": SmallJob(running_text, {"next_token": {"context": 8}}),
+    "pretrained_text": SmallJob(rows_of(sentences, grades), published="text_model"),
+    "pretrained_image": SmallJob(rows_of(pictures, grades), published="image_model"),
+    "pretrained_audio": SmallJob(rows_of(sounds, grades), published="wave_model"),
+}
