@@ -19,7 +19,7 @@ from trainer.data.readers.folders import split_folder_notes, with_split_folders
 from trainer.dataset.loading import load_dataset
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import ImageEncoder
-from trainer.storage.upgrade.encodings import image_encoder
+from trainer.storage.upgrade.format_1.encodings import image_encoder
 
 LABELS = np.arange(40) % 2
 

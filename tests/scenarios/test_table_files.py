@@ -16,7 +16,7 @@ from PIL import Image
 
 import trainer
 from layers.errors import InputError
-from trainer.storage.upgrade.settings import table_format
+from trainer.storage.upgrade.format_1.settings import table_format
 from trainer.tables.options import TableFormat
 from trainer.tables.reading import learn_table, read_table
 from trainer.tables.sources import open_table

@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import PruneConfig, SweepConfig
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
-from trainer.storage.upgrade import upgrade
+from trainer.storage.upgrade import VERSION, upgrade
 from trainer.tasks.monitor import Monitor
 
 
@@ -34,7 +34,7 @@ class Rivals(Options):
 
 
 class SweepRecord(Options):
-    format_version: Literal[2] = 2
+    format_version: int = VERSION
     run_file: str | None
     config_dir: str | None = None
     arguments: list[str]

@@ -42,7 +42,7 @@ def with_a_flipped_weight():
         (lambda: torch.save({"state_dict": {}}, "bad.ckpt"), "not a stackfit checkpoint"),
         (lambda: torch.save(torch.ones(2), "bad.ckpt"), "not a stackfit checkpoint"),
         (lambda: with_changes(training=Touches()), "only plain data and tensors"),
-        (lambda: with_changes(format_version=3), "upgrade stackfit"),
+        (lambda: with_changes(format_version=4), "upgrade stackfit"),
     ],
     ids=["cut", "empty", "flipped", "pickle", "foreign", "tensor", "object", "newer"],
 )

@@ -121,7 +121,7 @@ def test_an_unfinished_search_reads_its_data_as_its_first_run_did(stackfit, sear
     trials, expected = pl.read_csv(search / "trials.csv").sort("trial"), pl.read_csv("expected.csv")
     assert trials["objective"][0] == pytest.approx(expected["objective"][0], rel=1e-3)
     first, later = (torch.load(search / f"trial_{n}/fold_0/best.ckpt", weights_only=True) for n in (0, 1))
-    assert (first["format_version"], later["format_version"]) == (1, 2)
+    assert (first["format_version"], later["format_version"]) == (1, 3)
     assert later["data_digest"] == first["data_digest"]
     stackfit("predict", search, "table.csv", "--out", "found.csv")
     assert pl.read_csv("found.csv").height == 60
@@ -140,7 +140,7 @@ def test_a_search_notices_a_changed_run_file(stackfit, search):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record | {"format_version": 3}, "upgrade stackfit"),
+        (lambda record: record | {"format_version": 4}, "upgrade stackfit"),
         (lambda record: record | {"format_version": "1"}, "is damaged"),
         (lambda record: record | {"trials": [{}]}, "is damaged"),
         (lambda record: record | {"trials": 3}, "is damaged"),
@@ -157,7 +157,7 @@ def test_a_newer_or_damaged_sweep_is_refused(stackfit, search, change, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("# stackfit format 3\nnews: 1\n", "format 3.*\n.*upgrade stackfit"),
+        ("# stackfit format 4\nnews: 1\n", "format 4.*\n.*upgrade stackfit"),
         ("data: {train: table.csv}\n", "was not written by a run"),
         ("data: 3\n", "was not written by a run"),
         ("- data\n", "was not written by a run"),

@@ -5,16 +5,19 @@ reads, splits and predicts as it did.
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from layers.errors import InputError
-from trainer.storage.upgrade.encodings import Stored, upgraded_encoding
-from trainer.storage.upgrade.settings import upgraded_config
-from trainer.storage.upgrade.sweeps import upgraded_sweep
-from trainer.storage.upgrade.training import upgraded_training
+from trainer.storage.upgrade import format_2
+from trainer.storage.upgrade.format_1.encodings import upgraded_encoding
+from trainer.storage.upgrade.format_1.settings import upgraded_config
+from trainer.storage.upgrade.format_1.training import upgraded_training
+from trainer.storage.upgrade.stored import Stored
+from trainer.storage.upgrade.sweeps import upgrade_sweep
 
-VERSION = 2
+VERSION = 3
 
 
 def upgrade(
@@ -39,13 +42,29 @@ def upgrade(
         return upgraded
     try:
         if "trials" in content:
-            return upgraded | upgraded_sweep(content, path.parent, encoding_of)
-        if "encoding" in content:
-            upgraded["encoding"] = upgraded_encoding(content["encoding"])
-        if content.get("training"):
-            upgraded["training"] = upgraded_training(
-                content["training"], content["config"]["optimizer"]["type"]
+            return upgraded | upgrade_sweep(
+                content, path.parent, encoding_of, partial(_upgrade_config, version)
             )
-        return upgraded | {"config": upgraded_config(content["config"], upgraded.get("encoding"))}
+        return _upgrade_from_2(_upgrade_from_1(upgraded) if version == 1 else upgraded)
     except (LookupError, TypeError, AttributeError, ValueError):
         raise invalid from None
+
+
+def _upgrade_config(version: int, config: Stored, encoding: Stored | None) -> Stored:
+    return format_2.upgrade_config(upgraded_config(config, encoding) if version == 1 else config, encoding)
+
+
+def _upgrade_from_1(content: Stored) -> Stored:
+    changes = {}
+    if "encoding" in content:
+        changes["encoding"] = upgraded_encoding(content["encoding"])
+    if content.get("training"):
+        changes["training"] = upgraded_training(content["training"], content["config"]["optimizer"]["type"])
+    return content | changes | {"config": upgraded_config(content["config"], changes.get("encoding"))}
+
+
+def _upgrade_from_2(content: Stored) -> Stored:
+    changes = {}
+    if "encoding" in content:
+        changes["encoding"] = format_2.upgrade_encoding(content["encoding"], content["config"])
+    return content | changes | {"config": format_2.upgrade_config(content["config"], changes.get("encoding"))}

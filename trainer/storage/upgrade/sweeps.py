@@ -1,4 +1,4 @@
-"""A sweep of format 1, whose remaining runs must read their data as its finished ones did."""
+"""A sweep of an earlier format, whose remaining runs must read their data as its finished ones did."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from trainer.storage import folders
-from trainer.storage.upgrade.encodings import Stored
-from trainer.storage.upgrade.settings import upgraded_config
+from trainer.storage.upgrade.stored import Stored
 
 
-def upgraded_sweep(record: Stored, folder: Path, encoding_of: Callable[[Path], Stored | None]) -> Stored:
-    """The fields of the record that change. Only a checkpoint can say how a digest of format 1 came about."""
+def upgrade_sweep(
+    record: Stored,
+    folder: Path,
+    encoding_of: Callable[[Path], Stored | None],
+    upgrade_config: Callable[[Stored, Stored | None], Stored],
+) -> Stored:
+    """Give the fields of `sweep.json` that change. Only a checkpoint can say how an old digest came about."""
     valid = [trial for trial in record["trials"] if trial["config"]]
     own = {trial["number"]: _encoding(_first_run(folder, record, trial), encoding_of) for trial in valid}
     shared = {_reading(trial): own[trial["number"]] for trial in valid if own[trial["number"]]}
@@ -21,7 +25,7 @@ def upgraded_sweep(record: Stored, folder: Path, encoding_of: Callable[[Path], S
     def upgraded(trial: Stored) -> Stored:
         if not trial["config"]:
             return trial
-        config = upgraded_config(trial["config"], shared.get(_reading(trial)))
+        config = upgrade_config(trial["config"], shared.get(_reading(trial)))
         return trial | {
             "config": config,
             "data_digest": trial["data_digest"] if own[trial["number"]] else None,

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from trainer.storage.upgrade.encodings import DATE_READING, Stored
+from trainer.storage.upgrade.format_1.encodings import DATE_READING
+from trainer.storage.upgrade.stored import Stored
 
 INFERRED_REASONS = (
     "it is empty",

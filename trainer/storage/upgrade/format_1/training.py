@@ -1,6 +1,6 @@
 """What format 1 kept for resuming. Its optimizers had slots of their own, where torch's have a state."""
 
-from trainer.storage.upgrade.encodings import Stored
+from trainer.storage.upgrade.stored import Stored
 
 SLOTS = {
     "adam": {"velocity": "exp_avg", "square": "exp_avg_sq"},

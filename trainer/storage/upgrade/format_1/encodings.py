@@ -1,8 +1,6 @@
 """How the encoders of format 1 read cells and images."""
 
-from typing import Any
-
-Stored = dict[str, Any]
+from trainer.storage.upgrade.stored import Stored
 
 RENAMED_ENCODERS = {"tokens": "text", "images": "image", "arrays": "array", "quantity": "number"}
 LATER_MISSING_MARKS = ["#NAME?", "#NULL!"]

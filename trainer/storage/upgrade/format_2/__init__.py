@@ -1,0 +1,22 @@
+"""From format 2 to format 3. Each module of this package holds the steps of one topic."""
+
+from collections.abc import Callable
+
+from trainer.storage.upgrade.stored import Stored
+
+ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = []
+"""Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
+CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = []
+"""Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""
+
+
+def upgrade_encoding(encoding: Stored, config: Stored) -> Stored:
+    for step in ENCODING_STEPS:
+        encoding = step(encoding, config)
+    return encoding
+
+
+def upgrade_config(config: Stored, encoding: Stored | None) -> Stored:
+    for step in CONFIG_STEPS:
+        config = step(config, encoding)
+    return config
