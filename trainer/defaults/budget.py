@@ -17,6 +17,7 @@ ONE_THREAD_BELOW = 30_000_000
 ONE_BLAS_THREAD_BELOW = 80_000_000
 """The same for native steps, which share out only their products."""
 TYPICAL_LENGTH = 16
+MOVEMENTS = ("shift", "crop", "flip")
 
 
 def _is_table(dataset: Dataset) -> bool:
@@ -49,7 +50,7 @@ def default_ema(steps: int) -> float | None:
 
 
 def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
-    """None for a network that is to give its input back."""
+    """Only what leaves the targets true. An input that the network is to give back gets none."""
     rows, encoding = len(dataset.splits["train"]), dataset.encoding
     given_back = {target.source for target in encoding.target_signatures().values()}
     settings = {
@@ -60,6 +61,9 @@ def default_augmentation(dataset: Dataset) -> AugmentConfig | None:
     }
     for target in encoding.targets:
         settings |= target.default_augmentation()
+    if not all(target.labels or target.source for target in encoding.target_signatures().values()):
+        # A number may measure a place, a time or a size in the input.
+        settings = {key: value for key, value in settings.items() if key not in MOVEMENTS}
     return AugmentConfig.parse(settings) if settings else None
 
 
