@@ -107,7 +107,7 @@ def wide_png(values):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
-    header = struct.pack(">2I5B", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    header = struct.pack(">2I5B", values.shape[1], len(values), 16, {3: 2, 4: 6}[values.shape[2]], 0, 0, 0)
     lines = b"".join(b"\0" + line.astype(">u2").tobytes() for line in values)
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         map(chunk, [b"IHDR" + header, b"IDAT" + zlib.compress(lines), b"IEND"])

@@ -74,6 +74,8 @@ class ImageConfig(Options):
     """By default 3, or 1 if the training images are grey."""
     split_folders: bool = True
     """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
+    shadow: bool = True
+    """Whether the light parts of a transparent picture cast a shadow. Without one, white vanishes on the ground."""
 
     @field_validator("size")
     @classmethod

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-import PIL.ImageOps
 import polars as pl
 
 from layers.errors import InputError, filed_under
 from layers.user_code.failures import own_traceback
 from layers.user_code.spec import Code
 from trainer.config.data import DEFAULT_SIDE, ImageConfig
+from trainer.data.appearance import make_opaque, turn_upright
 from trainer.data.readers.arrays import Fields, FieldsReader
 from trainer.data.readers.base import Request
 from trainer.data.rows import Array, Field, Ragged
@@ -147,15 +147,12 @@ def _copied_value(value: Any, image: ImageConfig) -> Any:
 
 
 def _small_picture(picture: PIL.Image.Image, config: ImageConfig) -> PIL.Image.Image:
-    picture = PIL.ImageOps.exif_transpose(picture)
+    picture = turn_upright(picture)
     if picture.mode.startswith(("I", "F")):
         picture = picture.convert("F")
     else:
         is_grey = config.channels == 1 or PIL.Image.getmodebase(picture.mode) == "L"
-        white = PIL.Image.new("RGBA", picture.size, "white")
-        if picture.has_transparency_data:
-            picture = PIL.Image.alpha_composite(white, picture.convert("RGBA"))
-        picture = picture.convert("L" if is_grey else "RGB")
+        picture = make_opaque(picture, shadow=config.shadow).convert("L" if is_grey else "RGB")
     if config.size is None and max(picture.size) <= DEFAULT_SIDE:
         return picture
     height, width = config.size or (DEFAULT_SIDE, DEFAULT_SIDE)

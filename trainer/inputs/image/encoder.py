@@ -60,6 +60,8 @@ class ImageEncoder(InputEncoder, kind="image"):
     """Whether 16-bit and float files are brought to 8 bits, in place of keeping their values."""
     is_framed: bool = False
     """Whether the processor of `card` resizes and crops each file."""
+    shadow: bool = True
+    """Whether the light parts of a transparent picture cast a shadow on its white ground."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -93,7 +95,8 @@ class ImageEncoder(InputEncoder, kind="image"):
         longest = max(map(max, sizes))
         is_kept = len(sizes) == 1 and longest <= DEFAULT_SIDE
         height, width = config.size or (sizes.pop() if is_kept else [min(longest, DEFAULT_SIDE)] * 2)
-        shaped = cls(name=paths.name, channels=config.channels or max(shapes)[0], height=height, width=width)
+        channels = config.channels or max(shapes)[0]
+        shaped = cls(name=paths.name, channels=channels, height=height, width=width, shadow=config.shadow)
         measured = shaped._decoded(_spread(paths, FILES_MEASURED), source="")
         return shaped.clone(eight_bit=measured.dtype == np.uint8, scale=PixelScale.fit(extremes(measured)))
 
@@ -108,6 +111,7 @@ class ImageEncoder(InputEncoder, kind="image"):
             width=width,
             eight_bit=images.dtype == np.uint8,
             scale=PixelScale.fit(extremes(images)[training]),
+            shadow=config.shadow,
         )
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
@@ -162,12 +166,12 @@ class ImageEncoder(InputEncoder, kind="image"):
         def decode(row: int, path: str) -> None:
             with mistakes.gather():
                 if frame:
-                    images[row] = frame(pictures.whole_picture(path))
+                    images[row] = frame(pictures.whole_picture(path, shadow=self.shadow))
                     return
                 if self.files_to_bytes:
-                    images[row] = pictures.decode_to_bytes(path, self.shape)
+                    images[row] = pictures.decode_to_bytes(path, self.shape, shadow=self.shadow)
                     return
-                pixels, own_depth = pictures.decode(path, self.shape)
+                pixels, own_depth = pictures.decode(path, self.shape, shadow=self.shadow)
                 if own_depth == depth:
                     images[row] = pixels
                 else:
@@ -197,7 +201,7 @@ class ImageEncoder(InputEncoder, kind="image"):
     def _resized(self, images: Array) -> Array:
         resized = allocate((len(images), *self.shape), np.uint8 if images.dtype == np.uint8 else np.float32)
         for slot, image in zip(resized, images, strict=True):
-            slot[:] = pictures.refitted(image, self.shape)
+            slot[:] = pictures.refitted(image, self.shape, shadow=self.shadow)
         return resized
 
     def treatments(self) -> dict[str, str]:
@@ -240,7 +244,8 @@ class ImageEncoder(InputEncoder, kind="image"):
         if self.card and self.is_framed:
             resizing = f"resize and crop it with the image processor of {self.card.source.model}"
         if self.eight_bit:
-            preparing = f"turn a picture upright, put it on white, convert it to {colours}, and {resizing}"
+            ground = "white (with a shadow under its light parts)" if self.shadow else "white"
+            preparing = f"turn a picture upright, put it on {ground}, convert it to {colours}, and {resizing}"
             meaning = f"pixels from 0 to 255, channels first; {preparing}"
             return [Port(self.name, "uint8", self.shape, meaning, read)]
         scale = f"the scale of training ({self.scale})" if self.scale else "the scale of training"

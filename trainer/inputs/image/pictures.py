@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from layers.errors import InputError
+from trainer.data.appearance import make_opaque, orientation_of, shadowed_ground, turn_upright
 from trainer.data.rows import Array
 
 ImageShape = tuple[int, int, int]
@@ -19,6 +20,7 @@ Depth = Literal["8-bit", "16-bit or signed", "float"]
 
 CHANNELS = (1, 3)
 MAX_PIXELS = 150_000_000
+WIDE_WHITE = 2**16 - 1
 SIDEWAYS = (5, 6, 7, 8)
 """The EXIF orientations that swap height and width."""
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -69,43 +71,38 @@ def shape_of_file(path: str) -> ImageShape:
     return header_of_file(path)[0]
 
 
-def orientation_of(image: Image.Image) -> int:
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    return int(orientation) if orientation in range(1, 9) else 1
-
-
 def depth_of_file(path: str) -> Depth:
     with opened(path) as image:
         return _depth(image)
 
 
-def decode(path: str, shape: ImageShape) -> tuple[Array, Depth]:
+def decode(path: str, shape: ImageShape, *, shadow: bool = True) -> tuple[Array, Depth]:
     """The pixels of a file in the given shape, and the depth at which it stores them."""
     with opened(path) as image:
         if (depth := _depth(image)) == "8-bit":
-            return _fitted_bytes(_upright(image, shape), shape), depth
-        values = _wide_colour(path) if _is_wide_colour(image) else _wide_grey(image)
+            return _fitted_bytes(_upright(image, shape), shape, shadow), depth
+        values = _wide_colour(path, shadow) if _is_wide_colour(image) else _wide_grey(image)
     if np.isinf(values).any():
         raise InputError("the image has an infinite pixel", fix="correct it, or make it NaN", place=path)
     return _fitted_floats(values, shape), depth
 
 
-def decode_to_bytes(path: str, shape: ImageShape) -> Array:
+def decode_to_bytes(path: str, shape: ImageShape, *, shadow: bool) -> Array:
     """The pixels of a file in 8 bits, with white at 65,535 for wider integers and at 1 for floats."""
     with opened(path) as file:
         image = _upright(file, shape)
         if image.mode.startswith(("I", "F")):  # Pillow would clip these values, not scale them
             values = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
             image = Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
-        return _fitted_bytes(image, shape)
+        return _fitted_bytes(image, shape, shadow)
 
 
-def whole_picture(path: str) -> Image.Image:
+def whole_picture(path: str, *, shadow: bool) -> Image.Image:
     """An 8-bit file, upright and in RGB, at its own size."""
     with opened(path) as image:
         if _depth(image) != "8-bit":
             raise InputError("the image has over 8 bits", fix="save it in 8 bits, as in training", place=path)
-        return _on_white(ImageOps.exif_transpose(image)).convert("RGB")
+        return make_opaque(turn_upright(image), shadow=shadow).convert("RGB")
 
 
 def can_convert(channels: int, wanted: int) -> bool:
@@ -113,13 +110,14 @@ def can_convert(channels: int, wanted: int) -> bool:
     return channels == wanted or (channels in (*CHANNELS, 4) and wanted in CHANNELS)
 
 
-def refitted(pixels: Array, shape: ImageShape) -> Array:
+def refitted(pixels: Array, shape: ImageShape, *, shadow: bool) -> Array:
     """An array of `(channels, height, width)` in another size or number of channels."""
     if pixels.dtype != np.uint8:
         return _fitted_floats(pixels.astype(np.float32), shape)
     if shape[0] not in CHANNELS:
         return np.stack([_resized(plane, shape) for plane in pixels])
-    return _fitted_bytes(Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)), shape)
+    image = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+    return _fitted_bytes(image, shape, shadow)
 
 
 def _depth(image: ImageFile.ImageFile) -> Depth:
@@ -136,11 +134,11 @@ def _sample_format(image: Image.Image) -> object:
 def _upright(image: Image.Image, shape: ImageShape) -> Image.Image:
     side = 2 * max(shape[1:])
     image.draft(None, (side, side))  # a large JPEG decodes many times faster at a fraction of its size
-    return ImageOps.exif_transpose(image)
+    return turn_upright(image)
 
 
 def _wide_grey(image: Image.Image) -> Array:
-    values = np.asarray(ImageOps.exif_transpose(image))
+    values = np.asarray(turn_upright(image))
     if image.format == "TIFF" and image.mode in ("L", "I"):  # Pillow gives these modes one sign each
         values = values.view(f"{'i' if _sample_format(image) == SIGNED else 'u'}{values.itemsize}")
     values = values.astype(np.float32)
@@ -153,14 +151,17 @@ def _is_wide_colour(image: ImageFile.ImageFile) -> bool:
     return any(WIDE_COLOUR.search(str(tile.args)) for tile in image.tile)
 
 
-def _wide_colour(path: str) -> Array:
+def _wide_colour(path: str, shadow: bool) -> Array:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it gives the low one."""
-    with opened(path) as high, opened(path) as low:
-        low.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in low.tile]
-        high_bytes, low_bytes = (
-            np.asarray(ImageOps.exif_transpose(each), np.float32) for each in (high, low)
-        )
-    return (256 * high_bytes + low_bytes).transpose(2, 0, 1)
+    with opened(path) as first, opened(path) as second:
+        second.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in second.tile]
+        high, low = turn_upright(first), turn_upright(second)
+    values = (256 * np.asarray(high, np.float32) + np.asarray(low, np.float32)).transpose(2, 0, 1)
+    if not (shadow and high.mode == "RGBA"):
+        return values
+    opacity, ground = values[3] / WIDE_WHITE, np.asarray(shadowed_ground(high), np.float32) / 255
+    opaque: Array = opacity * values[:3] + (1 - opacity) * ground * WIDE_WHITE
+    return opaque
 
 
 def _other_byte_order(arguments: Any) -> Any:
@@ -175,16 +176,10 @@ def _resized(plane: Array, shape: ImageShape) -> Array:
     return np.asarray(Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR))
 
 
-def _on_white(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-
-
-def _fitted_bytes(image: Image.Image, shape: ImageShape) -> Array:
+def _fitted_bytes(image: Image.Image, shape: ImageShape, shadow: bool) -> Array:
     channels, height, width = shape
     image = (
-        _on_white(image)
+        make_opaque(image, shadow=shadow)
         .convert("L" if channels == 1 else "RGB")
         .resize((width, height), Image.Resampling.BILINEAR)
     )

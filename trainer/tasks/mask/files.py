@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from PIL import Image, ImageColor, ImageOps
+from PIL import Image, ImageColor
 
 from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED
+from trainer.data.appearance import orientation_of, turn_upright
 from trainer.data.rows import Array
-from trainer.inputs.image.pictures import opened, orientation_of
+from trainer.inputs.image.pictures import opened
 
 Storage = Literal["grey", "palette", "colour"]
 Size = tuple[int, int]
@@ -50,7 +51,7 @@ class MaskFile:
     def read(cls, path: str, max_values: int) -> Self:
         with opened(path) as file:
             is_turned = orientation_of(file) != 1
-            image, is_jpeg = ImageOps.exif_transpose(file), file.format in ("JPEG", "MPO")
+            image, is_jpeg = turn_upright(file), file.format in ("JPEG", "MPO")
         storage, pixels = _stored_pixels(image, path)
         is_new = np.append(True, pixels.ravel()[1:] != pixels.ravel()[:-1])  # far fewer to sort than all
         values = np.unique(pixels.ravel()[is_new])

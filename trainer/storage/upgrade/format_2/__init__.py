@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 
+from trainer.storage.upgrade.format_2 import images
 from trainer.storage.upgrade.stored import Stored
 
-ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = []
+ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
+    images.keep_image_encoders,
+]
 """Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
-CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = []
+CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
+    images.keep_image_settings,
+]
 """Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""
 
 
