@@ -33,6 +33,13 @@ class Encoder(Options):
         """Hashes that are equal for samples in which the field is the same."""
         return fingerprints.fingerprints(rows, name)
 
+    def decoded_bytes(self, rows: Rows) -> Array | int:
+        """About how much memory the files of each row take while they are decoded or written, by their headers.
+
+        A small file can hold a huge picture or hours of silence, so `serve` asks this before it does the work.
+        """
+        return 0
+
     def declared_type(self) -> str | None:
         """What `data.types` must say to get this kind again, if the column's own type does not lead to it."""
         return next(iter(self.own_types), None)

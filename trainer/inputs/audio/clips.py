@@ -1,18 +1,20 @@
 """Audio files as mono waveforms of one rate and length."""
 
 import io
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from layers.errors import InputError
 from trainer.data.rows import Array
+from trainer.inputs.audio.channels import mix_channels
+from trainer.inputs.audio.containers import split_recordings
 
 if TYPE_CHECKING:
     from soundfile import SoundFile
@@ -25,9 +27,11 @@ UNKNOWN_LENGTH = 2**63 - 1
 DATA_SIZES = re.compile(r"(?im)^ *(?:data|SSND|data size) *: (\d+) \(should be (\d+)\)")
 """In libsndfile's log of a file that ends early: the bytes of sound that its header states, and those it has."""
 STREAMED_SIZE = 0x7F00_0000
-"""A program that writes to a pipe cannot know the size, and states at least this."""
 MAX_PEAK = 8
 """Lossy codecs and float files overshoot 1 a little. Samples beyond this are on another scale."""
+
+Mixer = Callable[[Array], Array]
+"""From `(samples, channels)` to `(samples,)`."""
 
 
 def require_extra() -> None:
@@ -38,41 +42,62 @@ def require_extra() -> None:
         )
 
 
+class Header(NamedTuple):
+    """What one recording in a file says of itself."""
+
+    rate: int
+    frames: int
+    channels: int
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.rate
+
+
 @dataclass(frozen=True)
 class AudioFile:
     source: str | bytes
     """Its path, or its content."""
     place: str
     """What messages call it."""
+    trusts_header: bool = False
+    """Whether reading stops at the length that the first header states, or that libsndfile estimates."""
 
-    def rate_and_seconds(self) -> tuple[int, float]:
-        """From the header alone."""
-        with self._opened() as sound:
-            return sound.samplerate, sound.frames / sound.samplerate
+    def read_headers(self) -> list[Header]:
+        """One for each recording, since files can be joined end to end. Nothing is decoded."""
+        with self._errors_explained():
+            return self._checked_headers(self._recordings())
 
-    def decode(self, rate: int) -> Array:
-        """The mean of its channels at this rate, as float32."""
+    def decode(self, rate: int, mix: Mixer = mix_channels) -> Array:
+        """All its sound in one channel at this rate, as float32."""
         import soxr
 
-        with self._opened() as sound:
-            wave = sound.read(sound.frames, dtype="float32", always_2d=True).mean(1)
-        if not len(wave):
+        waves = []
+        with self._errors_explained():
+            recordings = self._recordings()
+            for recording, header in zip(recordings, self._checked_headers(recordings), strict=True):
+                with _open(recording) as sound:
+                    channels = sound.read(header.frames, dtype="float32", always_2d=True)
+                check_scale(channels, self.place)
+                if len(wave := mix(channels)):
+                    waves.append(wave if header.rate == rate else soxr.resample(wave, header.rate, rate))
+        if not waves:
             raise InputError("the audio file is empty", fix="replace it or remove it", place=self.place)
-        check_scale(wave, self.place)
-        resampled: Array = wave if sound.samplerate == rate else soxr.resample(wave, sound.samplerate, rate)
-        return resampled
+        return np.concatenate(waves)
+
+    def _recordings(self) -> list[bytes]:
+        content = self.source if isinstance(self.source, bytes) else Path(self.source).read_bytes()
+        try:
+            return [content] if self.trusts_header else split_recordings(content)
+        except ValueError as error:
+            raise self._unreadable(str(error)) from None
 
     @contextmanager
-    def _opened(self) -> Iterator["SoundFile"]:
+    def _errors_explained(self) -> Iterator[None]:
         import soundfile
 
-        source = self.source
         try:
-            # Given a path, libsndfile would go by its suffix, and would not say why it cannot be opened.
-            file = io.BytesIO(source) if isinstance(source, bytes) else os.open(source, os.O_RDONLY)
-            with soundfile.SoundFile(file) as sound:
-                self._check_length(sound)
-                yield sound
+            yield
         except FileNotFoundError:
             fix = "check the path; in a table it starts from the table's folder"
             raise InputError("there is no such audio file", fix=fix, place=self.place) from None
@@ -85,23 +110,51 @@ class AudioFile:
         fix = "save it again as WAV, FLAC, Ogg or MP3, or remove it"
         return InputError(f"the audio file cannot be read: {reason}", fix=fix, place=self.place)
 
-    def _check_length(self, sound: "SoundFile") -> None:
-        if sound.frames == UNKNOWN_LENGTH:
-            raise self._unreadable("it does not state its length")
-        for sizes in DATA_SIZES.findall(sound.extra_info):
-            stated, found = map(int, sizes)
-            if found < 0.99 * stated and stated < STREAMED_SIZE:
-                raise self._unreadable(f"it ends after {found:,} of its {stated:,} bytes")
-        if (seconds := sound.frames / sound.samplerate) > MAX_FILE_SECONDS:
+    def _checked_headers(self, recordings: list[bytes]) -> list[Header]:
+        headers = list(map(self._header, recordings))
+        if (seconds := sum(each.seconds for each in headers)) > MAX_FILE_SECONDS:
             problem = f"the audio lasts {seconds:,.1f} seconds, and the limit is {MAX_FILE_SECONDS}"
             raise InputError(problem, fix="cut it into shorter clips", place=self.place)
-        if (samples := sound.frames * sound.channels) > MAX_FILE_SAMPLES:
+        if (samples := sum(each.frames * each.channels for each in headers)) > MAX_FILE_SAMPLES:
             problem = f"the audio has {samples:,} samples in all, and the limit is {MAX_FILE_SAMPLES:,}"
             raise InputError(problem, fix="cut it into shorter clips, or mix it to mono", place=self.place)
+        return headers
+
+    def _header(self, recording: bytes) -> Header:
+        """A program that writes to a pipe cannot know the size, and states more than any clip could have."""
+        with _open(recording) as sound:
+            header, log = Header(sound.samplerate, sound.frames, sound.channels), sound.extra_info
+        if header.frames == UNKNOWN_LENGTH:
+            raise self._unreadable("it does not state its length")
+        for sizes in DATA_SIZES.findall(log):
+            stated, found = map(int, sizes)
+            is_streamed = stated >= STREAMED_SIZE or header.seconds * stated > MAX_FILE_SECONDS * found
+            if found < 0.99 * stated and not is_streamed:
+                problem = (
+                    f"the audio file ends after {found:,} of its {stated:,} bytes, as its header counts them"
+                )
+                fix = "fetch it again; if it is whole, mend its header with `ffmpeg -i clip.wav mended.wav`"
+                raise InputError(problem, fix=fix, place=self.place)
+        return header
+
+
+class _Content(io.BytesIO):
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """A damaged header may point before the start. An exception cannot pass through libsndfile."""
+        try:
+            return super().seek(offset, whence)
+        except (ValueError, OverflowError):
+            return -1
+
+
+def _open(recording: bytes) -> "SoundFile":
+    import soundfile
+
+    return soundfile.SoundFile(_Content(recording))
 
 
 def check_scale(wave: Array, place: str) -> None:
-    peak = np.abs(wave).max(initial=0)
+    peak = np.maximum(wave.max(initial=0), -float(wave.min(initial=0)))
     if not np.isfinite(peak):
         raise InputError("the audio has a sample that is NaN or infinite", fix="correct it", place=place)
     if peak > MAX_PEAK:

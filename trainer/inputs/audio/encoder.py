@@ -20,7 +20,9 @@ from trainer.config.data import AudioConfig, AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
 from trainer.data.tally import Tally
-from trainer.inputs.audio.clips import AudioFile, check_scale, require_extra, with_length
+from trainer.inputs.audio.channels import mix_channels
+from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, require_extra, with_length
+from trainer.inputs.audio.rates import choose_rate
 from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.ports import Port
@@ -28,11 +30,13 @@ from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
 from trainer.tables.types import Audio, ColumnType
 
-DEFAULT_RATE = 16_000
 LONGEST_DEFAULT_SECONDS = 10
 WHOLE_SHARE = 0.95
 """The default length holds this share of the training clips whole."""
 DEFAULT_SHIFT = 0.1
+MOST_ARRAY_CHANNELS = 8
+BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
+"""What mixing holds for each sample of a file, and the search for the loudest stretch for each at the new rate."""
 BROKEN_SHOWN = 5
 
 
@@ -41,6 +45,10 @@ class AudioEncoder(InputEncoder, kind="audio"):
 
     rate: int
     seconds: float
+    averages_channels: bool = False
+    """Whether the channels are averaged even where they cancel each other."""
+    trusts_header: bool = False
+    """Whether a file is read only as far as its first header says."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -101,15 +109,27 @@ class AudioEncoder(InputEncoder, kind="audio"):
         tally.shortened[self.name, f"to the loudest {self.seconds:g} s"] += int(is_cut.sum())
         return waves
 
+    def decoded_bytes(self, rows: Rows) -> Array | int:
+        if self.name in rows.arrays or rows.column(self.name).has_nulls():
+            return 0
+
+        def measure(header: Header) -> float:
+            resampled = header.seconds * self.rate
+            return BYTES_PER_SAMPLE * header.frames * (header.channels + 1) + BYTES_PER_RESAMPLED * resampled
+
+        files = _files(rows, self.name, np.arange(len(rows)), self.trusts_header)
+        return np.array([sum(map(measure, file.read_headers())) for file in files])
+
     def _wave_reader(self, rows: Rows) -> Callable[[int], Array]:
         """A function from the number of a row to its whole waveform, at this rate."""
+        mix: Mixer = partial(np.mean, axis=1) if self.averages_channels else mix_channels
         if self.name in rows.arrays:
-            return partial(_array_wave, rows, self.name)
+            return partial(_array_wave, rows, self.name, mix)
         if (blank := first_true(rows.column(self.name).is_null())) is not None:
             place = rows.table.place(blank)
             raise InputError(f"`{self.name}` is blank", fix="give every row a clip", place=place)
-        files = _files(rows, self.name, np.arange(len(rows)))
-        return lambda row: files[row].decode(self.rate)
+        files = _files(rows, self.name, np.arange(len(rows)), self.trusts_header)
+        return lambda row: files[row].decode(self.rate, mix)
 
     def treatments(self) -> dict[str, str]:
         return {self.name: f"audio of {self.seconds:g} s at {self.rate:,} Hz"}
@@ -132,7 +152,7 @@ class AudioEncoder(InputEncoder, kind="audio"):
 
     def ports(self) -> list[Port]:
         meaning = (
-            f"a waveform from -1 to 1; average the channels, resample to {self.rate:,} Hz, and keep "
+            f"a waveform from -1 to 1; mix the channels into one, resample to {self.rate:,} Hz, and keep "
             f"the loudest {self.samples:,} samples or add zeros at the end"
         )
         return [replace(port, meaning=meaning) for port in super().ports()]
@@ -150,11 +170,11 @@ class AudioEncoder(InputEncoder, kind="audio"):
         return spectrogram_picture(sample, self.rate)
 
 
-def _files(rows: Rows, name: str, chosen: Indices) -> list[AudioFile]:
+def _files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = False) -> list[AudioFile]:
     """The files of the chosen rows that are not blank. Content has no name, so its row stands for it."""
     require_extra()
     return [
-        AudioFile(cell, rows.table.place(row) if isinstance(cell, bytes) else cell)
+        AudioFile(cell, rows.table.place(row) if isinstance(cell, bytes) else cell, trusts_header)
         for row, cell in zip(chosen.tolist(), rows.column(name)[chosen], strict=True)
         if cell is not None
     ]
@@ -162,12 +182,13 @@ def _files(rows: Rows, name: str, chosen: Indices) -> list[AudioFile]:
 
 def _measure_files(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
     """The rate to use, and the seconds of each training clip."""
-    headers = []
+    rates, durations = {}, []
     for file in _files(field.rows, field.name, field.training):
         with suppress(InputError):  # encoding reports all the broken files together
-            headers.append(file.rate_and_seconds())
-    rates, durations = np.array(headers or [(DEFAULT_RATE, 0)]).T
-    return config.rate or min(int(rates.max()), DEFAULT_RATE), durations
+            headers = file.read_headers()
+            rates[file] = max(each.rate for each in headers)
+            durations.append(sum(each.seconds for each in headers))
+    return config.rate or choose_rate(rates), np.array(durations or [0])
 
 
 def _measure_arrays(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
@@ -178,16 +199,16 @@ def _measure_arrays(field: TrainingField, config: AudioConfig) -> tuple[int, Arr
     return config.rate, lengths / config.rate
 
 
-def _array_wave(rows: Rows, name: str, row: int) -> Array:
+def _array_wave(rows: Rows, name: str, mix: Mixer, row: int) -> Array:
     """An array is taken to have the model's rate. 16-bit integers span their whole range, as in a WAV file."""
     field = rows.arrays[name]
     wave = field[np.array([row])].values if isinstance(field, Ragged) else field[row]
-    if wave.shape[1:] not in ((), (1,), (2,)):
-        fix = "give each clip the shape (samples,), or (samples, 2) for stereo"
+    if wave.ndim > 2 or (wave.ndim == 2 and not 1 <= wave.shape[1] <= MOST_ARRAY_CHANNELS):
+        fix = f"give each clip the shape (samples,), or (samples, channels) with up to {MOST_ARRAY_CHANNELS}"
         raise InputError(f"`{name}` holds a clip of shape {wave.shape}", fix=fix, place=rows.table.source)
     scaled = wave / 2**15 if wave.dtype == np.int16 else wave
-    mono: Array = scaled.mean(1) if wave.ndim == 2 else scaled
-    check_scale(mono, rows.table.place(row))
+    check_scale(scaled, rows.table.place(row))
+    mono: Array = mix(scaled.astype(np.result_type(scaled, 0.0))) if wave.ndim == 2 else scaled
     return mono.astype(np.float32)
 
 

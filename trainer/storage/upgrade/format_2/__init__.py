@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from trainer.storage.upgrade.format_2 import images
+from trainer.storage.upgrade.format_2 import audio, images
 from trainer.storage.upgrade.stored import Stored
 
 ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
+    audio.keep_audio_encoders,
     images.keep_image_encoders,
 ]
 """Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
