@@ -139,7 +139,31 @@ def test_true_values_are_not_taken_for_predictions(stackfit, model, target):
     pl.read_csv("answers.csv").with_columns(reviewed=True).write_csv("annotated.csv")
     before = files()
     for out in ("truth.csv", "truth.parquet", "exact.jsonl", "annotated.csv"):
-        assert stackfit("predict", model, "new.csv", "--out", out, status=2).says("other than predictions")
+        assert stackfit("predict", model, "new.csv", "--out", out, status=2).says("--overwrite")
+    assert files() == before
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_output_that_was_edited_is_replaced_only_when_asked(stackfit, command):
+    words, suffix = COMMANDS[command]
+    out = Path(f"mine{suffix}")
+    stackfit(*words.split(), out)
+    written = out.read_bytes()
+    out.write_bytes(written + b"\n")
+    assert stackfit(*words.split(), out, status=2).says("not an unchanged output.*\n.*--overwrite")
+    assert out.read_bytes() == written + b"\n"
+    stackfit(*words.split(), out, "--overwrite")
+    assert len(out.read_bytes()) == len(written)
+
+
+def test_files_that_only_look_like_outputs_are_kept(stackfit):
+    pl.DataFrame({"price": np.random.default_rng(0).normal(size=9)}).write_csv("truth.csv")
+    pl.DataFrame({"cost": [1, 2], "cost_actual": [2, 2]}).write_csv("budget.csv")
+    before = files()
+    stackfit("predict", "other", "new.csv", "--out", "truth.csv", status=2)
+    stackfit("evaluate", "other", "--predictions", "budget.csv", status=2)
+    for out in ("new.csv", "train.csv", "other/history.csv"):
+        stackfit("predict", "other", "new.csv", "--out", out, "--overwrite", status=2)
     assert files() == before
 
 

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from layers.errors import InputError
-from layers.export.dot import MUTED, to_dot
+from layers.export.dot import to_dot
 from layers.graph import Graph
 from trainer.commands.arguments import (
     paths_and_overrides,
     run_file_and_overrides,
 )
-from trainer.commands.outputs import data_files, opens_with, require_replaceable, require_unclaimed
+from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
@@ -20,6 +20,7 @@ from trainer.job.preparation import checked_graph
 from trainer.storage import atomic
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.written import record_output
 
 
 def draw(arguments: Namespace) -> None:
@@ -27,15 +28,11 @@ def draw(arguments: Namespace) -> None:
     is_picture = _is_picture(out)
     graph, config, files = _read(arguments)
     require_unclaimed(out, [*files, *data_files([config])])
-    require_replaceable(out, "a drawing", _is_drawing)
+    require_replaceable(out, overwrite=arguments.overwrite)
     dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
     atomic.write(out, _rendered(dot) if is_picture else dot)
+    record_output(out)
     Console().say(f"Wrote {out}")
-
-
-def _is_drawing(path: Path) -> bool:
-    name = "<title>network</title>" if path.suffix.lower() == ".svg" else "digraph network {"
-    return opens_with(path, name, MUTED)
 
 
 def _is_picture(out: Path) -> bool:

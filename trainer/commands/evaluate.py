@@ -1,14 +1,11 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-
-import polars as pl
 
 from layers.errors import InputError
 from trainer.commands.arguments import data_source, paths_and_overrides
-from trainer.commands.outputs import data_files, opens_with, require_replaceable, require_unclaimed
+from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
@@ -17,13 +14,13 @@ from trainer.display.console import Console
 from trainer.display.summary import show_advice, show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
-from trainer.storage.tables import first_rows, require_table_suffix, write_table
+from trainer.storage.tables import require_table_suffix, write_table
+from trainer.storage.written import record_output
 from trainer.streams import print_json
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
 
 DEFAULT_TOP = 5
-REPORT_MARKS = ("<!doctype html>", ">stackfit report<")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -48,7 +45,7 @@ def evaluate(arguments: Namespace) -> None:
         require_files(source)
     if arguments.report:
         require_unclaimed(arguments.report, [*checkpoints, *data_files(configs, source)])
-        require_replaceable(arguments.report, "a report", lambda path: opens_with(path, *REPORT_MARKS))
+        require_replaceable(arguments.report, overwrite=arguments.overwrite)
     if (arguments.by or arguments.predictions) and (len(models) > 1 or sweeps):
         raise InputError(
             "--by and --predictions take one model", fix="name a checkpoint, or the folder of a run"
@@ -56,7 +53,7 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.predictions:
         require_unclaimed(arguments.predictions, [*checkpoints, *data_files(configs, source)])
         require_table_suffix(arguments.predictions)
-        require_replaceable(arguments.predictions, "scored predictions", _holds_scored_predictions)
+        require_replaceable(arguments.predictions, overwrite=arguments.overwrite)
     with_folds = [path for path, record in sweeps.items() if record.settings.folds]
     if source is None and (untested := [path for path in with_folds if not sweeps[path].has_test_data]):
         if len(paths) > 1:
@@ -75,13 +72,6 @@ def evaluate(arguments: Namespace) -> None:
         _score(models[0], configs[0], source, arguments)
 
 
-def _holds_scored_predictions(path: Path) -> bool:
-    with suppress(pl.exceptions.PolarsError):
-        columns = first_rows(path, 1).columns
-        return any(f"{name}_actual" in columns for name in columns) or columns[-1] == "reconstruction_error"
-    return False
-
-
 def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
     """No row is left that the refit has not trained on, so the scores are those that its folds stored."""
     from trainer.report.writing import write_page
@@ -90,6 +80,7 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
     results, console = ranked_results(folder, record), Console()
     if arguments.report:
         write_page(arguments.report, sweep_page(record, results))
+        record_output(arguments.report)
     finished = [each for each in results if each.is_ranked][:top]
     scores = {str(folder / f"trial_{each.trial.number}"): each.mean_scores for each in finished}
     if arguments.json:
@@ -128,8 +119,10 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     if arguments.predictions:
         table = model.scored_table(evaluation.split, model.scored_source(source))
         write_table(arguments.predictions, [table], joiners=model.list_separators)
+        record_output(arguments.predictions)
     if arguments.report:
         write_page(arguments.report, checkpoint_page(evaluated, arguments.by, groups))
+        record_output(arguments.report)
     if arguments.json:
         by_value = {name: {"rows": each.samples, "metrics": each.scores} for name, each in groups.items()}
         print_json(
@@ -174,6 +167,7 @@ def _compare(
     Console(sys.stderr).notes(notes)
     if arguments.report:
         write_page(arguments.report, comparison_page(models, comparisons, notes))
+        record_output(arguments.report)
     if arguments.json:
         print_json(display.comparison_json(models, comparisons))
         return

@@ -1,4 +1,3 @@
-import zipfile
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from trainer.display.summary import show_scores
 from trainer.storage import atomic
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.written import record_output
 
 if TYPE_CHECKING:
     from trainer.evaluation.model import Model
@@ -34,31 +34,11 @@ def export(arguments: Namespace) -> None:
         raise InputError(f"{out} does not end in .onnx or .pt2", fix="name a file such as model.onnx")
     if suffix == ".pt2" and arguments.int8:
         raise InputError("--int8 is only for ONNX", fix="leave it out, or name a file such as model.onnx")
-    require_replaceable(
-        out, "an exported model", _is_exported_onnx if suffix == ".onnx" else _is_exported_program
-    )
+    require_replaceable(out, overwrite=arguments.overwrite)
     if suffix == ".onnx":
         _export_onnx(_opened(path), source, out, arguments.int8)
     else:
         _export_program(_opened(path), source, out)
-
-
-def _is_exported_program(path: Path) -> bool:
-    """By the names in the archive. Loading it could run whatever it holds."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return any(name.endswith(f"/extra/{METADATA_FILE}") for name in archive.namelist())
-    except zipfile.BadZipFile:
-        return False
-
-
-def _is_exported_onnx(path: Path) -> bool:
-    import onnx
-
-    try:
-        return bool(onnx.load_from_string(path.read_bytes()).graph.name == "stackfit")
-    except Exception:  # what protobuf raises depends on its implementation
-        return False
 
 
 def _opened(path: Path) -> "Model":
@@ -110,6 +90,7 @@ def _check(model: "Model", session: "Session", real: "RealRows", console: Consol
 
 def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
     atomic.write(out, content)
+    record_output(out)
     console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
 
 

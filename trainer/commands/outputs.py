@@ -1,7 +1,7 @@
 """Where a command may write: to a new file, or over its own earlier output, and nowhere else."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from layers.errors import InputError
@@ -9,9 +9,8 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
 from trainer.data.sources import paths_of
 from trainer.storage import folders
+from trainer.storage.written import is_unchanged_output
 from trainer.tables.parts import is_pattern, is_table_folder
-
-OPENING_BYTES = 1 << 16
 
 
 def require_unclaimed(out: Path, inputs: Sequence[Path]) -> None:
@@ -38,11 +37,15 @@ def require_outside_tables(out: Path, inputs: Iterable[Path]) -> None:
             )
 
 
-def require_replaceable(out: Path, kind: str, is_own: Callable[[Path], bool]) -> None:
-    """Refuse a file that exists, unless it is empty or `is_own` finds that it holds `kind`, such as "a report"."""
-    if out.exists() and not (out.is_file() and (out.stat().st_size == 0 or is_own(out))):
-        fix = "name another file to write, or delete this one first"
-        raise InputError(f"{out} already holds something other than {kind}", fix=fix)
+def require_replaceable(out: Path, *, overwrite: bool) -> None:
+    """Refuse a file that exists, unless it is empty, is an unchanged output, or the user said to overwrite it."""
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"{out} is not a plain file", fix="name another file to write")
+    if not (overwrite or out.stat().st_size == 0 or is_unchanged_output(out)):
+        problem = f"{out} exists, and is not an unchanged output of stackfit"
+        raise InputError(problem, fix="name another file to write, or add --overwrite")
 
 
 def data_files(configs: Iterable[RunConfig], given: AnySource | None = None) -> list[Path]:
@@ -52,10 +55,3 @@ def data_files(configs: Iterable[RunConfig], given: AnySource | None = None) -> 
         sources.append(given)
     patterns = [Path(name) for source in sources for name in source_names(source) if is_pattern(Path(name))]
     return [*patterns, *(path for source in sources for path in paths_of(source))]
-
-
-def opens_with(path: Path, *marks: str) -> bool:
-    """Whether each of `marks` stands near the start of the file."""
-    with path.open("rb") as file:
-        opening = file.read(OPENING_BYTES)
-    return all(mark.encode() in opening for mark in marks)

@@ -31,6 +31,7 @@ def _add_command(
     *,
     module: str = "",
     run_file: bool = False,
+    writes_file: bool = False,
 ) -> argparse.ArgumentParser:
     """It is run by the function called `name`, in `module` or else in the module of that name."""
     parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
@@ -47,6 +48,12 @@ def _add_command(
             type=Path,
             metavar="DIR",
             help="a further folder of groups and run files",
+        )
+    if writes_file:
+        parser.add_argument(
+            "--overwrite",
+            action="store_true",
+            help="replace a file that stackfit did not write, or that has changed",
         )
     parser.add_argument(
         "--plugin",
@@ -94,7 +101,9 @@ def _add_training(command: AddCommand) -> None:
     )
     init.add_argument("--horizon", type=int, metavar="N", help="forecast the target this many steps ahead")
 
-    precompute = command("precompute", "estimate a model's batch-norm statistics exactly, on some data")
+    precompute = command(
+        "precompute", "estimate a model's batch-norm statistics exactly, on some data", writes_file=True
+    )
     precompute.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
     precompute.add_argument(
         "overrides", nargs="*", metavar="key=value", help="`train.accelerator=cpu`, `engine=NAME`"
@@ -121,7 +130,7 @@ def _add_training(command: AddCommand) -> None:
 
 
 def _add_scoring(command: AddCommand) -> None:
-    evaluate = command("evaluate", "score a model, or compare several")
+    evaluate = command("evaluate", "score a model, or compare several", writes_file=True)
     evaluate.add_argument(
         "words", nargs="+", metavar="MODEL | key=value", help=f"{MODEL_HELP}; a sweep folder; `engine=NAME`"
     )
@@ -144,7 +153,7 @@ def _add_scoring(command: AddCommand) -> None:
 
 
 def _add_answering(command: AddCommand) -> None:
-    predict = command("predict", "write a prediction for each sample")
+    predict = command("predict", "write a prediction for each sample", writes_file=True)
     predict.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
     predict.add_argument("data", metavar="[MODEL ...] DATA", help="several models are averaged")
     predict.add_argument(
@@ -193,7 +202,9 @@ def _add_answering(command: AddCommand) -> None:
         "--seed", type=int, metavar="S", help="repeat a sample (default: a new one each time)"
     )
 
-    export = command("export", "write a model as ONNX or a torch.export program, with its preprocessing")
+    export = command(
+        "export", "write a model as ONNX or a torch.export program, with its preprocessing", writes_file=True
+    )
     export.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
     export.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="the .onnx or .pt2 file to write"
@@ -211,7 +222,7 @@ def _add_inspecting(command: AddCommand) -> None:
         "verify", "compare each layer's engine with the reference, in values and gradients", run_file=True
     )
 
-    draw = command("draw", "draw the graph of a run file or a model", run_file=True)
+    draw = command("draw", "draw the graph of a run file or a model", run_file=True, writes_file=True)
     draw.add_argument("--out", type=Path, required=True, metavar="FILE", help=".dot, or .svg with Graphviz")
     draw.add_argument(
         "--optimized", action="store_true", help="the graph as it runs, with engines and copies"

@@ -13,23 +13,15 @@ from trainer.data.tally import Tally
 from trainer.display.console import Console
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.written import record_output
 
 
 def precompute(arguments: Namespace) -> None:
     path, source = checkpoint_path(arguments.model), data_source(arguments.data)
     require_files(source)
     require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
-    require_replaceable(arguments.out, "a checkpoint from `precompute`", _is_precomputed)
+    require_replaceable(arguments.out, overwrite=arguments.overwrite)
     _estimate(path, arguments.overrides, source, arguments.out)
-
-
-def _is_precomputed(path: Path) -> bool:
-    from trainer.storage.checkpoint import Checkpoint
-
-    try:
-        return Checkpoint.read(path).precomputed
-    except InputError:
-        return False
 
 
 def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path) -> None:
@@ -48,7 +40,8 @@ def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path
         raise InputError(f"{path} has no batch norm that is not frozen", fix="use the checkpoint as it is")
     split = model.unlabelled_split(source, tally)
     sweep(network, InferenceBatches(split, network.device), names)
-    replace(model.checkpoint, weights=network.snapshot(), training=None, precomputed=True).write(out)
+    replace(model.checkpoint, weights=network.snapshot(), training=None).write(out)
+    record_output(out)
     console = Console()
     console.notes(tally.notes())
     console.say(f"Wrote {out}, with {len(names)} batch norms estimated on {len(split):,} samples.")

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import polars as pl
-
 from layers.errors import InputError
 from trainer.errors import RunError
 from trainer.tasks.base import PredictionFile
@@ -30,14 +28,6 @@ class PredictionFolders:
         self._names: dict[str, set[str]] = {target: set() for target in targets}
         self._checksums: dict[str, dict[str, str]] = {target: {} for target in targets}
         self._drafts: dict[str, Path] = {}
-
-    def hold_files_of(self, table: pl.DataFrame) -> bool:
-        """Whether the files that a table lists for these targets all lie in their folders, unlike true ones."""
-        return all(
-            table[target].cast(pl.String).str.starts_with(f"{folder.name}/").all()
-            for target, folder in self.paths.items()
-            if target in table.columns
-        )
 
     @contextmanager
     def writing(self) -> Iterator[None]:

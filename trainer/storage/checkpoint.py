@@ -25,8 +25,6 @@ class Checkpoint(Description):
     data_digest: str
     training: dict[str, Any] | None = None
     """In `last.ckpt`: all else that resuming needs."""
-    precomputed: bool = False
-    """Whether `stackfit precompute` wrote it, and so may replace it."""
 
     def write(self, path: Path, without: Snapshot | None = None) -> None:
         """`without` are tensors to leave out, which `write_fixed` has put beside it."""
@@ -63,7 +61,6 @@ class Checkpoint(Description):
             if content.get("needs"):
                 content = _with_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
-            rest.append(content.get("precomputed", False))
         except InputError:
             raise
         except Exception:  # what torch raises depends on what it meets

@@ -1,6 +1,5 @@
 """Writing tables: CSV that is safe to open in a spreadsheet, Parquet and JSON Lines."""
 
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -25,18 +24,6 @@ def require_table_suffix(path: Path) -> None:
         raise InputError(
             f"cannot tell what format to write {path} in", fix=f"end its name with one of {listing(SUFFIXES)}"
         )
-
-
-def first_rows(path: Path, count: int) -> pl.DataFrame:
-    """Read a file back as `write_table` would have written it. Text files give text, less the apostrophes."""
-    suffix = path.suffix.lower()
-    with path.open("rb") as file:
-        if suffix == ".parquet":
-            return pl.read_parquet(file, n_rows=count)
-        if suffix not in SEPARATORS:
-            return pl.read_ndjson(file, n_rows=count)
-        table = pl.read_csv(file, separator=SEPARATORS[suffix], n_rows=count, infer_schema=False)
-    return table.rename(lambda name: name[1:] if re.match(f"'{FORMULA_START[1:]}", name) else name)
 
 
 def write_table(

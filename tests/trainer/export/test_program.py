@@ -193,7 +193,7 @@ def test_only_an_exported_program_is_replaced_and_only_by_a_right_one(
     train({"train": "train.csv"}, "head")
     torch.save({}, "other.pt2")
     for path in ("other.pt2", put("notes.pt2", "mine")):
-        assert stackfit("export", "run", "--out", path, status=2).says("something other than an exported")
+        assert stackfit("export", "run", "--out", path, status=2).says("not an unchanged output")
     assert stackfit("export", "run", "--out", "m.pt2", "--int8", status=2).says("only for ONNX")
     stackfit("export", "run", "--out", "m.pt2")
     earlier = Path("m.pt2").read_bytes()

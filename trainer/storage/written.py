@@ -1,0 +1,31 @@
+"""The record of the files that commands have written in a folder, by which they may be replaced later."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+RECORD = ".stackfit-written"
+"""A line for each output: its SHA-256 and its name. Lines are only appended, so commands may run side by side."""
+
+
+def record_output(path: Path) -> None:
+    """Note a finished output. If that fails, the only cost is that replacing it takes `--overwrite`."""
+    with suppress(OSError):
+        line = _line_for(path)
+        with path.with_name(RECORD).open("ab") as record:
+            record.write(line)
+
+
+def is_unchanged_output(path: Path) -> bool:
+    """Whether a command wrote this very content under this name."""
+    try:
+        return _line_for(path) in path.with_name(RECORD).read_bytes()
+    except OSError:
+        return False
+
+
+def _line_for(path: Path) -> bytes:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return b"%s  %s\n" % (digest.encode(), os.fsencode(path.name))
