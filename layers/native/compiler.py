@@ -6,9 +6,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from layers.native.cache import KernelCache, file_digest
 
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,29 +20,18 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 """Enough to vectorise sums. It leaves out the flags that would assume NaN and infinity away."""
 
 
-class _ForgivingCache(FunctionCache):
-    """Numba's own raises when the disk is full or a file is damaged. That should cost only the time to compile."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(Exception):
-            return super().load_overload(sig, target_context)
-        return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(sig, data)
-
-
 def kernel(function: F) -> F:
     """Compiled at its first call and cached on disk. It runs without the interpreter's lock."""
     compiled: Any = numba.njit(function, fastmath=FAST_MATH, error_model="numpy", nogil=True)
-    with suppress(RuntimeError):  # there is no folder that can be written
-        compiled._cache = _ForgivingCache(function)
+    with suppress(RuntimeError, OSError):  # there is no folder that can be written, or no source file
+        compiled._cache = KernelCache(function, compiler=kernel)
     return cast(F, compiled)
 
 
 def formula(function: F) -> F:
-    """A part of a kernel. Numba does not see that a cached kernel uses it: after a change, delete `__pycache__`."""
+    """A part of a kernel, which is compiled into each kernel that calls it."""
+    with suppress(OSError):
+        file_digest(function)
     return cast(F, numba.njit(function, fastmath={"contract"}, error_model="numpy", forceinline=True))
 
 

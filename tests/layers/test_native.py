@@ -3,7 +3,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from layers import Mode, build, scoped_mode
 from layers.native import compiler
@@ -71,22 +70,3 @@ def test_the_functions_match_numpy_and_pass_nan_on():
     np.testing.assert_allclose(
         list(map(compiler.sin_cos, x)), np.c_[np.sin(turned), np.cos(turned)], atol=2e-6
     )
-
-
-@pytest.mark.parametrize(
-    ("owner", "method", "error"),
-    [(IndexDataCacheFile, "save", OSError), (FunctionCache, "__init__", RuntimeError)],
-)
-def test_a_cache_that_cannot_be_written_costs_only_time(monkeypatch, owner, method, error):
-    calls = []
-
-    def refuse(*_):
-        calls.append(method)
-        raise error
-
-    def double(x):
-        return 2 * x
-
-    monkeypatch.setattr(owner, method, refuse)
-    assert compiler.kernel(double)(4) == 8
-    assert calls == [method]

@@ -1,0 +1,98 @@
+"""Keeping compiled kernels on disk.
+
+Numba's own cache watches only the kernel's file, and runs whatever bytes it finds. This one is Numba's with another
+store, in which an entry is used only if it is whole and was made from the present sources.
+"""
+
+import hashlib
+import inspect
+import pickle
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+DIGEST_BYTES = hashlib.sha256().digest_size
+VERSIONS = f"{numba.__version__} {llvmlite.__version__} {np.__version__}"
+CONSTANTS = (int, float, str, tuple, np.generic, np.ndarray)
+"""The global values that Numba writes into the machine code."""
+
+
+@cache
+def file_digest(function: FunctionType) -> bytes:
+    """The digest of the function's file when it was first asked for, so that later edits do not count as loaded."""
+    return hashlib.sha256(Path(inspect.getfile(function)).read_bytes()).digest()
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _sources(function: FunctionType, seen: set[FunctionType]) -> Iterator[bytes]:
+    """All that goes into a function's machine code: its file, the constants that it reads, and what it calls."""
+    seen.add(function)
+    yield file_digest(function)
+    names = sorted(set(_names_in(function.__code__)))
+    values = [function.__globals__.get(name) for name in names]
+    modules = [value for value in values if isinstance(value, ModuleType)]
+    for value in [*values, *(vars(module).get(name) for module in modules for name in names)]:
+        if isinstance(value, CONSTANTS):
+            yield pickle.dumps(value)
+        elif numba.extending.is_jitted(value):
+            called: Any = value
+            if called.py_func not in seen:
+                yield from _sources(called.py_func, seen)
+
+
+class _CheckedStore:
+    """A file for each signature and processor. It starts with a digest of its sources and of its own content."""
+
+    def __init__(self, stem: Path, function: FunctionType, compiler: FunctionType) -> None:
+        self.stem = stem
+        self.function = function
+        self.compiler = compiler
+
+    def _path(self, key: object) -> Path:
+        return Path(f"{self.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def _digest(self, key: object, content: bytes) -> bytes:
+        sources = [VERSIONS.encode(), file_digest(self.compiler), *_sources(self.function, set())]
+        return hashlib.sha256(b"".join([*sources, repr(key).encode(), content])).digest()
+
+    def load(self, key: object) -> Any:
+        with suppress(OSError):
+            stored = self._path(key).read_bytes()
+            if stored[:DIGEST_BYTES] == self._digest(key, stored[DIGEST_BYTES:]):
+                return pickle.loads(stored[DIGEST_BYTES:])
+        return None
+
+    def save(self, key: object, compiled: object) -> None:
+        """A write that is cut short, or that meets another process's, fails the check when it is loaded."""
+        content = dumps(compiled)
+        self._path(key).write_bytes(self._digest(key, content) + content)
+
+
+class KernelCache(FunctionCache):
+    """A cache that is stale, damaged or cannot be written costs only the time to compile."""
+
+    def __init__(self, function: Any, compiler: Any) -> None:
+        """`compiler` is the function that chose the options with which `function` is compiled."""
+        super().__init__(function)
+        file_digest(function)
+        file_digest(compiler)
+        self._cache_file = _CheckedStore(Path(self.cache_path, self._impl.filename_base), function, compiler)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
