@@ -70,7 +70,7 @@ def history(drawn, engine):
 
 
 @pytest.mark.parametrize(("kinds", "shapes"), MIXES.values(), ids=MIXES)
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(random=randoms)
 def test_no_pass_changes_outputs_gradients_or_stored_tensors(kinds, shapes, random):
     drawn = random_network(random, kinds, depth=7, shapes=shapes)
@@ -85,7 +85,7 @@ def test_options_are_drawn_for_every_kind_that_reads_numbers():
 
 
 @pytest.mark.parametrize("engine", ["reference", "torch", "tuned"])
-@settings(max_examples=90)
+@settings(max_examples=150)
 @given(random=randoms)
 def test_whatever_wiring_accepts_runs_and_gives_the_declared_shapes(engine, random):
     drawn = random_network(random, list(OPTIONS), depth=4)
