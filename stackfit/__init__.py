@@ -1,14 +1,17 @@
 """stackfit from Python. Importing this loads neither torch nor any data library."""
 
-from collections.abc import Iterable, Sequence
+import importlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from layers.errors import InputError
-from layers.user_code.permission import allowing
+from stackfit.packages import import_packages
 
 if TYPE_CHECKING:
+    from layers.errors import InputError
+    from layers.user_code.permission import allowing
     from trainer.api.estimators import Classifier, Regressor
     from trainer.evaluation.model import Model
     from trainer.training.datamodule import DataModule
@@ -16,12 +19,19 @@ if TYPE_CHECKING:
 
 __all__ = ["Classifier", "InputError", "Regressor", "allowing", "fit", "lightning", "load"]
 
+_DEFINED_IN = {
+    "Classifier": "trainer.api.estimators",
+    "InputError": "layers.errors",
+    "Regressor": "trainer.api.estimators",
+    "allowing": "layers.user_code.permission",
+}
+
 
 def fit(
     frame: Any = None,
     target: str | Sequence[str] | None = None,
     test: Any = None,
-    config: str | PathLike[str] | None = None,
+    config: str | PathLike[str] | Mapping[str, Any] | None = None,
     overrides: Sequence[str] = (),
     out: str | PathLike[str] | None = None,
     *,
@@ -32,17 +42,18 @@ def fit(
     """Train as `stackfit train` does, and give the best epoch's model. Only with `out` is a run folder kept.
 
     `frame`, `test` and `validation` are pandas or polars frames, lists of records, or paths. They and `target`
-    take the place of the settings in `config` and `overrides`. `allow` is for `train.init_from`.
+    take the place of the settings in `config` and `overrides`. `config` is a run file, or a mapping of its
+    sections. `allow` is for `train.init_from`.
     """
-    from trainer.api import fitting
-
     splits = {"train": frame, "validation": validation, "test": test}
     targets = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
-    with allowing(allow):
+    with _own_turn(allow):
+        from trainer.api import fitting
+
         return fitting.fit(
             {split: data for split, data in splits.items() if data is not None},
             {} if target is None else {"data.target": [str(name) for name in targets]},
-            None if config is None else Path(config),
+            config,
             overrides,
             None if out is None else Path(out),
             verbose=verbose,
@@ -56,22 +67,25 @@ def load(
 
     A model that needs code of its own runs it only if `allow` names that module.
     """
-    from trainer.evaluation.model import Model
-
     overrides = [f"train.accelerator={device}", *([f"engine={engine}"] if engine else [])]
-    with allowing(allow):
+    with _own_turn(allow):
+        from trainer.evaluation.model import Model
+
         return Model.open(Path(path), overrides)
 
 
 def lightning(
-    config: str | PathLike[str] | None = None, overrides: Sequence[str] = (), allow: Iterable[str] = ()
+    config: str | PathLike[str] | Mapping[str, Any] | None = None,
+    overrides: Sequence[str] = (),
+    allow: Iterable[str] = (),
 ) -> "tuple[NetworkModule, DataModule]":
     """The module and the data of a run file, for a `Trainer` of your own. `allow` is for `train.init_from`."""
-    from trainer.config.composition import compose
-    from trainer.job.preparation import prepare
+    with _own_turn(allow):
+        from trainer.api.fitting import as_run_file
+        from trainer.config.composition import compose
+        from trainer.job.preparation import prepare
 
-    with allowing(allow):
-        composition = compose(None if config is None else Path(config), overrides)
+        composition = compose(as_run_file(config), overrides)
         job = prepare(composition)
 
         from trainer.training.datamodule import DataModule
@@ -81,10 +95,20 @@ def lightning(
             return NetworkModule.for_job(job), DataModule(job)
 
 
-def __getattr__(name: str) -> Any:
-    """The estimators import scikit-learn and torch, so they load when first asked for."""
-    if name not in ("Classifier", "Regressor"):
-        raise AttributeError(f"module 'stackfit' has no attribute {name!r}")
-    from trainer.api import estimators
+@contextmanager
+def _own_turn(allow: Iterable[str]) -> Iterator[None]:
+    """Wait for any other thread's fit to end, and allow the code that the caller names."""
+    import_packages()
+    from layers.user_code import permission
+    from trainer.turns import TORCH_STATE
 
-    return getattr(estimators, name)
+    with TORCH_STATE, permission.allowing(allow):
+        yield
+
+
+def __getattr__(name: str) -> Any:
+    """These load when first asked for: the estimators import torch, and a user's file may hide any of them."""
+    if name not in _DEFINED_IN:
+        raise AttributeError(f"module 'stackfit' has no attribute {name!r}")
+    import_packages()
+    return getattr(importlib.import_module(_DEFINED_IN[name]), name)

@@ -14,6 +14,7 @@ from layers.graph import Graph
 from layers.runtime.network import Network
 from layers.runtime.precision import true_float32
 from trainer.config.run import TrainConfig
+from trainer.turns import TORCH_STATE
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 OMP_PAUSE_SOFT = 1
@@ -23,7 +24,7 @@ MOST_BEFORE_GLIBC_2_35 = 32 << 20
 
 def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Network:
     """Its first weights follow from `train.seed`, and the caller's random state is left alone."""
-    with torch.random.fork_rng(devices=[]):
+    with TORCH_STATE, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(train.seed)
         network = Network(
             graph, torch.float64 if train.precision == "64" else torch.float32, _device(train, local_rank)
@@ -61,7 +62,7 @@ def tuned_for_training(threads: int) -> Iterator[None]:
     was_flushing = sys.float_info.min / 2 == 0
     _flush_denormals(True)
     try:
-        with torch_threads(threads), true_float32():
+        with TORCH_STATE, torch_threads(threads), true_float32():
             yield
     finally:
         _flush_denormals(was_flushing)

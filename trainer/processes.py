@@ -42,7 +42,7 @@ class Child:
 
     def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],  # -P: a user's `trainer.py` must not hide ours
+            [sys.executable, "-P", "-m", "stackfit.packages", module],  # -P: no file of the user's is run
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -92,11 +92,15 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
     """
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not pass for a reply
+    requests = os.fdopen(os.dup(sys.stdin.fileno()))
+    # On Windows a library that looks at standard input as it loads, as SciPy does, waits for whoever is reading it.
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
     tolerate_broken_streams()
     messages = queue.SimpleQueue[str]()
 
     def listen() -> None:
-        for line in sys.stdin:
+        for line in requests:
             messages.put(line)
         os.kill(os.getpid(), on_dismissal)
 
@@ -115,4 +119,4 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
         print(printable(str(error)), file=sys.stderr)
     except Exception:
         traceback.print_exc()
-    os._exit(1)  # the listener still holds standard input, which would abort a normal exit
+    os._exit(1)  # the listener is still reading, which would abort a normal exit

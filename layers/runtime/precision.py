@@ -1,16 +1,47 @@
 """Keeping float32 whole on a GPU."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from typing import Any
 
 import torch
 
 
-@contextmanager
-def true_float32() -> Iterator[None]:
-    """By default cuDNN rounds the inputs of convolutions and RNNs to TF32, which has 10 bits in place of 23."""
-    earlier, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = earlier
+class _TrueFloat32:
+    """By default cuDNN rounds the inputs of convolutions and RNNs to TF32, which has 10 bits in place of 23.
+
+    The setting is the whole process's, so the first thread to enter changes it and the last to leave puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered = 0
+        self._earlier = ("none", "none")
+
+    def __enter__(self) -> None:
+        cudnn: Any = torch.backends.cudnn
+        with self._lock:
+            if not self._entered:
+                self._earlier = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+                _set_precisions("ieee", "ieee")
+            self._entered += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            if not self._entered:
+                _set_precisions(*self._earlier)
+
+
+def _set_precisions(conv: str, rnn: str) -> None:
+    """Torch raises when its older switch, `allow_tf32`, is read while it disagrees with the newer two."""
+    cudnn: Any = torch.backends.cudnn
+    cudnn.allow_tf32 = "tf32" in (conv, rnn)
+    cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = conv, rnn
+
+
+_shared = _TrueFloat32()
+
+
+def true_float32() -> _TrueFloat32:
+    """Within the block, cuDNN does not use TF32."""
+    return _shared

@@ -5,33 +5,33 @@ What is stored is never asked. So a checkpoint's code runs only within a command
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from layers.errors import InputError, listing
 
-_grants: list[set[str]] = []
-"""One for each `allowing` block that is open."""
+_grants: ContextVar[tuple[set[str], ...]] = ContextVar("grants", default=())
+"""One for each `allowing` block that is open in this thread."""
 
 
 @contextmanager
 def allowing(modules: Iterable[str] | str = ()) -> Iterator[None]:
-    """Let stored runs use the code of these modules. Whatever else is allowed within the block ends with it."""
-    granted = {modules} if isinstance(modules, str) else set(modules)
-    _grants.append(granted)
+    """Let stored runs use the code of these modules, in this thread. What else the block allows ends with it."""
+    token = _grants.set((*_grants.get(), {modules} if isinstance(modules, str) else set(modules)))
     try:
         yield
     finally:
-        _grants[:] = [each for each in _grants if each is not granted]
+        _grants.reset(token)
 
 
 def allow(names: Iterable[str]) -> None:
     """Until the innermost block ends. Outside any it allows nothing, so that no grant lasts as long as the process."""
-    if _grants:
-        _grants[-1].update(names)
+    if grants := _grants.get():
+        grants[-1].update(names)
 
 
 def allowed_names() -> list[str]:
     """For the processes that this one starts."""
-    return sorted(set().union(*_grants))
+    return sorted(set().union(*_grants.get()))
 
 
 def is_allowed(dotted: str) -> bool:

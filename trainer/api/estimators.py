@@ -1,9 +1,8 @@
 """stackfit's networks as scikit-learn estimators."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from trainer.api.fitting import coded_categories, fit
 from trainer.data.in_memory import as_source, is_pandas
 from trainer.data.rows import Array
 from trainer.evaluation.model import Model
+from trainer.turns import TORCH_STATE
 
 
 class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
@@ -26,7 +26,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        config: str | PathLike[str] | None = None,
+        config: str | PathLike[str] | Mapping[str, Any] | None = None,
         overrides: Sequence[str] = (),
         random_state: int | np.random.RandomState | None = None,
         allow: Iterable[str] = (),
@@ -72,11 +72,11 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             settings["data.weight"] = name = _free("sample_weight", frame.columns)
             weights = pl.Series(name, _checked_weights(sample_weight, len(y)))
             frame = frame.with_columns(weights).filter(weights > 0)
-        with allowing(self.allow):
+        with TORCH_STATE, allowing(self.allow):
             model = fit(
                 {"train": frame},
                 settings | self._seed(),
-                None if self.config is None else Path(self.config),
+                self.config,
                 self.overrides,
                 types=types | {self.target_: target_type},
             )
@@ -107,8 +107,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 class Classifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
     """A network that predicts classes, from an array or from a frame with columns of any type.
 
-    `config` is a run file and `overrides` are as on the command line. `random_state` sets `train.seed`, and
-    `allow` is for `train.init_from`.
+    `config` is a run file or a mapping, and `overrides` are as on the command line. `random_state` sets
+    `train.seed`, and `allow` is for `train.init_from`.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

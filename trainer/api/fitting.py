@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import polars as pl
 from layers.errors import InputError, Mistake
 from trainer.commands.outputs import data_files, require_outside_tables
 from trainer.config.composition import Composer, Composition, for_inference
+from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
@@ -41,7 +43,7 @@ Frames = Mapping[str, pl.DataFrame]
 def fit(
     splits: Mapping[str, Any],
     settings: Mapping[str, Any],
-    config: Path | None,
+    config: object,
     overrides: Sequence[str],
     out: Path | None = None,
     *,
@@ -50,7 +52,7 @@ def fit(
 ) -> "Model":
     """`settings` are by dotted key, and win over the overrides. `types` are for columns that neither gives one.
 
-    Call it within `allowing`.
+    Call it within `allowing`, and holding `TORCH_STATE`.
     """
     frames, given = {}, dict(settings)
     for split, data in splits.items():
@@ -86,12 +88,22 @@ def fit(
             return _best_model(job, Path(name), frames)
 
 
-def _composed(config: Path | None, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
+def as_run_file(config: object) -> RunFile:
+    """From what Python code gives as `config`."""
+    if isinstance(config, str | PathLike):
+        return Path(config)
+    if config is None or isinstance(config, Mapping):
+        return config
+    fix = "give the path of a run file, or a mapping of its sections"
+    raise InputError(f"`config` cannot be a {type(config).__name__}", fix=fix)
+
+
+def _composed(config: object, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
     if isinstance(texts, str | Mapping) or not all(isinstance(text, str) for text in texts):
         raise InputError("`overrides` is not a list of texts", fix='write it as ["train.epochs=5"]')
     overrides, mistakes = parse_overrides(texts)
     overrides += [Override(key, value, f"{key}={value}") for key, value in given.items()]
-    composition = Composer(config).compose(overrides, mistakes)
+    composition = Composer(as_run_file(config)).compose(overrides, mistakes)
     if composition.hydra.mode == "MULTIRUN":
         raise InputError("`hydra.mode` asks for a sweep", fix="use `stackfit train -m`, or `hydra.mode=RUN`")
     if composition.config.sweep != SweepConfig():

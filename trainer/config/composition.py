@@ -16,7 +16,7 @@ from layers.user_code.finding import folder_of
 from layers.user_code.permission import allow, require_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
-from trainer.config.groups import Groups, packaged, untouched_config
+from trainer.config.groups import Groups, RunFile, packaged, untouched_config
 from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
 from trainer.config.interpolation import Interpolator, idle_overrides
 from trainer.config.misplaced import with_right_place
@@ -56,9 +56,9 @@ class Composition:
         return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
 
 
-def compose(path: Path | None, arguments: Sequence[str], config_dir: Path | None = None) -> Composition:
+def compose(run_file: RunFile, arguments: Sequence[str], config_dir: Path | None = None) -> Composition:
     """Raise every mistake in keys and types at once."""
-    return Composer(path, config_dir).compose(*parse_overrides(arguments))
+    return Composer(run_file, config_dir).compose(*parse_overrides(arguments))
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Draft:
 class Composer:
     """Composes one run file many times, asking Hydra only once for each choice of groups."""
 
-    def __init__(self, path: Path | None, config_dir: Path | None = None, *, is_given: bool = True) -> None:
+    def __init__(self, run_file: RunFile, config_dir: Path | None = None, *, is_given: bool = True) -> None:
         """`is_given` is false if something stored names the file, whose code and plug-ins then do not run."""
-        self.groups = Groups(path, config_dir)
-        self.folder = path.parent if path else Path()
+        self.groups = Groups(run_file, config_dir)
+        self.folder = self.groups.path.parent if self.groups.path else Path()
         self.is_given = is_given
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Places, Mistakes]] = {}
 

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 
 import hydra
 import yaml
-from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -20,15 +19,18 @@ from omegaconf.errors import OmegaConfBaseException
 from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import own_files, yaml_text
 from trainer.config.hydra_section import remedy_for
+from trainer.config.hydra_state import own_hydra
 from trainer.config.overrides import Override
 from trainer.config.own_files import GROUPS, PACKAGE, ROOT_GROUPS, WHOLE_RUN_GROUPS, packaged_options
 from trainer.config.places import Places, key_of
 
-__all__ = ["GROUPS", "RUN_FILE", "Groups", "packaged", "packaged_options", "untouched_config"]
+__all__ = ["GROUPS", "RUN_FILE", "Groups", "RunFile", "packaged", "packaged_options", "untouched_config"]
 
 ROOT = "_stackfit_"
 RUN_FILE = "_run_file_"
 
+RunFile = Path | Mapping[str, Any] | None
+"""A run file, or what one would hold."""
 Choices = dict[str, str | None]
 """An option for each group. `None` takes an earlier choice back."""
 
@@ -46,11 +48,13 @@ def untouched_config() -> DictConfig:
 class Groups:
     """The config groups that a run file can see: the packaged ones, and the folders beside it."""
 
-    def __init__(self, path: Path | None, config_dir: Path | None = None) -> None:
-        self.path = path
+    def __init__(self, run_file: RunFile, config_dir: Path | None = None) -> None:
+        self.path = path = run_file if isinstance(run_file, Path) else None
         self.folders = [folder for folder in (path and path.parent, config_dir) if folder]
         """Where the user's own options are. An earlier folder hides a later one."""
-        self.document = own_files.read(path) if path else yaml_text.Document({})
+        self.document = (
+            own_files.read(run_file) if isinstance(run_file, Path) else own_files.from_mapping(run_file or {})
+        )
 
     def options(self, group: str) -> dict[str, Path]:
         return dict(sorted((self._own_options(group) | packaged_options(group)).items()))
@@ -94,9 +98,8 @@ class Groups:
         if mistakes is None:
             found.raise_any()
         try:
-            with hydra.initialize_config_module(PACKAGE, version_base="1.3"), warnings.catch_warnings():
+            with own_hydra(PACKAGE, RUN_FILE, node), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=".*Defaults list is missing `_self_`")
-                ConfigStore.instance().store(name=RUN_FILE, node=node)
                 yield arguments
         except RecursionError:
             problem = "a file includes itself through `defaults`"
@@ -128,8 +131,7 @@ class Groups:
         self, choices: Sequence[Override], for_hydra: Sequence[Override]
     ) -> tuple[DictConfig, Places, Mistakes]:
         places, mistakes = Places(), Mistakes()
-        if self.path:
-            places.add_file(self.path, self.document.lines)
+        places.add_file(self.path, self.document.lines)
         for override in for_hydra:
             places.add_override(key_of(override.key), override.text)
         with places.blamed(), self.session(choices, places, mistakes) as arguments:
@@ -154,7 +156,7 @@ class Groups:
     def _note_own_files(self, arguments: list[str], places: Places) -> None:
         """Record the lines of the user's files, in the order in which Hydra merges them."""
         for name, package in _merge_order(arguments):
-            if name == RUN_FILE and self.path:
+            if name == RUN_FILE:
                 places.add_file(self.path, self.document.lines)
             elif file := next(filter(None, (own_files.find(each, name) for each in self.folders)), None):
                 group, _, option = name.rpartition("/")

@@ -8,7 +8,6 @@ from functools import cached_property, reduce
 from operator import getitem
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -16,6 +15,7 @@ from layers.declarations import kind_called
 from layers.errors import InputError, Key, Mistake, Mistakes, suggestion
 from layers.options import Options
 from trainer.config.arithmetic import calculate
+from trainer.config.hydra_state import resolving
 from trainer.config.overrides import Override, walk
 from trainer.config.places import key_of
 from trainer.config.run import RunConfig
@@ -25,12 +25,13 @@ BLOCKS = ("network", "blocks")
 """Their references are resolved where a block is used, not where it is defined."""
 LAYER_DEFAULTS = "_layer_defaults_"
 """Where references find the options that layers leave at their defaults."""
-EVAL = "stackfit.eval"
-"""What `eval` is registered as. Resolvers are global, and the calling program may have an `eval` that runs Python."""
+OWN_PREFIX = "stackfit."
+"""Our `eval` and `hydra` are registered under it. Resolvers are global, and those of the calling program would run
+Python and read its own Hydra config."""
 
 OPENING = r"(?<!\\)(?P<backslashes>(?:\\\\)*)\$\{\s*"
 """The start of a reference that is not escaped."""
-EVAL_CALL = re.compile(OPENING + r"eval\s*:")
+OWN_CALL = re.compile(OPENING + r"(?P<resolver>eval|hydra)\s*:")
 KEY_REFERENCE = re.compile(r"\$\{[\w.\[\]-]+\}")
 LAYER_REFERENCE = re.compile(OPENING + r"(?P<key>network\.layers\.[^${}:]+?)\s*\}")
 VARIABLE_REFERENCE = re.compile(OPENING + r"vars\.(?P<name>[^${}:.\[\s]+)[.\[\s}]")
@@ -116,8 +117,9 @@ class Interpolator:
         if key in self._refused:
             raise InputError.of([self._refused[key]])
         try:
-            found = reduce(getitem, key, root)
-            return OmegaConf.to_container(found, resolve=True) if OmegaConf.is_config(found) else found
+            with resolving({f"{OWN_PREFIX}eval": _evaluate, f"{OWN_PREFIX}hydra": self._hydra_setting}):
+                found = reduce(getitem, key, root)
+                return OmegaConf.to_container(found, resolve=True) if OmegaConf.is_config(found) else found
         except OmegaConfBaseException as error:
             cause: BaseException | None = error
             while cause is not None and not isinstance(cause, InputError):
@@ -126,10 +128,11 @@ class Interpolator:
                 raise InputError(str(error).splitlines()[0], fix=FIX, key=key) from None
             raise InputError(cause.mistakes[0].problem, fix=cause.mistakes[0].fix, key=key) from None
 
+    def _hydra_setting(self, dotted: str) -> Any:
+        return OmegaConf.select(self.composed.hydra, dotted)
+
     @cached_property
     def _root(self) -> Any:
-        HydraConfig.instance().set_config(copy.deepcopy(self.composed))
-        OmegaConf.register_new_resolver(EVAL, _evaluate, replace=True)
         settings = map_references(self.settings, self._for_omegaconf)
         filled = {name: _filled(name, settings.get(name, {})) for name in RunConfig.option_names()}
         try:
@@ -138,7 +141,7 @@ class Interpolator:
             raise InputError(str(error).splitlines()[0], fix=FIX, key=key_of(error.full_key)) from None
 
     def _for_omegaconf(self, text: str, key: Key) -> str:
-        """The text with layers' indices for their names, and our own resolver for `eval`."""
+        """The text with layers' indices for their names, and our own resolvers."""
         variables = self.settings.get("vars")
         known = list(variables) if isinstance(variables, dict) else []
         try:
@@ -151,7 +154,7 @@ class Interpolator:
             )
         except InputError as error:
             self._refused[key] = Mistake(error.mistakes[0].problem, error.mistakes[0].fix, key)
-        return EVAL_CALL.sub(rf"\g<backslashes>${{{EVAL}:", text)
+        return OWN_CALL.sub(rf"\g<backslashes>${{{OWN_PREFIX}\g<resolver>:", text)
 
     @cached_property
     def _walked(self) -> dict[str, Any]:

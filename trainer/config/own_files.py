@@ -1,8 +1,11 @@
 """The user's config files. Hydra merges them, but our loader reads them, so all follow a run file's rules."""
 
 import re
+from collections.abc import Mapping
+from enum import Enum
 from functools import cache
 from importlib.resources import files
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -13,9 +16,9 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from layers.errors import InputError, Mistakes
+from layers.errors import InputError, Key, Mistakes
 from trainer.config import yaml_text
-from trainer.config.places import Places, key_of
+from trainer.config.places import Places, key_of, place_in_mapping
 
 PACKAGE = "trainer.configs"
 ROOT_GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger")
@@ -45,7 +48,44 @@ def find(folder: Path, name: str) -> Path | None:
 
 def read(path: Path, *, is_whole_run: bool = True) -> yaml_text.Document:
     """A file that Hydra can merge. Each entry of its `defaults` is a name, or one group and its option."""
-    document = yaml_text.load_file(path)
+    return _checked(yaml_text.load_file(path), path, is_whole_run)
+
+
+def from_mapping(settings: Mapping[str, Any]) -> yaml_text.Document:
+    """The run file that holds these settings. Those of an OmegaConf config are resolved where they stand."""
+    if not settings:
+        return yaml_text.Document({})
+    text = yaml_text.dump(_plain(settings, ()), inline=True)
+    return _checked(yaml_text.load(text, "config"), None, is_whole_run=True)
+
+
+def _plain(value: Any, key: Key) -> Any:
+    """Python's values as YAML's."""
+    if len(key) > yaml_text.MAX_DEPTH:
+        raise InputError("the settings hold themselves, or nest too deep", fix="flatten them", place="config")
+    if OmegaConf.is_config(value):
+        try:
+            return yaml_text.escaped(_plain(OmegaConf.to_container(value, resolve=True), key))
+        except OmegaConfBaseException as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(problem, fix="correct that reference", place=place_in_mapping(key)) from None
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item, (*key, name)) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item, (*key, index)) for index, item in enumerate(value)]
+    if isinstance(value, Enum):
+        return _plain(value.value, key)
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return _plain(value.tolist(), key)
+    if isinstance(value, str | PathLike):
+        return str(fspath(value))
+    if value is None or type(value) in (bool, int, float):
+        return value
+    fix = "give text, numbers, lists and mappings; data has arguments of its own, and code is named by `_target_`"
+    raise InputError(f"a {type(value).__name__} cannot be a setting", fix=fix, place=place_in_mapping(key))
+
+
+def _checked(document: yaml_text.Document, path: Path | None, is_whole_run: bool) -> yaml_text.Document:
     values = {} if document.values is None else document.values
     if not isinstance(values, dict):
         fix = "write sections such as `data:`; `stackfit init` prints a run file for your data"

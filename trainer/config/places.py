@@ -18,6 +18,14 @@ def key_of(dotted: str | None) -> Key:
     return tuple(int(part) if part.isdecimal() else part for part in re.findall(r"[^./\[\]]+", dotted or ""))
 
 
+def place_in_mapping(key: Key) -> str:
+    """
+    >>> place_in_mapping(("data", "ignore", 2))
+    "config['data']['ignore'][2]"
+    """
+    return "config" + "".join(f"[{part!r}]" for part in key)
+
+
 class Origin(NamedTuple):
     place: str
     folder: Path
@@ -31,11 +39,15 @@ class Places:
     origins: dict[Key, Origin] = field(default_factory=dict)
     _definitions: dict[Key, dict[Key, Origin]] = field(default_factory=dict)
 
-    def add_file(self, path: Path, lines: Mapping[Key, int], under: Key = ()) -> None:
+    def add_file(self, path: Path | None, lines: Mapping[Key, int], under: Key = ()) -> None:
+        """Without `path`, the settings are the mapping that Python code gave as `config`."""
         for key in lines:
             if key and key[-1] == 0:  # a list replaces the earlier one whole
                 self._forget_below(under + key[:-1])
-        self.origins |= {under + key: Origin(f"{path}:{line}", path.parent) for key, line in lines.items()}
+        for key, line in lines.items():
+            self.origins[under + key] = (
+                Origin(f"{path}:{line}", path.parent) if path else Origin(place_in_mapping(key), Path())
+            )
 
     def add_override(self, key: Key, text: str) -> None:
         self._forget_below(key)

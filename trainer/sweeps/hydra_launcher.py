@@ -1,5 +1,6 @@
 """Running trials through one of Hydra's launcher plug-ins, such as joblib or submitit."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -51,6 +52,8 @@ class HydraLauncher:
 
     def _launch(self, runs: list[TrialRun]) -> Sequence[Any]:
         """The runs carry their whole configs, so Hydra's own jobs need no overrides."""
+        # Submitit starts jobs with `python -m`, which would let a `trainer.py` in the working folder hide ours.
+        os.environ.setdefault("PYTHONSAFEPATH", "1")
         with hydra.initialize_config_module(PACKAGE, version_base="1.3"):
             loader = GlobalHydra.instance().config_loader()
             places = [f"hydra.sweep.dir={spelt(str(self.folder))}", "hydra.sweep.subdir='.'"]
@@ -72,7 +75,7 @@ class HydraLauncher:
 @cache
 def _worker() -> Worker:
     """Training has a process of its own, so that its death cannot take the launcher's other jobs with it."""
-    return Worker()
+    return Worker({"PYTHONSAFEPATH": ""})
 
 
 def _job(runs: list[TrialRun], trusted: TrustedCode, config: DictConfig) -> None:

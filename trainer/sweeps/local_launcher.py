@@ -70,13 +70,14 @@ class LocalLauncher:
         self._threads = ThreadPoolExecutor(size)
 
     def run(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
-        for future in as_completed([self._threads.submit(self._run_one, run) for run in runs]):
+        trusted = TrustedCode.here()  # the pool's threads are allowed nothing
+        for future in as_completed([self._threads.submit(self._run_one, run, trusted) for run in runs]):
             yield future.result()
 
-    def _run_one(self, run: TrialRun) -> TrialRun:
+    def _run_one(self, run: TrialRun, trusted: TrustedCode) -> TrialRun:
         worker = self._idle.get()
         try:
-            worker.run(run)
+            worker.run(run, trusted)
         finally:
             self._idle.put(worker)
         return run

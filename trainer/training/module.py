@@ -40,6 +40,7 @@ from trainer.training.distributed import Distributed
 from trainer.training.engine_choice import EngineChoice, settle_engines
 from trainer.training.gradients import NativeGradients
 from trainer.training.loss import StepLoss
+from trainer.training.mps import leave_mps
 from trainer.training.optimizers import OptimizerFactory, trainable_weights
 from trainer.training.progress import Progress, Stopwatch
 from trainer.training.schedules import ScheduleFactory
@@ -158,6 +159,7 @@ class NetworkModule(pl.LightningModule):
         return {"optimizer": self.optimizer, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
 
     def setup(self, stage: str) -> None:
+        leave_mps(self.trainer)
         used = self.network.graph.pruned()
         for node in self.network.graph.owners:
             if node.name not in used:  # DDP would wait for their gradients

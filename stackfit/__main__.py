@@ -1,0 +1,14 @@
+"""The `stackfit` command, which is also `python -m stackfit`."""
+
+from stackfit.packages import import_packages
+
+
+def run() -> None:
+    import_packages(owns_process=True)
+    from trainer import cli
+
+    cli.run()
+
+
+if __name__ == "__main__":
+    run()

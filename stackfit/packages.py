@@ -1,0 +1,63 @@
+"""Finding stackfit's other packages, whose names are also common names for users' own files.
+
+`python -m stackfit.packages MODULE` runs one of their modules, whatever else is on the path.
+"""
+
+import importlib.util
+import runpy
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+PACKAGES = ("layers", "trainer")
+HOME = Path(__file__).resolve().parents[1]
+
+
+def import_packages(*, owns_process: bool = False) -> None:
+    """Import them from beside this package.
+
+    Within a user's program, a module that the program could import by one of those names is never displaced:
+    `ImportError` names it. The running script and a folder without Python files are no such modules.
+    """
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    for name in PACKAGES:
+        found = _file_behind(name)
+        if found is None or (name not in sys.modules and (owns_process or _is_same(found, script))):
+            _import_own(name)
+        elif not _is_same(found, HOME / name / "__init__.py"):
+            hider = found.parent if found.name == "__init__.py" else found
+            raise ImportError(
+                f"{hider} hides stackfit's own package `{name}`\n"
+                f"  fix: rename it, such as to my_{hider.name}, or move it into a package of yours",
+                name=name,
+                path=str(hider),
+            )
+
+
+def _file_behind(name: str) -> Path | None:
+    """What `import NAME` gives or would give, if that holds any code."""
+    loaded = sys.modules.get(name)
+    spec = loaded.__spec__ if loaded else importlib.util.find_spec(name)
+    if spec is None:
+        return None
+    if spec.origin:
+        return Path(spec.origin)
+    folders = map(Path, spec.submodule_search_locations or ())
+    return next((folder for folder in folders if any(folder.glob("*.py"))), None)
+
+
+def _is_same(path: Path, other: str | Path | None) -> bool:
+    return other is not None and path.resolve() == Path(other).resolve()
+
+
+def _import_own(name: str) -> None:
+    spec = PathFinder.find_spec(name, [str(HOME)])
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+if __name__ == "__main__":
+    import_packages(owns_process=True)
+    runpy.run_module(sys.argv.pop(1), run_name="__main__")
