@@ -22,10 +22,13 @@ from PIL import Image
 from polars.testing import assert_frame_equal
 
 import stackfit as api
+from tests.serving import PATIENCE, Gate, answer_of, submit
 from tests.trainer.conftest import sample_table
 from trainer.serving.app import create_app
-from trainer.serving.records import BadRecords
+from trainer.serving.hosts import choose_hosts
 from trainer.serving.service import Service
+from trainer.serving.spools import Room, Spool
+from trainer.serving.transfer import SpooledResponse
 
 BRIEFLY = ["train.epochs=1", "train.accelerator=cpu"]
 GOOD = {"x": 4.5, "z": -1, "region": "north"}
@@ -103,13 +106,64 @@ def test_a_body_past_a_limit_is_refused(client, body, status):
 
 def test_requests_together_make_one_batch_and_keep_their_own_answers(model, monkeypatch):
     requests = [[GOOD | {"x": x, "id": f"{x}-{row}"} for row in range(x)] for x in (1, 3, 2)]
-    service, sizes, run = Service(model), [], model.network.run
-    monkeypatch.setattr(model.network, "run", lambda batch: sizes.append(batch.size) or run(batch))
-    *answers, bad = service.answer_all([*requests, [{}]])
-    assert sizes == [6]
-    assert isinstance(bad, BadRecords)
+    service, gate = Service(model), Gate(model, monkeypatch, holds=lambda size: size == 5)
+    submit(service, [GOOD] * 5)
+    gate.wait_until_reached()
+    *inquiries, bad = [submit(service, each) for each in [*requests, [{}]]]
+    gate.open()
+    answers = list(map(answer_of, inquiries))
+    assert gate.sizes == [5, 6]
+    assert bad.outcome.result(PATIENCE).status == 422
     for request, answer in zip(requests, answers, strict=True):
         assert_frame_equal(pl.DataFrame(answer), pl.DataFrame(model.predict(request)))
+
+
+def test_fields_are_found_in_any_case_and_in_nested_records():
+    rows = [{"a.b.c": row % 7, "Size": row % 3, "y": row / 2} for row in range(30)]
+    model = api.fit(rows, "y", overrides=BRIEFLY)
+    with client_of(model) as client:
+        response = client.post("/predict", json=[{"a": {"b": {"C": 4}}, "SIZE": 2, "size ": 0}])
+    assert response.json() == model.predict([{"a.b.c": 4, "Size": 2}])
+
+
+def test_the_notes_of_predict_come_in_a_header(model, client, caplog):
+    records = [GOOD | {"region": "Atlántida\r\n"}, GOOD | {"x": 999_999}]
+    with caplog.at_level("WARNING", "stackfit"):
+        expected = model.predict(records)
+    response = client.post("/predict", json=records)
+    assert response.json() == expected
+    assert json.loads(response.headers["stackfit-notes"]) == caplog.messages
+    assert ["far outside" in caplog.messages[0], "`Atlántida`" in caplog.messages[1]] == [True, True]
+    assert "stackfit-notes" not in client.post("/predict", json=[GOOD]).headers
+
+
+def test_notes_that_would_overflow_a_proxy_are_counted():
+    with Spool(Room(1)) as answer:
+        header = SpooledResponse(answer, ["é" * 100] * 50).headers["stackfit-notes"]
+    assert json.loads(header) == [*["é" * 100] * 5, "and 45 more"]
+
+
+@pytest.mark.parametrize(
+    ("address", "allowed", "host", "status"),
+    [
+        ("127.0.0.1", [], "localhost:8000", 200),
+        ("127.0.0.1", [], "127.0.0.1:9000", 200),
+        ("::1", [], "[::1]:8000", 200),
+        ("127.0.0.1", [], "models.example", 400),
+        ("127.0.0.1", [], "localhost.models.example", 400),
+        ("127.0.0.1", [], "localhost:1@models.example", 400),
+        ("127.0.0.1", ["Models.example"], "models.example:443", 200),
+        ("127.0.0.1", ["*"], "models.example", 200),
+        ("0.0.0.0", [], "models.example", 200),
+        ("0.0.0.0", ["models.example"], "other.example", 400),
+    ],
+)
+def test_it_answers_only_under_its_own_names(model, address, allowed, host, status):
+    client = TestClient(create_app(Service(model), 1000, choose_hosts(address, address, allowed)))
+    posted = client.post("/predict", json=[GOOD], headers={"Host": host})
+    assert [posted.status_code, client.get("/openapi.json", headers={"Host": host}).status_code] == [
+        status
+    ] * 2
 
 
 def test_schemathesis_finds_no_server_error(client):
@@ -183,9 +237,13 @@ def test_it_listens_on_loopback_and_finishes_a_request_after_sigterm(model, tmp_
             body = json.dumps([GOOD]).encode()
             with socket.create_connection(("127.0.0.1", port)) as connection:
                 connection.sendall(
-                    b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(body)
+                    b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body)
                 )
                 assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).json()["status"] == "ok"
+                misnamed = httpx.get(
+                    f"http://127.0.0.1:{port}/health", headers={"Host": "x"}, trust_env=False
+                )
+                assert misnamed.status_code == 400
                 server.send_signal(signal.SIGTERM)
                 connection.sendall(body)
                 assert b"label_p_yes" in connection.makefile("rb").read()

@@ -184,6 +184,20 @@ def _add_answering(command: AddCommand) -> None:
     serve.add_argument(
         "--max-body", type=int, default=16, metavar="MIB", help="the largest request (default: %(default)s)"
     )
+    serve.add_argument(
+        "--max-decoded",
+        type=int,
+        default=4096,
+        metavar="MIB",
+        help="the largest request once decoded; one sample may have an eighth (default: %(default)s)",
+    )
+    serve.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a further name for the Host header, such as a proxy's, or * for any",
+    )
 
     generate = command("generate", "print a sample of text from a next-token model")
     generate.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)

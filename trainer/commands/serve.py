@@ -1,39 +1,38 @@
 import importlib.util
 import socket
 from argparse import Namespace
-from contextlib import suppress
 
 from layers.errors import InputError
 from trainer.display.console import Console
-from trainer.errors import Interrupted
 from trainer.storage.folders import checkpoint_path
-
-GRACE_SECONDS = 30
-"""For requests in flight, after a signal."""
 
 
 def serve(arguments: Namespace) -> None:
+    for option, mebibytes in (("--max-body", arguments.max_body), ("--max-decoded", arguments.max_decoded)):
+        if mebibytes < 1:
+            raise InputError(
+                f"a limit of {mebibytes} MiB lets no request in", fix="give 1 or more", place=option
+            )
     path = checkpoint_path(arguments.model)
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise InputError("serving needs FastAPI and uvicorn", fix="pip install 'stackfit[serve]'")
     with _bound(arguments.host, arguments.port) as listener:
-        import uvicorn
-
         from trainer.evaluation.model import Model
         from trainer.serving.app import create_app
+        from trainer.serving.hosts import choose_hosts
+        from trainer.serving.server import run_server
         from trainer.serving.service import Service
 
-        app = create_app(
-            Service(Model.open(path, arguments.overrides), arguments.threshold), arguments.max_body << 20
+        service = Service(
+            Model.open(path, arguments.overrides), arguments.threshold, arguments.max_decoded << 20
         )
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS)
-        listener.listen()
         host, port = listener.getsockname()[:2]
+        hosts = choose_hosts(arguments.host, host, arguments.allow_host)
+        app = create_app(service, arguments.max_body << 20, hosts)
+        listener.listen()
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         Console().say(f"Serving {path} at {address}/predict. Its fields are at {address}/docs")
-        # uvicorn raises the signal again once it has answered all; that is a clean end.
-        with suppress(Interrupted):
-            uvicorn.Server(config).run([listener])
+        run_server(app, service, listener)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -1,20 +1,23 @@
-"""The HTTP side: routes, limits, and the OpenAPI page of one model."""
+"""The HTTP side: the routes, and the OpenAPI page of one model."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection
+from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
-from pydantic_core import from_json, to_json
-from starlette.requests import ClientDisconnect
 
-from trainer.serving.records import BadRecords, Fault
-from trainer.serving.service import Service
+from trainer.serving.hosts import ANY_HOST, HostCheck
+from trainer.serving.records import MOST_RECORDS
+from trainer.serving.refusals import BUSY, TIMED_OUT, TOO_LARGE, UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
+from trainer.serving.service import Inquiry, Service
+from trainer.serving.spools import Room, Spool
+from trainer.serving.transfer import NOTES_HEADER, SpooledResponse, receive_body, refusal_response
 
-MOST_RECORDS = 10_000
-FAULTS_SHOWN = 20
-TOO_LARGE, UNPROCESSABLE = 413, 422
+ROOM_BYTES = 768 << 20
+"""For the bodies and answers that wait in temporary files, unless four bodies need more."""
+WATCH_SECONDS = 0.1
 
 FAULTS = {
     "type": "object",
@@ -36,15 +39,12 @@ FAULTS = {
 }
 
 
-class _Refused(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.response = _refusal(status, [Fault(None, None, message)])
-
-
-def create_app(service: Service, max_body: int) -> FastAPI:
-    """`max_body` is in bytes."""
+def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HOST,)) -> FastAPI:
+    """`max_body` is in bytes, and `hosts` are the names that a request's `Host` header may have."""
     targets = list(service.model.network.graph.targets)
     app = FastAPI(title=f"stackfit: {', '.join(targets)}", version=version("stackfit"), redoc_url=None)
+    app.add_middleware(HostCheck, hosts=hosts)
+    room = Room(max(ROOM_BYTES, 4 * max_body))
 
     @app.get("/health", summary="Whether the model is ready")
     async def health() -> dict[str, Any]:
@@ -53,51 +53,37 @@ def create_app(service: Service, max_body: int) -> FastAPI:
     @app.post("/predict", summary="Predict a list of records", openapi_extra=_described(service, max_body))
     async def predict(request: Request) -> Response:
         try:
-            records = _records(await _body(request, max_body))
-            answers = await service.predict(records) if records else []
-        except _Refused as refused:
-            return refused.response
-        except BadRecords as bad:
-            return _refusal(UNPROCESSABLE, bad.faults)
-        return Response(to_json(answers, inf_nan_mode="null"), media_type="application/json")
+            with Spool(room) as body, ExitStack() as until_answered:
+                await receive_body(request, body, max_body)
+                answer = until_answered.enter_context(Spool(room))
+                notes = await _wait_for_notes(service.submit(body, answer), request)
+                until_answered.pop_all()
+            return SpooledResponse(answer, notes)
+        except Refusal as refusal:
+            return refusal_response(refusal)
+        except OSError:
+            return refusal_response(
+                Refusal(UNAVAILABLE, Fault("the server has no disk space for this request"))
+            )
+        except asyncio.CancelledError:  # by uvicorn, when the time after a signal is up
+            return refusal_response(Refusal(UNAVAILABLE, Fault("the server is stopping")))
 
     return app
 
 
-async def _body(request: Request, most: int) -> bytes:
-    """A body that is too large is not read to its end."""
-    too_large, body = _Refused(TOO_LARGE, f"a request may have at most {most:,} bytes"), bytearray()
-    stated = request.headers.get("content-length", "")
-    if stated.isdecimal() and int(stated) > most:
-        raise too_large
+async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
+    """Wait until the answer is whole. However the waiting ends, so does the work."""
+    outcome = asyncio.wrap_future(inquiry.outcome)
     try:
-        async for part in request.stream():
-            body += part
-            if len(body) > most:
-                raise too_large
-    except ClientDisconnect:
-        raise _Refused(UNPROCESSABLE, "the body is cut short") from None
-    return bytes(body)
-
-
-def _records(body: bytes) -> list[object]:
-    try:  # this parser stops at 200 levels of nesting
-        records = from_json(body, allow_inf_nan=False, cache_strings="keys")
-    except ValueError as error:
-        raise _Refused(UNPROCESSABLE, f"the body is not JSON of at most 200 levels: {error}") from None
-    if not isinstance(records, list):
-        raise _Refused(UNPROCESSABLE, "the body must be a list of records, also for one")
-    if len(records) > MOST_RECORDS:
-        raise _Refused(TOO_LARGE, f"a request may have at most {MOST_RECORDS:,} records")
-    return records
-
-
-def _refusal(status: int, faults: Sequence[Fault]) -> Response:
-    def described(fault: Fault) -> dict[str, Any]:
-        place = [each for each in (fault.record, fault.field) if each is not None]
-        return {"record": fault.record, "field": fault.field, "loc": ["body", *place], "msg": fault.message}
-
-    return JSONResponse({"detail": list(map(described, faults[:FAULTS_SHOWN]))}, status)
+        while not (await asyncio.wait([outcome], timeout=WATCH_SECONDS))[0]:
+            if await request.is_disconnected():
+                raise Refusal(TIMED_OUT, Fault("the client has left"))
+    finally:
+        inquiry.is_abandoned = True
+        outcome.cancel()
+    if isinstance(notes := outcome.result(), BaseException):
+        raise notes
+    return notes
 
 
 def _described(service: Service, max_body: int) -> dict[str, Any]:
@@ -114,6 +100,14 @@ def _described(service: Service, max_body: int) -> dict[str, Any]:
         "type": "object",
         "properties": {each.name: {"description": each.treatment()} for each in targets},
     }
+    refusals = {
+        TIMED_OUT: "The body stalled.",
+        TOO_LARGE: f"Over {max_body:,} bytes or {MOST_RECORDS:,} records. Or, once decoded, over "
+        f"{service.gauge.max_decoded:,} bytes in all or {service.gauge.max_at_once:,} in one sample.",
+        UNPROCESSABLE: "A record cannot be read.",
+        BUSY: "Too many large requests are waiting.",
+        UNAVAILABLE: "The server is stopping, or lacks memory or disk space.",
+    }
     return {
         "requestBody": {
             "required": True,
@@ -122,12 +116,14 @@ def _described(service: Service, max_body: int) -> dict[str, Any]:
         "responses": {
             "200": {
                 "description": "The columns of `stackfit predict`.",
+                "headers": {
+                    NOTES_HEADER: {
+                        "description": "The notes of `stackfit predict` as a JSON list, if there are any.",
+                        "schema": {"type": "string"},
+                    }
+                },
                 **as_json({"type": "array", "items": answer}),
             },
-            str(TOO_LARGE): {
-                "description": f"Over {max_body:,} bytes or {MOST_RECORDS:,} records.",
-                **as_json(FAULTS),
-            },
-            str(UNPROCESSABLE): {"description": "A record cannot be read.", **as_json(FAULTS)},
+            **{str(status): {"description": text, **as_json(FAULTS)} for status, text in refusals.items()},
         },
     }

@@ -4,24 +4,29 @@ import base64
 import io
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import PIL.Image
 import polars as pl
+from pydantic_core import from_json
 
 from layers.errors import Mistake
 from trainer.data.in_memory import as_source
 from trainer.data.rows import Rows
 from trainer.evaluation.model import Model
 from trainer.serving.fields import RecordField, json_type, record_fields
+from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
 from trainer.tables.header import folded
 from trainer.tables.labels import LabelReader
 from trainer.tables.table import Table, line_numbers
 from trainer.tables.types import Category
 
+MOST_RECORDS = 10_000
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 """Not all that Pillow opens: for some it would run another program."""
 ABSENT = object()
@@ -29,22 +34,25 @@ ABSENT = object()
 Record = dict[str, Any]
 
 
-class Fault(NamedTuple):
-    record: int | None
-    """Counting from 0."""
-    field: str | None
-    message: str
-
-
-class BadRecords(Exception):
-    def __init__(self, *faults: Fault) -> None:
-        self.faults = faults
+def parse_records(body: bytes) -> list[object]:
+    try:  # this parser stops at 200 levels of nesting
+        records = from_json(body, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        raise Refusal(UNPROCESSABLE, Fault(f"the body is not JSON of at most 200 levels: {error}")) from None
+    if not isinstance(records, list):
+        raise Refusal(UNPROCESSABLE, Fault("the body must be a list of records, also for one"))
+    if len(records) > MOST_RECORDS:
+        raise Refusal(TOO_LARGE, Fault(f"a request may have at most {MOST_RECORDS:,} records"))
+    return records
 
 
 class RequestReader:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.fields = record_fields(model)
+        self.file_count = sum(each.is_media for each in self.fields)
+        """In each record."""
+        self._folded_names = {each.name: folded(each.name) for each in self.fields}
         encoding, data = model.encoding, model.config.data
         self._id = encoding.id_column(data)
         self._labels = {
@@ -56,48 +64,69 @@ class RequestReader:
             each.column and (each.column.type in ("number", "category") or each.name == self._id)
             for each in self.fields
         )
-        is_table = model.loader.has_sample_in_each_row and not data.sequence and not encoding.combined
+        self._is_one_each = model.loader.has_sample_in_each_row and not data.sequence
+        is_table = self._is_one_each and not encoding.combined
         self._has_shortcut = (
             are_scalars and is_table and not data.format.missing and self._id not in encoding.types
         )
 
-    @property
-    def has_files(self) -> bool:
-        return any(each.is_media for each in self.fields)
+    def checked(self, records: Sequence[object], check: Callable[[], None]) -> list[Record]:
+        """With only the model's fields, under their names in training, each of a JSON type that it takes.
 
-    def checked(self, records: Sequence[object]) -> list[Record]:
-        """With only the model's fields, under their names in training, each of a JSON type that it takes."""
+        `check` is called between records.
+        """
         faults: list[Fault] = []
-        checked = [dict(self._cells(index, record, faults)) for index, record in enumerate(records)]
+        checked = []
+        for index, record in enumerate(records):
+            check()
+            checked.append(dict(self._cells(index, record, faults)))
+            if len(faults) >= FAULTS_SHOWN:
+                break
         if faults:
-            raise BadRecords(*faults)
+            raise Refusal(UNPROCESSABLE, *faults)
         return checked
 
     def _cells(self, index: int, record: object, faults: list[Fault]) -> Iterator[tuple[str, Any]]:
         if not isinstance(record, dict):
-            faults.append(Fault(index, None, "a record must be a JSON object"))
+            faults.append(Fault("a record must be a JSON object", index))
             return
+        values = _look_up(record, self._folded_names)
         for field in self.fields:
-            value = _looked_up(record, field.name)
+            value = values.get(field.name, ABSENT)
             if value is ABSENT and field.is_required:
                 faults.append(
-                    Fault(index, field.name, "it is missing; send null for a value that is not known")
+                    Fault("it is missing; send null for a value that is not known", index, field.name)
                 )
             elif value is not ABSENT and not _fits(value, field):
                 faults.append(
-                    Fault(index, field.name, f"it takes {' or '.join(field.json_types)}: {field.meaning}")
+                    Fault(f"it takes {' or '.join(field.json_types)}: {field.meaning}", index, field.name)
                 )
             elif value is not ABSENT or field.name != self._id:
                 yield field.name, None if value is ABSENT else value
 
-    def rows(self, records: Sequence[Record], folder: Path | None) -> list[Rows]:
+    def count_series(self, records: Sequence[Record]) -> int:
+        """Of a forecast, at most: ids that are spelt differently may yet be read as one."""
+        forecast = self.model.config.data.forecast
+        return len({str(each[forecast.id]) for each in records}) if forecast and forecast.id else 1
+
+    def with_files(self, records: Sequence[Record], folder: Path, check: Callable[[], None]) -> list[Record]:
         """Images and audio are written into `folder`, under names of our own."""
+        written = []
+        for index, record in enumerate(records):
+            check()
+            written.append(self._with_files(index, record, folder))
+        return written
+
+    def rows(self, records: Sequence[Record]) -> list[Rows]:
         if self._has_shortcut and (rows := self._plain_rows(records)) is not None:
             return [rows]
-        if folder is not None:
-            records = [self._with_files(index, record, folder) for index, record in enumerate(records)]
         source = as_source(list(records), [each.name for each in self.fields if each.column is None])
-        return list(self.model.loader.input_rows(source, self.model.encoding))
+        parts = list(self.model.loader.input_rows(source, self.model.encoding))
+        if self._is_one_each and sum(map(len, parts)) != len(records):
+            raise Refusal(
+                UNPROCESSABLE, Fault("a record reads as a header or a total, and would get no answer")
+            )
+        return parts
 
     def _plain_rows(self, records: Sequence[Record]) -> Rows | None:
         """The table reader costs a millisecond for each column. Numbers and tidy labels need none of its rules."""
@@ -135,9 +164,12 @@ class RequestReader:
                 content = base64.b64decode("".join(record[field.name].split()), validate=True)
                 if field.column.type == "image":
                     PIL.Image.open(io.BytesIO(content), formats=IMAGE_FORMATS)
-            except (ValueError, OSError, PIL.Image.DecompressionBombError):
+            except PIL.Image.DecompressionBombError:
+                problem = "the image has too many pixels; send a smaller one"
+                raise Refusal(TOO_LARGE, Fault(problem, index, field.name)) from None
+            except (ValueError, OSError):
                 problem = f"this is no {field.column.type} file in base64; send its content, not its name"
-                raise BadRecords(Fault(index, field.name, problem)) from None
+                raise Refusal(UNPROCESSABLE, Fault(problem, index, field.name)) from None
             paths[field.name] = folder / f"record-{index}-field-{place}"
             paths[field.name].write_bytes(content)
         return record | {name: str(path) for name, path in paths.items()}
@@ -147,39 +179,48 @@ class RequestReader:
         is_for_run_files = "`data." in mistake.fix  # a client cannot follow such a remedy
         text = mistake.problem if is_for_run_files else f"{mistake.problem}; {mistake.fix}"
         if file := re.search(r"record-(\d+)-field-(\d+)$", mistake.place):
-            return Fault(int(file[1]), self.fields[int(file[2])].name, text)
+            return Fault(text, int(file[1]), self.fields[int(file[2])].name)
         record = 0 if count == 1 else None
         with suppress(ValueError):
             record = int(mistake.place.rpartition(":")[2]) - 1
         named = [each.name for each in self.fields if f"`{each.name}`" in mistake.problem]
         return Fault(
-            record, max(named, key=lambda name: mistake.problem.rindex(f"`{name}`"), default=None), text
+            text, record, max(named, key=lambda name: mistake.problem.rindex(f"`{name}`"), default=None)
         )
 
 
-def _looked_up(record: Mapping[str, Any], name: str) -> Any:
-    """As in a file, letter case does not matter, and `a.b` may be a field of a nested record."""
-    if name in record:
-        return record[name]
-    for key, value in record.items():
-        if folded(key) == folded(name):
-            return value
-        if (
-            isinstance(value, dict)
-            and name.startswith(f"{key}.")
-            and (inner := _looked_up(value, name[len(key) + 1 :])) is not ABSENT
-        ):
-            return inner
-    return ABSENT
+def _look_up(record: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """The values under those names, each of which comes with its folded form.
+
+    As in a file, letter case does not matter, and `a.b` may be a field of a nested record.
+    """
+    found = {name: record[name] for name in names if name in record}
+    if len(found) == len(names):
+        return found
+    wanted = set(names.values())
+    keys = {plain: key for key in reversed(list(record)) if (plain := folded(key)) in wanted}
+    found = {name: record[keys[plain]] for name, plain in names.items() if plain in keys} | found
+    nested: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for name in names.keys() - found:
+        for dot in re.finditer(r"\.", name):
+            if isinstance(record.get(outer := name[: dot.start()]), dict):
+                nested[outer][name[dot.end() :]] = folded(name[dot.end() :])
+    for outer, inner in nested.items():
+        found = {f"{outer}.{name}": value for name, value in _look_up(record[outer], inner).items()} | found
+    return found
+
+
+def _holds_only_numbers(items: list[Any]) -> bool:
+    """NumPy would give every item of an array the room of its longest string."""
+    while (kinds := set(map(type, items))) == {list}:
+        items = list(chain.from_iterable(items))
+    return kinds <= {int, float, bool, type(None)}
 
 
 def _fits(value: object, field: RecordField) -> bool:
-    if (
-        isinstance(value, list)
-        and field.column is not None
-        and any(isinstance(item, list | dict) for item in value)
-    ):
-        return False
+    if isinstance(value, list):
+        is_flat = {list, dict}.isdisjoint(map(type, value))
+        return field.takes_lists and (_holds_only_numbers(value) if field.column is None else is_flat)
     is_flag = isinstance(value, bool) and "number" in field.json_types
     return (is_flag or json_type(value) in field.json_types) and not (
         isinstance(value, float) and math.isinf(value)

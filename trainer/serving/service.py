@@ -1,112 +1,153 @@
-"""Answering requests: each is read on its own, and those that arrive together pass through the network as one batch."""
+"""Answering requests. Each is read and measured on its own, and then predicted in slices or with other small ones."""
 
-import asyncio
 import base64
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, cast
+from typing import NamedTuple
+from weakref import WeakSet
 
+import numpy as np
 import polars as pl
+from pydantic_core import to_json
 
-from layers.errors import InputError
+from layers.errors import InputError, NonFiniteError
+from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Rows, Samples, Split, concatenated
 from trainer.data.tally import Tally
 from trainer.defaults.budget import default_threads
+from trainer.errors import ALLOCATION_FAILED, RunError
 from trainer.evaluation.inference import Predictor
 from trainer.evaluation.model import Model
 from trainer.evaluation.tables import PredictionTables
 from trainer.hardware import torch_threads
-from trainer.serving.records import BadRecords, Fault, Record, RequestReader
+from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
+from trainer.serving.records import RequestReader, parse_records
+from trainer.serving.refusals import UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
+from trainer.serving.sizes import BODY_BYTE, DEFAULT_MAX_DECODED, Gauge, Sizes
+from trainer.serving.spools import Spool
 from trainer.tasks.base import PredictionFile
 
-MOST_AT_ONCE = 64
-MIXED_TYPE_ERRORS = (pl.exceptions.PolarsError, ValueError, TypeError, OverflowError)
-"""What polars and NumPy raise for a field whose values have no one type."""
+VALUE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, TypeError, OverflowError)
+"""What polars and NumPy raise for a field whose values have no one type, or lie outside the range of theirs."""
+CELL_WORK, FILE_WORK = 1 << 10, 1 << 19
+"""The time to check a record's field, and to write a file and read its header, as a size."""
 
-Answer = list[Record] | Exception
+
+@dataclass(eq=False, kw_only=True)
+class Inquiry(Work):
+    """A request whose body has arrived."""
+
+    body: Spool
+    answer: Spool
+    """The JSON of its predictions goes here."""
+    outcome: Future[list[str] | BaseException] = field(default_factory=Future)
+    """The notes of `predict` once the answer is whole, or else why there is none."""
+    tally: Tally = field(default_factory=Tally)
+    record_count: int = 0
 
 
-class _ReadPart(NamedTuple):
-    request: int
+class _Slice(NamedTuple):
+    inquiry: Inquiry
     rows: Rows
+    start: int
     samples: Samples
+    """Those of the rows from `start` on."""
 
 
 class Service:
-    def __init__(self, model: Model, threshold: float | None = None) -> None:
+    def __init__(
+        self, model: Model, threshold: float | None = None, max_decoded: int = DEFAULT_MAX_DECODED
+    ) -> None:
         self.model = model
         self.threshold = threshold
         self.reader = RequestReader(model)
+        self.gauge = Gauge(model.encoding, model.network.graph, max_decoded)
         self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_in_base64)
-        self._waiting: list[tuple[Sequence[object], asyncio.Future[Answer]]] = []
-        self._draining: asyncio.Task[None] | None = None
-        self._worker = ThreadPoolExecutor(1)
+        self.lanes = Lanes(self._answer)
+        self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
         self._threads_for = lru_cache(partial(default_threads, model.network.graph))
         self._predictor(Samples(0, {}))  # a bad threshold is refused now
 
-    async def predict(self, records: Sequence[object]) -> list[Record]:
+    def submit(self, body: Spool, answer: Spool) -> Inquiry:
         """No request waits for company: a batch is whatever came while the one before was running."""
-        future = asyncio.get_running_loop().create_future()
-        self._waiting.append((records, future))
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
-        answer: Answer = await future
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        inquiry = Inquiry(size=BODY_BYTE * body.size, body=body, answer=answer)
+        inquiry.outcome.set_running_or_notify_cancel()  # it is stopped by `is_abandoned`
+        self.lanes.add(inquiry)
+        return inquiry
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            taken, self._waiting = self._waiting[:MOST_AT_ONCE], self._waiting[MOST_AT_ONCE:]
-            requests = [records for records, _ in taken]
-            answers = await asyncio.get_running_loop().run_in_executor(
-                self._worker, self.answer_all, requests
-            )
-            for (_, future), answer in zip(taken, answers, strict=True):
-                if not future.done():  # its client may have left
-                    future.set_result(answer)
+    def remove_files(self) -> None:
+        """Those of the requests in progress, for a process that ends without waiting for them."""
+        for folder in list(self._folders):
+            folder.cleanup()
 
-    def answer_all(self, requests: Sequence[Sequence[object]]) -> list[Answer]:
+    def _answer(self, lane: Lane[Inquiry], inquiries: list[Inquiry]) -> None:
         """What goes wrong with one request touches no other."""
-        answers: list[Answer] = [[] for _ in requests]
         with ExitStack() as files:
-            parts = []
-            for index, records in enumerate(requests):
-                folder = Path(files.enter_context(TemporaryDirectory())) if self.reader.has_files else None
-                try:
-                    parts += [_ReadPart(index, *each) for each in self._read(records, folder)]
-                except Exception as error:
-                    answers[index] = error
-            try:
-                for part, table in zip(parts, self._tables(parts), strict=True):
-                    cast(list[Record], answers[part.request]).extend(table.to_dicts())
-            except Exception as error:
-                return [error] if len(requests) == 1 else [self.answer_all([each])[0] for each in requests]
-        return answers
+            batch, ready = [], []
+            for inquiry in inquiries:
+                with self._failure_delivered(inquiry):
+                    slices = self._encode_slices(lane, inquiry, self._read(lane, inquiry, files))
+                    if lane.is_quickest:
+                        batch += list(slices)
+                    else:
+                        for each in slices:
+                            self._write(each, *self._predict([each]))
+                            lane.let_smaller_pass(inquiry)
+                    ready.append(inquiry)
+            self._answer_together(batch)
+            for inquiry in ready:
+                with self._failure_delivered(inquiry):
+                    if not inquiry.outcome.done():
+                        inquiry.answer.write(b"]" if inquiry.answer.size else b"[]")
+                        inquiry.outcome.set_result(inquiry.tally.notes())
+        if not lane.is_quickest:
+            release_freed_memory()
 
-    def _read(self, given: Sequence[object], folder: Path | None) -> list[tuple[Rows, Samples]]:
-        records, encoding = self.reader.checked(given), self.model.encoding
+    def _answer_together(self, batch: Sequence[_Slice]) -> None:
         try:
-            parts = [
-                (rows, encoding.encode(rows, Tally(), with_targets=False))
-                for rows in self.reader.rows(records, folder)
-            ]
-        except InputError as error:
-            raise BadRecords(*(self.reader.fault(each, len(records)) for each in error.mistakes)) from None
-        except MIXED_TYPE_ERRORS as error:
-            raise BadRecords(
-                Fault(None, None, f"the records cannot be read as a table: {error!s:.200}")
-            ) from None
-        is_one_each = self.model.loader.has_sample_in_each_row and not self.model.config.data.sequence
-        if is_one_each and sum(len(rows) for rows, _ in parts) != len(records):
-            raise BadRecords(
-                Fault(None, None, "a record reads as a header or a total, and would get no answer")
-            )
-        return parts
+            tables = self._predict(batch) if len(batch) > 1 else None
+        except (Exception, pl.exceptions.PanicException):  # each tries alone, to find whose fault it is
+            tables = None
+        for index, each in enumerate(batch):
+            with self._failure_delivered(each.inquiry):
+                self._write(each, tables[index] if tables else self._predict([each])[0])
+
+    def _read(self, lane: Lane[Inquiry], inquiry: Inquiry, files: ExitStack) -> list[tuple[Rows, Sizes]]:
+        """Each step that could be large is measured first. Work that moves to another lane keeps only its body."""
+        reader, gauge, check = self.reader, self.gauge, partial(lane.check, inquiry)
+        check()
+        gauge.check_body(body := inquiry.body.read())
+        given = parse_records(body)
+        inquiry.record_count = len(given)
+        check(len(given) * (CELL_WORK * len(reader.fields) + FILE_WORK * reader.file_count))
+        if not (records := reader.checked(given, check)):
+            return []
+        if forecast := self.model.config.data.forecast:
+            check(gauge.measure_windows(reader.count_series(records), forecast.horizon * len(reader.fields)))
+        if reader.file_count:
+            self._folders.add(folder := TemporaryDirectory(ignore_cleanup_errors=True))
+            records = reader.with_files(records, Path(files.enter_context(folder)), check)
+        parts = reader.rows(records)
+        sizes = gauge.measure(parts, check)
+        check(sum(each.work.sum() for each in sizes))
+        return list(zip(parts, sizes, strict=True))
+
+    def _encode_slices(
+        self, lane: Lane[Inquiry], inquiry: Inquiry, parts: Sequence[tuple[Rows, Sizes]]
+    ) -> Iterator[_Slice]:
+        for rows, sizes in parts:
+            for run in sizes.slices():
+                lane.check(inquiry)
+                some = rows if len(run) == len(rows) else rows.take(np.array(run))
+                samples = self.model.encoding.encode(some, inquiry.tally, with_targets=False)
+                self.gauge.check_steps(some, samples)
+                lane.check(inquiry)
+                yield _Slice(inquiry, rows, run.start, samples)
 
     def _predictor(self, samples: Samples) -> Predictor:
         predictor = Predictor(self.model.network, Split.whole(samples))
@@ -114,16 +155,48 @@ class Service:
             predictor.use_threshold(self.threshold)
         return predictor
 
-    def _tables(self, parts: Sequence[_ReadPart]) -> list[pl.DataFrame]:
-        if not parts:
-            return []
-        predictor = self._predictor(concatenated([each.samples for each in parts]))
-        counts = [each.samples.count for each in parts]
+    def _predict(self, slices: Sequence[_Slice]) -> list[pl.DataFrame]:
+        predictor = self._predictor(concatenated([each.samples for each in slices]))
+        counts = [each.samples.count for each in slices]
         with torch_threads(self._threads_for(sum(counts))):
-            chunks = list(predictor.infer_apart(counts))
+            chunks = predictor.infer_apart(counts)
         return [
-            self.tables.of(predictor, chunk, part.rows, 0) for part, chunk in zip(parts, chunks, strict=True)
+            self.tables.of(predictor, chunk, each.rows, each.start)
+            for each, chunk in zip(slices, chunks, strict=True)
         ]
+
+    def _write(self, piece: _Slice, table: pl.DataFrame) -> None:
+        answer = piece.inquiry.answer
+        if items := to_json(table.to_dicts(), inf_nan_mode="null")[1:-1]:
+            answer.write((b"," if answer.size else b"[") + items)
+
+    @contextmanager
+    def _failure_delivered(self, inquiry: Inquiry) -> Iterator[None]:
+        try:
+            yield
+        except Outgrown:
+            self.lanes.add(inquiry)
+        except Abandoned:
+            pass
+        except BaseException as error:  # polars' panics are no `Exception`
+            if not inquiry.outcome.done():
+                inquiry.outcome.set_result(self._as_refusal(error, inquiry.record_count) or error)
+
+    def _as_refusal(self, error: BaseException, record_count: int) -> Refusal | None:
+        """A new one, whose traceback holds nothing that was decoded. `None` for a fault of the program."""
+        if isinstance(error, Refusal):
+            return Refusal(error.status, *error.faults)
+        if isinstance(error, InputError):
+            return Refusal(UNPROCESSABLE, *(self.reader.fault(each, record_count) for each in error.mistakes))
+        if isinstance(error, NonFiniteError):
+            return Refusal(UNPROCESSABLE, Fault(str(error)))
+        if isinstance(error, MemoryError | OSError | RunError) or ALLOCATION_FAILED.search(str(error)):
+            return Refusal(
+                UNAVAILABLE, Fault("the server lacks the memory or the disk space for this request")
+            )
+        if isinstance(error, VALUE_ERRORS):
+            return Refusal(UNPROCESSABLE, Fault(f"the records cannot be read as a table: {error!s:.200}"))
+        return None
 
 
 def _in_base64(target: str, file: PredictionFile) -> str:

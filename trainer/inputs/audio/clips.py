@@ -27,6 +27,8 @@ UNKNOWN_LENGTH = 2**63 - 1
 DATA_SIZES = re.compile(r"(?im)^ *(?:data|SSND|data size) *: (\d+) \(should be (\d+)\)")
 """In libsndfile's log of a file that ends early: the bytes of sound that its header states, and those it has."""
 STREAMED_SIZE = 0x7F00_0000
+MOST_UPSAMPLING = 2**16
+"""soxr has a limit too."""
 MAX_PEAK = 8
 """Lossy codecs and float files overshoot 1 a little. Samples beyond this are on another scale."""
 
@@ -78,6 +80,8 @@ class AudioFile:
             for recording, header in zip(recordings, self._checked_headers(recordings), strict=True):
                 with _open(recording) as sound:
                     channels = sound.read(header.frames, dtype="float32", always_2d=True)
+                if rate > MOST_UPSAMPLING * header.rate:
+                    raise self._unreadable(f"its rate is only {header.rate:,} Hz")
                 check_scale(channels, self.place)
                 if len(wave := mix(channels)):
                     waves.append(wave if header.rate == rate else soxr.resample(wave, header.rate, rate))

@@ -1,0 +1,49 @@
+"""The names under which the server answers.
+
+Any web page can point a name of its own at 127.0.0.1, and so reach a server that only this machine should.
+"""
+
+import ipaddress
+import re
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from trainer.serving.refusals import BAD_REQUEST, Fault, Refusal
+from trainer.serving.transfer import refusal_response
+
+ANY_HOST = "*"
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+def choose_hosts(host: str, address: str, allowed: Collection[str]) -> list[str]:
+    """For a server that was told `host`, and listens on `address`. Off loopback, its names are not known."""
+    if not allowed and not ipaddress.ip_address(address).is_loopback:
+        return [ANY_HOST]
+    return [*LOOPBACK_NAMES, host, address, *allowed]
+
+
+def bare_name(host: str) -> str:
+    """
+    >>> [bare_name(each) for each in ("LocalHost.:80", "[::1]:8000", "::1")]
+    ['localhost', '::1', '::1']
+    """
+    found = re.fullmatch(r"(\[.*\]|[^:]*):\d*", host)
+    return (found[1] if found else host).strip("[]").removesuffix(".").lower()
+
+
+class HostCheck:
+    """ASGI middleware. A request without the header passes, since no browser sends one."""
+
+    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+        self.app = app
+        self.names = set(map(bare_name, hosts))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        host = Headers(scope=scope).get("host") if scope["type"] == "http" else None
+        if host is None or ANY_HOST in self.names or bare_name(host) in self.names:
+            await self.app(scope, receive, send)
+        else:
+            problem = f"`{host:.100}` is not a name of this server; if it is, start it with --allow-host NAME"
+            await refusal_response(Refusal(BAD_REQUEST, Fault(problem)))(scope, receive, send)

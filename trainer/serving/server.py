@@ -1,0 +1,34 @@
+"""The life of a serving process: how it shares the interpreter, and how it ends in time."""
+
+import os
+import socket
+import sys
+from contextlib import suppress
+
+import uvicorn
+from fastapi import FastAPI
+
+from trainer.errors import Interrupted
+from trainer.serving.service import Service
+
+GRACE_SECONDS = 25
+"""For requests in flight, after a signal."""
+LAST_SLICE_SECONDS = 1
+SWITCH_SECONDS = 0.0002
+"""A small request lets go of the interpreter hundreds of times, and by default waits 5 ms to get it back."""
+
+
+def run_server(app: FastAPI, service: Service, listener: socket.socket) -> None:
+    """Until a signal. The process then ends within 30 seconds, whatever it is working on."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+    config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS)
+    try:
+        # uvicorn raises the signal again once it has answered all; that is a clean end.
+        with suppress(Interrupted):
+            uvicorn.Server(config).run([listener])
+    finally:
+        if not service.lanes.wait_until_idle(LAST_SLICE_SECONDS):
+            service.remove_files()
+            os._exit(
+                0
+            )  # a thread cannot be stopped within a library's call, and a normal exit would wait for it

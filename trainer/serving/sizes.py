@@ -1,0 +1,185 @@
+"""How large a request's work is, before it is done. All sizes are estimates, in bytes of memory."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from layers.graph import Graph, Node
+from layers.kinds.attention.spec import Attention
+from layers.kinds.boundary.spec import scored_layers
+from trainer.data.rows import Array, Ragged, Rows, Samples, lengths_of
+from trainer.dataset.encoding import Encoding
+from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
+
+DEFAULT_MAX_DECODED = 4096 << 20
+SHARE_AT_ONCE = 8
+"""What cannot be cut into slices, such as one picture, may have the limit of a request over this."""
+SLICE_BYTES = 32 << 20
+HEADERS_AT_ONCE = 16
+
+BODY_BYTE = 64
+"""Parsing JSON, and reading it as a table."""
+CONTAINER = 512
+"""A list or an object in the body."""
+TEXT_BYTE = 200
+"""A tokenizer keeps each piece with its text and its offsets."""
+BYTES_PER_STEP = 4
+"""Of ordinary text, whose steps are not known until it is split."""
+NETWORK_VALUE = 8
+ANSWER_CELL = 256
+WINDOW_CELL = 16
+PRODUCTS_PER_BYTE = 16
+"""Multiplications that take as long as filling a byte does."""
+INNER_WIDTH = 16
+"""A published model holds this many times its output for each step."""
+VALUES_PER_POSITION = 768
+"""A published model reads a picture or a sound in patches of about this size."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Of each sample."""
+
+    decoded: Array
+    """Its files and texts, and its answer. This is what the limits count."""
+    work: Array
+    """With its pass through the network."""
+
+    def slices(self) -> Iterator[range]:
+        """Runs of samples that are worked at once. A large sample is alone in its run."""
+        totals, start = np.cumsum(self.work), 0
+        while start < len(totals):
+            end = int(np.searchsorted(totals, totals[start] - self.work[start] + SLICE_BYTES, "right"))
+            yield range(start, max(end, start + 1))
+            start = max(end, start + 1)
+
+
+class Gauge:
+    """Measures the requests for one model, and refuses those that are over the limits."""
+
+    def __init__(self, encoding: Encoding, graph: Graph, max_decoded: int) -> None:
+        self.max_decoded = max_decoded
+        self.max_at_once = max_decoded // SHARE_AT_ONCE
+        self._encoders = [*encoding.inputs, *encoding.targets]
+        self._ragged = {
+            each.name: list(each.treatments()) for each in encoding.inputs if graph[each.name].timeline
+        }
+        self._input_values = sum(_values(graph[each.name]) for each in encoding.inputs)
+        tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
+        in_table = [tasks[each.name] for each in encoding.targets if not each.predicts_files]
+        self._cells = 1 + sum(task.width for task in in_table if not task.target.timeline)
+        self._cells_per_step = sum(bool(task.target.timeline) for task in in_table)
+        stepwise = [node for node in graph if node.timeline or any(graph[s].timeline for s in node.sources)]
+        names = {node.name for node in stepwise}
+        self._work_per_sample = sum(_work(node, has_steps=False) for node in graph if node.name not in names)
+        self._work_per_step = sum(_work(node, has_steps=True) for node in stepwise)
+        self._memory_per_step = NETWORK_VALUE * sum(
+            _values(node) * (INNER_WIDTH if node.layer.is_costly else 1) for node in stepwise if node.timeline
+        )
+        self._attentions = sum(isinstance(node.layer, Attention) for node in stepwise)
+
+    def check_body(self, body: bytes) -> None:
+        """Before it is parsed. Brackets within strings count too, which errs on the safe side."""
+        most = self.max_at_once // CONTAINER
+        if len(body) > most and body.count(b"[") + body.count(b"{") > most:
+            raise Refusal(TOO_LARGE, Fault(f"a request may have at most {most:,} lists and objects"))
+
+    def measure_windows(self, series: int, cells_ahead: int) -> int:
+        """Before they are cut. Each series gets a whole window and horizon, however few rows it has."""
+        size = series * WINDOW_CELL * (self._input_values + cells_ahead)
+        if size > self.max_at_once:
+            raise self._refusal(
+                f"the windows of {series:,} series take", size, self.max_at_once, "fewer series"
+            )
+        return size
+
+    def measure(self, parts: Sequence[Rows], check: Callable[[], None]) -> list[Sizes]:
+        """From the headers of files and the lengths of texts and lists. `check` is called now and then."""
+        sizes, total = [], 0.0
+        for rows in parts:
+            steps, text = self._steps_and_text(rows)
+            decoded = TEXT_BYTE * text + self._answer_bytes(rows, steps)
+            total += decoded.sum()
+            for start in range(0, len(rows), HEADERS_AT_ONCE):
+                check()
+                run = np.arange(start, min(start + HEADERS_AT_ONCE, len(rows)))
+                some = rows if len(run) == len(rows) else rows.take(run)
+                files = np.zeros(len(run)) + sum(each.decoded_bytes(some) for each in self._encoders)
+                decoded[run] += files
+                total += files.sum()
+                self._check_samples(some, decoded[run], "once decoded, this takes")
+                if total > self.max_decoded:
+                    problem = "once decoded and answered, the records take at least"
+                    raise self._refusal(problem, total, self.max_decoded, "fewer at a time")
+            network = self._work_per_sample + self._work_per_step * steps + self._attentions * steps**2
+            sizes.append(Sizes(decoded, decoded + network))
+        return sizes
+
+    def check_steps(self, rows: Rows, samples: Samples) -> None:
+        """Once the steps are known. A sequence passes through the network whole, and attention pairs its steps."""
+        if lengths := [each.lengths for each in samples.inputs.values() if isinstance(each, Ragged)]:
+            steps = np.max(lengths, axis=0).astype(float)
+            sizes = self._memory_per_step * steps + self._attentions * steps**2
+            self._check_samples(rows, sizes, "in the network, the steps of this take")
+
+    def _steps_and_text(self, rows: Rows) -> tuple[Array, Array]:
+        """For each sample, about how many steps its longest sequence has, and the bytes of its texts."""
+        steps, text = np.zeros(len(rows)), np.zeros(len(rows))
+        for name in [name for names in self._ragged.values() for name in names if name in rows]:
+            own_steps, own_text = _measure_sequence(rows, name)
+            steps, text = np.maximum(steps, own_steps), text + own_text
+        return steps, text
+
+    def _answer_bytes(self, rows: Rows, steps: Array) -> Array:
+        """A sample that is answered with a row for each step has its id in every one."""
+        repeats = 0 if rows.step_ids is None else lengths_of(rows.step_ids)
+        ids = 0 if rows.ids is None else _text_bytes(rows.ids)
+        cells = self._cells + self._cells_per_step * steps + repeats
+        return np.asarray(ANSWER_CELL * cells + 4 * ids * (1 + repeats))
+
+    def _check_samples(self, rows: Rows, sizes: Array, problem: str) -> None:
+        if sizes.max(initial=0) > self.max_at_once:
+            record = rows.table.lines[int(sizes.argmax())] - 1
+            raise self._refusal(problem, sizes.max(), self.max_at_once, "a smaller one", record)
+
+    def _refusal(
+        self, problem: str, size: float, most: int, wanted: str, record: int | None = None
+    ) -> Refusal:
+        message = (
+            f"{problem} {math.ceil(size / 2**20):,} MiB, and the limit is {most / 2**20:,g}; "
+            f"send {wanted}, or raise the server's --max-decoded"
+        )
+        return Refusal(TOO_LARGE, Fault(message, record))
+
+
+def _values(node: Node) -> int:
+    """For each sample, or for each step of a sequence."""
+    return math.prod(filter(None, node.shape))
+
+
+def _work(node: Node, *, has_steps: bool) -> float:
+    """For each sample or step. A weight is used once at each position, but a table of codes is only looked up."""
+    positions: float = math.prod(filter(None, node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]))
+    if node.layer.is_costly:
+        positions = 1 if has_steps else math.prod(filter(None, node.input_shapes[0])) / VALUES_PER_POSITION
+    elif node.layer.takes_codes:
+        positions = 0
+    return NETWORK_VALUE * _values(node) + node.owner.parameter_count * positions / PRODUCTS_PER_BYTE
+
+
+def _measure_sequence(rows: Rows, name: str) -> tuple[Array | int, Array | int]:
+    if (array := rows.arrays.get(name)) is not None:
+        return (array.lengths if isinstance(array, Ragged) else math.prod(array.shape[1:2])), 0
+    column = rows.column(name)
+    if column.dtype == pl.List(pl.String):
+        return lengths_of(column), _text_bytes(column.list.join(""))
+    if isinstance(column.dtype, pl.List):
+        return lengths_of(column), 0
+    return _text_bytes(column) / BYTES_PER_STEP, _text_bytes(column)
+
+
+def _text_bytes(column: pl.Series) -> Array:
+    return column.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(float)
