@@ -1,7 +1,7 @@
 """The `data` section."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -34,6 +34,9 @@ class SplitConfig(Options):
     """A column whose groups are never divided between splits. It is not an input."""
     time: Name | None = None
     """A date or number column: the latest rows are held out."""
+    keep_together: OneOrMore[Name] | None = None
+    """Without `group` or `time`: rows that share a value in one of these fields stay in one split. By default, the
+    pictures, sounds, long texts and arrays that repeat. For running text, `[]` lets repeated lines fall apart."""
     seed: NonNegativeInt = 0
     """Apart from `train.seed`, so that runs with different seeds are scored on the same rows."""
     folds: Annotated[int, Field(ge=2)] | None = None
@@ -109,6 +112,8 @@ MaskClass = Annotated[
 class MaskConfig(Options):
     """How a target of image paths is read."""
 
+    defines_problem: ClassVar = ("ignore", "classes", "threshold")
+
     ignore: OneOrMore[MaskClass] = []
     """Values, palette entries or colours (`"#rrggbb"`) whose pixels count in no loss and no score."""
     drawn_on: Literal["upright", "stored"] | None = None
@@ -147,6 +152,8 @@ class PreparedFor(Options):
 class SequenceConfig(Options):
     """How a long table, with a row for each step, falls into samples."""
 
+    defines_problem: ClassVar = ("id",)
+
     id: Name
     """The column that tells which sample a row belongs to."""
     order: Name | None = None
@@ -162,6 +169,8 @@ Steps = Annotated[int, Field(ge=1, le=100_000)]
 
 class ForecastConfig(Options):
     """How a table with a row for each step of each series is cut into windows."""
+
+    defines_problem: ClassVar = ("time", "horizon", "id", "season", "stride", "gaps")
 
     time: Name
     """The column of dates or step numbers."""
@@ -181,6 +190,8 @@ class ForecastConfig(Options):
 
 class NextTokenConfig(Options):
     """How running text is cut into samples."""
+
+    defines_problem: ClassVar = ("unit",)
 
     unit: Literal["character", "word"] = "character"
     context: Steps | None = None
@@ -205,6 +216,9 @@ def has_wildcards(name: str) -> bool:
 
 
 class DataConfig(Options):
+    defines_problem: ClassVar = ("target", "weight", "reconstruct", "partly_labelled")
+    """The settings that decide what a score measures. A section of `data` may list its own. They cannot be swept."""
+
     train: Source | None = None
     """The rows to learn from. A path is relative to the file that names it."""
     validation: SourceOrShare = 0.1

@@ -4,7 +4,7 @@ Stored runs rely on these choices staying the same.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,11 +15,19 @@ from trainer.data import fingerprints
 from trainer.data.codes import sorted_codes
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, natural_order
+from trainer.dataset.families import (
+    FEW_COPIES,
+    MANY_VALUES,
+    family_codes,
+    first_rows,
+    join_families,
+    number_families,
+)
+from trainer.dataset.shared_inputs import find_shared_inputs, is_plain
 from trainer.dataset.splits import SplitPlan
 from trainer.inputs.base import INPUT_KINDS
 from trainer.tables.names import is_identifier_name
 
-MANY_VALUES = 20
 FEW_ROWS = 12
 """For each value of a column whose name does not say that it identifies something."""
 INDIVIDUAL = re.compile(
@@ -32,8 +40,6 @@ TIME_NAME = re.compile(
 LEAST_TIMES = 10
 IN_ORDER = 0.95
 """The share of the changes from one row to the next that must go the same way."""
-FEW_COPIES = 0.005
-"""A smaller share of repeated rows could not move a score."""
 CHANCE = 0.05
 """A row that chance would give this many twins, or fewer, does not repeat by chance."""
 
@@ -88,8 +94,14 @@ def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) ->
     return bool(data.target) and pl.Series(both[is_filled]).n_unique() == pl.Series(own[is_filled]).n_unique()
 
 
-def split_plan(learnt: LearntRows, data: DataConfig, group: str | None, copies: Array | None) -> SplitPlan:
-    """`group` and `copies` are what `find_group` and `find_copies` gave."""
+def split_plan(
+    learnt: LearntRows,
+    data: DataConfig,
+    group: str | None,
+    copies: Array | None,
+    inputs: Mapping[str, TrainingField],
+) -> SplitPlan:
+    """Choose how to hold rows out. `group` and `copies` are what `find_group` and `find_copies` gave."""
     split, rows = data.split, learnt.rows
     if split.time:
         return SplitPlan(f"the latest by `{split.time}`", split.time, times=_named_times(learnt, split.time))
@@ -99,15 +111,25 @@ def split_plan(learnt: LearntRows, data: DataConfig, group: str | None, copies: 
         )
     if split.type == "random":
         return SplitPlan("drawn at random")
-    time = _find_time(learnt, data)
+    time, shared = _find_time(learnt, data), find_shared_inputs(inputs, split.keep_together)
+    if shared is not None and copies is not None and np.array_equal(shared.families, copies):
+        shared = None  # only whole rows repeat
     if group is not None:
-        groups = _joined(_codes(rows.column(group)), copies)
+        groups = _joined(_joined(family_codes(rows.column(group)), copies), shared and shared.families)
         if time is not None and _varies_enough(starts := _first_times(groups, as_float64(rows.column(time)))):
             reason = (
                 f"the values of `{group}` that start latest, since it repeats and the table is in time order"
             )
             return SplitPlan(reason, time, times=starts)
         return SplitPlan(f"whole groups of `{group}`, an identifier that repeats", group, families=groups)
+    if shared is not None:
+        families = _joined(shared.families, copies)
+        together = f"rows that share their {' or '.join(f'`{name}`' for name in shared.names)} kept together"
+        if time is not None and _varies_enough(
+            starts := _first_times(families, as_float64(rows.column(time)))
+        ):
+            return SplitPlan(f"the latest by `{time}`, with {together}", time, times=starts)
+        return SplitPlan(f"drawn at random, with {together}", shared.names[0], families=families)
     if time is not None:
         times = np.nan_to_num(as_float64(rows.column(time)), nan=-np.inf)
         return SplitPlan(f"the latest by `{time}`, since the table is in time order", time, times=times)
@@ -175,7 +197,7 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
         return None
     rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
     hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
-    firsts, own = _first_rows(pl.Series(fingerprints.together(hashes, len(rows)))), np.arange(len(rows))
+    firsts, own = first_rows(pl.Series(fingerprints.together(hashes, len(rows)))), np.arange(len(rows))
     originals, most_distinct = np.flatnonzero(firsts == own), (1 - FEW_COPIES) * len(rows)
     if len(originals) > most_distinct:
         return None
@@ -183,13 +205,13 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
     # How often each row's inputs would occur if the columns were independent.
     log_twins = np.full(count, np.log(count))
     for field in [field for field in used if field.name not in targets]:
-        if field.type in ("number", "date", "category") and not field.is_array and not field.is_list:
+        if is_plain(field):
             log_twins += np.log(_chances(distinct.frame[field.name]))
         else:  # a text or an image has far more possible values than a file shows
             log_twins -= 3 * np.log(count)
     is_chance = np.zeros(len(rows), bool)
     is_chance[originals] = log_twins > np.log(CHANCE)
-    codes = _numbered(np.where(is_chance[firsts], own, firsts))
+    codes = number_families(np.where(is_chance[firsts], own, firsts))
     return codes if codes.max() + 1 <= most_distinct else None
 
 
@@ -201,31 +223,6 @@ def _chances(column: pl.Series) -> Array:
     return chances
 
 
-def _codes(column: pl.Series) -> Array:
-    """From 0, in the order of first appearance. Each blank has one of its own."""
-    return _numbered(_first_rows(column))
-
-
-def _first_rows(column: pl.Series) -> Array:
-    """For each row, the first one that has its value. A blank equals no other."""
-    row = pl.int_range(pl.len())
-    first = pl.when(pl.col("value").is_null()).then(row).otherwise(pl.col("row").first().over("value"))
-    return column.to_frame("value").with_columns(row=row).select(first).to_series().to_numpy()
-
-
-def _numbered(first_rows: Array) -> Array:
-    codes: Array = (np.cumsum(first_rows == np.arange(len(first_rows))) - 1)[first_rows]
-    return codes
-
-
-def _joined(groups: Array, repeats: Array | None) -> Array:
-    """Groups that share a repeated row become one, unless that would join half of all the rows."""
-    if repeats is None:
-        return groups
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
-
-    size = groups.max() + repeats.max() + 2
-    links = csr_array((np.ones(len(groups)), (groups, groups.max() + 1 + repeats)), shape=(size, size))
-    joined: Array = connected_components(links, directed=False)[1][groups]
-    return joined if 2 * np.bincount(joined).max() < len(groups) else groups
+def _joined(families: Array, others: Array | None) -> Array:
+    joined = None if others is None else join_families(families, others)
+    return families if joined is None else joined

@@ -63,14 +63,14 @@ def read_training_file(
 
     everything, holds_out = np.arange(len(rows)), isinstance(data.validation, float) and data.validation > 0
     fields, copies = _fields(learnt, data, everything), None
+    used = {name: field for name, field in fields.items() if name not in learnt.left_out}
     if len(data.sources()) > 1 or (holds_out and data.split.type == "auto"):
-        copies = find_copies(
-            [field for name, field in fields.items() if name not in learnt.left_out], data.target
-        )
+        copies = find_copies(list(used.values()), data.target)
     if not holds_out:
         training = limited(everything, learnt, data)
         return TrainingFile(learnt, _fields(learnt, data, training), training, None, None, copies is not None)
-    plan = split_plan(learnt, data, group, copies)
+    inputs = {name: field for name, field in used.items() if name not in data.target}
+    plan = split_plan(learnt, data, group, copies, inputs)
     training, validation = hold_out(plan, learnt, data)
     training = limited(training, learnt, data)
     return TrainingFile(

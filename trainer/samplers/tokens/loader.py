@@ -20,6 +20,7 @@ from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
 from trainer.inputs.text.encoder import TextEncoder
+from trainer.samplers.tokens.held_out import hold_out_stretch
 from trainer.samplers.tokens.sampler import StoredText, TokenSampler
 from trainer.tables.table import Table, line_numbers
 from trainer.tables.text_files import TextFile
@@ -119,8 +120,8 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
             shares = (
                 (split.fold / split.folds, (split.fold + 1) / split.folds) if split.folds else (1 - share, 1)
             )
-            start, end = (round(each * len(tokens)) for each in shares)
-            parts = {"train": pl.concat([tokens[:start], tokens[end:]]), "validation": tokens[start:end]}
+            is_held = hold_out_stretch(tokens, *shares, with_copies=split.keep_together != [])
+            parts = {"train": tokens.filter(~is_held), "validation": tokens.filter(is_held)}
         if len(parts["train"]) <= self.context or min(map(len, parts.values())) < 2:
             problem = f"{len(tokens):,} {self.config.unit}s are too few for a context of {self.context:,}"
             raise InputError(problem, fix="give more text, or lower `data.next_token.context`")

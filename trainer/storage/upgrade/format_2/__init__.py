@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from trainer.storage.upgrade.format_2 import audio, images
+from trainer.storage.upgrade.format_2.splits import keep_no_shared_inputs_together
 from trainer.storage.upgrade.stored import Stored
 
 ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
@@ -11,6 +12,7 @@ ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
 ]
 """Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
+    keep_no_shared_inputs_together,
     images.keep_image_settings,
 ]
 """Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""

@@ -1,0 +1,9 @@
+"""How format 2 chose validation rows."""
+
+from trainer.storage.upgrade.stored import Stored
+
+
+def keep_no_shared_inputs_together(config: Stored, encoding: Stored | None) -> Stored:
+    """Rows that shared only a picture, a sound or a text could fall into different splits."""
+    data = config["data"]
+    return config | {"data": data | {"split": data["split"] | {"keep_together": []}}}
