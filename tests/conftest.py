@@ -175,3 +175,23 @@ def signal_at(monkeypatch):
         monkeypatch.setattr(Saver, "after_step", signalling)
 
     return arm
+
+
+@pytest.fixture
+def trials_in_process(monkeypatch):
+    """Train a sweep's runs in this process and in reverse order, which saves starting workers."""
+    from trainer.sweeps import sweeper, worker
+
+    class InProcess:
+        def __init__(self, *_):
+            pass
+
+        def run(self, runs):
+            for run in reversed(runs):
+                worker.train_run(run.as_message())
+                yield run
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(sweeper, "LocalLauncher", InProcess)

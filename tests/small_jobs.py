@@ -1,7 +1,8 @@
 """A small generated job for every task, input kind and sampler.
 
 Each sample has a hidden level of 0, 1 or 2. Its inputs show `shown`, and its target follows from `true`. The two are
-equal in a job that can be learnt, and drawn apart in one that cannot.
+equal in a job that can be learnt, and drawn apart in one that cannot. An awkward job shows the same levels in a form
+that a careless encoding would erase.
 """
 
 import wave
@@ -15,7 +16,8 @@ import polars as pl
 from PIL import Image
 
 GRADES = np.array(["low", "mid", "top"])
-MOODS = np.array(["bad", "fine", "good"])
+MOODS = ["bad", "fine", "good"]
+FACES = ["😠", "😐", "😀"]
 FILLERS = ["the", "film", "was", "to", "paris", "awful"]
 SIDE = 16
 RATE = 8000
@@ -27,9 +29,15 @@ class Draw(NamedTuple):
     true: np.ndarray
     files: Path
     """A folder for pictures and sounds, from the table's."""
+    is_awkward: bool
+
+    @property
+    def is_learnable(self):
+        return np.array_equal(self.shown, self.true)
 
     def noisy(self, levels):
-        return (levels + 0.2 * self.random.normal(size=len(levels))).round(4)
+        offset = 1e9 if self.is_awkward else 0  # float32 cannot tell it from its neighbours
+        return offset + (levels + 0.2 * self.random.normal(size=len(levels))).round(4)
 
     def path(self, kind, index, suffix):
         self.files.mkdir(exist_ok=True)
@@ -40,14 +48,15 @@ def columns(draw):
     days = draw.random.integers(0, 700, len(draw.shown))
     return {
         "size": draw.noisy(draw.shown),
-        "depth": draw.noisy(0 * draw.shown),
+        "depth": draw.random.permutation(len(draw.shown)) + 40,  # sorted, it looks like a counter
         "colour": np.array(["red", "green", "blue"])[draw.shown],
         "opened": [str(date(2021, 1, 1) + timedelta(int(day))) for day in days],
     }
 
 
 def measurements(draw):
-    return {name: draw.noisy(scale * draw.shown) for name, scale in (("a", 1), ("b", -2), ("c", 3))}
+    """In a job that cannot be learnt, they do not even tell of each other."""
+    return {f"m{index}": draw.noisy(draw.is_learnable * (index - 5.5) * draw.shown) for index in range(12)}
 
 
 def vectors(draw):
@@ -55,8 +64,10 @@ def vectors(draw):
 
 
 def word_lists(draw):
+    moods = FACES if draw.is_awkward else MOODS
+
     def words(level):
-        return [str(MOODS[level]), *map(str, draw.random.choice(FILLERS, draw.random.integers(4, 9)))]
+        return [moods[level], *map(str, draw.random.choice(FILLERS, draw.random.integers(5, 9)))]
 
     return {"words": [words(level) for level in draw.shown]}
 
@@ -77,6 +88,8 @@ def pictures(draw):
     for path, level in zip(paths, draw.shown, strict=True):
         pixels = draw.random.integers(0, 4, (SIDE, SIDE, 3)) * 16
         pixels[_square(level), level] += 190
+        if draw.is_awkward:  # white on a transparent ground
+            pixels = np.dstack([np.full_like(pixels, 255), 255 * _square(level)])
         Image.fromarray(pixels.astype(np.uint8)).save(path)
     return {"picture": [path.as_posix() for path in paths]}
 
@@ -86,11 +99,11 @@ def sounds(draw):
     for path, level in zip(paths, draw.shown, strict=True):
         moments = np.arange(draw.random.integers(600, 800)) / RATE
         tone = np.sin(2 * np.pi * (300 + 900 * level + draw.random.uniform(0, 200)) * moments)
+        tone = 90 * tone + draw.random.normal(0, 4, len(tone))
+        channels = np.column_stack([tone, -tone] if draw.is_awkward else [tone]).round()
         with wave.open(str(path), "wb") as file:
-            file.setparams((1, 1, RATE, 0, "NONE", ""))
-            file.writeframes(
-                (128 + 90 * tone + draw.random.normal(0, 4, len(tone))).astype(np.uint8).tobytes()
-            )
+            file.setparams((channels.shape[1], 1, RATE, 0, "NONE", ""))
+            file.writeframes((128 + channels).astype(np.uint8).tobytes())
     return {"sound": [path.as_posix() for path in paths]}
 
 
@@ -113,7 +126,8 @@ def label_sets(draw):
 def masks(draw):
     paths = [draw.path("mask", index, "png") for index in range(len(draw.true))]
     for path, level in zip(paths, draw.true, strict=True):
-        Image.fromarray(_square(level).astype(np.uint8)).save(path)
+        at_random = draw.random.integers(0, 2, (4, 4)).repeat(SIDE // 4, 0).repeat(SIDE // 4, 1)
+        Image.fromarray((_square(level) if draw.is_learnable else at_random).astype(np.uint8)).save(path)
     return {"y": [path.as_posix() for path in paths]}
 
 
@@ -135,6 +149,8 @@ def tagged(draw):
         [f"B-{GRADES[level]}", *["O"] * (len(words) - 1)]
         for level, words in zip(draw.true, table["words"], strict=True)
     ]
+    if not draw.is_learnable:
+        tags = [draw.random.permutation(each).tolist() for each in tags]
     return table.with_columns(y=pl.Series(tags))
 
 
@@ -154,7 +170,7 @@ def readings(draw):
 def sales(draw):
     """Six shops whose rows end on different days. They follow one curve: a weekly wave, or else a random walk."""
     days = 2 * len(draw.true)
-    if np.array_equal(draw.shown, draw.true):
+    if draw.is_learnable:
         curve = 10 * np.sin(2 * np.pi * np.arange(days) / 7) + 3 * (np.arange(days) % 3)
     else:
         curve = 3 * draw.random.normal(size=days).cumsum()
@@ -176,7 +192,7 @@ def running_text(draw):
     letters = np.array(list("abcdef"))
 
     def line(start):
-        if np.array_equal(draw.shown, draw.true):
+        if draw.is_learnable:
             return "".join(letters[(start + np.arange(draw.random.integers(12, 24))) % len(letters)])
         return "".join(draw.random.choice(letters, 24))
 
@@ -191,16 +207,16 @@ class SmallJob(NamedTuple):
     published: str | None = None
     """The function of `tests.published` whose model a `pretrained` layer runs."""
 
-    def table(self, samples, seed=0, *, is_learnable=True):
+    def table(self, samples, seed=0, *, is_learnable=True, is_awkward=False):
         """Pictures and sounds are written below the working folder."""
         random = np.random.default_rng(seed)
         shown = random.permutation(np.arange(samples) % 3)
         true = shown if is_learnable else random.permutation(shown)
-        return self.make(Draw(random, shown, true, Path(f"files{seed}")))
+        return self.make(Draw(random, shown, true, Path(f"files{seed}"), is_awkward))
 
 
 QUANTILES = ("network.layers.head.loss=quantile",)
-FORECAST = {"target": "y", "forecast": {"time": "day", "id": "id", "horizon": 3, "history": 14}}
+FORECAST = {"target": "y", "forecast": {"time": "day", "id": "id", "horizon": 3, "history": 14, "season": 1}}
 
 SMALL_JOBS = {
     "classes": SmallJob(rows_of(columns, grades)),
@@ -213,7 +229,7 @@ SMALL_JOBS = {
     "audio": SmallJob(rows_of(sounds, grades)),
     "series": SmallJob(readings, {"target": "y", "sequence": {"id": "id", "order": "step"}}),
     "reconstruction": SmallJob(rows_of(measurements), {"reconstruct": True, "id": "id"}),
-    "mask": SmallJob(rows_of(pictures, masks)),
+    "mask": SmallJob(rows_of(pictures, masks), {"target": "y", "id": "id", "image": {"size": SIDE // 2}}),
     "forecast": SmallJob(sales, FORECAST),
     "forecast_quantiles": SmallJob(sales, FORECAST, QUANTILES),
     "next_token": SmallJob(running_text, {"next_token": {"context": 8}}),

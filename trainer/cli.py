@@ -12,7 +12,7 @@ from layers.user_code.permission import allowing
 from trainer.commands.parsers import command_parsers
 from trainer.display.reading import ReadingBar
 from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
-from trainer.streams import printable, require_delivered, tolerate_broken_streams
+from trainer.streams import printable, require_delivered, tolerate_broken_streams, warnings_as_notes
 from trainer.tables.progress import listening
 
 MISTAKES_SHOWN = 20
@@ -32,8 +32,15 @@ def main(arguments: Sequence[str]) -> int:
         root.parse_args(arguments or ["--help"])
     name, *rest = arguments
     parsed = commands[name].parse_intermixed_args(rest)
+    parsed.command_line = ["stackfit", *arguments]
     try:
-        with own_code_blamed(), memory_failures_explained(), allowing(parsed.allow), listening(ReadingBar()):
+        with (
+            own_code_blamed(),
+            memory_failures_explained(),
+            allowing(parsed.allow),
+            listening(ReadingBar()),
+            warnings_as_notes(),
+        ):
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
             getattr(importlib.import_module(parsed.module), name)(parsed)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import sys
@@ -84,3 +85,19 @@ def require_delivered() -> None:
     if failure is not None:
         problem = f"cannot write to standard output: {failure.strerror}"
         raise RunError(problem, "send it elsewhere, or free some space")
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"note: {printable_line(record.getMessage())}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Print what stackfit would log as a warning in Python, as a command's other notes are printed."""
+    log, handler = logging.getLogger("stackfit"), _NoteHandler(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -101,23 +101,3 @@ def fit(stackfit, run_file):
         return Trained(folder, outcome.out + outcome.err)
 
     return train
-
-
-@pytest.fixture
-def trials_in_process(monkeypatch):
-    """Train a sweep's runs in this process and in reverse order, which saves starting workers."""
-    from trainer.sweeps import sweeper, worker
-
-    class InProcess:
-        def __init__(self, *_):
-            pass
-
-        def run(self, runs):
-            for run in reversed(runs):
-                worker.train_run(run.as_message())
-                yield run
-
-        def close(self):
-            pass
-
-    monkeypatch.setattr(sweeper, "LocalLauncher", InProcess)

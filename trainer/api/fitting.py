@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,6 +27,7 @@ from trainer.errors import Interrupted, memory_failures_explained, own_code_blam
 from trainer.job import Job
 from trainer.job.preparation import prepare
 from trainer.storage import atomic, folders
+from trainer.storage.provenance import find_origin
 from trainer.tables.names import is_identifier_name
 from trainer.tables.table import Table, line_numbers
 from trainer.training.launch import start
@@ -79,13 +81,19 @@ def fit(
         console = Console(quiet=not verbose)
         if out is not None:
             with _frames_stored(job, frames, out) as stored:
-                start(stored, out, console, ranks)
-            return _best_model(stored, out, {})
-        with TemporaryDirectory(prefix="stackfit-") as name:
-            for_other_processes = frames if ranks.world_size > 1 else {}
-            with _frames_stored(job, for_other_processes, Path(name)) as stored:
-                start(stored, Path(name), console, ranks, with_results=False)
-            return _best_model(job, Path(name), frames)
+                shortfalls = start(
+                    stored, out, console, ranks, find_origin(sys.orig_argv, composition.folder)
+                )
+            model = _best_model(stored, out, {})
+        else:
+            with TemporaryDirectory(prefix="stackfit-") as name:
+                for_other_processes = frames if ranks.world_size > 1 else {}
+                with _frames_stored(job, for_other_processes, Path(name)) as stored:
+                    shortfalls = start(stored, Path(name), console, ranks, None)
+                model = _best_model(job, Path(name), frames)
+    for sentence in shortfalls:
+        log.warning(sentence)
+    return model
 
 
 def as_run_file(config: object) -> RunFile:

@@ -17,6 +17,7 @@ from trainer.storage.description import describe
 from trainer.storage.tables import require_table_suffix, write_table
 from trainer.storage.written import record_output
 from trainer.streams import print_json
+from trainer.sweeps.display import show_seed_spread
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
 
@@ -68,6 +69,8 @@ def evaluate(arguments: Namespace) -> None:
             for path in with_folds
         ]
         _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
+        for path, record in sweeps.items() if source is None and not arguments.json else ():
+            show_seed_spread(Console(), record, ranked_results(path, record)[0])
     else:
         _score(models[0], configs[0], source, arguments)
 

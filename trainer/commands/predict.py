@@ -33,10 +33,11 @@ def predict(arguments: Namespace) -> None:
     require_table_suffix(arguments.out)
     require_replaceable(arguments.out, overwrite=arguments.overwrite)
 
+    from trainer.evaluation.averaging import order_for_averaging
     from trainer.evaluation.model import Model
     from trainer.evaluation.predicting import PredictionOptions
 
-    model, *others = (Model.open(each, overrides) for each in paths)
+    model, *others = order_for_averaging([Model.open(each, overrides) for each in paths])
     keep = list(
         dict.fromkeys(name.strip() for names in arguments.keep for name in names.split(",") if name.strip())
     )

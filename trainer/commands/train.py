@@ -26,13 +26,13 @@ def train(arguments: Namespace) -> None:
             raise InputError(problem, fix="leave out -m, and give each key one value")
         show_composition(arguments, composer, words)
     elif arguments.multirun or composer.draft(overrides, Mistakes()).hydra.mode == "MULTIRUN":
-        _sweep(Planner(path, words, arguments.config_dir), arguments.out)
+        _sweep(Planner(path, words, arguments.config_dir), arguments.out, arguments.command_line)
     else:
         composition = composer.compose(overrides, mistakes)
         named = _named_folder(arguments.out, composition.hydra.run_dir)
         unused = FOR_SWEEPS if named else (*FOR_SWEEPS, "hydra.sweep.dir")
         _refuse(overrides, unused, "this only affects a sweep", "add -m, or remove it")
-        _single_run(composition, named, path.stem if path else "run")
+        _single_run(composition, named, path.stem if path else "run", arguments.command_line)
 
 
 def _named_folder(out: Path | None, setting: str) -> Path | None:
@@ -45,7 +45,7 @@ def _refuse(overrides: Sequence[Override], keys: tuple[str, ...], problem: str, 
         raise InputError(problem, fix=fix, place=f"override {unused[0].text}")
 
 
-def _sweep(planner: Planner, out: Path | None) -> None:
+def _sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
     named = _named_folder(out, planner.draft.hydra.sweep_dir)
     if planner.draft.hydra.mode == "RUN":
         _refuse(planner.fixed, ("hydra.mode",), "-m asks for a sweep", "leave out one of the two")
@@ -59,19 +59,21 @@ def _sweep(planner: Planner, out: Path | None) -> None:
 
     from trainer.commands.outputs import data_files, require_outside_tables
     from trainer.display.console import Console
+    from trainer.storage.provenance import find_origin
     from trainer.sweeps.sweeper import start_sweep
 
     if named:
         first = some_valid([composition for _, composition in planner.first_trials])[0]
         require_outside_tables(named, data_files([first.config]))
-    start_sweep(planner, named, Console())
+    start_sweep(planner, named, Console(), find_origin(command, planner.composer.folder))
 
 
-def _single_run(composition: Composition, named: Path | None, title: str) -> None:
+def _single_run(composition: Composition, named: Path | None, title: str, command: Sequence[str]) -> None:
     from trainer.commands.outputs import data_files, require_outside_tables
     from trainer.display.console import Console
     from trainer.job.preparation import prepare
     from trainer.storage import folders
+    from trainer.storage.provenance import find_origin
     from trainer.training.launch import start
 
     with composition.places.blamed():
@@ -83,7 +85,7 @@ def _single_run(composition: Composition, named: Path | None, title: str) -> Non
         if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
             console.notes(["this is a single run; add -m to carry out the `sweep` section"])
         folder = named or (folders.fresh_folder(title) if ranks.leads else Path())
-        start(job, folder, console, ranks)
+        start(job, folder, console, ranks, find_origin(command, composition.folder))
 
 
 def resume(arguments: Namespace) -> None:

@@ -25,6 +25,7 @@ from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
 from trainer.config.run import RunConfig
 from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX
+from trainer.config.stamp import follow_stamp
 
 WAITING = "_waiting_"
 """Where the values of waiting overrides stand while references are resolved."""
@@ -107,6 +108,8 @@ class Composer:
         settings = _plain(
             OmegaConf.masked_copy(composed, [key for key in map(str, composed) if key != "hydra"])
         )
+        if self.groups.path is not None:
+            settings = follow_stamp(settings, self.groups.path)
         mistakes += bad_choices
         own = [each for each in values if each.key.startswith("hydra.")]
         section = _hydra_section(composed, own, places, mistakes)

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from layers.declarations import Stack
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
@@ -56,6 +64,9 @@ class TrainConfig(Options):
     """Stop after this many seconds of training and validation."""
     metrics: dict[Name, OwnMetric] = {}
     """Further scores, each under a name of your choice."""
+    tuned: dict[str, dict[str, FiniteFloat | list[FiniteFloat]]] = {}
+    """By target, values to use in place of those chosen on validation rows, such as `threshold`. A sweep with folds
+    fills this in for its last fit, from the out-of-fold predictions."""
     ema: Rate | None = None
     """Score and keep a moving average of the weights, with this decay for each step, such as 0.999."""
     keep_epochs: Annotated[NonNegativeInt | bool, AlsoWritten(lambda _: {"type": "boolean"})] = 0

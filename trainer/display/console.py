@@ -35,6 +35,10 @@ class Console:
         for note in notes:
             self.say(f"note: {printable_line(note)}", "yellow")
 
+    def alerts(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            self.say(printable_line(sentence), "bold red")
+
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
         """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
         lines = [list(map(printable_line, line)) for line in (header, *rows)]

@@ -109,6 +109,8 @@ def show_results(
             f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
         )
     show_run_scores(console, results)
+    for sentence in results.get("tuning", []):
+        console.say(f"With these weights, {sentence}.")
     if validation is not None:
         show_advice(console, validation.results.values(), "the validation rows")
     console.say(

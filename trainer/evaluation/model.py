@@ -15,6 +15,7 @@ from layers.errors import InputError
 from layers.runtime.heads import trained_outputs
 from layers.user_code.permission import allowed_names, allowing, require_allowed
 from layers.user_code.spec import targets_in
+from trainer.config.code_digests import describe_changes
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
@@ -51,6 +52,8 @@ class Model:
         self.loader = loader_for(config.data)
         self.allowed = allowed_names()
         """The code that was allowed when it was opened. Its loss and metrics are not needed until it is scored."""
+        for note in describe_changes(checkpoint.code_digests, config.to_dict()):
+            log.warning(note)
         self.network = make_network(graph_of(config, self.encoding), config.train)
         self.network.restore(checkpoint.weights)
 

@@ -1,6 +1,6 @@
 """Scoring a network on labelled samples, beside a baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -82,16 +82,3 @@ def beside_truth(
 
 def sample_weights(samples: Samples) -> Array:
     return np.ones(samples.count) if samples.weights is None else samples.weights
-
-
-def tune(network: Network, split: Split, *, is_held_out: bool = True) -> None:
-    """Let each task choose what it takes from held-out predictions, and store that with the weights."""
-    predictor = Predictor(network, split)
-
-    def batches(target: str) -> Iterator[tuple[Predictions, Array]]:
-        for chunk in predictor.chunks():  # nothing is inferred unless the task asks for a batch
-            yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
-
-    for name, evaluator in predictor.evaluators.items():
-        if is_held_out or evaluator.tunes_on_training_rows:
-            network.load_weights(predictor.outputs[name].node.name, **evaluator.tune(batches(name)))

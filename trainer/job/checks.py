@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import psutil
 
 from layers.errors import InputError, Mistakes
@@ -33,6 +34,9 @@ def check_job(job: Job) -> None:
         with mistakes.gather():
             for split in job.dataset.splits.values():
                 evaluator_for(name, layer.task).check(split)
+    for name in job.config.train.tuned:
+        with mistakes.gather("train", "tuned", name):
+            _check_tuned(job, name)
     with mistakes.gather():
         _check_trainable(job)
         check_memory(job, psutil.virtual_memory().total, "this machine")
@@ -45,6 +49,18 @@ def _check_mixup(job: Job) -> None:
             if signature.levels is not None or None in (signature.shape or ()):
                 problem = f"`{name}` cannot be blended, which needs numbers, images or arrays of one size"
                 raise InputError(problem, fix="remove `mixup`, or leave that input out")
+
+
+def _check_tuned(job: Job, target: str) -> None:
+    layer = scored_layers(job.graph).get(target)
+    if layer is None:
+        raise InputError(f"`{target}` is not a target", fix="remove `train.tuned`")
+    evaluator = evaluator_for(target, layer.task)
+    wanted = {name: evaluator.statistics[name].shape for name in evaluator.tuned_statistics}
+    if {name: np.shape(values) for name, values in job.config.train.tuned[target].items()} != wanted:
+        raise InputError(
+            f"these are not the values that the head of `{target}` tunes", fix="remove `train.tuned`"
+        )
 
 
 def _check_trainable(job: Job) -> None:

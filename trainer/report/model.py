@@ -20,6 +20,7 @@ from trainer.report.learning import learning_section
 from trainer.report.mistakes import mistake_blocks
 from trainer.report.network import network_section
 from trainer.storage import folders
+from trainer.tasks.verdict import find_shortfalls
 
 TRAINING_ROWS = 2000
 BARS = 15
@@ -32,10 +33,16 @@ CHECKPOINT_BUDGET = 100_000
 
 
 def run_page(
-    job: Job, network: Network, folder: Path, held_out: Mapping[str, Evaluation], best_epoch: int, epochs: int
+    job: Job,
+    network: Network,
+    folder: Path,
+    held_out: Mapping[str, Evaluation],
+    best_epoch: int,
+    epochs: int,
+    shortfalls: Sequence[str],
 ) -> Page:
     """`network` holds the best weights, and `held_out` are its passes over the validation and the test rows."""
-    dataset, notes = job.dataset, job.notes()
+    dataset, notes = job.dataset, [*shortfalls, *job.notes()]
     name = next((name for name in ("test", "validation") if name in held_out), "training")
     if name in held_out:
         evaluation = held_out[name]
@@ -58,13 +65,13 @@ def checkpoint_page(
 ) -> Page:
     """It has learning curves if the checkpoint still lies in its run's folder."""
     model, path = evaluated.model, folders.checkpoint_path(evaluated.path)
-    learning = Section("Training", [])
+    evaluation, learning = evaluated.evaluation, Section("Training", [])
     if path.name in (folders.BEST, folders.LAST):
         learning = learning_section(path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch)
     summary = f"Scored on {evaluated.rows_text}, with the weights of epoch {evaluated.epoch}."
     page = _page(
         summary,
-        evaluated.notes,
+        [*find_shortfalls(evaluation.scores, evaluation.baseline, "these rows"), *evaluated.notes],
         evaluated.evaluation,
         model.config,
         model.encoding,

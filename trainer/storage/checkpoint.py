@@ -1,14 +1,15 @@
 """The checkpoint file: plain data and tensors, which `torch.load(weights_only=True)` reads."""
 
 import io
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
 from layers.errors import InputError
+from trainer.config.whereabouts import Whereabouts, paths_in
 from trainer.storage import atomic, folders
 from trainer.storage.description import FORMAT, Description, describe, foreign
 from trainer.storage.folders import FIXED_WEIGHTS
@@ -25,11 +26,14 @@ class Checkpoint(Description):
     data_digest: str
     training: dict[str, Any] | None = None
     """In `last.ckpt`: all else that resuming needs."""
+    code_digests: Mapping[str, str] = field(default_factory=dict)
+    """Of the user's own files, as they were in training."""
 
     def write(self, path: Path, without: Snapshot | None = None) -> None:
         """`without` are tensors to leave out, which `write_fixed` has put beside it."""
         config = self.config.model_copy(update={"plugins": []}).to_dict()
         content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
+        content["whereabouts"] = Whereabouts.of(paths_in(config), folders.home_of(path)).to_dict()
         if without:
             content = _changed_weights(
                 content, lambda layer, own: {k: v for k, v in own.items() if k not in without.get(layer, {})}
@@ -61,6 +65,7 @@ class Checkpoint(Description):
             if content.get("needs"):
                 content = _with_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
+            rest.append(dict(content.get("code_digests", {})))
         except InputError:
             raise
         except Exception:  # what torch raises depends on what it meets

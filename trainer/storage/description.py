@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from layers.errors import InputError, Key
 from layers.options import Options
 from trainer.config.run import RunConfig
+from trainer.config.whereabouts import Whereabouts
 from trainer.dataset.encoding import Encoding
+from trainer.storage.folders import home_of
 from trainer.storage.upgrade import upgrade
 
 FORMAT = "stackfit"
@@ -53,11 +55,22 @@ def describe(path: Path, data: bytes | None = None) -> Description:
         raise foreign(path) from None
     if stamp != FORMAT:
         raise foreign(path)
-    content = upgrade(content, path, foreign(path))
+    content = follow_whereabouts(upgrade(content, path, foreign(path)), path)
     return Description(
         parse_stored(RunConfig, content.get("config"), path),
         parse_stored(Encoding, content.get("encoding"), path),
     )
+
+
+def follow_whereabouts(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The content of a stored file, with the paths in it brought up to date if its project has moved."""
+    rest = {key: value for key, value in content.items() if key != "whereabouts"}
+    if "whereabouts" not in content:
+        return rest
+    moved: dict[str, Any] = parse_stored(Whereabouts, content["whereabouts"], path).relocate(
+        rest, home_of(path)
+    )
+    return moved
 
 
 def foreign(path: Path) -> InputError:

@@ -19,6 +19,7 @@ BEST = "best.ckpt"
 LAST = "last.ckpt"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
+PROVENANCE = "provenance.json"
 LOG = "train.log"
 REPORT = "report.html"
 SWEEP = "sweep.json"
@@ -34,7 +35,19 @@ REPORT_FAILURE = "report_failure.txt"
 MLFLOW_RUN = "mlflow_run.txt"
 """Holds MLflow's id of the run, so that resuming continues it."""
 OWN_FILES = (
-    *(CONFIG, BEST, LAST, HISTORY, METRICS, LOG, REPORT, REPORT_FAILURE, MLFLOW_RUN, FIXED_WEIGHTS),
+    *(
+        CONFIG,
+        BEST,
+        LAST,
+        HISTORY,
+        METRICS,
+        PROVENANCE,
+        LOG,
+        REPORT,
+        REPORT_FAILURE,
+        MLFLOW_RUN,
+        FIXED_WEIGHTS,
+    ),
     *(SWEEP, TRIALS, OUT_OF_FOLD, STUDY, FAILURE, PRUNED),
 )
 REFIT = "refit"
@@ -68,9 +81,20 @@ def is_sweep(folder: Path) -> bool:
     return (folder / SWEEP).is_file()
 
 
+def sweep_around(run: Path) -> Path | None:
+    """The sweep that a run's folder belongs to, if any."""
+    return next(filter(is_sweep, run.resolve().parents[:2]), None)
+
+
+def home_of(path: Path) -> Path:
+    """The folder from which a stored file finds its data. A sweep's checkpoints share one, so they can be copied."""
+    return sweep_around(path.parent) or path.parent
+
+
 def shared_cache(run: Path) -> Path | None:
     """Where the runs of a sweep keep the outputs of frozen layers for each other."""
-    return next((folder / OUTPUTS for folder in run.parents[:2] if is_sweep(folder)), None)
+    sweep = sweep_around(run)
+    return None if sweep is None else sweep / OUTPUTS
 
 
 def holds_run(folder: Path) -> bool:

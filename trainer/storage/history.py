@@ -61,6 +61,7 @@ class StoredMetrics(BaseModel):
     validation: Scores = {}
     test: Scores = {}
     baseline: dict[str, Scores] = {}
+    tuning: list[str] = []
 
 
 def read_metrics(folder: Path) -> StoredMetrics:

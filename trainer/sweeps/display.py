@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainer.display.console import Console
-from trainer.display.summary import show_run_scores
+from trainer.display.summary import show_run_scores, show_scores
 from trainer.figures.blocks import number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
@@ -75,8 +75,19 @@ def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialR
         console.say(f"trial {each.trial.number}: {each.error}", "red")
 
 
-def show_winner(console: Console, folder: Path, run: Path) -> None:
+def show_winner(console: Console, folder: Path, record: SweepRecord, winner: TrialResult, run: Path) -> None:
     metrics = read_metrics(run)
     console.say(f"\nThe best model is {folders.quoted(folder / folders.BEST)}, from {folders.quoted(run)}.")
     show_run_scores(console, metrics.model_dump(exclude_defaults=True))
+    source = "out-of-fold predictions" if record.settings.folds else "validation rows"
+    for sentence in metrics.tuning:
+        console.say(f"As chosen on the {source}, {sentence}.")
+    show_seed_spread(console, record, winner)
     console.say(f"Train it again with: {shlex.join(['stackfit', 'train', str(run / folders.CONFIG)])}")
+
+
+def show_seed_spread(console: Console, record: SweepRecord, winner: TrialResult) -> None:
+    """One seed's test score may be luck."""
+    if record.settings.seeds and winner.test_spread:
+        console.say(f"\nOn test, over the {len(winner.runs)} runs of trial {winner.trial.number}:")
+        show_scores(console, "test", winner.test_spread)

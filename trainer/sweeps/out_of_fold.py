@@ -1,21 +1,28 @@
-"""`out_of_fold.csv`: for each training row, the prediction of the winner's run that held it out."""
+"""For each training row, the prediction of the winner's run that held it out: as a file, and to tune the refit on."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from layers.kinds.boundary.spec import scored_layers
+from trainer.config.composition import Composition, for_inference
+from trainer.config.run import RunConfig
+from trainer.job.preparation import prepare
 from trainer.storage import folders
 from trainer.storage.tables import write_table
 from trainer.sweeps.record import SweepRecord, Trial
+from trainer.tasks.base import evaluator_for
+
+if TYPE_CHECKING:
+    from trainer.evaluation.model import Model
 
 
 def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
-    """From the folds of its first seed. False if the model's predictions are files."""
-    from trainer.evaluation.model import Model
-
+    """Write `out_of_fold.csv`, or give False if the model's predictions are files."""
     tables = []
-    for fold, path in enumerate(list(record.runs(winner))[: record.settings.folds]):
-        model = Model.open(folder / path)
+    for fold, model in enumerate(_fold_models(folder, record, winner)):
         if all(each.predicts_files for each in model.encoding.targets):
             return False
         table = model.scored_table(model.held_out_split(), model.config.data.sources()["train"])
@@ -28,3 +35,40 @@ def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
         joiners=model.list_separators,
     )
     return True
+
+
+def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfig) -> dict[str, Any]:
+    """The `train.tuned` of the refit, which holds no rows out on which to choose thresholds or widen intervals."""
+    from layers.runtime.precompute import sweep
+    from trainer.evaluation.inference import InferenceBatches, Predictor
+    from trainer.evaluation.tuning import tune_out_of_fold
+    from trainer.hardware import make_network
+
+    job = prepare(Composition(refit))
+    tasks = {
+        name: layer.task for name, layer in scored_layers(job.graph).items() if name not in refit.train.tuned
+    }
+    names = [name for name, task in tasks.items() if evaluator_for(name, task).tuned_statistics]
+    tuned: dict[str, Any] = dict(refit.train.tuned)
+    if not names:
+        return tuned
+    network, split = (
+        make_network(job.graph, for_inference(refit, []).train),
+        job.dataset.sampler.for_statistics(),
+    )
+    heads = [Predictor(network, split).outputs[name].node.name for name in names]
+    sweep(
+        network, InferenceBatches(split, network.device), heads
+    )  # their statistics say which class is the rarer
+    for name in names:
+        folds = ((each.network, each.held_out_split()) for each in _fold_models(folder, record, winner))
+        chosen = tune_out_of_fold(Predictor(network, split).evaluators[name], folds)
+        tuned[name] = {key: values.tolist() for key, values in chosen.items()}
+    return tuned
+
+
+def _fold_models(folder: Path, record: SweepRecord, winner: Trial) -> Iterator["Model"]:
+    """Those of the trial's first seed."""
+    from trainer.evaluation.model import Model
+
+    return (Model.open(folder / path) for path in list(record.runs(winner))[: record.settings.folds])

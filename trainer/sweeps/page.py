@@ -6,7 +6,7 @@ import numpy as np
 
 from trainer.data.codes import in_order
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
+from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles, number
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.sweeps.display import score_text, value_text
 from trainer.sweeps.record import SweepRecord
@@ -28,11 +28,14 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
     )
     ranking: list[Block] = [_winner(finished[0], record.objective)] if finished else []
     ranking.append(_ranking(results, keys, record.objective))
+    if finished and record.settings.seeds and finished[0].test_spread:
+        ranking.append(_test_spread(finished[0]))
     charts = [
         _against(key, [each.trial.point[key] for each in finished], finished, record.objective)
         for key in (keys if finished else ())
     ]
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
+    notes += finished[0].shortfalls if finished else []
     title = f"A {'search' if record.search_trials else 'grid'} of {len(results)} trials"
     return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
 
@@ -41,6 +44,17 @@ def _winner(best: TrialResult, objective: str) -> Tiles:
     tiles = [Tile(key, value_text(value), "") for key, value in best.trial.point.items()]
     caption = f"Each run has a report of its own: see the folder trial_{best.trial.number}."
     return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
+
+
+def _test_spread(best: TrialResult) -> TextTable:
+    spread = best.test_spread
+    rows = [
+        (target, metric, number(mean), number(spread["deviation"][target][metric]))
+        for target, means in spread["mean"].items()
+        for metric, mean in means.items()
+    ]
+    caption = f"Over the {len(best.runs)} runs of trial {best.trial.number}."
+    return TextTable("Test scores", caption, ("target", "metric", "mean", "deviation"), rows, 2)
 
 
 def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str) -> TextTable:

@@ -86,6 +86,11 @@ class Planner:
         spaces.require_few(self.search_trials * self.settings.runs_per_trial)
         return spaces.probes(self.space)
 
+    def compose_extremes(self) -> list[Composition]:
+        """For a search, the valid trials at the ends of its intervals."""
+        ends = [spaces.probes(self.space, share)[0] for share in (0, 1)] if self.search_trials else []
+        return [each for each in map(self.compose, ends) if isinstance(each, Composition)]
+
     def compose(self, point: Point) -> Composition | InputError:
         try:
             return self._compose(point)

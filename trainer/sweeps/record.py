@@ -7,8 +7,9 @@ from typing import Any, Self
 from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import PruneConfig, SweepConfig
+from trainer.config.whereabouts import Whereabouts, paths_in
 from trainer.storage import atomic, folders
-from trainer.storage.description import describe, parse_stored
+from trainer.storage.description import describe, follow_whereabouts, parse_stored
 from trainer.storage.upgrade import VERSION, upgrade
 from trainer.tasks.monitor import Monitor
 
@@ -52,7 +53,10 @@ class SweepRecord(Options):
     trials: list[Trial]
 
     def write(self, folder: Path) -> None:
-        atomic.write(folder / folders.SWEEP, json.dumps(self.to_dict(), ensure_ascii=False))
+        paths = [self.working_folder, *filter(None, [self.run_file, self.config_dir])]
+        paths += {path for trial in self.trials if trial.config for path in paths_in(trial.config)}
+        content = self.to_dict() | {"whereabouts": Whereabouts.of(sorted(paths), folder).to_dict()}
+        atomic.write(folder / folders.SWEEP, json.dumps(content, ensure_ascii=False))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -64,7 +68,8 @@ class SweepRecord(Options):
             content = json.loads(path.read_bytes())
         except (ValueError, RecursionError):
             raise damaged from None
-        return parse_stored(cls, upgrade(content, path, damaged, _stored_encoding), path)
+        content = upgrade(content, path, damaged, _stored_encoding)
+        return parse_stored(cls, follow_whereabouts(content, path), path)
 
     @property
     def monitor(self) -> Monitor:

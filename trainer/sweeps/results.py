@@ -3,7 +3,7 @@
 import filecmp
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -16,6 +16,7 @@ from trainer.storage import folders
 from trainer.storage.history import read_history, read_metrics
 from trainer.storage.tables import write_table
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
+from trainer.tasks.verdict import find_shortfalls
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class RunScore:
     loss: float
     best_epoch: int
     scores: Scores
+    baseline: Scores
+    test: Scores
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,21 @@ class TrialResult:
 
     @property
     def mean_scores(self) -> Scores:
-        """The mean over folds and seeds of each validation metric that all of them have."""
-        return {
-            target: {
-                name: statistics.fmean(run.scores[target][name] for run in self.runs)
-                for name in metrics
-                if all(name in run.scores.get(target, {}) for run in self.runs)
-            }
-            for target, metrics in self.runs[0].scores.items()
-        }
+        """The mean over folds and seeds of each validation metric."""
+        return summarise([run.scores for run in self.runs], statistics.fmean)
+
+    @property
+    def shortfalls(self) -> list[str]:
+        baseline = summarise([run.baseline for run in self.runs], statistics.fmean)
+        return find_shortfalls(self.mean_scores, baseline)
+
+    @property
+    def test_spread(self) -> dict[str, Scores]:
+        """The mean and the standard deviation of the runs' test scores, if there are several."""
+        tests = [run.test for run in self.runs if run.test]
+        if len(tests) < 2:
+            return {}
+        return {"mean": summarise(tests, statistics.fmean), "deviation": summarise(tests, statistics.stdev)}
 
     @property
     def is_ranked(self) -> bool:
@@ -73,6 +82,18 @@ class TrialResult:
         return "finished" if self.has_ended else "waiting"
 
 
+def summarise(runs: Sequence[Scores], statistic: Callable[[list[float]], float]) -> Scores:
+    """A statistic over the runs, of each metric that all of them have."""
+    return {
+        target: {
+            name: statistic([run[target][name] for run in runs])
+            for name in metrics
+            if all(name in run.get(target, {}) for run in runs)
+        }
+        for target, metrics in runs[0].items()
+    }
+
+
 def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
     monitor, paths = record.monitor, record.runs(trial)
     runs, error = [], trial.error
@@ -81,7 +102,10 @@ def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult
             stored = read_metrics(folder / path)
             scores = stored.validation
             loss = sum(metrics.get("loss", math.inf) for metrics in scores.values())
-            runs.append(RunScore(path, monitor.value(scores), loss, stored.best_epoch, scores))
+            baseline = stored.baseline.get("validation", {})
+            runs.append(
+                RunScore(path, monitor.value(scores), loss, stored.best_epoch, scores, baseline, stored.test)
+            )
             if math.isnan(runs[-1].objective):
                 error = error or f"`{record.objective}` is not defined on its validation rows"
         elif (folder / path / folders.FAILURE).exists():

@@ -115,15 +115,15 @@ def grid(space: Space, runs_each: int) -> list[Point]:
     return [dict(zip(space, values, strict=True)) for values in product(*choices)]
 
 
-def probes(space: Space) -> list[Point]:
-    """A few points that between them hold every choice and the middle of every interval."""
+def probes(space: Space, share: float = 0.5) -> list[Point]:
+    """A few points that between them hold every choice, and that lie this share of the way along every interval."""
 
     def value(dimension: ChoiceDimension | IntervalDimension, index: int) -> str:
         if isinstance(dimension, ChoiceDimension):
             return dimension.values[index % len(dimension.values)]
         low, high = dimension.low, dimension.high
-        middle = math.sqrt(low * high) if dimension.is_log else (low + high) / 2
-        return str(round(middle) if dimension.is_whole else middle)
+        place = low * (high / low) ** share if dimension.is_log else low + share * (high - low)
+        return str(round(place) if dimension.is_whole else place)
 
     count = max((len(each.values) for each in space.values() if isinstance(each, ChoiceDimension)), default=1)
     return [{key: value(dimension, index) for key, dimension in space.items()} for index in range(count)]

@@ -18,12 +18,14 @@ from trainer.config.overrides import parse_override
 from trainer.config.run import RunConfig
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
+from trainer.job import Job
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.description import parse_stored
-from trainer.sweeps import checks, display
+from trainer.storage.provenance import Origin, write_provenance
+from trainer.sweeps import checks, comparability, display
 from trainer.sweeps.local_launcher import Launcher, LocalLauncher, TrialRun, default_workers, gpu_shares
-from trainer.sweeps.out_of_fold import write_out_of_fold
+from trainer.sweeps.out_of_fold import tune_refit, write_out_of_fold
 from trainer.sweeps.page import sweep_page
 from trainer.sweeps.planning import Planner, some_valid
 from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_folder
@@ -35,23 +37,27 @@ if TYPE_CHECKING:
     from trainer.sweeps.search import Search
 
 
-def start_sweep(planner: Planner, named: Path | None, console: Console) -> None:
+def start_sweep(planner: Planner, named: Path | None, console: Console, origin: Origin) -> None:
     """The sweep goes in the folder `named`, or else in a fresh one."""
     if named:
         folders.require_unused(named)
-    record = _checked_record(planner, console)
+    record, first = _checked_record(planner, console)
     folder = named or folders.fresh_folder(planner.run_file.stem if planner.run_file else "sweep")
     with folders.working_in(folder):
         folders.require_unused(folder)
         record.write(folder)
+        write_provenance(folder, origin, first.config, first.dataset)
+        del first  # the workers read the data for themselves
         Sweeper(folder, record, planner, console).complete()
 
 
-def _checked_record(planner: Planner, console: Console) -> SweepRecord:
+def _checked_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
+    """The record of a new sweep, and its first valid trial."""
     jobs = [checks.prepared(composition) for _, composition in planner.first_trials]
     settings, valid = planner.settings, some_valid(jobs)
     with planner.draft.places.blamed():
         objective = checks.chosen_objective(settings.objective, valid, planner.draft.hydra.direction)
+        comparability.require_one_problem(valid, planner.compose_extremes(), objective)
     train = max((job.config.train for job in valid), key=lambda train: train.devices)
     runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
     record = SweepRecord(
@@ -75,8 +81,8 @@ def _checked_record(planner: Planner, console: Console) -> SweepRecord:
         console.notes(["nothing can be pruned, since a trial is compared only with those of earlier rounds"])
     if reason := valid[0].dataset.split_reason:
         console.say(f"Validation rows: {reason}")
-    console.notes(valid[0].dataset.notes)
-    return record
+    console.notes([*valid[0].dataset.notes, *comparability.note_other_rows(valid)])
+    return record, valid[0]
 
 
 def resume_sweep(folder: Path, overrides: Sequence[str], console: Console) -> None:
@@ -167,9 +173,10 @@ class Sweeper:
             raise
         if best is not None:
             atomic.write(self.folder / folders.BEST, (best / folders.BEST).read_bytes())
-            display.show_winner(self.console, self.folder, best)
+            display.show_winner(self.console, self.folder, self.record, results[0], best)
             if self.record.settings.folds and write_out_of_fold(self.folder, self.record, results[0].trial):
                 self.console.say(f"Each row's held-out prediction is in {self.folder / folders.OUT_OF_FOLD}.")
+            self.console.alerts(results[0].shortfalls)
         if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",
@@ -281,21 +288,22 @@ class Sweeper:
             "validation": 0,
             "split": config["data"]["split"] | {"folds": None, "fold": 0},
         }
-        run = TrialRun(
-            refit_folder(self.folder, winner.trial),
-            config | {"data": data, "train": config["train"] | {"epochs": epochs}},
-        )
+        config |= {"data": data, "train": config["train"] | {"epochs": epochs}}
+        refit = refit_folder(self.folder, winner.trial)
         # Without this run there is no model, so try again.
-        (run.folder / folders.FAILURE).unlink(missing_ok=True)
-        if not has_ended(run.folder):
+        (refit / folders.FAILURE).unlink(missing_ok=True)
+        if not has_ended(refit):
             self.console.say(
                 f"Fitting trial {winner.trial.number} on all training rows, for {epochs} epochs."
             )
-            list(self._launch([run]))
-        if (run.folder / folders.FAILURE).exists():
-            reason = (run.folder / folders.FAILURE).read_text(encoding="utf-8").strip()
+            config["train"]["tuned"] = tune_refit(
+                self.folder, self.record, winner.trial, RunConfig.parse(config)
+            )
+            list(self._launch([TrialRun(refit, config)]))
+        if (refit / folders.FAILURE).exists():
+            reason = (refit / folders.FAILURE).read_text(encoding="utf-8").strip()
             raise RunError(
                 f"the last fit failed: {reason}",
                 f"`stackfit resume {folders.quoted(self.folder)}` tries it again",
             )
-        return run.folder
+        return refit

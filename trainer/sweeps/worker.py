@@ -18,6 +18,7 @@ from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
+from trainer.storage.provenance import read_origin, write_provenance
 from trainer.sweeps.checks import one_line
 from trainer.sweeps.record import Rivals, has_ended, record_failure
 from trainer.training.imports import import_torchmetrics
@@ -53,6 +54,7 @@ def _train(config: RunConfig, folder: Path, rivals: dict[str, Any] | None) -> No
     else:
         write_config(config, folder)
         job, last = prepare(Composition(config), load_cached), None
+        write_provenance(folder, read_origin(folders.sweep_around(folder) or folder), config, job.dataset)
     callbacks = []
     if rivals is not None:
         from trainer.sweeps.pruning import Pruner

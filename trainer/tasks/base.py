@@ -212,6 +212,25 @@ class Evaluator(ABC, Generic[T_co]):
         """The answers in the form of `actual`, which may know more labels than training did."""
         return self.answers(values)
 
+    def merge(self, others: Sequence[Self], *, has_given_threshold: bool) -> Self:
+        """An evaluator for the mean of this model's predictions and those of others, with their mean statistics.
+
+        Raise `InputError` if the models turn predictions into answers by rules that conflict.
+        """
+        evaluators = [self, *others]
+        shared = [name for name in self.statistics if all(name in each.statistics for each in others)]
+        means = {name: np.mean([each.statistics[name] for each in evaluators], 0) for name in shared}
+        return type(self)(self.name, self.task, means)
+
+    @property
+    def tuned_statistics(self) -> Sequence[str]:
+        """The names of the statistics that `tune` chooses."""
+        return ()
+
+    def describe_tuning(self) -> Iterator[str]:
+        """Sentences on the thresholds or factors that are in use."""
+        return iter(())
+
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
         """Statistics to choose anew after each epoch, from held-out predictions and the weights of their samples."""
         return {}

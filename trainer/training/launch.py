@@ -1,6 +1,5 @@
 """Starting or continuing a run: the folder, then torch, then the other processes of this machine."""
 
-import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -12,8 +11,10 @@ from layers.errors import InputError
 from layers.user_code.permission import require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config import yaml_text
+from trainer.config.code_digests import describe_changes
 from trainer.config.composition import Composition, revised
 from trainer.config.run import RunConfig
+from trainer.config.stamp import follow_stamp, make_stamp, stamped_version
 from trainer.dataset.loading import load_dataset
 from trainer.display.console import Console
 from trainer.errors import RunError
@@ -22,6 +23,7 @@ from trainer.job.preparation import prepare
 from trainer.processes import Child
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
+from trainer.storage.provenance import Origin, write_provenance
 from trainer.storage.upgrade import VERSION, upgrade
 from trainer.training.imports import import_torchmetrics
 from trainer.training.ranks import Ranks
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
     from trainer.storage.checkpoint import Checkpoint
     from trainer.training.callbacks import RunCallback
 
-CONFIG_STAMP = "# stackfit format "
 CHANGEABLE = (
     *(
         f"train.{key}"
@@ -55,28 +56,35 @@ CHANGEABLE = (
 )
 
 
-def start(job: Job, folder: Path, console: Console, ranks: Ranks, *, with_results: bool = True) -> None:
-    """The config is written before the slow imports, so that a run killed during them can be resumed."""
+def start(job: Job, folder: Path, console: Console, ranks: Ranks, origin: Origin | None) -> list[str]:
+    """Train in a new folder, and give what `Run.complete` does.
+
+    A run with no `origin` is in a temporary folder, and leaves only its checkpoints. The config is written before the
+    slow imports, so that a run killed during them can be resumed.
+    """
     if not ranks.leads:
-        carry_out(job, folder, console, ranks)
-        return
+        return carry_out(job, folder, console, ranks)
     with folders.working_in(folder):
         folders.require_unused(folder)
         write_config(job.config, folder)
+        if origin is not None:
+            write_provenance(folder, origin, job.config, job.dataset)
         try:
-            carry_out(job, folder, console, ranks, with_results=with_results)
+            return carry_out(job, folder, console, ranks, with_results=origin is not None)
         except InputError:  # found only once torch is there; the folder stays free for the corrected run
             (folder / folders.CONFIG).unlink()
+            (folder / folders.PROVENANCE).unlink(missing_ok=True)
             raise
 
 
 def write_config(config: RunConfig, folder: Path) -> None:
-    atomic.write(folder / folders.CONFIG, f"{CONFIG_STAMP}{VERSION}\n{yaml_text.dump(config.to_dict())}")
+    settings = config.to_dict()
+    atomic.write(folder / folders.CONFIG, make_stamp(VERSION, settings, folder) + yaml_text.dump(settings))
 
 
 def _read_config(path: Path) -> RunConfig:
-    stamp = re.match(rf"{CONFIG_STAMP}(\d+)".encode(), path.read_bytes())
-    stored = {"format_version": int(stamp[1]) if stamp else 1, "config": yaml_text.load_file(path).values}
+    settings = follow_stamp(yaml_text.load_file(path).values, path)
+    stored = {"format_version": stamped_version(path), "config": settings}
     invalid = InputError(f"{path} was not written by a run", fix="train it with `stackfit train`")
     return parse_stored(RunConfig, upgrade(stored, path, invalid)["config"], path)
 
@@ -89,6 +97,7 @@ def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
     with folders.working_in(folder) if ranks.leads else nullcontext():
         job, last = reopen(folder, overrides)
         if ranks.leads:
+            console.notes(describe_changes(last.code_digests, job.config.to_dict()) if last else [])
             if last is not None and job.config != last.config:
                 replace(last, config=job.config).write(folder / folders.LAST)
             write_config(job.config, folder)
@@ -140,8 +149,8 @@ def carry_out(
     callbacks: Sequence["RunCallback"] = (),
     *,
     with_results: bool = True,
-) -> None:
-    """Train to the end. The leader must hold the folder's lock."""
+) -> list[str]:
+    """Train to the end, and give what `Run.complete` does. The leader must hold the folder's lock."""
     with _followers(job, folder, ranks, resumes=last is not None) as (children, port):
         import_torchmetrics()
         from trainer.training.run import Run
@@ -152,7 +161,7 @@ def carry_out(
                 child.receive()
         except ChildProcessError as error:
             raise RunError(f"another rank could not start: {error}", "see its message above") from None
-        run.complete(callbacks, with_results=with_results)
+        return run.complete(callbacks, with_results=with_results)
 
 
 @contextmanager

@@ -18,14 +18,16 @@ from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.runtime.feeding import Feed, Outputs
 from layers.runtime.heads import start_heads_at_priors
+from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
 from trainer.display.console import Console
 from trainer.evaluation.inference import InferenceBatches, Predictor, make_batch
 from trainer.evaluation.own_metrics import own_metrics
-from trainer.evaluation.scoring import Evaluation, tune
+from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.tables import prediction_table
+from trainer.evaluation.tuning import tune
 from trainer.hardware import make_network
 from trainer.job import Job, graph_of
 from trainer.job.checks import check_memory
@@ -79,6 +81,7 @@ class NetworkModule(pl.LightningModule):
         self.register_load_state_dict_post_hook(_mark_precomputed)
         # The user's code is found here, since later it may no longer be allowed.
         self.own_losses = self.network.own_losses
+        self.code_digests = digest_code(self.config.to_dict())
         self.own_metrics = own_metrics(self.config.train)
         self.own_callbacks = own_callbacks(self.config)
         self._make_optimizer = OptimizerFactory(self.config.optimizer)
@@ -121,7 +124,9 @@ class NetworkModule(pl.LightningModule):
             self.checkpoint(self.scored_weights(), len(self.progress.history)).save_as(Path(path))
 
     def checkpoint(self, weights: Snapshot, epoch: int, training: dict[str, Any] | None = None) -> Checkpoint:
-        return Checkpoint(self.config, self.encoding, weights, epoch, self.data_digest, training)
+        return Checkpoint(
+            self.config, self.encoding, weights, epoch, self.data_digest, training, self.code_digests
+        )
 
     def scored_weights(self) -> Snapshot:
         """With `train.ema`, the average."""
@@ -277,7 +282,12 @@ class NetworkModule(pl.LightningModule):
         data, scores, self._scores = self.data, self._scores, {}
         if "validation" not in data.job.dataset.splits:
             with self._averaged():
-                tune(self.network, data.sampler.split.drawn(TUNING_ROWS), is_held_out=False)
+                tune(
+                    self.network,
+                    data.sampler.split.drawn(TUNING_ROWS),
+                    self.config.train.tuned,
+                    is_held_out=False,
+                )
         epoch = self.progress.close_epoch(
             lr=self.schedule.used_rate,
             rows=data.samples_taken(),
@@ -307,7 +317,7 @@ class NetworkModule(pl.LightningModule):
 
     def validation_step(self, batch: InferenceBatch, batch_idx: int = 0) -> None:
         if self._evaluation is None and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            tune(self.network, batch.split)
+            tune(self.network, batch.split, self.config.train.tuned)
         self._score(batch)
 
     def on_validation_epoch_end(self) -> None:

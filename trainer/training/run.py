@@ -13,6 +13,7 @@ from layers.errors import NonFiniteError
 from trainer.display import training as display
 from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
+from trainer.evaluation.inference import Predictor
 from trainer.evaluation.scoring import Evaluation
 from trainer.job import Job
 from trainer.report.model import run_page
@@ -20,6 +21,7 @@ from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.history import write_history
+from trainer.tasks.verdict import find_shortfalls
 from trainer.training.callbacks import Limits, RunCallback, StopRequest, training_threads
 from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
@@ -75,10 +77,11 @@ class Run:
         self.saver = Saver(folder, console, self.stop, last)
         self.tracker = Tracker(job.config, folder, console, is_leader=ranks.leads)
 
-    def complete(self, callbacks: Sequence[RunCallback] = (), *, with_results: bool = True) -> None:
-        """`callbacks` hear of each step and epoch before the limits are applied and the run is saved.
+    def complete(self, callbacks: Sequence[RunCallback] = (), *, with_results: bool = True) -> list[str]:
+        """Train, and give a sentence for each target on which the model does not beat its baseline.
 
-        Without `with_results`, the best epoch is saved, but neither scored nor reported.
+        `callbacks` hear of each step and epoch before the limits are applied and the run is saved. Without
+        `with_results`, the best epoch is saved, but neither tested nor reported.
         """
         job = self.job
         with ExitStack() as stack:
@@ -101,10 +104,19 @@ class Run:
                 self.console.say(
                     "No epoch is left. To go on, raise `train.epochs`, or the limit that stopped it."
                 )
-            if self.ranks.leads:
-                self.saver.close(self.module)
-            if self.ranks.leads and with_results:
-                self._finish()
+            if not self.ranks.leads:
+                return []
+            self.saver.close(self.module)
+            self.network.eval().restore(self.saver.best_weights)
+            shortfalls = self._finish() if with_results else self._find_shortfalls()
+            self.console.alerts(shortfalls)
+        return shortfalls
+
+    def _find_shortfalls(self) -> list[str]:
+        if (validation := self.job.dataset.splits.get("validation")) is None:
+            return []
+        baseline = Evaluation(self.network, validation).baseline
+        return find_shortfalls(self.progress.best["validation"], baseline)
 
     def _train(self, further: Sequence[RunCallback]) -> None:
         job, progress, device = self.job, self.progress, self.network.device
@@ -136,10 +148,10 @@ class Run:
                 self.saver.close(self.module)
             raise Interrupted(self.stop.signal_number)
 
-    def _finish(self) -> None:
+    def _finish(self) -> list[str]:
+        """Score and report the best epoch, and give its shortfalls."""
         progress, splits = self.progress, self.job.dataset.splits
         write_history(self.folder, progress.history)
-        self.network.eval().restore(self.saver.best_weights)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
         samples = self.job.dataset.sampler.epoch_size * progress.step / self.job.steps_per_epoch
         results: dict[str, Any] = {
@@ -157,8 +169,16 @@ class Run:
         if "validation" in splits:  # as they chose the epoch, to the last bit
             results["validation"] = progress.best["validation"]
         results["baseline"] = {name: evaluation.baseline for name, evaluation in held_out.items()}
+        evaluators = Predictor(self.network, splits["train"]).evaluators.values()
+        if tuning := [
+            text for each in evaluators if each.tuned_statistics for text in each.describe_tuning()
+        ]:
+            results["tuning"] = tuning
+        shortfalls = find_shortfalls(results.get("validation", {}), results["baseline"].get("validation", {}))
         epochs = len(progress.history)
-        page = partial(run_page, self.job, self.network, self.folder, held_out, results["best_epoch"], epochs)
+        page = partial(
+            run_page, self.job, self.network, self.folder, held_out, results["best_epoch"], epochs, shortfalls
+        )
         add_report(self.folder, page, self.console)
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
@@ -168,3 +188,4 @@ class Run:
         )
         for findings in sorted(self.folder.glob("fit-profile*.txt")):
             self.console.say(f"The profiler's findings are in {folders.quoted(findings)}.")
+        return shortfalls

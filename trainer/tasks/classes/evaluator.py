@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from trainer.scores.classification import Accuracy, BalancedAccuracy, LogLoss, M
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.classes.agreement import agreed_task
 from trainer.tasks.classes.encoder import RARE_SHARE
 from trainer.tasks.classes.spans import SpanF1, are_bio
 from trainer.tasks.classes.thresholds import best_threshold
@@ -49,6 +51,20 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
             scores = scores.copy()
             scores[:, self.positive] = np.where(values[:, self.positive] >= threshold, np.inf, -np.inf)
         return np.asarray(scores.argmax(1))
+
+    def merge(self, others: Sequence[Self], *, has_given_threshold: bool) -> Self:
+        merged = super().merge(others, has_given_threshold=has_given_threshold)
+        merged.task = agreed_task([self, *others], has_given_threshold=has_given_threshold)
+        return merged
+
+    @property
+    def tuned_statistics(self) -> Sequence[str]:
+        return ["threshold"] if isinstance(self.task.decision.threshold, str) else []
+
+    def describe_tuning(self) -> Iterator[str]:
+        if (threshold := self.statistics.get("threshold")) is not None:
+            label = self.task.target.labels[self.positive or 0]
+            yield f"`{self.name}` is `{label}` from a threshold of {float(threshold):.3g} on"
 
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
         if not isinstance(metric := self.task.decision.threshold, str):

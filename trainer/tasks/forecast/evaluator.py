@@ -70,6 +70,10 @@ class QuantileForecastEvaluator(ForecastEvaluator[QuantileForecast], of=Quantile
     def answers(self, values: Array) -> Array:
         return values[..., self.task.median_index]
 
+    @property
+    def tuned_statistics(self) -> Sequence[str]:
+        return ["stretch"]
+
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
         values, actual = map(
             np.concatenate, zip(*((each.values, each.actual) for each, _ in batches), strict=True)

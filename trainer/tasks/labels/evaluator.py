@@ -33,8 +33,16 @@ class LabelsEvaluator(Evaluator[Labels], of=Labels):
         """Labels that training never saw are never chosen."""
         return np.pad(self.answers(values), [(0, 0), (0, actual.shape[1] - values.shape[1])])
 
+    @property
+    def tuned_statistics(self) -> Sequence[str]:
+        return [] if isinstance(self.task.decision.threshold, int | float) else ["threshold"]
+
+    def describe_tuning(self) -> Iterator[str]:
+        thresholds = self.statistics["threshold"]
+        yield f"the labels of `{self.name}` have thresholds from {thresholds.min():.3g} to {thresholds.max():.3g}"
+
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        if isinstance(self.task.decision.threshold, int | float):
+        if not self.tuned_statistics:
             return {}
         return {"threshold": choose_thresholds(batches, self.task.width)}
 

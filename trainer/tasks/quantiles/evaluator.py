@@ -52,6 +52,10 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
     def answers(self, values: Array) -> Array:
         return values[:, self.task.median_index]
 
+    @property
+    def tuned_statistics(self) -> Sequence[str]:
+        return ["stretch"]
+
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
         parts = [(batch.values, batch.actual, weights[batch.owners]) for batch, weights in batches]
         values, actual, weights = map(np.concatenate, zip(*parts, strict=True))

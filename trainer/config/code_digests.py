@@ -1,0 +1,78 @@
+"""Digests of the user's own code that settings name. The files are read, and never run."""
+
+import ast
+import hashlib
+import importlib.util
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from layers.errors import listing
+from layers.user_code.finding import folder_of
+from layers.user_code.permission import is_allowed
+from layers.user_code.spec import FOLDER, TARGET, code_in
+from trainer.config.plugins import loaded_plugins
+
+OWN_PACKAGES = ("layers", "stackfit", "trainer")
+
+
+def digest_code(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The SHA-256 of each plug-in, of each allowed module that is not a library, and of what it imports beside it.
+
+    Files go by their paths within their folder. Line ends do not count, since git may change them.
+    """
+    files = {Path(path).name: Path(path) for path in loaded_plugins()}
+    codes = [code for _, code in code_in(settings)]
+    folders = [*(Path(code[FOLDER]) for code in codes if code.get(FOLDER)), Path()]
+    for target in filter(is_allowed, (str(code[TARGET]) for code in codes)):
+        if home := _home_of(target, folders):
+            _gather(target.partition(".")[0], home, files)
+    return {
+        name: hashlib.sha256(files[name].read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+        for name in sorted(files)
+        if files[name].is_file()
+    }
+
+
+def describe_changes(stored: Mapping[str, str], settings: Mapping[str, Any]) -> list[str]:
+    """A note if any code that is in use differs from its `stored` digest."""
+    now = digest_code(settings) if stored else {}
+    changed = [name for name, digest in now.items() if stored.get(name, digest) != digest]
+    remedy = "so the answers may differ too; restore it, or train again"
+    return [f"the code in {listing(changed)} differs from that of training, {remedy}"] if changed else []
+
+
+def _home_of(target: str, folders: list[Path]) -> Path | None:
+    """The folder that holds the target's top module, unless that is among the installed libraries."""
+    if home := folder_of(target, folders):
+        return Path(home)
+    with suppress(ImportError, ValueError):
+        if (spec := importlib.util.find_spec(target.partition(".")[0])) and spec.has_location and spec.origin:
+            origin = Path(spec.origin)
+            if not any(
+                origin.is_relative_to(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")
+            ):
+                return origin.parents[1 if spec.submodule_search_locations else 0]
+    return None
+
+
+def _gather(module: str, home: Path, files: dict[str, Path]) -> None:
+    if module in OWN_PACKAGES:
+        return
+    for path in [home / f"{module}.py", *(home / module).rglob("*.py")]:
+        name = path.relative_to(home).as_posix()
+        if name not in files and path.is_file():
+            files[name] = path
+            for imported in _imported_modules(path):
+                _gather(imported, home, files)
+
+
+def _imported_modules(path: Path) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):  # importing it reports that
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (each.name.partition(".")[0] for each in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]

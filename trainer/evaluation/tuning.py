@@ -1,0 +1,67 @@
+"""Choosing thresholds and the width of intervals, from predictions for rows that a network has not learnt."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from layers.runtime.network import Network
+from layers.tasks.base import Task
+from trainer.data.rows import Array, Split
+from trainer.evaluation.inference import Predictor
+from trainer.evaluation.scoring import predictions_in, sample_weights
+from trainer.scores.metrics import Predictions
+from trainer.tasks.base import Evaluator
+
+Tuned = Mapping[str, Mapping[str, float | list[float]]]
+"""As `train.tuned`: by target, then by statistic."""
+
+
+def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = True) -> None:
+    """Store with the weights what each task chooses from its predictions for the split, or else what is `given`."""
+    predictor = Predictor(network, split)
+    for name, evaluator in predictor.evaluators.items():
+        head = predictor.outputs[name].node.name
+        if name in given:
+            network.load_weights(head, **{key: np.array(values) for key, values in given[name].items()})
+        elif is_held_out or evaluator.tunes_on_training_rows:
+            network.load_weights(head, **evaluator.tune(_batches(predictor, name)))
+
+
+def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, Split]]) -> dict[str, Array]:
+    """What an untuned evaluator chooses from all the predictions of some networks for the rows that each held out."""
+
+    def batches_of(network: Network, split: Split) -> Iterator[tuple[Predictions, Array]]:
+        _forget_tuning(network, Predictor(network, split), evaluator.name)
+        own, wanted = split.samples.labels[evaluator.name], evaluator.task.target.labels
+        for batch, weights in _batches(Predictor(network, split), evaluator.name):
+            yield _relabel(batch, own, wanted) if wanted else batch, weights
+
+    return evaluator.tune(chain.from_iterable(batches_of(*fold) for fold in folds))
+
+
+def _batches(predictor: Predictor, target: str) -> Iterator[tuple[Predictions, Array]]:
+    for chunk in predictor.chunks():  # nothing is inferred unless the task asks for a batch
+        yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
+
+
+def _forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
+    evaluator = predictor.evaluators[target]
+    starts = evaluator.task.statistics()
+    untuned = {name: np.full(starts[name].shape, starts[name].init) for name in evaluator.tuned_statistics}
+    network.load_weights(predictor.outputs[target].node.name, **untuned)
+
+
+def _relabel(batch: Predictions, own: Sequence[str], wanted: Sequence[str]) -> Predictions:
+    """Put a batch's values and truth in the order of `wanted`, since a fold may have trained without a rare label."""
+    place_of = {label: place for place, label in enumerate(wanted)}
+    places = np.array([place_of.get(label, len(wanted)) for label in own])
+
+    def moved(columns: Array) -> Array:
+        result = np.zeros((len(columns), len(wanted) + 1), columns.dtype)  # the last takes unwanted labels
+        result[:, places[: columns.shape[1]]] = columns
+        return result[:, :-1]
+
+    actual = places[batch.actual] if batch.actual.ndim == 1 else moved(batch.actual)
+    return replace(batch, values=moved(batch.values), actual=actual)

@@ -1,0 +1,118 @@
+"""`provenance.json`: what it takes to repeat a run, besides its settings."""
+
+import hashlib
+import json
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from trainer.config.code_digests import digest_code
+from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource
+from trainer.data.sources import paths_of
+from trainer.dataset.loading import Dataset
+from trainer.storage import atomic, folders
+
+GIT_SECONDS = 10
+
+Origin = dict[str, Any]
+"""How a run or a sweep was started: its `command`, `working_folder` and `git`."""
+
+
+def find_origin(command: Sequence[str], project: Path | None) -> Origin:
+    """`project` is the folder of the run file, if there is one."""
+    return {"command": list(command), "working_folder": str(Path.cwd()), "git": _git_state(project or Path())}
+
+
+def read_origin(sweep: Path) -> Origin:
+    """That of a sweep, for its runs. A sweep of an earlier format has none."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads((sweep / folders.PROVENANCE).read_bytes())
+        return {key: stored[key] for key in ("command", "working_folder", "git")}
+    return {}
+
+
+def write_provenance(folder: Path, origin: Origin, config: RunConfig, dataset: Dataset) -> None:
+    cards = [encoder.card for encoder in dataset.encoding.inputs if encoder.card]
+    content = {
+        **origin,
+        "platform": platform.platform(),
+        "versions": {"python": platform.python_version(), **_library_versions()},
+        "data": {split: list(_describe(source, folder)) for split, source in config.data.sources().items()},
+        "encoded_data": dataset.digest,
+        "code": digest_code(config.to_dict()),
+        "models": {card.source.model: card.commit for card in cards},
+    }
+    atomic.write(folder / folders.PROVENANCE, json.dumps(content, indent=2) + "\n", durable=False)
+
+
+def _git_state(folder: Path) -> dict[str, Any] | None:
+    """`None` outside a repository, before its first commit, or without git."""
+
+    def ask(*words: str) -> str:
+        command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *words]
+        done = subprocess.run(
+            command, capture_output=True, check=True, stdin=subprocess.DEVNULL, timeout=GIT_SECONDS
+        )
+        return done.stdout.decode(errors="replace").strip()
+
+    try:
+        return {"commit": ask("rev-parse", "HEAD"), "has_changes": bool(ask("status", "--porcelain", "-uno"))}
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    """Of stackfit, and of the installed libraries that it or one of its extras for users asks for."""
+    names, versions = ["stackfit"], {}
+    with suppress(metadata.PackageNotFoundError):
+        required = [each for each in metadata.requires("stackfit") or [] if '"dev"' not in each]
+        names += [re.split(r"[^\w.-]", each, maxsplit=1)[0] for each in required]
+    for name in names:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _describe(source: AnySource, home: Path) -> Iterator[dict[str, str]]:
+    """Each file or folder of a source, by its path from the run's folder."""
+    for path in paths_of(source):
+        is_on_same_drive = path.anchor == home.resolve().anchor
+        name = os.path.relpath(path, home.resolve()) if is_on_same_drive else path
+        yield {
+            "path": Path(name).as_posix(),
+            "sha256": _digest_folder(path) if path.is_dir() else _digest_file(path),
+        }
+
+
+def _digest_folder(folder: Path) -> str:
+    """Of the names and the digests of its files, but for hidden ones."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_file() and not any(part.startswith(".") for part in name.parts):
+            digest.update(os.fsencode(f"{_digest_file(path)}  {name.as_posix()}\n"))
+    return digest.hexdigest()
+
+
+def _digest_file(path: Path) -> str:
+    """Empty for what cannot be read again, such as a pipe."""
+    with suppress(OSError):
+        if path.is_file():
+            return _digest_version(path, path.stat().st_mtime_ns, path.stat().st_size)
+    return ""
+
+
+@lru_cache(maxsize=100_000)
+def _digest_version(path: Path, modified: int, size: int) -> str:
+    """Remembered, since the runs of a sweep share their files."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,66 @@
+"""Whether the trials of a sweep answer the same question, so that their scores can be ranked."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from layers.errors import InputError
+from layers.kinds.boundary.spec import scored_layers
+from layers.options import Options
+from trainer.config.composition import Composition
+from trainer.job import Job
+from trainer.tasks.monitor import Monitor
+
+QUANTILE_METRICS = ("pinball",)
+
+
+def require_one_problem(jobs: Sequence[Job], further: Sequence[Composition], objective: str) -> None:
+    """Refuse trials that differ in what is predicted, or in how an error is measured.
+
+    Of the `further` trials, whose data has not been read, only the settings are compared.
+    """
+    _require_equal([_problem_of(job, Monitor(objective).metric) for job in jobs])
+    _require_equal([dict(_defining_settings(each.config.data, "data")) for each in further])
+
+
+def _require_equal(problems: Sequence[dict[str, Any]]) -> None:
+    for key in dict.fromkeys(key for problem in problems for key in problem):
+        if any(other.get(key) != problems[0].get(key) for other in problems):
+            raise InputError(
+                f"the trials differ in {key}, so their scores are of different problems, which cannot be compared",
+                fix="give it one value, and run a sweep for each",
+            )
+
+
+def note_other_rows(jobs: Sequence[Job]) -> Iterator[str]:
+    """Another sample of one problem can be ranked, but less surely."""
+    settings = [job.config.data for job in jobs]
+    rows = {
+        repr((data.validation, data.split, data.sources().get("validation") or data.train))
+        for data in settings
+    }
+    if len(rows) > 1:
+        yield "the trials have different validation rows, so part of any difference between them is luck"
+
+
+def _problem_of(job: Job, metric: str) -> dict[str, Any]:
+    """Each fact that the scores depend on, by how a message names it."""
+    problem = dict(_defining_settings(job.config.data, "data"))
+    for name, layer in scored_layers(job.graph).items():
+        problem[f"the kind of the target `{name}`"] = layer.task.learns
+        problem[f"the columns of `{name}`"] = job.dataset.encoding.combined.get(name)
+        if metric in QUANTILE_METRICS:
+            problem[f"the quantiles of `{name}`"] = layer.task.loss.levels
+        if layer.task.target.source is not None:
+            problem[f"the inputs that `{name}` gives back"] = (
+                job.dataset.encoding.input_fields,
+                layer.task.width,
+            )
+    return problem
+
+
+def _defining_settings(section: Options, key: str) -> Iterator[tuple[str, Any]]:
+    for name, value in section:
+        if isinstance(value, Options):
+            yield from _defining_settings(value, f"{key}.{name}")
+        elif name in getattr(section, "defines_problem", ()):
+            yield f"`{key}.{name}`", value

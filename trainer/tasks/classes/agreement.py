@@ -1,0 +1,51 @@
+"""The one rule by which the mean probabilities of several models become an answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from layers.errors import InputError, listing
+from layers.tasks.classes.spec import Classes
+
+if TYPE_CHECKING:
+    from trainer.tasks.classes.evaluator import ClassEvaluator
+
+
+def agreed_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold: bool) -> Classes:
+    """A task that decides as all the models do. A threshold that the user gives replaces their own rules."""
+    task = evaluators[0].task
+    rules = sorted({_describe_rule(each) for each in evaluators})
+    named = {
+        each.task.target.labels[each.positive or 0]
+        for each in evaluators
+        if each.task.decision.positive is not None
+    }
+    if len(rules) > 1 and not has_given_threshold:
+        can_be_settled = task.width == 2 or len(named) == 1
+        fix = "give --threshold to decide for all of them, or " if can_be_settled else ""
+        raise InputError(
+            f"the models choose `{evaluators[0].name}` by different rules: {'; '.join(rules)}",
+            fix=f"{fix}average models whose heads have the same `threshold`, `positive` and `class_weights`",
+        )
+    if len(named) > 1 and task.width > 2 and has_given_threshold:
+        problem = f"the models look for different classes, {listing(sorted(named))}"
+        raise InputError(problem, fix="average models with the same `positive`", place="--threshold")
+    if len({repr(_shifting_weights(each)) for each in evaluators}) > 1:
+        task = replace(task, loss=task.loss.clone(class_weights=None))
+    positive = named.pop() if len(named) == 1 else None  # of two classes, `None` is the rarer
+    return replace(task, decision=replace(task.decision, positive=positive))
+
+
+def _shifting_weights(evaluator: "ClassEvaluator") -> object:
+    """The class weights that a model applies to its probabilities when it answers, if any."""
+    weights = evaluator.task.loss.class_weights if evaluator.task.decision.calibrate else None
+    return sorted(weights.items()) if isinstance(weights, dict) else weights
+
+
+def _describe_rule(evaluator: "ClassEvaluator") -> str:
+    weights = _shifting_weights(evaluator)
+    likeliest = f"the likeliest class with the weights {weights}" if weights else "the likeliest class"
+    if "threshold" not in evaluator.statistics:
+        return likeliest
+    rule = f"a threshold on `{evaluator.task.target.labels[evaluator.positive or 0]}`"
+    return rule if evaluator.task.width == 2 else f"{rule}, or else {likeliest}"
