@@ -1,11 +1,14 @@
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import polars as pl
 
 from layers.errors import InputError
 from trainer.commands.arguments import data_source, paths_and_overrides
 from trainer.commands.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.commands.prediction_folders import PredictionFolders
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
@@ -14,7 +17,7 @@ from trainer.display.console import Console
 from trainer.display.summary import show_advice, show_scores
 from trainer.storage import folders
 from trainer.storage.description import describe
-from trainer.storage.tables import require_table_suffix, write_table
+from trainer.storage.tables import require_table_suffix
 from trainer.storage.written import record_output
 from trainer.streams import print_json
 from trainer.sweeps.display import show_seed_spread
@@ -120,9 +123,17 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     groups = scores_by(arguments.by, evaluated) if arguments.by else {}
     Console(sys.stderr).notes(evaluated.notes)
     if arguments.predictions:
-        table = model.scored_table(evaluation.split, model.scored_source(source))
-        write_table(arguments.predictions, [table], joiners=model.list_separators)
-        record_output(arguments.predictions)
+        outputs = PredictionFolders(
+            arguments.predictions,
+            model.file_targets,
+            data_files([config], source),
+            overwrite=arguments.overwrite,
+        )
+
+        def tables() -> Iterator[pl.DataFrame]:
+            yield model.scored_table(evaluation.split, model.scored_source(source), outputs.keep)
+
+        outputs.write(tables(), model.list_separators)
     if arguments.report:
         write_page(arguments.report, checkpoint_page(evaluated, arguments.by, groups))
         record_output(arguments.report)

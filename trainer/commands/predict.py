@@ -16,8 +16,7 @@ from trainer.data.tally import Tally
 from trainer.display.console import Console
 from trainer.storage.description import describe
 from trainer.storage.folders import BEST, checkpoint_path
-from trainer.storage.tables import require_table_suffix, write_table
-from trainer.storage.written import record_output
+from trainer.storage.tables import require_table_suffix
 from trainer.tables.progress import ReadingListener, listening
 
 
@@ -29,7 +28,8 @@ def predict(arguments: Namespace) -> None:
     words = words[len(further_models) :]
     source = words if len(words) > 1 else data_source(words[0])
     require_files(source)
-    require_unclaimed(arguments.out, [*paths, *data_files([describe(each).config for each in paths], source)])
+    inputs = [*paths, *data_files([describe(each).config for each in paths], source)]
+    require_unclaimed(arguments.out, inputs)
     require_table_suffix(arguments.out)
     require_replaceable(arguments.out, overwrite=arguments.overwrite)
 
@@ -43,9 +43,7 @@ def predict(arguments: Namespace) -> None:
     )
     options = PredictionOptions(arguments.threshold, keep, arguments.layer, others)
     tally, errors, written = Tally(), Console(sys.stderr), 0
-    folders = PredictionFolders(
-        arguments.out, [each.name for each in model.encoding.targets if each.predicts_files]
-    )
+    folders = PredictionFolders(arguments.out, model.file_targets, inputs, overwrite=arguments.overwrite)
 
     def chunks() -> Iterator[pl.DataFrame]:
         nonlocal written
@@ -54,13 +52,8 @@ def predict(arguments: Namespace) -> None:
             written += len(chunk)
 
     # The one bar stands for reading too.
-    with (
-        errors.progress_bar("predicting", None, lambda: written),
-        listening(ReadingListener()),
-        folders.writing(),
-    ):
-        guarded = write_table(arguments.out, chunks(), joiners=model.list_separators)
-    record_output(arguments.out)
+    with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
+        guarded = folders.write(chunks(), model.list_separators)
     errors.notes(tally.notes())
     if guarded:
         errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])

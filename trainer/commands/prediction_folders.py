@@ -1,63 +1,87 @@
-"""Predictions that are files, such as masks: a folder for each target, beside the table that lists them."""
+"""Writing a table of predictions together with the files that it lists, such as masks."""
 
-import hashlib
-import json
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from layers.errors import InputError
-from trainer.errors import RunError
-from trainer.tasks.base import PredictionFile
+import polars as pl
 
-MANIFEST = ".stackfit-predictions.json"
-"""The checksum of each file that was written. Only a folder that holds nothing else is ever replaced."""
+from layers.errors import InputError
+from trainer.storage.tables import write_table
+from trainer.storage.written import find_foreign_entries, record_folder, record_output
+from trainer.tasks.base import PredictionFile
 
 
 class PredictionFolders:
-    def __init__(self, table: Path, targets: Sequence[str]) -> None:
+    """A folder for each target whose predictions are files, beside the table."""
+
+    def __init__(
+        self, table: Path, targets: Sequence[str], inputs: Sequence[Path], *, overwrite: bool
+    ) -> None:
+        self.table = table
+        self.overwrite = overwrite
         self.paths: dict[str, Path] = {}
         taken: set[str] = set()
         for target in targets:
             name = re.sub(r"[^\w.-]", "_", f"{table.stem}_{target}").lstrip("-")
-            self.paths[target] = table.with_name(_unused(name, "", taken))
-            _require_own(self.paths[target])
+            self.paths[target] = folder = table.with_name(_unused(name, "", taken))
+            if any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)) for path in inputs):
+                raise InputError(f"{folder} holds one of the inputs", fix="name another file to write")
+            self._require_replaceable(folder)
         self._names: dict[str, set[str]] = {target: set() for target in targets}
-        self._checksums: dict[str, dict[str, str]] = {target: {} for target in targets}
         self._drafts: dict[str, Path] = {}
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """The files take the place of earlier ones only when all has gone well."""
-        try:
-            for target, folder in self.paths.items():
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                self._drafts[target] = Path(tempfile.mkdtemp(prefix=".parts", dir=folder.parent), "new")
-                self._drafts[target].mkdir()
-            yield
-            for target, folder in self.paths.items():
-                draft = self._drafts[target]
-                (draft / MANIFEST).write_text(json.dumps(self._checksums[target]))
-                _require_own(folder)
-                if folder.exists():
-                    folder.rename(draft.with_name("old"))
-                draft.rename(folder)
-        except OSError as error:
-            fix = "free some space or choose a writable folder"
-            raise RunError(f"cannot write the predictions: {error}", fix) from None
-        finally:
-            for draft in self._drafts.values():
-                shutil.rmtree(draft.parent, ignore_errors=True)
+    def write(self, chunks: Iterable[pl.DataFrame], joiners: Mapping[str, str]) -> int:
+        """Like `write_table`, for chunks that call `keep` as they are made. A failure leaves all as it was."""
+        with ExitStack() as scratch, ExitStack() as undo:
+
+            def chunks_then_folders() -> Iterator[pl.DataFrame]:
+                for target, folder in self.paths.items():
+                    parent = tempfile.TemporaryDirectory(prefix=".parts", dir=folder.parent)
+                    self._drafts[target] = Path(scratch.enter_context(parent), "new")
+                    self._drafts[target].mkdir()
+                yield from chunks
+                for target, folder in self.paths.items():
+                    self._put_in_place(self._drafts[target], folder, undo)
+
+            guarded = write_table(self.table, chunks_then_folders(), joiners=joiners)
+            undo.pop_all()
+        record_output(self.table)
+        return guarded
 
     def keep(self, target: str, file: PredictionFile) -> str:
         """Write one file, and give its path from the table's folder."""
         name = _unused(Path(file.name).stem, Path(file.name).suffix, self._names[target])
         (self._drafts[target] / name).write_bytes(file.content)
-        self._checksums[target][name] = _checksum(file.content)
         return f"{self.paths[target].name}/{name}"
+
+    def _put_in_place(self, draft: Path, folder: Path, undo: ExitStack) -> None:
+        """The user's own files stay, unless a prediction has the same name."""
+        record_folder(draft)
+        self._require_replaceable(folder)
+        if folder.exists():
+            kept = {each.name for each in find_foreign_entries(folder) if not (draft / each.name).exists()}
+            shutil.copytree(
+                folder,
+                draft,
+                symlinks=True,
+                ignore=lambda parent, names: set(names) - kept if Path(parent) == folder else (),
+                dirs_exist_ok=True,
+            )
+            undo.callback(folder.rename(draft.with_name("old")).rename, folder)
+        undo.callback(draft.rename(folder).rename, draft)
+
+    def _require_replaceable(self, folder: Path) -> None:
+        if folder.is_symlink() or folder.is_file():
+            problem = f"{folder} is in the way of the folder for the predicted files"
+            raise InputError(problem, fix="name another file to write, or move that away first")
+        if not self.overwrite and folder.exists() and (foreign := find_foreign_entries(folder)):
+            problem = f"{folder} holds {foreign[0].name}, which is not an unchanged output of stackfit"
+            raise InputError(problem, fix="name another file to write, or add --overwrite")
 
 
 def _unused(stem: str, suffix: str, taken: set[str]) -> str:
@@ -67,23 +91,3 @@ def _unused(stem: str, suffix: str, taken: set[str]) -> str:
         name, number = f"{stem}_{number}{suffix}", number + 1
     taken.add(name.casefold())
     return name
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _require_own(folder: Path) -> None:
-    fix = "give --out another name, or move that away first"
-    if folder.is_symlink() or folder.is_file():
-        raise InputError(f"{folder} is in the way of the folder for the predicted files", fix=fix)
-    try:
-        written = dict(json.loads((folder / MANIFEST).read_text()))
-    except (OSError, TypeError, ValueError):
-        written = {}
-    for path in sorted(folder.glob("*")):
-        is_own = (
-            path.name in written and path.is_file() and written[path.name] == _checksum(path.read_bytes())
-        )
-        if not is_own and path.name != MANIFEST:
-            raise InputError(f"{folder} holds {path.name}, which is not an unchanged prediction", fix=fix)

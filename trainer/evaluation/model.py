@@ -29,7 +29,13 @@ from trainer.evaluation.inference import Predictor
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.predicting import PredictionOptions, predicted_tables
 from trainer.evaluation.scoring import Evaluation
-from trainer.evaluation.tables import FileKeeper, PredictionTables, file_content, table_with_truth
+from trainer.evaluation.tables import (
+    FileKeeper,
+    PredictionTables,
+    file_content,
+    files_with_truth,
+    table_with_truth,
+)
 from trainer.hardware import make_network
 from trainer.job import graph_of
 from trainer.scores.metrics import Scores
@@ -163,15 +169,25 @@ class Model:
         targets = self.encoding.targets
         return {name: each.list_separator for each in targets for name in (each.name, f"{each.name}_actual")}
 
-    def scored_table(self, split: Split, source: Readable) -> pl.DataFrame:
-        """The predictions for a split that was read from `source`, beside the truth. Files are left to `predict`."""
+    @property
+    def file_targets(self) -> list[str]:
+        """The targets whose predictions are files."""
+        return [each.name for each in self.encoding.targets if each.predicts_files]
+
+    def scored_table(
+        self, split: Split, source: Readable, keep_file: FileKeeper | None = None
+    ) -> pl.DataFrame:
+        """The predictions for a split that was read from `source`, beside the truth. Files need `keep_file`."""
         names = [each.name for each in self.encoding.targets if not each.predicts_files]
-        if not names:
-            raise InputError(
-                "the predictions of this model are files", fix="write them with `stackfit predict`"
-            )
-        predictor = Predictor(self.network, split)
-        table = pl.concat(table_with_truth(predictor, chunk, names) for chunk in predictor.chunks())
+        rows = self.loader.labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
+        predictor, tables = Predictor(self.network, split), []
+        for indices in predictor.chunk_indices():
+            chunk = predictor.infer(indices)
+            columns = table_with_truth(predictor, chunk, names).get_columns()
+            if keep_file and rows is not None:
+                columns += files_with_truth(predictor, chunk, self.encoding, rows.take(indices), keep_file)
+            tables.append(pl.DataFrame(columns))
+        table = pl.concat(tables)
         return self.loader.arranged_with_truth(table, split, split.rows, source)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:

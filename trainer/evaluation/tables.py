@@ -107,6 +107,16 @@ def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -
     return _with_own_names(columns, names)
 
 
+def files_with_truth(
+    predictor: Predictor, chunk: Chunk, encoding: Encoding, rows: Rows, keep_file: FileKeeper
+) -> Iterator[pl.Series]:
+    """For each target whose predictions are files: those of the chunk's `rows`, then the true files' paths."""
+    for encoder in [each for each in encoding.targets if each.predicts_files]:
+        made = encoder.prediction_files(predictor.values(chunk, encoder.name), rows)
+        yield pl.Series(encoder.name, [keep_file(encoder.name, file) for file in made])
+        yield rows.column(encoder.name).rename(f"{encoder.name}_actual")
+
+
 def _target_columns(
     predictor: Predictor, chunk: Chunk, name: str, predicted: Array, kind: ColumnType | None
 ) -> Iterator[pl.Series]:

@@ -25,6 +25,19 @@ def is_unchanged_output(path: Path) -> bool:
         return False
 
 
+def record_folder(folder: Path) -> None:
+    """Note all the files of a new folder of outputs."""
+    (folder / RECORD).write_bytes(b"".join(map(_line_for, sorted(folder.iterdir()))))
+
+
+def find_foreign_entries(folder: Path) -> list[Path]:
+    """What a folder holds besides unchanged outputs."""
+    record = folder / RECORD
+    known = set(record.read_bytes().splitlines(keepends=True)) if record.is_file() else set()
+    entries = sorted(set(folder.iterdir()) - {record})
+    return [path for path in entries if not (path.is_file() and _line_for(path) in known)]
+
+
 def _line_for(path: Path) -> bytes:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
