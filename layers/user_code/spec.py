@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -39,6 +39,8 @@ class Code(Options):
     """A class or function of your own. Other keys are its arguments, as for Hydra's `instantiate`."""
 
     model_config = ConfigDict(extra="allow")
+    supplied_by_name: ClassVar[tuple[str, ...]] = ()
+    """The arguments that a function is given, if it has such parameters, after the first two."""
 
     target: str = Field(alias="_target_")
     """Its dotted name, such as `my_file.MyClass`. Files beside the run file can be imported."""
@@ -139,12 +141,14 @@ class Code(Options):
             return False
         parameters = self.parameters()
         required = [name for name, each in (parameters or {}).items() if each.default is each.empty]
-        return parameters is None or len(set(required) - set(self.arguments)) >= 2
+        return parameters is None or "y_true" in required or len(set(required) - set(self.arguments)) >= 2
 
     def callable(self, setting: str) -> Any:
         """For a loss or a metric: a function as it is, or the object that a class or a factory makes."""
         is_function = self.is_function()
-        self.check(supplied=2 if is_function else 0)
+        self.check(
+            supplied=2 if is_function else 0, also_supplied=self.supplied_by_name if is_function else ()
+        )
         return self.maker(setting) if is_function else self.build(setting)
 
 

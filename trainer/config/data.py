@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from layers.errors import InputError, Mistake, Mistakes
+from layers.errors import InputError, Mistake, Mistakes, suggestion
 from layers.kinds.pretrained.card import ModelSource
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.windows import Pair
@@ -65,6 +65,23 @@ SplitOrType = Annotated[
 
 FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": list(COLUMN_TYPES)})]
 """Tasks and input kinds can add their own, so it is checked with the data."""
+
+
+def _names_as_text(names: object) -> object:
+    """YAML reads the names `1` and `true` as other things than text."""
+
+    def text(name: object) -> object:
+        return str(name).lower() if isinstance(name, int | float) else name
+
+    if isinstance(names, dict):
+        return {str(number): text(name) for number, name in names.items()}
+    return list(map(text, names)) if isinstance(names, list) else names
+
+
+LabelNames = Annotated[
+    Annotated[list[Name], Field(min_length=1)] | dict[Annotated[str, Field(pattern="^-?[0-9]+$")], Name],
+    BeforeValidator(_names_as_text),
+]
 
 MAX_SIDE = 4096
 DEFAULT_SIDE = 64
@@ -233,6 +250,8 @@ class DataConfig(Options):
     """Fields to leave out."""
     types: dict[Name, FieldType] = {}
     """The type of a field, in place of the inferred one."""
+    labels: dict[Name, LabelNames] = {}
+    """Names for a target's integer labels: a list that counts from 0, or a mapping from each integer."""
     combine: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
     """Fields made of several columns, which are named or matched by patterns such as `Class*`."""
     weight: Name | None = None
@@ -275,6 +294,12 @@ class DataConfig(Options):
             with mistakes.gather(*key):
                 if key[0] in OTHER_ROLES and name in self.target:
                     raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
+        for name in self.labels:
+            if name not in self.target and (
+                self.target or self.implies_target
+            ):  # a folder's target comes later
+                fix = suggestion(name, self.target) if self.target else "remove this"
+                mistakes.append(Mistake(f"`{name}` is not a target", fix, ("labels", name)))
         if self.combine and self.sequence:
             problem = "the columns of a long table cannot be combined"
             mistakes.append(Mistake(problem, "remove this, and list several targets", ("combine",)))
@@ -307,6 +332,12 @@ class DataConfig(Options):
     def implies_target(self) -> bool:
         """Whether there is something to learn without `target`."""
         return self.reconstruct or self.next_token is not None
+
+    def label_names(self, target: str) -> dict[str, str]:
+        """The names that `labels` gives, each by its integer."""
+        names = self.labels.get(target, {})
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        return {str(int(number)): name for number, name in pairs}
 
     def named_columns(self) -> list[tuple[tuple[str | int, ...], str]]:
         """Every setting that names a column, by its key within this section."""

@@ -41,6 +41,8 @@ class EngineConfig(Options):
 class OwnMetric(Code):
     """A torchmetrics metric, or a function of `(y_true, y_pred)` or of `(predictions, targets)`."""
 
+    supplied_by_name = ("sample_weight", "quantiles")
+
     higher_is_better: bool | None = None
     """Needed to monitor it, unless the metric says so itself."""
     targets: OneOrMore[Name] | None = None

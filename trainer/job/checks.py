@@ -23,11 +23,14 @@ BYTES_PER_ACTIVATION = 4
 def check_job(job: Job) -> None:
     mistakes = Mistakes()
     with mistakes.gather("train", "monitor"):
-        Monitor.of(job.config.train).check(job.graph)
+        Monitor.of(job.config.train).check(job.graph, job.dataset.splits.get("validation"))
     with mistakes.gather():
         check_code_against(job.config, job.graph)
     with mistakes.gather():
         check_no_decay(job.config.optimizer.no_decay, job.graph)
+    for name in job.config.data.labels:
+        with mistakes.gather("data", "labels", name):
+            _check_named(job, name)
     with mistakes.gather("data", "augment", "mixup"):
         _check_mixup(job)
     for name, layer in scored_layers(job.graph).items():
@@ -41,6 +44,13 @@ def check_job(job: Job) -> None:
         _check_trainable(job)
         check_memory(job, psutil.virtual_memory().total, "this machine")
     mistakes.raise_any()
+
+
+def _check_named(job: Job, target: str) -> None:
+    labels = job.dataset.encoding.target_signatures()[target].labels
+    if not labels or not set(labels) <= set(job.config.data.label_names(target).values()):
+        problem = f"`{target}` is not a column of classes, so it has no labels to name"
+        raise InputError(problem, fix="remove this, or make it a `category` under `data.types`")
 
 
 def _check_mixup(job: Job) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from trainer.data.rows import Array, Indices
+from trainer.data.rows import Array, Indices, Split
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,6 +44,13 @@ class Predictions:
     context: Mapping[str, Array] = field(default_factory=dict)
     """What else the sampler tells of each sample."""
 
+    def by_number(self) -> "Predictions":
+        """With an entry for each number of each answer, but for those whose truth or answer is missing."""
+        is_counted = ~np.isnan(self.actual + self.answers)
+        owners = self.owners[np.nonzero(is_counted)[0]]
+        values, answers, actual = (each[is_counted] for each in (self.values, self.answers, self.actual))
+        return Predictions(values, answers, actual, owners, self.samples, np.full((len(owners), 2), np.nan))
+
     def by_sample(self, terms: Terms) -> Terms:
         """From a row for each entry to a row for each sample, which is the sum of its entries."""
         if np.array_equal(self.owners, np.arange(self.samples)):
@@ -56,6 +63,8 @@ class Metric(ABC):
 
     name: ClassVar[str]
     higher_is_better: ClassVar[bool | None]
+    remedy: ClassVar[str] = ""
+    """What would make it apply to a target that does not offer it."""
 
     def __init_subclass__(
         cls, name: str | None = None, higher_is_better: bool | None = None, **kwargs: Any
@@ -64,6 +73,9 @@ class Metric(ABC):
         if name is not None:
             cls.name, cls.higher_is_better = name, higher_is_better
             METRICS[name] = cls
+
+    def check(self, split: Split, target: str) -> None:  # noqa: B027 (most are always defined)
+        """Raise `InputError` if no predictions could give it a value on these rows. The problem calls them "they"."""
 
     @abstractmethod
     def update(self, batch: Predictions) -> None: ...

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainer.data.rows import Array, Indices
+from layers.errors import InputError
+from trainer.data.rows import Array, Indices, Split, values_of
 from trainer.scores.metrics import Metric, Predictions, mean_of_defined
 
 KEPT_VALUES = 8_000_000
@@ -53,11 +54,19 @@ class RankingMetric(Metric):
     """The mean over the classes `among` that are present. It needs one entry for each sample."""
 
     def __init__(self, classes: int, samples: int, among: Sequence[int] | None = None) -> None:
-        self.among = range(classes) if among is None else among
-        self.spacing = max(math.ceil(samples * classes / max(KEPT_VALUES, KEPT_PER_SAMPLE * samples)), 1)
+        self.among = list(range(classes) if among is None else among)
+        self.classes = classes
+        limit = max(KEPT_VALUES, KEPT_PER_SAMPLE * samples)
+        self.spacing = max(math.ceil(samples * len(self.among) / limit), 1)
         self._seen = 0
         self._own: list[tuple[Indices, Indices, Array]] = []
         self._kept: list[Array] = []
+
+    def check(self, split: Split, target: str) -> None:
+        actual = values_of(split.target(target))
+        counts = np.bincount(actual, minlength=self.classes) if actual.ndim == 1 else actual.sum(0)
+        if not ((counts > 0) & (counts < len(actual)))[self.among].any():
+            raise InputError("they have no class both present and absent", fix="give them more classes")
 
     def update(self, batch: Predictions) -> None:
         classes = batch.values.shape[1]
@@ -67,8 +76,7 @@ class RankingMetric(Metric):
         else:
             rows, labels = np.nonzero(batch.actual[:, :classes])
         self._own.append((rows + self._seen, labels, batch.values[rows, labels]))
-        # A copy, since a view of one row would keep the whole batch alive.
-        self._kept.append(batch.values[-self._seen % self.spacing :: self.spacing].copy())
+        self._kept.append(batch.values[-self._seen % self.spacing :: self.spacing, self.among])
         self._seen += batch.samples
 
     @cached_property
@@ -77,20 +85,20 @@ class RankingMetric(Metric):
         rows, labels, scores = map(np.concatenate, zip(*self._own, strict=True))
         order, kept = np.lexsort((scores, labels)), np.concatenate(self._kept)
         self._kept.clear()
-        return rows[order], scores[order], np.searchsorted(labels[order], np.arange(kept.shape[1] + 1)), kept
+        return rows[order], scores[order], np.searchsorted(labels[order], np.arange(self.classes + 1)), kept
 
     def rankings(self) -> Iterator[Ranking]:
         """For each class that some samples have and some do not."""
         rows, scores, starts, kept = self._by_class
-        for label in self.among:
+        for column, label in enumerate(self.among):
             own = slice(starts[label], starts[label + 1])
             if own.start == own.stop:
                 continue
             is_negative = np.ones(len(kept), bool)
             is_negative[rows[own][rows[own] % self.spacing == 0] // self.spacing] = False
-            order = np.argsort(kept[:, label])
+            order = np.argsort(kept[:, column])
             if len(others := order[is_negative[order]]):
-                yield Ranking(label, rows[own], scores[own], others * self.spacing, kept[others, label])
+                yield Ranking(label, rows[own], scores[own], others * self.spacing, kept[others, column])
 
     @abstractmethod
     def of_class(self, ranking: Ranking, weights: Array) -> Array: ...
@@ -111,6 +119,12 @@ class AreaUnderRoc(RankingMetric, name="auc", higher_is_better=True):
 
 class AveragePrecision(RankingMetric, name="average_precision", higher_is_better=True):
     """The mean precision at each positive. A share of the negatives would flatter it, so it needs them all."""
+
+    def check(self, split: Split, target: str) -> None:
+        super().check(split, target)
+        if self.spacing > 1:
+            problem = f"it would have to keep {len(split):,} x {len(self.among):,} probabilities"
+            raise InputError(problem, fix=f"hold out at most {KEPT_VALUES // len(self.among):,} rows")
 
     def update(self, batch: Predictions) -> None:
         if self.spacing == 1:

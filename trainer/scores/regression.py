@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trainer.data.rows import Array
+from layers.errors import InputError
+from trainer.data.rows import Array, Split, values_of
 from trainer.scores.metrics import MeanMetric, Predictions, SumMetric, Terms, as_rows
 
 
@@ -27,6 +28,12 @@ class RSquared(SumMetric, name="r2", higher_is_better=True):
         super().__init__()
         self.one_mean = one_mean
         self._origin: Array | None = None
+
+    def check(self, split: Split, target: str) -> None:
+        first = values_of(split.samples.targets[target][split.rows[:1]])[:1]
+        pieces = map(values_of, split.pieces(split.samples.targets[target]))
+        if len(first) and not self.one_mean and all((piece == first).all() for piece in pieces):
+            raise InputError("their targets are all equal", fix="give them targets that differ")
 
     def terms(self, batch: Predictions) -> Terms:
         actual = as_rows(batch.actual)

@@ -1,6 +1,7 @@
 """The second round of a sweep's checks: each trial against the data, and the objective against the trials."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from layers.errors import InputError, filed_under
@@ -55,7 +56,7 @@ def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | No
         raise InputError(problem, fix=fix, key=("hydra", "sweeper", "direction"))
     objective = suitable[0]
     with filed_under("sweep", "objective"):
-        Monitor.of(jobs[0].config.train, objective).check(jobs[0].graph)
+        _check_objective(objective, jobs)
         losses = {
             str([(out.target, out.loss, out.transform, out.weight) for out in each.values()])
             for each in outputs
@@ -79,7 +80,17 @@ def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
     encoder = next(each for each in dataset.encoding.targets if each.name == name)
     leading = encoder.leading_metric(dataset.splits["train"])
     directed.sort(key=lambda metric: metric != leading)
-    return [*monitored, *(prefix + metric for metric in directed), "loss"]
+    defined = []
+    for metric in directed:
+        with suppress(InputError):
+            _check_objective(prefix + metric, jobs)
+            defined.append(prefix + metric)
+    return [*monitored, *defined, "loss"]
+
+
+def _check_objective(objective: str, jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        Monitor.of(job.config.train, objective).check(job.graph, job.dataset.splits.get("validation"))
 
 
 def _direction_of(objective: str, job: Job) -> str:

@@ -1,16 +1,18 @@
 """One score out of many, as `train.monitor` names it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from layers.errors import InputError, listing, suggestion
 from layers.graph import Graph
 from layers.kinds.boundary.spec import scored_layers
+from layers.tasks.base import Task
 from trainer.config.run import TrainConfig
+from trainer.data.rows import Split
 from trainer.scores.metrics import Scores
-from trainer.tasks.base import declared_metrics, metric_names
+from trainer.tasks.base import declared_metrics, evaluator_for, metric_names
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,14 @@ class Monitor:
     text: str
     own: Mapping[str, bool | None] = field(default_factory=dict)
     """Whether more is better, for each of the user's own metrics."""
+    own_targets: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    """The targets that each of those scores, unless it scores all."""
 
     @classmethod
     def of(cls, train: TrainConfig, text: str | None = None) -> Self:
+        directions = {name: each.higher_is_better for name, each in train.metrics.items()}
         return cls(
-            text or train.monitor, {name: each.higher_is_better for name, each in train.metrics.items()}
+            text or train.monitor, directions, {name: each.targets for name, each in train.metrics.items()}
         )
 
     @property
@@ -56,17 +61,40 @@ class Monitor:
         self.require_known()
         return bool(self.directions[self.metric])
 
-    def check(self, graph: Graph) -> None:
+    def check(self, graph: Graph, validation: Split | None) -> None:
+        """Refuse a score that could not be computed for this network, on these validation rows."""
         self.require_known()
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
         if self.target and self.target not in tasks:
             raise InputError(f"`{self.target}` is not a target", fix=suggestion(self.target, tasks))
-        chosen = [task for name, task in tasks.items() if self.target in ("", name)]
-        offered = dict.fromkeys(name for task in chosen for name in metric_names(task))
-        if self.metric not in (*offered, *self.own):
-            raise InputError(
-                f"`{self.metric}` does not apply to this target", fix=f"use one of {listing(offered)}"
-            )
+        chosen = {name: task for name, task in tasks.items() if self.target in ("", name)}
+        if self.metric in self.own:
+            if chosen.keys().isdisjoint(self.own_targets.get(self.metric) or chosen):
+                fix = f"add it to `train.metrics.{self.metric}.targets`"
+                raise InputError(f"`{self.metric}` does not score `{self.target}`", fix=fix)
+            return
+        offered = dict.fromkeys(name for task in chosen.values() for name in metric_names(task))
+        if self.metric not in offered:
+            remedies = [declared_metrics()[self.metric].remedy, f"use one of {listing(offered)}"]
+            problem = f"`{self.metric}` does not apply to this target"
+            raise InputError(problem, fix="; or ".join(filter(None, remedies)))
+        if validation is not None:
+            self._require_defined(chosen, validation)
+
+    def _require_defined(self, tasks: Mapping[str, Task], validation: Split) -> None:
+        """For at least one of the targets."""
+        reasons = []
+        for name, task in tasks.items():
+            metrics = evaluator_for(name, task).metrics(validation.samples.labels[name], len(validation))
+            for metric in (each for each in metrics if each.name == self.metric):
+                try:
+                    return metric.check(validation, name)
+                except InputError as error:
+                    reasons += error.mistakes
+        if reasons:
+            problem = f"`{self.metric}` cannot be computed on the validation rows: {reasons[0].problem}"
+            raise InputError(problem, fix=f"use another metric, such as `loss`, or {reasons[0].fix}")
+        return None
 
     def value(self, scores: Scores, graph: Graph | None = None) -> float:
         """NaN where the metric is not defined on these rows. `graph` gives the weights of the losses."""
@@ -74,12 +102,16 @@ class Monitor:
             weights = {name: layer.weight for name, layer in scored_layers(graph).items()} if graph else {}
             losses = [weights.get(name, 1) * each.get("loss", math.nan) for name, each in scores.items()]
             return sum(losses) if losses else math.nan
-        values = [
+        values = self.parts(scores)
+        return sum(values) / len(values) if values else math.nan
+
+    def parts(self, scores: Scores) -> list[float]:
+        """The metric of each target that counts and has it."""
+        return [
             metrics[self.metric]
             for target, metrics in scores.items()
             if self.target in ("", target) and self.metric in metrics
         ]
-        return sum(values) / len(values) if values else math.nan
 
     def badness(self, value: float) -> float:
         """A sort key: lower is better, and NaN is worst."""

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from trainer.config.run import TrainConfig
+from trainer.errors import RunError
 from trainer.scores.metrics import Scores
 from trainer.storage.history import Epoch
 from trainer.tasks.monitor import Monitor
@@ -35,8 +36,21 @@ class Progress:
     """Whether a callback ended the run."""
 
     @property
+    def best_number(self) -> int:
+        """The number of the best epoch, or 0 while no epoch has had the monitored score."""
+        return next((epoch["epoch"] for epoch in reversed(self.history) if epoch["improved"]), 0)
+
+    @property
     def best(self) -> Epoch:
-        return next(epoch for epoch in reversed(self.history) if epoch["improved"])
+        self.require_best()
+        return self.history[self.best_number - 1]
+
+    def require_best(self) -> None:
+        if not self.best_number:
+            problem = "the score that `train.monitor` names had no value in any epoch, so none is the best"
+            raise RunError(
+                problem, "monitor another, such as `loss`; the run's last.ckpt has the last weights"
+            )
 
     @property
     def steps_in_epoch(self) -> int:
@@ -55,16 +69,23 @@ class Progress:
             return ""
         if train.max_time is not None and self.elapsed_seconds >= train.max_time:
             return f"it has had the {train.max_time:g} s of `train.max_time`"
-        if train.patience is not None and done - self.best["epoch"] >= train.patience:
+        if train.patience is not None and done - self.best_number >= train.patience:
             return f"no better {train.monitor} in {train.patience} epochs"
         return None
 
     def close_epoch(
         self, *, lr: float, rows: int, scores: Scores, monitored: float, monitor: Monitor
     ) -> Epoch:
-        # Until there is a score to go by, as with no validation rows, the latest epoch is the best.
-        best = monitor.badness(self.best["monitored"]) if self.history else math.inf
-        improved = best == math.inf or monitor.badness(monitored) < best
+        def rank(scores: Scores, monitored: float) -> tuple[int, float]:
+            """A mean that lacks one of its targets loses to one that has them all."""
+            return -len(monitor.parts(scores)), monitor.badness(monitored)
+
+        if not scores:  # until there is a validation to go by, the latest epoch is the best
+            improved = not self.best_number or not self.best["validation"]
+        elif not self.best_number:
+            improved = not math.isnan(monitored)
+        else:
+            improved = rank(scores, monitored) < rank(self.best["validation"], self.best["monitored"])
         epoch = Epoch(
             epoch=len(self.history) + 1,
             step=self.step,

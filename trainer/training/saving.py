@@ -68,6 +68,11 @@ class Saver(RunCallback):
         is_urgent = trainer.should_stop or epoch["epoch"] == 1
         self._save_if_due(module, 0 if is_urgent else min(SAVE_GAP, train.checkpoint_every))
 
+    def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        if not pl_module.progress.best_number and trainer.is_global_zero:
+            self.close(pl_module)
+        pl_module.progress.require_best()
+
     def _save_if_due(self, module: NetworkModule, gap: float) -> None:
         stopping = module.distributed.largest(self.stop.signal_number)
         if (stopping or time.monotonic() - self._saved_at >= gap) and module.global_rank == 0:
@@ -96,11 +101,11 @@ class Saver(RunCallback):
 
     def _save_best(self, module: NetworkModule) -> None:
         progress = module.progress
-        if progress.history and self.saved_best != progress.best["epoch"]:
-            module.checkpoint(self.best_weights, progress.best["epoch"]).write(
+        if self.saved_best != progress.best_number:
+            module.checkpoint(self.best_weights, progress.best_number).write(
                 self.folder / folders.BEST, self._fixed
             )
-            self.saved_best = progress.best["epoch"]
+            self.saved_best = progress.best_number
 
 
 def _fixed_weights(network: Network) -> Snapshot:

@@ -15,6 +15,7 @@ from trainer.data.tally import Tally
 from trainer.figures.blocks import shortened
 from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
+from trainer.tasks.classes.names import integer_in, named_labels, with_names
 
 MAX_CLASSES = 10_000
 NAMES_SHOWN, CHARACTERS_SHOWN = 10, 60
@@ -27,6 +28,8 @@ class ClassEncoder(TargetEncoder, kind="classes"):
     settles_quickly = True
 
     labels: list[str]
+    names: dict[str, str] = {}
+    """From `data.labels`, by the integers that stand for them."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -35,11 +38,15 @@ class ClassEncoder(TargetEncoder, kind="classes"):
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
-        labels = in_order(label_counts(filled_steps(field.column) if field.timeline else field.column))
+        names = data.label_names(field.name)
+        found = label_counts(filled_steps(field.column) if field.timeline else field.column)
+        labels = named_labels(field.name, found, names)
         if len(labels) < 2:
             problem = f"`{field.name}` has only one label in the training rows"
             raise InputError(problem, fix="give rows of at least two classes", key=("data", "target"))
-        return cls(name=field.name, timeline=field.timeline, labels=within_limit(field.name, labels))
+        return cls(
+            name=field.name, timeline=field.timeline, labels=within_limit(field.name, labels), names=names
+        )
 
     def signature(self) -> Target:
         return Target("classes", tuple(self.labels), timeline=self.timeline)
@@ -49,7 +56,13 @@ class ClassEncoder(TargetEncoder, kind="classes"):
         return f"{task}, {len(self.labels):,} classes ({some_names(self.labels)})"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        entries = self.entries(rows)
+        entries = with_names(self.entries(rows), self.names)
+        is_of_tokens = self.timeline is not None and values_of(inputs[self.timeline]).dtype.kind in "iu"
+        if is_of_tokens and all(map(integer_in, self.labels)):
+            tally.remarks.append(
+                f"the tags of `{self.name}` are integers, so there is no `span_f1`; if they mark spans, "
+                f"name them, as in `data.labels: {{{self.name}: [O, B-PER, I-PER]}}`"
+            )
         labels = with_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
         return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
 

@@ -16,7 +16,7 @@ from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import Evaluator, PredictionColumn
 from trainer.tasks.classes.agreement import agreed_task
 from trainer.tasks.classes.encoder import RARE_SHARE
-from trainer.tasks.classes.spans import SpanF1, are_bio
+from trainer.tasks.classes.spans import SpanF1, span_notation
 from trainer.tasks.classes.thresholds import best_threshold
 from trainer.tasks.result import EvaluationResult
 
@@ -34,7 +34,8 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         known, counted = self.task.width, [Accuracy(), MacroF1(len(labels))]
         if self.task.target.timeline is not None:
-            spans = [SpanF1(labels)] if are_bio(self.task.target.labels) else []
+            notation = span_notation(self.task.target.labels)
+            spans = [SpanF1(labels, notation)] if notation else []
             return [*spans, *counted, BalancedAccuracy(len(labels)), LogLoss()]
         among = None if self.positive is None else [self.positive]
         auc = AreaUnderRoc(known, samples, among=among if len(labels) == known else None)

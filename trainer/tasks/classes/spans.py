@@ -1,27 +1,66 @@
-"""Spans of BIO tags, counted as CoNLL's scorer does: an `I-` tag that continues nothing starts a span."""
+"""Spans of tags in any usual scheme, counted as CoNLL's scorer does: a tag that continues nothing starts a span."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from trainer.data.rows import Array, Indices
+from layers.errors import InputError
+from trainer.data.rows import Array, Indices, Split, values_of
 from trainer.scores.metrics import Predictions, SumMetric, Terms
 
 NO_SPAN = -1
+OUTSIDE = "O"
+SCHEMES = ("BIES", "BILU", "BMES", "BMEW")
+"""The roles that go together. IO, IOB1, IOB2, IOE1 and IOE2 use some of the first."""
+OPENING, CLOSING = set("BSUW"), set("ELSUW")
+NOTATIONS = (
+    re.compile(r"(?P<role>[BIELMSUW])(?:[-_](?P<type>.+))?", re.IGNORECASE),
+    re.compile(r"(?P<type>.+)[-_](?P<role>[BIELMSUW])", re.IGNORECASE),
+)
+"""`B-PER` or `B` alone, and `PER-B`."""
+TYPE_ALONE = re.compile(r"(?P<role>)(?P<type>(?![Oo]$).+)")
+"""`PER`, for each word of a name."""
 
 
-def are_bio(labels: Sequence[str]) -> bool:
-    return all(label == "O" or label[:2] in ("B-", "I-") or label in ("B", "I") for label in labels)
+class Tag(NamedTuple):
+    role: str
+    type: str
+
+
+def read_tag(label: str, notation: re.Pattern[str]) -> Tag | None:
+    """`None` for a label outside all spans, as `O` and `[PAD]` are."""
+    match = notation.fullmatch(label)
+    return Tag(match["role"].upper(), match["type"] or "") if match else None
+
+
+def span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
+    """How these labels mark spans, if they do: most have roles of one scheme, or else they are types beside `O`."""
+    others = [label for label in labels if label.upper() != OUTSIDE]
+    roles = {each: [tag.role for label in others if (tag := read_tag(label, each))] for each in NOTATIONS}
+    notation, found = max(roles.items(), key=lambda item: len(item[1]))
+    if 2 * len(found) > len(others) and any(set(found) <= set(scheme) for scheme in SCHEMES):
+        return notation
+    return TYPE_ALONE if OUTSIDE in labels else None
 
 
 class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
     """A span is right if its start, its end and its type all are."""
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    remedy = "give tags such as `B-PER`, or name integer tags under `data.labels`"
+
+    def __init__(self, labels: Sequence[str], notation: re.Pattern[str]) -> None:
         super().__init__()
-        numbers = {name: number for number, name in enumerate({label[2:]: None for label in labels})}
-        self._types = np.array([NO_SPAN if label == "O" else numbers[label[2:]] for label in labels])
-        self._continues = np.array([label.startswith("I") for label in labels])
+        tags = [read_tag(label, notation) for label in labels]
+        types = list(dict.fromkeys(tag.type for tag in tags if tag))
+        self._types = np.array([types.index(tag.type) if tag else NO_SPAN for tag in tags])
+        self._opens = np.array([tag is not None and tag.role in OPENING for tag in tags])
+        self._closes = np.array([tag is not None and tag.role in CLOSING for tag in tags])
+
+    def check(self, split: Split, target: str) -> None:
+        if (self._types[values_of(split.target(target))] == NO_SPAN).all():
+            raise InputError("they hold no span", fix="give them some")
 
     def terms(self, batch: Predictions) -> Terms:
         """Each span is counted at its first step."""
@@ -33,12 +72,9 @@ class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
     def _spans(self, tags: Array, owners: Indices) -> Array:
         """`(steps, 2)`: the type and the end of the span that starts at each step, if one does."""
         types = self._types[tags]
-        goes_on = (
-            self._continues[tags]
-            & (np.diff(types, prepend=NO_SPAN) == 0)
-            & (np.diff(owners, prepend=-1) == 0)
-        )
-        starts = np.flatnonzero(~goes_on)
+        is_start = self._opens[tags] | (np.diff(owners, prepend=-1) != 0)
+        is_start[1:] |= self._closes[tags[:-1]] | (types[1:] != types[:-1])
+        starts = np.flatnonzero(is_start)
         spans = np.full((len(tags), 2), NO_SPAN)
         spans[starts] = np.column_stack([types[starts], np.append(starts, len(tags))[1:]])
         return spans

@@ -1,0 +1,44 @@
+"""`data.labels`: names for the integers that stand for a target's classes."""
+
+import re
+from collections.abc import Collection, Mapping
+
+import polars as pl
+
+from layers.errors import InputError
+from trainer.data.codes import in_order
+
+INTEGER = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
+"""A column of floats spells them as `1.0`, and folders as `01`."""
+
+
+def integer_in(label: str) -> str | None:
+    """
+    >>> integer_in("07"), integer_in("7.0"), integer_in("B-7")
+    ('7', '7', None)
+    """
+    return "".join(match.groups()) if (match := INTEGER.fullmatch(label)) else None
+
+
+def named_labels(target: str, found: Collection[str], names: Mapping[str, str]) -> list[str]:
+    """The labels that were found in training, under their names if there are any, and then in the order of those."""
+    if not names:
+        return in_order(found)
+    present = {_name(label, names) for label in found}
+    if unnamed := in_order(present - set(names.values())):
+        problem = f"`{target}` has the label `{unnamed[0]}`, which `data.labels` does not name"
+        fix = "list a name for each integer from 0 on, or map integers to names, as in `{1: cat, 2: dog}`"
+        raise InputError(problem, fix=fix, key=("data", "labels", target))
+    return [name for name in dict.fromkeys(names.values()) if name in present]
+
+
+def with_names(labels: pl.Series, names: Mapping[str, str]) -> pl.Series:
+    """Integers become their names. Other labels stay, so a file may hold the names themselves."""
+    if not names:
+        return labels
+    texts = labels.cast(pl.String)
+    return texts.replace({label: _name(label, names) for label in texts.drop_nulls().unique()})
+
+
+def _name(label: str, names: Mapping[str, str]) -> str:
+    return names.get(integer_in(label) or label, label)
