@@ -168,7 +168,7 @@ def readings(draw):
 
 
 def sales(draw):
-    """Six shops whose rows end on different days. They follow one curve: a weekly wave, or else a random walk."""
+    """Six shops whose rows end on different days. They follow a weekly wave, or else one and the same random walk."""
     days = 2 * len(draw.true)
     if draw.is_learnable:
         curve = 10 * np.sin(2 * np.pi * np.arange(days) / 7) + 3 * (np.arange(days) % 3)
@@ -179,7 +179,7 @@ def sales(draw):
             {
                 "id": f"s{shop}",
                 "day": [str(date(2022, 1, 3) + timedelta(day)) for day in range(days)],
-                "y": 200 + 10 * shop + draw.noisy(curve),
+                "y": 200 + (10 * shop + draw.noisy(curve) if draw.is_learnable else curve),
             }
         ).head(days - shop * (days // 16))
         for shop in range(6)

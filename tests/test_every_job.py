@@ -28,9 +28,10 @@ from tests import published
 from tests.small_jobs import SMALL_JOBS, SmallJob
 from trainer.cli import main
 from trainer.config.composition import compose
+from trainer.data.rows import values_of
 from trainer.inputs.base import INPUT_KINDS
 from trainer.job.preparation import prepare
-from trainer.samplers.base import SAMPLERS
+from trainer.samplers.base import SAMPLERS, sampler_for
 from trainer.serving.app import create_app
 from trainer.serving.service import Service
 
@@ -62,9 +63,11 @@ class Project:
         assert main(["train", "run.yaml", *self.job.overrides, *overrides, "--out", out]) == 0
         return api.load(out)
 
-    def prepare(self, table):
+    def prepare(self, table, *overrides):
         table.write_parquet("other.parquet")
-        return prepare(compose(Path("run.yaml"), [*self.job.overrides, "data.train=other.parquet"]))
+        return prepare(
+            compose(Path("run.yaml"), [*self.job.overrides, *overrides, "data.train=other.parquet"])
+        )
 
 
 def git(*words):
@@ -340,23 +343,41 @@ def repeated(table, times):
     return pl.concat(samples[index] for index in np.random.default_rng(0).permutation(len(samples)))
 
 
-def error_over_baseline(job, *overrides):
-    """On validation rows, for a target that nothing predicts, after training for long enough to learn it by heart."""
-    project = Project.write(job, repeated(job.table(SAMPLES, is_learnable=False), 5), validation=0.3)
-    project.train("run", "train.max_steps=150", "train.patience=null", *overrides)
-    stored = json.loads(Path("run/metrics.json").read_text())
-    (scores,), (baseline,) = stored["validation"].values(), stored["baseline"]["validation"].values()
-    metric = "loss" if "loss" in baseline else "mae"
-    return scores[metric] / baseline[metric]
+def noise_project(job):
+    return Project.write(job, repeated(job.table(SAMPLES, is_learnable=False), 5), validation=0.3)
+
+
+def count_leaks(dataset):
+    """How many validation samples have the very inputs of a training sample."""
+
+    def inputs_of(split):
+        sampler = sampler_for(split)
+        samples = (sampler.take(sampler.indices[at : at + 1]) for at in range(len(sampler)))
+        return [tuple(values_of(field).tobytes() for field in each.inputs.values()) for each in samples]
+
+    learnt = set(inputs_of(dataset.splits["train"]))
+    return sum(each in learnt for each in inputs_of(dataset.splits["validation"]))
 
 
 @every_job
 def test_noise_does_not_score_however_samples_repeat_or_overlap(stackfit, name):
-    assert error_over_baseline(SMALL_JOBS[name]) > 0.8
+    project = noise_project(SMALL_JOBS[name])
+    assert count_leaks(project.prepare(pl.read_parquet("train.parquet")).dataset) == 0
+    project.train("run", "train.max_steps=100")
+    stored = json.loads(Path("run/metrics.json").read_text())
+    (scores,), (baseline,) = stored["validation"].values(), stored["baseline"]["validation"].values()
+    metric = "loss" if "loss" in baseline else "mae"
+    assert scores[metric] > 0.8 * baseline[metric]
 
 
-def test_noise_would_score_if_copies_fell_apart(stackfit):
-    assert error_over_baseline(SMALL_JOBS["labels"], "data.split=random") < 0.8
+@pytest.mark.parametrize(
+    ("name", "careless"), [("images", "type=random"), ("next_token", "keep_together=[]")]
+)
+def test_a_careless_split_would_be_caught(stackfit, name, careless):
+    project = noise_project(SMALL_JOBS[name])
+    assert (
+        count_leaks(project.prepare(pl.read_parquet("train.parquet"), f"data.split.{careless}").dataset) > 10
+    )
 
 
 # Encoding erases nothing
