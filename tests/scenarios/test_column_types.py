@@ -218,6 +218,12 @@ def test_short_texts_in_title_case_are_text(learn, words):
     assert learn(drawn(lambda r: " ".join(r.sample(vocabulary, words)))).types["x"].type == "text"
 
 
+def learn_beside_sorted_classes(numbers):
+    classes = ["first" if 2 * row < len(numbers) else "second" for row in range(len(numbers))]
+    frame = pl.DataFrame({"x": list(numbers), "y": classes})
+    return learn_table(frame, targets=["y"], declared={}, required=[], ignore=[], format=TableFormat())
+
+
 @pytest.mark.parametrize(
     "numbers",
     [
@@ -228,8 +234,8 @@ def test_short_texts_in_title_case_are_text(learn, words):
         sorted(Random(0).sample(range(3000), 600)),
     ],
 )
-def test_row_counters_are_left_out(learn, numbers):
-    assert learn(numbers).left_out == {"x": "it numbers the rows"}
+def test_row_counters_are_left_out(numbers):
+    assert learn_beside_sorted_classes(numbers).left_out == {"x": "it numbers the rows"}
 
 
 @pytest.mark.parametrize(
@@ -241,8 +247,8 @@ def test_row_counters_are_left_out(learn, numbers):
         sorted(Random(0).sample(range(10**7), 200)),
     ],
 )
-def test_sorted_measurements_stay(learn, numbers):
-    assert not learn(numbers).left_out
+def test_sorted_measurements_stay(numbers):
+    assert not learn_beside_sorted_classes(numbers).left_out
 
 
 @pytest.mark.parametrize(

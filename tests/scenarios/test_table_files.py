@@ -370,10 +370,8 @@ def test_ordinary_labels_are_not_totals(write):
         ("euc_kr", "서울 부산"),
     ],
 )
-def test_another_code_page_needs_its_name_and_then_spares_unicode_files(write, encoding, labels):
+def test_a_named_code_page_is_used_and_spares_unicode_files(write, encoding, labels):
     text = "y\n" + "plain\n" * 200_000 + labels.replace(" ", "\n")
-    with pytest.raises(InputError, match=r"data\.format\.encoding"):
-        cells(write(text.encode(encoding)))
     for saved_as in (encoding, "utf-8"):
         found = cells(write(text.encode(saved_as)), encoding=encoding).frame["y"]
         assert found[200_000:].to_list() == labels.split()

@@ -51,7 +51,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         """Columns are matched by position, once scikit-learn has compared their names."""
         if _is_frame(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = as_source(X)
+            frame = as_source(X.reset_index(drop=True) if is_pandas(X) else X)
             assert isinstance(frame, pl.DataFrame)
         else:
             values = validate_data(

@@ -76,6 +76,10 @@ def fit(
         with holding(frames):
             job = prepare(composition)
         if not verbose:
+            for column, reason in job.columns_left_out().items():
+                log.warning(
+                    "`%s` is left out: %s; to keep it, give its type under `data.types`", column, reason
+                )
             for note in job.notes():
                 log.warning(note)
         console = Console(quiet=not verbose)

@@ -3,6 +3,7 @@
 import json
 import textwrap
 from argparse import Namespace
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from layers.base import KINDS
@@ -49,7 +50,24 @@ def init(arguments: Namespace) -> None:
         for split, folder in with_split_folders(as_typed).sources().items()
         if folder != as_typed.sources().get(split)
     ]
-    print(run_file(prepare(composition), paths))
+    job = prepare(composition)
+    if proposed := _propose_overrides(job, {each.key for each in given}):
+        job = prepare(Composer(None).compose([*given, *proposed]))
+    print(run_file(job, paths))
+
+
+def _propose_overrides(job: "Job", given: Collection[str]) -> list[Override]:
+    """Settings that suit the data but are no default: options of the heads, and an id for the predictions."""
+    from trainer.dataset.loading import loader_for
+    from trainer.job.suggestions import suggest_overrides
+    from trainer.tables.learning import choose_identifier
+
+    values = {key: each.value for key, each in suggest_overrides(job.graph, job.dataset).items()}
+    data = job.config.data
+    takes_id = data.id is None and data.sequence is None and loader_for(data).has_sample_in_each_row
+    if takes_id and (name := choose_identifier(job.columns_left_out())):
+        values["data.id"] = name.replace("${", r"\${")
+    return [Override(key, value, "stackfit init") for key, value in values.items() if key not in given]
 
 
 def _with_forecast(given: list[Override], horizon: int) -> list[Override]:

@@ -14,6 +14,7 @@ from layers.errors import InputError
 from trainer.config.sources import AnySource
 from trainer.data.readers.arrays import ARRAY_SUFFIXES
 from trainer.data.readers.records import Records, as_column, cells_by_name, is_array_like
+from trainer.tables.header import folded
 from trainer.tables.types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
 
 Readable = AnySource | pl.DataFrame | Records
@@ -38,11 +39,10 @@ def held_frame(name: str) -> pl.DataFrame:
     return _held.get()[name]
 
 
-def is_pandas(data: object) -> bool:
-    """Whether it is a pandas frame, or one of a subclass. Pandas is not imported."""
+def is_pandas(data: object, kind: str = "DataFrame") -> bool:
+    """Whether it is a pandas frame, or another `kind` of pandas object. Pandas is not imported."""
     return any(
-        kind.__name__ == "DataFrame" and kind.__module__.partition(".")[0] == "pandas"
-        for kind in type(data).__mro__
+        base.__name__ == kind and base.__module__.partition(".")[0] == "pandas" for base in type(data).__mro__
     )
 
 
@@ -52,6 +52,8 @@ def as_source(data: Any, array_fields: Collection[str] = ()) -> Readable:
         return data.lazy().collect()
     if is_pandas(data):
         return _from_pandas(data)
+    if is_pandas(data, "Series"):  # one row of a frame
+        data = data.astype(object).where(data.notna(), None).to_dict()
     if _is_path(data):
         return str(os.fspath(data))
     if isinstance(data, Mapping):
@@ -96,7 +98,7 @@ def _from_records(records: list[Mapping[str, Any]], array_fields: Collection[str
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, since the direct conversions need pyarrow."""
     columns: dict[str, pl.Series] = {}
-    for label, cells in frame.items():
+    for label, cells in (*_index_columns(frame), *frame.items()):
         if (name := str(label)) in columns:
             raise InputError(f"two columns are called `{name}`", fix="rename one", place="frame")
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
@@ -107,6 +109,18 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
+    """The levels of a pandas index that hold data: those that have a name, and dates, which are called `index`."""
+    taken = {folded(str(label)) for label in frame.columns}
+    for position, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(position)
+        if name is None and level.inferred_type in ("datetime64", "datetime", "date", "period"):
+            name = "index"
+        if name is not None and folded(str(name)) not in taken:
+            taken.add(folded(str(name)))
+            yield name, level.to_series()
+
+
 def as_given(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
     """In the form of the data that they are for. Paths give a polars frame."""
     if is_pandas(data):
@@ -114,6 +128,10 @@ def as_given(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
 
         index = data.index if len(data) == len(predictions) else None
         return pd.DataFrame(predictions.to_dict(as_series=False), index=index)
+    if is_pandas(data, "Series"):
+        import pandas as pd
+
+        return pd.Series(predictions.row(0, named=True), name=data.name)
     if isinstance(source, pl.DataFrame | Records) and isinstance(data, Mapping | list | tuple):
         return predictions.row(0, named=True) if isinstance(data, Mapping) else predictions.to_dicts()
     return predictions

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from layers.errors import InputError
+from trainer.tables.options import TableFormat
 from trainer.tables.table import Table
 from trainer.tables.types import ColumnType
 
@@ -164,6 +165,8 @@ class TrainingField:
     """For a target with a value for each step: the input that has those steps."""
     members: Sequence[str] = ()
     """For a field of `data.combine`: its columns."""
+    format: TableFormat = field(default_factory=TableFormat)
+    """What the settings say of how its cells are written."""
 
     @property
     def is_array(self) -> bool:

@@ -1,7 +1,8 @@
 """Reading the training file: its fields, its labelled rows, and which of them are held out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, nearest, suggestion
 from trainer.config.data import DataConfig
-from trainer.data.encoder import Encoder
+from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
 from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
@@ -18,8 +19,12 @@ from trainer.dataset.split_plans import find_copies, find_group, split_plan
 from trainer.dataset.splits import hold_out, limited
 from trainer.dataset.vectors import combined_columns, with_vectors
 from trainer.inputs.base import INPUT_KINDS
+from trainer.tables.inference import NEARLY_ALL
 from trainer.tables.types import COLUMN_TYPES, ColumnType
 from trainer.tasks.base import TARGET_ENCODERS
+
+LEAST_ROWS = 100
+"""With fewer, even true classes may hardly recur."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ def read_training_file(
     everything, holds_out = np.arange(len(rows)), isinstance(data.validation, float) and data.validation > 0
     fields, copies = _fields(learnt, data, everything), None
     used = {name: field for name, field in fields.items() if name not in learnt.left_out}
+    if earlier is None:
+        _check_learnable(fields, learnt.left_out, data)
     if len(data.sources()) > 1 or (holds_out and data.split.type == "auto"):
         copies = find_copies(list(used.values()), data.target)
     if not holds_out:
@@ -76,6 +83,26 @@ def read_training_file(
     return TrainingFile(
         learnt, _fields(learnt, data, training), training, validation, plan.reason, copies is not None
     )
+
+
+def _check_learnable(
+    fields: Mapping[str, TrainingField], left_out: Mapping[str, str], data: DataConfig
+) -> None:
+    """Reject a target of classes that hardly ever recur, and then a table whose inputs were all left out."""
+    for field in (fields[name] for name in data.target):
+        if field.type != "category" or field.is_declared or field.is_list or len(field.column) < LEAST_ROWS:
+            continue
+        are_unique = field.column.n_unique() > NEARLY_ALL * len(field.column)
+        if are_unique and (kind := kind_for(field, TARGET_ENCODERS)) and kind.is_fallback:
+            raise InputError(
+                f"the target `{field.name}` has its own value in nearly every row, as free text or a sequence does",
+                fix=f"choose another target; if these are classes, say `data.types: {{{field.name}: category}}`",
+                key=("data", "target"),
+            )
+    if left_out and fields.keys() <= {*left_out, *data.target}:
+        reasons = "; ".join(f"`{name}` is left out, as {why}" for name, why in islice(left_out.items(), 5))
+        fix = "add a column, or keep one that was left out by giving its type under `data.types`"
+        raise InputError(f"there is no input to learn from: {reasons}", fix=fix, key=("data", "train"))
 
 
 def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> LearntRows:
@@ -118,9 +145,8 @@ def _fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dict[str
     def field(name: str) -> TrainingField:
         own_type = learnt.types[name].type if name in learnt.types else None
         members = learnt.combined.get(name, ())
-        return TrainingField(
-            name, data.types.get(name, own_type), learnt.rows, training, name in data.types, None, members
-        )
+        kind, is_declared = data.types.get(name, own_type), name in data.types
+        return TrainingField(name, kind, learnt.rows, training, is_declared, None, members, data.format)
 
     return {name: field(name) for name in (*learnt.rows.table.frame.columns, *learnt.rows.arrays)}
 

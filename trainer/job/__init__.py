@@ -10,6 +10,7 @@ from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
+from trainer.job.suggestions import suggest_overrides
 
 LAYERS = ("network", "layers")
 
@@ -47,12 +48,19 @@ class Job:
         used = self.graph.pruned()
         unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
         dead = [node.name for node in self.graph if node.name not in used.users and node.parameter_count]
+        suggested = suggest_overrides(self.graph, self.dataset)
         return [
             *self.source_notes,
             *self.dataset.notes,
             *([f"no layer reads the input {listing(unread)}"] if unread else []),
             *([f"no output depends on {listing(dead)}"] if dead else []),
+            *(f"{each.reason}, so try `{key}={each.value}`" for key, each in suggested.items()),
         ]
+
+    def columns_left_out(self) -> dict[str, str]:
+        """Why the network does not read each column that no setting names."""
+        named = {name for _, name in self.config.data.named_columns()}
+        return {name: reason for name, reason in self.dataset.encoding.left_out.items() if name not in named}
 
 
 def graph_of(config: RunConfig, encoding: Encoding | None) -> Graph:

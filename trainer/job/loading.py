@@ -49,7 +49,7 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
         try:
             dataset = load(data, config.train.init_from)
         except InputError as error:
-            mistakes += error.mistakes
+            mistakes += [each for each in error.mistakes if _is_independent(each, data, config.data)]
             data = _without(data, error.mistakes)
     if mistakes and config.network.layers:
         with mistakes.gather(*LAYERS):
@@ -57,6 +57,12 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
     mistakes.raise_any()
     assert dataset is not None
     return dataset
+
+
+def _is_independent(mistake: Mistake, tried: DataConfig, written: DataConfig) -> bool:
+    """False for a mistake in the training file's content, once settings that say how to take it are set aside."""
+    is_taken_alike = tried.clone(validation=written.validation, test=written.test) == written
+    return is_taken_alike or mistake.key[1:] not in ((), ("train",), ("target",))
 
 
 def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None:

@@ -18,7 +18,7 @@ from trainer.config.logger import require_installed
 from trainer.config.optimization import AdamW
 from trainer.config.run import RunConfig
 from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
-from trainer.data.sources import is_media_folder
+from trainer.data.sources import is_media_folder, paths_of
 from trainer.dataset.loading import Dataset
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_ema, default_epochs
 from trainer.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
@@ -30,6 +30,7 @@ from trainer.job.pretrained import first_readers, hints, load_prepared, refuse_u
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
+from trainer.tables.sources import find_guessed_file
 from trainer.tasks.base import TrainingDefaults
 from trainer.tasks.monitor import Monitor
 
@@ -38,6 +39,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     """Raise every mistake that can be found, at once."""
     as_written, init_from = composition.config.data, composition.config.train.init_from
     composition, mistakes = _with_data_defaults(composition), Mistakes()
+    composition, encoding_notes = _with_detected_encoding(composition)
     with composition.places.blamed():
         composition = replace(composition, config=with_code_checked(composition.config))
         with filed_under("train", "monitor"):
@@ -48,7 +50,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
                 refuse_namesakes(earlier.config, composition.config)
         dataset = load_or_report(composition.config, load)
     network = composition.config.network
-    notes = split_folder_notes(as_written)
+    notes = [*encoding_notes, *split_folder_notes(as_written)]
     if network.layers is None and not network.pretrained and earlier is None:
         notes = [*notes, *hints(dataset)]
     composition, averages_weights = _with_network_defaults(composition, dataset, earlier)
@@ -88,6 +90,15 @@ def _with_data_defaults(composition: Composition) -> Composition:
     if not data.target and not data.implies_target and is_media_folder(data.train):
         changes["target"] = LABEL
     return _with_data(composition, **changes)
+
+
+def _with_detected_encoding(composition: Composition) -> tuple[Composition, list[str]]:
+    """Store the code page of files that are not Unicode, since a later one may be too short to show it."""
+    data = composition.config.data
+    paths = (path for source in data.sources().values() for path in paths_of(source))
+    if data.format.encoding or (file := find_guessed_file(paths)) is None:
+        return composition, []
+    return _with_data(composition, format=data.format.clone(encoding=file.encoding)), file.notes
 
 
 def _with_network_defaults(

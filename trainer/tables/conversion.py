@@ -20,18 +20,24 @@ from trainer.tables.vectors import read_vectors
 
 WITNESS_ROWS = 5_000
 """How many rows of the other columns are consulted on a column's notation."""
+DECIMAL_MARKS: dict[str | None, str] = {",": ".", ";": ","}
+"""The mark that spreadsheets write with each separator."""
 NUMERIC_MARK = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 
 
 class Converter:
     """Converts the columns of one file, and remembers from chunk to chunk how the file writes its values."""
 
-    def __init__(self, raw: RawTable, first_rows: pl.DataFrame, format: TableFormat) -> None:
+    def __init__(
+        self, raw: RawTable, first_rows: pl.DataFrame, format: TableFormat, *, follows_training: bool = False
+    ) -> None:
+        """With `follows_training`, a column is read in the notation that its type has stored."""
         self.format = format
         self.marks = missing_marks(format)
         self.first_rows = first_rows.head(WITNESS_ROWS)
         self.numbers = Notation[str](
             "number",
+            {".": "a decimal point", ",": "a decimal comma"},
             partial(read_numbers, type=Number()),
             format.decimal,
             'set `data.format.decimal` to "." or ","',
@@ -39,13 +45,16 @@ class Converter:
         )
         self.dates = Notation[bool](
             "date",
+            {True: "the day first", False: "the month first"},
             partial(read_dates, type=Date()),
             format.day_first,
             "set `data.format.day_first` to true or false",
             partial(self._witnesses, DATE_HINT),
         )
         self.numbers.chosen.update(dict.fromkeys(raw.stored_numbers, "."))
-        self._separator = raw.separator
+        self.separator = raw.separator
+        self._follows_training = follows_training
+        self._is_file = bool(raw.paths)
         self._label_readers: dict[str, LabelReader] = {}
 
     def convert(self, column: Column, type: ColumnType, *, learning: bool = False) -> pl.Series:
@@ -76,6 +85,16 @@ class Converter:
                 return cells
             case Image() | Audio():
                 return column.rows.absolute_paths(self.blanked(as_text(cells)))
+
+    def settle_decimal_marks(self, types: Mapping[str, Number]) -> None:
+        """Give the columns the marks of training before any cell is read, so that none can suggest another."""
+        for name, type in types.items():
+            if self._is_settled(mark := self.format.decimal or type.decimal):
+                self.numbers.chosen.setdefault(name, mark or ".")
+
+    def _is_settled(self, convention: object) -> bool:
+        """Whether cells are read one by one. Where training showed nothing, a file may: one program wrote all of it."""
+        return self._follows_training and (convention is not None or not self._is_file)
 
     def blanked(self, cells: pl.Series) -> pl.Series:
         """Turn the missing marks among cells of text into nulls."""
@@ -108,35 +127,56 @@ class Converter:
     def _written_numbers(self, column: Column, type: Number, learning: bool) -> pl.Series:
         cells = self.blanked(column.distinct.cells)
         readings = read_numbers(cells, type)
+        if self._is_settled(self.format.decimal or type.decimal):
+            mark = self._settled_mark(cells, type, self.numbers.chosen[column.name])
+            values = self.numbers.follow(column, cells, readings, mark, allow_other=True)
+            return _finite(column.distinct.spread(values), column)
         fallback = type.decimal
         if fallback is None and not self._points_may_group(cells, readings, learning):
             fallback = "."
         return _finite(column.distinct.spread(self.numbers.choose(column, cells, readings, fallback)), column)
 
+    def _settled_mark(self, cells: pl.Series, type: Number, stored: str) -> str | None:
+        """The decimal mark of a later column. It is None where a cell such as `1,234` must be refused."""
+        if self.format.decimal:
+            return stored
+        marks = [mark for mark in ".," if cells.str.contains(mark, literal=True).any()]
+        if type.decimal is None:
+            return None if "," in marks else stored
+        if self.separator != type.separator and DECIMAL_MARKS.get(self.separator, stored) != stored:
+            # The file was saved in another country than training's, so a cell's only mark is its decimal mark.
+            return marks[0] if len(marks) == 1 else None
+        return stored
+
     def _points_may_group(self, cells: pl.Series, readings: Mapping[str, pl.Series], learning: bool) -> bool:
         """Whether there is a reason to doubt that `1.250` has a decimal point."""
-        if self._separator == ";" or cells.str.contains(",", literal=True).any():
+        if self.separator == ";" or cells.str.contains(",", literal=True).any():
             return True  # both hint at a country that writes 1.234,5
-        if not learning or len(readings) == 1:
+        if not learning:
             return False
         pointless = readings["."].filter(~cells.str.contains(".", literal=True))
         if not (pointless > 0).any() or (pointless.abs() >= 1000).any():
             return False
         # A program that writes `987` beside `1.125` would not write `1.250`, unless the point groups digits.
-        return self._separator != "," or cells.str.contains(r"\.\d\d0").any()
+        return self.separator != "," or cells.str.contains(r"\.\d\d0").any()
 
     def _dates(self, column: Column, type: Date) -> pl.Series:
         cells = column.cells
         if not isinstance(cells.dtype, pl.Date | pl.Datetime):
             text = self.blanked(column.distinct.cells)
-            return column.distinct.spread(
-                self.dates.choose(column, text, read_dates(text, type), type.day_first)
-            )
+            return column.distinct.spread(self._written_dates(column, text, type))
         moments = cells.cast(pl.Datetime("us"))
         if self.format.missing:
             marks = read_dates(pl.Series(self.format.missing), type)[bool(self.format.day_first)].drop_nulls()
             moments = moments.set(moments.is_in(marks.implode()).fill_null(False), None)
         return moments
+
+    def _written_dates(self, column: Column, cells: pl.Series, type: Date) -> pl.Series:
+        readings = read_dates(cells, type)
+        day_first = type.day_first if self.format.day_first is None else self.format.day_first
+        if self._is_settled(day_first):
+            return self.dates.follow(column, cells, readings, day_first, allow_other=False)
+        return self.dates.choose(column, cells, readings, type.day_first)
 
     def _labels(self, column: Column, type: Category) -> pl.Series:
         if column.name not in self._label_readers:

@@ -13,6 +13,7 @@ from trainer.tables.table import Table
 from trainer.tables.table_file import RowBlock, TableFile, marking_last
 
 PADDED = "rows that leave out their last cells, which count as missing"
+FOOTNOTES = "rows of notes under the table left out"
 SKIPPED = "rows of totals left out"
 NO_LABEL = ""
 """Stands in for the label of a last row whose first cell is blank, as it often is in a grand total."""
@@ -48,6 +49,7 @@ def data_rows(
     def parsed() -> Iterator[ParsedRows]:
         for block in file.blocks:
             counts[PADDED] += block.padded_rows
+            counts[FOOTNOTES] += block.footnote_rows
             rows = _parse(block, file, positions, format)
             yield rows.filter(~rows.first_cells.is_in(format.skip_rows, nulls_equal=True))
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from layers.errors import InputError
 from trainer.tables.dialects import Dialect, Record, UnclosedQuote, find_dialect
+from trainer.tables.footnotes import drop_footnotes
 from trainer.tables.options import TableFormat
 from trainer.tables.table import chunk_rows, line_numbers
 from trainer.tables.table_file import PADDING, RowBlock, TableFile, columns_at, marking_last, trimmed
@@ -50,11 +51,13 @@ def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> 
         raise _unclosed_quote(f"{path}:{error.line + 1}") from None
     if not header:
         return TableFile.empty(str(path))
-    blocks = UnevenRows(header.cells, str(path), format).evened(_split_file(file, dialect, header))
-    return TableFile(str(path), header.cells, [pl.String()] * len(header.cells), blocks, dialect.separator)
+    splits = _split_file(file, dialect, header, format)
+    blocks = UnevenRows(header.cells, str(path), format).evened(splits)
+    dtypes = [pl.String()] * len(header.cells)
+    return TableFile(str(path), header.cells, dtypes, blocks, dialect.separator, notes=file.notes)
 
 
-def _split_file(file: TextFile, dialect: Dialect, header: Record) -> Iterator[SplitRows]:
+def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableFormat) -> Iterator[SplitRows]:
     width = len(header.cells)
     size = min(chunk_rows(width) * width * CELL_CHARACTERS, MAX_BLOCK_CHARACTERS)
     line, rest = header.next_line + 1, ""
@@ -70,7 +73,10 @@ def _split_file(file: TextFile, dialect: Dialect, header: Record) -> Iterator[Sp
         if len(split.starts):
             spacers = _may_be_spacers(text, split.starts) if width == 1 else True
             rows = RowBlock(line_numbers(split.starts + line), split.read, may_be_spacer=spacers)
-            yield SplitRows(rows, pl.Series(split.widths), ends_line)
+            widths = pl.Series(split.widths)
+            if is_last and format.footnotes == "skip":
+                rows = drop_footnotes(rows, width, widths == width)
+            yield SplitRows(rows, widths[: len(rows.lines)], ends_line or rows.footnote_rows > 0)
         line, rest = line + split.line_count, split.rest
 
 

@@ -38,11 +38,13 @@ NEARLY_ALL = 0.9
 RARE = 0.01
 """Text in a smaller share of a column of numbers is taken for a typing error."""
 MANY_PHRASES = 200
+MOST_LABELS = {3: 20, 5: 10, 8: 4}
+"""By the words in a cell: how many different cells can still be a set of answers, and not sentences."""
 
 NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
 """A quick test that spares most columns of labels the full parse."""
 CODE = re.compile(r"[^\W\d].*\d.*|\d+-?[A-Z]\w*|\d+([-/]\d+)+")
-NUMBERED_LABELS = re.compile(r"\d+([|;,] ?\d+)+")
+NUMBERED_LABELS = re.compile(r"\d+(([|;,#] ?| )\d+)+")
 SPACED_CODE = re.compile(r"\d{3,5}( \d{2,5}){1,3}")
 """Telephone, card and postal numbers, if all the cells are equally long."""
 WORD = re.compile(r"[\u3040-\u309f\u4e00-\u9fff\u0e00-\u0e7f]{2}|\w\S*")
@@ -86,7 +88,8 @@ class FilledCells:
 
     @cached_property
     def sample(self) -> list[str]:
-        return list(self.counts)[:: 1 + len(self.counts) // SAMPLE_CELLS]
+        """Some of the distinct cells, and the same ones in any order of the rows."""
+        return sorted(self.counts) if len(self.counts) <= SAMPLE_CELLS else _sample_of(self.series).to_list()
 
     @property
     def are_few_valued(self) -> bool:
@@ -118,6 +121,8 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
         case dtype if dtype.is_numeric():
             return Inference(Number())
     if not cells.counts:
+        return Inference(Category())
+    if is_target and format.label_separator and any(format.label_separator in cell for cell in cells.counts):
         return Inference(Category())
     if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
         return Inference(Image())
@@ -159,6 +164,10 @@ def are_whole(values: pl.Series) -> bool:
         return True
     array = values.cast(pl.Float64).to_numpy()
     return not (np.floor(array) < array).any()
+
+
+def _sample_of(cells: pl.Series) -> pl.Series:
+    return cells.sort().gather_every(1 + len(cells) // SAMPLE_CELLS)
 
 
 def _infer_lists(cells: FilledCells) -> Inference:
@@ -216,12 +225,21 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
         or (whole and len(codes) > 2 and stray_share >= 5 * RARE)
     ):
         return Inference(Category(), f"codes such as {quoted((codes or strays)[0])}", are_codes=True)
+    if whole and _mixes_words_and_numbers(cells, strays):
+        return Inference(Category(), f"numbers among several words, such as {quoted(min(strays))}")
     if whole and _are_zero_padded(cells, is_target):
         return Inference(Category(), "whole numbers with leading zeros")
     has_letters = type.abbreviated or type.unit not in (None, *CURRENCY_CODES)
     if cells.are_few_valued and (has_letters or (is_target and type.clock)):
         return Inference(Category(), f"few values, such as {quoted(cells.series[0])}")
     return _described(type, cells, format, is_target)
+
+
+def _mixes_words_and_numbers(cells: FilledCells, strays: Collection[str]) -> bool:
+    """Whether several different words recur beside not too many numbers, as in the boats 1 to 16 and A to D."""
+    words = [cell for cell in strays if cells.counts[cell] > 1 and any(map(str.isalpha, cell))]
+    numbers = len(cells.counts) - len(strays)
+    return len(words) > 1 and numbers <= min(FEW_VALUES * len(words), cells.rows / 2)
 
 
 def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
@@ -243,7 +261,7 @@ def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDAr
     is_plain = _are_read(cells.series, Number())
     others = ~is_plain
     if others.sum() > 1 or others.all():  # one odd cell is a typing error
-        glance = cells.series.filter(others).head(SAMPLE_CELLS)
+        glance = _sample_of(cells.series.filter(others))
         unit = commonest_unit(glance) if cells.share(others) > 0.5 else None
         for type in _styles(cells.series, unit, format):
             if _are_read(glance, type).mean() < 0.5:
@@ -316,15 +334,21 @@ def _mostly_dates(cells: FilledCells) -> bool:
 
 
 def _is_text(cells: FilledCells) -> bool:
-    """Varied cells of several words. Capitals speak for labels, so such cells must vary more to be text."""
+    """Sentences, however often they repeat, or varied cells of several words.
+
+    Capitals speak for labels, so such cells must vary more to be text.
+    """
     distinct = len(cells.counts)
-    if distinct <= min(cells.rows / 2, MANY_PHRASES):
-        return False
     words = [word for cell in cells.sample for word in WORD.findall(cell)]
     per_cell = len(words) / len(cells.sample)
     capitalised = sum(word[0].isupper() or word[0].isdigit() for word in words)
+    are_varied = distinct > min(cells.rows / 2, MANY_PHRASES)
     if per_cell >= 8 or (per_cell >= 3 and 2 * capitalised <= len(words)):
-        return True
+        return are_varied or any(
+            per_cell >= length and distinct > most for length, most in MOST_LABELS.items()
+        )
+    if not are_varied:
+        return False
     if 2 * distinct <= cells.rows or cells.mostly(re.compile(r"[^\s,]+, ").match):  # `Braund, Mr. Owen`
         return False
     spelt = [word for word in words if word[0].isalpha() and word[-1].isalpha()]

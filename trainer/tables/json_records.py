@@ -89,6 +89,7 @@ def open_json(path: Path, wanted: Collection[str], format: TableFormat) -> Table
         _blocks(rows(), dtypes),
         stored_numbers=[position for position, name in enumerate(dtypes) if Real in kinds[name]],
         omits_empty_columns=True,
+        notes=file.notes,
     )
 
 

@@ -1,5 +1,6 @@
 """Settling the type of each column of a training table, and whether a network can learn from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +31,7 @@ ALWAYS_CLASSES = 5
 """A target with no more whole values than this is classes, whatever its name."""
 MAX_SCATTERED_CLASSES = 10
 MIN_ROWS_PER_CLASS = 5
-YEARS = range(1700, 2101)
-UNIX_SECONDS_FROM = 5e8
+IDENTIFIER, ALL_DIFFERENT = "it is an identifier", "nearly every row has its own value"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class LearntColumn:
     evidence: str | None = None
     left_out: str | None = None
     """Why the network should not read the column."""
+    may_count_rows: bool = False
+    """Whether it holds bare whole numbers that the run file does not name. Only the targets can tell what they are."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class ColumnLearner:
                     found = _target_of_whole_numbers(values, column)
                 elif not is_named:
                     found = _codes_by_name(values) or found
-                    if isinstance(found.type, Number) and _counts_rows(values):
-                        return LearntColumn(found.type, None, left_out="it numbers the rows")
+                    if isinstance(found.type, Number):
+                        return LearntColumn(found.type, values, found.evidence, may_count_rows=True)
             if not isinstance(found.type, Category):
                 return LearntColumn(found.type, values, found.evidence)
         return self._category(cells, found, is_target, is_named)
@@ -119,6 +121,17 @@ class ColumnLearner:
         return True
 
 
+def choose_identifier(left_out: Mapping[str, str]) -> str | None:
+    """Of the columns that were left out, with their reasons, the one that is best suited to name each row."""
+    names = [
+        name
+        for name, reason in left_out.items()
+        if reason == IDENTIFIER or (reason == ALL_DIFFERENT and name.casefold().endswith("id"))
+    ]
+    # A column that is named as an identifier comes before codes, and a frame's saved index comes last.
+    return min(names, key=lambda name: (names_saved_index(name), not is_identifier_name(name)), default=None)
+
+
 def _are_bare_whole_numbers(type: ColumnType, values: pl.Series) -> bool:
     is_bare = isinstance(type, Number) and not (type.unit or type.abbreviated or type.clock)
     return is_bare and are_whole(values)
@@ -169,25 +182,6 @@ def _codes_by_name(values: pl.Series) -> Inference | None:
     return Inference(Category(), "whole numbers, named as an identifier")
 
 
-def _counts_rows(values: pl.Series) -> bool:
-    """Whether whole numbers only rise or only fall, by a usual step or too closely for measurements to avoid ties.
-
-    Years, and Unix times in steps of over a second, are kept.
-    """
-    numbers = _filled(values)
-    if len(numbers) < MIN_ROWS_TO_JUDGE:
-        return False
-    steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
-    if not (steps > 0).all():
-        return False
-    low, high = sorted((int(numbers[0]), int(numbers[-1])))
-    usual = np.median(steps)
-    if (low in YEARS and high in YEARS and len(numbers) <= 200) or (low >= UNIX_SECONDS_FROM and usual > 1):
-        return False
-    expected_ties = len(numbers) / usual
-    return bool((steps == usual).mean() >= 0.5 or expected_ties >= FEW_VALUES)
-
-
 def _reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
     distinct, rows = len(cells.counts), cells.rows
     if not rows:
@@ -195,9 +189,9 @@ def _reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
     if 2 * distinct > rows and (
         is_identifier_name(cells.column.name) or (are_codes and distinct > FEW_VALUES)
     ):
-        return "it is an identifier"
+        return IDENTIFIER
     if rows >= MIN_ROWS_TO_JUDGE and distinct > NEARLY_ALL * rows:
-        return "nearly every row has its own value"
+        return ALL_DIFFERENT
     return None
 
 

@@ -44,6 +44,7 @@ QUANTITY_WORDS = {
         "children",
     ),
 }
+COUNTING_WORDS = {"n", "num", "count", "cnt", "in"}
 
 
 def is_identifier_name(name: str) -> bool:
@@ -67,6 +68,11 @@ def names_codes(name: str) -> bool:
     """Whether a name ends as those of postcodes and other codes do. `lines_of_code` is a count."""
     words = _words(name)
     return bool(words) and words[-1] in CODE_WORDS and "of" not in words
+
+
+def names_measurement(name: str) -> bool:
+    """Whether a name is that of an amount or a size. `n` and `row_count` may just as well number the rows."""
+    return not (QUANTITY_WORDS | MEASURE_WORDS).difference(COUNTING_WORDS).isdisjoint(_words(name))
 
 
 def names_births(name: str) -> bool:

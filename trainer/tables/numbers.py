@@ -39,7 +39,7 @@ ISO_DURATION = r"^-?P(\d+W)?(\d+D)?(T([\d.]+[HMS])+)?$"
 
 
 def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
-    """Read cells with each decimal mark that they may use. What is not a number becomes null.
+    """Read cells with each decimal mark. What is not a number becomes null.
 
     >>> readings = read_numbers(pl.Series(["1,234", "(2.5)"]), Number())
     >>> {mark: values.to_list() for mark, values in readings.items()}
@@ -47,12 +47,11 @@ def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
     """
     plain = cells.cast(pl.Float64, strict=False).fill_nan(None)
     if plain.null_count() == cells.null_count():
-        pointed = cells.filter(cells.str.contains(".", literal=True))
-        if pointed.is_empty():
+        is_pointed = cells.str.contains(".", literal=True)
+        if not is_pointed.any():
             return {".": plain, ",": plain}
-        if not pointed.str.contains(GROUPED_BY_POINT).all():
-            return {".": plain}
-        return {".": plain, ",": cells.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)}
+        grouped = cells.set((is_pointed & ~cells.str.contains(GROUPED_BY_POINT)).fill_null(False), None)
+        return {".": plain, ",": grouped.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)}
     cell, bare = pl.col("cell"), pl.col("bare")
     frame = cells.to_frame("cell").with_columns(bare=_bare(cell, type))
     scale = pl.when(cell.str.ends_with("%")).then(100).otherwise(1)

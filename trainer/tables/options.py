@@ -15,11 +15,14 @@ class TableFormat(Options):
     quote: Literal['"', "'", ""] | None = None
     """The character around a cell that holds a separator or a line break; `""` if cells are never quoted."""
     encoding: str | None = None
-    """The encoding of files that are not UTF-8 and have no byte-order mark, such as `cp1251` or `gbk`."""
+    """The encoding of files that are not UTF-8 and have no byte-order mark, such as `cp1251` or `gbk`.
+    By default it is detected, and a run stores what it found."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a column such as `1,234` that can be read with either."""
     day_first: bool | None = None
     """Whether `01/02/2024` is the first of February, for a column that can be read both ways."""
+    notation: Literal["training", "file"] = "training"
+    """Whether later files keep the decimal mark and the order of day and month of training, or each shows its own."""
     year_first: bool | None = None
     """Whether `24-03-25` is a day of 2024, for a column that can be read both ways."""
     first_year: Annotated[int, Field(ge=1000, le=9900)] | None = None
@@ -32,12 +35,18 @@ class TableFormat(Options):
     """More marks that stand for a missing value, such as `unknown` or `-999`."""
     not_missing: OneOrMore[Name] = Field(default_factory=list)
     """Usual missing marks that are real labels here, such as `NA` for Namibia."""
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    """What parts the labels in a target's cell, such as the `#` of `rust#scab`."""
     skip_rows: OneOrMore[Name] = Field(default_factory=list)
     """Rows that are not data, such as units or totals, each named by the text of its first filled cell."""
     pad_rows: bool = False
     """Whether every row with too few cells ends in missing values, even one that seems shifted or cut off."""
     subtotals: Literal["refuse", "skip", "keep"] = "refuse"
     """What to do with rows such as `North Total`, which sum up others."""
+    footnotes: Literal["skip", "keep"] = "skip"
+    """What to do with the sources, legends and footnotes under a table."""
+    times_as_dates: bool = False
+    """Whether a workbook's cells that hold only a time are moments of its day zero, in 1899 or 1904."""
     flatten: bool = True
     """Whether a nested record becomes columns such as `device.temp`. Otherwise it is one column of text."""
     sheet: Name | None = None

@@ -8,10 +8,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from layers.errors import InputError, listing
+from trainer.tables.compression import COMPRESSED_SUFFIXES
 
 TEXT_SUFFIXES = {"delimited": (".csv", ".tsv", ".txt"), "json": (".json", ".jsonl", ".ndjson")}
 SUFFIXES = {
-    **{name: (*plain, *(f"{suffix}.gz" for suffix in plain)) for name, plain in TEXT_SUFFIXES.items()},
+    **{
+        name: tuple(suffix + packed for packed in ("", *COMPRESSED_SUFFIXES) for suffix in plain)
+        for name, plain in TEXT_SUFFIXES.items()
+    },
     "parquet": (".parquet", ".pq"),
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 }

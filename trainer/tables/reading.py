@@ -9,6 +9,7 @@ import polars as pl
 
 from trainer.tables.columns import whole_columns
 from trainer.tables.conversion import Converter
+from trainer.tables.counters import is_row_counter
 from trainer.tables.inference import are_whole
 from trainer.tables.learning import ColumnLearner, LearntColumn
 from trainer.tables.options import TableFormat
@@ -79,6 +80,10 @@ def learn_table(
             learnt[column.name] = LearntColumn(
                 Tokens(), tags, "a whole number for each word of another column"
             )
+    answers = [values for name in targets if (values := learnt[name].values) is not None]
+    for name, each in learnt.items():
+        if each.may_count_rows and each.values is not None and is_row_counter(each.values, answers):
+            learnt[name] = LearntColumn(each.type, None, left_out="it numbers the rows")
     kept = {name: column for name, column in learnt.items() if column.values is not None}
     types = _with_notation({name: column.type for name, column in kept.items()}, converter)
     return LearntTable(
@@ -102,10 +107,13 @@ def read_table(
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
-    numbers = {name for name in witnesses if isinstance(present[name], Number)}
+    numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
     converter = None
     for run in _runs(raw.chunks(list(present), keep_blank_rows=keep_blank_rows)):
-        converter = converter or Converter(raw, run[0].frame[witnesses], format)
+        if converter is None:
+            follows_training = format.notation == "training"
+            converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
+            converter.settle_decimal_marks(numbers)
         plain = PlainNumbers(numbers, converter.marks, converter.numbers.chosen)
         rows, columns = whole_columns(run, list(present), plain)
         values = []
@@ -131,7 +139,7 @@ def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[s
     noted = dict(types)
     for name, type in types.items():
         if isinstance(type, Number):
-            noted[name] = type.model_copy(update={"decimal": decimal(name)})
+            noted[name] = type.model_copy(update={"decimal": decimal(name), "separator": converter.separator})
         elif isinstance(type, Date):
             noted[name] = type.model_copy(update={"day_first": day_first(name)})
     return noted

@@ -2,12 +2,13 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from zipfile import BadZipFile
 
 import polars as pl
 
@@ -18,15 +19,20 @@ from trainer.tables.frames import open_frame, open_parquet
 from trainer.tables.header import MissingColumns, folded, name_columns
 from trainer.tables.json_records import open_json
 from trainer.tables.options import TableFormat
-from trainer.tables.parts import SUFFIXES, Part, find_parts, format_of
+from trainer.tables.parts import SUFFIXES, TEXT_SUFFIXES, Part, find_parts, format_of
 from trainer.tables.table import LINES_PER_FILE, Table
 from trainer.tables.table_file import RowBlock, TableFile
+from trainer.tables.text_files import TextFile
 from trainer.tables.workbooks import open_workbook
 
 TableSource = Path | Sequence[Path] | pl.DataFrame
 """Each path is a file, a folder of parts or a pattern."""
 
 OPENERS = {"delimited": open_delimited, "json": open_json, "parquet": open_parquet, "workbook": open_workbook}
+READING_ERRORS = (
+    *(OSError, EOFError, UnicodeError, RecursionError, zlib.error, BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,9 @@ class RawTable:
                     latest = Table(frame, self.source, rows.lines + index * LINES_PER_FILE, self.paths)
         if latest is None:
             raise InputError("the table has no rows", fix="add some below the header", place=self.source)
-        yield replace(latest, notes=[f"{what}: {count:,}" for what, count in counts.items() if count])
+        notes = [note for file in self.files for note in file.notes]
+        notes += [f"{what}: {count:,}" for what, count in counts.items() if count]
+        yield replace(latest, notes=notes)
 
     def _schema(self, names: Sequence[str]) -> dict[str, pl.DataType]:
         """For each column, a dtype that holds its values from every file."""
@@ -114,6 +122,15 @@ def open_table(
     if missing := [column for column in wanted if column not in table.header and column not in optional]:
         raise MissingColumns(missing, table.header, name)
     return table
+
+
+def find_guessed_file(paths: Iterable[Path]) -> TextFile | None:
+    """The first of the text files whose encoding has to be detected. Unreadable ones are left for reading to report."""
+    for path in paths:
+        with suppress(InputError, *READING_ERRORS):
+            if format_of(path) in TEXT_SUFFIXES and (file := TextFile.open(path, None)).is_guessed:
+                return file
+    return None
 
 
 def table_name(source: TableSource) -> str:
@@ -204,7 +221,9 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 def _unreadable_as_mistake(source: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, RecursionError, zlib.error, pl.exceptions.PolarsError) as error:
+    except READING_ERRORS as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        if isinstance(error, pl.exceptions.PanicException):  # its text speaks only of polars' insides
+            reason = "its content is damaged"
         fix = "check the path, and that the file is whole and in the format that its name says"
         raise InputError(f"cannot be read: {reason}", fix=fix, place=source) from None

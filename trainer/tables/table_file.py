@@ -21,6 +21,8 @@ class RowBlock:
     """Gives the columns at some ascending positions, each named by its position, with text `trimmed`."""
     padded_rows: int = 0
     """How many of the rows left out their last cells."""
+    footnote_rows: int = 0
+    """How many rows of notes were left out after these."""
     may_be_spacer: pl.Series | bool = False
     """Whether a row that holds nothing may be there only for the layout, as it often is in a sheet."""
 
@@ -37,6 +39,8 @@ class TableFile:
     """The positions of columns in which the file stores fractions as numbers: their points are decimal points."""
     omits_empty_columns: bool = False
     """Whether the format leaves no trace of a column that has no value in this file."""
+    notes: Sequence[str] = ()
+    """What the user should know of how it was opened."""
 
     @staticmethod
     def empty(source: str) -> "TableFile":

@@ -1,74 +1,62 @@
 """Turning a file's bytes into text."""
 
-import gzip
+import codecs
 import io
-import math
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, Self, cast
-
-from charset_normalizer import from_bytes
+from typing import Self
 
 from layers.errors import InputError
 from trainer.tables import progress
+from trainer.tables.compression import open_content
 
 SAMPLE_BYTES = 1 << 20
-UNICODE = ["utf_8", "utf_16", "utf_32"]
+BYTE_ORDER_MARKS = {
+    "utf_32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, since its mark starts with that of UTF-16
+    "utf_16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 WESTERN = "cp1252"
-OTHER_CODE_PAGES = [
-    "cp1250",
-    "cp1251",
-    "cp1253",
-    "cp1254",
-    "cp1255",
-    "cp1256",
-    "cp932",
-    "cp949",
-    "gb18030",
-    "big5",
-]
-"""Those of Windows, from which a message suggests one."""
-
-ACCENTED_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*+[^\0-\x7f\xa0][^\0-@\[-`{-\x7f\xa0]*")
-GARBLED_WORD = re.compile(
-    r"""
-    ^(?!(.)\1*$)[^A-Za-z]{2}$ | (?!€)[^A-Za-z]{3}  # äà, Êàçàíü: a script with no Latin letters
-    | [^\W\d][¡-©¬-±³¶¹¼-¿][^\W\d] | ^[£¯][^\W\d]{2}  # Wroc³aw, £ódź: a letter that became a sign
-    | [ðþýÝÞ] | [ìù][a-z]  # Muðla, mìsto: letters that are rare in the West
-    """,
-    re.VERBOSE,
-)
-"""What text in another code page looks like when it is read as Windows-1252."""
-GARBLED_SHARE = 0.2
+CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5", "koi8-r")
+"""Those in which spreadsheets save text."""
+WESTERN_HEAD_START = 0.04
+"""In chardet's confidence. A few accents or signs fit many code pages, and most such files are Western."""
 
 
 @dataclass(frozen=True)
 class TextFile:
     path: Path
     encoding: str
+    is_guessed: bool = False
+    """Whether the encoding was detected, because neither the file nor a setting names it."""
 
     @classmethod
     def open(cls, path: Path, code_page: str | None) -> Self:
-        """Unicode identifies itself. Any other text is in `code_page`, or else it must be Western."""
-        sample = _telling_sample(path)
-        if not sample:
-            return cls(path, code_page or "utf_8")
-        # With no threshold: a table has too little prose to rank encodings by how natural its text looks.
-        matches = from_bytes(sample, cp_isolation=UNICODE, threshold=math.inf, preemptive_behaviour=False)
-        if matches:
-            return cls(path, matches[0].encoding)
-        if not code_page:
-            _require_western(sample, path)
-        return cls(path, code_page or WESTERN)
+        """Unicode identifies itself. Any other text is in `code_page`, or else in the one that is detected."""
+        status = path.stat()
+        sample = _read_sample(path.absolute(), status.st_size, status.st_ctime_ns)
+        if sample.isascii():  # so is much UTF-16, but its line breaks have two bytes
+            return cls(path, code_page if code_page and "\n".encode(code_page) in sample else "utf_8")
+        for encoding, marks in BYTE_ORDER_MARKS.items():
+            if sample.startswith(marks):
+                return cls(path, encoding)
+        if _can_decode(sample, "utf_8"):
+            return cls(path, "utf_8")
+        return cls(path, code_page) if code_page else cls(path, _detect_code_page(sample), is_guessed=True)
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.is_guessed:
+            return []
+        remedy = "if its letters come out wrong, set `data.format.encoding`"
+        return [f"{self.path.name} is not Unicode, and is read as {self.encoding}; {remedy}"]
 
     def blocks(self, characters: int) -> Iterator[str]:
         """Yield runs of whole lines, with a line feed for every kind of line end. None is much shorter."""
         size = max(self.path.stat().st_size, 1)
         try:
-            with _opened(self.path) as (file, content):
+            with open_content(self.path) as (file, content):
                 text = io.TextIOWrapper(content, self.encoding)
                 block = (text.read(characters) + text.readline()).removeprefix("\ufeff")
                 if "\0" in block.partition("\n")[0]:  # UTF-16 with no byte-order mark, or not text at all
@@ -85,38 +73,34 @@ class TextFile:
             raise InputError(f"this is not text in {self.encoding}", fix=fix, place=str(self.path)) from None
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """The file itself, and its uncompressed content."""
-    with path.open("rb") as file:
-        if path.suffix.lower() == ".gz":
-            with gzip.open(file) as content:
-                yield file, cast(BinaryIO, content)
-        else:
-            yield file, file
+@lru_cache(maxsize=4)
+def _read_sample(path: Path, *version: int) -> bytes:
+    """The first stretch of a file that is not plain ASCII, or else its start. A new `version` is read anew."""
+    with open_content(path) as (_, content):
+        start = sample = content.read(SAMPLE_BYTES) + content.readline(SAMPLE_BYTES)
+        while sample and sample.isascii():
+            sample = content.read(SAMPLE_BYTES) + content.readline(SAMPLE_BYTES)
+    return sample or start
 
 
-def _telling_sample(path: Path) -> bytes:
-    """The first stretch of the file that is not plain ASCII, if there is one."""
-    with _opened(path) as (_, content):
-        while sample := bytearray(content.read(SAMPLE_BYTES)):
-            if not sample.isascii():
-                # Never stop inside a character.
-                while not sample[-4:].isascii() and (more := content.read(4)):
-                    sample += more
-                return bytes(sample)
-    return b""
+def _can_decode(sample: bytes, encoding: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(encoding)().decode(sample, final=len(sample) < SAMPLE_BYTES)
+    except UnicodeError:
+        return False
+    return True
 
 
-def _require_western(sample: bytes, path: Path) -> None:
-    """Nearly any bytes can be decoded as Windows-1252, so success proves nothing."""
-    words = dict.fromkeys(ACCENTED_WORD.findall(sample.decode(WESTERN, "replace")))
-    garbled = [word for word in words if GARBLED_WORD.search(word)]
-    if len(garbled) > GARBLED_SHARE * len(words):
-        likeliest = from_bytes(sample, cp_isolation=OTHER_CODE_PAGES).best()
-        raise InputError(
-            f"this is not UTF-8, and as Western text it has words such as {garbled[0][:30]!r}",
-            fix="save it as UTF-8, or name its code page in `data.format.encoding`; "
-            f"it may be `{likeliest.encoding if likeliest else WESTERN}`",
-            place=str(path),
-        )
+def _detect_code_page(sample: bytes) -> str:
+    """The likeliest code page, judged by the words that are not ASCII. The rest of a table would drown them."""
+    import chardet  # few files need it
+
+    words = sample.replace(b",", b" ").replace(b";", b" ").split()
+    telling = b" ".join(sorted({word for word in words if len(word) > 1 and not word.isascii()}))
+    guesses = chardet.detect_all(
+        telling + b" ", ignore_threshold=True, include_encodings=CODE_PAGES, compat_names=False
+    )
+    scores = {guess["encoding"]: guess["confidence"] for guess in guesses if guess["encoding"]}
+    if _can_decode(sample, WESTERN):
+        scores[WESTERN] = scores.get(WESTERN, 0) + WESTERN_HEAD_START
+    return max(scores, key=scores.__getitem__, default=WESTERN)

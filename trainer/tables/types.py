@@ -23,6 +23,8 @@ class Number(Options):
     type: Literal["number"] = "number"
     decimal: Literal[".", ","] | None = None
     """The training file's decimal mark, if it showed one."""
+    separator: str | None = None
+    """What stood between the training file's cells, if it was delimited text."""
     unit: str | None = None
     """A unit or currency code that cells may carry, such as `kg` or `EUR`."""
     abbreviated: bool = False

@@ -10,8 +10,9 @@ from trainer.tables.columns import Column, quoted
 from trainer.tables.types import Vector
 
 ITEM = r"(?:-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|nan|NaN|None|null)"
-VECTOR_TEXT = re.compile(rf"{ITEM}(?:\s+{ITEM})+|[\[(]\s*{ITEM}(?:[,;\s]+{ITEM})*,?\s*[\])]")
-"""Leading zeros and plus signs are left out, since telephone numbers have them."""
+ITEMS = rf"\s*{ITEM}(?:[,;\s]+{ITEM})*,?\s*"
+VECTOR_TEXT = re.compile(rf"{ITEM}(?:\s+{ITEM})+|\[{ITEMS}\]|\({ITEMS}\)")
+"""Telephone numbers have leading zeros or plus signs, and an interval such as `(0, 5]` has two kinds of bracket."""
 
 
 def items_of(column: Column, marks: Collection[str]) -> pl.Series:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -9,26 +10,32 @@ import fastexcel
 import polars as pl
 
 from layers.errors import InputError, listing, suggestion
+from trainer.tables.footnotes import drop_footnotes
 from trainer.tables.header import HEAD_ROWS, count_named, find_header
 from trainer.tables.options import TableFormat
 from trainer.tables.table import Table, chunk_rows, line_numbers
-from trainer.tables.table_file import RowBlock, TableFile, columns_at, trimmed
+from trainer.tables.table_file import RowBlock, TableFile, columns_at, marking_last, trimmed
 
 MIDNIGHT = " 00:00:00"
 """What fastexcel prints after a day."""
+DAY_ZERO = r"^(1899-12|190[04]-\d\d)-\d\d \d\d:"
+"""How fastexcel prints a time or a duration, in either of Excel's calendars."""
+LONGEST_DURATION = timedelta(days=366)
 
 
 def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
     try:
         book = fastexcel.read_excel(path)
-        return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, str(path))
+        return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, format, str(path))
     except fastexcel.FastExcelError:
         fix = "save it again as a whole .xlsx file with no password"
         raise InputError("this is not a readable workbook", fix=fix, place=str(path)) from None
 
 
-def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], source: str) -> TableFile:
-    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+def _open_sheet(
+    book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], format: TableFormat, source: str
+) -> TableFile:
+    def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
         """With a dtype given, an error such as `#NAME?` is null. Inferring one would fail on it."""
         return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
@@ -37,18 +44,44 @@ def _open_sheet(book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str]
         return TableFile.empty(source)
     start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
     header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
-    texts, numbers, truths = (
-        cells[start + 1 :] for cells in (trimmed(texts), load("float"), load("boolean"))
-    )
-    stored = list(map(_stored_numbers, texts, numbers, truths))
+    texts = trimmed(texts)[start + 1 :]
+    whole = RowBlock(line_numbers(range(start + 2, start + 2 + len(texts))), partial(columns_at, texts))
+    if format.footnotes == "skip":
+        whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
+    rows = slice(start + 1, start + 1 + len(whole.lines))
+    texts = texts.head(len(whole.lines))
+    if not format.times_as_dates and any(texts.select(pl.all().str.contains(DAY_ZERO).any()).row(0)):
+        texts = pl.DataFrame(list(map(_write_times, texts, load("duration")[rows])))
+    stored = list(map(_stored_numbers, texts, load("float")[rows], load("boolean")[rows]))
     body = pl.DataFrame(list(map(_typed, texts, stored)))
-    lines = line_numbers(range(start + 2, start + 2 + len(body)))
     blocks = (
-        RowBlock(chunk.lines, partial(columns_at, chunk.frame), may_be_spacer=True)
-        for chunk in Table(body, source, lines).slices(chunk_rows(body.width))
+        RowBlock(
+            chunk.lines,
+            partial(columns_at, chunk.frame),
+            footnote_rows=whole.footnote_rows if is_last else 0,
+            may_be_spacer=True,
+        )
+        for chunk, is_last in marking_last(Table(body, source, whole.lines).slices(chunk_rows(body.width)))
     )
     positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
     return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
+
+
+def _write_times(texts: pl.Series, since_day_zero: pl.Series) -> pl.Series:
+    """Write a column's times and durations as a CSV file would, such as `07:37:11` and `36:00:00`.
+
+    A workbook stores them as it does dates, by the time since its day zero. Among dates, that day is a placeholder.
+    """
+    if not since_day_zero.count() or (since_day_zero >= LONGEST_DURATION).any():
+        return texts
+    length = pl.first().abs()
+    clock = pl.format(
+        "{}{}{}",
+        pl.when(pl.first() < timedelta(0)).then(pl.lit("-")).otherwise(pl.lit("")),
+        length.dt.total_hours().cast(pl.String).str.zfill(2),
+        (pl.datetime(1970, 1, 1) + length).dt.to_string(":%M:%S%.f"),
+    )
+    return since_day_zero.to_frame().select(clock).to_series().fill_null(texts).alias(texts.name)
 
 
 def _choose_sheet(

@@ -173,6 +173,14 @@ class PredictionColumn(NamedTuple):
     """They are spelt like the target's cells."""
 
 
+class Suggestion(NamedTuple):
+    """An option of a head that is likely to give a better model. `init` writes it, and a run points to it."""
+
+    option: str
+    value: str
+    reason: str
+
+
 T_co = TypeVar("T_co", bound=Task, covariant=True)
 
 
@@ -203,6 +211,10 @@ class Evaluator(ABC, Generic[T_co]):
 
     def check(self, split: Split) -> None:
         """Raise `InputError` for a target value that the head cannot learn."""
+
+    def suggestions(self, splits: Mapping[str, Split]) -> list[Suggestion]:
+        """Options that the head lacks and that suit the target's values."""
+        return []
 
     def answers(self, values: Array) -> Array:
         """The one answer for each entry, from all that is predicted for it."""

@@ -160,7 +160,7 @@ def test_missing_columns_are_reported_in_order(learn):
     [
         ("x,y\nkg,-\n1,a\n2,b\n", r":2: `kg` in column `x`.*\n.*skip_rows", {"skip_rows": "kg"}),
         ("x,y\n1,a\n2,b\nTotal,3\n", r":4: .*\n.*skip", {"skip_rows": "Total"}),
-        ("x,y\n1,a\n2,b\nSource: us\n", r":4: .* this row has 1", {"skip_rows": "Source: us"}),
+        ("x,y\n1,a\nSource: us\n2,b\n", r":3: .* this row has 1", {"skip_rows": "Source: us"}),
         ("x,y,z\n1,a,\n2,b", r":3: .* this row has 2.*\n.*pad_rows", {"pad_rows": True}),
         ('x,y,z\n1,a,"\n2,b,\n', r":2: a quote.*\n.*data.format.quote", {"quote": ""}),
     ],

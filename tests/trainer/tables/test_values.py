@@ -108,9 +108,9 @@ def test_a_doubtful_cell_is_never_guessed(learn, read, doubtful, telling, settin
     assert read(alone, by_own_column.types)["x"] == [value]
 
 
-def test_a_later_file_may_use_another_notation(read):
+def test_a_later_file_may_be_allowed_its_own_notation(read):
     types = {"x": Number(decimal="."), "z": Number(decimal="."), "day": Date(day_first=False)}
-    found = read("x;z;day\n1,234;2,5;25.01.2024\n", types)
+    found = read("x;z;day\n1,234;2,5;25.01.2024\n", types, notation="file")
     assert found == {"x": [1.234], "z": [2.5], "day": [datetime(2024, 1, 25)]}
 
 

@@ -1,6 +1,7 @@
 """Samples that Python code gives as mappings: a list of records, or a torch `Dataset`."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from trainer.data.appearance import make_opaque, turn_upright
 from trainer.data.readers.arrays import Fields, FieldsReader
 from trainer.data.readers.base import Request
 from trainer.data.rows import Array, Field, Ragged
+from trainer.tables.numbers import GROUPED_BY_POINT
 
 Record = Mapping[str, Any]
 
@@ -37,6 +39,8 @@ def is_array_like(value: object) -> bool:
 def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
     """Python values in one polars dtype: text, if they have no other in common."""
     plain = [_plain(cell) for cell in cells]
+    if str in map(type, plain):
+        plain = [_write_fraction(cell) if isinstance(cell, float) else cell for cell in plain]
     try:
         column = pl.Series(name, plain, strict=False)
         if column.dtype != pl.Object and column.null_count() == sum(cell is None for cell in plain):
@@ -44,6 +48,11 @@ def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         pass
     return pl.Series(name, [None if cell is None else str(cell) for cell in plain], pl.String)
+
+
+def _write_fraction(number: float) -> str | float:
+    """Beside texts a number becomes one, and `1.234` could then be read as 1234. `1.2340` cannot."""
+    return f"{number}0" if re.match(GROUPED_BY_POINT, str(number)) else number
 
 
 def _plain(cell: Any) -> Any:

@@ -1,8 +1,7 @@
 """Numeric arrays that are not images: vectors, fixed windows and ragged series."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,8 +12,12 @@ from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, values_
 from trainer.data.tally import Tally
 from trainer.figures.blocks import numbers_text
 from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
-from trainer.inputs.ports import Port
+from trainer.inputs.numbers.columns import find_origin
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CHECKED_VALUES = 1 << 22
 
@@ -34,10 +37,24 @@ def check_values(name: str, values: Array, source: str, tally: Tally) -> None:
             raise InputError(problem, fix="correct it, or make it NaN", place=source)
 
 
+def _find_origins(field: TrainingField, scaling: str) -> list[float] | None:
+    """An origin for each place on the last axis, if any needs one. It looks at a bounded share of the training rows."""
+    stored = values_of(field.array)
+    if stored.ndim < 2 or np.can_cast(stored.dtype, np.float32):
+        return None
+    step = 1 + stored.size // CHECKED_VALUES
+    columns = values_of(field.array[field.training[::step]]).reshape(-1, stored.shape[-1]).T
+    known = (column[np.isfinite(column)].astype(np.float64) for column in columns)
+    origins = [find_origin(each, scaling) if len(each) else 0.0 for each in known]
+    return origins if any(origins) else None
+
+
 class ArrayEncoder(ScaledEncoder, kind="array"):
     is_fallback = True
 
     shape: list[int | None]
+    origins: list[float] | None = None
+    """Subtracted along the last axis in float64, where float32 would blur a small spread around a large value."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -46,12 +63,20 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         (field,) = fields
-        return cls(name=field.name, scaling=data.scaling, shape=sample_shape(field.array))
+        origins = _find_origins(field, data.scaling)
+        return cls(name=field.name, scaling=data.scaling, shape=sample_shape(field.array), origins=origins)
 
     def signature(self) -> Input:
         return self.scaled_input(self.shape)
 
     def encode(self, rows: Rows, tally: Tally) -> Field:
+        field = self._read(rows, tally)
+        if self.origins is None:
+            return field
+        shifted = (values_of(field) - self.origins).astype(np.float32)
+        return Ragged(shifted, field.lengths) if isinstance(field, Ragged) else shifted
+
+    def _read(self, rows: Rows, tally: Tally) -> Field:
         field, source = rows.arrays.get(self.name), rows.table.source
         if self.shape[0] is None and isinstance(field, np.ndarray):
             field = self._as_ragged(field)
@@ -76,13 +101,26 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
         return packaged_body("mlp" if len(self.shape) == 1 else "rnn_series")
 
     def ports(self) -> list[Port]:
-        return [replace(port, meaning="numbers; NaN is missing") for port in super().ports()]
+        dtype, meaning = "float64" if self.origins else "float32", "numbers; NaN is missing"
+        return [Port(self.name, dtype, tuple(self.shape), meaning, lambda rows: self._read(rows, Tally()))]
+
+    def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
+        graph, x = onnx.graph, ports[0].name
+        if self.origins:
+            x = graph.node("Sub", x, graph.constant(np.array(self.origins), "float64"))
+        return graph.cast(x, "float32")
+
+    def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
+        (x,) = values
+        return [(x - x.new_tensor(self.origins)).float() if self.origins else x]
 
     def probe(self, probes: Probes) -> Probe:
         is_ragged = None in self.shape
         shape = (probes.steps if is_ragged else probes.samples, *filter(None, self.shape))
         values = probes.numbers(self.name, shape).astype(np.float32)
+        values = values + self.origins if self.origins else values
         return {self.name: Ragged(values, probes.lengths) if is_ragged else values}
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
+        sample = sample + self.origins if self.origins else sample
         return {self.name: numbers_text(sample)} if self.name in wanted and sample.ndim == 1 else {}

@@ -52,7 +52,7 @@ class NumberColumn(Options):
         is_date = values.dtype.is_temporal()
         known = as_float64(values.drop_nulls() if values.has_nulls() else values)
         low, high = extremes = [float(known.min()), float(known.max())]
-        if scaling == "robust" and (is_date or max(-low, high) > BLURRED_BEYOND):
+        if scaling == "robust" and is_date:
             low, high = _usual_range(known)
         cycles: list[Cycle] = []
         if is_date:
@@ -61,7 +61,7 @@ class NumberColumn(Options):
         return cls(
             name=values.name,
             is_date=is_date,
-            origin=low if is_date or abs(low) > BLURRED_BEYOND * (high - low) > 0 else 0.0,
+            origin=low if is_date else find_origin(known, scaling),
             cycles=cycles,
             flags_missing=values.has_nulls(),
             extremes=extremes,
@@ -143,6 +143,14 @@ class NumberColumn(Options):
         latest = datetime.max - datetime(1970, 1, 1)  # rounding may carry 9999-12-31 past it
         moment = datetime(1970, 1, 1) + min(timedelta(minutes=round(value * 24 * 60)), latest)
         return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def find_origin(values: Array, scaling: str) -> float:
+    """What to subtract from numbers so that float32 keeps them apart, or 0 if it does anyway."""
+    low, high = float(values.min()), float(values.max())
+    if scaling == "robust" and max(-low, high) > BLURRED_BEYOND:
+        low, high = _usual_range(values)
+    return low if abs(low) > BLURRED_BEYOND * (high - low) > 0 else 0.0
 
 
 def _usual_range(values: Array) -> tuple[float, float]:

@@ -163,7 +163,8 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
 
 
 def _names_table(name: str) -> bool:
-    return name.startswith(MEMORY_PREFIX) or name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
+    unpacked = name.lower().removesuffix(".gz").removesuffix(".zip")
+    return name.startswith(MEMORY_PREFIX) or unpacked.endswith(TABLE_SUFFIXES)
 
 
 def _as_rows(split: Split) -> Rows:

@@ -1,5 +1,6 @@
 """A target that is any number of classes: `a|b` cells, lists, or columns of 0 and 1."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -13,11 +14,18 @@ from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
+from trainer.tables.columns import quoted
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
+from trainer.tasks.labels.spelling import (
+    SEPARATORS,
+    are_printed_lists,
+    find_doubtful_separator,
+    find_separator,
+    find_used_separator,
+    split_labels,
+)
 from trainer.tasks.vector.encoder import matrix
-
-SEPARATORS = "|;,"
 
 
 class LabelSetEncoder(TargetEncoder, kind="labels"):
@@ -28,6 +36,8 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
     labels: list[str]
     separator: str | None
     """What parts the labels of a cell, or `None` if the field has a 0 or a 1 for each label."""
+    reads_lists: bool = False
+    """Whether cells are lists that a program printed, such as `['a', 'b']`."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -41,7 +51,8 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
                 and field.type is None
                 and _is_flag(matrix(field.rows, field.name)).all().item()
             )
-        return field.type == "category" and not field.is_declared and _separator(field.column) is not None
+        is_open = field.type == "category" and not field.is_declared
+        return is_open and _holds_labels(field.column, field.format.label_separator)
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
@@ -50,12 +61,21 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
                 str(index) for index in range(matrix(field.rows, field.name).shape[1])
             ]
             return cls(name=field.name, labels=within_limit(field.name, labels), separator=None)
-        separator = SEPARATORS[0] if field.is_list else _separator(field.column) or _first_used(field.column)
-        labels = in_order(label_counts(steps_of(_label_lists(field.column, separator))))
+        cells, separator = field.column, data.format.label_separator
+        reads_lists = not field.is_list and are_printed_lists(cells)
+        if separator is None:
+            are_lists = field.is_list or reads_lists
+            separator = SEPARATORS[0] if are_lists else find_separator(cells) or find_used_separator(cells)
+        labels = in_order(label_counts(steps_of(split_labels(cells, separator, reads_lists=reads_lists))))
         if not labels:
             problem = f"`{field.name}` has no label in the training rows"
             raise InputError(problem, fix="choose another target", key=("data", "target"))
-        return cls(name=field.name, labels=within_limit(field.name, labels), separator=separator)
+        return cls(
+            name=field.name,
+            labels=within_limit(field.name, labels),
+            separator=separator,
+            reads_lists=reads_lists,
+        )
 
     @property
     def list_separator(self) -> str:
@@ -70,7 +90,7 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         if self.separator is None:
             return EncodedTarget(self._flags(rows), tuple(self.labels))
-        lists = _label_lists(rows.column(self.name), self.separator)
+        lists = split_labels(rows.column(self.name), self.separator, reads_lists=self.reads_lists)
         items = steps_of(lists)
         labels = with_unseen(self.labels, label_counts(items), tally.unseen_labels[self.name])
         is_present = np.zeros((len(rows), len(labels)), bool)
@@ -91,24 +111,19 @@ def _is_flag(values: Array) -> Array:
     return is_flag
 
 
-def _label_lists(cells: pl.Series, separator: str) -> pl.Series:
-    lists = cells if isinstance(cells.dtype, pl.List) else cells.cast(pl.String).str.split(separator)
-    return lists.list.eval(pl.element().cast(pl.String).str.strip_chars().replace("", None).drop_nulls())
-
-
-def _separator(cells: pl.Series) -> str | None:
-    """The character that joins labels, most of which also occur alone. In `Paris, TX` the parts do not."""
-    distinct = cells.unique().drop_nulls().cast(pl.String)
-    for separator in SEPARATORS:
-        joined = distinct.filter(distinct.str.contains(separator, literal=True))
-        parts = steps_of(_label_lists(joined, separator))
-        if 2 * parts.is_in(distinct.implode()).sum() > len(parts):
-            return separator
-    return None
-
-
-def _first_used(cells: pl.Series) -> str:
-    distinct = cells.unique().cast(pl.String)
-    return next(
-        (each for each in SEPARATORS if distinct.str.contains(each, literal=True).any()), SEPARATORS[0]
-    )
+def _holds_labels(cells: pl.Series, separator: str | None) -> bool:
+    """Whether a column of text has several labels in a cell. It stops where they may be classes as well."""
+    if separator is not None and cells.cast(pl.String).str.contains(separator, literal=True).any():
+        return True
+    if are_printed_lists(cells) or find_separator(cells) is not None:
+        return True
+    if (doubtful := find_doubtful_separator(cells)) is not None:
+        text = cells.cast(pl.String)
+        example = text.filter(text.str.contains(doubtful, literal=True))[0]
+        raise InputError(
+            f"{quoted(example)} in the target `{cells.name}` may be one class, or several labels",
+            fix=f"for labels, set `data.format.label_separator` to {json.dumps(doubtful)}; "
+            f"for classes, say `data.types: {{{cells.name}: category}}`",
+            key=("data", "target"),
+        )
+    return False

@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,8 +9,9 @@ from trainer.data.rows import Array, Ragged, Split, first_true, sample_of, value
 from trainer.figures.blocks import Block, number
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
-from trainer.tasks.base import Evaluator
+from trainer.tasks.base import Evaluator, Suggestion
 from trainer.tasks.number.report import regression_blocks
+from trainer.tasks.number.skew import suits_logarithm
 from trainer.tasks.result import EvaluationResult
 
 R = TypeVar("R", bound=Regression)
@@ -30,6 +31,15 @@ class RegressionEvaluator(Evaluator[R], of=Regression):
             problem = f"`{self.name}` is {negative.value:g}, and `transform: log` takes no negative target"
             fix = "correct it, or remove `transform` from the head"
             raise InputError(problem, fix=fix, place=negative.place)
+
+    def suggestions(self, splits: Mapping[str, Split]) -> list[Suggestion]:
+        task = self.task
+        if task.transform or not task.takes_transform or task.target.shape:
+            return []
+        values = values_of(splits["train"].target(self.name))
+        if not suits_logarithm(values) or any(map(self.first_negative, splits.values())):
+            return []
+        return [Suggestion("transform", "log", f"`{self.name}` is positive and has a long tail")]
 
     def first_negative(self, split: Split) -> NegativeTarget | None:
         target = split.target(self.name)

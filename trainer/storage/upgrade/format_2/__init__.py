@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trainer.storage.upgrade.format_2 import audio, images
+from trainer.storage.upgrade.format_2 import audio, images, tables
 from trainer.storage.upgrade.format_2.splits import keep_no_shared_inputs_together
 from trainer.storage.upgrade.stored import Stored
 
@@ -14,6 +14,8 @@ ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     keep_no_shared_inputs_together,
     images.keep_image_settings,
+    tables.keep_table_format,
+    tables.keep_column_roles,
 ]
 """Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""
 

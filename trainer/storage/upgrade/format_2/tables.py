@@ -1,0 +1,32 @@
+"""How format 2 read tables, and what it made of their columns."""
+
+from trainer.storage.upgrade.stored import Stored
+
+FORMER_READING = {"notation": "file", "footnotes": "keep", "times_as_dates": True}
+
+
+def keep_table_format(config: Stored, encoding: Stored | None) -> Stored:
+    """Text that was not Unicode was Western, and each later file showed its own notation."""
+    data = config["data"]
+    former = FORMER_READING | {"encoding": data["format"]["encoding"] or "cp1252"}
+    return config | {"data": data | {"format": data["format"] | former}}
+
+
+def keep_column_roles(config: Stored, encoding: Stored | None) -> Stored:
+    """Counters were told by the order of the rows, and repeated sentences and printed lists were categories."""
+    if encoding is None:
+        return config
+    data = config["data"]
+    counters = [name for name, why in encoding["left_out"].items() if why == "it numbers the rows"]
+    classes = [each["name"] for each in encoding["targets"] if each["type"] == "classes"]
+    inputs = [
+        column["name"]
+        for each in encoding["inputs"]
+        if each["type"] in ("numbers", "categories", "series")
+        for column in each["columns"]
+    ]
+    found = {
+        name: encoding["types"][name]["type"] for name in (*inputs, *classes) if name in encoding["types"]
+    }
+    ignore = list(dict.fromkeys([*data["ignore"], *counters]))
+    return config | {"data": data | {"types": found | data["types"], "ignore": ignore}}

@@ -1,0 +1,109 @@
+"""How a cell of text holds several labels: between separators, or as a list that a program printed."""
+
+import ast
+import json
+import re
+from collections import Counter
+from contextlib import suppress
+
+import polars as pl
+
+SEPARATORS = "|;,"
+RARE_SEPARATORS = "#+/&^~\t\n "
+"""These also occur inside the names of classes, so it takes more to show that they join labels."""
+LEAST_JOINED_ROWS = 0.05
+"""A rare separator in a smaller share of the rows marks a few compound classes."""
+PRINTED_LIST = r"(?s)^(\[.*\]|\{.*\}|\(\s*(['\"].*)?\)|set\(\))$"
+QUOTED_ITEM = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\"")
+ITEM = re.compile(rf"(?:np\.str_\()?({QUOTED_ITEM})\)?|([^,\s][^,]*)")
+
+
+def split_labels(cells: pl.Series, separator: str, *, reads_lists: bool) -> pl.Series:
+    """The labels of each cell. With `reads_lists`, a cell such as `['a', 'b']` gives its items."""
+    lists = cells
+    if not isinstance(cells.dtype, pl.List):
+        text = cells.cast(pl.String)
+        lists = text.str.split(separator)
+        if reads_lists and len(printed := text.filter(text.str.contains(PRINTED_LIST)).unique()):
+            items = pl.Series(list(map(parse_list, printed)), dtype=pl.List(pl.String))
+            parsed = items.gather(text.replace_strict(printed, range(len(printed)), default=None))
+            lists = parsed.zip_with(parsed.is_not_null(), lists)
+    return lists.list.eval(pl.element().cast(pl.String).str.strip_chars().replace("", None).drop_nulls())
+
+
+def parse_list(cell: str) -> list[str]:
+    """The items of a list as Python, JSON, NumPy or PostgreSQL prints it.
+
+    >>> parse_list("['a, b', 'c']"), parse_list("{red,dark blue}"), parse_list("[3 7]")
+    (['a, b', 'c'], ['red', 'dark blue'], ['3', '7'])
+    """
+    inside = cell.removeprefix("set")[1:-1]
+    if re.fullmatch(r"[\d\s]*", inside):
+        return inside.split()
+    return [_unquote(quoted) if quoted else bare for quoted, bare in ITEM.findall(inside)]
+
+
+def are_printed_lists(cells: pl.Series) -> bool:
+    """Whether all the cells are lists. `[low]` and `[high]` alone are just classes in brackets."""
+    distinct = _distinct(cells)
+    return distinct.str.contains(PRINTED_LIST).all() and any(len(parse_list(cell)) != 1 for cell in distinct)
+
+
+def find_separator(cells: pl.Series) -> str | None:
+    """The character that joins labels, most of which also occur alone. In `Paris, TX` the parts do not."""
+    alone = set(_distinct(cells))
+    for separator in SEPARATORS + RARE_SEPARATORS:
+        parts = [part for each in _joined_parts(cells, separator) for part in each]
+        if separator in SEPARATORS:
+            if 2 * sum(part in alone for part in parts) > len(parts):
+                return separator
+        elif 4 * len(alone.intersection(parts)) > 3 * len(set(parts)) and _is_common(cells, separator):
+            return separator
+    return None
+
+
+def find_doubtful_separator(cells: pl.Series) -> str | None:
+    """A character between a few parts that combine as freely as labels do, though they seldom occur alone.
+
+    A class such as `red, small` keeps each part in its own place, and a sequence repeats its parts.
+    """
+    for separator in SEPARATORS + RARE_SEPARATORS:
+        joined = _joined_parts(cells, separator)
+        places = Counter(part for part, _ in {(part, at) for each in joined for at, part in enumerate(each)})
+        are_sets = all(len(set(each)) == len(each) for each in joined)
+        are_mobile = 2 * sum(count > 1 for count in places.values()) > len(places)
+        if len(joined) > len(places) and are_sets and are_mobile and _is_common(cells, separator):
+            return separator
+    return None
+
+
+def find_used_separator(cells: pl.Series) -> str:
+    """The separator of cells that are known to hold labels. A space is as likely to lie within one."""
+    distinct = _distinct(cells)
+    used = (each for each in SEPARATORS if distinct.str.contains(each, literal=True).any())
+    return next(used, None) or find_doubtful_separator(cells) or SEPARATORS[0]
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    return cells.unique().drop_nulls().cast(pl.String)
+
+
+def _is_common(cells: pl.Series, separator: str) -> bool:
+    return cells.cast(pl.String).str.contains(separator, literal=True).sum() >= LEAST_JOINED_ROWS * len(cells)
+
+
+def _joined_parts(cells: pl.Series, separator: str) -> list[list[str]]:
+    """The parts of each distinct cell that has several. `A+` has one."""
+    distinct = _distinct(cells)
+    joined = distinct.filter(distinct.str.contains(separator, literal=True))
+    least = 1 if separator in SEPARATORS else 2
+    return [
+        each for each in split_labels(joined, separator, reads_lists=False).to_list() if len(each) >= least
+    ]
+
+
+def _unquote(item: str) -> str:
+    if "\\" in item:
+        with suppress(ValueError, SyntaxError):
+            return str(json.loads(item) if item.startswith('"') else ast.literal_eval(item))
+    return item[1:-1]

@@ -1,0 +1,23 @@
+"""Telling whether a target is better learnt on a logarithmic scale."""
+
+import numpy as np
+
+from trainer.data.rows import Array
+
+LEAST_VALUES = 30
+LONG_TAIL = 1.0
+"""The skewness from which a few large values make most of the squared error."""
+MOST_ZEROS = 0.05
+
+
+def suits_logarithm(values: Array) -> bool:
+    """Whether amounts have a long upper tail, most of which `log(1 + y)` takes away."""
+    if len(values) < LEAST_VALUES or values.min() < 0 or np.mean(values == 0) > MOST_ZEROS:
+        return False
+    skewness = _skewness(values)
+    return skewness > LONG_TAIL and abs(_skewness(np.log1p(values))) < skewness / 2
+
+
+def _skewness(values: Array) -> float:
+    deviation = values.std()
+    return float(np.mean(((values - values.mean()) / deviation) ** 3)) if deviation else 0.0
