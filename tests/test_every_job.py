@@ -389,6 +389,8 @@ def test_inputs_that_plainly_differ_do_not_become_equal(stackfit, name):
     job = SMALL_JOBS[name]
     table = job.table(SAMPLES, is_awkward=True)
     model = Project.write(job, table).train("run", "train.max_steps=20")
+    if not job.published:  # those take long, and are exported above
+        stackfit("export", "run", "--out", "model.onnx")  # which compares its answers with those of `predict`
     before = comparable(model.predict(table)).rows()
     read = [each for each in model.loader.record_types(model.encoding) if each not in ARRANGING]
     assert read
