@@ -135,8 +135,8 @@ class Layer(Options):
         """Take one `Shape` per input. A fresh module whose tensors are the `params`, if the layer brings one."""
         return None
 
-    def published_weights(self) -> "dict[str, Tensor]":
-        """The values that its tensors start from, if they are not drawn. They may need downloading."""
+    def published_weights(self, *inputs: Any, **_: Any) -> "dict[str, Tensor]":
+        """Take one `Shape` per input. The values that its tensors start from, if they are not drawn."""
         return {}
 
     def spans_time(self, *inputs: Any, **_: Any) -> bool:

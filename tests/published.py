@@ -1,9 +1,17 @@
 """Tiny models with random weights, saved as transformers saves published ones."""
 
+import string
+
 import torch
 import transformers
 
 WORDS = ["good", "bad", "fine", "awful", "the", "film", "was", "un", "##ly", "##s", "paris", "to", "."]
+WORDS += [
+    piece
+    for sign in string.ascii_lowercase + string.digits
+    for piece in (sign, f"##{sign}")
+    if piece not in WORDS
+]
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
 
 

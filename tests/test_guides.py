@@ -72,9 +72,12 @@ class Shell:
 
 @pytest.fixture
 def tiny_models(tmp_path, monkeypatch):
-    for kind in ("text", "image"):
-        folder = getattr(published, f"{kind}_model")(tmp_path / f"{kind}_model")
-        monkeypatch.setattr(f"trainer.inputs.{kind}.encoder.PRETRAINED_MODEL", str(folder))
+    text, image = (
+        published.text_model(tmp_path / "text_model"),
+        published.image_model(tmp_path / "image_model"),
+    )
+    monkeypatch.setattr("trainer.inputs.pieces.coverage.ENGLISH_MODEL", str(text))
+    monkeypatch.setattr("trainer.inputs.image.encoder.PRETRAINED_MODEL", str(image))
     monkeypatch.setattr("trainer.job.preparation.PRETRAINED_SIDE", 16)
 
 

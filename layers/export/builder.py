@@ -1,7 +1,7 @@
 """An ONNX graph under construction, as plain data. Declarations write to it without NumPy or onnx."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -89,14 +89,19 @@ class OnnxBuilder:
         return name
 
     def node(self, op: str, *operands: Operand, **attributes: Any) -> str:
-        """Add an operator of opset 17, and give the name of its first output."""
+        """Add an operator of opset 18, and give the name of its first output.
+
+        A reduction takes its axes as a second operand, or as `axes=`.
+        """
+        if op.startswith("Reduce") and "axes" in attributes:
+            operands = (*operands, attributes.pop("axes"))
         inputs = ["" if x is None else x if isinstance(x, str) else self.constant(x) for x in operands]
         self.steps.append(Step(op, inputs, self.claim(f"{self.scope}/{op}_{len(self.steps)}"), attributes))
         return self.steps[-1].output
 
-    def embed(self, model: object, inputs: Sequence[str]) -> str:
-        """Add a whole ONNX model of the same opset, which has one output."""
-        return self.node(EMBEDDED, *inputs, model=model)
+    def embed(self, model: object, tensors: Mapping[str, Array], inputs: Sequence[str]) -> str:
+        """Add a whole ONNX model of the same opset, which has one output and reads these tensors by name."""
+        return self.node(EMBEDDED, *inputs, model=model, tensors=tensors)
 
     def cast(self, x: str, dtype: str) -> str:
         return self.node("Cast", x, to=dtype)

@@ -1,18 +1,18 @@
 """From a builder's plain data to an ONNX model."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from layers.export.builder import EMBEDDED, Declared, OnnxBuilder, Step
+from layers.export.builder import EMBEDDED, Array, Declared, OnnxBuilder, Step
 
-OPSETS = {"": 17, "ai.onnx.ml": 2}
+OPSETS = {"": 18, "ai.onnx.ml": 2}
 IR_VERSION = 8
-"""That of opset 17. The onnx package defaults to versions that no runtime takes yet."""
+"""That of opset 18. The onnx package defaults to versions that no runtime takes yet."""
 ML_OPERATORS = ("LabelEncoder",)
 
 
@@ -24,7 +24,7 @@ def onnx_model(graph: OnnxBuilder, metadata: Mapping[str, str] | None = None) ->
             needed.update(step.inputs)
             steps.append(step)
     nodes: list[onnx.NodeProto] = []
-    tensors = {name: _tensor(name, *constant) for name, constant in graph.constants.items() if name in needed}
+    tensors = {name: _as_array(*constant) for name, constant in graph.constants.items() if name in needed}
     for step in reversed(steps):
         nodes += _spliced(step, tensors) if step.op == EMBEDDED else [_node(step)]
     body = helper.make_graph(
@@ -32,11 +32,12 @@ def onnx_model(graph: OnnxBuilder, metadata: Mapping[str, str] | None = None) ->
         "stackfit",
         [_declaration(*each) for each in graph.inputs.items()],
         [_declaration(*each) for each in graph.outputs.items()],
-        list(tensors.values()),
     )
     domains = sorted({"", *(node.domain for node in nodes)})
     opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
     model = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="stackfit")
+    for name, array in tensors.items():
+        _add_tensor(model.graph, name, array)
     helper.set_model_props(model, dict(metadata or {}))
     return model
 
@@ -52,18 +53,30 @@ def _node(step: Step) -> onnx.NodeProto:
     return helper.make_node(step.op, step.inputs, outputs, step.output, domain=domain, **attributes)
 
 
-def _spliced(step: Step, tensors: dict[str, onnx.TensorProto]) -> list[onnx.NodeProto]:
+def _spliced(step: Step, tensors: dict[str, Array]) -> list[onnx.NodeProto]:
     """An embedded model's nodes. Its weights join `tensors` by their content, so a shared layer stores them once."""
-    inner = onnx.compose.add_prefix_graph(step.attributes["model"].graph, f"{step.output}/")
-    names = dict(zip((each.name for each in inner.input), step.inputs, strict=True))
-    for tensor in inner.initializer:
-        former, tensor.name = tensor.name, ""
-        tensor.name = names[former] = hashlib.sha256(tensor.SerializeToString()).hexdigest()
-        tensors[tensor.name] = tensor
-    for node in inner.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        del node.metadata_props[:]  # the exporter's stack traces, with this machine's paths
+    inner = onnx.GraphProto()
+    inner.CopyFrom(step.attributes["model"].graph)
+    names = {"": ""} | dict(zip((each.name for each in inner.input), step.inputs, strict=True))
+    for name, array in step.attributes["tensors"].items():
+        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+        names[name] = digest.hexdigest()
+        tensors[names[name]] = array
+    _rename(inner, lambda name: names.get(name, f"{step.output}/{name}"))
     return [*inner.node, helper.make_node("Identity", [inner.output[0].name], [step.output], step.output)]
+
+
+def _rename(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
+    """Rename the values and nodes of a graph, and of the branches and loops within it."""
+    for each in (*graph.input, *graph.output, *graph.initializer, *graph.value_info, *graph.node):
+        each.name = new_name(each.name)
+    for node in graph.node:
+        node.input[:], node.output[:] = list(map(new_name, node.input)), list(map(new_name, node.output))
+        del node.metadata_props[:]  # the exporter's stack traces, with this machine's paths
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename(attribute.g, new_name)
 
 
 def _declaration(name: str, declared: Declared) -> onnx.ValueInfoProto:
@@ -72,8 +85,15 @@ def _declaration(name: str, declared: Declared) -> onnx.ValueInfoProto:
     )
 
 
-def _tensor(name: str, value: Any, dtype: str | None) -> onnx.TensorProto:
+def _as_array(value: Any, dtype: str | None) -> Array:
     array = np.asarray(value, dtype)
-    if dtype is None and array.dtype.kind == "f":
-        array = array.astype(np.float32)
-    return numpy_helper.from_array(array, name)
+    return array.astype(np.float32, copy=False) if dtype is None and array.dtype.kind == "f" else array
+
+
+def _add_tensor(graph: onnx.GraphProto, name: str, array: Array) -> None:
+    """Numbers are written in place, since protobuf cannot copy a message of over 2 GB."""
+    if array.dtype.kind in "OU":
+        graph.initializer.append(numpy_helper.from_array(array, name))
+    else:
+        tensor = graph.initializer.add(name=name, dims=array.shape, data_type=_element_type(array.dtype.name))
+        tensor.raw_data = array.tobytes()

@@ -123,7 +123,7 @@ class Network(nn.Module):
     def load_published(self, keep: Collection[str] = ()) -> None:
         """Give each pretrained layer that is not in `keep` its published weights. Until then they are random."""
         for node in self.graph.owners:
-            if node.name not in keep and (published := node.layer.published_weights()):
+            if node.name not in keep and (published := node.layer.published_weights(*node.input_shapes)):
                 self.load_weights(node.name, **{name: published[name] for name in node.params})
 
     def is_fixed(self, layer: str, name: str, tensor: Tensor) -> bool:

@@ -15,6 +15,7 @@ from trainer.storage.folders import checkpoint_path
 from trainer.storage.written import record_output
 
 if TYPE_CHECKING:
+    from layers.export.onnx_files import OnnxFiles
     from trainer.evaluation.model import Model
     from trainer.export.check import Session
     from trainer.export.real_rows import RealRows
@@ -36,7 +37,7 @@ def export(arguments: Namespace) -> None:
         raise InputError("--int8 is only for ONNX", fix="leave it out, or name a file such as model.onnx")
     require_replaceable(out, overwrite=arguments.overwrite)
     if suffix == ".onnx":
-        _export_onnx(_opened(path), source, out, arguments.int8)
+        _export_onnx(_opened(path), source, out, int8=arguments.int8, overwrite=arguments.overwrite)
     else:
         _export_program(_opened(path), source, out)
 
@@ -48,17 +49,29 @@ def _opened(path: Path) -> "Model":
     return Model.open(path, ["engine=auto", "train.accelerator=cpu"])
 
 
-def _export_onnx(model: "Model", source: AnySource | None, out: Path, int8: bool) -> None:
+def _export_onnx(model: "Model", source: AnySource | None, out: Path, *, int8: bool, overwrite: bool) -> None:
+    from layers.export.onnx_files import serialize
     from trainer.export.conversion import Conversion, OnnxSession
     from trainer.export.real_rows import RealRows
     from trainer.export.usage import onnx_usage
 
     conversion, real, console = Conversion.of(model), RealRows(model, source), Console()
-    content = conversion.to_onnx().SerializeToString()
-    _check(model, OnnxSession(content, conversion), real, console)
+    files = serialize(conversion.to_onnx(), out.name)
+    if int8 and files.external:
+        raise InputError("--int8 takes models of up to 2 GB", fix="leave it out")
+    for name in files.external:
+        require_replaceable(out.with_name(name), overwrite=overwrite)
+    _check(model, OnnxSession(files, conversion), real, console)
     if int8:
-        content = _in_eight_bits(model, content, real, console)
-    _write(model, content, out, console)
+        files = _in_eight_bits(model, files, real, console)
+    for name, weights in files.external.items():
+        with atomic.replacing(out.with_name(name)) as file:
+            file.write(weights)
+        record_output(out.with_name(name))
+        console.say(
+            f"Wrote the weights to {out.with_name(name)} ({len(weights):,} bytes). Keep it beside {out.name}."
+        )
+    _write(model, files.model, out, console)
     console.say("To run it with only onnxruntime and numpy:\n")
     console.say(onnx_usage(out, conversion.ports))
 
@@ -94,14 +107,17 @@ def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
     console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
 
 
-def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", console: Console) -> bytes:
+def _in_eight_bits(
+    model: "Model", float_files: "OnnxFiles", real: "RealRows", console: Console
+) -> "OnnxFiles":
+    from layers.export.onnx_files import OnnxFiles
     from trainer.export.check import BATCH_SIZE, Measures
     from trainer.export.conversion import Conversion
     from trainer.export.int8 import quantized
 
     conversion, calibration = Conversion.of(model, int8=True), real.for_calibrating()
-    content: bytes = quantized(conversion, calibration).SerializeToString()
-    contents = {"float": float_content, "int8": content}
+    files = OnnxFiles(quantized(conversion, calibration).SerializeToString())
+    contents = {"float": float_files, "int8": files}
     split, rows = real.for_scoring() or ("calibration", calibration)
     measures = {name: Measures.of(each, conversion, model, rows) for name, each in contents.items()}
     trained = f"{count} `fake_quantize` layers and " if (count := len(conversion.graph.grids)) else ""
@@ -113,4 +129,4 @@ def _in_eight_bits(model: "Model", float_content: bytes, real: "RealRows", conso
         show_scores(console, "model", {name: each.scores for name, each in measures.items()})
     else:
         console.notes(["there are no rows with targets to score it on; give some with --data"])
-    return content
+    return files

@@ -1,15 +1,17 @@
 """The default network: a branch for each kind of input, joined before the heads."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any
 
 from layers.declarations import layer_names, spelt_out
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TABLE_INPUTS
+from trainer.config.data import DataConfig
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.loading import Dataset
+from trainer.dataset.loading import Dataset, loader_for
 from trainer.defaults.tables import TableRecipe
 from trainer.inputs.base import Layers
 from trainer.tasks.base import TrainingDefaults
@@ -39,13 +41,19 @@ def default_network(dataset: Dataset, config: RunConfig) -> tuple[Layers, Traini
     if inputs.keys() <= set(TABLE_INPUTS):
         recipe = TableRecipe.of(dataset)
         return recipe.layers(), recipe.training_defaults(config.train)
-    return _joined_branches(encoding, is_causal, is_pretrained), TrainingDefaults()
+    published = _pretrained_branches(encoding, data) if is_pretrained else {}
+    return _joined_branches(encoding, is_causal, published), TrainingDefaults()
 
 
-def _joined_branches(encoding: Encoding, is_causal: bool, is_pretrained: bool) -> Layers:
+def _pretrained_branches(encoding: Encoding, data: DataConfig) -> dict[str, Layers]:
+    read_rows = cache(lambda: loader_for(data).own_rows(encoding)[0])
+    return {each.name: layers for each in encoding.inputs if (layers := each.pretrained_layers(read_rows))}
+
+
+def _joined_branches(encoding: Encoding, is_causal: bool, published: Mapping[str, Layers]) -> Layers:
     inputs = encoding.input_signatures()
     pooled = any(target.timeline is None for target in encoding.targets)
-    branches = _branches(encoding, pooled, is_causal, is_pretrained)
+    branches = _branches(encoding, pooled, is_causal, published)
     table = ["features"] if pooled and _has_table(inputs) else []
     if len(branches) + len(table) == 1:
         ((name, (first, *rest)),) = branches.items()
@@ -100,7 +108,9 @@ def _clear_of(inputs: Collection[str], layers: Layers) -> Layers:
     ]
 
 
-def _branches(encoding: Encoding, pooled: bool, is_causal: bool, is_pretrained: bool) -> dict[str, Layers]:
+def _branches(
+    encoding: Encoding, pooled: bool, is_causal: bool, published: Mapping[str, Layers]
+) -> dict[str, Layers]:
     """For each input that leads to a target. If `pooled`, every branch ends in a vector."""
     inputs, branches = encoding.input_signatures(), {}
     timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
@@ -109,9 +119,7 @@ def _branches(encoding: Encoding, pooled: bool, is_causal: bool, is_pretrained: 
         tags = [target for target, steps in timelines.items() if encoding.aligned.get(steps, steps) == name]
         if name in TABLE_INPUTS or signature.aligned_with or not (pooled or tags):
             continue
-        layers = list(
-            map(spelt_out, (is_pretrained and encoder.pretrained_layers()) or encoder.default_layers())
-        )
+        layers = list(map(spelt_out, published.get(name) or encoder.default_layers()))
         if tags and is_causal:
             layers = list(map(_looking_back, layers))
         is_ragged = None in (signature.shape or ())

@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 import polars as pl
 
+from layers.export.onnx_files import OnnxFiles
 from layers.kinds.activation.spec import Floor
 from layers.kinds.quantize.spec import FakeQuantize
 from layers.kinds.robust_scale.spec import RobustScale
@@ -93,8 +94,8 @@ class Measures:
     """Empty if the rows have no targets."""
 
     @classmethod
-    def of(cls, content: bytes, conversion: Conversion, model: Model, rows: Rows) -> Self:
-        session, feeds = OnnxSession(content, conversion), list(conversion.feeds(rows, BATCH_SIZE))
+    def of(cls, files: OnnxFiles, conversion: Conversion, model: Model, rows: Rows) -> Self:
+        session, feeds = OnnxSession(files, conversion), list(conversion.feeds(rows, BATCH_SIZE))
         seconds: list[float] = []
         while sum(seconds) < LEAST_SECONDS:
             start = time.perf_counter()
@@ -102,7 +103,7 @@ class Measures:
             seconds.append(time.perf_counter() - start)
         has_targets = all(name in rows for name in model.encoding.target_fields)
         return cls(
-            len(content), len(rows) / min(seconds), _scores(model, rows, predicted) if has_targets else {}
+            files.size, len(rows) / min(seconds), _scores(model, rows, predicted) if has_targets else {}
         )
 
 

@@ -10,11 +10,13 @@ import onnx
 import onnxruntime
 
 from layers.export.builder import STRING, OnnxBuilder
+from layers.export.onnx_files import OnnxFiles
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
 from layers.runtime.heads import TrainedOutput, trained_outputs
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
+from trainer.errors import RunError
 from trainer.evaluation.model import Model
 from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
 from trainer.inputs.ports import OnnxInputs, Port
@@ -84,10 +86,19 @@ class OnnxSession:
     runtime = "ONNX Runtime"
     remedy = "check `to_onnx` of any layer of your own, and that the network does not need more than float32"
 
-    def __init__(self, content: bytes, conversion: Conversion) -> None:
+    def __init__(self, files: OnnxFiles, conversion: Conversion) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, ERRORS_ONLY
-        self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        for name, content in files.external.items():
+            options.add_external_initializers_from_files_in_memory([name], [content], [len(content)])
+        try:
+            self.session = onnxruntime.InferenceSession(files.model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            problem = f"ONNX Runtime cannot load the model, so no file was written: {str(error)[:300]}"
+            raise RunError(
+                problem, "export the model as M.pt2, or check `to_onnx` of any layer of your own"
+            ) from None
+        self.files = files  # the session reads its external weights in place
         self.conversion = conversion
 
     def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]:

@@ -101,8 +101,8 @@ class InputEncoder(Encoder):
         """Its branch of the default network, which ends in a vector. For a sequence, the last layer pools it."""
         return packaged_body("mlp")
 
-    def pretrained_layers(self) -> Layers | None:
-        """Its branch of `network=pretrained`, if a published model suits it."""
+    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
+        """Its branch of `network=pretrained`, if it has one, with a model that suits the training rows."""
         return None
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:

@@ -62,5 +62,5 @@ def hints(dataset: Dataset) -> list[str]:
     if rows >= SCARCE_ROWS or not is_served or is_by_pixel:
         return []
     return [
-        f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or English"
+        f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or prose"
     ]

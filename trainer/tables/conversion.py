@@ -81,7 +81,7 @@ class Converter:
                 return as_text(cells).str.extract_all(r"\S+")
             case Vector():
                 return read_vectors(column, type, self.marks)
-            case Audio() if cells.dtype == pl.Binary:
+            case Image() | Audio() if cells.dtype == pl.Binary:
                 return cells
             case Image() | Audio():
                 return column.rows.absolute_paths(self.blanked(as_text(cells)))

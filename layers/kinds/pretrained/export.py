@@ -1,8 +1,10 @@
 """A published encoder as an ONNX model of its own, by torch's exporter."""
 
+import io
 import logging
 import warnings
 from collections.abc import Mapping
+from contextlib import redirect_stderr
 
 import onnx
 import torch
@@ -11,31 +13,43 @@ from torch.export import Dim
 from layers.errors import InputError
 from layers.export.builder import Array
 from layers.export.onnx_model import OPSETS
+from layers.kinds.pretrained.library import first_line
 from layers.kinds.pretrained.modules import blank_module, example_inputs
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape, is_ragged
 
 
-def as_onnx(layer: PublishedEncoder, x: Shape, weights: Mapping[str, Array]) -> onnx.ModelProto:
+def as_onnx(
+    layer: PublishedEncoder, x: Shape, weights: Mapping[str, Array]
+) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """Give the operators, and apart from them the tensors that they read, which may be too large for one message."""
     module, inputs = blank_module(layer, x), example_inputs(x)
     # Not strictly, since a tensor that is tied to another is stored once.
     module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, strict=False)
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)
-    logging.disable(logging.WARNING)
+    logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stderr(io.StringIO()),
+        ):  # it prints failed graphs
             program = torch.onnx.export(
-                module,
+                module.float(),
                 inputs,
                 dynamic_shapes=[free_axes] * len(inputs),
                 opset_version=OPSETS[""],
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        problem = f"`{layer.model}` cannot be written as ONNX: {str(error.__cause__).splitlines()[0][:160]}"
-        raise InputError(problem, fix="export the model as M.pt2") from None
+        problem = f"`{layer.model}` ({layer.card.config['model_type']}) cannot be written as ONNX"
+        fix = "export the model as M.pt2, or use a model of another family"
+        raise InputError(f"{problem}: {first_line(error.__cause__ or error)}", fix=fix) from None
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None
-    model: onnx.ModelProto = program.model_proto
-    return model
+    initializers = program.model.graph.initializers
+    tensors = {
+        name: each.const_value.numpy() for name, each in initializers.items() if each.const_value is not None
+    }
+    initializers.clear()
+    return program.model_proto, tensors

@@ -1,4 +1,3 @@
-import importlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,8 +8,8 @@ from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
 from layers.kinds.boundary.spec import Input
-from layers.kinds.pretrained import hub
 from layers.kinds.pretrained.card import ModelCard, ModelSource
+from layers.kinds.pretrained.library import with_torch
 from layers.kinds.standardize.spec import Standardize
 from layers.options import Name
 from layers.shapes import Shape
@@ -93,9 +92,10 @@ class PublishedEncoder(Pretrained):
 
     def _tried(self, x: Shape) -> tuple[Shape, dict[str, Param]]:
         """A network is wired several times, and a trial takes about a second."""
-        key = repr((self.card.config, self.card.preprocessor, self.output, self.frozen, self.unfreeze, x))
+        card = self.card.model_dump(exclude={"tokenizer": {"definition"}})
+        key = repr((card, self.output, self.frozen, self.unfreeze, x))
         if key not in _trials:
-            _trials[key] = _with_torch("modules").try_out(self, x)
+            _trials[key] = with_torch("modules").try_out(self, x)
         return _trials[key]
 
     def output_shape(self, x: Shape) -> Shape:
@@ -107,20 +107,16 @@ class PublishedEncoder(Pretrained):
         return self._tried(x)[1]
 
     def module(self, x: Shape) -> "nn.Module":
-        made: nn.Module = _with_torch("modules").blank_module(self, x)
+        made: nn.Module = with_torch("modules").blank_module(self, x)
         return made
 
-    def published_weights(self) -> "dict[str, Tensor]":
-        return {f"model.{name}": tensor for name, tensor in hub.published_weights(self.card).items()}
+    def published_weights(self, x: Shape) -> "dict[str, Tensor]":
+        weights: dict[str, Tensor] = with_torch("published").load_checked_weights(self, x)
+        return weights
 
     def spans_time(self, x: Shape) -> bool:
         return True
 
     def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
-        model = _with_torch("export").as_onnx(self, graph.input_shapes[0], weights)
-        return graph.embed(model, [x] if graph.lengths is None else [x, graph.mask(x)])
-
-
-def _with_torch(module: str) -> Any:
-    """Only a network that has such a layer waits for torch while it is checked."""
-    return importlib.import_module(f"layers.kinds.pretrained.{module}")
+        model, tensors = with_torch("export").as_onnx(self, graph.input_shapes[0], weights)
+        return graph.embed(model, tensors, [x] if graph.lengths is None else [x, graph.mask(x)])

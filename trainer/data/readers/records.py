@@ -1,5 +1,6 @@
 """Samples that Python code gives as mappings: a list of records, or a torch `Dataset`."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ import polars as pl
 from layers.errors import InputError, filed_under
 from layers.user_code.failures import own_traceback
 from layers.user_code.spec import Code
-from trainer.config.data import DEFAULT_SIDE, ImageConfig
+from trainer.config.data import DEFAULT_SIDE, DataConfig, ImageConfig
 from trainer.data.appearance import make_opaque, turn_upright
 from trainer.data.readers.arrays import Fields, FieldsReader
 from trainer.data.readers.base import Request
@@ -85,7 +86,7 @@ class RecordReader(FieldsReader):
     name = "records"
 
     def fields(self, request: Request | None) -> Fields:
-        return _fields(self.records.items, request, self.data.image, self.data.ignore)
+        return _fields(self.records.items, request, self.data)
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,11 @@ class DatasetReader(FieldsReader):
     def fields(self, request: Request | None) -> Fields:
         with filed_under("data", "train") if request is None else nullcontext():
             self.code.check()
-            return _fields(self._samples(), request, self.data.image, self.data.ignore)
+            return _fields(self._samples(), request, self.data)
+
+    def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
+        """The pictures that were kept at their own size."""
+        return {name: "image" for name in self.data.prepared_for if columns.schema.get(name) == pl.Binary}
 
     def _samples(self) -> Iterator[Any]:
         dataset = self.code.build(self.setting)
@@ -123,15 +128,13 @@ class DatasetReader(FieldsReader):
             raise InputError(problem, fix="correct that code, or its arguments") from None
 
 
-def _fields(
-    samples: Iterable[Any], request: Request | None, image: ImageConfig, ignored: Sequence[str]
-) -> Fields:
-    cells = cells_by_name(_copied(sample, index, image) for index, sample in enumerate(samples))
+def _fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -> Fields:
+    cells = cells_by_name(_copied(sample, index, data) for index, sample in enumerate(samples))
     if not cells:
         raise InputError("there are no samples", fix="give some, each a mapping from field names to values")
     named: dict[str, pl.Series | Field] = {}
     for name, column in cells.items():
-        is_unused = name in ignored if request is None else name not in (*request.types, *request.arrays)
+        is_unused = name in data.ignore if request is None else name not in (*request.types, *request.arrays)
         if is_unused:
             named[name] = as_column(name, (None if is_array_like(cell) else cell for cell in column))
         else:
@@ -139,12 +142,28 @@ def _fields(
     return Fields(named)
 
 
-def _copied(sample: Any, index: int, image: ImageConfig) -> Record:
+def _copied(sample: Any, index: int, data: DataConfig) -> Record:
     """A `Dataset` may fill the same buffer again, and its images may be too large to keep as they are."""
     if not isinstance(sample, Mapping):
         fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
         raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
-    return {name: _copied_value(value, image) for name, value in sample.items()}
+    return {
+        name: _as_file(value) if _needs_own_size(name, value, data) else _copied_value(value, data.image)
+        for name, value in sample.items()
+    }
+
+
+def _needs_own_size(name: str, value: Any, data: DataConfig) -> bool:
+    """Whether it is a picture of bytes that a pretrained model resizes in its own way."""
+    is_picture = isinstance(value, PIL.Image.Image) and not value.mode.startswith(("I", "F"))
+    return is_picture and name in data.prepared_for and data.image.size is None
+
+
+def _as_file(picture: PIL.Image.Image) -> bytes:
+    """The content of a PNG file, which is then read like any other."""
+    upright, content = turn_upright(picture), io.BytesIO()
+    upright.convert("RGBA" if upright.has_transparency_data else "RGB").save(content, "png", compress_level=1)
+    return content.getvalue()
 
 
 def _copied_value(value: Any, image: ImageConfig) -> Any:

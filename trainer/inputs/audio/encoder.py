@@ -35,6 +35,8 @@ WHOLE_SHARE = 0.95
 """The default length holds this share of the training clips whole."""
 DEFAULT_SHIFT = 0.1
 MOST_ARRAY_CHANNELS = 8
+END_MARK = 1e-20
+"""Far too quiet to hear, but not zero."""
 BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
 """What mixing holds for each sample of a file, and the search for the loudest stretch for each at the new rate."""
 BROKEN_SHOWN = 5
@@ -97,6 +99,9 @@ class AudioEncoder(InputEncoder, kind="audio"):
             with mistakes.gather():
                 wave = wave_at(row)
                 waves[row] = with_length(wave, self.samples).clip(-1, 1)
+                if self.card and self.card.masks_padding:  # the layer takes closing zeros for padding
+                    end = min(len(wave), self.samples) - 1
+                    waves[row, end] = waves[row, end] or END_MARK
                 is_cut[row] = len(wave) > self.samples + 1  # resampling rounds a length
 
         with ThreadPoolExecutor(usable_cores()) as pool:  # libsndfile and soxr let go of the interpreter
@@ -155,6 +160,8 @@ class AudioEncoder(InputEncoder, kind="audio"):
             f"a waveform from -1 to 1; mix the channels into one, resample to {self.rate:,} Hz, and keep "
             f"the loudest {self.samples:,} samples or add zeros at the end"
         )
+        if self.card and self.card.masks_padding:
+            meaning += f"; closing zeros count as padding, so end a clip's own silence with {END_MARK}"
         return [replace(port, meaning=meaning) for port in super().ports()]
 
     def probe(self, probes: Probes) -> Probe:

@@ -3,7 +3,7 @@
 import io
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -26,7 +26,7 @@ from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, GeometricAugment
 from trainer.inputs.image import pictures
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
-from trainer.inputs.image.published import PRETRAINED_MODEL, framed_size, framing
+from trainer.inputs.image.published import PRETRAINED_MODEL, Framer, Framing, make_framer, measure_frame
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
@@ -58,8 +58,8 @@ class ImageEncoder(InputEncoder, kind="image"):
     """The range of the training pixels. Later images on another scale are refused."""
     files_to_bytes: bool = False
     """Whether 16-bit and float files are brought to 8 bits, in place of keeping their values."""
-    is_framed: bool = False
-    """Whether the processor of `card` resizes and crops each file."""
+    framing: Framing | None = None
+    """How a picture gets the size that the model of `card` takes."""
     shadow: bool = True
     """Whether the light parts of a transparent picture cast a shadow on its white ground."""
 
@@ -121,12 +121,14 @@ class ImageEncoder(InputEncoder, kind="image"):
         if not self.eight_bit or not pictures.can_convert(self.channels, channels):
             problem = f"`{card.source.model}` takes ordinary pictures, and those of `{self.name}` are not"
             raise InputError(problem, fix="give grey or RGB pixels of 8 bits")
-        size, is_fixed = framed_size(card)
-        height, width = data.image.size or size
-        is_whole = data.image.size or data.prepared_for[self.name].whole or field.is_array or channels != 3
-        return self.clone(
-            card=card, channels=channels, height=height, width=width, is_framed=is_fixed and not is_whole
+        framing: Framing = (
+            "stretched" if data.image.size or data.prepared_for[self.name].whole else "processor"
         )
+        height, width = data.image.size or measure_frame(card, framing)
+        return self.clone(card=card, channels=channels, height=height, width=width, framing=framing)
+
+    def _framer(self) -> Framer | None:
+        return make_framer(self.card, self.framing, self.shape) if self.card and self.framing else None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -144,6 +146,8 @@ class ImageEncoder(InputEncoder, kind="image"):
         check_values(self.name, images, source, tally)
         if self.scale:
             self.scale.check(self.name, images, source, from_bytes=self.eight_bit)
+        if self.framing == "processor" and self.name in rows.arrays:
+            return self._framed(images)
         return images if images.shape[1:] == self.shape else self._resized(images)
 
     def _from_files(self, rows: Rows) -> Array:
@@ -161,7 +165,7 @@ class ImageEncoder(InputEncoder, kind="image"):
         first, depth = ("", "8-bit") if self.files_to_bytes else _first_depth(paths)
         images = allocate((len(paths), *self.shape), np.uint8 if depth == "8-bit" else np.float32)
         mistakes, other_depths = Mistakes(), {}
-        frame = framing(self.card) if self.card and self.is_framed else None
+        frame = self._framer()
 
         def decode(row: int, path: str) -> None:
             with mistakes.gather():
@@ -198,6 +202,16 @@ class ImageEncoder(InputEncoder, kind="image"):
             raise InputError(problem, fix=fix, place=source)
         return images
 
+    def _framed(self, images: Array) -> Array:
+        """Arrays go through the processor as their files would."""
+        frame, framed = self._framer(), allocate((len(images), *self.shape), np.uint8)
+        assert frame is not None
+        for slot, image in zip(framed, images, strict=True):
+            levels = np.nan_to_num(image).round().clip(0, 255).astype(np.uint8)
+            rgb = pictures.refitted(levels, (3, *image.shape[1:]), shadow=self.shadow)
+            slot[:] = frame(PIL.Image.fromarray(rgb.transpose(1, 2, 0)))
+        return framed
+
     def _resized(self, images: Array) -> Array:
         resized = allocate((len(images), *self.shape), np.uint8 if images.dtype == np.uint8 else np.float32)
         for slot, image in zip(resized, images, strict=True):
@@ -213,7 +227,7 @@ class ImageEncoder(InputEncoder, kind="image"):
     def default_layers(self) -> Layers:
         return image_layers(self.height, self.width)
 
-    def pretrained_layers(self) -> Layers | None:
+    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
         is_ordinary = self.eight_bit and self.channels in pictures.CHANNELS
         return [{"type": "pretrained", "model": PRETRAINED_MODEL}, *AFTER_PRETRAINED] if is_ordinary else None
 
@@ -241,7 +255,7 @@ class ImageEncoder(InputEncoder, kind="image"):
 
         colours = {1: "grey", 3: "RGB"}.get(self.channels, f"{self.channels} channels")
         resizing = f"resize it to {self.height} high and {self.width} wide (bilinear, antialiased)"
-        if self.card and self.is_framed:
+        if self.card and self.framing in ("processor", "unscaled"):
             resizing = f"resize and crop it with the image processor of {self.card.source.model}"
         if self.eight_bit:
             ground = "white (with a shadow under its light parts)" if self.shadow else "white"
@@ -263,7 +277,8 @@ class ImageEncoder(InputEncoder, kind="image"):
         return {self.name: values.astype(np.float32)}
 
     def files(self, rows: Rows) -> pl.Series | None:
-        return None if self.name in rows.arrays else rows.column(self.name)
+        has_paths = self.name not in rows.arrays and rows.column(self.name).dtype == pl.String
+        return rows.column(self.name) if has_paths else None
 
     def preview_picture(self, sample: Array) -> bytes:
         """What is not in bytes is stretched from black to white."""
@@ -276,9 +291,9 @@ class ImageEncoder(InputEncoder, kind="image"):
         return file.getvalue()
 
 
-def _checksum(path: str | None) -> int:
+def _checksum(path: str | bytes | None) -> int:
     try:
-        content = Path(path or "").read_bytes()
+        content = path if isinstance(path, bytes) else Path(path or "").read_bytes()
     except OSError:  # decoding reports it
         content = str(path).encode()
     return zlib.crc32(content) << 32 | zlib.adler32(content)

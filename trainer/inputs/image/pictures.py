@@ -1,5 +1,6 @@
 """Image files and arrays as pixels of one size: bytes if they have 8 bits, and else float32 of the same values."""
 
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -36,11 +37,16 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `M
 
 
 @contextmanager
-def opened(path: str) -> Iterator[ImageFile.ImageFile]:
+def opened(source: str | bytes) -> Iterator[ImageFile.ImageFile]:
+    """From the path of a file, or its content."""
+    path = "an image in memory" if isinstance(source, bytes) else source
     too_large = InputError(f"the image has over {MAX_PIXELS:,} pixels", fix="scale it down", place=path)
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies sideways.
-        with Path(path).open("rb") as file, Image.open(file) as image:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else Path(path).open("rb") as file,
+            Image.open(file) as image,
+        ):
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             yield image

@@ -1,33 +1,66 @@
 """Images as a published model's own processor resizes and crops them."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import PIL.Image
 
+from layers.errors import InputError
 from layers.kinds.pretrained.card import ModelCard
-from layers.kinds.pretrained.hub import preprocessor
+from layers.kinds.pretrained.colours import run_processor, undo_colours
+from layers.kinds.pretrained.library import build_preprocessor
 from trainer.data.rows import Array
 
 PRETRAINED_MODEL = "facebook/dinov2-small"
 """22 million weights, Apache 2.0. It was trained without labels, to give features that need no fine-tuning."""
 
-Framing = Callable[[PIL.Image.Image], Array]
-"""Gives bytes, channels first."""
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+Framing = Literal["processor", "stretched", "unscaled"]
+"""How a picture gets the model's size.
+
+- `processor`: as the model's image processor does it, for files and arrays alike.
+- `stretched`: the whole picture is resized, with no crop.
+- `unscaled`: files go through the processor with its scaling switched off, and its result is cast to bytes.
+"""
+Framer = Callable[[PIL.Image.Image], Array]
+"""From an RGB picture to bytes, channels first."""
 
 
-def framing(card: ModelCard) -> Framing:
-    processor = preprocessor(card.source.model, card.preprocessor)
+def make_framer(card: ModelCard, framing: Framing, shape: tuple[int, int, int]) -> Framer:
+    channels, height, width = shape
+    mode = MODES[channels]
 
-    def frame(image: PIL.Image.Image) -> Array:
-        (pixels,) = processor(image, do_rescale=False, do_normalize=False)["pixel_values"]
+    def stretch(picture: PIL.Image.Image) -> Array:
+        stretched = picture.convert(mode).resize((width, height), PIL.Image.Resampling.BILINEAR)
+        return np.atleast_3d(np.asarray(stretched)).transpose(2, 0, 1)
+
+    if framing == "stretched":
+        return stretch
+    processor, colours = build_preprocessor(card.source.model, card.preprocessor), card.colours
+    assert colours is not None
+
+    def frame(picture: PIL.Image.Image) -> Array:
+        if framing == "unscaled":
+            (pixels,) = processor(picture, do_rescale=False, do_normalize=False)["pixel_values"]
+        else:
+            pixels = (
+                undo_colours(run_processor(processor, picture.convert(mode)), colours).round().clip(0, 255)
+            )
         return np.asarray(pixels).astype(np.uint8)
 
     return frame
 
 
-def framed_size(card: ModelCard) -> tuple[tuple[int, ...], bool]:
-    """The height and width of a square image, and whether an oblong one comes out the same."""
-    frame = framing(card)
-    square, oblong = (frame(PIL.Image.new("RGB", size)).shape[1:] for size in ((64, 64), (96, 64)))
-    return square, square == oblong
+def measure_frame(card: ModelCard, framing: Framing) -> tuple[int, ...]:
+    """Give the height and width at which the processor hands a square picture to the model."""
+    processor = build_preprocessor(card.source.model, card.preprocessor)
+    mode = MODES[card.config.get("num_channels", 3)]
+    square, oblong = (
+        run_processor(processor, PIL.Image.new(mode, size)).shape[1:] for size in ((64, 64), (64, 96))
+    )
+    if framing == "processor" and square != oblong:
+        problem = f"the image processor of `{card.source.model}` gives each image its own shape, and a batch has one"
+        raise InputError(problem, fix=f"set `data.image.size`, for example to {square[0]}")
+    return square

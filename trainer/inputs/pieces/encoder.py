@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard, PieceTokenizer
-from layers.kinds.pretrained.hub import require_extra
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
+from trainer.inputs.pieces.coverage import FOREIGN_SHARE, MULTILINGUAL_MODEL, load_splitter, measure_coverage
 from trainer.inputs.ports import EXAMPLE_STEPS, Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -31,6 +32,24 @@ class PieceEncoder(InputEncoder, kind="pieces"):
 
     card: ModelCard
     by_word: bool
+    unknown_share: float = 0.0
+    """Of the pieces of the training texts."""
+    cuts_lists: bool = False
+    """Whether a list loses the words beyond the model's limit. Otherwise the layer reads it in windows."""
+
+    @classmethod
+    def for_model(cls, card: ModelCard, field: TrainingField, *, by_word: bool) -> Self:
+        """Refuse a model that cannot read most of the training texts."""
+        assert card.tokenizer is not None
+        coverage = measure_coverage(card.tokenizer, field.column)
+        if (unread := max(coverage.unknown_pieces, coverage.unknown_characters)) > 0.5:
+            model = card.source.model
+            other = "" if model == MULTILINGUAL_MODEL else f", such as {MULTILINGUAL_MODEL}"
+            raise InputError(
+                f"`{model}` cannot read most of `{field.name}`: {unread:.0%} of it becomes the unknown piece",
+                fix=f"use `network=auto`, or a model that knows its script{other}",
+            )
+        return cls(name=field.name, card=card, by_word=by_word, unknown_share=coverage.unknown_pieces)
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
@@ -43,10 +62,7 @@ class PieceEncoder(InputEncoder, kind="pieces"):
 
     @cached_property
     def _splitter(self) -> Any:
-        require_extra()
-        from tokenizers import Tokenizer
-
-        return Tokenizer.from_str(self._tokenizer.definition)
+        return load_splitter(self._tokenizer)
 
     def signature(self) -> Input:
         if self.by_word:
@@ -64,12 +80,12 @@ class PieceEncoder(InputEncoder, kind="pieces"):
         return encoded
 
     def _texts(self, rows: Rows) -> tuple[Ragged, int]:
-        tokenizer, texts = self._tokenizer, self._pieces(rows.column(self.name).cast(pl.String).fill_null(""))
-        marked = [[*tokenizer.opening, *each[: tokenizer.room], *tokenizer.closing] for each in texts]
+        tokenizer = self._tokenizer
+        texts = self._pieces(tokenizer.prompt + rows.column(self.name).cast(pl.String).fill_null(""))
+        marked = list(map(tokenizer.mark, texts))
         codes = np.array([code for each in marked for code in each], np.int64)
-        return Ragged(codes, np.array(list(map(len, marked)), np.intp)), sum(
-            len(each) > tokenizer.room for each in texts
-        )
+        cut = sum(len(each) > tokenizer.room for each in texts)
+        return Ragged(codes, np.array(list(map(len, marked)), np.intp)), cut
 
     def _words(self, rows: Rows) -> tuple[Ragged, int]:
         lists = rows.column(self.name)
@@ -78,26 +94,44 @@ class PieceEncoder(InputEncoder, kind="pieces"):
         # Some tokenizers mark the start of a word by the space before it.
         for slots, pieces in zip(codes, self._pieces(" " + words), strict=True):
             slots[: len(pieces)] = np.add(pieces[:PIECES_PER_WORD], 1)
-        encoded, cut = Ragged(codes, lengths), 0
-        for start, length in zip(encoded.starts, lengths, strict=True):
-            sample = codes[start : start + length].reshape(-1)
+        encoded = Ragged(codes, lengths)
+        return encoded, self._cut_to_limit(encoded) if self.cuts_lists else 0
+
+    def _cut_to_limit(self, lists: Ragged) -> int:
+        """Clear the pieces beyond the model's limit, and count the lists that had any."""
+        cut = 0
+        for start, length in zip(lists.starts, lists.lengths, strict=True):
+            sample = lists.values[start : start + length].reshape(-1)
             excess = np.flatnonzero(sample)[self._tokenizer.room :]
             sample[excess] = 0
             cut += bool(len(excess))
-        return encoded, cut
+        return cut
 
     def treatments(self) -> dict[str, str]:
-        return {
-            self.name: f"{'tokens' if self.by_word else 'text'}, in the pieces of {self.card.source.model}"
-        }
+        unknown = f", {self.unknown_share:.0%} of them unknown" if self.unknown_share > FOREIGN_SHARE else ""
+        noun = "tokens" if self.by_word else "text"
+        return {self.name: f"{noun}, in the pieces of {self.card.source.model}{unknown}"}
+
+    def _exported_tokenizer(self) -> str:
+        """For a text, it adds the prompt and cuts to the limit itself."""
+        from tokenizers import normalizers
+
+        tokenizer, splitter = self._tokenizer, load_splitter(self._tokenizer)
+        if self.by_word:
+            return tokenizer.definition
+        if tokenizer.prompt:
+            own = [] if splitter.normalizer is None else [splitter.normalizer]
+            splitter.normalizer = normalizers.Sequence([normalizers.Prepend(tokenizer.prompt), *own])
+        splitter.enable_truncation(tokenizer.limit, direction="left" if tokenizer.keeps_end else "right")
+        return str(splitter.to_str())
 
     def ports(self) -> list[Port]:
         tokenizer = self._tokenizer
         if self.by_word:
             meaning = (
                 f"for each word, with a space before it, the ids plus 1 of its first {PIECES_PER_WORD} pieces by the "
-                f"metadata's `tokenizers`, then zeros; at most {tokenizer.room} pieces in a sample"
-            )
+                "metadata's `tokenizers`, then zeros"
+            ) + (f"; at most {tokenizer.room} pieces in a sample" if self.cuts_lists else "")
             example: Any = [[1, *[0] * (PIECES_PER_WORD - 1)]] * EXAMPLE_STEPS
         else:
             meaning = (
@@ -113,7 +147,7 @@ class PieceEncoder(InputEncoder, kind="pieces"):
                 meaning,
                 lambda rows: self.encode(rows, Tally()),
                 example,
-                tokenizer=tokenizer.definition,
+                tokenizer=self._exported_tokenizer(),
             )
         ]
 

@@ -1,7 +1,7 @@
 """Sequences of tokens, from a column that holds a text or a list for each sample."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import cycle, islice
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.pieces.coverage import choose_default_model
 from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
@@ -24,8 +25,6 @@ LEAST_COUNT = 2
 """Rarer tokens are unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
 MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
-PRETRAINED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-"""23 million weights, Apache 2.0. It was trained to sum up sentences, so it needs no fine-tuning."""
 
 
 class TextEncoder(InputEncoder, kind="text"):
@@ -61,7 +60,7 @@ class TextEncoder(InputEncoder, kind="text"):
         return [cls(name=name, pattern=pattern, vocabulary=vocabulary) for name, pattern in patterns.items()]
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
-        return PieceEncoder(name=self.name, card=card, by_word=not self.pattern) if card.tokenizer else None
+        return PieceEncoder.for_model(card, field, by_word=not self.pattern) if card.tokenizer else None
 
     def code_labels(self) -> list[str]:
         return self.vocabulary
@@ -88,8 +87,9 @@ class TextEncoder(InputEncoder, kind="text"):
     def default_layers(self) -> Layers:
         return packaged_body("rnn_text")
 
-    def pretrained_layers(self) -> Layers:
-        encoder = {"type": "pretrained", "model": PRETRAINED_MODEL}
+    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers:
+        model = choose_default_model(read_rows().column(self.name) if read_rows else None)
+        encoder = {"type": "pretrained", "model": model}
         if self.pattern:
             return [encoder, *AFTER_PRETRAINED]
         return [encoder | {"output": "steps"}, *packaged_body("rnn_text")[1:]]

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 
-from trainer.storage.upgrade.format_2 import audio, images, tables
+from trainer.storage.upgrade.format_2 import audio, images, pretrained, tables
 from trainer.storage.upgrade.format_2.splits import keep_no_shared_inputs_together
 from trainer.storage.upgrade.stored import Stored
 
 ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
     audio.keep_audio_encoders,
     images.keep_image_encoders,
+    pretrained.keep_pretrained_encoders,
 ]
 """Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     keep_no_shared_inputs_together,
     images.keep_image_settings,
+    pretrained.keep_dataset_pictures,
     tables.keep_table_format,
     tables.keep_column_roles,
 ]

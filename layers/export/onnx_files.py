@@ -1,0 +1,42 @@
+"""An ONNX model as the content of its files. One that is too large for protobuf keeps its weights in a second."""
+
+import math
+from dataclasses import dataclass, field
+
+import onnx
+from onnx import external_data_helper, helper
+
+LARGEST_INLINE = 2**31 - 2**26
+"""The bytes of weights that fit in protobuf's 2 GB, beside the operators and a tokenizer."""
+SMALLEST_EXTERNAL = 1024
+"""Smaller tensors stay in the model, where a runtime looks for shapes and axes."""
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class OnnxFiles:
+    model: bytes
+    external: dict[str, bytearray] = field(default_factory=dict)
+    """The content of the files that must lie beside the model, by their names."""
+
+    @property
+    def size(self) -> int:
+        return len(self.model) + sum(map(len, self.external.values()))
+
+
+def serialize(model: onnx.ModelProto, file_name: str) -> OnnxFiles:
+    """Turn a model into the file of that name, and `NAME.data` if it needs one. Its weights are then moved out."""
+    if sum(map(_count_bytes, model.graph.initializer)) <= LARGEST_INLINE:
+        return OnnxFiles(model.SerializeToString())
+    location, weights = f"{file_name}.data", bytearray()
+    for tensor in model.graph.initializer:
+        if tensor.HasField("raw_data") and (size := _count_bytes(tensor)) >= SMALLEST_EXTERNAL:
+            weights += bytes(-len(weights) % ALIGNMENT)
+            external_data_helper.set_external_data(tensor, location, len(weights), size)
+            weights += tensor.raw_data
+            tensor.ClearField("raw_data")
+    return OnnxFiles(model.SerializeToString(), {location: weights})
+
+
+def _count_bytes(tensor: onnx.TensorProto) -> int:
+    return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
