@@ -33,10 +33,10 @@ def init(arguments: Namespace) -> None:
         given = _with_forecast(given, arguments.horizon)
     composition = Composer(None).compose(given)
 
-    from trainer.data.sources import is_media_folder
+    from trainer.data.sources import implied_target
 
     data = composition.config.data
-    if not (data.target or data.implies_target or is_media_folder(source)):
+    if not (data.target or data.implies_target or implied_target(source)):
         raise InputError("nothing says what to predict", fix="add --target NAME")
 
     from trainer.data.readers.folders import with_split_folders

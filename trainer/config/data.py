@@ -1,6 +1,5 @@
 """The `data` section."""
 
-import re
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
@@ -8,9 +7,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
-    PlainValidator,
     PositiveInt,
-    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -19,6 +16,7 @@ from layers.errors import InputError, Mistake, Mistakes, suggestion
 from layers.kinds.pretrained.card import ModelSource
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.windows import Pair
+from trainer.config.masks import MaskConfig
 from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.tables.options import TableFormat
 from trainer.tables.types import COLUMN_TYPES
@@ -94,6 +92,8 @@ class ImageConfig(Options):
     """By default 3, or 1 if the training images are grey."""
     split_folders: bool = True
     """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
+    pair_folders: bool = True
+    """Whether subfolders such as `images` and `masks` are paired by file name. Otherwise they are classes."""
     shadow: bool = True
     """Whether the light parts of a transparent picture cast a shadow. Without one, white vanishes on the ground."""
 
@@ -110,33 +110,6 @@ class AudioConfig(Options):
     """The samples in a second to resample to. By default 16,000, or the training clips' highest if that is less."""
     seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
     """The length to pad or cut every clip to. By default what holds 95% of the training clips, but at most 10."""
-
-
-def _value_or_colour(value: object) -> int | str:
-    if type(value) is int or (isinstance(value, str) and re.fullmatch(COLOUR, value)):
-        return value
-    raise ValueError('give a pixel value such as 255, or a colour in quotes such as "#e0e0c0"')
-
-
-COLOUR = "^#[0-9a-fA-F]{6}([0-9a-fA-F]{2})?$"
-MaskClass = Annotated[
-    int | str,
-    PlainValidator(_value_or_colour),
-    WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string", "pattern": COLOUR}]}),
-]
-
-
-class MaskConfig(Options):
-    """How a target of image paths is read."""
-
-    defines_problem: ClassVar = ("ignore", "classes", "threshold")
-
-    ignore: OneOrMore[MaskClass] = []
-    """Values, palette entries or colours (`"#rrggbb"`) whose pixels count in no loss and no score."""
-    drawn_on: Literal["upright", "stored"] | None = None
-    """For an image with an EXIF turn, the form that its mask fits. By default their sizes decide."""
-    max_values: PositiveInt = 16
-    """A mask with more values than this is refused if most of them fill no region, as after smooth resizing."""
 
 
 class AugmentConfig(Options):

@@ -7,7 +7,7 @@ from pydantic import PlainValidator
 from layers.user_code.spec import TARGET, Code, names_code
 
 AnySource = str | list[str] | dict[str, Any]
-"""A file, a folder or a pattern; a list of them that make one table; array files by field name; or a `_target_`."""
+"""A file, a folder or a pattern; a list of them that make one table; arrays or folders by field; or a `_target_`."""
 WrittenSource = str | list[str] | dict[str, str] | Code
 PACKAGED_PREFIX = "sklearn:"
 MEMORY_PREFIX = "memory:"
@@ -29,7 +29,7 @@ def require_source(value: Any) -> AnySource:
     paths = source_names(value)
     if not paths or not all(isinstance(path, str) and path for path in paths):
         raise ValueError(
-            "give a path, a list of tables, a mapping from field names to array files, or a `_target_`"
+            "give a path, a list of tables, a mapping from field names to array files or folders, or a `_target_`"
         )
     return cast(AnySource, value)
 

@@ -14,8 +14,10 @@ from trainer.data.readers import digits
 from trainer.data.readers.arrays import ARRAY_SUFFIXES, ArrayReader
 from trainer.data.readers.base import Reader
 from trainer.data.readers.ctf import CtfReader
-from trainer.data.readers.folders import FolderReader
+from trainer.data.readers.folder_pairs import PairedFolderReader
+from trainer.data.readers.folders import LABEL, FolderReader
 from trainer.data.readers.long_tables import LongTableReader
+from trainer.data.readers.mask_layouts import MASK
 from trainer.data.readers.records import DatasetReader, RecordReader, Records
 from trainer.data.readers.tables import TableReader
 from trainer.tables.parts import find_parts, is_pattern, is_table_folder
@@ -37,7 +39,8 @@ def reader_for(source: Readable, data: DataConfig) -> Reader:
     if source == data.train:
         _refuse_shared_parts(source, data)
     if isinstance(source, dict):
-        return ArrayReader(data, source)
+        folders = {field: Path(name) for field, name in source.items()}
+        return PairedFolderReader(folders, data) if _names_folders(source) else ArrayReader(data, source)
     if isinstance(source, list):
         return _table_reader(list(map(Path, source)), data)
     if source in digits.READERS:
@@ -74,8 +77,16 @@ def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
             )
 
 
-def is_media_folder(source: AnySource | None) -> bool:
-    return isinstance(source, str) and Path(source).is_dir() and not is_table_folder(Path(source))
+def implied_target(source: AnySource | None) -> str | None:
+    """What there is to learn from folders, if no target is named."""
+    if isinstance(source, dict):
+        return MASK if MASK in source and _names_folders(source) else None
+    is_media = isinstance(source, str) and Path(source).is_dir() and not is_table_folder(Path(source))
+    return LABEL if is_media else None
+
+
+def _names_folders(source: AnySource) -> bool:
+    return any(path.is_dir() for path in _named_paths(source))
 
 
 def paths_of(source: AnySource) -> list[Path]:

@@ -139,6 +139,7 @@ class Encoding(Options):
             filled,
             table=replace(rows.table, frame=pl.DataFrame()),
             files={each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
+            context={name: each.context for name, each in encoded.items() if each.context},
         )
 
     def _weights(self, rows: Rows, tally: Tally) -> Array | None:

@@ -17,8 +17,8 @@ from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
 from trainer.config.optimization import AdamW
 from trainer.config.run import RunConfig
-from trainer.data.readers.folders import LABEL, split_folder_notes, with_split_folders
-from trainer.data.sources import is_media_folder, paths_of
+from trainer.data.readers.folders import split_folder_notes, with_split_folders
+from trainer.data.sources import implied_target, paths_of
 from trainer.dataset.loading import Dataset
 from trainer.defaults.budget import default_augmentation, default_batch_size, default_ema, default_epochs
 from trainer.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
@@ -82,13 +82,14 @@ def checked_graph(composition: Composition) -> tuple[Graph, Job | None]:
 
 def _with_data_defaults(composition: Composition) -> Composition:
     data = composition.config.data
-    changes: dict[str, object] = {**with_split_folders(data).sources(), "prepared_for": {}}
+    sources = with_split_folders(data).sources()
+    changes: dict[str, object] = {**sources, "prepared_for": {}}
     if data.column_order is None:
         changes["column_order"] = (
             "file" if _minds_positions(composition.config.network.layers or []) else "name"
         )
-    if not data.target and not data.implies_target and is_media_folder(data.train):
-        changes["target"] = LABEL
+    if not data.target and not data.implies_target and (target := implied_target(sources.get("train"))):
+        changes["target"] = target
     return _with_data(composition, **changes)
 
 

@@ -43,6 +43,8 @@ class EncodedTarget(NamedTuple):
     """What its codes stand for: the training labels, then any that only these rows have."""
     filled: Ragged | None = None
     """True at each step that has a value, if some do not. Those hold a placeholder."""
+    context: Mapping[str, Array] = MappingProxyType({})
+    """What scoring needs of each sample besides `values`. Metrics find it in `Predictions.context`."""
 
 
 class Overlay(NamedTuple):

@@ -1,6 +1,5 @@
 """A folder of images or audio. A file has the name of its subfolder as its label, unless those are splits."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,18 +9,16 @@ import polars as pl
 
 from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
+from trainer.config.sources import AnySource, source_names
 from trainer.data.readers.base import Request, require_fields
+from trainer.data.readers.folder_files import SPLIT_NAMES, require_utf8, visible_entries, visible_files
+from trainer.data.readers.folder_pairs import CHUNK_FILES, IF_CLASSES, PairedFolderReader
+from trainer.data.readers.mask_layouts import IMAGE, MASK, find_mask_folders, find_mask_layout
 from trainer.data.rows import LearntRows, Rows
 from trainer.tables.table import Table, line_numbers
 from trainer.tables.types import AUDIO_SUFFIXES, IMAGE_SUFFIXES, Audio, Category, ColumnType, Image
 
 LABEL = "label"
-CHUNK_FILES = 1024
-SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "validation": ("val", "valid", "validation", "dev"),
-    "test": ("test", "testing"),
-}
 
 
 @dataclass(frozen=True)
@@ -70,13 +67,21 @@ class FolderReader:
         return max(declared or MEDIA, key=lambda medium: sum(map(medium.holds, files)))
 
     def _files(self) -> list[Path]:
-        return sorted(_visible_files(self.path.absolute())) if self.path.is_dir() else [self.path.absolute()]
+        """Without the masks that lie beside images."""
+        root = self.path.absolute()
+        if not root.is_dir():
+            return [root]
+        masks = set(find_mask_folders(root)) if self.data.image.pair_folders else set()
+        return sorted(file for file in visible_files(root) if masks.isdisjoint(file.parents))
 
     def read(self, request: Request) -> Iterator[Rows]:
         needed = [name for name in (*request.types, *request.arrays) if name not in request.optional]
         inputs = [name for name in needed if name not in request.targets]
         kinds = [type(request.types.get(name)) for name in (*inputs, *request.targets)]
         medium = next((each for each in MEDIA if kinds[:1] == [type(each.column)]), None)
+        if kinds == [Image, Image] and len(inputs) == 1:
+            yield from self._read_pairs(request, inputs[0], request.targets[0])
+            return
         if medium is None or kinds[1:] not in ([], [Category]):
             problem = (
                 f"a folder gives an image or a clip and its class, but the model needs {listing(needed)}"
@@ -89,6 +94,19 @@ class FolderReader:
         for start, chunk in zip(range(0, len(rows), CHUNK_FILES), table.slices(CHUNK_FILES), strict=True):
             ids = None if rows.ids is None else rows.ids.slice(start, CHUNK_FILES).rename(inputs[0])
             yield Rows(chunk, ids=ids, notes=() if start else rows.notes)
+
+    def _read_pairs(self, request: Request, image: str, mask: str) -> Iterator[Rows]:
+        """Of a folder of splits, the one that is furthest from training is scored."""
+        if not (layout := find_mask_layout(self.path)):
+            fix = f"give both folders, as in `{{{image}: FOLDER, {mask}: FOLDER}}`, or a table of paths"
+            raise InputError(
+                "there is no folder of images beside one of masks", fix=fix, place=str(self.path)
+            )
+        *others, folders = layout.values()
+        notes = [f"{self.path} holds splits, of which {folders[IMAGE]} is scored"] if others else []
+        reader = PairedFolderReader({image: folders[IMAGE], mask: folders[MASK]}, self.data)
+        for rows in reader.read(request):
+            yield replace(rows, notes=[*notes, *rows.notes])
 
     def _rows_to_score(self, medium: Medium) -> Rows:
         """Of a folder of splits, the one that is furthest from training is scored."""
@@ -111,9 +129,7 @@ class FolderReader:
             )
             fix = f"put the {medium.plural} of each class in a subfolder named after it"
             raise InputError(problem, fix=fix if labelled else "name another", place=str(self.path))
-        for path in paths:
-            if (legible := os.fsencode(root / path).decode(errors="replace")) != str(root / path):
-                raise InputError("the path is not in UTF-8", fix="rename the file or folder", place=legible)
+        require_utf8(root / path for path in paths)
         frame = pl.DataFrame(
             {
                 medium.column.type: [str(root / path) for path in paths],
@@ -129,15 +145,22 @@ class FolderReader:
 
 
 def with_split_folders(data: DataConfig) -> DataConfig:
-    """Where `data.train` is a folder of splits, name its folders. Splits that `data` sets itself stay."""
-    if not isinstance(data.train, str) or not data.image.split_folders:
+    """Where `data.train` holds splits, or images beside masks, name its folders. Splits that are set stay."""
+    if not isinstance(data.train, str):
         return data
-    splits = split_folders(Path(data.train))
+    splits = _named_sources(Path(data.train), data)
     if data.validation != DataConfig().validation or data.split.folds:
         splits.pop("validation", None)
     if data.test is not None:
         splits.pop("test", None)
-    return data.clone(**{split: str(folder) for split, folder in splits.items()}) if splits else data
+    return data.clone(**splits) if splits else data
+
+
+def _named_sources(root: Path, data: DataConfig) -> dict[str, AnySource]:
+    if data.image.pair_folders and not data.reconstruct and (layout := find_mask_layout(root)):
+        return {split: {field: str(path) for field, path in own.items()} for split, own in layout.items()}
+    splits = split_folders(root) if data.image.split_folders else {}
+    return {split: str(folder) for split, folder in splits.items()}
 
 
 def split_folder_notes(given: DataConfig) -> list[str]:
@@ -146,15 +169,23 @@ def split_folder_notes(given: DataConfig) -> list[str]:
         return []
     root = Path(str(given.train))
     used = {
-        Path(source).name: split
+        split: [Path(name).relative_to(root) for name in source_names(source)]
         for split, source in found.sources().items()
-        if isinstance(source, str) and Path(source).parent == root
+        if source != given.sources().get(split)
     }
-    notes = [f"{root.name} holds splits: " + ", ".join(f"`{name}` is `data.{used[name]}`" for name in used)]
-    if unused := [name for name in _subfolders(root) if name not in used]:
+    roles = ", ".join(
+        " with ".join(f"`{path.as_posix()}`" for path in paths) + f" is `data.{split}`"
+        for split, paths in used.items()
+    )
+    if isinstance(found.train, dict):
+        note = f"{root.name} holds images and masks, paired by name: {roles}"
+        reason = f"only images beside a folder of masks are used; {IF_CLASSES}"
+    else:
+        note = f"{root.name} holds splits: {roles}"
         reason = "a split is a folder of class folders, such as `val` or `test`, that no setting replaces"
-        notes.append(f"{listing(unused)} in {root.name} left out: {reason}")
-    return notes
+    entered = {normalize("NFC", path.parts[0]) for paths in used.values() for path in paths}
+    unused = [name for name in _subfolders(root) if name not in entered]
+    return [note, f"{listing(unused)} in {root.name} left out: {reason}"] if unused else [note]
 
 
 def split_folders(root: Path) -> dict[str, Path]:
@@ -188,21 +219,6 @@ def _subfolders(folder: Path) -> dict[str, Path]:
     """The subfolders that have an image or a clip somewhere below them, by name."""
     return {
         normalize("NFC", entry.name): entry
-        for entry in sorted(_visible_entries(folder))
-        if entry.is_dir() and any(medium.holds(file) for file in _visible_files(entry) for medium in MEDIA)
+        for entry in sorted(visible_entries(folder))
+        if entry.is_dir() and any(medium.holds(file) for file in visible_files(entry) for medium in MEDIA)
     }
-
-
-def _visible_entries(folder: Path) -> Iterator[Path]:
-    """What editors and archivers hide is not data."""
-    return (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
-
-
-def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not in circles."""
-    above = (*above, folder.resolve())
-    for entry in _visible_entries(folder):
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in above:
-            yield from _visible_files(entry, above)

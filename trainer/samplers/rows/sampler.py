@@ -1,7 +1,7 @@
 """A sample for each row."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -34,6 +34,10 @@ class RowSampler(Sampler, name="rows"):
             None if stored.weights is None else stored.weights[indices],
             {name: field[indices] for name, field in stored.filled.items()},
         )
+
+    def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
+        stored = self.split.samples.context
+        return {target: {name: each[indices] for name, each in own.items()} for target, own in stored.items()}
 
     def steps(self, indices: Indices) -> Indices | None:
         inputs = self.split.samples.inputs.values()

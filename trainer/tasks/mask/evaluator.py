@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -6,55 +7,31 @@ import polars as pl
 from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED, Mask
 from trainer.data.rows import Array, Split, values_of
-from trainer.figures.blocks import Block
-from trainer.scores.classification import Accuracy, CountMetric, MacroF1
-from trainer.scores.metrics import Metric, Predictions, Terms, mean_of_defined
+from trainer.figures.blocks import Block, TextTable, number
+from trainer.scores.metrics import Metric, Predictions
 from trainer.tasks.base import Evaluator, PredictionColumn
 from trainer.tasks.mask import overlays
 from trainer.tasks.mask.files import as_png
+from trainer.tasks.mask.metrics import (
+    MeanDice,
+    MeanIoU,
+    PixelAccuracy,
+    PixelCounter,
+    WorstIoU,
+    full_size_masks,
+)
 from trainer.tasks.result import EvaluationResult
 
-
-class PixelCounts(CountMetric):
-    """The pixels of all the images are counted together, without the ignored ones."""
-
-    def terms(self, batch: Predictions) -> Terms:
-        from scipy.sparse import csr_array
-
-        def counts(actual: Array, answers: Array) -> Array:
-            kinds = actual, answers[actual != IGNORED], actual[actual == answers]
-            return np.concatenate(
-                [np.bincount(each.ravel(), minlength=IGNORED)[: self.classes] for each in kinds]
-            )
-
-        return csr_array(np.array(list(map(counts, batch.actual, batch.answers)), float))
-
-
-class MeanIoU(PixelCounts, name="iou", higher_is_better=True):
-    """Intersection over union, as a mean over the classes that are present or chosen."""
-
-    def by_class(self, sums: Array) -> Array:
-        present, chosen, hits = self.counts(sums)
-        ratios: Array = hits / (present + chosen - hits)
-        return ratios
-
-    def formula(self, sums: Array) -> Array:
-        return mean_of_defined(self.by_class(sums))
-
-
-class MeanDice(PixelCounts, MacroF1, name="dice", higher_is_better=True):
-    """A class's Dice score is its F1 over the pixels."""
-
-
-class PixelAccuracy(Accuracy):
-    def terms(self, batch: Predictions) -> Terms:
-        right, counted = batch.answers == batch.actual, batch.actual != IGNORED
-        return np.column_stack([right.sum((1, 2)), counted.sum((1, 2))]).astype(float)
+WEAKEST_SHOWN = 3
 
 
 class MaskEvaluator(Evaluator[Mask], of=Mask):
+    @cached_property
+    def _counter(self) -> PixelCounter:
+        return PixelCounter()
+
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
-        return [MeanIoU(len(labels)), MeanDice(len(labels)), PixelAccuracy()]
+        return [kind(len(labels), self._counter) for kind in (MeanIoU, WorstIoU, MeanDice, PixelAccuracy)]
 
     def check(self, split: Split) -> None:
         pieces = split.pieces(split.samples.targets[self.name])
@@ -75,9 +52,8 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
 
     def errors(self, batch: Predictions) -> Array:
         """The share of each image's pixels that are wrong."""
-        counted = batch.actual != IGNORED
-        wrong = counted & (batch.answers != batch.actual)
-        shares: Array = wrong.sum((1, 2)) / counted.sum((1, 2)).clip(min=1)
+        present, _, hits = self._counter.count(batch).sum(2).T
+        shares: Array = (present - hits) / present.clip(min=1)
         return shares
 
     def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
@@ -94,12 +70,26 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
         return overlays.caption(labels, self._commonest)
 
     def overlaid(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
-        return overlays.side_by_side(picture, [batch.actual[entry], batch.answers[entry]], self._commonest)
+        return overlays.side_by_side(picture, full_size_masks(batch, entry), self._commonest)
+
+    def advice(self, result: EvaluationResult) -> TextTable:
+        ratios = _iou_by_class(result)
+        weakest = np.argsort(ratios, kind="stable")[: min(WEAKEST_SHOWN, np.isfinite(ratios).sum())]
+        height, width = self.task.target.shape
+        caption = f"The network sees {height} x {width} pixels. For finer detail, raise `data.image.size`."
+        rows = [(result.labels[code], number(ratios[code])) for code in weakest]
+        return TextTable(f"The weakest classes of `{self.name}`", caption, ("class", "iou"), rows)
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         from trainer.tasks.classes.report import by_class
 
-        metric = result.metric(MeanIoU)
-        with np.errstate(invalid="ignore"):
-            ratios = metric.by_class(metric.sums(result.weights))[: len(self.task.target.labels), 0]
-        yield by_class("Pixels by class", result, {"IoU": ratios})
+        yield by_class(
+            "Pixels by class", result, {"IoU": _iou_by_class(result)[: len(self.task.target.labels)]}
+        )
+
+
+def _iou_by_class(result: EvaluationResult) -> Array:
+    """NaN for a class that is neither present nor predicted."""
+    metric = result.metric(MeanIoU)
+    with np.errstate(invalid="ignore"):
+        return metric.by_class(metric.sums(result.weights))[:, 0]

@@ -1,25 +1,35 @@
 """Mask files as classes, and predictions as PNG files. A class is spelt as its value, such as `3`, or `#rrggbb`."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from PIL import Image, ImageColor
 
-from layers.errors import InputError
+from layers.errors import InputError, Mistake, Mistakes
 from layers.tasks.mask.spec import IGNORED
+from trainer.config.masks import MaskConfig
 from trainer.data.appearance import orientation_of, turn_upright
 from trainer.data.rows import Array
+from trainer.inputs.image.encoder import BROKEN_SHOWN
 from trainer.inputs.image.pictures import opened
+from trainer.processes import usable_cores
+from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 
 Storage = Literal["grey", "palette", "colour"]
 Size = tuple[int, int]
 """Height and width."""
 
 MAX_CLASSES = IGNORED
-SAVE_ANEW = "save it from its source as PNG, with one value for each class; resize it by nearest neighbour"
+USE_THRESHOLD = (
+    "for one kind of object, set `data.mask.threshold=0.5`, which cuts each mask at half its highest value"
+)
+SHARPEN = f"{USE_THRESHOLD}. Otherwise save it from its source as PNG, and resize it by nearest neighbour"
+
+T = TypeVar("T")
 
 
 def colour_text(red: int, green: int, blue: int, alpha: int = 255) -> str:
@@ -36,38 +46,83 @@ def grey_level(colour: str) -> int | None:
     return int(colour[1:3], 16) if colour[1:] == 3 * colour[1:3] else None
 
 
+def in_order(labels: Iterable[str]) -> list[str]:
+    return sorted(labels, key=lambda label: (len(label), label))
+
+
+class Contents(NamedTuple):
+    """What one file holds, without its pixels."""
+
+    storage: Storage
+    colours: Mapping[int, str]
+    """For each of the distinct pixels, in order, its colour. Grey values are left blank."""
+
+
 @dataclass(frozen=True)
 class MaskFile:
     path: str
-    storage: Storage
     pixels: Array
     """`(height, width)` of grey values, palette entries, or RGBA packed into one number."""
-    colours: Mapping[int, str]
-    """For each of the distinct pixels, in order, its colour. Grey values are left blank."""
+    contents: Contents
     is_turned: bool
     """The file has an EXIF orientation of its own, which has been applied."""
 
     @classmethod
-    def read(cls, path: str, max_values: int) -> Self:
+    def read(cls, path: str, config: MaskConfig) -> Self:
         with opened(path) as file:
             is_turned = orientation_of(file) != 1
             image, is_jpeg = turn_upright(file), file.format in ("JPEG", "MPO")
-        storage, pixels = _stored_pixels(image, path)
+        storage: Storage
+        if config.threshold:
+            if not is_jpeg:  # whose blank masks may hold a stray 1
+                check_threshold(image, config.threshold, path)
+            storage, pixels = "grey", apply_threshold(image, config.threshold, config.ignore or ())
+        else:
+            storage, pixels = _stored_pixels(image, path)
         is_new = np.append(True, pixels.ravel()[1:] != pixels.ravel()[:-1])  # far fewer to sort than all
         values = np.unique(pixels.ravel()[is_new])
-        _require_sharp(path, pixels, len(values), max_values, is_jpeg)
-        return cls(path, storage, pixels, _colours(image, storage, values), is_turned)
+        if not config.threshold:
+            max_values = MAX_CLASSES if isinstance(config.classes, list) else config.max_values
+            _require_sharp(path, pixels, len(values), max_values, is_jpeg)
+        return cls(path, pixels, Contents(storage, _colours(image, storage, values)), is_turned)
 
     @property
     def size(self) -> Size:
         return self.pixels.shape[0], self.pixels.shape[1]
+
+    def places(self, pixels: Array) -> Array:
+        """For some of this file's pixels, where each stands among the distinct ones, as bytes."""
+        values = np.array(list(self.contents.colours), pixels.dtype)
+        if pixels.dtype != np.uint8:
+            return np.searchsorted(values, pixels).astype(np.uint8)
+        table = np.searchsorted(values, np.arange(256)).tolist()
+        return np.asarray(Image.fromarray(pixels).point(table))  # many times as fast
+
+
+def read_each(read: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Call `read` for each item, on all the cores. The files that cannot be used are reported together."""
+
+    def attempt(item: Any) -> T | InputError:
+        try:
+            return read(item)
+        except InputError as error:
+            return error
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        results = list(pool.map(attempt, items))
+    errors = [each for each in results if isinstance(each, InputError)]
+    mistakes = Mistakes(dict.fromkeys(mistake for error in errors for mistake in error.mistakes))
+    if more := mistakes[BROKEN_SHOWN:]:
+        mistakes[BROKEN_SHOWN:] = [Mistake(f"{len(more):,} more of the files cannot be used", more[0].fix)]
+    mistakes.raise_any()
+    return [each for each in results if not isinstance(each, InputError)]
 
 
 def _stored_pixels(image: Image.Image, path: str) -> tuple[Storage, Array]:
     if image.mode == "F":
         values = np.asarray(image)
         if (values % 1 != 0).any():
-            raise InputError("the mask has pixels that are not whole numbers", fix=SAVE_ANEW, place=path)
+            raise InputError("the mask has pixels that are not whole numbers", fix=SHARPEN, place=path)
         return "grey", values.astype(np.int64)
     if image.mode == "P":
         return "palette", np.asarray(image)
@@ -92,12 +147,12 @@ def _require_sharp(path: str, pixels: Array, count: int, max_values: int, is_jpe
     """Classes fill regions. The values that compression or smoothing invents lie scattered along the edges."""
     if is_jpeg and count > 2:
         problem = f"the mask has {count:,} different values, since JPEG compression blurs the classes"
-        raise InputError(problem, fix=SAVE_ANEW, place=path)
+        raise InputError(problem, fix=SHARPEN, place=path)
     problem = f"the mask has {count:,} different values, as JPEG compression or smooth resizing makes"
     if count > MAX_CLASSES:
-        raise InputError(f"{problem}; the limit is {MAX_CLASSES}", fix=SAVE_ANEW, place=path)
+        raise InputError(f"{problem}; the limit is {MAX_CLASSES}", fix=SHARPEN, place=path)
     if count > max_values and 2 * _values_in_regions(pixels) < count:
-        fix = f"{SAVE_ANEW}. If they all are classes, raise `data.mask.max_values`"
+        fix = f"{SHARPEN}. If they all are classes, raise `data.mask.max_values`"
         raise InputError(problem, fix=fix, place=path)
 
 
@@ -131,6 +186,8 @@ def likeliest(probabilities: Array, size: Size) -> Array:
     """From `(classes, height, width)` to codes in another size. Resizing first keeps the outlines smooth."""
     codes, best = np.zeros(size, np.uint8), np.zeros(size, np.float32)
     for code, plane in enumerate(probabilities.astype(np.float32)):
+        if plane.max() < 0.5 / len(probabilities):  # the likeliest class has more than that at every pixel
+            continue
         resized = np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling.BILINEAR))
         codes[resized > best] = code
         np.maximum(best, resized, out=best)
@@ -145,7 +202,7 @@ def as_png(codes: Array, labels: Sequence[str], palette: Mapping[str, str] | Non
     else:
         values = np.array(list(map(int, labels)))
         image = Image.fromarray(values.astype(np.uint8 if values.max() < 256 else np.uint16)[codes])
-    if palette:
+    if palette and image.mode == "L":
         entries = [ImageColor.getcolor(palette.get(str(entry), "black"), "RGBA") for entry in range(256)]
         image.putpalette(np.array(entries, np.uint8).tobytes(), "RGBA")
     image.save(file := io.BytesIO(), "png")

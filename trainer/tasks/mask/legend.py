@@ -1,17 +1,10 @@
 """What the pixels of a set of masks stand for, so that a class is the same however a file stores it."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Self
 
 from layers.options import Options
-from trainer.tasks.mask.files import Storage, colour_text, grey_level
-
-
-class Contents(NamedTuple):
-    """What one file holds, without its pixels."""
-
-    storage: Storage
-    colours: Mapping[int, str]
+from trainer.tasks.mask.files import Contents, Storage, colour_text, grey_level
 
 
 class Legend(Options):

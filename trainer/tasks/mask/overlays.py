@@ -13,6 +13,7 @@ from trainer.tasks.mask.files import nearest
 COLOURS = ("orange", "blue", "lime", "magenta", "cyan", "red", "yellow", "purple", "teal", "brown")
 OPACITY = 0.55
 GAP = 1
+LONGEST_SIDE = 256
 
 
 def _colour(code: int, clear: int) -> str:
@@ -29,13 +30,15 @@ def caption(labels: Sequence[str], clear: int) -> str:
 
 def side_by_side(picture: bytes, masks: Sequence[Array], clear: int) -> bytes:
     """Both are PNG files. The image turns grey, so that only the classes have colour."""
-    grey = np.asarray(Image.open(io.BytesIO(picture)).convert("L"))[..., None]
+    scale = min(LONGEST_SIDE / max(masks[0].shape), 1)
+    height, width = (max(round(scale * side), 1) for side in masks[0].shape)
+    grey = np.asarray(Image.open(io.BytesIO(picture)).convert("L").resize((width, height)))[..., None]
     paints = np.array([ImageColor.getrgb(_colour(code, clear)) for code in range(IGNORED + 1)])
     opacities = np.full((len(paints), 1), OPACITY)
     paints[IGNORED], opacities[IGNORED], opacities[clear] = 255, 1, 0
     panels = []
     for mask in masks:
-        codes = nearest(mask, (grey.shape[0], grey.shape[1]))
+        codes = nearest(mask, (height, width))
         panels += [grey + opacities[codes] * (paints[codes] - grey), np.full((len(grey), GAP, 3), 255)]
     Image.fromarray(np.hstack(panels[:-1]).round().astype(np.uint8)).save(file := io.BytesIO(), "png")
     return file.getvalue()

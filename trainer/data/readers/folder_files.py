@@ -1,0 +1,34 @@
+"""Listing the files of a folder of data."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from layers.errors import InputError
+
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def visible_entries(folder: Path) -> Iterator[Path]:
+    """What editors and archivers hide is not data."""
+    return (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+
+
+def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, but not in circles."""
+    above = (*above, folder.resolve())
+    for entry in visible_entries(folder):
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in above:
+            yield from visible_files(entry, above)
+
+
+def require_utf8(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if (legible := os.fsencode(path).decode(errors="replace")) != str(path):
+            raise InputError("the path is not in UTF-8", fix="rename the file or folder", place=legible)

@@ -1,0 +1,80 @@
+"""Scores of the masks that `predict` delivers, against the true ones at their own size."""
+
+import numpy as np
+from PIL import Image
+
+from layers.tasks.mask.spec import IGNORED
+from trainer.data.rows import Array
+from trainer.scores.classification import Accuracy, CountMetric, MacroF1
+from trainer.scores.metrics import Predictions, Terms, mean_of_defined
+from trainer.tasks.mask.files import likeliest, read_each
+from trainer.tasks.mask.reading import TrueMask
+
+
+def full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]:
+    """The true and the predicted codes of one sample, in the size of its image."""
+    truth: TrueMask = batch.context["truth"][sample]
+    return truth.read_codes(), likeliest(batch.values[sample], truth.image.size)
+
+
+class PixelCounter:
+    """Counts a batch once for all the metrics that share it, with one full-size mask in memory for each core."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Predictions, Array] | None = None
+
+    def count(self, batch: Predictions) -> Array:
+        """`(samples, 3, codes)`: at how many pixels a class is present, is chosen, and is both."""
+
+        def count_sample(sample: int) -> list[list[int]]:
+            actual, chosen = full_size_masks(batch, sample)
+            counted = (actual, actual != IGNORED), (chosen, actual != IGNORED), (actual, actual == chosen)
+            return [Image.fromarray(codes).histogram(Image.fromarray(where)) for codes, where in counted]
+
+        if self._last is None or self._last[0] is not batch:
+            self._last = batch, np.array(read_each(count_sample, range(batch.samples)), float)
+        return self._last[1]
+
+
+class PixelCounts(CountMetric):
+    """The pixels of all the images are counted together, without the ignored ones."""
+
+    def __init__(self, classes: int, counter: PixelCounter) -> None:
+        super().__init__(classes)
+        self.counter = counter
+
+    def terms(self, batch: Predictions) -> Terms:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.counter.count(batch)[:, :, : self.classes].reshape(batch.samples, -1))
+
+
+class MeanIoU(PixelCounts, name="iou", higher_is_better=True):
+    """Intersection over union, as a mean over the classes that are present or chosen."""
+
+    def by_class(self, sums: Array) -> Array:
+        present, chosen, hits = self.counts(sums)
+        ratios: Array = hits / (present + chosen - hits)
+        return ratios
+
+    def formula(self, sums: Array) -> Array:
+        return mean_of_defined(self.by_class(sums))
+
+
+class WorstIoU(MeanIoU, name="iou_worst", higher_is_better=True):
+    """The lowest of those classes' IoUs, which a large background cannot lift."""
+
+    def formula(self, sums: Array) -> Array:
+        lowest: Array = np.fmin.reduce(self.by_class(sums))
+        return lowest
+
+
+class MeanDice(PixelCounts, MacroF1, name="dice", higher_is_better=True):
+    """A class's Dice score is its F1 over the pixels."""
+
+
+class PixelAccuracy(PixelCounts, Accuracy):
+    def formula(self, sums: Array) -> Array:
+        present, _, hits = self.counts(sums)
+        shares: Array = hits.sum(0) / present.sum(0)
+        return shares

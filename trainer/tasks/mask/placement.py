@@ -1,0 +1,53 @@
+"""Laying a mask over the image of its row, which may have an EXIF turn."""
+
+from typing import Literal, NamedTuple
+
+from layers.errors import InputError
+from trainer.data.rows import Array, Rows, values_of
+from trainer.inputs.image import pictures
+from trainer.inputs.image.encoder import channels_first
+from trainer.tasks.mask.files import MaskFile, Size, turned
+
+DrawnOn = Literal["upright", "stored"]
+
+
+class RowImage(NamedTuple):
+    """The input image of one row."""
+
+    name: str
+    size: Size
+    """When it stands upright."""
+    orientation: int = 1
+
+    def drawn_on(self, mask: MaskFile) -> DrawnOn | None:
+        """Which of the image's two forms the mask was drawn on, if their sizes tell."""
+        if self.orientation not in pictures.SIDEWAYS or self.size[0] == self.size[1] or mask.is_turned:
+            return None
+        return "stored" if mask.size == self.size[::-1] else "upright"
+
+    def align(self, mask: MaskFile, usual_form: DrawnOn | None) -> Array:
+        """The mask's pixels as they lie over the upright image. `usual_form` decides where the sizes do not."""
+        pixels = mask.pixels
+        if self.orientation != 1 and not mask.is_turned:
+            drawn_on = self.drawn_on(mask) or usual_form
+            if drawn_on is None:
+                problem = (
+                    f"{self.name} has an EXIF turn, and its size does not tell whether the mask follows that"
+                )
+                fix = "train with `data.mask.drawn_on` set to `upright` or `stored`, or save both upright"
+                raise InputError(problem, fix=fix, place=mask.path)
+            pixels = turned(pixels, self.orientation) if drawn_on == "stored" else pixels
+        if pixels.shape != self.size:
+            sizes = [f"{width} wide and {height} high" for height, width in (pixels.shape, self.size)]
+            problem = f"the mask is {sizes[0]}, but its image {self.name} is {sizes[1]}"
+            raise InputError(problem, fix="give each image a mask of its own size", place=mask.path)
+        return pixels
+
+
+def find_image(rows: Rows, name: str, row: int) -> RowImage:
+    if name in rows.arrays:
+        return RowImage(name, channels_first(values_of(rows.arrays[name])).shape[2:])
+    if (path := rows.column(name)[row]) is None:
+        raise InputError(f"`{name}` is blank", fix="give every row an image", place=rows.table.place(row))
+    shape, orientation = pictures.header_of_file(path)
+    return RowImage(path, shape[1:], orientation)

@@ -1,0 +1,42 @@
+"""Cutting a blurred mask into an object and its background, at `data.mask.threshold`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from layers.errors import InputError
+from trainer.config.masks import Pixel
+from trainer.data.rows import Array
+
+BACKGROUND, OBJECT, LEFT_OUT = 0, 255, -1
+
+
+def apply_threshold(image: Image.Image, threshold: float, ignore: Sequence[Pixel]) -> Array:
+    """`(height, width)` of `BACKGROUND`, `OBJECT`, and `LEFT_OUT` where a pixel is to be ignored."""
+    levels = _levels(image)
+    stored = np.asarray(image) if image.mode == "P" else levels
+    is_ignored = np.isin(stored, [each for each in ignore if isinstance(each, int)])
+    for colour in [each for each in ignore if isinstance(each, str)]:
+        is_ignored |= (np.asarray(image.convert("RGBA")) == ImageColor.getcolor(colour, "RGBA")).all(2)
+    if threshold < 1 and image.mode != "F":
+        threshold *= levels.max(initial=1, where=~is_ignored)
+    pixels = np.where(levels >= threshold, np.int16(OBJECT), np.int16(BACKGROUND))
+    pixels[is_ignored] = LEFT_OUT
+    return pixels
+
+
+def check_threshold(image: Image.Image, threshold: float, path: str) -> None:
+    """Reject a threshold that would erase the object of a mask of 0 and 1."""
+    if threshold > 1 and _levels(image).max() == 1:
+        problem = f"the mask's highest value is 1, so the threshold {threshold:g} would leave nothing of it"
+        fix = "set `data.mask.threshold=0.5`, which is half of each mask's highest value"
+        raise InputError(problem, fix=fix, place=path)
+
+
+def _levels(image: Image.Image) -> Array:
+    """A grey value; else the opacity, if the mask is drawn on a transparent ground; else the brightest channel."""
+    if image.mode == "L" or image.mode.startswith(("I", "F")):
+        return np.asarray(image)
+    red, green, blue, opacity = map(np.asarray, image.convert("RGBA").split())
+    return opacity if opacity.min() < 255 else np.maximum(np.maximum(red, green), blue)
