@@ -21,7 +21,6 @@ SHORTENED = {
     "esc10": ["train.epochs=8"],
     "fashion_mnist": ["train.epochs=1", "data.limit=5000"],
     "goemotions": ["train.epochs=2", "data.limit=8000"],
-    "m4_hourly": ["train.epochs=3"],
     "pennfudan": ["train.epochs=5"],
     "shakespeare": ["train.max_steps=150"],
     "sick_siamese": ["train.epochs=2"],
