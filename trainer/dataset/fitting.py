@@ -55,7 +55,9 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
     still_read = {data.weight, data.sequence and data.sequence.order}
     unused = {column for name in left_out.keys() - still_read for column in learnt.combined.get(name, [name])}
     return Encoding(
-        types={name: _stored_type(file, name, inputs_from) for name in learnt.types if name not in unused},
+        types={
+            name: _stored_type(file, name, data, inputs_from) for name in learnt.types if name not in unused
+        },
         stepwise=[name for name in learnt.stepwise if name not in left_out],
         combined={name: columns for name, columns in learnt.combined.items() if name not in left_out},
         inputs=inputs,
@@ -68,9 +70,11 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
     )
 
 
-def _stored_type(file: TrainingFile, name: str, inputs_from: Encoding | None) -> ColumnType:
+def _stored_type(file: TrainingFile, name: str, data: DataConfig, inputs_from: Encoding | None) -> ColumnType:
     """A category keeps no label that only held-out rows have."""
     kind = file.learnt.types[name]
+    if isinstance(kind, Category) and name in data.labels:  # predictions give the names
+        kind = kind.model_copy(update={"dtype": "String"})
     is_inherited = inputs_from is not None and name in inputs_from.input_fields
     if isinstance(kind, Category) and name in file.fields and not is_inherited:
         return limited_to(kind, file.fields[name].column)

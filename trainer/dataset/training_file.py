@@ -118,6 +118,13 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
             data = data.clone(sequence=data.sequence.clone(per_step=per_step))
     source = data.sources()["train"]
     learnt = reader_for(source, data).learn(known)
+    if numeric := [
+        name
+        for name, kind in learnt.types.items()
+        if name in data.labels and name not in data.types and kind.type in ("number", "vector")
+    ]:  # integers that have names are classes, however many they are
+        data = data.clone(types=data.types | dict.fromkeys(numeric, "category"))
+        learnt = reader_for(source, data).learn(known)
     combined = combined_columns(data, {**learnt.types, **learnt.left_out})
     if any(column in learnt.left_out for columns in combined.values() for column in columns):
         # Named columns are never left out.

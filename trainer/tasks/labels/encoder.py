@@ -10,13 +10,14 @@ import polars as pl
 from layers.errors import InputError
 from layers.graph import Target
 from trainer.config.data import DataConfig
-from trainer.data.codes import codes_of, in_order, label_counts
+from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
 from trainer.tables.columns import quoted
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
+from trainer.tasks.classes.names import named_labels, with_names
 from trainer.tasks.labels.spelling import (
     SEPARATORS,
     are_printed_lists,
@@ -38,6 +39,8 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
     """What parts the labels of a cell, or `None` if the field has a 0 or a 1 for each label."""
     reads_lists: bool = False
     """Whether cells are lists that a program printed, such as `['a', 'b']`."""
+    names: dict[str, str] = {}
+    """From `data.labels`, by the integers that stand for them."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -66,7 +69,9 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
         if separator is None:
             are_lists = field.is_list or reads_lists
             separator = SEPARATORS[0] if are_lists else find_separator(cells) or find_used_separator(cells)
-        labels = in_order(label_counts(steps_of(split_labels(cells, separator, reads_lists=reads_lists))))
+        names = data.label_names(field.name)
+        found = label_counts(steps_of(split_labels(cells, separator, reads_lists=reads_lists)))
+        labels = named_labels(field.name, found, names)
         if not labels:
             problem = f"`{field.name}` has no label in the training rows"
             raise InputError(problem, fix="choose another target", key=("data", "target"))
@@ -75,6 +80,7 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
             labels=within_limit(field.name, labels),
             separator=separator,
             reads_lists=reads_lists,
+            names=names,
         )
 
     @property
@@ -91,7 +97,7 @@ class LabelSetEncoder(TargetEncoder, kind="labels"):
         if self.separator is None:
             return EncodedTarget(self._flags(rows), tuple(self.labels))
         lists = split_labels(rows.column(self.name), self.separator, reads_lists=self.reads_lists)
-        items = steps_of(lists)
+        items = with_names(steps_of(lists), self.names)
         labels = with_unseen(self.labels, label_counts(items), tally.unseen_labels[self.name])
         is_present = np.zeros((len(rows), len(labels)), bool)
         is_present[np.repeat(np.arange(len(rows)), lengths_of(lists)), codes_of(items, labels)] = True
