@@ -187,9 +187,8 @@ def _add_answering(command: AddCommand) -> None:
     serve.add_argument(
         "--max-decoded",
         type=int,
-        default=4096,
         metavar="MIB",
-        help="the largest request once decoded; one sample may have an eighth (default: %(default)s)",
+        help="the largest request once decoded; one sample may have an eighth (default: 4096)",
     )
     serve.add_argument(
         "--allow-host",

@@ -4,12 +4,13 @@ from argparse import Namespace
 
 from layers.errors import InputError
 from trainer.display.console import Console
+from trainer.serving.memory import share_one_heap
 from trainer.storage.folders import checkpoint_path
 
 
 def serve(arguments: Namespace) -> None:
     for option, mebibytes in (("--max-body", arguments.max_body), ("--max-decoded", arguments.max_decoded)):
-        if mebibytes < 1:
+        if mebibytes is not None and mebibytes < 1:
             raise InputError(
                 f"a limit of {mebibytes} MiB lets no request in", fix="give 1 or more", place=option
             )
@@ -17,6 +18,7 @@ def serve(arguments: Namespace) -> None:
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise InputError("serving needs FastAPI and uvicorn", fix="pip install 'stackfit[serve]'")
     with _bound(arguments.host, arguments.port) as listener:
+        share_one_heap()  # before the imports start threads
         from trainer.evaluation.model import Model
         from trainer.serving.app import create_app
         from trainer.serving.hosts import choose_hosts
@@ -24,7 +26,9 @@ def serve(arguments: Namespace) -> None:
         from trainer.serving.service import Service
 
         service = Service(
-            Model.open(path, arguments.overrides), arguments.threshold, arguments.max_decoded << 20
+            Model.open(path, arguments.overrides),
+            arguments.threshold,
+            arguments.max_decoded and arguments.max_decoded << 20,
         )
         host, port = listener.getsockname()[:2]
         hosts = choose_hosts(arguments.host, host, arguments.allow_host)

@@ -29,6 +29,7 @@ from trainer.tables.types import Category
 MOST_RECORDS = 10_000
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 """Not all that Pillow opens: for some it would run another program."""
+ITEM_SEPARATORS = " ,;\t\n"
 ABSENT = object()
 
 Record = dict[str, Any]
@@ -103,6 +104,11 @@ class RequestReader:
                 )
             elif value is not ABSENT or field.name != self._id:
                 yield field.name, None if value is ABSENT else value
+
+    def count_items(self, records: Sequence[Record]) -> int:
+        """In the lists of tokens and the vectors. Arrays are read without a table."""
+        names = [each.name for each in self.fields if each.column and each.takes_lists]
+        return sum(_count_items(each[name]) for name in names for each in records)
 
     def count_series(self, records: Sequence[Record]) -> int:
         """Of a forecast, at most: ids that are spelt differently may yet be read as one."""
@@ -208,6 +214,10 @@ def _look_up(record: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, A
     for outer, inner in nested.items():
         found = {f"{outer}.{name}": value for name, value in _look_up(record[outer], inner).items()} | found
     return found
+
+
+def _count_items(cell: list[Any] | str | None) -> int:
+    return max(map(cell.count, ITEM_SEPARATORS)) + 1 if isinstance(cell, str) else len(cell or ())
 
 
 def _holds_only_numbers(items: list[Any]) -> bool:

@@ -26,9 +26,10 @@ from trainer.evaluation.model import Model
 from trainer.evaluation.tables import PredictionTables
 from trainer.hardware import torch_threads
 from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
+from trainer.serving.memory import default_max_decoded
 from trainer.serving.records import RequestReader, parse_records
 from trainer.serving.refusals import UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
-from trainer.serving.sizes import BODY_BYTE, DEFAULT_MAX_DECODED, Gauge, Sizes
+from trainer.serving.sizes import BODY_BYTE, Gauge, Sizes
 from trainer.serving.spools import Spool
 from trainer.tasks.base import PredictionFile
 
@@ -60,13 +61,11 @@ class _Slice(NamedTuple):
 
 
 class Service:
-    def __init__(
-        self, model: Model, threshold: float | None = None, max_decoded: int = DEFAULT_MAX_DECODED
-    ) -> None:
+    def __init__(self, model: Model, threshold: float | None = None, max_decoded: int | None = None) -> None:
         self.model = model
         self.threshold = threshold
         self.reader = RequestReader(model)
-        self.gauge = Gauge(model.encoding, model.network.graph, max_decoded)
+        self.gauge = Gauge(model.encoding, model.network.graph, max_decoded or default_max_decoded())
         self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_in_base64)
         self.lanes = Lanes(self._answer)
         self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
@@ -127,6 +126,7 @@ class Service:
         check(len(given) * (CELL_WORK * len(reader.fields) + FILE_WORK * reader.file_count))
         if not (records := reader.checked(given, check)):
             return []
+        check(gauge.measure_lists(reader.count_items(records)))
         if forecast := self.model.config.data.forecast:
             check(gauge.measure_windows(reader.count_series(records), forecast.horizon * len(reader.fields)))
         if reader.file_count:

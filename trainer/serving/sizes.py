@@ -14,7 +14,6 @@ from trainer.data.rows import Array, Ragged, Rows, Samples, lengths_of
 from trainer.dataset.encoding import Encoding
 from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
 
-DEFAULT_MAX_DECODED = 4096 << 20
 SHARE_AT_ONCE = 8
 """What cannot be cut into slices, such as one picture, may have the limit of a request over this."""
 SLICE_BYTES = 32 << 20
@@ -24,6 +23,8 @@ BODY_BYTE = 64
 """Parsing JSON, and reading it as a table."""
 CONTAINER = 512
 """A list or an object in the body."""
+LIST_ITEM = 512
+"""A token, or a number of a vector, on its way into a table."""
 TEXT_BYTE = 200
 """A tokenizer keeps each piece with its text and its offsets."""
 BYTES_PER_STEP = 4
@@ -87,6 +88,12 @@ class Gauge:
         if len(body) > most and body.count(b"[") + body.count(b"{") > most:
             raise Refusal(TOO_LARGE, Fault(f"a request may have at most {most:,} lists and objects"))
 
+    def measure_lists(self, items: int) -> int:
+        """Before they are read, which is done for all the records at once."""
+        if (size := LIST_ITEM * items) > self.max_at_once:
+            raise self._refusal(f"the {items:,} items of the lists take", size, self.max_at_once, "fewer")
+        return size
+
     def measure_windows(self, series: int, cells_ahead: int) -> int:
         """Before they are cut. Each series gets a whole window and horizon, however few rows it has."""
         size = series * WINDOW_CELL * (self._input_values + cells_ahead)
@@ -149,7 +156,7 @@ class Gauge:
         self, problem: str, size: float, most: int, wanted: str, record: int | None = None
     ) -> Refusal:
         message = (
-            f"{problem} {math.ceil(size / 2**20):,} MiB, and the limit is {most / 2**20:,g}; "
+            f"{problem} {math.ceil(size / 2**20):,} MiB, and the limit is {most / 2**20:,.0f}; "
             f"send {wanted}, or raise the server's --max-decoded"
         )
         return Refusal(TOO_LARGE, Fault(message, record))

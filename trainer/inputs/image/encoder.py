@@ -24,6 +24,7 @@ from trainer.data.tally import Tally
 from trainer.inputs.array.encoder import check_values
 from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, GeometricAugmentation, InputEncoder, Layers
 from trainer.inputs.image import pictures
+from trainer.inputs.image.footprint import measure_decoding
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
 from trainer.inputs.image.published import PRETRAINED_MODEL, Framer, Framing, make_framer, measure_frame
@@ -149,6 +150,12 @@ class ImageEncoder(InputEncoder, kind="image"):
         if self.framing == "processor" and self.name in rows.arrays:
             return self._framed(images)
         return images if images.shape[1:] == self.shape else self._resized(images)
+
+    def decoded_bytes(self, rows: Rows) -> Array | int:
+        if self.name in rows.arrays or rows.column(self.name).has_nulls():
+            return 0
+        measure = partial(measure_decoding, shape=self.shape, by_processor=self.framing is not None)
+        return np.array(list(map(measure, rows.column(self.name))))
 
     def _from_files(self, rows: Rows) -> Array:
         if self.channels not in pictures.CHANNELS:

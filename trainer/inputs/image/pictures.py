@@ -79,13 +79,13 @@ def shape_of_file(path: str) -> ImageShape:
 
 def depth_of_file(path: str) -> Depth:
     with opened(path) as image:
-        return _depth(image)
+        return depth_of(image)
 
 
 def decode(path: str, shape: ImageShape, *, shadow: bool = True) -> tuple[Array, Depth]:
     """The pixels of a file in the given shape, and the depth at which it stores them."""
     with opened(path) as image:
-        if (depth := _depth(image)) == "8-bit":
+        if (depth := depth_of(image)) == "8-bit":
             return _fitted_bytes(_upright(image, shape), shape, shadow), depth
         values = _wide_colour(path, shadow) if _is_wide_colour(image) else _wide_grey(image)
     if np.isinf(values).any():
@@ -106,7 +106,7 @@ def decode_to_bytes(path: str, shape: ImageShape, *, shadow: bool) -> Array:
 def whole_picture(path: str, *, shadow: bool) -> Image.Image:
     """An 8-bit file, upright and in RGB, at its own size."""
     with opened(path) as image:
-        if _depth(image) != "8-bit":
+        if depth_of(image) != "8-bit":
             raise InputError("the image has over 8 bits", fix="save it in 8 bits, as in training", place=path)
         return make_opaque(turn_upright(image), shadow=shadow).convert("RGB")
 
@@ -126,7 +126,7 @@ def refitted(pixels: Array, shape: ImageShape, *, shadow: bool) -> Array:
     return _fitted_bytes(image, shape, shadow)
 
 
-def _depth(image: ImageFile.ImageFile) -> Depth:
+def depth_of(image: ImageFile.ImageFile) -> Depth:
     if image.mode == "F":
         return "float"
     is_wide = image.mode.startswith("I") or _is_wide_colour(image) or _sample_format(image) == SIGNED
@@ -137,9 +137,14 @@ def _sample_format(image: Image.Image) -> object:
     return getattr(image, "tag_v2", {}).get(ExifTags.Base.SampleFormat)
 
 
-def _upright(image: Image.Image, shape: ImageShape) -> Image.Image:
+def draft_for(image: Image.Image, shape: ImageShape) -> None:
+    """Have a large JPEG decode at a fraction of its size, which is many times faster."""
     side = 2 * max(shape[1:])
-    image.draft(None, (side, side))  # a large JPEG decodes many times faster at a fraction of its size
+    image.draft(None, (side, side))
+
+
+def _upright(image: Image.Image, shape: ImageShape) -> Image.Image:
+    draft_for(image, shape)
     return turn_upright(image)
 
 

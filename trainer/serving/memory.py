@@ -1,0 +1,29 @@
+"""Living under a cap on address space, such as `ulimit -v` sets, which also counts memory that is never used."""
+
+import ctypes
+import platform
+import sys
+
+import psutil
+
+M_ARENA_MAX = -8
+DEFAULT_MAX_DECODED = 4096 << 20
+DECODED_PER_SPARE_BYTE = 2
+"""One sample may then take a quarter of the spare address space."""
+
+
+def share_one_heap() -> None:
+    """By default, glibc reserves 64 MiB for each new thread, and what one thread frees is of no use to the others."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+def default_max_decoded() -> int:
+    """In bytes. Ask once the model is loaded."""
+    if sys.platform != "linux":
+        return DEFAULT_MAX_DECODED
+    process = psutil.Process()
+    cap, _ = process.rlimit(psutil.RLIMIT_AS)
+    if cap == psutil.RLIM_INFINITY:
+        return DEFAULT_MAX_DECODED
+    return min(DECODED_PER_SPARE_BYTE * int(cap - process.memory_info().vms), DEFAULT_MAX_DECODED)
