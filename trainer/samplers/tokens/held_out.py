@@ -17,7 +17,8 @@ def hold_out_stretch(tokens: pl.Series, start: float, end: float, *, with_copies
     places = _first_places(tokens) if with_copies else np.arange(len(tokens))
     ordered = np.append(np.sort(places), len(tokens))
     low, high = (ordered[round(share * len(tokens))] for share in (start, end))
-    return (low <= places) & (places < high)
+    is_held: Array = (low <= places) & (places < high)
+    return is_held
 
 
 def _first_places(tokens: pl.Series) -> Array:
