@@ -1,23 +1,27 @@
 """`train.metrics`: the user's own scores, beside the built-in ones.
 
 An object with `update` and `compute`, as in torchmetrics, gets tensors of predictions and targets, batch by batch.
-A function whose first parameter is `y_true`, as in scikit-learn, gets arrays. Any other gets the tensors, whole.
+A function of scikit-learn's, or one whose first parameter is `y_true`, gets arrays. Any other gets the tensors, whole.
 """
 
 import copy
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from layers.errors import InputError, filed_under
+from layers.tasks.base import Task
 from trainer.config.run import OwnMetric, TrainConfig
-from trainer.data.rows import Array
-from trainer.scores.metrics import Metric, Predictions
+from trainer.data.rows import Array, Indices
+from trainer.scores.metrics import Metric, Predictions, as_rows
+from trainer.tasks.base import Evaluator
 
 PROBABILITY_PARAMETERS = {"y_score", "y_proba", "y_prob"}
+QUANTILES = "quantiles"
+"""The parameter by which a function asks for all of a prediction's quantiles, besides its median."""
 
 
 class OwnScore:
@@ -28,9 +32,21 @@ class OwnScore:
         self.targets = config.targets
         self.code = config.callable(f"train.metrics.{name}")
         self.parameters = list(config.parameters() or ()) if config.is_function() else []
+        self.is_scikit = self.parameters[:1] == ["y_true"] or config.target.startswith("sklearn.")
+        self.takes_answers = (
+            (self.is_scikit and PROBABILITY_PARAMETERS.isdisjoint(self.parameters))
+            and config.target != "sklearn.metrics.log_loss"
+        )  # whose probabilities were `y_pred` up to version 1.7
+        is_binary = (
+            type(self.code).__name__.startswith("Binary")
+            or config.short_name.startswith("binary_")
+            or config.arguments.get("task") == "binary"
+        )
+        self.takes_one_probability = self.is_scikit or is_binary
+        """Of two classes, whether it gets only the second's."""
 
-    def fresh(self) -> Metric:
-        metric = _Streamed(self) if hasattr(self.code, "update") else _AllAtOnce(self)
+    def fresh(self, evaluator: Evaluator[Task]) -> Metric:
+        metric = (_Streamed if hasattr(self.code, "update") else _AllAtOnce)(self, evaluator)
         vars(metric)["name"] = self.name
         return metric
 
@@ -43,17 +59,58 @@ def own_metrics(train: TrainConfig) -> list[OwnScore]:
     return scores
 
 
+class _Arguments(NamedTuple):
+    """What a user's metric is given, with a row for each thing that is scored."""
+
+    predicted: Array
+    actual: Array
+    owners: Indices
+    quantiles: Array
+    """`(rows, levels)`, with no level unless the metric asks for them."""
+
+
 class _UsersMetric(Metric):
     """It cannot be computed for a thousand resamples, so it has no interval."""
 
-    def __init__(self, score: OwnScore) -> None:
+    def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
         self.score = score
+        self.evaluator = evaluator
+        self.seen = 0
+        self.is_empty = True
+
+    @abstractmethod
+    def add(self, arguments: _Arguments) -> None: ...
 
     @abstractmethod
     def value(self, weights: Array) -> Any: ...
 
+    def update(self, batch: Predictions) -> None:
+        for part in self.evaluator.observations(batch):
+            arguments = self._for_numbers(part) if part.actual.dtype.kind == "f" else self._for_classes(part)
+            if len(arguments.actual):
+                self.add(arguments._replace(owners=arguments.owners + self.seen))
+                self.is_empty = False
+        self.seen += batch.samples
+
+    def _for_numbers(self, batch: Predictions) -> _Arguments:
+        quantiles = as_rows(batch.values)[:, : None if QUANTILES in self.score.parameters else 0]
+        return _Arguments(batch.answers, batch.actual, batch.owners, quantiles)
+
+    def _for_classes(self, batch: Predictions) -> _Arguments:
+        """Probabilities have no place for a label that training never saw, so with them it is left out."""
+        predicted, actual, owners = batch.answers, batch.actual, batch.owners
+        if not self.score.takes_answers:
+            predicted, classes = batch.values, batch.values.shape[1]
+            if actual.ndim == 2:
+                actual = actual[:, :classes]
+            else:
+                predicted, actual, owners = (each[actual < classes] for each in (predicted, actual, owners))
+                if classes == 2 and self.score.takes_one_probability:
+                    predicted = predicted[:, 1]
+        return _Arguments(predicted, actual, owners, np.empty((len(actual), 0)))
+
     def compute(self, weights: Array) -> Array:
-        if weights.shape[1] > 1:
+        if weights.shape[1] > 1 or self.is_empty:
             return np.full(weights.shape[1], math.nan)
         value = self.value(weights[:, 0])
         try:
@@ -69,17 +126,31 @@ class _UsersMetric(Metric):
 
 
 class _Streamed(_UsersMetric):
-    def __init__(self, score: OwnScore) -> None:
-        super().__init__(score)
+    def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
+        super().__init__(score, evaluator)
         self.state = copy.deepcopy(score.code)
         if hasattr(self.state, "sync_on_compute"):  # every process scores every row already
             self.state.sync_on_compute = self.state._to_sync = False
 
-    def update(self, batch: Predictions) -> None:
-        values = batch.values
-        if type(self.state).__name__.startswith("Binary") and _has_two_classes(batch.values, batch.actual):
-            values = values[:, 1]
-        self.state.update(*_as_tensors(*_known(values, batch.actual, batch.values.shape[1:])))
+    def add(self, arguments: _Arguments) -> None:
+        predicted, actual = _as_tensor(arguments.predicted), _as_tensor(arguments.actual)
+        if type(self.state).__module__.startswith("torchmetrics.segmentation."):
+            predicted, actual = self._as_images(predicted, actual)
+        self.state.update(predicted, actual)
+
+    def _as_images(
+        self, probabilities: torch.Tensor, actual: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """One image's pixels as an image of one column, in the form that the metric's `input_format` asks for."""
+        if hasattr(self.state, "distance_metric"):
+            problem = f"`train.metrics.{self.name}` measures distances, and a metric gets pixels without their places"
+            raise InputError(problem, fix="apply it to the masks that `stackfit predict` writes")
+        chosen, true = (each[None, :, None] for each in (probabilities.argmax(1), actual))
+        classes, form = torch.arange(probabilities.shape[1]).view(1, -1, 1, 1), self.state.input_format
+        return (
+            chosen if form == "index" else (chosen == classes).long(),
+            (true == classes).long() if form == "one-hot" else true,
+        )
 
     def value(self, weights: Array) -> Any:
         self.require_unweighted(weights)
@@ -87,43 +158,26 @@ class _Streamed(_UsersMetric):
 
 
 class _AllAtOnce(_UsersMetric):
-    def __init__(self, score: OwnScore) -> None:
-        super().__init__(score)
-        self.is_scikit = score.parameters[:1] == ["y_true"]
-        self.takes_answers = self.is_scikit and PROBABILITY_PARAMETERS.isdisjoint(score.parameters)
-        self._kept: list[tuple[Array, Array, Array]] = []
-        self._seen = 0
+    def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
+        super().__init__(score, evaluator)
+        self._kept: list[_Arguments] = []
 
-    def update(self, batch: Predictions) -> None:
-        self._kept.append(
-            (batch.answers if self.takes_answers else batch.values, batch.actual, batch.owners + self._seen)
-        )
-        self._seen += batch.samples
+    def add(self, arguments: _Arguments) -> None:
+        self._kept.append(arguments)
 
     def value(self, weights: Array) -> Any:
-        values, actual, owners = map(np.concatenate, zip(*self._kept, strict=True))
-        weighting = {"sample_weight": weights[owners]} if "sample_weight" in self.score.parameters else {}
-        if not weighting:
+        predicted, actual, owners, quantiles = map(np.concatenate, zip(*self._kept, strict=True))
+        named = {QUANTILES: quantiles} if quantiles.size else {}
+        if "sample_weight" in self.score.parameters:
+            named["sample_weight"] = weights[owners]
+        else:
             self.require_unweighted(weights)
-        if self.is_scikit:
-            return self.score.code(
-                actual, values[:, 1] if _has_two_classes(values, actual) else values, **weighting
-            )
-        return self.score.code(*_as_tensors(*_known(values, actual, values.shape[1:])), **weighting)
+        if self.score.is_scikit:
+            return self.score.code(actual, predicted, **named)
+        tensors = {name: _as_tensor(values) for name, values in named.items()}
+        return self.score.code(_as_tensor(predicted), _as_tensor(actual), **tensors)
 
 
-def _has_two_classes(values: Array, actual: Array) -> bool:
-    return values.shape[1:] == (2,) and actual.ndim == 1 and actual.dtype.kind in "iu"
-
-
-def _known(values: Array, actual: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Without the labels that training never saw, for which torch's metrics have no place."""
-    if shape and actual.dtype.kind in "iu":
-        return values[actual < shape[0]], actual[actual < shape[0]]
-    return values, actual[:, : shape[0]] if actual.ndim == 2 else actual
-
-
-def _as_tensors(values: Array, actual: Array) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.tensor(values), torch.tensor(
-        actual.astype(np.int64) if actual.dtype.kind in "biu" else actual
-    )
+def _as_tensor(values: Array) -> torch.Tensor:
+    """A copy, in the layout and the integer type that torch's metrics expect."""
+    return torch.from_numpy(np.array(values, np.int64 if values.dtype.kind in "biu" else None, order="C"))

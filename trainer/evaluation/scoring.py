@@ -31,7 +31,9 @@ class Evaluation:
             for name, evaluator in self.predictor.evaluators.items()
         }
         for target, result in self.results.items():
-            result.metrics += [each.fresh() for each in own if target in (each.targets or [target])]
+            result.metrics += [
+                each.fresh(result.evaluator) for each in own if target in (each.targets or [target])
+            ]
 
     @classmethod
     def of(

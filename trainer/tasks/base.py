@@ -245,6 +245,10 @@ class Evaluator(ABC, Generic[T_co]):
         """Sentences on the thresholds or factors that are in use."""
         return iter(())
 
+    def observations(self, batch: Predictions) -> Iterable[Predictions]:
+        """The batch as a user's metric takes it: an entry for each thing that is scored, and none missing."""
+        return [batch]
+
     def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
         """Statistics to choose anew after each epoch, from held-out predictions and the weights of their samples."""
         return {}

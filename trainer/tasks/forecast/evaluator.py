@@ -28,6 +28,9 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [MeanAbsoluteError(), RootMeanSquaredError(), SymmetricPercentageError(), ScaledError()]
 
+    def observations(self, batch: Predictions) -> Iterable[Predictions]:
+        return [batch.by_number()]
+
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         return [_list_column(self.name, self.answers(values))]
 

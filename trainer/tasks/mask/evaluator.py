@@ -18,6 +18,7 @@ from trainer.tasks.mask.metrics import (
     PixelAccuracy,
     PixelCounter,
     WorstIoU,
+    by_pixel,
     full_size_masks,
 )
 from trainer.tasks.result import EvaluationResult
@@ -44,6 +45,9 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
     def answers(self, values: Array) -> Array:
         codes: Array = values.argmax(1).astype(np.uint8)
         return codes
+
+    def observations(self, batch: Predictions) -> Iterator[Predictions]:
+        return (by_pixel(batch, sample) for sample in range(batch.samples))
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """For samples that come without their rows, and so without their own sizes."""

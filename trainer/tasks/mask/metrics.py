@@ -17,6 +17,20 @@ def full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]:
     return truth.read_codes(), likeliest(batch.values[sample], truth.image.size)
 
 
+def by_pixel(batch: Predictions, sample: int) -> Predictions:
+    """An entry for each pixel of one sample's full-size mask that is not ignored."""
+    actual, chosen = full_size_masks(batch, sample)
+    is_counted = actual != IGNORED
+    planes = (
+        Image.fromarray(plane).resize(actual.shape[::-1], Image.Resampling.BILINEAR)
+        for plane in batch.values[sample].astype(np.float32)
+    )
+    probabilities = np.column_stack([np.asarray(plane)[is_counted] for plane in planes]).clip(0, 1)
+    chosen, actual = (codes[is_counted].astype(np.int16) for codes in (chosen, actual))
+    owners, losses = np.full(len(actual), sample), np.broadcast_to(np.nan, (len(actual), 2))
+    return Predictions(probabilities, chosen, actual, owners, batch.samples, losses)
+
+
 class PixelCounter:
     """Counts a batch once for all the metrics that share it, with one full-size mask in memory for each core."""
 

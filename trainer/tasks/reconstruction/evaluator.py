@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,9 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared(one_mean=True)]
+
+    def observations(self, batch: Predictions) -> Iterable[Predictions]:
+        return [batch.by_number()]
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         assert actual is not None
