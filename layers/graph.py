@@ -28,6 +28,8 @@ class Target:
     """The input that is itself the target."""
     history: tuple[int, int] | None = None
     """For a forecast: which feature of the input `history` it continues, and how many that has."""
+    is_anchored: bool = False
+    """For a forecast: whether `history` has remainders, so that its level is measured from an anchor."""
 
 
 @dataclass(frozen=True)

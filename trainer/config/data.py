@@ -176,6 +176,11 @@ class ForecastConfig(Options):
     """The steps in a cycle, for the baseline and `mase`. By default it follows from the frequency."""
     stride: Steps | None = None
     """The steps between the origins of scored forecasts. By default the horizon."""
+    gaps: Literal["missing", "zero"] | None = None
+    """What a step without a row means. By default `missing`, but a table that seems to leave out zeros must say."""
+    cut: Literal["shared", "own"] | None = None
+    """Where validation begins: at one time for all series, or at each one's own end. By default `shared`, unless
+    each series counts its own steps from 0 or 1."""
 
 
 class NextTokenConfig(Options):

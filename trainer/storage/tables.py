@@ -94,8 +94,8 @@ def _spreadsheet_safe(
         is_text = column.dtype in (pl.String, pl.List(pl.String))
         if column.dtype == pl.List(pl.Datetime):  # with no space inside a moment
             column = column.list.eval(pl.element().dt.to_string("%FT%T%.f").str.strip_suffix("T00:00:00"))
-        if column.dtype == pl.Datetime:
-            column = column.dt.to_string("%F %T%.f")
+        if isinstance(column.dtype, pl.Datetime):
+            column = column.dt.to_string("%F %T%.f%:z" if column.dtype.time_zone else "%F %T%.f")
         if isinstance(column.dtype, pl.List):
             column = column.cast(pl.List(pl.String)).list.join(joiners.get(column.name, " "))
         if is_text:

@@ -15,8 +15,9 @@ from trainer.tables.notation import Notation
 from trainer.tables.numbers import read_numbers
 from trainer.tables.options import TableFormat
 from trainer.tables.sources import RawTable
-from trainer.tables.types import Audio, Category, ColumnType, Date, Image, Number, Text, Tokens, Vector
+from trainer.tables.types import Audio, Category, ColumnType, Date, Image, Number, Text, Time, Tokens, Vector
 from trainer.tables.vectors import read_vectors
+from trainer.tables.zones import restore_zone
 
 WITNESS_ROWS = 5_000
 """How many rows of the other columns are consulted on a column's notation."""
@@ -54,6 +55,7 @@ class Converter:
         self.numbers.chosen.update(dict.fromkeys(raw.stored_numbers, "."))
         self.separator = raw.separator
         self._follows_training = follows_training
+        self._zones = raw.zones
         self._is_file = bool(raw.paths)
         self._label_readers: dict[str, LabelReader] = {}
 
@@ -70,6 +72,8 @@ class Converter:
                 return self._written_numbers(column, type, learning)
             case Date():
                 return self._dates(column, type)
+            case Time():
+                return self._times(column)
             case Category():
                 return self._labels(column, type)
             case Text():
@@ -170,6 +174,12 @@ class Converter:
             marks = read_dates(pl.Series(self.format.missing), type)[bool(self.format.day_first)].drop_nulls()
             moments = moments.set(moments.is_in(marks.implode()).fill_null(False), None)
         return moments
+
+    def _times(self, column: Column) -> pl.Series:
+        cells = column.cells
+        if isinstance(cells.dtype, pl.Datetime) and column.name in self._zones:
+            return restore_zone(cells, self._zones[column.name])
+        return self.blanked(as_text(cells)) if isinstance(cells.dtype, pl.Categorical) else cells
 
     def _written_dates(self, column: Column, cells: pl.Series, type: Date) -> pl.Series:
         readings = read_dates(cells, type)

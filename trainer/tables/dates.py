@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import date
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,9 @@ from layers.errors import InputError
 from trainer.tables.columns import quoted
 from trainer.tables.names import names_births
 from trainer.tables.options import TableFormat
+from trainer.tables.periods import find_short_years, may_be_days, read_periods
 from trainer.tables.types import Date
+from trainer.tables.zones import format_offset
 
 ZONES_BY_HOURS = {
     -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "CST MDT", -5: "EST CDT", -4: "AST EDT",
@@ -22,10 +25,10 @@ ZONES_BY_HOURS = {
 ZONE_HOURS = {zone: float(hours) for hours, zones in ZONES_BY_HOURS.items() for zone in zones.split()}
 MOMENT = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.+?)"
-    r"(?:[T\s,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
-    rf"\s?(?<zone>{'|'.join(ZONE_HOURS)})?"
+    r"(?:[T\s,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?(?:\s?(?<half>[ap]m))?"
+    rf"(?<suffix>\s{{0,2}}(?<zone>{'|'.join(ZONE_HOURS)})?"
     r"(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?(?: [a-z]{3,4}| \([a-z ]+\))?)?"
-    r"(?:\s?\[?(?<region>[a-z]+/[a-z_/-]+)\]?)?(?: (?<year>\d{4}))?)?$"
+    r"(?:\s?\[?(?<region>[a-z]+/[a-z_/-]+)\]?)?)(?: (?<year>\d{4}))?)?$"
 )
 """The year follows the time in `Sat Jan 20 07:37:11 EST 2024`, as Unix writes it."""
 ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?)?$"
@@ -35,6 +38,14 @@ DATE_HINT = re.compile(
 """A quick test that spares most columns the full parse."""
 SHORT_DAY = r"^(?<first>\w{1,2}|\p{L}+) (?<middle>\w+) (?<last>\d\d?)$"
 """A day whose year has two digits, after `_spaced`."""
+
+UnixUnit = Literal["s", "ms", "us", "ns"]
+UNIX_UNITS: dict[UnixUnit, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+"""How many of each make a second."""
+UNIX_SECONDS = (2 * 10**8, 5 * 10**9)
+"""From 1976 to 2128. So a number's size tells its unit, and is not that of a day such as `20240325`."""
+COMPACT_MOMENT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-4])([0-5]\d)?$"
+"""`2024032513` may be an hour of 2024 or a Unix time in 2034."""
 
 EARLIEST_MIDDLE_YEAR = 1945
 """The middle of a column's two-digit years is taken to lie in the hundred years from this one."""
@@ -49,23 +60,68 @@ def read_dates(cells: pl.Series, type: Date) -> dict[bool, pl.Series]:
         moments = padded.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
         return {True: moments, False: moments}
     parts = _parts(cells).with_columns(day=_with_century(pl.col("day"), type))
+    unordered = cells.clear(len(cells)).cast(pl.Datetime("us"))
+    if type.periods:
+        unordered = read_periods(cells, type.first_year)
+    if cells.str.contains(r"^\d{9}").any():
+        numbers = cells.set(cells.str.contains(COMPACT_MOMENT).fill_null(False), None)
+        unordered = pl.select(
+            pl.coalesce(unordered, *(read_unix_times(numbers, u) for u in UNIX_UNITS))
+        ).to_series()
     readings = {}
     for day_first in (True, False):
         moments = parts.select(_day(day_first) + _time_in_utc()).to_series().alias(cells.name)
-        readings[day_first] = _from_regions(moments, parts["region"].set(parts["sign"].is_not_null(), None))
+        moments = _from_regions(moments, parts["region"].set(parts["sign"].is_not_null(), None))
+        readings[day_first] = unordered.fill_null(moments)
     return readings
 
 
+def read_unix_times(cells: pl.Series, unit: UnixUnit) -> pl.Series:
+    """Read counts of one of the `UNIX_UNITS` since 1970. Those outside `UNIX_SECONDS` become null."""
+    whole = cells.str.extract(r"^(\d{9,19})(?:\.\d+)?$").cast(pl.Int64, strict=False)
+    fraction = ("0" + cells.str.extract(r"(\.\d+)$")).cast(pl.Float64, strict=False).fill_null(0)
+    per_second = UNIX_UNITS[unit]
+    seconds, within = whole // per_second, (whole % per_second + fraction) / per_second
+    seconds = seconds.set(~seconds.is_between(*UNIX_SECONDS).fill_null(False), None)
+    return (seconds * 10**6 + (within * 1e6).round().cast(pl.Int64)).cast(pl.Datetime("us"))
+
+
+def split_zones(cells: pl.Series) -> pl.DataFrame:
+    """Each cell's `zone`, as `zones.py` has them, the `suffix` that says it, and the `rest` of the cell."""
+    parts = cells.to_frame("cell").with_columns(suffix=pl.lit(None, pl.String), zone=pl.lit(None, pl.String))
+    if not cells.str.contains(ISO_MOMENT).all():
+        parts = cells.str.extract_groups(MOMENT).struct.unnest().with_columns(cell=cells)
+        minutes = parts.select(_offset_minutes().cast(pl.Int64)).to_series()
+        offsets = minutes.replace_strict({each: format_offset(each) for each in minutes.unique()})
+        zone = (
+            pl.when(pl.col("sign").is_null() & pl.col("region").is_not_null())
+            .then("region")
+            .when(pl.col("sign").is_not_null() | pl.col("zone").is_not_null())
+            .then(offsets)
+        )
+        parts = parts.with_columns(zone=zone)
+    suffix = pl.when(pl.col("zone").is_not_null()).then("suffix").fill_null("")
+    return parts.select("zone", suffix=suffix, rest=pl.col("cell").str.strip_suffix(suffix))
+
+
 def are_dates(cells: pl.Series) -> pl.Series:
-    """Mark the cells that are dates in any reading."""
+    """Mark the cells that are dates in any reading. `Jan-19` may also be a day without a year, so it is none."""
     readings = [
         values for first in (False, True) for values in read_dates(cells, Date(year_first=first)).values()
     ]
-    return pl.select(pl.coalesce(readings).is_not_null()).to_series()
+    return pl.select(pl.coalesce(readings).is_not_null()).to_series() & find_short_years(cells).is_null()
 
 
 def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date, str | None]:
     """Settle how a training column's distinct cells write two-digit years, and say so if there are any."""
+    if len(digits := find_short_years(cells).drop_nulls()):
+        if format.first_year is None and may_be_days(cells):
+            raise InputError(
+                f"{quoted(cells[0])} in column `{cells.name}` may be a month, or a day without its year",
+                fix="add the year to each day; for months, set `data.format.first_year` to the earliest year",
+                place=place,
+            )
+        return _settle_century(digits, False, cells.name, format, place)
     # Cells with a four-digit year are spared the full parse.
     cells = cells.filter(~cells.str.contains(r"^\d{4}|[-/. ]\d{4}[ ,T]+\d\d?:"))
     fields = _parts(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
@@ -76,10 +132,15 @@ def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date
             year_first=bool(format.year_first), first_year=format.first_year or Date().first_year
         ), None
     year_first = _is_year_first(cells, fields, format, place)
-    digits = (
-        fields["first" if year_first else "last"].cast(pl.Int64, strict=False).drop_nulls().unique().sort()
-    )
-    first_year = format.first_year or _first_year(digits, cells.name, place)
+    digits = fields["first" if year_first else "last"].cast(pl.Int64, strict=False).drop_nulls()
+    return _settle_century(digits, year_first, cells.name, format, place)
+
+
+def _settle_century(
+    digits: pl.Series, year_first: bool, name: str, format: TableFormat, place: str
+) -> tuple[Date, str]:
+    digits = digits.unique().sort()
+    first_year = format.first_year or _first_year(digits, name, place)
     years = [first_year + (year - first_year) % 100 for year in digits] or [first_year]
     position = "first" if year_first else "last"
     evidence = f"two-digit years, written {position}, read as {min(years)} to {max(years)}"
@@ -162,19 +223,23 @@ def _day(day_first: bool) -> pl.Expr:
     ).cast(pl.Datetime("us"))
 
 
-def _time_in_utc() -> pl.Expr:
-    def field(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+def _number(field: str) -> pl.Expr:
+    return pl.col(field).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
 
-    half = pl.col("half").str.to_lowercase()
-    afternoon = pl.when(half == "pm").then(12).otherwise(0)
-    hour = pl.when(half.is_null()).then(field("hour")).otherwise(field("hour") % 12 + afternoon)
-    offset = field("zone_hour") * 60 + field("zone_minute")
+
+def _offset_minutes() -> pl.Expr:
+    offset = _number("zone_hour") * 60 + _number("zone_minute")
     named = pl.col("zone").str.to_uppercase().replace_strict(ZONE_HOURS, default=0.0) * 60
-    zone = (
+    return (
         pl.when(pl.col("sign") == "-").then(-offset).when(pl.col("sign") == "+").then(offset).otherwise(named)
     )
-    seconds = (hour * 60 + field("minute") - zone) * 60 + field("second")
+
+
+def _time_in_utc() -> pl.Expr:
+    half = pl.col("half").str.to_lowercase()
+    afternoon = pl.when(half == "pm").then(12).otherwise(0)
+    hour = pl.when(half.is_null()).then(_number("hour")).otherwise(_number("hour") % 12 + afternoon)
+    seconds = (hour * 60 + _number("minute") - _offset_minutes()) * 60 + _number("second")
     return pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))
 
 

@@ -91,6 +91,11 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
         stored_numbers=[
             position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
         ],
+        zones={
+            position: column.dtype.time_zone
+            for position, (_, column) in enumerate(named)
+            if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone
+        },
     )
 
 

@@ -60,6 +60,11 @@ class RawTable:
         """The columns with cells that were numbers, not text, in a file: their points are decimal points."""
         return {file.header[position] for file in self.files for position in file.stored_numbers}
 
+    @property
+    def zones(self) -> dict[str, str]:
+        """For each column of moments that a file stores with a zone, that zone."""
+        return {file.header[position]: zone for file in self.files for position, zone in file.zones.items()}
+
     def chunks(self, names: Sequence[str], *, keep_blank_rows: bool = False) -> Iterator[Table]:
         """Read these columns, once, in runs of rows. The last run has the notes.
 

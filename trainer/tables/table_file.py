@@ -1,7 +1,7 @@
 """What the opener of each file format gives: a header, and blocks of rows that are parsed on demand."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
@@ -37,6 +37,8 @@ class TableFile:
     separator: str | None = None
     stored_numbers: Collection[int] = ()
     """The positions of columns in which the file stores fractions as numbers: their points are decimal points."""
+    zones: Mapping[int, str] = field(default_factory=dict)
+    """By position, the zone of each column of moments that has one. The moments themselves come in UTC."""
     omits_empty_columns: bool = False
     """Whether the format leaves no trace of a column that has no value in this file."""
     notes: Sequence[str] = ()

@@ -45,6 +45,14 @@ class Date(Options):
     """Whether a year of two digits comes first, as in `24-03-25` for March 2024."""
     first_year: int = 1970
     """The earliest year that two digits can stand for."""
+    periods: bool = True
+    """Whether a cell may name a whole month, quarter or week, as `Jan 2024` does."""
+
+
+class Time(Options):
+    """The time of a forecast, left as it is written and with its zone. The forecast's time axis reads it."""
+
+    type: Literal["time"] = "time"
 
 
 class Category(Options):
@@ -91,6 +99,6 @@ class Audio(Options):
 
 
 ColumnType = Annotated[
-    Number | Date | Category | Text | Tokens | Vector | Image | Audio, Field(discriminator="type")
+    Number | Date | Time | Category | Text | Tokens | Vector | Image | Audio, Field(discriminator="type")
 ]
 COLUMN_TYPES = ("number", "date", "category", "text", "tokens", "vector", "image", "audio")

@@ -22,7 +22,7 @@ from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.arrangement.spec import Concat
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
-from layers.kinds.window.spec import BY_WINDOW, HISTORY, WindowScale, WindowStatistics
+from layers.kinds.window.spec import BY_WINDOW, HISTORY, WindowScale, place_statistics
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Decision, Task
@@ -48,6 +48,8 @@ class Input(Layer, kind="input"):
     """For integer codes, how many each column has, with 0 for the unknown one. By default the field's."""
     standardize: bool | Literal["robust", "window"] | None = None
     """Follow the input with a `standardize` layer, a `robust_scale` or a `window_scale`. By default the field's."""
+    remainders: bool | None = None
+    """For a forecast's history: whether each value is followed by what float32 rounds off it. The data decides."""
     rate: PositiveInt | None = None
     """For a waveform, its samples in a second. By default the field's."""
     aligned_with: Name | None = None
@@ -92,7 +94,7 @@ class Input(Layer, kind="input"):
             raise InputError(
                 f"the data has the shape {tuple(field.shape)}", fix="remove `shape`", key=("shape",)
             )
-        for option in ("levels", "rate", "aligned_with") if site.draft.targets else ():
+        for option in ("levels", "remainders", "rate", "aligned_with") if site.draft.targets else ():
             if getattr(self, option) not in (None, getattr(field, option)):
                 raise InputError(f"the data decides `{option}`", fix="remove it", key=(option,))
         layer = field.clone(**self.own_options())
@@ -100,7 +102,7 @@ class Input(Layer, kind="input"):
             _check_alignment(site, self.aligned_with)
         node = site.add(layer)
         if field.is_window:
-            site.add(WindowStatistics(), node, part="statistics")
+            node = place_statistics(site, node, has_remainders=bool(field.remainders))
         if layer.is_window:
             return site.add(WindowScale(), node, part="scaled")
         if layer.standardize == "robust":

@@ -2,7 +2,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from layers.kinds.window.spec import ROUNDING, JoinedWindow, WindowScale, WindowStatistics
+from layers.kinds.window.spec import (
+    BLURRED,
+    ROUNDING,
+    AnchoredWindow,
+    JoinedWindow,
+    WindowAnchor,
+    WindowScale,
+    WindowStatistics,
+)
 from layers.runtime.engines import Call, engine
 
 
@@ -26,6 +34,18 @@ def window_scale(call: Call[WindowScale], x: Tensor) -> Tensor:
 @engine(WindowStatistics, "reference", "torch")
 def window_statistics(call: Call[WindowStatistics], x: Tensor) -> Tensor:
     return torch.cat(_measured(x)[1:], 2).flatten(1)
+
+
+@engine(WindowAnchor, "reference", "torch")
+def window_anchor(call: Call[WindowAnchor], x: Tensor) -> Tensor:
+    _, level, spread = _measured(x[..., 0::2])
+    return torch.where(spread < BLURRED * level.abs(), level, 0).flatten(1)
+
+
+@engine(AnchoredWindow, "reference", "torch")
+def anchored_window(call: Call[AnchoredWindow], x: Tensor, anchors: Tensor) -> Tensor:
+    values, remainders, anchors = x[..., 0::2], x[..., 1::2], anchors.unsqueeze(1)
+    return torch.where(anchors == 0, values, values - anchors + remainders)
 
 
 @engine(JoinedWindow, "reference", "torch")

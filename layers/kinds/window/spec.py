@@ -6,6 +6,7 @@ from layers.base import Composite, Layer
 from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
 from layers.graph import Node
+from layers.kinds.arrangement.spec import Concat
 from layers.shapes import Shape, fixed, sequence_shape
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ BY_WINDOW: Final = "window"
 """The value of an input's `standardize` that asks for `window_scale`."""
 ROUNDING = 1e-6
 """A spread below this share of the level is float32's rounding, and counts as none."""
+BLURRED = 1e-4
+"""With a spread below this share of the level, float32 has under a thousand values for a window."""
 
 
 class WindowScale(Layer, kind="window_scale"):
@@ -52,6 +55,55 @@ class WindowStatistics(Layer):
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
         return graph.node("Flatten", graph.node("Concat", *_level_and_spread(graph, x), axis=2))
+
+
+class WindowAnchor(Layer):
+    """For each value of a window with remainders, its level if float32 blurs the window, and otherwise 0.
+
+    The window's features come in pairs: a value in float32, and what that rounds off.
+    """
+
+    type_name = "window_anchor"
+
+    def output_shape(self, x: Shape) -> Shape:
+        return (sequence_shape(x)[1] // 2,)
+
+    def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
+        level, spread = _level_and_spread(graph, _split_pairs(graph, x)[0])
+        is_blurred = graph.node("Less", spread, graph.node("Mul", graph.node("Abs", level), BLURRED))
+        return graph.node("Flatten", graph.node("Where", is_blurred, level, 0.0))
+
+
+class AnchoredWindow(Layer):
+    """The values of a window as distances from their anchors, where those leave room for the remainders."""
+
+    type_name = "window_from_anchor"
+    arity = (2, 2)
+
+    def output_shape(self, x: Shape, anchors: Shape) -> Shape:
+        return x[0], anchors[0]
+
+    def to_onnx(self, graph: OnnxBuilder, x: str, anchors: str) -> str:
+        (values, remainders), anchors = _split_pairs(graph, x), graph.node("Unsqueeze", anchors, [1])
+        distances = graph.node("Add", graph.node("Sub", values, anchors), remainders)
+        return graph.node("Where", graph.node("Equal", anchors, 0.0), values, distances)
+
+
+def place_statistics(site: "Site", history: Node, *, has_remainders: bool) -> Node:
+    """Add what a head needs to scale a forecast back: levels, spreads, and then any anchors. Give the values."""
+    if not has_remainders:
+        site.add(WindowStatistics(), history, part="statistics")
+        return history
+    anchors = site.add(WindowAnchor(), history, part="anchors")
+    values = site.add(AnchoredWindow(), history, anchors, part="anchored")
+    site.add(Concat(), site.add(WindowStatistics(), values, part="spreads"), anchors, part="statistics")
+    return values
+
+
+def _split_pairs(graph: OnnxBuilder, x: str) -> tuple[str, str]:
+    width = sequence_shape(graph.input_shapes[0])[1]
+    values, remainders = (graph.node("Slice", x, [first], [width], [2], [2]) for first in (0, 1))
+    return values, remainders
 
 
 def _level_and_spread(graph: OnnxBuilder, x: str) -> tuple[str, str]:

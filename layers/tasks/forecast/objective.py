@@ -45,7 +45,8 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return self.scaled_target(y, target).nan_to_num(0.0)
 
     def scaled_target(self, y: Tensor, target: Tensor) -> Tensor:
-        level, spread = (y[:, place, None].detach() for place in self.task.scale_places)
+        level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
+        target = target - anchor[0] if anchor else target
         return ((target - level) / torch.where(spread > 0, spread, math.nan)).clamp(-BOUND, BOUND).to(y.dtype)
 
     def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
@@ -62,8 +63,10 @@ class ForecastObjective(Objective[F_co], of=Forecast):
 
     def predict(self, y: Tensor) -> Tensor:
         values = self.scaled_predictions(y).double()
-        level, spread = (y[:, place].view(-1, *[1] * (values.ndim - 1)) for place in self.task.scale_places)
-        return torch.maximum(values * spread + level, self.statistics["floor"])
+        level, spread, *anchor = (
+            y[:, place].view(-1, *[1] * (values.ndim - 1)) for place in self.task.scale_places
+        )
+        return torch.maximum(values * spread + level + sum(anchor), self.statistics["floor"])
 
 
 class QuantileForecastObjective(ForecastObjective[QuantileForecast], of=QuantileForecast):

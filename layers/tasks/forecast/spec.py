@@ -15,7 +15,7 @@ from layers.tasks.quantiles.spec import WithLevels, stretched_in_onnx
 class Forecast(Task, name="forecast"):
     """The next steps of a series. The network gives them in spreads from the level of its window.
 
-    The levels and the spreads of all the targets follow those values, to scale them back.
+    The levels, the spreads and any anchors of all the targets follow those values, to scale them back.
     """
 
     noun = "a forecast"
@@ -32,16 +32,16 @@ class Forecast(Task, name="forecast"):
         return math.prod(self.value_shape)
 
     @property
-    def scale_places(self) -> tuple[int, int]:
-        """Where this target's level and spread lie among the network's values."""
+    def scale_places(self) -> range:
+        """Where this target's level, its spread and any anchor lie among the network's values."""
         assert self.target.history is not None
         own, count = self.target.history
-        return self.own_width + own, self.own_width + count + own
+        return range(self.own_width + own, self.width, count)
 
     @property
     def width(self) -> int:
         assert self.target.history is not None
-        return self.own_width + 2 * self.target.history[1]
+        return self.own_width + (3 if self.target.is_anchored else 2) * self.target.history[1]
 
     def check_output(self, name: str, shape: Shape) -> None:
         if shape != (self.own_width,):
@@ -66,7 +66,7 @@ class Forecast(Task, name="forecast"):
         return graph.reshape(graph.node("Slice", y, [0], [self.own_width], [1]), 1, *self.value_shape)
 
     def in_own_units(self, graph: OnnxBuilder, values: str, y: str, floor: Array) -> str:
-        level, spread = (
+        level, spread, *anchor = (
             graph.cast(
                 graph.reshape(graph.node("Gather", y, [place], axis=1), 1, *[1] * len(self.value_shape)),
                 "float64",
@@ -74,6 +74,7 @@ class Forecast(Task, name="forecast"):
             for place in self.scale_places
         )
         values = graph.node("Add", graph.node("Mul", graph.cast(values, "float64"), spread), level)
+        values = graph.node("Add", values, *anchor) if anchor else values
         return graph.node("Max", values, graph.constant(floor, "float64"))
 
 

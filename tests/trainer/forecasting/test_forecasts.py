@@ -88,6 +88,7 @@ def test_the_validation_steps_reach_no_weight_no_statistic_and_no_earlier_window
     one, other = (
         api.fit(each, target="units", overrides=[*settings, "train.epochs=1"]) for each in (frame, changed)
     )
+    assert one.encoding.sampling.pop("digests") != other.encoding.sampling.pop("digests")
     assert one.encoding == other.encoding
     assert one.predict(asking(frame, first_held)).equals(other.predict(asking(changed, first_held)))
     assert one.evaluate() != other.evaluate()

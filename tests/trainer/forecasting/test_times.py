@@ -46,13 +46,13 @@ def test_the_frequency_is_found_despite_gaps_and_continues_as_in_pandas(series_j
     assert f"Series: 1, {printed}." in job.dataset.summary
     assert job.dataset.encoding.sampling["season"] == season
     assert job.dataset.splits["train"].samples.count == COUNT
-    assert list(map(pd.Timestamp, next_times(job, frame))) == times[COUNT:]
+    assert next_times(job, frame) == times[COUNT:]
 
 
 @pytest.mark.parametrize(
     ("cells", "following"),
     [
-        ([f"{2000 + month // 12}-{month % 12 + 1:02}" for month in range(COUNT)], "2005-01-01"),
+        ([f"{2000 + month // 12}-{month % 12 + 1:02}" for month in range(COUNT)], "2005-01"),
         (list(range(1950, 1950 + COUNT)), "2010"),
         ([round(step / 10, 1) for step in range(COUNT)], "6.0"),
         (list(range(0, 5 * COUNT, 5)), "300"),

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def is_array_like(value: object) -> bool:
 def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
     """Python values in one polars dtype: text, if they have no other in common."""
     plain = [_plain(cell) for cell in cells]
+    if any(map(_has_bare_offset, plain)):  # polars would keep only the moments, and lose their local times
+        plain = [str(cell) if isinstance(cell, datetime) else cell for cell in plain]
     if str in map(type, plain):
         plain = [_write_fraction(cell) if isinstance(cell, float) else cell for cell in plain]
     try:
@@ -49,6 +52,10 @@ def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         pass
     return pl.Series(name, [None if cell is None else str(cell) for cell in plain], pl.String)
+
+
+def _has_bare_offset(cell: Any) -> bool:
+    return isinstance(cell, datetime) and isinstance(cell.tzinfo, timezone) and bool(cell.utcoffset())
 
 
 def _write_fraction(number: float) -> str | float:

@@ -1,17 +1,19 @@
 """A column as features at each step of a window, in NumPy, ONNX and torch. Steps lie along any leading axes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import polars as pl
 
+from layers.errors import InputError
 from layers.export.builder import STRING
 from layers.options import Options
 from trainer.data.codes import in_order, label_counts
-from trainer.data.rows import Array, Rows
+from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
 from trainer.data.tally import Tally
 from trainer.inputs.categories.encoder import CategoryColumn
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
@@ -23,12 +25,19 @@ if TYPE_CHECKING:
 
 MOST_LABELS = 16
 """Each label is a feature at every step. Rarer ones count as unknown."""
+LOCAL_MEANING = "the seconds from 1970-01-01 00:00 to what the local clock shows"
+LARGEST_TARGET = 1e33
+"""The distances within a window of larger values could add up to more than float32 holds."""
+BLURRED_CHANGE = 1e-5
+"""A change of less than this share of a value is under a hundred of float32's steps."""
 
 
 class NumberSteps(Options):
     number: NumberColumn
     is_calendar: bool = False
     """It gives only its place in the cycles. The date itself would be new at every forecast."""
+    is_local: bool = False
+    """Whether the calendar is that of a zone, so that an exported model takes local times."""
 
     @property
     def name(self) -> str:
@@ -51,7 +60,8 @@ class NumberSteps(Options):
         return features[:, self.is_calendar :]
 
     def port(self, name: str, steps: int, span: str) -> Port:
-        meaning = f"{DATE_MEANING if self.number.is_date else 'a number'} for {span}; NaN is missing"
+        value = LOCAL_MEANING if self.is_local else DATE_MEANING if self.number.is_date else "a number"
+        meaning = f"{value} for {span}; NaN is missing"
 
         def read(rows: Rows) -> Array:
             return self.number.at_port(cells_of(rows, name)).reshape(-1, steps)
@@ -67,6 +77,46 @@ class NumberSteps(Options):
 
     def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
         return self.number.decoded(first_feature)
+
+
+class TargetSteps(NumberSteps):
+    """A target's history, as two features: each value in float32, and the remainder that this rounds off."""
+
+    dtype: Literal["float32", "float64"]
+    """What an exported model takes."""
+
+    @classmethod
+    def fit(cls, values: pl.Series, series: Indices) -> Self:
+        """`series` has the number of each value's series."""
+        value = pl.col("value").drop_nulls()
+        change = value.diff().abs()
+        is_blurred = change.filter(change > 0).mean() < BLURRED_CHANGE * value.abs().mean()
+        groups = pl.DataFrame({"series": series, "value": values}).group_by("series").agg(is_blurred)
+        number = NumberColumn(name=values.name, is_date=False, origin=0, cycles=[], flags_missing=False)
+        return cls(number=number, dtype="float64" if groups["value"].any() else "float32")
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    def encode(self, cells: pl.Series, rows: Rows, tally: Tally) -> Array:
+        rounded = super().encode(cells, rows, tally)
+        return np.hstack([rounded, (as_float64(cells)[:, None] - rounded).astype(np.float32)])
+
+    def port(self, name: str, steps: int, span: str) -> Port:
+        return replace(super().port(name, steps, span), dtype=self.dtype)
+
+    def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
+        graph = onnx.graph
+        (rounded,) = super().to_onnx(onnx, port)
+        exact = graph.node("Unsqueeze", port.name, [2])
+        yield rounded
+        yield graph.cast(graph.node("Sub", exact, graph.cast(rounded, port.dtype)), "float32")
+
+    def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+        (rounded,) = super().to_torch(reading, x)
+        yield rounded
+        yield (x.unsqueeze(2) - rounded).float()
 
 
 class CategorySteps(Options):
@@ -117,6 +167,16 @@ class CategorySteps(Options):
 
     def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
         return probes.labels(self.name, [*self.category.values, None], len(first_feature))
+
+
+def refuse_overflow(cells: pl.Series, rows: Rows) -> None:
+    """`cells` hold the same number of steps of a target for each of the rows."""
+    if (step := first_true(np.abs(as_float64(cells)) > LARGEST_TARGET)) is not None:
+        raise InputError(
+            f"`{cells.name}` holds {cells[step]:g}, and a forecast takes values up to {LARGEST_TARGET:g}",
+            fix="correct it, leave it blank, or give the series in a larger unit",
+            place=rows.table.place(step * len(rows) // len(cells)),
+        )
 
 
 def cells_of(rows: Rows, name: str) -> pl.Series:

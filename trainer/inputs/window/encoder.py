@@ -16,7 +16,7 @@ from trainer.inputs.base import ScaledEncoder
 from trainer.inputs.numbers.columns import NumberColumn
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.inputs.window.columns import CategorySteps, NumberSteps, cells_of
+from trainer.inputs.window.columns import CategorySteps, NumberSteps, TargetSteps, cells_of, refuse_overflow
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,7 +34,7 @@ class WindowEncoder(ScaledEncoder, kind="window"):
     is_cheap = True
 
     steps: int
-    columns: list[NumberSteps | CategorySteps]
+    columns: list[TargetSteps | NumberSteps | CategorySteps]
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
@@ -60,18 +60,29 @@ class WindowEncoder(ScaledEncoder, kind="window"):
 
     def signature(self) -> Input:
         shape = [self.steps, self.width]
-        return (
-            Input(shape=[*shape], standardize="window") if self.name == HISTORY else self.scaled_input(shape)
-        )
+        if self.name != HISTORY:
+            return self.scaled_input(shape)
+        has_remainders = any(isinstance(column, TargetSteps) for column in self.columns)
+        return Input(shape=[*shape], standardize="window", remainders=has_remainders)
+
+    def _encode_column(
+        self, column: NumberSteps | CategorySteps, cells: pl.Series, rows: Rows, tally: Tally
+    ) -> Array:
+        if self.name == HISTORY:
+            refuse_overflow(cells, rows)
+        return column.encode(cells, rows, tally)
 
     def encode_steps(self, steps: Rows, tally: Tally) -> Array:
         """`(steps, features)`, from a row for each step."""
-        return np.hstack([each.encode(steps.column(each.name), steps, tally) for each in self.columns])
+        return np.hstack(
+            [self._encode_column(each, steps.column(each.name), steps, tally) for each in self.columns]
+        )
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
         own = Tally(unseen_values=tally.unseen_values, far_values=tally.far_values)  # padding is no gap
         parts = [
-            each.encode(cells_of(rows, self.part(each)).rename(each.name), rows, own) for each in self.columns
+            self._encode_column(each, cells_of(rows, self.part(each)).rename(each.name), rows, own)
+            for each in self.columns
         ]
         return np.hstack(parts).reshape(len(rows), self.steps, self.width)
 

@@ -14,14 +14,14 @@ from trainer.inputs.base import InputEncoder
 from trainer.inputs.categories.encoder import CategoriesEncoder
 from trainer.inputs.numbers.columns import NumberColumn
 from trainer.inputs.numbers.encoder import NumbersEncoder
-from trainer.inputs.window.columns import NumberSteps
+from trainer.inputs.window.columns import NumberSteps, TargetSteps
 from trainer.inputs.window.encoder import WindowEncoder
 from trainer.samplers.windows.grid import Grid
 from trainer.samplers.windows.plan import WindowPlan
 from trainer.samplers.windows.sampler import WindowSampler
 from trainer.tables.labels import limited_to
 from trainer.tables.types import Category
-from trainer.tasks.forecast.encoder import ForecastEncoder
+from trainer.tasks.forecast.encoder import ForecastEncoder, is_intermittent
 
 STEP_TYPES = ("number", "date", "category")
 
@@ -53,17 +53,17 @@ def fit_windows(
         return WindowEncoder.fit(fields, data).clone(name=name, steps=steps)
 
     future = window(FUTURE, forecast.horizon, [field for field in past if field.name in forecast.known])
-    if cycles := plan.frequency.cycles(int((ends - grid.starts).max())):
+    if cycles := plan.axis.frequency.cycles(int((ends - grid.starts).max())):
         calendar = NumberColumn(
             name=forecast.time, is_date=True, origin=0, cycles=cycles, flags_missing=False
         )
-        future = future.clone(columns=[*future.columns, NumberSteps(number=calendar, is_calendar=True)])
+        calendar_steps = NumberSteps(number=calendar, is_calendar=True, is_local=bool(plan.axis.zones))
+        future = future.clone(columns=[*future.columns, calendar_steps])
         del left_out[forecast.time]
-    raw = [
-        NumberColumn(name=name, is_date=False, origin=0, cycles=[], flags_missing=False)
-        for name in data.target
+    targets = [
+        TargetSteps.fit(grid.rows.column(name)[training], grid.series[training]) for name in data.target
     ]
-    history = window(HISTORY, plan.history, []).clone(columns=[NumberSteps(number=each) for each in raw])
+    history = window(HISTORY, plan.history, []).clone(columns=targets)
     inputs: list[InputEncoder] = [
         each for each in (history, window(PAST, plan.history, past), future) if each.columns
     ]
@@ -80,7 +80,13 @@ def fit_windows(
         inputs=inputs,
         aligned={},
         targets=[
-            ForecastEncoder(name=name, horizon=forecast.horizon, position=index, targets=len(data.target))
+            ForecastEncoder(
+                name=name,
+                horizon=forecast.horizon,
+                position=index,
+                targets=len(data.target),
+                is_intermittent=is_intermittent(grid.rows.column(name)[training]),
+            )
             for index, name in enumerate(data.target)
         ],
         sampler=WindowSampler.name,

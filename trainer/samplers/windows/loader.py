@@ -1,7 +1,6 @@
 """Tables of series: read, split in time, and stored for the sampler or cut into rows that each hold a window."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +9,7 @@ import polars as pl
 
 from layers.errors import InputError, Mistakes
 from trainer.config.data import ForecastConfig
-from trainer.config.sources import AnySource
+from trainer.config.sources import MEMORY_PREFIX, source_names
 from trainer.data.in_memory import Readable
 from trainer.data.readers.base import Reader, Request
 from trainer.data.readers.tables import TableReader
@@ -20,15 +19,23 @@ from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
 from trainer.inputs.window.encoder import WindowEncoder
-from trainer.samplers.windows.continuation import continued, extended
+from trainer.samplers.windows.axis import TimeAxis
+from trainer.samplers.windows.continuation import continue_series, needs_past
 from trainer.samplers.windows.fitting import described, fit_windows, require_same_windows
-from trainer.samplers.windows.frequency import Frequency
-from trainer.samplers.windows.grid import Grid, are_days, continues, in_time_order, on_grid
-from trainer.samplers.windows.origins import hold_out_ends, rolling_origins, training_origins, with_values
+from trainer.samplers.windows.gaps import require_meaning
+from trainer.samplers.windows.grid import Grid, on_grid
+from trainer.samplers.windows.origins import (
+    hold_out_ends,
+    is_cut_once,
+    rolling_origins,
+    training_origins,
+    with_values,
+)
 from trainer.samplers.windows.plan import WindowPlan
 from trainer.samplers.windows.rows import forecast_origins, static_columns, window_rows
 from trainer.samplers.windows.sampler import StoredSeries, WindowSampler
-from trainer.tables.table import Table
+from trainer.samplers.windows.series import MOMENT, SeriesTable, are_filled, digest_series, time_text
+from trainer.tables.types import ColumnType, Date, Number, Time
 
 CELLS_AT_ONCE = 2_000_000
 EXPORT_WINDOWS = 2048
@@ -40,22 +47,33 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         assert self.data.forecast is not None
         return self.data.forecast
 
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        dates = WindowPlan.parse(encoding.sampling).axis.form.dates
+        return encoding.types | {self.forecast.time: dates or Number()}
+
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data, tallies = self.data, {split: Tally() for split in self.data.sources()}
         learnt = self._learn(earlier)
-        table = in_time_order(learnt.rows.table, self.forecast)
+        is_new_run = earlier is None or new_targets
         if earlier is None:
-            frequency = Frequency.infer(table.frame[self.forecast.time], continues(table, self.forecast))
+            shown = {kind.day_first for kind in learnt.types.values() if isinstance(kind, Date)} - {None}
+            axis, table = TimeAxis.learn(learnt.rows.table, data, shown.pop() if len(shown) == 1 else None)
         else:
             require_same_windows(earlier, data)
-            frequency = WindowPlan.parse(earlier.sampling).frequency
-        grid = on_grid(table, self.forecast, frequency)
+            axis = WindowPlan.parse(earlier.sampling).axis
+            table = axis.read(learnt.rows.table, data)
+        table = axis.conform(table, data)
+        if is_new_run:
+            require_meaning(table, axis.frequency.steps_between(axis.ruler(table, self.forecast))[0], data)
+        grid = on_grid(table, data, axis)
         training_ends, validation_ends = hold_out_ends(grid, data)
         encoding = earlier
         if encoding is None:
-            plan = WindowPlan.fit(grid, frequency, data.target[0], training_ends)
+            plan = WindowPlan.fit(grid, data.target[0], training_ends)
             encoding = fit_windows(learnt, grid, training_ends, plan, data)
             self.refuse_marks(Rows(table), encoding)
+        if is_new_run:
+            encoding = self._with_record_of("train", table, encoding)
 
         stored = _stored(grid, training_ends, encoding, tallies["train"])
         plan = stored.plan
@@ -65,31 +83,77 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         if is_divided := bool((validation_ends > training_ends).any()):
             origins = rolling_origins(grid, training_ends, validation_ends)
             splits["validation"] = self._split(replace(stored, ends=validation_ends), origins)
-        mistakes = Mistakes()
+        mistakes, past = Mistakes(), [table]
         for split, source in data.sources().items():
             if split != "train":
                 with mistakes.gather("data", split):
-                    splits[split] = self._later_split(source, table, encoding, tallies[split])
+                    later = self._read(source, encoding)
+                    splits[split] = self._later_split(past, later, encoding, tallies[split])
                     if earlier is None:
                         self.refuse_marks(WindowSampler(splits[split]).stored.grid.rows, encoding)
+                    if split == "validation":
+                        past.append(later)
+                        encoding = self._with_record_of(split, later, encoding) if is_new_run else encoding
         mistakes.raise_any()
         summary = (
-            f"Series: {len(grid.starts):,}, {frequency}. A window has {plan.history:,} steps of history and "
+            f"Series: {len(grid.starts):,}, {axis.frequency}. A window has {plan.history:,} steps of history and "
             f"{self.forecast.horizon:,} to forecast. The baseline is seasonal naive, with a season of {plan.season:,}"
         )
-        reason = "the end of each series, in whole horizons" if is_divided else None
+        reason = _describe_cut(grid, training_ends, validation_ends) if is_divided else None
         return Dataset(encoding, splits, reason, split_notes(tallies), summary)
 
+    def _with_record_of(self, split: str, table: SeriesTable, encoding: Encoding) -> Encoding:
+        """Store what tells, when a later file is scored, whether this one is still as it was."""
+        plan = WindowPlan.parse(encoding.sampling)
+        digest = digest_series(table, self.data, list(encoding.types))
+        if split == "train":
+            until = as_float64(table.frame[MOMENT])[are_filled(table, self.data.target)].max()
+            plan = plan.clone(digests={}, trained_until=float(until))
+        plan = plan.clone(digests=plan.digests | {split: digest})
+        return encoding.model_copy(update={"sampling": plan.to_dict()})
+
     def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
-        training = None
-        with suppress(InputError):  # a model may have left its data behind
-            training = self._read(self.data.sources()["train"], encoding)
-        return self._later_split(source, training, encoding, tally)
+        """The source continues the training file, and then the validation file if there is one."""
+        later, past = self._read(source, encoding), []
+        for split in [each for each in self.data.sources() if each != "test"]:
+            if (table := self._recall(split, past, later, encoding, tally)) is None:
+                break
+            past.append(table)
+        return self._later_split(past, later, encoding, tally)
+
+    def _recall(
+        self, split: str, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
+    ) -> SeriesTable | None:
+        """A file of the run as it was then. `None` if it is lost or changed, and `later` can do without it."""
+        source, plan = self.data.sources()[split], WindowPlan.parse(encoding.sampling)
+        names = ", ".join(source_names(source))
+        try:
+            table = self._read(source, encoding)
+            digest = plan.digests.get(split)
+            if digest in (None, digest_series(table, self.data, list(encoding.types))):
+                return table
+            problem = f"{names} has changed since training"
+        except InputError:
+            problem = f"{names} can no longer be read as it was in training"
+        if (
+            split in plan.digests
+            and not names.startswith(MEMORY_PREFIX)
+            and needs_past(later, past, plan, self.data)
+        ):
+            raise InputError(
+                f"{problem}, and it holds the history of these rows",
+                fix="bring it back, or score a file that also has the rows before these",
+                place=later.source,
+            )
+        tally.remarks.append(f"{problem}, so none of its rows serve as history")
+        return None
 
     def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
         plan, forecast = WindowPlan.parse(encoding.sampling), self.forecast
-        grid = on_grid(self._read(source, encoding), forecast, plan.frequency, extra_steps=forecast.horizon)
-        origins, times = forecast_origins(grid, encoding), _as_written(grid.times)
+        grid = on_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
+        origins = forecast_origins(grid, encoding)
+        steps = origins[:, None] + np.arange(forecast.horizon)
+        ahead = grid.write_times(steps.ravel()).reshape(steps.shape).arr.to_list()
         ids = grid.ids
         if (
             ids is not None
@@ -100,10 +164,9 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         count = max(CELLS_AT_ONCE // ((plan.history + forecast.horizon) * len(encoding.types)), 1)
         for start in range(0, len(origins), count):
             own = origins[start : start + count]
-            ahead = times[(own[:, None] + np.arange(forecast.horizon)).ravel()].reshape((len(own), -1))
             rows = window_rows(grid, own, grid.ends, encoding)
             own_ids = None if ids is None else ids.slice(start, count)
-            yield replace(rows, ids=own_ids, step_ids=ahead.arr.to_list(), notes=grid.rows.notes)
+            yield replace(rows, ids=own_ids, step_ids=ahead.slice(start, count), notes=grid.rows.notes)
 
     def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
         """A row for each series and step."""
@@ -118,11 +181,12 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         """A row for each step of each window that lies within the data."""
         stored = WindowSampler(split).stored
         grid, steps = stored.grid, indices[:, None] + np.arange(self.forecast.horizon)
-        times, series = _as_written(grid.times), grid.series[indices]
-        ahead = times[np.minimum(steps, len(times) - 1).ravel()].reshape(steps.shape).arr.to_list()
+        series = grid.series[indices]
+        times = grid.write_times(np.minimum(steps, grid.ends[series, None] - 1).ravel())
+        ahead = times.reshape(steps.shape).arr.to_list()
         names = [
             *([] if grid.ids is None else [grid.ids[series]]),
-            times[indices].rename(f"{times.name}_origin"),
+            ahead.list.first().rename(f"{times.name}_origin"),
             ahead,
         ]
         return self._by_step([*names, *predictions]).filter((steps < stored.ends[series, None]).ravel())
@@ -152,34 +216,22 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return reader
 
     def _learn(self, earlier: Encoding | None) -> LearntRows:
-        learnt = self._reader(self.data.sources()["train"]).learn(earlier.types if earlier else {})
-        time = self.forecast.time
-        if learnt.types[time].type not in ("number", "date"):
-            fix = "name a column of dates or step numbers; if it is one, give its type under `data.types`"
-            raise InputError(f"`{time}` holds no times", fix=fix, key=("data", "forecast", "time"))
+        known = earlier.types if earlier else {self.forecast.time: Time()}
+        learnt = self._reader(self.data.sources()["train"]).learn(known)
         for name in self.data.target:
             if learnt.types[name].type != "number":
                 raise InputError("only numbers can be forecast", fix="remove it", key=("data", "types", name))
         return learnt
 
-    def _read(self, source: Readable, encoding: Encoding) -> Table:
+    def _read(self, source: Readable, encoding: Encoding) -> SeriesTable:
         chunks = self._reader(source).read(Request(encoding.types, targets=encoding.target_fields))
-        return in_time_order(joined(chunks).table, self.forecast)
+        axis = WindowPlan.parse(encoding.sampling).axis
+        return axis.conform(axis.read(joined(chunks).table, self.data), self.data)
 
     def _later_split(
-        self, source: Readable, training: Table | None, encoding: Encoding, tally: Tally
+        self, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
     ) -> Split:
-        """It continues the training file, and then the validation file if there is one."""
-        plan, earlier = WindowPlan.parse(encoding.sampling), training
-        validation: AnySource | None = self.data.sources().get("validation")
-        if (
-            training is not None
-            and validation is not None
-            and (isinstance(source, pl.DataFrame) or source != validation)
-        ):
-            with suppress(InputError):
-                earlier = extended(training, self._read(validation, encoding), self.data)
-        grid, firsts = continued(earlier, self._read(source, encoding), plan, self.data, tally)
+        grid, firsts = continue_series(past, later, WindowPlan.parse(encoding.sampling), self.data, tally)
         stored = _stored(grid, grid.after_last(grid.has_any(self.data.target)), encoding, tally)
         return self._split(stored, rolling_origins(grid, firsts, stored.ends))
 
@@ -229,8 +281,12 @@ def _as_rows(split: Split, encoding: Encoding) -> Rows:
     return window_rows(stored.grid, split.drawn(EXPORT_WINDOWS).rows, stored.ends, encoding)
 
 
-def _as_written(times: pl.Series) -> pl.Series:
-    """Days without a time of day, and whole numbers without a point."""
-    if times.dtype.is_temporal():
-        return times.dt.date() if are_days(times) else times
-    return times.cast(pl.Int64) if ((times % 1 == 0) & (times.abs() < 2**53)).all() else times
+def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) -> str:
+    if not is_cut_once(grid):
+        return "the end of each series, in whole horizons"
+    is_divided = validation_ends > training_ends
+    firsts, lasts = training_ends[is_divided], validation_ends[is_divided] - 1
+    first, last = firsts[grid.moments[firsts].argmin()], lasts[grid.moments[lasts].argmax()]
+    return (
+        f"all series from {time_text(grid.times, first)} to {time_text(grid.times, last)}, in whole horizons"
+    )

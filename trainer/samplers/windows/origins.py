@@ -4,10 +4,15 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices
+from trainer.data.rows import Array, Indices, as_float64
 from trainer.samplers.windows.grid import Grid
 
 LEAST_HISTORY = 2
+
+
+def is_cut_once(grid: Grid) -> bool:
+    """Whether all series are divided at one time. Otherwise what training sees of one may give away another."""
+    return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
 
 
 def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
@@ -22,9 +27,20 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
         if isinstance(data.validation, float)
         else 0
     )
-    stretch = np.maximum(np.rint(share * lengths / horizon), bool(share)).astype(np.intp) * horizon
-    stretch[lengths < folds * stretch + LEAST_HISTORY] = 0
-    training_ends = ends - (folds - data.split.fold) * stretch
+
+    def in_horizons(steps: Array) -> Indices:
+        return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)
+
+    if is_cut_once(grid) and lengths.any():
+        # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
+        early = _steps_to_last(grid, ends)
+        stretch = in_horizons(_latest_steps(early, lengths, folds * share) / folds)
+        cut = ends + early - (folds - data.split.fold) * stretch
+    else:
+        stretch = in_horizons(share * lengths)
+        stretch[lengths < folds * stretch + LEAST_HISTORY] = 0
+        cut = ends - (folds - data.split.fold) * stretch
+    training_ends, validation_ends = (np.clip(each, grid.starts, ends) for each in (cut, cut + stretch))
     if (training_ends - grid.starts).max() < horizon + LEAST_HISTORY or (share and not stretch.any()):
         needed = (1 + folds * bool(share)) * horizon + LEAST_HISTORY
         raise InputError(
@@ -33,7 +49,23 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
             + (", or set `data.validation: 0`" if share else ""),
             key=("data", "forecast", "horizon"),
         )
-    return training_ends, training_ends + stretch
+    return training_ends, validation_ends
+
+
+def _steps_to_last(grid: Grid, ends: Indices) -> Indices:
+    """By how many steps each series ends before the latest one."""
+    lasts = np.maximum(ends - 1, grid.starts)
+    times = grid.axis.ruler(grid.rows.table, grid.forecast)[lasts]
+    latest = int(np.where(ends > grid.starts, as_float64(times), -np.inf).argmax())
+    return np.maximum(grid.axis.frequency.steps_to(times, latest), 0).astype(np.intp)
+
+
+def _latest_steps(early: Indices, lengths: Indices, share: float) -> Array:
+    """How far back from the last time that share of all the steps reaches."""
+    edges, changes = np.r_[early, early + lengths], np.repeat([1, -1], len(early))
+    order = np.argsort(edges, kind="stable")
+    covered = np.r_[0, np.cumsum(np.cumsum(changes[order])[:-1] * np.diff(edges[order]))]
+    return np.asarray(np.interp(share * lengths.sum(), covered, edges[order]))
 
 
 def training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:

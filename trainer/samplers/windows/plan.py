@@ -6,11 +6,13 @@ import numpy as np
 
 from layers.options import Options
 from trainer.data.rows import Array, Indices, as_float64
-from trainer.samplers.windows.frequency import Frequency
+from trainer.samplers.windows.axis import TimeAxis
 from trainer.samplers.windows.grid import Grid
 
 CYCLES_BACK = 7
 LEAST_HISTORY, MOST_HISTORY = 16, 672
+LONGEST_REACH = 10_000
+"""The history is not stretched to a longer season than this, such as a day of seconds."""
 LONGEST_SEASON = 400
 SERIES_EXAMINED = 200
 STEPS_EXAMINED = 5000
@@ -22,15 +24,19 @@ NEARLY_AS_HIGH = 0.1
 class WindowPlan(Options):
     """Checkpoints store it as the `sampling` of their encoding."""
 
-    frequency: Frequency
+    axis: TimeAxis
     history: int
     season: int
+    digests: dict[str, str] = {}
+    """Of the series in the training and the validation file, which are the history of later files."""
+    trained_until: float | None = None
+    """The latest moment with a target in the training file: a step number, or days since 1970."""
 
     @classmethod
-    def fit(cls, grid: Grid, frequency: Frequency, target: str, ends: Indices) -> Self:
+    def fit(cls, grid: Grid, target: str, ends: Indices) -> Self:
         """From the steps of each series before its entry in `ends`."""
         forecast, lengths = grid.forecast, ends - grid.starts
-        season = forecast.season or frequency.season
+        season = forecast.season or grid.axis.frequency.season
         if season is None:
             values = as_float64(grid.rows.column(target))
             longest = np.argsort(-lengths, kind="stable")[:SERIES_EXAMINED]
@@ -40,8 +46,11 @@ class WindowPlan(Options):
         elif forecast.season is None and season >= lengths.max():
             season = 1
         wanted = max(CYCLES_BACK * max(forecast.horizon, season), LEAST_HISTORY)
-        most = min(max(MOST_HISTORY, 2 * forecast.horizon), int(np.median(lengths)) // 2)
-        return cls(frequency=frequency, history=forecast.history or max(min(wanted, most), 2), season=season)
+        longest = int(lengths.max())
+        history = min(wanted, max(MOST_HISTORY, 2 * forecast.horizon), longest // 2)
+        if season < min(longest, LONGEST_REACH):
+            history = max(history, season)
+        return cls(axis=grid.axis, history=forecast.history or max(history, 2), season=season)
 
 
 def find_season(series: list[Array]) -> int:

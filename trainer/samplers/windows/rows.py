@@ -10,7 +10,8 @@ from trainer.data.rows import Indices, Rows, first_true
 from trainer.dataset.encoding import Encoding
 from trainer.inputs.window.encoder import WindowEncoder
 from trainer.samplers.windows.fitting import described
-from trainer.samplers.windows.grid import Grid, time_text
+from trainer.samplers.windows.grid import Grid
+from trainer.samplers.windows.series import time_text
 
 TIMES_LISTED = 4
 

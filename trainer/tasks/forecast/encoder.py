@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from layers.graph import Target
 from layers.kinds.embedding.spec import TABLE_INPUTS
@@ -16,6 +17,15 @@ from trainer.tasks.base import EncodedTarget, TargetEncoder, TrainingDefaults
 from trainer.tasks.number.encoder import QuantityEncoder
 
 UNITS = 256
+OFTEN = 0.15
+
+
+def is_intermittent(values: pl.Series) -> bool:
+    """Whether a target often switches between 0 and an amount from one step to the next, as slow sellers do."""
+    amounts = values.drop_nulls().to_numpy()
+    return bool(
+        np.count_nonzero(np.diff(amounts == 0)) > OFTEN * len(amounts) and (amounts == 0).mean() > 2 * OFTEN
+    )
 
 
 class ForecastEncoder(QuantityEncoder, kind="forecast"):
@@ -23,6 +33,10 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
     position: int
     """Among the features of `history`."""
     targets: int
+    is_anchored: bool = True
+    """Whether `history` has remainders, so that the network finds an anchor for each window."""
+    is_intermittent: bool = False
+    """The default network then forecasts means, since medians of sparse amounts add up to too little."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -30,7 +44,12 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         return False
 
     def signature(self) -> Target:
-        return Target("forecast", shape=(self.horizon,), history=(self.position, self.targets))
+        return Target(
+            "forecast",
+            shape=(self.horizon,),
+            history=(self.position, self.targets),
+            is_anchored=self.is_anchored,
+        )
 
     def treatment(self) -> str:
         return f"a forecast of {self.horizon:,} steps"
@@ -51,6 +70,7 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         windows = [each.name for each in inputs if each.name not in TABLE_INPUTS]
         flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
         parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
+        are_sparse = all(isinstance(each, ForecastEncoder) and each.is_intermittent for each in targets)
         dense = {"type": "dense", "units": UNITS}
         block = ["relu", dense, "relu", {"type": "dropout", "rate": 0.25}, dense]
         return [
@@ -59,7 +79,7 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
             dense | {"name": "hidden"},
             {"type": "block", "name": "mix", "repeat": 2, "residual": True, "layers": block},
             {"type": "concat", "name": "with_history", "from": ["mix", f"flat_{HISTORY}"]},
-            "head",
+            {"type": "head", "loss": "mse"} if are_sparse else "head",
         ]
 
     def training_defaults(self) -> TrainingDefaults:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trainer.storage.upgrade.format_2 import audio, images, pretrained, tables
+from trainer.storage.upgrade.format_2 import audio, images, pretrained, tables, times
 from trainer.storage.upgrade.format_2.splits import keep_no_shared_inputs_together
 from trainer.storage.upgrade.stored import Stored
 
@@ -10,6 +10,8 @@ ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
     audio.keep_audio_encoders,
     images.keep_image_encoders,
     pretrained.keep_pretrained_encoders,
+    times.keep_dates,
+    times.keep_time_axis,
 ]
 """Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
@@ -18,6 +20,7 @@ CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     pretrained.keep_dataset_pictures,
     tables.keep_table_format,
     tables.keep_column_roles,
+    times.keep_forecast_settings,
 ]
 """Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""
 

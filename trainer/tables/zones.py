@@ -1,0 +1,97 @@
+"""Time zones, for columns in which each row has its own.
+
+Moments are naive datetimes in UTC. A zone is a name such as `Europe/Paris` or an offset such as `+05:30`, and null
+for a time that has none.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+UTC = "+00:00"
+SEASONAL_ZONES = (
+    *("Europe/Paris", "Europe/London", "Europe/Athens", "Atlantic/Azores", "America/New_York"),
+    *("America/Chicago", "America/Denver", "America/Los_Angeles", "America/Anchorage", "America/Halifax"),
+    *("America/St_Johns", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland", "America/Santiago"),
+    *("America/Sao_Paulo", "America/Asuncion", "America/Mexico_City", "America/Havana", "America/Nuuk"),
+    *("Asia/Jerusalem", "Asia/Beirut", "Asia/Tehran", "Africa/Cairo", "Africa/Casablanca"),
+    *("Europe/Moscow", "Europe/Istanbul"),
+)
+"""One zone for each widespread set of rules by which clocks change, the commonest first."""
+
+
+def is_offset(zone: str) -> bool:
+    return zone.startswith(("+", "-"))
+
+
+def format_offset(minutes: int) -> str:
+    """
+    >>> format_offset(-210)
+    '-03:30'
+    """
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+
+
+def to_local(moments: pl.Series, zones: pl.Series) -> pl.Series:
+    """What the clocks of each row's zone show at its moment."""
+    local = moments
+    for zone, rows in _by_zone(zones):
+        local = local.clone().scatter(rows, _shown_in(zone, moments[rows]))
+    return local
+
+
+def to_utc(local: pl.Series, zones: pl.Series) -> pl.Series:
+    """The inverse of `to_local`. A time that occurs twice is the first, and one that is skipped moves forward."""
+    moments = local
+    for zone, rows in _by_zone(zones):
+        own = local[rows]
+        day_before = own.dt.offset_by("-1d")
+        found = own - (_shown_in(zone, day_before) - day_before)
+        if not is_offset(zone):
+            exact = own.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            found = exact.dt.convert_time_zone("UTC").dt.replace_time_zone(None).fill_null(found)
+        moments = moments.clone().scatter(rows, found)
+    return moments
+
+
+def restore_zone(moments: pl.Series, zone: str) -> pl.Series:
+    """Give moments the zone that their file has. No dtype holds an offset, so with one they become text."""
+    if is_offset(zone):
+        return _shown_in(zone, moments).dt.to_string("%F %T%.f") + zone
+    return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+
+
+def name_zones(
+    moments: pl.Series, zones: pl.Series, series: NDArray[np.intp], known: Sequence[str]
+) -> pl.Series:
+    """Replace the offsets of each series by a zone that has them all, so that its later offsets are known too.
+
+    The `known` zones are tried first. Others are tried only for a series whose offset changes.
+    """
+    is_open = zones.str.contains("^[+-]").fill_null(False).to_numpy()
+    if not is_open.any():
+        return zones
+    local, count = to_local(moments, zones), int(series.max()) + 1
+    pairs = pl.DataFrame({"series": series, "zone": zones}).unique()
+    changes = (np.bincount(pairs["series"].to_numpy(), minlength=count) > 1)[series]
+    for name in (name for name in (*known, *SEASONAL_ZONES) if not is_offset(name)):
+        rows = np.flatnonzero(is_open & (changes | (name in known)))
+        differs = (_shown_in(name, moments[rows]) != local[rows]).to_numpy()
+        fitting = rows[np.bincount(series[rows], differs, count)[series[rows]] == 0]
+        zones = zones.clone().scatter(fitting, name)
+        is_open = is_open & ~np.isin(np.arange(len(zones)), fitting)
+    return zones
+
+
+def _by_zone(zones: pl.Series) -> Iterator[tuple[str, pl.Series]]:
+    for zone in zones.drop_nulls().unique():
+        yield zone, (zones == zone).arg_true()
+
+
+def _shown_in(zone: str, moments: pl.Series) -> pl.Series:
+    if is_offset(zone):
+        hours, minutes = zone[1:].split(":")
+        return moments.dt.offset_by(f"{zone[0].strip('+')}{hours}h{minutes}m")
+    return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
