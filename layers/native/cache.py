@@ -14,14 +14,14 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import llvmlite
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 
 DIGEST_BYTES = hashlib.sha256().digest_size
-VERSIONS = f"{numba.__version__} {llvmlite.__version__} {np.__version__}"
+VERSIONS = f"{numba.__version__} {np.__version__}"
 CONSTANTS = (int, float, str, tuple, np.generic, np.ndarray)
 """The global values that Numba writes into the machine code."""
 
@@ -49,10 +49,8 @@ def _sources(function: FunctionType, seen: set[FunctionType]) -> Iterator[bytes]
     for value in [*values, *(vars(module).get(name) for module in modules for name in names)]:
         if isinstance(value, CONSTANTS):
             yield pickle.dumps(value)
-        elif numba.extending.is_jitted(value):
-            called: Any = value
-            if called.py_func not in seen:
-                yield from _sources(called.py_func, seen)
+        elif isinstance(value, Dispatcher) and value.py_func not in seen:
+            yield from _sources(value.py_func, seen)
 
 
 class _CheckedStore:
@@ -85,6 +83,8 @@ class _CheckedStore:
 
 class KernelCache(FunctionCache):
     """A cache that is stale, damaged or cannot be written costs only the time to compile."""
+
+    _cache_file: Any
 
     def __init__(self, function: Any, compiler: Any) -> None:
         """`compiler` is the function that chose the options with which `function` is compiled."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from layers.errors import InputError, listing, suggestion
+from layers.errors import InputError, Mistake, listing, suggestion
 from layers.graph import Graph
 from layers.kinds.boundary.spec import scored_layers
 from layers.tasks.base import Task
@@ -83,7 +83,7 @@ class Monitor:
 
     def _require_defined(self, tasks: Mapping[str, Task], validation: Split) -> None:
         """For at least one of the targets."""
-        reasons = []
+        reasons: list[Mistake] = []
         for name, task in tasks.items():
             metrics = evaluator_for(name, task).metrics(validation.samples.labels[name], len(validation))
             for metric in (each for each in metrics if each.name == self.metric):
