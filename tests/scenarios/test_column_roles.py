@@ -298,3 +298,9 @@ def test_small_differences_beside_a_large_offset_survive(stackfit, as_vector):
     assert np.abs(pl.read_csv("out.csv")["y"].to_numpy() - 1e9 - 2 * NOISE[0]).mean() < 0.4
     for name in ("model.onnx", "model.pt2"):
         stackfit("export", "run", "--out", name)  # which compares its answers with the network's
+
+
+def test_small_differences_survive_beside_many_zeros():
+    is_measured = NOISE[1] < 1
+    frame = pl.DataFrame({"x": (1e9 + NOISE[0]) * is_measured, "y": NOISE[0] * is_measured})
+    assert api.fit(frame, target="y", overrides=["train.epochs=30"]).evaluate(frame)["y"]["r2"] > 0.9

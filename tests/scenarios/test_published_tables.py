@@ -85,6 +85,11 @@ def test_a_detected_encoding_is_printed_and_stored_and_the_setting_overrides_it(
     assert not overridden.says("not Unicode")
 
 
+def test_unicode_with_a_damaged_byte_is_refused_and_not_garbled(write):
+    with pytest.raises(InputError, match="not text in utf_8"):
+        read(write(("x\n" + "Genève\n" * 20).encode() + b"caf\xe9\n"), Text())
+
+
 def test_a_named_wide_encoding_spares_plain_files(write):
     for encoding in ("utf-16-le", "ascii"):
         assert read(write("x\nab\n".encode(encoding)), Text(), encoding="utf-16-le") == ["ab"]

@@ -41,7 +41,7 @@ class TextFile:
         for encoding, marks in BYTE_ORDER_MARKS.items():
             if sample.startswith(marks):
                 return cls(path, encoding)
-        if _can_decode(sample, "utf_8"):
+        if _can_decode(sample, "utf_8") or (not code_page and _is_damaged_utf_8(sample)):
             return cls(path, "utf_8")
         return cls(path, code_page) if code_page else cls(path, _detect_code_page(sample), is_guessed=True)
 
@@ -89,6 +89,12 @@ def _can_decode(sample: bytes, encoding: str) -> bool:
     except UnicodeError:
         return False
     return True
+
+
+def _is_damaged_utf_8(sample: bytes) -> bool:
+    """Whether nearly all the bytes beyond ASCII are valid UTF-8. Any code page would garble them."""
+    valid = len(sample.decode("utf_8", "ignore").encode())
+    return valid - len(sample.decode("ascii", "ignore")) > 10 * (len(sample) - valid)
 
 
 def _detect_code_page(sample: bytes) -> str:

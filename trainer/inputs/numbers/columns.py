@@ -147,10 +147,12 @@ class NumberColumn(Options):
 
 def find_origin(values: Array, scaling: str) -> float:
     """What to subtract from numbers so that float32 keeps them apart, or 0 if it does anyway."""
-    low, high = float(values.min()), float(values.max())
-    if scaling == "robust" and max(-low, high) > BLURRED_BEYOND:
-        low, high = _usual_range(values)
-    return low if abs(low) > BLURRED_BEYOND * (high - low) > 0 else 0.0
+    ranges = [(float(values.min()), float(values.max()))]
+    if scaling == "robust" and np.abs(ranges).max() > BLURRED_BEYOND:
+        # Robust scaling spreads out the middle half, even if many other rows hold a 0.
+        lower, upper = np.quantile(values[:: 1 + len(values) // SAMPLED_ROWS], [0.25, 0.75], method="nearest")
+        ranges = [_usual_range(values), (float(lower), float(upper))]
+    return next((low for low, high in ranges if abs(low) > BLURRED_BEYOND * (high - low) > 0), 0.0)
 
 
 def _usual_range(values: Array) -> tuple[float, float]:
