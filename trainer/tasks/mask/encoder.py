@@ -18,6 +18,7 @@ from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import HEADERS_READ, ImageEncoder
+from trainer.inputs.image.footprint import count_pixels
 from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, TargetEncoder, TrainingDefaults
 from trainer.tasks.classes.encoder import some_names
 from trainer.tasks.mask.doubts import ClassesByFile, check_classes
@@ -39,6 +40,8 @@ from trainer.tasks.mask.reading import MaskReader, TrueMask
 
 DEFAULT_SIDE = 128
 """The side of a square with as many pixels as images get by default."""
+BYTES_PER_PIXEL = 20
+"""In all the planes that it takes to enlarge a prediction."""
 KEY = ("data", "target")
 OFF_CENTRE = 0.05
 """A class whose mean place is this share of the width from the middle keeps to that side."""
@@ -144,6 +147,12 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         for row, mask in enumerate(truth):
             codes[row] = mask.code_table(classes[row])[codes[row]]
         return EncodedTarget(codes, labels, context={"truth": np.array(truth, object)})
+
+    def decoded_bytes(self, rows: Rows) -> Array | int:
+        """A predicted mask has the size of its image."""
+        if self.image in rows.arrays or rows.column(self.image).has_nulls():
+            return 0
+        return BYTES_PER_PIXEL * np.array(list(map(count_pixels, rows.column(self.image))))
 
     def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
         def file(row: int) -> PredictionFile:
