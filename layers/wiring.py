@@ -9,9 +9,9 @@ from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, 
 from layers.graph import Graph, Node, Target
 from layers.kinds.boundary.spec import Input, Output, Scored
 from layers.kinds.embedding.spec import TABLE_INPUTS, Features
-from layers.kinds.window.spec import HISTORY, Window
 from layers.preference import AUTO
 from layers.shapes import is_ragged
+from layers.tasks.forecast.window.spec import HISTORY, Window
 
 MAX_NODES = 5_000
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from layers.errors import InputError
     from layers.user_code.permission import allowing
     from trainer.api.estimators import Classifier, Regressor
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
     from trainer.training.datamodule import DataModule
     from trainer.training.module import NetworkModule
 
@@ -69,7 +69,7 @@ def load(
     """
     overrides = [f"train.accelerator={device}", *([f"engine={engine}"] if engine else [])]
     with _own_turn(allow):
-        from trainer.evaluation.model import Model
+        from trainer.inference.model import Model
 
         return Model.open(Path(path), overrides)
 

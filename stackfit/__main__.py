@@ -5,9 +5,9 @@ from stackfit.packages import import_packages
 
 def run() -> None:
     import_packages(owns_process=True)
-    from trainer import cli
+    from trainer.cli import main
 
-    cli.run()
+    main.run()
 
 
 if __name__ == "__main__":

@@ -20,10 +20,10 @@ from hypothesis import settings
 from layers.base import KINDS
 from layers.tasks.base import TASKS
 from tests.forking import ForkedModule
-from trainer.cli import COLLECT_AFTER, main
+from trainer.cli.main import COLLECT_AFTER, main
 from trainer.config.groups import Groups
+from trainer.dataset.sampler import SAMPLERS
 from trainer.inputs.base import INPUT_KINDS
-from trainer.samplers.base import SAMPLERS
 from trainer.scores.metrics import METRICS
 from trainer.storage.folders import REPORT_FAILURE
 from trainer.tasks.base import EVALUATORS, TARGET_ENCODERS

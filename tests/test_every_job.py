@@ -26,12 +26,12 @@ from layers.kinds.boundary.spec import scored_layers
 from layers.tasks.base import TASKS
 from tests import published
 from tests.small_jobs import SMALL_JOBS, SmallJob
-from trainer.cli import main
+from trainer.cli.main import main
 from trainer.config.composition import compose
 from trainer.data.rows import values_of
+from trainer.dataset.sampler import SAMPLERS, sampler_for
 from trainer.inputs.base import INPUT_KINDS
 from trainer.job.preparation import prepare
-from trainer.samplers.base import SAMPLERS, sampler_for
 from trainer.serving.app import create_app
 from trainer.serving.service import Service
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from trainer.config.composition import compose
-from trainer.data.readers.array_files import read_array
-from trainer.data.sources import paths_of
+from trainer.readers.arrays.formats import read_array
+from trainer.readers.sources import paths_of
 from trainer.tasks.monitor import Monitor
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.yaml"))

@@ -16,9 +16,9 @@ from PIL import Image
 
 from layers.tasks.base import TASKS
 from layers.tasks.loss import loss_types
+from trainer.data.column_types import COLUMN_TYPES
+from trainer.dataset.sampler import SAMPLERS
 from trainer.inputs.base import INPUT_KINDS
-from trainer.samplers.base import SAMPLERS
-from trainer.tables.types import COLUMN_TYPES
 from trainer.tasks.base import TARGET_ENCODERS
 
 ROOT = Path(__file__).parents[1]
@@ -107,7 +107,7 @@ def test_only_kinds_compare_with_the_name_of_one():
 CHECK_EACH = """
 import json, sys
 from layers.kinds.boundary.spec import scored_layers
-from trainer.cli import main
+from trainer.cli.main import main
 from trainer.config.composition import compose
 from trainer.job.preparation import prepare
 

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
 
 __all__ = ["load"]
 

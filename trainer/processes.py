@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from layers.user_code.permission import allowed_names, allowing
 from trainer.config.plugins import load_plugin, loaded_plugins
 from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed
-from trainer.streams import printable, tolerate_broken_streams
+from trainer.terminal.streams import printable, tolerate_broken_streams
 
 PATIENCE = 60
 """Seconds that a child has to save and leave."""

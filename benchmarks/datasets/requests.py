@@ -13,7 +13,7 @@ import soundfile
 from PIL import Image
 
 import stackfit
-from trainer.evaluation.model import Model
+from trainer.inference.model import Model
 
 BRIEFLY = ["train.max_steps=2", "train.accelerator=cpu"]
 

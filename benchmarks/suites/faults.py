@@ -55,7 +55,7 @@ def recipes(folder: Path) -> list[list[str]]:
 
 
 def command(arguments: list[str]) -> None:
-    from trainer import cli
+    from trainer.cli import main as cli
 
     sys.argv = ["stackfit", *arguments]
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):

@@ -4,10 +4,10 @@ import torch
 
 from layers import Mode, reference, scoped_mode
 from trainer.config.composition import compose
-from trainer.evaluation.inference import make_batch
-from trainer.hardware import make_network
+from trainer.dataset.sampler import sampler_for
+from trainer.inference.hardware import make_network
+from trainer.inference.predictor import make_batch
 from trainer.job.preparation import prepare
-from trainer.samplers.base import sampler_for
 from trainer.training.datamodule import TrainingBatch
 from trainer.training.loss import StepLoss
 from trainer.training.optimizers import OptimizerFactory

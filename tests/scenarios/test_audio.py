@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import trainer
 from layers.errors import InputError
-from trainer.cli import main
+from trainer.cli.main import main
 from trainer.config.composition import compose
 from trainer.config.data import AugmentConfig
 from trainer.inputs.audio import clips

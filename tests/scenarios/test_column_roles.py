@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stackfit as api
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import learn_table
+from trainer.config.table_format import TableFormat
+from trainer.readers.tables.reading import learn_table
 from trainer.tasks.labels.spelling import parse_list
 
 ROWS = 200

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from layers.errors import InputError
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import learn_table, read_table
+from trainer.config.table_format import TableFormat
+from trainer.readers.tables.reading import learn_table, read_table
 
 ROWS = 300
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import stackfit as api
 from layers.errors import InputError
 from trainer.config.data import DataConfig
+from trainer.data.column_types import Date
 from trainer.dataset.loading import load_dataset, loader_for
-from trainer.tables.dates import read_dates
-from trainer.tables.types import Date
+from trainer.readers.tables.cells.dates import read_dates
 
 BRIEFLY = ["train.epochs=1", "network.layers=[flatten,head]", "train.accelerator=cpu"]
 

@@ -15,10 +15,10 @@ from PIL import ExifTags, Image
 import trainer
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.readers.folders import split_folder_notes, with_split_folders
 from trainer.dataset.loading import load_dataset
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import ImageEncoder
+from trainer.readers.folders.reader import split_folder_notes, with_split_folders
 from trainer.storage.upgrade.format_1.encodings import image_encoder
 
 LABELS = np.arange(40) % 2

@@ -199,7 +199,7 @@ def fail_for_lack_of_space(*arguments):
 def test_a_full_disk_leaves_everything_as_it_was(predict):
     steps = [
         "pathlib.Path.write_bytes",
-        "trainer.commands.prediction_folders.record_folder",
+        "trainer.cli.prediction_folders.record_folder",
         "os.fsync",
         "pathlib.Path.replace",
     ]

@@ -16,8 +16,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.cli import main
-from trainer.streams import printable_line
+from trainer.cli.main import main
+from trainer.terminal.streams import printable_line
 
 RUN_FILE = """\
 data: {train: train.csv, target: label, ignore: [price]}
@@ -191,7 +191,7 @@ def test_no_output_joins_a_table_that_is_in_parts(stackfit):
 
 
 def command_line(*arguments):
-    return [sys.executable, "-P", "-c", "from trainer.cli import run; run()", *arguments]
+    return [sys.executable, "-P", "-c", "from trainer.cli.main import run; run()", *arguments]
 
 
 @contextmanager
@@ -250,7 +250,7 @@ def test_a_failed_write_of_parquet_is_explained_and_leaves_nothing(chunks, rows)
     script = f"""
 import resource, pathlib, numpy, polars
 from trainer.errors import RunError
-from trainer.storage.tables import write_table
+from trainer.storage.table_writer import write_table
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 try:
     write_table(pathlib.Path("p.parquet"), (polars.DataFrame(numpy.random.rand({rows})) for _ in range({chunks})))
@@ -392,7 +392,7 @@ def test_tensorboard_has_the_settings_with_their_scores(stackfit):
 
 
 def test_denormals_are_flushed_in_threads_that_began_earlier_and_only_while_training():
-    from trainer.hardware import tuned_for_training
+    from trainer.inference.hardware import tuned_for_training
 
     def share_kept():
         denormals = torch.ones(1 << 18, dtype=torch.int32).view(torch.float32)

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 import stackfit as api
 from layers.errors import InputError
-from trainer.data.in_memory import as_source
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import learn_table, read_table
-from trainer.tables.types import Date, Number, Text
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import Date, Number, Text
+from trainer.readers.in_memory import as_source
+from trainer.readers.tables.reading import learn_table, read_table
 
 QUICK = ["train.epochs=1"]
 

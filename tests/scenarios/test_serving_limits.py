@@ -442,7 +442,7 @@ def test_an_answer_that_is_never_read_is_dropped(trained, monkeypatch, rooms):
 def serving(model, folder, preamble=""):
     """`stackfit serve` in a process of its own, and its port."""
     model.save(folder / "model.ckpt")
-    program = f"{preamble}\nfrom trainer.cli import run\nrun()"
+    program = f"{preamble}\nfrom trainer.cli.main import run\nrun()"
     command = [sys.executable, "-c", program, "serve", folder / "model.ckpt", "--port", "0"]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

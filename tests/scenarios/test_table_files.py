@@ -16,12 +16,12 @@ from PIL import Image
 
 import trainer
 from layers.errors import InputError
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import Number, Text
+from trainer.data.table import Table
+from trainer.readers.tables.files.opening import open_table
+from trainer.readers.tables.reading import learn_table, read_table
 from trainer.storage.upgrade.format_1.settings import table_format
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import learn_table, read_table
-from trainer.tables.sources import open_table
-from trainer.tables.table import Table
-from trainer.tables.types import Number, Text
 
 QUICK = ("data.target=y", "train.epochs=1", "--out", "run")
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import stackfit as api
 from layers.runtime.heads import trained_outputs
-from trainer.cli import main
+from trainer.cli.main import main
 from trainer.data.rows import Ragged, Samples, Split
-from trainer.evaluation.generation import carries_state, next_chances
-from trainer.evaluation.inference import Predictor
+from trainer.inference.predictor import Predictor
+from trainer.tasks.next_token.generation import carries_state, next_chances
 
 LINE = "the cat sat on a mat, and then slept.\n"
 NETWORKS = {

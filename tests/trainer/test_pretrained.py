@@ -18,7 +18,7 @@ from layers.kinds.pretrained import hub, library, text
 from layers.kinds.pretrained.card import ModelSource
 from tests import published
 from trainer.config.composition import compose
-from trainer.defaults import budget
+from trainer.job.defaults import budget
 from trainer.job.preparation import prepare
 from trainer.storage.checkpoint import Checkpoint
 

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from layers.errors import InputError
 from layers.user_code.permission import allowing
 from trainer.api.fitting import coded_categories, fit
-from trainer.data.in_memory import as_source, is_pandas
 from trainer.data.rows import Array
-from trainer.evaluation.model import Model
+from trainer.inference.model import Model
+from trainer.readers.in_memory import as_source, is_pandas
 from trainer.turns import TORCH_STATE
 
 

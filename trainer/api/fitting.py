@@ -14,27 +14,27 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from layers.errors import InputError, Mistake
-from trainer.commands.outputs import data_files, require_outside_tables
+from trainer.cli.outputs import data_files, require_outside_tables
 from trainer.config.composition import Composer, Composition, for_inference
 from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
-from trainer.data.in_memory import as_source, holding, is_pandas
-from trainer.data.readers.records import Records
-from trainer.display.console import Console
+from trainer.data.table import Table, line_numbers
 from trainer.errors import Interrupted, memory_failures_explained, own_code_blamed
 from trainer.job import Job
 from trainer.job.preparation import prepare
+from trainer.readers.in_memory import as_source, holding, is_pandas
+from trainer.readers.records.reader import Records
+from trainer.readers.tables.names import is_identifier_name
 from trainer.storage import atomic, folders
 from trainer.storage.provenance import find_origin
-from trainer.tables.names import is_identifier_name
-from trainer.tables.table import Table, line_numbers
+from trainer.terminal.console import Console
 from trainer.training.launch import start
 from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
 
 log = logging.getLogger("stackfit")
 
@@ -187,7 +187,7 @@ def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
 
 
 def _best_model(job: Job, folder: Path, frames: Frames) -> "Model":
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
     from trainer.storage.checkpoint import Checkpoint
 
     checkpoint = replace(Checkpoint.read(folders.checkpoint_path(folder)), config=job.config)

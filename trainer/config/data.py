@@ -16,10 +16,10 @@ from layers.errors import InputError, Mistake, Mistakes, suggestion
 from layers.kinds.pretrained.card import ModelSource
 from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
 from layers.windows import Pair
-from trainer.config.masks import MaskConfig
 from trainer.config.sources import AnySource, Source, SourceOrShare
-from trainer.tables.options import TableFormat
-from trainer.tables.types import COLUMN_TYPES
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import COLUMN_TYPES
+from trainer.tasks.mask.settings import MaskConfig
 
 
 class SplitConfig(Options):

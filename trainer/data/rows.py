@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from layers.errors import InputError
-from trainer.tables.options import TableFormat
-from trainer.tables.table import Table
-from trainer.tables.types import ColumnType
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import ColumnType
+from trainer.data.table import Table
 
 Array = NDArray[Any]
 Indices = NDArray[np.intp]

@@ -14,16 +14,16 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.spec import PreparedInput
 from layers.options import AS_DICT, Options
 from trainer.config.data import DataConfig
+from trainer.data.column_types import ColumnType, Text
 from trainer.data.encoder import stored_as_one_of
-from trainer.data.in_memory import Readable
-from trainer.data.readers.base import Request
 from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
-from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
+from trainer.dataset.sampler import SAMPLERS
 from trainer.dataset.vectors import with_vectors
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
-from trainer.samplers.base import SAMPLERS
-from trainer.tables.types import ColumnType, Text
+from trainer.readers.base import Request
+from trainer.readers.in_memory import Readable
+from trainer.readers.sources import reader_for
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 

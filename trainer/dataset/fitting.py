@@ -10,14 +10,14 @@ from layers.errors import InputError, filed_under, listing
 from layers.kinds.embedding.spec import TABLE_INPUTS
 from layers.kinds.pretrained.hub import read_card
 from trainer.config.data import DataConfig
+from trainer.data.column_types import Category, ColumnType
 from trainer.data.encoder import kind_for
 from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
 from trainer.dataset.encoding import Encoding
+from trainer.dataset.sampler import choose_sampler
 from trainer.dataset.training_file import TrainingFile, own_types
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
-from trainer.samplers.base import choose_sampler
-from trainer.tables.labels import limited_to
-from trainer.tables.types import Category, ColumnType
+from trainer.readers.tables.cells.labels import limited_to
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 StepCounts = dict[str, Indices]

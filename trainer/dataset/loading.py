@@ -12,13 +12,13 @@ import polars as pl
 from layers.discovery import Registry
 from layers.errors import InputError, Mistakes
 from trainer.config.data import DataConfig
-from trainer.data.in_memory import Readable
+from trainer.data.column_types import ColumnType
 from trainer.data.rows import Indices, Rows, Split
-from trainer.data.sources import require_files
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.samplers.base import Sampler, choose_sampler, sampler_for
-from trainer.tables.types import ColumnType
+from trainer.dataset.sampler import Sampler, choose_sampler, sampler_for
+from trainer.readers.in_memory import Readable
+from trainer.readers.sources import require_files
 
 LOADERS: "Registry[DatasetLoader]" = Registry("sampler", "trainer.samplers", "loader")
 

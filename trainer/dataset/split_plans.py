@@ -26,7 +26,7 @@ from trainer.dataset.families import (
 from trainer.dataset.shared_inputs import find_shared_inputs, is_plain
 from trainer.dataset.splits import SplitPlan
 from trainer.inputs.base import INPUT_KINDS
-from trainer.tables.names import is_identifier_name
+from trainer.readers.tables.names import is_identifier_name
 
 FEW_ROWS = 12
 """For each value of a column whose name does not say that it identifies something."""

@@ -10,17 +10,17 @@ import polars as pl
 from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, nearest, suggestion
 from trainer.config.data import DataConfig
+from trainer.data.column_types import COLUMN_TYPES, ColumnType
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
-from trainer.data.sources import reader_for
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.split_plans import find_copies, find_group, split_plan
 from trainer.dataset.splits import hold_out, limited
 from trainer.dataset.vectors import combined_columns, with_vectors
 from trainer.inputs.base import INPUT_KINDS
-from trainer.tables.inference import NEARLY_ALL
-from trainer.tables.types import COLUMN_TYPES, ColumnType
+from trainer.readers.sources import reader_for
+from trainer.readers.tables.inference import NEARLY_ALL
 from trainer.tasks.base import TARGET_ENCODERS
 
 LEAST_ROWS = 100

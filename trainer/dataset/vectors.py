@@ -9,8 +9,8 @@ import polars as pl
 
 from layers.errors import InputError, Mistakes, listing
 from trainer.config.data import DataConfig, has_wildcards
+from trainer.data.column_types import ColumnType, Vector
 from trainer.data.rows import Array, Rows, as_float64, first_true, natural_order
-from trainer.tables.types import ColumnType, Vector
 
 SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 

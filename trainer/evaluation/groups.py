@@ -7,11 +7,11 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.data.codes import codes_of, in_order
-from trainer.data.source_columns import SourceColumns
 from trainer.evaluation.stored import ModelEvaluation
+from trainer.readers.tables.cells.columns import as_text
+from trainer.readers.tables.source_columns import SourceColumns
 from trainer.scores.bootstrap import COUNTS_HELD
 from trainer.scores.metrics import Scores
-from trainer.tables.columns import as_text
 
 MOST_GROUPS = 1000
 BLANK = "(blank)"

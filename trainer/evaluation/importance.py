@@ -9,9 +9,9 @@ import numpy as np
 from layers.runtime.network import Network
 from trainer.data.rows import Array, Field, Ragged, Split, values_of
 from trainer.dataset.encoding import Encoding
+from trainer.dataset.sampler import sampler_for
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.scoring import Evaluation
-from trainer.samplers.base import sampler_for
 from trainer.scores.bootstrap import interval, resamples
 
 MOST_ROWS = 2000

@@ -9,8 +9,8 @@ import numpy as np
 from layers.runtime.network import Network
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Ragged, Samples, Split
-from trainer.evaluation.inference import Chunk, Predictor
 from trainer.evaluation.own_metrics import OwnScore
+from trainer.inference.predictor import Chunk, Predictor
 from trainer.scores.metrics import Predictions, Scores
 from trainer.tasks.base import Evaluator
 from trainer.tasks.result import EvaluationResult, Scope

@@ -7,8 +7,8 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
 from trainer.data.tally import Tally
 from trainer.evaluation.comparison import ComparedModel
-from trainer.evaluation.model import Model, require_code_for_scoring
 from trainer.evaluation.scoring import Evaluation
+from trainer.inference.model import Model, require_code_for_scoring
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
 

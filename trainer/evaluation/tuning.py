@@ -9,8 +9,8 @@ import numpy as np
 from layers.runtime.network import Network
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Split
-from trainer.evaluation.inference import Predictor
 from trainer.evaluation.scoring import predictions_in, sample_weights
+from trainer.inference.predictor import Predictor
 from trainer.scores.metrics import Predictions
 from trainer.tasks.base import Evaluator
 

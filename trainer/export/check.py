@@ -14,15 +14,15 @@ from layers.kinds.quantize.spec import FakeQuantize
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
 from trainer.data.rows import Array, Rows, Split
+from trainer.data.table import Table, line_numbers
 from trainer.data.tally import Tally
 from trainer.errors import RunError
-from trainer.evaluation.inference import Predictor
-from trainer.evaluation.model import Model
 from trainer.evaluation.scoring import Evaluation, beside_truth, sample_weights
 from trainer.export.conversion import Conversion, OnnxSession
+from trainer.inference.model import Model
+from trainer.inference.predictor import Predictor
 from trainer.inputs.probes import Probes
 from trainer.scores.metrics import Scores
-from trainer.tables.table import Table, line_numbers
 
 TOLERANCE = 1e-4
 ROUNDING_TOLERANCE = 1e-2

@@ -17,8 +17,8 @@ from layers.runtime.heads import TrainedOutput, trained_outputs
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.errors import RunError
-from trainer.evaluation.model import Model
 from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
+from trainer.inference.model import Model
 from trainer.inputs.ports import OnnxInputs, Port
 
 ERRORS_ONLY = 3

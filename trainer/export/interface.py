@@ -8,7 +8,7 @@ import numpy as np
 from layers.export.builder import OnnxBuilder
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
-from trainer.evaluation.model import Model
+from trainer.inference.model import Model
 from trainer.inputs.ports import Port
 
 

@@ -14,8 +14,8 @@ from layers.export.builder import STRING, OnnxBuilder
 from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
 from layers.runtime.heads import trained_outputs
 from trainer.data.rows import Array, Rows
-from trainer.evaluation.model import Model
 from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
+from trainer.inference.model import Model
 from trainer.inputs.ports import CellReading
 
 EXAMPLE_ROWS = 4

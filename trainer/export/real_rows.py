@@ -8,7 +8,7 @@ import numpy as np
 from layers.errors import InputError
 from trainer.config.sources import AnySource
 from trainer.data.rows import Rows, joined
-from trainer.evaluation.model import Model
+from trainer.inference.model import Model
 
 CHECKED_ROWS = 64
 CALIBRATION_ROWS = 1024

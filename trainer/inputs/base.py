@@ -10,12 +10,12 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import packaged
+from trainer.data.column_types import ColumnType
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Rows, TrainingField
 from trainer.data.tally import Tally
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.tables.types import ColumnType
 
 if TYPE_CHECKING:
     import polars as pl

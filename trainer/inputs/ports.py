@@ -11,10 +11,10 @@ import polars as pl
 
 from layers.export.builder import OnnxBuilder
 from layers.shapes import Shape
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import Category, ColumnType
 from trainer.data.rows import Array, Field, Ragged, Rows
-from trainer.tables.labels import MISSING_MARKS, WORDLIKE_MARKS, LabelReader
-from trainer.tables.options import TableFormat
-from trainer.tables.types import Category, ColumnType
+from trainer.readers.tables.cells.labels import MISSING_MARKS, WORDLIKE_MARKS, LabelReader
 
 EXAMPLE_STEPS = 3
 """The same for every example, since sequences may be aligned."""

@@ -17,20 +17,20 @@ from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
 from trainer.config.optimization import AdamW
 from trainer.config.run import RunConfig
-from trainer.data.readers.folders import split_folder_notes, with_split_folders
-from trainer.data.sources import implied_target, paths_of
 from trainer.dataset.loading import Dataset
-from trainer.defaults.budget import default_augmentation, default_batch_size, default_ema, default_epochs
-from trainer.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
 from trainer.job import LAYERS, Job, graph_of
 from trainer.job.checks import check_job
+from trainer.job.defaults.budget import default_augmentation, default_batch_size, default_ema, default_epochs
+from trainer.job.defaults.networks import PRETRAINED_SIDE, default_network, for_new_targets
 from trainer.job.loading import Loader, load_fresh, load_or_report
 from trainer.job.own_code import refuse_namesakes, with_code_checked
 from trainer.job.pretrained import first_readers, hints, load_prepared, refuse_unprepared
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
+from trainer.readers.folders.reader import split_folder_notes, with_split_folders
+from trainer.readers.sources import implied_target, paths_of
+from trainer.readers.tables.files.opening import find_guessed_file
 from trainer.storage.description import Description, describe
 from trainer.storage.folders import checkpoint_path
-from trainer.tables.sources import find_guessed_file
 from trainer.tasks.base import TrainingDefaults
 from trainer.tasks.monitor import Monitor
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from trainer.display.comparison import LEGEND, comparison_columns, rows_text
 from trainer.evaluation.comparison import ComparedModel, TargetComparison
 from trainer.figures.blocks import Bar, Bars, Page, Section, TextTable, number
 from trainer.figures.charts import Axis
+from trainer.terminal.comparison import LEGEND, comparison_columns, rows_text
 
 
 def comparison_page(

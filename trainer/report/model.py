@@ -8,7 +8,6 @@ from pathlib import Path
 from layers.runtime.network import Network
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.display.summary import data_lines
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.groups import GroupScores
 from trainer.evaluation.importance import Importance, importance
@@ -21,6 +20,7 @@ from trainer.report.mistakes import mistake_blocks
 from trainer.report.network import network_section
 from trainer.storage import folders
 from trainer.tasks.verdict import find_shortfalls
+from trainer.terminal.summary import data_lines
 
 TRAINING_ROWS = 2000
 BARS = 15

@@ -8,8 +8,8 @@ from layers.graph import Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
 from layers.shapes import shape_text
-from trainer.display.summary import parameters_text
 from trainer.figures.blocks import Block, Section, TextTable, shortened
+from trainer.terminal.summary import parameters_text
 
 BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 24, 37
 LONGEST_ARC = 64

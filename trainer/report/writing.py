@@ -9,9 +9,9 @@ from pathlib import Path
 import jinja2
 from pydantic.alias_generators import to_snake
 
-from trainer.display.console import Console
 from trainer.figures.blocks import Page, shortened
 from trainer.storage import atomic, folders
+from trainer.terminal.console import Console
 
 
 @cache

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.evaluation.model import Model
-from trainer.tables.types import ColumnType, Text
+from trainer.data.column_types import ColumnType, Text
+from trainer.inference.model import Model
 
 MEDIA = ("image", "audio")
 SCALARS = ["string", "number", "boolean", "null"]

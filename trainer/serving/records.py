@@ -16,15 +16,15 @@ import polars as pl
 from pydantic_core import from_json
 
 from layers.errors import Mistake
-from trainer.data.in_memory import as_source
+from trainer.data.column_types import Category
 from trainer.data.rows import Rows
-from trainer.evaluation.model import Model
+from trainer.data.table import Table, line_numbers
+from trainer.inference.model import Model
+from trainer.readers.in_memory import as_source
+from trainer.readers.tables.cells.labels import LabelReader
+from trainer.readers.tables.files.header import folded
 from trainer.serving.fields import RecordField, json_type, record_fields
 from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
-from trainer.tables.header import folded
-from trainer.tables.labels import LabelReader
-from trainer.tables.table import Table, line_numbers
-from trainer.tables.types import Category
 
 MOST_RECORDS = 10_000
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")

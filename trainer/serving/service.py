@@ -19,12 +19,12 @@ from layers.errors import InputError, NonFiniteError
 from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Rows, Samples, Split, concatenated
 from trainer.data.tally import Tally
-from trainer.defaults.budget import default_threads
 from trainer.errors import ALLOCATION_FAILED, RunError
-from trainer.evaluation.inference import Predictor
-from trainer.evaluation.model import Model
-from trainer.evaluation.tables import PredictionTables
-from trainer.hardware import torch_threads
+from trainer.inference.hardware import torch_threads
+from trainer.inference.model import Model
+from trainer.inference.prediction_frames import PredictionTables
+from trainer.inference.predictor import Predictor
+from trainer.job.defaults.budget import default_threads
 from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
 from trainer.serving.memory import default_max_decoded
 from trainer.serving.records import RequestReader, parse_records

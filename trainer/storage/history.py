@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from layers.errors import InputError
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
-from trainer.storage.tables import write_table
+from trainer.storage.table_writer import write_table
 
 
 class Epoch(TypedDict):

@@ -16,8 +16,8 @@ from typing import Any
 from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
-from trainer.data.sources import paths_of
 from trainer.dataset.loading import Dataset
+from trainer.readers.sources import paths_of
 from trainer.storage import atomic, folders
 
 GIT_SECONDS = 10

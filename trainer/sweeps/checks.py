@@ -9,8 +9,8 @@ from layers.kinds.boundary.spec import scored_layers
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import load_dataset
-from trainer.defaults.budget import default_threads
 from trainer.job import Job
+from trainer.job.defaults.budget import default_threads
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
 from trainer.storage import folders

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainer.display.console import Console
-from trainer.display.summary import show_run_scores, show_scores
 from trainer.figures.blocks import number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
+from trainer.terminal.console import Console
+from trainer.terminal.summary import show_run_scores, show_scores
 
 ROWS_SHOWN = 20
 

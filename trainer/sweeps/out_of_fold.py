@@ -11,12 +11,12 @@ from trainer.config.composition import Composition, for_inference
 from trainer.config.run import RunConfig
 from trainer.job.preparation import prepare
 from trainer.storage import folders
-from trainer.storage.tables import write_table
+from trainer.storage.table_writer import write_table
 from trainer.sweeps.record import SweepRecord, Trial
 from trainer.tasks.base import evaluator_for
 
 if TYPE_CHECKING:
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
 
 
 def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
@@ -40,9 +40,9 @@ def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
 def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfig) -> dict[str, Any]:
     """The `train.tuned` of the refit, which holds no rows out on which to choose thresholds or widen intervals."""
     from layers.runtime.precompute import sweep
-    from trainer.evaluation.inference import InferenceBatches, Predictor
     from trainer.evaluation.tuning import tune_out_of_fold
-    from trainer.hardware import make_network
+    from trainer.inference.hardware import make_network
+    from trainer.inference.predictor import InferenceBatches, Predictor
 
     job = prepare(Composition(refit))
     tasks = {
@@ -69,6 +69,6 @@ def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfi
 
 def _fold_models(folder: Path, record: SweepRecord, winner: Trial) -> Iterator["Model"]:
     """Those of the trial's first seed."""
-    from trainer.evaluation.model import Model
+    from trainer.inference.model import Model
 
     return (Model.open(folder / path) for path in list(record.runs(winner))[: record.settings.folds])

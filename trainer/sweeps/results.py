@@ -14,7 +14,7 @@ from layers.errors import InputError
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.history import read_history, read_metrics
-from trainer.storage.tables import write_table
+from trainer.storage.table_writer import write_table
 from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
 from trainer.tasks.verdict import find_shortfalls
 

@@ -16,7 +16,6 @@ from layers.user_code.permission import require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config.overrides import parse_override
 from trainer.config.run import RunConfig
-from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.job import Job
 from trainer.report.writing import add_report
@@ -32,6 +31,7 @@ from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_f
 from trainer.sweeps.results import TrialResult, objective_curve, ranked, trial_result, write_trials
 from trainer.sweeps.trust import require_no_resolver, require_trusted
 from trainer.tasks.monitor import Monitor
+from trainer.terminal.console import Console
 
 if TYPE_CHECKING:
     from trainer.sweeps.search import Search

@@ -12,7 +12,6 @@ from layers.errors import InputError
 from layers.user_code.failures import explained
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
-from trainer.display.console import Console
 from trainer.errors import RunError, memory_failures_explained
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
@@ -21,6 +20,7 @@ from trainer.storage import folders
 from trainer.storage.provenance import read_origin, write_provenance
 from trainer.sweeps.checks import one_line
 from trainer.sweeps.record import Rivals, has_ended, record_failure
+from trainer.terminal.console import Console
 from trainer.training.imports import import_torchmetrics
 from trainer.training.launch import carry_out, reopen, write_config
 from trainer.training.ranks import Ranks

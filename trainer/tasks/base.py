@@ -12,13 +12,13 @@ from layers.discovery import Registry
 from layers.graph import Target
 from layers.tasks.base import Task
 from trainer.config.data import DataConfig
+from trainer.config.table_format import TableFormat
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Ragged, Rows, Split, TrainingField, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.figures.blocks import Block, TextTable, numbers_text
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.scores.metrics import METRICS, Metric, Predictions, as_rows
-from trainer.tables.options import TableFormat
 
 if TYPE_CHECKING:
     from trainer.tasks.result import EvaluationResult

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from layers.runtime.batch import Batch
 from trainer.data.rows import Indices, Ragged, values_of
-from trainer.evaluation.inference import make_batch
-from trainer.samplers.base import Sampler
+from trainer.dataset.sampler import Sampler
+from trainer.inference.predictor import make_batch
 
 BatchSource = Callable[[Sequence[Indices]], Iterator[Batch]]
 RESIDENT_SHARE = 0.25

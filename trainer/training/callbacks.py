@@ -15,10 +15,10 @@ from pytorch_lightning.callbacks import Checkpoint
 
 from layers.errors import InputError, filed_under
 from trainer.config.run import RunConfig
-from trainer.defaults.budget import allowed_threads, default_threads
 from trainer.errors import Interrupted
-from trainer.hardware import tuned_for_training
+from trainer.inference.hardware import tuned_for_training
 from trainer.job import Job
+from trainer.job.defaults.budget import allowed_threads, default_threads
 from trainer.training.progress import Stopwatch
 
 if TYPE_CHECKING:

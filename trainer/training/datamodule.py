@@ -9,9 +9,9 @@ import torch
 from layers.kinds.boundary.spec import scored_layers
 from layers.runtime.batch import Batch
 from trainer.data.rows import Indices, Samples, Split
-from trainer.evaluation.inference import chunk_indices, make_batch, with_targets_only
+from trainer.dataset.sampler import cut, sampler_for
+from trainer.inference.predictor import chunk_indices, make_batch, with_targets_only
 from trainer.job import Job
-from trainer.samplers.base import cut, sampler_for
 
 HOST = torch.device("cpu")
 

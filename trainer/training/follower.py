@@ -9,13 +9,13 @@ from typing import Any
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import load_dataset
-from trainer.display.console import Console
 from trainer.errors import RunError
 from trainer.job import Job, graph_of
 from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
+from trainer.terminal.console import Console
 from trainer.training.imports import import_torchmetrics
 from trainer.training.ranks import Ranks
 

@@ -16,7 +16,6 @@ from trainer.config.composition import Composition, revised
 from trainer.config.run import RunConfig
 from trainer.config.stamp import follow_stamp, make_stamp, stamped_version
 from trainer.dataset.loading import load_dataset
-from trainer.display.console import Console
 from trainer.errors import RunError
 from trainer.job import Job, graph_of
 from trainer.job.preparation import prepare
@@ -25,6 +24,7 @@ from trainer.storage import atomic, folders
 from trainer.storage.description import describe, parse_stored
 from trainer.storage.provenance import Origin, write_provenance
 from trainer.storage.upgrade import VERSION, upgrade
+from trainer.terminal.console import Console
 from trainer.training.imports import import_torchmetrics
 from trainer.training.ranks import Ranks
 

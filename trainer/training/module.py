@@ -22,19 +22,19 @@ from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
-from trainer.display.console import Console
-from trainer.evaluation.inference import InferenceBatches, Predictor, make_batch
 from trainer.evaluation.own_metrics import own_metrics
 from trainer.evaluation.scoring import Evaluation
-from trainer.evaluation.tables import prediction_table
 from trainer.evaluation.tuning import tune
-from trainer.hardware import make_network
+from trainer.inference.hardware import make_network
+from trainer.inference.prediction_frames import prediction_table
+from trainer.inference.predictor import InferenceBatches, Predictor, make_batch
 from trainer.job import Job, graph_of
 from trainer.job.checks import check_memory
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
+from trainer.terminal.console import Console
 from trainer.training.averaging import MovingAverage, tracked_tensors
 from trainer.training.callbacks import TunedProcess, own_callbacks
 from trainer.training.datamodule import DataModule, InferenceBatch, TrainingBatch

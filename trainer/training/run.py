@@ -10,11 +10,9 @@ from typing import Any
 import pytorch_lightning as pl
 
 from layers.errors import NonFiniteError
-from trainer.display import training as display
-from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
-from trainer.evaluation.inference import Predictor
 from trainer.evaluation.scoring import Evaluation
+from trainer.inference.predictor import Predictor
 from trainer.job import Job
 from trainer.report.model import run_page
 from trainer.report.writing import add_report
@@ -22,6 +20,8 @@ from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.history import write_history
 from trainer.tasks.verdict import find_shortfalls
+from trainer.terminal import training as display
+from trainer.terminal.console import Console
 from trainer.training.callbacks import Limits, RunCallback, StopRequest, training_threads
 from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule

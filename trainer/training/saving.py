@@ -14,10 +14,10 @@ from torch import Tensor
 
 from layers.runtime.network import Network
 from layers.user_code.spec import Code
-from trainer.display.console import Console
 from trainer.errors import Interrupted, RunError
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint, Snapshot, write_fixed
+from trainer.terminal.console import Console
 from trainer.training.callbacks import RunCallback, StopRequest
 from trainer.training.module import NetworkModule
 from trainer.training.optimizers import load_state_by_name, state_by_name, trainable_weights

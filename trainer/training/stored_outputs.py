@@ -17,10 +17,10 @@ from layers.runtime.network import Network
 from trainer.config.data import AugmentConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Field, Indices, Ragged, Samples, Split, values_of
-from trainer.display.console import Console
-from trainer.evaluation.inference import make_batch
+from trainer.inference.predictor import make_batch
 from trainer.job import Job
 from trainer.storage import atomic
+from trainer.terminal.console import Console
 
 SEQUENCES_AT_ONCE = 256
 SAMPLES_AT_ONCE = 16

@@ -19,9 +19,9 @@ from layers.user_code.failures import explained
 from layers.user_code.spec import Code
 from trainer.config.logger import AnyLogger, MlFlow, NoLogger
 from trainer.config.run import RunConfig
-from trainer.display.console import Console
 from trainer.scores.metrics import Scores
 from trainer.storage import atomic, folders
+from trainer.terminal.console import Console
 
 LONGEST_NAME = 200
 """MLflow takes keys of 250 characters."""

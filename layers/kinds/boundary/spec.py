@@ -22,10 +22,10 @@ from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.arrangement.spec import Concat
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
-from layers.kinds.window.spec import BY_WINDOW, HISTORY, WindowScale, place_statistics
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Decision, Task
+from layers.tasks.forecast.window.spec import BY_WINDOW, HISTORY, WindowScale, place_statistics
 from layers.tasks.loss import Loss, LossOrName, choose_task
 
 if TYPE_CHECKING:

@@ -48,7 +48,7 @@ def test_a_sweep_has_a_report_and_stands_for_its_best_trials(stackfit, run_file)
 def test_mistakes_come_before_torch_and_lightning_never_comes(fit):
     script = """
 import sys
-from trainer.cli import main
+from trainer.cli.main import main
 for mistake in ("nowhere", "--top=2", "optimizer.lr=1", "--data=none.csv", "--report=train.csv"):
     assert main(["evaluate", "run1", mistake]) == 2
 assert "torch" not in sys.modules

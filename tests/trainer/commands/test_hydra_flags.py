@@ -61,7 +61,9 @@ def test_a_mistake_in_them_is_explained(stackfit, printed, flags, message):
 
 
 def test_a_misspelt_key_is_reported_before_torch_is_imported(printed):
-    script = "import sys; from trainer.cli import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    script = (
+        "import sys; from trainer.cli.main import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    )
     words = ["train", "-cp", "conf", "-cd", "more", "debug=quick", "train.epocs=1"]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["2", "False"]

@@ -40,7 +40,7 @@ def test_the_page_is_current():
 
 def test_the_manual_and_the_schema_need_no_torch():
     script = (
-        "import sys; from trainer.cli import main\n"
+        "import sys; from trainer.cli.main import main\n"
         "assert [main(words) for words in (['layers'], ['layers', 'rnn'], ['schema'])] == [0, 0, 0]\n"
         "assert 'torch' not in sys.modules"
     )

@@ -138,7 +138,7 @@ def test_an_installed_package_supplies_its_input_kind(stackfit, put, monkeypatch
 def test_a_sampler_is_preferred_to_rows_and_asked_for_later(stackfit, put, fit, forget_plugins):
     put(
         "sampler.py",
-        "from trainer.samplers.rows.sampler import RowSampler\n"
+        "from trainer.dataset.row_sampler import RowSampler\n"
         "class Shuffled(RowSampler, name='shuffled'):\n    is_fallback = False\n",
     )
     run = fit("--plugin", "sampler.py")

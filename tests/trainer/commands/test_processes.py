@@ -5,8 +5,8 @@ import sys
 
 SCRIPT = """
 import contextlib, io, sys
-from trainer.cli import main
-from trainer.commands.parsers import command_parsers
+from trainer.cli.main import main
+from trainer.cli.parsers import command_parsers
 
 def run(line):
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -42,7 +42,7 @@ def test_help_check_init_and_mistakes_never_import_torch(run_file):
 
 
 def test_training_prints_a_line_for_each_epoch_and_nothing_of_lightnings(run_file, tmp_path):
-    done = python("from trainer.cli import run; run()", "train", "run.yaml", "--out", "out")
+    done = python("from trainer.cli.main import run; run()", "train", "run.yaml", "--out", "out")
     assert done.stderr == ""
     assert sum(line.startswith("epoch ") for line in done.stdout.splitlines()) == 2
     assert not any(word in done.stdout for word in ("GPU", "TPU", "Lightning", "Tip"))

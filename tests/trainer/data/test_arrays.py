@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from layers.errors import InputError
 from trainer.data import allocation
-from trainer.data.readers.array_files import IDX_TYPES, read_array
+from trainer.readers.arrays.formats import IDX_TYPES, read_array
 
 LABELS = np.arange(12) % 2
 BYTES = np.random.default_rng(0).integers(0, 256, (12, 3, 6, 5), dtype=np.uint8)

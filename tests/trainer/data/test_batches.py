@@ -1,7 +1,7 @@
 import numpy as np
 
 from trainer.data.rows import PIECE_VALUES, Ragged, Samples, Split
-from trainer.samplers.base import sampler_for
+from trainer.dataset.sampler import sampler_for
 
 LENGTHS = np.random.default_rng(0).integers(1, 200, 641)
 SENTENCES = Split.whole(Samples(len(LENGTHS), {"words": Ragged(np.ones(LENGTHS.sum()), LENGTHS)}))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from layers.errors import InputError
 from trainer.config.data import StreamConfig
-from trainer.data.readers.ctf_text import parse
+from trainer.readers.ctf.text import parse
 
 STREAMS = {"a": StreamConfig(dim=2), "b": StreamConfig(dim=4, format="sparse")}
 TAGGED = {"words": {"dim": 5, "format": "sparse", "alias": "w"}, "tags": {"dim": 2, "format": "sparse"}}

@@ -10,7 +10,7 @@ import torch
 from sklearn import metrics as sk
 
 import trainer
-from trainer.samplers import base as samplers
+from trainer.dataset import sampler as samplers
 
 
 def test_a_checkpoint_predicts_alone(fit, stackfit, put, sample):

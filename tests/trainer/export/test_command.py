@@ -11,7 +11,7 @@ PLUGIN = Path(__file__).parents[3] / "examples/plugin/swish.py"
 
 SCRIPT = """
 import sys
-from trainer.cli import main
+from trainer.cli.main import main
 
 statuses = [main(line.split()) for line in sys.argv[1:]]
 had_torch = "torch" in sys.modules

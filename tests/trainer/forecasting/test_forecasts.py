@@ -13,7 +13,7 @@ import stackfit as api
 from layers.errors import InputError
 from trainer.data.tally import Tally
 from trainer.dataset.loading import loader_for
-from trainer.samplers.base import sampler_for
+from trainer.dataset.sampler import sampler_for
 
 CUT = date(2024, 1, 1) + timedelta(120)
 UNKNOWN_AHEAD = ("units", "visitors", "area", "town")

@@ -1,7 +1,7 @@
 import pytest
 
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import learn_table, read_table
+from trainer.config.table_format import TableFormat
+from trainer.readers.tables.reading import learn_table, read_table
 
 
 @pytest.fixture

@@ -15,13 +15,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layers.errors import InputError
-from trainer.display import reading as bars
-from trainer.tables import json_records, progress, reading, table
-from trainer.tables.header import MissingColumns
-from trainer.tables.options import TableFormat
-from trainer.tables.reading import read_table
-from trainer.tables.sources import open_table
-from trainer.tables.types import Category, Date, Number, Text
+from trainer.config.table_format import TableFormat
+from trainer.data import table
+from trainer.data.column_types import Category, Date, Number, Text
+from trainer.readers.tables import progress, reading
+from trainer.readers.tables.files import json_records
+from trainer.readers.tables.files.header import MissingColumns
+from trainer.readers.tables.files.opening import open_table
+from trainer.readers.tables.reading import read_table
+from trainer.terminal import reading as bars
 
 CSV = 'city,size,day,y\nGenève,1.5,2024-03-25,1\n"Paris, TX",,2024-01-02,0\n'
 ROWS = [("Genève", 1.5, datetime(2024, 3, 25), "1"), ("Paris, TX", None, datetime(2024, 1, 2), "0")]

@@ -8,8 +8,8 @@ from polars.testing import assert_series_equal
 from pydantic import TypeAdapter
 
 from layers.errors import InputError
-from trainer.tables.labels import as_training_dtype
-from trainer.tables.types import Category, ColumnType, Date, Number, Vector
+from trainer.data.column_types import Category, ColumnType, Date, Number, Vector
+from trainer.readers.tables.cells.labels import as_training_dtype
 
 ROWS = range(30)
 SHUFFLED = [n * 7 % 30 + 100 for n in ROWS]

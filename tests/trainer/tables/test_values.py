@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from layers.errors import InputError
+from trainer.data.column_types import Category, ColumnType, Date, Image, Number, Text, Tokens
 from trainer.storage.upgrade.format_1.encodings import column_type
-from trainer.tables.types import Category, ColumnType, Date, Image, Number, Text, Tokens
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import trainer
-from trainer.samplers import base as samplers
+from trainer.dataset import sampler as samplers
 from trainer.tasks.quantiles.calibration import choose_stretch
 
 FULL_BATCH = ("optimizer=sgd", "train.precision=64", "train.epochs=3", "train.patience=null")

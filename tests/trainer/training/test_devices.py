@@ -9,7 +9,7 @@ from PIL import Image
 from layers.errors import InputError
 from tests.pretend_device import GPU, pretending
 from trainer.config.run import TrainConfig
-from trainer.hardware import _device
+from trainer.inference.hardware import _device
 from trainer.training.lightning import _Cluster
 from trainer.training.ranks import Ranks
 

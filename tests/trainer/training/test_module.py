@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import trainer
 from layers import Mode
 from layers.runtime.plan import Plan
-from trainer.samplers.base import cut
+from trainer.dataset.sampler import cut
 
 
 def the_layer_with(name, weights):

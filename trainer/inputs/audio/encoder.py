@@ -18,6 +18,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AudioConfig, AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
+from trainer.data.column_types import Audio, ColumnType
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.audio.channels import mix_channels
@@ -28,7 +29,6 @@ from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
-from trainer.tables.types import Audio, ColumnType
 
 LONGEST_DEFAULT_SECONDS = 10
 WHOLE_SHARE = 0.95

@@ -19,6 +19,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import DEFAULT_SIDE, AugmentConfig, DataConfig, ImageConfig
 from trainer.data.allocation import allocate
+from trainer.data.column_types import ColumnType, Image
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.array.encoder import check_values
@@ -31,7 +32,6 @@ from trainer.inputs.image.published import PRETRAINED_MODEL, Framer, Framing, ma
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
-from trainer.tables.types import ColumnType, Image
 
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from layers.errors import InputError
-from trainer.data.appearance import make_opaque, orientation_of, shadowed_ground, turn_upright
 from trainer.data.rows import Array
+from trainer.inputs.image.appearance import make_opaque, orientation_of, shadowed_ground, turn_upright
 
 ImageShape = tuple[int, int, int]
 """Channels, height and width."""

@@ -7,13 +7,13 @@ import polars as pl
 
 from layers.graph import Target
 from layers.kinds.embedding.spec import TABLE_INPUTS
-from layers.kinds.window.spec import HISTORY
+from layers.tasks.forecast.window.spec import HISTORY
+from trainer.config.table_format import TableFormat
 from trainer.data.rows import Field, Rows, TrainingField, as_float64
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
-from trainer.inputs.window.columns import cells_of
-from trainer.tables.options import TableFormat
 from trainer.tasks.base import EncodedTarget, TargetEncoder, TrainingDefaults
+from trainer.tasks.forecast.window.columns import cells_of
 from trainer.tasks.number.encoder import QuantityEncoder
 
 UNITS = 256

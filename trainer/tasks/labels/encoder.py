@@ -14,7 +14,7 @@ from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
-from trainer.tables.columns import quoted
+from trainer.readers.tables.cells.columns import quoted
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
 from trainer.tasks.classes.names import named_labels, with_names

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image, ImageColor, ImageFilter
 
 from layers.errors import InputError
-from trainer.config.masks import parse_pixel
 from trainer.data.rows import Array
 from trainer.inputs.image.pictures import LUMA
 from trainer.tasks.classes.encoder import some_names
 from trainer.tasks.mask.files import USE_THRESHOLD, in_order
 from trainer.tasks.mask.reading import MaskReader
+from trainer.tasks.mask.settings import parse_pixel
 
 ClassesByFile = Mapping[str, Collection[str]]
 

@@ -11,12 +11,12 @@ from PIL import Image, ImageColor
 
 from layers.errors import InputError, Mistake, Mistakes
 from layers.tasks.mask.spec import IGNORED
-from trainer.config.masks import MaskConfig
-from trainer.data.appearance import orientation_of, turn_upright
 from trainer.data.rows import Array
+from trainer.inputs.image.appearance import orientation_of, turn_upright
 from trainer.inputs.image.encoder import BROKEN_SHOWN
 from trainer.inputs.image.pictures import opened
 from trainer.processes import usable_cores
+from trainer.tasks.mask.settings import MaskConfig
 from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 
 Storage = Literal["grey", "palette", "colour"]

@@ -8,11 +8,11 @@ import numpy as np
 
 from layers.options import Options
 from layers.tasks.mask.spec import IGNORED
-from trainer.config.masks import MaskConfig, parse_pixel
 from trainer.data.rows import Array
 from trainer.tasks.mask.files import Contents, MaskFile
 from trainer.tasks.mask.legend import Legend
 from trainer.tasks.mask.placement import RowImage
+from trainer.tasks.mask.settings import MaskConfig, parse_pixel
 from trainer.tasks.mask.threshold import BACKGROUND, LEFT_OUT, OBJECT
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from layers.errors import InputError
-from trainer.config.masks import Pixel
 from trainer.data.rows import Array
+from trainer.tasks.mask.settings import Pixel
 
 BACKGROUND, OBJECT, LEFT_OUT = 0, 255, -1
 

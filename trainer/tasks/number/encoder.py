@@ -6,9 +6,9 @@ import numpy as np
 
 from layers.errors import InputError, counted
 from layers.graph import Target
+from trainer.config.table_format import TableFormat
 from trainer.data.rows import Field, Rows, TrainingField, as_float64, lengths_of, sample_of
 from trainer.data.tally import Tally
-from trainer.tables.options import TableFormat
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.number.marks import stray_value
 

@@ -1,0 +1,190 @@
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from layers.errors import InputError
+from trainer.cli.arguments import data_source, paths_and_overrides
+from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.cli.prediction_folders import PredictionFolders
+from trainer.config.composition import for_inference
+from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource
+from trainer.readers.sources import require_files
+from trainer.storage import folders
+from trainer.storage.description import describe
+from trainer.storage.table_writer import require_table_suffix
+from trainer.storage.written import record_output
+from trainer.sweeps.display import show_seed_spread
+from trainer.sweeps.record import SweepRecord
+from trainer.sweeps.results import best_models, ranked_results
+from trainer.terminal.console import Console
+from trainer.terminal.streams import print_json
+from trainer.terminal.summary import show_advice, show_scores
+
+DEFAULT_TOP = 5
+
+
+def evaluate(arguments: Namespace) -> None:
+    paths, overrides = paths_and_overrides(arguments.words)
+    if not paths:
+        raise InputError("a model is needed", fix="name a checkpoint, or the folder of a run or a sweep")
+    sweeps = {path: SweepRecord.read(path) for path in paths if folders.is_sweep(path)}
+    if arguments.top is not None and (arguments.top < 1 or not sweeps):
+        raise InputError(
+            "--top counts the best trials of a sweep", fix="give 1 or more, and a sweep's folder"
+        )
+    top = arguments.top or DEFAULT_TOP
+    models = [
+        model
+        for path in paths
+        for model in (best_models(path, sweeps[path])[:top] if path in sweeps else [path])
+    ]
+    checkpoints = list(map(folders.checkpoint_path, models))
+    configs = [for_inference(describe(path).config, overrides) for path in checkpoints]
+    source = data_source(arguments.data) if arguments.data else None
+    if source is not None:
+        require_files(source)
+    if arguments.report:
+        require_unclaimed(arguments.report, [*checkpoints, *data_files(configs, source)])
+        require_replaceable(arguments.report, overwrite=arguments.overwrite)
+    if (arguments.by or arguments.predictions) and (len(models) > 1 or sweeps):
+        raise InputError(
+            "--by and --predictions take one model", fix="name a checkpoint, or the folder of a run"
+        )
+    if arguments.predictions:
+        require_unclaimed(arguments.predictions, [*checkpoints, *data_files(configs, source)])
+        require_table_suffix(arguments.predictions)
+        require_replaceable(arguments.predictions, overwrite=arguments.overwrite)
+    with_folds = [path for path, record in sweeps.items() if record.settings.folds]
+    if source is None and (untested := [path for path in with_folds if not sweeps[path].has_test_data]):
+        if len(paths) > 1:
+            problem = (
+                f"the best model of {untested[0]} has trained on all its rows, and there is no test data"
+            )
+            raise InputError(problem, fix="name new data with --data, or evaluate that sweep alone")
+        _show_cross_validation(paths[0], sweeps[paths[0]], top, arguments)
+    elif len(models) > 1 or sweeps:
+        notes = [
+            f"in {path}, a model from `fold_0` has trained on fewer rows than the refit"
+            for path in with_folds
+        ]
+        _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
+        for path, record in sweeps.items() if source is None and not arguments.json else ():
+            show_seed_spread(Console(), record, ranked_results(path, record)[0])
+    else:
+        _score(models[0], configs[0], source, arguments)
+
+
+def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
+    """No row is left that the refit has not trained on, so the scores are those that its folds stored."""
+    from trainer.report.writing import write_page
+    from trainer.sweeps.page import sweep_page
+
+    results, console = ranked_results(folder, record), Console()
+    if arguments.report:
+        write_page(arguments.report, sweep_page(record, results))
+        record_output(arguments.report)
+    finished = [each for each in results if each.is_ranked][:top]
+    scores = {str(folder / f"trial_{each.trial.number}"): each.mean_scores for each in finished}
+    if arguments.json:
+        folds = record.settings.folds
+        print_json(
+            [
+                {
+                    "model": name,
+                    "metrics": each,
+                    "intervals": {target: {} for target in each},
+                    "cross_validated": folds,
+                }
+                for name, each in scores.items()
+            ]
+        )
+        return
+    console.say(f"Cross-validated scores, each the mean over {record.settings.folds} folds' validation rows:")
+    show_scores(console, "trial", scores)
+    console.say(
+        f"\nThe sweep's {folders.BEST} has trained on all those rows. To score it, name new data with --data."
+    )
+    if arguments.report:
+        console.say(f"Wrote {arguments.report}.")
+
+
+def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
+    from trainer.evaluation.groups import scores_by
+    from trainer.evaluation.stored import evaluate_stored
+    from trainer.report.model import checkpoint_page
+    from trainer.report.writing import write_page
+
+    evaluated = evaluate_stored(path, config, source)
+    model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
+    groups = scores_by(arguments.by, evaluated) if arguments.by else {}
+    Console(sys.stderr).notes(evaluated.notes)
+    if arguments.predictions:
+        outputs = PredictionFolders(
+            arguments.predictions,
+            model.file_targets,
+            data_files([config], source),
+            overwrite=arguments.overwrite,
+        )
+
+        def tables() -> Iterator[pl.DataFrame]:
+            yield model.scored_table(evaluation.split, model.scored_source(source), outputs.keep)
+
+        outputs.write(tables(), model.list_separators)
+    if arguments.report:
+        write_page(arguments.report, checkpoint_page(evaluated, arguments.by, groups))
+        record_output(arguments.report)
+    if arguments.json:
+        by_value = {name: {"rows": each.samples, "metrics": each.scores} for name, each in groups.items()}
+        print_json(
+            {"by": arguments.by, "metrics": evaluation.scores, "groups": by_value}
+            if groups
+            else evaluation.scores
+        )
+        return
+    sampler = evaluation.predictor.sampler
+    console.say(f"The weights of epoch {evaluated.epoch}, on {len(sampler):,} {sampler.noun}:")
+    name = arguments.data or evaluated.data
+    show_scores(console, "data", {name: evaluation.scores}, {name: evaluation.baseline})
+    show_advice(console, evaluation.results.values(), f"these {sampler.noun}")
+    if groups:
+        console.say()
+        labelled = {f"{name} ({each.samples:,})": each.scores for name, each in groups.items()}
+        show_scores(console, f"{arguments.by} ({sampler.noun})", labelled)
+    for written in filter(None, [arguments.predictions, arguments.report]):
+        console.say(f"Wrote {written}.")
+
+
+def _compare(
+    paths: Sequence[Path],
+    configs: Sequence[RunConfig],
+    source: AnySource | None,
+    notes: list[str],
+    arguments: Namespace,
+) -> None:
+    from trainer.evaluation.comparison import ComparedModel, compare
+    from trainer.evaluation.stored import evaluate_stored
+    from trainer.report.comparison import comparison_page
+    from trainer.report.writing import write_page
+    from trainer.terminal import comparison as display
+
+    models: list[ComparedModel] = []
+    for path, config in zip(paths, configs, strict=True):
+        evaluated = evaluate_stored(path, config, source)
+        models.append(evaluated.for_comparison())
+        notes += [note for note in evaluated.notes if note not in notes]
+    comparisons, console = compare(models), Console()
+    notes += display.warnings(models, comparisons)
+    Console(sys.stderr).notes(notes)
+    if arguments.report:
+        write_page(arguments.report, comparison_page(models, comparisons, notes))
+        record_output(arguments.report)
+    if arguments.json:
+        print_json(display.comparison_json(models, comparisons))
+        return
+    display.show_comparison(console, models, comparisons)
+    if arguments.report:
+        console.say(f"Wrote {arguments.report}.")

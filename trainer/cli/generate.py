@@ -1,0 +1,16 @@
+from argparse import Namespace
+
+from trainer.storage.folders import checkpoint_path
+from trainer.terminal.streams import printable
+
+
+def generate(arguments: Namespace) -> None:
+    path = checkpoint_path(arguments.model)
+
+    from trainer.inference.model import Model
+
+    model = Model.open(path, arguments.overrides)
+    text = model.generate(
+        arguments.prompt, arguments.length, arguments.temperature, arguments.top_k, arguments.seed
+    )
+    print(printable(text))

@@ -1,0 +1,84 @@
+"""The `stackfit` command: running it, and the exit status of each outcome."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from layers.errors import InputError, NonFiniteError
+from layers.user_code.permission import allowing
+from trainer.cli.parsers import command_parsers
+from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
+from trainer.readers.tables.progress import listening
+from trainer.terminal.reading import ReadingBar
+from trainer.terminal.streams import printable, require_delivered, tolerate_broken_streams, warnings_as_notes
+
+MISTAKES_SHOWN = 20
+BROKEN_PIPE = 141
+"""The status that a shell gives for SIGPIPE."""
+WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
+"""The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
+COLLECT_AFTER = 200_000
+"""New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
+SPIN_COUNT = "2000"
+"""How long torch's threads spin before they sleep. At GNU's 300,000, they starve each other on a busy machine."""
+
+
+def main(arguments: Sequence[str]) -> int:
+    root, commands = command_parsers()
+    if not arguments or arguments[0] not in commands:
+        root.parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    parsed = commands[name].parse_intermixed_args(rest)
+    parsed.command_line = ["stackfit", *arguments]
+    try:
+        with (
+            own_code_blamed(),
+            memory_failures_explained(),
+            allowing(parsed.allow),
+            listening(ReadingBar()),
+            warnings_as_notes(),
+        ):
+            for path in parsed.plugin:
+                importlib.import_module("trainer.config.plugins").load_plugin(path)
+            getattr(importlib.import_module(parsed.module), name)(parsed)
+        if name not in WRITING_FILES or parsed.cfg or parsed.info:
+            require_delivered()
+    except InputError as error:
+        for mistake in error.mistakes[:MISTAKES_SHOWN]:
+            _complain(mistake)
+        if len(error.mistakes) > MISTAKES_SHOWN:
+            _complain(f"and {len(error.mistakes) - MISTAKES_SHOWN} more")
+        return 2
+    except (RunError, NonFiniteError) as error:
+        _complain(error)
+        return 1
+    except Interrupted as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return BROKEN_PIPE
+    except OSError as error:
+        if error.filename is None:
+            _complain(RunError(f"the system failed: {error}", "check the disks, the temporary folder's too"))
+            return 1
+        _complain(f"cannot use {error.filename}: {error.strerror}\n  fix: check the path and its permissions")
+        return 2
+    return 0
+
+
+def _complain(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr)
+
+
+def run() -> None:
+    gc.set_threshold(COLLECT_AFTER)
+    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
+    raise_on_sigterm()
+    tolerate_broken_streams()
+    status = main(sys.argv[1:])
+    gc.freeze()  # or leaving would first search all those objects for cycles
+    sys.exit(status)

@@ -1,0 +1,47 @@
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from layers.errors import InputError
+from layers.kinds.batch_norm.spec import BatchNorm
+from trainer.cli.arguments import data_source
+from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.config.sources import AnySource
+from trainer.data.tally import Tally
+from trainer.readers.sources import require_files
+from trainer.storage.description import describe
+from trainer.storage.folders import checkpoint_path
+from trainer.storage.written import record_output
+from trainer.terminal.console import Console
+
+
+def precompute(arguments: Namespace) -> None:
+    path, source = checkpoint_path(arguments.model), data_source(arguments.data)
+    require_files(source)
+    require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
+    require_replaceable(arguments.out, overwrite=arguments.overwrite)
+    _estimate(path, arguments.overrides, source, arguments.out)
+
+
+def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path) -> None:
+    from layers.runtime.precompute import sweep
+    from trainer.inference.model import Model
+    from trainer.inference.predictor import InferenceBatches
+
+    model, tally = Model.open(path, overrides), Tally()
+    network = model.network
+    names = [
+        node.name
+        for node in network.graph.pruned().owners
+        if isinstance(node.layer, BatchNorm) and not node.frozen
+    ]
+    if not names:
+        raise InputError(f"{path} has no batch norm that is not frozen", fix="use the checkpoint as it is")
+    split = model.unlabelled_split(source, tally)
+    sweep(network, InferenceBatches(split, network.device), names)
+    replace(model.checkpoint, weights=network.snapshot(), training=None).write(out)
+    record_output(out)
+    console = Console()
+    console.notes(tally.notes())
+    console.say(f"Wrote {out}, with {len(names)} batch norms estimated on {len(split):,} samples.")

@@ -1,0 +1,71 @@
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+import polars as pl
+
+from layers.errors import counted
+from trainer.cli.arguments import data_source, paths_and_overrides
+from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
+from trainer.cli.prediction_folders import PredictionFolders
+from trainer.data.tally import Tally
+from trainer.readers.sources import require_files
+from trainer.readers.tables.progress import ReadingListener, listening
+from trainer.storage.description import describe
+from trainer.storage.folders import BEST, checkpoint_path
+from trainer.storage.table_writer import require_table_suffix
+from trainer.terminal.console import Console
+
+
+def predict(arguments: Namespace) -> None:
+    _, overrides = paths_and_overrides(arguments.words)
+    words = [arguments.data, *(word for word in arguments.words if word not in overrides)]
+    further_models = list(takewhile(_is_model, words[:-1]))
+    paths = [checkpoint_path(Path(each)) for each in (arguments.model, *further_models)]
+    words = words[len(further_models) :]
+    source = words if len(words) > 1 else data_source(words[0])
+    require_files(source)
+    inputs = [*paths, *data_files([describe(each).config for each in paths], source)]
+    require_unclaimed(arguments.out, inputs)
+    require_table_suffix(arguments.out)
+    require_replaceable(arguments.out, overwrite=arguments.overwrite)
+
+    from trainer.inference.averaging import order_for_averaging
+    from trainer.inference.model import Model
+    from trainer.inference.predicting import PredictionOptions
+
+    model, *others = order_for_averaging([Model.open(each, overrides) for each in paths])
+    keep = list(
+        dict.fromkeys(name.strip() for names in arguments.keep for name in names.split(",") if name.strip())
+    )
+    options = PredictionOptions(arguments.threshold, keep, arguments.layer, others)
+    tally, errors, written = Tally(), Console(sys.stderr), 0
+    folders = PredictionFolders(arguments.out, model.file_targets, inputs, overwrite=arguments.overwrite)
+
+    def chunks() -> Iterator[pl.DataFrame]:
+        nonlocal written
+        for chunk in model.predict_chunks(source, tally, options, keep_file=folders.keep):
+            yield chunk
+            written += len(chunk)
+
+    # The one bar stands for reading too.
+    with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
+        guarded = folders.write(chunks(), model.list_separators)
+    errors.notes(tally.notes())
+    if guarded:
+        errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
+    whose = (
+        f"as the mean of {len(paths)} models"
+        if others
+        else f"with the weights of epoch {model.checkpoint.epoch}"
+    )
+    Console().say(f"Wrote {counted(written, 'prediction')} to {arguments.out}, {whose}.")
+    for target, folder in folders.paths.items():
+        Console().say(f"The files of `{target}` are in {folder}.")
+
+
+def _is_model(word: str) -> bool:
+    return word.endswith(".ckpt") or os.path.isfile(os.path.join(word, BEST))  # noqa: PTH113, PTH118 (a word may be too long)

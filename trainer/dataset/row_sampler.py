@@ -1,0 +1,63 @@
+"""A sample for each row."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
+from trainer.dataset.sampler import Sampler
+
+LEAST_STEP_SIZE = 16
+"""A token is one value, but becomes a vector at once."""
+
+
+class RowSampler(Sampler, name="rows"):
+    is_fallback = True
+
+    @classmethod
+    def suits(cls, data: DataConfig) -> bool:
+        return True
+
+    def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
+        stored = self.split.samples
+        return Samples(
+            len(indices),
+            {
+                name: _taken(field, indices)
+                for name, field in stored.inputs.items()
+                if inputs is None or name in inputs
+            },
+            {name: _taken(field, indices) for name, field in stored.targets.items()},
+            stored.labels,
+            None if stored.weights is None else stored.weights[indices],
+            {name: field[indices] for name, field in stored.filled.items()},
+        )
+
+    def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
+        stored = self.split.samples.context
+        return {target: {name: each[indices] for name, each in own.items()} for target, own in stored.items()}
+
+    def steps(self, indices: Indices) -> Indices | None:
+        inputs = self.split.samples.inputs.values()
+        lengths = [field.lengths[indices] for field in inputs if isinstance(field, Ragged)]
+        return np.sum(lengths, axis=0) if lengths else None
+
+    def sizes(self, indices: Indices) -> Array:
+        sizes = np.zeros(len(indices))
+        for field in self.split.samples.inputs.values():
+            size = math.prod(values_of(field).shape[1:])
+            sizes += (
+                field.lengths[indices] * max(size, LEAST_STEP_SIZE) if isinstance(field, Ragged) else size
+            )
+        return sizes
+
+
+def _taken(field: Field, indices: Indices) -> Field:
+    """For short rows, `take` is several times as fast as indexing. But it would first copy an array with gaps."""
+    return (
+        field.take(indices, 0)
+        if isinstance(field, np.ndarray) and field.flags.c_contiguous
+        else field[indices]
+    )

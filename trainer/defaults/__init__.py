@@ -1,1 +1,0 @@
-"""What suits a dataset, for the settings that the user leaves unsaid."""

@@ -1,0 +1,72 @@
+"""The mean of several models' predictions, which is the same in any order of the models."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from layers.errors import InputError
+from layers.kinds.boundary.spec import scored_layers
+from trainer.data.rows import Array, Split
+from trainer.data.tally import Tally
+from trainer.inference.predictor import Predictor
+from trainer.readers.in_memory import Readable
+
+if TYPE_CHECKING:
+    from trainer.inference.model import Model
+
+
+def order_for_averaging(models: Sequence["Model"]) -> list["Model"]:
+    """Check that the models can be averaged, and sort them by what they hold. The first names the samples."""
+    if len(models) == 1:
+        return list(models)
+    outlines = [_outline(model) for model in models]
+    if any(each != outlines[0] for each in outlines) or any(
+        target.source for target in models[0].network.graph.targets.values()
+    ):
+        fix = "average models with the same targets, labels and kind of head; reconstructions cannot be averaged"
+        raise InputError("the models do not predict the same thing", fix=fix)
+    return sorted(models, key=lambda model: (model.config.data.id is None, _digest_of_weights(model)))
+
+
+def _outline(model: "Model") -> object:
+    tasks = {name: layer.task for name, layer in scored_layers(model.network.graph).items()}
+    return {name: (task.name, task.target, task.width, task.loss.levels) for name, task in tasks.items()}
+
+
+def _digest_of_weights(model: "Model") -> bytes:
+    digest = hashlib.sha256()
+    for tensors in model.checkpoint.weights.values():
+        for tensor in tensors.values():
+            digest.update(tensor.double().numpy().tobytes())
+    return digest.digest()
+
+
+class PredictionStream:
+    """One model's values for a source. It reads by its own rules and in its own chunks, as values are asked for."""
+
+    def __init__(self, model: "Model", source: Readable) -> None:
+        self._chunks = self._predict(model, source)
+        self._waiting: dict[str, list[Array]] = {name: [] for name in model.network.graph.targets}
+
+    @staticmethod
+    def _predict(model: "Model", source: Readable) -> Iterator[dict[str, Array]]:
+        for rows in model.loader.input_rows(source, model.encoding):
+            split = Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
+            predictor = Predictor(model.network, split)
+            for chunk in predictor.chunks():
+                yield {name: predictor.values(chunk, name) for name in predictor.outputs}
+
+    def take(self, target: str, count: int) -> Array:
+        """The values of the target's next `count` entries."""
+        while not self._waiting[target] or sum(map(len, self._waiting[target])) < count:
+            if (chunk := next(self._chunks, None)) is None:
+                raise InputError(
+                    "the models cut this data into different samples", fix="average models of one kind"
+                )
+            for name, values in chunk.items():
+                self._waiting[name].append(values)
+        values = np.concatenate(self._waiting[target])
+        self._waiting[target] = [values[count:]]
+        return values[:count]

@@ -1,0 +1,239 @@
+"""A trained model, as `stackfit.fit` and `stackfit.load` give it."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from layers.errors import InputError
+from layers.runtime.heads import trained_outputs
+from layers.user_code.permission import allowed_names, allowing, require_allowed
+from layers.user_code.spec import targets_in
+from trainer.config.code_digests import describe_changes
+from trainer.config.composition import for_inference
+from trainer.config.run import RunConfig
+from trainer.config.sources import AnySource, source_names
+from trainer.data.rows import Array, Rows, Split, joined, values_of
+from trainer.data.tally import Tally
+from trainer.dataset.loading import load_dataset, loader_for
+from trainer.evaluation.own_metrics import own_metrics
+from trainer.evaluation.scoring import Evaluation
+from trainer.inference.embedding import layer_outputs
+from trainer.inference.hardware import make_network
+from trainer.inference.predicting import PredictionOptions, predicted_tables
+from trainer.inference.prediction_frames import (
+    FileKeeper,
+    PredictionTables,
+    file_content,
+    files_with_truth,
+    table_with_truth,
+)
+from trainer.inference.predictor import Predictor
+from trainer.job import graph_of
+from trainer.readers.in_memory import Readable, as_given, as_source, holding
+from trainer.scores.metrics import Scores
+from trainer.storage import folders
+from trainer.storage.checkpoint import Checkpoint
+from trainer.tasks.next_token.generation import generated
+from trainer.tasks.result import Scope
+
+log = logging.getLogger("stackfit")
+
+
+class Model:
+    def __init__(
+        self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
+    ) -> None:
+        """`config` is the checkpoint's, as `for_inference` gives it. `frames` are the data that it names in memory."""
+        self._frames = frames or {}
+        self.checkpoint = checkpoint
+        self.encoding = checkpoint.encoding
+        self.config = config
+        self.loader = loader_for(config.data)
+        self.allowed = allowed_names()
+        """The code that was allowed when it was opened. Its loss and metrics are not needed until it is scored."""
+        for note in describe_changes(checkpoint.code_digests, config.to_dict()):
+            log.warning(note)
+        self.network = make_network(graph_of(config, self.encoding), config.train)
+        self.network.restore(checkpoint.weights)
+
+    @classmethod
+    def open(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
+        checkpoint = Checkpoint.read(folders.checkpoint_path(path))
+        return cls(checkpoint, for_inference(checkpoint.config, overrides))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the weights and the settings, but no training rows."""
+        return _rebuilt, (self._current_checkpoint(), self.config, self.allowed)
+
+    def predict(self, data: Any, *, threshold: float | None = None) -> Any:
+        """One row per sample, in order. A frame, a list of records or a record gives the same; paths give polars."""
+        tally, source = Tally(), self._as_source(data)
+        frame = pl.concat(self.predict_chunks(source, tally, PredictionOptions(threshold), typed_labels=True))
+        _warn(tally)
+        return as_given(frame, data, source)
+
+    def embed(self, data: Any, layer: str) -> Array | list[Array]:
+        """A layer's output, with the samples along the first axis.
+
+        Where the samples' steps may differ in number, it is a list with a `(steps, ...)` array for each.
+        """
+        tally = Tally()
+        splits = (
+            Split.whole(self.encoding.encode(rows, tally, with_targets=False))
+            for rows in self._input_rows(self._as_source(data))
+        )
+        outputs = layer_outputs(self.network, layer, splits)
+        _warn(tally)
+        return outputs
+
+    def evaluate(self, data: Any = None) -> Scores:
+        """Score what `predict` takes; by default the run's test data, or else its validation rows."""
+        tally = Tally()
+        with allowing(self.allowed), holding(self._frames):
+            split = self.labelled_split(None if data is None else self._as_source(data), tally)
+        _warn(tally)
+        return self.evaluation(split).scores
+
+    def generate(
+        self,
+        prompt: str = "",
+        length: int = 500,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """The prompt, and `length` tokens that a next-token model draws after it."""
+        output, target = next(iter(trained_outputs(self.network).values())), self.encoding.targets[0]
+        if not output.layer.task.is_causal:
+            raise InputError(
+                "this model does not continue text", fix="train one with `data.next_token`, or use `predict`"
+            )
+        if (
+            length < 0
+            or not 0 <= temperature < math.inf
+            or (top_k is not None and top_k < 1)
+            or (seed or 0) < 0
+        ):
+            fix = "give a length, a temperature and a seed of 0 or more, and a top-k of 1 or more"
+            raise InputError("a setting of the sample is out of range", fix=fix)
+        labels = output.layer.task.target.labels
+        start = prompt if prompt.strip(" \t") else "\n" if "\n" in labels else labels[1]
+        rows = joined(self._input_rows(pl.DataFrame({target.name: [start]})))
+        codes = values_of(self.encoding.inputs[0].encode(rows, Tally()))
+        if not codes.all():
+            log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())
+        drawn = generated(
+            self.network, output, codes, self.encoding.sampling["context"], temperature, top_k, seed
+        )
+        tokens = [labels[code] for code in islice(drawn, length)]
+        return target.as_text([prompt, *tokens] if prompt else tokens)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a checkpoint. It replaces only another one, and never that of a run."""
+        self._current_checkpoint().save_as(Path(path))
+
+    def _current_checkpoint(self) -> Checkpoint:
+        return replace(self.checkpoint, weights=self.network.snapshot(), training=None)
+
+    def _as_source(self, data: Any) -> Readable:
+        columns = {*self.encoding.types, *self.encoding.combined}
+        return as_source(data, [name for name in self.encoding.input_fields if name not in columns])
+
+    def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
+        with allowing(self.allowed):
+            require_code_for_scoring(self.config)
+            return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
+
+    def predict_chunks(
+        self,
+        source: Readable,
+        tally: Tally,
+        options: PredictionOptions | None = None,
+        *,
+        typed_labels: bool = False,
+        keep_file: FileKeeper = file_content,
+    ) -> Iterator[pl.DataFrame]:
+        tables = PredictionTables(self.encoding, self.loader, typed_labels, keep_file)
+        return predicted_tables(self, source, tally, tables, options or PredictionOptions())
+
+    @property
+    def list_separators(self) -> dict[str, str]:
+        """What joins the items of each column of lists, in a file that has no lists."""
+        targets = self.encoding.targets
+        return {name: each.list_separator for each in targets for name in (each.name, f"{each.name}_actual")}
+
+    @property
+    def file_targets(self) -> list[str]:
+        """The targets whose predictions are files."""
+        return [each.name for each in self.encoding.targets if each.predicts_files]
+
+    def scored_table(
+        self, split: Split, source: Readable, keep_file: FileKeeper | None = None
+    ) -> pl.DataFrame:
+        """The predictions for a split that was read from `source`, beside the truth. Files need `keep_file`."""
+        names = [each.name for each in self.encoding.targets if not each.predicts_files]
+        rows = self.loader.labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
+        predictor, tables = Predictor(self.network, split), []
+        for indices in predictor.chunk_indices():
+            chunk = predictor.infer(indices)
+            columns = table_with_truth(predictor, chunk, names).get_columns()
+            if keep_file and rows is not None:
+                columns += files_with_truth(predictor, chunk, self.encoding, rows.take(indices), keep_file)
+            tables.append(pl.DataFrame(columns))
+        table = pl.concat(tables)
+        return self.loader.arranged_with_truth(table, split, split.rows, source)
+
+    def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
+        return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
+
+    def _input_rows(self, source: Readable) -> Iterator[Rows]:
+        return self.loader.input_rows(source, self.encoding)
+
+    def scored_source(self, given: Readable | None = None) -> Readable:
+        """What `labelled_split` reads."""
+        sources = self.config.data.sources()
+        return (
+            given
+            if given is not None
+            else sources.get("test") or sources.get("validation") or sources["train"]
+        )
+
+    def labelled_split(self, source: Readable | None, tally: Tally) -> Split:
+        if source is None and not {"test", "validation"} & self.config.data.sources().keys():
+            return self.held_out_split()
+        return self.loader.labelled_split(self.scored_source(source), self.encoding, tally)
+
+    def held_out_split(self) -> Split:
+        """The validation rows that the run took from its training file."""
+        data = self.config.data
+        if not data.validation:
+            raise InputError(
+                "the run had no test data and no validation rows", fix="name the data to score with --data"
+            )
+        dataset = load_dataset(data, self.encoding)
+        if dataset.digest != self.checkpoint.data_digest:
+            names = ", ".join(source_names(data.train))
+            problem = f"{names} has changed since training, so its validation rows are lost"
+            raise InputError(problem, fix="name the data to score with --data")
+        return dataset.splits["validation"]
+
+
+def require_code_for_scoring(config: RunConfig) -> None:
+    require_allowed(targets_in([config.network.to_dict(), config.train.to_dict()]))
+
+
+def _rebuilt(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:
+    with allowing(allowed):
+        return Model(checkpoint, config)
+
+
+def _warn(tally: Tally) -> None:
+    for note in tally.notes():
+        log.warning(note)

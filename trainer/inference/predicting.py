@@ -1,0 +1,89 @@
+"""Predicting a whole source, a chunk at a time: by one model, or by the mean of several."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.data.rows import Array, Split
+from trainer.data.tally import Tally
+from trainer.inference.averaging import PredictionStream
+from trainer.inference.embedding import layer_outputs
+from trainer.inference.prediction_frames import PredictionTables
+from trainer.inference.predictor import Chunk, Predictor
+from trainer.readers.in_memory import Readable
+from trainer.readers.tables.source_columns import SourceColumns
+
+if TYPE_CHECKING:
+    from trainer.inference.model import Model
+
+CHUNKS_PER_TABLE = 8
+"""A table costs time for each of its columns, so one with thousands of classes must not have too few rows."""
+
+
+@dataclass(frozen=True)
+class PredictionOptions:
+    threshold: float | None = None
+    keep: Sequence[str] = ()
+    """Columns of the source to copy."""
+    layer: str | None = None
+    """Its output becomes a column of lists."""
+    others: Sequence["Model"] = ()
+    """Further models, as `order_for_averaging` gives them, whose predictions are averaged with the first one's."""
+
+
+def predicted_tables(
+    model: "Model", source: Readable, tally: Tally, tables: PredictionTables, options: PredictionOptions
+) -> Iterator[pl.DataFrame]:
+    if (options.keep or options.layer) and not model.loader.has_sample_in_each_row:
+        raise InputError(
+            "its predictions have rows of their own", fix="leave out --keep and --layer", place="this model"
+        )
+    if options.layer and options.others:
+        raise InputError("each model has layers of its own", fix="name one model", place="--layer")
+    kept = SourceColumns(source, options.keep, model.config.data) if options.keep else None
+    others = [PredictionStream(each, source) for each in options.others]
+    for rows in model.loader.input_rows(source, model.encoding):
+        split = Split.whole(model.encoding.encode(rows, tally, with_targets=False))
+        predictor, start = Predictor(model.network, split), 0
+        if others:
+            _decide_together(predictor, split, options)
+        if options.threshold is not None:
+            predictor.use_threshold(options.threshold)
+        if others and options.threshold is not None:  # the models may have looked for different classes
+            rules = [text for each in predictor.evaluators.values() for text in each.describe_tuning()]
+            tally.remarks += [text for text in rules if text not in tally.remarks]
+        for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
+            own = start + np.arange(chunk.samples.count)
+            values = {name: _mean(predictor, chunk, name, others) for name in predictor.outputs}
+            table = tables.of(
+                predictor, chunk, rows, start, values, kept.at(rows.table.take(own)) if kept else ()
+            )
+            yield (
+                _with_layer(table, model, options.layer, Split(split.samples, own))
+                if options.layer
+                else table
+            )
+            start += len(own)
+
+
+def _mean(predictor: Predictor, chunk: Chunk, target: str, others: Sequence[PredictionStream]) -> Array:
+    own = predictor.values(chunk, target)
+    return np.mean([own, *(each.take(target, len(own)) for each in others)], 0) if others else own
+
+
+def _decide_together(predictor: Predictor, split: Split, options: PredictionOptions) -> None:
+    """Have the predictor answer by a rule that stands for all the models."""
+    others = [Predictor(each.network, split).evaluators for each in options.others]
+    for name, own in predictor.evaluators.items():
+        predictor.evaluators[name] = own.merge(
+            [each[name] for each in others], has_given_threshold=options.threshold is not None
+        )
+
+
+def _with_layer(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
+    outputs = [pl.Series(each.ravel()) for each in layer_outputs(model.network, layer, [split])]
+    return table.with_columns(pl.Series(f"{layer}_" if layer in table else layer, outputs))

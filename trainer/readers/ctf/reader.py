@@ -1,0 +1,81 @@
+"""The streams of a CNTK text file as fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.data.allocation import allocate
+from trainer.data.column_types import ColumnType, Tokens
+from trainer.data.rows import Field, LearntRows, Ragged
+from trainer.readers.arrays.reader import Fields, FieldsReader
+from trainer.readers.base import Request
+from trainer.readers.ctf.text import Sample, parse
+
+
+@dataclass(frozen=True)
+class CtfReader(FieldsReader):
+    """A one-hot stream gives labels, spelt as their indices, if it is sparse or a target; others give numbers.
+
+    A stream with one sample in every sequence is a value per sample, and any other a value per step.
+    """
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
+        if not self.data.streams:
+            fix = "declare them, as in `data.streams: {words: {dim: 943, format: sparse}}`"
+            raise InputError("a CTF file does not describe its streams", fix=fix, key=("data", "train"))
+        return super().learn(known)
+
+    def fields(self, request: Request | None) -> Fields:
+        wanted = self.data.streams if request is None else [*request.types, *request.arrays]
+        streams = {name: stream for name, stream in self.data.streams.items() if name in wanted}
+        with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
+            sequences = list(parse(lines, streams, self.name))
+        named = {
+            name: self._field(name, [each.streams[name] for each in sequences], request) for name in streams
+        }
+        return Fields(named, [each.line for each in sequences])
+
+    def _field(self, name: str, sequences: list[list[Sample]], request: Request | None) -> pl.Series | Field:
+        stream, samples = self.data.streams[name], [sample for sequence in sequences for sample in sequence]
+        column = None if request is None else request.types.get(name)
+        was_array = request is not None and column is None
+        is_stepwise = isinstance(column, Tokens) or len(samples) > len(sequences)
+        may_be_labels = stream.dim > 1 and (stream.format == "sparse" or name in self.data.target)
+        if may_be_labels and not was_array and (labels := _labels(sequences)) is not None:
+            return pl.Series(labels if is_stepwise else [each[0] for each in labels])
+        if column is not None and (stream.dim > 1 or is_stepwise):
+            raise InputError(
+                f"`{name}` is not one-hot as it was in training", fix="correct it", place=self.name
+            )
+        values = allocate((len(samples), stream.dim), np.float64 if stream.dim == 1 else np.float32)
+        for row, sample in zip(values, samples, strict=True):
+            row[:] = 0
+            row[list(sample)] = list(sample.values())
+        if is_stepwise:
+            return Ragged(values, np.array([len(sequence) for sequence in sequences], np.intp))
+        return pl.Series(values[:, 0]) if stream.dim == 1 and not was_array else values
+
+    def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
+        types = {pl.String(): "category", pl.List(pl.String): "tokens"}
+        return {name: types[dtype] for name, dtype in columns.schema.items() if dtype in types}
+
+
+def _labels(sequences: list[list[Sample]]) -> list[list[str]] | None:
+    """The index of each sample's only 1, if every sample is like that."""
+    labels = []
+    for sequence in sequences:
+        nonzero = [[(index, value) for index, value in sample.items() if value] for sample in sequence]
+        if any(len(pairs) != 1 or pairs[0][1] != 1 for pairs in nonzero):
+            return None
+        labels.append([str(pairs[0][0]) for pairs in nonzero])
+    return labels

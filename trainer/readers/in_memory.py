@@ -1,0 +1,137 @@
+"""What Python code hands over as data, turned into a source that the readers take."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.sources import AnySource
+from trainer.data.column_types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
+from trainer.readers.arrays.reader import ARRAY_SUFFIXES
+from trainer.readers.records.reader import Records, as_column, cells_by_name, is_array_like
+from trainer.readers.tables.files.header import folded
+
+Readable = AnySource | pl.DataFrame | Records
+
+_held: ContextVar[Mapping[str, pl.DataFrame]] = ContextVar("held_frames", default=MappingProxyType({}))
+
+
+@contextmanager
+def holding(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
+    """Within the block, settings can name these frames, each by a key such as `memory:train`."""
+    token = _held.set(frames)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def held_frame(name: str) -> pl.DataFrame:
+    if name not in _held.get():
+        fix = "name the data with --data, or fit with `out=`, which keeps the frames"
+        raise InputError("the model was fitted on a frame in memory, which was not kept", fix=fix)
+    return _held.get()[name]
+
+
+def is_pandas(data: object, kind: str = "DataFrame") -> bool:
+    """Whether it is a pandas frame, or another `kind` of pandas object. Pandas is not imported."""
+    return any(
+        base.__name__ == kind and base.__module__.partition(".")[0] == "pandas" for base in type(data).__mro__
+    )
+
+
+def as_source(data: Any, array_fields: Collection[str] = ()) -> Readable:
+    """A frame, a record, a list of records, or paths. `array_fields` are those that no table can hold."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.lazy().collect()
+    if is_pandas(data):
+        return _from_pandas(data)
+    if is_pandas(data, "Series"):  # one row of a frame
+        data = data.astype(object).where(data.notna(), None).to_dict()
+    if _is_path(data):
+        return str(os.fspath(data))
+    if isinstance(data, Mapping):
+        if _names_array_files(data, array_fields):
+            return {name: os.fspath(path) for name, path in data.items()}
+        return _from_records([data], array_fields)
+    if isinstance(data, list | tuple):
+        if not data:
+            raise InputError("the list is empty", fix="give some records, or paths")
+        if all(map(_is_path, data)):
+            return [os.fspath(path) for path in data]
+        if all(isinstance(each, Mapping) for each in data):
+            return _from_records(list(data), array_fields)
+    raise InputError(
+        f"this {type(data).__name__} does not name its fields",
+        fix="give a frame, mappings or paths; `stackfit.Classifier` and `stackfit.Regressor` take arrays",
+    )
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]) -> bool:
+    if not all(map(_is_path, mapping.values())):
+        return False
+    paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
+    return any(
+        path.endswith(ARRAY_SUFFIXES)
+        or (name in array_fields and not path.endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES))
+        for name, path in paths.items()
+    )
+
+
+def _from_records(records: list[Mapping[str, Any]], array_fields: Collection[str]) -> pl.DataFrame | Records:
+    cells = cells_by_name(records)
+    if any(name in array_fields or any(map(is_array_like, column)) for name, column in cells.items()):
+        return Records(records)
+    return pl.DataFrame([as_column(name, column) for name, column in cells.items()])
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, since the direct conversions need pyarrow."""
+    columns: dict[str, pl.Series] = {}
+    for label, cells in (*_index_columns(frame), *frame.items()):
+        if (name := str(label)) in columns:
+            raise InputError(f"two columns are called `{name}`", fix="rename one", place="frame")
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+            values = cells.to_numpy(np.float64 if cells.dtype.kind == "f" else None, copy=True)
+            columns[name] = pl.Series(name, values, nan_to_null=True)
+        else:
+            columns[name] = as_column(name, cells.astype(object).where(cells.notna(), None))
+    return pl.DataFrame(columns)
+
+
+def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
+    """The levels of a pandas index that hold data: those that have a name, and dates, which are called `index`."""
+    taken = {folded(str(label)) for label in frame.columns}
+    for position, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(position)
+        if name is None and level.inferred_type in ("datetime64", "datetime", "date", "period"):
+            name = "index"
+        if name is not None and folded(str(name)) not in taken:
+            taken.add(folded(str(name)))
+            yield name, level.to_series()
+
+
+def as_given(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
+    """In the form of the data that they are for. Paths give a polars frame."""
+    if is_pandas(data):
+        import pandas as pd
+
+        index = data.index if len(data) == len(predictions) else None
+        return pd.DataFrame(predictions.to_dict(as_series=False), index=index)
+    if is_pandas(data, "Series"):
+        import pandas as pd
+
+        return pd.Series(predictions.row(0, named=True), name=data.name)
+    if isinstance(source, pl.DataFrame | Records) and isinstance(data, Mapping | list | tuple):
+        return predictions.row(0, named=True) if isinstance(data, Mapping) else predictions.to_dicts()
+    return predictions

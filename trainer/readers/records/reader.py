@@ -1,0 +1,249 @@
+"""Samples that Python code gives as mappings: a list of records, or a torch `Dataset`."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import polars as pl
+
+from layers.errors import InputError, filed_under
+from layers.user_code.failures import own_traceback
+from layers.user_code.spec import Code
+from trainer.config.data import DEFAULT_SIDE, DataConfig, ImageConfig
+from trainer.data.rows import Array, Field, Ragged
+from trainer.inputs.image.appearance import make_opaque, turn_upright
+from trainer.readers.arrays.reader import Fields, FieldsReader
+from trainer.readers.base import Request
+from trainer.readers.tables.cells.numbers import GROUPED_BY_POINT
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Records:
+    """Records in memory that hold arrays or images, and so are no table."""
+
+    items: Sequence[Record]
+
+
+def is_array_like(value: object) -> bool:
+    """Whether it is an array or a tensor with at least one axis, or an image."""
+    return isinstance(value, PIL.Image.Image) or getattr(value, "ndim", 0) > 0
+
+
+def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
+    """Python values in one polars dtype: text, if they have no other in common."""
+    plain = [_plain(cell) for cell in cells]
+    if any(map(_has_bare_offset, plain)):  # polars would keep only the moments, and lose their local times
+        plain = [str(cell) if isinstance(cell, datetime) else cell for cell in plain]
+    if str in map(type, plain):
+        plain = [_write_fraction(cell) if isinstance(cell, float) else cell for cell in plain]
+    try:
+        column = pl.Series(name, plain, strict=False)
+        if column.dtype != pl.Object and column.null_count() == sum(cell is None for cell in plain):
+            return column
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        pass
+    return pl.Series(name, [None if cell is None else str(cell) for cell in plain], pl.String)
+
+
+def _has_bare_offset(cell: Any) -> bool:
+    return isinstance(cell, datetime) and isinstance(cell.tzinfo, timezone) and bool(cell.utcoffset())
+
+
+def _write_fraction(number: float) -> str | float:
+    """Beside texts a number becomes one, and `1.234` could then be read as 1234. `1.2340` cannot."""
+    return f"{number}0" if re.match(GROUPED_BY_POINT, str(number)) else number
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, np.datetime64):
+        return cell.astype("datetime64[us]").item()
+    if hasattr(cell, "tolist"):
+        return cell.tolist()
+    if isinstance(cell, list | tuple):
+        return [_plain(item) for item in cell]
+    if isinstance(cell, os.PathLike):
+        return os.fspath(cell)
+    return None if isinstance(cell, float) and cell != cell else cell
+
+
+def cells_by_name(records: Iterable[Any]) -> dict[str, list[Any]]:
+    """A field that a record lacks is blank there."""
+    cells: dict[str, list[Any]] = {}
+    for index, record in enumerate(records):
+        for name in record:
+            if name not in cells:
+                cells[name] = [None] * index
+        for name, column in cells.items():
+            column.append(record.get(name))
+    return {str(name): column for name, column in cells.items()}
+
+
+@dataclass(frozen=True)
+class RecordReader(FieldsReader):
+    records: Records
+    name = "records"
+
+    def fields(self, request: Request | None) -> Fields:
+        return _fields(self.records.items, request, self.data)
+
+
+@dataclass(frozen=True)
+class DatasetReader(FieldsReader):
+    code: Code
+    setting: str
+    """The key that names it, such as `data.train`."""
+
+    @property
+    def name(self) -> str:
+        return self.code.target
+
+    def fields(self, request: Request | None) -> Fields:
+        with filed_under("data", "train") if request is None else nullcontext():
+            self.code.check()
+            return _fields(self._samples(), request, self.data)
+
+    def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
+        """The pictures that were kept at their own size."""
+        return {name: "image" for name in self.data.prepared_for if columns.schema.get(name) == pl.Binary}
+
+    def _samples(self) -> Iterator[Any]:
+        dataset = self.code.build(self.setting)
+        if not hasattr(dataset, "__iter__") and not all(
+            hasattr(dataset, f) for f in ("__len__", "__getitem__")
+        ):
+            fix = "name a `Dataset` with `__len__` and `__getitem__`, or with `__iter__`"
+            raise InputError(
+                f"`{self.name}` made a {type(dataset).__name__}, which gives no samples", fix=fix
+            )
+        try:
+            if hasattr(dataset, "__iter__"):
+                yield from dataset
+            else:
+                for index in range(len(dataset)):
+                    yield dataset[index]
+        except Exception as error:
+            problem = f"`{self.setting}` ({self.name}) failed:\n{own_traceback(error)}"
+            raise InputError(problem, fix="correct that code, or its arguments") from None
+
+
+def _fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -> Fields:
+    cells = cells_by_name(_copied(sample, index, data) for index, sample in enumerate(samples))
+    if not cells:
+        raise InputError("there are no samples", fix="give some, each a mapping from field names to values")
+    named: dict[str, pl.Series | Field] = {}
+    for name, column in cells.items():
+        is_unused = name in data.ignore if request is None else name not in (*request.types, *request.arrays)
+        if is_unused:
+            named[name] = as_column(name, (None if is_array_like(cell) else cell for cell in column))
+        else:
+            named[name] = _field(name, column, request)
+    return Fields(named)
+
+
+def _copied(sample: Any, index: int, data: DataConfig) -> Record:
+    """A `Dataset` may fill the same buffer again, and its images may be too large to keep as they are."""
+    if not isinstance(sample, Mapping):
+        fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
+        raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
+    return {
+        name: _as_file(value) if _needs_own_size(name, value, data) else _copied_value(value, data.image)
+        for name, value in sample.items()
+    }
+
+
+def _needs_own_size(name: str, value: Any, data: DataConfig) -> bool:
+    """Whether it is a picture of bytes that a pretrained model resizes in its own way."""
+    is_picture = isinstance(value, PIL.Image.Image) and not value.mode.startswith(("I", "F"))
+    return is_picture and name in data.prepared_for and data.image.size is None
+
+
+def _as_file(picture: PIL.Image.Image) -> bytes:
+    """The content of a PNG file, which is then read like any other."""
+    upright, content = turn_upright(picture), io.BytesIO()
+    upright.convert("RGBA" if upright.has_transparency_data else "RGB").save(content, "png", compress_level=1)
+    return content.getvalue()
+
+
+def _copied_value(value: Any, image: ImageConfig) -> Any:
+    if isinstance(value, PIL.Image.Image):
+        return _small_picture(value, image)
+    if hasattr(value, "detach"):  # a tensor; NumPy has no bfloat16
+        value = (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy(force=True)
+    return value.copy() if isinstance(value, np.ndarray) else _plain(value)
+
+
+def _small_picture(picture: PIL.Image.Image, config: ImageConfig) -> PIL.Image.Image:
+    picture = turn_upright(picture)
+    if picture.mode.startswith(("I", "F")):
+        picture = picture.convert("F")
+    else:
+        is_grey = config.channels == 1 or PIL.Image.getmodebase(picture.mode) == "L"
+        picture = make_opaque(picture, shadow=config.shadow).convert("L" if is_grey else "RGB")
+    if config.size is None and max(picture.size) <= DEFAULT_SIDE:
+        return picture
+    height, width = config.size or (DEFAULT_SIDE, DEFAULT_SIDE)
+    return picture.resize((width, height), PIL.Image.Resampling.BILINEAR)
+
+
+def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | Field:
+    is_wanted_as_array = request is not None and name in request.arrays
+    if not is_wanted_as_array and not any(is_array_like(cell) or _is_nested(cell) for cell in cells):
+        return as_column(name, cells)
+    if request is not None and name in request.types and request.types[name].type == "tokens":
+        return as_column(name, cells)
+    for index, cell in enumerate(cells):
+        if not is_array_like(cell) and not isinstance(cell, list):
+            found = "blank" if cell is None else f"a {type(cell).__name__}"
+            raise InputError(
+                f"`{name}` is {found} at index {index}", fix="give every sample an array or an image"
+            )
+    if all(isinstance(cell, PIL.Image.Image) for cell in cells):
+        return _stacked_pictures(cells)
+    try:
+        arrays = [np.asarray(cell) for cell in cells]
+    except ValueError:
+        raise InputError(f"`{name}` holds lists of uneven lengths", fix="give each as an array") from None
+    return _stacked_arrays(name, arrays, may_be_tokens=not is_wanted_as_array)
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, list) and bool(cell) and isinstance(cell[0], list)
+
+
+def _stacked_pictures(pictures: list[PIL.Image.Image]) -> Array:
+    """`(samples, channels, height, width)`. Pictures of several sizes become square, as files do."""
+    sizes = {picture.size for picture in pictures}
+    longest = max(map(max, sizes))
+    size = sizes.pop() if len(sizes) == 1 else (longest, longest)
+    if any(picture.mode == "RGB" for picture in pictures):
+        pictures = [picture.convert("RGB") for picture in pictures]
+    pixels = [np.asarray(picture.resize(size, PIL.Image.Resampling.BILINEAR)) for picture in pictures]
+    return np.stack([np.atleast_3d(each).transpose(2, 0, 1) for each in pixels])
+
+
+def _stacked_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:
+    """Arrays may differ in their first axis alone, which then counts steps."""
+    first = arrays[0]
+    for index, array in enumerate(arrays):
+        if array.ndim != first.ndim or array.shape[1:] != first.shape[1:]:
+            problem = f"`{name}` has the shape {array.shape} at index {index}, but {first.shape} at index 0"
+            raise InputError(
+                problem, fix="give one shape, apart from a first axis of steps; or give PIL images"
+            )
+    lengths = np.array([len(array) for array in arrays], np.intp)
+    is_even, kinds = (lengths == lengths[0]).all(), {array.dtype.kind for array in arrays if array.size}
+    if may_be_tokens and first.ndim == 1 and (kinds & set("UO") or not (is_even or "f" in kinds)):
+        return as_column(name, arrays)
+    if is_even:
+        return np.stack(arrays)
+    steps = np.concatenate(arrays)
+    return Ragged(steps[:, None] if steps.ndim == 1 else steps, lengths)

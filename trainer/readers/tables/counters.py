@@ -1,0 +1,96 @@
+"""Telling a column that numbers the rows from a measurement that happens to have no ties.
+
+Only which values share a row matters here, never the order of the rows.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trainer.readers.tables.names import names_measurement
+
+LEAST_ROWS = 10
+LEAST_EXPECTED_TIES = 20
+YEARS = range(1700, 2101)
+MOST_YEARS = 200
+UNIX_SECONDS_FROM = 5e8
+RESTARTS = 0.1
+"""The share of the rows at which a sorted quantity may start again, as where it was sorted within groups."""
+LEAST_RESTART = 5
+"""In usual steps. A shorter step back is noise."""
+UNEVEN = 0.4
+"""Neighbouring gaps between sorted random numbers differ by half of their sum, on average."""
+
+
+def is_row_counter(values: pl.Series, targets: Sequence[pl.Series]) -> bool:
+    """Whether a column of whole numbers only numbers the rows.
+
+    It gives each row a number of its own, and either was counted off along a sorted target, which it would give
+    away, or counts from 0 or 1 while no target follows it.
+    """
+    if names_measurement(values.name) or values.n_unique() < values.count():
+        return False
+    order = values.arg_sort(nulls_last=True)[: values.count()]
+    numbers = values[order].to_numpy()
+    if not _could_be_counted(numbers):
+        return False
+    ordered = [_as_numbers(each[order].drop_nulls()) for each in targets if not each.dtype.is_nested()]
+    ordered = [each for each in ordered if len(each) >= LEAST_ROWS]
+    if any(_is_sorted(each) if each.dtype.kind == "f" else _is_in_blocks(each) for each in ordered):
+        return True
+    return bool(numbers[0] in (0, 1) and numbers[-1] < 2 * len(numbers) and not any(map(_has_trend, ordered)))
+
+
+def _could_be_counted(numbers: NDArray[np.float64]) -> bool:
+    """Whether rising numbers have a usual step, or lie too close for measurements to avoid ties. Times are no count."""
+    if len(numbers) < LEAST_ROWS:
+        return False
+    steps, low, high = np.diff(numbers), int(numbers[0]), int(numbers[-1])
+    usual = np.median(steps)
+    are_years = low in YEARS and high in YEARS and len(numbers) <= MOST_YEARS
+    if are_years or (low >= UNIX_SECONDS_FROM and usual > 1):
+        return False
+    return bool((steps == usual).mean() >= 0.5 or len(numbers) / usual >= LEAST_EXPECTED_TIES)
+
+
+def _as_numbers(target: pl.Series) -> NDArray[Any]:
+    """Quantities as floats, and anything else as the integer codes of its labels."""
+    if target.dtype.is_float():
+        return target.to_numpy()
+    return target.rank("dense").to_numpy().astype(np.intp)
+
+
+def _is_in_blocks(codes: NDArray[Any]) -> bool:
+    """Whether each class stands in one block, or in two as where sorted files were joined, and not by chance."""
+    changes, shares = np.count_nonzero(np.diff(codes)), np.bincount(codes) / len(codes)
+    by_chance = len(codes) * (1 - np.square(shares).sum())
+    return bool(changes < 2 * np.count_nonzero(shares) and 0 < 4 * changes <= by_chance)
+
+
+def _is_sorted(target: NDArray[Any]) -> bool:
+    """Whether a quantity moves one way, by the uneven gaps that sorting leaves.
+
+    One that depends on the column moves by even steps, or else its noise sometimes moves it back a little.
+    """
+    steps = np.diff(target)
+    steps *= 1 if np.sign(steps).sum() >= 0 else -1
+    back = -steps[steps < 0]
+    if len(back) > RESTARTS * len(steps) or (
+        len(back) and back.min() < LEAST_RESTART * steps[steps > 0].mean()
+    ):
+        return False
+    gaps = np.abs(steps)
+    sums = gaps[1:] + gaps[:-1]
+    differences = np.divide(np.abs(np.diff(gaps)), sums, out=np.ones(len(sums)), where=sums > 0)
+    return bool(differences.mean() >= UNEVEN)
+
+
+def _has_trend(target: NDArray[Any]) -> bool:
+    """Whether a quantity is much nearer to its neighbours than to the other rows.
+
+    Classes that are so were most likely collected one after another.
+    """
+    return bool(target.dtype.kind == "f" and np.diff(target).var() < target.var())

@@ -1,0 +1,124 @@
+"""How a delimited file marks its cells, and finding that out."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from trainer.config.table_format import TableFormat
+from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
+from trainer.readers.tables.files.text_files import SAMPLE_BYTES, TextFile
+
+SEPARATORS = ",\t;| "
+MAX_CELL_CHARACTERS = 1 << 24
+UNCLOSED_TAB_CELL = r'(^|\t) *"([^"\t]|"")*($|\t|" *[^"\t ])'
+"""A cell between tabs that starts with a quote, and does not end with its partner."""
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    """Where it starts, counting from 0."""
+    next_line: int
+    cells: list[str]
+
+
+class UnclosedQuote(Exception):
+    def __init__(self, line: int, at_end: bool) -> None:
+        self.line = line
+        self.at_end = at_end
+        """Whether the text ran out, so that more of it might close the quote."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str
+
+    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+        """Split lines into rows, slowly, but allowing for spaces around quotes and for quotes inside cells."""
+        # Strict parsing keeps a stray quote from swallowing rows, but allows no space after a closing one.
+        padded = f"{self.quote} "
+        padding = re.compile(f"(?<={self.quote}) +(?={re.escape(self.separator)}|$)")
+        csv.field_size_limit(MAX_CELL_CHARACTERS)
+        reader = csv.reader(
+            (padding.sub("", line) if padded in line else line for line in lines) if self.quote else lines,
+            delimiter=self.separator,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = 0
+        try:
+            for cells in reader:
+                yield Record(line, reader.line_num, cells)
+                line = reader.line_num
+        except csv.Error as error:
+            raise UnclosedQuote(line, at_end="unexpected end of data" in str(error)) from None
+
+
+def find_dialect(
+    file: TextFile, wanted: Collection[str], format: TableFormat
+) -> tuple[Dialect, Record | None]:
+    """The dialect, and the header unless the file is empty."""
+    lines = (line for block in file.blocks(SAMPLE_BYTES) for line in io.StringIO(block))
+    head = list(islice(lines, HEAD_ROWS))
+    dialect = max(_candidates(format), key=lambda dialect: _fit(dialect, head, wanted))
+    header = _header(dialect, head, wanted)
+    if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
+        dialect = Dialect("\t", "")
+        header = _header(dialect, head, wanted)
+    if not header:
+        list(dialect.records(head))  # the reason may be a quote that never closes
+    return dialect, header
+
+
+def _candidates(format: TableFormat) -> Iterator[Dialect]:
+    for separator in format.separator or SEPARATORS:
+        yield Dialect(separator, '"' if format.quote is None else format.quote)
+        if separator == "\t" and format.quote is None:  # many programs write tabs with no quoting at all
+            yield Dialect(separator, "")
+
+
+def _fit(dialect: Dialect, head: list[str], wanted: Collection[str]) -> tuple[int, bool, int]:
+    """Rank a dialect by the wanted columns that it finds, then by the rows that it makes as wide as them."""
+    rows = [record.cells for record in _filled_records(dialect, head)]
+    if not rows:
+        return 0, False, 0
+    start = find_header(rows, wanted)
+    header = rows[start]
+    even_rows = sum(len(row) == len(header) for row in rows[start:])
+    return count_named(header, wanted), len(header) > 1 and dialect.separator != " ", even_rows
+
+
+def _header(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:
+    records = _filled_records(dialect, head)
+    return records[find_header([record.cells for record in records], wanted)] if records else None
+
+
+def _filled_records(dialect: Dialect, head: list[str]) -> list[Record]:
+    records: list[Record] = []
+    with suppress(UnclosedQuote):  # the head may end inside a quoted cell
+        for record in dialect.records(head):
+            is_missing_value = record.cells == [""] and bool(records) and len(records[-1].cells) == 1
+            if is_missing_value or any(map(str.strip, record.cells)):
+                records.append(record)
+    return records
+
+
+def _has_stray_quote(file: TextFile, header: Record) -> bool:
+    """Whether a line of tab-separated text leaves a quote open, though it and the next one are whole rows."""
+    line = pl.col("line")
+    whole = line.str.count_matches("\t", literal=True) == len(header.cells) - 1
+    stray = line.str.contains(UNCLOSED_TAB_CELL) & whole & whole.shift(-1, fill_value=True)
+    return any(
+        pl.DataFrame({"line": block.split("\n")}).filter(line != "").select(stray.any()).item()
+        for block in file.blocks(SAMPLE_BYTES)
+        if '"' in block
+    )

@@ -1,0 +1,234 @@
+"""Opening a table of any format, in one file or several, as named columns."""
+
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from zipfile import BadZipFile
+
+import polars as pl
+
+from layers.errors import InputError, listing
+from trainer.config.table_format import TableFormat
+from trainer.data.table import LINES_PER_FILE, Table
+from trainer.readers.tables.files.data_rows import data_rows
+from trainer.readers.tables.files.delimited import open_delimited
+from trainer.readers.tables.files.frames import open_frame, open_parquet
+from trainer.readers.tables.files.header import MissingColumns, folded, name_columns
+from trainer.readers.tables.files.json_records import open_json
+from trainer.readers.tables.files.parts import SUFFIXES, TEXT_SUFFIXES, Part, find_parts, format_of
+from trainer.readers.tables.files.table_file import RowBlock, TableFile
+from trainer.readers.tables.files.text_files import TextFile
+from trainer.readers.tables.files.workbooks import open_workbook
+
+TableSource = Path | Sequence[Path] | pl.DataFrame
+"""Each path is a file, a folder of parts or a pattern."""
+
+OPENERS = {"delimited": open_delimited, "json": open_json, "parquet": open_parquet, "workbook": open_workbook}
+READING_ERRORS = (
+    *(OSError, EOFError, UnicodeError, RecursionError, zlib.error, BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """An opened table. Its cells are trimmed text, or keep the dtype that they have in their file."""
+
+    source: str
+    files: Sequence[TableFile]
+    """Each with the header that it has in the table."""
+    paths: Sequence[str]
+    """Those of the files; none for a frame."""
+    optional: Collection[str]
+    format: TableFormat
+
+    @cached_property
+    def header(self) -> list[str]:
+        return list(dict.fromkeys(name for file in self.files for name in file.header))
+
+    @property
+    def separator(self) -> str | None:
+        return self.files[0].separator
+
+    @property
+    def stored_numbers(self) -> set[str]:
+        """The columns with cells that were numbers, not text, in a file: their points are decimal points."""
+        return {file.header[position] for file in self.files for position in file.stored_numbers}
+
+    @property
+    def zones(self) -> dict[str, str]:
+        """For each column of moments that a file stores with a zone, that zone."""
+        return {file.header[position]: zone for file in self.files for position, zone in file.zones.items()}
+
+    def chunks(self, names: Sequence[str], *, keep_blank_rows: bool = False) -> Iterator[Table]:
+        """Read these columns, once, in runs of rows. The last run has the notes.
+
+        Blank rows at the end of a text file or sheet are dropped even with `keep_blank_rows`.
+        """
+        return _read_ahead(self._chunks(self._schema(names), keep_blank_rows))
+
+    def _chunks(self, schema: Mapping[str, pl.DataType], keep_blank_rows: bool) -> Iterator[Table]:
+        counts: Counter[str] = Counter()
+        latest = None
+        for index, file in enumerate(self.files):
+            positions = {name: position for position, name in enumerate(file.header) if name in schema}
+            with _unreadable_as_mistake(file.source):
+                for rows in data_rows(file, list(positions.values()), self.format, keep_blank_rows, counts):
+                    if latest:
+                        yield latest
+                    frame = _conformed(rows.frame, positions, schema)
+                    latest = Table(frame, self.source, rows.lines + index * LINES_PER_FILE, self.paths)
+        if latest is None:
+            raise InputError("the table has no rows", fix="add some below the header", place=self.source)
+        notes = [note for file in self.files for note in file.notes]
+        notes += [f"{what}: {count:,}" for what, count in counts.items() if count]
+        yield replace(latest, notes=notes)
+
+    def _schema(self, names: Sequence[str]) -> dict[str, pl.DataType]:
+        """For each column, a dtype that holds its values from every file."""
+        found: dict[str, dict[pl.DataType, str]] = {name: {} for name in names}
+        for file in self.files:
+            for name, dtype in zip(file.header, file.dtypes, strict=True):
+                if name in found:
+                    found[name].setdefault(dtype, file.source)
+        for file in self.files:
+            if not file.omits_empty_columns and (absent := found.keys() - {*file.header, *self.optional}):
+                name = min(absent)
+                raise InputError(
+                    f"this file has no column `{name}`, but {next(iter(found[name].values()))} has",
+                    fix="give every file the same columns, or train with it in `data.ignore`",
+                    place=file.source,
+                )
+        return {name: _common_dtype(name, sources) for name, sources in found.items()}
+
+
+def open_table(
+    source: TableSource, wanted: Collection[str], optional: Collection[str], format: TableFormat
+) -> RawTable:
+    """Open a table that has the `wanted` columns. Its header and its chunks use their spelling."""
+    name = table_name(source)
+    if isinstance(source, pl.DataFrame):
+        with _unreadable_as_mistake(name):
+            opened = [open_frame(source.lazy(), name, wanted, format)]
+    else:
+        paths = [source] if isinstance(source, Path) else source
+        parts = {part.path: part for path in paths for part in find_parts(path)}
+        opened = [_open_part(part, wanted, format) for part in parts.values()]
+    files = _named_alike([file for file in opened if file.header], wanted)
+    if not files:
+        raise InputError("the table is empty", fix="give it a header and some rows", place=name)
+    places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
+    table = RawTable(name, files, places, optional, format)
+    if missing := [column for column in wanted if column not in table.header and column not in optional]:
+        raise MissingColumns(missing, table.header, name)
+    return table
+
+
+def find_guessed_file(paths: Iterable[Path]) -> TextFile | None:
+    """The first of the text files whose encoding has to be detected. Unreadable ones are left for reading to report."""
+    for path in paths:
+        with suppress(InputError, *READING_ERRORS):
+            if format_of(path) in TEXT_SUFFIXES and (file := TextFile.open(path, None)).is_guessed:
+                return file
+    return None
+
+
+def table_name(source: TableSource) -> str:
+    if isinstance(source, pl.DataFrame):
+        return "frame"
+    first, *others = [source] if isinstance(source, Path) else source
+    return f"{first} and {len(others)} more" if others else str(first)
+
+
+def _open_part(part: Part, wanted: Collection[str], format: TableFormat) -> TableFile:
+    with _unreadable_as_mistake(str(part.path)):
+        part.path.open("rb").close()  # so that every format reports an absent or forbidden file alike
+        if not (kind := format_of(part.path)):
+            fix = f"end its name in one of {listing(suffix for each in SUFFIXES.values() for suffix in each)}"
+            raise InputError("this is not a known kind of table", fix=fix, place=str(part.path))
+        file = OPENERS[kind](part.path, wanted, format)
+    partition = {name: value for name, value in part.partition.items() if name not in file.header}
+    return _with_constants(file, partition) if partition and file.header else file
+
+
+def _with_constants(file: TableFile, constants: Mapping[str, str | None]) -> TableFile:
+    values = dict(enumerate(constants.values(), len(file.header)))
+
+    def read(block: RowBlock, positions: Sequence[int]) -> pl.DataFrame:
+        own = [position for position in positions if position not in values]
+        added = [
+            pl.repeat(values[position], len(block.lines), dtype=pl.String, eager=True).alias(str(position))
+            for position in positions[len(own) :]
+        ]
+        return block.read(own).hstack(added) if own else pl.DataFrame(added)
+
+    return replace(
+        file,
+        header=[*file.header, *constants],
+        dtypes=[*file.dtypes, *(pl.String() for _ in constants)],
+        blocks=(replace(block, read=partial(read, block)) for block in file.blocks),
+    )
+
+
+def _named_alike(files: Sequence[TableFile], wanted: Collection[str]) -> list[TableFile]:
+    """Spell each column as in `wanted`, or else as in the first file that has it."""
+    known: set[str] = set()
+    named = []
+    for file in files:
+        names = name_columns(file.header, wanted, file.source)
+        unmatched = {folded(name): name for name in known.difference(names)}
+        header = [name if name in known else unmatched.pop(folded(name), name) for name in names]
+        known.update(header)
+        named.append(replace(file, header=header))
+    return named
+
+
+def _common_dtype(name: str, sources: Mapping[pl.DataType, str]) -> pl.DataType:
+    dtypes = [dtype for dtype in sources if dtype != pl.Null]
+    if len(dtypes) < 2:
+        return dtypes[0] if dtypes else pl.String()
+    lists = [dtype for dtype in dtypes if dtype.is_nested()]
+    if lists and lists != dtypes:
+        problem = f"`{name}` holds lists in this file, but not in all the others"
+        raise InputError(problem, fix="save it in the same way in each", place=sources[lists[0]])
+    if lists or all(dtype.is_numeric() for dtype in dtypes):
+        empty = [pl.DataFrame(schema={"values": dtype}) for dtype in dtypes]
+        return pl.concat(empty, how="vertical_relaxed").dtypes[0]
+    return pl.String()
+
+
+def _conformed(
+    frame: pl.DataFrame, positions: Mapping[str, int], schema: Mapping[str, pl.DataType]
+) -> pl.DataFrame:
+    """Name a file's columns, and bring them to the table's order and dtypes."""
+    columns = []
+    for name, dtype in schema.items():
+        values = frame[str(positions[name])] if name in positions else pl.repeat(None, len(frame), eager=True)
+        columns.append((values if values.dtype == dtype else values.cast(dtype)).alias(name))
+    return pl.DataFrame(columns)
+
+
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """Parse the next chunk in a thread while the caller converts this one."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, chunks, None)
+        while chunk := pending.result():
+            pending = pool.submit(next, chunks, None)
+            yield chunk
+
+
+@contextmanager
+def _unreadable_as_mistake(source: str) -> Iterator[None]:
+    try:
+        yield
+    except READING_ERRORS as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        if isinstance(error, pl.exceptions.PanicException):  # its text speaks only of polars' insides
+            reason = "its content is damaged"
+        fix = "check the path, and that the file is whole and in the format that its name says"
+        raise InputError(f"cannot be read: {reason}", fix=fix, place=source) from None

@@ -1,0 +1,125 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import fastexcel
+import polars as pl
+
+from layers.errors import InputError, listing, suggestion
+from trainer.config.table_format import TableFormat
+from trainer.data.table import Table, chunk_rows, line_numbers
+from trainer.readers.tables.files.footnotes import drop_footnotes
+from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, columns_at, marking_last, trimmed
+
+MIDNIGHT = " 00:00:00"
+"""What fastexcel prints after a day."""
+DAY_ZERO = r"^(1899-12|190[04]-\d\d)-\d\d \d\d:"
+"""How fastexcel prints a time or a duration, in either of Excel's calendars."""
+LONGEST_DURATION = timedelta(days=366)
+
+
+def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
+    try:
+        book = fastexcel.read_excel(path)
+        return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, format, str(path))
+    except fastexcel.FastExcelError:
+        fix = "save it again as a whole .xlsx file with no password"
+        raise InputError("this is not a readable workbook", fix=fix, place=str(path)) from None
+
+
+def _open_sheet(
+    book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], format: TableFormat, source: str
+) -> TableFile:
+    def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
+        """With a dtype given, an error such as `#NAME?` is null. Inferring one would fail on it."""
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    texts = load("string")
+    if texts.is_empty():
+        return TableFile.empty(source)
+    start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
+    header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
+    texts = trimmed(texts)[start + 1 :]
+    whole = RowBlock(line_numbers(range(start + 2, start + 2 + len(texts))), partial(columns_at, texts))
+    if format.footnotes == "skip":
+        whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
+    rows = slice(start + 1, start + 1 + len(whole.lines))
+    texts = texts.head(len(whole.lines))
+    if not format.times_as_dates and any(texts.select(pl.all().str.contains(DAY_ZERO).any()).row(0)):
+        texts = pl.DataFrame(list(map(_write_times, texts, load("duration")[rows])))
+    stored = list(map(_stored_numbers, texts, load("float")[rows], load("boolean")[rows]))
+    body = pl.DataFrame(list(map(_typed, texts, stored)))
+    blocks = (
+        RowBlock(
+            chunk.lines,
+            partial(columns_at, chunk.frame),
+            footnote_rows=whole.footnote_rows if is_last else 0,
+            may_be_spacer=True,
+        )
+        for chunk, is_last in marking_last(Table(body, source, whole.lines).slices(chunk_rows(body.width)))
+    )
+    positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
+    return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
+
+
+def _write_times(texts: pl.Series, since_day_zero: pl.Series) -> pl.Series:
+    """Write a column's times and durations as a CSV file would, such as `07:37:11` and `36:00:00`.
+
+    A workbook stores them as it does dates, by the time since its day zero. Among dates, that day is a placeholder.
+    """
+    if not since_day_zero.count() or (since_day_zero >= LONGEST_DURATION).any():
+        return texts
+    length = pl.first().abs()
+    clock = pl.format(
+        "{}{}{}",
+        pl.when(pl.first() < timedelta(0)).then(pl.lit("-")).otherwise(pl.lit("")),
+        length.dt.total_hours().cast(pl.String).str.zfill(2),
+        (pl.datetime(1970, 1, 1) + length).dt.to_string(":%M:%S%.f"),
+    )
+    return since_day_zero.to_frame().select(clock).to_series().fill_null(texts).alias(texts.name)
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, wanted: Collection[str], format: TableFormat, place: str
+) -> str:
+    sheets = book.sheet_names
+    if len(sheets) == 1 or format.sheet in sheets:
+        return format.sheet if format.sheet in sheets else sheets[0]
+    if format.sheet is not None:
+        problem = f"`data.format.sheet` is `{format.sheet}`, but the sheets are {listing(sheets)}"
+        raise InputError(problem, fix=suggestion(format.sheet, sheets), place=place)
+    named = {}
+    for sheet in sheets:
+        head = book.load_sheet(sheet, header_row=None, n_rows=HEAD_ROWS, dtypes="string").to_polars()
+        named[sheet] = max((count_named(row, wanted) for row in head.rows()), default=-1)
+    best = [sheet for sheet in sheets if named[sheet] == max(named.values())]
+    if len(best) > 1 and named[best[0]] > 0:
+        problem = f"the table could be on any of the sheets {listing(best)}"
+        raise InputError(problem, fix="name one in `data.format.sheet`", place=place)
+    return best[0]
+
+
+def _stored_numbers(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """The cells that are numbers, and not text that looks like one. Text alone has no truth value."""
+    is_number = truths.is_not_null() & texts.cast(pl.Float64, strict=False).is_not_null()
+    return pl.select(pl.when(is_number).then(numbers)).to_series()
+
+
+def _typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """A column as numbers or as moments if all its cells are, and otherwise as text."""
+    if not texts.count():
+        return pl.Series(texts.name, [None] * len(texts))
+    if numbers.count() == texts.count():
+        wholes = numbers.cast(pl.Int64, strict=False)
+        return wholes if wholes.eq_missing(numbers).all() else numbers
+    moments = texts.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
+    if moments.count() == texts.count():
+        return moments
+    # fastexcel prints nine places.
+    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return texts.zip_with(~rounded, numbers.cast(pl.String)).str.strip_suffix(MIDNIGHT)

@@ -1,0 +1,159 @@
+"""Reading a training table to learn its column types, and later tables with those types."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from types import MappingProxyType
+
+import polars as pl
+
+from trainer.config.table_format import TableFormat
+from trainer.data.column_types import Category, ColumnType, Date, Number, Tokens, Vector
+from trainer.data.table import Table
+from trainer.readers.tables.cells.columns import whole_columns
+from trainer.readers.tables.cells.conversion import Converter
+from trainer.readers.tables.cells.plain_numbers import PlainNumbers
+from trainer.readers.tables.counters import is_row_counter
+from trainer.readers.tables.files.opening import TableSource, open_table
+from trainer.readers.tables.inference import are_whole
+from trainer.readers.tables.learning import ColumnLearner, LearntColumn
+
+CHUNK_BYTES = 32 << 20
+CELL_OVERHEAD_BYTES = 16
+
+
+@dataclass(frozen=True)
+class LearntTable:
+    table: Table
+    types: dict[str, ColumnType]
+    """The type of each column of the frame, in file order."""
+    left_out: dict[str, str]
+    """Columns that a network could learn nothing from, with the reason.
+
+    An identifier whose values repeat is also in the frame, as a category, so that rows can be grouped by it.
+    """
+    evidence: dict[str, str]
+    """The rule that decided, for each column whose type is not plain from its cells."""
+
+
+def learn_table(
+    source: TableSource,
+    *,
+    targets: Sequence[str],
+    declared: Mapping[str, str],
+    required: Sequence[str],
+    ignore: Sequence[str],
+    format: TableFormat,
+    known: Mapping[str, ColumnType] = MappingProxyType({}),
+) -> LearntTable:
+    """Read a whole table, inferring each type that is neither `declared` nor `known` from an earlier run.
+
+    Every column named here must exist, in any letter case, and comes back under the spelling given.
+    Targets and declared, known or required columns are never left out.
+    """
+    named = dict.fromkeys([*targets, *declared, *known, *required])
+    raw = open_table(source, named | dict.fromkeys(ignore), (), format)
+    ignored = set(ignore).difference(targets, required)
+    names = [name for name in raw.header if name not in ignored]
+    chunks = raw.chunks(names)
+    first = next(chunks)
+    converter = Converter(raw, first.frame, format)
+    learner = ColumnLearner(converter)
+    expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
+    maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
+    plain = PlainNumbers(maybe_numbers, converter.marks, converter.numbers.chosen)
+    rows, columns = whole_columns(chain([first], chunks), names, plain)
+    learnt, lists = {}, []
+    for column in columns:
+        name = column.name
+        if name in known:
+            learnt[name] = LearntColumn(known[name], converter.convert(column, known[name]))
+            continue
+        learnt[name] = learner.learn(
+            column, declared.get(name), is_target=name in targets, is_named=name in named
+        )
+        if isinstance(learnt[name].type, Vector) and name not in declared:
+            lists.append(column)
+    for column in lists:
+        if _tags_words(learnt[column.name], learnt.values()):
+            tags = converter.convert(column, Tokens())
+            learnt[column.name] = LearntColumn(
+                Tokens(), tags, "a whole number for each word of another column"
+            )
+    answers = [values for name in targets if (values := learnt[name].values) is not None]
+    for name, each in learnt.items():
+        if each.may_count_rows and each.values is not None and is_row_counter(each.values, answers):
+            learnt[name] = LearntColumn(each.type, None, left_out="it numbers the rows")
+    kept = {name: column for name, column in learnt.items() if column.values is not None}
+    types = _with_notation({name: column.type for name, column in kept.items()}, converter)
+    return LearntTable(
+        replace(rows, frame=pl.DataFrame([column.values for column in kept.values()])),
+        {name: known.get(name, type) for name, type in types.items()},
+        left_out={name: column.left_out for name, column in learnt.items() if column.left_out},
+        evidence={name: column.evidence for name, column in kept.items() if column.evidence},
+    )
+
+
+def read_table(
+    source: TableSource,
+    types: Mapping[str, ColumnType],
+    *,
+    optional: Collection[str] = (),
+    keep_blank_rows: bool = False,
+    format: TableFormat,
+) -> Iterator[Table]:
+    """Yield the `types` columns in chunks of bounded size. Absent `optional` ones are left out."""
+    raw = open_table(source, types, optional, format)
+    header = set(raw.header)
+    present = {name: type for name, type in types.items() if name in header}
+    witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
+    numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
+    converter = None
+    for run in _runs(raw.chunks(list(present), keep_blank_rows=keep_blank_rows)):
+        if converter is None:
+            follows_training = format.notation == "training"
+            converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
+            converter.settle_decimal_marks(numbers)
+        plain = PlainNumbers(numbers, converter.marks, converter.numbers.chosen)
+        rows, columns = whole_columns(run, list(present), plain)
+        values = []
+        for column in columns:
+            type = present[column.name]
+            read = converter.convert(column, type)
+            # Chunks differ in labels.
+            values.append(read.cast(pl.String) if isinstance(type, Category) else read)
+        yield replace(rows, frame=pl.DataFrame(values))
+
+
+def _tags_words(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:
+    """Whether a column of vectors holds whole numbers, as many in each row as another column has tokens."""
+    if vectors.values is None or not are_whole(vectors.values.explode()):
+        return False
+    tokens = [each.values for each in columns if isinstance(each.type, Tokens) and each.values is not None]
+    return any((words.list.len() == vectors.values.list.len()).all() for words in tokens)
+
+
+def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[str, ColumnType]:
+    """Add what the file has shown of its numbers and dates, once all its columns are read."""
+    decimal, day_first = converter.numbers.learnt(), converter.dates.learnt()
+    noted = dict(types)
+    for name, type in types.items():
+        if isinstance(type, Number):
+            noted[name] = type.model_copy(update={"decimal": decimal(name), "separator": converter.separator})
+        elif isinstance(type, Date):
+            noted[name] = type.model_copy(update={"day_first": day_first(name)})
+    return noted
+
+
+def _runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
+    """Gather chunks up to `CHUNK_BYTES`: the more rows, the likelier they show the file's notation."""
+    for first in chunks:
+        run, size = [first], _size(first.frame)
+        while size < CHUNK_BYTES and (chunk := next(chunks, None)):
+            run.append(chunk)
+            size += _size(chunk.frame)
+        yield run
+
+
+def _size(frame: pl.DataFrame) -> float:
+    return frame.estimated_size() + CELL_OVERHEAD_BYTES * frame.height * frame.width

@@ -1,0 +1,61 @@
+"""Columns of a table that no model reads, as the file has them, for the rows that were predicted or scored."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig
+from trainer.data.rows import Indices
+from trainer.data.table import LINES_PER_FILE, Table
+from trainer.readers.in_memory import Readable
+from trainer.readers.sources import reader_for
+from trainer.readers.tables.files.opening import open_table
+from trainer.readers.tables.long_tables import LongTableReader
+from trainer.readers.tables.reader import TableReader
+
+
+def _table_reader(source: Readable, data: DataConfig) -> TableReader | None:
+    reader = reader_for(source, data)
+    reader = reader.table if isinstance(reader, LongTableReader) else reader
+    return reader if isinstance(reader, TableReader) else None
+
+
+def is_table(source: Readable, data: DataConfig) -> bool:
+    return _table_reader(source, data) is not None
+
+
+class SourceColumns:
+    """Rows are found by their lines, whichever were left out. A sample of several rows has those of its first."""
+
+    def __init__(
+        self, source: Readable, names: Sequence[str], data: DataConfig, *, optional: bool = False
+    ) -> None:
+        if (reader := _table_reader(source, data)) is None:
+            raise InputError("this data has no columns", fix="give a table; it can name image or audio files")
+        raw = open_table(reader.source, names, names if optional else (), data.format)
+        self.names = [name for name in names if name in raw.header]
+        self.table = Table.concat(raw.chunks(self.names or raw.header[:1], keep_blank_rows=True))
+
+    def positions(self, rows: Table) -> Indices:
+        """Where those rows stand in the source. They may come from a table that has other files before these."""
+        skipped = max(len(rows.files) - len(self.table.files), 0) * LINES_PER_FILE
+        lines = rows.lines.to_numpy().astype(np.int64) - skipped
+        return np.searchsorted(self.table.lines.to_numpy().astype(np.int64), lines).clip(
+            max=len(self.table.lines) - 1
+        )
+
+    def at(self, rows: Table) -> list[pl.Series]:
+        positions = self.positions(rows)
+        return [self.table.frame[name][positions] for name in self.names]
+
+
+def with_columns_first(table: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """One whose name is taken gets a `_`."""
+    for column in reversed(columns):
+        name = column.name
+        while name in table:
+            name += "_"
+        table = pl.DataFrame([column.rename(name), *table])
+    return table

@@ -1,1 +1,0 @@
-"""`data.next_token`: running text, cut into runs of tokens."""

@@ -1,1 +1,0 @@
-"""`data.forecast`: series on a regular grid of times, cut into windows."""

@@ -1,0 +1,292 @@
+"""Tables of series: read, split in time, and stored for the sampler or cut into rows that each hold a window."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, Mistakes
+from trainer.config.data import ForecastConfig
+from trainer.config.sources import MEMORY_PREFIX, source_names
+from trainer.data.column_types import ColumnType, Date, Number, Time
+from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, joined
+from trainer.data.tally import Tally
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
+from trainer.readers.base import Reader, Request
+from trainer.readers.in_memory import Readable
+from trainer.readers.sources import reader_for
+from trainer.readers.tables.reader import TableReader
+from trainer.tasks.forecast.fitting import described, fit_windows, require_same_windows
+from trainer.tasks.forecast.sampler import StoredSeries, WindowSampler
+from trainer.tasks.forecast.series.continuation import continue_series, needs_past
+from trainer.tasks.forecast.series.gaps import require_meaning
+from trainer.tasks.forecast.series.grid import Grid, on_grid
+from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, digest_series, time_text
+from trainer.tasks.forecast.time.axis import TimeAxis
+from trainer.tasks.forecast.window.encoder import WindowEncoder
+from trainer.tasks.forecast.window.origins import (
+    hold_out_ends,
+    is_cut_once,
+    rolling_origins,
+    training_origins,
+    with_values,
+)
+from trainer.tasks.forecast.window.plan import WindowPlan
+from trainer.tasks.forecast.window.rows import forecast_origins, static_columns, window_rows
+
+CELLS_AT_ONCE = 2_000_000
+EXPORT_WINDOWS = 2048
+
+
+class WindowLoader(DatasetLoader, of=WindowSampler):
+    @cached_property
+    def forecast(self) -> ForecastConfig:
+        assert self.data.forecast is not None
+        return self.data.forecast
+
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        dates = WindowPlan.parse(encoding.sampling).axis.form.dates
+        return encoding.types | {self.forecast.time: dates or Number()}
+
+    def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
+        data, tallies = self.data, {split: Tally() for split in self.data.sources()}
+        learnt = self._learn(earlier)
+        is_new_run = earlier is None or new_targets
+        if earlier is None:
+            shown = {kind.day_first for kind in learnt.types.values() if isinstance(kind, Date)} - {None}
+            axis, table = TimeAxis.learn(learnt.rows.table, data, shown.pop() if len(shown) == 1 else None)
+        else:
+            require_same_windows(earlier, data)
+            axis = WindowPlan.parse(earlier.sampling).axis
+            table = axis.read(learnt.rows.table, data)
+        table = axis.conform(table, data)
+        if is_new_run:
+            require_meaning(table, axis.frequency.steps_between(axis.ruler(table, self.forecast))[0], data)
+        grid = on_grid(table, data, axis)
+        training_ends, validation_ends = hold_out_ends(grid, data)
+        encoding = earlier
+        if encoding is None:
+            plan = WindowPlan.fit(grid, data.target[0], training_ends)
+            encoding = fit_windows(learnt, grid, training_ends, plan, data)
+            self.refuse_marks(Rows(table), encoding)
+        if is_new_run:
+            encoding = self._with_record_of("train", table, encoding)
+
+        stored = _stored(grid, training_ends, encoding, tallies["train"])
+        plan = stored.plan
+        usual_history = min(plan.history, max(self.forecast.horizon, plan.season))
+        splits = {"train": self._split(stored, training_origins(grid, training_ends, usual_history))}
+        splits["train"] = splits["train"].drawn(data.limit) if data.limit else splits["train"]
+        if is_divided := bool((validation_ends > training_ends).any()):
+            origins = rolling_origins(grid, training_ends, validation_ends)
+            splits["validation"] = self._split(replace(stored, ends=validation_ends), origins)
+        mistakes, past = Mistakes(), [table]
+        for split, source in data.sources().items():
+            if split != "train":
+                with mistakes.gather("data", split):
+                    later = self._read(source, encoding)
+                    splits[split] = self._later_split(past, later, encoding, tallies[split])
+                    if earlier is None:
+                        self.refuse_marks(WindowSampler(splits[split]).stored.grid.rows, encoding)
+                    if split == "validation":
+                        past.append(later)
+                        encoding = self._with_record_of(split, later, encoding) if is_new_run else encoding
+        mistakes.raise_any()
+        summary = (
+            f"Series: {len(grid.starts):,}, {axis.frequency}. A window has {plan.history:,} steps of history and "
+            f"{self.forecast.horizon:,} to forecast. The baseline is seasonal naive, with a season of {plan.season:,}"
+        )
+        reason = _describe_cut(grid, training_ends, validation_ends) if is_divided else None
+        return Dataset(encoding, splits, reason, split_notes(tallies), summary)
+
+    def _with_record_of(self, split: str, table: SeriesTable, encoding: Encoding) -> Encoding:
+        """Store what tells, when a later file is scored, whether this one is still as it was."""
+        plan = WindowPlan.parse(encoding.sampling)
+        digest = digest_series(table, self.data, list(encoding.types))
+        if split == "train":
+            until = as_float64(table.frame[MOMENT])[are_filled(table, self.data.target)].max()
+            plan = plan.clone(digests={}, trained_until=float(until))
+        plan = plan.clone(digests=plan.digests | {split: digest})
+        return encoding.model_copy(update={"sampling": plan.to_dict()})
+
+    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        """The source continues the training file, and then the validation file if there is one."""
+        later, past = self._read(source, encoding), []
+        for split in [each for each in self.data.sources() if each != "test"]:
+            if (table := self._recall(split, past, later, encoding, tally)) is None:
+                break
+            past.append(table)
+        return self._later_split(past, later, encoding, tally)
+
+    def _recall(
+        self, split: str, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
+    ) -> SeriesTable | None:
+        """A file of the run as it was then. `None` if it is lost or changed, and `later` can do without it."""
+        source, plan = self.data.sources()[split], WindowPlan.parse(encoding.sampling)
+        names = ", ".join(source_names(source))
+        try:
+            table = self._read(source, encoding)
+            digest = plan.digests.get(split)
+            if digest in (None, digest_series(table, self.data, list(encoding.types))):
+                return table
+            problem = f"{names} has changed since training"
+        except InputError:
+            problem = f"{names} can no longer be read as it was in training"
+        if (
+            split in plan.digests
+            and not names.startswith(MEMORY_PREFIX)
+            and needs_past(later, past, plan, self.data)
+        ):
+            raise InputError(
+                f"{problem}, and it holds the history of these rows",
+                fix="bring it back, or score a file that also has the rows before these",
+                place=later.source,
+            )
+        tally.remarks.append(f"{problem}, so none of its rows serve as history")
+        return None
+
+    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+        plan, forecast = WindowPlan.parse(encoding.sampling), self.forecast
+        grid = on_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
+        origins = forecast_origins(grid, encoding)
+        steps = origins[:, None] + np.arange(forecast.horizon)
+        ahead = grid.write_times(steps.ravel()).reshape(steps.shape).arr.to_list()
+        ids = grid.ids
+        if (
+            ids is not None
+            and isinstance(source, pl.DataFrame)
+            and source.schema.get(ids.name, pl.String).is_integer()
+        ):
+            ids = ids.cast(source.schema[ids.name])
+        count = max(CELLS_AT_ONCE // ((plan.history + forecast.horizon) * len(encoding.types)), 1)
+        for start in range(0, len(origins), count):
+            own = origins[start : start + count]
+            rows = window_rows(grid, own, grid.ends, encoding)
+            own_ids = None if ids is None else ids.slice(start, count)
+            yield replace(rows, ids=own_ids, step_ids=ahead.slice(start, count), notes=grid.rows.notes)
+
+    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+        """A row for each series and step."""
+        assert rows.step_ids is not None
+        columns = predictions.get_columns()
+        columns.insert(rows.ids is not None, rows.step_ids.slice(start, len(predictions)))
+        return self._by_step(columns)
+
+    def arranged_with_truth(
+        self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
+    ) -> pl.DataFrame:
+        """A row for each step of each window that lies within the data."""
+        stored = WindowSampler(split).stored
+        grid, steps = stored.grid, indices[:, None] + np.arange(self.forecast.horizon)
+        series = grid.series[indices]
+        times = grid.write_times(np.minimum(steps, grid.ends[series, None] - 1).ravel())
+        ahead = times.reshape(steps.shape).arr.to_list()
+        names = [
+            *([] if grid.ids is None else [grid.ids[series]]),
+            ahead.list.first().rename(f"{times.name}_origin"),
+            ahead,
+        ]
+        return self._by_step([*names, *predictions]).filter((steps < stored.ends[series, None]).ravel())
+
+    def _by_step(self, columns: list[pl.Series]) -> pl.DataFrame:
+        owners = np.repeat(np.arange(len(columns[0])), self.forecast.horizon)
+        return pl.DataFrame([each.explode() if each.dtype == pl.List else each[owners] for each in columns])
+
+    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        return _as_rows(self.labelled_split(source, encoding, Tally()), encoding)
+
+    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+        splits = self.load(encoding, new_targets=False).splits
+        validation = _as_rows(splits["validation"], encoding) if "validation" in splits else None
+        return _as_rows(splits["train"], encoding), validation
+
+    def _reader(self, source: Readable) -> Reader:
+        data, forecast = self.data, self.forecast
+        types = (
+            dict.fromkeys(data.target, "number") | data.types | ({forecast.id: "text"} if forecast.id else {})
+        )
+        reader = reader_for(source, data.clone(types=types))
+        if not isinstance(reader, TableReader):
+            raise InputError(
+                "a forecast needs a table", fix="give one with a row for each step", key=("data", "forecast")
+            )
+        return reader
+
+    def _learn(self, earlier: Encoding | None) -> LearntRows:
+        known = earlier.types if earlier else {self.forecast.time: Time()}
+        learnt = self._reader(self.data.sources()["train"]).learn(known)
+        for name in self.data.target:
+            if learnt.types[name].type != "number":
+                raise InputError("only numbers can be forecast", fix="remove it", key=("data", "types", name))
+        return learnt
+
+    def _read(self, source: Readable, encoding: Encoding) -> SeriesTable:
+        chunks = self._reader(source).read(Request(encoding.types, targets=encoding.target_fields))
+        axis = WindowPlan.parse(encoding.sampling).axis
+        return axis.conform(axis.read(joined(chunks).table, self.data), self.data)
+
+    def _later_split(
+        self, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
+    ) -> Split:
+        grid, firsts = continue_series(past, later, WindowPlan.parse(encoding.sampling), self.data, tally)
+        stored = _stored(grid, grid.after_last(grid.has_any(self.data.target)), encoding, tally)
+        return self._split(stored, rolling_origins(grid, firsts, stored.ends))
+
+    def _split(self, stored: StoredSeries, origins: Indices) -> Split:
+        grid = stored.grid
+        origins = with_values(origins, grid, stored.ends, grid.has_any(self.data.target), stored.plan.history)
+        if not len(origins):
+            fix = "give longer series, or ones with fewer gaps"
+            raise InputError(
+                "no window has targets both before and after its origin",
+                fix=fix,
+                place=grid.rows.table.source,
+            )
+        return Split(stored, origins)
+
+
+def _stored(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> StoredSeries:
+    tally.remarks += grid.rows.notes
+    rows = described(grid, static_columns(encoding))
+    blank = Rows(replace(rows.table, frame=rows.table.frame.clear(1), lines=rows.table.lines[:1]))
+    inputs: dict[str, Field] = {}
+    blanks = {}
+    for encoder in encoding.inputs:
+        own = Tally(unseen_values=tally.unseen_values)
+        if isinstance(encoder, WindowEncoder):
+            inputs[encoder.name] = encoder.encode_steps(rows, own)
+            blanks[encoder.name] = encoder.encode_steps(blank, Tally())[0]
+        else:
+            inputs[encoder.name] = encoder.encode(rows, own)
+        tally.missing |= own.missing  # a known column is in two inputs
+    return StoredSeries(
+        len(rows),
+        inputs,
+        {name: as_float64(rows.column(name)) for name in encoding.target_fields},
+        dict.fromkeys(encoding.target_fields, ()),
+        sampler=WindowSampler.name,
+        table=replace(rows.table, frame=pl.DataFrame()),
+        grid=grid,
+        plan=WindowPlan.parse(encoding.sampling),
+        ends=ends,
+        blanks=blanks,
+    )
+
+
+def _as_rows(split: Split, encoding: Encoding) -> Rows:
+    stored = WindowSampler(split).stored
+    return window_rows(stored.grid, split.drawn(EXPORT_WINDOWS).rows, stored.ends, encoding)
+
+
+def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) -> str:
+    if not is_cut_once(grid):
+        return "the end of each series, in whole horizons"
+    is_divided = validation_ends > training_ends
+    firsts, lasts = training_ends[is_divided], validation_ends[is_divided] - 1
+    first, last = firsts[grid.moments[firsts].argmin()], lasts[grid.moments[lasts].argmax()]
+    return (
+        f"all series from {time_text(grid.times, first)} to {time_text(grid.times, last)}, in whole horizons"
+    )

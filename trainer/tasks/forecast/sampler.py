@@ -1,0 +1,160 @@
+"""A sample for each origin. Series are stored once, and a window is copied out only for its batch."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import as_strided
+
+from layers.tasks.forecast.window.spec import FUTURE
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, Indices, Samples, Split, values_of
+from trainer.dataset.sampler import Sampler
+from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.window.plan import WindowPlan
+
+SMALLEST_EPOCH, LARGEST_EPOCH = 2_000, 50_000
+"""Windows overlap, so a pass over all of them is no natural unit. An epoch draws as many, within these limits."""
+STATISTICS_WINDOWS = 4096
+RECENT_HORIZONS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSeries(Samples):
+    """Its inputs and targets have a row for each step of the grid."""
+
+    grid: Grid
+    plan: WindowPlan
+    ends: Indices
+    """For each series, the first step that no window may reach."""
+    blanks: Mapping[str, Array] = field(default_factory=dict)
+    """For each input that is cut into windows, the features of a step outside the series."""
+
+    def before(self, values: Array, origins: Indices, steps: int, blank: Array | float = math.nan) -> Array:
+        starts = self.grid.starts[self.grid.series[origins]]
+        return _cut(values, origins - steps, steps, starts, origins, blank)
+
+    def after(self, values: Array, origins: Indices, blank: Array | float = math.nan) -> Array:
+        ends = self.ends[self.grid.series[origins]]
+        return _cut(values, origins, self.grid.forecast.horizon, origins, ends, blank)
+
+    @cached_property
+    def pasts(self) -> dict[str, dict[str, Array]]:
+        """For each target and step, what is known of its series up to and including that step."""
+        series, season, value = self.grid.series, self.plan.season, pl.col("value")
+
+        def mean_change(lag: int) -> pl.Expr:
+            change = (value - value.shift(lag)).abs()
+            return (
+                (change.fill_null(0).cum_sum() / change.is_not_null().cum_sum()).over("series").fill_nan(None)
+            )
+
+        frame = pl.DataFrame({"series": series, "phase": np.arange(len(series)) % season})
+        pasts = {
+            name: frame.with_columns(pl.Series("value", values_of(values), nan_to_null=True)).select(
+                latest=value.forward_fill().over("series"),
+                latest_in_phase=value.forward_fill().over("series", "phase"),
+                scale=pl.coalesce(mean_change(season), mean_change(1)),
+            )
+            for name, values in self.targets.items()
+        }
+        return {name: {column.name: column.to_numpy() for column in past} for name, past in pasts.items()}
+
+
+def _cut(
+    values: Array, firsts: Indices, steps: int, lows: Indices, highs: Indices, blank: Array | float
+) -> Array:
+    """`steps` rows from each of `firsts` on, with `blank` outside `lows` to `highs`."""
+    is_whole = (firsts >= lows) & (firsts + steps <= highs)
+    shape, strides = (
+        (max(len(values) - steps + 1, 0), steps, *values.shape[1:]),
+        (values.strides[0], *values.strides),
+    )
+    every_window = as_strided(values, shape, strides, writeable=False)
+    if is_whole.all():
+        return every_window[firsts]
+    windows = np.empty((len(firsts), *shape[1:]), values.dtype)
+    windows[is_whole] = every_window[firsts[is_whole]]
+    for index in np.flatnonzero(~is_whole):
+        first, low, high = (
+            firsts[index],
+            max(firsts[index], lows[index]),
+            min(firsts[index] + steps, highs[index]),
+        )
+        windows[index] = blank
+        windows[index, low - first : high - first] = values[low:high]
+    return windows
+
+
+class WindowSampler(Sampler, name="windows"):
+    noun = "windows"
+
+    def __init__(self, split: Split) -> None:
+        super().__init__(split)
+        assert isinstance(split.samples, StoredSeries)
+        self.stored = split.samples
+
+    @classmethod
+    def suits(cls, data: DataConfig) -> bool:
+        return data.forecast is not None
+
+    def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
+        stored = self.stored
+        names = [name for name in stored.inputs if inputs is None or name in inputs]
+        targets = {name: stored.after(values_of(values), indices) for name, values in stored.targets.items()}
+        return Samples(
+            len(indices), {name: self._input(name, indices) for name in names}, targets, stored.labels
+        )
+
+    def _input(self, name: str, origins: Indices) -> Array:
+        stored, values = self.stored, values_of(self.stored.inputs[name])
+        if name not in stored.blanks:  # it describes the series
+            return values[origins - 1]
+        if name == FUTURE:
+            return stored.after(values, origins, stored.blanks[name])
+        return stored.before(values, origins, stored.plan.history, stored.blanks[name])
+
+    def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
+        stored, grid, season = self.stored, self.stored.grid, self.stored.plan.season
+        horizon = grid.forecast.horizon
+        ids = np.full(len(indices), "") if grid.ids is None else grid.ids[grid.series[indices]].to_numpy()
+        shown = min(stored.plan.history, max(RECENT_HORIZONS * horizon, 2 * season))
+        context = {}
+        for name, past in stored.pasts.items():
+            repeated = stored.before(past["latest_in_phase"], indices, season)[:, np.arange(horizon) % season]
+            context[name] = {
+                "naive": np.where(np.isnan(repeated), past["latest"][indices - 1, None], repeated),
+                "scale": past["scale"][indices - 1],
+                "recent": stored.before(values_of(stored.targets[name]), indices, shown),
+                "series": ids,
+                "origin": grid.times[indices].to_numpy(),
+            }
+        return context
+
+    def steps(self, indices: Indices) -> None:
+        return None
+
+    def sizes(self, indices: Indices) -> Array:
+        return np.full(
+            len(indices), sum(values_of(each).size for each in self.take(indices[:1]).inputs.values())
+        )
+
+    def for_statistics(self) -> Split:
+        return self.split.drawn(STATISTICS_WINDOWS)
+
+    def stored_values(self) -> Iterator[Array]:
+        yield self.indices
+        yield from map(values_of, (*self.stored.inputs.values(), *self.stored.targets.values()))
+
+    @property
+    def epoch_size(self) -> int:
+        return min(max(len(self), SMALLEST_EPOCH), LARGEST_EPOCH)
+
+    def draw(self, random: np.random.Generator) -> Indices:
+        if len(self) >= self.epoch_size:
+            return random.choice(self.indices, self.epoch_size, replace=False)
+        passes = [random.permutation(self.indices) for _ in range(math.ceil(self.epoch_size / len(self)))]
+        return np.concatenate(passes)[: self.epoch_size]

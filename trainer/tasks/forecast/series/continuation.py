@@ -1,0 +1,145 @@
+"""A file of later rows, joined to the series that it continues."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, Indices, as_float64
+from trainer.data.table import LINES_PER_FILE
+from trainer.data.tally import Tally
+from trainer.tasks.forecast.series.grid import Grid, on_grid
+from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, in_time_order
+from trainer.tasks.forecast.window.plan import WindowPlan
+
+SEEN = "\0seen"
+
+
+def continue_series(
+    past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
+) -> tuple[Grid, Indices]:
+    """The whole series, and in each the first step to score.
+
+    `past` has the training table and perhaps the validation one. Scoring starts after the last of them that `later`
+    goes beyond. A series that is new starts with its own history.
+    """
+    forecast = data.forecast
+    assert forecast is not None
+    grid = on_grid(_join(past, later, plan, data, tally), data, plan.axis)
+    seen = grid.rows.column(SEEN)
+    is_filled, is_seen = grid.has_any(data.target), seen.fill_null(False).to_numpy()
+    is_alone = grid.after_last(is_seen) == grid.starts
+    is_new = (~seen).fill_null(False).to_numpy()
+    if _end_together(plan, data) and is_seen.any():
+        is_new = grid.moments > grid.moments[is_seen & is_filled].max(initial=-np.inf)
+    steps = np.arange(len(is_seen))
+    first_new = np.minimum.reduceat(np.where(is_new, steps, len(steps)), grid.starts)
+    lengths = grid.after_last(is_filled) - grid.starts
+    own_history = np.clip(np.maximum(lengths - forecast.horizon, lengths // 2), 1, plan.history)
+    if count := int(np.count_nonzero(is_alone & (lengths > 0))):
+        tally.remarks.append(
+            f"{count:,} series have no earlier rows, so their first steps are history and not scored"
+        )
+    firsts = np.where(is_alone, grid.starts + own_history, first_new)
+    _remark_on_overlap(grid, firsts[~is_alone & (firsts < grid.ends)], plan, tally)
+    return grid, firsts
+
+
+def needs_past(later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, data: DataConfig) -> bool:
+    """Whether the first windows of `later` would reach back into the run's next file after those in `past`."""
+    forecast = data.forecast
+    assert forecast is not None
+    assert plan.trained_until is not None
+    moments = as_float64(later.frame[MOMENT])
+    first = int(moments.argmin())
+    if not plan.axis.is_shared:
+        return bool(moments[first] > plan.axis.frequency.step)
+
+    def moment_before(steps: int) -> float:
+        _, moment = plan.axis.move(later.take(np.array([first])), forecast, np.array([-steps]))
+        return float(as_float64(moment)[0])
+
+    if past:  # the validation file lies between the training file and these rows, if anything does
+        return moment_before(1) > plan.trained_until
+    return bool(moment_before(plan.history) <= plan.trained_until < moments[first])
+
+
+def _end_together(plan: WindowPlan, data: DataConfig) -> bool:
+    """Whether a table speaks for all its series up to its last time, also for those whose rows stop earlier."""
+    return data.forecast is not None and data.forecast.gaps == "zero" and plan.axis.is_shared
+
+
+def _join(
+    past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
+) -> SeriesTable:
+    """With the column `SEEN`. Where the tables overlap, `later` has the say."""
+    assert data.forecast is not None
+    ids = None if _end_together(plan, data) else data.forecast.id
+    moments, is_filled = as_float64(later.frame[MOMENT]), are_filled(later, data.target)
+    history = _extend(past, data) if past else None
+    if history is not None:
+        targets = [each.filter(pl.Series(are_filled(each, data.target))) for each in (history, past[0])]
+        ends = [_bound_by_series(each, later, ids, pl.max("moment")) for each in targets]
+    else:
+        ends = [np.full(len(moments), plan.trained_until if plan.axis.is_shared else None, float)]
+    is_seen = next((moments <= end for end in ends if (is_filled & ~(moments <= end)).any()), None)
+    if is_seen is None:
+        tally.remarks.append("its times all lie within those of training, so its scores flatter the model")
+        return _mark(later, False)
+    if is_seen.any():
+        tally.remarks.append(
+            f"{is_seen.sum():,} rows at times that training has seen are history and not scored"
+        )
+    later = _mark(later, pl.Series(is_seen))
+    if history is None:
+        return later
+    is_before = as_float64(history.frame[MOMENT]) < _bound_by_series(later, history, ids, pl.min("moment"))
+    joined = _stack(_mark(history.filter(pl.Series(is_before)), True), later)
+    return in_time_order(joined, data.forecast, merges_repeats=False)
+
+
+def _bound_by_series(table: SeriesTable, rows: SeriesTable, ids: str | None, bound: pl.Expr) -> Array:
+    """For each of the `rows`, the `bound` of the moments that its series has in `table`. NaN if it has none."""
+
+    def keyed(each: SeriesTable) -> pl.DataFrame:
+        series = each.frame[ids] if ids else pl.repeat("", len(each.lines), eager=True)
+        return pl.DataFrame({"id": series, "moment": as_float64(each.frame[MOMENT])})
+
+    bounds = keyed(table).group_by("id").agg(bound=bound)
+    return keyed(rows).join(bounds, "id", "left", maintain_order="left")["bound"].to_numpy()
+
+
+def _extend(tables: Sequence[SeriesTable], data: DataConfig) -> SeriesTable:
+    """All their series, as the past of a further file."""
+    assert data.forecast is not None
+    keys = [name for name in (data.forecast.id, MOMENT) if name]
+    whole, *others = tables
+    for later in others:
+        is_replaced = whole.frame[keys].to_struct().is_in(later.frame[keys].to_struct().implode())
+        whole = in_time_order(_stack(whole.filter(~is_replaced), later), data.forecast, merges_repeats=False)
+    return whole
+
+
+def _remark_on_overlap(grid: Grid, firsts: Indices, plan: WindowPlan, tally: Tally) -> None:
+    """The user's files decide what is scored, so this cannot be put right by another cut."""
+    if not plan.axis.is_shared or plan.trained_until is None:
+        return
+    if count := int(np.count_nonzero(grid.moments[firsts] <= plan.trained_until)):
+        tally.remarks.append(
+            f"{count:,} series are scored at times that training has seen in other series, "
+            "which flatters the model if the series move together"
+        )
+
+
+def _stack(earlier: SeriesTable, later: SeriesTable) -> SeriesTable:
+    """With the columns and the writer of `later`, and each row's own file and line."""
+    files = [*(earlier.files or [earlier.source])]
+    frame = pl.concat([earlier.frame[later.frame.columns], later.frame])
+    lines = pl.concat([earlier.lines, later.lines + LINES_PER_FILE * len(files)])
+    return replace(later, frame=frame, lines=lines, files=[*files, *(later.files or [later.source])])
+
+
+def _mark(table: SeriesTable, is_seen: pl.Series | bool) -> SeriesTable:
+    return replace(table, frame=table.frame.with_columns(pl.lit(is_seen).alias(SEEN)))

@@ -1,0 +1,60 @@
+"""What a step without a row means: a missing value, or an amount of zero that an export left out."""
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, as_float64
+from trainer.tasks.forecast.series.table import SeriesTable, are_filled, continues, number_series
+
+FEW = 0.05
+LEAST_GAPS = 3
+MANY_SERIES = 1 / 3
+CHANGES_TO_ZERO = 4
+"""Zero is within a series' reach if its usual value is at most this many of its usual changes."""
+SMALL_COUNT = 10
+
+
+def may_skip_zeros(table: SeriesTable, data: DataConfig) -> bool:
+    """Whether rows may be absent at most steps, so that the commonest gap need not be the step."""
+    assert data.forecast is not None
+    return data.forecast.gaps is not None or bool(np.mean(_hold_amounts(table, data)) >= MANY_SERIES)
+
+
+def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
+    """Stop if `data.forecast.gaps` is unset and many series of amounts often skip steps.
+
+    `gaps` counts the steps from each row to the next. A few long outages are no sign of left-out zeros.
+    """
+    forecast = data.forecast
+    assert forecast is not None
+    if forecast.gaps is not None:
+        return
+    series, skips = number_series(table, forecast), continues(table, forecast) & (gaps > 1)
+    rows = np.bincount(series)
+    is_sparse = np.bincount(series[1:], skips, len(rows)) >= np.maximum(FEW * rows, LEAST_GAPS)
+    if np.mean(is_sparse & _hold_amounts(table, data)) >= MANY_SERIES:
+        absent = (gaps[skips] - 1).sum()
+        raise InputError(
+            f"{absent / (absent + len(series)):.0%} of the steps have no row and `{data.target[0]}` is never 0, "
+            "as in an export that leaves out the steps on which nothing happened",
+            fix="set `data.forecast.gaps` to `zero` if those steps had none, or to `missing` if they are unknown",
+            key=("data", "forecast"),
+        )
+
+
+def _hold_amounts(table: SeriesTable, data: DataConfig) -> Array:
+    """For each series, whether it could well be 0 at times, in a table that never is and is seldom negative."""
+    assert data.forecast is not None
+    series = number_series(table, data.forecast)
+    targets = np.column_stack([as_float64(table.frame[name]) for name in data.target])
+    is_filled = are_filled(table, data.target)
+    is_nothing = is_filled & (np.nan_to_num(targets) == 0).all(1)
+    if is_nothing.any() or (targets < 0).sum() > FEW * is_filled.sum():
+        return np.zeros(series[-1] + 1, bool)
+    value = pl.col("value").drop_nans()
+    is_count = (value % 1 == 0).all() & (value.median() <= SMALL_COUNT)
+    is_erratic = value.median() <= CHANGES_TO_ZERO * value.diff().abs().mean()
+    groups = pl.DataFrame({"series": series, "value": targets[:, 0]}).group_by("series", maintain_order=True)
+    return groups.agg(holds=(is_count | is_erratic).fill_null(False))["holds"].to_numpy()

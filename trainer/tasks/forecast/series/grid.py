@@ -1,0 +1,192 @@
+"""Series with a row for every step."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig, ForecastConfig
+from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
+from trainer.tasks.forecast.series.table import (
+    MOMENT,
+    SPELLING,
+    ZONE,
+    SeriesTable,
+    are_filled,
+    continues,
+    time_text,
+)
+from trainer.tasks.forecast.time.axis import TimeAxis
+from trainer.tasks.forecast.time.form import TimeWriter
+
+MOST_STEPS_PER_ROW = 10
+MOST_ZEROS_PER_ROW = 200
+SPARE_STEPS = 10_000
+"""With more steps than these allow, nearly all would have no row: a time is mistyped, or there is no grid."""
+LAST_YEAR = 9999
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The series lie one after another. A missing step has only its id and time, and the line of the row before."""
+
+    rows: Rows
+    starts: Indices
+    ends: Indices
+    forecast: ForecastConfig
+    axis: TimeAxis
+    writer: TimeWriter
+
+    @cached_property
+    def series(self) -> Indices:
+        """For each step, the number of its series."""
+        return np.repeat(np.arange(len(self.starts)), self.ends - self.starts)
+
+    @property
+    def times(self) -> pl.Series:
+        """As the calendar shows them."""
+        return self.rows.column(self.forecast.time)
+
+    @cached_property
+    def moments(self) -> Array:
+        """Numbers that order the steps of all series."""
+        return as_float64(self.rows.column(MOMENT))
+
+    def write_times(self, steps: Indices) -> pl.Series:
+        """Those of some steps, in the form and the zone of the source."""
+        return self.writer.write(
+            *(self.rows.column(name)[steps] for name in (self.forecast.time, MOMENT, ZONE))
+        )
+
+    @cached_property
+    def ids(self) -> pl.Series | None:
+        """Of each series, in its commonest spelling."""
+        if self.forecast.id is None:
+            return None
+        steps = pl.DataFrame({"series": self.series, "id": self.rows.column(SPELLING)})
+        counts = (
+            steps.group_by("series", "id").len().sort("series", "len", "id", descending=[False, True, False])
+        )
+        return counts.unique("series", keep="first", maintain_order=True)["id"].alias(self.forecast.id)
+
+    def name_of(self, series: int) -> str:
+        return "the series" if self.ids is None else f"`{self.forecast.id}` {self.ids[int(series)]}"
+
+    def has_any(self, columns: list[str]) -> Array:
+        """For each step, whether one of these columns is filled."""
+        return are_filled(self.rows.table, columns)
+
+    def after_last(self, flags: Array) -> Indices:
+        """For each series, the step after the last flagged one; its start if there is none."""
+        return np.maximum(
+            np.maximum.reduceat(np.where(flags, np.arange(len(flags)) + 1, 0), self.starts), self.starts
+        )
+
+
+def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: int = 0) -> Grid:
+    """Each series gets `extra_steps` after its last row.
+
+    With `gaps: zero`, the targets are 0 at each step without a row, up to the table's last filled target.
+    """
+    forecast = data.forecast
+    assert forecast is not None
+    is_same = continues(table, forecast)
+    gaps, is_off = axis.frequency.steps_between(axis.ruler(table, forecast))
+    if (row := first_true(is_off & is_same)) is not None:
+        raise InputError(
+            f"`{forecast.time}` goes {_describe_gap(table, forecast, row)}, but otherwise {axis.frequency}",
+            fix="correct it, or resample the series to one frequency",
+            place=table.place(row + 1),
+        )
+    # Each row stands for its own step and the absent ones after it.
+    is_last, gaps = np.r_[~is_same, True], np.r_[np.where(is_same, gaps, 1), 1]
+    to_end = _steps_to_end(table, data, axis) if forecast.gaps == "zero" else np.zeros(len(gaps))
+    gaps = np.where(is_last, np.maximum(to_end, 0) + 1, gaps)
+    _require_enough_rows(table, gaps, is_last, forecast, axis)
+    spans = gaps.astype(np.intp) + extra_steps * is_last
+    ends = np.cumsum(spans)[is_last]
+    if spans.max() > 1:
+        source = np.repeat(np.arange(len(spans)), spans)
+        offsets = np.arange(len(source)) - (np.cumsum(spans) - spans)[source]
+        table = _fill_steps(table.take(source), offsets, offsets <= to_end[source], data, axis)
+    grid = Grid(Rows(table, notes=table.notes), np.r_[0, ends[:-1]], ends, forecast, axis, table.writer)
+    _require_room(grid)
+    return grid
+
+
+def _steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
+    """For each row, the steps up to the last filled target: of the table, or of its series if that counts its own."""
+    assert data.forecast is not None
+    moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
+    if (last := moments.arg_max()) is None:
+        return np.zeros(len(moments))
+    steps = axis.frequency.steps_to(axis.ruler(table, data.forecast), last)
+    if axis.is_shared or data.forecast.id is None:
+        return steps
+    rows = pl.DataFrame({"id": table.frame[data.forecast.id], "steps": steps, "moment": moments})
+    own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("id")
+    return rows.select((pl.col("steps") - own_end).fill_null(0)).to_series().to_numpy()
+
+
+def _fill_steps(
+    table: SeriesTable, offsets: Array, is_zero: Array, data: DataConfig, axis: TimeAxis
+) -> SeriesTable:
+    """Turn each copy of a row into the step that lies its offset after that row.
+
+    A step that `is_zero` keeps the known columns of the row before, since a blank there would give its target away.
+    """
+    forecast = data.forecast
+    assert forecast is not None
+    frame, is_given = table.frame, pl.Series(offsets == 0)
+    is_kept = is_given | pl.Series(is_zero)
+    columns = [frame[each.name].zip_with(is_given, each) for each in axis.move(table, forecast, offsets)]
+    for name in set(frame.columns) - {forecast.id, forecast.time, MOMENT, ZONE, SPELLING}:
+        values = pl.when(is_kept if name in forecast.known else is_given).then(frame[name])
+        filled = values.when(is_kept).then(0.0) if name in data.target else values
+        columns.append(pl.select(filled).to_series().alias(name))
+    return replace(table, frame=frame.with_columns(columns))
+
+
+def _describe_gap(table: SeriesTable, forecast: ForecastConfig, row: int) -> str:
+    times = table.frame[forecast.time]
+    return f"from {time_text(times, row)} to {time_text(times, row + 1)}"
+
+
+def _require_enough_rows(
+    table: SeriesTable, gaps: Array, is_last: Array, forecast: ForecastConfig, axis: TimeAxis
+) -> None:
+    most = MOST_ZEROS_PER_ROW if forecast.gaps == "zero" else MOST_STEPS_PER_ROW
+    if gaps.sum() <= most * len(gaps) + SPARE_STEPS:
+        return
+    row = int(gaps.argmax())
+    if is_last[row]:
+        row = int(as_float64(table.frame[MOMENT]).argmax())
+        cause, place = f"the last time is {time_text(table.frame[forecast.time], row)}", table.place(row)
+    else:
+        cause, place = f"the longest gap is {_describe_gap(table, forecast, row)}", table.place(row + 1)
+    raise InputError(
+        f"`{forecast.time}` goes {axis.frequency}, but {1 - len(gaps) / gaps.sum():.0%} of those steps are missing; "
+        + cause,
+        fix="correct that time, or resample the series to a lower frequency",
+        place=place,
+    )
+
+
+def _require_room(grid: Grid) -> None:
+    """Refuse steps that no date or float can name."""
+    times = grid.times
+    if times.dtype.is_temporal():
+        years = [each.dt.year() for each in (times, grid.rows.column(MOMENT))]
+        is_beyond = ~(years[0].is_between(1, LAST_YEAR) & years[1].is_between(1, LAST_YEAR)).fill_null(False)
+        step, problem = first_true(is_beyond), f"its steps would leave the years 1 to {LAST_YEAR}"
+    else:
+        goes_on = np.diff(grid.series).astype(bool) | (np.diff(times.to_numpy()) > 0)
+        step, problem = first_true(~goes_on), "it is too large for the next step to differ from it"
+    if step is not None:
+        raise InputError(
+            f"`{grid.forecast.time}` of {grid.name_of(grid.series[step])} cannot go on: {problem}",
+            fix="correct that time",
+            place=grid.rows.table.place(step),
+        )

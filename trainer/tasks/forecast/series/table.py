@@ -1,0 +1,135 @@
+"""The rows of a table as series: each with its id and its moment, in order, and each pair of those once."""
+
+import hashlib
+import unicodedata
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, counted
+from trainer.config.data import DataConfig, ForecastConfig
+from trainer.data.rows import Array, Indices, as_float64, first_true
+from trainer.data.table import Table
+from trainer.tasks.forecast.time.form import TimeWriter, are_days
+
+MOMENT = "\0moment"
+"""The column by which rows are ordered and compared: the time in UTC if it has a zone, or else as it is."""
+ZONE = "\0zone"
+"""The zone in which a row's time is written, if it has one."""
+SPELLING = "\0spelling"
+"""The id as the source writes it."""
+INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesTable(Table):
+    """Its time column holds what the calendar shows. It also has `MOMENT`, `ZONE` and, with ids, `SPELLING`."""
+
+    writer: TimeWriter
+
+
+def time_text(times: pl.Series, row: int) -> str:
+    if not times.dtype.is_temporal():
+        return f"{times[int(row)]:.15g}"
+    return str(times.slice(int(row), 1).dt.to_string("%F" if are_days(times) else "%F %T%.f")[0])
+
+
+def require_keys(table: Table, forecast: ForecastConfig) -> None:
+    if not len(table.lines):
+        raise InputError("there are no rows", fix="give a row for each step", place=table.source)
+    for name in filter(None, (forecast.id, forecast.time)):
+        if (row := first_true(table.frame[name].is_null())) is not None:
+            raise InputError(
+                f"`{name}` is blank", fix="fill it in, or remove the row", place=table.place(row)
+            )
+
+
+def tidy_ids(ids: pl.Series) -> pl.Series:
+    """One spelling for ids that look the same: they differ only in their spaces or in how an accent is coded.
+
+    >>> tidy_ids(pl.Series(["North\u00a0Gate", "North  Gate"])).unique().to_list()
+    ['North Gate']
+    """
+    distinct = ids.unique()
+    tidied = [" ".join(unicodedata.normalize("NFC", each).translate(INVISIBLE).split()) for each in distinct]
+    return ids.replace_strict(distinct, tidied)
+
+
+def in_time_order(table: SeriesTable, forecast: ForecastConfig, *, merges_repeats: bool) -> SeriesTable:
+    """By id and time, each pair of which must occur once, but for a local hour that repeats when clocks go back.
+
+    Its two rows become one with their means if `merges_repeats`. Otherwise the first is kept.
+    """
+    keys = [name for name in (forecast.id, MOMENT) if name]
+    order = table.frame.select(pl.arg_sort_by(keys, maintain_order=True)).to_series().to_numpy()
+    table = table.take(order.astype(np.intp))
+    times, moments = table.frame[forecast.time], table.frame[MOMENT]
+    repeats = np.r_[False, continues(table, forecast) & (moments[1:] == moments[:-1]).to_numpy()]
+    if not repeats.any():
+        return table
+    is_explained = _clocks_go_back(times) & ~np.roll(repeats, 1)
+    if (row := first_true(repeats & ~is_explained)) is not None:
+        series = f" of `{forecast.id}` {table.frame[forecast.id][row]}" if forecast.id else ""
+        fix = "keep one row for each time, or add them up"
+        raise InputError(
+            f"`{forecast.time}` {time_text(times, row)}{series} is also at {table.place(row - 1)}",
+            fix=fix
+            if forecast.id
+            else f"name the column that tells the series apart as `data.forecast.id`; or {fix}",
+            place=table.place(row),
+        )
+    fate = "merged with the first" if merges_repeats else "left out"
+    note = f"{counted(int(repeats.sum()), 'row')} of an hour that repeats when the clocks go back {fate}"
+    kept = replace(table.filter(pl.Series(~repeats)), notes=[*table.notes, note])
+    if not merges_repeats:
+        return kept
+    groups = table.frame.with_columns(pl.Series("\0step", np.cumsum(~repeats))).group_by(
+        "\0step", maintain_order=True
+    )
+    merged = groups.agg(
+        pl.nth(index).mean() if each.dtype == pl.Float64 else pl.nth(index).sort(nulls_last=True).first()
+        for index, each in enumerate(table.frame)
+    )
+    return replace(kept, frame=merged.drop("\0step"))
+
+
+def continues(table: Table, forecast: ForecastConfig) -> Array:
+    """For each ordered row but the last, whether the next is of the same series."""
+    if forecast.id is None:
+        return np.ones(len(table.lines) - 1, bool)
+    ids = table.frame[forecast.id]
+    return (ids[1:] == ids[:-1]).to_numpy()
+
+
+def number_series(table: Table, forecast: ForecastConfig) -> Indices:
+    """For each ordered row, the number of its series."""
+    return np.r_[0, np.cumsum(~continues(table, forecast))].astype(np.intp)
+
+
+def are_filled(table: Table, columns: list[str]) -> Array:
+    """For each row, whether one of these columns has a value."""
+    return np.asarray(np.any([table.frame[name].is_not_null().to_numpy() for name in columns], 0))
+
+
+def digest_series(table: SeriesTable, data: DataConfig, columns: list[str]) -> str:
+    """Of the values in these columns. It stays the same if the file is moved, reordered or saved anew."""
+    assert data.forecast is not None
+    digest = hashlib.sha256()
+    for name in sorted(columns):
+        values = table.frame[MOMENT if name == data.forecast.time else name]
+        if values.dtype == pl.String:  # labels match in any letter case and spacing
+            cells = values.fill_null("").str.to_lowercase().str.replace_all(r"\s", "")
+            digest.update(cells.str.join("\0").item().encode())
+        else:
+            digest.update(np.nan_to_num(as_float64(values), nan=np.inf).astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _clocks_go_back(times: pl.Series) -> Array:
+    """In the night to the Sunday on which that happens in Europe, North America, Australia or New Zealand."""
+    if not times.dtype.is_temporal():
+        return np.zeros(len(times), bool)
+    month, day = times.dt.month(), times.dt.day()
+    is_the_week = ((month == 10) & (day >= 25)) | (month.is_in([4, 11]) & (day <= 7))
+    return (is_the_week & (times.dt.weekday() == 7) & times.dt.hour().is_between(1, 3)).to_numpy()

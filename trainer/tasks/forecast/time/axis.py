@@ -1,0 +1,185 @@
+"""The time axis of a forecast: how its times are written, in which zone they lie, and which of them exist."""
+
+from dataclasses import fields, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, counted
+from layers.options import Options
+from trainer.config.data import DataConfig, ForecastConfig
+from trainer.data.rows import Array, first_true
+from trainer.data.table import Table
+from trainer.readers.tables.cells.columns import Column
+from trainer.readers.tables.cells.zones import UTC, name_zones, to_local, to_utc
+from trainer.tasks.forecast.series.gaps import may_skip_zeros
+from trainer.tasks.forecast.series.table import (
+    MOMENT,
+    SPELLING,
+    ZONE,
+    SeriesTable,
+    continues,
+    in_time_order,
+    number_series,
+    require_keys,
+    tidy_ids,
+    time_text,
+)
+from trainer.tasks.forecast.time.form import TimeForm
+from trainer.tasks.forecast.time.frequency import FREQUENT, Frequency
+
+SECONDS_PER_HOUR = 3600
+LEAST_GAPS = 8
+"""With fewer, a series that skips the same number of steps each time may do so by chance."""
+UNEVENNESS = 1.2
+"""By this factor the gaps of one frequency may differ when counted in another, as months do in business days."""
+
+
+class TimeAxis(Options):
+    """It reads the times of any source, steps them on, and writes them back as that source has them."""
+
+    form: TimeForm
+    frequency: Frequency = Frequency(unit="number", step=1)
+    zones: list[str] = []
+    """Those of the training rows. If there is just one, times in UTC or without a zone are shown in it."""
+    follows_clock: bool = True
+    """Whether steps keep their local time when the clocks change, as days do, or their length, as hours do."""
+    is_shared: bool = True
+    """Whether a time is the same for all series. Step numbers that each series counts for itself are not."""
+    tidies_rows: bool = True
+    """Whether ids that look the same are one series, and both rows of a repeated hour count."""
+    mixes_frequencies: bool = False
+    """Whether one series among others may go at a lower frequency, with the steps between taken as missing."""
+
+    @classmethod
+    def learn(cls, table: Table, data: DataConfig, day_first: bool | None) -> tuple[Self, SeriesTable]:
+        """The axis of a training table, and that table as it reads it. `day_first` is what other dates show."""
+        forecast = data.forecast
+        assert forecast is not None
+        require_keys(table, forecast)
+        column = Column(table.frame[forecast.time], table)
+        form = TimeForm.learn(column, data.format, data.types.get(forecast.time), day_first)
+        if form is None:
+            problem = f"`{forecast.time}` holds no times, but values such as `{column.cells[0]!s:.40}`"
+            fix = "name a column of step numbers, or of dates such as `2024-03-25`, `Mar 2024` or `2024Q1`"
+            raise InputError(problem, fix=fix, key=("data", "forecast", "time"))
+        axis = cls(form=form)
+        series = axis.read(table, data)
+        for _ in range(2):  # a series too short to show its zone takes that of a longer one
+            zones = sorted(series.frame[ZONE].drop_nulls().unique())
+            if zones != axis.zones:
+                axis = axis.clone(zones=zones)
+                series = axis.read(table, data)
+        return axis._with_frequency(series, data), series
+
+    def _with_frequency(self, table: SeriesTable, data: DataConfig) -> Self:
+        assert data.forecast is not None
+        local, moments = table.frame[data.forecast.time], table.frame[MOMENT]
+        is_same, is_sparse = continues(table, data.forecast), may_skip_zeros(table, data)
+        frequency, follows_clock = Frequency.infer(local, is_same, may_be_sparse=is_sparse), True
+        if not local.equals(moments):
+            is_brief = frequency.unit == "second" and frequency.step <= SECONDS_PER_HOUR
+            keeps_hours = local.dt.time().n_unique() <= moments.dt.time().n_unique()
+            follows_clock = frequency.slots is not None or (keeps_hours and not is_brief)
+            frequency = (
+                frequency if follows_clock else Frequency.infer(moments, is_same, may_be_sparse=is_sparse)
+            )
+        firsts = local.filter(np.r_[True, ~is_same])
+        are_own_counts = frequency.unit == "number" and firsts.is_between(0, frequency.step).all()
+        return self.clone(
+            frequency=frequency.to_dict(), follows_clock=follows_clock, is_shared=not are_own_counts
+        )
+
+    def read(self, table: Table, data: DataConfig) -> SeriesTable:
+        """Read the time column, and put the rows in order. Categories become plain strings."""
+        forecast = data.forecast
+        assert forecast is not None
+        require_keys(table, forecast)
+        frame = table.frame.with_columns(pl.selectors.enum().cast(pl.String))
+        series = np.zeros(len(frame), np.intp)
+        if forecast.id:
+            ids = tidy_ids(frame[forecast.id]) if self.tidies_rows else frame[forecast.id]
+            frame = frame.with_columns(ids, frame[forecast.id].alias(SPELLING))
+            series = ids.rank("dense").to_numpy().astype(np.intp)
+        times = self.form.read(Column(frame[forecast.time], table), data.format)
+        zones = name_zones(times.moments, times.zones, series, self.zones)
+        shown_in = self._calendar_zones(zones)
+        moments = to_utc(times.moments, shown_in.set(zones.is_not_null(), None))
+        local = to_local(moments, shown_in.set(zones.is_null(), None)).zip_with(
+            zones.is_not_null(), times.moments
+        )
+        frame = frame.with_columns(local.alias(forecast.time), moments.alias(MOMENT), zones.alias(ZONE))
+        parts = {field.name: getattr(table, field.name) for field in fields(Table)} | {"frame": frame}
+        return in_time_order(
+            SeriesTable(**parts, writer=times.writer), forecast, merges_repeats=self.tidies_rows
+        )
+
+    def _calendar_zones(self, zones: pl.Series) -> pl.Series:
+        """The zone whose clocks each row's calendar follows: its own, or the one that training had."""
+        if len(self.zones) != 1:
+            return zones
+        (home,) = self.zones
+        return zones.set((zones == UTC).fill_null(True) | (home == UTC), home)
+
+    def ruler(self, table: Table, forecast: ForecastConfig) -> pl.Series:
+        """The times that the frequency counts in."""
+        return table.frame[forecast.time if self.follows_clock else MOMENT]
+
+    def move(self, table: Table, forecast: ForecastConfig, steps: Array) -> list[pl.Series]:
+        """The time column and `MOMENT`, with each row moved on by its number of steps."""
+        later, zones = self.frequency.later(self.ruler(table, forecast), steps), table.frame[ZONE]
+        shown_in = self._calendar_zones(zones)
+        local, moments = (
+            (later, to_utc(later, shown_in)) if self.follows_clock else (to_local(later, shown_in), later)
+        )
+        return [local.alias(forecast.time), moments.alias(MOMENT)]
+
+    def conform(self, table: SeriesTable, data: DataConfig) -> SeriesTable:
+        """Refuse series of another frequency. A few rows at times that the calendar lacks are left out."""
+        forecast = data.forecast
+        assert forecast is not None
+        times, is_same = self.ruler(table, forecast), continues(table, forecast)
+        is_closed = self.frequency.are_closed(times)
+        steps, is_off = self.frequency.steps_between(times)
+        series = number_series(table, forecast)
+        is_all = is_closed.mean() > FREQUENT or is_off[is_same].sum() > is_same.sum() / 2
+        is_sparse = forecast.gaps == "zero"
+        if is_all or _are_coarser(steps[is_same], np.zeros(is_same.sum()), LEAST_GAPS if is_sparse else 2):
+            self._refuse_frequency(table, forecast, "the rows go", first_true(is_closed) or 0)
+        coarser = _are_coarser(steps[is_same], series[1:][is_same], LEAST_GAPS)
+        if coarser and not is_sparse and not self.mixes_frequencies:
+            own = table.filter(pl.Series(series == coarser[0]))
+            self._refuse_frequency(
+                own,
+                forecast,
+                f"`{forecast.id}` {own.frame[SPELLING][0]} goes" if forecast.id else "the rows go",
+                0,
+            )
+        if not is_closed.any():
+            return table
+        example = time_text(table.frame[forecast.time], int(is_closed.argmax()))
+        note = f"{counted(int(is_closed.sum()), 'row')} left out, such as {example}: the model goes {self.frequency}"
+        return replace(table.filter(pl.Series(~is_closed)), notes=[*table.notes, note])
+
+    def _refuse_frequency(self, table: Table, forecast: ForecastConfig, subject: str, row: int) -> None:
+        own = Frequency.infer(self.ruler(table, forecast), continues(table, forecast))
+        if str(own) == str(self.frequency):  # the grid names the first time that is off
+            return
+        is_told = continues(table, forecast).any()
+        found = f"{subject} {own}" if is_told else f"a row is at {time_text(table.frame[forecast.time], row)}"
+        raise InputError(
+            f"{found}, but the model goes {self.frequency}",
+            fix="give series of the model's frequency, or train a model for each frequency",
+            place=table.place(row),
+        )
+
+
+def _are_coarser(gaps: Array, series: Array, least: int) -> list[int]:
+    """The series whose rows are never neighbours, and are mostly as far apart as the nearest two."""
+    gap = pl.col("gap")
+    groups = pl.DataFrame({"series": series, "gap": gaps}).group_by("series", maintain_order=True)
+    found = groups.agg(
+        is_coarser=(pl.len() >= least) & (gap.min() > 1) & (gap.quantile(0.8) <= UNEVENNESS * gap.min())
+    )
+    return found.filter("is_coarser")["series"].to_list()

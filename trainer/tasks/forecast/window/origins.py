@@ -1,0 +1,97 @@
+"""Where series are divided, and where their windows are cut. An origin is the first step that is forecast."""
+
+import numpy as np
+
+from layers.errors import InputError
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, Indices, as_float64
+from trainer.tasks.forecast.series.grid import Grid
+
+LEAST_HISTORY = 2
+
+
+def is_cut_once(grid: Grid) -> bool:
+    """Whether all series are divided at one time. Otherwise what training sees of one may give away another."""
+    return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
+
+
+def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
+    """For each series, where training ends and where validation does.
+
+    Whole horizons are held out. Folds are such stretches one after another, and each learns from all before it.
+    """
+    horizon, ends = grid.forecast.horizon, grid.after_last(grid.has_any(data.target))
+    lengths, folds = ends - grid.starts, data.split.folds or 1
+    share = (
+        min(data.validation, 1 / (folds + 1) if data.split.folds else 1)
+        if isinstance(data.validation, float)
+        else 0
+    )
+
+    def in_horizons(steps: Array) -> Indices:
+        return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)
+
+    if is_cut_once(grid) and lengths.any():
+        # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
+        early = _steps_to_last(grid, ends)
+        stretch = in_horizons(_latest_steps(early, lengths, folds * share) / folds)
+        cut = ends + early - (folds - data.split.fold) * stretch
+    else:
+        stretch = in_horizons(share * lengths)
+        stretch[lengths < folds * stretch + LEAST_HISTORY] = 0
+        cut = ends - (folds - data.split.fold) * stretch
+    training_ends, validation_ends = (np.clip(each, grid.starts, ends) for each in (cut, cut + stretch))
+    if (training_ends - grid.starts).max() < horizon + LEAST_HISTORY or (share and not stretch.any()):
+        needed = (1 + folds * bool(share)) * horizon + LEAST_HISTORY
+        raise InputError(
+            f"the longest series has {lengths.max():,} steps, and a horizon of {horizon:,} needs at least {needed:,}",
+            fix="lower the horizon, or give longer series"
+            + (", or set `data.validation: 0`" if share else ""),
+            key=("data", "forecast", "horizon"),
+        )
+    return training_ends, validation_ends
+
+
+def _steps_to_last(grid: Grid, ends: Indices) -> Indices:
+    """By how many steps each series ends before the latest one."""
+    lasts = np.maximum(ends - 1, grid.starts)
+    times = grid.axis.ruler(grid.rows.table, grid.forecast)[lasts]
+    latest = int(np.where(ends > grid.starts, as_float64(times), -np.inf).argmax())
+    return np.maximum(grid.axis.frequency.steps_to(times, latest), 0).astype(np.intp)
+
+
+def _latest_steps(early: Indices, lengths: Indices, share: float) -> Array:
+    """How far back from the last time that share of all the steps reaches."""
+    edges, changes = np.r_[early, early + lengths], np.repeat([1, -1], len(early))
+    order = np.argsort(edges, kind="stable")
+    covered = np.r_[0, np.cumsum(np.cumsum(changes[order])[:-1] * np.diff(edges[order]))]
+    return np.asarray(np.interp(share * lengths.sum(), covered, edges[order]))
+
+
+def training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:
+    """Every step with some history and a whole horizon. A series too short for that gives what it has."""
+    last = ends - grid.starts - grid.forecast.horizon
+    first = np.maximum(np.minimum(usual_history, last // 2), LEAST_HISTORY)
+    last = np.where(last >= LEAST_HISTORY, last, ends - grid.starts - 1)
+    return _ranges(grid.starts + first, np.maximum(last - first + 1, 0), 1)
+
+
+def rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
+    """A `stride` apart from `firsts` on, until a horizon reaches the end."""
+    horizon, lengths = grid.forecast.horizon, np.maximum(ends - firsts, 0)
+    stride = grid.forecast.stride or horizon
+    counts = np.minimum(1 + np.ceil(np.maximum(lengths - horizon, 0) / stride), np.ceil(lengths / stride))
+    return _ranges(firsts, counts.astype(np.intp), stride)
+
+
+def with_values(origins: Indices, grid: Grid, ends: Indices, is_filled: Array, history: int) -> Indices:
+    """Those that have a filled step on either side."""
+    before, series = np.r_[0, np.cumsum(is_filled)], grid.series[origins]
+    low = np.maximum(origins - history, grid.starts[series])
+    high = np.minimum(origins + grid.forecast.horizon, ends[series])
+    return np.compress((before[origins] > before[low]) & (before[high] > before[origins]), origins)
+
+
+def _ranges(firsts: Indices, counts: Indices, stride: int) -> Indices:
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.asarray(np.repeat(firsts, counts) + stride * within)

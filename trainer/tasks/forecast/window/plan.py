@@ -1,0 +1,86 @@
+"""What suits the series, for the settings of `data.forecast` that are left open."""
+
+from typing import Self
+
+import numpy as np
+
+from layers.options import Options
+from trainer.data.rows import Array, Indices, as_float64
+from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.time.axis import TimeAxis
+
+CYCLES_BACK = 7
+LEAST_HISTORY, MOST_HISTORY = 16, 672
+LONGEST_REACH = 10_000
+"""The history is not stretched to a longer season than this, such as a day of seconds."""
+LONGEST_SEASON = 400
+SERIES_EXAMINED = 200
+STEPS_EXAMINED = 5000
+LEAST_RISE = 0.25
+"""By which the autocorrelation must climb from a trough to a peak, for that to be a season."""
+NEARLY_AS_HIGH = 0.1
+
+
+class WindowPlan(Options):
+    """Checkpoints store it as the `sampling` of their encoding."""
+
+    axis: TimeAxis
+    history: int
+    season: int
+    digests: dict[str, str] = {}
+    """Of the series in the training and the validation file, which are the history of later files."""
+    trained_until: float | None = None
+    """The latest moment with a target in the training file: a step number, or days since 1970."""
+
+    @classmethod
+    def fit(cls, grid: Grid, target: str, ends: Indices) -> Self:
+        """From the steps of each series before its entry in `ends`."""
+        forecast, lengths = grid.forecast, ends - grid.starts
+        season = forecast.season or grid.axis.frequency.season
+        if season is None:
+            values = as_float64(grid.rows.column(target))
+            longest = np.argsort(-lengths, kind="stable")[:SERIES_EXAMINED]
+            season = find_season(
+                [values[grid.starts[each] : ends[each]][-STEPS_EXAMINED:] for each in longest]
+            )
+        elif forecast.season is None and season >= lengths.max():
+            season = 1
+        wanted = max(CYCLES_BACK * max(forecast.horizon, season), LEAST_HISTORY)
+        longest = int(lengths.max())
+        history = min(wanted, max(MOST_HISTORY, 2 * forecast.horizon), longest // 2)
+        if season < min(longest, LONGEST_REACH):
+            history = max(history, season)
+        return cls(axis=grid.axis, history=forecast.history or max(history, 2), season=season)
+
+
+def find_season(series: list[Array]) -> int:
+    """The shortest lag at which the mean autocorrelation has one of its highest peaks, or 1 if it has none.
+
+    >>> find_season([np.tile([1.0, 5, 2, 2, 0], 20)]), find_season([np.arange(100.0)])
+    (5, 1)
+    """
+    lags = min(max(map(len, series)) // 3, LONGEST_SEASON) + 1
+    each = [found for values in series if (found := _autocorrelation(values, lags + 1)) is not None]
+    if not each:
+        return 1
+    mean = np.mean(each, 0)
+    peaks = [
+        lag
+        for lag in range(2, lags)
+        if mean[lag] == mean[max(2 * lag // 3, 1) : 4 * lag // 3 + 2].max()
+        and mean[lag] > max(LEAST_RISE, mean[:lag].min() + LEAST_RISE)
+    ]
+    return next((lag for lag in peaks if mean[lag] >= mean[peaks].max() - NEARLY_AS_HIGH), 1)
+
+
+def _autocorrelation(values: Array, lags: int) -> Array | None:
+    """Of what a straight line leaves. `None` if that is nothing."""
+    steps = np.flatnonzero(~np.isnan(values))
+    if len(steps) < 2 * lags:
+        return None
+    residuals = np.zeros(len(values))
+    residuals[steps] = values[steps] - np.polyval(np.polyfit(steps, values[steps], 1), steps)
+    if np.abs(residuals).max() <= 1e-9 * np.abs(values[steps]).max():
+        return None
+    products = np.fft.irfft(np.abs(np.fft.rfft(residuals, 2 * len(values))) ** 2)
+    return np.asarray(products[:lags] / products[0])

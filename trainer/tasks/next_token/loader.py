@@ -1,0 +1,177 @@
+"""Files of running text, as one sequence of codes for each split."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from layers.errors import InputError, filed_under
+from trainer.config.data import NextTokenConfig
+from trainer.config.sources import MEMORY_PREFIX, source_names
+from trainer.data.codes import codes_of, label_counts
+from trainer.data.column_types import ColumnType, Text
+from trainer.data.rows import Rows, Split, as_lists, first_true, joined, values_of
+from trainer.data.table import Table, line_numbers
+from trainer.data.tally import Tally
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
+from trainer.inputs.text.encoder import TextEncoder
+from trainer.readers.base import Request
+from trainer.readers.in_memory import Readable
+from trainer.readers.records.reader import Records
+from trainer.readers.sources import paths_of, reader_for, require_files
+from trainer.readers.tables.files.text_files import TextFile
+from trainer.tasks.next_token.encoder import TEXT, TOKENS, NextTokenEncoder, split_tokens
+from trainer.tasks.next_token.held_out import hold_out_stretch
+from trainer.tasks.next_token.sampler import StoredText, TokenSampler
+
+CONTEXTS = {"character": 64, "word": 32}
+BLOCK_CHARACTERS = 1 << 20
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx")
+EXPORT_RUNS = 256
+
+
+class TokenLoader(DatasetLoader, of=TokenSampler):
+    @cached_property
+    def config(self) -> NextTokenConfig:
+        assert self.data.next_token is not None
+        return self.data.next_token
+
+    @property
+    def context(self) -> int:
+        return self.config.context or CONTEXTS[self.config.unit]
+
+    def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
+        data = self.data
+        if data.target not in ([], [TEXT]):
+            raise InputError(
+                f"the target of running text is `{TEXT}`", fix="remove this", key=("data", "target")
+            )
+        with filed_under("data", "train"):
+            tokens = self._divided(self._tokens(data.sources()["train"]))
+        reason = None
+        if "validation" in tokens:
+            reason = "one stretch of the text" if data.split.folds else "the end of the text"
+        for split, source in data.sources().items():
+            if split != "train":
+                with filed_under("data", split):
+                    tokens[split] = self._tokens(source)
+        encoding, tallies = earlier or self._fit(tokens["train"]), {split: Tally() for split in tokens}
+        splits = {split: self._split(each, encoding, tallies[split]) for split, each in tokens.items()}
+        summary = (
+            f"Text: {len(tokens['train']):,} {self.config.unit}s to learn from, in runs of {self.context:,}"
+        )
+        return Dataset(encoding, splits, reason, split_notes(tallies), summary)
+
+    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
+        return {TEXT: Text()}
+
+    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        return self._split(self._tokens(source), encoding, tally)
+
+    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+        """The end of each text."""
+        table = self._texts(source)
+        tokens = split_tokens(table.frame[TEXT], self.config.unit).list.tail(self.context).rename(TOKENS)
+        if (row := first_true(tokens.list.len().fill_null(0) == 0)) is not None:
+            raise InputError(f"`{TEXT}` is empty", fix="give some text to go on from", place=table.place(row))
+        yield Rows(replace(table, frame=tokens.to_frame()))
+
+    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+        """Only what follows the whole of each text."""
+        return predictions.select(pl.all().list.last())
+
+    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        return _as_rows(self.labelled_split(source, encoding, Tally()))
+
+    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+        splits = self.load(encoding, new_targets=False).splits
+        return _as_rows(splits["train"]), _as_rows(splits["validation"]) if "validation" in splits else None
+
+    def _texts(self, source: Readable) -> Table:
+        """A row for each file of plain text, or the column `text` of a table."""
+        if isinstance(source, pl.DataFrame) and source.schema.get(TEXT) == pl.String:  # with its spaces
+            return Table(source[[TEXT]], "frame", line_numbers(range(1, len(source) + 1)))
+        if isinstance(source, pl.DataFrame | Records) or any(map(_names_table, source_names(source))):
+            return joined(reader_for(source, self.data).read(Request({TEXT: Text()}))).table
+        require_files(source)
+        paths = [path for path in paths_of(source) if path.is_file()]
+        if not paths:
+            raise InputError("there is no file of text", fix="name one, or a pattern such as `books/*.txt`")
+        texts = [
+            "".join(TextFile.open(path, self.data.format.encoding).blocks(BLOCK_CHARACTERS)) for path in paths
+        ]
+        return Table(pl.DataFrame({TEXT: texts}), str(paths[0]), line_numbers([1] * len(paths)))
+
+    def _tokens(self, source: Readable) -> pl.Series:
+        table = self._texts(source)
+        text = table.frame[TEXT].drop_nulls().str.join("\n")
+        tokens = split_tokens(text, self.config.unit).explode().drop_nulls()
+        if len(tokens) < 2:
+            raise InputError("there is too little text", fix="give more", place=table.source)
+        return tokens
+
+    def _divided(self, tokens: pl.Series) -> dict[str, pl.Series]:
+        share, split = self.data.validation, self.data.split
+        parts = {"train": tokens}
+        if isinstance(share, float) and share:
+            shares = (
+                (split.fold / split.folds, (split.fold + 1) / split.folds) if split.folds else (1 - share, 1)
+            )
+            is_held = hold_out_stretch(tokens, *shares, with_copies=split.keep_together != [])
+            parts = {"train": tokens.filter(~is_held), "validation": tokens.filter(is_held)}
+        if len(parts["train"]) <= self.context or min(map(len, parts.values())) < 2:
+            problem = f"{len(tokens):,} {self.config.unit}s are too few for a context of {self.context:,}"
+            raise InputError(problem, fix="give more text, or lower `data.next_token.context`")
+        return parts | (
+            {"train": parts["train"][: self.data.limit * self.context + 1]} if self.data.limit else {}
+        )
+
+    def _fit(self, tokens: pl.Series) -> Encoding:
+        target = NextTokenEncoder.from_counts(label_counts(tokens), self.config.unit)
+        source = TextEncoder(name=TOKENS, vocabulary=target.vocabulary, pattern=None)
+        return Encoding(
+            types={},
+            stepwise=[],
+            inputs=[source],
+            aligned={},
+            targets=[target],
+            sampler=TokenSampler.name,
+            sampling={"context": self.context},
+            left_out={},
+        )
+
+    def _split(self, tokens: pl.Series, encoding: Encoding, tally: Tally) -> Split:
+        labels = encoding.targets[0].signature().labels
+        codes = codes_of(tokens, labels[1:], first=1)
+        if unknown := np.count_nonzero(codes == 0):
+            tally.remarks.append(
+                f"{unknown:,} of the {len(codes):,} {self.config.unit}s are unknown, for being rare"
+            )
+        stored = StoredText(
+            len(codes),
+            {},
+            {},
+            {TEXT: labels},
+            sampler=TokenSampler.name,
+            codes=codes,
+            run_length=self.context,
+        )
+        return Split(stored, np.arange(0, len(codes) - 1, self.context))
+
+
+def _names_table(name: str) -> bool:
+    unpacked = name.lower().removesuffix(".gz").removesuffix(".zip")
+    return name.startswith(MEMORY_PREFIX) or unpacked.endswith(TABLE_SUFFIXES)
+
+
+def _as_rows(split: Split) -> Rows:
+    sampler, starts = TokenSampler(split), split.drawn(EXPORT_RUNS).rows
+    samples, labels = sampler.take(starts), pl.Series(split.samples.labels[TEXT])
+    columns = [
+        as_lists(labels.gather(values_of(codes)).rename(name), sampler.steps(starts))
+        for name, codes in (*samples.inputs.items(), *samples.targets.items())
+    ]
+    return Rows(Table(pl.DataFrame(columns), "the text", line_numbers(range(1, len(starts) + 1))))

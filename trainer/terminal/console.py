@@ -1,0 +1,103 @@
+"""A terminal that shows users' text as text, and can copy what it shows to a log file."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import rich.console
+import rich.progress
+from rich.cells import cell_len
+
+from trainer.terminal.streams import printable, printable_line
+
+
+class Console:
+    def __init__(self, stream: TextIO | None = None, *, quiet: bool = False) -> None:
+        self._terminal = rich.console.Console(
+            file=stream or sys.stdout, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True
+        )
+        self._log: Path | None = None
+
+    def say(self, text: str = "", style: str | None = None) -> None:
+        self._terminal.print(printable(text), style=style)
+        self.record(text)
+
+    def record(self, text: str) -> None:
+        """Write to the log alone. A full disk is left for the checkpoints to report."""
+        if self._log is not None:
+            with suppress(OSError), self._log.open("a", encoding="utf-8", errors="backslashreplace") as log:
+                print(printable(text), file=log)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.say(f"note: {printable_line(note)}", "yellow")
+
+    def alerts(self, sentences: Iterable[str]) -> None:
+        for sentence in sentences:
+            self.say(printable_line(sentence), "bold red")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
+        """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
+        lines = [list(map(printable_line, line)) for line in (header, *rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+            cells = [
+                cell + gap if i < text_columns else gap + cell
+                for i, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+            ]
+            self.say("  ".join(cells).rstrip(), "bold" if line is lines[0] else None)
+
+    @contextmanager
+    def logging_to(self, path: Path) -> Iterator[None]:
+        """Copy all that is said to `path`, and show the layers' traces too."""
+        handler, trace = _Forward(self), logging.getLogger("layers.trace")
+        self._log, level = path, trace.level
+        trace.addHandler(handler)
+        trace.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            self._log = None
+            trace.removeHandler(handler)
+            trace.setLevel(level)
+
+    @contextmanager
+    def progress_bar(self, title: str, total: int | None, done: Callable[[], int]) -> Iterator[None]:
+        """On a terminal only. The bar asks `done` when it redraws, so the work pays nothing for it."""
+        if not self._terminal.is_terminal or self._terminal.quiet:
+            yield
+            return
+        with _PollingBar(self._terminal, done) as bar:
+            bar.add_task(title, total=total, completed=done())
+            yield
+
+
+class _PollingBar(rich.progress.Progress):
+    def __init__(self, terminal: rich.console.Console, done: Callable[[], int]) -> None:
+        self._done = done
+        columns = "{task.description}", rich.progress.BarColumn(), rich.progress.MofNCompleteColumn()
+        super().__init__(
+            *columns,
+            rich.progress.TimeRemainingColumn(),
+            console=terminal,
+            transient=True,
+            refresh_per_second=4,
+        )
+
+    def get_renderables(self) -> Iterable[rich.console.RenderableType]:
+        for task in self.task_ids:
+            self.update(task, completed=self._done())
+        return super().get_renderables()
+
+
+class _Forward(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.say(record.getMessage(), "dim")

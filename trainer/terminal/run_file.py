@@ -1,0 +1,136 @@
+"""A commented run file that spells out what a job has decided."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from layers.base import Layer
+from layers.declarations import layer_names
+from layers.options import Options
+from trainer.config.overrides import Override
+from trainer.config.run import RunConfig
+from trainer.config.yaml_text import dump
+from trainer.job import Job
+from trainer.terminal.streams import printable_line
+
+SCHEMA_FILE = "stackfit.schema.json"
+MOST_LIKE_COLUMNS, LIKE_COLUMNS_SHOWN = 12, 3
+"""A longer run of columns of one type is folded. Those that are left out are inferred again."""
+SHOWN = {
+    "optimizer": {"type": "adamw, adam, sgd or rmsprop", "lr": "", "weight_decay": ""},
+    "schedule": {"type": "cosine, constant, one_cycle, step or plateau"},
+    "train": {
+        "epochs": "",
+        "batch_size": "",
+        "patience": "stop after this many epochs without a better score",
+        "seed": "",
+    },
+}
+"""Keys that are written even at their defaults, with their comments."""
+
+
+def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
+    """Paths stay as they were typed, not made absolute."""
+    config, full = job.config, job.config.to_dict()
+    settings = {name: _changed(section) for name, section in config if isinstance(section, Options)}
+    for override in typed_paths:
+        override.apply(settings)
+    lines = [
+        f"# yaml-language-server: $schema={SCHEMA_FILE}",
+        f"# For completion in your editor: stackfit schema > {SCHEMA_FILE}",
+        "# Train with `stackfit train FILE`. Any key can be changed there too, as in `train.epochs=3`.",
+        *_data_lines(job, settings["data"]),
+        *([f"# {job.dataset.summary}."] if job.dataset.summary else []),
+        *(f"# Note: {printable_line(note)}." for note in job.source_notes),
+        "network:",
+        "  layers:  # each reads the one before it, unless it says `from:`",
+        *_layer_lines(config.network.layers or [], indent=4),
+    ]
+    for name in ("engine", "optimizer", "schedule", "train", "sweep"):
+        comments = SHOWN.get(name, {})
+        if section := {key: full[name][key] for key in comments if key in full[name]} | settings[name]:
+            lines += [
+                f"{name}:",
+                *(_line(key, value, 2, comments.get(key, "")) for key, value in section.items()),
+            ]
+    others = [
+        name
+        for name in ("logger", "callbacks", "plugins")
+        if getattr(config, name) != getattr(RunConfig(), name)
+    ]
+    return "\n".join([*lines, *(_line(name, full[name], 0) for name in others)])
+
+
+def _changed(options: Options) -> dict[str, Any]:
+    return options.model_dump(exclude_defaults=True, exclude={"layers", "shortcut"})
+
+
+def _line(key: str, value: object, indent: int, comment: str = "") -> str:
+    line = f"{' ' * indent}{dump(key, inline=True)}: {dump(value, inline=True)}"
+    return f"{line}  # {printable_line(' '.join(comment.split()))}" if comment else line
+
+
+def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
+    encoding, targets = job.dataset.encoding, job.config.data.target
+    data = data | {"target": targets[0] if len(targets) == 1 else targets}
+    if data.get("column_order") == "name":  # left open, so that a `reshape` added later gets the file's
+        del data["column_order"]
+    data.pop("prepared_for", None)  # it follows from the layers
+    if not targets:
+        del data["target"]
+    treatments, combined = (
+        encoding.treatments(),
+        {name for each in encoding.combined.values() for name in each},
+    )
+    types: dict[str, str] = {name: kind.type for name, kind in encoding.types.items() if name not in combined}
+    types |= {each.name: own for each in encoding.targets if (own := each.declared_type())} | data.pop(
+        "types", {}
+    )
+    yield "data:  # paths start from the folder of this file"
+    yield from (_line(key, value, 2) for key, value in data.items())
+    hints = {
+        "test": "FILE  # scored once, at the end",
+        "validation": "0.1  # a share of the training rows, or a file",
+    }
+    yield from (f"  # {key}: {hint}" for key, hint in hints.items() if key not in data)
+    if types and not job.config.data.streams:
+        yield "  types:  # as inferred"
+        for (kind, is_declared), run in groupby(
+            types, lambda name: (types[name], name in job.config.data.types or name in targets)
+        ):
+            names = list(run)
+            is_folded = len(names) > MOST_LIKE_COLUMNS and not is_declared
+            for name in names[:LIKE_COLUMNS_SHOWN] if is_folded else names:
+                treatment = treatments.get(name, "")
+                yield _line(name, kind, 4, "" if treatment == kind else treatment)
+            if is_folded:
+                rest = f"{len(names) - LIKE_COLUMNS_SHOWN:,} more of type {kind}, up to {names[-1]}"
+                yield f"    # and {printable_line(' '.join(rest.split()))}"
+    for name, reason in encoding.left_out.items():
+        yield "  # " + " ".join(f"{name} is left out: {reason}".split())
+
+
+def _layer_lines(layers: Sequence[Layer], indent: int) -> Iterator[str]:
+    """As a person would write them: without default options, or the names that they would get anyway."""
+    written = [_as_written(layer) for layer in layers]
+    given_anyway = layer_names([each["type"] for each in written])
+    for layer, options, name in zip(layers, written, given_anyway, strict=True):
+        options = {key: value for key, value in options.items() if (key, value) != ("name", name)}
+        stacks = {key: inner for key in ("layers", "shortcut") if (inner := getattr(layer, key, None))}
+        if not stacks:
+            yield f"{' ' * indent}- {dump(options if len(options) > 1 else options['type'], inline=True)}"
+            continue
+        first, *rest = (_line(key, value, indent + 2) for key, value in options.items())
+        yield from (f"{' ' * indent}- {first.lstrip()}", *rest)
+        for key, inner in stacks.items():
+            yield from (f"{' ' * indent}  {key}:", *_layer_lines(inner, indent + 4))
+
+
+def _as_written(layer: Layer) -> dict[str, Any]:
+    options = _changed(layer)
+    if "from" in options and len(options["from"]) == 1:
+        options["from"] = options["from"][0]
+    for name, implied in layer.shorthands().items():
+        if implied.items() <= layer.own_options().items():
+            return {"type": name} | {key: value for key, value in options.items() if key not in implied}
+    return {"type": layer.type_name} | options

@@ -1,0 +1,119 @@
+"""What a run says as it goes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from layers.errors import counted, listing
+from layers.preference import AUTO
+from layers.runtime.network import Network
+from layers.user_code.spec import Code
+from trainer.evaluation.scoring import Evaluation
+from trainer.figures.blocks import number
+from trainer.job import Job
+from trainer.scores.metrics import Scores
+from trainer.storage.folders import quoted
+from trainer.storage.history import Epoch
+from trainer.tasks.monitor import Monitor
+from trainer.terminal.console import Console
+from trainer.terminal.summary import show_advice, show_data, show_network, show_run_scores
+
+TARGETS_IN_A_LINE = 2
+
+
+def fallbacks(network: Network) -> list[str]:
+    """Each reason for which a layer did not get an engine that was asked for. `auto` asks for none."""
+    refused = defaultdict(list)
+    for name, choice in network.engines.items():
+        if name in network.graph and network.graph[name].prefer != AUTO:
+            for engine, reason in choice.declined.items():
+                refused[engine, reason, choice.engine].append(name)
+    return [
+        f"{engine} {reason}, so {used} runs {listing(names)}"
+        for (engine, reason, used), names in refused.items()
+    ]
+
+
+def engines_used(network: Network, *, has_native_steps: bool) -> dict[str, str]:
+    return {name: "native" if has_native_steps else choice.engine for name, choice in network.engines.items()}
+
+
+def show_start(
+    console: Console,
+    job: Job,
+    network: Network,
+    engines: Mapping[str, str],
+    notes: Sequence[str],
+    processes: int,
+    threads: int,
+) -> None:
+    show_data(console, job.dataset)
+    show_network(console, job.graph, engines)
+    console.notes([*job.notes(), *fallbacks(network), *notes])
+    place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
+    place += f" in each of {processes} processes" if processes > 1 else ""
+    optimizer, schedule = (
+        each.short_name if isinstance(each, Code) else each.type
+        for each in (job.config.optimizer, job.config.schedule)
+    )
+    rate = job.config.optimizer.to_dict().get("lr")
+    console.say(
+        f"Training on {place}: {job.epochs} epochs, batches of {job.batch_size}, "
+        f"{optimizer}{f' at {rate:g}' if isinstance(rate, float) else ''}, {schedule} schedule"
+    )
+
+
+def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
+    parts = [
+        f"epoch {epoch['epoch']:>{len(str(job.epochs))}}/{job.epochs}",
+        f"train loss {number(epoch['train_loss'])}",
+        *_validation_texts(job, epoch["validation"]),
+        f"{epoch['seconds']:.2f} s *" if epoch["improved"] else f"{epoch['seconds']:.2f} s",
+    ]
+    console.say(" | ".join(parts))
+
+
+def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
+    """Of many targets, the whole loss and the mean of a metric that does not depend on units."""
+    monitor = Monitor.of(job.config.train)
+    if len(scores) <= TARGETS_IN_A_LINE:
+        for name, metrics in scores.items():
+            shown = dict.fromkeys([*list(metrics)[:2], monitor.metric])
+            values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
+            yield f"{'validation' if len(scores) == 1 else name} {values}"
+        return
+    directions = monitor.directions
+    shares = [name for each in scores.values() for name in each if directions[name]]
+    texts = []
+    for name in dict.fromkeys(["loss", *shares[:1], monitor.text]):
+        is_mean = name != "loss" and not Monitor(name).target
+        texts.append(f"{'mean ' if is_mean else ''}{name} {number(Monitor(name).value(scores, job.graph))}")
+    yield f"validation {'  '.join(texts)}"
+
+
+def show_results(
+    console: Console,
+    job: Job,
+    epochs_run: int,
+    reason: str | None,
+    results: Mapping[str, Any],
+    validation: Evaluation | None,
+    folder: Path,
+) -> None:
+    train = job.config.train
+    if reason:
+        console.say(f"Stopped early: {reason}.")
+    if "validation" in results:
+        console.say(
+            f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
+        )
+    show_run_scores(console, results)
+    for sentence in results.get("tuning", []):
+        console.say(f"With these weights, {sentence}.")
+    if validation is not None:
+        show_advice(console, validation.results.values(), "the validation rows")
+    console.say(
+        f"\nTrained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
+        f"Saved in {quoted(folder)}"
+    )
