@@ -52,7 +52,7 @@ class Param:
     """Kept in float64 whatever the network's precision."""
 
 
-KINDS: "Registry[Layer]" = Registry("layer type", "layers.kinds", "spec")
+KINDS: "Registry[Layer]" = Registry("layer type", "layers/kinds/*/spec.py", "layers/tasks/*/*/spec.py")
 
 
 class Layer(Options):
@@ -73,8 +73,6 @@ class Layer(Options):
     """The output is a new tensor that the backward pass does not read."""
     channels_last: ClassVar[bool] = False
     """Runs faster on images that are stored pixel by pixel."""
-    is_costly: ClassVar[bool] = False
-    """Frozen on an input, its outputs are worth storing for all epochs."""
 
     name: Name | None = None
     """What `from` and overrides call this layer. By default `TYPE`, `TYPE_2`, and so on."""
@@ -168,6 +166,10 @@ class Layer(Options):
             f"the layer type `{self.type_name}` cannot be written as ONNX",
             fix=f"give `{type(self).__name__}` a method `to_onnx(self, graph, x, **weights)`; see docs/export.md",
         )
+
+
+class CostlyLayer(Layer):
+    """A layer so slow that, frozen on an input, its outputs are worth storing for all epochs."""
 
 
 class Composite(Layer):

@@ -2,8 +2,8 @@
 
 import importlib
 import importlib.util
-import pkgutil
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from layers.errors import InputError, suggestion
@@ -11,27 +11,27 @@ from layers.errors import InputError, suggestion
 T = TypeVar("T")
 
 ENTRY_POINTS = "stackfit.layers"
+ROOT = Path(__file__).parents[1]
+OWN_PACKAGES = ("layers.", "trainer.")
 
 
 class Registry(Mapping[str, type[T]]):
-    """Classes by name. The built-in ones are defined in `module` of each folder of `package`."""
+    """Classes by name. The built-in ones are defined in the files that match `patterns`, from the project's root."""
 
-    def __init__(self, noun: str, package: str, module: str) -> None:
+    def __init__(self, noun: str, *patterns: str) -> None:
         self.noun = noun
-        self.package = package
-        self.module = module
+        self.patterns = patterns
         self._classes: dict[str, type[T]] = {}
         self._has_searched = False
 
     def load(self) -> None:
-        """Import the built-in ones, once. A folder may lack the module, if it borrows another's."""
+        """Import the built-in classes, once."""
         if self._has_searched:
             return
         self._has_searched = True
-        for folder in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
-            name = f"{self.package}.{folder.name}.{self.module}"
-            if folder.ispkg and importlib.util.find_spec(name):
-                importlib.import_module(name)
+        for pattern in self.patterns:
+            for path in sorted(ROOT.glob(pattern)):
+                importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
 
     def add(self, name: str, capability: type[T]) -> None:
         if not self.is_built_in(capability) and name in self and self.is_built_in(self[name]):
@@ -39,7 +39,7 @@ class Registry(Mapping[str, type[T]]):
         self._classes[name] = capability
 
     def is_built_in(self, capability: type) -> bool:
-        return capability.__module__.startswith(f"{self.package}.")
+        return capability.__module__.startswith(OWN_PACKAGES)
 
     def called(self, name: str) -> type[T]:
         if name not in self:
@@ -47,6 +47,10 @@ class Registry(Mapping[str, type[T]]):
         if name not in self:
             raise InputError(f"unknown {self.noun} `{name}`", fix=suggestion(name, self))
         return self[name]
+
+    def by_precedence(self) -> list[type[T]]:
+        """The order in which to ask who takes a job: plug-ins first, and each class before those that it builds on."""
+        return sorted(self.values(), key=lambda each: (self.is_built_in(each), -len(each.__mro__)))
 
     def import_beside(self, capability: type, module: str, *, if_present: bool = False) -> None:
         """Import another part of a built-in capability, such as the one that needs torch."""

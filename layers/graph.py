@@ -26,10 +26,6 @@ class Target:
     """The ragged input that has one value for each of its steps."""
     source: str | None = None
     """The input that is itself the target."""
-    history: tuple[int, int] | None = None
-    """For a forecast: which feature of the input `history` it continues, and how many that has."""
-    is_anchored: bool = False
-    """For a forecast: whether `history` has remainders, so that its level is measured from an anchor."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ErrorDetails
 
@@ -58,6 +59,16 @@ OneOrMore = Annotated[list[T], BeforeValidator(_as_list), AlsoWritten(lambda ful
 """A list, which may be written as its only item."""
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A fact about a setting, written in its annotation, by which code can find the setting without naming it."""
+
+    meaning: str
+
+
+DEFINES_PROBLEM = Mark("scores that were measured under different values of it cannot be compared")
 
 
 class Options(BaseModel):
@@ -105,8 +116,24 @@ class Options(BaseModel):
         return self.parse(self.to_dict() | changes)
 
     @classmethod
+    def option_fields(cls) -> dict[str, FieldInfo]:
+        """Each option's declaration, by the name of its attribute."""
+        return cls.model_fields
+
+    @classmethod
     def option_names(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+        return [field.alias or name for name, field in cls.option_fields().items()]
+
+    def marked(self, mark: Mark) -> dict[str, Any]:
+        """The values of the options that carry a mark, here and in the sections below, by their dotted keys."""
+        found = {}
+        for name, field in self.option_fields().items():
+            value = getattr(self, name, field.default)
+            if mark in field.metadata:
+                found[name] = value
+            elif isinstance(value, Options):
+                found |= {f"{name}.{key}": each for key, each in value.marked(mark).items()}
+        return found
 
 
 def chosen_by_type(union: Any, own: type[Options]) -> PlainValidator:
@@ -176,7 +203,7 @@ def _remedy(unknown: str | int, known: list[str]) -> str:
 def _names_at(model: type[Options], key: Key) -> list[str]:
     """The options of the section that `key` leads to."""
     for part in key:
-        if field := model.model_fields.get(str(part)):
+        if field := model.option_fields().get(str(part)):
             model = next(models_in(field.annotation), model)
     return model.option_names()
 

@@ -7,11 +7,9 @@ from layers.base import Layer
 from layers.declarations import nested_layers
 from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
-from layers.kinds.boundary.spec import Input, Output, Scored
-from layers.kinds.embedding.spec import TABLE_INPUTS, Features
+from layers.kinds.boundary.spec import Input, Output
 from layers.preference import AUTO
 from layers.shapes import is_ragged
-from layers.tasks.forecast.window.spec import HISTORY, Window
 
 MAX_NODES = 5_000
 
@@ -35,16 +33,10 @@ class _PartialGraph:
     mistakes: Mistakes = field(default_factory=Mistakes)
 
     @property
-    def is_forecast(self) -> bool:
-        return HISTORY in self.inputs and self.inputs[HISTORY].is_window
-
-    @property
     def summaries(self) -> dict[str, Layer]:
-        """The layers that join several inputs, and need not be written. The first is read by default."""
-        window: dict[str, Layer] = {"window": Window()} if self.is_forecast else {}
-        return window | (
-            {"features": Features()} if any(name in self.inputs for name in TABLE_INPUTS) else {}
-        )
+        """The layers that join several inputs and need not be written, by name. The first is read by default."""
+        layers = [each.joined_by for each in self.inputs.values() if each.joined_by is not None]
+        return {layer.type_name: layer() for layer in layers}
 
 
 @dataclass(frozen=True)
@@ -99,6 +91,12 @@ class Site:
     def stack(self, layers: Sequence[Layer], source: Node, *, option: str) -> Node:
         """Place the layers held by `option` under this site's name, reading `source` as `input`."""
         return _Scope(layers, replace(self, key=(*self.key, option)), source).place_all()
+
+    def ancestors(self, node: Node) -> list[Node]:
+        """A node and all that it depends on, in running order."""
+        placed = Graph(tuple(self.draft.nodes.values()), {})
+        names = placed.ancestors([node.name])
+        return [each for each in placed if each.name in names]
 
     def read(self, name: str) -> Node:
         assert self.scope is not None
@@ -255,7 +253,6 @@ def wire(
     assert last is not None
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
     _check_bindings(graph)
-    _check_looking_back(graph)
     return graph
 
 
@@ -338,22 +335,4 @@ def _check_bindings(graph: Graph) -> None:
     for target in graph.targets:
         if target not in trained:
             mistakes.append(Mistake(f"no layer predicts `{target}`", "end the network with `- head`"))
-    mistakes.raise_any()
-
-
-def _check_looking_back(graph: Graph) -> None:
-    """A target that is the next step of an input could be read off that input."""
-    outputs = [node.name for node in graph if isinstance(node.layer, Scored) and node.layer.task.is_causal]
-    mistakes, ancestors = Mistakes(), graph.ancestors(outputs)
-    for node in graph:
-        timelines = {graph[source].timeline for source in node.sources} - {None}
-        if node.name not in ancestors or not timelines:
-            continue
-        if node.timeline not in timelines or node.layer.looks_ahead(*node.input_shapes):
-            fix = (
-                "use `causal: true` on attention, `padding: causal` on conv1d, a one-way rnn, and no pooling"
-            )
-            mistakes.append(
-                Mistake(f"{node}: can see ahead to the token that is to be predicted", fix, node.key)
-            )
     mistakes.raise_any()

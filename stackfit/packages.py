@@ -1,10 +1,6 @@
-"""Finding stackfit's other packages, whose names are also common names for users' own files.
-
-`python -m stackfit.packages MODULE` runs one of their modules, whatever else is on the path.
-"""
+"""Finding stackfit's other packages, whose names are also common names for users' own files."""
 
 import importlib.util
-import runpy
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -56,8 +52,3 @@ def _import_own(name: str) -> None:
     assert spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-
-
-if __name__ == "__main__":
-    import_packages(owns_process=True)
-    runpy.run_module(sys.argv.pop(1), run_name="__main__")

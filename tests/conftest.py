@@ -10,6 +10,11 @@ from json import loads
 from pathlib import Path
 from types import SimpleNamespace
 
+from layers.tasks.loss import Loss
+from trainer.config.data import AugmentConfig, DataConfig
+from trainer.data.media import MEDIA
+from trainer.readers.base import READERS
+
 # Before torch loads: test workers already fill the cores, and threads that wait for one are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -140,7 +145,8 @@ def shared():
 @pytest.fixture
 def forget_plugins(monkeypatch):
     """Forget all that a test defines or loads when it ends, and when it calls this, as a new process would."""
-    registries = (KINDS, TASKS, INPUT_KINDS, TARGET_ENCODERS, EVALUATORS, SAMPLERS)
+    settings = (DataConfig.extensions, AugmentConfig.extensions, Loss.extensions)
+    registries = (KINDS, TASKS, INPUT_KINDS, TARGET_ENCODERS, EVALUATORS, SAMPLERS, READERS, MEDIA, *settings)
     built_in = [dict(registry) for registry in registries]
 
     def forget():

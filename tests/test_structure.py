@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +15,41 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from layers.tasks.base import TASKS
-from layers.tasks.loss import loss_types
-from trainer.data.column_types import COLUMN_TYPES
-from trainer.dataset.sampler import SAMPLERS
-from trainer.inputs.base import INPUT_KINDS
-from trainer.tasks.base import TARGET_ENCODERS
+from layers.base import KINDS, Layer
+from layers.tasks.base import TASKS, Task
+from layers.tasks.loss import Loss, loss_types
+from trainer.config.data import AugmentConfig, DataConfig
+from trainer.data.column_types import column_type_names
+from trainer.data.encoder import Encoder
+from trainer.dataset.loading import LOADERS, DatasetLoader
+from trainer.dataset.sampler import SAMPLERS, Sampler
+from trainer.inputs.base import INPUT_KINDS, InputEncoder
+from trainer.readers.base import READERS, Reader
+from trainer.tasks.base import EVALUATORS, TARGET_ENCODERS, Evaluator, TargetEncoder
 
 ROOT = Path(__file__).parents[1]
 KIND_FOLDERS = tuple(
     f"{path.parent.relative_to(ROOT).as_posix()}/"
-    for package in ("layers/tasks", "trainer/tasks", "trainer/inputs", "trainer/samplers")
+    for package in ("layers/tasks", "trainer/tasks", "trainer/inputs", "trainer/readers")
     for path in (ROOT / package).glob("*/__init__.py")
+    if path.parent.name != "tables"  # the default reader, on which the others stand
 )
+UPGRADES = "trainer/storage/upgrade/"
+"""It speaks of what a release stored, and so may name anything."""
+BUILDS_ON = {
+    "layers/tasks/labels/": ["classes"],
+    "trainer/cli/authoring.py": ["forecast"],  # `init --horizon`
+    "trainer/readers/folders/": ["image"],
+    "trainer/readers/in_memory.py": ["arrays"],
+    "trainer/readers/records/": ["image"],
+    "trainer/tasks/mask/": ["image"],
+}
+"""The code that may use a capability from outside its folders."""
+
+
+def may_use(path, capability):
+    is_own = path.startswith(KIND_FOLDERS) and path.split("/")[2] == capability
+    return is_own or any(path.startswith(user) and capability in used for user, used in BUILDS_ON.items())
 
 
 @cache
@@ -54,14 +77,104 @@ def imported(node):
     return [f"{prefix}{alias.name}.".replace(".", "/") for alias in node.names]
 
 
-def test_only_kinds_import_a_task_an_input_kind_or_a_sampler():
+def test_only_kinds_import_a_task_an_input_kind_or_a_reader():
     assert "trainer/inputs/text/" in KIND_FOLDERS
     found = [
         f"{path}:{node.lineno}"
         for path, node in nodes(ast.Import, ast.ImportFrom)
-        if not path.startswith(KIND_FOLDERS) and any(each.startswith(KIND_FOLDERS) for each in imported(node))
+        for each in imported(node)
+        if each.startswith(KIND_FOLDERS) and not path.startswith(KIND_FOLDERS)
+        if not may_use(path, each.split("/")[2])
     ]
     assert found == []
+
+
+@cache
+def setting_owners():
+    """For `data`, `augment` and `loss`: the module that declares each key which a capability adds."""
+    sections = {"data": DataConfig, "augment": AugmentConfig, "loss": Loss}
+    return {
+        name: {key: each.__module__ for key, each in section.extensions.items()}
+        for name, section in sections.items()
+    }
+
+
+def named_settings(node):
+    """The modules of the capabilities whose settings this node imports, reads, changes or spells as a key."""
+    if isinstance(node, ast.ImportFrom):
+        return {
+            module for keys in setting_owners().values() for module in keys.values() if module == node.module
+        }
+    if isinstance(node, ast.Attribute):
+        chains = [[*ast.unparse(node.value).split(".")[-1:], node.attr]]
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        chains = [[ast.unparse(node.func.value).split(".")[-1], each.arg] for each in node.keywords]
+    elif isinstance(node, ast.Tuple):
+        chains = [[getattr(each, "value", None) for each in node.elts]]
+    else:
+        chains = (
+            [node.value.split(".")] if isinstance(node, ast.Constant) and isinstance(node.value, str) else []
+        )
+    return {
+        owner
+        for chain in chains
+        for section, key in pairwise(chain)
+        if isinstance(section, str) and (owner := setting_owners().get(section, {}).get(str(key)))
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "capability"),
+    [
+        ("job.config.data.forecast", "forecast"),
+        ("task.loss.delta", "number"),
+        ("data.clone(image=None)", "image"),
+        ("'data.mask.ignore'", "mask"),
+        ("'data', 'augment', 'time_mask'", "audio"),
+        ("from trainer.readers.ctf.settings import StreamSettings", "ctf"),
+        ("data.target", None),
+    ],
+)
+def test_a_named_setting_is_recognised(source, capability):
+    (statement,) = ast.parse(source).body
+    found = [module.split(".")[2] for module in named_settings(getattr(statement, "value", statement))]
+    assert found == ([capability] if capability else [])
+
+
+def test_only_a_capability_names_its_settings():
+    found = [
+        f"{path}:{node.lineno} names a setting of {module}"
+        for path, node in nodes(ast.ImportFrom, ast.Attribute, ast.Call, ast.Tuple, ast.Constant)
+        for module in named_settings(node)
+        if not path.startswith(UPGRADES) and not may_use(path, module.split(".")[2])
+    ]
+    assert found == []
+
+
+def flags_of_one_kind(base, kinds):
+    """The truth values of a base class that exactly one of its kinds turns around."""
+    flags = {name: value for name, value in vars(base).items() if isinstance(value, bool) and name[0] != "_"}
+    return [name for name, value in flags.items() if sum(getattr(each, name) != value for each in kinds) == 1]
+
+
+def test_a_flag_of_one_kind_is_recognised():
+    base = type("Base", (), {"is_rare": False, "is_usual": False})
+    kinds = [type("A", (base,), {"is_rare": True, "is_usual": True}), type("B", (base,), {"is_usual": True})]
+    assert flags_of_one_kind(base, kinds) == ["is_rare"]
+
+
+def test_no_base_class_has_a_flag_for_one_kind():
+    """Such a flag is a type check in disguise. Make it an ability, beside the code that asks for it."""
+    for registry in (KINDS, TASKS, TARGET_ENCODERS, EVALUATORS, INPUT_KINDS, SAMPLERS, LOADERS, READERS):
+        registry.load()
+
+    def descendants(base):
+        own = {each for each in base.__subclasses__() if each.__module__.startswith(("layers.", "trainer."))}
+        return own.union(*map(descendants, own))
+
+    bases = (Layer, Task, Encoder, TargetEncoder, Evaluator, InputEncoder, Sampler, DatasetLoader, Reader)
+    found = {base.__name__: flags_of_one_kind(base, descendants(base)) for base in bases}
+    assert {name: flags for name, flags in found.items() if flags} == {}
 
 
 def asks_for_a_kind(node):
@@ -77,7 +190,7 @@ def asks_for_a_kind(node):
     is_of_a_kind = any(
         re.search(r"(\.kind|\btask|task\.name|\.learns)$", ast.unparse(part)) for part in parts
     )
-    return bool(names if is_of_a_kind else names - set(COLUMN_TYPES))
+    return bool(names if is_of_a_kind else names - set(column_type_names()))
 
 
 @pytest.mark.parametrize(
@@ -95,11 +208,10 @@ def test_a_question_about_a_kind_is_recognised(source, asks):
 
 
 def test_only_kinds_compare_with_the_name_of_one():
-    """The upgrade of old checkpoints is exempt, since it speaks of what a release stored."""
     found = [
         f"{path}:{node.lineno}"
         for path, node in nodes(ast.Compare, ast.Match)
-        if not path.startswith((*KIND_FOLDERS, "trainer/storage/upgrade/")) and asks_for_a_kind(node)
+        if not path.startswith((*KIND_FOLDERS, UPGRADES)) and asks_for_a_kind(node)
     ]
     assert found == []
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from layers.user_code.permission import allowed_names, allowing
 from trainer.config.plugins import load_plugin, loaded_plugins
 from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed
-from trainer.terminal.streams import printable, tolerate_broken_streams
+from trainer.streams import printable, tolerate_broken_streams
 
 PATIENCE = 60
 """Seconds that a child has to save and leave."""
@@ -42,7 +42,7 @@ class Child:
 
     def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "stackfit.packages", module],  # -P: no file of the user's is run
+            [sys.executable, "-P", "-m", "stackfit.child", module],  # -P: no file of the user's is run
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layers.base import Layer
+from layers.base import CostlyLayer, Layer
 from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input
 from layers.native.compiler import Array
@@ -40,7 +40,7 @@ def objection(network: "Network", graph: Graph) -> str | None:
     trained = differentiated(network, graph)
     for node in graph:
         kind = native_kind(node, is_differentiated=node.name in trained)
-        is_plain = bool(node.sources) and not node.layer.is_costly
+        is_plain = bool(node.sources) and not isinstance(node.layer, CostlyLayer)
         if (
             isinstance(kind, str)
             and not isinstance(node.layer, Input)

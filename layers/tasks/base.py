@@ -9,14 +9,15 @@ from layers.base import Layer, Param
 from layers.discovery import Registry
 from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
-from layers.graph import Target
+from layers.graph import Node, Target
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 
 if TYPE_CHECKING:
     from layers.tasks.loss import Loss
+    from layers.wiring import Site
 
-TASKS: "Registry[Task]" = Registry("task", "layers.tasks", "spec")
+TASKS: "Registry[Task]" = Registry("task", "layers/tasks/*/spec.py")
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,6 @@ class Task(ABC):
     takes_threshold: ClassVar[bool] = False
     takes_softmax: ClassVar[bool] = False
     """Its output may read probabilities, which reach the task as their logarithms."""
-    is_causal: ClassVar[bool] = False
-    """Its target is a later step of an input, so no layer before it may look ahead."""
     onnx_outputs: ClassVar[Sequence[str]]
     """What follows `TARGET.` in the names of its ONNX outputs. The first holds what `predict` computes."""
 
@@ -90,6 +89,13 @@ class Task(ABC):
     def head_layers(self, name: str, x: Shape) -> list[Layer]:
         """What a `head` puts between its input and its output. One of the layers has weights."""
         return [Dense(units=self.width)]
+
+    def connect(self, site: "Site", source: Node) -> Node:
+        """Give the node that the loss reads, from the one that predicts the target.
+
+        A task may add layers here, or note in `site.draft.mistakes` that an earlier layer does not suit it.
+        """
+        return source
 
     def check(self, name: str) -> None:  # noqa: B027 (most tasks have nothing to add)
         """Raise `InputError` if the head's options do not fit the target called `name`."""

@@ -1,33 +1,26 @@
 """A head's `loss`, and the choice of a task from it."""
 
-from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     GetJsonSchemaHandler,
-    PlainSerializer,
-    PositiveFloat,
     SerializerFunctionWrapHandler,
     WrapSerializer,
-    WrapValidator,
-    field_validator,
     model_validator,
 )
-from pydantic import ValidatorFunctionWrapHandler as Handler
 from pydantic.json_schema import JsonSchemaValue, SkipJsonSchema
 from pydantic_core import CoreSchema
 
-from layers.discovery import load_installed_plugins
+from layers.discovery import Registry, load_installed_plugins
 from layers.errors import InputError, listing, suggestion
+from layers.extensions import ExtensibleOptions, Extension
 from layers.graph import Target
-from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
+from layers.options import AlsoWritten
 from layers.tasks.base import TASKS, Decision, Task
 from layers.user_code.spec import Code, names_code
-
-MAX_LEVELS = 99
 
 
 def loss_types() -> list[str]:
@@ -51,44 +44,15 @@ class _RegisteredLosses:
         return {"enum": loss_types()}
 
 
-def _balanced_or(value: object, parse_mapping: Handler) -> object:
-    if value != "balanced" and not isinstance(value, dict):
-        raise ValueError("write `balanced`, or a mapping from labels to weights")
-    return value if value == "balanced" else parse_mapping(value)
-
-
-ClassWeights = Annotated[
-    dict[Name, PositiveFloat],
-    WrapValidator(_balanced_or),
-    PlainSerializer(lambda weights: weights),
-    AlsoWritten(lambda _: {"const": "balanced"}),
-]
-
-
-class Loss(Options):
+class Loss(ExtensibleOptions):
     """How far an output is from its target. Numbers are compared in standard deviations of the target."""
+
+    extensions: ClassVar = Registry("loss option", "layers/tasks/*/settings.py")
 
     type: Annotated[str, AfterValidator(_known_loss), _RegisteredLosses()] | None = None
     """By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for numbers."""
-    class_weights: ClassWeights | None = None
-    """`balanced`, which weighs each class by its inverse frequency, or `{LABEL: weight}`."""
-    label_smoothing: Rate = 0.0
-    """The share of the target that is spread evenly over all classes."""
-    delta: PositiveFloat = 1.0
-    """Where `huber` turns from squared to absolute error."""
-    levels: OneOrMore[Annotated[float, Field(gt=0, lt=1)]] = Field(
-        default=[0.1, 0.5, 0.9], min_length=1, max_length=MAX_LEVELS
-    )
-    """The quantiles that `quantile` predicts. The median is always among them."""
     own: SkipJsonSchema[Code | None] = Field(default=None, exclude=True)
     """Code that computes the loss in place of the task's default. It is written as the whole of `loss`."""
-
-    @field_validator("levels")
-    @classmethod
-    def _rising(cls, levels: list[float]) -> list[float]:
-        if any(later - earlier < 1e-6 for earlier, later in pairwise(levels)):
-            raise ValueError("list each level once, from low to high")
-        return levels
 
     @model_validator(mode="after")
     def _options_have_an_effect(self) -> Self:
@@ -98,11 +62,18 @@ class Loss(Options):
             defaults = [next(iter(task.losses)) for task in TASKS.values() if task.learns == task.name]
             if not set(takers).intersection([self.type] if self.type else defaults):
                 problem = f"`{option}` has no effect here"
-                raise InputError(problem, fix=f"remove it, or use `type: {takers[0]}`", key=(option,))
+                other = f", or use `type: {takers[0]}`" if takers else ""
+                raise InputError(problem, fix=f"remove it{other}", key=(option,))
         return self
 
     def changed_options(self) -> list[str]:
-        return list(self.model_dump(exclude_defaults=True, exclude={"type"}))
+        """The names of the options that differ from their defaults."""
+        fields = self.option_fields()
+        return [name for name, value in (self.model_extra or {}).items() if value != fields[name].default]
+
+
+class LossExtension(Extension, section=Loss):
+    """Options of a head's `loss`. A task lists those that each of its losses takes in `Task.losses`."""
 
 
 def _named_loss(value: Any) -> Any:

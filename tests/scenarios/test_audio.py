@@ -13,7 +13,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.cli.main import main
 from trainer.config.composition import compose
@@ -70,7 +70,7 @@ def test_a_folder_of_clips_is_learnt_and_its_mistake_is_shown(run):
 
 
 def test_a_path_its_bytes_and_its_waveform_predict_alike(run):
-    model, path = trainer.load(run), run.parent / "clips/test/high/0.wav"
+    model, path = front_door.load(run), run.parent / "clips/test/high/0.wav"
     cells = [str(path), path.read_bytes(), soundfile.read(path)[0], soundfile.read(path, dtype="int16")[0]]
     first, *others = (model.predict([{"audio": cell}])[0] for cell in cells)
     assert first["label"] == "high"

@@ -234,6 +234,7 @@ def test_workers_ignore_modules_that_have_our_names(frame, words):
     command = [sys.executable, "-m", "stackfit", "train", "run.yaml", *words, "--out", "run"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "RuntimeWarning" not in done.stderr
     assert api.load("run").predict(frame).height == len(frame)
 
 

@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image, ImageDraw
 
-import trainer
+import stackfit as front_door
 from tests.scenarios.test_image_sources import wide_png
 from trainer.config.composition import compose
 from trainer.inputs.image import pictures
@@ -92,7 +92,7 @@ def test_icons_are_learnt_and_answered_alike_everywhere(stackfit, inks):
         )
         drawing.save(f"icons/{shape}/{left}{top}.png")
     stackfit("train", "data.train=icons", "train.epochs=15", "train.accelerator=cpu", "--out", "run")
-    model = trainer.load("run")
+    model = front_door.load("run")
     assert model.evaluate("icons")["label"]["accuracy"] == 1
 
     with TestClient(create_app(Service(model), 100_000), base_url="http://localhost") as client:

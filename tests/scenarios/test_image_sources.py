@@ -12,13 +12,13 @@ import pytest
 import yaml
 from PIL import ExifTags, Image
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.dataset.loading import load_dataset
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import ImageEncoder
-from trainer.readers.folders.reader import split_folder_notes, with_split_folders
+from trainer.readers.sources import infer_settings
 from trainer.storage.upgrade.format_1.encodings import image_encoder
 
 LABELS = np.arange(40) % 2
@@ -73,7 +73,7 @@ def learn(stackfit):
         }
         Path("run.yaml").write_text(json.dumps(run))
         stackfit("train", "run.yaml", "--out", "model")
-        return trainer.load("model")
+        return front_door.load("model")
 
     return train
 
@@ -264,20 +264,21 @@ def lay_out(*folders):
 )
 def test_split_folders_are_told_from_classes(folders, settings, expected):
     lay_out(*folders)
-    found = with_split_folders(DataConfig.parse({"train": "img"} | settings))
+    given = DataConfig.parse({"train": "img"} | settings)
+    found = given.clone(**infer_settings(given).splits)
     assert found.sources() == expected
-    assert with_split_folders(found) == found
+    assert not infer_settings(found).splits
 
 
 def test_a_folder_that_is_left_out_is_named():
     lay_out("train/a", "test")
-    assert "`test` in img left out" in split_folder_notes(DataConfig(train="img"))[1]
+    assert "`test` in img left out" in infer_settings(DataConfig(train="img")).notes[1]
 
 
 def test_two_folders_for_one_split_are_refused():
     lay_out("train/a", "val/a", "dev/a")
     with pytest.raises(InputError, match="`dev`, `val` could each be the validation split"):
-        with_split_folders(DataConfig(train="img"))
+        infer_settings(DataConfig(train="img"))
 
 
 def test_a_split_folder_works_in_every_command(learn, stackfit):

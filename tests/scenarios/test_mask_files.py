@@ -13,7 +13,7 @@ import yaml
 from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.composition import compose
 from trainer.job.preparation import prepare
@@ -161,7 +161,7 @@ def test_scores_are_those_of_the_delivered_files(stackfit):
     assert 0.3 < by_class[1] < 0.9
     results = json.loads(Path("run/metrics.json").read_text())
     evaluated = stackfit("evaluate", "run", "--json").json
-    for scores in (results["validation"], results["test"], evaluated, trainer.load("run").evaluate("ds")):
+    for scores in (results["validation"], results["test"], evaluated, front_door.load("run").evaluate("ds")):
         assert {name: scores["mask"][name] for name in wanted} == pytest.approx(wanted)
     assert results["baseline"]["test"]["mask"]["accuracy"] == pytest.approx(np.mean(actual == 0))
     for shown in (trained, stackfit("evaluate", "run")):
@@ -175,7 +175,7 @@ def test_scoring_holds_few_masks_in_their_full_size(stackfit, monkeypatch):
     stackfit("train", "data.train=ds", *QUICK, "train.epochs=1", "--out", "run")
     write("big/images/{}.png", "big/masks/{}.png", range(60), lambda row: (500, 500))
     monkeypatch.setattr("trainer.tasks.mask.files.usable_cores", lambda: 1)
-    model = trainer.load("run")
+    model = front_door.load("run")
     tracemalloc.start()
     model.evaluate("big")
     _, peak = tracemalloc.get_traced_memory()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.composition import compose
 from trainer.job.preparation import prepare
@@ -226,5 +226,5 @@ def test_a_stored_model_reads_masks_as_it_was_told(stackfit, setting, value):
     write(MIXTURES["1 and 255"][0])
     stackfit("train", *DATA, f"data.mask.{setting}", "optimizer.lr=0.3", "train.epochs=20", "--out", "run")
     assert stackfit("evaluate", "run", "--data", "train.csv", "--json").json["mask"]["iou"] == 1
-    answer = trainer.load("run").predict({"image": "train/image0.png"})["mask"]
+    answer = front_door.load("run").predict({"image": "train/image0.png"})["mask"]
     np.testing.assert_array_equal(Image.open(io.BytesIO(answer)), value * disc(0))

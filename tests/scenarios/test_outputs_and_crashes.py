@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainer.cli.main import main
-from trainer.terminal.streams import printable_line
+from trainer.streams import printable_line
 
 RUN_FILE = """\
 data: {train: train.csv, target: label, ignore: [price]}

@@ -101,6 +101,13 @@ def test_a_family_exports_as_a_torch_program(stackfit, rows, tmp_path, name):
     assert stackfit("export", "run", "--out", "m.pt2").says("real rows, the float model differs")
 
 
+def test_the_printed_lines_start_from_a_text(stackfit, rows, tmp_path):
+    train(stackfit, rows, "text", FAMILIES["bert"].save(tmp_path / "model"))
+    lines, names = stackfit("export", "run", "--out", "m.onnx").out.partition("and numpy:\n")[2], {}
+    exec(lines, names)
+    assert names["feed"]["text"].tolist() == [families.word_pieces()("some text")["input_ids"]]
+
+
 @pytest.mark.parametrize(("name", "side"), [("mobilevit", 64), ("efficientnet", 96)])
 def test_a_size_of_the_users_keeps_the_processors_colours(stackfit, rows, tmp_path, name, side):
     family = FAMILIES[name]

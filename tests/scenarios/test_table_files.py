@@ -14,7 +14,7 @@ import pytest
 import xlsxwriter
 from PIL import Image
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Number, Text
@@ -174,9 +174,9 @@ def test_lists_and_patterns_work_in_every_command(write, stackfit, tmp_path):
     for number, data in enumerate([["new?.csv"], [f"[{first},{second}]"], [first, second]]):
         stackfit("predict", "run", *data, "--out", f"out{number}.csv")
         assert pl.read_csv(f"out{number}.csv").equals(pl.read_csv("out0.csv"))
-    expected = trainer.load("run").predict(pl.concat([signs(seed=0), signs(seed=1)]))
+    expected = front_door.load("run").predict(pl.concat([signs(seed=0), signs(seed=1)]))
     assert pl.read_csv("out0.csv")["y_p_up"].to_list() == pytest.approx(expected["y_p_up"].to_list())
-    assert len(trainer.load("run").predict([tmp_path / first, tmp_path / second])) == 120
+    assert len(front_door.load("run").predict([tmp_path / first, tmp_path / second])) == 120
     assert stackfit("predict", "run", "new?.csv", "--out", second, status=2).says(second)
 
 

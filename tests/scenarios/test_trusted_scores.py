@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.composition import compose
 from trainer.job.preparation import prepare
@@ -40,7 +40,7 @@ def train(stackfit):
     def fit(frame, *overrides, out="run"):
         frame.write_csv(f"{out}.csv")
         stackfit("train", f"data.train={out}.csv", "data.target=y", *overrides, "--out", out)
-        return trainer.load(out)
+        return front_door.load(out)
 
     return fit
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-import trainer
+import stackfit as front_door
 from trainer.config.composition import compose
 from trainer.config.groups import packaged_options
 from trainer.job.preparation import prepare
@@ -127,6 +127,6 @@ def test_every_packaged_network_trains(mixed, arrays, stackfit, network):
     else:
         run_file = arrays((6, 3), "float32") if network == "rnn_series" else arrays((9, 9), "uint8")
     stackfit("train", run_file, f"network={network}", *settings, *BRIEFLY, "--out", "run")
-    (scores,) = trainer.load("run").evaluate().values()
+    (scores,) = front_door.load("run").evaluate().values()
     (logged,) = json.loads(Path("run/metrics.json").read_text())["validation"].values()
     assert scores["loss"] == pytest.approx(logged["loss"], rel=1e-4)

@@ -18,7 +18,7 @@ from layers.kinds.pretrained import hub, library, text
 from layers.kinds.pretrained.card import ModelSource
 from tests import published
 from trainer.config.composition import compose
-from trainer.job.defaults import budget
+from trainer.job import threads
 from trainer.job.preparation import prepare
 from trainer.storage.checkpoint import Checkpoint
 
@@ -284,6 +284,6 @@ def test_a_real_model_by_name_tells_meanings_apart():
 
 
 def test_its_work_counts_towards_the_threads(files, monkeypatch):
-    monkeypatch.setattr(budget, "allowed_threads", lambda _: 8)
+    monkeypatch.setattr(threads, "allowed_threads", lambda _: 8)
     job = prepare(compose(None, settings(files, ["text"], f"{encoder('text')},head")))
-    assert budget.default_threads(job.graph, 100_000) == 8
+    assert threads.default_threads(job.graph, 100_000) == 8

@@ -20,12 +20,13 @@ from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
+from trainer.data.column_types import File
 from trainer.data.table import Table, line_numbers
 from trainer.errors import Interrupted, memory_failures_explained, own_code_blamed
 from trainer.job import Job
 from trainer.job.preparation import prepare
 from trainer.readers.in_memory import as_source, holding, is_pandas
-from trainer.readers.records.reader import Records
+from trainer.readers.python_values import Records
 from trainer.readers.tables.names import is_identifier_name
 from trainer.storage import atomic, folders
 from trainer.storage.provenance import find_origin
@@ -170,7 +171,7 @@ def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
             raise InputError(
                 f"{folder} already holds {path.name}, which the run would write", fix="name another folder"
             )
-    files = [name for name, kind in job.dataset.encoding.types.items() if kind.type in ("image", "audio")]
+    files = [name for name, kind in job.dataset.encoding.types.items() if isinstance(kind, File)]
     for name, frame in frames.items():
         rows = Table(frame, name, line_numbers(range(len(frame))))
         named = [frame[each] for each in files if each in frame and frame[each].dtype != pl.Binary]

@@ -16,7 +16,7 @@ from trainer.cli.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
 from trainer.config.schema import run_file_schema
-from trainer.terminal.streams import print_json
+from trainer.streams import print_json
 
 if TYPE_CHECKING:
     from layers.graph import Graph
@@ -30,25 +30,20 @@ def init(arguments: Namespace) -> None:
         given.append(Override("data.target", targets, "--target"))
     given += map(parse_override, arguments.overrides)
     if arguments.horizon is not None:
-        given = _with_forecast(given, arguments.horizon)
+        given = _with_forecast(given, arguments.horizon, f"DATA {arguments.data}")
     composition = Composer(None).compose(given)
 
-    from trainer.readers.sources import implied_target
-
-    data = composition.config.data
-    if not (data.target or data.implies_target or implied_target(source)):
-        raise InputError("nothing says what to predict", fix="add --target NAME")
-
     from trainer.job.preparation import prepare
-    from trainer.readers.folders.reader import with_split_folders
+    from trainer.readers.sources import infer_settings
     from trainer.terminal.run_file import run_file
 
+    data = composition.config.data
+    inferred = infer_settings(data.clone(train=source))
+    if not (data.target or data.implies_target or inferred.target):
+        raise InputError("nothing says what to predict", fix="add --target NAME")
     paths = [each for each in given if each.key.startswith(PATH_KEYS)]
-    as_typed = composition.config.data.clone(train=source)
     paths += [
-        Override(f"data.{split}", folder, f"DATA {arguments.data}")
-        for split, folder in with_split_folders(as_typed).sources().items()
-        if folder != as_typed.sources().get(split)
+        Override(f"data.{split}", each, f"DATA {arguments.data}") for split, each in inferred.splits.items()
     ]
     job = prepare(composition)
     if proposed := _propose_overrides(job, {each.key for each in given}):
@@ -59,18 +54,19 @@ def init(arguments: Namespace) -> None:
 def _propose_overrides(job: "Job", given: Collection[str]) -> list[Override]:
     """Settings that suit the data but are no default: options of the heads, and an id for the predictions."""
     from trainer.dataset.loading import loader_for
+    from trainer.dataset.row_loader import RowLoader
     from trainer.job.suggestions import suggest_overrides
     from trainer.readers.tables.learning import choose_identifier
 
     values = {key: each.value for key, each in suggest_overrides(job.graph, job.dataset).items()}
     data = job.config.data
-    takes_id = data.id is None and data.sequence is None and loader_for(data).has_sample_in_each_row
+    takes_id = data.id is None and data.sequence is None and isinstance(loader_for(data), RowLoader)
     if takes_id and (name := choose_identifier(job.columns_left_out())):
         values["data.id"] = name.replace("${", r"\${")
     return [Override(key, value, "stackfit init") for key, value in values.items() if key not in given]
 
 
-def _with_forecast(given: list[Override], horizon: int) -> list[Override]:
+def _with_forecast(given: list[Override], horizon: int, place: str) -> list[Override]:
     """The columns of time and id are found in the data, unless overrides name them."""
     from trainer.tasks.forecast.series.columns import find_series_columns
 
@@ -78,7 +74,8 @@ def _with_forecast(given: list[Override], horizon: int) -> list[Override]:
     named = {each.key.removeprefix(prefix): each.value for each in given if each.key.startswith(prefix)}
     plain = [each for each in given if not each.key.startswith(prefix)]
     found = find_series_columns(Composer(None).compose(plain).config.data, named.get("time"), named.get("id"))
-    return [*plain, Override("data.forecast", found | {"horizon": horizon} | named, "--horizon")]
+    section = [Override("data.forecast", found, place), Override(f"{prefix}horizon", horizon, "--horizon")]
+    return [*plain, *section, *(each for each in given if each not in plain)]
 
 
 def check(arguments: Namespace) -> None:

@@ -17,11 +17,11 @@ from trainer.storage import folders
 from trainer.storage.description import describe
 from trainer.storage.table_writer import require_table_suffix
 from trainer.storage.written import record_output
+from trainer.streams import print_json
 from trainer.sweeps.display import show_seed_spread
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
 from trainer.terminal.console import Console
-from trainer.terminal.streams import print_json
 from trainer.terminal.summary import show_advice, show_scores
 
 DEFAULT_TOP = 5

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from trainer.storage.folders import checkpoint_path
-from trainer.terminal.streams import printable
+from trainer.streams import printable
 
 
 def generate(arguments: Namespace) -> None:

@@ -12,8 +12,8 @@ from layers.user_code.permission import allowing
 from trainer.cli.parsers import command_parsers
 from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
 from trainer.readers.tables.progress import listening
+from trainer.streams import printable, require_delivered, tolerate_broken_streams, warnings_as_notes
 from trainer.terminal.reading import ReadingBar
-from trainer.terminal.streams import printable, require_delivered, tolerate_broken_streams, warnings_as_notes
 
 MISTAKES_SHOWN = 20
 BROKEN_PIPE = 141

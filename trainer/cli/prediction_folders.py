@@ -13,7 +13,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.storage.table_writer import write_table
 from trainer.storage.written import find_foreign_entries, record_folder, record_output
-from trainer.tasks.base import PredictionFile
+from trainer.tasks.abilities import PredictionFile
 
 
 class PredictionFolders:

@@ -16,10 +16,10 @@ from trainer.config.sources import source_names
 from trainer.figures.blocks import number, shortened
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
+from trainer.streams import print_json
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import ranked_results
 from trainer.terminal.console import Console
-from trainer.terminal.streams import print_json
 
 SETTINGS_SHOWN = 4
 

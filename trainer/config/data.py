@@ -7,19 +7,27 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveInt,
-    field_validator,
     model_validator,
 )
 
-from layers.errors import InputError, Mistake, Mistakes, suggestion
+from layers.discovery import Registry
+from layers.errors import InputError, Key, Mistake, Mistakes, suggestion
+from layers.extensions import ExtensibleOptions, Extension
 from layers.kinds.pretrained.card import ModelSource
-from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
-from layers.windows import Pair
+from layers.options import DEFINES_PROBLEM, AlsoWritten, Mark, Name, OneOrMore, Options
 from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import COLUMN_TYPES
-from trainer.tasks.mask.settings import MaskConfig
+from trainer.data.column_types import column_type_names
+
+SETTINGS_FILES = (
+    "trainer/inputs/*/settings.py",
+    "trainer/readers/*/settings.py",
+    "trainer/tasks/*/settings.py",
+)
+
+NAMES_COLUMN = Mark("it names a column, or a list of them, which the data must have")
+IMPLIES_TARGET = Mark("once it is set, there is something to learn without `data.target`")
+MOVES_INPUT = Mark("the augmentation changes where things are in a sample, or how large they are")
 
 
 class SplitConfig(Options):
@@ -28,9 +36,9 @@ class SplitConfig(Options):
     type: Literal["auto", "random"] = "auto"
     """Without `group` or `time`. `auto` keeps repeating identifiers and repeated rows together, and holds out the
     latest rows of a table in time order. `random` draws rows class by class, whatever they hold."""
-    group: Name | None = None
+    group: Annotated[Name | None, NAMES_COLUMN] = None
     """A column whose groups are never divided between splits. It is not an input."""
-    time: Name | None = None
+    time: Annotated[Name | None, NAMES_COLUMN] = None
     """A date or number column: the latest rows are held out."""
     keep_together: OneOrMore[Name] | None = None
     """Without `group` or `time`: rows that share a value in one of these fields stay in one split. By default, the
@@ -61,7 +69,7 @@ SplitOrType = Annotated[
     SplitConfig, BeforeValidator(_named_split), AlsoWritten(lambda full: full["properties"]["type"])
 ]
 
-FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": list(COLUMN_TYPES)})]
+FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": column_type_names()})]
 """Tasks and input kinds can add their own, so it is checked with the data."""
 
 
@@ -81,56 +89,22 @@ LabelNames = Annotated[
     BeforeValidator(_names_as_text),
 ]
 
-MAX_SIDE = 4096
-DEFAULT_SIDE = 64
+LONGEST_SHIFT = 4096
 
 
-class ImageConfig(Options):
-    size: Pair | None = None
-    """The height and width to scale to. By default 64 (128 for masks), or the images' own size if it is smaller."""
-    channels: Literal[1, 3] | None = None
-    """By default 3, or 1 if the training images are grey."""
-    split_folders: bool = True
-    """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
-    pair_folders: bool = True
-    """Whether subfolders such as `images` and `masks` are paired by file name. Otherwise they are classes."""
-    shadow: bool = True
-    """Whether the light parts of a transparent picture cast a shadow. Without one, white vanishes on the ground."""
+class AugmentConfig(ExtensibleOptions):
+    """Random changes to training batches. Input kinds add their own."""
 
-    @field_validator("size")
-    @classmethod
-    def _within_limit(cls, size: list[int] | None) -> list[int] | None:
-        if size and max(size) > MAX_SIDE:
-            raise ValueError(f"use at most {MAX_SIDE}")
-        return size
+    extensions: ClassVar = Registry("augmentation", *SETTINGS_FILES)
 
-
-class AudioConfig(Options):
-    rate: Annotated[int, Field(ge=100, le=384_000)] | None = None
-    """The samples in a second to resample to. By default 16,000, or the training clips' highest if that is less."""
-    seconds: Annotated[float, Field(ge=0.01, le=60)] | None = None
-    """The length to pad or cut every clip to. By default what holds 95% of the training clips, but at most 10."""
-
-
-class AugmentConfig(Options):
-    """Random changes to training batches."""
-
-    flip: bool = False
-    """Mirror half of the images from left to right."""
-    shift: Annotated[float, Field(ge=0, le=MAX_SIDE)] = 0
-    """Move each image or audio clip by up to this many pixels or samples. Below 1, it is a share of its size."""
-    crop: Annotated[float, Field(gt=0, le=1)] = 1
-    """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
-    erase: Annotated[float, Field(ge=0, le=1)] = 0
-    """The share of images in which a random rectangle is painted over."""
-    time_mask: Rate = 0.0
-    """Silence a random stretch of each audio clip, of up to this share of its length."""
-    frequency_mask: Rate = 0.0
-    """Filter a random band out of each audio clip, of up to this share of the mel scale."""
-    unknown: Rate = 0.0
-    """The share of tokens to replace by the unknown one."""
+    shift: Annotated[float, Field(ge=0, le=LONGEST_SHIFT), MOVES_INPUT] = 0
+    """Move each picture or sound by up to this many pixels or samples. Below 1, it is a share of its size."""
     mixup: NonNegativeFloat = 0.0
     """Blend pairs of samples and their targets, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
+
+
+class AugmentExtension(Extension, section=AugmentConfig):
+    """Keys of `data.augment`, which an input encoder applies in its `augmentation`."""
 
 
 class PreparedFor(Options):
@@ -142,11 +116,9 @@ class PreparedFor(Options):
 class SequenceConfig(Options):
     """How a long table, with a row for each step, falls into samples."""
 
-    defines_problem: ClassVar = ("id",)
-
-    id: Name
+    id: Annotated[Name, NAMES_COLUMN, DEFINES_PROBLEM]
     """The column that tells which sample a row belongs to."""
-    order: Name | None = None
+    order: Annotated[Name | None, NAMES_COLUMN] = None
     """A number or date column that orders a sample's rows. By default they keep the file's order."""
     per_step: OneOrMore[Name] = []
     """Targets that have a value for each step, though they change within only a few samples."""
@@ -155,64 +127,18 @@ class SequenceConfig(Options):
 
 
 Steps = Annotated[int, Field(ge=1, le=100_000)]
-
-
-class ForecastConfig(Options):
-    """How a table with a row for each step of each series is cut into windows."""
-
-    defines_problem: ClassVar = ("time", "horizon", "id", "season", "stride", "gaps")
-
-    time: Name
-    """The column of dates or step numbers."""
-    horizon: Steps
-    """How many steps to forecast."""
-    id: Name | None = None
-    """The column that tells the series apart, if there are several."""
-    known: OneOrMore[Name] = []
-    """Columns whose values are known over the horizon, such as a planned price. Others are read up to the origin."""
-    history: Steps | None = None
-    """How many steps the network looks back. By default seven horizons or seasons, if the series are that long."""
-    season: Steps | None = None
-    """The steps in a cycle, for the baseline and `mase`. By default it follows from the frequency."""
-    stride: Steps | None = None
-    """The steps between the origins of scored forecasts. By default the horizon."""
-    gaps: Literal["missing", "zero"] | None = None
-    """What a step without a row means. By default `missing`, but a table that seems to leave out zeros must say."""
-    cut: Literal["shared", "own"] | None = None
-    """Where validation begins: at one time for all series, or at each one's own end. By default `shared`, unless
-    each series counts its own steps from 0 or 1."""
-
-
-class NextTokenConfig(Options):
-    """How running text is cut into samples."""
-
-    defines_problem: ClassVar = ("unit",)
-
-    unit: Literal["character", "word"] = "character"
-    context: Steps | None = None
-    """The tokens in a sample. By default 64 characters or 32 words."""
-
-
-class StreamConfig(Options):
-    dim: PositiveInt
-    """The length of a sample."""
-    format: Literal["dense", "sparse"] = "dense"
-    """A list of values, or `index:value` pairs."""
-    alias: Name | None = None
-    """The stream's name in the file, if that is another."""
-
-
-OTHER_ROLES = ("ignore", "id", "weight", "combine", "forecast")
-"""The settings whose columns cannot be targets."""
+OTHER_ROLES = ("ignore", "id", "weight", "combine")
+"""The settings whose columns cannot be targets. Nor can those that an extension names."""
 
 
 def has_wildcards(name: str) -> bool:
     return "*" in name or "?" in name
 
 
-class DataConfig(Options):
-    defines_problem: ClassVar = ("target", "weight", "reconstruct", "partly_labelled")
-    """The settings that decide what a score measures. A section of `data` may list its own. They cannot be swept."""
+class DataConfig(ExtensibleOptions):
+    """Where the data is and how to read it. Tasks, input kinds and readers add keys of their own."""
+
+    extensions: ClassVar = Registry("setting", *SETTINGS_FILES)
 
     train: Source | None = None
     """The rows to learn from. A path is relative to the file that names it."""
@@ -222,9 +148,9 @@ class DataConfig(Options):
     """Rows that are scored once, at the end."""
     limit: Annotated[int, Field(ge=2)] | None = None
     """Learn from only this many of the training rows, drawn by `split.seed`. The validation rows stay the same."""
-    target: OneOrMore[Name] = []
+    target: Annotated[OneOrMore[Name], NAMES_COLUMN, DEFINES_PROBLEM] = []
     """What to predict. Every other field is an input."""
-    ignore: OneOrMore[Name] = []
+    ignore: Annotated[OneOrMore[Name], NAMES_COLUMN] = []
     """Fields to leave out."""
     types: dict[Name, FieldType] = {}
     """The type of a field, in place of the inferred one."""
@@ -232,17 +158,15 @@ class DataConfig(Options):
     """Names for a target's integer labels: a list that counts from 0, or a mapping from each integer."""
     combine: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
     """Fields made of several columns, which are named or matched by patterns such as `Class*`."""
-    weight: Name | None = None
+    weight: Annotated[Name | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
     """A column that says how much each row counts in the loss and the scores. It is not an input."""
-    reconstruct: bool = False
-    """Learn the input itself, as the target `reconstruction`. No other target is needed."""
     scaling: Literal["robust", "standard"] = "robust"
     """Scale numbers by their quartiles and bound them smoothly, or by their mean and deviation."""
-    partly_labelled: Literal["keep", "drop"] = "keep"
+    partly_labelled: Annotated[Literal["keep", "drop"], DEFINES_PROBLEM] = "keep"
     """For a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
     stray_targets: Literal["refuse", "keep"] = "refuse"
     """For a number target with a value far from all the others, such as -200: stop, or learn it like the rest."""
-    id: Name | None = None
+    id: Annotated[Name | None, NAMES_COLUMN] = None
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None
     """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
@@ -252,16 +176,9 @@ class DataConfig(Options):
     """The fields that `pretrained` layers read, each with its model. A run fills this in from its network."""
     split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
-    image: ImageConfig = ImageConfig()
-    audio: AudioConfig = AudioConfig()
-    mask: MaskConfig = MaskConfig()
     augment: AugmentConfig | None = None
     """By default none, or what suits the data if the network is the default one too."""
     sequence: SequenceConfig | None = None
-    forecast: ForecastConfig | None = None
-    next_token: NextTokenConfig | None = None
-    streams: dict[Name, StreamConfig] = {}
-    """The streams of a file in CNTK's text format."""
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -270,12 +187,11 @@ class DataConfig(Options):
             raise InputError("a target is named twice", fix="name each once", key=("target",))
         for key, name in self.named_columns():
             with mistakes.gather(*key):
-                if key[0] in OTHER_ROLES and name in self.target:
+                if name in self.target and key[0] in (*OTHER_ROLES, *self.extensions):
                     raise InputError(f"`{name}` is also a target", fix=f"take it out of `data.{key[0]}`")
+        knows_targets = self.target or self.implies_target  # a folder's target comes later
         for name in self.labels:
-            if name not in self.target and (
-                self.target or self.implies_target
-            ):  # a folder's target comes later
+            if knows_targets and name not in self.target:
                 fix = suggestion(name, self.target) if self.target else "remove this"
                 mistakes.append(Mistake(f"`{name}` is not a target", fix, ("labels", name)))
         if self.combine and self.sequence:
@@ -285,31 +201,39 @@ class DataConfig(Options):
         return self
 
     @model_validator(mode="after")
-    def _one_way_to_cut_samples(self) -> Self:
-        way = "forecast" if self.forecast else "next_token" if self.next_token else None
-        for_rows = {
-            ("next_token",): self.forecast and self.next_token,
-            ("sequence",): self.sequence,
-            ("reconstruct",): self.reconstruct,
-            ("combine",): self.combine,
-            ("weight",): self.weight,
-            ("id",): self.id,
-            ("split", "group"): self.split.group,
-            ("split", "time"): self.split.time,
-            ("split", "type"): self.split.type != "auto",
-            ("augment", "mixup"): self.augment and self.augment.mixup,
-        }
-        Mistakes(
-            Mistake(f"`data.{'.'.join(key)}` does not go with `data.{way}`", "remove one of them", key)
-            for key, is_set in for_rows.items()
-            if way and is_set
-        ).raise_any()
+    def _check_extensions(self) -> Self:
+        mistakes = Mistakes()
+        for extension in self.extension_classes():
+            assert issubclass(extension, DataExtension)
+            with mistakes.gather():
+                extension.of(self).check(self)
+        mistakes.raise_any()
         return self
+
+    def refuse_row_settings(self, section: str) -> None:
+        """Reject the settings that need a sample in each row, since `section` cuts samples in another way."""
+        are_set = {
+            "sequence": self.sequence,
+            "combine": self.combine,
+            "weight": self.weight,
+            "id": self.id,
+            "split.group": self.split.group,
+            "split.time": self.split.time,
+            "split.type": self.split.type != "auto",
+            "augment.mixup": self.augment and self.augment.mixup,
+        } | self.marked(IMPLIES_TARGET)
+        Mistakes(
+            Mistake(
+                f"`data.{key}` does not go with `data.{section}`", "remove one of them", tuple(key.split("."))
+            )
+            for key, is_set in are_set.items()
+            if is_set and key != section
+        ).raise_any()
 
     @property
     def implies_target(self) -> bool:
         """Whether there is something to learn without `target`."""
-        return self.reconstruct or self.next_token is not None
+        return any(self.marked(IMPLIES_TARGET).values())
 
     def label_names(self, target: str) -> dict[str, str]:
         """The names that `labels` gives, each by its integer."""
@@ -317,43 +241,34 @@ class DataConfig(Options):
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
         return {str(int(number)): name for number, name in pairs}
 
-    def named_columns(self) -> list[tuple[tuple[str | int, ...], str]]:
-        """Every setting that names a column, by its key within this section."""
-        named: list[tuple[tuple[str | int, ...], str | None]] = [
-            *((("target", index), name) for index, name in enumerate(self.target)),
-            *((("ignore", index), name) for index, name in enumerate(self.ignore)),
-            *((("types", name), name) for name in self.types),
-            *(
-                (("combine", field, index), name)
-                for field, names in self.combine.items()
-                for index, name in enumerate(names)
-                if not has_wildcards(name)
-            ),
-            *(
-                (("shared_vocabulary", group, index), name)
-                for group, names in enumerate(self.shared_vocabulary)
-                for index, name in enumerate(names)
-            ),
-            (("id",), self.id),
-            (("weight",), self.weight),
-            (("split", "group"), self.split.group),
-            (("split", "time"), self.split.time),
-            (("sequence", "id"), self.sequence.id if self.sequence else None),
-            (("sequence", "order"), self.sequence.order if self.sequence else None),
-            (("forecast", "id"), self.forecast.id if self.forecast else None),
-            (("forecast", "time"), self.forecast.time if self.forecast else None),
-            *(
-                (("forecast", "known", index), name)
-                for index, name in enumerate(self.forecast.known if self.forecast else [])
-            ),
+    def named_columns(self) -> list[tuple[Key, str]]:
+        """Every column that a setting names, with the setting's key within this section."""
+        named: list[tuple[Key, str]] = []
+        for dotted, value in self.marked(NAMES_COLUMN).items():
+            key = tuple(dotted.split("."))
+            if isinstance(value, list):
+                named += [((*key, index), name) for index, name in enumerate(value)]
+            elif value is not None:
+                named.append((key, value))
+        named += [(("types", name), name) for name in self.types]
+        for group, names in enumerate(self.shared_vocabulary):
+            named += [(("shared_vocabulary", group, index), name) for index, name in enumerate(names)]
+        parts = [
+            (("combine", field, index), name)
+            for field, names in self.combine.items()
+            for index, name in enumerate(names)
+            if not has_wildcards(name)
         ]
-        return [
-            (key, name)
-            for key, name in named
-            if name is not None and (key[0] == "combine" or name not in self.combine)
-        ]
+        return [*((key, name) for key, name in named if name not in self.combine), *parts]
 
     def sources(self) -> dict[str, AnySource]:
         """The splits that have a source of their own."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
         return {split: source for split, source in given.items() if isinstance(source, str | list | dict)}
+
+
+class DataExtension(Extension, section=DataConfig):
+    """Keys of `data`. As a rule there is one, which holds a section of the capability's own."""
+
+    def check(self, data: DataConfig) -> None:
+        """Raise `InputError`, with a key from within `data`, if these settings conflict with the others."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from layers.errors import Mistake
 from layers.kinds.boundary.spec import Head
@@ -25,7 +24,6 @@ def with_right_place(mistake: Mistake) -> Mistake:
     return replace(mistake, fix=f"did you mean `{nearest}`?{remark}")
 
 
-@cache
 def _settings() -> list[str]:
     of_head = [path for path in _paths(Head, f"{HEAD}.") if path.split(".")[3] not in ("name", "from", "id")]
     sections = sorted(_paths(RunConfig, ""), key=lambda path: not path.startswith("train."))
@@ -33,7 +31,7 @@ def _settings() -> list[str]:
 
 
 def _paths(model: type[Options], prefix: str) -> Iterator[str]:
-    for name, field in model.model_fields.items():
+    for name, field in model.option_fields().items():
         yield f"{prefix}{field.alias or name}"
         for inner in () if name in ("layers", "callbacks", "metrics", "own") else models_in(field.annotation):
             yield from _paths(inner, f"{prefix}{name}.")

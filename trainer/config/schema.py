@@ -8,15 +8,19 @@ from pydantic_core import core_schema
 
 from layers.base import KINDS, Layer
 from layers.declarations import ANY_LAYER, STACK_OPTIONS, layer_types
+from layers.extensions import ExtensibleOptions
 from layers.kinds.block.spec import LayerBlock
 from layers.options import SWITCH_WORDS, Options
+from layers.tasks.loss import Loss
 from trainer.config.blocks import DEFINITION_KEYS
+from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import GROUPS, packaged_options
 from trainer.config.run import NetworkConfig, RunConfig
 
 DIALECT = "http://json-schema.org/draft-07/schema#"
 """The newest that the common YAML editors know in full."""
 
+EXTENSIBLE: tuple[type[ExtensibleOptions], ...] = (DataConfig, AugmentConfig, Loss)
 INTERPOLATION = {"type": "string", "pattern": r"\$\{.+\}"}
 HYDRA_KEYS = {
     "defaults": {
@@ -48,9 +52,10 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def run_file_schema() -> JsonSchemaValue:
-    """It covers the layer kinds that are registered now, those of plug-ins included."""
+    """It covers the layer kinds and the settings that are registered now, those of plug-ins included."""
     kinds = KINDS.values()
-    models: list[type[Options]] = [RunConfig, *kinds]
+    extensions = [each for section in EXTENSIBLE for each in section.extension_classes()]
+    models: list[type[Options]] = [RunConfig, *kinds, *extensions]
     references, generated = models_json_schema(
         [(model, "validation") for model in models],
         ref_template="#/definitions/{model}",
@@ -58,6 +63,10 @@ def run_file_schema() -> JsonSchemaValue:
     )
     names = {model: reference["$ref"].rpartition("/")[2] for (model, _), reference in references.items()}
     definitions = _with_layers_linked(generated["$defs"])
+    for extension in extensions:
+        section = definitions[extension.section.__name__]
+        section["properties"] |= definitions.pop(names[extension])["properties"]
+        section["additionalProperties"] = False
     for kind in kinds:
         definitions[names[kind]]["properties"]["type"] = {"enum": _spellings(kind)}
     definitions["layer"] = _any_layer({kind: names[kind] for kind in kinds})

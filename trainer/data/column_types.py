@@ -1,16 +1,11 @@
 """What a column holds, with what training taught about reading it. Checkpoints store these."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from layers.options import Options
-
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".webp", ".avif", ".ppm", ".pgm", ".pbm"),
-)
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au")
+from trainer.data.media import MEDIA
 
 LabelDtype = Literal[
     "String", "Boolean", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"
@@ -49,10 +44,10 @@ class Date(Options):
     """Whether a cell may name a whole month, quarter or week, as `Jan 2024` does."""
 
 
-class Time(Options):
-    """The time of a forecast, left as it is written and with its zone. The forecast's time axis reads it."""
+class Verbatim(Options):
+    """Cells that are left as the source has them, with any time zone, for a task that reads them itself."""
 
-    type: Literal["time"] = "time"
+    type: Literal["verbatim"] = "verbatim"
 
 
 class Category(Options):
@@ -86,19 +81,34 @@ class Vector(Options):
     length: int
 
 
-class Image(Options):
-    """The path of an image file."""
+class File(Options):
+    """The path of a file, or its content as bytes."""
 
-    type: Literal["image"] = "image"
+    type: Annotated[str, AfterValidator(lambda name: MEDIA.called(name).name)]
+    """The name of its medium, such as `image`."""
 
 
-class Audio(Options):
-    """The path of an audio file, or its content as bytes."""
+PLAIN_TYPES = ("number", "date", "category", "text", "tokens", "vector")
 
-    type: Literal["audio"] = "audio"
+
+def column_type_names() -> list[str]:
+    """The column types that `data.types` can name."""
+    return [*PLAIN_TYPES, *MEDIA]
+
+
+def _choose_tag(stored: Any) -> str:
+    name = stored.get("type") if isinstance(stored, dict) else getattr(stored, "type", None)
+    return str(name) if name in (*PLAIN_TYPES, "verbatim") else "file"
 
 
 ColumnType = Annotated[
-    Number | Date | Time | Category | Text | Tokens | Vector | Image | Audio, Field(discriminator="type")
+    Annotated[Number, Tag("number")]
+    | Annotated[Date, Tag("date")]
+    | Annotated[Category, Tag("category")]
+    | Annotated[Text, Tag("text")]
+    | Annotated[Tokens, Tag("tokens")]
+    | Annotated[Vector, Tag("vector")]
+    | Annotated[Verbatim, Tag("verbatim")]
+    | Annotated[File, Tag("file")],
+    Discriminator(_choose_tag),
 ]
-COLUMN_TYPES = ("number", "date", "category", "text", "tokens", "vector", "image", "audio")

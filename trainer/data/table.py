@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -53,11 +54,11 @@ class Table:
         ]
         return pl.Series(cells.name, paths, pl.String)
 
-    def filter(self, keep: pl.Series) -> "Table":
+    def filter(self, keep: pl.Series) -> Self:
         frame = self.frame.filter(keep) if self.frame.width else self.frame
         return replace(self, frame=frame, lines=self.lines.filter(keep))
 
-    def take(self, rows: NDArray[np.intp]) -> "Table":
+    def take(self, rows: NDArray[np.intp]) -> Self:
         """Pick rows by position. A source of arrays alone has lines but no columns."""
         frame = self.frame[rows] if self.frame.width else self.frame
         return replace(self, frame=frame, lines=self.lines[rows])

@@ -18,12 +18,13 @@ from trainer.data.column_types import ColumnType, Text
 from trainer.data.encoder import stored_as_one_of
 from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
 from trainer.data.tally import Tally
-from trainer.dataset.sampler import SAMPLERS
+from trainer.dataset.sampler import ROWS, SAMPLERS
 from trainer.dataset.vectors import with_vectors
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
+from trainer.tasks.abilities import FollowsFromInputs
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 
@@ -40,7 +41,7 @@ class Encoding(Options):
     targets: list[Annotated[TargetEncoder, stored_as_one_of(TARGET_ENCODERS), AS_DICT]]
     weight: str | None = None
     """The column of row weights."""
-    sampler: Annotated[str, AfterValidator(lambda name: SAMPLERS.called(name).name)] = "rows"
+    sampler: Annotated[str, AfterValidator(lambda name: SAMPLERS.called(name).name)] = ROWS
     sampling: dict[str, Any] = {}
     """What the sampler's loader has learnt, in a form of its own."""
     left_out: dict[str, str]
@@ -64,7 +65,7 @@ class Encoding(Options):
 
     @property
     def target_fields(self) -> list[str]:
-        return [encoder.name for encoder in self.targets if encoder.needs_field]
+        return [encoder.name for encoder in self.targets if not isinstance(encoder, FollowsFromInputs)]
 
     @property
     def supervision_columns(self) -> set[str]:
@@ -122,7 +123,9 @@ class Encoding(Options):
         """Without `with_targets`, only the targets that follow from the inputs are encoded."""
         tally.remarks += rows.notes
         inputs = {encoder.name: encoder.encode(rows, tally) for encoder in self.inputs}
-        wanted = [encoder for encoder in self.targets if with_targets or not encoder.needs_field]
+        wanted = [
+            encoder for encoder in self.targets if with_targets or isinstance(encoder, FollowsFromInputs)
+        ]
         encoded = {encoder.name: encoder.encode(rows, inputs, tally) for encoder in wanted}
         targets = {name: each.values for name, each in encoded.items()}
         filled = {name: each.filled for name, each in encoded.items() if each.filled is not None}

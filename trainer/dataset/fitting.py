@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from layers.errors import InputError, filed_under, listing
-from layers.kinds.embedding.spec import TABLE_INPUTS
 from layers.kinds.pretrained.hub import read_card
 from trainer.config.data import DataConfig
 from trainer.data.column_types import Category, ColumnType
@@ -16,8 +15,10 @@ from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.sampler import choose_sampler
 from trainer.dataset.training_file import TrainingFile, own_types
+from trainer.inputs.abilities import HasVocabulary
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.tables.cells.labels import limited_to
+from trainer.tasks.abilities import FollowsFromInputs, LiesOverImage
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 StepCounts = dict[str, Indices]
@@ -51,7 +52,9 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
     targets = [
         _fit_target(file.fields[name], step_counts, learnt.stepwise, inputs, data) for name in data.target
     ]
-    targets += [each for kind in TARGET_ENCODERS.values() for each in kind.implied(data, inputs)]
+    for kind in TARGET_ENCODERS.values():
+        if issubclass(kind, FollowsFromInputs):
+            targets += kind.implied(data, inputs)
     still_read = {data.weight, data.sequence and data.sequence.order}
     unused = {column for name in left_out.keys() - still_read for column in learnt.combined.get(name, [name])}
     return Encoding(
@@ -87,7 +90,11 @@ def _is_empty(field: TrainingField) -> bool:
 
 def _input_settings(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
     for field in targets:
-        if not field.is_list and (kind := kind_for(field, TARGET_ENCODERS)) is not None:
+        if (
+            not field.is_list
+            and (kind := kind_for(field, TARGET_ENCODERS))
+            and issubclass(kind, LiesOverImage)
+        ):
             data = kind.input_settings(field, data)
     return data
 
@@ -108,7 +115,7 @@ def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[Input
     if not inputs:
         fix = "add a column, or keep one that was left out by giving its type under `data.types`"
         raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
-    _require_own_names([encoder.name for encoder in inputs])
+    _require_own_names(inputs)
     return inputs
 
 
@@ -122,7 +129,9 @@ def _with_shared_vocabularies(
             if len(kinds) != 1 or not all(name in encoders and name in fields for name in names):
                 problem = f"{listing(names)} are not all inputs of text or tokens"
                 raise InputError(problem, fix="give them such a type under `data.types`")
-            together = kinds.pop().fit_with_one_vocabulary([fields[name] for name in names], data)
+            if not issubclass(kind := kinds.pop(), HasVocabulary):
+                raise InputError(f"`{names[0]}` has no vocabulary", fix="list only fields of text or tokens")
+            together = kind.fit_with_one_vocabulary([fields[name] for name in names], data)
         encoders |= {encoder.name: encoder for encoder in together}
     return list(encoders.values())
 
@@ -137,8 +146,9 @@ def _prepared(encoder: InputEncoder, fields: Mapping[str, TrainingField], data: 
         raise InputError(problem, fix="choose a model for that kind of field, or another field with `from:`")
 
 
-def _require_own_names(inputs: list[str]) -> None:
-    names = [*inputs, "features"] if set(inputs) & set(TABLE_INPUTS) else inputs
+def _require_own_names(inputs: list[InputEncoder]) -> None:
+    joining = {layer.type_name for each in inputs if (layer := each.signature().joined_by)}
+    names = [*(each.name for each in inputs), *joining]
     if taken := [name for name in names if names.count(name) > 1]:
         problem = f"a field is called `{taken[0]}`, which is also the network's name for table columns"
         raise InputError(problem, fix="rename the field", key=("data", "train"))

@@ -2,10 +2,10 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import polars as pl
 
@@ -16,11 +16,13 @@ from trainer.data.column_types import ColumnType
 from trainer.data.rows import Indices, Rows, Split
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.sampler import Sampler, choose_sampler, sampler_for
+from trainer.dataset.sampler import ROWS, Sampler, choose_sampler, sampler_for
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import require_files
 
-LOADERS: "Registry[DatasetLoader]" = Registry("sampler", "trainer.samplers", "loader")
+LOADERS: "Registry[DatasetLoader]" = Registry(
+    "sampler", "trainer/dataset/row_loader.py", "trainer/tasks/*/loader.py"
+)
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,25 @@ class Dataset:
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
+class RecordLayout:
+    """The fields of a model's records, and how those records fall into samples."""
+
+    types: Mapping[str, ColumnType | None]
+    """`None` stands for an array, which no cell of a table could hold."""
+    optional: Collection[str] = ()
+    sample_id: str | None = None
+    """The field that tells the samples apart, if a sample has several records."""
+    added_records: int = 0
+    """How many records the loader makes up for each sample, such as the steps of a horizon."""
+
+
 class DatasetLoader(ABC):
     """Reads sources for one sampler. Passing `of=` to a subclass registers it.
 
     Training and scoring take splits, which the sampler cuts. Predicting and exporting take `Rows` with a whole sample
     in each, which `Encoding.encode` and an exported model's ports can both read.
     """
-
-    is_fallback: ClassVar[bool] = False
-    """It also serves the samplers that have no loader."""
-    has_sample_in_each_row: ClassVar[bool] = False
 
     def __init_subclass__(cls, of: type[Sampler], **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -68,9 +79,9 @@ class DatasetLoader(ABC):
     def __init__(self, data: DataConfig) -> None:
         self.data = data
 
-    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
-        """The columns that `input_rows` reads."""
-        return dict(encoding.types)
+    @abstractmethod
+    def record_layout(self, encoding: Encoding) -> RecordLayout:
+        """What `input_rows` needs of the records that are sent to a server."""
 
     @abstractmethod
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset: ...
@@ -112,8 +123,8 @@ class DatasetLoader(ABC):
 
 
 def loader_for(data: DataConfig) -> DatasetLoader:
-    own = LOADERS.get(choose_sampler(data).name)
-    return (own or next(each for each in LOADERS.values() if each.is_fallback))(data)
+    """A sampler without a loader of its own gets a sample from each row."""
+    return LOADERS.get(choose_sampler(data).name, LOADERS[ROWS])(data)
 
 
 def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targets: bool = False) -> Dataset:

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, Mistakes, listing
-from trainer.data.column_types import ColumnType
+from trainer.data.column_types import ColumnType, Text
 from trainer.data.rows import Indices, Rows, Samples, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.fitting import fit_encoding
 from trainer.dataset.leaks import giveaways, repeated_rows, sample_fingerprints
-from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
 from trainer.dataset.row_sampler import RowSampler
 from trainer.dataset.training_file import labelled, read_training_file
 from trainer.readers.in_memory import Readable
@@ -21,11 +21,15 @@ from trainer.readers.tables.source_columns import SourceColumns, is_table, with_
 
 
 class RowLoader(DatasetLoader, of=RowSampler):
-    is_fallback = True
-    has_sample_in_each_row = True
-
-    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
-        return encoding.column_types(with_targets=False)
+    def record_layout(self, encoding: Encoding) -> RecordLayout:
+        types: dict[str, ColumnType | None] = dict(encoding.column_types(with_targets=False))
+        sample_id = self.data.sequence.id if self.data.sequence else None
+        if sample_id:
+            types[sample_id] = Text()
+        types |= {name: None for name in encoding.input_fields if name not in (*types, *encoding.combined)}
+        id_column = encoding.id_column(self.data)
+        optional = {id_column: Text()} if id_column and id_column not in types else {}
+        return RecordLayout(types | optional, list(optional), sample_id)
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data = self.data

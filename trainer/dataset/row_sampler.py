@@ -7,15 +7,13 @@ import numpy as np
 
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
-from trainer.dataset.sampler import Sampler
+from trainer.dataset.sampler import ROWS, Sampler
 
 LEAST_STEP_SIZE = 16
 """A token is one value, but becomes a vector at once."""
 
 
-class RowSampler(Sampler, name="rows"):
-    is_fallback = True
-
+class RowSampler(Sampler, name=ROWS):
     @classmethod
     def suits(cls, data: DataConfig) -> bool:
         return True

@@ -11,8 +11,11 @@ from layers.discovery import Registry
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, Samples, Split, values_of
 
-SAMPLERS: "Registry[Sampler]" = Registry("sampler", "trainer.samplers", "sampler")
+SAMPLERS: "Registry[Sampler]" = Registry(
+    "sampler", "trainer/dataset/row_sampler.py", "trainer/tasks/*/sampler.py"
+)
 
+ROWS = "rows"
 LENGTH_BLUR = 0.2
 INFERENCE_ROWS = 4096
 INFERENCE_VALUES = 100_000
@@ -25,8 +28,6 @@ class Sampler(ABC):
     """Cuts one split into samples, which it knows by index. Passing `name=` to a subclass registers it."""
 
     name: ClassVar[str]
-    is_fallback: ClassVar[bool] = False
-    """It is chosen only if no other suits the data."""
     noun: ClassVar[str] = "rows"
     """What its samples are called."""
 
@@ -113,9 +114,9 @@ class Sampler(ABC):
 
 
 def choose_sampler(data: DataConfig) -> type[Sampler]:
-    """Those of plug-ins are asked first, and fallbacks last."""
-    ordered = sorted(SAMPLERS.values(), key=lambda each: (each.is_fallback, SAMPLERS.is_built_in(each)))
-    return next(each for each in ordered if each.suits(data))
+    """A sample for each row, unless another sampler suits the data."""
+    others = (each for each in SAMPLERS.by_precedence() if each.name != ROWS and each.suits(data))
+    return next(others, SAMPLERS[ROWS])
 
 
 def sampler_for(split: Split) -> Sampler:

@@ -7,6 +7,7 @@ import polars as pl
 
 from layers.errors import InputError, suggestion
 from trainer.data.encoder import Encoder, kind_for
+from trainer.data.media import MEDIA
 from trainer.data.rows import Array, TrainingField
 from trainer.dataset.families import FEW_COPIES, MANY_VALUES, family_codes, join_families
 from trainer.inputs.base import INPUT_KINDS
@@ -56,7 +57,7 @@ def _identifying_codes(field: TrainingField) -> Array:
     values = _fingerprints(field)
     repeats = values.to_frame("value").select(pl.len().over("value")).to_series()
     is_identifying = repeats <= PLACEHOLDER_SHARE * len(values)
-    if field.type not in ("image", "audio") and values.n_unique() < MANY_VALUES:  # as good as a category
+    if field.type not in MEDIA and values.n_unique() < MANY_VALUES:  # as good as a category
         is_identifying &= False
     if field.type in ("text", "tokens") and not field.is_array:
         cells = field.rows.column(field.name)

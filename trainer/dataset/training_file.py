@@ -10,7 +10,7 @@ import polars as pl
 from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, nearest, suggestion
 from trainer.config.data import DataConfig
-from trainer.data.column_types import COLUMN_TYPES, ColumnType
+from trainer.data.column_types import ColumnType, column_type_names
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
@@ -134,9 +134,9 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
 
 def _column_types(data: DataConfig) -> dict[str, str]:
     """`data.types` as readers take it."""
-    if set(data.types.values()) - {*COLUMN_TYPES, *own_types()}:
+    if set(data.types.values()) - {*column_type_names(), *own_types()}:
         load_installed_plugins()
-    read_as, mistakes = {name: name for name in COLUMN_TYPES} | own_types(), Mistakes()
+    read_as, mistakes = {name: name for name in column_type_names()} | own_types(), Mistakes()
     for name, declared in data.types.items():
         with mistakes.gather("data", "types", name):
             if declared not in read_as:

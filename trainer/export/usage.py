@@ -9,6 +9,7 @@ from layers.export.builder import STRING
 from trainer.inputs.ports import EXAMPLE_STEPS, Port
 
 COLUMNS_SHOWN = 4
+IMPORT_TOKENIZER = "import json; from tokenizers import Tokenizer  # pip install tokenizers"
 
 BLANKS = """\
 missing = {"tensor(float)": np.float32([np.nan]), "tensor(double)": np.float64([np.nan])}
@@ -28,6 +29,9 @@ def onnx_usage(path: Path, ports: Sequence[Port]) -> str:
     ]
     if has_text:
         lines.append('pattern = session.get_modelmeta().custom_metadata_map["token_pattern"]')
+    if any(map(_takes_pieces, ports)):
+        stored = 'session.get_modelmeta().custom_metadata_map["tokenizers"]'
+        lines += [IMPORT_TOKENIZER, f"tokenizers = json.loads({stored})"]
     lines += [line for port, comment in shown for line in (*comment, *_arrays(port))]
     lines.append("print(dict(zip([each.name for each in session.get_outputs()], session.run(None, feed))))")
     return "\n".join(lines)
@@ -42,6 +46,7 @@ def program_usage(path: Path, ports: Sequence[Port], metadata_file: str) -> str:
         f"files = {{{metadata_file!r}: ''}}",
         f"model = torch.export.load({str(path)!r}, extra_files=files).module()",
         f"about = json.loads(files[{metadata_file!r}])",
+        *([IMPORT_TOKENIZER, 'tokenizers = about["tokenizers"]'] if any(map(_takes_pieces, ports)) else []),
         PROGRAM_BLANKS if len(shown) < len(ports) else "feed = {}",
         *(line for port, comment in shown for line in (*comment, *_tensors(port))),
         'print(model({name: feed[name] for name in about["inputs"]}), about["labels"])',
@@ -64,6 +69,15 @@ def _shown(ports: Sequence[Port]) -> list[tuple[Port, list[str]]]:
     return shown
 
 
+def _takes_pieces(port: Port) -> bool:
+    """Whether the port takes a whole text, as the ids of a published tokenizer."""
+    return bool(port.tokenizer) and len(port.shape) == 1
+
+
+def _pieces(port: Port) -> str:
+    return f"[Tokenizer.from_str(tokenizers[{port.name!r}]).encode('some text').ids]"
+
+
 def _tensors(port: Port) -> Iterator[str]:
     codes = f'about["codes"][{port.name!r}]'
     if port.token_pattern:
@@ -71,6 +85,8 @@ def _tensors(port: Port) -> Iterator[str]:
         value = (
             f'torch.tensor([[{codes}.get(token, 0) for token in re.findall(about["token_pattern"], text)]])'
         )
+    elif _takes_pieces(port):
+        value = f"torch.tensor({_pieces(port)})"
     elif port.dtype == STRING and port.shape:
         value = f"torch.tensor([[{codes}.get(token, 0) for token in {port.example!r}]])"
     elif port.dtype == STRING:
@@ -94,6 +110,8 @@ def _arrays(port: Port) -> Iterator[str]:
     if port.token_pattern:
         yield f"text = {' '.join(port.example)!r}"
         value = 'np.array([re.findall(pattern, unicodedata.normalize("NFKC", text).lower())], object)'
+    elif _takes_pieces(port):
+        value = f"np.array({_pieces(port)}, {dtype})"
     elif isinstance(port.example, datetime):
         value = f'np.array(["{port.example:%Y-%m-%dT%H:%M}"], "datetime64[s]").astype({dtype})'
     elif port.example is None:

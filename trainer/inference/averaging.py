@@ -8,6 +8,7 @@ import numpy as np
 
 from layers.errors import InputError
 from layers.kinds.boundary.spec import scored_layers
+from layers.options import DEFINES_PROBLEM
 from trainer.data.rows import Array, Split
 from trainer.data.tally import Tally
 from trainer.inference.predictor import Predictor
@@ -32,7 +33,10 @@ def order_for_averaging(models: Sequence["Model"]) -> list["Model"]:
 
 def _outline(model: "Model") -> object:
     tasks = {name: layer.task for name, layer in scored_layers(model.network.graph).items()}
-    return {name: (task.name, task.target, task.width, task.loss.levels) for name, task in tasks.items()}
+    return {
+        name: (task.name, task.target, task.width, task.loss.marked(DEFINES_PROBLEM))
+        for name, task in tasks.items()
+    }
 
 
 def _digest_of_weights(model: "Model") -> bytes:

@@ -1,10 +1,8 @@
 """A trained model, as `stackfit.fit` and `stackfit.load` give it."""
 
 import logging
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,14 +10,13 @@ from typing import Any, Self
 import polars as pl
 
 from layers.errors import InputError
-from layers.runtime.heads import trained_outputs
 from layers.user_code.permission import allowed_names, allowing, require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config.code_digests import describe_changes
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
-from trainer.data.rows import Array, Rows, Split, joined, values_of
+from trainer.data.rows import Array, Rows, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, loader_for
 from trainer.evaluation.own_metrics import own_metrics
@@ -40,7 +37,7 @@ from trainer.readers.in_memory import Readable, as_given, as_source, holding
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
-from trainer.tasks.next_token.generation import generated
+from trainer.tasks.abilities import Generates, GenerationOptions, PredictsFiles, PredictsLists
 from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
@@ -110,30 +107,12 @@ class Model:
         seed: int | None = None,
     ) -> str:
         """The prompt, and `length` tokens that a next-token model draws after it."""
-        output, target = next(iter(trained_outputs(self.network).values())), self.encoding.targets[0]
-        if not output.layer.task.is_causal:
+        target = self.encoding.targets[0]
+        if not isinstance(target, Generates):
             raise InputError(
                 "this model does not continue text", fix="train one with `data.next_token`, or use `predict`"
             )
-        if (
-            length < 0
-            or not 0 <= temperature < math.inf
-            or (top_k is not None and top_k < 1)
-            or (seed or 0) < 0
-        ):
-            fix = "give a length, a temperature and a seed of 0 or more, and a top-k of 1 or more"
-            raise InputError("a setting of the sample is out of range", fix=fix)
-        labels = output.layer.task.target.labels
-        start = prompt if prompt.strip(" \t") else "\n" if "\n" in labels else labels[1]
-        rows = joined(self._input_rows(pl.DataFrame({target.name: [start]})))
-        codes = values_of(self.encoding.inputs[0].encode(rows, Tally()))
-        if not codes.all():
-            log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())
-        drawn = generated(
-            self.network, output, codes, self.encoding.sampling["context"], temperature, top_k, seed
-        )
-        tokens = [labels[code] for code in islice(drawn, length)]
-        return target.as_text([prompt, *tokens] if prompt else tokens)
+        return target.generate(self, prompt, GenerationOptions(length, temperature, top_k, seed))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint. It replaces only another one, and never that of a run."""
@@ -165,20 +144,20 @@ class Model:
 
     @property
     def list_separators(self) -> dict[str, str]:
-        """What joins the items of each column of lists, in a file that has no lists."""
-        targets = self.encoding.targets
+        """What joins the items of a column of lists in a file that has no lists, where that is not a space."""
+        targets = [each for each in self.encoding.targets if isinstance(each, PredictsLists)]
         return {name: each.list_separator for each in targets for name in (each.name, f"{each.name}_actual")}
 
     @property
     def file_targets(self) -> list[str]:
         """The targets whose predictions are files."""
-        return [each.name for each in self.encoding.targets if each.predicts_files]
+        return [each.name for each in self.encoding.targets if isinstance(each, PredictsFiles)]
 
     def scored_table(
         self, split: Split, source: Readable, keep_file: FileKeeper | None = None
     ) -> pl.DataFrame:
         """The predictions for a split that was read from `source`, beside the truth. Files need `keep_file`."""
-        names = [each.name for each in self.encoding.targets if not each.predicts_files]
+        names = [each.name for each in self.encoding.targets if not isinstance(each, PredictsFiles)]
         rows = self.loader.labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
         predictor, tables = Predictor(self.network, split), []
         for indices in predictor.chunk_indices():

@@ -10,6 +10,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.data.rows import Array, Split
 from trainer.data.tally import Tally
+from trainer.dataset.row_loader import RowLoader
 from trainer.inference.averaging import PredictionStream
 from trainer.inference.embedding import layer_outputs
 from trainer.inference.prediction_frames import PredictionTables
@@ -38,7 +39,7 @@ class PredictionOptions:
 def predicted_tables(
     model: "Model", source: Readable, tally: Tally, tables: PredictionTables, options: PredictionOptions
 ) -> Iterator[pl.DataFrame]:
-    if (options.keep or options.layer) and not model.loader.has_sample_in_each_row:
+    if (options.keep or options.layer) and not isinstance(model.loader, RowLoader):
         raise InputError(
             "its predictions have rows of their own", fix="leave out --keep and --layer", place="this model"
         )

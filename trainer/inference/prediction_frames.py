@@ -12,7 +12,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import DatasetLoader
 from trainer.inference.predictor import Chunk, Predictor
 from trainer.readers.tables.cells.labels import as_training_dtype
-from trainer.tasks.base import PredictionFile
+from trainer.tasks.abilities import PredictionFile, PredictsFiles
 
 EXACT_UP_TO = 2**53
 
@@ -52,7 +52,7 @@ class PredictionTables:
         if rows.step_ids is not None and any(target.timeline for target in targets.values()):
             names.append(_whole_if_possible(rows.step_ids).slice(start, count))
         files = {}
-        for encoder in [each for each in self.encoding.targets if each.predicts_files]:
+        for encoder in [each for each in self.encoding.targets if isinstance(each, PredictsFiles)]:
             made = encoder.prediction_files(values[encoder.name], rows.take(start + np.arange(count)))
             files[encoder.name] = pl.Series(
                 encoder.name, [self.keep_file(encoder.name, file) for file in made]
@@ -111,7 +111,7 @@ def files_with_truth(
     predictor: Predictor, chunk: Chunk, encoding: Encoding, rows: Rows, keep_file: FileKeeper
 ) -> Iterator[pl.Series]:
     """For each target whose predictions are files: those of the chunk's `rows`, then the true files' paths."""
-    for encoder in [each for each in encoding.targets if each.predicts_files]:
+    for encoder in [each for each in encoding.targets if isinstance(each, PredictsFiles)]:
         made = encoder.prediction_files(predictor.values(chunk, encoder.name), rows)
         yield pl.Series(encoder.name, [keep_file(encoder.name, file) for file in made])
         yield rows.column(encoder.name).rename(f"{encoder.name}_actual")

@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from layers.discovery import Registry
-from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
+from layers.kinds.embedding.spec import TableInput
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import packaged
@@ -21,25 +21,13 @@ if TYPE_CHECKING:
     import polars as pl
     from torch import Tensor
 
-INPUT_KINDS: "Registry[InputEncoder]" = Registry("input kind", "trainer.inputs", "encoder")
+INPUT_KINDS: "Registry[InputEncoder]" = Registry(
+    "input kind", "trainer/inputs/*/encoder.py", "trainer/tasks/*/*/encoder.py"
+)
 
 Layers = list[Any]
 """As in a run file."""
-AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.5}]
-"""Not `standardize`: encoders have features that hardly vary, whose rounding errors it would blow up."""
 Augmentation = Callable[["Tensor"], "Tensor"]
-
-
-class Warp(Protocol):
-    """One movement for each sample of a batch, which an input and the targets that lie over it share."""
-
-    def move_input(self, values: "Tensor") -> "Tensor": ...
-
-    def move_overlay(self, classes: "Tensor", ignore_index: int) -> "Tensor":
-        """Each place takes the nearest class, or `ignore_index` if it comes from outside the sample."""
-
-
-GeometricAugmentation = Callable[["Tensor"], Warp]
 
 
 class InputEncoder(Encoder):
@@ -66,21 +54,17 @@ class InputEncoder(Encoder):
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         """There is one field, unless the kind has a `joint_place`."""
 
-    @classmethod
-    def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
-        """An encoder for each field, such that a code means the same in all of them."""
-        raise InputError(f"`{fields[0].name}` has no vocabulary", fix="list only fields of text or tokens")
-
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> "InputEncoder | None":
         """An encoder that gives its field as that model takes it, or `None` if the model reads another medium."""
         return None
 
-    def code_labels(self) -> list[str] | None:
-        """What the codes from 1 on stand for, if a vocabulary decides that."""
-        return None
-
     @abstractmethod
     def signature(self) -> Input: ...
+
+    @property
+    def is_table_part(self) -> bool:
+        """Whether the layer `features` takes it in."""
+        return isinstance(self.signature(), TableInput)
 
     @abstractmethod
     def encode(self, rows: Rows, tally: Tally) -> Field: ...
@@ -101,17 +85,9 @@ class InputEncoder(Encoder):
         """Its branch of the default network, which ends in a vector. For a sequence, the last layer pools it."""
         return packaged_body("mlp")
 
-    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
-        """Its branch of `network=pretrained`, if it has one, with a model that suits the training rows."""
-        return None
-
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """Settings of `data.augment` for the default network. They must never change a label."""
         return {}
-
-    def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:
-        """Draws a random movement for a training batch of this input. It comes before `augmentation`."""
-        return None
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
         """A random change to a training batch of this input, drawn from torch's generator."""

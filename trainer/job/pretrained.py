@@ -15,8 +15,6 @@ from trainer.dataset.loading import Dataset
 from trainer.job import LAYERS
 from trainer.job.loading import Loader
 
-SCARCE_ROWS = 20_000
-
 
 def first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node]:
     """For each field that a pretrained layer reads, the first such layer."""
@@ -51,16 +49,3 @@ def refuse_unprepared(readers: dict[str, Node], encoding: Encoding) -> None:
         if encoder.name in readers and encoder.card is None:
             problem = f"the checkpoint does not encode `{encoder.name}` for a pretrained layer"
             raise InputError(problem, fix="train without `train.init_from`", key=("train", "init_from"))
-
-
-def hints(dataset: Dataset) -> list[str]:
-    """For a default network that learns from nothing."""
-    rows = len(dataset.splits["train"])
-    encoding = dataset.encoding
-    is_served = dataset.sampler.is_fallback and any(each.pretrained_layers() for each in encoding.inputs)
-    is_by_pixel = any(each.overlay() for each in encoding.targets)  # a feature map is too coarse to gain much
-    if rows >= SCARCE_ROWS or not is_served or is_by_pixel:
-        return []
-    return [
-        f"with {rows:,} rows, `network=pretrained` is likely to score much higher on photographs or prose"
-    ]

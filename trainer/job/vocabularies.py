@@ -10,15 +10,18 @@ from layers.kinds.embedding.spec import Lookup
 from layers.kinds.shared.spec import Shared
 from layers.wiring import wire
 from trainer.dataset.encoding import Encoding
+from trainer.inputs.abilities import HasVocabulary
 
 
 def trial_signatures(encoding: Encoding) -> dict[str, Input]:
     """The inputs with vocabularies of one size, so that a network can be wired before they are merged."""
     inputs = encoding.input_signatures()
-    sizes = {
-        each.name: len(labels) + 1 for each in encoding.inputs if (labels := each.code_labels()) is not None
-    }
+    sizes = {name: len(labels) + 1 for name, labels in _vocabularies(encoding).items()}
     return inputs | {name: inputs[name].clone(levels=[max(sizes.values())]) for name in sizes}
+
+
+def _vocabularies(encoding: Encoding) -> dict[str, list[str]]:
+    return {each.name: each.code_labels() for each in encoding.inputs if isinstance(each, HasVocabulary)}
 
 
 def unmerged_groups(layers: Sequence[Layer], encoding: Encoding) -> list[list[str]]:
@@ -26,13 +29,15 @@ def unmerged_groups(layers: Sequence[Layer], encoding: Encoding) -> list[list[st
     if not any(isinstance(layer, Shared) for layer in nested_layers(layers)):
         return []
     graph = wire(layers, trial_signatures(encoding), encoding.target_signatures())
-    labels = {each.name: each.code_labels() for each in encoding.inputs}
+    labels = _vocabularies(encoding)
     readers = [
         [node.sources[0] for node in users]
         for users in graph.users.values()
         if isinstance(users[0].layer, Lookup)
     ]
-    return [group for group in joined(readers) if any(labels[name] != labels[group[0]] for name in group)]
+    return [
+        group for group in joined(readers) if any(labels.get(name) != labels.get(group[0]) for name in group)
+    ]
 
 
 def joined(groups: Sequence[Sequence[str]]) -> list[list[str]]:

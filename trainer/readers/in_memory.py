@@ -12,9 +12,9 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.sources import AnySource
-from trainer.data.column_types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
-from trainer.readers.arrays.reader import ARRAY_SUFFIXES
-from trainer.readers.records.reader import Records, as_column, cells_by_name, is_array_like
+from trainer.data.media import media_suffixes
+from trainer.readers.arrays.reader import ArrayReader
+from trainer.readers.python_values import Records, as_column, cells_by_name, is_array_like
 from trainer.readers.tables.files.header import folded
 
 Readable = AnySource | pl.DataFrame | Records
@@ -82,8 +82,7 @@ def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]
         return False
     paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
     return any(
-        path.endswith(ARRAY_SUFFIXES)
-        or (name in array_fields and not path.endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES))
+        path.endswith(ArrayReader.suffixes) or (name in array_fields and not path.endswith(media_suffixes()))
         for name, path in paths.items()
     )
 

@@ -2,65 +2,48 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from layers.errors import InputError, Mistakes, nearest
-from layers.user_code.spec import Code, names_code
+from layers.user_code.spec import names_code
 from trainer.config.data import DataConfig
-from trainer.config.sources import MEMORY_PREFIX, AnySource, source_names
-from trainer.data.column_types import AUDIO_SUFFIXES, IMAGE_SUFFIXES
-from trainer.readers.arrays.reader import ARRAY_SUFFIXES, ArrayReader
-from trainer.readers.base import Reader
-from trainer.readers.ctf.reader import CtfReader
-from trainer.readers.digits import reader as digits
-from trainer.readers.folders.reader import LABEL, FolderReader
+from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX, AnySource, source_names
+from trainer.readers.base import READERS, Reader, SourceSettings
 from trainer.readers.in_memory import Readable, held_frame
-from trainer.readers.records.reader import DatasetReader, RecordReader, Records
+from trainer.readers.python_values import Records
 from trainer.readers.tables.files.opening import TableSource
-from trainer.readers.tables.files.parts import find_parts, is_pattern, is_table_folder
+from trainer.readers.tables.files.parts import find_parts, is_pattern
 from trainer.readers.tables.long_tables import LongTableReader
 from trainer.readers.tables.reader import TableReader
-from trainer.tasks.mask.folders.layouts import MASK
-from trainer.tasks.mask.folders.pairs import PairedFolderReader
 
 
-def reader_for(source: Readable, data: DataConfig) -> Reader:
+def reader_for(source: Readable, data: DataConfig) -> Reader[Any]:
     if isinstance(source, str) and source.startswith(MEMORY_PREFIX):
         source = held_frame(source)
+    if not isinstance(source, pl.DataFrame | Records):
+        require_files(source)
+        if source == data.train:
+            _refuse_shared_parts(source, data)
+    return _choose_reader(source, data)
+
+
+def infer_settings(data: DataConfig) -> SourceSettings:
+    """What the training source says about the splits and the target. The source need not exist."""
+    return SourceSettings() if data.train is None else _choose_reader(data.train, data).infer_settings()
+
+
+def _choose_reader(source: Readable, data: DataConfig) -> Reader[Any]:
+    for reader in READERS.by_precedence():
+        if reader.suits(source, data):
+            return reader(source, data)
+    table: TableSource
     if isinstance(source, pl.DataFrame):
-        return _table_reader(source, data)
-    if isinstance(source, Records):
-        return RecordReader(data, source)
-    if names_code(source):
-        settings = (f"data.{split}" for split, each in data.sources().items() if each == source)
-        return DatasetReader(data, Code.parse(source), next(settings, "the data"))
-    require_files(source)
-    if source == data.train:
-        _refuse_shared_parts(source, data)
-    if isinstance(source, dict):
-        folders = {field: Path(name) for field, name in source.items()}
-        return PairedFolderReader(folders, data) if _names_folders(source) else ArrayReader(data, source)
-    if isinstance(source, list):
-        return _table_reader(list(map(Path, source)), data)
-    if source in digits.READERS:
-        return digits.READERS[source](data)
-    path, name = Path(source), source.lower()
-    if is_pattern(path) or is_table_folder(path):
-        return _table_reader(path, data)
-    if path.is_dir() or name.endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES):
-        return FolderReader(path, data)
-    if name.endswith(ARRAY_SUFFIXES):
-        return ArrayReader(data, path)
-    return CtfReader(data, path) if name.endswith(".ctf") or data.streams else _table_reader(path, data)
-
-
-def _table_reader(source: TableSource, data: DataConfig) -> Reader:
-    return (
-        LongTableReader(TableReader(source, data), data.sequence)
-        if data.sequence
-        else TableReader(source, data)
-    )
+        table = source
+    else:
+        table = list(map(Path, source)) if isinstance(source, list) else Path(str(source))
+    return LongTableReader(table, data) if data.sequence else TableReader(table, data)
 
 
 def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
@@ -75,18 +58,6 @@ def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
                 fix="leave it out of the training files",
                 key=("data", "train"),
             )
-
-
-def implied_target(source: AnySource | None) -> str | None:
-    """What there is to learn from folders, if no target is named."""
-    if isinstance(source, dict):
-        return MASK if MASK in source and _names_folders(source) else None
-    is_media = isinstance(source, str) and Path(source).is_dir() and not is_table_folder(Path(source))
-    return LABEL if is_media else None
-
-
-def _names_folders(source: AnySource) -> bool:
-    return any(path.is_dir() for path in _named_paths(source))
 
 
 def paths_of(source: AnySource) -> list[Path]:
@@ -113,7 +84,7 @@ def require_files(source: AnySource) -> None:
 
 def _named_paths(source: AnySource) -> list[Path]:
     names = [] if names_code(source) else source_names(source)
-    return [Path(name) for name in names if name not in digits.READERS and not name.startswith(MEMORY_PREFIX)]
+    return [Path(name) for name in names if not name.startswith((PACKAGED_PREFIX, MEMORY_PREFIX))]
 
 
 def _remedy_for_absent(path: Path) -> str:

@@ -74,6 +74,10 @@ class Metric(ABC):
             cls.name, cls.higher_is_better = name, higher_is_better
             METRICS[name] = cls
 
+    def definition(self) -> dict[str, object]:
+        """The settings that its value depends on, by what a message calls them. Only equal ones can be compared."""
+        return {}
+
     def check(self, split: Split, target: str) -> None:  # noqa: B027 (most are always defined)
         """Raise `InputError` if no predictions could give it a value on these rows. The problem calls them "they"."""
 

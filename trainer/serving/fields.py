@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.data.column_types import ColumnType, Text
+from trainer.data.column_types import Category, ColumnType, File
 from trainer.inference.model import Model
 
-MEDIA = ("image", "audio")
 SCALARS = ["string", "number", "boolean", "null"]
 
 
@@ -21,7 +20,7 @@ class RecordField:
 
     @property
     def is_media(self) -> bool:
-        return self.column is not None and self.column.type in MEDIA
+        return isinstance(self.column, File)
 
     @property
     def takes_lists(self) -> bool:
@@ -50,36 +49,21 @@ class RecordField:
 
 
 def record_fields(model: Model) -> list[RecordField]:
-    encoding, data = model.encoding, model.config.data
-    types: dict[str, ColumnType | None] = dict(model.loader.record_types(encoding))
-    optional: set[str] = set()
-    if data.forecast:  # the rows of the horizon lack most
-        optional = types.keys() - {data.forecast.time, data.forecast.id}
-    if data.sequence:
-        types[data.sequence.id] = Text()
-    if model.loader.has_sample_in_each_row:
-        types |= {
-            name: None
-            for name in encoding.input_fields
-            if name not in types and name not in encoding.combined
-        }
-        if (id_column := encoding.id_column(data)) and id_column not in types:
-            types[id_column], optional = Text(), {id_column}
-    treatments = encoding.treatments()
+    layout, treatments = model.loader.record_layout(model.encoding), model.encoding.treatments()
     return [
         RecordField(
             name,
             kind,
-            treatments.get(name, "given back" if name in optional else "text"),
-            name not in optional,
+            treatments.get(name, "given back" if name in layout.optional else "text"),
+            name not in layout.optional,
             _examples(kind),
         )
-        for name, kind in types.items()
+        for name, kind in layout.types.items()
     ]
 
 
 def _examples(kind: ColumnType | None) -> tuple[object, ...]:
-    if kind is not None and kind.type == "category":
+    if isinstance(kind, Category):
         return tuple(kind.spellings[:10])
     return {"number": (1.5,), "date": ("2030-01-31",)}.get(kind.type, ()) if kind else ()
 

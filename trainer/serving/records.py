@@ -1,7 +1,6 @@
 """From the records of one request to rows, by the rules of `predict`. No value is ever taken for a path."""
 
 import base64
-import io
 import math
 import re
 from collections import defaultdict
@@ -11,7 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import PIL.Image
 import polars as pl
 from pydantic_core import from_json
 
@@ -19,7 +17,9 @@ from layers.errors import Mistake
 from trainer.data.column_types import Category
 from trainer.data.rows import Rows
 from trainer.data.table import Table, line_numbers
+from trainer.dataset.row_loader import RowLoader
 from trainer.inference.model import Model
+from trainer.inputs.abilities import ScreensUploads
 from trainer.readers.in_memory import as_source
 from trainer.readers.tables.cells.labels import LabelReader
 from trainer.readers.tables.files.header import folded
@@ -27,8 +27,6 @@ from trainer.serving.fields import RecordField, json_type, record_fields
 from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
 
 MOST_RECORDS = 10_000
-IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
-"""Not all that Pillow opens: for some it would run another program."""
 ITEM_SEPARATORS = " ,;\t\n"
 ABSENT = object()
 
@@ -65,7 +63,9 @@ class RequestReader:
             each.column and (each.column.type in ("number", "category") or each.name == self._id)
             for each in self.fields
         )
-        self._is_one_each = model.loader.has_sample_in_each_row and not data.sequence
+        self.layout = model.loader.record_layout(encoding)
+        self._is_one_each = isinstance(model.loader, RowLoader) and self.layout.sample_id is None
+        self._screens = {each.name: each for each in encoding.inputs if isinstance(each, ScreensUploads)}
         is_table = self._is_one_each and not encoding.combined
         self._has_shortcut = (
             are_scalars and is_table and not data.format.missing and self._id not in encoding.types
@@ -110,10 +110,10 @@ class RequestReader:
         names = [each.name for each in self.fields if each.column and each.takes_lists]
         return sum(_count_items(each[name]) for name in names for each in records)
 
-    def count_series(self, records: Sequence[Record]) -> int:
-        """Of a forecast, at most: ids that are spelt differently may yet be read as one."""
-        forecast = self.model.config.data.forecast
-        return len({str(each[forecast.id]) for each in records}) if forecast and forecast.id else 1
+    def count_samples(self, records: Sequence[Record]) -> int:
+        """Where a sample has several records. Ids that are spelt differently may yet be read as one."""
+        sample_id = self.layout.sample_id
+        return len({str(each[sample_id]) for each in records}) if sample_id else 1
 
     def with_files(self, records: Sequence[Record], folder: Path, check: Callable[[], None]) -> list[Record]:
         """Images and audio are written into `folder`, under names of our own."""
@@ -168,11 +168,10 @@ class RequestReader:
                 continue
             try:
                 content = base64.b64decode("".join(record[field.name].split()), validate=True)
-                if field.column.type == "image":
-                    PIL.Image.open(io.BytesIO(content), formats=IMAGE_FORMATS)
-            except PIL.Image.DecompressionBombError:
-                problem = "the image has too many pixels; send a smaller one"
-                raise Refusal(TOO_LARGE, Fault(problem, index, field.name)) from None
+                if field.name in self._screens:
+                    self._screens[field.name].screen_upload(content)
+            except OverflowError as error:
+                raise Refusal(TOO_LARGE, Fault(str(error), index, field.name)) from None
             except (ValueError, OSError):
                 problem = f"this is no {field.column.type} file in base64; send its content, not its name"
                 raise Refusal(UNPROCESSABLE, Fault(problem, index, field.name)) from None

@@ -24,14 +24,14 @@ from trainer.inference.hardware import torch_threads
 from trainer.inference.model import Model
 from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Predictor
-from trainer.job.defaults.budget import default_threads
+from trainer.job.threads import default_threads
 from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
 from trainer.serving.memory import default_max_decoded
 from trainer.serving.records import RequestReader, parse_records
 from trainer.serving.refusals import UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
 from trainer.serving.sizes import BODY_BYTE, Gauge, Sizes
 from trainer.serving.spools import Spool
-from trainer.tasks.base import PredictionFile
+from trainer.tasks.abilities import PredictionFile
 
 VALUE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, TypeError, OverflowError)
 """What polars and NumPy raise for a field whose values have no one type, or lie outside the range of theirs."""
@@ -127,8 +127,8 @@ class Service:
         if not (records := reader.checked(given, check)):
             return []
         check(gauge.measure_lists(reader.count_items(records)))
-        if forecast := self.model.config.data.forecast:
-            check(gauge.measure_windows(reader.count_series(records), forecast.horizon * len(reader.fields)))
+        if added := reader.layout.added_records:
+            check(gauge.measure_windows(reader.count_samples(records), added * len(reader.fields)))
         if reader.file_count:
             self._folders.add(folder := TemporaryDirectory(ignore_cleanup_errors=True))
             records = reader.with_files(records, Path(files.enter_context(folder)), check)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from layers.base import CostlyLayer
 from layers.graph import Graph, Node
 from layers.kinds.attention.spec import Attention
 from layers.kinds.boundary.spec import scored_layers
 from trainer.data.rows import Array, Ragged, Rows, Samples, lengths_of
 from trainer.dataset.encoding import Encoding
 from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
+from trainer.tasks.abilities import PredictsFiles
 
 SHARE_AT_ONCE = 8
 """What cannot be cut into slices, such as one picture, may have the limit of a request over this."""
@@ -70,7 +72,7 @@ class Gauge:
         }
         self._input_values = sum(_values(graph[each.name]) for each in encoding.inputs)
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
-        in_table = [tasks[each.name] for each in encoding.targets if not each.predicts_files]
+        in_table = [tasks[each.name] for each in encoding.targets if not isinstance(each, PredictsFiles)]
         self._cells = 1 + sum(task.width for task in in_table if not task.target.timeline)
         self._cells_per_step = sum(bool(task.target.timeline) for task in in_table)
         stepwise = [node for node in graph if node.timeline or any(graph[s].timeline for s in node.sources)]
@@ -78,7 +80,9 @@ class Gauge:
         self._work_per_sample = sum(_work(node, has_steps=False) for node in graph if node.name not in names)
         self._work_per_step = sum(_work(node, has_steps=True) for node in stepwise)
         self._memory_per_step = NETWORK_VALUE * sum(
-            _values(node) * (INNER_WIDTH if node.layer.is_costly else 1) for node in stepwise if node.timeline
+            _values(node) * (INNER_WIDTH if isinstance(node.layer, CostlyLayer) else 1)
+            for node in stepwise
+            if node.timeline
         )
         self._attentions = sum(isinstance(node.layer, Attention) for node in stepwise)
 
@@ -170,7 +174,7 @@ def _values(node: Node) -> int:
 def _work(node: Node, *, has_steps: bool) -> float:
     """For each sample or step. A weight is used once at each position, but a table of codes is only looked up."""
     positions: float = math.prod(filter(None, node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]))
-    if node.layer.is_costly:
+    if isinstance(node.layer, CostlyLayer):
         positions = 1 if has_steps else math.prod(filter(None, node.input_shapes[0])) / VALUES_PER_POSITION
     elif node.layer.takes_codes:
         positions = 0

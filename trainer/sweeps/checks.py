@@ -10,13 +10,14 @@ from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import load_dataset
 from trainer.job import Job
-from trainer.job.defaults.budget import default_threads
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
+from trainer.job.threads import default_threads
 from trainer.storage import folders
 from trainer.storage.description import describe, parse_stored
 from trainer.sweeps.record import SweepRecord, Trial
 from trainer.sweeps.space import Point
+from trainer.tasks.abilities import ChoosesObjective
 from trainer.tasks.base import declared_metrics, metric_names
 from trainer.tasks.monitor import Monitor
 
@@ -78,7 +79,9 @@ def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
     directed = [metric for metric in common if declared_metrics()[metric].higher_is_better is not None]
     dataset = jobs[0].dataset
     encoder = next(each for each in dataset.encoding.targets if each.name == name)
-    leading = encoder.leading_metric(dataset.splits["train"])
+    leading = (
+        encoder.leading_metric(dataset.splits["train"]) if isinstance(encoder, ChoosesObjective) else None
+    )
     directed.sort(key=lambda metric: metric != leading)
     defined = []
     for metric in directed:

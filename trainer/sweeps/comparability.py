@@ -5,12 +5,12 @@ from typing import Any
 
 from layers.errors import InputError
 from layers.kinds.boundary.spec import scored_layers
-from layers.options import Options
+from layers.options import DEFINES_PROBLEM
 from trainer.config.composition import Composition
+from trainer.config.data import DataConfig
 from trainer.job import Job
+from trainer.tasks.base import evaluator_for
 from trainer.tasks.monitor import Monitor
-
-QUANTILE_METRICS = ("pinball",)
 
 
 def require_one_problem(jobs: Sequence[Job], further: Sequence[Composition], objective: str) -> None:
@@ -19,7 +19,7 @@ def require_one_problem(jobs: Sequence[Job], further: Sequence[Composition], obj
     Of the `further` trials, whose data has not been read, only the settings are compared.
     """
     _require_equal([_problem_of(job, Monitor(objective).metric) for job in jobs])
-    _require_equal([dict(_defining_settings(each.config.data, "data")) for each in further])
+    _require_equal([_defining_settings(each.config.data) for each in further])
 
 
 def _require_equal(problems: Sequence[dict[str, Any]]) -> None:
@@ -44,12 +44,13 @@ def note_other_rows(jobs: Sequence[Job]) -> Iterator[str]:
 
 def _problem_of(job: Job, metric: str) -> dict[str, Any]:
     """Each fact that the scores depend on, by how a message names it."""
-    problem = dict(_defining_settings(job.config.data, "data"))
+    problem = _defining_settings(job.config.data)
     for name, layer in scored_layers(job.graph).items():
         problem[f"the kind of the target `{name}`"] = layer.task.learns
         problem[f"the columns of `{name}`"] = job.dataset.encoding.combined.get(name)
-        if metric in QUANTILE_METRICS:
-            problem[f"the quantiles of `{name}`"] = layer.task.loss.levels
+        for each in evaluator_for(name, layer.task).metrics(layer.task.target.labels, 1):
+            if each.name == metric:
+                problem |= {f"the {noun} of `{name}`": value for noun, value in each.definition().items()}
         if layer.task.target.source is not None:
             problem[f"the inputs that `{name}` gives back"] = (
                 job.dataset.encoding.input_fields,
@@ -58,9 +59,5 @@ def _problem_of(job: Job, metric: str) -> dict[str, Any]:
     return problem
 
 
-def _defining_settings(section: Options, key: str) -> Iterator[tuple[str, Any]]:
-    for name, value in section:
-        if isinstance(value, Options):
-            yield from _defining_settings(value, f"{key}.{name}")
-        elif name in getattr(section, "defines_problem", ()):
-            yield f"`{key}.{name}`", value
+def _defining_settings(data: DataConfig) -> dict[str, Any]:
+    return {f"`data.{key}`": value for key, value in data.marked(DEFINES_PROBLEM).items()}

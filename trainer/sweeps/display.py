@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from layers.errors import counted
 from trainer.figures.blocks import number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
@@ -33,7 +34,7 @@ def score_text(result: TrialResult) -> str:
 def show_start(console: Console, record: SweepRecord, total: int, ended: int) -> None:
     each = record.settings.runs_per_trial
     size = (
-        f"{total} trials"
+        counted(total, "trial")
         + (f" of {each} runs each" if each > 1 else "")
         + (f", {ended} ended" if ended else "")
     )

@@ -9,10 +9,12 @@ import polars as pl
 from layers.kinds.boundary.spec import scored_layers
 from trainer.config.composition import Composition, for_inference
 from trainer.config.run import RunConfig
+from trainer.dataset.row_loader import RowLoader
 from trainer.job.preparation import prepare
 from trainer.storage import folders
 from trainer.storage.table_writer import write_table
 from trainer.sweeps.record import SweepRecord, Trial
+from trainer.tasks.abilities import PredictsFiles
 from trainer.tasks.base import evaluator_for
 
 if TYPE_CHECKING:
@@ -23,12 +25,12 @@ def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
     """Write `out_of_fold.csv`, or give False if the model's predictions are files."""
     tables = []
     for fold, model in enumerate(_fold_models(folder, record, winner)):
-        if all(each.predicts_files for each in model.encoding.targets):
+        if all(isinstance(each, PredictsFiles) for each in model.encoding.targets):
             return False
         table = model.scored_table(model.held_out_split(), model.config.data.sources()["train"])
         tables.append(table.with_columns(pl.lit(fold).alias("fold_" if "fold" in table else "fold")))
     whole = pl.concat(tables, how="diagonal_relaxed")  # a fold may have trained without a rare label
-    is_by_row = model.loader.has_sample_in_each_row
+    is_by_row = isinstance(model.loader, RowLoader)
     write_table(
         folder / folders.OUT_OF_FOLD,
         [whole.sort(pl.first()) if is_by_row else whole],

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from layers.errors import counted
 from trainer.data.codes import in_order
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles, number
@@ -36,7 +37,7 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
     ]
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
     notes += finished[0].shortfalls if finished else []
-    title = f"A {'search' if record.search_trials else 'grid'} of {len(results)} trials"
+    title = f"A {'search' if record.search_trials else 'grid'} of {counted(len(results), 'trial')}"
     return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
 
 

@@ -19,22 +19,13 @@ from trainer.data.tally import Tally
 from trainer.figures.blocks import Block, TextTable, numbers_text
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.scores.metrics import METRICS, Metric, Predictions, as_rows
+from trainer.tasks.recipe import Recipe
 
 if TYPE_CHECKING:
     from trainer.tasks.result import EvaluationResult
 
-TARGET_ENCODERS: "Registry[TargetEncoder]" = Registry("kind of target", "trainer.tasks", "encoder")
-EVALUATORS: "Registry[Evaluator[Any]]" = Registry("task", "trainer.tasks", "evaluator")
-
-
-class TrainingDefaults(NamedTuple):
-    """What suits a default network. Each applies unless the user has said otherwise."""
-
-    train: Mapping[str, Any] = MappingProxyType({})
-    optimizer: Mapping[str, Any] = MappingProxyType({})
-    """For AdamW."""
-    averages_weights: bool = False
-    """Whether to set `train.ema`, by the length of the run. It evens out the luck of the best epoch."""
+TARGET_ENCODERS: "Registry[TargetEncoder]" = Registry("kind of target", "trainer/tasks/*/encoder.py")
+EVALUATORS: "Registry[Evaluator[Any]]" = Registry("task", "trainer/tasks/*/evaluator.py")
 
 
 class EncodedTarget(NamedTuple):
@@ -47,34 +38,8 @@ class EncodedTarget(NamedTuple):
     """What scoring needs of each sample besides `values`. Metrics find it in `Predictions.context`."""
 
 
-class Overlay(NamedTuple):
-    """Says that a target holds a class index for each pixel of an image, as `(samples, height, width)`."""
-
-    input: str
-    """The image, which has the same height and width."""
-    ignore_index: int
-    """Marks a pixel that the loss leaves out. It must fit the target's integer type."""
-
-
-class PredictionFile(NamedTuple):
-    name: str
-    """A file name that suits it. Other samples may suggest the same."""
-    content: bytes
-
-
 class TargetEncoder(Encoder):
     """Reads one target. Passing `kind=` to a subclass registers it."""
-
-    needs_field: ClassVar[bool] = True
-    """Otherwise it follows from the inputs, and is known when predicting too."""
-    settles_quickly: ClassVar[bool] = False
-    """On a small table, it needs fewer steps than numbers do."""
-    largest_batch: ClassVar[int] = 256
-    """The most samples in a default batch."""
-    most_epochs: ClassVar[int] = 40
-    """The limit on the default number of epochs."""
-    predicts_files: ClassVar[bool] = False
-    """Its predictions come from `prediction_files`, and not from the evaluator's `columns`."""
 
     timeline: str | None = None
     """The input whose steps each have a value."""
@@ -88,25 +53,6 @@ class TargetEncoder(Encoder):
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         return cls(name=field.name, timeline=field.timeline)
-
-    @classmethod
-    def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
-        """The settings with which to fit the inputs, if this target needs other defaults."""
-        return data
-
-    @classmethod
-    def implied(cls, data: DataConfig, inputs: Sequence[InputEncoder]) -> list[Self]:
-        """Targets that the settings ask for without naming a field."""
-        return []
-
-    @property
-    def list_separator(self) -> str:
-        """What joins the items of a predicted list, in a file that has no lists."""
-        return " "
-
-    def as_text(self, labels: Sequence[str]) -> str:
-        """Generated labels, as running text."""
-        return self.list_separator.join(labels)
 
     @abstractmethod
     def signature(self) -> Target: ...
@@ -132,20 +78,8 @@ class TargetEncoder(Encoder):
         filled = Ragged(entries.is_not_null().to_numpy(), lengths) if entries.has_nulls() else None
         return EncodedTarget(Ragged(values, lengths), labels, filled)
 
-    def leading_metric(self, training: Split) -> str | None:
-        """What a sweep ranks by, if these rows make the task's usual headline metric a poor guide."""
-        return None
-
-    def overlay(self) -> Overlay | None:
-        """If the target lies over an image, augmentation moves the two together."""
-        return None
-
     def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
-        """Before a new run, raise `InputError` for values that seem to stand for something else."""
-
-    def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
-        """A file for each of the rows, from all that is predicted for it."""
-        raise NotImplementedError
+        """Before a new run, reject placeholders such as -999."""
 
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"], *, is_pretrained: bool
@@ -153,13 +87,9 @@ class TargetEncoder(Encoder):
         """The whole default network, if the usual branches and head would not do."""
         return None
 
-    def default_augmentation(self) -> dict[str, Any]:
-        """Settings of `data.augment` for the default network, which replace those of the inputs."""
-        return {}
-
-    def training_defaults(self) -> TrainingDefaults:
-        """For its `default_network`."""
-        return TrainingDefaults()
+    def recipe(self) -> Recipe:
+        """The training settings that suit this target."""
+        return Recipe()
 
 
 def filled_steps(lists: pl.Series) -> pl.Series:

@@ -11,7 +11,7 @@ import rich.console
 import rich.progress
 from rich.cells import cell_len
 
-from trainer.terminal.streams import printable, printable_line
+from trainer.streams import printable, printable_line
 
 
 class Console:

@@ -11,7 +11,7 @@ from trainer.config.overrides import Override
 from trainer.config.run import RunConfig
 from trainer.config.yaml_text import dump
 from trainer.job import Job
-from trainer.terminal.streams import printable_line
+from trainer.streams import printable_line
 
 SCHEMA_FILE = "stackfit.schema.json"
 MOST_LIKE_COLUMNS, LIKE_COLUMNS_SHOWN = 12, 3
@@ -93,7 +93,7 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
         "validation": "0.1  # a share of the training rows, or a file",
     }
     yield from (f"  # {key}: {hint}" for key, hint in hints.items() if key not in data)
-    if types and not job.config.data.streams:
+    if types:
         yield "  types:  # as inferred"
         for (kind, is_declared), run in groupby(
             types, lambda name: (types[name], name in job.config.data.types or name in targets)

@@ -10,7 +10,8 @@ from layers.graph import Graph
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.dataset.encoding import Encoding
-from trainer.inputs.base import Warp
+from trainer.inputs.abilities import CanBeWarped, Warp
+from trainer.tasks.abilities import LiesOverImage
 
 LossShares = list[tuple[float, Tensor]]
 """The values that one target stands for, each with its share of the loss."""
@@ -22,13 +23,16 @@ class BatchAugmentation:
     def __init__(self, config: AugmentConfig | None, encoding: Encoding, graph: Graph) -> None:
         config = config or AugmentConfig()
         self._mixup = config.mixup
+        movable = [each for each in encoding.inputs if isinstance(each, CanBeWarped)]
         self._draw_warp = {
-            each.name: draw for each in encoding.inputs if (draw := each.geometric_augmentation(config))
+            each.name: draw for each in movable if (draw := each.geometric_augmentation(config))
         }
         self._changes = {
             each.name: change for each in encoding.inputs if (change := each.augmentation(config))
         }
-        self._overlays = {each.name: overlay for each in encoding.targets if (overlay := each.overlay())}
+        self._overlays = {
+            each.name: each.overlay() for each in encoding.targets if isinstance(each, LiesOverImage)
+        }
         self._targets = graph.targets
 
     def __bool__(self) -> bool:

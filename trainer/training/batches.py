@@ -8,6 +8,7 @@ from torch import Tensor
 
 from layers.runtime.batch import Batch
 from trainer.data.rows import Indices, Ragged, values_of
+from trainer.dataset.row_sampler import RowSampler
 from trainer.dataset.sampler import Sampler
 from trainer.inference.predictor import make_batch
 
@@ -19,7 +20,7 @@ RESIDENT_SHARE = 0.25
 def batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
     samples = sampler.split.samples
     fields = [*samples.inputs.values(), *samples.targets.values()]
-    are_plain_rows = sampler.is_fallback and not any(isinstance(field, Ragged) for field in fields)
+    are_plain_rows = type(sampler) is RowSampler and not any(isinstance(field, Ragged) for field in fields)
     if device.type == "cuda" and are_plain_rows:
         free, _ = torch.cuda.mem_get_info(device)
         if sum(values_of(field).nbytes for field in fields) <= RESIDENT_SHARE * free:

@@ -18,7 +18,7 @@ from trainer.config.run import RunConfig
 from trainer.errors import Interrupted
 from trainer.inference.hardware import tuned_for_training
 from trainer.job import Job
-from trainer.job.defaults.budget import allowed_threads, default_threads
+from trainer.job.threads import allowed_threads, default_threads
 from trainer.training.progress import Stopwatch
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
+from layers.base import CostlyLayer
 from layers.environment import Mode, scoped_mode
 from layers.graph import Node
 from layers.runtime.network import Network
@@ -18,6 +19,7 @@ from trainer.config.data import AugmentConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Field, Indices, Ragged, Samples, Split, values_of
 from trainer.inference.predictor import make_batch
+from trainer.inputs.abilities import CanBeWarped
 from trainer.job import Job
 from trainer.storage import atomic
 from trainer.terminal.console import Console
@@ -44,10 +46,11 @@ def _storable(job: Job) -> Iterator[Node]:
     augment = job.config.data.augment or AugmentConfig()
     encoders = {each.name: each for each in job.dataset.encoding.inputs}
     for node in job.graph.pruned():
-        if not (node.layer.is_costly and node.frozen) or augment.mixup:
+        if not (isinstance(node.layer, CostlyLayer) and node.frozen) or augment.mixup:
             continue
         encoder = encoders[node.sources[0]]
-        if not (encoder.augmentation(augment) or encoder.geometric_augmentation(augment)):
+        is_warped = isinstance(encoder, CanBeWarped) and encoder.geometric_augmentation(augment)
+        if not (encoder.augmentation(augment) or is_warped):
             yield node
 
 

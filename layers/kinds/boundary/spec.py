@@ -1,6 +1,6 @@
 """Where values enter and leave the network, and what the ones that leave are trained towards."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import (
     Field,
@@ -14,18 +14,15 @@ from pydantic import (
 )
 from pydantic_core.core_schema import is_instance_schema
 
-from layers.base import Layer, Param
+from layers.base import KINDS, Layer, Param
 from layers.errors import InputError, listing, suggestion
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Graph, Node
 from layers.kinds.activation.spec import Activation, Softmax
-from layers.kinds.arrangement.spec import Concat
-from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Decision, Task
-from layers.tasks.forecast.window.spec import BY_WINDOW, HISTORY, WindowScale, place_statistics
 from layers.tasks.loss import Loss, LossOrName, choose_task
 
 if TYPE_CHECKING:
@@ -39,6 +36,8 @@ class Input(Layer, kind="input"):
     """
 
     arity = (0, 0)
+    joined_by: ClassVar[type[Layer] | None] = None
+    """The layer that joins it with other inputs, which a network can read without writing it."""
 
     id: NonNegativeInt | None = None
     """A number by which callers may feed this input."""
@@ -48,8 +47,6 @@ class Input(Layer, kind="input"):
     """For integer codes, how many each column has, with 0 for the unknown one. By default the field's."""
     standardize: bool | Literal["robust", "window"] | None = None
     """Follow the input with a `standardize` layer, a `robust_scale` or a `window_scale`. By default the field's."""
-    remainders: bool | None = None
-    """For a forecast's history: whether each value is followed by what float32 rounds off it. The data decides."""
     rate: PositiveInt | None = None
     """For a waveform, its samples in a second. By default the field's."""
     aligned_with: Name | None = None
@@ -59,7 +56,7 @@ class Input(Layer, kind="input"):
     @classmethod
     def _switch_or_name(cls, value: object) -> object:
         value = SWITCH_WORDS.get(str(value).lower(), value)
-        if not isinstance(value, bool | None) and value not in ("robust", BY_WINDOW):
+        if not isinstance(value, bool | None) and value not in ("robust", "window"):
             raise ValueError("write `true`, `false`, `robust` or `window`")
         return value
 
@@ -69,10 +66,6 @@ class Input(Layer, kind="input"):
         if shape is not None and (None in shape[1:] or (shape[0] is None and len(shape) > 2)):
             raise ValueError("write a sequence of varying length as `[null, features]`")
         return shape
-
-    @property
-    def is_window(self) -> bool:
-        return self.standardize == BY_WINDOW
 
     def output_shape(self) -> Shape:
         shape = tuple(self.shape or ())
@@ -94,20 +87,20 @@ class Input(Layer, kind="input"):
             raise InputError(
                 f"the data has the shape {tuple(field.shape)}", fix="remove `shape`", key=("shape",)
             )
-        for option in ("levels", "remainders", "rate", "aligned_with") if site.draft.targets else ():
+        for option in ("levels", "rate", "aligned_with") if site.draft.targets else ():
             if getattr(self, option) not in (None, getattr(field, option)):
                 raise InputError(f"the data decides `{option}`", fix="remove it", key=(option,))
         layer = field.clone(**self.own_options())
         if self.aligned_with is not None and self is not fields.get(site.name):
             _check_alignment(site, self.aligned_with)
-        node = site.add(layer)
-        if field.is_window:
-            node = place_statistics(site, node, has_remainders=bool(field.remainders))
-        if layer.is_window:
-            return site.add(WindowScale(), node, part="scaled")
-        if layer.standardize == "robust":
-            return site.add(RobustScale(), node, part="scaled")
+        node = layer.prepare(site, site.add(layer))
+        if isinstance(layer.standardize, str):
+            return site.add(KINDS[f"{layer.standardize}_scale"](), node, part="scaled")
         return site.add(Standardize(), node, part="standardized") if layer.standardize else node
+
+    def prepare(self, site: "Site", fed: Node) -> Node:
+        """Give the values to be scaled, from the node that the caller feeds."""
+        return fed
 
 
 def _check_alignment(site: "Site", other: str) -> None:
@@ -193,9 +186,7 @@ class Output(Layer, kind="output"):
     def _score(self, site: "Site", source: Node, name: str, **extra: Any) -> Node:
         task = self._task(site, name)
         _check_prediction(source, name, task)
-        if task.target.history is not None:  # the task scales the forecast back by these
-            site.read(HISTORY)
-            source = site.add(Concat(), source, site.draft.nodes[f"{HISTORY}.statistics"], part="with_scale")
+        source = task.connect(site, source)
         scored = Scored(
             id=self.id,
             target=name,

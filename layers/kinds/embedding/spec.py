@@ -1,7 +1,7 @@
 """From integer codes to numbers."""
 
 from itertools import accumulate
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -15,8 +15,6 @@ from layers.shapes import Shape, is_ragged
 
 if TYPE_CHECKING:
     from layers.wiring import Site
-
-TABLE_INPUTS: Final = ("numbers", "categories")
 
 
 class Embedding(Layer, kind="embedding"):
@@ -104,14 +102,18 @@ class Features(Composite, kind="features"):
     arity = (0, 0)
 
     def place(self, site: "Site", *sources: Node) -> Node:
-        numbers, categories = (
-            site.read(name) if name in site.draft.inputs else None for name in TABLE_INPUTS
-        )
-        # Checkpoints hold weights of these sizes, so they can never change.
-        encoded = categories and Embedding(size=16, one_hot_up_to=64).place(
-            site.part("categories"), categories
-        )
-        parts = [part for part in (numbers, encoded) if part]
+        parts = []
+        for name, signature in site.draft.inputs.items():
+            if isinstance(signature, TableInput):
+                # Checkpoints hold weights of these sizes, so they can never change.
+                node, embedding = site.read(name), Embedding(size=16, one_hot_up_to=64)
+                parts.append(embedding.place(site.part(name), node) if signature.levels else node)
         if not parts:
             raise InputError("the data has no number, date or category column", fix="remove it")
         return parts[0] if len(parts) == 1 else site.add(Concat(), *parts)
+
+
+class TableInput(Input):
+    """Columns of a table, side by side: numbers, or the codes of categories."""
+
+    joined_by = Features

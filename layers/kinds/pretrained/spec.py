@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from layers.base import Layer, Param
+from layers.base import CostlyLayer, Layer, Param
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
@@ -83,10 +83,8 @@ class Pretrained(Layer, kind="pretrained"):
         return replace(site, frozen=is_frozen).add(bound, field)
 
 
-class PublishedEncoder(Pretrained):
+class PublishedEncoder(Pretrained, CostlyLayer):
     """A `pretrained` layer that has been matched with its model."""
-
-    is_costly = True
 
     card: ModelCard = Field(exclude=True, repr=False)
 

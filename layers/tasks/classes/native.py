@@ -13,7 +13,7 @@ from layers.tasks.classes.spec import Classes
 def record(recorder: Recorder[Any], objective: ClassesObjective, buffers: LossBuffers) -> None:
     given = objective.class_weights
     weights = np.ones(objective.task.width, f32) if given is None else given.float().numpy()
-    recorder.forward(cross_entropy, *buffers, weights, f32(objective.task.loss.label_smoothing))
+    recorder.forward(cross_entropy, *buffers, weights, f32(objective.task.options.label_smoothing))
 
 
 @kernel

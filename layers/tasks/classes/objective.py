@@ -17,7 +17,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
     def __init__(self, task: Classes, statistics: Mapping[str, Tensor]) -> None:
         super().__init__(task, statistics)
         needs_prior = "prior" in statistics and (
-            task.loss.class_weights or task.decision.threshold is not None
+            task.options.class_weights or task.decision.threshold is not None
         )
         self._prior: list[float] = statistics["prior"].tolist() if needs_prior else []
         """Read at once, since a traced program cannot read a tensor."""
@@ -42,7 +42,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         weights = None if self.class_weights is None else self.class_weights.to(y)
-        smoothing = self.task.loss.label_smoothing
+        smoothing = self.task.options.label_smoothing
         return F.cross_entropy(y, target, weights, reduction="none", label_smoothing=smoothing)
 
     def loss_weights(self, target: Tensor) -> Tensor | None:

@@ -1,11 +1,13 @@
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from layers.base import Param
 from layers.errors import InputError, suggestion
 from layers.export.builder import STRING, Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput, Task
+from layers.tasks.classes.settings import ClassLossOptions
 
 SMALLEST_PRIOR = 1e-6
 
@@ -20,12 +22,16 @@ class Classes(Task, name="classes"):
     takes_threshold = True
     onnx_outputs = ("probabilities", "label")
 
+    @cached_property
+    def options(self) -> ClassLossOptions:
+        return ClassLossOptions.of(self.loss)
+
     @property
     def width(self) -> int:
         return len(self.target.labels)
 
     def check(self, name: str) -> None:
-        weights, labels, decision = self.loss.class_weights, self.target.labels, self.decision
+        weights, labels, decision = self.options.class_weights, self.target.labels, self.decision
         for label in weights if isinstance(weights, dict) else ():
             if label not in labels:
                 fix, key = suggestion(label, labels), ("loss", "class_weights", label)
@@ -56,7 +62,7 @@ class Classes(Task, name="classes"):
         return int(prior[1] <= prior[0]) if len(prior) == 2 else None
 
     def class_weights(self, prior: Sequence[float]) -> list[float] | None:
-        weights = self.loss.class_weights
+        weights = self.options.class_weights
         if isinstance(weights, dict):
             return [weights.get(label, 1.0) for label in self.target.labels]
         return None if weights is None else [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]

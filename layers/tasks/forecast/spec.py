@@ -1,15 +1,31 @@
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 from layers.base import Layer, Param
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
-from layers.kinds.arrangement.spec import Flatten
+from layers.graph import Node, Target
+from layers.kinds.arrangement.spec import Concat, Flatten
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 from layers.tasks.base import OnnxOutput, Task
+from layers.tasks.forecast.window.spec import HISTORY
 from layers.tasks.quantiles.spec import WithLevels, stretched_in_onnx
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForecastTarget(Target):
+    position: int
+    """Which of the series in the input `history` it continues."""
+    series: int
+    """How many series that input has."""
+    is_anchored: bool
+    """Whether `history` has remainders, so that its level is measured from an anchor."""
 
 
 class Forecast(Task, name="forecast"):
@@ -21,6 +37,8 @@ class Forecast(Task, name="forecast"):
     noun = "a forecast"
     losses: ClassVar[Mapping[str, Sequence[str]]] = {"mae": (), "mse": (), "huber": ("delta",)}
     onnx_outputs: ClassVar[Sequence[str]] = ("value",)
+
+    target: ForecastTarget
 
     @property
     def value_shape(self) -> tuple[int, ...]:
@@ -34,14 +52,11 @@ class Forecast(Task, name="forecast"):
     @property
     def scale_places(self) -> range:
         """Where this target's level, its spread and any anchor lie among the network's values."""
-        assert self.target.history is not None
-        own, count = self.target.history
-        return range(self.own_width + own, self.width, count)
+        return range(self.own_width + self.target.position, self.width, self.target.series)
 
     @property
     def width(self) -> int:
-        assert self.target.history is not None
-        return self.own_width + (3 if self.target.is_anchored else 2) * self.target.history[1]
+        return self.own_width + (3 if self.target.is_anchored else 2) * self.target.series
 
     def check_output(self, name: str, shape: Shape) -> None:
         if shape != (self.own_width,):
@@ -51,6 +66,11 @@ class Forecast(Task, name="forecast"):
     def head_layers(self, name: str, x: Shape) -> list[Layer]:
         dense = Dense(units=self.own_width)
         return [dense] if len(x) == 1 else [Flatten(), dense]
+
+    def connect(self, site: "Site", source: Node) -> Node:
+        """Append the window's levels and spreads, by which the forecast is scaled back."""
+        site.read(HISTORY)
+        return site.add(Concat(), source, site.draft.nodes[f"{HISTORY}.statistics"], part="with_scale")
 
     def statistics(self) -> dict[str, Param]:
         """`floor` is 0 for a target that is often 0 and never less, such as sales."""

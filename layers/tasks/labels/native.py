@@ -11,7 +11,7 @@ from layers.tasks.labels.spec import Labels
 
 @native_loss(Labels)
 def record(recorder: Recorder[Any], objective: LabelsObjective, buffers: LossBuffers) -> None:
-    recorder.forward(binary_cross_entropy, *buffers, f32(objective.task.loss.label_smoothing))
+    recorder.forward(binary_cross_entropy, *buffers, f32(objective.task.options.label_smoothing))
 
 
 @kernel

@@ -34,7 +34,7 @@ class LabelsObjective(Objective[Labels], of=Labels):
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         wanted = self.loss_target(y, target)
-        if smoothing := self.task.loss.label_smoothing:
+        if smoothing := self.task.options.label_smoothing:
             wanted = wanted * (1 - smoothing) + smoothing / 2
         return F.binary_cross_entropy_with_logits(y, wanted, reduction="none").mean(1)
 

@@ -1,9 +1,11 @@
 from collections.abc import Sequence
+from functools import cached_property
 
 from layers.base import Param
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput, Task
+from layers.tasks.classes.settings import ClassLossOptions
 
 
 class Labels(Task, name="labels"):
@@ -14,6 +16,10 @@ class Labels(Task, name="labels"):
     other_type = "category"
     takes_threshold = True
     onnx_outputs = ("probabilities", "chosen")
+
+    @cached_property
+    def options(self) -> ClassLossOptions:
+        return ClassLossOptions.of(self.loss)
 
     @property
     def width(self) -> int:

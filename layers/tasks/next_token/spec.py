@@ -1,4 +1,13 @@
+from typing import TYPE_CHECKING
+
+from layers.errors import Mistake
+from layers.graph import Node
 from layers.tasks.classes.spec import Classes
+
+if TYPE_CHECKING:
+    from layers.wiring import Site
+
+LOOK_BACK = "use `causal: true` on attention, `padding: causal` on conv1d, a one-way rnn, and no pooling"
 
 
 class NextToken(Classes, name="next_token"):
@@ -6,5 +15,13 @@ class NextToken(Classes, name="next_token"):
 
     noun = "the next token"
     other_type = None
-    is_causal = True
     takes_threshold = False
+
+    def connect(self, site: "Site", source: Node) -> Node:
+        """Reject each layer that looks ahead, since it could read the target off the input."""
+        for node in site.ancestors(source):
+            timelines = {site.draft.nodes[name].timeline for name in node.sources} - {None}
+            if timelines and (node.timeline not in timelines or node.layer.looks_ahead(*node.input_shapes)):
+                problem = f"{node}: can see ahead to the token that is to be predicted"
+                site.draft.mistakes.append(Mistake(problem, LOOK_BACK, node.key))
+        return source

@@ -8,6 +8,7 @@ from torch import Tensor
 from layers.runtime.objective import Objective
 from layers.runtime.statistics import Moments
 from layers.tasks.loss import Loss
+from layers.tasks.number.settings import HuberOptions
 from layers.tasks.number.spec import Regression
 
 R = TypeVar("R", bound=Regression)
@@ -16,7 +17,7 @@ R = TypeVar("R", bound=Regression)
 def errors(loss: Loss, y: Tensor, wanted: Tensor) -> Tensor:
     """The loss of each value, for two tensors of one shape."""
     if loss.type == "huber":
-        return F.huber_loss(y, wanted, reduction="none", delta=loss.delta)
+        return F.huber_loss(y, wanted, reduction="none", delta=HuberOptions.of(loss).delta)
     return (F.mse_loss if loss.type == "mse" else F.l1_loss)(y, wanted, reduction="none")
 
 

@@ -1,10 +1,12 @@
 from collections.abc import Sequence
+from functools import cached_property
 
 from layers.base import Param
 from layers.export.builder import Array, OnnxBuilder
 from layers.tasks.base import OnnxOutput
 from layers.tasks.loss import Loss
 from layers.tasks.number.spec import Regression
+from layers.tasks.quantiles.settings import QuantileOptions
 
 MEDIAN = 0.5
 
@@ -14,9 +16,9 @@ class WithLevels:
 
     loss: Loss
 
-    @property
+    @cached_property
     def levels(self) -> list[float]:
-        return sorted({*self.loss.levels, MEDIAN})
+        return sorted({*QuantileOptions.of(self.loss).levels, MEDIAN})
 
     @property
     def median_index(self) -> int:

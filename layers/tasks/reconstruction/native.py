@@ -1,7 +1,8 @@
 from typing import Any
 
-from layers.native.losses import LossBuffers, native_loss, record_errors
+from layers.native.losses import LossBuffers, native_loss
 from layers.native.recorder import Recorder
+from layers.tasks.number.native import record_errors
 from layers.tasks.reconstruction.objective import ReconstructionObjective
 from layers.tasks.reconstruction.spec import Reconstruction
 

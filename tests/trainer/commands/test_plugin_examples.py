@@ -139,7 +139,7 @@ def test_a_sampler_is_preferred_to_rows_and_asked_for_later(stackfit, put, fit, 
     put(
         "sampler.py",
         "from trainer.dataset.row_sampler import RowSampler\n"
-        "class Shuffled(RowSampler, name='shuffled'):\n    is_fallback = False\n",
+        "class Shuffled(RowSampler, name='shuffled'): ...\n",
     )
     run = fit("--plugin", "sampler.py")
     forget_plugins()

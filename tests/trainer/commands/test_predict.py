@@ -3,7 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-import trainer
+import stackfit as front_door
 
 
 def test_predictions_carry_the_id_and_keep_the_order(fit, stackfit, put, sample):
@@ -14,7 +14,7 @@ def test_predictions_carry_the_id_and_keep_the_order(fit, stackfit, put, sample)
     assert written.columns == ["id", "label", "label_p_no", "label_p_yes"]
     assert written["id"].to_list() == ids
     assert written["label_p_yes"].to_list() == pytest.approx(
-        trainer.load(folder).predict(sample(4))["label_p_yes"].to_list()
+        front_door.load(folder).predict(sample(4))["label_p_yes"].to_list()
     )
 
 
@@ -22,7 +22,7 @@ def test_a_named_id_is_carried_and_never_learnt_from(fit, stackfit, sample):
     run = fit("data.id=region")
     stackfit("predict", run.folder, "train.csv", "--out", "out.parquet")
     assert pl.read_parquet("out.parquet")["region"].equals(sample()["region"])
-    assert "region" not in trainer.load(run.folder).encoding.input_fields
+    assert "region" not in front_door.load(run.folder).encoding.input_fields
 
 
 def test_an_unseen_category_gets_one_warning_and_is_no_known_one(fit, stackfit, put):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.dataset.loading import load_dataset
@@ -47,7 +47,7 @@ def learn(stackfit, put):
         }
         folder = f"model{next(numbers)}"
         stackfit("train", put(f"{folder}.yaml", json.dumps(run, default=str)), *overrides, "--out", folder)
-        return trainer.load(folder)
+        return front_door.load(folder)
 
     return train
 

@@ -8,7 +8,7 @@ from layers.graph import Target
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.inputs.image.encoder import ImageEncoder
-from trainer.tasks.base import Overlay
+from trainer.tasks.abilities import Overlay
 from trainer.training.augmentation import BatchAugmentation
 
 RAMPS = (torch.arange(20)[:, None] * 10 + torch.zeros(30)).to(torch.uint8).expand(200, 3, 20, 30)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from layers.errors import InputError
-from trainer.config.data import StreamConfig
+from trainer.readers.ctf.settings import StreamConfig
 from trainer.readers.ctf.text import parse
 
 STREAMS = {"a": StreamConfig(dim=2), "b": StreamConfig(dim=4, format="sparse")}

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 import torch
 
-import trainer
+import stackfit as front_door
 
 
 def changed(frame, row, **cells):
@@ -59,13 +59,13 @@ def test_gaps_and_constant_columns_keep_the_loss_finite_and_are_counted(fit, put
 def test_a_gap_stands_for_the_median_of_the_training_rows(fit, job, sample):
     median = sample()["x"].gather(job().dataset.splits["train"].rows).quantile(0.5, "lower")
     rows = pl.DataFrame({"x": [None, median], "z": [0.5, 0.5], "region": ["north", "north"]})
-    gap, filled = trainer.load(fit().folder).predict(rows)["label_p_yes"]
+    gap, filled = front_door.load(fit().folder).predict(rows)["label_p_yes"]
     assert gap == pytest.approx(filled, abs=1e-6)
 
 
 def test_a_column_that_was_constant_contributes_nothing_later(fit, put, sample):
     put("train.csv", sample().with_columns(flat=pl.lit(0.5)))
-    model = trainer.load(fit().folder)
+    model = front_door.load(fit().folder)
     assert model.predict(sample().with_columns(flat=1e6)).equals(
         model.predict(sample().with_columns(flat=0.5))
     )
@@ -96,9 +96,9 @@ def test_identifiers_and_ignored_columns_are_left_out_with_a_message(stackfit, r
 def test_the_order_of_the_columns_changes_no_prediction(fit, put, sample):
     table = sample().with_columns(side=pl.Series(["left", "right"] * 40))
     put("train.csv", table)
-    first = trainer.load(fit().folder).predict(table)
+    first = front_door.load(fit().folder).predict(table)
     put("train.csv", table.select(reversed(table.columns)))
-    assert trainer.load(fit().folder).predict(table).equals(first)
+    assert front_door.load(fit().folder).predict(table).equals(first)
 
 
 def test_a_network_that_reshapes_its_numbers_gets_them_in_the_order_of_the_file(job, put, sample):

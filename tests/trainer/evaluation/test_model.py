@@ -9,22 +9,22 @@ import pytest
 import torch
 from sklearn import metrics as sk
 
-import trainer
+import stackfit as front_door
 from trainer.dataset import sampler as samplers
 
 
 def test_a_checkpoint_predicts_alone(fit, stackfit, put, sample):
     run = fit("network.layers.hidden.units=5")
-    expected = trainer.load(run.folder).predict(sample())
+    expected = front_door.load(run.folder).predict(sample())
     put("alone/model.ckpt", (run.folder / "best.ckpt").read_bytes())
     shutil.rmtree(run.folder)
     for name in ("run.yaml", "train.csv"):
         Path(name).unlink()
-    assert trainer.load("alone/model.ckpt").predict(sample()).equals(expected)
+    assert front_door.load("alone/model.ckpt").predict(sample()).equals(expected)
 
 
 def test_predict_gives_the_kind_of_frame_that_it_takes(fit, sample):
-    model, frame = trainer.load(fit().folder), sample(3)
+    model, frame = front_door.load(fit().folder), sample(3)
     from_pandas = model.predict(pd.DataFrame(frame.to_dict(as_series=False), index=[7, 5, 6]))
     assert from_pandas.index.tolist() == [7, 5, 6]
     assert from_pandas.to_dict("list") == model.predict(frame).to_dict(as_series=False)
@@ -33,7 +33,7 @@ def test_predict_gives_the_kind_of_frame_that_it_takes(fit, sample):
 @pytest.mark.parametrize("engine", ["reference", "torch"])
 def test_a_checkpoint_runs_on_any_engine(fit, sample, engine):
     folder = fit("network.layers.tanh=batch_norm").folder
-    usual, other = (trainer.load(folder, name).predict(sample())["label_p_yes"] for name in (None, engine))
+    usual, other = (front_door.load(folder, name).predict(sample())["label_p_yes"] for name in (None, engine))
     assert other.to_numpy() == pytest.approx(usual.to_numpy(), abs=1e-5)
 
 
@@ -45,7 +45,7 @@ def test_scores_are_scikit_learns_at_any_batch_size(fit, put, sample, monkeypatc
     run = fit(
         "data.target=[label,price]", "data.test=test.csv", f"train.batch_size={batch_size}", "train.epochs=1"
     )
-    predicted, scores = trainer.load(run.folder).predict(test), run.metrics["test"]
+    predicted, scores = front_door.load(run.folder).predict(test), run.metrics["test"]
     rarer = sample()["label"].value_counts(sort=True)["label"][-1]
     assert scores["label"] == pytest.approx(
         {
@@ -71,7 +71,7 @@ def test_absent_classes_keep_their_codes_and_a_new_one_counts_as_wrong(fit, stac
     rows = pl.DataFrame(
         {"x": [5.0, 9.0, 9.0], "z": [0.0] * 3, "region": ["b", "c", "c"], "grade": ["b", "c", "d"]}
     )
-    assert trainer.load(folder).evaluate(rows[:2])["grade"]["accuracy"] == 1
+    assert front_door.load(folder).evaluate(rows[:2])["grade"]["accuracy"] == 1
     outcome = stackfit("evaluate", folder, "--data", put("new.csv", rows), "--json")
     assert outcome.json["grade"]["accuracy"] == pytest.approx(2 / 3)
     assert "`d` (1)" in outcome.err
@@ -79,7 +79,7 @@ def test_absent_classes_keep_their_codes_and_a_new_one_counts_as_wrong(fit, stac
 
 def test_labels_come_back_as_they_were_spelt(fit, put, sample):
     put("train.csv", sample().with_columns(pl.col("label").replace({"yes": "007", "no": "Nej då"})))
-    predicted = trainer.load(fit().folder).predict(sample())
+    predicted = front_door.load(fit().folder).predict(sample())
     assert predicted.columns == ["label", "label_p_007", "label_p_Nej då"]
     assert np.isin(predicted["label"].to_list(), ["007", "Nej då"]).all()
 

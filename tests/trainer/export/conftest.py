@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import yaml
 
-import trainer
+import stackfit as front_door
 
 NUMPY_TYPES = {"float": "float32", "double": "float64", "string": "object"}
 
@@ -44,7 +44,7 @@ def train(stackfit, put):
         config = {"data": {"target": "label"} | data, "train": {"epochs": 1, "accelerator": "cpu"} | settings}
         put("run.yaml", yaml.safe_dump(config | ({"network": {"layers": list(layers)}} if layers else {})))
         stackfit("train", "run.yaml", "--out", "run")
-        return trainer.load("run")
+        return front_door.load("run")
 
     return run
 

@@ -11,14 +11,14 @@ import pytest
 from PIL import Image
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-import trainer
+import stackfit as front_door
 
 
 def test_a_classifier_is_described_on_its_test_rows(fit, put, sample, read):
     test = sample(200, seed=1)
     put("test.csv", test)
     run = fit("data.test=test.csv", "train.epochs=20", "optimizer.lr=0.01")
-    report, predicted = read(run.folder), trainer.load(run.folder).predict(test)["label"]
+    report, predicted = read(run.folder), front_door.load(run.folder).predict(test)["label"]
     assert report.says("200 test rows")
     assert f"{run.metrics['test']['label']['accuracy']:.4f}" in report.cards["Scores"].texts
     assert f"baseline {(test['label'] == 'no').mean():.4f}" in report.cards["Scores"].texts

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from layers.errors import InputError
-from trainer.data.column_types import Category, ColumnType, Date, Image, Number, Text, Tokens
+from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens
 from trainer.storage.upgrade.format_1.encodings import column_type
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
@@ -173,9 +173,13 @@ def test_lists_are_not_labels(read):
 
 
 def test_image_paths_start_at_the_table_or_the_working_folder(read, column, tmp_path, monkeypatch):
-    assert read(column([r"pets\a.png"]), {"x": Image()}) == {"x": [str(tmp_path / "pets" / "a.png")]}
+    assert read(column([r"pets\a.png"]), {"x": File(type="image")}) == {
+        "x": [str(tmp_path / "pets" / "a.png")]
+    }
     monkeypatch.chdir(tmp_path.parent)
-    assert read(pl.DataFrame({"x": ["a.png"]}), {"x": Image()}) == {"x": [str(tmp_path.parent / "a.png")]}
+    assert read(pl.DataFrame({"x": ["a.png"]}), {"x": File(type="image")}) == {
+        "x": [str(tmp_path.parent / "a.png")]
+    }
 
 
 TYPED = {

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import torch
 
-import trainer
+import stackfit as front_door
 from layers.kinds.boundary.spec import scored_layers
 from layers.tasks.base import TASKS
 
@@ -117,7 +117,7 @@ def test_a_task_trains_resumes_evaluates_predicts_reports_and_exports(
 ):
     run_file = describe(case.columns, case.head, **case.data)
     stackfit("train", run_file, "--out", "whole")
-    model = trainer.load("whole")
+    model = front_door.load("whole")
     ((target, layer),) = scored_layers(model.network.graph).items()
     scores, baseline = (
         stored("whole")["validation"][target],
@@ -172,7 +172,7 @@ def test_the_default_network_and_init_suit_a_task(case, stackfit, describe):
     stackfit("draw", "run", "--out", "model.dot")
     stackfit("verify", "own.yaml")
     stackfit("train", "own.yaml", "train.epochs=1", "train.init_from=run", "--out", "tuned")
-    assert trainer.load("tuned").predict("run.jsonl").columns == case.predicted
+    assert front_door.load("tuned").predict("run.jsonl").columns == case.predicted
 
 
 @pytest.fixture
@@ -220,4 +220,4 @@ def test_a_sweep_with_folds_takes_all_tasks(stackfit, all_tasks):
     ]
     stackfit("train", *all_tasks, *sweep, "--out", "sweep")
     assert pl.read_csv("sweep/trials.csv")["optimizer.lr"].to_list() == [0.05, 0]
-    assert "reconstruction_error" in trainer.load("sweep").predict("run.jsonl").columns
+    assert "reconstruction_error" in front_door.load("sweep").predict("run.jsonl").columns

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from layers.graph import Target
 from layers.runtime.objective import objective_for
@@ -226,7 +226,7 @@ def test_predictions_have_their_images_size_and_replace_only_predictions(write, 
     paths = pl.read_csv("found.csv")["mask"].to_list()
     assert paths == ["found_mask/5.png", "found_mask/5_2.png"]
     assert [Image.open(path).size for path in paths] == [(26, 17), (20, 40)]
-    assert trainer.load("run").predict({"image": "other/5.jpg"}) == {"mask": Path(paths[1]).read_bytes()}
+    assert front_door.load("run").predict({"image": "other/5.jpg"}) == {"mask": Path(paths[1]).read_bytes()}
 
     Image.new("L", (26, 17), 7).save(paths[0])
     Path("masks").rename("true_mask")

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import torch
 
-import trainer
+import stackfit as front_door
 from trainer.dataset import sampler as samplers
 from trainer.tasks.quantiles.calibration import choose_stretch
 
@@ -43,7 +43,7 @@ def test_whole_weights_give_the_loss_gradient_and_scores_of_repeated_rows(
 
 def test_weights_are_no_input_and_later_files_may_lack_them(stackfit, describe, rows):
     stackfit("train", describe(["price", "w"], target="price", weight="w"), "train.epochs=1", "--out", "run")
-    assert trainer.load("run").encoding.input_fields == ["a", "b", "c"]
+    assert front_door.load("run").encoding.input_fields == ["a", "b", "c"]
     rows().select("a", "b", "c", "price").write_csv("plain.csv")
     assert "all rows count alike" in stackfit("evaluate", "run", "--data", "plain.csv").err
 
@@ -115,7 +115,7 @@ def test_thresholds_come_from_the_validation_rows_and_are_stored(stackfit, descr
     frame = rows(600).with_columns(y=pl.Series(["first", "second", "third|first"] * 200))
     run_file = describe(["y"], frame=frame, target="y", types={"y": "labels"}, validation=0.3)
     stackfit("train", run_file, "train.epochs=2", "optimizer.lr=0.003", "--out", "run")
-    answers = trainer.load("run").predict(frame)
+    answers = front_door.load("run").predict(frame)
     assert answers["y_p_third"].max() < 0.6
     assert answers["y"].list.contains("third").mean() > 0.8
     stackfit("predict", "run", "run.jsonl", "--out", "answers.csv")
@@ -124,7 +124,7 @@ def test_thresholds_come_from_the_validation_rows_and_are_stored(stackfit, descr
 
 def test_a_label_that_training_never_saw_counts_as_missed(stackfit, describe, rows):
     stackfit("train", describe(["joined"], target="joined"), "--out", "run")
-    model, frame = trainer.load("run"), rows()
+    model, frame = front_door.load("run"), rows()
     usual, more = (
         model.evaluate(each)["joined"] for each in (frame, frame.with_columns(pl.col("joined") + "|new"))
     )
@@ -137,7 +137,7 @@ def test_quantiles_never_cross_and_include_the_median(stackfit, describe, rows):
         ["price"], {"loss": {"type": "quantile", "levels": [0.025, 0.45, 0.975]}}, target="price"
     )
     stackfit("train", run_file, "optimizer.lr=0", "train.epochs=1", "--out", "run")
-    answers = trainer.load("run").predict(rows())
+    answers = front_door.load("run").predict(rows())
     assert answers.columns == ["price", "price_q2.5", "price_q45", "price_q50", "price_q97.5"]
     assert (np.diff(answers.drop("price").to_numpy()) >= 0).all()
     assert answers["price"].equals(answers["price_q50"])
@@ -156,7 +156,7 @@ def test_vector_inputs_read_alike_from_lists_text_and_columns(stackfit, describe
         stackfit(
             "train", run_file, "network.layers.hidden.from=point", "train.epochs=2", "--out", run_file.stem
         )
-        answers.append(trainer.load(run_file.stem).predict(f"{run_file.stem}.jsonl")["price"].to_list())
+        answers.append(front_door.load(run_file.stem).predict(f"{run_file.stem}.jsonl")["price"].to_list())
     assert answers[0] == answers[1] == answers[2]
 
 
@@ -169,7 +169,7 @@ def test_an_autoencoder_finds_the_rows_that_break_the_pattern(stackfit, put):
     usual = values[400:][np.abs(values[400:, 2]) > np.median(np.abs(values[400:, 2]))]
     broken = usual * [1, 1, -1, 1, 1, 1]
     errors = [
-        trainer.load("run").predict(pl.DataFrame(each))["reconstruction_error"] for each in (usual, broken)
+        front_door.load("run").predict(pl.DataFrame(each))["reconstruction_error"] for each in (usual, broken)
     ]
     assert (errors[1] > 3 * errors[0]).all()
 
@@ -189,7 +189,7 @@ def test_a_folder_of_images_is_reconstructed(stackfit, layers):
     ]
     stackfit("train", *settings, "train.epochs=2", "--out", "run")
     stackfit("export", "run", "--out", "model.onnx")
-    assert trainer.load("run").predict("images").columns == ["image", "reconstruction_error"]
+    assert front_door.load("run").predict("images").columns == ["image", "reconstruction_error"]
     assert "data:image/png" in Path("run/report.html").read_text()
 
 
@@ -197,7 +197,7 @@ def test_scores_and_predictions_do_not_depend_on_how_many_are_held_at_a_time(
     stackfit, describe, rows, monkeypatch
 ):
     stackfit("train", describe(["grade"], target="grade"), "train.epochs=1", "--out", "run")
-    model, frame = trainer.load("run"), rows().with_row_index("id")
+    model, frame = front_door.load("run"), rows().with_row_index("id")
     scores, answers = model.evaluate(frame)["grade"], model.predict(frame)
     monkeypatch.setattr(samplers, "OUTPUT_VALUES", 20)
     assert model.evaluate(frame)["grade"] == pytest.approx(scores)

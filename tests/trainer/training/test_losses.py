@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import trainer
+import stackfit as front_door
 
 STILL = ("optimizer.lr=0", "train.epochs=1", "train.batch_size=100", "data.validation=train.csv")
 
@@ -27,7 +27,7 @@ def logged_losses(run, target):
 def test_class_losses_are_torchs(fit, sample, loss, weights, smoothing):
     run = fit(*STILL, f"network.layers.head.loss={loss}", "network.layers.head.calibrate=false")
     logits = torch.tensor(
-        trainer.load(run.folder).predict(sample())["label_p_no", "label_p_yes"].to_numpy()
+        front_door.load(run.folder).predict(sample())["label_p_no", "label_p_yes"].to_numpy()
     ).log()
     truth = torch.tensor((sample()["label"] == "yes").to_list()).long()
     weights = 1 / truth.bincount() if weights == "balanced" else torch.tensor(weights or [1, 1])
@@ -46,7 +46,9 @@ def test_class_losses_are_torchs(fit, sample, loss, weights, smoothing):
 def test_number_losses_count_in_deviations_of_the_target(fit, put, sample, loss, formula):
     put("train.csv", frame := sample(targets=["price"]))
     run = fit(*STILL, "data.target=price", f"network.layers.head.loss={loss}")
-    errors = (trainer.load(run.folder).predict(frame)["price"] - frame["price"]) / frame["price"].std(ddof=0)
+    errors = (front_door.load(run.folder).predict(frame)["price"] - frame["price"]) / frame["price"].std(
+        ddof=0
+    )
     assert logged_losses(run, "price") == pytest.approx([formula(errors.to_numpy()).mean()] * 2, rel=1e-5)
 
 

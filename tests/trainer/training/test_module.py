@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import trainer
+import stackfit as front_door
 from layers import Mode
 from layers.runtime.plan import Plan
 from trainer.dataset.sampler import cut
@@ -49,7 +49,7 @@ def test_training_and_validation_each_run_in_their_mode(fit, monkeypatch):
 
 
 def test_a_loaded_model_infers_without_dropout(fit, sample):
-    model = trainer.load(fit("network.layers.tanh={type:dropout,rate:0.5}").folder)
+    model = front_door.load(fit("network.layers.tanh={type:dropout,rate:0.5}").folder)
     assert model.network.environment.mode is Mode.INFERRING
     assert model.predict(sample()).equals(model.predict(sample()))
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-import trainer
+import stackfit as front_door
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "own_code"
 MINE = """
@@ -133,14 +133,14 @@ def test_metrics_of_both_conventions_are_scored_and_monitored(fit, put, sample):
         "train.metrics.mcc={_target_:sklearn.metrics.matthews_corrcoef}",
         "train.monitor=area",
     )
-    scores, model = run.metrics["test"]["label"], trainer.load(run.folder)
+    scores, model = run.metrics["test"]["label"], front_door.load(run.folder)
     assert scores["area"] == pytest.approx(scores["auc"])
     assert scores["mcc"] == pytest.approx(
         metrics.matthews_corrcoef(rows["label"], model.predict(rows)["label"])
     )
-    assert trainer.load(run.folder, allow=["torchmetrics", "sklearn"]).evaluate()["label"] == pytest.approx(
-        scores
-    )
+    assert front_door.load(run.folder, allow=["torchmetrics", "sklearn"]).evaluate()[
+        "label"
+    ] == pytest.approx(scores)
 
 
 def test_a_list_of_loggers_each_get_the_figures(stackfit, run_file):
@@ -157,7 +157,7 @@ def test_a_module_never_meets_padding(fit, put):
     words = pl.DataFrame({"text": ["a b", "b c a a b c", "c", "a c b"] * 10, "label": list("xyxy") * 10})
     put("train.csv", words)
     layers = "network.layers=[{type:embedding,size:4},{type:module,_target_:mine.Mean},head]"
-    model = trainer.load(fit(layers, "data.types={text:tokens}").folder, allow=["mine"])
+    model = front_door.load(fit(layers, "data.types={text:tokens}").folder, allow=["mine"])
     alone = [model.predict(words[row])["label_p_x"][0] for row in range(4)]
     assert model.predict(words)["label_p_x"][:4].to_list() == pytest.approx(alone)
 

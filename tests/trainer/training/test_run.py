@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 import torch
 
-import trainer
+import stackfit as front_door
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_the_best_score_covers_every_validation_row(fit, put, sample):
     )
     put("held.csv", easy)
     run = fit("data.validation=held.csv")
-    right = trainer.load(run.folder).predict(easy)["label"] == easy["label"]
+    right = front_door.load(run.folder).predict(easy)["label"] == easy["label"]
     assert run.metrics["validation"]["label"]["accuracy"] == pytest.approx(right.mean())
 
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 import torch
 
-import trainer
+import stackfit as front_door
 from layers.errors import InputError
 from trainer.config.composition import compose
 from trainer.job.preparation import prepare
@@ -62,7 +62,7 @@ def test_the_checkpoint_and_the_export_hold_shared_weights_once(siamese, stackfi
         "left.0.batch_norm",
     ]
     pairs = pl.DataFrame({"first": ["a red car", "van"], "second": ["van", "a red car"]})
-    one_way, other_way = trainer.load("run").predict(pairs)["same_p_yes"]
+    one_way, other_way = front_door.load("run").predict(pairs)["same_p_yes"]
     assert one_way == pytest.approx(other_way)
 
     stackfit("export", "run", "--out", "model.onnx")

@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 
 from layers.kinds.mel_spectrogram.spec import HTK_CORNER
-from trainer.config.data import AugmentConfig
+from trainer.inputs.audio.settings import AudioAugmentations
 
 
-def augmented(waves: Tensor, config: AugmentConfig, rate: int) -> Tensor:
+def augmented(waves: Tensor, shift: float, masks: AudioAugmentations, rate: int) -> Tensor:
     """`waves` is `(batch, samples)`."""
-    if config.shift:
-        waves = rolled(waves, config.shift)
-    if config.frequency_mask:
-        waves = without_a_band(waves, config.frequency_mask, rate)
-    if config.time_mask:
+    if shift:
+        waves = rolled(waves, shift)
+    if masks.frequency_mask:
+        waves = without_a_band(waves, masks.frequency_mask, rate)
+    if masks.time_mask:
         times = torch.arange(waves.shape[1], device=waves.device) / waves.shape[1]
-        waves = waves.masked_fill(_random_stretches(times, len(waves), config.time_mask), 0)
+        waves = waves.masked_fill(_random_stretches(times, len(waves), masks.time_mask), 0)
     return waves
 
 

@@ -16,14 +16,15 @@ import polars as pl
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
-from trainer.config.data import AudioConfig, AugmentConfig, DataConfig
+from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
-from trainer.data.column_types import Audio, ColumnType
+from trainer.data.column_types import ColumnType, File
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.audio.channels import mix_channels
 from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, require_extra, with_length
 from trainer.inputs.audio.rates import choose_rate
+from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings
 from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.ports import Port
@@ -65,7 +66,7 @@ class AudioEncoder(InputEncoder, kind="audio"):
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        (field,), config = fields, data.audio
+        (field,), config = fields, AudioSettings.of(data).audio
         rate, durations = (_measure_arrays if field.is_array else _measure_files)(field, config)
         usual = np.quantile(durations, WHOLE_SHARE, method="higher")
         seconds = config.seconds or min(
@@ -77,7 +78,7 @@ class AudioEncoder(InputEncoder, kind="audio"):
         if card.medium != "sound":
             return None
         rate, longest = card.preprocessor["sampling_rate"], card.preprocessor.get("chunk_length", math.inf)
-        if rate != self.rate and (field.is_array or data.audio.rate):
+        if rate != self.rate and (field.is_array or AudioSettings.of(data).audio.rate):
             raise InputError(
                 f"`{card.source.model}` takes sound at {rate:,} Hz", fix="use that `data.audio.rate`"
             )
@@ -127,7 +128,7 @@ class AudioEncoder(InputEncoder, kind="audio"):
 
     def _wave_reader(self, rows: Rows) -> Callable[[int], Array]:
         """A function from the number of a row to its whole waveform, at this rate."""
-        mix: Mixer = partial(np.mean, axis=1) if self.averages_channels else mix_channels
+        mix: Mixer = (lambda wave: wave.mean(1)) if self.averages_channels else mix_channels
         if self.name in rows.arrays:
             return partial(_array_wave, rows, self.name, mix)
         if (blank := first_true(rows.column(self.name).is_null())) is not None:
@@ -140,7 +141,7 @@ class AudioEncoder(InputEncoder, kind="audio"):
         return {self.name: f"audio of {self.seconds:g} s at {self.rate:,} Hz"}
 
     def column_types(self) -> Mapping[str, ColumnType]:
-        return {self.name: Audio()}
+        return {self.name: File(type="audio")}
 
     def default_layers(self) -> Layers:
         return audio_layers(self.rate, self.samples)
@@ -152,8 +153,9 @@ class AudioEncoder(InputEncoder, kind="audio"):
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
         from trainer.inputs.audio.augmentation import augmented
 
-        is_wanted = config.shift or config.time_mask or config.frequency_mask
-        return partial(augmented, config=config, rate=self.rate) if is_wanted else None
+        masks = AudioAugmentations.of(config)
+        is_wanted = config.shift or masks.time_mask or masks.frequency_mask
+        return partial(augmented, shift=config.shift, masks=masks, rate=self.rate) if is_wanted else None
 
     def ports(self) -> list[Port]:
         meaning = (

@@ -9,6 +9,7 @@ import polars as pl
 
 from layers.export.builder import STRING
 from layers.kinds.boundary.spec import Input
+from layers.kinds.embedding.spec import TableInput
 from layers.options import Options
 from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
@@ -79,7 +80,7 @@ class CategoriesEncoder(InputEncoder, kind="categories"):
         return cls(name=cls.kind, columns=[CategoryColumn.fit(field.column) for field in ordered])
 
     def signature(self) -> Input:
-        return Input(shape=[len(self.columns)], levels=[column.levels for column in self.columns])
+        return TableInput(shape=[len(self.columns)], levels=[column.levels for column in self.columns])
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
         smallest = np.min_scalar_type(-max(column.levels for column in self.columns))

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trainer.config.data import AugmentConfig
-
 ERASED_AREA = (0.02, 1 / 3)
 """The least and the greatest share of an image, as in torchvision's `RandomErasing`."""
 
@@ -13,9 +11,9 @@ ERASED_AREA = (0.02, 1 / 3)
 class ImageWarp:
     """A crop, a shift and a flip for each of `images`, which are `(batch, channels, height, width)`."""
 
-    def __init__(self, images: Tensor, config: AugmentConfig) -> None:
-        self._grid = _crop_grid(images, config.crop) if config.crop < 1 else None
-        self._places = _shifted_places(images, config) if config.flip or config.shift else None
+    def __init__(self, images: Tensor, *, shift: float, flip: bool, crop: float) -> None:
+        self._grid = _crop_grid(images, crop) if crop < 1 else None
+        self._places = _shifted_places(images, shift, flip=flip) if flip or shift else None
 
     def move_input(self, values: Tensor) -> Tensor:
         """A shift repeats the edge pixels."""
@@ -57,16 +55,16 @@ def _crop_grid(images: Tensor, least_area: float) -> Tensor:
     return functional.affine_grid(transforms, list(images.shape), align_corners=False)
 
 
-def _shifted_places(images: Tensor, config: AugmentConfig) -> tuple[Tensor, Tensor]:
+def _shifted_places(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, Tensor]:
     """The row and the column that each row and column comes from, which may lie outside the image."""
     count, device = len(images), images.device
 
     def shifted(size: int) -> Tensor:
-        reach = round(config.shift * size if config.shift < 1 else config.shift)
+        reach = round(shift * size if shift < 1 else shift)
         return torch.arange(size, device=device) + torch.randint(-reach, reach + 1, (count, 1), device=device)
 
     rows, columns = shifted(images.shape[2]), shifted(images.shape[3])
-    if config.flip:
+    if flip:
         columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
     return rows, columns
 

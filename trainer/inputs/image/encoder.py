@@ -17,18 +17,33 @@ import polars as pl
 from layers.errors import InputError, Mistake, Mistakes
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
-from trainer.config.data import DEFAULT_SIDE, AugmentConfig, DataConfig, ImageConfig
+from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
-from trainer.data.column_types import ColumnType, Image
+from trainer.data.column_types import ColumnType, File
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
+from trainer.inputs.abilities import (
+    AFTER_PRETRAINED,
+    CanBeWarped,
+    GeometricAugmentation,
+    HasDefaultModel,
+    ScreensUploads,
+)
 from trainer.inputs.array.encoder import check_values
-from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, GeometricAugmentation, InputEncoder, Layers
+from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.footprint import measure_decoding
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
-from trainer.inputs.image.published import PRETRAINED_MODEL, Framer, Framing, make_framer, measure_frame
+from trainer.inputs.image.published import (
+    PRETRAINED_MODEL,
+    PRETRAINED_SIDE,
+    Framer,
+    Framing,
+    make_framer,
+    measure_frame,
+)
+from trainer.inputs.image.settings import DEFAULT_SIDE, ImageAugmentations, ImageConfig, image_config
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.processes import usable_cores
@@ -36,6 +51,8 @@ from trainer.processes import usable_cores
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
 PREVIEW_SIDE = 128
+UPLOAD_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+"""Not all that Pillow opens: for some it would run another program."""
 HEADERS_READ = 1000
 FILES_MEASURED = 128
 MAX_CHANNELS_LAST = 4
@@ -49,7 +66,7 @@ def channels_first(images: Array) -> Array:
     return images.transpose(0, 3, 1, 2) if images.shape[3] <= MAX_CHANNELS_LAST < images.shape[1] else images
 
 
-class ImageEncoder(InputEncoder, kind="image"):
+class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
     channels: int
     height: int
     width: int
@@ -85,8 +102,8 @@ class ImageEncoder(InputEncoder, kind="image"):
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         (field,) = fields
         if field.is_array:
-            return cls._fit_array(field.name, values_of(field.array), field.training, data.image)
-        return cls._fit_files(field.column, data.image)
+            return cls._fit_array(field.name, values_of(field.array), field.training, image_config(data))
+        return cls._fit_files(field.column, image_config(data))
 
     @classmethod
     def _fit_files(cls, paths: pl.Series, config: ImageConfig) -> Self:
@@ -123,9 +140,9 @@ class ImageEncoder(InputEncoder, kind="image"):
             problem = f"`{card.source.model}` takes ordinary pictures, and those of `{self.name}` are not"
             raise InputError(problem, fix="give grey or RGB pixels of 8 bits")
         framing: Framing = (
-            "stretched" if data.image.size or data.prepared_for[self.name].whole else "processor"
+            "stretched" if image_config(data).size or data.prepared_for[self.name].whole else "processor"
         )
-        height, width = data.image.size or measure_frame(card, framing)
+        height, width = image_config(data).size or measure_frame(card, framing)
         return self.clone(card=card, channels=channels, height=height, width=width, framing=framing)
 
     def _framer(self) -> Framer | None:
@@ -215,7 +232,7 @@ class ImageEncoder(InputEncoder, kind="image"):
         assert frame is not None
         for slot, image in zip(framed, images, strict=True):
             levels = np.nan_to_num(image).round().clip(0, 255).astype(np.uint8)
-            rgb = pictures.refitted(levels, (3, *image.shape[1:]), shadow=self.shadow)
+            rgb = pictures.refitted(levels, (3, image.shape[1], image.shape[2]), shadow=self.shadow)
             slot[:] = frame(PIL.Image.fromarray(rgb.transpose(1, 2, 0)))
         return framed
 
@@ -229,7 +246,7 @@ class ImageEncoder(InputEncoder, kind="image"):
         return {self.name: f"image of {self.channels} x {self.height} x {self.width}"}
 
     def column_types(self) -> Mapping[str, ColumnType]:
-        return {self.name: Image()}
+        return {self.name: File(type="image")}
 
     def default_layers(self) -> Layers:
         return image_layers(self.height, self.width)
@@ -238,6 +255,16 @@ class ImageEncoder(InputEncoder, kind="image"):
         is_ordinary = self.eight_bit and self.channels in pictures.CHANNELS
         return [{"type": "pretrained", "model": PRETRAINED_MODEL}, *AFTER_PRETRAINED] if is_ordinary else None
 
+    def pretrained_settings(self, data: DataConfig) -> dict[str, Any]:
+        config = image_config(data)
+        return {"image": config.clone(size=config.size or PRETRAINED_SIDE)}
+
+    def screen_upload(self, content: bytes) -> None:
+        try:
+            PIL.Image.open(io.BytesIO(content), formats=UPLOAD_FORMATS)
+        except PIL.Image.DecompressionBombError:
+            raise OverflowError("the image has too many pixels; send a smaller one") from None
+
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """A mirrored digit or letter is another one, so there are no flips."""
         return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
@@ -245,12 +272,15 @@ class ImageEncoder(InputEncoder, kind="image"):
     def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:
         from trainer.inputs.image.augmentation import ImageWarp
 
-        return partial(ImageWarp, config=config) if config.flip or config.shift or config.crop < 1 else None
+        own = ImageAugmentations.of(config)
+        is_wanted = config.shift or own.flip or own.crop < 1
+        return partial(ImageWarp, shift=config.shift, flip=own.flip, crop=own.crop) if is_wanted else None
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
         from trainer.inputs.image.augmentation import erased
 
-        return partial(erased, share=config.erase) if config.erase else None
+        share = ImageAugmentations.of(config).erase
+        return partial(erased, share=share) if share else None
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Array:

@@ -14,6 +14,8 @@ from trainer.data.rows import Array
 
 PRETRAINED_MODEL = "facebook/dinov2-small"
 """22 million weights, Apache 2.0. It was trained without labels, to give features that need no fine-tuning."""
+PRETRAINED_SIDE = 140
+"""It takes 0.4 times the work of the usual 224."""
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 

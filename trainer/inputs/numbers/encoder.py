@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
 from layers.kinds.boundary.spec import Input
+from layers.kinds.embedding.spec import TableInput
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
@@ -40,7 +41,7 @@ class NumbersEncoder(ScaledEncoder, kind="numbers"):
         return sum(column.width for column in self.columns)
 
     def signature(self) -> Input:
-        return self.scaled_input([self.width])
+        return TableInput.parse(self.scaled_input([self.width]).to_dict())
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
         return encode_columns(self.columns, rows.table.frame, tally, rows.table.place)

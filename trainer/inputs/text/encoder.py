@@ -14,11 +14,13 @@ from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
-from trainer.inputs.base import AFTER_PRETRAINED, Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.abilities import AFTER_PRETRAINED, HasDefaultModel, HasVocabulary
+from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
 from trainer.inputs.pieces.coverage import choose_default_model
 from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
+from trainer.inputs.text.settings import TokenAugmentations
 from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
 
 LEAST_COUNT = 2
@@ -27,7 +29,7 @@ MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
 
 
-class TextEncoder(InputEncoder, kind="text"):
+class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
     """Code 0 is unknown, and the vocabulary counts from 1. Lists are taken as they are; text is split."""
 
     default_steps = 3000
@@ -98,9 +100,9 @@ class TextEncoder(InputEncoder, kind="text"):
         return {"unknown": HIDDEN_SHARE}
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        if not config.unknown:
+        if not (share := TokenAugmentations.of(config).unknown):
             return None
-        return lambda codes: codes.masked_fill(codes.float().uniform_() < config.unknown, 0)
+        return lambda codes: codes.masked_fill(codes.float().uniform_() < share, 0)
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Ragged:

@@ -1,0 +1,1 @@
+"""What suits a dataset, for the settings that the user leaves unsaid."""

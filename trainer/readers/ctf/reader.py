@@ -1,52 +1,58 @@
 """The streams of a CNTK text file as fields."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from layers.errors import InputError
+from trainer.config.data import DataConfig
 from trainer.data.allocation import allocate
 from trainer.data.column_types import ColumnType, Tokens
 from trainer.data.rows import Field, LearntRows, Ragged
-from trainer.readers.arrays.reader import Fields, FieldsReader
 from trainer.readers.base import Request
+from trainer.readers.ctf.settings import StreamConfig, StreamSettings
 from trainer.readers.ctf.text import Sample, parse
+from trainer.readers.fields import Fields, FieldsReader
 
 
-@dataclass(frozen=True)
-class CtfReader(FieldsReader):
+class CtfReader(FieldsReader[str], name="ctf"):
     """A one-hot stream gives labels, spelt as their indices, if it is sparse or a target; others give numbers.
 
     A stream with one sample in every sequence is a value per sample, and any other a value per step.
     """
 
-    path: Path
+    suffixes = (".ctf",)
+
+    @classmethod
+    def suits(cls, source: object, data: DataConfig) -> bool:
+        """With `data.streams`, a file may have any name."""
+        is_file = isinstance(source, str) and Path(source).is_file()
+        return super().suits(source, data) or (is_file and bool(StreamSettings.of(data).streams))
 
     @property
-    def name(self) -> str:
-        return str(self.path)
+    def streams(self) -> dict[str, StreamConfig]:
+        return StreamSettings.of(self.data).streams
 
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
-        if not self.data.streams:
+        if not self.streams:
             fix = "declare them, as in `data.streams: {words: {dim: 943, format: sparse}}`"
             raise InputError("a CTF file does not describe its streams", fix=fix, key=("data", "train"))
         return super().learn(known)
 
     def fields(self, request: Request | None) -> Fields:
-        wanted = self.data.streams if request is None else [*request.types, *request.arrays]
-        streams = {name: stream for name, stream in self.data.streams.items() if name in wanted}
-        with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
-            sequences = list(parse(lines, streams, self.name))
+        wanted = self.streams if request is None else [*request.types, *request.arrays]
+        streams = {name: stream for name, stream in self.streams.items() if name in wanted}
+        with Path(self.source).open(encoding="utf-8-sig", errors="replace") as lines:
+            sequences = list(parse(lines, streams, self.place))
         named = {
             name: self._field(name, [each.streams[name] for each in sequences], request) for name in streams
         }
         return Fields(named, [each.line for each in sequences])
 
     def _field(self, name: str, sequences: list[list[Sample]], request: Request | None) -> pl.Series | Field:
-        stream, samples = self.data.streams[name], [sample for sequence in sequences for sample in sequence]
+        stream, samples = self.streams[name], [sample for sequence in sequences for sample in sequence]
         column = None if request is None else request.types.get(name)
         was_array = request is not None and column is None
         is_stepwise = isinstance(column, Tokens) or len(samples) > len(sequences)
@@ -55,7 +61,7 @@ class CtfReader(FieldsReader):
             return pl.Series(labels if is_stepwise else [each[0] for each in labels])
         if column is not None and (stream.dim > 1 or is_stepwise):
             raise InputError(
-                f"`{name}` is not one-hot as it was in training", fix="correct it", place=self.name
+                f"`{name}` is not one-hot as it was in training", fix="correct it", place=self.place
             )
         values = allocate((len(samples), stream.dim), np.float64 if stream.dim == 1 else np.float32)
         for row, sample in zip(values, samples, strict=True):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from layers.errors import InputError
-from trainer.config.data import StreamConfig
 from trainer.data.rows import FLOAT32_MAX
+from trainer.readers.ctf.settings import StreamConfig
 
 INDEX = re.compile(r"[0-9]{1,18}")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

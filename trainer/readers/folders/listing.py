@@ -6,6 +6,7 @@ from pathlib import Path
 
 from layers.errors import InputError
 
+CHUNK_FILES = 1024
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation", "dev"),

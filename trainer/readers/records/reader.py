@@ -1,12 +1,8 @@
 """Samples that Python code gives as mappings: a list of records, or a torch `Dataset`."""
 
 import io
-import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -15,95 +11,53 @@ import polars as pl
 
 from layers.errors import InputError, filed_under
 from layers.user_code.failures import own_traceback
-from layers.user_code.spec import Code
-from trainer.config.data import DEFAULT_SIDE, DataConfig, ImageConfig
+from layers.user_code.spec import Code, names_code
+from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged
 from trainer.inputs.image.appearance import make_opaque, turn_upright
-from trainer.readers.arrays.reader import Fields, FieldsReader
+from trainer.inputs.image.settings import DEFAULT_SIDE, ImageConfig, Images, image_config
 from trainer.readers.base import Request
-from trainer.readers.tables.cells.numbers import GROUPED_BY_POINT
-
-Record = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Records:
-    """Records in memory that hold arrays or images, and so are no table."""
-
-    items: Sequence[Record]
-
-
-def is_array_like(value: object) -> bool:
-    """Whether it is an array or a tensor with at least one axis, or an image."""
-    return isinstance(value, PIL.Image.Image) or getattr(value, "ndim", 0) > 0
+from trainer.readers.fields import Fields, FieldsReader
+from trainer.readers.python_values import (
+    Record,
+    Records,
+    as_column,
+    as_plain_value,
+    cells_by_name,
+    is_array_like,
+)
 
 
-def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
-    """Python values in one polars dtype: text, if they have no other in common."""
-    plain = [_plain(cell) for cell in cells]
-    if any(map(_has_bare_offset, plain)):  # polars would keep only the moments, and lose their local times
-        plain = [str(cell) if isinstance(cell, datetime) else cell for cell in plain]
-    if str in map(type, plain):
-        plain = [_write_fraction(cell) if isinstance(cell, float) else cell for cell in plain]
-    try:
-        column = pl.Series(name, plain, strict=False)
-        if column.dtype != pl.Object and column.null_count() == sum(cell is None for cell in plain):
-            return column
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-        pass
-    return pl.Series(name, [None if cell is None else str(cell) for cell in plain], pl.String)
-
-
-def _has_bare_offset(cell: Any) -> bool:
-    return isinstance(cell, datetime) and isinstance(cell.tzinfo, timezone) and bool(cell.utcoffset())
-
-
-def _write_fraction(number: float) -> str | float:
-    """Beside texts a number becomes one, and `1.234` could then be read as 1234. `1.2340` cannot."""
-    return f"{number}0" if re.match(GROUPED_BY_POINT, str(number)) else number
-
-
-def _plain(cell: Any) -> Any:
-    if isinstance(cell, np.datetime64):
-        return cell.astype("datetime64[us]").item()
-    if hasattr(cell, "tolist"):
-        return cell.tolist()
-    if isinstance(cell, list | tuple):
-        return [_plain(item) for item in cell]
-    if isinstance(cell, os.PathLike):
-        return os.fspath(cell)
-    return None if isinstance(cell, float) and cell != cell else cell
-
-
-def cells_by_name(records: Iterable[Any]) -> dict[str, list[Any]]:
-    """A field that a record lacks is blank there."""
-    cells: dict[str, list[Any]] = {}
-    for index, record in enumerate(records):
-        for name in record:
-            if name not in cells:
-                cells[name] = [None] * index
-        for name, column in cells.items():
-            column.append(record.get(name))
-    return {str(name): column for name, column in cells.items()}
-
-
-@dataclass(frozen=True)
-class RecordReader(FieldsReader):
-    records: Records
-    name = "records"
-
-    def fields(self, request: Request | None) -> Fields:
-        return _fields(self.records.items, request, self.data)
-
-
-@dataclass(frozen=True)
-class DatasetReader(FieldsReader):
-    code: Code
-    setting: str
-    """The key that names it, such as `data.train`."""
+class RecordReader(FieldsReader[Records], name="records"):
+    @classmethod
+    def suits(cls, source: object, data: DataConfig) -> bool:
+        return isinstance(source, Records)
 
     @property
-    def name(self) -> str:
+    def place(self) -> str:
+        return "records"
+
+    def fields(self, request: Request | None) -> Fields:
+        return _fields(self.source.items, request, self.data)
+
+
+class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
+    @classmethod
+    def suits(cls, source: object, data: DataConfig) -> bool:
+        return names_code(source)
+
+    @property
+    def code(self) -> Code:
+        return Code.parse(self.source)
+
+    @property
+    def setting(self) -> str:
+        """The key that names the dataset, such as `data.train`."""
+        keys = (f"data.{split}" for split, each in self.data.sources().items() if each == self.source)
+        return next(keys, "the data")
+
+    @property
+    def place(self) -> str:
         return self.code.target
 
     def fields(self, request: Request | None) -> Fields:
@@ -113,7 +67,7 @@ class DatasetReader(FieldsReader):
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
         """The pictures that were kept at their own size."""
-        return {name: "image" for name in self.data.prepared_for if columns.schema.get(name) == pl.Binary}
+        return {name: Images.name for name in self.data.prepared_for if columns.schema.get(name) == pl.Binary}
 
     def _samples(self) -> Iterator[Any]:
         dataset = self.code.build(self.setting)
@@ -122,7 +76,7 @@ class DatasetReader(FieldsReader):
         ):
             fix = "name a `Dataset` with `__len__` and `__getitem__`, or with `__iter__`"
             raise InputError(
-                f"`{self.name}` made a {type(dataset).__name__}, which gives no samples", fix=fix
+                f"`{self.place}` made a {type(dataset).__name__}, which gives no samples", fix=fix
             )
         try:
             if hasattr(dataset, "__iter__"):
@@ -131,7 +85,7 @@ class DatasetReader(FieldsReader):
                 for index in range(len(dataset)):
                     yield dataset[index]
         except Exception as error:
-            problem = f"`{self.setting}` ({self.name}) failed:\n{own_traceback(error)}"
+            problem = f"`{self.setting}` ({self.place}) failed:\n{own_traceback(error)}"
             raise InputError(problem, fix="correct that code, or its arguments") from None
 
 
@@ -155,7 +109,9 @@ def _copied(sample: Any, index: int, data: DataConfig) -> Record:
         fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
         raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
     return {
-        name: _as_file(value) if _needs_own_size(name, value, data) else _copied_value(value, data.image)
+        name: _as_file(value)
+        if _needs_own_size(name, value, data)
+        else _copied_value(value, image_config(data))
         for name, value in sample.items()
     }
 
@@ -163,7 +119,7 @@ def _copied(sample: Any, index: int, data: DataConfig) -> Record:
 def _needs_own_size(name: str, value: Any, data: DataConfig) -> bool:
     """Whether it is a picture of bytes that a pretrained model resizes in its own way."""
     is_picture = isinstance(value, PIL.Image.Image) and not value.mode.startswith(("I", "F"))
-    return is_picture and name in data.prepared_for and data.image.size is None
+    return is_picture and name in data.prepared_for and image_config(data).size is None
 
 
 def _as_file(picture: PIL.Image.Image) -> bytes:
@@ -178,7 +134,7 @@ def _copied_value(value: Any, image: ImageConfig) -> Any:
         return _small_picture(value, image)
     if hasattr(value, "detach"):  # a tensor; NumPy has no bfloat16
         value = (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy(force=True)
-    return value.copy() if isinstance(value, np.ndarray) else _plain(value)
+    return value.copy() if isinstance(value, np.ndarray) else as_plain_value(value)
 
 
 def _small_picture(picture: PIL.Image.Image, config: ImageConfig) -> PIL.Image.Image:

@@ -13,19 +13,8 @@ from numpy.typing import NDArray
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import (
-    AUDIO_SUFFIXES,
-    IMAGE_SUFFIXES,
-    Audio,
-    Category,
-    ColumnType,
-    Date,
-    Image,
-    Number,
-    Text,
-    Tokens,
-    Vector,
-)
+from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens, Vector
+from trainer.data.media import MEDIA
 from trainer.readers.tables.cells.columns import Column, quoted
 from trainer.readers.tables.cells.dates import DATE_HINT, are_dates, learn_years
 from trainer.readers.tables.cells.numbers import CURRENCY_CODES, commonest_unit, read_numbers
@@ -124,10 +113,9 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
         return Inference(Category())
     if is_target and format.label_separator and any(format.label_separator in cell for cell in cells.counts):
         return Inference(Category())
-    if cells.mostly(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES)):
-        return Inference(Image())
-    if cells.mostly(lambda cell: cell.lower().endswith(AUDIO_SUFFIXES)):
-        return Inference(Audio())
+    for medium in MEDIA.values():
+        if cells.mostly(medium.matches):
+            return Inference(File(type=medium.name))
     if cells.mostly(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
         return vector
     if cells.mostly(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):

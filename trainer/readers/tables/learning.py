@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from layers.errors import InputError
-from trainer.data.column_types import Audio, Category, ColumnType, Image, Number, Text, Tokens
+from trainer.data.column_types import Category, ColumnType, File, Number, Text, Tokens
 from trainer.readers.tables.cells.columns import Column, quoted
 from trainer.readers.tables.cells.conversion import Converter
 from trainer.readers.tables.cells.labels import learn_labels, na_is_a_code
@@ -81,8 +81,8 @@ class ColumnLearner:
             return learn_date(cells, self.converter.format)
         if name == "category" and is_target and isinstance(cells.column.cells.dtype, pl.List):
             return Inference(Tokens())
-        plain: tuple[ColumnType, ...] = (Category(), Text(), Tokens(), Image(), Audio())
-        return Inference(next(type for type in plain if type.type == name))
+        plain: dict[str, ColumnType] = {"category": Category(), "text": Text(), "tokens": Tokens()}
+        return Inference(plain.get(name) or File(type=name))
 
     def _category(
         self, cells: FilledCells, found: Inference, is_target: bool, is_named: bool

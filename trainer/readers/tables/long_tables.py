@@ -1,7 +1,7 @@
 """A long table: a row for each step, and a sample for each value of `data.sequence.id`."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
@@ -10,7 +10,8 @@ from trainer.config.data import SequenceConfig
 from trainer.data.column_types import ColumnType, Text
 from trainer.data.rows import LearntRows, Rows, first_true, joined
 from trainer.data.table import Table
-from trainer.readers.base import Request
+from trainer.readers.base import Reader, Request
+from trainer.readers.tables.files.opening import TableSource
 from trainer.readers.tables.reader import TableReader
 
 LINE, STEP = "\0line", "\0step"
@@ -18,21 +19,26 @@ LEAST_SAMPLES = 5
 RARE_SHARE = 0.05
 
 
-@dataclass(frozen=True)
-class LongTableReader:
+class LongTableReader(Reader[TableSource]):
     """Number and date inputs have a value for each step. Any other column has if it varies within a sample."""
 
-    table: TableReader
-    sequence: SequenceConfig
+    @property
+    def table(self) -> TableReader:
+        return TableReader(self.source, self.data)
+
+    @property
+    def sequence(self) -> SequenceConfig:
+        assert self.data.sequence is not None
+        return self.data.sequence
 
     @property
     def _roles(self) -> set[str | None]:
         """The columns that name, order or split the samples. Each sample has the value of its first step."""
-        data = self.table.data
+        data = self.data
         return {self.sequence.id, self.sequence.order, data.id, data.split.group, data.split.time}
 
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
-        data, learnt = self.table.data, self.table.learn(known)
+        data, learnt = self.data, self.table.learn(known)
         id_, order, table = self.sequence.id, self.sequence.order, learnt.rows.table
         if taken := [name for name in data.target if name in (id_, order)]:
             problem = f"`{taken[0]}` is needed to put the samples together, so it cannot be a target"

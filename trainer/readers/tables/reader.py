@@ -1,13 +1,12 @@
 """A table with one sample in each row."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from layers.errors import InputError
-from trainer.config.data import DataConfig
 from trainer.data.column_types import ColumnType
 from trainer.data.rows import LearntRows, Rows
-from trainer.readers.base import Request
+from trainer.readers.base import Reader, Request
 from trainer.readers.tables import progress
 from trainer.readers.tables.files.header import MissingColumns
 from trainer.readers.tables.files.opening import TableSource, table_name
@@ -15,11 +14,7 @@ from trainer.readers.tables.names import is_identifier_name
 from trainer.readers.tables.reading import learn_table, read_table
 
 
-@dataclass(frozen=True)
-class TableReader:
-    source: TableSource
-    data: DataConfig
-
+class TableReader(Reader[TableSource]):
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         data = self.data
         # Ignoring an identifier does not make its rows independent, so the split still looks at it.

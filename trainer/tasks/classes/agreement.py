@@ -38,7 +38,7 @@ def agreed_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold: 
 
 def _shifting_weights(evaluator: "ClassEvaluator") -> object:
     """The class weights that a model applies to its probabilities when it answers, if any."""
-    weights = evaluator.task.loss.class_weights if evaluator.task.decision.calibrate else None
+    weights = evaluator.task.options.class_weights if evaluator.task.decision.calibrate else None
     return sorted(weights.items()) if isinstance(weights, dict) else weights
 
 

@@ -14,8 +14,11 @@ from trainer.data.rows import Field, Rows, Split, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.figures.blocks import shortened
 from trainer.inputs.base import InputEncoder
-from trainer.tasks.base import EncodedTarget, TargetEncoder, filled_steps
+from trainer.tasks.abilities import ChoosesObjective
+from trainer.tasks.base import EncodedTarget, filled_steps
 from trainer.tasks.classes.names import integer_in, named_labels, with_names
+from trainer.tasks.classes.recipe import ClassTableRecipe
+from trainer.tasks.recipe import Recipe
 
 MAX_CLASSES = 10_000
 NAMES_SHOWN, CHARACTERS_SHOWN = 10, 60
@@ -23,9 +26,8 @@ RARE_SHARE = 0.15
 """Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
 
 
-class ClassEncoder(TargetEncoder, kind="classes"):
+class ClassEncoder(ChoosesObjective, kind="classes"):
     is_fallback = True
-    settles_quickly = True
 
     labels: list[str]
     names: dict[str, str] = {}
@@ -65,6 +67,9 @@ class ClassEncoder(TargetEncoder, kind="classes"):
             )
         labels = with_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
         return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
+
+    def recipe(self) -> Recipe:
+        return Recipe(table=ClassTableRecipe)
 
     def leading_metric(self, training: Split) -> str | None:
         if self.timeline is not None or len(self.labels) != 2:

@@ -45,7 +45,9 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
 
     def answers(self, values: Array) -> Array:
         weights = (
-            self.task.divided_out(self.statistics["prior"].tolist()) if self.task.loss.class_weights else None
+            self.task.divided_out(self.statistics["prior"].tolist())
+            if self.task.options.class_weights
+            else None
         )
         scores = values if weights is None else values * weights
         if (threshold := self.statistics.get("threshold")) is not None:

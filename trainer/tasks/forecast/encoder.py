@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 
 from layers.graph import Target
-from layers.kinds.embedding.spec import TABLE_INPUTS
+from layers.tasks.forecast.spec import ForecastTarget
 from layers.tasks.forecast.window.spec import HISTORY
 from trainer.config.table_format import TableFormat
 from trainer.data.rows import Field, Rows, TrainingField, as_float64
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
-from trainer.tasks.base import EncodedTarget, TargetEncoder, TrainingDefaults
+from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.forecast.window.columns import cells_of
 from trainer.tasks.number.encoder import QuantityEncoder
+from trainer.tasks.recipe import Recipe
 
 UNITS = 256
 OFTEN = 0.15
@@ -44,10 +45,11 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         return False
 
     def signature(self) -> Target:
-        return Target(
+        return ForecastTarget(
             "forecast",
             shape=(self.horizon,),
-            history=(self.position, self.targets),
+            position=self.position,
+            series=self.targets,
             is_anchored=self.is_anchored,
         )
 
@@ -67,7 +69,7 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
         """A residual network over the whole window. The head also reads the history, as a linear model would."""
-        windows = [each.name for each in inputs if each.name not in TABLE_INPUTS]
+        windows = [each.name for each in inputs if not each.is_table_part]
         flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
         parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
         are_sparse = all(isinstance(each, ForecastEncoder) and each.is_intermittent for each in targets)
@@ -82,6 +84,6 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
             {"type": "head", "loss": "mse"} if are_sparse else "head",
         ]
 
-    def training_defaults(self) -> TrainingDefaults:
+    def recipe(self) -> Recipe:
         """Windows overlap, so they are far fewer samples than they seem, and are easily learnt by heart."""
-        return TrainingDefaults(optimizer={"weight_decay": 0.2}, averages_weights=True)
+        return Recipe(optimizer={"weight_decay": 0.2}, averages_weights=True)

@@ -19,6 +19,7 @@ from trainer.readers.tables.cells.labels import limited_to
 from trainer.tasks.forecast.encoder import ForecastEncoder, is_intermittent
 from trainer.tasks.forecast.sampler import WindowSampler
 from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.settings import forecast_config
 from trainer.tasks.forecast.window.columns import NumberSteps, TargetSteps
 from trainer.tasks.forecast.window.encoder import WindowEncoder
 from trainer.tasks.forecast.window.plan import WindowPlan
@@ -113,9 +114,8 @@ def described(grid: Grid, columns: list[str]) -> Rows:
 
 def require_same_windows(encoding: Encoding, data: DataConfig) -> None:
     """A network that starts from a checkpoint has that one's shapes."""
-    assert data.forecast is not None
     horizon, history = encoding.targets[0].signature().shape[0], encoding.sampling["history"]
-    is_same = data.forecast.horizon == horizon and data.forecast.history in (None, history)
+    is_same = forecast_config(data).horizon == horizon and forecast_config(data).history in (None, history)
     if not is_same or data.target != encoding.target_fields:
         raise InputError(
             f"the checkpoint forecasts {horizon} steps of {listing(encoding.target_fields)} from {history}",

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, Mistakes
-from trainer.config.data import ForecastConfig
 from trainer.config.sources import MEMORY_PREFIX, source_names
-from trainer.data.column_types import ColumnType, Date, Number, Time
+from trainer.data.column_types import Date, Number, Verbatim
 from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, joined
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
-from trainer.readers.base import Reader, Request
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
+from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.reader import TableReader
@@ -25,6 +24,7 @@ from trainer.tasks.forecast.series.continuation import continue_series, needs_pa
 from trainer.tasks.forecast.series.gaps import require_meaning
 from trainer.tasks.forecast.series.grid import Grid, on_grid
 from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, digest_series, time_text
+from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
 from trainer.tasks.forecast.window.encoder import WindowEncoder
 from trainer.tasks.forecast.window.origins import (
@@ -44,12 +44,13 @@ EXPORT_WINDOWS = 2048
 class WindowLoader(DatasetLoader, of=WindowSampler):
     @cached_property
     def forecast(self) -> ForecastConfig:
-        assert self.data.forecast is not None
-        return self.data.forecast
+        return forecast_config(self.data)
 
-    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
-        dates = WindowPlan.parse(encoding.sampling).axis.form.dates
-        return encoding.types | {self.forecast.time: dates or Number()}
+    def record_layout(self, encoding: Encoding) -> RecordLayout:
+        """The rows of the horizon lack most fields."""
+        forecast, dates = self.forecast, WindowPlan.parse(encoding.sampling).axis.form.dates
+        types = encoding.types | {forecast.time: dates or Number()}
+        return RecordLayout(types, types.keys() - {forecast.time, forecast.id}, forecast.id, forecast.horizon)
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data, tallies = self.data, {split: Tally() for split in self.data.sources()}
@@ -114,7 +115,8 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
 
     def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
         """The source continues the training file, and then the validation file if there is one."""
-        later, past = self._read(source, encoding), []
+        later = self._read(source, encoding)
+        past: list[SeriesTable] = []
         for split in [each for each in self.data.sources() if each != "test"]:
             if (table := self._recall(split, past, later, encoding, tally)) is None:
                 break
@@ -203,7 +205,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         validation = _as_rows(splits["validation"], encoding) if "validation" in splits else None
         return _as_rows(splits["train"], encoding), validation
 
-    def _reader(self, source: Readable) -> Reader:
+    def _reader(self, source: Readable) -> TableReader:
         data, forecast = self.data, self.forecast
         types = (
             dict.fromkeys(data.target, "number") | data.types | ({forecast.id: "text"} if forecast.id else {})
@@ -216,7 +218,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return reader
 
     def _learn(self, earlier: Encoding | None) -> LearntRows:
-        known = earlier.types if earlier else {self.forecast.time: Time()}
+        known = earlier.types if earlier else {self.forecast.time: Verbatim()}
         learnt = self._reader(self.data.sources()["train"]).learn(known)
         for name in self.data.target:
             if learnt.types[name].type != "number":

@@ -14,6 +14,7 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, Samples, Split, values_of
 from trainer.dataset.sampler import Sampler
 from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.settings import ForecastSettings
 from trainer.tasks.forecast.window.plan import WindowPlan
 
 SMALLEST_EPOCH, LARGEST_EPOCH = 2_000, 50_000
@@ -99,7 +100,7 @@ class WindowSampler(Sampler, name="windows"):
 
     @classmethod
     def suits(cls, data: DataConfig) -> bool:
-        return data.forecast is not None
+        return ForecastSettings.of(data).forecast is not None
 
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
         stored = self.stored

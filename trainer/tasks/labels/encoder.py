@@ -15,7 +15,8 @@ from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, len
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
 from trainer.readers.tables.cells.columns import quoted
-from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.abilities import PredictsLists
+from trainer.tasks.base import EncodedTarget
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
 from trainer.tasks.classes.names import named_labels, with_names
 from trainer.tasks.labels.spelling import (
@@ -29,7 +30,7 @@ from trainer.tasks.labels.spelling import (
 from trainer.tasks.vector.encoder import matrix
 
 
-class LabelSetEncoder(TargetEncoder, kind="labels"):
+class LabelSetEncoder(PredictsLists, kind="labels"):
     """It gives `(samples, labels)` of truth values."""
 
     own_types = {"labels": "category"}

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from trainer.inputs.base import InputEncoder, Layers
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import HEADERS_READ, ImageEncoder
 from trainer.inputs.image.footprint import count_pixels
-from trainer.tasks.base import EncodedTarget, Overlay, PredictionFile, TargetEncoder, TrainingDefaults
+from trainer.inputs.image.settings import image_config
+from trainer.tasks.abilities import LiesOverImage, Overlay, PredictionFile, PredictsFiles
+from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import some_names
 from trainer.tasks.mask.doubts import ClassesByFile, check_classes
 from trainer.tasks.mask.files import (
@@ -37,6 +39,8 @@ from trainer.tasks.mask.legend import Legend
 from trainer.tasks.mask.network import mask_layers
 from trainer.tasks.mask.placement import DrawnOn, RowImage, find_image
 from trainer.tasks.mask.reading import MaskReader, TrueMask
+from trainer.tasks.mask.settings import MaskSettings
+from trainer.tasks.recipe import Recipe
 
 DEFAULT_SIDE = 128
 """The side of a square with as many pixels as images get by default."""
@@ -47,11 +51,7 @@ OFF_CENTRE = 0.05
 """A class whose mean place is this share of the width from the middle keeps to that side."""
 
 
-class MaskEncoder(TargetEncoder, kind="mask"):
-    largest_batch = 8
-    most_epochs = 100
-    predicts_files = True
-
+class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
     image: str
     """The input that it lies over."""
     height: int
@@ -68,12 +68,12 @@ class MaskEncoder(TargetEncoder, kind="mask"):
     @classmethod
     def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
         """Outlines need more pixels than a class does. Images keep their usual proportions."""
-        if data.image.size:
+        if image_config(data).size:
             return data
         paths = field.column.gather_every(math.ceil(len(field.column) / HEADERS_READ))
         size = np.median(read_each(pictures.shape_of_file, paths), axis=0)[1:]
         size = (size * min(DEFAULT_SIDE / math.sqrt(size.prod()), 1)).round().clip(min=1)
-        return data.clone(image=data.image.clone(size=size.astype(int).tolist()))
+        return data.clone(image=image_config(data).clone(size=size.astype(int).tolist()))
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
@@ -84,12 +84,13 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         paths = field.rows.column(field.name)
 
         def survey(row: int) -> tuple[Contents, DrawnOn | None, list[float]]:
-            mask = MaskFile.read(paths[row], data.mask)
+            mask = MaskFile.read(paths[row], MaskSettings.of(data).mask)
             return mask.contents, find_image(field.rows, image.name, row).drawn_on(mask), _offsets(mask)
 
         contents, forms, offsets = zip(*read_each(survey, field.training.tolist()), strict=True)
         told = set(forms) - {None}
-        config = data.mask.clone(drawn_on=data.mask.drawn_on or (told.pop() if len(told) == 1 else None))
+        config = MaskSettings.of(data).mask
+        config = config.clone(drawn_on=config.drawn_on or (told.pop() if len(told) == 1 else None))
         reader = MaskReader(config=config, legend=Legend.of(contents))
         classes = list(map(reader.classes, contents))
         offsets_by_class = defaultdict(list)
@@ -152,7 +153,7 @@ class MaskEncoder(TargetEncoder, kind="mask"):
         """A predicted mask has the size of its image."""
         if self.image in rows.arrays or rows.column(self.image).has_nulls():
             return 0
-        return BYTES_PER_PIXEL * np.array(list(map(count_pixels, rows.column(self.image))))
+        return np.array([BYTES_PER_PIXEL * count_pixels(each) for each in rows.column(self.image)])
 
     def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
         def file(row: int) -> PredictionFile:
@@ -174,12 +175,15 @@ class MaskEncoder(TargetEncoder, kind="mask"):
             is_pretrained=is_pretrained,
         )
 
-    def default_augmentation(self) -> dict[str, Any]:
-        return {"shift": 0.1, "crop": 0.5, "flip": not self.has_sides}
-
-    def training_defaults(self) -> TrainingDefaults:
+    def recipe(self) -> Recipe:
         """Scores on a few images swing until the rate has fallen, so a run is not stopped before that."""
-        return TrainingDefaults({"patience": None}, averages_weights=True)
+        return Recipe(
+            largest_batch=8,
+            most_epochs=100,
+            augmentation={"shift": 0.1, "crop": 0.5, "flip": not self.has_sides},
+            train={"patience": None},
+            averages_weights=True,
+        )
 
 
 def _offsets(mask: MaskFile) -> list[float]:

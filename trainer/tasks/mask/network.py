@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from layers.kinds.embedding.spec import TABLE_INPUTS
+from trainer.inputs.abilities import HasDefaultModel
 from trainer.inputs.base import InputEncoder, Layers, packaged_body
 
 FULL_SIZE_PIXELS = 64 * 64
@@ -25,7 +25,7 @@ def mask_layers(
     layers: Layers = []
     if is_pretrained:
         for index, each in enumerate(images, 1):
-            if backbone := each.pretrained_layers():
+            if isinstance(each, HasDefaultModel) and (backbone := each.pretrained_layers()):
                 name = f"pretrained_{index}" if layers else "pretrained"
                 layers.append(backbone[0] | {"name": name, "from": each.name, "output": "map"})
     if layers:
@@ -59,7 +59,7 @@ def _decoder() -> Layers:
 
 def _context(inputs: Sequence[InputEncoder], like: str) -> Layers:
     """Ends in `context`, which has the same values at each pixel of the map called `like`."""
-    others = [each for each in inputs if each.name not in TABLE_INPUTS]
+    others = [each for each in inputs if not each.is_table_part]
     branches: Layers = [
         {"type": "block", "name": f"branch_{index}", "from": each.name, "layers": each.default_layers()}
         for index, each in enumerate(others, 1)

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import PlainValidator, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from layers.errors import InputError
-from layers.options import Options
+from layers.options import DEFINES_PROBLEM, Options
+from trainer.config.data import DataExtension
 
 COLOUR = "^#[0-9a-fA-F]{6}([0-9a-fA-F]{2})?$"
 
@@ -62,15 +63,17 @@ class MaskConfig(Options):
             _parse_classes,
             json_schema_input_type=list[WrittenPixel] | dict[str, WrittenPixel] | Literal["all"] | None,
         ),
+        DEFINES_PROBLEM,
     ] = None
     """A list of the classes, a mapping such as `{255: 1}` that joins values, or `all`. By default every value is a
     class, but a run stops where one could mean something else."""
-    threshold: PositiveFloat | None = None
+    threshold: Annotated[PositiveFloat | None, DEFINES_PROBLEM] = None
     """For blurred masks of one kind of object: pixels from this value on are the class 255, and the others 0. Below 1,
     it is a share of each mask's highest value."""
     ignore: Annotated[
         list[Pixel] | None,
         PlainValidator(_parse_ignored, json_schema_input_type=WrittenPixel | list[WrittenPixel] | None),
+        DEFINES_PROBLEM,
     ] = None
     """Values, palette entries or colours (`"#rrggbb"`) whose pixels count in no loss and no score. `[]` says that
     there are none."""
@@ -85,3 +88,7 @@ class MaskConfig(Options):
             problem = "a threshold makes the classes 0 and 255, so `classes` does not go with it"
             raise InputError(problem, fix="remove one of them", key=("classes",))
         return self
+
+
+class MaskSettings(DataExtension):
+    mask: MaskConfig = MaskConfig()

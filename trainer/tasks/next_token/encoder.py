@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -13,8 +13,13 @@ from trainer.data.codes import codes_of
 from trainer.data.rows import Field, Ragged, Rows, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers, packaged_body
+from trainer.tasks.abilities import Generates, GenerationOptions
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import MAX_CLASSES
+from trainer.tasks.recipe import Recipe
+
+if TYPE_CHECKING:
+    from trainer.inference.model import Model
 
 TOKENS, TEXT = "tokens", "text"
 """The names of the input and of the target."""
@@ -31,11 +36,8 @@ def split_tokens(texts: pl.Series, unit: Unit) -> pl.Series:
     return texts.str.extract_all(PATTERNS[unit])
 
 
-class NextTokenEncoder(TargetEncoder, kind="next_token"):
+class NextTokenEncoder(Generates, kind="next_token"):
     """Code 0 is unknown, and the vocabulary counts from 1, as for the input."""
-
-    largest_batch = 32
-    most_epochs = 20
 
     unit: Unit
     vocabulary: list[str]
@@ -46,7 +48,7 @@ class NextTokenEncoder(TargetEncoder, kind="next_token"):
         common = [token for token in ranked if unit == "character" or counts[token] > 1]
         return cls(name=TEXT, timeline=TOKENS, unit=unit, vocabulary=common or ranked)
 
-    def as_text(self, labels: Sequence[str]) -> str:
+    def _join(self, labels: Sequence[str]) -> str:
         if self.unit == "character":
             return "".join(labels)
         return re.sub(r" (?=[\n.,;:!?)])|(?<=[\n(]) ", "", " ".join(labels))
@@ -69,5 +71,11 @@ class NextTokenEncoder(TargetEncoder, kind="next_token"):
         )
         return [*packaged_body("lstm"), *narrowing, "head"]
 
-    def default_augmentation(self) -> dict[str, Any]:
-        return {"unknown": 0.0}
+    def recipe(self) -> Recipe:
+        return Recipe(largest_batch=32, most_epochs=20, augmentation={"unknown": 0.0})
+
+    def generate(self, model: "Model", prompt: str, options: GenerationOptions) -> str:
+        from trainer.tasks.next_token.generation import continue_prompt
+
+        tokens = continue_prompt(model, prompt, options)
+        return self._join([prompt, *tokens] if prompt else tokens)

@@ -1,17 +1,28 @@
 """Sampling text from a next-token model, one token at a time."""
 
-from collections.abc import Iterator
-from typing import Any
+import logging
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 import torch
 
 from layers.environment import Mode, scoped_mode
+from layers.errors import InputError
 from layers.kinds.rnn.spec import Rnn
-from layers.runtime.heads import TrainedOutput
+from layers.runtime.heads import TrainedOutput, trained_outputs
 from layers.runtime.network import Network
-from trainer.data.rows import Array, Ragged, Samples
+from trainer.data.rows import Array, Ragged, Samples, joined, values_of
+from trainer.data.tally import Tally
 from trainer.inference.predictor import make_batch
+from trainer.tasks.abilities import GenerationOptions
+from trainer.tasks.next_token.encoder import TEXT
+
+if TYPE_CHECKING:
+    from trainer.inference.model import Model
+
+log = logging.getLogger("stackfit")
 
 
 def carries_state(network: Network) -> bool:
@@ -37,7 +48,7 @@ def next_chances(
     return output.objective.predict(output.entries(values)[-1:])[0].cpu().numpy()
 
 
-def drawn(chances: Array, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
+def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
     """Never the unknown token, which is 0. At a temperature of 0, the likeliest."""
     ranked = 1 + np.argsort(-chances[1:], kind="stable")[:top_k]
     if temperature == 0:
@@ -47,19 +58,38 @@ def drawn(chances: Array, temperature: float, top_k: int | None, random: np.rand
     return int(random.choice(ranked, p=weights / weights.sum()))
 
 
-def generated(
-    network: Network,
-    output: TrainedOutput,
-    prompt: Array,
-    context: int,
-    temperature: float,
-    top_k: int | None,
-    seed: int | None,
-) -> Iterator[int]:
-    """Codes without end. A network that carries no state reads the last `context` tokens anew for each."""
-    random, codes = np.random.default_rng(seed), prompt.copy()
+def continue_prompt(model: "Model", prompt: str, options: GenerationOptions) -> list[str]:
+    """Draw tokens after a prompt. A network that carries no state reads its whole context anew for each."""
+    _check_options(options)
+    network, (output,) = model.network, trained_outputs(model.network).values()
+    labels = output.layer.task.target.labels
+    codes = _encode_prompt(model, prompt if prompt.strip(" \t") else "\n" if "\n" in labels else labels[1])
     states: dict[str, Any] | None = {} if carries_state(network) else None
-    while True:
-        code = drawn(next_chances(network, output, codes, states), temperature, top_k, random)
-        yield code
-        codes = np.append(codes, code)[-(context if states is None else 1) :]
+    kept = model.encoding.sampling["context"] if states is None else 1
+    random, tokens = np.random.default_rng(options.seed), []
+    for _ in range(options.length):
+        code = draw_code(
+            next_chances(network, output, codes, states), options.temperature, options.top_k, random
+        )
+        tokens.append(labels[code])
+        codes = np.append(codes, code)[-kept:]
+    return tokens
+
+
+def _check_options(options: GenerationOptions) -> None:
+    is_top_k_valid = options.top_k is None or options.top_k >= 1
+    if (
+        min(options.length, options.seed or 0) < 0
+        or not 0 <= options.temperature < math.inf
+        or not is_top_k_valid
+    ):
+        fix = "give a length, a temperature and a seed of 0 or more, and a top-k of 1 or more"
+        raise InputError("a setting of the sample is out of range", fix=fix)
+
+
+def _encode_prompt(model: "Model", prompt: str) -> Array:
+    rows = joined(model.loader.input_rows(pl.DataFrame({TEXT: [prompt]}), model.encoding))
+    codes = values_of(model.encoding.inputs[0].encode(rows, Tally()))
+    if not codes.all():
+        log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())
+    return codes.copy()

@@ -8,24 +8,24 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, filed_under
-from trainer.config.data import NextTokenConfig
 from trainer.config.sources import MEMORY_PREFIX, source_names
 from trainer.data.codes import codes_of, label_counts
-from trainer.data.column_types import ColumnType, Text
+from trainer.data.column_types import Text
 from trainer.data.rows import Rows, Split, as_lists, first_true, joined, values_of
 from trainer.data.table import Table, line_numbers
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.loading import Dataset, DatasetLoader, split_notes
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
 from trainer.inputs.text.encoder import TextEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
-from trainer.readers.records.reader import Records
+from trainer.readers.python_values import Records
 from trainer.readers.sources import paths_of, reader_for, require_files
 from trainer.readers.tables.files.text_files import TextFile
 from trainer.tasks.next_token.encoder import TEXT, TOKENS, NextTokenEncoder, split_tokens
 from trainer.tasks.next_token.held_out import hold_out_stretch
 from trainer.tasks.next_token.sampler import StoredText, TokenSampler
+from trainer.tasks.next_token.settings import NextTokenConfig, NextTokenSettings
 
 CONTEXTS = {"character": 64, "word": 32}
 BLOCK_CHARACTERS = 1 << 20
@@ -36,8 +36,9 @@ EXPORT_RUNS = 256
 class TokenLoader(DatasetLoader, of=TokenSampler):
     @cached_property
     def config(self) -> NextTokenConfig:
-        assert self.data.next_token is not None
-        return self.data.next_token
+        config = NextTokenSettings.of(self.data).next_token
+        assert config is not None
+        return config
 
     @property
     def context(self) -> int:
@@ -65,8 +66,8 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         )
         return Dataset(encoding, splits, reason, split_notes(tallies), summary)
 
-    def record_types(self, encoding: Encoding) -> dict[str, ColumnType]:
-        return {TEXT: Text()}
+    def record_layout(self, encoding: Encoding) -> RecordLayout:
+        return RecordLayout({TEXT: Text()})
 
     def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
         return self._split(self._tokens(source), encoding, tally)

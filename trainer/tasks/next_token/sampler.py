@@ -10,6 +10,7 @@ from trainer.data.rows import Array, Indices, Ragged, Samples, Split
 from trainer.dataset.row_sampler import LEAST_STEP_SIZE
 from trainer.dataset.sampler import Sampler
 from trainer.tasks.next_token.encoder import TEXT, TOKENS
+from trainer.tasks.next_token.settings import NextTokenSettings
 
 STATISTICS_RUNS = 4096
 
@@ -32,7 +33,7 @@ class TokenSampler(Sampler, name="tokens"):
 
     @classmethod
     def suits(cls, data: DataConfig) -> bool:
-        return data.next_token is not None
+        return NextTokenSettings.of(data).next_token is not None
 
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
         codes, lengths = self.stored.codes, self.steps(indices)

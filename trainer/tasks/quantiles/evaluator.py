@@ -25,6 +25,9 @@ class Pinball(MeanMetric, name="pinball", higher_is_better=False):
         super().__init__()
         self.levels = np.array(levels)
 
+    def definition(self) -> dict[str, object]:
+        return {"quantiles": self.levels.tolist()}
+
     def values(self, batch: Predictions) -> Array:
         shortfall = batch.actual[..., None] - batch.values
         losses: Array = shortfall * (self.levels - (shortfall < 0))

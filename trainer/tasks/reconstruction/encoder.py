@@ -10,21 +10,21 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Field, Rows
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
+from trainer.tasks.abilities import FollowsFromInputs
 from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.reconstruction.settings import ReconstructionSettings
 
 NAME = "reconstruction"
 LARGEST_CODE = 32
 
 
-class ReconstructionEncoder(TargetEncoder, kind="reconstruction"):
-    needs_field = False
-
+class ReconstructionEncoder(FollowsFromInputs, kind="reconstruction"):
     source: str
     shape: list[int]
 
     @classmethod
     def implied(cls, data: DataConfig, inputs: Sequence[InputEncoder]) -> list[Self]:
-        if not data.reconstruct:
+        if not ReconstructionSettings.of(data).reconstruct:
             return []
         signatures = {encoder.name: encoder.signature() for encoder in inputs}
         shapes = {

@@ -7,6 +7,8 @@ from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
 from layers.graph import Node
 from layers.kinds.arrangement.spec import Concat
+from layers.kinds.boundary.spec import Input
+from layers.kinds.embedding.spec import Features
 from layers.shapes import Shape, fixed, sequence_shape
 
 if TYPE_CHECKING:
@@ -17,8 +19,6 @@ PAST: Final = "past"
 FUTURE: Final = "future"
 """The inputs of a forecast: its targets up to the origin, other columns over the same steps, and what is known
 of the horizon."""
-BY_WINDOW: Final = "window"
-"""The value of an input's `standardize` that asks for `window_scale`."""
 ROUNDING = 1e-6
 """A spread below this share of the level is float32's rounding, and counts as none."""
 BLURRED = 1e-4
@@ -89,17 +89,6 @@ class AnchoredWindow(Layer):
         return graph.node("Where", graph.node("Equal", anchors, 0.0), values, distances)
 
 
-def place_statistics(site: "Site", history: Node, *, has_remainders: bool) -> Node:
-    """Add what a head needs to scale a forecast back: levels, spreads, and then any anchors. Give the values."""
-    if not has_remainders:
-        site.add(WindowStatistics(), history, part="statistics")
-        return history
-    anchors = site.add(WindowAnchor(), history, part="anchors")
-    values = site.add(AnchoredWindow(), history, anchors, part="anchored")
-    site.add(Concat(), site.add(WindowStatistics(), values, part="spreads"), anchors, part="statistics")
-    return values
-
-
 def _split_pairs(graph: OnnxBuilder, x: str) -> tuple[str, str]:
     width = sequence_shape(graph.input_shapes[0])[1]
     values, remainders = (graph.node("Slice", x, [first], [width], [2], [2]) for first in (0, 1))
@@ -168,11 +157,30 @@ class Window(Composite, kind="window"):
     arity = (0, 0)
 
     def place(self, site: "Site", *sources: Node) -> Node:
-        spans = {HISTORY: "before", PAST: "before", FUTURE: "after", "features": "throughout"}
-        if not site.draft.is_forecast:
+        spans = {HISTORY: "before", PAST: "before", FUTURE: "after", Features.type_name: "throughout"}
+        if self.type_name not in site.draft.summaries:
             raise InputError("needs the inputs of a forecast", fix="set `data.forecast`, or remove it")
         present = [name for name in spans if name in site.draft.inputs or name in site.draft.summaries]
         parts = list(map(site.read, present))
         if len(parts) == 1:
             return parts[0]
         return site.add(JoinedWindow.parse({"spans": [spans[name] for name in present]}), *parts)
+
+
+class HistoryInput(Input):
+    """The targets of a forecast up to the origin."""
+
+    joined_by = Window
+
+    remainders: bool
+    """Whether each value is followed by what float32 rounds off it."""
+
+    def prepare(self, site: "Site", fed: Node) -> Node:
+        """Add what a head needs to scale a forecast back: levels, spreads, and then any anchors."""
+        if not self.remainders:
+            site.add(WindowStatistics(), fed, part="statistics")
+            return fed
+        anchors = site.add(WindowAnchor(), fed, part="anchors")
+        values = site.add(AnchoredWindow(), fed, anchors, part="anchored")
+        site.add(Concat(), site.add(WindowStatistics(), values, part="spreads"), anchors, part="statistics")
+        return values

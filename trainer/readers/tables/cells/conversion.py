@@ -9,18 +9,7 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import (
-    Audio,
-    Category,
-    ColumnType,
-    Date,
-    Image,
-    Number,
-    Text,
-    Time,
-    Tokens,
-    Vector,
-)
+from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens, Vector, Verbatim
 from trainer.readers.tables.cells.columns import Column, as_text, quoted
 from trainer.readers.tables.cells.dates import DATE_HINT, read_dates
 from trainer.readers.tables.cells.labels import LabelReader, missing_marks
@@ -83,7 +72,7 @@ class Converter:
                 return self._written_numbers(column, type, learning)
             case Date():
                 return self._dates(column, type)
-            case Time():
+            case Verbatim():
                 return self._times(column)
             case Category():
                 return self._labels(column, type)
@@ -96,9 +85,9 @@ class Converter:
                 return as_text(cells).str.extract_all(r"\S+")
             case Vector():
                 return read_vectors(column, type, self.marks)
-            case Image() | Audio() if cells.dtype == pl.Binary:
+            case File() if cells.dtype == pl.Binary:
                 return cells
-            case Image() | Audio():
+            case File():
                 return column.rows.absolute_paths(self.blanked(as_text(cells)))
 
     def settle_decimal_marks(self, types: Mapping[str, Number]) -> None:

@@ -39,18 +39,21 @@ SAMPLED_CELLS = 5_000
 
 @dataclass(frozen=True, order=True)
 class _Fit:
-    """How well a reading suits a column. A better one is greater."""
+    """How well a reading suits a column. A better one is greater.
 
-    share: float
-    """Of the cells, those that it can read."""
+    Evenness comes first, or months with a thirteenth for the year's total would pass as each year's first weeks.
+    """
+
     evenness: float
     """The usual distance between the sorted values, over the mean one. It is 1 if none is missing."""
+    share: float
+    """Of the cells, those that it can read."""
 
     @classmethod
     def of(cls, values: pl.Series) -> "_Fit":
         gaps = np.diff(np.unique(values.drop_nulls().to_physical().to_numpy()))
         evenness = min(np.median(gaps) / gaps.mean(), 1) if len(gaps) else 1
-        return cls(values.count() / len(values), round(float(evenness), 1))
+        return cls(round(float(evenness), 1), values.count() / len(values))
 
 
 def find_digit_layout(cells: pl.Series, *, must_be_dates: bool) -> str | None:
@@ -59,8 +62,10 @@ def find_digit_layout(cells: pl.Series, *, must_be_dates: bool) -> str | None:
     if sample.is_empty() or sample.str.contains(DIGIT_CELL).mean() < NEARLY_ALL:  # type: ignore[operator]
         return None
     fits = {layout: _Fit.of(read_digit_dates(sample, layout)) for layout in DIGIT_LAYOUTS}
-    layout = max(fits, key=fits.__getitem__)
-    if fits[layout].share < NEARLY_ALL:
+    layout = max(
+        (each for each in fits if fits[each].share >= NEARLY_ALL), key=fits.__getitem__, default=None
+    )
+    if layout is None:
         return "%Y" if must_be_dates and not read_digit_dates(sample, "%Y").has_nulls() else None
     numbers = np.sort(sample.cast(pl.Float64, strict=False).drop_nulls().to_numpy())
     steps = np.diff(numbers)

@@ -26,7 +26,7 @@ def _encoder(stored: Stored) -> Stored:
 
 def _card(stored: Stored) -> Stored:
     """No pooler and no module of sentence-transformers was used, and a sound's padding counted."""
-    card = stored | {"uses_pooler": False, "uses_reported_grid": False, "masks_padding": False}
+    card: Stored = stored | {"uses_pooler": False, "uses_reported_grid": False, "masks_padding": False}
     if card.pop("pools_first", False):
         options = {"embedding_dimension": card["config"].get("hidden_size", 1), "pooling_mode": "cls"}
         card["sentence_modules"] = [{"kind": "Pooling", "options": options}]

@@ -39,7 +39,9 @@ def find_series_columns(data: DataConfig, time: str | None, id_: str | None) -> 
         raise InputError("no column holds dates or step numbers", fix="name it with data.forecast.time=NAME")
     if id_ or time not in frame or frame[time].n_unique() >= MOSTLY_UNIQUE * len(frame):
         return {"time": time}
-    others = sorted(types.keys() - {time}, key=lambda name: (frame[name].n_unique(), name))
+    others = sorted(
+        types.keys() - {time}, key=lambda name: (frame[name].n_unique(), types[name] == "number", name)
+    )
     for name in others:
         if pl.DataFrame([frame[name], frame[time]]).n_unique() >= MOSTLY_UNIQUE * len(frame):
             return {"time": time, "id": name}

@@ -12,6 +12,7 @@ from trainer.data.table import LINES_PER_FILE
 from trainer.data.tally import Tally
 from trainer.tasks.forecast.series.grid import Grid, on_grid
 from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, in_time_order
+from trainer.tasks.forecast.settings import forecast_config
 from trainer.tasks.forecast.window.plan import WindowPlan
 
 SEEN = "\0seen"
@@ -25,8 +26,7 @@ def continue_series(
     `past` has the training table and perhaps the validation one. Scoring starts after the last of them that `later`
     goes beyond. A series that is new starts with its own history.
     """
-    forecast = data.forecast
-    assert forecast is not None
+    forecast = forecast_config(data)
     grid = on_grid(_join(past, later, plan, data, tally), data, plan.axis)
     seen = grid.rows.column(SEEN)
     is_filled, is_seen = grid.has_any(data.target), seen.fill_null(False).to_numpy()
@@ -49,8 +49,7 @@ def continue_series(
 
 def needs_past(later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, data: DataConfig) -> bool:
     """Whether the first windows of `later` would reach back into the run's next file after those in `past`."""
-    forecast = data.forecast
-    assert forecast is not None
+    forecast = forecast_config(data)
     assert plan.trained_until is not None
     moments = as_float64(later.frame[MOMENT])
     first = int(moments.argmin())
@@ -68,15 +67,14 @@ def needs_past(later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan
 
 def _end_together(plan: WindowPlan, data: DataConfig) -> bool:
     """Whether a table speaks for all its series up to its last time, also for those whose rows stop earlier."""
-    return data.forecast is not None and data.forecast.gaps == "zero" and plan.axis.is_shared
+    return forecast_config(data).gaps == "zero" and plan.axis.is_shared
 
 
 def _join(
     past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
 ) -> SeriesTable:
     """With the column `SEEN`. Where the tables overlap, `later` has the say."""
-    assert data.forecast is not None
-    ids = None if _end_together(plan, data) else data.forecast.id
+    ids = None if _end_together(plan, data) else forecast_config(data).id
     moments, is_filled = as_float64(later.frame[MOMENT]), are_filled(later, data.target)
     history = _extend(past, data) if past else None
     if history is not None:
@@ -97,7 +95,7 @@ def _join(
         return later
     is_before = as_float64(history.frame[MOMENT]) < _bound_by_series(later, history, ids, pl.min("moment"))
     joined = _stack(_mark(history.filter(pl.Series(is_before)), True), later)
-    return in_time_order(joined, data.forecast, merges_repeats=False)
+    return in_time_order(joined, forecast_config(data), merges_repeats=False)
 
 
 def _bound_by_series(table: SeriesTable, rows: SeriesTable, ids: str | None, bound: pl.Expr) -> Array:
@@ -113,12 +111,13 @@ def _bound_by_series(table: SeriesTable, rows: SeriesTable, ids: str | None, bou
 
 def _extend(tables: Sequence[SeriesTable], data: DataConfig) -> SeriesTable:
     """All their series, as the past of a further file."""
-    assert data.forecast is not None
-    keys = [name for name in (data.forecast.id, MOMENT) if name]
+    keys = [name for name in (forecast_config(data).id, MOMENT) if name]
     whole, *others = tables
     for later in others:
         is_replaced = whole.frame[keys].to_struct().is_in(later.frame[keys].to_struct().implode())
-        whole = in_time_order(_stack(whole.filter(~is_replaced), later), data.forecast, merges_repeats=False)
+        whole = in_time_order(
+            _stack(whole.filter(~is_replaced), later), forecast_config(data), merges_repeats=False
+        )
     return whole
 
 

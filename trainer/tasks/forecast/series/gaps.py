@@ -7,6 +7,7 @@ from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, as_float64
 from trainer.tasks.forecast.series.table import SeriesTable, are_filled, continues, number_series
+from trainer.tasks.forecast.settings import forecast_config
 
 FEW = 0.05
 LEAST_GAPS = 3
@@ -18,8 +19,7 @@ SMALL_COUNT = 10
 
 def may_skip_zeros(table: SeriesTable, data: DataConfig) -> bool:
     """Whether rows may be absent at most steps, so that the commonest gap need not be the step."""
-    assert data.forecast is not None
-    return data.forecast.gaps is not None or bool(np.mean(_hold_amounts(table, data)) >= MANY_SERIES)
+    return forecast_config(data).gaps is not None or bool(np.mean(_hold_amounts(table, data)) >= MANY_SERIES)
 
 
 def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
@@ -27,8 +27,7 @@ def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
 
     `gaps` counts the steps from each row to the next. A few long outages are no sign of left-out zeros.
     """
-    forecast = data.forecast
-    assert forecast is not None
+    forecast = forecast_config(data)
     if forecast.gaps is not None:
         return
     series, skips = number_series(table, forecast), continues(table, forecast) & (gaps > 1)
@@ -46,8 +45,7 @@ def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
 
 def _hold_amounts(table: SeriesTable, data: DataConfig) -> Array:
     """For each series, whether it could well be 0 at times, in a table that never is and is seldom negative."""
-    assert data.forecast is not None
-    series = number_series(table, data.forecast)
+    series = number_series(table, forecast_config(data))
     targets = np.column_stack([as_float64(table.frame[name]) for name in data.target])
     is_filled = are_filled(table, data.target)
     is_nothing = is_filled & (np.nan_to_num(targets) == 0).all(1)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError
-from trainer.config.data import DataConfig, ForecastConfig
+from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
 from trainer.tasks.forecast.series.table import (
     MOMENT,
@@ -18,6 +18,7 @@ from trainer.tasks.forecast.series.table import (
     continues,
     time_text,
 )
+from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
 from trainer.tasks.forecast.time.form import TimeWriter
 
@@ -90,8 +91,7 @@ def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: i
 
     With `gaps: zero`, the targets are 0 at each step without a row, up to the table's last filled target.
     """
-    forecast = data.forecast
-    assert forecast is not None
+    forecast = forecast_config(data)
     is_same = continues(table, forecast)
     gaps, is_off = axis.frequency.steps_between(axis.ruler(table, forecast))
     if (row := first_true(is_off & is_same)) is not None:
@@ -118,14 +118,13 @@ def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: i
 
 def _steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
     """For each row, the steps up to the last filled target: of the table, or of its series if that counts its own."""
-    assert data.forecast is not None
     moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
     if (last := moments.arg_max()) is None:
         return np.zeros(len(moments))
-    steps = axis.frequency.steps_to(axis.ruler(table, data.forecast), last)
-    if axis.is_shared or data.forecast.id is None:
+    steps = axis.frequency.steps_to(axis.ruler(table, forecast_config(data)), last)
+    if axis.is_shared or (id_column := forecast_config(data).id) is None:
         return steps
-    rows = pl.DataFrame({"id": table.frame[data.forecast.id], "steps": steps, "moment": moments})
+    rows = pl.DataFrame({"id": table.frame[id_column], "steps": steps, "moment": moments})
     own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("id")
     return rows.select((pl.col("steps") - own_end).fill_null(0)).to_series().to_numpy()
 
@@ -137,8 +136,7 @@ def _fill_steps(
 
     A step that `is_zero` keeps the known columns of the row before, since a blank there would give its target away.
     """
-    forecast = data.forecast
-    assert forecast is not None
+    forecast = forecast_config(data)
     frame, is_given = table.frame, pl.Series(offsets == 0)
     is_kept = is_given | pl.Series(is_zero)
     columns = [frame[each.name].zip_with(is_given, each) for each in axis.move(table, forecast, offsets)]

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, counted
-from trainer.config.data import DataConfig, ForecastConfig
+from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, as_float64, first_true
 from trainer.data.table import Table
+from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.form import TimeWriter, are_days
 
 MOMENT = "\0moment"
@@ -104,7 +105,7 @@ def continues(table: Table, forecast: ForecastConfig) -> Array:
 
 def number_series(table: Table, forecast: ForecastConfig) -> Indices:
     """For each ordered row, the number of its series."""
-    return np.r_[0, np.cumsum(~continues(table, forecast))].astype(np.intp)
+    return np.asarray(np.r_[0, np.cumsum(~continues(table, forecast))], np.intp)
 
 
 def are_filled(table: Table, columns: list[str]) -> Array:
@@ -114,10 +115,9 @@ def are_filled(table: Table, columns: list[str]) -> Array:
 
 def digest_series(table: SeriesTable, data: DataConfig, columns: list[str]) -> str:
     """Of the values in these columns. It stays the same if the file is moved, reordered or saved anew."""
-    assert data.forecast is not None
     digest = hashlib.sha256()
     for name in sorted(columns):
-        values = table.frame[MOMENT if name == data.forecast.time else name]
+        values = table.frame[MOMENT if name == forecast_config(data).time else name]
         if values.dtype == pl.String:  # labels match in any letter case and spacing
             cells = values.fill_null("").str.to_lowercase().str.replace_all(r"\s", "")
             digest.update(cells.str.join("\0").item().encode())

@@ -1,14 +1,14 @@
 """The time axis of a forecast: how its times are written, in which zone they lie, and which of them exist."""
 
 from dataclasses import fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from layers.errors import InputError, counted
 from layers.options import Options
-from trainer.config.data import DataConfig, ForecastConfig
+from trainer.config.data import DataConfig
 from trainer.data.rows import Array, first_true
 from trainer.data.table import Table
 from trainer.readers.tables.cells.columns import Column
@@ -26,6 +26,7 @@ from trainer.tasks.forecast.series.table import (
     tidy_ids,
     time_text,
 )
+from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.form import TimeForm
 from trainer.tasks.forecast.time.frequency import FREQUENT, Frequency
 
@@ -55,8 +56,7 @@ class TimeAxis(Options):
     @classmethod
     def learn(cls, table: Table, data: DataConfig, day_first: bool | None) -> tuple[Self, SeriesTable]:
         """The axis of a training table, and that table as it reads it. `day_first` is what other dates show."""
-        forecast = data.forecast
-        assert forecast is not None
+        forecast = forecast_config(data)
         require_keys(table, forecast)
         column = Column(table.frame[forecast.time], table)
         form = TimeForm.learn(column, data.format, data.types.get(forecast.time), day_first)
@@ -74,9 +74,8 @@ class TimeAxis(Options):
         return axis._with_frequency(series, data), series
 
     def _with_frequency(self, table: SeriesTable, data: DataConfig) -> Self:
-        assert data.forecast is not None
-        local, moments = table.frame[data.forecast.time], table.frame[MOMENT]
-        is_same, is_sparse = continues(table, data.forecast), may_skip_zeros(table, data)
+        local, moments = table.frame[forecast_config(data).time], table.frame[MOMENT]
+        is_same, is_sparse = continues(table, forecast_config(data)), may_skip_zeros(table, data)
         frequency, follows_clock = Frequency.infer(local, is_same, may_be_sparse=is_sparse), True
         if not local.equals(moments):
             is_brief = frequency.unit == "second" and frequency.step <= SECONDS_PER_HOUR
@@ -93,8 +92,7 @@ class TimeAxis(Options):
 
     def read(self, table: Table, data: DataConfig) -> SeriesTable:
         """Read the time column, and put the rows in order. Categories become plain strings."""
-        forecast = data.forecast
-        assert forecast is not None
+        forecast = forecast_config(data)
         require_keys(table, forecast)
         frame = table.frame.with_columns(pl.selectors.enum().cast(pl.String))
         series = np.zeros(len(frame), np.intp)
@@ -110,7 +108,9 @@ class TimeAxis(Options):
             zones.is_not_null(), times.moments
         )
         frame = frame.with_columns(local.alias(forecast.time), moments.alias(MOMENT), zones.alias(ZONE))
-        parts = {field.name: getattr(table, field.name) for field in fields(Table)} | {"frame": frame}
+        parts: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)} | {
+            "frame": frame
+        }
         return in_time_order(
             SeriesTable(**parts, writer=times.writer), forecast, merges_repeats=self.tidies_rows
         )
@@ -137,8 +137,7 @@ class TimeAxis(Options):
 
     def conform(self, table: SeriesTable, data: DataConfig) -> SeriesTable:
         """Refuse series of another frequency. A few rows at times that the calendar lacks are left out."""
-        forecast = data.forecast
-        assert forecast is not None
+        forecast = forecast_config(data)
         times, is_same = self.ruler(table, forecast), continues(table, forecast)
         is_closed = self.frequency.are_closed(times)
         steps, is_off = self.frequency.steps_between(times)

@@ -222,7 +222,7 @@ def _require_read(column: Column, values: pl.Series, noun: str) -> None:
     if values.has_nulls():
         position = values.is_null().arg_true()[0]
         cell = column.distinct.cells[position]
-        fix = "correct it, or add the first cell of a units or totals row to `data.format.skip_rows`"
+        fix = "correct it; for a row of units or totals, remove it or add its first cell to `data.format.skip_rows`"
         if cell.isdigit():
             fix += f"; to train on step numbers, make `{column.name}` a `number` in `data.types`"
         problem = f"{quoted(cell)} in column `{column.name}` is not {noun}"

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from layers.kinds.boundary.spec import Input
-from layers.tasks.forecast.window.spec import FUTURE, HISTORY
+from layers.tasks.forecast.window.spec import FUTURE, HISTORY, HistoryInput
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Rows, TrainingField
 from trainer.data.tally import Tally
@@ -69,7 +69,7 @@ class WindowEncoder(ScaledEncoder, kind="window"):
         if self.name != HISTORY:
             return self.scaled_input(shape)
         has_remainders = any(isinstance(column, TargetSteps) for column in self.columns)
-        return Input(shape=[*shape], standardize="window", remainders=has_remainders)
+        return HistoryInput(shape=[*shape], standardize="window", remainders=has_remainders)
 
     def _encode_column(
         self, column: NumberSteps | CategorySteps, cells: pl.Series, rows: Rows, tally: Tally

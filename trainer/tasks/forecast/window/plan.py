@@ -39,9 +39,9 @@ class WindowPlan(Options):
         season = forecast.season or grid.axis.frequency.season
         if season is None:
             values = as_float64(grid.rows.column(target))
-            longest = np.argsort(-lengths, kind="stable")[:SERIES_EXAMINED]
+            examined = np.argsort(-lengths, kind="stable")[:SERIES_EXAMINED]
             season = find_season(
-                [values[grid.starts[each] : ends[each]][-STEPS_EXAMINED:] for each in longest]
+                [values[grid.starts[each] : ends[each]][-STEPS_EXAMINED:] for each in examined]
             )
         elif forecast.season is None and season >= lengths.max():
             season = 1

@@ -1,0 +1,10 @@
+"""The options of losses on numbers."""
+
+from pydantic import PositiveFloat
+
+from layers.tasks.loss import LossExtension
+
+
+class HuberOptions(LossExtension):
+    delta: PositiveFloat = 1.0
+    """Where `huber` turns from squared to absolute error."""

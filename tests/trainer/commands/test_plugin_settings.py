@@ -1,0 +1,100 @@
+"""Plug-ins that bring settings of their own: a task with a loss option and a section of `data`, and a reader."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import yaml
+from jsonschema import Draft7Validator
+from sklearn.datasets import load_svmlight_file
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+ORDER = ["fail", "pass", "good", "excellent"]
+
+pytestmark = pytest.mark.usefixtures("forget_plugins")
+
+
+def plugin(name):
+    return "--plugin", EXAMPLES / name / f"{name}.py"
+
+
+def test_the_task_reads_its_section_and_its_loss_option(stackfit, forget_plugins):
+    words, data = (EXAMPLES / "ordinal/run.yaml", "train.epochs=10"), EXAMPLES / "ordinal/grades.csv"
+    stackfit("train", *words, "--out", "run")
+    stackfit("train", *words, "network.layers.head.loss.power=1", "--out", "gentler")
+    losses = [pl.read_csv(f"{run}/history.csv")["train_loss"][0] for run in ("run", "gentler")]
+    assert losses[0] > 1.1 * losses[1]
+
+    forget_plugins()
+    assert stackfit("evaluate", "run", status=2).says("--plugin FILE")
+    stackfit("predict", "run", data, "--out", "predicted.csv", *plugin("ordinal"))
+    predicted = pl.read_csv("predicted.csv")
+    assert predicted.columns == ["grade", *(f"grade_p_{label}" for label in ORDER)]
+    places = [
+        np.array([ORDER.index(each) for each in table["grade"]]) for table in (predicted, pl.read_csv(data))
+    ]
+    scores = stackfit("evaluate", "run", "--data", data, "--json", *plugin("ordinal")).json["grade"]
+    assert scores["steps_off"] == pytest.approx(abs(places[0] - places[1]).mean())
+    assert scores["steps_off"] < 0.6
+
+
+def test_the_reader_trains_and_predicts(stackfit, forget_plugins):
+    stackfit("train", EXAMPLES / "libsvm/run.yaml", "--out", "run")
+    forget_plugins()
+    stackfit("predict", "run", EXAMPLES / "libsvm/points.svm", "--out", "labels.csv", *plugin("libsvm"))
+    labels = load_svmlight_file(EXAMPLES / "libsvm/points.svm")[1]
+    assert np.mean(pl.read_csv("labels.csv")["label"].to_numpy() == labels) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "line", "message"),
+    [
+        ("ordinal", "  ordinal:", "  ordinl:", 9, "did you mean `ordinal`"),
+        ("ordinal", "order:", "oder:", 10, "did you mean `order`"),
+        ("ordinal", "power: 2", "powr: 2", 15, "did you mean `power`"),
+        ("ordinal", "power: 2", "power: -2", 15, "greater than 0"),
+        ("ordinal", "monitor: steps_off", "order: [a, b]", 16, "did you mean `data.ordinal.order`"),
+        ("ordinal", ", excellent]", "]", 10, "the class `excellent`, whose place is not known"),
+        ("libsvm", "features:", "featurs:", 9, "did you mean `features`"),
+        ("libsvm", "features: 5", "features: five", 9, "`data.libsvm.features` cannot be 'five'"),
+    ],
+)
+def test_a_mistake_has_its_line_and_a_suggestion(stackfit, name, right, wrong, line, message):
+    shutil.copytree(EXAMPLES / name, "project")
+    written = Path("project/run.yaml").read_text().replace(right, wrong)
+    Path("project/run.yaml").write_text(written)
+    said = stackfit("check", "project/run.yaml", status=2)
+    assert said.says(f"(?s)run.yaml:{line}: .*{message}")
+
+    if "cannot be" in message or "did you mean" in message:
+        assert not Draft7Validator(stackfit("schema").json).is_valid(yaml.safe_load(written))
+
+
+@pytest.mark.parametrize("name", ["ordinal", "libsvm"])
+def test_the_schema_has_their_settings_only_with_them(stackfit, name):
+    written = yaml.safe_load((EXAMPLES / name / "run.yaml").read_text())
+    assert not Draft7Validator(stackfit("schema").json).is_valid(written)
+    Draft7Validator(stackfit("schema", *plugin(name)).json).validate(written)
+
+
+def test_a_run_that_does_not_use_a_plug_in_opens_without_it(stackfit, fit, forget_plugins):
+    run = fit(*plugin("ordinal"), *plugin("libsvm"))
+    forget_plugins()
+    assert stackfit("evaluate", run.folder).says("accuracy")
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        ("limit: int = 1", "`limit` is built in"),
+        ("audio: int = 1", "`audio` is built in"),
+        ("own: int", "no default"),
+    ],
+)
+def test_a_setting_needs_a_free_name_and_a_default(stackfit, put, field, message):
+    put(
+        "mine.py", f"from trainer.config.data import DataExtension\nclass Mine(DataExtension):\n    {field}\n"
+    )
+    assert stackfit("check", "--plugin", "mine.py", status=2).says(f"mine.py:2: .*{message}")

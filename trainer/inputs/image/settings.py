@@ -1,0 +1,58 @@
+"""The settings of images, and their column type."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from layers.options import Options, Share
+from layers.windows import Pair
+from trainer.config.data import MOVES_INPUT, AugmentExtension, DataConfig, DataExtension
+from trainer.data.media import Medium
+
+MAX_SIDE = 4096
+DEFAULT_SIDE = 64
+
+
+class Images(Medium, name="image"):
+    suffixes = (
+        *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
+        *(".webp", ".avif", ".ppm", ".pgm", ".pbm"),
+    )
+    singular, plural = "an image", "images"
+
+
+class ImageConfig(Options):
+    size: Pair | None = None
+    """The height and width to scale to. By default 64 (128 for masks), or the images' own size if it is smaller."""
+    channels: Literal[1, 3] | None = None
+    """By default 3, or 1 if the training images are grey."""
+    split_folders: bool = True
+    """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
+    pair_folders: bool = True
+    """Whether subfolders such as `images` and `masks` are paired by file name. Otherwise they are classes."""
+    shadow: bool = True
+    """Whether the light parts of a transparent picture cast a shadow. Without one, white vanishes on the ground."""
+
+    @field_validator("size")
+    @classmethod
+    def _within_limit(cls, size: list[int] | None) -> list[int] | None:
+        if size and max(size) > MAX_SIDE:
+            raise ValueError(f"use at most {MAX_SIDE}")
+        return size
+
+
+class ImageSettings(DataExtension):
+    image: ImageConfig = ImageConfig()
+
+
+def image_config(data: DataConfig) -> ImageConfig:
+    return ImageSettings.of(data).image
+
+
+class ImageAugmentations(AugmentExtension):
+    flip: Annotated[bool, MOVES_INPUT] = False
+    """Mirror half of the images from left to right."""
+    crop: Annotated[float, Field(gt=0, le=1), MOVES_INPUT] = 1
+    """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
+    erase: Share = 0
+    """The share of images in which a random rectangle is painted over."""

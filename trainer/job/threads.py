@@ -1,0 +1,39 @@
+"""How many threads a network gets."""
+
+import math
+import os
+from collections.abc import Collection
+
+from layers.base import CostlyLayer
+from layers.graph import Graph, Node
+from trainer.processes import usable_cores
+
+ONE_THREAD_BELOW = 30_000_000
+"""Multiplications in a forward pass. For fewer, sharing out the work costs about what it saves."""
+ONE_BLAS_THREAD_BELOW = 80_000_000
+"""The same for native steps, which share out only their products."""
+TYPICAL_LENGTH = 16
+
+
+def allowed_threads(sharing: int = 1) -> int:
+    """For each process, when `sharing` of them use this machine."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(min(usable_cores() // sharing, int(limit) if limit.isdecimal() else usable_cores()), 1)
+
+
+def default_threads(
+    graph: Graph, batch_size: int, sharing: int = 1, *, but: Collection[Node] = (), are_native: bool = False
+) -> int:
+    """The number of threads for each process, by the work of all the layers `but` some.
+
+    It is never decided by timing, since it can change a result's last bits.
+    """
+    work = 0
+    for node in graph:
+        only_looks_up = node.layer.takes_codes and not isinstance(node.layer, CostlyLayer)
+        if only_looks_up or node in but:
+            continue
+        positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
+        work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
+    least = ONE_BLAS_THREAD_BELOW if are_native else ONE_THREAD_BELOW
+    return min(work * batch_size // least + 1, allowed_threads(sharing))

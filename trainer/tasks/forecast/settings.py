@@ -1,0 +1,45 @@
+"""The `data.forecast` section."""
+
+from typing import Annotated, Literal
+
+from layers.options import DEFINES_PROBLEM, Name, OneOrMore, Options
+from trainer.config.data import NAMES_COLUMN, DataConfig, DataExtension, Steps
+
+
+class ForecastConfig(Options):
+    """How a table with a row for each step of each series is cut into windows."""
+
+    time: Annotated[Name, NAMES_COLUMN, DEFINES_PROBLEM]
+    """The column of dates or step numbers."""
+    horizon: Annotated[Steps, DEFINES_PROBLEM]
+    """How many steps to forecast."""
+    id: Annotated[Name | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
+    """The column that tells the series apart, if there are several."""
+    known: Annotated[OneOrMore[Name], NAMES_COLUMN] = []
+    """Columns whose values are known over the horizon, such as a planned price. Others are read up to the origin."""
+    history: Steps | None = None
+    """How many steps the network looks back. By default seven horizons or seasons, if the series are that long."""
+    season: Annotated[Steps | None, DEFINES_PROBLEM] = None
+    """The steps in a cycle, for the baseline and `mase`. By default it follows from the frequency."""
+    stride: Annotated[Steps | None, DEFINES_PROBLEM] = None
+    """The steps between the origins of scored forecasts. By default the horizon."""
+    gaps: Annotated[Literal["missing", "zero"] | None, DEFINES_PROBLEM] = None
+    """What a step without a row means. By default `missing`, but a table that seems to leave out zeros must say."""
+    cut: Literal["shared", "own"] | None = None
+    """Where validation begins: at one time for all series, or at each one's own end. By default `shared`, unless
+    each series counts its own steps from 0 or 1."""
+
+
+class ForecastSettings(DataExtension):
+    forecast: ForecastConfig | None = None
+
+    def check(self, data: DataConfig) -> None:
+        if self.forecast:
+            data.refuse_row_settings("forecast")
+
+
+def forecast_config(data: DataConfig) -> ForecastConfig:
+    """The section `data.forecast` of a run that has one."""
+    forecast = ForecastSettings.of(data).forecast
+    assert forecast is not None
+    return forecast

@@ -1,0 +1,22 @@
+"""The `data.next_token` section."""
+
+from typing import Annotated, Literal
+
+from layers.options import DEFINES_PROBLEM, Options
+from trainer.config.data import IMPLIES_TARGET, DataConfig, DataExtension, Steps
+
+
+class NextTokenConfig(Options):
+    """How running text is cut into samples."""
+
+    unit: Annotated[Literal["character", "word"], DEFINES_PROBLEM] = "character"
+    context: Steps | None = None
+    """The tokens in a sample. By default 64 characters or 32 words."""
+
+
+class NextTokenSettings(DataExtension):
+    next_token: Annotated[NextTokenConfig | None, IMPLIES_TARGET] = None
+
+    def check(self, data: DataConfig) -> None:
+        if self.next_token:
+            data.refuse_row_settings("next_token")

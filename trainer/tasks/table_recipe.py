@@ -1,0 +1,87 @@
+"""The default network for a table, and how it is trained: a small ensemble, sized by the data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from trainer.inputs.base import Layers
+
+MANY_ROWS, VERY_MANY_ROWS = 20_000, 100_000
+LEAST_BINS, MOST_BINS = 4, 64
+ROWS_PER_BINNED_COLUMN = 40
+MOST_PERIODIC_COLUMNS = 64
+MOST_LOGITS = 8_000
+"""Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
+OWN_NETWORK_STEPS = 3000
+GAIN = {"type": "gain", "lr_scale": 8}
+"""This layer learns quickly which features matter."""
+
+
+@dataclass(frozen=True)
+class TableRecipe:
+    """For targets such as numbers, which tell much about each row. More than a little noise would blur them."""
+
+    members: ClassVar[int] = 3
+    rows_per_bin: ClassVar[int] = 100
+    most_bin_features: ClassVar[int] = 1024
+    optimizer: ClassVar[dict[str, Any]] = {"lr": 0.006, "weight_decay": 0.1, "betas": [0.9, 0.95]}
+
+    rows: int
+    columns: int
+    number_input: str | None
+    """The name of the input that holds the table's numbers."""
+    numbers: int
+    """How many features that input has."""
+    classes: int
+    """Of all the targets together."""
+
+    def layers(self) -> Layers:
+        embeddings = [each | {"from": self.number_input, "size": 4} for each in self.number_embeddings()]
+        joined = {"type": "concat", "from": [*(each["name"] for each in embeddings), "features"]}
+        members = min(max(MOST_LOGITS // max(self.classes, 1), 1), self.members)
+        ensemble = {"type": "ensemble", "members": members, "layers": [*self.member_layers(), "head"]}
+        return [*embeddings, *([joined] if embeddings else []), *self.shared_layers(), ensemble]
+
+    def bins(self) -> Layers:
+        """Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none."""
+        bins = min(self.rows // self.rows_per_bin, MOST_BINS, self.most_bin_features // max(self.numbers, 1))
+        if bins >= LEAST_BINS and 0 < self.numbers <= self.rows / ROWS_PER_BINNED_COLUMN:
+            return [{"type": "piecewise_linear", "name": "binned", "bins": bins}]
+        return []
+
+    def number_embeddings(self) -> Layers:
+        waves = {"type": "periodic", "name": "waves", "frequencies": 8, "scale": 1.0, "lr_scale": 10}
+        bins = self.bins()
+        return [*bins, waves] if bins and self.numbers <= MOST_PERIODIC_COLUMNS else bins
+
+    @property
+    def redundancy(self) -> float:
+        """From 0 to 1: how well the table can spare what dropout takes. A few columns cannot."""
+        return min(self.columns / 10, 1) ** 2
+
+    def shared_layers(self) -> Layers:
+        """The layers before the ensemble."""
+        return [GAIN]
+
+    def member_layers(self) -> Layers:
+        """The layers of one member of the ensemble, without its head."""
+        units = 192 if self.rows >= VERY_MANY_ROWS else 96
+        rate = round((0.06 if self.rows >= MANY_ROWS else 0.12) * self.redundancy, 3)
+        layers: Layers = []
+        for name in ("hidden", "hidden_2", "hidden_3"):
+            layers += [{"type": "dense", "name": name, "units": units}, "relu"]
+            layers += [{"type": "dropout", "rate": rate}]
+        return layers
+
+    @property
+    def batch_size(self) -> int:
+        largest = 256 if self.rows >= MANY_ROWS else 128
+        return int(min(max(2 ** round(math.log2(self.rows / 8)), 16), largest))
+
+    @property
+    def epochs(self) -> int:
+        return min(max(round(1_000_000 / self.rows), 5), max(self.rows // 6, 60), 200)
+
+    def own_network_steps(self, steps_per_epoch: int) -> int:
+        """About how many optimizer steps a network of the user's needs on this table."""
+        return OWN_NETWORK_STEPS
