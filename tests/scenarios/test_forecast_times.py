@@ -156,7 +156,7 @@ def test_a_month_in_any_table_has_its_own_year():
         ("Asia/Kolkata", "2024-06-30"),
     ],
 )
-@pytest.mark.parametrize(("frequency", "count"), [("D", 300), ("h", 5500)])
+@pytest.mark.parametrize(("frequency", "count"), [("D", 300), ("h", 6000)])
 def test_local_times_go_on_across_a_change_of_the_clocks(tmp_path, zone, last, frequency, count):
     known = pd.date_range(end=last, periods=count, freq=frequency, tz=zone)
     times = pd.date_range(known[0], periods=count + 30, freq=frequency, tz=zone)

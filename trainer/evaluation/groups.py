@@ -27,8 +27,12 @@ def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]
     model, split = evaluated.model, evaluated.evaluation.split
     if split.samples.table is None:
         raise InputError("running text has no columns", fix="leave it out", place="--by")
-    source = SourceColumns(model.scored_source(evaluated.source), [column], model.config.data)
-    cells = as_text(source.at(split.samples.table.take(split.rows))[0]).fill_null(BLANK)
+    rows = split.samples.table.take(split.rows)
+    if column in rows.frame:  # a sample may have no row in the file, as a step without sales has none
+        cells = rows.frame[column]
+    else:
+        (cells,) = SourceColumns(model.scored_source(evaluated.source), [column], model.config.data).at(rows)
+    cells = as_text(cells).fill_null(BLANK)
     names = in_order(cells.unique())
     if len(names) > MOST_GROUPS:
         problem = f"`{column}` has {len(names):,} values, and the limit is {MOST_GROUPS:,}"

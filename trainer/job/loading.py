@@ -3,13 +3,16 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 
-from layers.base import Layer
+from layers.base import KINDS, Layer
+from layers.declarations import nested_layers
 from layers.errors import InputError, Mistake, Mistakes
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input, Output
+from layers.kinds.embedding.spec import TableInput
 from layers.wiring import wire
 from trainer.config.data import DataConfig
 from trainer.config.run import RunConfig
@@ -21,6 +24,7 @@ from trainer.storage.folders import checkpoint_path
 
 Loader = Callable[[DataConfig, str | None], Dataset]
 """Takes the `data` section and `train.init_from`."""
+SLIP_LIKENESS = 0.8
 DATASETS_KEPT = 10
 
 
@@ -80,8 +84,7 @@ def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None
 
 def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
     """Raise the mistakes that do not depend on what is wrong with the data."""
-    stand_in = {"numbers": Input(shape=[1]), "categories": Input(shape=[1], levels=[2])}
-    inputs = trial_signatures(dataset.encoding) if dataset else stand_in
+    inputs = trial_signatures(dataset.encoding) if dataset else _stand_in_inputs(layers)
     targets: Mapping[str, Target] = dataset.encoding.target_signatures() if dataset else {}
 
     def is_certain(mistake: Mistake) -> bool:
@@ -93,3 +96,12 @@ def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
         wire(layers, inputs, targets)
     except InputError as error:
         Mistakes(filter(is_certain, error.mistakes)).raise_any()
+
+
+def _stand_in_inputs(layers: Sequence[Layer]) -> dict[str, Input]:
+    """Without data, any name that a layer reads may be a field's, unless it is a slip for the name of a layer."""
+    every = list(nested_layers(layers))
+    names = [*(str(layer.name) for layer in every), *KINDS]
+    read = {name.partition(".")[0] for layer in every for name in layer.sources or ()}
+    fields = sorted(name for name in read if not get_close_matches(name, names, cutoff=SLIP_LIKENESS))
+    return dict.fromkeys(fields or ["columns"], TableInput(shape=[1]))

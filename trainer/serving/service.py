@@ -52,7 +52,7 @@ class Inquiry(Work):
     record_count: int = 0
 
 
-class _Slice(NamedTuple):
+class _Portion(NamedTuple):
     inquiry: Inquiry
     rows: Rows
     start: int
@@ -107,7 +107,7 @@ class Service:
         if not lane.is_quickest:
             release_freed_memory()
 
-    def _answer_together(self, batch: Sequence[_Slice]) -> None:
+    def _answer_together(self, batch: Sequence[_Portion]) -> None:
         try:
             tables = self._predict(batch) if len(batch) > 1 else None
         except (Exception, pl.exceptions.PanicException):  # each tries alone, to find whose fault it is
@@ -139,7 +139,7 @@ class Service:
 
     def _encode_slices(
         self, lane: Lane[Inquiry], inquiry: Inquiry, parts: Sequence[tuple[Rows, Sizes]]
-    ) -> Iterator[_Slice]:
+    ) -> Iterator[_Portion]:
         for rows, sizes in parts:
             for run in sizes.slices():
                 lane.check(inquiry)
@@ -147,7 +147,7 @@ class Service:
                 samples = self.model.encoding.encode(some, inquiry.tally, with_targets=False)
                 self.gauge.check_steps(some, samples)
                 lane.check(inquiry)
-                yield _Slice(inquiry, rows, run.start, samples)
+                yield _Portion(inquiry, rows, run.start, samples)
 
     def _predictor(self, samples: Samples) -> Predictor:
         predictor = Predictor(self.model.network, Split.whole(samples))
@@ -155,7 +155,7 @@ class Service:
             predictor.use_threshold(self.threshold)
         return predictor
 
-    def _predict(self, slices: Sequence[_Slice]) -> list[pl.DataFrame]:
+    def _predict(self, slices: Sequence[_Portion]) -> list[pl.DataFrame]:
         predictor = self._predictor(concatenated([each.samples for each in slices]))
         counts = [each.samples.count for each in slices]
         with torch_threads(self._threads_for(sum(counts))):
@@ -165,7 +165,7 @@ class Service:
             for each, chunk in zip(slices, chunks, strict=True)
         ]
 
-    def _write(self, piece: _Slice, table: pl.DataFrame) -> None:
+    def _write(self, piece: _Portion, table: pl.DataFrame) -> None:
         answer = piece.inquiry.answer
         if items := to_json(table.to_dicts(), inf_nan_mode="null")[1:-1]:
             answer.write((b"," if answer.size else b"[") + items)

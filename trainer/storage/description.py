@@ -85,7 +85,7 @@ def parse_stored(kind: type[T], values: object, path: Path) -> T:
         mistake = error.mistakes[0]
         fix = (
             "name its plug-in with --plugin FILE, or install it"
-            if _names_a_capability(mistake.key)
+            if _names_a_capability(mistake.key) or mistake.problem.startswith("unknown option `data.")
             else "use another copy, or upgrade stackfit"
         )
         raise InputError(f"{path} cannot be used: {mistake.problem}", fix=fix) from None
@@ -94,6 +94,6 @@ def parse_stored(kind: type[T], values: object, path: Path) -> T:
 def _names_a_capability(key: Key) -> bool:
     """Whether the key holds a name that a plug-in can register: of a layer, a loss, an encoder or a sampler."""
     match key:
-        case ("network" | "inputs" | "targets", *_, "type") | ("sampler",):
+        case ("network" | "inputs" | "targets", *_, "type") | ("sampler",) | ("network", *_, "loss", _):
             return True
     return False

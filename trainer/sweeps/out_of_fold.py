@@ -70,7 +70,12 @@ def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfi
 
 
 def _fold_models(folder: Path, record: SweepRecord, winner: Trial) -> Iterator["Model"]:
-    """Those of the trial's first seed."""
+    """The models of a trial's first seed. They read the data from where the sweep's record now has it."""
     from trainer.inference.model import Model
+    from trainer.storage.checkpoint import Checkpoint
 
-    return (Model.open(folder / path) for path in list(record.runs(winner))[: record.settings.folds])
+    for path, settings in list(record.runs(winner).items())[: record.settings.folds]:
+        checkpoint = Checkpoint.read(folders.checkpoint_path(folder / path))
+        config = for_inference(checkpoint.config, [])
+        data = config.data.clone(train=settings["data"]["train"])
+        yield Model(checkpoint, config.model_copy(update={"data": data}))

@@ -10,6 +10,7 @@ from layers.options import Options
 from trainer.config.overrides import Override
 from trainer.config.run import RunConfig
 from trainer.config.yaml_text import dump
+from trainer.data.column_types import column_type_names
 from trainer.job import Job
 from trainer.streams import printable_line
 
@@ -82,7 +83,11 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
         encoding.treatments(),
         {name for each in encoding.combined.values() for name in each},
     )
-    types: dict[str, str] = {name: kind.type for name, kind in encoding.types.items() if name not in combined}
+    types: dict[str, str] = {
+        name: kind.type
+        for name, kind in encoding.types.items()
+        if name not in combined and kind.type in column_type_names()
+    }
     types |= {each.name: own for each in encoding.targets if (own := each.declared_type())} | data.pop(
         "types", {}
     )

@@ -56,7 +56,7 @@ class Input(Layer, kind="input"):
     @classmethod
     def _switch_or_name(cls, value: object) -> object:
         value = SWITCH_WORDS.get(str(value).lower(), value)
-        if not isinstance(value, bool | None) and value not in ("robust", "window"):
+        if not isinstance(value, bool | None) and f"{value}_scale" not in KINDS:
             raise ValueError("write `true`, `false`, `robust` or `window`")
         return value
 

@@ -55,7 +55,7 @@ def test_the_reader_trains_and_predicts(stackfit, forget_plugins):
         ("ordinal", "order:", "oder:", 10, "did you mean `order`"),
         ("ordinal", "power: 2", "powr: 2", 15, "did you mean `power`"),
         ("ordinal", "power: 2", "power: -2", 15, "greater than 0"),
-        ("ordinal", "monitor: steps_off", "order: [a, b]", 16, "did you mean `data.ordinal.order`"),
+        ("ordinal", "monitor: steps_off", "power: 2", 16, "did you mean `network.layers.head.loss.power`"),
         ("ordinal", ", excellent]", "]", 10, "the class `excellent`, whose place is not known"),
         ("libsvm", "features:", "featurs:", 9, "did you mean `features`"),
         ("libsvm", "features: 5", "features: five", 9, "`data.libsvm.features` cannot be 'five'"),

@@ -82,7 +82,7 @@ def test_a_parameter_may_hide_an_option_of_the_block(widths):
 
 def test_what_is_stored_needs_no_definition_and_gives_the_same_network(put, widths):
     stored = yaml_text.dump(compose(put("run.yaml", RUN), []).config.to_dict())
-    assert not any(word in stored for word in ("${", "blocks", "pair"))
+    assert not any(word in stored for word in ("${", "blocks", "type: pair"))
     assert widths(text=stored) == WIDTHS
     with pytest.raises(InputError, match=r"nothing refers to `vars\.width`"):
         widths("vars.width=9", text=stored)

@@ -91,3 +91,9 @@ def test_an_empty_run_file_does_not_stand_for_the_digits(stackfit, put):
 
 def test_a_table_given_as_the_run_file_is_explained(stackfit, run_file):
     assert stackfit("train", "train.csv", status=2).says("data.train=train.csv")
+
+
+def test_a_missing_file_does_not_make_its_fields_mistakes(stackfit):
+    layers = "network.layers=[{type:flatten,name:with_history,from:history},head]"
+    said = stackfit("check", "data.train=lost.csv", "data.target=y", layers, status=2)
+    assert said.err.count("fix:") == 1

@@ -270,7 +270,7 @@ def _stored(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> Stor
         {name: as_float64(rows.column(name)) for name in encoding.target_fields},
         dict.fromkeys(encoding.target_fields, ()),
         sampler=WindowSampler.name,
-        table=replace(rows.table, frame=pl.DataFrame()),
+        table=replace(rows.table, frame=pl.DataFrame([] if grid.ids is None else [grid.ids[grid.series]])),
         grid=grid,
         plan=WindowPlan.parse(encoding.sampling),
         ends=ends,
