@@ -128,7 +128,7 @@ def test_a_folder_of_pairs_works_in_every_command(stackfit):
     assert stackfit("train", "data.train=ds", *QUICK, "--out", "run").says("paired by name")
     for source in ([], ["--data", "ds"], ["--data", "{image:ds/images,mask:ds/masks}"]):
         assert stackfit("evaluate", "run", *source, "--json").json["mask"]["iou"] == 1
-    assert stackfit("evaluate", "run", "--data", "ds/images", status=2).says("give both folders")
+    assert stackfit("evaluate", "run", "--data", "ds/images", status=2).says("give a folder for each")
     for source in ("ds", "ds/images", "{image:ds/images}"):
         stackfit("predict", "run", source, "--out", "found.csv")
         found = pl.read_csv("found.csv")

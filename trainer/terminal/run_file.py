@@ -83,11 +83,9 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
         encoding.treatments(),
         {name for each in encoding.combined.values() for name in each},
     )
-    types: dict[str, str] = {
-        name: kind.type
-        for name, kind in encoding.types.items()
-        if name not in combined and kind.type in column_type_names()
-    }
+    declarable = column_type_names()
+    types = {name: kind.type for name, kind in encoding.types.items() if name not in combined}
+    types = {name: kind for name, kind in types.items() if kind in declarable}
     types |= {each.name: own for each in encoding.targets if (own := each.declared_type())} | data.pop(
         "types", {}
     )

@@ -8,7 +8,7 @@ from layers.graph import Target
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.inputs.image.encoder import ImageEncoder
-from trainer.tasks.abilities import Overlay
+from trainer.tasks.mask.encoder import MaskEncoder
 from trainer.training.augmentation import BatchAugmentation
 
 RAMPS = (torch.arange(20)[:, None] * 10 + torch.zeros(30)).to(torch.uint8).expand(200, 3, 20, 30)
@@ -30,7 +30,7 @@ def augment(inputs, targets=None, weights=None, **settings):
         for name, x in inputs.items()
         if x.ndim == 4
     ]
-    mask = SimpleNamespace(name="mask", overlay=lambda: Overlay("image", IGNORED))
+    mask = MaskEncoder.model_construct(name="mask", image="image")
     encoding = SimpleNamespace(inputs=encoders, targets=[mask] if "mask" in targets else [])
     graph = SimpleNamespace(targets={name: TARGETS[name] for name in targets})
     batch = Batch(len(next(iter(inputs.values()))), inputs, targets=targets, weights=weights)
