@@ -13,7 +13,7 @@ from layers.errors import InputError
 from layers.options import as_written
 from trainer.config import yaml_text
 from trainer.config.sources import source_names
-from trainer.figures.blocks import number, shortened
+from trainer.figures.formatting import format_number, shorten
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.streams import print_json
@@ -123,9 +123,9 @@ def _keep_differing_settings(listed: Sequence[ListedRun]) -> None:
 
 
 def _cells(run: ListedRun) -> tuple[str, ...]:
-    settings = [f"{key}={shortened(as_written(value), 24)}" for key, value in run.settings.items()]
+    settings = [f"{key}={shorten(as_written(value), 24)}" for key, value in run.settings.items()]
     more = [f"and {len(settings) - SETTINGS_SHOWN} more"] if len(settings) > SETTINGS_SHOWN else []
-    score = "" if run.score is None else f"{run.metric} {number(run.score)}"
+    score = "" if run.score is None else f"{run.metric} {format_number(run.score)}"
     state = f"{run.state} sweep" if run.kind == "sweep" else run.state
     return (
         run.path,

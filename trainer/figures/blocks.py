@@ -3,43 +3,11 @@
 Blocks hold plain text and numbers, never markup, so the templates escape everything.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 SHORT_NAME = 30
-NUMBERS_SHOWN = 6
-
-
-def number(value: float) -> str:
-    """
-    >>> number(0.87123), number(48123.4), number(0.000012)
-    ('0.8712', '48,123', '1.2e-05')
-    """
-    size = abs(value)
-    if 1000 <= size < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if size == 0 or 0.001 <= size < 1000 else f"{value:.3g}"
-
-
-def numbers_text(values: Iterable[float]) -> str:
-    """
-    >>> numbers_text(range(8))
-    '0 1 2 3 4 5 …'
-    """
-    texts = [f"{value:.4g}" for value in islice(values, NUMBERS_SHOWN + 1)]
-    return " ".join(texts if len(texts) <= NUMBERS_SHOWN else [*texts[:-1], "…"])
-
-
-def shortened(text: str, length: int) -> str:
-    """Names that differ often differ at the end, so the middle goes.
-
-    >>> shortened("encoder.2.dense", 9)
-    'enco…ense'
-    """
-    kept = (length - 1) // 2
-    return text if len(text) <= length else f"{text[: length - 1 - kept]}…{text[len(text) - kept :]}"
 
 
 @dataclass(frozen=True)

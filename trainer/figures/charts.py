@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, shortened
+from trainer.figures.blocks import Block
+from trainer.figures.formatting import shorten
 
 TICKS = 5
 LABEL_ROOM = 48
@@ -64,7 +65,7 @@ class Axis:
     def of_names(cls, title: str, names: Sequence[str]) -> Self:
         """For values that are positions in `names`."""
         room = max(LABEL_ROOM // len(names), 3)
-        return cls(title, -0.5, len(names) - 0.5, {i: shortened(name, room) for i, name in enumerate(names)})
+        return cls(title, -0.5, len(names) - 0.5, {i: shorten(name, room) for i, name in enumerate(names)})
 
     def scaled(self, values: ArrayLike, start: float = 0, end: float = 1) -> Array:
         """Where `values` fall if the axis is drawn from `start` to `end`."""

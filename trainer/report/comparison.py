@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from trainer.evaluation.comparison import ComparedModel, TargetComparison
-from trainer.figures.blocks import Bar, Bars, Page, Section, TextTable, number
+from trainer.figures.blocks import Bar, Bars, Page, Section, TextTable
 from trainer.figures.charts import Axis
+from trainer.figures.formatting import format_number
 from trainer.terminal.comparison import LEGEND, comparison_columns, rows_text
 
 
@@ -26,7 +27,7 @@ def _ranges(comparison: TargetComparison, metric: str) -> Bars:
     estimates = [(each.model, each.metrics[metric]) for each in comparison.models if metric in each.metrics]
     axis = Axis.over(metric, [end for _, each in estimates for end in each.interval or ()])
     bars = [
-        Bar(name, number(each.value), *axis.scaled(each.interval))
+        Bar(name, format_number(each.value), *axis.scaled(each.interval))
         for name, each in estimates
         if each.interval
     ]

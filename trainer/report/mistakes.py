@@ -12,7 +12,8 @@ import polars as pl
 from trainer.data.rows import Array, Indices, values_of
 from trainer.dataset.encoding import Encoding
 from trainer.evaluation.scoring import Evaluation, predictions_in
-from trainer.figures.blocks import Block, Gallery, Picture, Tagged, TaggedStep, TextTable, shortened
+from trainer.figures.blocks import Block, Gallery, Picture, Tagged, TaggedStep, TextTable
+from trainer.figures.formatting import shorten
 
 TITLE = "Worst mistakes"
 CAPTION = "The largest errors, and the surest of wrong answers."
@@ -97,7 +98,7 @@ class _WorstSamples:
                 cells |= encoder.preview_cells(self._input(encoder.name, index), columns[:COLUMNS])
             shown = [name for name in columns if name in cells]
             texts = [*self._texts(index).values(), *(cells[name] for name in shown)]
-            rows.append((f"{number:,}", *(shortened(text, CELL_LENGTH) for text in texts)))
+            rows.append((f"{number:,}", *(shorten(text, CELL_LENGTH) for text in texts)))
         is_partial = 0 < len(shown) < len(columns)
         caption = (
             f"{CAPTION} {len(shown)} of the {len(columns):,} inputs are shown." if is_partial else CAPTION

@@ -13,7 +13,8 @@ from trainer.evaluation.groups import GroupScores
 from trainer.evaluation.importance import Importance, importance
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
-from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles, number
+from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles
+from trainer.figures.formatting import format_number
 from trainer.job import Job, graph_of
 from trainer.report.learning import learning_section
 from trainer.report.mistakes import mistake_blocks
@@ -93,7 +94,7 @@ def _by_group(
         (
             name,
             f"{count:,}",
-            *(number(scores[target][each]) if each in scores[target] else "" for each in metrics),
+            *(format_number(scores[target][each]) if each in scores[target] else "" for each in metrics),
         )
         for name, (count, scores) in groups.items()
     ]
@@ -142,8 +143,8 @@ def _overview(evaluation: Evaluation) -> TextTable:
     def cell(name: str, metric: str) -> str:
         if metric not in scores[name]:
             return ""
-        value = number(scores[name][metric])
-        return f"{value} ({number(baseline[name][metric])})" if metric in baseline[name] else value
+        value = format_number(scores[name][metric])
+        return f"{value} ({format_number(baseline[name][metric])})" if metric in baseline[name] else value
 
     rows = [(name, *(cell(name, metric) for metric in metrics)) for name in scores]
     return TextTable("Scores", "In brackets, the baseline's.", ("target", *metrics), rows, wide=True)
@@ -167,9 +168,11 @@ def _scores(name: str, evaluation: Evaluation) -> Tiles:
     usual = (
         objective.predict(objective.constant_output()[None].to(evaluation.network.device))[0].cpu().numpy()
     )
-    remarks = {metric: f"baseline {number(value)}" for metric, value in evaluation.baseline[name].items()}
+    remarks = {
+        metric: f"baseline {format_number(value)}" for metric, value in evaluation.baseline[name].items()
+    }
     tiles = [
-        Tile(metric, number(value), remarks.get(metric, ""))
+        Tile(metric, format_number(value), remarks.get(metric, ""))
         for metric, value in sorted(evaluation.scores[name].items(), key=lambda item: item[0] == "loss")
     ]
     return Tiles("Scores", evaluation.results[name].evaluator.baseline_caption(usual), tiles)

@@ -8,7 +8,8 @@ from layers.graph import Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
 from layers.shapes import shape_text
-from trainer.figures.blocks import Block, Section, TextTable, shortened
+from trainer.figures.blocks import Block, Section, TextTable
+from trainer.figures.formatting import shorten
 from trainer.terminal.summary import parameters_text
 
 BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 24, 37
@@ -69,7 +70,7 @@ def _box(node: Node, row: int) -> Box:
     )
     shape = shape_text(node.shape)
     name = node.name if node.layer.type_name in node.name else str(node)
-    return Box(row * PITCH, shortened(name, max(CHARACTERS - len(shape) - 2, 8)), shape, role, str(node))
+    return Box(row * PITCH, shorten(name, max(CHARACTERS - len(shape) - 2, 8)), shape, role, str(node))
 
 
 def _arrows(nodes: Sequence[Node]) -> Iterator[str]:

@@ -9,7 +9,8 @@ from pathlib import Path
 import jinja2
 from pydantic.alias_generators import to_snake
 
-from trainer.figures.blocks import Page, shortened
+from trainer.figures.blocks import Page
+from trainer.figures.formatting import shorten
 from trainer.storage import atomic, folders
 from trainer.terminal.console import Console
 
@@ -23,7 +24,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shortened": shortened, "kind": lambda block: to_snake(type(block).__name__)}
+    environment.filters |= {"shorten": shorten, "kind": lambda block: to_snake(type(block).__name__)}
     return environment.get_template("page.html.jinja")
 
 

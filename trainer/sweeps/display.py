@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import counted
-from trainer.figures.blocks import number
+from trainer.figures.formatting import format_number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.sweeps.record import SweepRecord
@@ -28,7 +28,9 @@ def value_text(value: str) -> str:
 
 
 def score_text(result: TrialResult) -> str:
-    return number(result.objective) + ("" if result.spread is None else f" ± {number(result.spread)}")
+    return format_number(result.objective) + (
+        "" if result.spread is None else f" ± {format_number(result.spread)}"
+    )
 
 
 def show_start(console: Console, record: SweepRecord, total: int, ended: int) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from layers.errors import counted
 from trainer.data.codes import in_order
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles, number
+from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.formatting import format_number
 from trainer.sweeps.display import score_text, value_text
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
@@ -50,7 +51,7 @@ def _winner(best: TrialResult, objective: str) -> Tiles:
 def _test_spread(best: TrialResult) -> TextTable:
     spread = best.test_spread
     rows = [
-        (target, metric, number(mean), number(spread["deviation"][target][metric]))
+        (target, metric, format_number(mean), format_number(spread["deviation"][target][metric]))
         for target, means in spread["mean"].items()
         for metric, mean in means.items()
     ]

@@ -16,7 +16,8 @@ from trainer.config.table_format import TableFormat
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Ragged, Rows, Split, TrainingField, lengths_of, steps_of
 from trainer.data.tally import Tally
-from trainer.figures.blocks import Block, TextTable, numbers_text
+from trainer.figures.blocks import Block, TextTable
+from trainer.figures.formatting import format_numbers
 from trainer.inputs.base import InputEncoder, Layers
 from trainer.scores.metrics import METRICS, Metric, Predictions, as_rows
 from trainer.tasks.recipe import Recipe
@@ -214,7 +215,7 @@ class Evaluator(ABC, Generic[T_co]):
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
         """One entry of the truth, for people."""
-        return numbers_text(np.ravel(actual))
+        return format_numbers(np.ravel(actual))
 
     def predicted_text(self, values: Array) -> str:
         """One entry of the predictions, for people."""

@@ -1,6 +1,6 @@
 """Whether a model has learnt anything, judged against its baseline."""
 
-from trainer.figures.blocks import number
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Scores
 from trainer.tasks.base import declared_metrics
 
@@ -13,7 +13,7 @@ def find_shortfalls(scores: Scores, baseline: Scores, rows: str = "validation") 
     for target, own in scores.items():
         plain = baseline.get(target, {})
         if metric := _losing_metric(own, plain):
-            figures = f"{metric} {number(own[metric])}, against {number(plain[metric])}"
+            figures = f"{metric} {format_number(own[metric])}, against {format_number(plain[metric])}"
             sentences.append(f"The model does not beat the baseline for `{target}` on {rows}: {figures}.")
     if len(sentences) > TARGETS_NAMED:
         return [

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from trainer.evaluation.comparison import ComparedModel, Estimate, TargetComparison
-from trainer.figures.blocks import number
+from trainer.figures.formatting import format_number
 from trainer.scores.bootstrap import LEVEL, RESAMPLES
 from trainer.terminal.console import Console
 
@@ -23,8 +23,8 @@ def estimate_text(estimate: Estimate | None) -> str:
     """
     if estimate is None:
         return ""
-    ends = f" [{', '.join(map(number, estimate.interval))}]" if estimate.interval else ""
-    return number(estimate.value) + ends
+    ends = f" [{', '.join(map(format_number, estimate.interval))}]" if estimate.interval else ""
+    return format_number(estimate.value) + ends
 
 
 def comparison_columns(comparison: TargetComparison) -> dict[str, list[str]]:
@@ -33,7 +33,7 @@ def comparison_columns(comparison: TargetComparison) -> dict[str, list[str]]:
     columns = {"model": [*(each.model for each in models), "baseline"]}
     for name in sorted(comparison.metric_names, key=lambda name: name != comparison.headline):
         estimates = [estimate_text(each.metrics.get(name)) for each in models]
-        columns[name] = [*estimates, number(baseline[name]) if name in baseline else ""]
+        columns[name] = [*estimates, format_number(baseline[name]) if name in baseline else ""]
         if any(name in each.differences for each in models):
             differences = [estimate_text(each.differences.get(name)) for each in models]
             columns[f"{name} minus the first's"] = [*differences, ""]

@@ -7,7 +7,7 @@ from typing import Any
 from layers.graph import Graph, Node
 from layers.shapes import shape_text
 from trainer.dataset.loading import Dataset
-from trainer.figures.blocks import number
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Scores
 from trainer.tasks.result import EvaluationResult
 from trainer.terminal.console import Console
@@ -78,7 +78,7 @@ def show_scores(
                 entries.append(("  baseline", "", baseline))
     shown = list(dict.fromkeys(metric for *_, metrics in entries for metric in metrics))
     rows = [
-        (name, target, *(number(metrics[metric]) if metric in metrics else "" for metric in shown))
+        (name, target, *(format_number(metrics[metric]) if metric in metrics else "" for metric in shown))
         for name, target, metrics in entries
     ]
     console.table((title, "target", *shown), rows, text_columns=2)

@@ -10,7 +10,7 @@ from layers.preference import AUTO
 from layers.runtime.network import Network
 from layers.user_code.spec import Code
 from trainer.evaluation.scoring import Evaluation
-from trainer.figures.blocks import number
+from trainer.figures.formatting import format_number
 from trainer.job import Job
 from trainer.scores.metrics import Scores
 from trainer.storage.folders import quoted
@@ -67,7 +67,7 @@ def show_start(
 def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
     parts = [
         f"epoch {epoch['epoch']:>{len(str(job.epochs))}}/{job.epochs}",
-        f"train loss {number(epoch['train_loss'])}",
+        f"train loss {format_number(epoch['train_loss'])}",
         *_validation_texts(job, epoch["validation"]),
         f"{epoch['seconds']:.2f} s *" if epoch["improved"] else f"{epoch['seconds']:.2f} s",
     ]
@@ -80,7 +80,9 @@ def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
     if len(scores) <= TARGETS_IN_A_LINE:
         for name, metrics in scores.items():
             shown = dict.fromkeys([*list(metrics)[:2], monitor.metric])
-            values = "  ".join(f"{metric} {number(metrics[metric])}" for metric in shown if metric in metrics)
+            values = "  ".join(
+                f"{metric} {format_number(metrics[metric])}" for metric in shown if metric in metrics
+            )
             yield f"{'validation' if len(scores) == 1 else name} {values}"
         return
     directions = monitor.directions
@@ -88,7 +90,9 @@ def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
     texts = []
     for name in dict.fromkeys(["loss", *shares[:1], monitor.text]):
         is_mean = name != "loss" and not Monitor(name).target
-        texts.append(f"{'mean ' if is_mean else ''}{name} {number(Monitor(name).value(scores, job.graph))}")
+        texts.append(
+            f"{'mean ' if is_mean else ''}{name} {format_number(Monitor(name).value(scores, job.graph))}"
+        )
     yield f"validation {'  '.join(texts)}"
 
 

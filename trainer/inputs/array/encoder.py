@@ -10,7 +10,7 @@ from layers.kinds.boundary.spec import Input
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
-from trainer.figures.blocks import numbers_text
+from trainer.figures.formatting import format_numbers
 from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
 from trainer.inputs.numbers.columns import find_origin
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
@@ -123,4 +123,4 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         sample = sample + self.origins if self.origins else sample
-        return {self.name: numbers_text(sample)} if self.name in wanted and sample.ndim == 1 else {}
+        return {self.name: format_numbers(sample)} if self.name in wanted and sample.ndim == 1 else {}

@@ -12,7 +12,7 @@ from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Field, Rows, Split, TrainingField, values_of
 from trainer.data.tally import Tally
-from trainer.figures.blocks import shortened
+from trainer.figures.formatting import shorten
 from trainer.inputs.base import InputEncoder
 from trainer.tasks.abilities import ChoosesObjective
 from trainer.tasks.base import EncodedTarget, filled_steps
@@ -93,6 +93,6 @@ def with_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str])
 
 
 def some_names(labels: Sequence[str]) -> str:
-    names = [shortened(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
+    names = [shorten(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
     all_fit = len(labels) <= NAMES_SHOWN and (len(names) <= 3 or sum(map(len, names)) <= CHARACTERS_SHOWN)
     return ", ".join(names if all_fit else [*names[:3], "…"])

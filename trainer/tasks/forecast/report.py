@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from trainer.data.rows import Array, Indices
-from trainer.figures.blocks import Block, number, shortened
+from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.formatting import format_number, shorten
 from trainer.scores.metrics import mean_of_defined
 from trainer.tasks.result import EvaluationResult
 
@@ -57,9 +58,9 @@ def _forecast(title: str, result: EvaluationResult, window: int, error: float, i
         low, high = result.detail("low")[window], result.detail("high")[window]
         traces.insert(1, Trace("band", np.r_[ahead, ahead[::-1]], np.r_[low, high[::-1]], interval))
     start = f"{origin:.15g}" if isinstance(origin, float) else str(origin.astype("M8[m]")).replace("T", " ")
-    score = f", with a mase of {number(error)}" if np.isfinite(error) else ""
+    score = f", with a mase of {format_number(error)}" if np.isfinite(error) else ""
     return Chart(
-        f"{title}: {shortened(series, 40)}" if series else f"{title} forecast",
+        f"{title}: {shorten(series, 40)}" if series else f"{title} forecast",
         f"From {start.removesuffix(' 00:00')}{score}.",
         Axis.over("steps ahead", before[np.isfinite(recent)], ahead, whole=True),
         Axis.over(result.evaluator.name, *(trace.y for trace in traces)),

@@ -7,7 +7,8 @@ import polars as pl
 from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED, Mask
 from trainer.data.rows import Array, Split, values_of
-from trainer.figures.blocks import Block, TextTable, number
+from trainer.figures.blocks import Block, TextTable
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions
 from trainer.tasks.base import Evaluator, PredictionColumn
 from trainer.tasks.mask import overlays
@@ -81,7 +82,7 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
         weakest = np.argsort(ratios, kind="stable")[: min(WEAKEST_SHOWN, np.isfinite(ratios).sum())]
         height, width = self.task.target.shape
         caption = f"The network sees {height} x {width} pixels. For finer detail, raise `data.image.size`."
-        rows = [(result.labels[code], number(ratios[code])) for code in weakest]
+        rows = [(result.labels[code], format_number(ratios[code])) for code in weakest]
         return TextTable(f"The weakest classes of `{self.name}`", caption, ("class", "iou"), rows)
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:

@@ -6,7 +6,8 @@ import numpy as np
 from layers.errors import InputError
 from layers.tasks.number.spec import Regression
 from trainer.data.rows import Array, Ragged, Split, first_true, sample_of, values_of
-from trainer.figures.blocks import Block, number
+from trainer.figures.blocks import Block
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 from trainer.tasks.base import Evaluator, Suggestion
@@ -61,7 +62,7 @@ class RegressionEvaluator(Evaluator[R], of=Regression):
         return super().loss_definition(), tuple(f"{each:.3g}" for each in self.statistics["deviation"].flat)
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
-        return super().actual_text(actual, labels) if actual.ndim else number(float(actual))
+        return super().actual_text(actual, labels) if actual.ndim else format_number(float(actual))
 
     def baseline_text(self, values: Array) -> str:
         scale = " on the logarithmic scale" if self.task.transform else ""

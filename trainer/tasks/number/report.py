@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, number
+from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.formatting import format_number
 
 POINTS = 1500
 BINS = 41
@@ -29,7 +30,7 @@ def regression_blocks(all_actual: Array, all_predicted: Array) -> Iterator[Block
     if len(residuals := residuals[np.isfinite(residuals)]):
         reach = np.abs(residuals).max() or 1
         counts, edges = np.histogram(residuals, BINS, (-reach, reach))
-        half, most = map(number, np.quantile(np.abs(residuals), [0.5, 0.9]))
+        half, most = map(format_number, np.quantile(np.abs(residuals), [0.5, 0.9]))
         yield Chart(
             "Spread of the residuals",
             f"Half the answers are within {half} of the truth, and nine in ten within {most}.",

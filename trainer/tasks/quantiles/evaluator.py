@@ -7,8 +7,9 @@ import polars as pl
 
 from layers.tasks.quantiles.spec import QuantileRegression
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, number
+from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import MeanMetric, Metric, Predictions
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.number.evaluator import RegressionEvaluator
@@ -76,7 +77,7 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
         return [*super().columns(values, actual), *quantiles]
 
     def predicted_text(self, values: Array) -> str:
-        return f"{super().predicted_text(values)} ({number(values[0])} to {number(values[-1])})"
+        return f"{super().predicted_text(values)} ({format_number(values[0])} to {format_number(values[-1])})"
 
     def baseline_text(self, values: Array) -> str:
         return f"the quantiles of the training targets, {self.predicted_text(values)}"

@@ -5,8 +5,9 @@ import polars as pl
 
 from layers.tasks.reconstruction.spec import Reconstruction
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, number
+from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 from trainer.tasks.base import Evaluator, PredictionColumn
@@ -32,7 +33,7 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
         return _mean_squared_errors(batch.values, batch.actual)
 
     def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
-        return {"error": number(self.errors(batch)[entry])}
+        return {"error": format_number(self.errors(batch)[entry])}
 
     def baseline_text(self, values: Array) -> str:
         return "the training mean"
@@ -40,7 +41,7 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         errors = result.detail("errors")
         counts, edges = np.histogram(np.log10(errors.clip(min=1e-8)), BINS)
-        half, most = map(number, np.quantile(errors, [0.5, 0.99]))
+        half, most = map(format_number, np.quantile(errors, [0.5, 0.99]))
         yield Chart(
             "Reconstruction errors",
             f"Half the samples are below {half}, and 99 in 100 below {most}. One far above that is unusual.",

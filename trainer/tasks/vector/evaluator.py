@@ -5,7 +5,8 @@ import polars as pl
 
 from layers.tasks.vector.spec import VectorRegression
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, TextTable, number
+from trainer.figures.blocks import Block, TextTable
+from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Predictions
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.number.evaluator import RegressionEvaluator
@@ -36,7 +37,7 @@ class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression
             metric(actual, predicted, sample_weight=weights, multioutput="raw_values") for metric in metrics
         ]
         rows = [
-            (str(position + 1), *map(number, each))
+            (str(position + 1), *map(format_number, each))
             for position, *each in zip(self._positions, *figures, strict=True)
         ]
         caption = "Each number of the vector on its own, counting from 1."
