@@ -22,7 +22,7 @@ PATIENCE = 60
 """Seconds that a child has to save and leave."""
 
 
-def usable_cores() -> int:
+def count_usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from layers.base import CostlyLayer
 from layers.graph import Graph, Node
-from trainer.processes import usable_cores
+from trainer.processes import count_usable_cores
 
 ONE_THREAD_BELOW = 30_000_000
 """Multiplications in a forward pass. For fewer, sharing out the work costs about what it saves."""
@@ -18,7 +18,9 @@ TYPICAL_LENGTH = 16
 def allowed_threads(sharing: int = 1) -> int:
     """For each process, when `sharing` of them use this machine."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(min(usable_cores() // sharing, int(limit) if limit.isdecimal() else usable_cores()), 1)
+    return max(
+        min(count_usable_cores() // sharing, int(limit) if limit.isdecimal() else count_usable_cores()), 1
+    )
 
 
 def default_threads(

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from trainer.processes import Child, TrustedCode, usable_cores
+from trainer.processes import Child, TrustedCode, count_usable_cores
 from trainer.sweeps.record import Rivals, has_ended, record_failure
 
 SIGNAL_SPREAD = 1.0
@@ -102,4 +102,4 @@ def gpu_shares(accelerator: str, devices: int) -> list[str]:
 
 
 def default_workers(accelerator: str, devices: int) -> int:
-    return len(gpu_shares(accelerator, devices)) or max(usable_cores() // devices, 1)
+    return len(gpu_shares(accelerator, devices)) or max(count_usable_cores() // devices, 1)

@@ -29,7 +29,7 @@ from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.processes import usable_cores
+from trainer.processes import count_usable_cores
 
 LONGEST_DEFAULT_SECONDS = 10
 WHOLE_SHARE = 0.95
@@ -105,7 +105,9 @@ class AudioEncoder(InputEncoder, kind="audio"):
                     waves[row, end] = waves[row, end] or END_MARK
                 is_cut[row] = len(wave) > self.samples + 1  # resampling rounds a length
 
-        with ThreadPoolExecutor(usable_cores()) as pool:  # libsndfile and soxr let go of the interpreter
+        with ThreadPoolExecutor(
+            count_usable_cores()
+        ) as pool:  # libsndfile and soxr let go of the interpreter
             list(pool.map(fill, range(len(rows))))
         shown = Mistakes(sorted(set(mistakes), key=str))
         if more := shown[BROKEN_SHOWN:]:

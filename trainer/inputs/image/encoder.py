@@ -46,7 +46,7 @@ from trainer.inputs.image.published import (
 from trainer.inputs.image.settings import DEFAULT_SIDE, ImageAugmentations, ImageConfig, image_config
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.processes import usable_cores
+from trainer.processes import count_usable_cores
 
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
@@ -205,7 +205,9 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
                 else:
                     other_depths[path] = own_depth
 
-        with ThreadPoolExecutor(usable_cores()) as pool:  # Pillow lets go of the interpreter while it decodes
+        with ThreadPoolExecutor(
+            count_usable_cores()
+        ) as pool:  # Pillow lets go of the interpreter while it decodes
             list(pool.map(decode, range(len(paths)), paths))
         shown = Mistakes(sorted(set(mistakes), key=str))
         if more := shown[BROKEN_SHOWN:]:

@@ -15,7 +15,7 @@ from trainer.data.rows import Array
 from trainer.inputs.image.appearance import orientation_of, turn_upright
 from trainer.inputs.image.encoder import BROKEN_SHOWN
 from trainer.inputs.image.pictures import opened
-from trainer.processes import usable_cores
+from trainer.processes import count_usable_cores
 from trainer.tasks.mask.settings import MaskConfig
 from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 
@@ -108,7 +108,7 @@ def read_each(read: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         except InputError as error:
             return error
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with ThreadPoolExecutor(count_usable_cores()) as pool:
         results = list(pool.map(attempt, items))
     errors = [each for each in results if isinstance(each, InputError)]
     mistakes = Mistakes(dict.fromkeys(mistake for error in errors for mistake in error.mistakes))
