@@ -37,7 +37,7 @@ class Interrupted(BaseException):
 
 
 @contextmanager
-def memory_failures_explained() -> Iterator[None]:
+def explain_memory_failures() -> Iterator[None]:
     """Turn each library's way of running out of memory into a `RunError` that says what to lower."""
     try:
         yield
@@ -57,7 +57,7 @@ def memory_failures_explained() -> Iterator[None]:
 
 
 @contextmanager
-def own_code_blamed() -> Iterator[None]:
+def blame_own_code() -> Iterator[None]:
     """Turn an exception from the user's code into a `RunError` with its traceback, and the key that named it."""
     try:
         yield

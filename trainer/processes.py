@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from layers.user_code.permission import allowed_names, allowing
 from trainer.config.plugins import load_plugin, loaded_plugins
-from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed
-from trainer.streams import printable, tolerate_broken_streams
+from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory_failures
+from trainer.streams import escape_text, tolerate_broken_streams
 
 PATIENCE = 60
 """Seconds that a child has to save and leave."""
@@ -111,12 +111,12 @@ def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: si
             trusted = TrustedCode(*message["trusted"])
             for path in trusted.plugins:
                 load_plugin(Path(path))
-            with own_code_blamed(), memory_failures_explained(), allowing(trusted.allowed):
+            with blame_own_code(), explain_memory_failures(), allowing(trusted.allowed):
                 handle(message["body"], lambda reply: print(json.dumps(reply), file=replies, flush=True))
     except (Interrupted, BrokenPipeError):
         signal.raise_signal(signal.SIGTERM)
     except RunError as error:
-        print(printable(str(error)), file=sys.stderr)
+        print(escape_text(str(error)), file=sys.stderr)
     except Exception:
         traceback.print_exc()
     os._exit(1)  # the listener is still reading, which would abort a normal exit

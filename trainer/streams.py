@@ -16,17 +16,17 @@ CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 """What moves the cursor, starts an escape sequence, or reverses the text after it."""
 
 
-def printable_line(text: str) -> str:
+def escape_line(text: str) -> str:
     r"""
-    >>> print(printable_line("größe\x1b[2J\n"))
+    >>> print(escape_line("größe\x1b[2J\n"))
     größe\x1b[2J\n
     """
     return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def printable(text: str) -> str:
+def escape_text(text: str) -> str:
     """The text with every control character escaped but its line ends."""
-    return "\n".join(map(printable_line, text.split("\n")))
+    return "\n".join(map(escape_line, text.split("\n")))
 
 
 def print_json(value: object) -> None:
@@ -89,11 +89,11 @@ def require_delivered() -> None:
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"note: {printable_line(record.getMessage())}", file=sys.stderr)
+        print(f"note: {escape_line(record.getMessage())}", file=sys.stderr)
 
 
 @contextmanager
-def warnings_as_notes() -> Iterator[None]:
+def print_warnings_as_notes() -> Iterator[None]:
     """Print what stackfit would log as a warning in Python, as a command's other notes are printed."""
     log, handler = logging.getLogger("stackfit"), _NoteHandler(logging.WARNING)
     log.addHandler(handler)

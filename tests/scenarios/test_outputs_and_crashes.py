@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainer.cli.main import main
-from trainer.streams import printable_line
+from trainer.streams import escape_line
 
 RUN_FILE = """\
 data: {train: train.csv, target: label, ignore: [price]}
@@ -319,7 +319,7 @@ def test_control_characters_are_shown_escaped(stackfit):
 
 @given(st.text())
 def test_escaping_changes_only_what_is_not_printable(text):
-    shown = printable_line(text)
+    shown = escape_line(text)
     assert len(shown.splitlines()) <= 1
     assert shown == text or not text.isprintable()
 

@@ -22,7 +22,7 @@ from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
 from trainer.data.column_types import File
 from trainer.data.table import Table, line_numbers
-from trainer.errors import Interrupted, memory_failures_explained, own_code_blamed
+from trainer.errors import Interrupted, blame_own_code, explain_memory_failures
 from trainer.job import Job
 from trainer.job.preparation import prepare
 from trainer.readers.in_memory import as_source, holding, is_pandas
@@ -146,7 +146,7 @@ def _with_types(composition: Composition, types: Mapping[str, str]) -> Compositi
 @contextmanager
 def _failures_for_python() -> Iterator[None]:
     try:
-        with own_code_blamed(), memory_failures_explained():
+        with blame_own_code(), explain_memory_failures():
             yield
     except InputError as error:
         raise InputError.of(map(_naming_its_frame, error.mistakes)) from None

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from trainer.storage.folders import checkpoint_path
-from trainer.streams import printable
+from trainer.streams import escape_text
 
 
 def generate(arguments: Namespace) -> None:
@@ -13,4 +13,4 @@ def generate(arguments: Namespace) -> None:
     text = model.generate(
         arguments.prompt, arguments.length, arguments.temperature, arguments.top_k, arguments.seed
     )
-    print(printable(text))
+    print(escape_text(text))

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from layers.errors import InputError, NonFiniteError
 from layers.user_code.permission import allowing
 from trainer.cli.parsers import command_parsers
-from trainer.errors import Interrupted, RunError, memory_failures_explained, own_code_blamed, raise_on_sigterm
+from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory_failures, raise_on_sigterm
 from trainer.readers.tables.progress import listening
-from trainer.streams import printable, require_delivered, tolerate_broken_streams, warnings_as_notes
+from trainer.streams import escape_text, print_warnings_as_notes, require_delivered, tolerate_broken_streams
 from trainer.terminal.reading import ReadingBar
 
 MISTAKES_SHOWN = 20
@@ -35,11 +35,11 @@ def main(arguments: Sequence[str]) -> int:
     parsed.command_line = ["stackfit", *arguments]
     try:
         with (
-            own_code_blamed(),
-            memory_failures_explained(),
+            blame_own_code(),
+            explain_memory_failures(),
             allowing(parsed.allow),
             listening(ReadingBar()),
-            warnings_as_notes(),
+            print_warnings_as_notes(),
         ):
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
@@ -71,7 +71,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _complain(message: object) -> None:
-    print(printable(str(message)), file=sys.stderr)
+    print(escape_text(str(message)), file=sys.stderr)
 
 
 def run() -> None:

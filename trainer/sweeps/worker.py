@@ -12,7 +12,7 @@ from layers.errors import InputError
 from layers.user_code.failures import explained
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
-from trainer.errors import RunError, memory_failures_explained
+from trainer.errors import RunError, explain_memory_failures
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
 from trainer.processes import serve
@@ -37,7 +37,7 @@ def train_run(message: dict[str, Any]) -> None:
     with folders.working_in(folder, wait=True):  # the worker of a killed sweep may still be at it
         try:
             if not has_ended(folder):
-                with memory_failures_explained():
+                with explain_memory_failures():
                     _train(RunConfig.parse(message["config"]), folder, message["rivals"])
         except (InputError, RunError) as error:
             record_failure(folder, one_line(error))

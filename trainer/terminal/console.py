@@ -11,7 +11,7 @@ import rich.console
 import rich.progress
 from rich.cells import cell_len
 
-from trainer.streams import printable, printable_line
+from trainer.streams import escape_line, escape_text
 
 
 class Console:
@@ -22,26 +22,26 @@ class Console:
         self._log: Path | None = None
 
     def say(self, text: str = "", style: str | None = None) -> None:
-        self._terminal.print(printable(text), style=style)
+        self._terminal.print(escape_text(text), style=style)
         self.record(text)
 
     def record(self, text: str) -> None:
         """Write to the log alone. A full disk is left for the checkpoints to report."""
         if self._log is not None:
             with suppress(OSError), self._log.open("a", encoding="utf-8", errors="backslashreplace") as log:
-                print(printable(text), file=log)
+                print(escape_text(text), file=log)
 
     def notes(self, notes: Iterable[str]) -> None:
         for note in notes:
-            self.say(f"note: {printable_line(note)}", "yellow")
+            self.say(f"note: {escape_line(note)}", "yellow")
 
     def alerts(self, sentences: Iterable[str]) -> None:
         for sentence in sentences:
-            self.say(printable_line(sentence), "bold red")
+            self.say(escape_line(sentence), "bold red")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
         """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
-        lines = [list(map(printable_line, line)) for line in (header, *rows)]
+        lines = [list(map(escape_line, line)) for line in (header, *rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]

@@ -12,7 +12,7 @@ from trainer.config.run import RunConfig
 from trainer.config.yaml_text import dump
 from trainer.data.column_types import column_type_names
 from trainer.job import Job
-from trainer.streams import printable_line
+from trainer.streams import escape_line
 
 SCHEMA_FILE = "stackfit.schema.json"
 MOST_LIKE_COLUMNS, LIKE_COLUMNS_SHOWN = 12, 3
@@ -42,7 +42,7 @@ def run_file(job: Job, typed_paths: Sequence[Override]) -> str:
         "# Train with `stackfit train FILE`. Any key can be changed there too, as in `train.epochs=3`.",
         *_data_lines(job, settings["data"]),
         *([f"# {job.dataset.summary}."] if job.dataset.summary else []),
-        *(f"# Note: {printable_line(note)}." for note in job.source_notes),
+        *(f"# Note: {escape_line(note)}." for note in job.source_notes),
         "network:",
         "  layers:  # each reads the one before it, unless it says `from:`",
         *_layer_lines(config.network.layers or [], indent=4),
@@ -68,7 +68,7 @@ def _changed(options: Options) -> dict[str, Any]:
 
 def _line(key: str, value: object, indent: int, comment: str = "") -> str:
     line = f"{' ' * indent}{dump(key, inline=True)}: {dump(value, inline=True)}"
-    return f"{line}  # {printable_line(' '.join(comment.split()))}" if comment else line
+    return f"{line}  # {escape_line(' '.join(comment.split()))}" if comment else line
 
 
 def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _data_lines(job: Job, data: dict[str, Any]) -> Iterator[str]:
                 yield _line(name, kind, 4, "" if treatment == kind else treatment)
             if is_folded:
                 rest = f"{len(names) - LIKE_COLUMNS_SHOWN:,} more of type {kind}, up to {names[-1]}"
-                yield f"    # and {printable_line(' '.join(rest.split()))}"
+                yield f"    # and {escape_line(' '.join(rest.split()))}"
     for name, reason in encoding.left_out.items():
         yield "  # " + " ".join(f"{name} is left out: {reason}".split())
 
