@@ -101,7 +101,7 @@ def check(arguments: Namespace) -> None:
         graph,
         {node.name: ", ".join(node.prefer) for node in graph if node.layer.type_name != "input"},
     )
-    console.notes(job.notes() if job else [])
+    console.show_notes(job.notes() if job else [])
     console.say("No mistakes found.", "green")
 
 

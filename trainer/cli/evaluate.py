@@ -121,7 +121,7 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     evaluated = evaluate_stored(path, config, source)
     model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
     groups = scores_by(arguments.by, evaluated) if arguments.by else {}
-    Console(sys.stderr).notes(evaluated.notes)
+    Console(sys.stderr).show_notes(evaluated.notes)
     if arguments.predictions:
         outputs = PredictionFolders(
             arguments.predictions,
@@ -178,7 +178,7 @@ def _compare(
         notes += [note for note in evaluated.notes if note not in notes]
     comparisons, console = compare(models), Console()
     notes += display.warnings(models, comparisons)
-    Console(sys.stderr).notes(notes)
+    Console(sys.stderr).show_notes(notes)
     if arguments.report:
         write_page(arguments.report, comparison_page(models, comparisons, notes))
         record_output(arguments.report)

@@ -98,7 +98,7 @@ def _check(model: "Model", session: "Session", real: "RealRows", console: Consol
     checked = " and ".join(f"{len(rows)} {kind}" for kind, rows in samples.items())
     console.say(f"On {checked} rows, the float model differs from `predict` by at most {difference:.1e}.")
     if difference > TOLERANCE:
-        console.notes(["the network rounds, so a value at the edge of a level may land on either side"])
+        console.show_notes(["the network rounds, so a value at the edge of a level may land on either side"])
 
 
 def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
@@ -128,5 +128,5 @@ def _in_eight_bits(
     if measures["int8"].scores:
         show_scores(console, "model", {name: each.scores for name, each in measures.items()})
     else:
-        console.notes(["there are no rows with targets to score it on; give some with --data"])
+        console.show_notes(["there are no rows with targets to score it on; give some with --data"])
     return files

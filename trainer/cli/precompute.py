@@ -43,5 +43,5 @@ def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path
     replace(model.checkpoint, weights=network.snapshot(), training=None).write(out)
     record_output(out)
     console = Console()
-    console.notes(tally.notes())
+    console.show_notes(tally.notes())
     console.say(f"Wrote {out}, with {len(names)} batch norms estimated on {len(split):,} samples.")

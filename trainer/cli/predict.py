@@ -52,11 +52,13 @@ def predict(arguments: Namespace) -> None:
             written += len(chunk)
 
     # The one bar stands for reading too.
-    with errors.progress_bar("predicting", None, lambda: written), listening(ReadingListener()):
+    with errors.show_progress("predicting", None, lambda: written), listening(ReadingListener()):
         guarded = folders.write(chunks(), model.list_separators)
-    errors.notes(tally.notes())
+    errors.show_notes(tally.notes())
     if guarded:
-        errors.notes([f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"])
+        errors.show_notes(
+            [f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"]
+        )
     whose = (
         f"as the mean of {len(paths)} models"
         if others

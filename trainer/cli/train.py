@@ -83,7 +83,7 @@ def _single_run(composition: Composition, named: Path | None, title: str, comman
             require_outside_tables(named, data_files([composition.config]))
         job = prepare(composition)
         if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
-            console.notes(["this is a single run; add -m to carry out the `sweep` section"])
+            console.show_notes(["this is a single run; add -m to carry out the `sweep` section"])
         folder = named or (folders.fresh_folder(title) if ranks.leads else Path())
         start(job, folder, console, ranks, find_origin(command, composition.folder))
 

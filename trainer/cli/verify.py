@@ -37,10 +37,10 @@ def verify(arguments: Namespace) -> None:
     ]
     console = Console()
     console.table(("layer", "engine", "result", "value error", "gradient error"), rows, text_columns=3)
-    console.notes(fallbacks(network))
+    console.show_notes(fallbacks(network))
     compared = {each.name for each in results}
     if unchecked := [node.name for node in graph.pruned() if node.sources and node.name not in compared]:
-        console.notes([f"there is no reference kernel to compare {listing(unchecked)} with"])
+        console.show_notes([f"there is no reference kernel to compare {listing(unchecked)} with"])
     if failed := [each.name for each in results if not each.agrees]:
         problem = f"the relative difference from the reference is over {TOLERANCE:g} for {listing(failed)}"
         raise RunError(problem, "give such a layer another engine, as in `engine: torch`, until it is mended")

@@ -43,6 +43,6 @@ def add_report(folder: Path, make_page: Callable[[], Page], console: Console) ->
             (folder / folders.REPORT).unlink()
         with suppress(OSError):
             failure.write_text(traceback.format_exc(), encoding="utf-8", errors="backslashreplace")
-        console.notes(
+        console.show_notes(
             [f"{folders.REPORT} could not be made ({type(error).__name__}: {error}); see {failure}"]
         )

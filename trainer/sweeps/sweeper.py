@@ -78,10 +78,12 @@ def _checked_record(planner: Planner, console: Console) -> tuple[SweepRecord, Jo
             trial = checks.as_trial(number, point, job, record.workers)
             record.trials.append(trial.clone(round=number // record.workers))
     if settings.prune and (planner.search_trials or len(jobs)) <= max(record.workers, settings.prune.after):
-        console.notes(["nothing can be pruned, since a trial is compared only with those of earlier rounds"])
+        console.show_notes(
+            ["nothing can be pruned, since a trial is compared only with those of earlier rounds"]
+        )
     if reason := valid[0].dataset.split_reason:
         console.say(f"Validation rows: {reason}")
-    console.notes([*valid[0].dataset.notes, *comparability.note_other_rows(valid)])
+    console.show_notes([*valid[0].dataset.notes, *comparability.note_other_rows(valid)])
     return record, valid[0]
 
 
@@ -154,7 +156,7 @@ class Sweeper:
         if sys.platform != "win32":
             signal.siginterrupt(signal.SIGINT, True)  # polars makes waits carry on through Ctrl-C
         try:
-            with closing(self), self.console.progress_bar("trials", total, self._ended):
+            with closing(self), self.console.show_progress("trials", total, self._ended):
                 self._run_trials(self.record.trials)
                 if self.record.search_trials is not None:
                     from trainer.sweeps.search import study_failures_explained
@@ -176,7 +178,7 @@ class Sweeper:
             display.show_winner(self.console, self.folder, self.record, results[0], best)
             if self.record.settings.folds and write_out_of_fold(self.folder, self.record, results[0].trial):
                 self.console.say(f"Each row's held-out prediction is in {self.folder / folders.OUT_OF_FOLD}.")
-            self.console.alerts(results[0].shortfalls)
+            self.console.show_alerts(results[0].shortfalls)
         if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",

@@ -31,11 +31,11 @@ class Console:
             with suppress(OSError), self._log.open("a", encoding="utf-8", errors="backslashreplace") as log:
                 print(escape_text(text), file=log)
 
-    def notes(self, notes: Iterable[str]) -> None:
+    def show_notes(self, notes: Iterable[str]) -> None:
         for note in notes:
             self.say(f"note: {escape_line(note)}", "yellow")
 
-    def alerts(self, sentences: Iterable[str]) -> None:
+    def show_alerts(self, sentences: Iterable[str]) -> None:
         for sentence in sentences:
             self.say(escape_line(sentence), "bold red")
 
@@ -52,7 +52,7 @@ class Console:
             self.say("  ".join(cells).rstrip(), "bold" if line is lines[0] else None)
 
     @contextmanager
-    def logging_to(self, path: Path) -> Iterator[None]:
+    def log_to(self, path: Path) -> Iterator[None]:
         """Copy all that is said to `path`, and show the layers' traces too."""
         handler, trace = _Forward(self), logging.getLogger("layers.trace")
         self._log, level = path, trace.level
@@ -66,7 +66,7 @@ class Console:
             trace.setLevel(level)
 
     @contextmanager
-    def progress_bar(self, title: str, total: int | None, done: Callable[[], int]) -> Iterator[None]:
+    def show_progress(self, title: str, total: int | None, done: Callable[[], int]) -> Iterator[None]:
         """On a terminal only. The bar asks `done` when it redraws, so the work pays nothing for it."""
         if not self._terminal.is_terminal or self._terminal.quiet:
             yield

@@ -38,5 +38,5 @@ class ReadingBar(ReadingListener):
     def _show(self, name: str) -> None:
         from trainer.terminal.console import Console  # rich would slow the start of every command
 
-        bar = Console(sys.stderr).progress_bar(f"reading {name}", 100, lambda: int(100 * self._share))
+        bar = Console(sys.stderr).show_progress(f"reading {name}", 100, lambda: int(100 * self._share))
         self._shown.enter_context(bar)

@@ -50,7 +50,7 @@ def show_start(
 ) -> None:
     show_data(console, job.dataset)
     show_network(console, job.graph, engines)
-    console.notes([*job.notes(), *fallbacks(network), *notes])
+    console.show_notes([*job.notes(), *fallbacks(network), *notes])
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
     optimizer, schedule = (

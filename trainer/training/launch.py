@@ -97,7 +97,7 @@ def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
     with folders.working_in(folder) if ranks.leads else nullcontext():
         job, last = reopen(folder, overrides)
         if ranks.leads:
-            console.notes(describe_changes(last.code_digests, job.config.to_dict()) if last else [])
+            console.show_notes(describe_changes(last.code_digests, job.config.to_dict()) if last else [])
             if last is not None and job.config != last.config:
                 replace(last, config=job.config).write(folder / folders.LAST)
             write_config(job.config, folder)

@@ -86,7 +86,7 @@ class Run:
         job = self.job
         with ExitStack() as stack:
             if self.ranks.leads:
-                stack.enter_context(self.console.logging_to(self.folder / folders.LOG))
+                stack.enter_context(self.console.log_to(self.folder / folders.LOG))
             threads = stack.enter_context(training_threads(self.module, job, sharing=self.ranks.per_node))
             choice = self.module.engine_choice(job)
             engines = display.engines_used(self.network, has_native_steps=choice.has_native_steps)
@@ -109,7 +109,7 @@ class Run:
             self.saver.close(self.module)
             self.network.eval().restore(self.saver.best_weights)
             shortfalls = self._finish() if with_results else self._find_shortfalls()
-            self.console.alerts(shortfalls)
+            self.console.show_alerts(shortfalls)
         return shortfalls
 
     def _find_shortfalls(self) -> list[str]:
@@ -120,7 +120,7 @@ class Run:
 
     def _train(self, further: Sequence[RunCallback]) -> None:
         job, progress, device = self.job, self.progress, self.network.device
-        self.console.notes(self.module.transfer_notes)
+        self.console.show_notes(self.module.transfer_notes)
         if self.module.is_precomputed:
             done = f"{progress.steps_in_epoch} of its {job.steps_per_epoch} steps"
             self.console.say(f"Resuming in epoch {len(progress.history) + 1}, after {done}.")
@@ -129,7 +129,7 @@ class Run:
         reporter = EpochReporter(job, self.folder, self.console, self.tracker)
         callbacks = [self.stop, *further, Limits(), reporter, self.saver]
         loggers = self.tracker.for_callbacks() if self.module.own_callbacks else []
-        bar = self.console.progress_bar("training", job.total_steps, lambda: progress.step)
+        bar = self.console.show_progress("training", job.total_steps, lambda: progress.step)
         try:
             with self.stop.listening(), bar:
                 fit(self.module, job, callbacks, loggers, self.folder, self.ranks, self.port)

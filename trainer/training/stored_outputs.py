@@ -93,7 +93,7 @@ def _computed(network: Network, node: Node, field: Field, rows: Indices, console
         rows, size = rows[np.argsort(field.lengths[rows], kind="stable")], SEQUENCES_AT_ONCE
         places = Ragged(np.arange(len(field.values)), field.lengths) if node.timeline else None
     console.say(f"Running `{node.name}` once on {len(rows):,} rows.")
-    bar = console.progress_bar("precomputing", len(rows), lambda: done)
+    bar = console.show_progress("precomputing", len(rows), lambda: done)
     with bar, scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
         for part in np.split(rows, range(size, len(rows), size)):
             batch = make_batch(Samples(len(part), {node.sources[0]: field[part]}), network.device)

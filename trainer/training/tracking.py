@@ -88,7 +88,9 @@ class Tracker:
             yield
         except Exception as error:  # a store or a server can fail in any way
             self.loggers = [each for each in self.loggers if each is not logger]
-            self.console.notes([f"the logger failed, and is off from here on: {str(error).strip():.200}"])
+            self.console.show_notes(
+                [f"the logger failed, and is off from here on: {str(error).strip():.200}"]
+            )
             if details := explained(error):
                 self.console.say(details)
 
