@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from layers.errors import InputError, Mistake
-from trainer.cli.outputs import data_files, require_outside_tables
 from trainer.config.composition import Composer, Composition, for_inference
 from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
@@ -29,6 +28,7 @@ from trainer.readers.in_memory import as_source, holding, is_pandas
 from trainer.readers.python_values import Records
 from trainer.readers.tables.names import is_identifier_name
 from trainer.storage import atomic, folders
+from trainer.storage.outputs import list_data_files, require_outside_tables
 from trainer.storage.provenance import find_origin
 from trainer.terminal.console import Console
 from trainer.training.launch import start
@@ -73,7 +73,7 @@ def fit(
         ranks = Ranks.detect(composition.config.train)
         if out is not None and ranks.leads:
             folders.require_unused(out)
-            require_outside_tables(out, data_files([composition.config]))
+            require_outside_tables(out, list_data_files([composition.config]))
         with holding(frames):
             job = prepare(composition)
         if not verbose:

@@ -10,7 +10,6 @@ from trainer.cli.arguments import (
     paths_and_overrides,
     run_file_and_overrides,
 )
-from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
 from trainer.errors import RunError
@@ -19,6 +18,7 @@ from trainer.job.preparation import checked_graph
 from trainer.storage import atomic
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.written import record_output
 from trainer.terminal.console import Console
 
@@ -27,7 +27,7 @@ def draw(arguments: Namespace) -> None:
     out: Path = arguments.out
     is_picture = _is_picture(out)
     graph, config, files = _read(arguments)
-    require_unclaimed(out, [*files, *data_files([config])])
+    require_unclaimed(out, [*files, *list_data_files([config])])
     require_replaceable(out, overwrite=arguments.overwrite)
     dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
     atomic.write(out, _rendered(dot) if is_picture else dot)

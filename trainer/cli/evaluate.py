@@ -7,7 +7,6 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.cli.arguments import data_source, paths_and_overrides
-from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
@@ -15,6 +14,7 @@ from trainer.config.sources import AnySource
 from trainer.readers.sources import require_files
 from trainer.storage import folders
 from trainer.storage.description import describe
+from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.table_writer import require_table_suffix
 from trainer.storage.written import record_output
 from trainer.streams import print_json
@@ -48,14 +48,14 @@ def evaluate(arguments: Namespace) -> None:
     if source is not None:
         require_files(source)
     if arguments.report:
-        require_unclaimed(arguments.report, [*checkpoints, *data_files(configs, source)])
+        require_unclaimed(arguments.report, [*checkpoints, *list_data_files(configs, source)])
         require_replaceable(arguments.report, overwrite=arguments.overwrite)
     if (arguments.by or arguments.predictions) and (len(models) > 1 or sweeps):
         raise InputError(
             "--by and --predictions take one model", fix="name a checkpoint, or the folder of a run"
         )
     if arguments.predictions:
-        require_unclaimed(arguments.predictions, [*checkpoints, *data_files(configs, source)])
+        require_unclaimed(arguments.predictions, [*checkpoints, *list_data_files(configs, source)])
         require_table_suffix(arguments.predictions)
         require_replaceable(arguments.predictions, overwrite=arguments.overwrite)
     with_folds = [path for path, record in sweeps.items() if record.settings.folds]
@@ -126,7 +126,7 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
         outputs = PredictionFolders(
             arguments.predictions,
             model.file_targets,
-            data_files([config], source),
+            list_data_files([config], source),
             overwrite=arguments.overwrite,
         )
 

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from trainer.cli.arguments import data_source
-from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.sources import AnySource
 from trainer.readers.sources import require_files
 from trainer.storage import atomic
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.written import record_output
 from trainer.terminal.console import Console
 from trainer.terminal.summary import show_scores
@@ -29,7 +29,7 @@ def export(arguments: Namespace) -> None:
     source = data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)
-    require_unclaimed(out, [path, *data_files([describe(path).config], source)])
+    require_unclaimed(out, [path, *list_data_files([describe(path).config], source)])
     suffix = out.suffix.lower()
     if suffix not in (".onnx", ".pt2"):
         raise InputError(f"{out} does not end in .onnx or .pt2", fix="name a file such as model.onnx")

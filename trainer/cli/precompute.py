@@ -6,12 +6,12 @@ from pathlib import Path
 from layers.errors import InputError
 from layers.kinds.batch_norm.spec import BatchNorm
 from trainer.cli.arguments import data_source
-from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.config.sources import AnySource
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
+from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.written import record_output
 from trainer.terminal.console import Console
 
@@ -19,7 +19,7 @@ from trainer.terminal.console import Console
 def precompute(arguments: Namespace) -> None:
     path, source = checkpoint_path(arguments.model), data_source(arguments.data)
     require_files(source)
-    require_unclaimed(arguments.out, [path, *data_files([describe(path).config], source)])
+    require_unclaimed(arguments.out, [path, *list_data_files([describe(path).config], source)])
     require_replaceable(arguments.out, overwrite=arguments.overwrite)
     _estimate(path, arguments.overrides, source, arguments.out)
 

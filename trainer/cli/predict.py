@@ -9,13 +9,13 @@ import polars as pl
 
 from layers.errors import counted
 from trainer.cli.arguments import data_source, paths_and_overrides
-from trainer.cli.outputs import data_files, require_replaceable, require_unclaimed
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
 from trainer.readers.tables.progress import ReadingListener, listening
 from trainer.storage.description import describe
 from trainer.storage.folders import BEST, checkpoint_path
+from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.table_writer import require_table_suffix
 from trainer.terminal.console import Console
 
@@ -28,7 +28,7 @@ def predict(arguments: Namespace) -> None:
     words = words[len(further_models) :]
     source = words if len(words) > 1 else data_source(words[0])
     require_files(source)
-    inputs = [*paths, *data_files([describe(each).config for each in paths], source)]
+    inputs = [*paths, *list_data_files([describe(each).config for each in paths], source)]
     require_unclaimed(arguments.out, inputs)
     require_table_suffix(arguments.out)
     require_replaceable(arguments.out, overwrite=arguments.overwrite)

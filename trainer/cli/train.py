@@ -57,21 +57,21 @@ def _sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
             "use --out or `hydra.sweep.dir`",
         )
 
-    from trainer.cli.outputs import data_files, require_outside_tables
+    from trainer.storage.outputs import list_data_files, require_outside_tables
     from trainer.storage.provenance import find_origin
     from trainer.sweeps.sweeper import start_sweep
     from trainer.terminal.console import Console
 
     if named:
         first = some_valid([composition for _, composition in planner.first_trials])[0]
-        require_outside_tables(named, data_files([first.config]))
+        require_outside_tables(named, list_data_files([first.config]))
     start_sweep(planner, named, Console(), find_origin(command, planner.composer.folder))
 
 
 def _single_run(composition: Composition, named: Path | None, title: str, command: Sequence[str]) -> None:
-    from trainer.cli.outputs import data_files, require_outside_tables
     from trainer.job.preparation import prepare
     from trainer.storage import folders
+    from trainer.storage.outputs import list_data_files, require_outside_tables
     from trainer.storage.provenance import find_origin
     from trainer.terminal.console import Console
     from trainer.training.launch import start
@@ -80,7 +80,7 @@ def _single_run(composition: Composition, named: Path | None, title: str, comman
         ranks, console, hydra = Ranks.detect(composition.config.train), Console(), composition.hydra
         if named and ranks.leads:
             folders.require_unused(named)
-            require_outside_tables(named, data_files([composition.config]))
+            require_outside_tables(named, list_data_files([composition.config]))
         job = prepare(composition)
         if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
             console.show_notes(["this is a single run; add -m to carry out the `sweep` section"])

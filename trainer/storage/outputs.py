@@ -1,4 +1,4 @@
-"""Where a command may write: to a new file, or over its own earlier output, and nowhere else."""
+"""Where stackfit may write: to a new file or over its own earlier output, but never over data or a run's files."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,10 @@ from trainer.storage.written import is_unchanged_output
 
 
 def require_unclaimed(out: Path, inputs: Sequence[Path]) -> None:
-    """Refuse a path that, through whatever links, is an input or belongs to a run, even before it exists."""
+    """Reject an output path that is a folder, one of the inputs, or a file that a run may write.
+
+    Links are followed, and a run's file is protected even before it exists.
+    """
     if out.is_dir():
         raise InputError(f"{out} is a folder", fix="name a file to write")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
@@ -27,7 +30,10 @@ def require_unclaimed(out: Path, inputs: Sequence[Path]) -> None:
 
 
 def require_outside_tables(out: Path, inputs: Iterable[Path]) -> None:
-    """A new file in the folder of a table's parts, or one that matches their pattern, would change the table."""
+    """Reject an output path inside the folder of a table's parts, or matching their pattern.
+
+    The new file would be read as a part of that table from then on.
+    """
     real = Path(os.path.realpath(out))
     for path in inputs:
         table = os.path.realpath(path)
@@ -38,7 +44,7 @@ def require_outside_tables(out: Path, inputs: Iterable[Path]) -> None:
 
 
 def require_replaceable(out: Path, *, overwrite: bool) -> None:
-    """Refuse a file that exists, unless it is empty, is an unchanged output, or the user said to overwrite it."""
+    """Reject an existing file, unless it is empty, is an unchanged output of stackfit, or `overwrite` is set."""
     if not out.exists():
         return
     if not out.is_file():
@@ -48,8 +54,8 @@ def require_replaceable(out: Path, *, overwrite: bool) -> None:
         raise InputError(problem, fix="name another file to write, or add --overwrite")
 
 
-def data_files(configs: Iterable[RunConfig], given: AnySource | None = None) -> list[Path]:
-    """What the models were trained and tested on, and what the command was given: files, folders and patterns."""
+def list_data_files(configs: Iterable[RunConfig], given: AnySource | None = None) -> list[Path]:
+    """List the files, folders and patterns of the data that `configs` name, and of the source `given`."""
     sources = [source for config in configs for source in config.data.sources().values()]
     if given is not None:
         sources.append(given)
