@@ -8,7 +8,7 @@ import pytest
 
 from trainer.config.composition import compose
 from trainer.readers.arrays.formats import read_array
-from trainer.readers.sources import paths_of
+from trainer.readers.sources import list_paths
 from trainer.tasks.monitor import Monitor
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.yaml"))
@@ -53,7 +53,7 @@ def data_folder(example, request):
 
 def data_paths(example):
     return [
-        path for source in compose(example, ()).config.data.sources().values() for path in paths_of(source)
+        path for source in compose(example, ()).config.data.sources().values() for path in list_paths(source)
     ]
 
 

@@ -24,7 +24,7 @@ from trainer.data.table import Table, line_numbers
 from trainer.errors import Interrupted, blame_own_code, explain_memory_failures
 from trainer.job import Job
 from trainer.job.preparation import prepare
-from trainer.readers.in_memory import as_source, holding, is_pandas
+from trainer.readers.in_memory import as_source, hold_frames, is_pandas
 from trainer.readers.python_values import Records
 from trainer.readers.tables.names import is_identifier_name
 from trainer.storage import atomic, folders
@@ -74,7 +74,7 @@ def fit(
         if out is not None and ranks.leads:
             folders.require_unused(out)
             require_outside_tables(out, list_data_files([composition.config]))
-        with holding(frames):
+        with hold_frames(frames):
             job = prepare(composition)
         if not verbose:
             for column, reason in job.columns_left_out().items():

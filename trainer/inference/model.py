@@ -33,7 +33,7 @@ from trainer.inference.prediction_frames import (
 )
 from trainer.inference.predictor import Predictor
 from trainer.job import graph_of
-from trainer.readers.in_memory import Readable, as_given, as_source, holding
+from trainer.readers.in_memory import Readable, as_source, hold_frames, match_input_form
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.checkpoint import Checkpoint
@@ -74,7 +74,7 @@ class Model:
         tally, source = Tally(), self._as_source(data)
         frame = pl.concat(self.predict_chunks(source, tally, PredictionOptions(threshold), typed_labels=True))
         _warn(tally)
-        return as_given(frame, data, source)
+        return match_input_form(frame, data, source)
 
     def embed(self, data: Any, layer: str) -> Array | list[Array]:
         """A layer's output, with the samples along the first axis.
@@ -93,7 +93,7 @@ class Model:
     def evaluate(self, data: Any = None) -> Scores:
         """Score what `predict` takes; by default the run's test data, or else its validation rows."""
         tally = Tally()
-        with allowing(self.allowed), holding(self._frames):
+        with allowing(self.allowed), hold_frames(self._frames):
             split = self.labelled_split(None if data is None else self._as_source(data), tally)
         _warn(tally)
         return self.evaluation(split).scores

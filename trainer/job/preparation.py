@@ -20,7 +20,7 @@ from trainer.job.loading import Loader, load_fresh, load_or_report
 from trainer.job.own_code import refuse_namesakes, with_code_checked
 from trainer.job.pretrained import first_readers, load_prepared, refuse_unprepared
 from trainer.job.vocabularies import joined, refusal_to_merge, unmerged_groups
-from trainer.readers.sources import infer_settings, paths_of
+from trainer.readers.sources import infer_settings, list_paths
 from trainer.readers.tables.files.opening import find_guessed_file
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
@@ -84,7 +84,7 @@ def _with_source_settings(composition: Composition) -> tuple[Composition, Sequen
 def _with_detected_encoding(composition: Composition) -> tuple[Composition, list[str]]:
     """Store the code page of files that are not Unicode, since a later one may be too short to show it."""
     data = composition.config.data
-    paths = (path for source in data.sources().values() for path in paths_of(source))
+    paths = (path for source in data.sources().values() for path in list_paths(source))
     if data.format.encoding or (file := find_guessed_file(paths)) is None:
         return composition, []
     return _with_data(composition, format=data.format.clone(encoding=file.encoding)), file.notes

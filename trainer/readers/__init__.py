@@ -1,1 +1,1 @@
-"""Readers: each turns one kind of source into `Rows`."""
+"""Readers, a folder for each. Each turns one kind of source, such as a table or a folder of images, into `Rows`."""

@@ -1,4 +1,4 @@
-"""What every reader offers: it turns a source, such as a file or a folder, into rows."""
+"""The base class of readers, which turn a source, such as a file or a folder, into rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,17 +23,19 @@ class Request:
     """The fields to read from a source other than the training one."""
 
     types: Mapping[str, ColumnType]
-    """The columns, each with the type that training learnt."""
+    """The columns to read, each with the type that training learnt."""
     arrays: Collection[str] = ()
+    """The fields to read as arrays."""
     optional: Collection[str] = ()
+    """The fields that the source may lack."""
     targets: Sequence[str] = ()
-    """Which of the fields are targets."""
+    """The requested fields that are targets."""
     stepwise: Collection[str] = ()
-    """Which of the columns of a long table have a value for each step."""
+    """The columns of a long table that have a value for each step."""
 
     @property
     def inputs(self) -> list[str]:
-        """The fields that must be there, apart from the targets."""
+        """The requested fields that are neither optional nor targets."""
         return [name for name in (*self.types, *self.arrays) if name not in (*self.optional, *self.targets)]
 
 
@@ -42,10 +44,11 @@ class SourceSettings:
     """What a training source says about settings that the user may have left open."""
 
     splits: Mapping[str, AnySource] = field(default_factory=dict)
-    """Sources for `data.train`, `data.validation` and `data.test`, if it holds splits."""
+    """Sources for `data.train`, `data.validation` and `data.test`, if the training source holds splits."""
     target: str | None = None
+    """The field to predict if the settings name none."""
     notes: Sequence[str] = ()
-    """What it was taken for, for the user to read."""
+    """Lines that tell the user how the source was interpreted."""
 
 
 S = TypeVar("S")
@@ -53,14 +56,17 @@ S = TypeVar("S")
 
 @dataclass(frozen=True)
 class Reader(ABC, Generic[S]):
-    """Reads one source. Passing `name=` to a subclass registers it. A source that none suits is read as a table."""
+    """Reads one source.
+
+    Passing `name=` to a subclass registers it. A source that suits no reader is read as a table.
+    """
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()
-    """How the names of its files end, in lower case."""
+    """The endings, in lower case, of the file names that this reader takes."""
 
     source: S
-    """As the settings give it, such as a path."""
+    """The source as the settings give it, such as a path."""
     data: DataConfig
 
     def __init_subclass__(cls, name: str | None = None, **kwargs: Any) -> None:
@@ -71,20 +77,24 @@ class Reader(ABC, Generic[S]):
 
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
-        """Whether this reader takes the source. By default, whether it is one file with one of the `suffixes`."""
+        """Whether this reader can read `source`. By default, that is one file whose name ends in one of `suffixes`."""
         return isinstance(source, str) and source.lower().endswith(cls.suffixes) and Path(source).is_file()
 
     @property
     def place(self) -> str:
-        """What messages call the source."""
+        """The name of the source in messages."""
         return str(self.source)
 
     def infer_settings(self) -> SourceSettings:
+        """Suggest the splits and the target that the source's layout implies. By default there are none."""
         return SourceSettings()
 
     @abstractmethod
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
-        """Read everything, inferring the types that are neither in the config nor `known` from an earlier run."""
+        """Read the whole training source, inferring each column type that is neither declared nor in `known`.
+
+        `known` holds the types that an earlier run learnt.
+        """
 
     @abstractmethod
     def read(self, request: Request) -> Iterator[Rows]:
@@ -92,7 +102,7 @@ class Reader(ABC, Generic[S]):
 
 
 def require_fields(data: DataConfig, found: Sequence[str], source: str) -> None:
-    """Check each field that the config names."""
+    """Raise `InputError` for each field that the `data` section names and that is not among those `found`."""
     mistakes = Mistakes()
     for key, name in data.named_columns():
         with mistakes.gather("data", *key):

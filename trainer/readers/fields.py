@@ -20,29 +20,32 @@ MAX_AXES = 3
 
 @dataclass(frozen=True)
 class Fields:
-    """All that a source holds."""
+    """The columns and arrays of a source, by name."""
 
     named: Mapping[str, pl.Series | Field]
     lines: Sequence[int] = ()
-    """Where each sample starts in a text file. Other formats count their samples from 1."""
+    """The line on which each sample starts, for a text file. If this is empty, samples are numbered from 1."""
 
 
 class FieldsReader(Reader[S]):
-    """For a format that gives all its fields at once: columns go through the table reader, arrays pass by."""
+    """The base class for a format that is read whole. A subclass implements `fields`.
+
+    Columns are then typed and converted as a table's are, and arrays are kept as they come.
+    """
 
     @abstractmethod
     def fields(self, request: Request | None) -> Fields:
-        """Read the source. `request` is `None` for the training one, and otherwise tells which fields are needed."""
+        """Read the source. `request` names the fields that are needed, and is None for the training source."""
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
-        """Types that the format itself settles."""
+        """The column types that the file format fixes, by column name. `data.types` overrides them."""
         return {}
 
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
         fields = self.fields(None)
         require_fields(self.data, list(fields.named), self.place)
-        needed = needed_columns(self.data)
-        rows = self._rows(
+        needed = find_needed_columns(self.data)
+        rows = self._select_rows(
             fields, [name for name in fields.named if name in needed or name not in self.data.ignore]
         )
         if not (columns := rows.table.frame).width:
@@ -50,9 +53,8 @@ class FieldsReader(Reader[S]):
         declared = {name: kind for name, kind in self.data.types.items() if name in columns}
         targets = [name for name in self.data.target if name not in rows.arrays]
         of_columns = self.data.clone(target=targets, ignore=[], types=self.declared_types(columns) | declared)
-        learnt = TableReader(columns, of_columns).learn(
-            {n: kind for n, kind in known.items() if n in columns}
-        )
+        known_columns = {name: kind for name, kind in known.items() if name in columns}
+        learnt = TableReader(columns, of_columns).learn(known_columns)
         return replace(learnt, rows=replace(rows, table=replace(rows.table, frame=learnt.rows.table.frame)))
 
     def read(self, request: Request) -> Iterator[Rows]:
@@ -60,7 +62,7 @@ class FieldsReader(Reader[S]):
         if absent := [name for name in wanted if name not in (*fields.named, *request.optional)]:
             problem = f"there is no field {listing(absent)}, only {listing(fields.named)}"
             raise InputError(problem, fix="name the fields as in training", place=self.place)
-        rows = self._rows(fields, [name for name in wanted if name in fields.named])
+        rows = self._select_rows(fields, [name for name in wanted if name in fields.named])
         for name, kind in request.types.items():
             if name in rows.arrays and not isinstance(kind, File | Vector):
                 problem = f"`{name}` has several values per sample"
@@ -71,12 +73,13 @@ class FieldsReader(Reader[S]):
             columns = pl.concat(chunk.table.frame for chunk in chunks)
         yield replace(rows, table=replace(rows.table, frame=columns))
 
-    def _rows(self, fields: Fields, names: Sequence[str]) -> Rows:
-        """The named fields, with their columns not yet converted."""
+    def _select_rows(self, fields: Fields, names: Sequence[str]) -> Rows:
+        """Check the fields called `names`, and gather them into `Rows` whose columns are not yet converted."""
         chosen = {name: fields.named[name] for name in names}
         columns = [field.rename(name) for name, field in chosen.items() if isinstance(field, pl.Series)]
         arrays = {name: field for name, field in chosen.items() if not isinstance(field, pl.Series)}
-        for name, array in zip(arrays, map(values_of, arrays.values()), strict=True):
+        for name, field in arrays.items():
+            array = values_of(field)
             if not (is_real(array) and array.size and 0 < array.ndim - 1 <= MAX_AXES):
                 fix = f"give numbers, with at most {MAX_AXES} axes in a sample, or add it to `data.ignore`"
                 raise InputError(
@@ -90,8 +93,8 @@ class FieldsReader(Reader[S]):
         return Rows(Table(pl.DataFrame(columns), self.place, lines), arrays)
 
 
-def needed_columns(data: DataConfig) -> set[str]:
-    """The fields that have a role, and so are read even if they are under `data.ignore`."""
+def find_needed_columns(data: DataConfig) -> set[str]:
+    """The fields that have a role, such as target or weight, and so are read even if `data.ignore` lists them."""
     return {name for key, name in data.named_columns() if key[0] not in ("ignore", "types")}
 
 

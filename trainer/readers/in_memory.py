@@ -1,4 +1,4 @@
-"""What Python code hands over as data, turned into a source that the readers take."""
+"""Turning the data that Python code passes, such as frames and records, into a source for the readers."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -14,7 +14,7 @@ from layers.errors import InputError
 from trainer.config.sources import AnySource
 from trainer.data.media import media_suffixes
 from trainer.readers.arrays.reader import ArrayReader
-from trainer.readers.python_values import Records, as_column, cells_by_name, is_array_like
+from trainer.readers.python_values import Records, as_column, is_array_like, records_to_columns
 from trainer.readers.tables.files.header import folded
 
 Readable = AnySource | pl.DataFrame | Records
@@ -23,8 +23,8 @@ _held: ContextVar[Mapping[str, pl.DataFrame]] = ContextVar("held_frames", defaul
 
 
 @contextmanager
-def holding(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
-    """Within the block, settings can name these frames, each by a key such as `memory:train`."""
+def hold_frames(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
+    """Let settings name these frames as sources, by keys such as `memory:train`, for the length of a `with` block."""
     token = _held.set(frames)
     try:
         yield
@@ -32,7 +32,7 @@ def holding(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
         _held.reset(token)
 
 
-def held_frame(name: str) -> pl.DataFrame:
+def get_held_frame(name: str) -> pl.DataFrame:
     if name not in _held.get():
         fix = "name the data with --data, or fit with `out=`, which keeps the frames"
         raise InputError("the model was fitted on a frame in memory, which was not kept", fix=fix)
@@ -40,14 +40,17 @@ def held_frame(name: str) -> pl.DataFrame:
 
 
 def is_pandas(data: object, kind: str = "DataFrame") -> bool:
-    """Whether it is a pandas frame, or another `kind` of pandas object. Pandas is not imported."""
+    """Whether `data` is an instance of the pandas class named `kind`, told without importing pandas."""
     return any(
         base.__name__ == kind and base.__module__.partition(".")[0] == "pandas" for base in type(data).__mro__
     )
 
 
 def as_source(data: Any, array_fields: Collection[str] = ()) -> Readable:
-    """A frame, a record, a list of records, or paths. `array_fields` are those that no table can hold."""
+    """Turn a frame, a record, a list of records or paths into a source.
+
+    `array_fields` are the model's fields that hold arrays, and so cannot be columns of a table.
+    """
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.lazy().collect()
     if is_pandas(data):
@@ -78,6 +81,7 @@ def _is_path(value: object) -> bool:
 
 
 def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]) -> bool:
+    """Whether a mapping gives an array file for each field, as opposed to being one record of paths or texts."""
     if not all(map(_is_path, mapping.values())):
         return False
     paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
@@ -88,16 +92,16 @@ def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]
 
 
 def _from_records(records: list[Mapping[str, Any]], array_fields: Collection[str]) -> pl.DataFrame | Records:
-    cells = cells_by_name(records)
+    cells = records_to_columns(records)
     if any(name in array_fields or any(map(is_array_like, column)) for name, column in cells.items()):
         return Records(records)
     return pl.DataFrame([as_column(name, column) for name, column in cells.items()])
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
-    """Column by column, since the direct conversions need pyarrow."""
+    """Convert a pandas frame to polars column by column, since the direct conversions need pyarrow."""
     columns: dict[str, pl.Series] = {}
-    for label, cells in (*_index_columns(frame), *frame.items()):
+    for label, cells in (*_find_index_columns(frame), *frame.items()):
         if (name := str(label)) in columns:
             raise InputError(f"two columns are called `{name}`", fix="rename one", place="frame")
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
@@ -108,8 +112,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
-    """The levels of a pandas index that hold data: those that have a name, and dates, which are called `index`."""
+def _find_index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the levels of a pandas index that hold data: named levels, and unnamed dates under the name `index`."""
     taken = {folded(str(label)) for label in frame.columns}
     for position, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(position)
@@ -120,8 +124,8 @@ def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
             yield name, level.to_series()
 
 
-def as_given(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
-    """In the form of the data that they are for. Paths give a polars frame."""
+def match_input_form(predictions: pl.DataFrame, data: Any, source: Readable) -> Any:
+    """Return predictions in the form in which `data` was passed: pandas, records, or else a polars frame."""
     if is_pandas(data):
         import pandas as pd
 

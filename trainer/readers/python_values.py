@@ -18,18 +18,18 @@ Record = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Records:
-    """Records in memory that hold arrays or images, and so are no table."""
+    """Records in memory that hold arrays or images, and so cannot become a table."""
 
     items: Sequence[Record]
 
 
 def is_array_like(value: object) -> bool:
-    """Whether it is an array or a tensor with at least one axis, or an image."""
+    """Whether a value is an image, or an array or tensor with at least one axis."""
     return isinstance(value, PIL.Image.Image) or getattr(value, "ndim", 0) > 0
 
 
 def as_column(name: str, cells: Iterable[Any]) -> pl.Series:
-    """Python values in one polars dtype: text, if they have no other in common."""
+    """Turn Python values into a polars column. Values that share no other dtype become text."""
     plain = [as_plain_value(cell) for cell in cells]
     if any(map(_has_bare_offset, plain)):  # polars would keep only the moments, and lose their local times
         plain = [str(cell) if isinstance(cell, datetime) else cell for cell in plain]
@@ -49,11 +49,12 @@ def _has_bare_offset(cell: Any) -> bool:
 
 
 def _write_fraction(number: float) -> str | float:
-    """Beside texts a number becomes one, and `1.234` could then be read as 1234. `1.2340` cannot."""
+    """Protect a float in a column that will become text: `1.234` could be read back as 1234, but `1.2340` cannot."""
     return f"{number}0" if re.match(GROUPED_BY_POINT, str(number)) else number
 
 
 def as_plain_value(cell: Any) -> Any:
+    """Turn NumPy values, tensors and paths into built-in Python values, and NaN into None."""
     if isinstance(cell, np.datetime64):
         return cell.astype("datetime64[us]").item()
     if hasattr(cell, "tolist"):
@@ -65,8 +66,8 @@ def as_plain_value(cell: Any) -> Any:
     return None if isinstance(cell, float) and cell != cell else cell
 
 
-def cells_by_name(records: Iterable[Any]) -> dict[str, list[Any]]:
-    """A field that a record lacks is blank there."""
+def records_to_columns(records: Iterable[Any]) -> dict[str, list[Any]]:
+    """Turn records into a list of values for each field, with None where a record lacks the field."""
     cells: dict[str, list[Any]] = {}
     for index, record in enumerate(records):
         for name in record:

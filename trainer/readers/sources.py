@@ -11,7 +11,7 @@ from layers.user_code.spec import names_code
 from trainer.config.data import DataConfig
 from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX, AnySource, source_names
 from trainer.readers.base import READERS, Reader, SourceSettings
-from trainer.readers.in_memory import Readable, held_frame
+from trainer.readers.in_memory import Readable, get_held_frame
 from trainer.readers.python_values import Records
 from trainer.readers.tables.files.opening import TableSource
 from trainer.readers.tables.files.parts import find_parts, is_pattern
@@ -21,11 +21,11 @@ from trainer.readers.tables.reader import TableReader
 
 def reader_for(source: Readable, data: DataConfig) -> Reader[Any]:
     if isinstance(source, str) and source.startswith(MEMORY_PREFIX):
-        source = held_frame(source)
+        source = get_held_frame(source)
     if not isinstance(source, pl.DataFrame | Records):
         require_files(source)
         if source == data.train:
-            _refuse_shared_parts(source, data)
+            _check_no_shared_parts(source, data)
     return _choose_reader(source, data)
 
 
@@ -46,13 +46,13 @@ def _choose_reader(source: Readable, data: DataConfig) -> Reader[Any]:
     return LongTableReader(table, data) if data.sequence else TableReader(table, data)
 
 
-def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
-    """A pattern such as `*.csv` easily takes in the rows that are to be held out."""
-    parts = {path.resolve() for path in paths_of(train)}
+def _check_no_shared_parts(train: AnySource, data: DataConfig) -> None:
+    """Reject training files that another split also names. A pattern such as `*.csv` easily takes those in."""
+    parts = {path.resolve() for path in list_paths(train)}
     if isinstance(train, dict) or len(parts) < 2:
         return
     for split, source in data.sources().items():
-        if split != "train" and (shared := [path for path in paths_of(source) if path.resolve() in parts]):
+        if split != "train" and (shared := [path for path in list_paths(source) if path.resolve() in parts]):
             raise InputError(
                 f"{shared[0]} is in both `data.train` and `data.{split}`",
                 fix="leave it out of the training files",
@@ -60,10 +60,10 @@ def _refuse_shared_parts(train: AnySource, data: DataConfig) -> None:
             )
 
 
-def paths_of(source: AnySource) -> list[Path]:
-    """The files and folders that a source names, and the parts of a table that it leads to."""
+def list_paths(source: AnySource) -> list[Path]:
+    """List the files and folders that a source names, and the files that its patterns and table folders stand for."""
     paths = []
-    for path in _named_paths(source):
+    for path in _list_named_paths(source):
         with suppress(InputError):
             paths += [part.path for part in find_parts(path) if part.path != path]
         if not is_pattern(path):
@@ -73,21 +73,21 @@ def paths_of(source: AnySource) -> list[Path]:
 
 def require_files(source: AnySource) -> None:
     mistakes = Mistakes()
-    for path in _named_paths(source):
+    for path in _list_named_paths(source):
         with mistakes.gather():
             if is_pattern(path) and not isinstance(source, dict):
                 find_parts(path)
             elif not path.exists():
-                raise InputError(f"there is no file or folder {path}", fix=_remedy_for_absent(path))
+                raise InputError(f"there is no file or folder {path}", fix=_suggest_path(path))
     mistakes.raise_any()
 
 
-def _named_paths(source: AnySource) -> list[Path]:
+def _list_named_paths(source: AnySource) -> list[Path]:
     names = [] if names_code(source) else source_names(source)
     return [Path(name) for name in names if not name.startswith((PACKAGED_PREFIX, MEMORY_PREFIX))]
 
 
-def _remedy_for_absent(path: Path) -> str:
+def _suggest_path(path: Path) -> str:
     beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
     if near := nearest(path.name, beside):
         return f"did you mean `{near}`?"

@@ -7,7 +7,7 @@ from pathlib import Path
 from layers.errors import InputError
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, source_names
-from trainer.readers.sources import paths_of
+from trainer.readers.sources import list_paths
 from trainer.readers.tables.files.parts import is_pattern, is_table_folder
 from trainer.storage import folders
 from trainer.storage.written import is_unchanged_output
@@ -60,4 +60,4 @@ def list_data_files(configs: Iterable[RunConfig], given: AnySource | None = None
     if given is not None:
         sources.append(given)
     patterns = [Path(name) for source in sources for name in source_names(source) if is_pattern(Path(name))]
-    return [*patterns, *(path for source in sources for path in paths_of(source))]
+    return [*patterns, *(path for source in sources for path in list_paths(source))]

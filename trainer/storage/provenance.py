@@ -17,7 +17,7 @@ from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
 from trainer.dataset.loading import Dataset
-from trainer.readers.sources import paths_of
+from trainer.readers.sources import list_paths
 from trainer.storage import atomic, folders
 
 GIT_SECONDS = 10
@@ -84,7 +84,7 @@ def _library_versions() -> dict[str, str]:
 
 def _describe(source: AnySource, home: Path) -> Iterator[dict[str, str]]:
     """Each file or folder of a source, by its path from the run's folder."""
-    for path in paths_of(source):
+    for path in list_paths(source):
         is_on_same_drive = path.anchor == home.resolve().anchor
         name = os.path.relpath(path, home.resolve()) if is_on_same_drive else path
         yield {

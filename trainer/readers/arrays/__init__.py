@@ -1,0 +1,1 @@
+"""The reader of NumPy and IDX files."""

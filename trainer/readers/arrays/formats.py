@@ -21,15 +21,15 @@ IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E
 NPY_MAGIC = b"\x93NUMPY"
 BLOCK_BYTES = 1 << 20
 MAX_COMPRESSION = 1100
-"""Deflate cannot pack tighter, so a header that promises more is wrong."""
+"""The highest ratio that deflate can reach. A header that promises a larger array than this allows is wrong."""
 BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError, struct.error)
-"""NumPy parses its header as Python, and lets the parser's errors through."""
+"""What NumPy raises for a damaged header, which it parses as Python."""
 BAD_PACKING = (zlib.error, zipfile.BadZipFile, RuntimeError)
-"""`zipfile` raises the last for a password or an unknown compression."""
+"""What a damaged archive raises. `zipfile` uses `RuntimeError` for a password or an unknown compression."""
 
 
 def read_archive(path: Path) -> dict[str, Array]:
-    with _unreadable_as_mistake(path), zipfile.ZipFile(path) as archive:
+    with _report_unreadable(path), zipfile.ZipFile(path) as archive:
         return {
             member.filename.removesuffix(".npy"): _read(archive.open(member), member.file_size)
             for member in archive.infolist()
@@ -37,7 +37,7 @@ def read_archive(path: Path) -> dict[str, Array]:
 
 
 def read_array(path: Path) -> Array:
-    with _unreadable_as_mistake(path):
+    with _report_unreadable(path):
         size = path.stat().st_size
         if path.suffix.lower() == ".gz":
             return _read(gzip.open(path), size * MAX_COMPRESSION)
@@ -47,7 +47,7 @@ def read_array(path: Path) -> Array:
 
 
 @contextmanager
-def _unreadable_as_mistake(path: Path) -> Iterator[None]:
+def _report_unreadable(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, *BAD_HEADER, *BAD_PACKING) as error:
@@ -56,9 +56,9 @@ def _unreadable_as_mistake(path: Path) -> Iterator[None]:
 
 
 def _read(stream: IO[bytes] | gzip.GzipFile, most_bytes: int) -> Array:
-    """Block by block, so that an array larger than memory goes straight to its mapped file."""
+    """Read one array block by block, so that an array larger than memory goes straight to a mapped file."""
     with stream:
-        shape, is_fortran, dtype = _header(stream)
+        shape, is_fortran, dtype = _read_header(stream)
         if dtype.hasobject or math.prod(shape) * dtype.itemsize > most_bytes:
             raise ValueError("it holds Python objects" if dtype.hasobject else "it is cut short")
         array = allocate(shape[::-1] if is_fortran else shape, dtype)
@@ -71,7 +71,8 @@ def _read(stream: IO[bytes] | gzip.GzipFile, most_bytes: int) -> Array:
     return array.T if is_fortran else array
 
 
-def _header(stream: IO[bytes] | gzip.GzipFile) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(stream: IO[bytes] | gzip.GzipFile) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Read a NumPy or IDX header: the shape, whether the order is Fortran's, and the dtype."""
     start = stream.read(4)
     if start[:2] == b"\0\0" and len(start) == 4 and start[2] in IDX_TYPES:
         return struct.unpack(f">{start[3]}I", stream.read(4 * start[3])), False, np.dtype(IDX_TYPES[start[2]])

@@ -1,4 +1,4 @@
-"""Named arrays with one sample along the first axis. Those with one value per sample are table columns."""
+"""Reading named arrays whose first axis is the samples. An array with one value per sample becomes a column."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,11 +12,11 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array
 from trainer.readers.arrays.formats import read_archive, read_array
 from trainer.readers.base import Request
-from trainer.readers.fields import Fields, FieldsReader, is_real, needed_columns
+from trainer.readers.fields import Fields, FieldsReader, find_needed_columns, is_real
 
 
 class ArrayReader(FieldsReader[str | Mapping[str, str]], name="arrays"):
-    """An archive, a file for each field, or one file for a model that has one input."""
+    """Reads an `.npz` archive, a file for each field, or a single array for a model that has one input."""
 
     suffixes = (".npz", ".npy", ".idx", "ubyte", "ubyte.gz", ".idx.gz", ".npy.gz")
 
@@ -44,17 +44,14 @@ class ArrayReader(FieldsReader[str | Mapping[str, str]], name="arrays"):
             fix = "name a file for each field, as in `{image: x.npy, label: y.npy}`"
             raise InputError("one array cannot give all the fields", fix=fix, place=self.place)
         if request is None:
-            unused = set(self.data.ignore) - needed_columns(self.data)
+            unused = set(self.data.ignore) - find_needed_columns(self.data)
         else:
             unused = arrays.keys() - {*request.types, *request.arrays}
         return Fields(
-            {
-                name: array if name in unused else self._column_or_array(name, array)
-                for name, array in arrays.items()
-            }
+            {name: array if name in unused else self._as_field(name, array) for name, array in arrays.items()}
         )
 
-    def _column_or_array(self, name: str, array: Array) -> pl.Series | Array:
+    def _as_field(self, name: str, array: Array) -> pl.Series | Array:
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         if not (array.ndim and 0 < array.size == len(array)):
             return array

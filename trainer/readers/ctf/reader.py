@@ -1,4 +1,4 @@
-"""The streams of a CNTK text file as fields."""
+"""Reading the streams of a CNTK text file as fields."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,16 +18,18 @@ from trainer.readers.fields import Fields, FieldsReader
 
 
 class CtfReader(FieldsReader[str], name="ctf"):
-    """A one-hot stream gives labels, spelt as their indices, if it is sparse or a target; others give numbers.
+    """Reads a file in CNTK's text format.
 
-    A stream with one sample in every sequence is a value per sample, and any other a value per step.
+    A one-hot stream that is sparse or a target gives labels, spelt as their indices. Other streams give numbers. A
+    stream with exactly one sample in every sequence gives a value per sequence; a longer one gives a value per
+    step.
     """
 
     suffixes = (".ctf",)
 
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
-        """With `data.streams`, a file may have any name."""
+        """Take a `.ctf` file, or a file of any name if `data.streams` is set."""
         is_file = isinstance(source, str) and Path(source).is_file()
         return super().suits(source, data) or (is_file and bool(StreamSettings.of(data).streams))
 
@@ -47,17 +49,20 @@ class CtfReader(FieldsReader[str], name="ctf"):
         with Path(self.source).open(encoding="utf-8-sig", errors="replace") as lines:
             sequences = list(parse(lines, streams, self.place))
         named = {
-            name: self._field(name, [each.streams[name] for each in sequences], request) for name in streams
+            name: self._build_field(name, [each.streams[name] for each in sequences], request)
+            for name in streams
         }
         return Fields(named, [each.line for each in sequences])
 
-    def _field(self, name: str, sequences: list[list[Sample]], request: Request | None) -> pl.Series | Field:
+    def _build_field(
+        self, name: str, sequences: list[list[Sample]], request: Request | None
+    ) -> pl.Series | Field:
         stream, samples = self.streams[name], [sample for sequence in sequences for sample in sequence]
         column = None if request is None else request.types.get(name)
         was_array = request is not None and column is None
         is_stepwise = isinstance(column, Tokens) or len(samples) > len(sequences)
         may_be_labels = stream.dim > 1 and (stream.format == "sparse" or name in self.data.target)
-        if may_be_labels and not was_array and (labels := _labels(sequences)) is not None:
+        if may_be_labels and not was_array and (labels := _decode_one_hot(sequences)) is not None:
             return pl.Series(labels if is_stepwise else [each[0] for each in labels])
         if column is not None and (stream.dim > 1 or is_stepwise):
             raise InputError(
@@ -76,8 +81,8 @@ class CtfReader(FieldsReader[str], name="ctf"):
         return {name: types[dtype] for name, dtype in columns.schema.items() if dtype in types}
 
 
-def _labels(sequences: list[list[Sample]]) -> list[list[str]] | None:
-    """The index of each sample's only 1, if every sample is like that."""
+def _decode_one_hot(sequences: list[list[Sample]]) -> list[list[str]] | None:
+    """The position of the 1 in each sample, as text; or None unless every sample is one-hot."""
     labels = []
     for sequence in sequences:
         nonzero = [[(index, value) for index, value in sample.items() if value] for sample in sequence]

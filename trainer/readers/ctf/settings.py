@@ -10,11 +10,11 @@ from trainer.config.data import DataExtension
 
 class StreamConfig(Options):
     dim: PositiveInt
-    """The length of a sample."""
+    """How many values one sample of the stream has."""
     format: Literal["dense", "sparse"] = "dense"
-    """A list of values, or `index:value` pairs."""
+    """How a sample is written: as a list of values (`dense`), or as `index:value` pairs (`sparse`)."""
     alias: Name | None = None
-    """The stream's name in the file, if that is another."""
+    """The stream's name in the file, if it differs from the name in the settings."""
 
 
 class StreamSettings(DataExtension):

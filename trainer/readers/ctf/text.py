@@ -12,7 +12,7 @@ INDEX = re.compile(r"[0-9]{1,18}")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 Sample = dict[int, float]
-"""Values by index, for a dense stream too. The others are zero."""
+"""One sample of a stream, dense or sparse, as values by index. An index that is absent has the value zero."""
 
 
 @dataclass
@@ -24,9 +24,10 @@ class CtfSequence:
 
 
 def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str) -> Iterator[CtfSequence]:
-    """Lines with one id, or with none after it, are a sequence. If the first has no id, each line is one.
+    """Group the lines of a CTF file into sequences.
 
-    Streams that are not declared, blank lines and comments are skipped.
+    A sequence is a run of lines with the same id, and a line with no id continues it. If the file's first line has
+    no id, each line is a sequence. Undeclared streams, blank lines and comments are skipped.
     """
     names = {stream.alias or name: name for name, stream in streams.items()}
     sequence, uses_ids = None, None
@@ -42,19 +43,20 @@ def parse(lines: Iterable[str], streams: Mapping[str, StreamConfig], source: str
         uses_ids = bool(id_) if uses_ids is None else uses_ids
         if sequence is None or not uses_ids or id_ not in ("", sequence.id):
             if sequence is not None:
-                yield _complete(sequence, streams, source)
+                yield _require_complete(sequence, streams, source)
             sequence = CtfSequence(number, id_)
         sequence.line_count += 1
         for name, sample in samples.items():
             sequence.streams.setdefault(name, []).append(sample)
     if sequence is None:
         raise InputError("the file holds no samples", fix="give lines such as `0 |words 12:1`", place=source)
-    yield _complete(sequence, streams, source)
+    yield _require_complete(sequence, streams, source)
 
 
 def _parse_line(
     line: str, names: Mapping[str, str], streams: Mapping[str, StreamConfig]
 ) -> tuple[str, dict[str, Sample] | None]:
+    """Split a line into its id and its samples by stream. The samples are None for a blank line or a comment."""
     head, *parts = line.strip().split("|")
     id_, parts = head.strip(), [part for part in parts if not part.startswith("#")]
     if id_ and not (id_.isascii() and id_.isdecimal() and parts):
@@ -71,12 +73,14 @@ def _parse_line(
                 f"`{in_file}` occurs twice", fix="put each sample of a stream on a line of its own"
             )
         if name is not None:
-            samples[name] = _sample(in_file, values, streams[name])
-    return id_ and (id_.lstrip("0") or "0"), samples if parts else None
+            samples[name] = _parse_sample(in_file, values, streams[name])
+    if id_:
+        id_ = id_.lstrip("0") or "0"  # `007` and `7` are one sequence
+    return id_, (samples if parts else None)
 
 
-def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
-    """A short dense sample ends in zeros, and the values of a repeated index add up."""
+def _parse_sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
+    """Parse the values of one sample. A short dense sample ends in zeros, and the values of a repeated index add up."""
     sample: Sample = {}
     for position, text in enumerate(values):
         index, number = text.partition(":")[::2] if stream.format == "sparse" else (str(position), text)
@@ -93,7 +97,7 @@ def _sample(name: str, values: list[str], stream: StreamConfig) -> Sample:
     return sample
 
 
-def _complete(sequence: CtfSequence, streams: Mapping[str, StreamConfig], source: str) -> CtfSequence:
+def _require_complete(sequence: CtfSequence, streams: Mapping[str, StreamConfig], source: str) -> CtfSequence:
     place = f"{source}:{sequence.line}"
     for name, stream in streams.items():
         if name not in sequence.streams:

@@ -1,0 +1,1 @@
+"""The reader of the `sklearn:` data sets, which need no download."""

@@ -14,19 +14,19 @@ SPLIT_NAMES = {
 }
 
 
-def visible_entries(folder: Path) -> Iterator[Path]:
-    """What editors and archivers hide is not data."""
+def list_visible_entries(folder: Path) -> Iterator[Path]:
+    """The files and subfolders of a folder, without those that editors and archivers hide."""
     return (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
 
 
-def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not in circles."""
+def list_visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """All visible files below a folder. Links are followed, unless they lead back to a folder `above`."""
     above = (*above, folder.resolve())
-    for entry in visible_entries(folder):
+    for entry in list_visible_entries(folder):
         if not entry.is_dir():
             yield entry
         elif entry.resolve() not in above:
-            yield from visible_files(entry, above)
+            yield from list_visible_files(entry, above)
 
 
 def require_utf8(paths: Iterable[Path]) -> None:

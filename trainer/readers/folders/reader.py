@@ -1,4 +1,4 @@
-"""A folder of files of one medium, such as images. A file has the name of its subfolder as its label."""
+"""Reading a folder of files of one medium, such as images. Each file's label is the name of its subfolder."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ from trainer.data.rows import LearntRows, Rows
 from trainer.data.table import Table, line_numbers
 from trainer.inputs.image.settings import image_config
 from trainer.readers.base import Reader, Request, SourceSettings, require_fields
-from trainer.readers.folders.listing import CHUNK_FILES, require_utf8, visible_files
+from trainer.readers.folders.listing import CHUNK_FILES, list_visible_files, require_utf8
 from trainer.readers.folders.splits import describe_splits, find_split_folders, keep_open_splits
 from trainer.readers.tables.files.parts import is_pattern, is_table_folder
 
@@ -23,7 +23,10 @@ LABEL = "label"
 
 
 class FolderReader(Reader[str], name="folder"):
-    """Reads a folder, or one file. Its fields are `label` and one that is named after the medium."""
+    """Reads a folder of media files, or one such file.
+
+    The fields are `label` and the medium's name, such as `image`.
+    """
 
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
@@ -37,13 +40,15 @@ class FolderReader(Reader[str], name="folder"):
 
     def infer_settings(self) -> SourceSettings:
         target = LABEL if self.path.is_dir() else None
-        splits = keep_open_splits({split: str(path) for split, path in self._splits().items()}, self.data)
+        splits = keep_open_splits(
+            {split: str(path) for split, path in self._find_splits().items()}, self.data
+        )
         if not splits:
             return SourceSettings(target=target)
         reason = "a split is a folder of class folders, such as `val` or `test`, that no setting replaces"
         return SourceSettings(splits, target, describe_splits(self.path, splits, "splits", reason))
 
-    def _splits(self) -> dict[str, Path]:
+    def _find_splits(self) -> dict[str, Path]:
         return find_split_folders(self.path) if image_config(self.data).split_folders else {}
 
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
@@ -58,17 +63,17 @@ class FolderReader(Reader[str], name="folder"):
                 raise InputError(problem, fix=fix, key=("data", "types", name))
         is_labelled = bool(self.data.target) or not self.data.implies_target
         left_out = {} if is_labelled else {LABEL: f"it is the name of the {field}'s folder"}
-        return LearntRows(self._rows(medium, labelled=is_labelled), types, left_out)
+        return LearntRows(self._list_rows(medium, labelled=is_labelled), types, left_out)
 
     def _choose_medium(self) -> type[Medium]:
-        """The medium that `data.types` names, or else the one with the most files."""
+        """Choose the medium that `data.types` names, or else the medium with the most files in the folder."""
         names = [file.name for file in self.list_files()]
         declared = [medium for medium in MEDIA.values() if medium.name in self.data.types]
         return max(declared or MEDIA.values(), key=lambda each: (sum(map(each.matches, names)), each.name))
 
     def list_files(self) -> list[Path]:
         root = self.path.absolute()
-        return sorted(visible_files(root)) if root.is_dir() else [root]
+        return sorted(list_visible_files(root)) if root.is_dir() else [root]
 
     def read(self, request: Request) -> Iterator[Rows]:
         inputs = request.inputs
@@ -83,7 +88,9 @@ class FolderReader(Reader[str], name="folder"):
             )
             raise InputError(problem, fix=fix, place=self.place)
         medium = MEDIA[first.type]
-        rows = self._rows_to_score(medium) if request.targets else self._rows(medium, labelled=False)
+        rows = (
+            self._list_rows_to_score(medium) if request.targets else self._list_rows(medium, labelled=False)
+        )
         names = dict(zip((medium.name, LABEL), [*inputs, *request.targets], strict=False))
         frame = rows.table.frame.select(*names).rename(names)
         table = Table(frame, rows.table.source, rows.table.lines)
@@ -91,17 +98,17 @@ class FolderReader(Reader[str], name="folder"):
             ids = None if rows.ids is None else rows.ids.slice(start, CHUNK_FILES).rename(inputs[0])
             yield Rows(chunk, ids=ids, notes=() if start else rows.notes)
 
-    def _rows_to_score(self, medium: type[Medium]) -> Rows:
-        """Of a folder of splits, the one that is furthest from training is scored."""
-        if not (splits := self._splits()):
-            return self._rows(medium, labelled=True)
+    def _list_rows_to_score(self, medium: type[Medium]) -> Rows:
+        """List the labelled files. If the folder holds splits, take `test`, or else `validation`, or else `train`."""
+        if not (splits := self._find_splits()):
+            return self._list_rows(medium, labelled=True)
         *_, folder = splits.values()
-        rows = type(self)(str(folder), self.data)._rows(medium, labelled=True)
+        rows = type(self)(str(folder), self.data)._list_rows(medium, labelled=True)
         return replace(
             rows, notes=[f"{self.path} holds splits, of which `{folder.name}` is scored", *rows.notes]
         )
 
-    def _rows(self, medium: type[Medium], *, labelled: bool) -> Rows:
+    def _list_rows(self, medium: type[Medium], *, labelled: bool) -> Rows:
         root = self.path.absolute() if self.path.is_dir() else self.path.absolute().parent
         files = self.list_files()
         paths = [file.relative_to(root) for file in files if medium.matches(file.name)]

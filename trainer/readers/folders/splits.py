@@ -8,17 +8,17 @@ from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
 from trainer.config.sources import AnySource, source_names
 from trainer.data.media import media_suffixes
-from trainer.readers.folders.listing import SPLIT_NAMES, visible_entries, visible_files
+from trainer.readers.folders.listing import SPLIT_NAMES, list_visible_entries, list_visible_files
 
 
 def keep_open_splits(found: Mapping[str, AnySource], data: DataConfig) -> dict[str, AnySource]:
-    """Those of the splits in a training folder that no setting replaces."""
+    """Keep the splits `found` in a training folder, except those for which the settings make their own choice."""
     is_set = {"validation": data.validation != DataConfig().validation or data.split.folds, "test": data.test}
     return {split: source for split, source in found.items() if not is_set.get(split)}
 
 
 def describe_splits(root: Path, splits: Mapping[str, AnySource], holds: str, why_unused: str) -> list[str]:
-    """Notes on which subfolder became which split, and on those that were left out."""
+    """Write notes for the user on which subfolder became which split, and which subfolders were left out."""
     used = {
         split: [Path(name).relative_to(root) for name in source_names(each)] for split, each in splits.items()
     }
@@ -33,7 +33,10 @@ def describe_splits(root: Path, splits: Mapping[str, AnySource], holds: str, why
 
 
 def find_split_folders(root: Path) -> dict[str, Path]:
-    """The labelled splits in a folder, in the order of `SPLIT_NAMES`; none if it holds classes."""
+    """Find the subfolders of `root` that are labelled splits, in the order of `SPLIT_NAMES`.
+
+    The result is empty if the subfolders are classes.
+    """
     folders = list_subfolders(root) if root.is_dir() else {}
     named = {
         split: found
@@ -63,7 +66,7 @@ def list_subfolders(folder: Path) -> dict[str, Path]:
     """The subfolders that have a file of some medium somewhere below them, by name."""
     return {
         normalize("NFC", entry.name): entry
-        for entry in sorted(visible_entries(folder))
+        for entry in sorted(list_visible_entries(folder))
         if entry.is_dir()
-        and any(file.name.lower().endswith(media_suffixes()) for file in visible_files(entry))
+        and any(file.name.lower().endswith(media_suffixes()) for file in list_visible_files(entry))
     }

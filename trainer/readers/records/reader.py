@@ -23,8 +23,8 @@ from trainer.readers.python_values import (
     Records,
     as_column,
     as_plain_value,
-    cells_by_name,
     is_array_like,
+    records_to_columns,
 )
 
 
@@ -90,7 +90,7 @@ class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
 
 
 def _fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -> Fields:
-    cells = cells_by_name(_copied(sample, index, data) for index, sample in enumerate(samples))
+    cells = records_to_columns(_copied(sample, index, data) for index, sample in enumerate(samples))
     if not cells:
         raise InputError("there are no samples", fix="give some, each a mapping from field names to values")
     named: dict[str, pl.Series | Field] = {}

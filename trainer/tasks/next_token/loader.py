@@ -20,7 +20,7 @@ from trainer.inputs.text.encoder import TextEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.python_values import Records
-from trainer.readers.sources import paths_of, reader_for, require_files
+from trainer.readers.sources import list_paths, reader_for, require_files
 from trainer.readers.tables.files.text_files import TextFile
 from trainer.tasks.next_token.encoder import TEXT, TOKENS, NextTokenEncoder, split_tokens
 from trainer.tasks.next_token.held_out import hold_out_stretch
@@ -98,7 +98,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         if isinstance(source, pl.DataFrame | Records) or any(map(_names_table, source_names(source))):
             return joined(reader_for(source, self.data).read(Request({TEXT: Text()}))).table
         require_files(source)
-        paths = [path for path in paths_of(source) if path.is_file()]
+        paths = [path for path in list_paths(source) if path.is_file()]
         if not paths:
             raise InputError("there is no file of text", fix="name one, or a pattern such as `books/*.txt`")
         texts = [

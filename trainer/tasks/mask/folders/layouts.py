@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from layers.errors import InputError, listing
-from trainer.readers.folders.listing import SPLIT_NAMES, visible_entries
+from trainer.readers.folders.listing import SPLIT_NAMES, list_visible_entries
 from trainer.tasks.mask.folders.pairs import IF_CLASSES, list_images, match_names, name_of
 
 IMAGE, MASK = "image", "mask"
@@ -98,7 +98,7 @@ def _choose(candidates: dict[str, list[Path]], root: Path) -> dict[str, Path]:
 
 def _subfolders(folder: Path) -> Iterator[Path]:
     return (
-        (entry for entry in sorted(visible_entries(folder)) if entry.is_dir())
+        (entry for entry in sorted(list_visible_entries(folder)) if entry.is_dir())
         if folder.is_dir()
         else iter(())
     )

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 from layers.errors import InputError
 from trainer.inputs.image.settings import Images
-from trainer.readers.folders.listing import require_utf8, visible_files
+from trainer.readers.folders.listing import list_visible_files, require_utf8
 
 IF_CLASSES = "if the folders are classes, set `data.image.pair_folders=false`"
 
@@ -14,7 +14,7 @@ FilesByName = dict[str, Path]
 
 
 def list_images(folder: Path) -> list[Path]:
-    return sorted(file for file in visible_files(folder.absolute()) if Images.matches(file.name))
+    return sorted(file for file in list_visible_files(folder.absolute()) if Images.matches(file.name))
 
 
 def name_of(file: Path, folder: Path) -> str:
