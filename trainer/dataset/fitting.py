@@ -17,7 +17,7 @@ from trainer.dataset.sampler import choose_sampler
 from trainer.dataset.training_file import TrainingFile, own_types
 from trainer.inputs.abilities import HasVocabulary
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
-from trainer.readers.tables.cells.labels import limited_to
+from trainer.readers.tables.cells.labels import limit_labels
 from trainer.tasks.abilities import FollowsFromInputs, LiesOverImage
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
@@ -80,7 +80,7 @@ def _stored_type(file: TrainingFile, name: str, data: DataConfig, inputs_from: E
         kind = kind.model_copy(update={"dtype": "String"})
     is_inherited = inputs_from is not None and name in inputs_from.input_fields
     if isinstance(kind, Category) and name in file.fields and not is_inherited:
-        return limited_to(kind, file.fields[name].column)
+        return limit_labels(kind, file.fields[name].column)
     return kind
 
 

@@ -15,10 +15,10 @@ from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens, Vector
 from trainer.data.media import MEDIA
-from trainer.readers.tables.cells.columns import Column, quoted
+from trainer.readers.tables.cells.columns import Column, quote_cell
 from trainer.readers.tables.cells.dates import DATE_HINT, are_dates, learn_years
-from trainer.readers.tables.cells.numbers import CURRENCY_CODES, commonest_unit, read_numbers
-from trainer.readers.tables.cells.vectors import VECTOR_TEXT, commonest_length, items_of
+from trainer.readers.tables.cells.numbers import CURRENCY_CODES, find_commonest_unit, read_numbers
+from trainer.readers.tables.cells.vectors import VECTOR_TEXT, find_commonest_length, split_items
 from trainer.readers.tables.names import is_identifier_name, names_codes
 
 SAMPLE_CELLS = 1_000
@@ -95,7 +95,7 @@ class FilledCells:
         return 2 * len(passed) >= len(self.sample) or 2 * rows >= all_rows
 
     def place(self, cell: str) -> str:
-        return self.column.place_of_distinct(self.column.distinct.cells.to_list().index(cell))
+        return self.column.locate_distinct(self.column.distinct.cells.to_list().index(cell))
 
 
 def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
@@ -143,7 +143,7 @@ def learn_date(cells: FilledCells, format: TableFormat) -> Inference:
 
 
 def learn_vector(cells: FilledCells) -> Inference:
-    length = commonest_length(items_of(cells.column, cells.marks))
+    length = find_commonest_length(split_items(cells.column, cells.marks))
     return Inference(Vector(length=length), f"{length:,} numbers in each cell")
 
 
@@ -201,9 +201,9 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
         and stray_share >= RARE
         and max(map(cells.counts.__getitem__, strays)) > 1
     ):
-        return Inference(Category(), f"few values, and {quoted(strays[0])} is not a number")
+        return Inference(Category(), f"few values, and {quote_cell(strays[0])} is not a number")
     if is_target and len(strays) > 1 and all(map(NUMBERED_LABELS.fullmatch, strays)):
-        return Inference(Category(), f"numbered labels, such as {quoted(strays[0])}")
+        return Inference(Category(), f"numbered labels, such as {quote_cell(strays[0])}")
     codes = [cell for cell in strays if CODE.fullmatch(cell)]
     whole = not cells.series.filter(is_read).str.contains(r"\D").any()
     named_so = is_identifier_name(cells.column.name) or names_codes(cells.column.name)
@@ -212,14 +212,14 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
         or len(codes) > FEW_VALUES
         or (whole and len(codes) > 2 and stray_share >= 5 * RARE)
     ):
-        return Inference(Category(), f"codes such as {quoted((codes or strays)[0])}", are_codes=True)
+        return Inference(Category(), f"codes such as {quote_cell((codes or strays)[0])}", are_codes=True)
     if whole and _mixes_words_and_numbers(cells, strays):
-        return Inference(Category(), f"numbers among several words, such as {quoted(min(strays))}")
+        return Inference(Category(), f"numbers among several words, such as {quote_cell(min(strays))}")
     if whole and _are_zero_padded(cells, is_target):
         return Inference(Category(), "whole numbers with leading zeros")
     has_letters = type.abbreviated or type.unit not in (None, *CURRENCY_CODES)
     if cells.are_few_valued and (has_letters or (is_target and type.clock)):
-        return Inference(Category(), f"few values, such as {quoted(cells.series[0])}")
+        return Inference(Category(), f"few values, such as {quote_cell(cells.series[0])}")
     return _described(type, cells, format, is_target)
 
 
@@ -250,7 +250,7 @@ def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDAr
     others = ~is_plain
     if others.sum() > 1 or others.all():  # one odd cell is a typing error
         glance = _sample_of(cells.series.filter(others))
-        unit = commonest_unit(glance) if cells.share(others) > 0.5 else None
+        unit = find_commonest_unit(glance) if cells.share(others) > 0.5 else None
         for type in _styles(cells.series, unit, format):
             if _are_read(glance, type).mean() < 0.5:
                 continue
@@ -285,7 +285,7 @@ def _shown_clock(cells: pl.Series) -> Literal["minutes"] | None:
 def _described(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
     if type.clock is not None:
         return _described_durations(type, cells, format, is_target)
-    notes = [f"amounts in {quoted(type.unit)}"] if type.unit else []
+    notes = [f"amounts in {quote_cell(type.unit)}"] if type.unit else []
     if type.abbreviated:
         notes.append("K, M and B read as thousands, millions and billions")
     return Inference(type, ", with ".join(notes) or None)
@@ -296,7 +296,7 @@ def _described_durations(type: Number, cells: FilledCells, format: TableFormat, 
     name, text = cells.column.name, cells.series
     if len(bare := text.filter(text.cast(pl.Float64, strict=False) != 0)):
         raise InputError(
-            f"{quoted(bare[0])} in column `{name}` has no unit, unlike the durations there",
+            f"{quote_cell(bare[0])} in column `{name}` has no unit, unlike the durations there",
             fix="write its unit, add it to `data.format.missing`, or make the column a `category` in `data.types`",
             place=cells.place(bare[0]),
         )
@@ -306,7 +306,7 @@ def _described_durations(type: Number, cells: FilledCells, format: TableFormat, 
     if format.clock is None and _shown_clock(text) is None:
         if is_target:
             raise InputError(
-                f"{quoted(short[0])} in column `{name}` may be hours and minutes, or minutes and seconds",
+                f"{quote_cell(short[0])} in column `{name}` may be hours and minutes, or minutes and seconds",
                 fix="set `data.format.clock` to `hours` or `minutes`",
                 place=cells.place(short[0]),
             )

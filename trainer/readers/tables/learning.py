@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from layers.errors import InputError
 from trainer.data.column_types import Category, ColumnType, File, Number, Text, Tokens
-from trainer.readers.tables.cells.columns import Column, quoted
+from trainer.readers.tables.cells.columns import Column, quote_cell
 from trainer.readers.tables.cells.conversion import Converter
 from trainer.readers.tables.cells.labels import learn_labels, na_is_a_code
 from trainer.readers.tables.inference import (
@@ -103,7 +103,7 @@ class ColumnLearner:
         if keep_na:
             notes.append("`NA` is a label among other short codes")
         if not match_case and (recased := _recased(cells, type)):
-            notes.append(f"{quoted(recased)} is one label in any letter case")
+            notes.append(f"{quote_cell(recased)} is one label in any letter case")
         return LearntColumn(type, values, "; ".join(notes) or None, left_out)
 
     def _na_is_a_label(self, cells: FilledCells, is_target: bool) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Category, ColumnType, Date, Number, Tokens, Vector
 from trainer.data.table import Table
-from trainer.readers.tables.cells.columns import whole_columns
+from trainer.readers.tables.cells.columns import collect_columns
 from trainer.readers.tables.cells.conversion import Converter
 from trainer.readers.tables.cells.plain_numbers import PlainNumbers
 from trainer.readers.tables.counters import is_row_counter
@@ -62,7 +62,7 @@ def learn_table(
     expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
     maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
     plain = PlainNumbers(maybe_numbers, converter.marks, converter.numbers.chosen)
-    rows, columns = whole_columns(chain([first], chunks), names, plain)
+    rows, columns = collect_columns(chain([first], chunks), names, plain)
     learnt, lists = {}, []
     for column in columns:
         name = column.name
@@ -115,7 +115,7 @@ def read_table(
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
             converter.settle_decimal_marks(numbers)
         plain = PlainNumbers(numbers, converter.marks, converter.numbers.chosen)
-        rows, columns = whole_columns(run, list(present), plain)
+        rows, columns = collect_columns(run, list(present), plain)
         values = []
         for column in columns:
             type = present[column.name]
@@ -135,7 +135,7 @@ def _tags_words(vectors: LearntColumn, columns: Collection[LearntColumn]) -> boo
 
 def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[str, ColumnType]:
     """Add what the file has shown of its numbers and dates, once all its columns are read."""
-    decimal, day_first = converter.numbers.learnt(), converter.dates.learnt()
+    decimal, day_first = converter.numbers.make_lookup(), converter.dates.make_lookup()
     noted = dict(types)
     for name, type in types.items():
         if isinstance(type, Number):

@@ -15,7 +15,7 @@ from trainer.inputs.base import InputEncoder
 from trainer.inputs.categories.encoder import CategoriesEncoder
 from trainer.inputs.numbers.columns import NumberColumn
 from trainer.inputs.numbers.encoder import NumbersEncoder
-from trainer.readers.tables.cells.labels import limited_to
+from trainer.readers.tables.cells.labels import limit_labels
 from trainer.tasks.forecast.encoder import ForecastEncoder, is_intermittent
 from trainer.tasks.forecast.sampler import WindowSampler
 from trainer.tasks.forecast.series.grid import Grid
@@ -73,7 +73,7 @@ def fit_windows(
             inputs.append(kind.fit(own, data))
     return Encoding(
         types={
-            name: limited_to(kind, grid.rows.column(name)[training]) if isinstance(kind, Category) else kind
+            name: limit_labels(kind, grid.rows.column(name)[training]) if isinstance(kind, Category) else kind
             for name, kind in learnt.types.items()
             if name not in left_out or name in roles
         },

@@ -14,7 +14,7 @@ from trainer.data.codes import codes_of, label_counts
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
-from trainer.readers.tables.cells.columns import quoted
+from trainer.readers.tables.cells.columns import quote_cell
 from trainer.tasks.abilities import PredictsLists
 from trainer.tasks.base import EncodedTarget
 from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
@@ -128,7 +128,7 @@ def _holds_labels(cells: pl.Series, separator: str | None) -> bool:
         text = cells.cast(pl.String)
         example = text.filter(text.str.contains(doubtful, literal=True))[0]
         raise InputError(
-            f"{quoted(example)} in the target `{cells.name}` may be one class, or several labels",
+            f"{quote_cell(example)} in the target `{cells.name}` may be one class, or several labels",
             fix=f"for labels, set `data.format.label_separator` to {json.dumps(doubtful)}; "
             f"for classes, say `data.types: {{{cells.name}: category}}`",
             key=("data", "target"),

@@ -1,0 +1,1 @@
+"""Turning the cells of a table, as people write them, into numbers, dates, labels and vectors."""

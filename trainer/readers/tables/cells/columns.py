@@ -25,7 +25,7 @@ class DistinctCells:
     cells: pl.Series
     first_rows: NDArray[np.uint32]
     positions: NDArray[np.uint32]
-    """Which of the cells each row holds."""
+    """For each row, the index of its cell in `cells`."""
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
@@ -38,10 +38,12 @@ class DistinctCells:
 
 @dataclass(frozen=True)
 class Column:
+    """One whole column of a table, before conversion."""
+
     cells: pl.Series
-    """Text is Categorical. Any other dtype is the file's own, or that of text that was all plain numbers."""
+    """The cells. Text is held as Categorical, unless it was all plain numbers. A typed file's dtype is kept."""
     rows: Table
-    """Where the cells come from."""
+    """The file and line of each cell, as a table that has no columns."""
 
     def place(self, row: int) -> str:
         return self.rows.place(row)
@@ -62,15 +64,15 @@ class Column:
         position_of[keys[first_rows]] = np.arange(len(first_rows))
         return DistinctCells(as_text(self.cells[first_rows]), first_rows, position_of.take(keys))
 
-    def place_of_distinct(self, position: int) -> str:
-        """Name the first row that holds one of the distinct cells."""
+    def locate_distinct(self, position: int) -> str:
+        """The file and line of the first row that holds the distinct cell at `position`."""
         return self.place(int(self.distinct.first_rows[position]))
 
 
-def whole_columns(
+def collect_columns(
     chunks: Iterable[Table], names: Sequence[str], plain: PlainNumbers
 ) -> tuple[Table, Iterator[Column]]:
-    """Join runs of rows into whole columns, and into a table that has their lines but no columns."""
+    """Join chunks of rows into whole columns. Also return a table with no columns, which locates each row."""
     parts: dict[str, list[pl.Series]] = {name: [] for name in names}
     text_dtypes: dict[str, pl.DataType] = {}
     lines = []
@@ -85,11 +87,11 @@ def whole_columns(
             elif cells.dtype == pl.String:
                 if name not in text_dtypes:  # a late cell may show that earlier numbers were labels or codes
                     text_dtypes[name] = pl.Categorical(pl.Categories.random())
-                    parts[name] = [plain.written(part).cast(text_dtypes[name]) for part in parts[name]]
+                    parts[name] = [plain.restore_text(part).cast(text_dtypes[name]) for part in parts[name]]
                 cells = cells.cast(text_dtypes[name])
             parts[name].append(cells)
     rows = replace(chunk, frame=pl.DataFrame(), lines=pl.concat(lines, rechunk=True))
-    return rows, (Column(_joined(parts.pop(name)), rows) for name in names)
+    return rows, (Column(_join_parts(parts.pop(name)), rows) for name in names)
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -100,28 +102,28 @@ def as_text(values: pl.Series) -> pl.Series:
         case pl.Duration():
             return values.dt.total_seconds(fractional=True).cast(pl.String)
         case pl.Binary():
-            return printed(values)
+            return stringify(values)
     return values.cast(pl.String)
 
 
-def printed(values: pl.Series) -> pl.Series:
-    """As Python prints them, for values that polars cannot turn into text."""
+def stringify(values: pl.Series) -> pl.Series:
+    """Turn values into text with Python's `str`, for dtypes that polars cannot cast to text."""
     return pl.Series(
         values.name, [None if cell is None else str(cell) for cell in values.to_list()], pl.String
     )
 
 
-def quoted(cell: str) -> str:
+def quote_cell(cell: str) -> str:
     r"""Show a cell in a message: cut short, and with its invisible characters escaped.
 
-    >>> print(quoted("1\x1b[2J5"))
+    >>> print(quote_cell("1\x1b[2J5"))
     `1\x1b[2J5`
     """
     shown = (char if char.isprintable() else repr(char)[1:-1] for char in cell[:SHOWN_CHARACTERS])
     return f"`{''.join(shown)}`"
 
 
-def _joined(parts: list[pl.Series]) -> pl.Series:
+def _join_parts(parts: list[pl.Series]) -> pl.Series:
     if len({part.dtype for part in parts}) > 1:  # whole numbers, then fractions
         parts = [part.cast(pl.Float64) for part in parts]
     return pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]

@@ -10,9 +10,9 @@ import polars as pl
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens, Vector, Verbatim
-from trainer.readers.tables.cells.columns import Column, as_text, quoted
+from trainer.readers.tables.cells.columns import Column, as_text, quote_cell
 from trainer.readers.tables.cells.dates import DATE_HINT, read_dates
-from trainer.readers.tables.cells.labels import LabelReader, missing_marks
+from trainer.readers.tables.cells.labels import LabelReader, collect_missing_marks
 from trainer.readers.tables.cells.notation import Notation
 from trainer.readers.tables.cells.numbers import read_numbers
 from trainer.readers.tables.cells.vectors import read_vectors
@@ -20,9 +20,9 @@ from trainer.readers.tables.cells.zones import restore_zone
 from trainer.readers.tables.files.opening import RawTable
 
 WITNESS_ROWS = 5_000
-"""How many rows of the other columns are consulted on a column's notation."""
+"""How many rows of a file's other columns are consulted when one column's notation is in doubt."""
 DECIMAL_MARKS: dict[str | None, str] = {",": ".", ";": ","}
-"""The mark that spreadsheets write with each separator."""
+"""The decimal mark that spreadsheets write, by the separator of the CSV file."""
 NUMERIC_MARK = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 
 
@@ -32,9 +32,9 @@ class Converter:
     def __init__(
         self, raw: RawTable, first_rows: pl.DataFrame, format: TableFormat, *, follows_training: bool = False
     ) -> None:
-        """With `follows_training`, a column is read in the notation that its type has stored."""
+        """With `follows_training`, each column is read in the notation that training stored in its type."""
         self.format = format
-        self.marks = missing_marks(format)
+        self.marks = collect_missing_marks(format)
         self.first_rows = first_rows.head(WITNESS_ROWS)
         self.numbers = Notation[str](
             "number",
@@ -42,7 +42,7 @@ class Converter:
             partial(read_numbers, type=Number()),
             format.decimal,
             'set `data.format.decimal` to "." or ","',
-            partial(self._witnesses, re.compile(r"[.,]\d")),
+            partial(self._find_witnesses, re.compile(r"[.,]\d")),
         )
         self.dates = Notation[bool](
             "date",
@@ -50,7 +50,7 @@ class Converter:
             partial(read_dates, type=Date()),
             format.day_first,
             "set `data.format.day_first` to true or false",
-            partial(self._witnesses, DATE_HINT),
+            partial(self._find_witnesses, DATE_HINT),
         )
         self.numbers.chosen.update(dict.fromkeys(raw.stored_numbers, "."))
         self.separator = raw.separator
@@ -60,22 +60,25 @@ class Converter:
         self._label_readers: dict[str, LabelReader] = {}
 
     def convert(self, column: Column, type: ColumnType, *, learning: bool = False) -> pl.Series:
-        """Read a column; labels come as an Enum. While `learning`, the type knows no notation yet."""
+        """Convert a column to values of `type`. Labels come as an Enum.
+
+        `learning` is true for a training column, whose type has no notation yet.
+        """
         cells = column.cells
         if isinstance(cells.dtype, pl.List) and not isinstance(type, Tokens | Vector):
             problem = f"column `{column.name}` holds lists, so it cannot be read as `{type.type}`"
             raise InputError(problem, fix="put one value in each cell", place=column.place(0))
         match type:
             case Number() if holds_numbers(cells.dtype):
-                return self._typed_numbers(column, type)
+                return self._convert_typed_numbers(column, type)
             case Number():
-                return self._written_numbers(column, type, learning)
+                return self._parse_numbers(column, type, learning)
             case Date():
-                return self._dates(column, type)
+                return self._convert_dates(column, type)
             case Verbatim():
-                return self._times(column)
+                return self._keep_verbatim(column)
             case Category():
-                return self._labels(column, type)
+                return self._convert_labels(column, type)
             case Text():
                 return as_text(cells)
             case Tokens() if isinstance(cells.dtype, pl.List):
@@ -88,28 +91,33 @@ class Converter:
             case File() if cells.dtype == pl.Binary:
                 return cells
             case File():
-                return column.rows.absolute_paths(self.blanked(as_text(cells)))
+                return column.rows.absolute_paths(self.blank_missing(as_text(cells)))
 
     def settle_decimal_marks(self, types: Mapping[str, Number]) -> None:
-        """Give the columns the marks of training before any cell is read, so that none can suggest another."""
+        """Fix each column's decimal mark from the settings or from training, before its cells can suggest another."""
         for name, type in types.items():
             if self._is_settled(mark := self.format.decimal or type.decimal):
                 self.numbers.chosen.setdefault(name, mark or ".")
 
     def _is_settled(self, convention: object) -> bool:
-        """Whether cells are read one by one. Where training showed nothing, a file may: one program wrote all of it."""
+        """Whether a column's notation is fixed, so that each cell is read regardless of the others.
+
+        If training showed no `convention`, a file's own cells may still choose one, since one program wrote them
+        all.
+        """
         return self._follows_training and (convention is not None or not self._is_file)
 
-    def blanked(self, cells: pl.Series) -> pl.Series:
-        """Turn the missing marks among cells of text into nulls."""
+    def blank_missing(self, cells: pl.Series) -> pl.Series:
+        """Replace the missing marks in a column of text, such as `NA`, with nulls."""
         return cells.set(cells.is_in(list(self.marks)).fill_null(False), None)
 
-    def _witnesses(self, hint: re.Pattern[str]) -> Iterator[pl.Series]:
+    def _find_witnesses(self, hint: re.Pattern[str]) -> Iterator[pl.Series]:
+        """Yield the first rows of each text column that has a cell matching `hint`, as evidence of the notation."""
         for cells in self.first_rows:
             if cells.dtype == pl.String and any(cell and hint.search(cell) for cell in cells.to_list()):
-                yield self.blanked(cells)
+                yield self.blank_missing(cells)
 
-    def _typed_numbers(self, column: Column, type: Number) -> pl.Series:
+    def _convert_typed_numbers(self, column: Column, type: Number) -> pl.Series:
         cells = column.cells
         if cells.dtype == pl.Float32 and type.float32_as_printed:
             cells = as_text(cells)
@@ -126,22 +134,24 @@ class Converter:
             array = np.where(np.isin(array, stored), np.nan, array)
         if np.count_nonzero(np.isfinite(array)) == len(values) - values.null_count():
             return values
-        return _finite(pl.Series(column.name, array, nan_to_null=True), column)
+        return _require_finite(pl.Series(column.name, array, nan_to_null=True), column)
 
-    def _written_numbers(self, column: Column, type: Number, learning: bool) -> pl.Series:
-        cells = self.blanked(column.distinct.cells)
+    def _parse_numbers(self, column: Column, type: Number, learning: bool) -> pl.Series:
+        cells = self.blank_missing(column.distinct.cells)
         readings = read_numbers(cells, type)
         if self._is_settled(self.format.decimal or type.decimal):
-            mark = self._settled_mark(cells, type, self.numbers.chosen[column.name])
+            mark = self._choose_settled_mark(cells, type, self.numbers.chosen[column.name])
             values = self.numbers.follow(column, cells, readings, mark, allow_other=True)
-            return _finite(column.distinct.spread(values), column)
+            return _require_finite(column.distinct.spread(values), column)
         fallback = type.decimal
         if fallback is None and not self._points_may_group(cells, readings, learning):
             fallback = "."
-        return _finite(column.distinct.spread(self.numbers.choose(column, cells, readings, fallback)), column)
+        return _require_finite(
+            column.distinct.spread(self.numbers.choose(column, cells, readings, fallback)), column
+        )
 
-    def _settled_mark(self, cells: pl.Series, type: Number, stored: str) -> str | None:
-        """The decimal mark of a later column. It is None where a cell such as `1,234` must be refused."""
+    def _choose_settled_mark(self, cells: pl.Series, type: Number, stored: str) -> str | None:
+        """The decimal mark for a column read after training, or None if a cell such as `1,234` must be refused."""
         if self.format.decimal:
             return stored
         marks = [mark for mark in ".," if cells.str.contains(mark, literal=True).any()]
@@ -153,7 +163,7 @@ class Converter:
         return stored
 
     def _points_may_group(self, cells: pl.Series, readings: Mapping[str, pl.Series], learning: bool) -> bool:
-        """Whether there is a reason to doubt that `1.250` has a decimal point."""
+        """Whether the point in a cell such as `1.250` may be a thousands separator."""
         if self.separator == ";" or cells.str.contains(",", literal=True).any():
             return True  # both hint at a country that writes 1.234,5
         if not learning:
@@ -164,48 +174,48 @@ class Converter:
         # A program that writes `987` beside `1.125` would not write `1.250`, unless the point groups digits.
         return self.separator != "," or cells.str.contains(r"\.\d\d0").any()
 
-    def _dates(self, column: Column, type: Date) -> pl.Series:
+    def _convert_dates(self, column: Column, type: Date) -> pl.Series:
         cells = column.cells
         if not isinstance(cells.dtype, pl.Date | pl.Datetime):
-            text = self.blanked(column.distinct.cells)
-            return column.distinct.spread(self._written_dates(column, text, type))
+            text = self.blank_missing(column.distinct.cells)
+            return column.distinct.spread(self._parse_dates(column, text, type))
         moments = cells.cast(pl.Datetime("us"))
         if self.format.missing:
             marks = read_dates(pl.Series(self.format.missing), type)[bool(self.format.day_first)].drop_nulls()
             moments = moments.set(moments.is_in(marks.implode()).fill_null(False), None)
         return moments
 
-    def _times(self, column: Column) -> pl.Series:
+    def _keep_verbatim(self, column: Column) -> pl.Series:
         cells = column.cells
         if isinstance(cells.dtype, pl.Datetime) and column.name in self._zones:
             return restore_zone(cells, self._zones[column.name])
-        return self.blanked(as_text(cells)) if isinstance(cells.dtype, pl.Categorical) else cells
+        return self.blank_missing(as_text(cells)) if isinstance(cells.dtype, pl.Categorical) else cells
 
-    def _written_dates(self, column: Column, cells: pl.Series, type: Date) -> pl.Series:
+    def _parse_dates(self, column: Column, cells: pl.Series, type: Date) -> pl.Series:
         readings = read_dates(cells, type)
         day_first = type.day_first if self.format.day_first is None else self.format.day_first
         if self._is_settled(day_first):
             return self.dates.follow(column, cells, readings, day_first, allow_other=False)
         return self.dates.choose(column, cells, readings, type.day_first)
 
-    def _labels(self, column: Column, type: Category) -> pl.Series:
+    def _convert_labels(self, column: Column, type: Category) -> pl.Series:
         if column.name not in self._label_readers:
             self._label_readers[column.name] = LabelReader(type, self.format)
-        labels = list(map(self._label_readers[column.name].label, column.distinct.cells.to_list()))
+        labels = list(map(self._label_readers[column.name].read, column.distinct.cells.to_list()))
         dtype = pl.Enum(sorted({label for label in labels if label is not None}))
         return column.distinct.spread(pl.Series(column.name, labels, pl.String).cast(dtype))
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:
-    """Whether values of this dtype can be taken as numbers as they are."""
+    """Whether values of `dtype` convert to numbers without parsing."""
     return dtype.is_numeric() or isinstance(dtype, pl.Boolean | pl.Duration | pl.Time)
 
 
-def _finite(values: pl.Series, column: Column) -> pl.Series:
+def _require_finite(values: pl.Series, column: Column) -> pl.Series:
     if len(infinite := np.flatnonzero(np.isinf(values.to_numpy()))):
         row = int(infinite[0])
         raise InputError(
-            f"{quoted(str(column.cells[row]))} in column `{column.name}` is infinite",
+            f"{quote_cell(str(column.cells[row]))} in column `{column.name}` is infinite",
             fix="correct it, or add it to `data.format.missing`",
             place=column.place(row),
         )

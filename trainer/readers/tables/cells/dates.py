@@ -11,7 +11,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Date
-from trainer.readers.tables.cells.columns import quoted
+from trainer.readers.tables.cells.columns import quote_cell
 from trainer.readers.tables.cells.periods import find_short_years, may_be_days, read_periods
 from trainer.readers.tables.cells.zones import format_offset
 from trainer.readers.tables.names import names_births
@@ -30,36 +30,39 @@ MOMENT = (
     r"(?:(?<sign>[+-])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?(?: [a-z]{3,4}| \([a-z ]+\))?)?"
     r"(?:\s?\[?(?<region>[a-z]+/[a-z_/-]+)\]?)?)(?: (?<year>\d{4}))?)?$"
 )
-"""The year follows the time in `Sat Jan 20 07:37:11 EST 2024`, as Unix writes it."""
+"""The pattern of a date with an optional time and zone. The year may come last, as in `Sat Jan 20 07:37 EST 2024`."""
 ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?)?$"
 DATE_HINT = re.compile(
     r"\d[-/.年]\s?\d+[-/.月]|^\d{4}-\d\d$|^\d{8}$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*\d\d", re.I
 )
-"""A quick test that spares most columns the full parse."""
+"""A quick test for cells that may be dates, which spares most columns the full parse."""
 SHORT_DAY = r"^(?<first>\w{1,2}|\p{L}+) (?<middle>\w+) (?<last>\d\d?)$"
-"""A day whose year has two digits, after `_spaced`."""
+"""The pattern of a date whose year has two digits, once `_space_fields` has reduced it to three fields."""
 
 UnixUnit = Literal["s", "ms", "us", "ns"]
 UNIX_UNITS: dict[UnixUnit, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-"""How many of each make a second."""
+"""The units of Unix times, each with its count per second."""
 UNIX_SECONDS = (2 * 10**8, 5 * 10**9)
-"""From 1976 to 2128. So a number's size tells its unit, and is not that of a day such as `20240325`."""
+"""The range of numbers taken as Unix times: 1976 to 2128.
+
+In so narrow a range a number's size tells its unit, and no day such as `20240325` falls inside.
+"""
 COMPACT_MOMENT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-4])([0-5]\d)?$"
-"""`2024032513` may be an hour of 2024 or a Unix time in 2034."""
+"""The pattern of a date and hour in bare digits. `2024032513` matches, and so is not read as a Unix time in 2034."""
 
 EARLIEST_MIDDLE_YEAR = 1945
-"""The middle of a column's two-digit years is taken to lie in the hundred years from this one."""
+"""The start of the hundred years in which the middle of a column's two-digit years is assumed to lie."""
 MIN_GAP_YEARS = 3
 MIN_MONTH_DAYS = 28
 
 
 def read_dates(cells: pl.Series, type: Date) -> dict[bool, pl.Series]:
-    """Read cells with the day first (`True`) and with the month first. What is not a date becomes null."""
+    """Read cells as dates twice: with the day first (key `True`) and with the month first. Other cells become null."""
     if cells.str.contains(ISO_MOMENT).all():  # the usual case, and ten times as quick
         padded = cells.str.replace("T", " ", literal=True).str.replace(r"^.{10}$", "$0 00:00:00")
         moments = padded.str.to_datetime("%F %T%.f", time_unit="us", strict=False)
         return {True: moments, False: moments}
-    parts = _parts(cells).with_columns(day=_with_century(pl.col("day"), type))
+    parts = _split_moments(cells).with_columns(day=_add_century(pl.col("day"), type))
     unordered = cells.clear(len(cells)).cast(pl.Datetime("us"))
     if type.periods:
         unordered = read_periods(cells, type.first_year)
@@ -70,14 +73,14 @@ def read_dates(cells: pl.Series, type: Date) -> dict[bool, pl.Series]:
         ).to_series()
     readings = {}
     for day_first in (True, False):
-        moments = parts.select(_day(day_first) + _time_in_utc()).to_series().alias(cells.name)
-        moments = _from_regions(moments, parts["region"].set(parts["sign"].is_not_null(), None))
+        moments = parts.select(_parse_day(day_first) + _compute_utc_time()).to_series().alias(cells.name)
+        moments = _convert_regions_to_utc(moments, parts["region"].set(parts["sign"].is_not_null(), None))
         readings[day_first] = unordered.fill_null(moments)
     return readings
 
 
 def read_unix_times(cells: pl.Series, unit: UnixUnit) -> pl.Series:
-    """Read counts of one of the `UNIX_UNITS` since 1970. Those outside `UNIX_SECONDS` become null."""
+    """Read cells as counts of `unit` since 1970. Times outside `UNIX_SECONDS` become null."""
     whole = cells.str.extract(r"^(\d{9,19})(?:\.\d+)?$").cast(pl.Int64, strict=False)
     fraction = ("0" + cells.str.extract(r"(\.\d+)$")).cast(pl.Float64, strict=False).fill_null(0)
     per_second = UNIX_UNITS[unit]
@@ -87,11 +90,14 @@ def read_unix_times(cells: pl.Series, unit: UnixUnit) -> pl.Series:
 
 
 def split_zones(cells: pl.Series) -> pl.DataFrame:
-    """Each cell's `zone`, as `zones.py` has them, the `suffix` that says it, and the `rest` of the cell."""
+    """Split each written time into three columns: its `zone`, the `suffix` that spells the zone, and the `rest`.
+
+    A zone is a name such as `Europe/Paris`, an offset such as `+05:30`, or null.
+    """
     parts = cells.to_frame("cell").with_columns(suffix=pl.lit(None, pl.String), zone=pl.lit(None, pl.String))
     if not cells.str.contains(ISO_MOMENT).all():
         parts = cells.str.extract_groups(MOMENT).struct.unnest().with_columns(cell=cells)
-        minutes = parts.select(_offset_minutes().cast(pl.Int64)).to_series()
+        minutes = parts.select(_compute_offset_minutes().cast(pl.Int64)).to_series()
         offsets = minutes.replace_strict({each: format_offset(each) for each in minutes.unique()})
         zone = (
             pl.when(pl.col("sign").is_null() & pl.col("region").is_not_null())
@@ -105,7 +111,10 @@ def split_zones(cells: pl.Series) -> pl.DataFrame:
 
 
 def are_dates(cells: pl.Series) -> pl.Series:
-    """Mark the cells that are dates in any reading. `Jan-19` may also be a day without a year, so it is none."""
+    """Mark the cells that are dates in any order of fields.
+
+    `Jan-19` does not count, as it may be a day with no year.
+    """
     readings = [
         values for first in (False, True) for values in read_dates(cells, Date(year_first=first)).values()
     ]
@@ -113,18 +122,21 @@ def are_dates(cells: pl.Series) -> pl.Series:
 
 
 def learn_years(cells: pl.Series, format: TableFormat, place: str) -> tuple[Date, str | None]:
-    """Settle how a training column's distinct cells write two-digit years, and say so if there are any."""
+    """Decide where a training column writes two-digit years, and in which century they lie.
+
+    Returns the column's type, and a note for the user if the column has such years.
+    """
     if len(digits := find_short_years(cells).drop_nulls()):
         if format.first_year is None and may_be_days(cells):
             raise InputError(
-                f"{quoted(cells[0])} in column `{cells.name}` may be a month, or a day without its year",
+                f"{quote_cell(cells[0])} in column `{cells.name}` may be a month, or a day without its year",
                 fix="add the year to each day; for months, set `data.format.first_year` to the earliest year",
                 place=place,
             )
         return _settle_century(digits, False, cells.name, format, place)
     # Cells with a four-digit year are spared the full parse.
     cells = cells.filter(~cells.str.contains(r"^\d{4}|[-/. ]\d{4}[ ,T]+\d\d?:"))
-    fields = _parts(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
+    fields = _split_moments(cells)["day"].str.extract_groups(SHORT_DAY).struct.unnest()
     is_short = fields["last"].is_not_null()
     cells, fields = cells.filter(is_short), fields.filter(is_short)
     if cells.is_empty():
@@ -140,7 +152,7 @@ def _settle_century(
     digits: pl.Series, year_first: bool, name: str, format: TableFormat, place: str
 ) -> tuple[Date, str]:
     digits = digits.unique().sort()
-    first_year = format.first_year or _first_year(digits, name, place)
+    first_year = format.first_year or _choose_first_year(digits, name, place)
     years = [first_year + (year - first_year) % 100 for year in digits] or [first_year]
     position = "first" if year_first else "last"
     evidence = f"two-digit years, written {position}, read as {min(years)} to {max(years)}"
@@ -148,7 +160,7 @@ def _settle_century(
 
 
 def _is_year_first(cells: pl.Series, fields: pl.DataFrame, format: TableFormat, place: str) -> bool:
-    """A year comes last, unless more cells are dates with it first or the last field varies as days do."""
+    """Whether two-digit years come first: if more cells are then valid dates, or the last field varies as days do."""
     if format.year_first is not None:
         return format.year_first
     as_last, as_first = (
@@ -161,12 +173,12 @@ def _is_year_first(cells: pl.Series, fields: pl.DataFrame, format: TableFormat, 
         return False
     if fields["last"].n_unique() >= MIN_MONTH_DAYS:
         return True
-    problem = f"{quoted(cells[0])} in column `{cells.name}` may start or end with its year"
+    problem = f"{quote_cell(cells[0])} in column `{cells.name}` may start or end with its year"
     raise InputError(problem, fix="set `data.format.year_first` to true or false", place=place)
 
 
-def _first_year(digits: pl.Series, name: str, place: str) -> int:
-    """Start the century in the widest gap between the sorted years, so that they stay together."""
+def _choose_first_year(digits: pl.Series, name: str, place: str) -> int:
+    """Choose the century of sorted two-digit years. It starts in their widest gap, so that they stay together."""
     usual = Date().first_year
     if names_births(name):
         return date.today().year - 99
@@ -183,12 +195,14 @@ def _first_year(digits: pl.Series, name: str, place: str) -> int:
     return usual if usual <= earliest and earliest + span < usual + 100 else earliest - (99 - span) // 2
 
 
-def _parts(cells: pl.Series) -> pl.DataFrame:
+def _split_moments(cells: pl.Series) -> pl.DataFrame:
     parts = cells.str.extract_groups(MOMENT).struct.unnest()
-    return parts.with_columns(day=_spaced(pl.concat_str("day", "year", separator=" ", ignore_nulls=True)))
+    return parts.with_columns(
+        day=_space_fields(pl.concat_str("day", "year", separator=" ", ignore_nulls=True))
+    )
 
 
-def _spaced(day: pl.Expr) -> pl.Expr:
+def _space_fields(day: pl.Expr) -> pl.Expr:
     """Reduce a day to three fields between spaces: `March 3rd, 2024` to `Mar 3 2024`."""
     return (
         day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3")
@@ -200,8 +214,8 @@ def _spaced(day: pl.Expr) -> pl.Expr:
     )
 
 
-def _with_century(day: pl.Expr, type: Date) -> pl.Expr:
-    """Write a year of two digits with four."""
+def _add_century(day: pl.Expr, type: Date) -> pl.Expr:
+    """Expand the two-digit year of a date to four digits."""
     shape = r"^(\d\d)( \w+ \d\d?)$" if type.year_first else r"^(\w{1,2} \w+ |\p{L}+ \w+ )(\d\d)$"
     digits = day.str.extract(shape, 1 if type.year_first else 2).cast(pl.Int64, strict=False)
     year = (type.first_year + (digits - type.first_year) % 100).cast(pl.String)
@@ -209,7 +223,7 @@ def _with_century(day: pl.Expr, type: Date) -> pl.Expr:
     return pl.coalesce(year + rest if type.year_first else rest + year, day)
 
 
-def _day(day_first: bool) -> pl.Expr:
+def _parse_day(day_first: bool) -> pl.Expr:
     orders = ("%d %m" if day_first else "%m %d", "%d %B", "%B %d")
     layouts = {  # `%Y` alone would take `24` for the year 24
         r"^\d{4} ": ["%Y %m %d", "%Y %B %d"],
@@ -223,27 +237,27 @@ def _day(day_first: bool) -> pl.Expr:
     ).cast(pl.Datetime("us"))
 
 
-def _number(field: str) -> pl.Expr:
+def _parse_field(field: str) -> pl.Expr:
     return pl.col(field).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
 
 
-def _offset_minutes() -> pl.Expr:
-    offset = _number("zone_hour") * 60 + _number("zone_minute")
+def _compute_offset_minutes() -> pl.Expr:
+    offset = _parse_field("zone_hour") * 60 + _parse_field("zone_minute")
     named = pl.col("zone").str.to_uppercase().replace_strict(ZONE_HOURS, default=0.0) * 60
     return (
         pl.when(pl.col("sign") == "-").then(-offset).when(pl.col("sign") == "+").then(offset).otherwise(named)
     )
 
 
-def _time_in_utc() -> pl.Expr:
+def _compute_utc_time() -> pl.Expr:
     half = pl.col("half").str.to_lowercase()
     afternoon = pl.when(half == "pm").then(12).otherwise(0)
-    hour = pl.when(half.is_null()).then(_number("hour")).otherwise(_number("hour") % 12 + afternoon)
-    seconds = (hour * 60 + _number("minute") - _offset_minutes()) * 60 + _number("second")
+    hour = pl.when(half.is_null()).then(_parse_field("hour")).otherwise(_parse_field("hour") % 12 + afternoon)
+    seconds = (hour * 60 + _parse_field("minute") - _compute_offset_minutes()) * 60 + _parse_field("second")
     return pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))
 
 
-def _from_regions(moments: pl.Series, regions: pl.Series) -> pl.Series:
+def _convert_regions_to_utc(moments: pl.Series, regions: pl.Series) -> pl.Series:
     """Convert to UTC the moments that name a zone such as `Europe/Paris`. An unknown zone gives null."""
     for region in regions.drop_nulls().unique():
         in_utc = moments.clear(len(moments))

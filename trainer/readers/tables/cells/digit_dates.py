@@ -31,7 +31,7 @@ DIGIT_LAYOUTS = (
     *("%Y-%m", "%Y-%-m", "%Y/%m", "%Y/%-m", "%G-%V", "%G-%-V", "%G/%V"),
     *UNIX_LAYOUTS,
 )  # fmt: skip
-"""In the terms of `strftime`. Of two that suit a column equally well, the earlier is taken."""
+"""The layouts of all-digit dates, in `strftime` notation. If two suit a column equally well, the earlier wins."""
 DIGIT_CELL = r"^\d+([./-]\d+)?$"
 NEARLY_ALL = 0.9
 SAMPLED_CELLS = 5_000
@@ -39,15 +39,15 @@ SAMPLED_CELLS = 5_000
 
 @dataclass(frozen=True, order=True)
 class _Fit:
-    """How well a reading suits a column. A better one is greater.
+    """How well a date layout suits a column. A better fit compares greater.
 
-    Evenness comes first, or months with a thirteenth for the year's total would pass as each year's first weeks.
+    Evenness counts first. If it did not, months with a thirteenth for the year's total would pass as weeks.
     """
 
     evenness: float
-    """The usual distance between the sorted values, over the mean one. It is 1 if none is missing."""
+    """The median gap between the sorted dates, divided by the mean gap. It is 1 if no date is missing."""
     share: float
-    """Of the cells, those that it can read."""
+    """The share of the cells that the layout can read."""
 
     @classmethod
     def of(cls, values: pl.Series) -> "_Fit":
@@ -57,7 +57,7 @@ class _Fit:
 
 
 def find_digit_layout(cells: pl.Series, *, must_be_dates: bool) -> str | None:
-    """The layout in which nearly all these distinct cells are dates, unless they are better taken as numbers."""
+    """Find a layout in which nearly all distinct `cells` are dates. None if they are better taken as numbers."""
     sample = cells.sort().head(SAMPLED_CELLS)
     if sample.is_empty() or sample.str.contains(DIGIT_CELL).mean() < NEARLY_ALL:  # type: ignore[operator]
         return None
@@ -74,7 +74,7 @@ def find_digit_layout(cells: pl.Series, *, must_be_dates: bool) -> str | None:
 
 
 def read_digit_dates(cells: pl.Series, layout: str) -> pl.Series:
-    """Null for a cell that is no date in this layout.
+    """Read cells as dates in one of the `DIGIT_LAYOUTS`. A cell that does not fit becomes null.
 
     >>> read_digit_dates(pl.Series(["2023.09", "2023.1", "2023.13"]), "%Y.%m").dt.to_string("%F").to_list()
     ['2023-09-01', '2023-10-01', None]
@@ -86,20 +86,20 @@ def read_digit_dates(cells: pl.Series, layout: str) -> pl.Series:
     pattern = re.sub(r"%-?\w|.", lambda part: FIELD_PATTERNS.get(part[0]) or re.escape(part[0]), layout)
     fields = cells.str.extract_groups(f"^{pattern}$").struct.unnest().cast(pl.Int64, strict=False)
 
-    def field(name: str, default: int | pl.Expr) -> pl.Expr:
-        return (
-            pl.col(name) if name in fields else default if isinstance(default, pl.Expr) else pl.lit(default)
-        )
+    def field_or(name: str, default: int | pl.Expr) -> pl.Expr:
+        if name in fields:
+            return pl.col(name)
+        return default if isinstance(default, pl.Expr) else pl.lit(default)
 
-    year = field("year", 1970 + (field("short_year", 0) - 1970) % 100)
+    year = field_or("year", 1970 + (field_or("short_year", 0) - 1970) % 100)
     if "week" in fields:
         day = pl.format("{} {} 1", year, "week").str.to_date("%G %V %u", strict=False)
     elif "ordinal" in fields:
         day = pl.format("{} {}", year, "ordinal").str.to_date("%Y %j", strict=False)
     else:
-        month = field("month", 3 * field("quarter", 1) - 2)
-        day = pl.format("{} {} {}", year, month, field("day", 1)).str.to_date("%Y %m %d", strict=False)
-    hour, minute, second = (field(name, 0) for name in ("hour", "minute", "second"))
+        month = field_or("month", 3 * field_or("quarter", 1) - 2)
+        day = pl.format("{} {} {}", year, month, field_or("day", 1)).str.to_date("%Y %m %d", strict=False)
+    hour, minute, second = (field_or(name, 0) for name in ("hour", "minute", "second"))
     moment = day.cast(pl.Datetime("us")) + pl.duration(hours=hour, minutes=minute, seconds=second)
     is_valid = (hour <= 24) & (minute < 60) & (second < 60)
     return fields.select(pl.when(is_valid).then(moment).alias(cells.name)).to_series()

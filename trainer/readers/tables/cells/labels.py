@@ -13,37 +13,25 @@ from trainer.data.column_types import Category, LabelDtype
 
 MISSING_MARKS = (
     *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT"),
-    *(
-        "NULL",
-        "Null",
-        "null",
-        "(null)",
-        "\\N",
-        "?",
-        "#DIV/0!",
-        "#VALUE!",
-        "#NUM!",
-        "#REF!",
-        "#NAME?",
-        "#NULL!",
-    ),
+    *("NULL", "Null", "null", "(null)", "\\N", "?"),
+    *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 )
 WORDLIKE_MARKS = ("None", "none", "NONE", "nil", "missing", "Missing", "-", "--", "\u2013", "\u2014", ".")
-"""Missing too, unless they occur in training among labels that are words."""
+"""Cells that mean a missing value, except in a column where training found them among labels that are words."""
 
 NUMERIC_LABEL = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?|(?i:true|false)")
 INTEGER_LABEL = re.compile(r"0|-?[1-9][0-9]{0,17}")
 REGION_CODES = {"APAC", "EMEA", "LATAM", "APJ", "MEA", "ANZ"}
 
 
-def missing_marks(format: TableFormat, keep: Collection[str] = ()) -> frozenset[str]:
-    """The cells that stand for a missing value. Of the usual ones, those in `keep` do not."""
+def collect_missing_marks(format: TableFormat, keep: Collection[str] = ()) -> frozenset[str]:
+    """The cells that mean a missing value: the usual marks except those in `keep`, and `data.format.missing`."""
     usual = frozenset((*MISSING_MARKS, *WORDLIKE_MARKS)).difference(keep, format.not_missing)
     return usual.union(mark + zeros for mark in format.missing for zeros in ("", ".0", ".00", ",0", ",00"))
 
 
 def na_is_a_code(labels: Collection[str]) -> bool:
-    """Whether `NA` would be one more of these labels: they are short codes in capitals, such as `EU`."""
+    """Whether `NA` looks like one of a column's labels, because all are short codes in capitals, such as `EU`."""
     return (
         all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
         and any(len(label) == 2 or label in REGION_CODES for label in labels)
@@ -54,26 +42,29 @@ def na_is_a_code(labels: Collection[str]) -> bool:
 def learn_labels(
     counts: Mapping[str, int], dtype: pl.DataType, format: TableFormat, *, match_case: bool, keep_na: bool
 ) -> Category:
-    """Choose each label's spelling, given how often each cell of a column of `dtype` occurs, in file order."""
-    marks = missing_marks(format)
+    """Build a column's `Category`, choosing one spelling for each label.
+
+    `counts` says how often each cell occurs, in the order of the file.
+    """
+    marks = collect_missing_marks(format)
     has_words = any(cell not in marks and not NUMERIC_LABEL.fullmatch(cell) for cell in counts)
     kept = [*(WORDLIKE_MARKS if has_words else ()), *(["NA"] if keep_na else [])]
-    marks = missing_marks(format, kept)
+    marks = collect_missing_marks(format, kept)
     numeric: dict[str, str] = {}
     words: dict[str, str] = {}
     for cell in counts:
         if cell not in marks and NUMERIC_LABEL.fullmatch(cell):
-            numeric.setdefault(_form(cell), cell)
+            numeric.setdefault(_normalize_number(cell), cell)
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         if cell not in marks and not NUMERIC_LABEL.fullmatch(cell):
             label = unicodedata.normalize("NFC", cell)
-            words.setdefault(label if match_case else _caseless(label), label)
+            words.setdefault(label if match_case else _fold_case(label), label)
     spellings = sorted([*numeric.values(), *words.values()])
-    return Category(spellings=spellings, match_case=match_case, dtype=_label_dtype(spellings, dtype))
+    return Category(spellings=spellings, match_case=match_case, dtype=_choose_label_dtype(spellings, dtype))
 
 
-def limited_to(type: Category, values: pl.Series) -> Category:
-    """A category without the words that `values` lack, so that no held-out label is stored."""
+def limit_labels(type: Category, values: pl.Series) -> Category:
+    """Drop from a category the word labels that `values` lack, so that no label of held-out rows is stored."""
     labels = values.explode() if isinstance(values.dtype, pl.List) else values
     kept = {*labels.unique().to_list(), *MISSING_MARKS, *WORDLIKE_MARKS}
     spellings = [label for label in type.spellings if label in kept or NUMERIC_LABEL.fullmatch(label)]
@@ -81,7 +72,7 @@ def limited_to(type: Category, values: pl.Series) -> Category:
 
 
 def as_training_dtype(labels: pl.Series, category: Category) -> pl.Series:
-    """Turn labels, or lists of them, into integers or truth values if the training column held those."""
+    """Cast labels, or lists of labels, to the dtype of the training column, such as integers or booleans."""
 
     def cast(label: pl.Expr) -> pl.Expr:
         text = label.cast(pl.String)
@@ -102,43 +93,44 @@ class LabelReader:
     def __init__(self, category: Category, format: TableFormat) -> None:
         self._spellings = set(category.spellings)
         numeric = [label for label in category.spellings if NUMERIC_LABEL.fullmatch(label)]
-        self._by_form = {_form(label): label for label in numeric}
-        self._by_value = {_value(label): label for label in sorted(numeric, key=len, reverse=True)}
-        self._by_letters = {} if category.match_case else {_caseless(s): s for s in category.spellings}
+        self._by_form = {_normalize_number(label): label for label in numeric}
+        self._by_value = {_as_decimal(label): label for label in sorted(numeric, key=len, reverse=True)}
+        self._by_letters = {} if category.match_case else {_fold_case(s): s for s in category.spellings}
         recased = [mark for mark in WORDLIKE_MARKS if mark.casefold() in self._by_letters]
-        self._marks = missing_marks(format, self._spellings.union(recased))
+        self._marks = collect_missing_marks(format, self._spellings.union(recased))
 
     def __call__(self, cells: pl.Series) -> pl.Series:
-        return pl.Series(cells.name, map(self.label, cells.to_list()), pl.String)
+        return pl.Series(cells.name, map(self.read, cells.to_list()), pl.String)
 
-    def label(self, cell: str | None) -> str | None:
+    def read(self, cell: str | None) -> str | None:
+        """The label that a cell stands for, or None if the cell is missing."""
         if cell is None or cell in self._marks:
             return None
         if cell in self._spellings:
             return cell
         if NUMERIC_LABEL.fullmatch(cell):
-            return self._by_form.get(_form(cell)) or self._by_value.get(_value(cell), cell)
+            return self._by_form.get(_normalize_number(cell)) or self._by_value.get(_as_decimal(cell), cell)
         label = unicodedata.normalize("NFC", cell)
-        return self._by_letters.get(_caseless(label), label)
+        return self._by_letters.get(_fold_case(label), label)
 
 
-def _caseless(label: str) -> str:
-    """A label without its letter case, unless it has one letter, as `a`, `B+` and the genotype `Aa` do."""
+def _fold_case(label: str) -> str:
+    """Fold a label's letter case, unless the label has only one letter, as `a`, `B+` and the genotype `Aa` do."""
     folded = label.casefold()
     return folded if len({char for char in folded if char.isalpha()}) > 1 else label
 
 
-def _form(label: str) -> str:
-    """What is left of a label when `1.0` is `1` and `TRUE` is `true`, but `01` is not `1`."""
+def _normalize_number(label: str) -> str:
+    """Normalize a numeric label so that `1.0` matches `1` and `TRUE` matches `true`, but `01` does not match `1`."""
     return re.sub(r"[.,]00?$", "", label.lower())
 
 
-def _value(label: str) -> Decimal:
+def _as_decimal(label: str) -> Decimal:
     return Decimal({"true": "1", "false": "0"}.get(label.lower(), label.replace(",", ".")))
 
 
-def _label_dtype(labels: list[str], dtype: pl.DataType) -> LabelDtype:
-    """The column's own integer dtype, or else the dtype that holds the labels with no spelling lost."""
+def _choose_label_dtype(labels: list[str], dtype: pl.DataType) -> LabelDtype:
+    """Choose the dtype of labels: the column's own if that is an integer, or else one that loses no spelling."""
     if dtype.is_integer() and str(dtype) in typing.get_args(LabelDtype):
         return typing.cast(LabelDtype, str(dtype))
     if not labels:

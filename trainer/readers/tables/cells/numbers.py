@@ -11,9 +11,9 @@ CURRENCY_CODES = (
     *("NZD", "PEN", "PHP", "PKR", "PLN", "RMB", "RON", "RUB", "SAR", "SEK", "SGD", "THB", "TRY", "TWD"),
     *("UAH", "USD", "VND", "ZAR", "Rs.", "Rs", "Rp", "RM", "kr.", "kr", "Fr."),
 )
-"""Only these count as a unit before a number: `PC 17599` is a code."""
+"""The only letters that count as a unit when they stand before a number. `PC 17599`, for example, is a label."""
 LOOKALIKES = {"\u2212": "-", "\u2013": "-"} | {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"}
-"""Typeset minus signs, and the full-width forms of East Asian keyboards."""
+"""The ASCII for typeset minus signs, and for the full-width characters of East Asian keyboards."""
 GROUPED_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 EXPONENTS = {"k": "e3", "m": "e6", "mn": "e6", "b": "e9", "bn": "e9", "t": "e12"}
 ABBREVIATION = r"([kKMBTmb]| ?(?:[mb]n|[MB]n?))(\)?)$"
@@ -39,7 +39,7 @@ ISO_DURATION = r"^-?P(\d+W)?(\d+D)?(T([\d.]+[HMS])+)?$"
 
 
 def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
-    """Read cells with each decimal mark. What is not a number becomes null.
+    """Read cells as numbers twice, once with each decimal mark. Other cells become null.
 
     >>> readings = read_numbers(pl.Series(["1,234", "(2.5)"]), Number())
     >>> {mark: values.to_list() for mark, values in readings.items()}
@@ -53,7 +53,7 @@ def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
         grouped = cells.set((is_pointed & ~cells.str.contains(GROUPED_BY_POINT)).fill_null(False), None)
         return {".": plain, ",": grouped.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)}
     cell, bare = pl.col("cell"), pl.col("bare")
-    frame = cells.to_frame("cell").with_columns(bare=_bare(cell, type))
+    frame = cells.to_frame("cell").with_columns(bare=_strip_units(cell, type))
     scale = pl.when(cell.str.ends_with("%")).then(100).otherwise(1)
     readings = frame.select(
         (_parse(bare, decimal, thousands) / scale).alias(decimal) for decimal, thousands in (".,", ",.")
@@ -63,10 +63,10 @@ def read_numbers(cells: pl.Series, type: Number) -> dict[str, pl.Series]:
     return {values.name: values.alias(cells.name) for values in readings}
 
 
-def commonest_unit(cells: pl.Series) -> str | None:
-    """The currency code before, or the unit after, the most cells.
+def find_commonest_unit(cells: pl.Series) -> str | None:
+    """The unit that the most cells have: a currency code before the number, or any unit after it.
 
-    >>> commonest_unit(pl.Series(["EUR 5", "EUR 1.2K"])), commonest_unit(pl.Series(["80 km/h", "3+"]))
+    >>> find_commonest_unit(pl.Series(["EUR 5", "EUR 1.2K"])), find_commonest_unit(pl.Series(["80 km/h", "3+"]))
     ('EUR', 'km/h')
     """
     codes = "|".join(map(pl.escape_regex, CURRENCY_CODES))
@@ -76,8 +76,8 @@ def commonest_unit(cells: pl.Series) -> str | None:
     return units[0] if len(units) else None
 
 
-def _bare(cell: pl.Expr, type: Number) -> pl.Expr:
-    """Drop units and signs, write `K` as an exponent, and write every kind of minus as a leading hyphen."""
+def _strip_units(cell: pl.Expr, type: Number) -> pl.Expr:
+    """Drop units, currency signs and `%`, write `K` as an exponent, and write every minus as a leading hyphen."""
     if type.unit is not None:
         unit = pl.escape_regex(type.unit)
         if len(type.unit) > 2 and type.unit.endswith("s"):

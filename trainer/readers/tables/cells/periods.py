@@ -28,7 +28,7 @@ FIELDS = ("year", "name", "month", "quarter", "week", "weekday")
 
 
 def parse_periods(cells: pl.Series) -> pl.DataFrame:
-    """The `FIELDS` of each cell, as text. All are null for a cell that names no period."""
+    """Split each cell into a column of text for each of `FIELDS`. All are null for a cell that names no period."""
     fields = pl.DataFrame(schema=dict.fromkeys(FIELDS, pl.String)).clear(len(cells))
     for pattern in (f"(?i)^{each}$" for each in PERIODS):
         if cells.str.contains(pattern).any():
@@ -38,7 +38,7 @@ def parse_periods(cells: pl.Series) -> pl.DataFrame:
 
 
 def read_periods(cells: pl.Series, first_year: int) -> pl.Series:
-    """The start of each period, or null. A year of two digits is `first_year` or one of the 99 after it.
+    """Read each period as its first day, or as null. Two-digit years lie in the century from `first_year`.
 
     >>> read_periods(pl.Series(["Mar-19", "2010Q4", "2020-W53", "2021-W53"]), 1970).dt.to_string("%F").to_list()
     ['2019-03-01', '2010-10-01', '2020-12-28', None]
@@ -65,7 +65,7 @@ def find_short_years(cells: pl.Series) -> pl.Series:
 
 
 def may_be_days(cells: pl.Series) -> bool:
-    """Whether distinct cells such as `Jan-19` lie as close together as days of one year as they do as months."""
+    """Whether cells such as `Jan-19` may be days of one year, because read so they lie no further apart than as months."""
     fields = parse_periods(cells)
     months = fields["name"].str.to_lowercase().replace_strict(MONTH_NUMBERS, default=None).cast(pl.Int64)
     numbers = fields["year"].cast(pl.Int64, strict=False)

@@ -7,16 +7,20 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.data.column_types import Vector
-from trainer.readers.tables.cells.columns import Column, quoted
+from trainer.readers.tables.cells.columns import Column, quote_cell
 
 ITEM = r"(?:-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|nan|NaN|None|null)"
 ITEMS = rf"\s*{ITEM}(?:[,;\s]+{ITEM})*,?\s*"
 VECTOR_TEXT = re.compile(rf"{ITEM}(?:\s+{ITEM})+|\[{ITEMS}\]|\({ITEMS}\)")
-"""Telephone numbers have leading zeros or plus signs, and an interval such as `(0, 5]` has two kinds of bracket."""
+"""The pattern of a vector written as text.
+
+It excludes telephone numbers by their leading zeros or plus signs, and intervals such as `(0, 5]` by their unequal
+brackets.
+"""
 
 
-def items_of(column: Column, marks: Collection[str]) -> pl.Series:
-    """The items of each cell, not yet read as numbers. A cell with none is null."""
+def split_items(column: Column, marks: Collection[str]) -> pl.Series:
+    """Split each cell into a list of items, not yet read as numbers. A cell with no items becomes null."""
     cell = pl.first()
     if isinstance(column.cells.dtype, pl.List):
         items = column.cells
@@ -26,13 +30,13 @@ def items_of(column: Column, marks: Collection[str]) -> pl.Series:
     return items.to_frame().select(pl.when(cell.list.len() > 0).then(cell)).to_series()
 
 
-def commonest_length(items: pl.Series) -> int:
+def find_commonest_length(items: pl.Series) -> int:
     lengths = items.list.len().drop_nulls()
     return int(lengths.filter(lengths.is_in(lengths.mode().implode()))[0]) if len(lengths) else 0
 
 
 def read_vectors(column: Column, type: Vector, marks: Collection[str]) -> pl.Series:
-    items = items_of(column, marks)
+    items = split_items(column, marks)
     lengths = items.list.len()
     if len(uneven := (lengths != type.length).arg_true()):
         raise InputError(
@@ -48,7 +52,7 @@ def read_vectors(column: Column, type: Vector, marks: Collection[str]) -> pl.Ser
     if len(wrong := is_wrong.list.any().arg_true()):
         found = items[wrong[0]].filter(is_wrong[wrong[0]])[0]
         raise InputError(
-            f"{quoted(str(found))} in a vector of column `{column.name}` is not a finite number",
+            f"{quote_cell(str(found))} in a vector of column `{column.name}` is not a finite number",
             fix="correct it, or add it to `data.format.missing`",
             place=column.place(wrong[0]),
         )

@@ -27,7 +27,8 @@ def is_offset(zone: str) -> bool:
 
 
 def format_offset(minutes: int) -> str:
-    """
+    """Write an offset from UTC as a zone.
+
     >>> format_offset(-210)
     '-03:30'
     """
@@ -35,20 +36,20 @@ def format_offset(minutes: int) -> str:
 
 
 def to_local(moments: pl.Series, zones: pl.Series) -> pl.Series:
-    """What the clocks of each row's zone show at its moment."""
+    """Convert moments in UTC to the local time of each row's zone."""
     local = moments
-    for zone, rows in _by_zone(zones):
-        local = local.clone().scatter(rows, _shown_in(zone, moments[rows]))
+    for zone, rows in _group_by_zone(zones):
+        local = local.clone().scatter(rows, convert_to_zone(zone, moments[rows]))
     return local
 
 
 def to_utc(local: pl.Series, zones: pl.Series) -> pl.Series:
-    """The inverse of `to_local`. A time that occurs twice is the first, and one that is skipped moves forward."""
+    """Convert local times to UTC. A time that occurs twice means the first, and one that clocks skip moves forward."""
     moments = local
-    for zone, rows in _by_zone(zones):
+    for zone, rows in _group_by_zone(zones):
         own = local[rows]
         day_before = own.dt.offset_by("-1d")
-        found = own - (_shown_in(zone, day_before) - day_before)
+        found = own - (convert_to_zone(zone, day_before) - day_before)
         if not is_offset(zone):
             exact = own.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
             found = exact.dt.convert_time_zone("UTC").dt.replace_time_zone(None).fill_null(found)
@@ -57,16 +58,16 @@ def to_utc(local: pl.Series, zones: pl.Series) -> pl.Series:
 
 
 def restore_zone(moments: pl.Series, zone: str) -> pl.Series:
-    """Give moments the zone that their file has. No dtype holds an offset, so with one they become text."""
+    """Put moments in UTC back into `zone`. If the zone is an offset, which no dtype holds, they become text."""
     if is_offset(zone):
-        return _shown_in(zone, moments).dt.to_string("%F %T%.f") + zone
+        return convert_to_zone(zone, moments).dt.to_string("%F %T%.f") + zone
     return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
 
 
 def name_zones(
     moments: pl.Series, zones: pl.Series, series: NDArray[np.intp], known: Sequence[str]
 ) -> pl.Series:
-    """Replace the offsets of each series by a zone that has them all, so that its later offsets are known too.
+    """Replace the offsets of each series by a named zone that explains them all, so that future offsets are known.
 
     The `known` zones are tried first. Others are tried only for a series whose offset changes.
     """
@@ -78,19 +79,20 @@ def name_zones(
     changes = (np.bincount(pairs["series"].to_numpy(), minlength=count) > 1)[series]
     for name in (name for name in (*known, *SEASONAL_ZONES) if not is_offset(name)):
         rows = np.flatnonzero(is_open & (changes | (name in known)))
-        differs = (_shown_in(name, moments[rows]) != local[rows]).to_numpy()
+        differs = (convert_to_zone(name, moments[rows]) != local[rows]).to_numpy()
         fitting = rows[np.bincount(series[rows], differs, count)[series[rows]] == 0]
         zones = zones.clone().scatter(fitting, name)
         is_open = is_open & ~np.isin(np.arange(len(zones)), fitting)
     return zones
 
 
-def _by_zone(zones: pl.Series) -> Iterator[tuple[str, pl.Series]]:
+def _group_by_zone(zones: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     for zone in zones.drop_nulls().unique():
         yield zone, (zones == zone).arg_true()
 
 
-def _shown_in(zone: str, moments: pl.Series) -> pl.Series:
+def convert_to_zone(zone: str, moments: pl.Series) -> pl.Series:
+    """Convert moments in UTC to the local time of one zone."""
     if is_offset(zone):
         hours, minutes = zone[1:].split(":")
         return moments.dt.offset_by(f"{zone[0].strip('+')}{hours}h{minutes}m")

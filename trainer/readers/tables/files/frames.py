@@ -13,7 +13,7 @@ import polars as pl
 from trainer.config.table_format import TableFormat
 from trainer.data.table import chunk_rows, line_numbers
 from trainer.readers.tables import progress
-from trainer.readers.tables.cells.columns import printed
+from trainer.readers.tables.cells.columns import stringify
 from trainer.readers.tables.files.header import Flattening
 from trainer.readers.tables.files.table_file import RowBlock, TableFile, trimmed
 
@@ -51,7 +51,7 @@ class TypedColumn:
             case pl.Categorical() | pl.Enum():
                 return values.cast(pl.String)
             case dtype if dtype.is_nested() or dtype == pl.Object:
-                return values.map_batches(printed, pl.String, is_elementwise=True)
+                return values.map_batches(stringify, pl.String, is_elementwise=True)
         return values.fill_nan(None) if self.dtype.is_float() else values
 
     def _stored(self) -> "TypedColumn":

@@ -10,7 +10,7 @@ from layers.errors import InputError
 from layers.options import Options
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Date, Number
-from trainer.readers.tables.cells.columns import Column, as_text, quoted
+from trainer.readers.tables.cells.columns import Column, as_text, quote_cell
 from trainer.readers.tables.cells.dates import are_dates, learn_years, read_dates, split_zones
 from trainer.readers.tables.cells.digit_dates import (
     DIGIT_CELL,
@@ -225,8 +225,8 @@ def _require_read(column: Column, values: pl.Series, noun: str) -> None:
         fix = "correct it; for a row of units or totals, remove it or add its first cell to `data.format.skip_rows`"
         if cell.isdigit():
             fix += f"; to train on step numbers, make `{column.name}` a `number` in `data.types`"
-        problem = f"{quoted(cell)} in column `{column.name}` is not {noun}"
-        raise InputError(problem, fix=fix, place=column.place_of_distinct(position))
+        problem = f"{quote_cell(cell)} in column `{column.name}` is not {noun}"
+        raise InputError(problem, fix=fix, place=column.locate_distinct(position))
 
 
 def _date_notation(format: TableFormat) -> Notation[bool]:
