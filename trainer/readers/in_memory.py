@@ -15,7 +15,7 @@ from trainer.config.sources import AnySource
 from trainer.data.media import media_suffixes
 from trainer.readers.arrays.reader import ArrayReader
 from trainer.readers.python_values import Records, as_column, is_array_like, records_to_columns
-from trainer.readers.tables.files.header import folded
+from trainer.readers.tables.files.header import fold_name
 
 Readable = AnySource | pl.DataFrame | Records
 
@@ -114,13 +114,13 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def _find_index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
     """Yield the levels of a pandas index that hold data: named levels, and unnamed dates under the name `index`."""
-    taken = {folded(str(label)) for label in frame.columns}
+    taken = {fold_name(str(label)) for label in frame.columns}
     for position, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(position)
         if name is None and level.inferred_type in ("datetime64", "datetime", "date", "period"):
             name = "index"
-        if name is not None and folded(str(name)) not in taken:
-            taken.add(folded(str(name)))
+        if name is not None and fold_name(str(name)) not in taken:
+            taken.add(fold_name(str(name)))
             yield name, level.to_series()
 
 

@@ -22,7 +22,7 @@ from trainer.inference.model import Model
 from trainer.inputs.abilities import ScreensUploads
 from trainer.readers.in_memory import as_source
 from trainer.readers.tables.cells.labels import LabelReader
-from trainer.readers.tables.files.header import folded
+from trainer.readers.tables.files.header import fold_name
 from trainer.serving.fields import RecordField, json_type, record_fields
 from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
 
@@ -51,7 +51,7 @@ class RequestReader:
         self.fields = record_fields(model)
         self.file_count = sum(each.is_media for each in self.fields)
         """In each record."""
-        self._folded_names = {each.name: folded(each.name) for each in self.fields}
+        self._folded_names = {each.name: fold_name(each.name) for each in self.fields}
         encoding, data = model.encoding, model.config.data
         self._id = encoding.id_column(data)
         self._labels = {
@@ -203,13 +203,13 @@ def _look_up(record: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, A
     if len(found) == len(names):
         return found
     wanted = set(names.values())
-    keys = {plain: key for key in reversed(list(record)) if (plain := folded(key)) in wanted}
+    keys = {plain: key for key in reversed(list(record)) if (plain := fold_name(key)) in wanted}
     found = {name: record[keys[plain]] for name, plain in names.items() if plain in keys} | found
     nested: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name in names.keys() - found:
         for dot in re.finditer(r"\.", name):
             if isinstance(record.get(outer := name[: dot.start()]), dict):
-                nested[outer][name[dot.end() :]] = folded(name[dot.end() :])
+                nested[outer][name[dot.end() :]] = fold_name(name[dot.end() :])
     for outer, inner in nested.items():
         found = {f"{outer}.{name}": value for name, value in _look_up(record[outer], inner).items()} | found
     return found

@@ -9,7 +9,7 @@ from trainer.data.rows import LearntRows, Rows
 from trainer.readers.base import Reader, Request
 from trainer.readers.tables import progress
 from trainer.readers.tables.files.header import MissingColumns
-from trainer.readers.tables.files.opening import TableSource, table_name
+from trainer.readers.tables.files.opening import TableSource, describe_source
 from trainer.readers.tables.names import is_identifier_name
 from trainer.readers.tables.reading import learn_table, read_table
 
@@ -23,7 +23,7 @@ class TableReader(Reader[TableSource]):
         declared = {name: "text" for name in ids if name and name not in data.target} | data.types
         needed = [name for key, name in data.named_columns() if key[0] not in ("ignore", "types")]
         try:
-            with progress.reading(table_name(self.source)):
+            with progress.reading(describe_source(self.source)):
                 learnt = learn_table(
                     self.source,
                     targets=[name for name in data.target if name not in data.combine],
@@ -50,6 +50,6 @@ class TableReader(Reader[TableSource]):
             keep_blank_rows=not request.targets and not self.data.sequence,  # each gets its own prediction
             format=self.data.format,
         )
-        with progress.reading(table_name(self.source)):
+        with progress.reading(describe_source(self.source)):
             for table in tables:
                 yield Rows(table, notes=table.notes)

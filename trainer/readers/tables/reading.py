@@ -55,7 +55,7 @@ def learn_table(
     raw = open_table(source, named | dict.fromkeys(ignore), (), format)
     ignored = set(ignore).difference(targets, required)
     names = [name for name in raw.header if name not in ignored]
-    chunks = raw.chunks(names)
+    chunks = raw.read_chunks(names)
     first = next(chunks)
     converter = Converter(raw, first.frame, format)
     learner = ColumnLearner(converter)
@@ -109,7 +109,7 @@ def read_table(
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
     numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
     converter = None
-    for run in _runs(raw.chunks(list(present), keep_blank_rows=keep_blank_rows)):
+    for run in _runs(raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)):
         if converter is None:
             follows_training = format.notation == "training"
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)

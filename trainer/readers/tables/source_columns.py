@@ -36,7 +36,7 @@ class SourceColumns:
             raise InputError("this data has no columns", fix="give a table; it can name image or audio files")
         raw = open_table(reader.source, names, names if optional else (), data.format)
         self.names = [name for name in names if name in raw.header]
-        self.table = Table.concat(raw.chunks(self.names or raw.header[:1], keep_blank_rows=True))
+        self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 
     def positions(self, rows: Table) -> Indices:
         """Where those rows stand in the source. They may come from a table that has other files before these."""

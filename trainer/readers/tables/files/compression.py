@@ -14,7 +14,10 @@ COMPRESSED_SUFFIXES = (".gz", ".zip")
 
 @contextmanager
 def open_content(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """The file itself, whose position tells the progress, and its uncompressed content."""
+    """Open a file that may be compressed.
+
+    Yields the raw file, whose position shows progress, and its unpacked content.
+    """
     with path.open("rb") as file:
         match path.suffix.lower():
             case ".gz":
@@ -28,7 +31,7 @@ def open_content(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
 
 
 def _open_member(file: BinaryIO, path: Path) -> BinaryIO:
-    """The table in an archive such as `train.csv.zip`: its only file, its only `.csv`, or its `train.csv`."""
+    """Open the table in an archive such as `train.csv.zip`: the only file, the only `.csv`, or `train.csv`."""
     try:
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not name.endswith("/") and not _is_hidden(name)]
@@ -44,6 +47,6 @@ def _open_member(file: BinaryIO, path: Path) -> BinaryIO:
 
 
 def _is_hidden(name: str) -> bool:
-    """macOS adds `__MACOSX/._NAME` for each file, and `.DS_Store`."""
+    """Whether a member of an archive is clutter, such as the `__MACOSX/._NAME` and `.DS_Store` that macOS adds."""
     member = PurePosixPath(name)
     return "__MACOSX" in member.parts or member.name.startswith(".")

@@ -10,13 +10,13 @@ from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.table import Table
 from trainer.readers.tables.files import totals
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, marking_last
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_last
 
 PADDED = "rows that leave out their last cells, which count as missing"
 FOOTNOTES = "rows of notes under the table left out"
 SKIPPED = "rows of totals left out"
 NO_LABEL = ""
-"""Stands in for the label of a last row whose first cell is blank, as it often is in a grand total."""
+"""The label given to a last row whose first cell is blank, as a grand total's often is."""
 
 
 @dataclass(frozen=True)
@@ -37,46 +37,52 @@ class ParsedRows:
         )
 
 
-def data_rows(
+def read_data_rows(
     file: TableFile,
     positions: Sequence[int],
     format: TableFormat,
     keep_blank_rows: bool,
     counts: Counter[str],
 ) -> Iterator[Table]:
-    """Yield the columns at `positions`, each named by its position, and count what the user should hear of."""
+    """Yield a file's rows of data, with the columns at `positions`, each named by its position.
 
-    def parsed() -> Iterator[ParsedRows]:
+    Rows that are padded or left out are tallied in `counts`, for notes to the user.
+    """
+
+    def parse_blocks() -> Iterator[ParsedRows]:
         for block in file.blocks:
             counts[PADDED] += block.padded_rows
             counts[FOOTNOTES] += block.footnote_rows
             rows = _parse(block, file, positions, format)
             yield rows.filter(~rows.first_cells.is_in(format.skip_rows, nulls_equal=True))
 
-    runs = _without_trailing_blanks(parsed()) if keep_blank_rows else _without_blanks(parsed())
-    for rows, is_last in marking_last(rows for rows in runs if len(rows.table.lines)):
-        table = _without_totals(rows, format, is_last)
+    runs = _drop_trailing_blanks(parse_blocks()) if keep_blank_rows else _drop_blanks(parse_blocks())
+    for rows, is_last in mark_last(rows for rows in runs if len(rows.table.lines)):
+        table = _drop_totals(rows, format, is_last)
         counts[SKIPPED] += len(rows.table.lines) - len(table.lines)
         if len(table.lines):
             yield table
 
 
 def _parse(block: RowBlock, file: TableFile, positions: Sequence[int], format: TableFormat) -> ParsedRows:
-    """Parse the first two columns too, which tell totals; and all of them if some row's first is blank."""
+    """Parse the columns at `positions`, and those needed to recognise totals and blank rows.
+
+    Totals show in the first two columns. A row whose first cell is blank needs all the columns.
+    """
     every = range(len(file.header))
     needs_first_cells = block.may_be_spacer is not False or bool(format.skip_rows)
     frame = block.read(sorted({*every[:2], *positions}) if needs_first_cells or not positions else positions)
     if needs_first_cells and frame.to_series().has_nulls() and frame.width < len(every):
         frame = block.read(every)
-    first_cells = _first_cells(frame if frame.to_series().has_nulls() else frame[:, :1])
+    first_cells = _find_first_cells(frame if frame.to_series().has_nulls() else frame[:, :1])
     table = Table(frame, file.source, block.lines)
     return ParsedRows(
         table, first_cells, first_cells.is_null() & block.may_be_spacer, lambda: block.read(every)
     )
 
 
-def _first_cells(frame: pl.DataFrame) -> pl.Series:
-    """The first filled cell of each row, as text; or "" if it is neither text nor a number."""
+def _find_first_cells(frame: pl.DataFrame) -> pl.Series:
+    """The first filled cell of each row, as text. A cell that is neither text nor a number gives ""."""
     cells = [
         pl.nth(index).cast(pl.String)
         if dtype == pl.String or dtype.is_numeric()
@@ -86,11 +92,11 @@ def _first_cells(frame: pl.DataFrame) -> pl.Series:
     return frame.select(pl.coalesce(cells)).to_series()
 
 
-def _without_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
+def _drop_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
     return (rows.filter(~rows.is_blank) for rows in runs)
 
 
-def _without_trailing_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
+def _drop_trailing_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]:
     waiting: list[ParsedRows] = []
     for rows in runs:
         is_trailing = (~rows.is_blank).cum_sum(reverse=True) == 0
@@ -102,8 +108,8 @@ def _without_trailing_blanks(runs: Iterator[ParsedRows]) -> Iterator[ParsedRows]
             waiting.append(rows.filter(is_trailing))
 
 
-def _without_totals(rows: ParsedRows, format: TableFormat, is_last: bool) -> Table:
-    labels = totals.labels(rows.first_cells, rows.table.frame)
+def _drop_totals(rows: ParsedRows, format: TableFormat, is_last: bool) -> Table:
+    labels = totals.find_labels(rows.first_cells, rows.table.frame)
     if is_last and labels[-1] is None and rows.table.frame.item(-1, 0) is None:
         labels[-1] = NO_LABEL
     if not labels.count():

@@ -23,15 +23,15 @@ from trainer.readers.tables.files.table_file import (
     PADDING,
     RowBlock,
     TableFile,
-    columns_at,
-    marking_last,
-    trimmed,
+    mark_last,
+    select_columns,
+    trim_cells,
 )
 from trainer.readers.tables.files.text_files import TextFile
 from trainer.readers.tables.files.uneven_rows import SplitRows, UnevenRows
 
 CELL_CHARACTERS = 8
-"""A typical length, which sizes the blocks."""
+"""The typical length of a cell, used to choose the size of a block."""
 MAX_BLOCK_CHARACTERS = 32 << 20
 LINE_FEED = ord("\n")
 
@@ -41,13 +41,13 @@ class LeadingRows:
     """The whole rows at the start of some text."""
 
     starts: NDArray[np.intp]
-    """The line of each row, counting from 0."""
+    """The line on which each row starts, counting from 0."""
     widths: NDArray[np.intp]
-    """The cells of each row, up to its last filled one if it is wider than the header."""
+    """How many cells each row has. Empty cells beyond the header's width do not count."""
     read: Callable[[Sequence[int]], pl.DataFrame]
     line_count: int
     rest: str
-    """The start of a row that the text leaves inside a quoted cell."""
+    """The text after the last whole row: the start of a row whose quoted cell is still open."""
 
 
 def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
@@ -55,11 +55,11 @@ def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> 
     try:
         dialect, header = find_dialect(file, wanted, format)
     except UnclosedQuote as error:
-        raise _unclosed_quote(f"{path}:{error.line + 1}") from None
+        raise _make_quote_error(f"{path}:{error.line + 1}") from None
     if not header:
         return TableFile.empty(str(path))
     splits = _split_file(file, dialect, header, format)
-    blocks = UnevenRows(header.cells, str(path), format).evened(splits)
+    blocks = UnevenRows(header.cells, str(path), format).even_out(splits)
     dtypes = [pl.String()] * len(header.cells)
     return TableFile(str(path), header.cells, dtypes, blocks, dialect.separator, notes=file.notes)
 
@@ -68,15 +68,15 @@ def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableF
     width = len(header.cells)
     size = min(chunk_rows(width) * width * CELL_CHARACTERS, MAX_BLOCK_CHARACTERS)
     line, rest = header.next_line + 1, ""
-    for block, is_last in marking_last(_without_lines(file.blocks(size), header.next_line)):
+    for block, is_last in mark_last(_skip_lines(file.read_blocks(size), header.next_line)):
         ends_line = block.endswith("\n")
         text = rest + block if ends_line else f"{rest}{block}\n"
         try:
             split = _split_with_polars(text, dialect, width) or _split_with_csv(text, dialect, width)
         except UnclosedQuote as error:
-            raise _unclosed_quote(f"{file.path}:{line + error.line}") from None
+            raise _make_quote_error(f"{file.path}:{line + error.line}") from None
         if split.rest and is_last:
-            raise _unclosed_quote(f"{file.path}:{line + split.line_count}")
+            raise _make_quote_error(f"{file.path}:{line + split.line_count}")
         if len(split.starts):
             spacers = _may_be_spacers(text, split.starts) if width == 1 else True
             rows = RowBlock(line_numbers(split.starts + line), split.read, may_be_spacer=spacers)
@@ -87,7 +87,7 @@ def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableF
         line, rest = line + split.line_count, split.rest
 
 
-def _without_lines(blocks: Iterator[str], count: int) -> Iterator[str]:
+def _skip_lines(blocks: Iterator[str], count: int) -> Iterator[str]:
     for block in blocks:
         *dropped, rest = block.split("\n", count) if count else [block]
         count -= len(dropped)
@@ -96,12 +96,15 @@ def _without_lines(blocks: Iterator[str], count: int) -> Iterator[str]:
 
 
 def _may_be_spacers(text: str, starts: NDArray[np.intp]) -> pl.Series:
-    """In a table of one column, `""` is how programs write a row with a missing value."""
+    """Mark the rows of a one-column table that may be mere spacing. `""` is not: programs write a missing value so."""
     return pl.Series(text.split("\n")).gather(starts) != '""'
 
 
 def _split_with_polars(text: str, dialect: Dialect, width: int) -> LeadingRows | None:
-    """Split text in which every quote opens or closes a cell, or is doubled inside one. Decline any other."""
+    """Split text into rows quickly, or return None if polars might misread it.
+
+    Every quote must open or close a cell, or be doubled inside one.
+    """
     if not dialect.separator.isascii() or (
         dialect.separator == " " and ("  " in text or "\n " in f"\n{text}")
     ):
@@ -142,7 +145,7 @@ def _split_with_polars(text: str, dialect: Dialect, width: int) -> LeadingRows |
             quote_char=dialect.quote if quoted else None,
             schema=dict.fromkeys(names, pl.String),
         )
-        return trimmed(cells, padding) if padding or quoted else cells
+        return trim_cells(cells, padding) if padding or quoted else cells
 
     widths = separators.astype(np.intp) + 1
     if widest > width:
@@ -157,7 +160,7 @@ def _split_with_csv(text: str, dialect: Dialect, width: int) -> LeadingRows:
     lines = io.StringIO(text).readlines()
     records: list[Record] = []
     try:
-        records.extend(dialect.records(lines))
+        records.extend(dialect.split_records(lines))
     except UnclosedQuote as error:
         if not error.at_end:
             raise
@@ -168,10 +171,10 @@ def _split_with_csv(text: str, dialect: Dialect, width: int) -> LeadingRows:
     frame = pl.DataFrame([pl.Series(str(index), cells[index::width], pl.String) for index in range(width)])
     starts = np.array([record.line for record in records], np.intp)
     rest = "".join(lines[line_count:])
-    return LeadingRows(starts, np.maximum(widths, 1), partial(columns_at, frame), line_count, rest)
+    return LeadingRows(starts, np.maximum(widths, 1), partial(select_columns, frame), line_count, rest)
 
 
-def _unclosed_quote(place: str) -> InputError:
+def _make_quote_error(place: str) -> InputError:
     return InputError(
         "a quote opens a cell in this row but does not close it",
         fix='double each quote inside a quoted cell; if none is quoted, set `data.format.quote: ""`',

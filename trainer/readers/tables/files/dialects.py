@@ -1,4 +1,4 @@
-"""How a delimited file marks its cells, and finding that out."""
+"""Detecting the separator and the quote character of a delimited file."""
 
 import csv
 import io
@@ -17,13 +17,15 @@ from trainer.readers.tables.files.text_files import SAMPLE_BYTES, TextFile
 SEPARATORS = ",\t;| "
 MAX_CELL_CHARACTERS = 1 << 24
 UNCLOSED_TAB_CELL = r'(^|\t) *"([^"\t]|"")*($|\t|" *[^"\t ])'
-"""A cell between tabs that starts with a quote, and does not end with its partner."""
+"""The pattern of a tab-separated cell that starts with a quote but does not end with one."""
 
 
 @dataclass(frozen=True)
 class Record:
+    """One row of a delimited file."""
+
     line: int
-    """Where it starts, counting from 0."""
+    """The line on which the row starts, counting from 0."""
     next_line: int
     cells: list[str]
 
@@ -32,7 +34,7 @@ class UnclosedQuote(Exception):
     def __init__(self, line: int, at_end: bool) -> None:
         self.line = line
         self.at_end = at_end
-        """Whether the text ran out, so that more of it might close the quote."""
+        """Whether the text ended inside the quote, so that the next block might close it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Dialect:
     separator: str
     quote: str
 
-    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+    def split_records(self, lines: Iterable[str]) -> Iterator[Record]:
         """Split lines into rows, slowly, but allowing for spaces around quotes and for quotes inside cells."""
         # Strict parsing keeps a stray quote from swallowing rows, but allows no space after a closing one.
         padded = f"{self.quote} "
@@ -66,29 +68,29 @@ class Dialect:
 def find_dialect(
     file: TextFile, wanted: Collection[str], format: TableFormat
 ) -> tuple[Dialect, Record | None]:
-    """The dialect, and the header unless the file is empty."""
-    lines = (line for block in file.blocks(SAMPLE_BYTES) for line in io.StringIO(block))
+    """Detect a file's dialect and find its header row, which is None for an empty file."""
+    lines = (line for block in file.read_blocks(SAMPLE_BYTES) for line in io.StringIO(block))
     head = list(islice(lines, HEAD_ROWS))
-    dialect = max(_candidates(format), key=lambda dialect: _fit(dialect, head, wanted))
-    header = _header(dialect, head, wanted)
+    dialect = max(_list_candidates(format), key=lambda dialect: _score_dialect(dialect, head, wanted))
+    header = _find_header_record(dialect, head, wanted)
     if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
         dialect = Dialect("\t", "")
-        header = _header(dialect, head, wanted)
+        header = _find_header_record(dialect, head, wanted)
     if not header:
-        list(dialect.records(head))  # the reason may be a quote that never closes
+        list(dialect.split_records(head))  # the reason may be a quote that never closes
     return dialect, header
 
 
-def _candidates(format: TableFormat) -> Iterator[Dialect]:
+def _list_candidates(format: TableFormat) -> Iterator[Dialect]:
     for separator in format.separator or SEPARATORS:
         yield Dialect(separator, '"' if format.quote is None else format.quote)
         if separator == "\t" and format.quote is None:  # many programs write tabs with no quoting at all
             yield Dialect(separator, "")
 
 
-def _fit(dialect: Dialect, head: list[str], wanted: Collection[str]) -> tuple[int, bool, int]:
-    """Rank a dialect by the wanted columns that it finds, then by the rows that it makes as wide as them."""
-    rows = [record.cells for record in _filled_records(dialect, head)]
+def _score_dialect(dialect: Dialect, head: list[str], wanted: Collection[str]) -> tuple[int, bool, int]:
+    """Score a dialect by the `wanted` columns that it finds, and then by how many rows are as wide as the header."""
+    rows = [record.cells for record in _read_filled_records(dialect, head)]
     if not rows:
         return 0, False, 0
     start = find_header(rows, wanted)
@@ -97,15 +99,15 @@ def _fit(dialect: Dialect, head: list[str], wanted: Collection[str]) -> tuple[in
     return count_named(header, wanted), len(header) > 1 and dialect.separator != " ", even_rows
 
 
-def _header(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:
-    records = _filled_records(dialect, head)
+def _find_header_record(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:
+    records = _read_filled_records(dialect, head)
     return records[find_header([record.cells for record in records], wanted)] if records else None
 
 
-def _filled_records(dialect: Dialect, head: list[str]) -> list[Record]:
+def _read_filled_records(dialect: Dialect, head: list[str]) -> list[Record]:
     records: list[Record] = []
     with suppress(UnclosedQuote):  # the head may end inside a quoted cell
-        for record in dialect.records(head):
+        for record in dialect.split_records(head):
             is_missing_value = record.cells == [""] and bool(records) and len(records[-1].cells) == 1
             if is_missing_value or any(map(str.strip, record.cells)):
                 records.append(record)
@@ -113,12 +115,12 @@ def _filled_records(dialect: Dialect, head: list[str]) -> list[Record]:
 
 
 def _has_stray_quote(file: TextFile, header: Record) -> bool:
-    """Whether a line of tab-separated text leaves a quote open, though it and the next one are whole rows."""
+    """Whether a tab-separated line leaves a quote open, although that line and the next both have all their cells."""
     line = pl.col("line")
     whole = line.str.count_matches("\t", literal=True) == len(header.cells) - 1
     stray = line.str.contains(UNCLOSED_TAB_CELL) & whole & whole.shift(-1, fill_value=True)
     return any(
         pl.DataFrame({"line": block.split("\n")}).filter(line != "").select(stray.any()).item()
-        for block in file.blocks(SAMPLE_BYTES)
+        for block in file.read_blocks(SAMPLE_BYTES)
         if '"' in block
     )

@@ -9,10 +9,10 @@ import polars as pl
 from trainer.readers.tables.files.table_file import RowBlock
 
 MOST_ROWS = 200
-"""The longest run of notes that is looked for. As many rows above it show what the columns hold."""
+"""The most rows of notes that are looked for, and the number of rows above that they are compared with."""
 NUMBER = re.compile(r"\W*\d[\d\W]*([eE][+-]?\d+)?")
 NOTE = re.compile(r"[^:]*[^\W\d]\s?:(\s|$)|[*†‡©¹²³]|[_=-]{3}|[(\[]?\w\w?[)\]]\s|\S+ .+ .+\.$")
-"""`Source: census`, `* provisional`, a rule, `(1) estimated`, or a sentence."""
+"""The pattern of a note: `Source: census`, `* provisional`, a ruled line, `(1) estimated`, or a sentence."""
 WORDS = re.compile(r"[^\W\d]{3}.* |\S+ .*[^\W\d]{3}")
 
 
@@ -22,15 +22,16 @@ class FilledRow:
     line: int
     cells: Sequence[str | None]
     is_whole: bool
-    """Whether it has as many cells as the header, filled or not."""
+    """Whether the row has as many cells as the header, filled or not."""
 
     @property
     def is_lone(self) -> bool:
+        """Whether only the first cell of the row is filled."""
         return not any(self.cells[1:])
 
 
 def drop_footnotes(block: RowBlock, width: int, is_whole: pl.Series) -> RowBlock:
-    """A file's last block without the notes at its end. `is_whole` marks the rows that have `width` cells."""
+    """Drop the notes from the end of a file's last block. `is_whole` marks the rows that have `width` cells."""
     if (start := _find_footnotes(block, width, is_whole)) is None:
         return block
     return replace(
@@ -42,9 +43,9 @@ def drop_footnotes(block: RowBlock, width: int, is_whole: pl.Series) -> RowBlock
 
 
 def _find_footnotes(block: RowBlock, width: int, is_whole: pl.Series) -> int | None:
-    """The position of the first row of notes, if there are any.
+    """Find the position of the first row of notes in a block, if there are any.
 
-    They start with a row that is set apart or written as a note, and no row from there on holds data.
+    Notes start with a row that is set apart or written as a note, and no row from there on holds data.
     """
     if width < 2:
         return None
@@ -90,8 +91,9 @@ def _is_set_apart(row: FilledRow, above: Sequence[FilledRow]) -> bool:
 
 
 def _holds_data(rows: Sequence[FilledRow], above: Sequence[FilledRow], column: int) -> bool:
-    """Whether any of the rows has a cell in this column that could stand among those above."""
-    cells, known = ({cell for row in each if (cell := row.cells[column])} for each in (rows, above))
+    """Whether any of `rows` has a cell in `column` that resembles the data in the rows `above`."""
+    cells = {cell for row in rows if (cell := row.cells[column])}
+    known = {cell for row in above if (cell := row.cells[column])}
     if cells & known or any(map(NUMBER.fullmatch, cells)):
         return True
     is_numeric = 2 * sum(NUMBER.fullmatch(cell) is not None for cell in known) > len(known)

@@ -15,10 +15,10 @@ from trainer.data.table import chunk_rows, line_numbers
 from trainer.readers.tables import progress
 from trainer.readers.tables.cells.columns import stringify
 from trainer.readers.tables.files.header import Flattening
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, trimmed
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
 
 FETCH_CHUNKS = 8
-"""Chunks fetched together, because each fetch from a Parquet file decodes a whole row group."""
+"""How many chunks are fetched at once, because each fetch from a Parquet file decodes a whole row group."""
 PERIOD_UNITS = {"Y": "y", "A": "y", "Q": "q", "M": "mo", "D": "d", "h": "h", "min": "m", "s": "s"}
 """Polars' name for each frequency of pandas' periods, which count from 1970."""
 
@@ -28,9 +28,9 @@ class TypedColumn:
     values: pl.Expr
     dtype: pl.DataType
 
-    def fields(self) -> dict[str, "TypedColumn"] | None:
-        """The columns inside this one, if it holds records."""
-        stored = self._stored()
+    def get_fields(self) -> dict[str, "TypedColumn"] | None:
+        """The columns nested in a column of records, by name; None for any other column."""
+        stored = self._unwrap_extension()
         if not isinstance(stored.dtype, pl.Struct):
             return None
         return {
@@ -38,12 +38,16 @@ class TypedColumn:
             for index, (name, dtype) in enumerate(pl.Schema(stored.dtype.to_schema()).items())
         }
 
-    def plain(self) -> pl.Expr:
-        """The values in a dtype that a column type can read: text, if nothing else suits."""
+    def to_plain(self) -> pl.Expr:
+        """The column's values in a dtype that conversion can read, which is text if nothing else suits."""
         values = self.values
         match self.dtype:
             case pl.BaseExtension():
-                return self._stored().plain() if (starts := self._period_starts()) is None else starts
+                return (
+                    self._unwrap_extension().to_plain()
+                    if (starts := self._read_period_starts()) is None
+                    else starts
+                )
             case pl.List(inner=inner) | pl.Array(inner=inner) if not inner.is_nested():
                 return values.cast(pl.List(inner if inner.is_numeric() else pl.String))
             case pl.Datetime(time_unit=unit):
@@ -54,22 +58,24 @@ class TypedColumn:
                 return values.map_batches(stringify, pl.String, is_elementwise=True)
         return values.fill_nan(None) if self.dtype.is_float() else values
 
-    def _stored(self) -> "TypedColumn":
+    def _unwrap_extension(self) -> "TypedColumn":
         if isinstance(self.dtype, pl.BaseExtension):
             return TypedColumn(self.values.ext.storage(), cast(pl.DataType, self.dtype.ext_storage()))
         return self
 
-    def _period_starts(self) -> pl.Expr | None:
+    def _read_period_starts(self) -> pl.Expr | None:
         if not isinstance(self.dtype, pl.BaseExtension) or self.dtype.ext_name() != "pandas.period":
             return None
         frequency = json.loads(self.dtype.ext_metadata() or "{}").get("freq", "")
         if unit := PERIOD_UNITS.get(frequency.removesuffix("-DEC")):
-            return pl.datetime(1970, 1, 1).dt.offset_by(self._stored().values.cast(pl.String) + unit)
+            return pl.datetime(1970, 1, 1).dt.offset_by(
+                self._unwrap_extension().values.cast(pl.String) + unit
+            )
         return None
 
 
 def open_parquet(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
-    # Or polars panics at a zone such as +05:30, even in a column that is never read.
+    # Without this, polars panics at a zone such as +05:30, even in a column that is never read.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
     return open_frame(frame, str(path), wanted, format)
@@ -80,14 +86,14 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
         name: TypedColumn(pl.nth(position), dtype)
         for position, (name, dtype) in enumerate(frame.collect_schema().items())
     }
-    named = list(Flattening(wanted, format.flatten).columns(outer, TypedColumn.fields))
-    columns = [column.plain().alias(str(position)) for position, (_, column) in enumerate(named)]
+    named = list(Flattening(wanted, format.flatten).flatten_record(outer, TypedColumn.get_fields))
+    columns = [column.to_plain().alias(str(position)) for position, (_, column) in enumerate(named)]
     dtypes = frame.select(columns).collect_schema().dtypes()
     return TableFile(
         source,
         [name for name, _ in named],
         dtypes,
-        _blocks(frame, columns, source),
+        _read_blocks(frame, columns, source),
         stored_numbers=[
             position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
         ],
@@ -99,7 +105,7 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
     )
 
 
-def _blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Iterator[RowBlock]:
+def _read_blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Iterator[RowBlock]:
     height, rows = frame.select(pl.len()).collect().item(), chunk_rows(len(columns))
 
     @lru_cache(maxsize=2)
@@ -108,7 +114,7 @@ def _blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Ite
 
     def read(start: int, positions: Sequence[int]) -> pl.DataFrame:
         offset = start % (rows * FETCH_CHUNKS)
-        return trimmed(fetch(start - offset, tuple(positions)).slice(offset, rows))
+        return trim_cells(fetch(start - offset, tuple(positions)).slice(offset, rows))
 
     for start in range(0, height, rows):
         progress.advance(start / height)

@@ -9,14 +9,14 @@ from layers.errors import InputError, Mistake, listing, suggestion
 
 HEAD_ROWS = 200
 UNUSABLE_NAME = re.compile(r"|\*|\^.*\$")
-"""Blank, or what polars takes for a pattern of names."""
+"""The pattern of a column name that is blank, or that polars would take for a selector of several columns."""
 
 Row = Sequence[str | None]
 Value = TypeVar("Value")
 
 
 class MissingColumns(InputError):
-    """A table lacks some columns. There is one mistake for each of `columns`, in that order."""
+    """The error for a table that lacks columns. It holds one mistake for each of `columns`, in the same order."""
 
     def __init__(self, columns: Sequence[str], found: Sequence[str], source: str) -> None:
         super().__init__()
@@ -28,56 +28,59 @@ class MissingColumns(InputError):
 
 
 class Flattening:
-    """Makes columns such as `device.temp` of nested records. One that is `wanted` by its own name stays whole."""
+    """Turns nested records into columns such as `device.temp`. A record whose own name is `wanted` stays whole."""
 
     def __init__(self, wanted: Collection[str], enabled: bool) -> None:
-        self._wanted = set(map(folded, wanted))
+        self._wanted = set(map(fold_name, wanted))
         self._enabled = enabled
 
-    def columns(
+    def flatten_record(
         self,
         record: Mapping[str, Value],
         fields_of: Callable[[Value], Mapping[str, Value] | None],
         prefix: str = "",
     ) -> Iterator[tuple[str, Value]]:
-        """Yield names with their values. `fields_of` gives None for a value that is not a record."""
+        """Yield each column of a record as a name and a value.
+
+        `fields_of` gives the fields of a value that is itself a record, and None for any other value.
+        """
         for key, value in record.items():
             name, fields = prefix + key, fields_of(value)
             if fields is None or not self._enabled:
                 yield name, value
                 continue
-            inner = self.columns(fields, fields_of, f"{name}.")
-            if folded(name) in self._wanted:
+            inner = self.flatten_record(fields, fields_of, f"{name}.")
+            if fold_name(name) in self._wanted:
                 yield name, value
-                inner = (column for column in inner if folded(column[0]) in self._wanted)
+                inner = (column for column in inner if fold_name(column[0]) in self._wanted)
             yield from inner
 
 
 def count_named(row: Row, wanted: Collection[str]) -> int:
-    return len({folded(cell) for cell in row if cell} & set(map(folded, wanted)))
+    return len({fold_name(cell) for cell in row if cell} & set(map(fold_name, wanted)))
 
 
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> int:
-    """The index of the first row that names the most wanted columns. A title loses a tie by being narrow."""
-    keys = set(map(folded, wanted))
+    """The index of the first row that names the most `wanted` columns. In a tie, a wide row beats a narrow title."""
+    keys = set(map(fold_name, wanted))
     widest = 0
     for row in rows:
         if len(row) > widest:  # this spares most rows, which may have thousands of cells
-            widest = max(widest, len(_filled(row)))
+            widest = max(widest, len(_list_filled(row)))
     scores = []
-    for cells in map(_filled, rows):
-        scores.append((len(keys.intersection(map(folded, cells))), 2 * len(cells) > widest))
+    for cells in map(_list_filled, rows):
+        scores.append((len(keys.intersection(map(fold_name, cells))), 2 * len(cells) > widest))
         if scores[-1] == (len(keys), True):
             break
     return scores.index(max(scores))
 
 
-def _filled(row: Row) -> list[str]:
+def _list_filled(row: Row) -> list[str]:
     return [cell for cell in row if cell and not cell.isspace()]
 
 
 def name_columns(header: Sequence[str], wanted: Collection[str], source: str) -> list[str]:
-    """Give each column a name of its own, spelt as in `wanted` where it is among them.
+    """Give each column of a header a unique name, in the spelling of `wanted` where one matches.
 
     >>> name_columns([" AGE ", "", "x", "x"], ["age"], "a.csv")
     ['age', 'column_2', 'x', 'x_2']
@@ -87,9 +90,9 @@ def name_columns(header: Sequence[str], wanted: Collection[str], source: str) ->
         f"column_{number}" if UNUSABLE_NAME.fullmatch(name) else name
         for number, name in enumerate(trimmed, 1)
     ]
-    names = _numbered(written)
-    unmatched = {folded(name): name for name in set(wanted).difference(names)}
-    names = [name if name in wanted else unmatched.pop(folded(name), name) for name in names]
+    names = _number_duplicates(written)
+    unmatched = {fold_name(name): name for name in set(wanted).difference(names)}
+    names = [name if name in wanted else unmatched.pop(fold_name(name), name) for name in names]
     firsts: dict[str, str] = {}
     for original, name in zip(written, names, strict=True):
         first = firsts.setdefault(original, name)
@@ -98,7 +101,7 @@ def name_columns(header: Sequence[str], wanted: Collection[str], source: str) ->
     return names
 
 
-def _numbered(written: Sequence[str]) -> list[str]:
+def _number_duplicates(written: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     for original in written:
         name, copy = original, 1
@@ -109,6 +112,6 @@ def _numbered(written: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def folded(name: str) -> str:
-    """The form in which names are compared."""
+def fold_name(name: str) -> str:
+    """Normalize a column name for comparison, ignoring letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

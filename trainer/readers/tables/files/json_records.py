@@ -15,7 +15,7 @@ from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.table import chunk_rows, line_numbers
 from trainer.readers.tables.files.header import Flattening
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, trimmed
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
 from trainer.readers.tables.files.text_files import TextFile
 
 BLOCK_CHARACTERS = 4 << 20
@@ -35,7 +35,7 @@ class Whole(str):
 
 
 class Real(str):
-    """Any other number as it is written."""
+    """A JSON number with a fraction or an exponent, or NaN or Infinity, as it is written."""
 
     __slots__ = ()
 
@@ -51,25 +51,25 @@ DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset({Whole}): pl.Int64(),
     frozenset({Real}): pl.Float64(),
 }
-"""By the kinds of value in a column. A mixed one is text, which keeps `1` apart from `1.0`."""
+"""The dtype of a column, by the set of Python types in it. A mixed column is text, which keeps `1` apart from `1.0`."""
 
 
 def open_json(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
     file, flattening = TextFile.open(path, format.encoding), Flattening(wanted, format.flatten)
 
-    def rows() -> Iterator[tuple[int, Cells]]:
-        return ((line, _cells(record, flattening)) for line, record in _objects(file))
+    def read_rows() -> Iterator[tuple[int, Cells]]:
+        return ((line, _flatten(record, flattening)) for line, record in _read_objects(file))
 
     kinds: defaultdict[str, set[type]] = defaultdict(set)
     element_kinds: defaultdict[str, set[type]] = defaultdict(set)
-    for _, cells in rows():  # a key may first occur in the last object
+    for _, cells in read_rows():  # a key may first occur in the last object
         for name, value in cells.items():
             kinds[name].add(type(value))
             if isinstance(value, list):
                 element_kinds[name].update(map(type, value))
     parents = {name[: dot.start()] for name in kinds for dot in re.finditer(r"\.", name)}
     dtypes = {
-        name: _dtype(found, element_kinds.get(name))
+        name: _choose_dtype(found, element_kinds.get(name))
         for name, found in kinds.items()
         if found != {type(None)} or name not in parents or not format.flatten  # `null` in place of an object
     }
@@ -86,17 +86,19 @@ def open_json(path: Path, wanted: Collection[str], format: TableFormat) -> Table
         str(path),
         list(dtypes),
         list(dtypes.values()),
-        _blocks(rows(), dtypes),
+        _make_blocks(read_rows(), dtypes),
         stored_numbers=[position for position, name in enumerate(dtypes) if Real in kinds[name]],
         omits_empty_columns=True,
         notes=file.notes,
     )
 
 
-def _objects(file: TextFile) -> Iterator[tuple[int, Cells]]:
-    """Yield each object with the line where it starts, holding one block of the file at a time."""
-    blocks = file.blocks(BLOCK_CHARACTERS)
-    text, position, line, count, in_array = "", 0, 1, 0, False
+def _read_objects(file: TextFile) -> Iterator[tuple[int, Cells]]:
+    """Yield each JSON object of a file with the line on which it starts, holding one block of text at a time."""
+    blocks = file.read_blocks(BLOCK_CHARACTERS)
+    text, position = "", 0
+    line, count = 1, 0
+    in_array = False
     while True:
         start = BETWEEN_OBJECTS.match(text, position).end()  # type: ignore[union-attr]
         line += text.count("\n", position, start)
@@ -122,7 +124,9 @@ def _objects(file: TextFile) -> Iterator[tuple[int, Cells]]:
             shown = text[start : start + 60].partition("\n")[0]
             raise InputError(f"`{shown}` is not a JSON object", fix=SHAPE, place=f"{file.path}:{line}")
         yield line, record
-        last, line, count = record, line + text.count("\n", start, position), count + 1
+        last = record
+        line += text.count("\n", start, position)
+        count += 1
     if in_array:
         problem = "the array is never closed, so the file may be cut off"
         raise InputError(problem, fix="copy or save it again", place=f"{file.path}:{line}")
@@ -131,19 +135,19 @@ def _objects(file: TextFile) -> Iterator[tuple[int, Cells]]:
 
 
 def _holds_table(record: Cells) -> bool:
-    """Whether an object has an object for each column, or an array of rows."""
+    """Whether one JSON object is a whole table: it has an object for each column, or an array of rows."""
     arrays = [value for value in record.values() if isinstance(value, list) and value]
     by_column = all(isinstance(value, dict) and "0" in value for value in record.values())
     return by_column or any(isinstance(array[0], dict | list) for array in arrays)
 
 
-def _cells(record: Cells, flattening: Flattening) -> Cells:
+def _flatten(record: Cells, flattening: Flattening) -> Cells:
     if dict not in map(type, record.values()):
         return record
-    return dict(flattening.columns(record, lambda value: value if isinstance(value, dict) else None))
+    return dict(flattening.flatten_record(record, lambda value: value if isinstance(value, dict) else None))
 
 
-def _dtype(kinds: set[type], element_kinds: set[type] | None) -> pl.DataType:
+def _choose_dtype(kinds: set[type], element_kinds: set[type] | None) -> pl.DataType:
     if element_kinds is None:
         return DTYPES.get(frozenset(kinds - {type(None)}), pl.String())
     elements = element_kinds - {type(None)}
@@ -152,24 +156,24 @@ def _dtype(kinds: set[type], element_kinds: set[type] | None) -> pl.DataType:
     return pl.List(pl.String)
 
 
-def _blocks(rows: Iterator[tuple[int, Cells]], dtypes: Mapping[str, pl.DataType]) -> Iterator[RowBlock]:
+def _make_blocks(rows: Iterator[tuple[int, Cells]], dtypes: Mapping[str, pl.DataType]) -> Iterator[RowBlock]:
     while block := list(islice(rows, chunk_rows(len(dtypes)))):
         lines, records = zip(*block, strict=True)
-        yield RowBlock(line_numbers(lines), partial(_columns, records, list(dtypes.items())))
+        yield RowBlock(line_numbers(lines), partial(_build_columns, records, list(dtypes.items())))
 
 
-def _columns(
+def _build_columns(
     records: Sequence[Cells], schema: Sequence[tuple[str, pl.DataType]], positions: Sequence[int]
 ) -> pl.DataFrame:
     columns = []
     for position in positions:
         name, dtype = schema[position]
         values = [record.get(name) for record in records]
-        columns.append(_series(values, dtype).alias(str(position)))
-    return trimmed(pl.DataFrame(columns))
+        columns.append(_as_series(values, dtype).alias(str(position)))
+    return trim_cells(pl.DataFrame(columns))
 
 
-def _series(values: list[Any], dtype: pl.DataType) -> pl.Series:
+def _as_series(values: list[Any], dtype: pl.DataType) -> pl.Series:
     if isinstance(dtype, pl.List):
         return pl.Series(list(map(_as_list, values)), dtype=pl.List(pl.String)).cast(dtype)
     if dtype in (pl.Boolean, pl.Null):

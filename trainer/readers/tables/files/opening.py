@@ -15,18 +15,18 @@ import polars as pl
 from layers.errors import InputError, listing
 from trainer.config.table_format import TableFormat
 from trainer.data.table import LINES_PER_FILE, Table
-from trainer.readers.tables.files.data_rows import data_rows
+from trainer.readers.tables.files.data_rows import read_data_rows
 from trainer.readers.tables.files.delimited import open_delimited
 from trainer.readers.tables.files.frames import open_frame, open_parquet
-from trainer.readers.tables.files.header import MissingColumns, folded, name_columns
+from trainer.readers.tables.files.header import MissingColumns, fold_name, name_columns
 from trainer.readers.tables.files.json_records import open_json
-from trainer.readers.tables.files.parts import SUFFIXES, TEXT_SUFFIXES, Part, find_parts, format_of
+from trainer.readers.tables.files.parts import SUFFIXES, TEXT_SUFFIXES, Part, detect_format, find_parts
 from trainer.readers.tables.files.table_file import RowBlock, TableFile
 from trainer.readers.tables.files.text_files import TextFile
 from trainer.readers.tables.files.workbooks import open_workbook
 
 TableSource = Path | Sequence[Path] | pl.DataFrame
-"""Each path is a file, a folder of parts or a pattern."""
+"""Where a table comes from: a frame, or paths that are each a file, a folder of parts or a pattern."""
 
 OPENERS = {"delimited": open_delimited, "json": open_json, "parquet": open_parquet, "workbook": open_workbook}
 READING_ERRORS = (
@@ -41,9 +41,9 @@ class RawTable:
 
     source: str
     files: Sequence[TableFile]
-    """Each with the header that it has in the table."""
+    """The table's files, with their headers respelt to agree with each other."""
     paths: Sequence[str]
-    """Those of the files; none for a frame."""
+    """The path of each file. A frame in memory has none."""
     optional: Collection[str]
     format: TableFormat
 
@@ -57,31 +57,33 @@ class RawTable:
 
     @property
     def stored_numbers(self) -> set[str]:
-        """The columns with cells that were numbers, not text, in a file: their points are decimal points."""
+        """The columns that some file stores as numbers and not as text, so that their points are surely decimal points."""
         return {file.header[position] for file in self.files for position in file.stored_numbers}
 
     @property
     def zones(self) -> dict[str, str]:
-        """For each column of moments that a file stores with a zone, that zone."""
+        """The time zone of each datetime column that a file stores with one, by column name."""
         return {file.header[position]: zone for file in self.files for position, zone in file.zones.items()}
 
-    def chunks(self, names: Sequence[str], *, keep_blank_rows: bool = False) -> Iterator[Table]:
-        """Read these columns, once, in runs of rows. The last run has the notes.
+    def read_chunks(self, names: Sequence[str], *, keep_blank_rows: bool = False) -> Iterator[Table]:
+        """Read the columns called `names` in chunks of rows. The last chunk carries the notes. Call this only once.
 
         Blank rows at the end of a text file or sheet are dropped even with `keep_blank_rows`.
         """
-        return _read_ahead(self._chunks(self._schema(names), keep_blank_rows))
+        return _read_ahead(self._generate_chunks(self._unify_schema(names), keep_blank_rows))
 
-    def _chunks(self, schema: Mapping[str, pl.DataType], keep_blank_rows: bool) -> Iterator[Table]:
+    def _generate_chunks(self, schema: Mapping[str, pl.DataType], keep_blank_rows: bool) -> Iterator[Table]:
         counts: Counter[str] = Counter()
         latest = None
         for index, file in enumerate(self.files):
             positions = {name: position for position, name in enumerate(file.header) if name in schema}
-            with _unreadable_as_mistake(file.source):
-                for rows in data_rows(file, list(positions.values()), self.format, keep_blank_rows, counts):
+            with _report_unreadable(file.source):
+                for rows in read_data_rows(
+                    file, list(positions.values()), self.format, keep_blank_rows, counts
+                ):
                     if latest:
                         yield latest
-                    frame = _conformed(rows.frame, positions, schema)
+                    frame = _conform_to_schema(rows.frame, positions, schema)
                     latest = Table(frame, self.source, rows.lines + index * LINES_PER_FILE, self.paths)
         if latest is None:
             raise InputError("the table has no rows", fix="add some below the header", place=self.source)
@@ -89,8 +91,8 @@ class RawTable:
         notes += [f"{what}: {count:,}" for what, count in counts.items() if count]
         yield replace(latest, notes=notes)
 
-    def _schema(self, names: Sequence[str]) -> dict[str, pl.DataType]:
-        """For each column, a dtype that holds its values from every file."""
+    def _unify_schema(self, names: Sequence[str]) -> dict[str, pl.DataType]:
+        """Choose for each column a dtype that holds its values from every file."""
         found: dict[str, dict[pl.DataType, str]] = {name: {} for name in names}
         for file in self.files:
             for name, dtype in zip(file.header, file.dtypes, strict=True):
@@ -104,22 +106,25 @@ class RawTable:
                     fix="give every file the same columns, or train with it in `data.ignore`",
                     place=file.source,
                 )
-        return {name: _common_dtype(name, sources) for name, sources in found.items()}
+        return {name: _find_common_dtype(name, sources) for name, sources in found.items()}
 
 
 def open_table(
     source: TableSource, wanted: Collection[str], optional: Collection[str], format: TableFormat
 ) -> RawTable:
-    """Open a table that has the `wanted` columns. Its header and its chunks use their spelling."""
-    name = table_name(source)
+    """Open a table, and check that it has the `wanted` columns, except any that are `optional`.
+
+    Columns that match a wanted name take its spelling.
+    """
+    name = describe_source(source)
     if isinstance(source, pl.DataFrame):
-        with _unreadable_as_mistake(name):
+        with _report_unreadable(name):
             opened = [open_frame(source.lazy(), name, wanted, format)]
     else:
         paths = [source] if isinstance(source, Path) else source
         parts = {part.path: part for path in paths for part in find_parts(path)}
         opened = [_open_part(part, wanted, format) for part in parts.values()]
-    files = _named_alike([file for file in opened if file.header], wanted)
+    files = _unify_headers([file for file in opened if file.header], wanted)
     if not files:
         raise InputError("the table is empty", fix="give it a header and some rows", place=name)
     places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
@@ -130,15 +135,18 @@ def open_table(
 
 
 def find_guessed_file(paths: Iterable[Path]) -> TextFile | None:
-    """The first of the text files whose encoding has to be detected. Unreadable ones are left for reading to report."""
+    """Find the first text file whose encoding has to be guessed.
+
+    Unreadable files are skipped, and reported when read.
+    """
     for path in paths:
         with suppress(InputError, *READING_ERRORS):
-            if format_of(path) in TEXT_SUFFIXES and (file := TextFile.open(path, None)).is_guessed:
+            if detect_format(path) in TEXT_SUFFIXES and (file := TextFile.open(path, None)).is_guessed:
                 return file
     return None
 
 
-def table_name(source: TableSource) -> str:
+def describe_source(source: TableSource) -> str:
     if isinstance(source, pl.DataFrame):
         return "frame"
     first, *others = [source] if isinstance(source, Path) else source
@@ -146,17 +154,17 @@ def table_name(source: TableSource) -> str:
 
 
 def _open_part(part: Part, wanted: Collection[str], format: TableFormat) -> TableFile:
-    with _unreadable_as_mistake(str(part.path)):
+    with _report_unreadable(str(part.path)):
         part.path.open("rb").close()  # so that every format reports an absent or forbidden file alike
-        if not (kind := format_of(part.path)):
+        if not (kind := detect_format(part.path)):
             fix = f"end its name in one of {listing(suffix for each in SUFFIXES.values() for suffix in each)}"
             raise InputError("this is not a known kind of table", fix=fix, place=str(part.path))
         file = OPENERS[kind](part.path, wanted, format)
     partition = {name: value for name, value in part.partition.items() if name not in file.header}
-    return _with_constants(file, partition) if partition and file.header else file
+    return _add_constant_columns(file, partition) if partition and file.header else file
 
 
-def _with_constants(file: TableFile, constants: Mapping[str, str | None]) -> TableFile:
+def _add_constant_columns(file: TableFile, constants: Mapping[str, str | None]) -> TableFile:
     values = dict(enumerate(constants.values(), len(file.header)))
 
     def read(block: RowBlock, positions: Sequence[int]) -> pl.DataFrame:
@@ -175,20 +183,20 @@ def _with_constants(file: TableFile, constants: Mapping[str, str | None]) -> Tab
     )
 
 
-def _named_alike(files: Sequence[TableFile], wanted: Collection[str]) -> list[TableFile]:
+def _unify_headers(files: Sequence[TableFile], wanted: Collection[str]) -> list[TableFile]:
     """Spell each column as in `wanted`, or else as in the first file that has it."""
     known: set[str] = set()
     named = []
     for file in files:
         names = name_columns(file.header, wanted, file.source)
-        unmatched = {folded(name): name for name in known.difference(names)}
-        header = [name if name in known else unmatched.pop(folded(name), name) for name in names]
+        unmatched = {fold_name(name): name for name in known.difference(names)}
+        header = [name if name in known else unmatched.pop(fold_name(name), name) for name in names]
         known.update(header)
         named.append(replace(file, header=header))
     return named
 
 
-def _common_dtype(name: str, sources: Mapping[pl.DataType, str]) -> pl.DataType:
+def _find_common_dtype(name: str, sources: Mapping[pl.DataType, str]) -> pl.DataType:
     dtypes = [dtype for dtype in sources if dtype != pl.Null]
     if len(dtypes) < 2:
         return dtypes[0] if dtypes else pl.String()
@@ -202,7 +210,7 @@ def _common_dtype(name: str, sources: Mapping[pl.DataType, str]) -> pl.DataType:
     return pl.String()
 
 
-def _conformed(
+def _conform_to_schema(
     frame: pl.DataFrame, positions: Mapping[str, int], schema: Mapping[str, pl.DataType]
 ) -> pl.DataFrame:
     """Name a file's columns, and bring them to the table's order and dtypes."""
@@ -223,7 +231,7 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 
 
 @contextmanager
-def _unreadable_as_mistake(source: str) -> Iterator[None]:
+def _report_unreadable(source: str) -> Iterator[None]:
     try:
         yield
     except READING_ERRORS as error:

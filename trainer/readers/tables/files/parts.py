@@ -1,4 +1,4 @@
-"""Finding the files of a table: one, those that match a pattern, or the parts in a folder."""
+"""Finding the files of a table: a single file, the matches of a pattern, or the parts in a folder."""
 
 import os
 import re
@@ -31,48 +31,51 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class Part:
     path: Path
     partition: Mapping[str, str | None] = field(default_factory=dict)
-    """The columns that folders such as `year=2024` give to all its rows."""
+    """The constant columns that folder names such as `year=2024` add to the file's rows."""
 
 
-def format_of(path: Path) -> str | None:
+def detect_format(path: Path) -> str | None:
     return next((name for name, suffixes in SUFFIXES.items() if path.name.lower().endswith(suffixes)), None)
 
 
 def is_pattern(path: Path) -> bool:
-    """Whether a path has wildcards. One that exists is always taken as it is."""
-    return not path.exists() and bool(WILDCARD.search(str(path.relative_to(_existing_ancestor(path)))))
+    """Whether a path has wildcards. A path that exists is never a pattern."""
+    return not path.exists() and bool(WILDCARD.search(str(path.relative_to(_find_existing_ancestor(path)))))
 
 
 def is_table_folder(path: Path) -> bool:
     """Whether a folder is named like a table, or holds Parquet files and nothing else."""
     if not path.is_dir():
         return False
-    formats = map(format_of, _files_below(path))
-    return bool(format_of(path)) or (next(formats, None) == "parquet" and set(formats) <= {"parquet"})
+    formats = map(detect_format, _walk_files(path))
+    return bool(detect_format(path)) or (next(formats, None) == "parquet" and set(formats) <= {"parquet"})
 
 
 def find_parts(path: Path) -> list[Part]:
     """The files that a path stands for, in the order of their names, with `part-2` before `part-10`."""
     if is_pattern(path):
-        root = _existing_ancestor(path)
-        files = list(_matches(root, path.relative_to(root)))
+        root = _find_existing_ancestor(path)
+        files = list(_find_matches(root, path.relative_to(root)))
     elif is_table_folder(path):
-        root, files = path, [file for file in _files_below(path) if format_of(file)]
-        _refuse_splits(path, files)
+        root, files = path, [file for file in _walk_files(path) if detect_format(file)]
+        _check_single_split(path, files)
     else:
         return [Part(path)]
     if not files:
         raise InputError(
             f"there are no files for {path}", fix="check the path; in a run file it starts from that file"
         )
-    return [Part(file, _partition(file.relative_to(root))) for file in sorted(set(files), key=_natural_order)]
+    return [
+        Part(file, _parse_partition(file.relative_to(root)))
+        for file in sorted(set(files), key=_to_natural_key)
+    ]
 
 
-def _existing_ancestor(path: Path) -> Path:
+def _find_existing_ancestor(path: Path) -> Path:
     return next((folder for folder in path.parents if folder.exists()), Path(path.anchor))
 
 
-def _matches(root: Path, pattern: Path) -> Iterator[Path]:
+def _find_matches(root: Path, pattern: Path) -> Iterator[Path]:
     try:
         matches = list(root.glob(str(pattern)))
     except ValueError:
@@ -81,17 +84,17 @@ def _matches(root: Path, pattern: Path) -> Iterator[Path]:
     for match in matches:
         is_hidden = any(name.startswith(NOT_DATA) for name in match.relative_to(root).parts)
         if not is_hidden or pattern.name.startswith(NOT_DATA):
-            yield from _files_below(match) if match.is_dir() else [match]
+            yield from _walk_files(match) if match.is_dir() else [match]
 
 
-def _files_below(folder: Path) -> Iterator[Path]:
+def _walk_files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if "=" in name or not name.startswith(NOT_DATA)]
         yield from (Path(parent, name) for name in files if not name.startswith(NOT_DATA))
 
 
-def _refuse_splits(folder: Path, files: list[Path]) -> None:
-    """Joining a data set's test rows to its training rows would flatter every later score."""
+def _check_single_split(folder: Path, files: list[Path]) -> None:
+    """Reject a folder with files of several splits. Joining test rows to training rows would flatter every score."""
     by_split = {
         found[1].lower(): file
         for file in files
@@ -103,7 +106,7 @@ def _refuse_splits(folder: Path, files: list[Path]) -> None:
         raise InputError(f"this folder holds several splits: {listing(names)}", fix=fix, place=str(folder))
 
 
-def _partition(relative: Path) -> dict[str, str | None]:
+def _parse_partition(relative: Path) -> dict[str, str | None]:
     pairs = (name.split("=", 1) for name in relative.parent.parts if "=" in name)
     return {
         unquote(key): None if value == NULL_PARTITION else unquote(value).strip() or None
@@ -111,7 +114,7 @@ def _partition(relative: Path) -> dict[str, str | None]:
     }
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def _to_natural_key(path: Path) -> list[str | int]:
     return [
         int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", str(path)))
     ]

@@ -18,38 +18,40 @@ class RowBlock:
 
     lines: pl.Series
     read: Callable[[Sequence[int]], pl.DataFrame]
-    """Gives the columns at some ascending positions, each named by its position, with text `trimmed`."""
+    """Parses the columns at the given ascending positions. Each is named by its position, and its text is trimmed."""
     padded_rows: int = 0
-    """How many of the rows left out their last cells."""
+    """How many rows of the block lacked their last cells."""
     footnote_rows: int = 0
-    """How many rows of notes were left out after these."""
+    """How many rows of notes were left out after the block."""
     may_be_spacer: pl.Series | bool = False
-    """Whether a row that holds nothing may be there only for the layout, as it often is in a sheet."""
+    """Whether an empty row may be there only for layout, as it often is in a sheet: one answer, or one for each row."""
 
 
 @dataclass(frozen=True)
 class TableFile:
+    """One opened file of a table."""
+
     source: str
     header: Sequence[str]
-    """The columns' names as they are written. It is empty if the file is."""
+    """The column names as they are written. An empty file has none."""
     dtypes: Sequence[pl.DataType]
     blocks: Iterator[RowBlock]
     separator: str | None = None
     stored_numbers: Collection[int] = ()
     """The positions of columns in which the file stores fractions as numbers: their points are decimal points."""
     zones: Mapping[int, str] = field(default_factory=dict)
-    """By position, the zone of each column of moments that has one. The moments themselves come in UTC."""
+    """The time zone of each datetime column that has one, by position. The values themselves come in UTC."""
     omits_empty_columns: bool = False
     """Whether the format leaves no trace of a column that has no value in this file."""
     notes: Sequence[str] = ()
-    """What the user should know of how it was opened."""
+    """Lines that tell the user how the file was opened, such as a guessed encoding."""
 
     @staticmethod
     def empty(source: str) -> "TableFile":
         return TableFile(source, [], [], iter(()))
 
 
-def trimmed(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
+def trim_cells(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
     """Drop `padding` from around text cells, and make the empty ones null."""
     cells = pl.col(pl.String)
     if padding:
@@ -57,12 +59,14 @@ def trimmed(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
     return frame.with_columns(cells.replace("", None))
 
 
-def columns_at(frame: pl.DataFrame, positions: Sequence[int]) -> pl.DataFrame:
-    """Read a block that is already in memory."""
-    return trimmed(pl.DataFrame([frame.to_series(position).alias(str(position)) for position in positions]))
+def select_columns(frame: pl.DataFrame, positions: Sequence[int]) -> pl.DataFrame:
+    """Take the columns at `positions` from a frame in memory, in the form that `RowBlock.read` returns."""
+    return trim_cells(
+        pl.DataFrame([frame.to_series(position).alias(str(position)) for position in positions])
+    )
 
 
-def marking_last(blocks: Iterator[Item]) -> Iterator[tuple[Item, bool]]:
+def mark_last(blocks: Iterator[Item]) -> Iterator[tuple[Item, bool]]:
     """Pair each item with whether it is the last one."""
     held = list(islice(blocks, 1))
     while held:

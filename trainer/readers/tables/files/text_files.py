@@ -19,9 +19,12 @@ BYTE_ORDER_MARKS = {
 }
 WESTERN = "cp1252"
 CODE_PAGES = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5", "koi8-r")
-"""Those in which spreadsheets save text."""
+"""The encodings other than Unicode in which spreadsheets save text."""
 WESTERN_HEAD_START = 0.04
-"""In chardet's confidence. A few accents or signs fit many code pages, and most such files are Western."""
+"""What is added to chardet's confidence in cp1252.
+
+A few accents fit many code pages, and most such files are Western.
+"""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class TextFile:
 
     @classmethod
     def open(cls, path: Path, code_page: str | None) -> Self:
-        """Unicode identifies itself. Any other text is in `code_page`, or else in the one that is detected."""
+        """Settle a file's encoding: Unicode if the bytes show it, or else `code_page`, or else a detected code page."""
         status = path.stat()
         sample = _read_sample(path.absolute(), status.st_size, status.st_ctime_ns)
         if sample.isascii():  # so is much UTF-16, but its line breaks have two bytes
@@ -52,8 +55,11 @@ class TextFile:
         remedy = "if its letters come out wrong, set `data.format.encoding`"
         return [f"{self.path.name} is not Unicode, and is read as {self.encoding}; {remedy}"]
 
-    def blocks(self, characters: int) -> Iterator[str]:
-        """Yield runs of whole lines, with a line feed for every kind of line end. None is much shorter."""
+    def read_blocks(self, characters: int) -> Iterator[str]:
+        """Yield the text in blocks of whole lines, about `characters` long or longer.
+
+        Every line end becomes a line feed.
+        """
         size = max(self.path.stat().st_size, 1)
         try:
             with open_content(self.path) as (file, content):
@@ -75,7 +81,7 @@ class TextFile:
 
 @lru_cache(maxsize=4)
 def _read_sample(path: Path, *version: int) -> bytes:
-    """The first stretch of a file that is not plain ASCII, or else its start. A new `version` is read anew."""
+    """Read the first stretch of a file that is not plain ASCII, or else its start. `version` only keys the cache."""
     with open_content(path) as (_, content):
         start = sample = content.read(SAMPLE_BYTES) + content.readline(SAMPLE_BYTES)
         while sample and sample.isascii():
@@ -92,13 +98,13 @@ def _can_decode(sample: bytes, encoding: str) -> bool:
 
 
 def _is_damaged_utf_8(sample: bytes) -> bool:
-    """Whether nearly all the bytes beyond ASCII are valid UTF-8. Any code page would garble them."""
+    """Whether nearly all non-ASCII bytes are valid UTF-8, in which case any code page would garble the text."""
     valid = len(sample.decode("utf_8", "ignore").encode())
     return valid - len(sample.decode("ascii", "ignore")) > 10 * (len(sample) - valid)
 
 
 def _detect_code_page(sample: bytes) -> str:
-    """The likeliest code page, judged by the words that are not ASCII. The rest of a table would drown them."""
+    """Guess the code page from the words that are not ASCII, which the rest of a table would drown out."""
     import chardet  # few files need it
 
     words = sample.replace(b",", b" ").replace(b";", b" ").split()

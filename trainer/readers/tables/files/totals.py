@@ -1,4 +1,4 @@
-"""Rows that sum up others. They are made of valid numbers, so nothing later would notice them."""
+"""Finding rows of totals. They hold valid numbers, so no later check would notice them."""
 
 from collections.abc import Iterator
 
@@ -11,16 +11,16 @@ SUBTOTAL = (
 )
 TOTAL = rf"{SUBTOTAL}|totals?|sum|summe|gesamt|ergebnis|totale|totaal|合计|合計|总计|итого?"
 LABEL = rf"(?i)^({TOTAL})([ :(]|$)|[ (]({TOTAL})[:)]?$"
-"""A cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
+"""The pattern of a cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
 MAX_LABEL_BYTES = 60
 SUMMING_SHARE = 0.4
-"""Of the different labels. Among many ordinary ones, a few rows will equal a sum by chance."""
+"""The share of distinct total-like labels that must add up. Among many ordinary labels, a few do so by chance."""
 TOLERANCE = 0.002
-"""For sums of numbers that were rounded afterwards."""
+"""The relative error allowed in a total, since its terms may have been rounded after summing."""
 
 
-def labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
-    """For each row, its first filled cell or its second cell if that may call it a total, or else null."""
+def find_labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
+    """For each row, the label that may call it a total (its first filled cell or its second cell), or else null."""
     leading = [first_cells, *(cells for cells in frame.get_columns()[1:2] if cells.dtype == pl.String)]
     cells = pl.DataFrame({str(index): cells for index, cells in enumerate(leading)})
     named = (pl.all().str.len_bytes() <= MAX_LABEL_BYTES) & pl.all().str.contains(LABEL)
@@ -28,12 +28,12 @@ def labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
 
 
 def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
-    """Which rows have a label that means nothing else, or one whose rows mostly add up those next to them."""
+    """Mark the subtotals: rows with a label such as `Subtotal`, or with a label whose rows mostly sum their neighbours."""
     rows = labels.is_not_null().arg_true().to_numpy().astype(np.intp)
     adds_up = np.zeros(len(labels), bool)
-    for numbers in _numbers(cells):
+    for numbers in _read_numeric_columns(cells):
         if not np.isin(np.nan_to_num(numbers), (0, 1)).all():  # flags add up too easily
-            adds_up[rows] |= _add_up(numbers, rows)
+            adds_up[rows] |= _are_sums(numbers, rows)
     label = pl.col("label")
     sums = label.is_not_null() & (pl.col("adds_up").mean().over(label) >= 0.5)
     beyond_chance = label.filter(sums).n_unique() >= SUMMING_SHARE * label.drop_nulls().n_unique()
@@ -42,25 +42,29 @@ def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
 
 
 def ends_in_total(labels: pl.Series, cells: pl.DataFrame) -> bool:
-    """Whether the last row alone is called `Total`, and is unlike the row of a firm of that name."""
+    """Whether the last row is a grand total.
+
+    It must be the only row called `Total`, and not look like ordinary data.
+    """
     if len(labels) < 2 or not labels.tail(1).str.contains(rf"(?i)^({TOTAL}):?$").any():
         return False
     if (labels == labels[-1]).sum() > 1:
         return False
     if any(column[-1] is None and column[-2] is not None for column in cells):
         return True
-    numbers = next(_numbers(cells))
+    numbers = next(_read_numeric_columns(cells))
     if not numbers.size:
         return True
     above, last = np.nan_to_num(numbers[:-1]), numbers[-1]
     is_mean = np.isclose(last, above.mean(0), rtol=5 * TOLERANCE)
     return bool(
-        (abs(last) > 2 * abs(above).max(0)).any() or _mostly(_close(last, above.sum(0)) | is_mean, last)
+        (abs(last) > 2 * abs(above).max(0)).any()
+        or _match_mostly(_are_close(last, above.sum(0)) | is_mean, last)
     )
 
 
-def _numbers(cells: pl.DataFrame) -> Iterator[NDArray[np.float64]]:
-    """The columns that have numbers, as (rows, columns) with NaN elsewhere: once for each decimal mark."""
+def _read_numeric_columns(cells: pl.DataFrame) -> Iterator[NDArray[np.float64]]:
+    """Yield the numeric columns as a (rows, columns) array, once for each decimal mark. Other cells are NaN."""
     text = pl.col(pl.String)
     numeric = cells.select(pl.selectors.numeric(), pl.when(text.str.contains(r"^\W*\d[\d\W]*$")).then(text))
     for mark in ".,":
@@ -70,8 +74,8 @@ def _numbers(cells: pl.DataFrame) -> Iterator[NDArray[np.float64]]:
         yield np.column_stack(filled) if filled else np.empty((len(cells), 0))
 
 
-def _add_up(numbers: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Whether each of `rows` is the sum of the others since the one before, until the next, or so far."""
+def _are_sums(numbers: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether each of `rows` is the sum of the ordinary rows since the previous one, until the next one, or so far."""
     data = np.nan_to_num(numbers)
     data[rows] = 0
     running = data.cumsum(0)
@@ -79,14 +83,14 @@ def _add_up(numbers: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.
     since_previous = np.diff(so_far, axis=0, prepend=0)
     until_next = np.diff(so_far, axis=0, append=running[-1:])
     stated = numbers[rows]
-    found = [_mostly(_close(stated, sums), stated) for sums in (since_previous, until_next, so_far)]
+    found = [_match_mostly(_are_close(stated, sums), stated) for sums in (since_previous, until_next, so_far)]
     return np.asarray(found).any(0).ravel()
 
 
-def _close(stated: NDArray[np.float64], sums: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _are_close(stated: NDArray[np.float64], sums: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.asarray(np.isclose(stated, sums, rtol=TOLERANCE) & (stated != 0))
 
 
-def _mostly(matches: NDArray[np.bool_], stated: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Whether half or more of a row's numbers match. The others may be prices, shares or years."""
+def _match_mostly(matches: NDArray[np.bool_], stated: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether half or more of a row's numbers match their sums. The others may be prices, shares or years."""
     return np.asarray(matches.any(-1) & (2 * matches.sum(-1) >= (np.nan_to_num(stated) != 0).sum(-1)))

@@ -22,7 +22,7 @@ class SplitRows:
 
 
 class UnevenRows:
-    """Lets a row through if no value can be lost or land in the wrong column by it."""
+    """Accepts rows with too many or too few cells, unless a value could be lost or land in the wrong column."""
 
     def __init__(self, header: Sequence[str], source: str, format: TableFormat) -> None:
         self._width = len(header)
@@ -30,26 +30,26 @@ class UnevenRows:
         self._source = source
         self._format = format
 
-    def evened(self, splits: Iterator[SplitRows]) -> Iterator[RowBlock]:
+    def even_out(self, splits: Iterator[SplitRows]) -> Iterator[RowBlock]:
         for split in splits:
-            yield split.block if (split.widths == self._width).all() else self._evened(split)
+            yield split.block if (split.widths == self._width).all() else self._even_out_block(split)
 
-    def _evened(self, split: SplitRows) -> RowBlock:
+    def _even_out_block(self, split: SplitRows) -> RowBlock:
         cells = split.block.read(range(self._width))
         rows = cells.select(first=pl.coalesce(pl.all()), width=split.widths, line=split.block.lines)
         first, width = rows["first"], rows["width"]
         is_data = first.is_not_null() & ~first.is_in(self._format.skip_rows)
         if len(long := rows.filter((width > self._width) & (is_data | first.is_null()))):
             remedy = "quote the cells that hold the separator, or set `data.format.separator`"
-            raise self._refusal(long[0], "", remedy)
+            raise self._make_error(long[0], "", remedy)
         is_short = is_data & (width < self._named_width)
         padded_rows = int(is_short.sum())
         if padded_rows and not self._format.pad_rows:
             remedy = "if its last cells are missing values, set `data.format.pad_rows: true`"
             if is_short[-1] and not split.ends_line:
-                raise self._refusal(rows[-1], ", so the file may be cut off", remedy)
-            if (misfit := _first_misfit(cells, width, is_short, is_data & ~is_short)) is not None:
-                raise self._refusal(rows[misfit], ", which do not fit their columns", remedy)
+                raise self._make_error(rows[-1], ", so the file may be cut off", remedy)
+            if (misfit := _find_first_misfit(cells, width, is_short, is_data & ~is_short)) is not None:
+                raise self._make_error(rows[misfit], ", which do not fit their columns", remedy)
         # An empty line is no row, unless the table has only one column.
         keep = first.is_not_null() | (width > 1) | (self._width == 1)
         kept = cells.filter(keep)
@@ -60,7 +60,7 @@ class UnevenRows:
             padded_rows=padded_rows,
         )
 
-    def _refusal(self, row: pl.DataFrame, reason: str, remedy: str) -> InputError:
+    def _make_error(self, row: pl.DataFrame, reason: str, remedy: str) -> InputError:
         first, width, line = row.row(0)
         if first:
             remedy += f"; if it is not data, add `{first:.60}` to `data.format.skip_rows`"
@@ -68,7 +68,7 @@ class UnevenRows:
         return InputError(problem, fix=remedy, place=f"{self._source}:{line}")
 
 
-def _first_misfit(
+def _find_first_misfit(
     cells: pl.DataFrame, widths: pl.Series, is_short: pl.Series, is_full: pl.Series
 ) -> int | None:
     """The first short row that seems to lack something other than its last cells.

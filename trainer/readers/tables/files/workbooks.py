@@ -14,12 +14,12 @@ from trainer.config.table_format import TableFormat
 from trainer.data.table import Table, chunk_rows, line_numbers
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, columns_at, marking_last, trimmed
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_last, select_columns, trim_cells
 
 MIDNIGHT = " 00:00:00"
-"""What fastexcel prints after a day."""
+"""The time that fastexcel prints after a date that has none."""
 DAY_ZERO = r"^(1899-12|190[04]-\d\d)-\d\d \d\d:"
-"""How fastexcel prints a time or a duration, in either of Excel's calendars."""
+"""The pattern in which fastexcel prints a time or a duration, in either of Excel's calendars."""
 LONGEST_DURATION = timedelta(days=366)
 
 
@@ -36,7 +36,10 @@ def _open_sheet(
     book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], format: TableFormat, source: str
 ) -> TableFile:
     def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
-        """With a dtype given, an error such as `#NAME?` is null. Inferring one would fail on it."""
+        """Load the sheet as one dtype, so that an error such as `#NAME?` is null.
+
+        Inferring a dtype would fail on it.
+        """
         return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
     texts = load("string")
@@ -44,24 +47,24 @@ def _open_sheet(
         return TableFile.empty(source)
     start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
     header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
-    texts = trimmed(texts)[start + 1 :]
-    whole = RowBlock(line_numbers(range(start + 2, start + 2 + len(texts))), partial(columns_at, texts))
+    texts = trim_cells(texts)[start + 1 :]
+    whole = RowBlock(line_numbers(range(start + 2, start + 2 + len(texts))), partial(select_columns, texts))
     if format.footnotes == "skip":
         whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
     rows = slice(start + 1, start + 1 + len(whole.lines))
     texts = texts.head(len(whole.lines))
     if not format.times_as_dates and any(texts.select(pl.all().str.contains(DAY_ZERO).any()).row(0)):
         texts = pl.DataFrame(list(map(_write_times, texts, load("duration")[rows])))
-    stored = list(map(_stored_numbers, texts, load("float")[rows], load("boolean")[rows]))
-    body = pl.DataFrame(list(map(_typed, texts, stored)))
+    stored = list(map(_keep_stored_numbers, texts, load("float")[rows], load("boolean")[rows]))
+    body = pl.DataFrame(list(map(_type_column, texts, stored)))
     blocks = (
         RowBlock(
             chunk.lines,
-            partial(columns_at, chunk.frame),
+            partial(select_columns, chunk.frame),
             footnote_rows=whole.footnote_rows if is_last else 0,
             may_be_spacer=True,
         )
-        for chunk, is_last in marking_last(Table(body, source, whole.lines).slices(chunk_rows(body.width)))
+        for chunk, is_last in mark_last(Table(body, source, whole.lines).slices(chunk_rows(body.width)))
     )
     positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
     return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
@@ -104,14 +107,17 @@ def _choose_sheet(
     return best[0]
 
 
-def _stored_numbers(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
-    """The cells that are numbers, and not text that looks like one. Text alone has no truth value."""
+def _keep_stored_numbers(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """Keep the cells that the sheet stores as numbers, and make text that only looks like a number null.
+
+    `truths` is the column loaded as booleans, in which text is null.
+    """
     is_number = truths.is_not_null() & texts.cast(pl.Float64, strict=False).is_not_null()
     return pl.select(pl.when(is_number).then(numbers)).to_series()
 
 
-def _typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """A column as numbers or as moments if all its cells are, and otherwise as text."""
+def _type_column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Return a column as numbers or as datetimes if all its filled cells are such, and as text if not."""
     if not texts.count():
         return pl.Series(texts.name, [None] * len(texts))
     if numbers.count() == texts.count():
