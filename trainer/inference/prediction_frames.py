@@ -123,7 +123,7 @@ def _target_columns(
     evaluator = predictor.evaluators[name]
     timeline = evaluator.task.target.timeline
     actual = predictor.actual(chunk.samples, name) if name in chunk.samples.targets else None
-    for values, holds_labels in evaluator.flatten_record(predicted, actual):
+    for values, holds_labels in evaluator.columns(predicted, actual):
         typed = as_training_dtype(values, kind) if holds_labels and isinstance(kind, Category) else values
         yield typed if timeline is None else as_lists(typed, chunk.lengths(timeline))
 

@@ -184,7 +184,7 @@ class Evaluator(ABC, Generic[T_co]):
         """Statistics to choose anew after each epoch, from held-out predictions and the weights of their samples."""
         return {}
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """What `predict` writes. `actual` is given only for a target that follows from the inputs."""
         return [PredictionColumn(pl.Series(self.name, self.answers(values)))]
 

@@ -89,7 +89,7 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
     def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
         return pl.Series(labels).gather(actual)
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels = self.task.target.labels
         answers = PredictionColumn(
             pl.Series(self.name, labels).gather(self.answers(values)), holds_labels=True

@@ -31,7 +31,7 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         return [batch.by_number()]
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         return [_list_column(self.name, self.answers(values))]
 
     def rounding_scale(self, values: Array) -> Array:
@@ -87,12 +87,12 @@ class QuantileForecastEvaluator(ForecastEvaluator[QuantileForecast], of=Quantile
         offsets = (values - median[:, None]) / self.statistics["stretch"]
         return {"stretch": choose_stretch(self.task.levels, offsets, actual - median, np.ones(len(actual)))}
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         quantiles = [
             _list_column(quantile_name(self.name, level), values[..., index])
             for index, level in enumerate(self.task.levels)
         ]
-        return [*super().flatten_record(values, actual), *quantiles]
+        return [*super().columns(values, actual), *quantiles]
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         return super().details(batch) | {"low": batch.values[..., 0], "high": batch.values[..., -1]}

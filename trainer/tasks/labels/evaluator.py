@@ -46,7 +46,7 @@ class LabelsEvaluator(Evaluator[Labels], of=Labels):
             return {}
         return {"threshold": choose_thresholds(batches, self.task.width)}
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels, is_chosen = self.task.target.labels, self.answers(values)
         chosen = as_lists(pl.Series(self.name, labels).gather(np.nonzero(is_chosen)[1]), is_chosen.sum(1))
         return [PredictionColumn(chosen), *probability_columns(self.name, labels, values)]

@@ -50,7 +50,7 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
     def observations(self, batch: Predictions) -> Iterator[Predictions]:
         return (by_pixel(batch, sample) for sample in range(batch.samples))
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """For samples that come without their rows, and so without their own sizes."""
         files = [as_png(codes, self.task.target.labels) for codes in self.answers(values)]
         return [PredictionColumn(pl.Series(self.name, files, pl.Binary))]

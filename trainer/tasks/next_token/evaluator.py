@@ -38,7 +38,7 @@ class NextTokenEvaluator(Evaluator[NextToken], of=NextToken):
         """The likeliest token that is not the unknown one."""
         return np.asarray(1 + values[:, 1:].argmax(1))
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         tokens = pl.Series(self.name, self.task.target.labels).gather(self.answers(values))
         return [PredictionColumn(tokens), PredictionColumn(pl.Series(f"{self.name}_p", values[:, 1:].max(1)))]
 

@@ -69,12 +69,12 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
         offsets = (values - median[:, None]) / self.statistics["stretch"]
         return {"stretch": choose_stretch(self.task.levels, offsets, actual - median, weights)}
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         quantiles = [
             PredictionColumn(pl.Series(quantile_name(self.name, level), column))
             for level, column in zip(self.task.levels, values.T, strict=True)
         ]
-        return [*super().flatten_record(values, actual), *quantiles]
+        return [*super().columns(values, actual), *quantiles]
 
     def predicted_text(self, values: Array) -> str:
         return f"{super().predicted_text(values)} ({format_number(values[0])} to {format_number(values[-1])})"

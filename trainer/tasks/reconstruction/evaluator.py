@@ -25,7 +25,7 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         return [batch.by_number()]
 
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         assert actual is not None
         return [PredictionColumn(pl.Series(f"{self.name}_error", _mean_squared_errors(values, actual)))]
 

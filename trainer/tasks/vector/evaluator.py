@@ -17,7 +17,7 @@ POSITIONS_SHOWN = 50
 
 
 class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression):
-    def flatten_record(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
+    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         return [PredictionColumn(pl.Series(self.name, values).arr.to_list())]
 
     def details(self, batch: Predictions) -> dict[str, Array]:
