@@ -7,16 +7,18 @@ import numpy as np
 
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, TextTable
-from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.charts import Trace
 from trainer.tasks.classes.thresholds import Outcomes
 from trainer.tasks.result import EvaluationResult
+from trainer.tasks.share_charts import draw_shares
 
 RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
 """The table has a threshold that catches about each of these shares."""
 
 
 def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
-    label, outcomes = result.labels[positive], _outcomes(result, positive, np.unique(result.detail("chance")))
+    label = result.labels[positive]
+    outcomes = _outcomes(result, positive, np.unique(result.detail("chance")))
     if not outcomes.positives:
         return
     share = outcomes.positives / (outcomes.positives + outcomes.negatives)
@@ -27,10 +29,9 @@ def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
     caption = (
         f"At each threshold: the share of all {label} that is found, and the share of finds that are right."
     )
-    yield Chart(
-        "Precision and recall", caption, Axis.over("recall", [0, 1]), Axis.over("precision", [0, 1]), traces
-    )
-    yield from filter(None, [threshold_table(result, positive)])
+    yield draw_shares("Precision and recall", caption, ("recall", "precision"), traces)
+    if table := threshold_table(result, positive):
+        yield table
 
 
 def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None:

@@ -1,25 +1,23 @@
 """How a classifier or a tagger does: confusions, figures by class, ROC and calibration."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import roc_curve
 
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, Matrix, TextTable
-from trainer.figures.charts import Axis, Chart, Trace
+from trainer.figures.charts import Chart
 from trainer.scores.classification import MacroF1
-from trainer.scores.ranking import AreaUnderRoc, Ranking
+from trainer.tasks.classes.curves import MOST_CURVES, ROC, draw_curves, measure_areas
 from trainer.tasks.result import EvaluationResult
+from trainer.tasks.share_charts import draw_calibration
 
 MATRIX_CLASSES = 12
 TABLE_CLASSES = 500
-CURVES = 5
 BINS = 10
 SMALLEST_BIN = 5
-DIAGONAL = Trace("guide", [0, 1], [0, 1])
 
 
 def class_blocks(result: EvaluationResult) -> Iterator[Block]:
@@ -70,44 +68,12 @@ def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] 
     return TextTable(title, caption, ("class", "count", *ratios), rows)
 
 
-def curve_traces(
-    result: EvaluationResult,
-    rankings: Iterable[Ranking],
-    areas: Mapping[int, float],
-    curve: Callable[[Array, Array, Array], tuple[Array, Array]],
-) -> list[Trace]:
-    """A line for each label in `areas`, in that order.
-
-    `curve` gives x and y from whether each sample is positive, its score and its weight.
-    """
-    drawn = {each.label: each for each in rankings if each.label in areas}
-    traces = []
-    for colour, (label, area) in enumerate(areas.items()):
-        ranking = drawn[label]
-        rows = np.concatenate([ranking.positives, ranking.negatives])
-        scores = np.concatenate([ranking.positive_scores, ranking.negative_scores])
-        x, y = curve(np.arange(len(rows)) < len(ranking.positives), scores, result.weights[rows, 0])
-        traces.append(Trace("line", x, y, f"{result.labels[label]}: {area:.3f}", colour))
-    return traces
-
-
-def _roc_points(is_positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
-    false_rate, true_rate, _ = roc_curve(is_positive, scores, sample_weight=weights)
-    return false_rate, true_rate
-
-
 def _roc(result: EvaluationResult) -> Chart:
-    metric = result.metric(AreaUnderRoc)
-    with np.errstate(invalid="ignore"):
-        areas = {each.label: float(metric.of_class(each, result.weights)[0]) for each in metric.rankings()}
+    areas = measure_areas(ROC, result)
     ranked = sorted((label for label in areas if math.isfinite(areas[label])), key=areas.__getitem__)
-    hardest = {label: areas[label] for label in ranked[:CURVES]}
-    curves = curve_traces(result, metric.rankings(), hardest, _roc_points)
-    which = f"The {CURVES} hardest classes, each" if len(areas) > CURVES else "A class"
-    axes = Axis.over("false positive rate", [0, 1]), Axis.over("true positive rate", [0, 1])
-    return Chart(
-        "ROC", f"{which} against the rest, with the area under its curve.", *axes, [DIAGONAL, *curves]
-    )
+    hardest = {label: areas[label] for label in ranked[:MOST_CURVES]}
+    which = f"The {MOST_CURVES} hardest classes, each" if len(areas) > MOST_CURVES else "A class"
+    return draw_curves(ROC, result, hardest, f"{which} against the rest, with the area under its curve.")
 
 
 def _calibration(result: EvaluationResult) -> Chart:
@@ -119,13 +85,11 @@ def _calibration(result: EvaluationResult) -> Chart:
         titles, subject = ("confidence", "share right"), "the probability of the chosen class"
         came_true, probabilities = chosen == actual, confidence
     observed, stated = calibration_curve(came_true, probabilities, pos_label=True, n_bins=BINS)
-    _, sizes = np.unique(
-        np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probabilities), return_counts=True
-    )
+    bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probabilities)
+    _, sizes = np.unique(bins, return_counts=True)
     gap = np.average(np.abs(stated - observed), weights=sizes)
     caption = f"On the diagonal, {subject} can be taken at its word. It is {gap:.1%} off on average."
     if 0 < (is_drawn := sizes >= SMALLEST_BIN).sum() < len(sizes):
         stated, observed = stated[is_drawn], observed[is_drawn]
         caption += f" Bins of fewer than {SMALLEST_BIN} are not drawn."
-    traces = [DIAGONAL, Trace("line", stated, observed), Trace("dots", stated, observed)]
-    return Chart("Calibration", caption, Axis.over(titles[0], [0, 1]), Axis.over(titles[1], [0, 1]), traces)
+    return draw_calibration(caption, titles, stated, observed)

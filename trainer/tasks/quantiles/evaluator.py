@@ -15,6 +15,7 @@ from trainer.tasks.base import PredictionColumn
 from trainer.tasks.number.evaluator import RegressionEvaluator
 from trainer.tasks.quantiles.calibration import choose_stretch
 from trainer.tasks.result import EvaluationResult
+from trainer.tasks.share_charts import draw_calibration
 
 POINTS = 300
 
@@ -88,7 +89,9 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         actual, quantiles, weights = map(result.detail, ("actual", "quantiles", "entry_weights"))
         yield self._intervals(actual, quantiles)
-        yield self._calibration(np.average(actual[:, None] <= quantiles, 0, weights))
+        shares = np.average(actual[:, None] <= quantiles, 0, weights)
+        caption = "On the diagonal, each quantile can be taken at its word."
+        yield draw_calibration(caption, ("level", "share of targets at or below"), self.task.levels, shares)
         yield from super().blocks(result)
 
     def _intervals(self, actual: Array, quantiles: Array) -> Chart:
@@ -105,13 +108,3 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
         return Chart(
             "Intervals", caption, Axis.over("median", median), Axis.over(self.name, actual, quantiles), traces
         )
-
-    def _calibration(self, shares: Array) -> Chart:
-        levels = self.task.levels
-        traces = [
-            Trace("guide", [0, 1], [0, 1]),
-            Trace("line", levels, shares),
-            Trace("dots", levels, shares),
-        ]
-        axes = Axis.over("level", [0, 1]), Axis.over("share of targets at or below", [0, 1])
-        return Chart("Calibration", "On the diagonal, each quantile can be taken at its word.", *axes, traces)
