@@ -29,6 +29,11 @@ class Decision:
     positive: str | None = None
     calibrate: bool = True
 
+    @property
+    def starting_threshold(self) -> float:
+        """The threshold before any tuning: the number that was given, or else one half."""
+        return float(self.threshold) if isinstance(self.threshold, int | float) else 0.5
+
 
 class OnnxOutput(NamedTuple):
     value: str

@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from layers.runtime.objective import Objective
-from layers.tasks.classes.spec import SMALLEST_PRIOR, Classes
+from layers.tasks.classes.base import SMALLEST_PRIOR
+from layers.tasks.classes.spec import Classes
 
 
 class ClassesObjective(Objective[Classes], of=Classes):

@@ -1,34 +1,24 @@
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import ClassVar
 
 from layers.base import Param
 from layers.errors import InputError, suggestion
 from layers.export.builder import STRING, Array, OnnxBuilder
-from layers.tasks.base import OnnxOutput, Task
-from layers.tasks.classes.settings import ClassLossOptions
-
-SMALLEST_PRIOR = 1e-6
+from layers.tasks.base import OnnxOutput
+from layers.tasks.classes.base import SMALLEST_PRIOR, LogitTask
 
 
-class Classes(Task, name="classes"):
+class Classes(LogitTask, name="classes"):
     """One class out of several. The network gives a logit for each."""
 
     noun = "a category"
     losses: ClassVar[Mapping[str, Sequence[str]]] = {"cross_entropy": ("class_weights", "label_smoothing")}
     other_type: ClassVar[str | None] = "number"
     takes_softmax = True
-    takes_threshold = True
     onnx_outputs = ("probabilities", "label")
-
-    @cached_property
-    def options(self) -> ClassLossOptions:
-        return ClassLossOptions.of(self.loss)
-
-    @property
-    def width(self) -> int:
-        return len(self.target.labels)
+    can_calibrate: ClassVar[bool] = True
+    """Whether the head's `calibrate` applies. If not, class weights stay in the predicted probabilities."""
 
     def check(self, name: str) -> None:
         weights, labels, decision = self.options.class_weights, self.target.labels, self.decision
@@ -40,19 +30,16 @@ class Classes(Task, name="classes"):
             fix = suggestion(decision.positive, labels)
             raise InputError(f"`{name}` has no label `{decision.positive}`", fix=fix, key=("positive",))
         if decision.threshold is not None and decision.positive is None and len(labels) > 2:
-            problem, fix = (
-                f"`{name}` has {len(labels)} classes",
-                "name the one that the threshold is for as `positive`",
-            )
-            raise InputError(problem, fix=fix, key=("threshold",))
+            fix = "name the one that the threshold is for as `positive`"
+            raise InputError(f"`{name}` has {len(labels)} classes", fix=fix, key=("threshold",))
 
     @property
     def _named_positive(self) -> int | None:
         """YAML reads `True` as a truth value, which loses its letter case."""
         labels, wanted = self.target.labels, str(self.decision.positive)
-        spellings = (
-            (wanted, wanted.capitalize(), wanted.upper()) if wanted in ("true", "false") else (wanted,)
-        )
+        spellings = [wanted]
+        if wanted in ("true", "false"):
+            spellings += [wanted.capitalize(), wanted.upper()]
         return next((labels.index(each) for each in spellings if each in labels), None)
 
     def positive(self, prior: Sequence[float]) -> int | None:
@@ -69,23 +56,20 @@ class Classes(Task, name="classes"):
 
     def divided_out(self, prior: Sequence[float]) -> list[float] | None:
         """A weighted loss teaches each probability times its weight. These weights are taken out again."""
-        return self.class_weights(prior) if self.decision.calibrate and self.takes_threshold else None
+        return self.class_weights(prior) if self.can_calibrate and self.decision.calibrate else None
 
     def statistics(self) -> dict[str, Param]:
-        prior, threshold = Param((self.width,), 1 / self.width, "precomputed"), self.decision.threshold
-        if threshold is None:
-            return {"prior": prior}
-        start = 0.5 if isinstance(threshold, str) else float(threshold)
-        return {"prior": prior, "threshold": Param((), start, "precomputed", double=True)}
+        statistics = {"prior": Param((self.width,), 1 / self.width, "precomputed")}
+        if self.decision.threshold is not None:
+            statistics["threshold"] = Param((), self.decision.starting_threshold, "precomputed", double=True)
+        return statistics
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
         prior, rule = statistics["prior"].tolist(), "the likeliest class"
         weights, logits = self.divided_out(prior), y
         if weights is not None:
-            logits, rule = (
-                graph.node("Sub", y, list(map(math.log, weights))),
-                "the likeliest class, times its weight",
-            )
+            logits = graph.node("Sub", y, list(map(math.log, weights)))
+            rule = "the likeliest class, times its weight"
         probabilities = graph.node("Softmax", logits)
         if (threshold := statistics.get("threshold")) is not None:
             positive = self.positive(prior)
@@ -93,9 +77,8 @@ class Classes(Task, name="classes"):
             is_positive = graph.constant([each == positive for each in range(self.width)], "bool")
             y = graph.node("Where", is_positive, graph.node("Where", reaches, math.inf, -math.inf), y)
             rule = f"`{self.target.labels[positive or 0]}` from a probability of {float(threshold):.4g} on"
-        answer = graph.node(
-            "Gather", graph.constant(self.target.labels, STRING), graph.node("ArgMax", y, axis=-1, keepdims=0)
-        )
+        names = graph.constant(self.target.labels, STRING)
+        answer = graph.node("Gather", names, graph.node("ArgMax", y, axis=-1, keepdims=0))
         meaning = "one for each class, in the order of the metadata's `labels`"
         return [
             OnnxOutput(probabilities, "float32", [self.width], meaning),

@@ -23,9 +23,7 @@ def binary_cross_entropy(
         share = shares[row] / f32(labels)
         for member in range(members):
             for j in range(labels):
-                logit, wanted = (
-                    y[row, member, j],
-                    f32(target[row, j]) * (ONE - smoothing) + smoothing / f32(2),
-                )
+                logit = y[row, member, j]
+                wanted = f32(target[row, j]) * (ONE - smoothing) + smoothing / f32(2)
                 total[0] += share * (max(logit, ZERO) - logit * wanted + np.log1p(exp(-abs(logit))))
                 dy[row, member, j] = share * (sigmoid(logit) - wanted)

@@ -5,9 +5,8 @@ from torch import Tensor
 
 from layers.runtime.objective import Objective
 from layers.runtime.statistics import Moments
+from layers.tasks.classes.base import SMALLEST_PRIOR
 from layers.tasks.labels.spec import Labels
-
-SMALLEST_PRIOR = 1e-6
 
 
 class LabelsObjective(Objective[Labels], of=Labels):

@@ -1,29 +1,19 @@
 from collections.abc import Sequence
-from functools import cached_property
 
 from layers.base import Param
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
-from layers.tasks.base import OnnxOutput, Task
-from layers.tasks.classes.settings import ClassLossOptions
+from layers.tasks.base import OnnxOutput
+from layers.tasks.classes.base import LogitTask
 
 
-class Labels(Task, name="labels"):
+class Labels(LogitTask, name="labels"):
     """Any number of classes. The network gives a logit for each, and a label is chosen from its threshold on."""
 
     noun = "a set of labels"
     losses = {"binary_cross_entropy": ("label_smoothing",)}
     other_type = "category"
-    takes_threshold = True
     onnx_outputs = ("probabilities", "chosen")
-
-    @cached_property
-    def options(self) -> ClassLossOptions:
-        return ClassLossOptions.of(self.loss)
-
-    @property
-    def width(self) -> int:
-        return len(self.target.labels)
 
     def check(self, name: str) -> None:
         if self.decision.positive is not None:
@@ -36,12 +26,9 @@ class Labels(Task, name="labels"):
             )
 
     def statistics(self) -> dict[str, Param]:
-        given = self.decision.threshold
         return {
             "prior": Param((self.width,), 0.5, "precomputed"),
-            "threshold": Param(
-                (self.width,), float(given) if isinstance(given, int | float) else 0.5, "precomputed"
-            ),
+            "threshold": Param((self.width,), self.decision.starting_threshold, "precomputed"),
         }
 
     def to_onnx(self, graph: OnnxBuilder, y: str, threshold: Array, **_: Array) -> Sequence[OnnxOutput]:

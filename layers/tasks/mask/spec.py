@@ -26,6 +26,7 @@ class Mask(Classes, name="mask"):
     other_type = None
     takes_softmax = False
     takes_threshold = False
+    can_calibrate = False
 
     @property
     def shape(self) -> tuple[int, ...]:

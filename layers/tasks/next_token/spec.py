@@ -16,6 +16,7 @@ class NextToken(Classes, name="next_token"):
     noun = "the next token"
     other_type = None
     takes_threshold = False
+    can_calibrate = False
 
     def connect(self, site: "Site", source: Node) -> Node:
         """Reject each layer that looks ahead, since it could read the target off the input."""
