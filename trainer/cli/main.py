@@ -11,7 +11,7 @@ from layers.errors import InputError, NonFiniteError
 from layers.user_code.permission import allowing
 from trainer.cli.parsers import command_parsers
 from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory_failures, raise_on_sigterm
-from trainer.readers.tables.progress import listening
+from trainer.readers.tables.progress import report_progress_to
 from trainer.streams import escape_text, print_warnings_as_notes, require_delivered, tolerate_broken_streams
 from trainer.terminal.reading import ReadingBar
 
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
             blame_own_code(),
             explain_memory_failures(),
             allowing(parsed.allow),
-            listening(ReadingBar()),
+            report_progress_to(ReadingBar()),
             print_warnings_as_notes(),
         ):
             for path in parsed.plugin:

@@ -12,7 +12,7 @@ from trainer.cli.arguments import data_source, paths_and_overrides
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
-from trainer.readers.tables.progress import ReadingListener, listening
+from trainer.readers.tables.progress import ReadingListener, report_progress_to
 from trainer.storage.description import describe
 from trainer.storage.folders import BEST, checkpoint_path
 from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
@@ -52,7 +52,7 @@ def predict(arguments: Namespace) -> None:
             written += len(chunk)
 
     # The one bar stands for reading too.
-    with errors.show_progress("predicting", None, lambda: written), listening(ReadingListener()):
+    with errors.show_progress("predicting", None, lambda: written), report_progress_to(ReadingListener()):
         guarded = folders.write(chunks(), model.list_separators)
     errors.show_notes(tally.notes())
     if guarded:

@@ -17,7 +17,7 @@ from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_
 from trainer.dataset.row_sampler import RowSampler
 from trainer.dataset.training_file import labelled, read_training_file
 from trainer.readers.in_memory import Readable
-from trainer.readers.tables.source_columns import SourceColumns, is_table, with_columns_first
+from trainer.readers.tables.source_columns import SourceColumns, is_table, prepend_columns
 
 
 class RowLoader(DatasetLoader, of=RowSampler):
@@ -88,7 +88,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
         if table is not None and is_table(source, self.data):
             found = SourceColumns(source, [id_column] if id_column else [], self.data, optional=True)
             names = [pl.Series(found.positions(table.take(indices)) + 1), *found.at(table.take(indices))]
-        return with_columns_first(predictions, [names[0].rename("row"), *names[1:]])
+        return prepend_columns(predictions, [names[0].rename("row"), *names[1:]])
 
     def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
         return self._labelled(source, encoding, Tally())

@@ -1,1 +1,1 @@
-"""Turning a table file into a typed frame: `sources` gives its cells as text, `reading` their values."""
+"""The reader of tables. `files` opens each format, `cells` converts the cells, and `learning` chooses column types."""

@@ -18,18 +18,21 @@ YEARS = range(1700, 2101)
 MOST_YEARS = 200
 UNIX_SECONDS_FROM = 5e8
 RESTARTS = 0.1
-"""The share of the rows at which a sorted quantity may start again, as where it was sorted within groups."""
+"""The largest share of rows at which a sorted quantity may start again, as it does if sorted within groups."""
 LEAST_RESTART = 5
-"""In usual steps. A shorter step back is noise."""
+"""The shortest step back that counts as a restart, in units of the usual step. A shorter one is noise."""
 UNEVEN = 0.4
-"""Neighbouring gaps between sorted random numbers differ by half of their sum, on average."""
+"""How uneven the gaps of a sorted quantity must be: the mean of |a - b| / (a + b) over neighbouring gaps.
+
+Sorted random numbers give 0.5.
+"""
 
 
 def is_row_counter(values: pl.Series, targets: Sequence[pl.Series]) -> bool:
     """Whether a column of whole numbers only numbers the rows.
 
-    It gives each row a number of its own, and either was counted off along a sorted target, which it would give
-    away, or counts from 0 or 1 while no target follows it.
+    Such a column has no ties. Either it was counted off along a sorted target, which it would give away, or it
+    counts from 0 or 1 and no target depends on it.
     """
     if names_measurement(values.name) or values.n_unique() < values.count():
         return False
@@ -45,7 +48,10 @@ def is_row_counter(values: pl.Series, targets: Sequence[pl.Series]) -> bool:
 
 
 def _could_be_counted(numbers: NDArray[np.float64]) -> bool:
-    """Whether rising numbers have a usual step, or lie too close for measurements to avoid ties. Times are no count."""
+    """Whether rising numbers look like a count: they have a usual step, or are too dense to be untied by chance.
+
+    Years and Unix times never do.
+    """
     if len(numbers) < LEAST_ROWS:
         return False
     steps, low, high = np.diff(numbers), int(numbers[0]), int(numbers[-1])
@@ -57,23 +63,23 @@ def _could_be_counted(numbers: NDArray[np.float64]) -> bool:
 
 
 def _as_numbers(target: pl.Series) -> NDArray[Any]:
-    """Quantities as floats, and anything else as the integer codes of its labels."""
+    """A target as an array: floats for a quantity, and integer codes for any other column."""
     if target.dtype.is_float():
         return target.to_numpy()
     return target.rank("dense").to_numpy().astype(np.intp)
 
 
 def _is_in_blocks(codes: NDArray[Any]) -> bool:
-    """Whether each class stands in one block, or in two as where sorted files were joined, and not by chance."""
+    """Whether each class forms one block of rows, or two as in joined sorted files, and not by chance."""
     changes, shares = np.count_nonzero(np.diff(codes)), np.bincount(codes) / len(codes)
     by_chance = len(codes) * (1 - np.square(shares).sum())
     return bool(changes < 2 * np.count_nonzero(shares) and 0 < 4 * changes <= by_chance)
 
 
 def _is_sorted(target: NDArray[Any]) -> bool:
-    """Whether a quantity moves one way, by the uneven gaps that sorting leaves.
+    """Whether the rows were sorted by a numeric target: it moves one way, with the uneven gaps that sorting leaves.
 
-    One that depends on the column moves by even steps, or else its noise sometimes moves it back a little.
+    A target that merely depends on the ordering column moves by even steps, or its noise sometimes moves it back.
     """
     steps = np.diff(target)
     steps *= 1 if np.sign(steps).sum() >= 0 else -1
@@ -89,8 +95,8 @@ def _is_sorted(target: NDArray[Any]) -> bool:
 
 
 def _has_trend(target: NDArray[Any]) -> bool:
-    """Whether a quantity is much nearer to its neighbours than to the other rows.
+    """Whether a numeric target differs much less between neighbouring rows than between any two.
 
-    Classes that are so were most likely collected one after another.
+    Classes never count: runs of one class most likely mean that the classes were collected one after another.
     """
     return bool(target.dtype.kind == "f" and np.diff(target).var() < target.var())

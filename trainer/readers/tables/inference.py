@@ -1,4 +1,4 @@
-"""Telling from a training column's cells what it holds."""
+"""Inferring the type of a training column from its cells."""
 
 import re
 from collections import Counter
@@ -25,25 +25,27 @@ SAMPLE_CELLS = 1_000
 FEW_VALUES = 20
 NEARLY_ALL = 0.9
 RARE = 0.01
-"""Text in a smaller share of a column of numbers is taken for a typing error."""
+"""If text makes up less than this share of a column of numbers, it is taken for typing errors."""
 MANY_PHRASES = 200
 MOST_LABELS = {3: 20, 5: 10, 8: 4}
-"""By the words in a cell: how many different cells can still be a set of answers, and not sentences."""
+"""By the mean number of words in a cell, the most distinct cells that count as labels and not as sentences."""
 
 NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
-"""A quick test that spares most columns of labels the full parse."""
+"""A quick test for cells that may be numbers, which spares most columns of labels the full parse."""
 CODE = re.compile(r"[^\W\d].*\d.*|\d+-?[A-Z]\w*|\d+([-/]\d+)+")
 NUMBERED_LABELS = re.compile(r"\d+(([|;,#] ?| )\d+)+")
 SPACED_CODE = re.compile(r"\d{3,5}( \d{2,5}){1,3}")
-"""Telephone, card and postal numbers, if all the cells are equally long."""
+"""The pattern of telephone, card and postal numbers. It counts only if all of a column's cells are equally long."""
 WORD = re.compile(r"[\u3040-\u309f\u4e00-\u9fff\u0e00-\u0e7f]{2}|\w\S*")
-"""Two characters count as a word in the scripts that have no spaces: hiragana, Han and Thai."""
+"""The pattern of a word. In scripts without spaces (hiragana, Han and Thai), two characters count as one word."""
 
 
 @dataclass(frozen=True)
 class Inference:
+    """The type inferred for a column, and why."""
+
     type: ColumnType
-    """A category does not know its labels yet, nor a number or a date its notation."""
+    """The column's type, still without a category's labels or the notation of a number or a date."""
     evidence: str | None = None
     """The rule that decided, where the type is not plain from the cells."""
     are_codes: bool = False
@@ -77,8 +79,10 @@ class FilledCells:
 
     @cached_property
     def sample(self) -> list[str]:
-        """Some of the distinct cells, and the same ones in any order of the rows."""
-        return sorted(self.counts) if len(self.counts) <= SAMPLE_CELLS else _sample_of(self.series).to_list()
+        """A sample of the distinct cells, which does not depend on the order of the rows."""
+        return (
+            sorted(self.counts) if len(self.counts) <= SAMPLE_CELLS else _take_sample(self.series).to_list()
+        )
 
     @property
     def are_few_valued(self) -> bool:
@@ -88,8 +92,8 @@ class FilledCells:
         """The share of the rows that hold the `chosen` cells."""
         return float(self.weights[chosen].sum() / self.rows)
 
-    def mostly(self, test: Callable[[str], object]) -> bool:
-        """Whether half of the sampled cells pass a test, or those of half of their rows."""
+    def mostly_pass(self, test: Callable[[str], object]) -> bool:
+        """Whether `test` passes for half of the sampled distinct cells, or for half of the rows that hold them."""
         passed = [cell for cell in self.sample if test(cell)]
         rows, all_rows = (sum(map(self.counts.__getitem__, cells)) for cells in (passed, self.sample))
         return 2 * len(passed) >= len(self.sample) or 2 * rows >= all_rows
@@ -99,7 +103,7 @@ class FilledCells:
 
 
 def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
-    """The type that a column's dtype, or else most of its cells, speak for."""
+    """Infer a column's type from its dtype, or else from what most of its cells look like."""
     match cells.column.cells.dtype:
         case pl.List():
             return _infer_lists(cells)
@@ -114,29 +118,29 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
     if is_target and format.label_separator and any(format.label_separator in cell for cell in cells.counts):
         return Inference(Category())
     for medium in MEDIA.values():
-        if cells.mostly(medium.matches):
+        if cells.mostly_pass(medium.matches):
             return Inference(File(type=medium.name))
-    if cells.mostly(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
+    if cells.mostly_pass(VECTOR_TEXT.fullmatch) and (vector := _infer_written_vectors(cells)):
         return vector
-    if cells.mostly(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):
+    if cells.mostly_pass(NUMBER_HINT.match) and (number := _infer_numbers(cells, format, is_target)):
         return number
-    if cells.mostly(DATE_HINT.search) and _mostly_dates(cells):
+    if cells.mostly_pass(DATE_HINT.search) and _are_mostly_dates(cells):
         return learn_date(cells, format)
     return Inference(Text() if not is_target and _is_text(cells) else Category())
 
 
 def learn_number(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
-    """How a column that is known to hold numbers writes them."""
+    """Learn the unit and style of a column that is known to hold numbers."""
     dtype = cells.column.cells.dtype
     if isinstance(dtype, pl.Duration | pl.Time):
         return Inference(Number(clock=format.clock or "hours"), "durations or times of day, read as seconds")
     if not isinstance(dtype, pl.Categorical) or not cells.counts:
         return Inference(Number())
-    return _described(_number_style(cells, format)[0], cells, format, is_target)
+    return _explain_number(_choose_number_style(cells, format)[0], cells, format, is_target)
 
 
 def learn_date(cells: FilledCells, format: TableFormat) -> Inference:
-    """How a column that is known to hold dates writes them."""
+    """Learn the style of a column that is known to hold dates."""
     if not isinstance(cells.column.cells.dtype, pl.Categorical) or not cells.counts:
         return Inference(Date())
     return Inference(*learn_years(cells.series, format, cells.place(cells.series[0])))
@@ -154,12 +158,12 @@ def are_whole(values: pl.Series) -> bool:
     return not (np.floor(array) < array).any()
 
 
-def _sample_of(cells: pl.Series) -> pl.Series:
+def _take_sample(cells: pl.Series) -> pl.Series:
     return cells.sort().gather_every(1 + len(cells) // SAMPLE_CELLS)
 
 
 def _infer_lists(cells: FilledCells) -> Inference:
-    """Lists of numbers are vectors, unless they are whole and vary in length, as the numbers of words do."""
+    """Infer the type of a column of lists: vectors of numbers, or tokens. Whole numbers in uneven lists are tokens."""
     lists = cells.column.cells.drop_nulls()
     items = lists.explode().drop_nulls()
     if items.dtype == pl.String:
@@ -173,13 +177,16 @@ def _infer_lists(cells: FilledCells) -> Inference:
 
 
 def _infer_written_vectors(cells: FilledCells) -> Inference | None:
-    """`1 234` is one number. Whole numbers are a vector only if nearly all cells have as many."""
+    """Recognise text such as `0.5 1 2` as vectors, or return None.
+
+    `1 234` is a single number. Whole numbers make a vector only if nearly all cells have the same count of them.
+    """
     name = cells.column.name
     if names_codes(name) or is_identifier_name(name):
         return None
     if _are_read(pl.Series(cells.sample), Number()).mean() >= NEARLY_ALL:
         return None
-    if len(set(map(len, cells.sample))) == 1 and cells.mostly(SPACED_CODE.fullmatch):
+    if len(set(map(len, cells.sample))) == 1 and cells.mostly_pass(SPACED_CODE.fullmatch):
         return None
     lengths = Counter(len(re.findall(r"[^\s,;\[\]()]+", cell)) for cell in cells.sample)
     has_fractions = any("." in cell for cell in cells.sample)
@@ -188,8 +195,11 @@ def _infer_written_vectors(cells: FilledCells) -> Inference | None:
 
 
 def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> Inference | None:
-    """Numbers, or labels that are mostly digits. Other text among numbers is left for conversion to refuse."""
-    type, is_read = _number_style(cells, format)
+    """Decide whether cells that look numeric are numbers or labels. Return None if most are not numbers at all.
+
+    A few stray words among numbers are left for conversion to report.
+    """
+    type, is_read = _choose_number_style(cells, format)
     strays = cells.series.filter(~is_read).to_list()
     stray_share = cells.share(~is_read)
     has_own_missing_mark = len(strays) == 1 and is_read.sum() > FEW_VALUES
@@ -220,18 +230,21 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
     has_letters = type.abbreviated or type.unit not in (None, *CURRENCY_CODES)
     if cells.are_few_valued and (has_letters or (is_target and type.clock)):
         return Inference(Category(), f"few values, such as {quote_cell(cells.series[0])}")
-    return _described(type, cells, format, is_target)
+    return _explain_number(type, cells, format, is_target)
 
 
 def _mixes_words_and_numbers(cells: FilledCells, strays: Collection[str]) -> bool:
-    """Whether several different words recur beside not too many numbers, as in the boats 1 to 16 and A to D."""
+    """Whether several words recur among a modest set of numbers, as in lifeboats named 1 to 16 and A to D."""
     words = [cell for cell in strays if cells.counts[cell] > 1 and any(map(str.isalpha, cell))]
     numbers = len(cells.counts) - len(strays)
     return len(words) > 1 and numbers <= min(FEW_VALUES * len(words), cells.rows / 2)
 
 
 def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
-    """Whether zeros fill cells up to the column's usual width. An input of two digits is a month or an hour."""
+    """Whether most cells are padded with zeros to one width, as codes are.
+
+    Two-digit inputs, such as months, are not.
+    """
     if len(cells.counts) > FEW_VALUES and cells.series.str.contains(r"^([01]\d|2[0-4])[0-5]\d$").all():
         return False  # times of day, such as `0930`
     widths = cells.series.str.len_chars()
@@ -244,14 +257,17 @@ def _are_read(cells: pl.Series, type: Number) -> NDArray[np.bool_]:
     return np.asarray(np.any(readings, axis=0))
 
 
-def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDArray[np.bool_]]:
-    """The first style that reads nearly all the cells that are not plain numbers, and the cells that it reads."""
+def _choose_number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDArray[np.bool_]]:
+    """Choose the first style, such as a unit or a clock, that reads nearly all cells that are not plain numbers.
+
+    Also return a mask of the distinct cells that can be read.
+    """
     is_plain = _are_read(cells.series, Number())
     others = ~is_plain
     if others.sum() > 1 or others.all():  # one odd cell is a typing error
-        glance = _sample_of(cells.series.filter(others))
+        glance = _take_sample(cells.series.filter(others))
         unit = find_commonest_unit(glance) if cells.share(others) > 0.5 else None
-        for type in _styles(cells.series, unit, format):
+        for type in _list_styles(cells.series, unit, format):
             if _are_read(glance, type).mean() < 0.5:
                 continue
             is_read = _are_read(cells.series, type)
@@ -260,10 +276,10 @@ def _number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDAr
     return Number(), is_plain
 
 
-def _styles(cells: pl.Series, unit: str | None, format: TableFormat) -> Iterator[Number]:
+def _list_styles(cells: pl.Series, unit: str | None, format: TableFormat) -> Iterator[Number]:
     if unit == "m":  # metres, minutes or millions: unless other units tell, the number stays as it is
         yield Number(unit=unit)
-    yield Number(clock=_shown_clock(cells) or format.clock or "hours")
+    yield Number(clock=_detect_clock(cells) or format.clock or "hours")
     yield Number(abbreviated=True)
     if unit is not None:
         yield Number(unit=unit)
@@ -271,28 +287,31 @@ def _styles(cells: pl.Series, unit: str | None, format: TableFormat) -> Iterator
         yield Number(unit=unit, abbreviated=True)
 
 
-def _short_clocks(cells: pl.Series) -> pl.Series:
-    """Mark the cells that are written as `12:30` is."""
+def _are_short_clocks(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are times of two fields, such as `12:30`."""
     return cells.str.contains(r"^-?\d+:[0-5]\d([.,]\d+)?$")
 
 
-def _shown_clock(cells: pl.Series) -> Literal["minutes"] | None:
-    """`12:30` is minutes and seconds beside `1:02:03` or `12:30.5`."""
+def _detect_clock(cells: pl.Series) -> Literal["minutes"] | None:
+    """Return "minutes" if cells such as `1:02:03` or `12:30.5` show that `12:30` is minutes and seconds."""
     has_seconds = cells.str.contains(r"\d:[0-5]\d[:.,]\d").any()
-    return "minutes" if has_seconds and _short_clocks(cells).any() else None
+    return "minutes" if has_seconds and _are_short_clocks(cells).any() else None
 
 
-def _described(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
+def _explain_number(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
     if type.clock is not None:
-        return _described_durations(type, cells, format, is_target)
+        return _explain_durations(type, cells, format, is_target)
     notes = [f"amounts in {quote_cell(type.unit)}"] if type.unit else []
     if type.abbreviated:
         notes.append("K, M and B read as thousands, millions and billions")
     return Inference(type, ", with ".join(notes) or None)
 
 
-def _described_durations(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
-    """Stop where the unit is a guess that matters. The scale of a whole input does not."""
+def _explain_durations(type: Number, cells: FilledCells, format: TableFormat, is_target: bool) -> Inference:
+    """Settle and explain how a column of durations is read. Raise `InputError` where a wrong guess would matter.
+
+    Guessing the scale of a whole input column does no harm, but guessing that of a target does.
+    """
     name, text = cells.column.name, cells.series
     if len(bare := text.filter(text.cast(pl.Float64, strict=False) != 0)):
         raise InputError(
@@ -300,10 +319,10 @@ def _described_durations(type: Number, cells: FilledCells, format: TableFormat, 
             fix="write its unit, add it to `data.format.missing`, or make the column a `category` in `data.types`",
             place=cells.place(bare[0]),
         )
-    short = text.filter(_short_clocks(text))
+    short = text.filter(_are_short_clocks(text))
     if short.is_empty():
         return Inference(type, "durations or times of day, read as seconds")
-    if format.clock is None and _shown_clock(text) is None:
+    if format.clock is None and _detect_clock(text) is None:
         if is_target:
             raise InputError(
                 f"{quote_cell(short[0])} in column `{name}` may be hours and minutes, or minutes and seconds",
@@ -316,15 +335,15 @@ def _described_durations(type: Number, cells: FilledCells, format: TableFormat, 
     return Inference(type, f"{fields}, read as seconds")
 
 
-def _mostly_dates(cells: FilledCells) -> bool:
+def _are_mostly_dates(cells: FilledCells) -> bool:
     weights = np.array([cells.counts[cell] for cell in cells.sample])
     return bool(2 * weights[are_dates(pl.Series(cells.sample)).to_numpy()].sum() >= weights.sum())
 
 
 def _is_text(cells: FilledCells) -> bool:
-    """Sentences, however often they repeat, or varied cells of several words.
+    """Whether a column is free text and not labels: it holds sentences, or varied cells of several words.
 
-    Capitals speak for labels, so such cells must vary more to be text.
+    Capitalised words suggest labels, so such cells must vary more to count as text.
     """
     distinct = len(cells.counts)
     words = [word for cell in cells.sample for word in WORD.findall(cell)]
@@ -337,7 +356,7 @@ def _is_text(cells: FilledCells) -> bool:
         )
     if not are_varied:
         return False
-    if 2 * distinct <= cells.rows or cells.mostly(re.compile(r"[^\s,]+, ").match):  # `Braund, Mr. Owen`
+    if 2 * distinct <= cells.rows or cells.mostly_pass(re.compile(r"[^\s,]+, ").match):  # `Braund, Mr. Owen`
         return False
     spelt = [word for word in words if word[0].isalpha() and word[-1].isalpha()]
     recurring = sum(count for count in Counter(spelt).values() if count > 1)

@@ -26,9 +26,9 @@ from trainer.readers.tables.inference import (
 from trainer.readers.tables.names import is_identifier_name, names_classes, names_codes, names_saved_index
 
 MIN_ROWS_TO_JUDGE = 10
-"""With fewer rows, even the values of a true category may all differ."""
+"""The fewest rows in which all-different values get a column left out. In fewer, a true category may look so."""
 ALWAYS_CLASSES = 5
-"""A target with no more whole values than this is classes, whatever its name."""
+"""A target of whole numbers with at most this many distinct values is classes, whatever its name."""
 MAX_SCATTERED_CLASSES = 10
 MIN_ROWS_PER_CLASS = 5
 IDENTIFIER, ALL_DIFFERENT = "it is an identifier", "nearly every row has its own value"
@@ -38,12 +38,12 @@ IDENTIFIER, ALL_DIFFERENT = "it is an identifier", "nearly every row has its own
 class LearntColumn:
     type: ColumnType
     values: pl.Series | None
-    """None for a column that is of no further use."""
+    """The converted column, or None if nothing will use it."""
     evidence: str | None = None
     left_out: str | None = None
-    """Why the network should not read the column."""
+    """Why the network should not read the column; None if it should."""
     may_count_rows: bool = False
-    """Whether it holds bare whole numbers that the run file does not name. Only the targets can tell what they are."""
+    """Whether the column may only number the rows: it holds bare whole numbers, and no setting names it."""
 
 
 @dataclass(frozen=True)
@@ -51,28 +51,28 @@ class ColumnLearner:
     converter: Converter
 
     def learn(self, column: Column, declared: str | None, *, is_target: bool, is_named: bool) -> LearntColumn:
-        """Type and read a column. One that the run file does not name may be left out."""
+        """Choose a column's type and convert it. A column may be left out unless a setting names it (`is_named`)."""
         cells = FilledCells(column, self.converter.marks)
         if declared is None:
             found = infer_type(cells, self.converter.format, is_target=is_target)
         else:
-            found = self._as_declared(cells, declared, is_target)
+            found = self._learn_declared(cells, declared, is_target)
         if not isinstance(found.type, Category):
             values = self.converter.convert(column, found.type, learning=True)
             if not is_named and values.null_count() == len(values):
                 return LearntColumn(found.type, None, left_out="it is empty")
             if declared is None and _are_bare_whole_numbers(found.type, values):
                 if is_target:
-                    found = _target_of_whole_numbers(values, column)
+                    found = _infer_integer_target(values, column)
                 elif not is_named:
-                    found = _codes_by_name(values) or found
+                    found = _infer_codes_by_name(values) or found
                     if isinstance(found.type, Number):
                         return LearntColumn(found.type, values, found.evidence, may_count_rows=True)
             if not isinstance(found.type, Category):
                 return LearntColumn(found.type, values, found.evidence)
-        return self._category(cells, found, is_target, is_named)
+        return self._learn_category(cells, found, is_target, is_named)
 
-    def _as_declared(self, cells: FilledCells, name: str, is_target: bool) -> Inference:
+    def _learn_declared(self, cells: FilledCells, name: str, is_target: bool) -> Inference:
         if name == "vector":
             return learn_vector(cells)
         if name == "number":
@@ -84,13 +84,13 @@ class ColumnLearner:
         plain: dict[str, ColumnType] = {"category": Category(), "text": Text(), "tokens": Tokens()}
         return Inference(plain.get(name) or File(type=name))
 
-    def _category(
+    def _learn_category(
         self, cells: FilledCells, found: Inference, is_target: bool, is_named: bool
     ) -> LearntColumn:
         column, format = cells.column, self.converter.format
         if isinstance(column.cells.dtype, pl.List):
             return LearntColumn(found.type, self.converter.convert(column, found.type))
-        left_out = None if is_named else _reason_to_leave_out(cells, found.are_codes)
+        left_out = None if is_named else _find_reason_to_leave_out(cells, found.are_codes)
         if left_out and len(cells.counts) == cells.rows:
             return LearntColumn(found.type, None, left_out=left_out)
         pairs = zip(column.distinct.cells.to_list(), column.distinct.counts.tolist(), strict=True)
@@ -102,12 +102,15 @@ class ColumnLearner:
         notes = [found.evidence] if found.evidence else []
         if keep_na:
             notes.append("`NA` is a label among other short codes")
-        if not match_case and (recased := _recased(cells, type)):
+        if not match_case and (recased := _find_recased_label(cells, type)):
             notes.append(f"{quote_cell(recased)} is one label in any letter case")
         return LearntColumn(type, values, "; ".join(notes) or None, left_out)
 
     def _na_is_a_label(self, cells: FilledCells, is_target: bool) -> bool:
-        """An input learns the same either way, but a target's rows would be dropped or given a false class."""
+        """Whether `NA` is a label of this column and not a missing value. Raise `InputError` for a doubtful target.
+
+        An input learns the same either way, but a target's rows would be dropped or given a false class.
+        """
         format, name = self.converter.format, cells.column.name
         if "NA" in (*format.missing, *format.not_missing) or not na_is_a_code(cells.counts):
             return False
@@ -122,7 +125,7 @@ class ColumnLearner:
 
 
 def choose_identifier(left_out: Mapping[str, str]) -> str | None:
-    """Of the columns that were left out, with their reasons, the one that is best suited to name each row."""
+    """Choose the column that best names each row, among those `left_out` (given with their reasons)."""
     names = [
         name
         for name, reason in left_out.items()
@@ -137,14 +140,14 @@ def _are_bare_whole_numbers(type: ColumnType, values: pl.Series) -> bool:
     return is_bare and are_whole(values)
 
 
-def _filled(values: pl.Series) -> NDArray[np.float64]:
+def _drop_missing(values: pl.Series) -> NDArray[np.float64]:
     array: NDArray[np.float64] = values.to_numpy()
     return array[~np.isnan(array)] if values.has_nulls() else array
 
 
-def _target_of_whole_numbers(values: pl.Series, column: Column) -> Inference:
-    """Classes or a quantity: by the count of values, then by the name, then by how the values lie."""
-    distinct, counts = np.unique(_filled(values), return_counts=True)
+def _infer_integer_target(values: pl.Series, column: Column) -> Inference:
+    """Decide whether a target of whole numbers is classes or a quantity, by their count, the name, and their spread."""
+    distinct, counts = np.unique(_drop_missing(values), return_counts=True)
     found = f"{len(distinct):,} different whole numbers"
     if len(distinct) <= ALWAYS_CLASSES:
         return Inference(Category(), f"only {found}")
@@ -171,8 +174,8 @@ def _target_of_whole_numbers(values: pl.Series, column: Column) -> Inference:
     return Inference(Number())
 
 
-def _codes_by_name(values: pl.Series) -> Inference | None:
-    """Whole numbers are labels under the name of an identifier or a code. `row` may also be a position."""
+def _infer_codes_by_name(values: pl.Series) -> Inference | None:
+    """Take whole numbers as labels if the column is named as an identifier or a code. Return None to keep numbers."""
     if names_codes(values.name):
         return Inference(Category(), "whole numbers, named as codes")
     if not is_identifier_name(values.name):
@@ -182,7 +185,7 @@ def _codes_by_name(values: pl.Series) -> Inference | None:
     return Inference(Category(), "whole numbers, named as an identifier")
 
 
-def _reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
+def _find_reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
     distinct, rows = len(cells.counts), cells.rows
     if not rows:
         return "it is empty"
@@ -195,8 +198,8 @@ def _reason_to_leave_out(cells: FilledCells, are_codes: bool) -> str | None:
     return None
 
 
-def _recased(cells: FilledCells, type: Category) -> str | None:
-    """A label that the column also writes in another letter case."""
+def _find_recased_label(cells: FilledCells, type: Category) -> str | None:
+    """Find a label that the column also writes in another letter case, as an example for the user."""
     spellings = {label.casefold(): label for label in type.spellings}
     others = cells.counts.keys() - set(type.spellings)
     return min((spellings[cell.casefold()] for cell in others if cell.casefold() in spellings), default=None)

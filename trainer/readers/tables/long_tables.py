@@ -1,4 +1,4 @@
-"""A long table: a row for each step, and a sample for each value of `data.sequence.id`."""
+"""Reading a long table, which has a row for each step and a sample for each value of `data.sequence.id`."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -20,7 +20,10 @@ RARE_SHARE = 0.05
 
 
 class LongTableReader(Reader[TableSource]):
-    """Number and date inputs have a value for each step. Any other column has if it varies within a sample."""
+    """Groups the rows of a long table into samples.
+
+    Number and date inputs get a value for each step. Other columns do so only if they vary within a sample.
+    """
 
     @property
     def table(self) -> TableReader:
@@ -33,7 +36,7 @@ class LongTableReader(Reader[TableSource]):
 
     @property
     def _roles(self) -> set[str | None]:
-        """The columns that name, order or split the samples. Each sample has the value of its first step."""
+        """The columns that name, order or split the samples. For these, a sample takes the value of its first step."""
         data = self.data
         return {self.sequence.id, self.sequence.order, data.id, data.split.group, data.split.time}
 
@@ -46,10 +49,10 @@ class LongTableReader(Reader[TableSource]):
         if order and learnt.types[order].type not in ("number", "date"):
             fix = "name a number or date column, or leave it out to keep the file's order"
             raise InputError(f"`{order}` cannot order the steps", fix=fix, key=("data", "sequence", "order"))
-        varying = self._varying(table.frame)
+        varying = self._find_varying_columns(table.frame)
         for name in data.target:
             if name in varying and name not in self.sequence.per_step:
-                self._refuse_stray_change(table, name)
+                self._check_stray_change(table, name)
         useless = [
             name for name in varying if name in (*learnt.left_out, *data.ignore) and name not in self._roles
         ]
@@ -69,11 +72,11 @@ class LongTableReader(Reader[TableSource]):
                 problem = f"`{name}` changes from step to step, which a column of type {kind} cannot"
                 raise InputError(problem, fix=fix, key=("data", "sequence"))
         left_out = learnt.left_out | {id_: "it is `data.sequence.id`"}
-        rows = self._grouped(replace(table, frame=table.frame.drop(useless)), stepwise)
+        rows = self._group_steps(replace(table, frame=table.frame.drop(useless)), stepwise)
         return LearntRows(rows, types, left_out, stepwise, learnt.evidence)
 
-    def _refuse_stray_change(self, table: Table, target: str) -> None:
-        """A target that changes within only a few samples may be mistyped there, or have a value for each step."""
+    def _check_stray_change(self, table: Table, target: str) -> None:
+        """Reject a target that changes within only a few samples, since it may be mistyped there."""
         id_, value = self.sequence.id, pl.col(target)
         samples = table.frame.group_by(id_).agg(value.drop_nulls().n_unique(), filled=value.count())
         changing, telling = int((samples[target] > 1).sum()), int((samples["filled"] > 1).sum())
@@ -93,19 +96,19 @@ class LongTableReader(Reader[TableSource]):
         )
 
     def read(self, request: Request) -> Iterator[Rows]:
-        """The rows of one sample may lie anywhere in the file, so it is read whole."""
+        """Read the table as one chunk, since the rows of a sample may lie anywhere in the file."""
         types = {**request.types, self.sequence.id: Text()}
         optional = [name for name in request.optional if name != self.sequence.id]
         whole = joined(self.table.read(Request(types, optional=optional)))
-        rows = self._grouped(whole.table, request.stepwise)
+        rows = self._group_steps(whole.table, request.stepwise)
         yield replace(rows, ids=rows.column(self.sequence.id))
 
-    def _varying(self, frame: pl.DataFrame) -> list[str]:
+    def _find_varying_columns(self, frame: pl.DataFrame) -> list[str]:
         counts = frame.group_by(self.sequence.id).agg(pl.all().drop_nulls().n_unique()).drop(self.sequence.id)
         return [column.name for column in counts if (column > 1).any()]
 
-    def _grouped(self, table: Table, stepwise: Collection[str]) -> Rows:
-        """Samples in the order of their first rows, each with its steps in order."""
+    def _group_steps(self, table: Table, stepwise: Collection[str]) -> Rows:
+        """Group rows into samples, in the order of their first rows. `stepwise` columns become lists in step order."""
         id_, order = self.sequence.id, self.sequence.order
         frame = table.frame.with_columns(table.lines.rename(LINE))
         for name in filter(None, (id_, order)):
@@ -120,7 +123,7 @@ class LongTableReader(Reader[TableSource]):
                 )
             frame = frame.sort(pl.col(LINE).min().over(id_), order)
         constant = [name for name in table.frame.columns if name not in (*stepwise, *self._roles)]
-        if changing := self._varying(frame.select(id_, *constant)):
+        if changing := self._find_varying_columns(frame.select(id_, *constant)):
             name = changing[0]
             row = frame.select(pl.col(name).drop_nulls().n_unique().over(id_)).to_series().arg_max() or 0
             problem = f"`{name}` changes within `{id_}` {frame[id_][row]}, but holds for a whole sample"

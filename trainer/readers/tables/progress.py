@@ -5,24 +5,24 @@ from contextlib import contextmanager
 
 
 class ReadingListener:
-    """Is told how reading goes. This one does nothing with it."""
+    """Receives the progress of reading a table. The methods do nothing until a subclass overrides them."""
 
     def start(self, source: str) -> None:
-        """Reading begins."""
+        """Called when the reading of `source` begins."""
 
     def advance(self, share: float) -> None:
-        """This share of the current file has been read. It may be called from any thread."""
+        """Called, from any thread, with the share of the current file that has been read."""
 
     def stop(self) -> None:
-        """Reading is over, if it had begun."""
+        """Called when reading ends. It may also be called when none has begun."""
 
 
 _listeners = [ReadingListener()]
 
 
 @contextmanager
-def listening(listener: ReadingListener) -> Iterator[None]:
-    """Tell `listener` of all reading in this block, in place of the one before."""
+def report_progress_to(listener: ReadingListener) -> Iterator[None]:
+    """Send the progress of all reading in a `with` block to `listener`, in place of the current listener."""
     _listeners.append(listener)
     try:
         yield
@@ -31,7 +31,7 @@ def listening(listener: ReadingListener) -> Iterator[None]:
 
 
 @contextmanager
-def reading(source: str) -> Iterator[None]:
+def track_reading(source: str) -> Iterator[None]:
     listener = _listeners[-1]
     listener.start(source)
     try:

@@ -1,4 +1,4 @@
-"""A table with one sample in each row."""
+"""Reading a table that has one sample in each row."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ class TableReader(Reader[TableSource]):
         declared = {name: "text" for name in ids if name and name not in data.target} | data.types
         needed = [name for key, name in data.named_columns() if key[0] not in ("ignore", "types")]
         try:
-            with progress.reading(describe_source(self.source)):
+            with progress.track_reading(describe_source(self.source)):
                 learnt = learn_table(
                     self.source,
                     targets=[name for name in data.target if name not in data.combine],
@@ -50,6 +50,6 @@ class TableReader(Reader[TableSource]):
             keep_blank_rows=not request.targets and not self.data.sequence,  # each gets its own prediction
             format=self.data.format,
         )
-        with progress.reading(describe_source(self.source)):
+        with progress.track_reading(describe_source(self.source)):
             for table in tables:
                 yield Rows(table, notes=table.notes)

@@ -33,7 +33,7 @@ class LearntTable:
     An identifier whose values repeat is also in the frame, as a category, so that rows can be grouped by it.
     """
     evidence: dict[str, str]
-    """The rule that decided, for each column whose type is not plain from its cells."""
+    """For each column whose type is not plain from its cells, the rule that decided it."""
 
 
 def learn_table(
@@ -75,7 +75,7 @@ def learn_table(
         if isinstance(learnt[name].type, Vector) and name not in declared:
             lists.append(column)
     for column in lists:
-        if _tags_words(learnt[column.name], learnt.values()):
+        if _are_word_tags(learnt[column.name], learnt.values()):
             tags = converter.convert(column, Tokens())
             learnt[column.name] = LearntColumn(
                 Tokens(), tags, "a whole number for each word of another column"
@@ -85,7 +85,7 @@ def learn_table(
         if each.may_count_rows and each.values is not None and is_row_counter(each.values, answers):
             learnt[name] = LearntColumn(each.type, None, left_out="it numbers the rows")
     kept = {name: column for name, column in learnt.items() if column.values is not None}
-    types = _with_notation({name: column.type for name, column in kept.items()}, converter)
+    types = _add_notation({name: column.type for name, column in kept.items()}, converter)
     return LearntTable(
         replace(rows, frame=pl.DataFrame([column.values for column in kept.values()])),
         {name: known.get(name, type) for name, type in types.items()},
@@ -102,14 +102,14 @@ def read_table(
     keep_blank_rows: bool = False,
     format: TableFormat,
 ) -> Iterator[Table]:
-    """Yield the `types` columns in chunks of bounded size. Absent `optional` ones are left out."""
+    """Yield the columns in `types`, converted, in chunks of bounded size. The table may lack those in `optional`."""
     raw = open_table(source, types, optional, format)
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
     numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
     converter = None
-    for run in _runs(raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)):
+    for run in _gather_runs(raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)):
         if converter is None:
             follows_training = format.notation == "training"
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
@@ -125,16 +125,16 @@ def read_table(
         yield replace(rows, frame=pl.DataFrame(values))
 
 
-def _tags_words(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:
-    """Whether a column of vectors holds whole numbers, as many in each row as another column has tokens."""
+def _are_word_tags(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:
+    """Whether a column of vectors is really tags: whole numbers, one for each token of another column."""
     if vectors.values is None or not are_whole(vectors.values.explode()):
         return False
     tokens = [each.values for each in columns if isinstance(each.type, Tokens) and each.values is not None]
     return any((words.list.len() == vectors.values.list.len()).all() for words in tokens)
 
 
-def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[str, ColumnType]:
-    """Add what the file has shown of its numbers and dates, once all its columns are read."""
+def _add_notation(types: dict[str, ColumnType], converter: Converter) -> dict[str, ColumnType]:
+    """Store in each number and date type the notation that the file has shown. Call this once all columns are read."""
     decimal, day_first = converter.numbers.make_lookup(), converter.dates.make_lookup()
     noted = dict(types)
     for name, type in types.items():
@@ -145,15 +145,15 @@ def _with_notation(types: dict[str, ColumnType], converter: Converter) -> dict[s
     return noted
 
 
-def _runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
-    """Gather chunks up to `CHUNK_BYTES`: the more rows, the likelier they show the file's notation."""
+def _gather_runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
+    """Gather chunks into runs of about `CHUNK_BYTES`, since more rows are likelier to show the file's notation."""
     for first in chunks:
-        run, size = [first], _size(first.frame)
+        run, size = [first], _estimate_bytes(first.frame)
         while size < CHUNK_BYTES and (chunk := next(chunks, None)):
             run.append(chunk)
-            size += _size(chunk.frame)
+            size += _estimate_bytes(chunk.frame)
         yield run
 
 
-def _size(frame: pl.DataFrame) -> float:
+def _estimate_bytes(frame: pl.DataFrame) -> float:
     return frame.estimated_size() + CELL_OVERHEAD_BYTES * frame.height * frame.width

@@ -1,4 +1,4 @@
-"""Columns of a table that no model reads, as the file has them, for the rows that were predicted or scored."""
+"""Fetching columns that no model reads from the source table, to show beside predictions or to group scores."""
 
 from collections.abc import Sequence
 
@@ -16,43 +16,46 @@ from trainer.readers.tables.long_tables import LongTableReader
 from trainer.readers.tables.reader import TableReader
 
 
-def _table_reader(source: Readable, data: DataConfig) -> TableReader | None:
+def _find_table_reader(source: Readable, data: DataConfig) -> TableReader | None:
     reader = reader_for(source, data)
     reader = reader.table if isinstance(reader, LongTableReader) else reader
     return reader if isinstance(reader, TableReader) else None
 
 
 def is_table(source: Readable, data: DataConfig) -> bool:
-    return _table_reader(source, data) is not None
+    return _find_table_reader(source, data) is not None
 
 
 class SourceColumns:
-    """Rows are found by their lines, whichever were left out. A sample of several rows has those of its first."""
+    """Some columns of a table as the file has them, looked up by line so that dropped rows do not shift them.
+
+    A sample that spans several rows gets the values of its first.
+    """
 
     def __init__(
         self, source: Readable, names: Sequence[str], data: DataConfig, *, optional: bool = False
     ) -> None:
-        if (reader := _table_reader(source, data)) is None:
+        if (reader := _find_table_reader(source, data)) is None:
             raise InputError("this data has no columns", fix="give a table; it can name image or audio files")
         raw = open_table(reader.source, names, names if optional else (), data.format)
         self.names = [name for name in names if name in raw.header]
         self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 
     def positions(self, rows: Table) -> Indices:
-        """Where those rows stand in the source. They may come from a table that has other files before these."""
+        """The index in the source of each of `rows`, which may come from a table with other files before the source's."""
         skipped = max(len(rows.files) - len(self.table.files), 0) * LINES_PER_FILE
         lines = rows.lines.to_numpy().astype(np.int64) - skipped
         return np.searchsorted(self.table.lines.to_numpy().astype(np.int64), lines).clip(
             max=len(self.table.lines) - 1
         )
 
-    def at(self, rows: Table) -> list[pl.Series]:
+    def take(self, rows: Table) -> list[pl.Series]:
         positions = self.positions(rows)
         return [self.table.frame[name][positions] for name in self.names]
 
 
-def with_columns_first(table: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
-    """One whose name is taken gets a `_`."""
+def prepend_columns(table: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Put `columns` in front of a table. A column whose name is already taken gets a trailing `_`."""
     for column in reversed(columns):
         name = column.name
         while name in table:

@@ -300,12 +300,12 @@ def test_slow_reading_shows_a_bar_on_a_terminal_and_quick_reading_does_not(monke
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with progress.listening(bars.ReadingBar()):
-        with progress.reading("quick.csv"):
+    with progress.report_progress_to(bars.ReadingBar()):
+        with progress.track_reading("quick.csv"):
             progress.advance(0.5)
         assert not terminal.getvalue()
         monkeypatch.setattr(bars, "PATIENCE_SECONDS", 0.05)
-        with progress.reading("slow [a].csv"):
+        with progress.track_reading("slow [a].csv"):
             progress.advance(0.42)
             deadline = time.monotonic() + 10
             while "42/100" not in terminal.getvalue() and time.monotonic() < deadline:

@@ -72,7 +72,7 @@ class Notation(Generic[Convention]):
         return self._require_read(column, cells, values, readings)
 
     def make_lookup(self) -> Callable[[str], Convention | None]:
-        """Return a function that gives a column's convention by name: its own, or else the one that all others share."""
+        """Return a function that gives a column's convention by name: its own, or else the one all others share."""
         agreed = _find_unanimous(self.chosen.values())
         return lambda name: self.chosen.get(name, agreed)
 

@@ -57,7 +57,7 @@ class RawTable:
 
     @property
     def stored_numbers(self) -> set[str]:
-        """The columns that some file stores as numbers and not as text, so that their points are surely decimal points."""
+        """The columns that some file stores as numbers and not as text, so that their points are decimal points."""
         return {file.header[position] for file in self.files for position in file.stored_numbers}
 
     @property

@@ -28,7 +28,7 @@ def find_labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
 
 
 def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
-    """Mark the subtotals: rows with a label such as `Subtotal`, or with a label whose rows mostly sum their neighbours."""
+    """Mark the subtotals: rows labelled `Subtotal` or the like, or whose label mostly stands beside sums."""
     rows = labels.is_not_null().arg_true().to_numpy().astype(np.intp)
     adds_up = np.zeros(len(labels), bool)
     for numbers in _read_numeric_columns(cells):
