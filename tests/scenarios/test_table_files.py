@@ -40,7 +40,7 @@ def write(tmp_path):
 def cells(source, wanted=("y",), **format):
     """The whole table as it comes from its files."""
     raw = open_table(source, wanted, (), TableFormat.parse(format))
-    return Table.concat(raw.chunks(raw.header))
+    return Table.concat(raw.read_chunks(raw.header))
 
 
 def learn(source, declared=None, ignore=()):

@@ -252,7 +252,7 @@ def test_cells_and_lines_survive_any_cut_into_blocks(write, rows, quoting, line_
         csv.writer(written := io.StringIO(), quoting=quoting).writerow(row)
         text += written.getvalue().removesuffix("\r\n").replace(",", f",{gap}", 1) + line_end
     raw = open_table(write(text), ["p", "q", "y"], (), TableFormat())
-    found = table.Table.concat(raw.chunks(["y", "q"]))
+    found = table.Table.concat(raw.read_chunks(["y", "q"]))
     assert found.frame.rows() == [(y.strip() or None, q.strip() or None) for _, q, y in rows]
     assert found.lines.to_list() == lines
 
@@ -263,7 +263,7 @@ def test_any_text_is_read_or_refused_in_a_sentence(write, body, name):
     path = write(('{"y": 1}\n' if name == "t.json" else "x,y\n") + body, name)
     try:
         raw = open_table(path, ["y"], (), TableFormat())
-        chunks = list(raw.chunks(["y"], keep_blank_rows=True))
+        chunks = list(raw.read_chunks(["y"], keep_blank_rows=True))
     except InputError as error:
         problem = error.mistakes[0].problem
     else:
@@ -284,13 +284,13 @@ def test_any_text_is_read_or_refused_in_a_sentence(write, body, name):
 def test_json_records_survive_any_cut_into_blocks(write, monkeypatch, records, indent):
     monkeypatch.setattr(json_records, "BLOCK_CHARACTERS", 5)
     raw = open_table(write(json.dumps(records, indent=indent), "t.json"), ["y"], (), TableFormat())
-    assert table.Table.concat(raw.chunks(raw.header)).frame.to_dicts() == records
+    assert table.Table.concat(raw.read_chunks(raw.header)).frame.to_dicts() == records
 
 
 def test_only_the_columns_asked_for_are_parsed(write, monkeypatch):
     parsed, read_csv = set(), pl.read_csv
     monkeypatch.setattr(pl, "read_csv", lambda *a, **k: parsed.update(k["columns"]) or read_csv(*a, **k))
-    [chunk] = open_table(write("a,b,c,y\n1,2,3,4\n"), ["y"], (), TableFormat()).chunks(["y"])
+    [chunk] = open_table(write("a,b,c,y\n1,2,3,4\n"), ["y"], (), TableFormat()).read_chunks(["y"])
     assert chunk.frame.rows() == [("4",)]
     assert parsed == {0, 1, 3}  # the first two tell a blank row or a total
 
