@@ -87,7 +87,8 @@ class RowLoader(DatasetLoader, of=RowSampler):
         names = [pl.Series(indices + 1)]
         if table is not None and is_table(source, self.data):
             found = SourceColumns(source, [id_column] if id_column else [], self.data, optional=True)
-            names = [pl.Series(found.positions(table.take(indices)) + 1), *found.at(table.take(indices))]
+            scored = table.take(indices)
+            names = [pl.Series(found.find_positions(scored) + 1), *found.take(scored)]
         return prepend_columns(predictions, [names[0].rename("row"), *names[1:]])
 
     def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:

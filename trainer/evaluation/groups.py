@@ -31,7 +31,9 @@ def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]
     if column in rows.frame:  # a sample may have no row in the file, as a step without sales has none
         cells = rows.frame[column]
     else:
-        (cells,) = SourceColumns(model.scored_source(evaluated.source), [column], model.config.data).at(rows)
+        (cells,) = SourceColumns(model.scored_source(evaluated.source), [column], model.config.data).take(
+            rows
+        )
     cells = as_text(cells).fill_null(BLANK)
     names = in_order(cells.unique())
     if len(names) > MOST_GROUPS:

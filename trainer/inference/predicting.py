@@ -61,7 +61,7 @@ def predicted_tables(
             own = start + np.arange(chunk.samples.count)
             values = {name: _mean(predictor, chunk, name, others) for name in predictor.outputs}
             table = tables.of(
-                predictor, chunk, rows, start, values, kept.at(rows.table.take(own)) if kept else ()
+                predictor, chunk, rows, start, values, kept.take(rows.table.take(own)) if kept else ()
             )
             yield (
                 _with_layer(table, model, options.layer, Split(split.samples, own))

@@ -41,8 +41,8 @@ class SourceColumns:
         self.names = [name for name in names if name in raw.header]
         self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 
-    def positions(self, rows: Table) -> Indices:
-        """The index in the source of each of `rows`, which may come from a table with other files before the source's."""
+    def find_positions(self, rows: Table) -> Indices:
+        """The index in the source of each of `rows`. Their table may have other files before the source's."""
         skipped = max(len(rows.files) - len(self.table.files), 0) * LINES_PER_FILE
         lines = rows.lines.to_numpy().astype(np.int64) - skipped
         return np.searchsorted(self.table.lines.to_numpy().astype(np.int64), lines).clip(
@@ -50,7 +50,7 @@ class SourceColumns:
         )
 
     def take(self, rows: Table) -> list[pl.Series]:
-        positions = self.positions(rows)
+        positions = self.find_positions(rows)
         return [self.table.frame[name][positions] for name in self.names]
 
 
