@@ -9,8 +9,8 @@ from trainer.config.data import DataConfig
 from trainer.data.column_types import Date
 from trainer.dataset.split_plans import TIME_NAME
 from trainer.readers.sources import reader_for
-from trainer.readers.tables.cells.digit_dates import find_digit_layout
 from trainer.readers.tables.cells.periods import read_periods
+from trainer.tasks.forecast.time.digit_dates import find_digit_layout
 
 STEP_NAME = re.compile(r"(?i)(^|[\W_])(step|hour|index|ds)s?$")
 MOSTLY_UNIQUE = 0.99

@@ -12,7 +12,6 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, first_true
 from trainer.data.table import Table
 from trainer.readers.tables.cells.columns import Column
-from trainer.readers.tables.cells.zones import UTC, name_zones, to_local, to_utc
 from trainer.tasks.forecast.series.gaps import may_skip_zeros
 from trainer.tasks.forecast.series.table import (
     MOMENT,
@@ -29,6 +28,7 @@ from trainer.tasks.forecast.series.table import (
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.form import TimeForm
 from trainer.tasks.forecast.time.frequency import FREQUENT, Frequency
+from trainer.tasks.forecast.time.zones import UTC, name_zones, to_local, to_utc
 
 SECONDS_PER_HOUR = 3600
 LEAST_GAPS = 8

@@ -12,17 +12,18 @@ from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Date, Number
 from trainer.readers.tables.cells.columns import Column, as_text, quote_cell
 from trainer.readers.tables.cells.dates import are_dates, learn_years, read_dates, split_zones
-from trainer.readers.tables.cells.digit_dates import (
+from trainer.readers.tables.cells.notation import Notation
+from trainer.readers.tables.cells.numbers import read_numbers
+from trainer.readers.tables.cells.periods import find_short_years
+from trainer.readers.tables.cells.zones import format_offset
+from trainer.tasks.forecast.time.digit_dates import (
     DIGIT_CELL,
     find_digit_layout,
     read_digit_dates,
     write_digit_dates,
 )
-from trainer.readers.tables.cells.notation import Notation
-from trainer.readers.tables.cells.numbers import read_numbers
-from trainer.readers.tables.cells.periods import find_short_years
-from trainer.readers.tables.cells.zones import UTC, format_offset, to_local
 from trainer.tasks.forecast.time.layouts import ISO_DAY, ISO_MOMENT, find_layout, format_times
+from trainer.tasks.forecast.time.zones import UTC, to_local
 
 SAMPLED_CELLS = 1_000
 EXACT_UP_TO = 2**53
