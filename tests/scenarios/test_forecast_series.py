@@ -133,7 +133,7 @@ def test_with_zeros_for_gaps_all_series_go_on_together_at_their_true_rate(stackf
     stackfit("evaluate", "run", "--predictions", "scored.csv")
     assert pl.read_csv("scored.csv").filter(s="b")["y_actual"].to_list() == [0] * 21
     groups = stackfit("evaluate", "run", "--by", "s")
-    assert all(groups.says(rf"\n *{name} +3 ") for name in "abcdef")
+    assert all(groups.says(rf"\n{name} \(3\) +y ") for name in "abcdef")
 
 
 def test_a_known_column_does_not_give_away_the_days_without_a_sale(load):

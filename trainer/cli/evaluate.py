@@ -18,11 +18,13 @@ from trainer.storage.outputs import list_data_files, require_replaceable, requir
 from trainer.storage.table_writer import require_table_suffix
 from trainer.storage.written import record_output
 from trainer.streams import print_json
+from trainer.summaries.comparison import comparison_to_json, find_mismatches
+from trainer.summaries.scores import tabulate_groups, tabulate_scores
 from trainer.sweeps.display import show_seed_spread
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import best_models, ranked_results
 from trainer.terminal.console import Console
-from trainer.terminal.summary import show_advice, show_scores
+from trainer.terminal.summary import show_advice, show_comparison
 
 DEFAULT_TOP = 5
 
@@ -104,7 +106,7 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
         )
         return
     console.say(f"Cross-validated scores, each the mean over {record.settings.folds} folds' validation rows:")
-    show_scores(console, "trial", scores)
+    console.show_table(tabulate_scores("trial", scores))
     console.say(
         f"\nThe sweep's {folders.BEST} has trained on all those rows. To score it, name new data with --data."
     )
@@ -148,12 +150,11 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     sampler = evaluation.predictor.sampler
     console.say(f"The weights of epoch {evaluated.epoch}, on {len(sampler):,} {sampler.noun}:")
     name = arguments.data or evaluated.data
-    show_scores(console, "data", {name: evaluation.scores}, {name: evaluation.baseline})
+    console.show_table(tabulate_scores("data", {name: evaluation.scores}, {name: evaluation.baseline}))
     show_advice(console, evaluation.results.values(), f"these {sampler.noun}")
     if groups:
         console.say()
-        labelled = {f"{name} ({each.samples:,})": each.scores for name, each in groups.items()}
-        show_scores(console, f"{arguments.by} ({sampler.noun})", labelled)
+        console.show_table(tabulate_groups(arguments.by, groups, sampler.noun))
     for written in filter(None, [arguments.predictions, arguments.report]):
         console.say(f"Wrote {written}.")
 
@@ -169,7 +170,6 @@ def _compare(
     from trainer.evaluation.stored import evaluate_stored
     from trainer.report.comparison import comparison_page
     from trainer.report.writing import write_page
-    from trainer.terminal import comparison as display
 
     models: list[ComparedModel] = []
     for path, config in zip(paths, configs, strict=True):
@@ -177,14 +177,14 @@ def _compare(
         models.append(evaluated.for_comparison())
         notes += [note for note in evaluated.notes if note not in notes]
     comparisons, console = compare(models), Console()
-    notes += display.warnings(models, comparisons)
+    notes += find_mismatches(models, comparisons)
     Console(sys.stderr).show_notes(notes)
     if arguments.report:
         write_page(arguments.report, comparison_page(models, comparisons, notes))
         record_output(arguments.report)
     if arguments.json:
-        print_json(display.comparison_json(models, comparisons))
+        print_json(comparison_to_json(models, comparisons))
         return
-    display.show_comparison(console, models, comparisons)
+    show_comparison(console, models, comparisons)
     if arguments.report:
         console.say(f"Wrote {arguments.report}.")

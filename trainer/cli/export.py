@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 from layers.errors import InputError
 from trainer.cli.arguments import data_source
 from trainer.config.sources import AnySource
+from trainer.figures.blocks import TextTable
 from trainer.readers.sources import require_files
 from trainer.storage import atomic
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
 from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.written import record_output
+from trainer.summaries.scores import tabulate_scores
 from trainer.terminal.console import Console
-from trainer.terminal.summary import show_scores
 
 if TYPE_CHECKING:
     from layers.export.onnx_files import OnnxFiles
@@ -124,9 +125,9 @@ def _in_eight_bits(
     console.say(f"The int8 ranges come from {trained}{len(calibration):,} rows.")
     console.say(f"On {len(rows):,} {split} rows, in batches of {BATCH_SIZE} on one thread:")
     costs = [(name, f"{each.size:,}", f"{each.samples_per_second:,.0f}") for name, each in measures.items()]
-    console.table(("model", "bytes", "samples/s"), costs)
+    console.show_table(TextTable("Costs", "", ("model", "bytes", "samples/s"), costs))
     if measures["int8"].scores:
-        show_scores(console, "model", {name: each.scores for name, each in measures.items()})
+        console.show_table(tabulate_scores("model", {name: each.scores for name, each in measures.items()}))
     else:
         console.show_notes(["there are no rows with targets to score it on; give some with --data"])
     return files

@@ -13,6 +13,7 @@ from layers.errors import InputError
 from layers.options import as_written
 from trainer.config import yaml_text
 from trainer.config.sources import source_names
+from trainer.figures.blocks import TextTable
 from trainer.figures.formatting import format_number, shorten
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
@@ -46,7 +47,8 @@ def runs(arguments: Namespace) -> None:
         print_json(list(map(asdict, listed)))
     elif listed:
         header = ("run", "modified", "state", "data", "validation score", "settings that differ")
-        Console().table(header, map(_cells, listed), text_columns=len(header))
+        rows = [_cells(run) for run in listed]
+        Console().show_table(TextTable("Runs", "", header, rows, text_columns=len(header)))
     else:
         Console().say(f"There is no run in {arguments.folder}.")
 

@@ -3,6 +3,7 @@ from argparse import Namespace
 from trainer.cli.arguments import run_file_and_overrides
 from trainer.config.composition import compose
 from trainer.errors import RunError
+from trainer.figures.blocks import TextTable
 from trainer.terminal.console import Console
 
 
@@ -36,7 +37,8 @@ def verify(arguments: Namespace) -> None:
         for each in results
     ]
     console = Console()
-    console.table(("layer", "engine", "result", "value error", "gradient error"), rows, text_columns=3)
+    header = ("layer", "engine", "result", "value error", "gradient error")
+    console.show_table(TextTable("Differences", "", header, rows, text_columns=3))
     console.show_notes(fallbacks(network))
     compared = {each.name for each in results}
     if unchecked := [node.name for node in graph.pruned() if node.sources and node.name not in compared]:

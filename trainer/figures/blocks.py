@@ -3,8 +3,8 @@
 Blocks hold plain text and numbers, never markup, so the templates escape everything.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 SHORT_NAME = 30
@@ -37,6 +37,16 @@ class TextTable(Block):
     text_columns: int = 1
     """The columns after these are aligned to the right."""
     wide: bool = False
+
+    def split_columns(self, count: int) -> Iterator["TextTable"]:
+        """Cut the table into narrower ones, each with the first column and up to `count` of the others.
+
+        >>> [part.header for part in TextTable("", "", ["model", "a", "b", "c"], []).split_columns(2)]
+        [['model', 'a', 'b'], ['model', 'c']]
+        """
+        for start in range(1, len(self.header), count):
+            header, *rows = ([line[0], *line[start : start + count]] for line in (self.header, *self.rows))
+            yield replace(self, header=header, rows=rows)
 
 
 class Tile(NamedTuple):

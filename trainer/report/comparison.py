@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from trainer.evaluation.comparison import ComparedModel, TargetComparison
-from trainer.figures.blocks import Bar, Bars, Page, Section, TextTable
+from trainer.figures.blocks import Bar, Bars, Page, Section
 from trainer.figures.charts import Axis
 from trainer.figures.formatting import format_number
-from trainer.terminal.comparison import LEGEND, comparison_columns, rows_text
+from trainer.summaries.comparison import describe_rows, tabulate_comparison
 
 
 def comparison_page(
@@ -14,13 +14,10 @@ def comparison_page(
 ) -> Page:
     sections = []
     for target, comparison in comparisons.items():
-        columns = comparison_columns(comparison)
-        table = TextTable(
-            "Scores", LEGEND, list(columns), list(zip(*columns.values(), strict=True)), wide=True
-        )
+        table = tabulate_comparison(comparison)
         ranges = [_ranges(comparison, metric) for metric in comparison.metric_names]
         sections.append(Section(f"Results for {target}", [table, *(each for each in ranges if each.bars)]))
-    return Page("Comparing models", f"{rows_text(models)}.", notes, sections)
+    return Page("Comparing models", f"{describe_rows(models)}.", notes, sections)
 
 
 def _ranges(comparison: TargetComparison, metric: str) -> Bars:

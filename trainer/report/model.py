@@ -1,6 +1,5 @@
 """The page about one model: at the end of its run, or later from its checkpoint."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +19,9 @@ from trainer.report.learning import learning_section
 from trainer.report.mistakes import mistake_blocks
 from trainer.report.network import network_section
 from trainer.storage import folders
+from trainer.summaries.data import describe_splits, tabulate_fields
+from trainer.summaries.scores import tabulate_groups, tabulate_targets
 from trainer.tasks.verdict import find_shortfalls
-from trainer.terminal.summary import data_lines
 
 TRAINING_ROWS = 2000
 BARS = 15
@@ -53,7 +53,7 @@ def run_page(
     scored = f"{len(evaluation.split):,} {name} {dataset.sampler.noun}"
     sentences = [
         f"Scored on {scored}, with the weights of epoch {best_epoch} of {epochs}",
-        *data_lines(dataset),
+        *describe_splits(dataset),
     ]
     summary = " ".join(f"{sentence}." for sentence in sentences).replace("`", "")
     budget = max(int(RUN_BUDGET_SHARE * dataset.sampler.epoch_size * epochs), LEAST_BUDGET)
@@ -79,28 +79,10 @@ def checkpoint_page(
         learning,
         CHECKPOINT_BUDGET,
     )
-    tables = [
-        _by_group(str(column), target, evaluated.evaluation, groups)
-        for target in evaluated.evaluation.results
-    ]
-    return replace(page, sections=[Section(f"By {column}", tables), *page.sections]) if groups else page
-
-
-def _by_group(
-    column: str, target: str, evaluation: Evaluation, groups: Mapping[str, GroupScores]
-) -> TextTable:
-    metrics = list(evaluation.scores[target])
-    rows = [
-        (
-            name,
-            f"{count:,}",
-            *(format_number(scores[target][each]) if each in scores[target] else "" for each in metrics),
-        )
-        for name, (count, scores) in groups.items()
-    ]
-    return TextTable(
-        target, "Scores on few samples vary much by chance.", (column, "samples", *metrics), rows, wide=True
-    )
+    if column is None or not groups:
+        return page
+    table = tabulate_groups(column, groups, evaluation.predictor.sampler.noun)
+    return replace(page, sections=[Section(f"By {column}", [table]), *page.sections])
 
 
 def _page(
@@ -121,7 +103,9 @@ def _page(
             *notes,
             "column importance is left out for its cost; `stackfit evaluate --report` allows it more work",
         ]
-    sections = [Section("All targets", [_overview(evaluation)])] if len(names) >= MANY_TARGETS else []
+    sections = []
+    if len(names) >= MANY_TARGETS:
+        sections.append(Section("All targets", [tabulate_targets(evaluation.scores, evaluation.baseline)]))
     sections += [
         Section(f"Results for {name}", list(_target_blocks(name, evaluation, encoding, measured)))
         for name in names
@@ -129,25 +113,11 @@ def _page(
     ]
     sections += [
         learning,
-        network_section(network, graph_of(config, encoding).nodes),
-        Section("Data and settings", [_treatments(encoding), _settings(config)]),
+        network_section(network, graph_of(config, encoding)),
+        Section("Data and settings", [tabulate_fields(encoding, every_name=True), _settings(config)]),
     ]
     subject = ", ".join(names) if len(names) <= TARGETS_IN_TITLE else f"{len(names):,} targets"
     return Page(f"Predicting {subject}", summary, notes, sections)
-
-
-def _overview(evaluation: Evaluation) -> TextTable:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    metrics = list(dict.fromkeys(metric for each in scores.values() for metric in each))
-
-    def cell(name: str, metric: str) -> str:
-        if metric not in scores[name]:
-            return ""
-        value = format_number(scores[name][metric])
-        return f"{value} ({format_number(baseline[name][metric])})" if metric in baseline[name] else value
-
-    rows = [(name, *(cell(name, metric) for metric in metrics)) for name in scores]
-    return TextTable("Scores", "In brackets, the baseline's.", ("target", *metrics), rows, wide=True)
 
 
 def _target_blocks(
@@ -202,20 +172,6 @@ def _importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
         for name, rise in shown
     ]
     return Bars("Column importance", caption, bars)
-
-
-def _treatments(encoding: Encoding) -> TextTable:
-    fields = defaultdict(list)
-    for name, treatment in encoding.treatments().items():
-        fields[treatment].append(name)
-    rows = [(treatment, ", ".join(names)) for treatment, names in fields.items()]
-    return TextTable(
-        "Fields",
-        "What was done with each, as learnt from the training rows.",
-        ("taken as", "fields"),
-        rows,
-        2,
-    )
 
 
 def _settings(config: RunConfig) -> TextTable:

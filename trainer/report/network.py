@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from layers.graph import Node
+from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input, Output
 from layers.runtime.network import Network
 from layers.shapes import shape_text
-from trainer.figures.blocks import Block, Section, TextTable
+from trainer.figures.blocks import Block, Section
 from trainer.figures.formatting import shorten
-from trainer.terminal.summary import parameters_text
+from trainer.summaries.network import tabulate_layers
 
 BOX_WIDTH, BOX_HEIGHT, PITCH = 280, 24, 37
 LONGEST_ARC = 64
@@ -40,24 +40,12 @@ class Diagram(Block):
         return self.boxes[-1].top + BOX_HEIGHT
 
 
-def network_section(network: Network, nodes: Sequence[Node]) -> Section:
-    total = sum({node.owner.name: node.owner.parameter_count for node in nodes}.values())
-    boxes = [_box(node, row) for row, node in enumerate(nodes)]
-    diagram = Diagram("Graph", "Each layer with the shape that it gives.", boxes, list(_arrows(nodes)))
-    rows = [
-        (
-            node.name,
-            node.layer.type_name,
-            network.engines[node.name].engine if node.name in network.engines else "",
-            shape_text(node.shape),
-            parameters_text(node),
-        )
-        for node in nodes
-    ]
-    header = ("layer", "type", "engine", "shape", "parameters")
-    return Section(
-        "Network", [diagram, TextTable("Layers", f"{total:,} parameters in all.", header, rows, 3)]
-    )
+def network_section(network: Network, graph: Graph) -> Section:
+    """Draw and list the layers of `graph`, each with the engine that runs it in `network`."""
+    boxes = [_box(node, row) for row, node in enumerate(graph)]
+    diagram = Diagram("Graph", "Each layer with the shape that it gives.", boxes, list(_arrows(graph.nodes)))
+    engines = {name: choice.engine for name, choice in network.engines.items()}
+    return Section("Network", [diagram, tabulate_layers(graph, engines)])
 
 
 def _box(node: Node, row: int) -> Box:

@@ -12,7 +12,6 @@ from pydantic.alias_generators import to_snake
 from trainer.figures.blocks import Page
 from trainer.figures.formatting import shorten
 from trainer.storage import atomic, folders
-from trainer.terminal.console import Console
 
 
 @cache
@@ -32,7 +31,7 @@ def write_page(path: Path, page: Page) -> None:
     atomic.write(path, _template().render(page=page).encode(errors="backslashreplace"), durable=False)
 
 
-def add_report(folder: Path, make_page: Callable[[], Page], console: Console) -> None:
+def add_report(folder: Path, make_page: Callable[[], Page]) -> list[str]:
     """A report is never worth a run's results, so a fault in it is noted, and its traceback left in a file."""
     failure = folder / folders.REPORT_FAILURE
     try:
@@ -43,6 +42,5 @@ def add_report(folder: Path, make_page: Callable[[], Page], console: Console) ->
             (folder / folders.REPORT).unlink()
         with suppress(OSError):
             failure.write_text(traceback.format_exc(), encoding="utf-8", errors="backslashreplace")
-        console.show_notes(
-            [f"{folders.REPORT} could not be made ({type(error).__name__}: {error}); see {failure}"]
-        )
+        return [f"{folders.REPORT} could not be made ({type(error).__name__}: {error}); see {failure}"]
+    return []

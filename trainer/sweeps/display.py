@@ -5,32 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import counted
-from trainer.figures.formatting import format_number
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
+from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
 from trainer.terminal.console import Console
-from trainer.terminal.summary import show_run_scores, show_scores
+from trainer.terminal.summary import show_run_scores
 
 ROWS_SHOWN = 20
-
-
-def value_text(value: str) -> str:
-    """
-    >>> value_text("0.00123456789"), value_text("sgd")
-    ('0.001235', 'sgd')
-    """
-    try:
-        return f"{float(value):.4g}" if len(value) > 8 and not value.isdecimal() else value
-    except ValueError:
-        return value
-
-
-def score_text(result: TrialResult) -> str:
-    return format_number(result.objective) + (
-        "" if result.spread is None else f" ± {format_number(result.spread)}"
-    )
 
 
 def show_start(console: Console, record: SweepRecord, total: int, ended: int) -> None:
@@ -47,8 +30,8 @@ def show_start(console: Console, record: SweepRecord, total: int, ended: int) ->
 
 
 def show_trial(console: Console, record: SweepRecord, result: TrialResult) -> None:
-    point = " ".join(f"{key}={value_text(value)}" for key, value in result.trial.point.items())
-    score = f"{record.objective} {score_text(result)}" if result.is_ranked else result.status
+    point = " ".join(f"{key}={format_value(value)}" for key, value in result.trial.point.items())
+    score = f"{record.objective} {format_objective(result)}" if result.is_ranked else result.status
     if result.error:
         score += f": {result.error}"
     console.say(
@@ -60,20 +43,11 @@ def show_trial(console: Console, record: SweepRecord, result: TrialResult) -> No
 def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialResult]) -> None:
     finished = [each for each in results if each.is_ranked]
     unranked = [each for each in results if not each.is_ranked]
-    rows = [
-        (
-            str(rank) if each.is_ranked else "-",
-            str(each.trial.number),
-            *map(value_text, each.trial.point.values()),
-            score_text(each) if each.is_ranked else each.status,
-        )
-        for rank, each in enumerate([*finished[:ROWS_SHOWN], *unranked[:ROWS_SHOWN]], 1)
-    ]
-    keys = results[0].trial.point
+    shown = [*finished[:ROWS_SHOWN], *unranked[:ROWS_SHOWN]]
     console.say()
-    console.table(("rank", "trial", *keys, record.objective), rows, text_columns=2 + len(keys))
-    if len(rows) < len(results):
-        console.say(f"and {len(results) - len(rows)} more in {folders.TRIALS}")
+    console.show_table(tabulate_ranking(shown, record.objective))
+    if len(shown) < len(results):
+        console.say(f"and {len(results) - len(shown)} more in {folders.TRIALS}")
     for each in [each for each in results if each.error][:ROWS_SHOWN]:
         console.say(f"trial {each.trial.number}: {each.error}", "red")
 
@@ -93,4 +67,4 @@ def show_seed_spread(console: Console, record: SweepRecord, winner: TrialResult)
     """One seed's test score may be luck."""
     if record.settings.seeds and winner.test_spread:
         console.say(f"\nOn test, over the {len(winner.runs)} runs of trial {winner.trial.number}:")
-        show_scores(console, "test", winner.test_spread)
+        console.show_table(tabulate_test_spread(winner))

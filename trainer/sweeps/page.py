@@ -7,12 +7,11 @@ import numpy as np
 from layers.errors import counted
 from trainer.data.codes import in_order
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
+from trainer.figures.blocks import Block, Page, Section, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
-from trainer.figures.formatting import format_number
-from trainer.sweeps.display import score_text, value_text
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
+from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
 
 LOG_SCALE_FROM = 50
 """The ratio of a parameter's largest value to its smallest."""
@@ -29,9 +28,9 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
         f"They are ranked by validation {record.objective}, where {direction} is better."
     )
     ranking: list[Block] = [_winner(finished[0], record.objective)] if finished else []
-    ranking.append(_ranking(results, keys, record.objective))
+    ranking.append(tabulate_ranking(results, record.objective))
     if finished and record.settings.seeds and finished[0].test_spread:
-        ranking.append(_test_spread(finished[0]))
+        ranking.append(tabulate_test_spread(finished[0]))
     charts = [
         _against(key, [each.trial.point[key] for each in finished], finished, record.objective)
         for key in (keys if finished else ())
@@ -43,34 +42,10 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
 
 
 def _winner(best: TrialResult, objective: str) -> Tiles:
-    tiles = [Tile(key, value_text(value), "") for key, value in best.trial.point.items()]
+    tiles = [Tile(key, format_value(value), "") for key, value in best.trial.point.items()]
     caption = f"Each run has a report of its own: see the folder trial_{best.trial.number}."
-    return Tiles(f"Best: trial {best.trial.number}", caption, [Tile(objective, score_text(best), ""), *tiles])
-
-
-def _test_spread(best: TrialResult) -> TextTable:
-    spread = best.test_spread
-    rows = [
-        (target, metric, format_number(mean), format_number(spread["deviation"][target][metric]))
-        for target, means in spread["mean"].items()
-        for metric, mean in means.items()
-    ]
-    caption = f"Over the {len(best.runs)} runs of trial {best.trial.number}."
-    return TextTable("Test scores", caption, ("target", "metric", "mean", "deviation"), rows, 2)
-
-
-def _ranking(results: Sequence[TrialResult], keys: Sequence[str], objective: str) -> TextTable:
-    rows = [
-        (
-            str(rank) if each.is_ranked else "",
-            str(each.trial.number),
-            *(value_text(each.trial.point[key]) for key in keys),
-            score_text(each) if each.is_ranked else each.status,
-        )
-        for rank, each in enumerate(results, 1)
-    ]
-    return TextTable(
-        "Trials", "Best first.", ("rank", "trial", *keys, objective), rows, 2 + len(keys), wide=True
+    return Tiles(
+        f"Best: trial {best.trial.number}", caption, [Tile(objective, format_objective(best), ""), *tiles]
     )
 
 

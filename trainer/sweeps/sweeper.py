@@ -165,7 +165,8 @@ class Sweeper:
                         self._search(self.record.search_trials)
                 results = ranked(self.results.values(), self.record)
                 write_trials(self.folder, results)
-                add_report(self.folder, partial(sweep_page, self.record, results), self.console)
+                page = partial(sweep_page, self.record, results)
+                self.console.show_notes(add_report(self.folder, page))
                 display.show_ranking(self.console, self.record, results)
                 best = self._best_run(results[0]) if results[0].is_ranked else None
         except (Interrupted, KeyboardInterrupt):

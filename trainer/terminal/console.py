@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -11,6 +11,7 @@ import rich.console
 import rich.progress
 from rich.cells import cell_len
 
+from trainer.figures.blocks import TextTable
 from trainer.streams import escape_line, escape_text
 
 
@@ -39,14 +40,14 @@ class Console:
         for sentence in sentences:
             self.say(escape_line(sentence), "bold red")
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
+    def show_table(self, table: TextTable) -> None:
         """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
-        lines = [list(map(escape_line, line)) for line in (header, *rows)]
+        lines = [list(map(escape_line, line)) for line in (table.header, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
             cells = [
-                cell + gap if i < text_columns else gap + cell
+                cell + gap if i < table.text_columns else gap + cell
                 for i, (cell, gap) in enumerate(zip(line, gaps, strict=True))
             ]
             self.say("  ".join(cells).rstrip(), "bold" if line is lines[0] else None)

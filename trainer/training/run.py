@@ -179,7 +179,7 @@ class Run:
         page = partial(
             run_page, self.job, self.network, self.folder, held_out, results["best_epoch"], epochs, shortfalls
         )
-        add_report(self.folder, page, self.console)
+        self.console.show_notes(add_report(self.folder, page))
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         reason = progress.reason_to_stop(self.job.config.train)

@@ -1,0 +1,1 @@
+"""Tables of results. Each is built once, and `terminal` and `report` only draw it."""
