@@ -22,7 +22,7 @@ from trainer.summaries.comparison import comparison_to_json, find_mismatches
 from trainer.summaries.scores import tabulate_groups, tabulate_scores
 from trainer.sweeps.display import show_seed_spread
 from trainer.sweeps.record import SweepRecord
-from trainer.sweeps.results import best_models, ranked_results
+from trainer.sweeps.results import list_best_models, read_ranking
 from trainer.terminal.console import Console
 from trainer.terminal.summary import show_advice, show_comparison
 
@@ -42,7 +42,7 @@ def evaluate(arguments: Namespace) -> None:
     models = [
         model
         for path in paths
-        for model in (best_models(path, sweeps[path])[:top] if path in sweeps else [path])
+        for model in (list_best_models(path, sweeps[path])[:top] if path in sweeps else [path])
     ]
     checkpoints = list(map(folders.checkpoint_path, models))
     configs = [for_inference(describe(path).config, overrides) for path in checkpoints]
@@ -75,7 +75,7 @@ def evaluate(arguments: Namespace) -> None:
         ]
         _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
         for path, record in sweeps.items() if source is None and not arguments.json else ():
-            show_seed_spread(Console(), record, ranked_results(path, record)[0])
+            show_seed_spread(Console(), record, read_ranking(path, record)[0])
     else:
         _score(models[0], configs[0], source, arguments)
 
@@ -83,11 +83,11 @@ def evaluate(arguments: Namespace) -> None:
 def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
     """No row is left that the refit has not trained on, so the scores are those that its folds stored."""
     from trainer.report.writing import write_page
-    from trainer.sweeps.page import sweep_page
+    from trainer.sweeps.page import build_sweep_page
 
-    results, console = ranked_results(folder, record), Console()
+    results, console = read_ranking(folder, record), Console()
     if arguments.report:
-        write_page(arguments.report, sweep_page(record, results))
+        write_page(arguments.report, build_sweep_page(record, results))
         record_output(arguments.report)
     finished = [each for each in results if each.is_ranked][:top]
     scores = {str(folder / f"trial_{each.trial.number}"): each.mean_scores for each in finished}

@@ -19,7 +19,7 @@ from trainer.storage import folders
 from trainer.storage.history import read_metrics
 from trainer.streams import print_json
 from trainer.sweeps.record import SweepRecord
-from trainer.sweeps.results import ranked_results
+from trainer.sweeps.results import read_ranking
 from trainer.terminal.console import Console
 
 SETTINGS_SHOWN = 4
@@ -89,7 +89,7 @@ def _read_run(folder: Path, run: ListedRun) -> bool:
 
 def _read_sweep(folder: Path, run: ListedRun) -> bool:
     record = SweepRecord.read(folder)
-    results = ranked_results(folder, record)
+    results = read_ranking(folder, record)
     for config in [trial.config for trial in record.trials if trial.config][:1]:
         run.data = ", ".join(source_names(config["data"]["train"]))
     if results and results[0].is_ranked:

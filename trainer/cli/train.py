@@ -10,7 +10,7 @@ from trainer.cli.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, Composition
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
-from trainer.sweeps.planning import Planner, some_valid
+from trainer.sweeps.planning import Planner, keep_valid
 from trainer.training.ranks import Ranks
 
 FOR_SWEEPS = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper")
@@ -59,11 +59,11 @@ def _sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
 
     from trainer.storage.outputs import list_data_files, require_outside_tables
     from trainer.storage.provenance import find_origin
-    from trainer.sweeps.sweeper import start_sweep
+    from trainer.sweeps.starting import start_sweep
     from trainer.terminal.console import Console
 
     if named:
-        first = some_valid([composition for _, composition in planner.first_trials])[0]
+        first = keep_valid([composition for _, composition in planner.first_trials])[0]
         require_outside_tables(named, list_data_files([first.config]))
     start_sweep(planner, named, Console(), find_origin(command, planner.composer.folder))
 
@@ -96,7 +96,7 @@ def resume(arguments: Namespace) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}", fix="name the folder of a run or a sweep")
     if folders.is_sweep(folder):
-        from trainer.sweeps.sweeper import resume_sweep
+        from trainer.sweeps.resuming import resume_sweep
 
         resume_sweep(folder, arguments.overrides, Console())
     else:

@@ -22,7 +22,8 @@ from trainer.tasks.base import declared_metrics, metric_names
 from trainer.tasks.monitor import Monitor
 
 
-def prepared(composition: Composition | InputError) -> Job | InputError:
+def try_prepare(composition: Composition | InputError) -> Job | InputError:
+    """Check a trial's settings against its data. A mistake is returned, not raised, as it fails only that trial."""
     if isinstance(composition, InputError):
         return composition
     try:
@@ -32,27 +33,35 @@ def prepared(composition: Composition | InputError) -> Job | InputError:
 
 
 def as_trial(number: int, point: Point, job: Job | InputError, workers: int) -> Trial:
-    """Its thread count is written down, so that the same config run alone gives the same bits."""
+    """Make the record of a trial from its job, or from the mistake that ruled it out.
+
+    The thread count is written into its config, so that the same config run alone gives the same bits.
+    """
     if isinstance(job, InputError):
-        return Trial(number=number, point=point, error=one_line(job))
+        return Trial(number=number, point=point, error=to_one_line(job))
     train = job.config.train
     threads = train.threads or default_threads(job.graph, job.batch_size, sharing=workers * train.devices)
     config = job.config.model_copy(update={"train": train.clone(threads=threads)})
     return Trial(number=number, point=point, config=config.to_dict(), data_digest=job.dataset.digest)
 
 
-def one_line(error: Exception) -> str:
+def to_one_line(error: Exception) -> str:
+    """Put an error's message and its remedy on one line, for a table or a file of failures."""
     return " ".join(str(error).replace("\n  fix:", "; fix:").split())
 
 
-def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | None) -> str:
-    """`direction` is `hydra.sweeper.direction`: the objective is the first of the likely ones that suits it."""
-    outputs, usual = [scored_layers(job.graph) for job in jobs], _likely_objectives(jobs)
+def choose_objective(asked: str | None, jobs: Sequence[Job], direction: str | None) -> str:
+    """Choose the score that ranks the trials: `asked` if given, or else the most suitable that they all have.
+
+    `direction` is `hydra.sweeper.direction`. If it is set, only scores that improve in that direction qualify.
+    """
+    outputs = [scored_layers(job.graph) for job in jobs]
+    usual = _list_likely_objectives(jobs)
     likely = [asked] if asked else usual
     with filed_under("sweep", "objective"):
-        suitable = [each for each in likely if direction in (None, _direction_of(each, jobs[0]))]
+        suitable = [each for each in likely if direction in (None, _find_direction(each, jobs[0]))]
     if not suitable:
-        fix = f"use `{_direction_of(likely[0], jobs[0])}`, or name another score in `sweep.objective`"
+        fix = f"use `{_find_direction(likely[0], jobs[0])}`, or name another score in `sweep.objective`"
         problem = f"a sweep cannot {direction} `{likely[0]}`"
         raise InputError(problem, fix=fix, key=("hydra", "sweeper", "direction"))
     objective = suitable[0]
@@ -68,9 +77,10 @@ def chosen_objective(asked: str | None, jobs: Sequence[Job], direction: str | No
     return objective
 
 
-def _likely_objectives(jobs: Sequence[Job]) -> list[str]:
-    """First come the metrics that every trial has and that do not depend on the loss, which a sweep may vary."""
-    outputs, monitors = [scored_layers(job.graph) for job in jobs], {job.config.train.monitor for job in jobs}
+def _list_likely_objectives(jobs: Sequence[Job]) -> list[str]:
+    """List the scores that could rank the trials, most suitable first. The loss is last, as a sweep may vary it."""
+    outputs = [scored_layers(job.graph) for job in jobs]
+    monitors = {job.config.train.monitor for job in jobs}
     name = next(iter(outputs[0]))
     offered = [metric_names(each[name].task)[1:] for each in outputs if name in each]
     common = [metric for metric in offered[0] if all(metric in each for each in offered)]
@@ -96,18 +106,21 @@ def _check_objective(objective: str, jobs: Sequence[Job]) -> None:
         Monitor.of(job.config.train, objective).check(job.graph, job.dataset.splits.get("validation"))
 
 
-def _direction_of(objective: str, job: Job) -> str:
+def _find_direction(objective: str, job: Job) -> str:
     return "maximize" if Monitor.of(job.config.train, objective).higher_is_better else "minimize"
 
 
 def require_same_data(folder: Path, record: SweepRecord) -> None:
-    """Trials that have finished were scored on the data as it was. It is read as their checkpoints say."""
+    """Reject resuming a sweep whose data has changed, since new scores could not be ranked with the old.
+
+    Where a trial has a checkpoint, the data is read with that checkpoint's encoding.
+    """
     checked = set()
     for trial in record.trials:
         if trial.data_digest is None or trial.data_digest in checked:
             continue
         config = parse_stored(RunConfig, trial.config, Path(folders.SWEEP))
-        if (checkpoint := folder / next(iter(record.runs(trial))) / folders.BEST).is_file():
+        if (checkpoint := folder / next(iter(record.list_runs(trial))) / folders.BEST).is_file():
             dataset = load_dataset(config.data, describe(checkpoint).encoding)
         else:
             dataset = prepare(Composition(config)).dataset

@@ -14,12 +14,12 @@ from trainer.tasks.monitor import Monitor
 
 
 def require_one_problem(jobs: Sequence[Job], further: Sequence[Composition], objective: str) -> None:
-    """Refuse trials that differ in what is predicted, or in how an error is measured.
+    """Reject trials that differ in what is predicted, or in how an error is measured.
 
-    Of the `further` trials, whose data has not been read, only the settings are compared.
+    `further` are trials whose data has not been read, so only their settings are compared.
     """
-    _require_equal([_problem_of(job, Monitor(objective).metric) for job in jobs])
-    _require_equal([_defining_settings(each.config.data) for each in further])
+    _require_equal([_describe_problem(job, Monitor(objective).metric) for job in jobs])
+    _require_equal([_collect_defining_settings(each.config.data) for each in further])
 
 
 def _require_equal(problems: Sequence[dict[str, Any]]) -> None:
@@ -32,7 +32,7 @@ def _require_equal(problems: Sequence[dict[str, Any]]) -> None:
 
 
 def note_other_rows(jobs: Sequence[Job]) -> Iterator[str]:
-    """Another sample of one problem can be ranked, but less surely."""
+    """Yield a warning if the trials have different validation rows, which makes their ranking less sure."""
     settings = [job.config.data for job in jobs]
     rows = {
         repr((data.validation, data.split, data.sources().get("validation") or data.train))
@@ -42,9 +42,9 @@ def note_other_rows(jobs: Sequence[Job]) -> Iterator[str]:
         yield "the trials have different validation rows, so part of any difference between them is luck"
 
 
-def _problem_of(job: Job, metric: str) -> dict[str, Any]:
-    """Each fact that the scores depend on, by how a message names it."""
-    problem = _defining_settings(job.config.data)
+def _describe_problem(job: Job, metric: str) -> dict[str, Any]:
+    """Collect the facts that a trial's `metric` depends on, keyed by the words that name each in a message."""
+    problem = _collect_defining_settings(job.config.data)
     for name, layer in scored_layers(job.graph).items():
         problem[f"the kind of the target `{name}`"] = layer.task.learns
         problem[f"the columns of `{name}`"] = job.dataset.encoding.combined.get(name)
@@ -59,5 +59,5 @@ def _problem_of(job: Job, metric: str) -> dict[str, Any]:
     return problem
 
 
-def _defining_settings(data: DataConfig) -> dict[str, Any]:
+def _collect_defining_settings(data: DataConfig) -> dict[str, Any]:
     return {f"`data.{key}`": value for key, value in data.marked(DEFINES_PROBLEM).items()}

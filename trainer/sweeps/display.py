@@ -1,4 +1,4 @@
-"""What a sweep says as it goes."""
+"""What a sweep prints: its plan, each trial as it ends, the ranking and the winner."""
 
 import shlex
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ ROWS_SHOWN = 20
 
 
 def show_start(console: Console, record: SweepRecord, total: int, ended: int) -> None:
-    each = record.settings.runs_per_trial
-    size = (
-        counted(total, "trial")
-        + (f" of {each} runs each" if each > 1 else "")
-        + (f", {ended} ended" if ended else "")
-    )
+    """Print the size and the objective of a sweep that has `total` trials, of which `ended` have already run."""
+    size = counted(total, "trial")
+    if record.settings.runs_per_trial > 1:
+        size += f" of {record.settings.runs_per_trial} runs each"
+    if ended:
+        size += f", {ended} ended"
     where = "through Hydra's launcher" if record.launcher else f"{record.workers} at a time"
     console.say(
         f"{'Search' if record.search_trials else 'Grid'} of {size}, {where}, by validation {record.objective}"
@@ -41,6 +41,7 @@ def show_trial(console: Console, record: SweepRecord, result: TrialResult) -> No
 
 
 def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialResult]) -> None:
+    """Print the best trials, then some that were pruned or failed. `results` must be sorted best first."""
     finished = [each for each in results if each.is_ranked]
     unranked = [each for each in results if not each.is_ranked]
     shown = [*finished[:ROWS_SHOWN], *unranked[:ROWS_SHOWN]]
@@ -53,6 +54,7 @@ def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialR
 
 
 def show_winner(console: Console, folder: Path, record: SweepRecord, winner: TrialResult, run: Path) -> None:
+    """Print the scores of the best model of the sweep in `folder`. `run` is the folder that trained it."""
     metrics = read_metrics(run)
     console.say(f"\nThe best model is {folders.quoted(folder / folders.BEST)}, from {folders.quoted(run)}.")
     show_run_scores(console, metrics.model_dump(exclude_defaults=True))
@@ -64,7 +66,7 @@ def show_winner(console: Console, folder: Path, record: SweepRecord, winner: Tri
 
 
 def show_seed_spread(console: Console, record: SweepRecord, winner: TrialResult) -> None:
-    """One seed's test score may be luck."""
+    """Print how the winning trial's test scores vary with the seed, if the sweep tried several."""
     if record.settings.seeds and winner.test_spread:
         console.say(f"\nOn test, over the {len(winner.runs)} runs of trial {winner.trial.number}:")
         console.show_table(tabulate_test_spread(winner))

@@ -13,10 +13,12 @@ from trainer.processes import Child, TrustedCode, count_usable_cores
 from trainer.sweeps.record import Rivals, has_ended, record_failure
 
 SIGNAL_SPREAD = 1.0
-"""Seconds."""
+"""Seconds to wait after a worker dies, in case the signal that killed it is also on its way to the sweep."""
 
 
 class TrialRun(NamedTuple):
+    """One run for a worker to train: its folder, its whole config, and the trials that may prune it."""
+
     folder: Path
     config: dict[str, Any]
     rivals: Rivals | None = None
@@ -27,15 +29,17 @@ class TrialRun(NamedTuple):
 
 
 class Launcher(Protocol):
+    """Trains a sweep's runs somewhere: in local processes, or through a Hydra plug-in."""
+
     def run(self, runs: Sequence[TrialRun]) -> Iterator[TrialRun]:
-        """Yield each run once its folder says how it ended."""
+        """Train `runs`, and yield each once its folder records that it finished or failed."""
 
     def close(self) -> None:
-        """Let whatever still trains save, and wait for it."""
+        """Stop the runs that are still training, and wait until they have saved."""
 
 
 class Worker:
-    """One worker process, started again if a run kills it."""
+    """A process that trains one run at a time, and is started again if a run kills it."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self.environment = environment
@@ -43,6 +47,7 @@ class Worker:
         self.dismissed = threading.Event()
 
     def run(self, run: TrialRun, trusted: TrustedCode | None = None) -> None:
+        """Train one run and wait for its end. If the process dies, record that as the run's failure."""
         if self.dismissed.is_set():
             return
         if not self.child.is_alive:
@@ -90,8 +95,11 @@ class LocalLauncher:
             worker.child.wait()
 
 
-def gpu_shares(accelerator: str, devices: int) -> list[str]:
-    """The visible GPUs in groups of `devices`. Torch is only asked where there is a driver."""
+def share_out_gpus(accelerator: str, devices: int) -> list[str]:
+    """Divide the visible GPUs into groups of `devices`, each as a value for `CUDA_VISIBLE_DEVICES`.
+
+    Torch is imported only on a machine that has an NVIDIA driver.
+    """
     if accelerator == "cpu" or shutil.which("nvidia-smi") is None:
         return []
     import torch
@@ -101,5 +109,6 @@ def gpu_shares(accelerator: str, devices: int) -> list[str]:
     return [",".join(names[start : start + devices]) for start in range(0, count - devices + 1, devices)]
 
 
-def default_workers(accelerator: str, devices: int) -> int:
-    return len(gpu_shares(accelerator, devices)) or max(count_usable_cores() // devices, 1)
+def choose_worker_count(accelerator: str, devices: int) -> int:
+    """Choose how many runs train at once: as many as there are groups of `devices` GPUs, or else of cores."""
+    return len(share_out_gpus(accelerator, devices)) or max(count_usable_cores() // devices, 1)

@@ -1,4 +1,4 @@
-"""The page about a sweep: its ranking, and the objective against each parameter."""
+"""The report on a sweep: its ranking, and a chart of the objective against each swept key."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,11 @@ from trainer.sweeps.results import TrialResult
 from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
 
 LOG_SCALE_FROM = 50
-"""The ratio of a parameter's largest value to its smallest."""
+"""A swept key gets a logarithmic axis once its largest value is this many times its smallest."""
 
 
-def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
-    """`results` come best first."""
+def build_sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
+    """Build the report on a sweep. `results` must be sorted best first."""
     finished = [each for each in results if each.is_ranked]
     keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
     direction = "higher" if record.monitor.higher_is_better else "lower"
@@ -27,12 +27,12 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
         f"{len(finished)} of {len(results)} trials finished{averaged}. "
         f"They are ranked by validation {record.objective}, where {direction} is better."
     )
-    ranking: list[Block] = [_winner(finished[0], record.objective)] if finished else []
+    ranking: list[Block] = [_build_winner_tiles(finished[0], record.objective)] if finished else []
     ranking.append(tabulate_ranking(results, record.objective))
     if finished and record.settings.seeds and finished[0].test_spread:
         ranking.append(tabulate_test_spread(finished[0]))
     charts = [
-        _against(key, [each.trial.point[key] for each in finished], finished, record.objective)
+        _chart_key(key, [each.trial.point[key] for each in finished], finished, record.objective)
         for key in (keys if finished else ())
     ]
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
@@ -41,7 +41,7 @@ def sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
     return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
 
 
-def _winner(best: TrialResult, objective: str) -> Tiles:
+def _build_winner_tiles(best: TrialResult, objective: str) -> Tiles:
     tiles = [Tile(key, format_value(value), "") for key, value in best.trial.point.items()]
     caption = f"Each run has a report of its own: see the folder trial_{best.trial.number}."
     return Tiles(
@@ -49,14 +49,15 @@ def _winner(best: TrialResult, objective: str) -> Tiles:
     )
 
 
-def _against(key: str, values: Sequence[str], finished: Sequence[TrialResult], objective: str) -> Chart:
-    (axis, x), y = _placed(key, values), [each.objective for each in finished]
+def _chart_key(key: str, values: Sequence[str], finished: Sequence[TrialResult], objective: str) -> Chart:
+    """Plot each finished trial's objective against its value of one swept key, and mark the best trial."""
+    (axis, x), y = _place_on_axis(key, values), [each.objective for each in finished]
     series = [Trace("dots", x[1:], y[1:]), Trace("dots", x[:1], y[:1], "best", colour=1)]
     return Chart(key, "A dot for each trial.", axis, Axis.over(objective, y), series)
 
 
-def _placed(key: str, values: Sequence[str]) -> tuple[Axis, Array]:
-    """On an axis of numbers, of their logarithms or of names, whichever suits the values."""
+def _place_on_axis(key: str, values: Sequence[str]) -> tuple[Axis, Array]:
+    """Choose a linear, logarithmic or named axis for a swept key's values, and give their positions on it."""
     try:
         numbers = np.array(values, float)
     except ValueError:

@@ -17,8 +17,8 @@ from trainer.sweeps.space import IntervalDimension, Point
 T = TypeVar("T")
 
 
-def some_valid(results: Sequence[T | InputError]) -> list[T]:
-    """A mistake in some trials is their own affair. One in all of them is the sweep's."""
+def keep_valid(results: Sequence[T | InputError]) -> list[T]:
+    """Drop the trials that are mistakes. If every trial is one, the sweep itself is wrong: raise the first."""
     if valid := [result for result in results if not isinstance(result, InputError)]:
         return valid
     assert isinstance(results[0], InputError)
@@ -26,7 +26,7 @@ def some_valid(results: Sequence[T | InputError]) -> list[T]:
 
 
 class Planner:
-    """The first round of a sweep's checks, which needs no data."""
+    """Works out what a sweep varies and composes a config for each point, checking all that needs no data."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Planner:
         *,
         is_given: bool = True,
     ) -> None:
-        """`is_given` is false if a stored sweep names the file and the arguments."""
+        """`is_given` is false if a stored sweep names the run file and the arguments, and true if the user does."""
         self.config_dir = config_dir
         self.run_file = run_file
         self.arguments = list(arguments)
@@ -55,17 +55,20 @@ class Planner:
         for key in self.space:
             if key.partition(".")[0].partition("/")[0] in ("sweep", "hydra"):
                 raise InputError(f"`{key}` cannot be swept", fix="give it one value")
-        self.first_trials = [(point, self.compose(point)) for point in self._first_points()]
-        self.seed = some_valid([composition for _, composition in self.first_trials])[0].config.train.seed
+        self.first_trials = [(point, self.compose(point)) for point in self._choose_first_points()]
+        self.seed = keep_valid([composition for _, composition in self.first_trials])[0].config.train.seed
 
     @property
     def search_trials(self) -> int | None:
-        """`None` for a grid."""
+        """How many trials a search is to have, or `None` if the sweep is a grid."""
         has_interval = any(isinstance(dimension, IntervalDimension) for dimension in self.space.values())
         return self.settings.trials or (DEFAULT_SEARCH_TRIALS if has_interval else None)
 
-    def arguments_to_store(self) -> list[str]:
-        """With its value in place of a reference such as `${oc.env:NAME}`, which resuming would not resolve."""
+    def resolve_arguments(self) -> list[str]:
+        """Give the arguments to store, with values in place of references such as `${oc.env:NAME}`.
+
+        Resuming a sweep never resolves such references.
+        """
         valid = [each for _, each in self.first_trials if isinstance(each, Composition)]
         stored = {each.text: each for each in self.fixed if calls_resolver(each.text)}
         arguments = []
@@ -75,23 +78,26 @@ class Planner:
             elif not override.key.startswith(("hydra.", "sweep.")):  # the record holds what these decided
                 parent, key = walk(valid[0].config.to_dict(), override.key.split("."))
                 arguments.append(
-                    f"{override.key}={spaces.spelt(parent[key[-1]])}" if key[-1] in parent else text
+                    f"{override.key}={spaces.spell_value(parent[key[-1]])}" if key[-1] in parent else text
                 )
         return arguments
 
-    def _first_points(self) -> list[Point]:
-        """The whole grid, or for a search some points that show whether its settings can work."""
+    def _choose_first_points(self) -> list[Point]:
+        """List the points to check before the sweep starts: a whole grid, or a few samples of a search's space."""
         if self.search_trials is None:
-            return spaces.grid(self.space, self.settings.runs_per_trial)
+            return spaces.list_grid_points(self.space, self.settings.runs_per_trial)
         spaces.require_few(self.search_trials * self.settings.runs_per_trial)
-        return spaces.probes(self.space)
+        return spaces.list_probe_points(self.space)
 
     def compose_extremes(self) -> list[Composition]:
-        """For a search, the valid trials at the ends of its intervals."""
-        ends = [spaces.probes(self.space, share)[0] for share in (0, 1)] if self.search_trials else []
+        """Compose the valid trials at both ends of a search's intervals. A grid has none."""
+        ends = (
+            [spaces.list_probe_points(self.space, share)[0] for share in (0, 1)] if self.search_trials else []
+        )
         return [each for each in map(self.compose, ends) if isinstance(each, Composition)]
 
     def compose(self, point: Point) -> Composition | InputError:
+        """Compose the config of one point. A mistake is returned, not raised, as it fails only that trial."""
         try:
             return self._compose(point)
         except InputError as error:
@@ -116,8 +122,8 @@ class Planner:
                     else "nothing would rank it"
                 )
                 raise InputError(problem, fix="remove `data.validation`", key=("data", "validation"))
-        split = (
-            config.data.split.clone(folds=self.settings.folds) if self.settings.folds else config.data.split
-        )
+        split = config.data.split
+        if self.settings.folds:
+            split = split.clone(folds=self.settings.folds)
         data = config.data.model_copy(update={"split": split})
         return replace(composition, config=config.model_copy(update={"data": data, "sweep": SweepConfig()}))

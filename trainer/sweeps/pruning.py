@@ -16,7 +16,10 @@ from trainer.training.module import NetworkModule
 
 
 class Pruner(RunCallback):
-    """It keeps no state but the run's history, so a resumed trial stops where an unbroken one would."""
+    """Stops a run after an epoch at which it is behind its rivals.
+
+    The decision depends only on the run's history, so a resumed trial stops where an unbroken one would.
+    """
 
     def __init__(self, rivals: Rivals, folder: Path) -> None:
         self.rivals = rivals
@@ -40,7 +43,7 @@ def is_behind(
     epochs: int,
     maximize: bool,
 ) -> bool:
-    """Each curve has the objective after every epoch so far."""
+    """Whether a run should be pruned now. `curve` and each of `others` hold a run's objective after each epoch."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     pruner = optuna.pruners.PercentilePruner(
         100 * settings.keep,

@@ -15,18 +15,21 @@ from trainer.tasks.monitor import Monitor
 
 
 class Trial(Options):
+    """One combination of swept values. With folds or seeds, a trial is trained in several runs."""
+
     number: int
     point: dict[str, str]
+    """The value of each swept key, as an override would spell it."""
     config: dict[str, Any] | None = None
-    """A whole run's settings, unless they are invalid."""
+    """The trial's complete run settings, or `None` if they are invalid and `error` says why."""
     data_digest: str | None = None
     error: str | None = None
     round: int = 0
-    """With pruning, a trial starts after those of earlier rounds have ended, and is compared with them alone."""
+    """The trial's round. With pruning, it starts after earlier rounds end and is compared with them alone."""
 
 
 class Rivals(Options):
-    """What a run is pruned by."""
+    """The finished trials against which a run is compared after each epoch, to decide whether to prune it."""
 
     settings: PruneConfig
     objective: str
@@ -35,21 +38,23 @@ class Rivals(Options):
 
 
 class SweepRecord(Options):
+    """The content of `sweep.json`: a sweep's settings and trials, and all else that resuming it needs."""
+
     format_version: int = VERSION
     run_file: str | None
     config_dir: str | None = None
     arguments: list[str]
     working_folder: str
-    """With the three above, what composing further trials takes."""
+    """The folder in which the sweep was started, from which `run_file`, `config_dir` and `arguments` are read."""
     settings: SweepConfig
     objective: str
     own_directions: dict[str, bool | None] = {}
     """Whether more is better, for each of the user's own metrics."""
     search_trials: int | None
-    """For a search, how many trials it is to have."""
+    """How many trials a search is to have, or `None` for a grid."""
     workers: int
     launcher: dict[str, Any] | None
-    """Hydra's config for a launcher plug-in."""
+    """Hydra's config for a launcher plug-in, or `None` to train in local worker processes."""
     trials: list[Trial]
 
     def write(self, folder: Path) -> None:
@@ -68,7 +73,7 @@ class SweepRecord(Options):
             content = json.loads(path.read_bytes())
         except (ValueError, RecursionError):
             raise damaged from None
-        content = upgrade(content, path, damaged, _stored_encoding)
+        content = upgrade(content, path, damaged, _read_stored_encoding)
         return parse_stored(cls, follow_whereabouts(content, path), path)
 
     @property
@@ -79,8 +84,8 @@ class SweepRecord(Options):
     def has_test_data(self) -> bool:
         return all(trial.config["data"]["test"] for trial in self.trials if trial.config)
 
-    def runs(self, trial: Trial) -> dict[str, dict[str, Any]]:
-        """The config of each of a trial's runs, by its folder within the sweep."""
+    def list_runs(self, trial: Trial) -> dict[str, dict[str, Any]]:
+        """Give the config of each of a trial's runs, one for each seed and fold, keyed by its folder in the sweep."""
         if (config := trial.config) is None:
             return {}
         runs = {}
@@ -91,10 +96,10 @@ class SweepRecord(Options):
                     "train": config["train"] | {"seed": seed},
                     "data": config["data"] | {"split": split},
                 }
-                runs[self._run_path(trial, seed, fold)] = config | changes
+                runs[self._name_run_folder(trial, seed, fold)] = config | changes
         return runs
 
-    def _run_path(self, trial: Trial, seed: int, fold: int) -> str:
+    def _name_run_folder(self, trial: Trial, seed: int, fold: int) -> str:
         parts = []
         if self.settings.seeds:
             parts.append(f"seed_{seed}")
@@ -103,20 +108,21 @@ class SweepRecord(Options):
         return f"trial_{trial.number}/{'_'.join(parts)}" if parts else f"trial_{trial.number}"
 
 
-def _stored_encoding(checkpoint: Path) -> dict[str, Any] | None:
-    """A damaged checkpoint of one trial must not keep the whole sweep from opening."""
+def _read_stored_encoding(checkpoint: Path) -> dict[str, Any] | None:
+    """Read a checkpoint's encoding, or give `None` if it is damaged, so that the rest of its sweep still opens."""
     try:
         return describe(checkpoint).encoding.to_dict()
     except (InputError, OSError):
         return None
 
 
-def refit_folder(sweep: Path, trial: Trial) -> Path:
-    """Where a sweep with folds fits a trial once more, on all the training rows."""
+def refit_folder_for(sweep: Path, trial: Trial) -> Path:
+    """Give the folder in which a sweep with folds trains `trial` once more, on all the training rows."""
     return sweep / f"{folders.REFIT}_{trial.number}"
 
 
 def has_ended(run: Path) -> bool:
+    """Whether the run in this folder has finished or failed."""
     return (run / folders.METRICS).exists() or (run / folders.FAILURE).exists()
 
 

@@ -1,4 +1,4 @@
-"""How the trials of a sweep stand, by their validation scores alone."""
+"""The results of a sweep's trials, read from their run folders and ranked by validation scores alone."""
 
 import filecmp
 import math
@@ -15,15 +15,16 @@ from trainer.scores.metrics import Scores
 from trainer.storage import folders
 from trainer.storage.history import read_history, read_metrics
 from trainer.storage.table_writer import write_table
-from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder
+from trainer.sweeps.record import SweepRecord, Trial, has_ended, refit_folder_for
 from trainer.tasks.verdict import find_shortfalls
 
 
 @dataclass(frozen=True)
 class RunScore:
-    """How one finished run of a trial did on its validation rows."""
+    """The scores of one finished run of a trial. All but `test` are from its validation rows."""
 
     path: str
+    """The run's folder, relative to the sweep's."""
     objective: float
     loss: float
     best_epoch: int
@@ -34,20 +35,23 @@ class RunScore:
 
 @dataclass(frozen=True)
 class TrialResult:
+    """How one trial of a sweep stands, over all its folds and seeds."""
+
     trial: Trial
     runs: list[RunScore]
-    """Best first."""
+    """The trial's finished runs, best first."""
     error: str | None
     has_ended: bool
     is_pruned: bool = False
 
     @property
     def objective(self) -> float:
-        """The mean over folds and seeds. NaN unless every run has finished."""
+        """The mean of the sweep's objective over folds and seeds, or NaN unless every run has finished."""
         return statistics.fmean(each.objective for each in self.runs) if self.is_ranked else math.nan
 
     @property
     def spread(self) -> float | None:
+        """The standard deviation of the objective over a finished trial's runs, or `None` if it has only one."""
         values = [each.objective for each in self.runs]
         return statistics.stdev(values) if self.is_ranked and len(values) > 1 else None
 
@@ -58,12 +62,13 @@ class TrialResult:
 
     @property
     def shortfalls(self) -> list[str]:
+        """Sentences that warn of targets on which the trial's mean scores do not beat the baseline."""
         baseline = summarise([run.baseline for run in self.runs], statistics.fmean)
         return find_shortfalls(self.mean_scores, baseline)
 
     @property
     def test_spread(self) -> dict[str, Scores]:
-        """The mean and the standard deviation of the runs' test scores, if there are several."""
+        """The `mean` and the standard `deviation` of the runs' test scores. Empty unless several runs have any."""
         tests = [run.test for run in self.runs if run.test]
         if len(tests) < 2:
             return {}
@@ -71,6 +76,7 @@ class TrialResult:
 
     @property
     def is_ranked(self) -> bool:
+        """Whether all the trial's runs have finished, with none failed or pruned."""
         return self.has_ended and self.error is None and not self.is_pruned
 
     @property
@@ -83,7 +89,7 @@ class TrialResult:
 
 
 def summarise(runs: Sequence[Scores], statistic: Callable[[list[float]], float]) -> Scores:
-    """A statistic over the runs, of each metric that all of them have."""
+    """Apply `statistic` across the runs' scores, to each metric that every run has."""
     return {
         target: {
             name: statistic([run[target][name] for run in runs])
@@ -94,8 +100,9 @@ def summarise(runs: Sequence[Scores], statistic: Callable[[list[float]], float])
     }
 
 
-def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
-    monitor, paths = record.monitor, record.runs(trial)
+def read_trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult:
+    """Read how a trial stands from the files of its runs. `folder` is the sweep's."""
+    monitor, paths = record.monitor, record.list_runs(trial)
     runs, error = [], trial.error
     for path in paths:
         if (folder / path / folders.METRICS).exists():
@@ -116,8 +123,8 @@ def trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialResult
     return TrialResult(trial, runs, error, ended, is_pruned)
 
 
-def objective_curve(run: Path, record: SweepRecord) -> list[float]:
-    """The objective after each epoch of a finished run, up to the first at which it is not defined."""
+def read_objective_curve(run: Path, record: SweepRecord) -> list[float]:
+    """Read a run's objective after each epoch, stopping before the first epoch at which it is undefined."""
     history, curve = read_history(run / folders.HISTORY), []
     for row in history.iter_rows(named=True) if history is not None else ():
         scores: Scores = {}
@@ -129,28 +136,28 @@ def objective_curve(run: Path, record: SweepRecord) -> list[float]:
     return list(takewhile(math.isfinite, curve))
 
 
-def ranked(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialResult]:
-    """Best first, then those that were pruned or failed. A tie goes to the lower validation loss."""
+def rank_results(results: Iterable[TrialResult], record: SweepRecord) -> list[TrialResult]:
+    """Sort trials best first, with the pruned and then the failed ones last. A tie goes to the lower loss."""
 
-    def place(each: TrialResult) -> tuple[float, float]:
+    def measure_badness(each: TrialResult) -> tuple[float, float]:
         loss = sum(run.loss for run in each.runs) if each.is_ranked else float(not each.is_pruned)
         return record.monitor.badness(each.objective), loss
 
-    return sorted(sorted(results, key=lambda each: each.trial.number), key=place)
+    return sorted(sorted(results, key=lambda each: each.trial.number), key=measure_badness)
 
 
-def ranked_results(folder: Path, record: SweepRecord) -> list[TrialResult]:
-    return ranked((trial_result(folder, record, trial) for trial in record.trials), record)
+def read_ranking(folder: Path, record: SweepRecord) -> list[TrialResult]:
+    return rank_results((read_trial_result(folder, record, trial) for trial in record.trials), record)
 
 
-def best_models(folder: Path, record: SweepRecord) -> list[Path]:
-    """A run folder for each finished trial: first the one that the sweep's `best.ckpt` is from, then by rank.
+def list_best_models(folder: Path, record: SweepRecord) -> list[Path]:
+    """List a run folder for each finished trial: first the source of the sweep's `best.ckpt`, then by rank.
 
-    A trial stands for its refit if it has one, else for its first fold, else for its best seed.
+    A trial is represented by its refit if it has one, else by its first fold, else by its best seed.
     """
     models = []
-    for result in [each for each in ranked_results(folder, record) if each.is_ranked]:
-        refit, paths = refit_folder(folder, result.trial), [run.path for run in result.runs]
+    for result in [each for each in read_ranking(folder, record) if each.is_ranked]:
+        refit, paths = refit_folder_for(folder, result.trial), [run.path for run in result.runs]
         if (refit / folders.METRICS).exists():
             models.append(refit)
         else:
@@ -171,7 +178,7 @@ def best_models(folder: Path, record: SweepRecord) -> list[Path]:
 
 
 def write_trials(folder: Path, results: list[TrialResult]) -> None:
-    """A row for each trial that has ended."""
+    """Write `trials.csv`, with the status, objective and swept values of each trial that has ended."""
     rows = [
         {
             "trial": each.trial.number,

@@ -16,24 +16,26 @@ from trainer.storage import folders
 from trainer.sweeps.space import ChoiceDimension, IntervalDimension, Point, Space
 
 RANDOM_SHARE = 0.3
-"""Of the trials, those drawn at random before the search starts to learn."""
+"""The share of a search's trials that are drawn at random, before it starts to learn from their scores."""
 
 
 class Search:
+    """An Optuna study that proposes the points of a sweep, and learns from their objectives."""
+
     def __init__(self, folder: Path, space: Space, *, trials: int, maximize: bool, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.distributions = {key: _distribution(dimension) for key, dimension in space.items()}
+        self.distributions = {key: _to_distribution(dimension) for key, dimension in space.items()}
         self.seed = seed
         self.random_trials = min(max(round(trials * RANDOM_SHARE), 4), 10)
         self.study = optuna.create_study(
-            storage=sqlite_url(folder / folders.STUDY),
+            storage=to_sqlite_url(folder / folders.STUDY),
             study_name="stackfit",
             direction="maximize" if maximize else "minimize",
             load_if_exists=True,
         )
 
     def ask(self) -> tuple[int, Point]:
-        """Each question has its own seed, so a resumed search goes on as an unbroken one would."""
+        """Propose the next trial's number and point. Each has its own seed, so resuming does not change a search."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
             seed = (self.seed * 1_000_003 + len(self.study.get_trials(deepcopy=False))) % 2**32
@@ -42,7 +44,7 @@ class Search:
         return trial.number, {key: str(trial.params[key]) for key in self.distributions}
 
     def tell(self, number: int, objective: float, *, is_pruned: bool = False) -> None:
-        """NaN marks a failed trial. Telling twice does no harm."""
+        """Report a trial's objective to the study, with NaN for a failure. A second report of a trial is ignored."""
         if is_pruned:
             self.study.tell(number, state=TrialState.PRUNED, skip_if_finished=True)
         elif math.isnan(objective):
@@ -51,14 +53,15 @@ class Search:
             self.study.tell(number, objective, skip_if_finished=True)
 
     def abandon_all_but(self, numbers: Collection[int]) -> None:
-        """Close the trials that were asked for just before a crash, and never recorded."""
+        """Mark as failed each open trial that is not in `numbers`: it was proposed just before a crash."""
         for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             if trial.number not in numbers:
                 self.tell(trial.number, math.nan)
 
 
 @contextmanager
-def study_failures_explained(folder: Path) -> Iterator[None]:
+def explain_study_failures(folder: Path) -> Iterator[None]:
+    """Turn a failure of the study's database, such as a full disk, into a `RunError` with a remedy."""
     try:
         yield
     except (sqlalchemy.exc.DBAPIError, optuna.exceptions.StorageInternalError) as error:
@@ -67,12 +70,12 @@ def study_failures_explained(folder: Path) -> Iterator[None]:
         raise RunError(problem, fix) from None
 
 
-def sqlite_url(path: Path) -> str:
-    """SQLite decodes the path itself, since SQLAlchemy's releases differ in which characters they escape."""
+def to_sqlite_url(path: Path) -> str:
+    """Give SQLAlchemy's URL for a database file. SQLite decodes the path, as SQLAlchemy's releases differ in that."""
     return str(sqlalchemy.URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true"}))
 
 
-def _distribution(dimension: ChoiceDimension | IntervalDimension) -> BaseDistribution:
+def _to_distribution(dimension: ChoiceDimension | IntervalDimension) -> BaseDistribution:
     if isinstance(dimension, ChoiceDimension):
         return CategoricalDistribution(dimension.values)
     if dimension.is_whole:

@@ -37,7 +37,7 @@ Space = dict[str, ChoiceDimension | IntervalDimension]
 
 
 def separate(arguments: Sequence[str], groups: Groups) -> tuple[list[str], Space]:
-    """The overrides that give one value, and the dimensions of those that give several."""
+    """Split command-line overrides into those with one value, and the space of those with several."""
     fixed, space = [], {}
     for text in arguments:
         key, value = split_override(text)
@@ -45,30 +45,31 @@ def separate(arguments: Sequence[str], groups: Groups) -> tuple[list[str], Space
         if (sweep := parse_sweep(key, value)) is None:
             fixed.append(text)
         else:
-            space[key] = _dimension(key, sweep, groups, f"override {text}")
+            space[key] = _to_dimension(key, sweep, groups, f"override {text}")
     return fixed, space
 
 
 def from_setting(key: str, value: object, groups: Groups) -> ChoiceDimension | IntervalDimension:
-    """An entry of `sweep.params`: a list of values, or text in the sweep grammar."""
+    """Read one entry of `sweep.params`, which is a list of values or text in Hydra's sweep grammar."""
     if isinstance(value, list) and value:
-        return ChoiceDimension(list(map(spelt, value)))
+        return ChoiceDimension(list(map(spell_value, value)))
     sweep = parse_sweep(key, value) if isinstance(value, str) else None
     if sweep is None and isinstance(value, str) and value.endswith(")"):
         fix = "write it as `a,b`, `range(1,5)`, `interval(0,1)` or `tag(log,interval(1e-5,1e-2))`"
         raise InputError(f"`{value}` is not in the sweep grammar", fix=fix)
-    return ChoiceDimension([spelt(value)]) if sweep is None else _dimension(key, sweep, groups, "")
+    return ChoiceDimension([spell_value(value)]) if sweep is None else _to_dimension(key, sweep, groups, "")
 
 
-def spelt(value: object) -> str:
-    """
-    >>> spelt({"type": "huber", "betas": [0.9, None, "a b,c"]})
+def spell_value(value: object) -> str:
+    """Write a value as it would be typed in an override.
+
+    >>> spell_value({"type": "huber", "betas": [0.9, None, "a b,c"]})
     "{type:huber,betas:[0.9,null,'a b,c']}"
     """
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{spelt(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{spell_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(spelt, value)) + "]"
+        return "[" + ",".join(map(spell_value, value)) + "]"
     if not isinstance(value, str):
         return json.dumps(value)
     is_plain = (
@@ -79,7 +80,7 @@ def spelt(value: object) -> str:
     return value if is_plain else grammar.QuotedString(value, grammar.Quote.single).with_quotes()
 
 
-def _dimension(
+def _to_dimension(
     key: str, sweep: grammar.Override, groups: Groups, place: str
 ) -> ChoiceDimension | IntervalDimension:
     value: Any = sweep.value()
@@ -102,6 +103,7 @@ def _dimension(
 
 
 def require_few(runs: int, place: str = "") -> None:
+    """Reject a sweep of more than `MAX_RUNS` runs."""
     if runs > MAX_RUNS:
         fix = "sweep fewer values, or search among them with `sweep.trials=N`"
         raise InputError(
@@ -109,16 +111,17 @@ def require_few(runs: int, place: str = "") -> None:
         )
 
 
-def grid(space: Space, runs_each: int) -> list[Point]:
+def list_grid_points(space: Space, runs_each: int) -> list[Point]:
+    """List every combination of the choices. `runs_each` is how many runs, for folds and seeds, a point takes."""
     choices = [dimension.values for dimension in space.values() if isinstance(dimension, ChoiceDimension)]
     require_few(math.prod(map(len, choices)) * runs_each)
     return [dict(zip(space, values, strict=True)) for values in product(*choices)]
 
 
-def probes(space: Space, share: float = 0.5) -> list[Point]:
-    """A few points that between them hold every choice, and that lie this share of the way along every interval."""
+def list_probe_points(space: Space, share: float = 0.5) -> list[Point]:
+    """List a few points that together hold every choice, and that lie `share` of the way along every interval."""
 
-    def value(dimension: ChoiceDimension | IntervalDimension, index: int) -> str:
+    def pick_value(dimension: ChoiceDimension | IntervalDimension, index: int) -> str:
         if isinstance(dimension, ChoiceDimension):
             return dimension.values[index % len(dimension.values)]
         low, high = dimension.low, dimension.high
@@ -126,4 +129,4 @@ def probes(space: Space, share: float = 0.5) -> list[Point]:
         return str(round(place) if dimension.is_whole else place)
 
     count = max((len(each.values) for each in space.values() if isinstance(each, ChoiceDimension)), default=1)
-    return [{key: value(dimension, index) for key, dimension in space.items()} for index in range(count)]
+    return [{key: pick_value(dimension, index) for key, dimension in space.items()} for index in range(count)]

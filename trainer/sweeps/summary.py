@@ -10,7 +10,8 @@ from trainer.sweeps.results import TrialResult
 
 
 def format_value(value: str) -> str:
-    """
+    """Round a swept value to four digits if it is a long fraction, and leave any other as it was written.
+
     >>> format_value("0.00123456789"), format_value("sgd")
     ('0.001235', 'sgd')
     """
@@ -21,6 +22,7 @@ def format_value(value: str) -> str:
 
 
 def format_objective(result: TrialResult) -> str:
+    """Write a trial's objective, with its standard deviation if the trial has several runs."""
     return format_number(result.objective) + (
         "" if result.spread is None else f" ± {format_number(result.spread)}"
     )

@@ -1,4 +1,4 @@
-"""What resuming a sweep may do on the word of `sweep.json`, which need not be the user's own."""
+"""Guards for resuming a sweep, whose `sweep.json` may come from someone else and name code to run."""
 
 import re
 from collections.abc import Iterable
@@ -12,18 +12,22 @@ from trainer.sweeps.record import SweepRecord
 
 PLAIN_TEXT = re.compile(r"[\w.,:/%*@=+-]*")
 LAUNCHER_PACKAGE = "hydra_plugins."
-"""Hydra makes a launcher only from the classes that it has found installed there."""
+"""The package of Hydra's plug-ins. Hydra makes a launcher only from classes that are installed in it."""
 
 
 def require_trusted(record: SweepRecord) -> None:
-    """Ask for the code of all the trials at once, before any of them starts."""
+    """Reject a sweep whose trials or launcher name code that is not allowed, before any trial starts."""
     require_allowed(
-        [*targets_in([trial.config for trial in record.trials]), *_launcher_code(record.launcher)]
+        [*targets_in([trial.config for trial in record.trials]), *_list_launcher_code(record.launcher)]
     )
 
 
-def _launcher_code(launcher: dict[str, Any] | None) -> list[str]:
-    """An installed launcher is trusted with numbers and words. More may be a command, as Slurm's `setup` is."""
+def _list_launcher_code(launcher: dict[str, Any] | None) -> list[str]:
+    """List the code that a stored launcher needs permission for.
+
+    An installed launcher needs none if its settings are only numbers and words. Any other value may be a
+    command, as Slurm's `setup` is.
+    """
     if launcher is None:
         return []
     target = str(launcher.get(TARGET))
@@ -32,12 +36,14 @@ def _launcher_code(launcher: dict[str, Any] | None) -> list[str]:
 
 
 def _is_plain(value: object) -> bool:
+    """Whether a launcher's setting is too simple to hold a command: a number, a word, or empty."""
     if isinstance(value, str):
         return bool(PLAIN_TEXT.fullmatch(KEY_REFERENCE.sub("_", value)))
     return not (isinstance(value, list | dict) and value)
 
 
 def require_no_resolver(arguments: Iterable[str]) -> None:
+    """Reject stored arguments that hold a reference such as `${oc.env:NAME}`, which resuming never resolves."""
     for text in arguments:
         if calls_resolver(text):
             problem = f"the search has stored `{text:.80}`, and such a reference is never resolved"

@@ -18,7 +18,7 @@ from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
 from trainer.storage.provenance import read_origin, write_provenance
-from trainer.sweeps.checks import one_line
+from trainer.sweeps.checks import to_one_line
 from trainer.sweeps.record import Rivals, has_ended, record_failure
 from trainer.terminal.console import Console
 from trainer.training.imports import import_torchmetrics
@@ -27,12 +27,14 @@ from trainer.training.ranks import Ranks
 
 
 def train(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    """Handle one message from the sweep: train the run that it describes, and reply when that has ended."""
     train_run(message)
     reply("ended")
     gc.collect()  # Lightning's objects refer to each other, and would pile up
 
 
 def train_run(message: dict[str, Any]) -> None:
+    """Train or resume the run that `message` describes. An error is recorded in the run's folder, not raised."""
     folder = Path(message["folder"])
     with folders.working_in(folder, wait=True):  # the worker of a killed sweep may still be at it
         try:
@@ -40,12 +42,12 @@ def train_run(message: dict[str, Any]) -> None:
                 with explain_memory_failures():
                     _train(RunConfig.parse(message["config"]), folder, message["rivals"])
         except (InputError, RunError) as error:
-            record_failure(folder, one_line(error))
+            record_failure(folder, to_one_line(error))
         except Exception as error:  # whatever one trial does, the others go on
             with (folder / folders.LOG).open("a", encoding="utf-8") as log:
                 traceback.print_exc(file=log)
             setting = (explained(error) or "").partition("\n")[0]
-            record_failure(folder, f"{setting} {type(error).__name__}: {one_line(error):.300}".lstrip())
+            record_failure(folder, f"{setting} {type(error).__name__}: {to_one_line(error):.300}".lstrip())
 
 
 def _train(config: RunConfig, folder: Path, rivals: dict[str, Any] | None) -> None:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from trainer.config.overrides import parse_override
 from trainer.sweeps.planning import Planner
-from trainer.sweeps.space import IntervalDimension, spelt
+from trainer.sweeps.space import IntervalDimension, spell_value
 
 
 def configs(*arguments):
@@ -85,4 +85,4 @@ scalars = (
     )
 )
 def test_a_listed_value_reaches_its_trial_unchanged(value):
-    assert parse_override(f"key={spelt(value)}").value == value
+    assert parse_override(f"key={spell_value(value)}").value == value

@@ -7,7 +7,7 @@ import pytest
 
 from trainer.config.run import PruneConfig
 from trainer.sweeps.pruning import is_behind
-from trainer.sweeps.search import sqlite_url
+from trainer.sweeps.search import to_sqlite_url
 
 SETTINGS = ("-m", "train.epochs=4", "sweep.objective=loss", "sweep.workers=2")
 GRID = (*SETTINGS, "optimizer.lr=0.05,0,1e-6,0.1", "sweep.prune={after:1,warmup:0.5}")
@@ -61,7 +61,7 @@ def test_a_pruned_trial_is_spared_its_other_seeds(stackfit, run_file, trials_in_
 def test_a_search_tells_its_study_what_was_pruned(stackfit, run_file, trials_in_process):
     space = ("optimizer.lr=tag(log,interval(1e-5,0.1))", "sweep.trials=6", "sweep.prune=true")
     stackfit("train", run_file, *SETTINGS, *space, "--out", "search")
-    study = optuna.load_study(study_name="stackfit", storage=sqlite_url(Path("search/study.db")))
+    study = optuna.load_study(study_name="stackfit", storage=to_sqlite_url(Path("search/study.db")))
     assert "pruned" in statuses("search")
     assert [each.state.name == "PRUNED" for each in study.trials] == [
         each == "pruned" for each in statuses("search")
