@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from layers.base import Layer, Param
-from layers.errors import Key
+from layers.errors import InputError, Key, listing, suggestion
 from layers.preference import AUTO
 from layers.shapes import Shape
 
@@ -29,6 +29,21 @@ class Target:
 
 
 @dataclass(frozen=True)
+class FieldPlace:
+    """Where one field of the data lies in a batch."""
+
+    source: str
+    """The input or the target that holds the field."""
+    timeline: str | None
+    """For a field with a value for each step, the input that decides its lengths."""
+    holds_codes: bool
+    """Whether its values stand for categories, tokens or classes."""
+    is_target: bool = False
+    column: int | None = None
+    """The field's index on the last axis, if `source` holds several fields."""
+
+
+@dataclass(frozen=True)
 class Node:
     name: str
     layer: Layer
@@ -45,6 +60,8 @@ class Node:
     """The layer's factor on the learning rate, times those of the blocks around it."""
     shares: "Node | None" = None
     """The earlier node whose stored tensors this one uses, if it has none of its own."""
+    members: int = 1
+    """In an ensemble, the number of members whose features this layer holds, one after another."""
     channels_last: bool = False
     """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
     in_place: bool = False
@@ -87,6 +104,8 @@ class Graph:
     outputs: Mapping[str, str]
     """The node behind each name that a caller can fetch."""
     targets: Mapping[str, Target] = field(default_factory=dict)
+    loss_fields: Mapping[str, FieldPlace] = field(default_factory=dict)
+    """The fields that users' own losses name."""
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes)
@@ -122,6 +141,24 @@ class Graph:
     def owners(self) -> list[Node]:
         """The owner of each node, once. In a part of a graph, an owner may be outside that part."""
         return [nodes[0].owner for nodes in self.users.values()]
+
+    def find(self, name: str) -> Node:
+        """The layer that a user means by `name`. Raise `InputError` if there is none, or several.
+
+        A block stands for its last layer. A layer within a block needs no prefix, if no other has its name.
+        """
+        if name in self:
+            return self[name]
+        names = [node.name for node in self]
+        if within := [each for each in names if each.startswith(f"{name}.")]:
+            return self[within[-1]]
+        matches = [each for each in names if each.endswith(f".{name}")]
+        if len(matches) > 1:
+            raise InputError(f"several layers are called `{name}`", fix=f"use one of {listing(matches)}")
+        if not matches:
+            short_names = [each.rpartition(".")[2] for each in names]
+            raise InputError(f"there is no layer `{name}`", fix=suggestion(name, [*short_names, *names]))
+        return self[matches[0]]
 
     def is_shared(self, node: Node) -> bool:
         return len(self.users[node.owner.name]) > 1

@@ -8,6 +8,7 @@ from layers.declarations import nested_layers
 from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
 from layers.kinds.boundary.spec import Input, Output
+from layers.loss_sources import expose_loss_layers
 from layers.preference import AUTO
 from layers.shapes import is_ragged
 
@@ -253,7 +254,7 @@ def wire(
     assert last is not None
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
     _check_bindings(graph)
-    return graph
+    return expose_loss_layers(graph)
 
 
 def placeable_nodes(

@@ -1,20 +1,26 @@
 """The trained outputs of a network, each bound to the objective of its task."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from layers.graph import Node
 from layers.kinds.boundary.spec import Scored
+from layers.runtime.batch import Batch, Steps
+from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
+from layers.runtime.loss_context import ContextReader
 from layers.runtime.network import Network
 from layers.runtime.objective import objective_for
+from layers.runtime.own_loss import OwnLoss
 
 
 class TrainedOutput:
-    """Make it after precomputing, since an objective may read its statistics only once.
+    """An output of a network, with the objective of its target.
 
-    A loss is `loss_sum / loss_weight`. The weight needs no network, so parts of a batch can be added up.
+    Make it after precomputing, since an objective may read its statistics only once. The mean loss is
+    `loss_sum / loss_weight`. The weight needs no network, so the parts of a batch can be added up.
     """
 
     def __init__(self, network: Network, name: str, node: Node, layer: Scored) -> None:
@@ -23,6 +29,8 @@ class TrainedOutput:
         self.layer = layer
         self._network = network
         self.objective = objective_for(layer.task, network.weights(node.name))
+        own = layer.loss.own
+        self._reader = None if own is None else ContextReader(network.graph, node, layer, own)
 
     def entries(self, y: Tensor) -> Tensor:
         """The network's output as `(entries, width)`. In training, each member of an ensemble has its own."""
@@ -31,24 +39,50 @@ class TrainedOutput:
         y = y.float() if y.dtype == torch.bfloat16 else y  # a sum of many losses needs more bits
         return y.clamp(min=torch.finfo(y.dtype).tiny).log() if self.layer.probabilities else y
 
-    def losses(self, entries: Tensor, target: Tensor, *, is_weighted: bool) -> Tensor:
-        if self.layer.loss.own is None:
-            return self.objective.losses(entries, target)
-        wanted = self.objective.loss_target(entries, target)
-        return self._network.own_losses[self.layer.target].losses(
-            self.objective.loss_input(entries), wanted, is_weighted=is_weighted
-        )
+    def read_context(
+        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
+    ) -> LossContext:
+        """The lengths, fields and layers for this head's loss, from a batch and `Network.run_with_steps` on it."""
+        return NO_CONTEXT if self._reader is None else self._reader.read(batch, outputs, timelines)
 
-    def loss_sum(self, entries: Tensor, target: Tensor, weights: Tensor | None) -> Tensor:
-        """Over the entries, and over the members of an ensemble in training."""
-        if len(entries) > len(target):
-            target = target.repeat_interleave(self.layer.members, 0)
-            weights = None if weights is None else weights.repeat_interleave(self.layer.members)
-        losses = self.losses(entries, target, is_weighted=weights is not None)
-        return losses.sum() if weights is None else (losses * weights.to(losses.dtype)).sum()
+    def losses(self, batch: LossBatch) -> Tensor:
+        """The loss of each row of `batch.values`, before the weights of the rows are applied."""
+        members, is_per_member = self.layer.members, len(batch.values) > len(batch.target)
+        if self._reader is None:
+            target = batch.target.repeat_interleave(members, 0) if is_per_member else batch.target
+            return self.objective.losses(batch.values, target)
+        own = self._network.own_losses[self.layer.target]
+        if own.keywords and members > 1:
+            return self._losses_by_member(batch, own, self._reader)
+        if is_per_member:
+            batch = replace(batch, target=batch.target.repeat_interleave(members, 0))
+        return own.losses(batch, self.objective)
+
+    def _losses_by_member(self, batch: LossBatch, own: OwnLoss, reader: ContextReader) -> Tensor:
+        """Call the user's loss once for each member of an ensemble, so that it sees the shapes of a single network.
+
+        Outside training the members' values are averaged already, and so their losses are averaged too.
+        """
+        members, is_per_member = self.layer.members, len(batch.values) > len(batch.target)
+        losses = []
+        for member in range(members):
+            values = batch.values[member::members] if is_per_member else batch.values
+            context = reader.for_member(batch.context, member)
+            losses.append(own.losses(replace(batch, values=values, context=context), self.objective))
+        by_member = torch.stack(losses, 1)
+        return by_member.flatten() if is_per_member else by_member.mean(1)
+
+    def loss_sum(self, batch: LossBatch) -> Tensor:
+        """The weighted sum of the losses of a batch's entries, and in training of all an ensemble's members."""
+        losses, weights = self.losses(batch), batch.weights
+        if weights is None:
+            return losses.sum()
+        if len(losses) > len(weights):
+            weights = weights.repeat_interleave(self.layer.members)
+        return (losses * weights.to(losses.dtype)).sum()
 
     def loss_weight(self, target: Tensor, weights: Tensor | None) -> float:
-        """For one member of an ensemble."""
+        """What the entries of a target count for in all. In an ensemble, every member has this weight."""
         own = self.objective.loss_weights(target)
         if own is None:
             return len(target) if weights is None else float(weights.sum())
@@ -56,7 +90,7 @@ class TrainedOutput:
 
 
 def trained_outputs(network: Network) -> dict[str, TrainedOutput]:
-    """By the name of the target."""
+    """The outputs of a network that have a target, by the name of that target."""
     graph = network.graph
     return {
         layer.target: TrainedOutput(network, name, graph[source], layer)

@@ -15,10 +15,10 @@ from layers.environment import Environment, Mode
 from layers.errors import InputError, suggestion
 from layers.graph import Graph, Node
 from layers.kinds.batch_norm.interface import folded
-from layers.kinds.boundary.spec import scored_layers
+from layers.loss_sources import own_losses_in
 from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
-from layers.runtime.batch import Batch
+from layers.runtime.batch import Batch, Steps
 from layers.runtime.engines import Call, Choice
 from layers.runtime.feeding import Feed, Outputs, packed_batch
 from layers.runtime.operation import Weights
@@ -56,8 +56,7 @@ class Network(nn.Module):
     @cached_property
     def own_losses(self) -> dict[str, OwnLoss]:
         """By target. They are made when a loss is first needed, so predicting runs none of their code."""
-        losses = {name: layer.loss.own for name, layer in scored_layers(self.graph).items()}
-        return {name: OwnLoss(code, name) for name, code in losses.items() if code is not None}
+        return {layer.target: OwnLoss(code, layer.target) for _, layer, code in own_losses_in(self.graph)}
 
     @property
     def device(self) -> torch.device:
@@ -80,6 +79,12 @@ class Network(nn.Module):
     def run(self, batch: Batch, observe: Observer | None = None) -> dict[str, Tensor]:
         """Run on a packed batch. Ragged outputs stay packed."""
         return self._current_plan().run(batch, observe)
+
+    def run_with_steps(
+        self, batch: Batch, observe: Observer | None = None
+    ) -> tuple[dict[str, Tensor], dict[str, Steps]]:
+        """Run on a packed batch. Give the outputs, and the lengths of each timeline that the layers met."""
+        return self._current_plan().run_with_steps(batch, observe)
 
     def precompute(
         self, batches: Iterable[Batch | Feed | tuple[Feed, Feed]], keep: Collection[str] = ()

@@ -58,6 +58,10 @@ class Objective(ABC, Generic[T_co]):
         """The target as torch's own losses take it beside `y`."""
         return target
 
+    def unscaled_pair(self, y: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """`loss_input` and `loss_target` in the target's own units, for a user's loss with `raw_target`."""
+        return self.loss_input(y), self.loss_target(y, target)
+
     def loss_weights(self, target: Tensor) -> Tensor | None:
         """`(entries,)`: what each entry counts for in the mean loss, if `losses` is weighted already."""
         return None

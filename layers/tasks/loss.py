@@ -20,7 +20,8 @@ from layers.extensions import ExtensibleOptions, Extension
 from layers.graph import Target
 from layers.options import AlsoWritten
 from layers.tasks.base import TASKS, Decision, Task
-from layers.user_code.spec import Code, names_code
+from layers.tasks.own_loss import LossCode
+from layers.user_code.spec import names_code
 
 
 def loss_types() -> list[str]:
@@ -51,7 +52,7 @@ class Loss(ExtensibleOptions):
 
     type: Annotated[str, AfterValidator(_known_loss), _RegisteredLosses()] | None = None
     """By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for numbers."""
-    own: SkipJsonSchema[Code | None] = Field(default=None, exclude=True)
+    own: SkipJsonSchema[LossCode | None] = Field(default=None, exclude=True)
     """Code that computes the loss in place of the task's default. It is written as the whole of `loss`."""
 
     @model_validator(mode="after")
@@ -78,7 +79,7 @@ class LossExtension(Extension, section=Loss):
 
 def _named_loss(value: Any) -> Any:
     if names_code(value):
-        return {"own": Code.parse(value)}
+        return {"own": LossCode.parse(value)}
     return {"type": value} if isinstance(value, str) else value
 
 

@@ -143,13 +143,16 @@ class Code(Options):
         required = [name for name, each in (parameters or {}).items() if each.default is each.empty]
         return parameters is None or "y_true" in required or len(set(required) - set(self.arguments)) >= 2
 
-    def callable(self, setting: str) -> Any:
-        """For a loss or a metric: a function as it is, or the object that a class or a factory makes."""
-        is_function = self.is_function()
-        self.check(
-            supplied=2 if is_function else 0, also_supplied=self.supplied_by_name if is_function else ()
-        )
-        return self.maker(setting) if is_function else self.build(setting)
+    def callable(self, setting: str, offered: tuple[str, ...] = ()) -> Any:
+        """A loss or a metric that is ready to call: a function itself, or the object that a class or a factory makes.
+
+        `offered` are keywords that each call can supply, so a function may require them.
+        """
+        if self.is_function():
+            self.check(supplied=2, also_supplied=(*self.supplied_by_name, *offered))
+            return self.maker(setting)
+        self.check()
+        return self.build(setting)
 
 
 class LabelledCall:

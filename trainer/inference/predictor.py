@@ -1,7 +1,7 @@
 """Running a network over a split, a chunk at a time, so that its outputs are never all held at once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from layers.graph import Graph, Target
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
+from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
 from layers.runtime.network import Network
 from layers.runtime.precision import true_float32
 from layers.tasks.base import Task
@@ -29,25 +30,34 @@ def make_batch(samples: Samples, device: torch.device) -> Batch:
         return torch.from_numpy(values).to(device)
 
     inputs, steps = {}, {}
-    for name, field in samples.inputs.items():
-        inputs[name] = tensor(values_of(field))
-        if isinstance(field, Ragged):
+    for name, encoded in samples.inputs.items():
+        inputs[name] = tensor(values_of(encoded))
+        if isinstance(encoded, Ragged):
             inputs[name] = inputs[name].unsqueeze(1)
-            steps[name] = Steps(torch.from_numpy(field.lengths), device)
+            steps[name] = Steps(torch.from_numpy(encoded.lengths), device)
     weights = {name: samples.target_weights(name) for name in samples.targets}
     return Batch(
         samples.count,
         inputs,
         steps,
-        {name: tensor(values_of(field)) for name, field in samples.targets.items()},
+        {name: tensor(values_of(each)) for name, each in samples.targets.items()},
         None if samples.weights is None else tensor(samples.weights),
         {name: tensor(each) for name, each in weights.items() if each is not None},
     )
 
 
 def chunk_indices(sampler: Sampler, tasks: Sequence[Task]) -> list[Indices]:
+    """Cut a sampler's samples into runs for which all that scoring keeps is small enough to hold."""
     per_step = sum(task.width for task in tasks if task.target.timeline)
-    return sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
+    chunks = sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
+    if _losses_name_values(tasks):  # fields and layers can be far larger than predictions
+        return [run for chunk in chunks for run in sampler.batches(chunk)]
+    return chunks
+
+
+def _losses_name_values(tasks: Iterable[Task]) -> bool:
+    """Whether any of the tasks has a loss of the user's that names fields or layers."""
+    return any(own.fields or own.layers for task in tasks if (own := task.loss.own))
 
 
 def with_targets_only(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
@@ -79,7 +89,9 @@ class Chunk:
     samples: Samples
     """With their targets, and only the inputs whose steps a target follows."""
     entries: Mapping[str, Tensor]
-    """For each target, `(entries, width)`."""
+    """The values for each target, as `(entries, width)`."""
+    loss_contexts: Mapping[str, LossContext] = field(default_factory=dict)
+    """What each loss of the user's needs besides. It is there only if the samples have all their targets."""
 
     def lengths(self, timeline: str) -> Indices:
         steps = self.samples.inputs[timeline]
@@ -104,6 +116,7 @@ class Predictor:
         }
         for name, output in self.outputs.items():
             self.evaluators[name].head = output.name.removesuffix(f".{name}").rpartition(".")[2]
+        self._tasks = [output.layer.task for output in self.outputs.values()]
         self._chunks_made = 0
 
     def use_threshold(self, threshold: float) -> None:
@@ -123,7 +136,7 @@ class Predictor:
             evaluator.statistics = {**evaluator.statistics, "threshold": np.array(threshold)}
 
     def chunk_indices(self) -> list[Indices]:
-        return chunk_indices(self.sampler, [output.layer.task for output in self.outputs.values()])
+        return chunk_indices(self.sampler, self._tasks)
 
     def chunks(self) -> Iterator[Chunk]:
         return map(self.infer, self.chunk_indices())
@@ -161,31 +174,42 @@ class Predictor:
     def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
         """`samples` are those of all the batches, as `with_targets_only` gives them."""
         network, parts = self.network, []
+        can_score = samples.targets.keys() >= self.outputs.keys()
+        contexts: dict[str, list[LossContext]] = {
+            name: [] for name, output in self.outputs.items() if can_score and output.layer.loss.own
+        }
         with scoped_mode(network, Mode.INFERRING), torch.no_grad(), true_float32():
             for batch in batches:
-                parts.append(network.run(batch))
-                if must_be_finite and not all(values.isfinite().all() for values in parts[-1].values()):
+                outputs, timelines = network.run_with_steps(batch)
+                parts.append({each.name: outputs[each.name] for each in self.outputs.values()})
+                for name, found in contexts.items():
+                    found.append(self.outputs[name].read_context(batch, outputs, timelines))
+                if must_be_finite and not all(values.isfinite().all() for values in outputs.values()):
                     network.run(batch, require_finite)
                     raise NonFiniteError("an output is not finite")
         entries = {
             name: output.entries(torch.cat([part[output.name] for part in parts]))
             for name, output in self.outputs.items()
         }
-        return self._chunk(samples, entries)
+        self._count_chunk()
+        return Chunk(samples, entries, {name: LossContext.join(found) for name, found in contexts.items()})
 
     def constant(self, indices: Indices) -> Chunk:
-        """What a network that ignores its inputs would give at best."""
+        """The best values that ignore the inputs. A loss that needs layers is still given the network's."""
+        own_losses = self.network.own_losses.values()
+        contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
         samples, entries = self._targets(indices), {}
         for name, output in self.outputs.items():
             answer = output.objective.constant_output().to(self.network.device)
             entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
-        return self._chunk(samples, entries)
+        self._count_chunk()
+        return Chunk(samples, entries, contexts)
 
-    def _chunk(self, samples: Samples, entries: Mapping[str, Tensor]) -> Chunk:
+    def _count_chunk(self) -> None:
+        """After every few chunks, give the memory that they freed back to the system."""
         self._chunks_made += 1
         if self._chunks_made % CHUNKS_BETWEEN_RELEASES == 0:
             release_freed_memory()
-        return Chunk(samples, entries)
 
     def _targets(self, indices: Indices) -> Samples:
         return with_targets_only(self.sampler, indices, self.network.graph)
@@ -201,15 +225,20 @@ class Predictor:
 
     def losses(self, chunk: Chunk, target: str) -> Array:
         """`(entries, 2)`: each entry's loss, and what it counts for in the mean."""
-        objective, y = self.outputs[target].objective, chunk.entries[target].double()
-        wanted = torch.from_numpy(values_of(chunk.samples.targets[target])).to(y.device)
-        losses, is_known = y.new_zeros(len(y), 2), objective.can_learn(wanted)
+        output, y = self.outputs[target], chunk.entries[target].double()
+        row_weights = chunk.samples.target_weights(target)
+        batch = LossBatch(
+            y,
+            torch.from_numpy(values_of(chunk.samples.targets[target])).to(y.device),
+            None if row_weights is None else torch.from_numpy(row_weights).to(y.device),
+            chunk.loss_contexts.get(target, NO_CONTEXT),
+        )
+        losses, is_known = y.new_zeros(len(y), 2), output.objective.can_learn(batch.target)
         if not is_known.all():
-            y, wanted = y[is_known], wanted[is_known]
-        weights = objective.loss_weights(wanted)
-        is_weighted = chunk.samples.target_weights(target) is not None
-        losses[is_known, 0] = self.outputs[target].losses(y, wanted, is_weighted=is_weighted).double()
-        losses[is_known, 1] = 1.0 if weights is None else weights.double()
+            batch = batch.select(is_known, entries_are_steps=output.node.timeline is not None)
+        shares = output.objective.loss_weights(batch.target)
+        losses[is_known, 0] = output.losses(batch).double()
+        losses[is_known, 1] = 1.0 if shares is None else shares.double()
         return losses.cpu().numpy()
 
 

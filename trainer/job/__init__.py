@@ -6,10 +6,12 @@ from functools import cached_property
 
 from layers.errors import filed_under, listing
 from layers.graph import Graph
+from layers.loss_sources import attach_loss_fields, own_losses_in
 from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
+from trainer.job.loss_fields import locate_fields
 from trainer.job.suggestions import suggest_overrides
 
 LAYERS = ("network", "layers")
@@ -67,4 +69,7 @@ def graph_of(config: RunConfig, encoding: Encoding | None) -> Graph:
     inputs = encoding.input_signatures() if encoding else {}
     targets = encoding.target_signatures() if encoding else {}
     with filed_under(*LAYERS):
-        return wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))
+        graph = wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))
+        if encoding is not None and any(loss.fields for _, _, loss in own_losses_in(graph)):
+            return attach_loss_fields(graph, locate_fields(encoding))
+    return graph

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from layers.errors import InputError, Mistakes, filed_under, suggestion
 from layers.graph import Graph
-from layers.kinds.boundary.spec import Scored
+from layers.loss_sources import check_one_timeline, loss_timelines, own_losses_in
+from layers.tasks.own_loss import LENGTHS
 from layers.user_code.finding import folder_of
 from layers.user_code.permission import is_allowed
 from layers.user_code.spec import FOLDER, Code, code_in, targets_in
@@ -61,7 +62,13 @@ def check_code_against(config: RunConfig, graph: Graph) -> None:
                 raise InputError(
                     f"`{target}` is not a target", fix=suggestion(target, graph.targets), key=key
                 )
-    for node in graph:
-        if isinstance(node.layer, Scored) and node.layer.loss.own is not None:
-            with filed_under(*LAYERS, *node.key, "loss"):
-                node.layer.loss.own.callable(f"the loss of {node.layer.target}")
+    mixes_samples = config.data.augment is not None and config.data.augment.mixup
+    for head, scored, loss in own_losses_in(graph):
+        with filed_under(*LAYERS, *head.key, "loss"):
+            if LENGTHS in loss.bind(scored.target).keywords:
+                check_one_timeline(loss_timelines(graph, head, scored, loss))
+            if mixes_samples and (targets := [name for name in loss.fields if name in graph.targets]):
+                problem = (
+                    f"`mixup` would blend the samples, but not the field `{targets[0]}`, which is a target"
+                )
+                raise InputError(problem, fix="remove `data.augment.mixup`, or that field", key=("fields",))

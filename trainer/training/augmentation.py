@@ -54,7 +54,7 @@ class BatchAugmentation:
         for name, target in self._targets.items():
             if target.source:
                 shares[name] = [(1.0, inputs[target.source])]
-        return replace(batch, inputs=inputs), shares
+        return replace(batch, inputs=inputs, targets=targets), shares
 
     def _warped(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Beside a mask, images of one size are views of one scene, such as before and after, and move alike."""

@@ -12,6 +12,7 @@ from layers.errors import NonFiniteError, listing
 from layers.runtime.batch import Batch
 from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import trained_outputs
+from layers.runtime.loss_batch import LossBatch
 from layers.runtime.network import Network
 from layers.runtime.plan import Observer
 from trainer.config.run import RunConfig
@@ -68,11 +69,13 @@ class StepLoss:
         factors: dict[str, float],
         observe: Observer | None,
     ) -> Tensor:
-        values, terms = self.network.run(batch, observe), []
+        values, timelines = self.network.run_with_steps(batch, observe)
+        terms = []
         for name, output in self.outputs.items():
             entries = output.entries(values[output.name])
+            weights, context = batch.target_weights.get(name), output.read_context(batch, values, timelines)
             for share, target in targets[name]:
-                total = output.loss_sum(entries, target, batch.target_weights.get(name))
+                total = output.loss_sum(LossBatch(entries, target, weights, context))
                 terms.append(total * (factors[name] * share))
         return sum(terms[1:], terms[0])
 

@@ -53,7 +53,7 @@ class Ensemble(Composite, kind="ensemble"):
                 layer = layer.clone(groups=1)  # one product serves all who read the same input
             else:
                 inputs = [each if each.name in member else self._repeated(site, each) for each in inputs]
-            here.add(layer, *inputs)
+            nodes[node.name] = replace(here.add(layer, *inputs), members=node.members * self.members)
         return nodes[last.name]
 
     def _repeated(self, site: "Site", shared: Node) -> Node:

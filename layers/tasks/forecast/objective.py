@@ -44,6 +44,12 @@ class ForecastObjective(Objective[F_co], of=Forecast):
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
         return self.scaled_target(y, target).nan_to_num(0.0)
 
+    def unscaled_pair(self, y: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """A missing step counts as exactly predicted. The floor is left out, since no gradient would pass it."""
+        level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
+        predicted = self.loss_input(y) * spread + level + sum(anchor)
+        return predicted, torch.where(target.isnan(), predicted.detach(), target.to(y.dtype))
+
     def scaled_target(self, y: Tensor, target: Tensor) -> Tensor:
         level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
         target = target - anchor[0] if anchor else target

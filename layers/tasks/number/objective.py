@@ -51,6 +51,12 @@ class RegressionObjective(Objective[R], of=Regression):
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
         return self.standardized(target).to(y.dtype).reshape(len(y), -1).nan_to_num()
 
+    def unscaled_pair(self, y: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """A missing value counts as exactly predicted."""
+        predicted = self.in_own_units(y.reshape(target.shape))
+        target = torch.where(target.isnan(), predicted.detach(), target)
+        return predicted.to(y.dtype).reshape(y.shape), target.to(y.dtype).reshape(y.shape)
+
     def in_own_units(self, y: Tensor) -> Tensor:
         values = y.double() * self.statistics["deviation"] + self.statistics["mean"]
         return values.expm1().clamp(min=0) if self.task.transform == "log" else values

@@ -1,0 +1,75 @@
+"""All that a loss is given for one target of one batch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class LossContext:
+    """What a loss of the user's sees besides the network's values and the target.
+
+    Each field and layer has a row for each entry. If entries are samples, sequences are padded with zeros.
+    """
+
+    lengths: Tensor | None = None
+    """`(samples,)`: the steps of each sample, if the loss has sequences of one kind."""
+    fields: Mapping[str, Tensor] = field(default_factory=dict)
+    layers: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The context of several batches, one after another."""
+        lengths = [each.lengths for each in parts if each.lengths is not None]
+        return cls(
+            torch.cat(lengths) if lengths else None,
+            {name: _join_padded([each.fields[name] for each in parts]) for name in parts[0].fields},
+            {name: _join_padded([each.layers[name] for each in parts]) for name in parts[0].layers},
+        )
+
+
+NO_CONTEXT = LossContext()
+
+
+@dataclass(frozen=True)
+class LossBatch:
+    """The entries of one target in a batch. An entry is a sample, or a step if the target has a value for each."""
+
+    values: Tensor
+    """`(entries, width)`: the network's values. While an ensemble trains, each entry has a row for each member."""
+    target: Tensor
+    """`(entries, ...)`, in the form that the target's task takes."""
+    weights: Tensor | None = None
+    """`(entries,)`: what each entry counts for, unless all count alike."""
+    context: LossContext = NO_CONTEXT
+
+    def select(self, is_kept: Tensor, *, entries_are_steps: bool) -> Self:
+        """Only the entries at which `is_kept` is true. Sequences are shorter by the steps that they lose."""
+        context, lengths = self.context, self.context.lengths
+        if lengths is not None and entries_are_steps:
+            lengths = torch.bincount(torch.repeat_interleave(lengths)[is_kept], minlength=len(lengths))
+        elif lengths is not None:
+            lengths = lengths[is_kept]
+        return replace(
+            self,
+            values=self.values[is_kept],
+            target=self.target[is_kept],
+            weights=None if self.weights is None else self.weights[is_kept],
+            context=LossContext(
+                lengths,
+                {name: each[is_kept] for name, each in context.fields.items()},
+                {name: each[is_kept] for name, each in context.layers.items()},
+            ),
+        )
+
+
+def _join_padded(parts: Sequence[Tensor]) -> Tensor:
+    """Concatenate the tensors of several batches. Padded sequences are first padded to the longest of all."""
+    if parts[0].ndim > 1:
+        longest = max(each.shape[1] for each in parts)
+        parts = [F.pad(each, (0, 0) * (each.ndim - 2) + (0, longest - each.shape[1])) for each in parts]
+    return torch.cat(list(parts))
