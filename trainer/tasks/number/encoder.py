@@ -14,7 +14,7 @@ from trainer.tasks.number.marks import stray_value
 
 
 class QuantityEncoder(TargetEncoder, kind="number"):
-    """It keeps the user's units. The network's output stores the scale."""
+    """Encodes a target that is a number. Values stay in the user's units, since the network's head stores the scale."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:

@@ -24,6 +24,8 @@ class NegativeTarget(NamedTuple):
 
 
 class RegressionEvaluator(Evaluator[R], of=Regression):
+    """Scores and shows a target that is a number, in the user's units."""
+
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared()]
 
@@ -43,6 +45,7 @@ class RegressionEvaluator(Evaluator[R], of=Regression):
         return [Suggestion("transform", "log", f"`{self.name}` is positive and has a long tail")]
 
     def first_negative(self, split: Split) -> NegativeTarget | None:
+        """Find the first target below zero in a split, with its place in the user's file."""
         target = split.target(self.name)
         lowest = as_rows(values_of(target)).min(1)
         if (entry := first_true(lowest < 0)) is None:
@@ -51,14 +54,14 @@ class RegressionEvaluator(Evaluator[R], of=Regression):
         return NegativeTarget(float(lowest[entry]), split.samples.place(int(row)))
 
     def rounding_scale(self, values: Array) -> Array:
-        """The target's deviation, or the distance from its mean if that is larger."""
+        """Give the target's standard deviation, or each prediction's distance from the mean if that is larger."""
         mean, deviation = self.statistics["mean"], self.statistics["deviation"]
         if self.task.transform == "log":
             return super().rounding_scale(values) * np.maximum(deviation, 1)
         return np.asarray(np.maximum(np.where(deviation > 0, deviation, 1), np.abs(values - mean)))
 
     def loss_definition(self) -> Hashable:
-        """The loss counts in deviations of the training targets."""
+        """Include the training targets' standard deviation, since the loss is measured in that unit."""
         return super().loss_definition(), tuple(f"{each:.3g}" for each in self.statistics["deviation"].flat)
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Telling a mark for a missing value, or an impossible cell, from the end of a heavy tail."""
+"""Telling a placeholder such as -999, or an impossible value, from the end of a heavy tail."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,25 +9,30 @@ import numpy as np
 from trainer.data.rows import Array
 
 LEAST_OTHERS = 10
-"""With fewer distinct values, nothing shows what is usual."""
+"""The fewest distinct values that can show what is usual for a target. With fewer, no value counts as a stray."""
 MOST_STRAYS = 3
-"""The distinct values at one end that may stand apart together."""
+"""The most distinct values at one end of a target's range that can count as strays together."""
 REPEATED_GAP = 3
+"""A value that repeats may be a stray if its gap to the other values is this many times their range."""
 SINGLE_GAP = 5
-"""How many times the range of all the other values lies between them and a value that repeats, or that does not."""
+"""A value that occurs once may be a stray if its gap to the other values is this many times their range."""
 SURPRISE = 8
-"""A tail like that of the other values makes so long a jump with a chance of `exp(-SURPRISE)`."""
+"""A value is a stray if the tail of the other values would jump so far with a chance below `exp(-SURPRISE)`."""
 
 
 class Stray(NamedTuple):
+    """A value that stands far apart, with the lowest and the highest of the other values."""
+
     value: float
     low: float
     high: float
-    """The range of the others."""
 
 
 def stray_value(values: Array, accepted: Iterable[str]) -> Stray | None:
-    """A value that cannot belong with the rest. Zero always can, since many amounts are often nothing."""
+    """Find a value that cannot belong with the rest, passing over the numbers spelt in `accepted`.
+
+    Zero is never a stray, since many amounts are often nothing.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     is_open = ~np.isin(distinct, _numbers(accepted))
     distinct, counts = distinct[is_open], counts[is_open]
@@ -45,6 +50,7 @@ def stray_value(values: Array, accepted: Iterable[str]) -> Stray | None:
 
 
 def _is_apart(value: float, others: Array, is_repeated: bool) -> bool:
+    """Tell whether a value lies too far above the rising `others` to be part of their tail."""
     gap, width = value - others[-1], others[-1] - others[0]
     if gap < (REPEATED_GAP if is_repeated else SINGLE_GAP) * width:
         return False
@@ -57,7 +63,11 @@ def _is_apart(value: float, others: Array, is_repeated: bool) -> bool:
 
 
 def _is_negative_mark(value: float, others: Array, sign: int, is_repeated: bool) -> bool:
-    """One whole negative number, again and again, in a quantity that is otherwise never negative."""
+    """Tell whether a value is a repeated negative integer, such as -1, in a quantity that has no other negative
+    value.
+
+    `value` and `others` have been multiplied by `sign`.
+    """
     is_only_negative = sign < 0 < value and others[-1] <= 0
     is_next_step = value - others[-1] <= 1 and not (others % 1).any()
     return bool(is_only_negative and is_repeated and value % 1 == 0 and not is_next_step)

@@ -1,4 +1,4 @@
-"""How a regression does: predicted against actual, and the residuals."""
+"""The report on a regression: predicted against actual, and the residuals."""
 
 from collections.abc import Iterator
 

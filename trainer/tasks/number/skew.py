@@ -11,7 +11,7 @@ MOST_ZEROS = 0.05
 
 
 def suits_logarithm(values: Array) -> bool:
-    """Whether amounts have a long upper tail, most of which `log(1 + y)` takes away."""
+    """Tell whether amounts have a long upper tail, most of which `log(1 + y)` takes away."""
     if len(values) < LEAST_VALUES or values.min() < 0 or np.mean(values == 0) > MOST_ZEROS:
         return False
     skewness = _skewness(values)

@@ -11,13 +11,15 @@ from trainer.data.rows import Array
 
 LEAST, MOST = 0.25, 4.0
 DOUBT = 5
-"""With this many held-out targets expected beyond a quantile, it moves half of the way that they suggest."""
+"""With this many held-out targets expected beyond a quantile, the quantile moves half as far as they suggest."""
 
 
 def choose_stretch(levels: Sequence[float], offsets: Array, errors: Array, weights: Array) -> Array:
-    """The factor for each level's distance from the median.
+    """Choose a factor for each level's distance from the median, so that each level has its share of targets below
+    it.
 
-    `offsets`, `(entries, levels)`, are the network's own quantiles less its median, and `errors` the targets less it.
+    `offsets`, `(entries, levels)`, holds the untuned quantiles minus the predicted median. `errors`, `(entries,)`,
+    holds the targets minus the predicted median.
     """
     factors = np.ones(len(levels))
     for index, level in enumerate(levels):

@@ -1,4 +1,4 @@
-"""Scoring and showing several quantiles of a number. Its targets are read as any number's are."""
+"""Scoring, tuning and showing the predicted quantiles of a number."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -21,7 +21,7 @@ POINTS = 300
 
 
 class Pinball(MeanMetric, name="pinball", higher_is_better=False):
-    """In the target's units, and averaged over the levels."""
+    """The pinball loss of predicted quantiles, in the target's units, averaged over the levels."""
 
     def __init__(self, levels: Sequence[float]) -> None:
         super().__init__()
@@ -49,6 +49,8 @@ def quantile_name(target: str, level: float) -> str:
 
 
 class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegression):
+    """Scores and shows several quantiles of one number. The median is the answer."""
+
     tunes_on_training_rows = False
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:

@@ -19,6 +19,8 @@ LARGEST_CODE = 32
 
 
 class ReconstructionEncoder(FollowsFromInputs, kind="reconstruction"):
+    """Makes one of the network's inputs its target, for an autoencoder."""
+
     source: str
     shape: list[int]
 
@@ -56,7 +58,7 @@ class ReconstructionEncoder(FollowsFromInputs, kind="reconstruction"):
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
-        """All that the network knows of a sample must pass through `code`, which is far narrower than the input.
+        """List the layers of an autoencoder, whose layer `code` is far narrower than the input.
 
         The code is bounded and noisy, so that the network cannot give back what is unlike its training rows.
         """

@@ -17,7 +17,7 @@ BINS = 40
 
 
 class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
-    """Everything is in standard deviations of the input."""
+    """Scores and shows an autoencoder. Every error is in standard deviations of the input."""
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared(one_mean=True)]
@@ -52,6 +52,6 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
 
 
 def _mean_squared_errors(values: Array, actual: Array) -> Array:
-    """Over each sample's values that are not missing."""
+    """Give each sample's mean squared error, over those of its values that are not missing."""
     errors: Array = np.nansum((values - actual) ** 2, 1) / (~np.isnan(actual)).sum(1).clip(min=1)
     return errors

@@ -43,7 +43,7 @@ class VectorEncoder(TargetEncoder, kind="vector"):
 
 
 def matrix(rows: Rows, name: str, length: int | None = None) -> Array:
-    """A field with a vector for each sample, of that length if one is given."""
+    """Give a field as `(samples, length)`. Raise `InputError` if it holds no vectors, or none of the given length."""
     values = rows.arrays.get(name)
     if not isinstance(values, np.ndarray) or values.ndim != 2 or length not in (None, values.shape[1]):
         fix = "give vectors as long as those of training"

@@ -17,6 +17,8 @@ POSITIONS_SHOWN = 50
 
 
 class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression):
+    """Scores and shows a target that is several numbers for each sample."""
+
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         return [PredictionColumn(pl.Series(self.name, values).arr.to_list())]
 
@@ -26,6 +28,7 @@ class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression
 
     @property
     def _positions(self) -> Array:
+        """The evenly spaced positions of the vector that the report covers."""
         return np.linspace(0, self.task.width - 1, min(self.task.width, POSITIONS_SHOWN)).round().astype(int)
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
