@@ -127,7 +127,7 @@ def test_a_picture_with_a_faulty_exif_tag_is_read(exif, is_turned, suffix):
     stored = np.repeat(np.repeat(np.uint8([[0, 250, 120]]), 8, 0), 8, 1)
     Image.fromarray(stored).save(f"a.{suffix}", exif=exif)
     upright = np.rot90(stored, -1) if is_turned else stored
-    assert pictures.shape_of_file(f"a.{suffix}") == (1, *upright.shape)
+    assert pictures.read_shape(f"a.{suffix}") == (1, *upright.shape)
     np.testing.assert_allclose(pictures.decode(f"a.{suffix}", (1, *upright.shape))[0][0], upright, atol=2)
 
 

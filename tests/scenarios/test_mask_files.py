@@ -174,7 +174,7 @@ def test_scoring_holds_few_masks_in_their_full_size(stackfit, monkeypatch):
     write()
     stackfit("train", "data.train=ds", *QUICK, "train.epochs=1", "--out", "run")
     write("big/images/{}.png", "big/masks/{}.png", range(60), lambda row: (500, 500))
-    monkeypatch.setattr("trainer.tasks.mask.files.count_usable_cores", lambda: 1)
+    monkeypatch.setattr("trainer.inputs.files.count_usable_cores", lambda: 1)
     model = front_door.load("run")
     tracemalloc.start()
     model.evaluate("big")

@@ -43,7 +43,7 @@ def test_a_rotated_photograph_stands_upright(picture, name, compression, dtype):
     upright, exif = np.arange(24, dtype=dtype).reshape(6, 4), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     path = str(picture(name, Image.fromarray(np.rot90(upright)), exif=exif, compression=compression))
-    assert pictures.shape_of_file(path) == (1, 6, 4)
+    assert pictures.read_shape(path) == (1, 6, 4)
     np.testing.assert_array_equal(pictures.decode(path, (1, 6, 4))[0][0], upright)
 
 

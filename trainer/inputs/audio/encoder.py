@@ -1,35 +1,30 @@
 """Audio, from files or arrays, decoded once into mono waveforms of one rate and length."""
 
 import math
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
-from layers.errors import InputError, Mistake, Mistakes
+from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
-from trainer.data.column_types import ColumnType, File
-from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, first_true, values_of
+from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.audio.channels import mix_channels
 from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, require_extra, with_length
 from trainer.inputs.audio.rates import choose_rate
-from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings
+from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings, Sounds
 from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
+from trainer.inputs.files import FileEncoder, has_file_in_every_row, process_files
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.processes import count_usable_cores
 
 LONGEST_DEFAULT_SECONDS = 10
 WHOLE_SHARE = 0.95
@@ -40,11 +35,12 @@ END_MARK = 1e-20
 """Far too quiet to hear, but not zero."""
 BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
 """What mixing holds for each sample of a file, and the search for the loudest stretch for each at the new rate."""
-BROKEN_SHOWN = 5
 
 
-class AudioEncoder(InputEncoder, kind="audio"):
+class AudioEncoder(FileEncoder, kind="audio"):
     """The network's input is the waveform: `(samples,)`, float32, from -1 to 1."""
+
+    medium = Sounds
 
     rate: int
     seconds: float
@@ -58,20 +54,13 @@ class AudioEncoder(InputEncoder, kind="audio"):
         return field.type == "audio"
 
     @classmethod
-    def fingerprints(cls, rows: Rows, name: str) -> Array:
-        """A file is known by its content, so that a copy under another name is the same clip."""
-        if name in rows.arrays:
-            return super().fingerprints(rows, name)
-        return np.array([_checksum(cell) for cell in rows.column(name)], np.uint64)
-
-    @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        (field,), config = fields, AudioSettings.of(data).audio
+        (field,) = fields
+        config = AudioSettings.of(data).audio
         rate, durations = (_measure_arrays if field.is_array else _measure_files)(field, config)
         usual = np.quantile(durations, WHOLE_SHARE, method="higher")
-        seconds = config.seconds or min(
-            max(math.ceil(round(usual * 100, 6)), 1) / 100, LONGEST_DEFAULT_SECONDS
-        )
+        hundredths = max(math.ceil(round(usual * 100, 6)), 1)
+        seconds = config.seconds or min(hundredths / 100, LONGEST_DEFAULT_SECONDS)
         return cls(name=field.name, rate=rate, seconds=seconds)
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
@@ -94,31 +83,22 @@ class AudioEncoder(InputEncoder, kind="audio"):
     def encode(self, rows: Rows, tally: Tally) -> Array:
         wave_at = self._wave_reader(rows)
         waves = allocate((len(rows), self.samples), np.float32)
-        is_cut, mistakes = np.zeros(len(rows), bool), Mistakes()
 
-        def fill(row: int) -> None:
-            with mistakes.gather():
-                wave = wave_at(row)
-                waves[row] = with_length(wave, self.samples).clip(-1, 1)
-                if self.card and self.card.masks_padding:  # the layer takes closing zeros for padding
-                    end = min(len(wave), self.samples) - 1
-                    waves[row, end] = waves[row, end] or END_MARK
-                is_cut[row] = len(wave) > self.samples + 1  # resampling rounds a length
+        def fill(row: int) -> bool:
+            """Store one row's waveform, and return whether it was too long."""
+            wave = wave_at(row)
+            waves[row] = with_length(wave, self.samples).clip(-1, 1)
+            if self.card and self.card.masks_padding:  # the layer takes closing zeros for padding
+                end = min(len(wave), self.samples) - 1
+                waves[row, end] = waves[row, end] or END_MARK
+            return len(wave) > self.samples + 1  # resampling rounds a length
 
-        with ThreadPoolExecutor(
-            count_usable_cores()
-        ) as pool:  # libsndfile and soxr let go of the interpreter
-            list(pool.map(fill, range(len(rows))))
-        shown = Mistakes(sorted(set(mistakes), key=str))
-        if more := shown[BROKEN_SHOWN:]:
-            problem = f"{len(more):,} more of the clips cannot be used"
-            shown[BROKEN_SHOWN:] = [Mistake(problem, more[0].fix, place=rows.table.source)]
-        shown.raise_any()
-        tally.shortened[self.name, f"to the loudest {self.seconds:g} s"] += int(is_cut.sum())
+        were_cut = process_files(fill, range(len(rows)), noun="clips", source=rows.table.source)
+        tally.shortened[self.name, f"to the loudest {self.seconds:g} s"] += sum(were_cut)
         return waves
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
-        if self.name in rows.arrays or rows.column(self.name).has_nulls():
+        if not has_file_in_every_row(rows, self.name):
             return 0
 
         def measure(header: Header) -> float:
@@ -133,17 +113,12 @@ class AudioEncoder(InputEncoder, kind="audio"):
         mix: Mixer = (lambda wave: wave.mean(1)) if self.averages_channels else mix_channels
         if self.name in rows.arrays:
             return partial(_array_wave, rows, self.name, mix)
-        if (blank := first_true(rows.column(self.name).is_null())) is not None:
-            place = rows.table.place(blank)
-            raise InputError(f"`{self.name}` is blank", fix="give every row a clip", place=place)
+        self.require_files(rows)
         files = _files(rows, self.name, np.arange(len(rows)), self.trusts_header)
         return lambda row: files[row].decode(self.rate, mix)
 
     def treatments(self) -> dict[str, str]:
         return {self.name: f"audio of {self.seconds:g} s at {self.rate:,} Hz"}
-
-    def column_types(self) -> Mapping[str, ColumnType]:
-        return {self.name: File(type="audio")}
 
     def default_layers(self) -> Layers:
         return audio_layers(self.rate, self.samples)
@@ -172,10 +147,6 @@ class AudioEncoder(InputEncoder, kind="audio"):
         """Noise, from silent to loud."""
         noise = probes.random.uniform(-1, 1, (probes.samples, self.samples))
         return {self.name: (noise * np.linspace(0, 1, probes.samples)[:, None] ** 3).astype(np.float32)}
-
-    def files(self, rows: Rows) -> pl.Series | None:
-        has_paths = self.name not in rows.arrays and rows.column(self.name).dtype == pl.String
-        return rows.column(self.name) if has_paths else None
 
     def preview_picture(self, sample: Array) -> bytes:
         return spectrogram_picture(sample, self.rate)
@@ -221,11 +192,3 @@ def _array_wave(rows: Rows, name: str, mix: Mixer, row: int) -> Array:
     check_scale(scaled, rows.table.place(row))
     mono: Array = mix(scaled.astype(np.result_type(scaled, 0.0))) if wave.ndim == 2 else scaled
     return mono.astype(np.float32)
-
-
-def _checksum(cell: str | bytes | None) -> int:
-    try:
-        content = cell if isinstance(cell, bytes) else Path(cell or "").read_bytes()
-    except OSError:  # decoding reports it
-        content = str(cell).encode()
-    return zlib.crc32(content) << 32 | zlib.adler32(content)

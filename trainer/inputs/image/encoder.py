@@ -1,25 +1,18 @@
 """Images, from files or arrays, decoded once into one array."""
 
 import io
-import math
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import PIL.Image
 import polars as pl
 
-from layers.errors import InputError, Mistake, Mistakes
+from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.data.allocation import allocate
-from trainer.data.column_types import ColumnType, File
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.abilities import (
@@ -31,7 +24,10 @@ from trainer.inputs.abilities import (
 )
 from trainer.inputs.array.encoder import check_values
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
+from trainer.inputs.files import FileEncoder, has_file_in_every_row
 from trainer.inputs.image import pictures
+from trainer.inputs.image.arrays import draw_preview, frame_images, resize_images, to_channels_first
+from trainer.inputs.image.files import choose_shape, decode_files, pick_evenly
 from trainer.inputs.image.footprint import measure_decoding
 from trainer.inputs.image.network import image_layers
 from trainer.inputs.image.pixel_scale import PixelScale, extremes
@@ -43,30 +39,20 @@ from trainer.inputs.image.published import (
     make_framer,
     measure_frame,
 )
-from trainer.inputs.image.settings import DEFAULT_SIDE, ImageAugmentations, ImageConfig, image_config
+from trainer.inputs.image.settings import ImageAugmentations, ImageConfig, Images, image_config
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
-from trainer.processes import count_usable_cores
 
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
-PREVIEW_SIDE = 128
 UPLOAD_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 """Not all that Pillow opens: for some it would run another program."""
-HEADERS_READ = 1000
 FILES_MEASURED = 128
-MAX_CHANNELS_LAST = 4
-BROKEN_SHOWN = 5
 
 
-def channels_first(images: Array) -> Array:
-    """A view as `(samples, channels, height, width)`, from that, from channels last, or from no channel axis."""
-    if images.ndim == 3:
-        return images[:, None]
-    return images.transpose(0, 3, 1, 2) if images.shape[3] <= MAX_CHANNELS_LAST < images.shape[1] else images
+class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
+    medium = Images
 
-
-class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
     channels: int
     height: int
     width: int
@@ -92,13 +78,6 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
         return field.array.ndim == 4 or (field.type == "image" if field.type else looks_so)
 
     @classmethod
-    def fingerprints(cls, rows: Rows, name: str) -> Array:
-        """A file is known by its content, so that a copy under another name is the same image."""
-        if name in rows.arrays:
-            return super().fingerprints(rows, name)
-        return np.array([_checksum(path) for path in rows.column(name)], np.uint64)
-
-    @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         (field,) = fields
         if field.is_array:
@@ -107,20 +86,21 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
 
     @classmethod
     def _fit_files(cls, paths: pl.Series, config: ImageConfig) -> Self:
-        """Small images of one size keep it, and others are scaled to a square. Colour is kept if there is any."""
-        shapes = set(map(pictures.shape_of_file, _spread(paths, HEADERS_READ)))
-        sizes = {shape[1:] for shape in shapes}
-        longest = max(map(max, sizes))
-        is_kept = len(sizes) == 1 and longest <= DEFAULT_SIDE
-        height, width = config.size or (sizes.pop() if is_kept else [min(longest, DEFAULT_SIDE)] * 2)
-        channels = config.channels or max(shapes)[0]
-        shaped = cls(name=paths.name, channels=channels, height=height, width=width, shadow=config.shadow)
-        measured = shaped._decoded(_spread(paths, FILES_MEASURED), source="")
-        return shaped.clone(eight_bit=measured.dtype == np.uint8, scale=PixelScale.fit(extremes(measured)))
+        channels, height, width = shape = choose_shape(paths, config)
+        measured = decode_files(pick_evenly(paths, FILES_MEASURED), shape, shadow=config.shadow)
+        return cls(
+            name=paths.name,
+            channels=channels,
+            height=height,
+            width=width,
+            eight_bit=measured.dtype == np.uint8,
+            scale=PixelScale.fit(extremes(measured)),
+            shadow=config.shadow,
+        )
 
     @classmethod
     def _fit_array(cls, name: str, array: Array, training: Indices, config: ImageConfig) -> Self:
-        images = channels_first(array)
+        images = to_channels_first(array)
         height, width = config.size or images.shape[2:]
         return cls(
             name=name,
@@ -139,13 +119,12 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
         if not self.eight_bit or not pictures.can_convert(self.channels, channels):
             problem = f"`{card.source.model}` takes ordinary pictures, and those of `{self.name}` are not"
             raise InputError(problem, fix="give grey or RGB pixels of 8 bits")
-        framing: Framing = (
-            "stretched" if image_config(data).size or data.prepared_for[self.name].whole else "processor"
-        )
-        height, width = image_config(data).size or measure_frame(card, framing)
+        size = image_config(data).size
+        framing: Framing = "stretched" if size or data.prepared_for[self.name].whole else "processor"
+        height, width = size or measure_frame(card, framing)
         return self.clone(card=card, channels=channels, height=height, width=width, framing=framing)
 
-    def _framer(self) -> Framer | None:
+    def _make_framer(self) -> Framer | None:
         return make_framer(self.card, self.framing, self.shape) if self.card and self.framing else None
 
     @property
@@ -165,11 +144,17 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
         if self.scale:
             self.scale.check(self.name, images, source, from_bytes=self.eight_bit)
         if self.framing == "processor" and self.name in rows.arrays:
-            return self._framed(images)
-        return images if images.shape[1:] == self.shape else self._resized(images)
+            frame = self._make_framer()
+            assert frame is not None
+            return frame_images(images, self.shape, frame, shadow=self.shadow)
+        return (
+            images
+            if images.shape[1:] == self.shape
+            else resize_images(images, self.shape, shadow=self.shadow)
+        )
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
-        if self.name in rows.arrays or rows.column(self.name).has_nulls():
+        if not has_file_in_every_row(rows, self.name):
             return 0
         measure = partial(measure_decoding, shape=self.shape, by_processor=self.framing is not None)
         return np.array(list(map(measure, rows.column(self.name))))
@@ -178,77 +163,25 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
         if self.channels not in pictures.CHANNELS:
             fix = f"give an array of samples of shape {self.shape}"
             raise InputError(f"files cannot give {self.channels} channels", fix=fix, place=rows.table.source)
-        paths = rows.column(self.name)
-        if paths.has_nulls():
-            place = rows.table.place(paths.is_null().arg_true()[0])
-            raise InputError(f"`{self.name}` is blank", fix="give every row an image", place=place)
-        return self._decoded(paths, rows.table.source)
-
-    def _decoded(self, paths: pl.Series, source: str) -> Array:
-        """The first file that can be read sets the depth, which all the others must share."""
-        first, depth = ("", "8-bit") if self.files_to_bytes else _first_depth(paths)
-        images = allocate((len(paths), *self.shape), np.uint8 if depth == "8-bit" else np.float32)
-        mistakes, other_depths = Mistakes(), {}
-        frame = self._framer()
-
-        def decode(row: int, path: str) -> None:
-            with mistakes.gather():
-                if frame:
-                    images[row] = frame(pictures.whole_picture(path, shadow=self.shadow))
-                    return
-                if self.files_to_bytes:
-                    images[row] = pictures.decode_to_bytes(path, self.shape, shadow=self.shadow)
-                    return
-                pixels, own_depth = pictures.decode(path, self.shape, shadow=self.shadow)
-                if own_depth == depth:
-                    images[row] = pixels
-                else:
-                    other_depths[path] = own_depth
-
-        with ThreadPoolExecutor(
-            count_usable_cores()
-        ) as pool:  # Pillow lets go of the interpreter while it decodes
-            list(pool.map(decode, range(len(paths)), paths))
-        shown = Mistakes(sorted(set(mistakes), key=str))
-        if more := shown[BROKEN_SHOWN:]:
-            problem = f"{len(more):,} more of the images cannot be read"
-            shown[BROKEN_SHOWN:] = [Mistake(problem, more[0].fix, place=source)]
-        if other_depths:
-            other = min(other_depths)
-            problem = f"the image has {other_depths[other]} pixels, but {first} has {depth} ones"
-            shown.append(Mistake(problem, "save all the images at one depth and scale", place=other))
-        shown.raise_any()
-        return images
+        return decode_files(
+            self.require_files(rows),
+            self.shape,
+            shadow=self.shadow,
+            to_bytes=self.files_to_bytes,
+            frame=self._make_framer(),
+            source=rows.table.source,
+        )
 
     def _from_array(self, array: Array, source: str) -> Array:
-        images = channels_first(array) if array.ndim in (3, 4) else array
+        images = to_channels_first(array) if array.ndim in (3, 4) else array
         if images.ndim != 4 or not pictures.can_convert(images.shape[1], self.channels):
             problem = f"`{self.name}` holds samples of shape {array.shape[1:]}, not {self.shape}"
             fix = "give images with that many channels; only grey, RGB and RGBA are converted"
             raise InputError(problem, fix=fix, place=source)
         return images
 
-    def _framed(self, images: Array) -> Array:
-        """Arrays go through the processor as their files would."""
-        frame, framed = self._framer(), allocate((len(images), *self.shape), np.uint8)
-        assert frame is not None
-        for slot, image in zip(framed, images, strict=True):
-            levels = np.nan_to_num(image).round().clip(0, 255).astype(np.uint8)
-            rgb = pictures.refitted(levels, (3, image.shape[1], image.shape[2]), shadow=self.shadow)
-            slot[:] = frame(PIL.Image.fromarray(rgb.transpose(1, 2, 0)))
-        return framed
-
-    def _resized(self, images: Array) -> Array:
-        resized = allocate((len(images), *self.shape), np.uint8 if images.dtype == np.uint8 else np.float32)
-        for slot, image in zip(resized, images, strict=True):
-            slot[:] = pictures.refitted(image, self.shape, shadow=self.shadow)
-        return resized
-
     def treatments(self) -> dict[str, str]:
         return {self.name: f"image of {self.channels} x {self.height} x {self.width}"}
-
-    def column_types(self) -> Mapping[str, ColumnType]:
-        return {self.name: File(type="image")}
 
     def default_layers(self) -> Layers:
         return image_layers(self.height, self.width)
@@ -315,37 +248,5 @@ class ImageEncoder(CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
             return {self.name: np.nan_to_num(values).clip(0, 255).astype(np.uint8)}
         return {self.name: values.astype(np.float32)}
 
-    def files(self, rows: Rows) -> pl.Series | None:
-        has_paths = self.name not in rows.arrays and rows.column(self.name).dtype == pl.String
-        return rows.column(self.name) if has_paths else None
-
     def preview_picture(self, sample: Array) -> bytes:
-        """What is not in bytes is stretched from black to white."""
-        if sample.dtype != np.uint8:
-            sample = np.nan_to_num(sample.astype(float))
-            sample = (255 * (sample - sample.min()) / (np.ptp(sample) or 1)).astype(np.uint8)
-        picture = PIL.Image.fromarray(sample[:3].transpose(1, 2, 0) if len(sample) in (3, 4) else sample[0])
-        picture.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
-        picture.save(file := io.BytesIO(), "png")
-        return file.getvalue()
-
-
-def _checksum(path: str | bytes | None) -> int:
-    try:
-        content = path if isinstance(path, bytes) else Path(path or "").read_bytes()
-    except OSError:  # decoding reports it
-        content = str(path).encode()
-    return zlib.crc32(content) << 32 | zlib.adler32(content)
-
-
-def _spread(paths: pl.Series, most: int) -> pl.Series:
-    """At most that many of the paths, evenly spaced."""
-    known = paths.drop_nulls()
-    return known.gather_every(math.ceil(len(known) / most))
-
-
-def _first_depth(paths: pl.Series) -> tuple[str, pictures.Depth]:
-    for path in paths:
-        with suppress(InputError):  # decoding reports all the broken files together
-            return path, pictures.depth_of_file(path)
-    return "", "8-bit"
+        return draw_preview(sample)

@@ -39,7 +39,7 @@ def _tile_pixels(image: Image.Image) -> int:
 
 
 def _pixel_bytes(image: ImageFile.ImageFile) -> int:
-    is_grey = Image.getmodebase(image.mode) == "L"
+    is_grey = pictures.count_channels(image) == 1
     if pictures.depth_of(image) != "8-bit":
         return WIDE_GREY if is_grey else WIDE_COLOUR
     return TRANSPARENT if image.has_transparency_data else GREY if is_grey else COLOUR

@@ -64,20 +64,20 @@ def opened(source: str | bytes) -> Iterator[ImageFile.ImageFile]:
         ) from None
 
 
-def header_of_file(path: str) -> tuple[ImageShape, int]:
+def read_header(path: str) -> tuple[ImageShape, int]:
     """The shape of an image when it stands upright, and its EXIF orientation, from 1 for upright to 8."""
     with opened(path) as image:
         orientation = orientation_of(image)
         # Pillow gives the size of a TIFF, and of no other format, already turned.
         width, height = image.size[::-1] if orientation in SIDEWAYS and image.format != "TIFF" else image.size
-        return (1 if Image.getmodebase(image.mode) == "L" else 3, height, width), orientation
+        return (count_channels(image), height, width), orientation
 
 
-def shape_of_file(path: str) -> ImageShape:
-    return header_of_file(path)[0]
+def read_shape(path: str) -> ImageShape:
+    return read_header(path)[0]
 
 
-def depth_of_file(path: str) -> Depth:
+def read_depth(path: str) -> Depth:
     with opened(path) as image:
         return depth_of(image)
 
@@ -97,26 +97,26 @@ def decode_to_bytes(path: str, shape: ImageShape, *, shadow: bool) -> Array:
     """The pixels of a file in 8 bits, with white at 65,535 for wider integers and at 1 for floats."""
     with opened(path) as file:
         image = _upright(file, shape)
-        if image.mode.startswith(("I", "F")):  # Pillow would clip these values, not scale them
+        if has_wide_mode(image):  # Pillow would clip these values, not scale them
             values = np.asarray(image) * (255.0 if image.mode == "F" else 1 / 257)
             image = Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
         return _fitted_bytes(image, shape, shadow)
 
 
-def whole_picture(path: str, *, shadow: bool) -> Image.Image:
+def read_whole_picture(path: str, *, shadow: bool) -> Image.Image:
     """An 8-bit file, upright and in RGB, at its own size."""
     with opened(path) as image:
         if depth_of(image) != "8-bit":
             raise InputError("the image has over 8 bits", fix="save it in 8 bits, as in training", place=path)
-        return make_opaque(turn_upright(image), shadow=shadow).convert("RGB")
+        return to_grey_or_rgb(turn_upright(image), 3, shadow=shadow)
 
 
 def can_convert(channels: int, wanted: int) -> bool:
-    """Whether `refitted` can make that many channels. Grey, RGB and RGBA turn into grey or RGB."""
+    """Whether `fit_pixels` can make that many channels. Grey, RGB and RGBA turn into grey or RGB."""
     return channels == wanted or (channels in (*CHANNELS, 4) and wanted in CHANNELS)
 
 
-def refitted(pixels: Array, shape: ImageShape, *, shadow: bool) -> Array:
+def fit_pixels(pixels: Array, shape: ImageShape, *, shadow: bool) -> Array:
     """An array of `(channels, height, width)` in another size or number of channels."""
     if pixels.dtype != np.uint8:
         return _fitted_floats(pixels.astype(np.float32), shape)
@@ -124,6 +124,38 @@ def refitted(pixels: Array, shape: ImageShape, *, shadow: bool) -> Array:
         return np.stack([_resized(plane, shape) for plane in pixels])
     image = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
     return _fitted_bytes(image, shape, shadow)
+
+
+def count_channels(image: Image.Image) -> int:
+    """Return 1 for a grey picture and 3 for any other. Transparency does not count."""
+    return 1 if Image.getmodebase(image.mode) == "L" else 3
+
+
+def has_wide_mode(image: Image.Image) -> bool:
+    """Whether Pillow holds a picture's pixels as floats, or as integers wider than a byte."""
+    return image.mode.startswith(("I", "F"))
+
+
+def to_grey_or_rgb(image: Image.Image, channels: int, *, shadow: bool) -> Image.Image:
+    """Convert an 8-bit picture to 1 or 3 channels, after laying any transparent parts on white."""
+    return make_opaque(image, shadow=shadow).convert("L" if channels == 1 else "RGB")
+
+
+def resize(image: Image.Image, height: int, width: int) -> Image.Image:
+    """Resize a picture with the filter that all images get: bilinear, and antialiased when shrinking."""
+    return image.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def to_pixels(image: Image.Image, height: int, width: int) -> Array:
+    """Resize a picture, and return its pixels as `(channels, height, width)`."""
+    return np.atleast_3d(np.asarray(resize(image, height, width))).transpose(2, 0, 1)
+
+
+def to_png(image: Image.Image, **options: Any) -> bytes:
+    """Return the content of a PNG file of the picture. `options` go to Pillow's writer."""
+    file = io.BytesIO()
+    image.save(file, "png", **options)
+    return file.getvalue()
 
 
 def depth_of(image: ImageFile.ImageFile) -> Depth:
@@ -184,17 +216,12 @@ def _other_byte_order(arguments: Any) -> Any:
 
 
 def _resized(plane: Array, shape: ImageShape) -> Array:
-    return np.asarray(Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR))
+    return np.asarray(resize(Image.fromarray(plane), shape[1], shape[2]))
 
 
 def _fitted_bytes(image: Image.Image, shape: ImageShape, shadow: bool) -> Array:
     channels, height, width = shape
-    image = (
-        make_opaque(image, shadow=shadow)
-        .convert("L" if channels == 1 else "RGB")
-        .resize((width, height), Image.Resampling.BILINEAR)
-    )
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    return to_pixels(to_grey_or_rgb(image, channels, shadow=shadow), height, width)
 
 
 def _fitted_floats(planes: Array, shape: ImageShape) -> Array:

@@ -11,6 +11,7 @@ from layers.kinds.pretrained.card import ModelCard
 from layers.kinds.pretrained.colours import run_processor, undo_colours
 from layers.kinds.pretrained.library import build_preprocessor
 from trainer.data.rows import Array
+from trainer.inputs.image.pictures import ImageShape, to_pixels
 
 PRETRAINED_MODEL = "facebook/dinov2-small"
 """22 million weights, Apache 2.0. It was trained without labels, to give features that need no fine-tuning."""
@@ -30,13 +31,12 @@ Framer = Callable[[PIL.Image.Image], Array]
 """From an RGB picture to bytes, channels first."""
 
 
-def make_framer(card: ModelCard, framing: Framing, shape: tuple[int, int, int]) -> Framer:
+def make_framer(card: ModelCard, framing: Framing, shape: ImageShape) -> Framer:
     channels, height, width = shape
     mode = MODES[channels]
 
     def stretch(picture: PIL.Image.Image) -> Array:
-        stretched = picture.convert(mode).resize((width, height), PIL.Image.Resampling.BILINEAR)
-        return np.atleast_3d(np.asarray(stretched)).transpose(2, 0, 1)
+        return to_pixels(picture.convert(mode), height, width)
 
     if framing == "stretched":
         return stretch

@@ -1,12 +1,10 @@
 """Samples that Python code gives as mappings: a list of records, or a torch `Dataset`."""
 
-import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-import PIL.Image
 import polars as pl
 
 from layers.errors import InputError, filed_under
@@ -14,8 +12,7 @@ from layers.user_code.failures import own_traceback
 from layers.user_code.spec import Code, names_code
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged
-from trainer.inputs.image.appearance import make_opaque, turn_upright
-from trainer.inputs.image.settings import DEFAULT_SIDE, ImageConfig, Images, image_config
+from trainer.inputs.image.in_memory import copy_picture, declare_picture_columns, is_picture, stack_pictures
 from trainer.readers.base import Request
 from trainer.readers.fields import Fields, FieldsReader
 from trainer.readers.python_values import (
@@ -66,14 +63,12 @@ class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
             return _fields(self._samples(), request, self.data)
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
-        """The pictures that were kept at their own size."""
-        return {name: Images.name for name in self.data.prepared_for if columns.schema.get(name) == pl.Binary}
+        return declare_picture_columns(columns, self.data)
 
     def _samples(self) -> Iterator[Any]:
         dataset = self.code.build(self.setting)
-        if not hasattr(dataset, "__iter__") and not all(
-            hasattr(dataset, f) for f in ("__len__", "__getitem__")
-        ):
+        is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+        if not is_indexed and not hasattr(dataset, "__iter__"):
             fix = "name a `Dataset` with `__len__` and `__getitem__`, or with `__iter__`"
             raise InputError(
                 f"`{self.place}` made a {type(dataset).__name__}, which gives no samples", fix=fix
@@ -108,46 +103,15 @@ def _copied(sample: Any, index: int, data: DataConfig) -> Record:
     if not isinstance(sample, Mapping):
         fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
         raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
-    return {
-        name: _as_file(value)
-        if _needs_own_size(name, value, data)
-        else _copied_value(value, image_config(data))
-        for name, value in sample.items()
-    }
+    return {name: _copy_value(name, value, data) for name, value in sample.items()}
 
 
-def _needs_own_size(name: str, value: Any, data: DataConfig) -> bool:
-    """Whether it is a picture of bytes that a pretrained model resizes in its own way."""
-    is_picture = isinstance(value, PIL.Image.Image) and not value.mode.startswith(("I", "F"))
-    return is_picture and name in data.prepared_for and image_config(data).size is None
-
-
-def _as_file(picture: PIL.Image.Image) -> bytes:
-    """The content of a PNG file, which is then read like any other."""
-    upright, content = turn_upright(picture), io.BytesIO()
-    upright.convert("RGBA" if upright.has_transparency_data else "RGB").save(content, "png", compress_level=1)
-    return content.getvalue()
-
-
-def _copied_value(value: Any, image: ImageConfig) -> Any:
-    if isinstance(value, PIL.Image.Image):
-        return _small_picture(value, image)
+def _copy_value(name: str, value: Any, data: DataConfig) -> Any:
+    if is_picture(value):
+        return copy_picture(value, name, data)
     if hasattr(value, "detach"):  # a tensor; NumPy has no bfloat16
         value = (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy(force=True)
     return value.copy() if isinstance(value, np.ndarray) else as_plain_value(value)
-
-
-def _small_picture(picture: PIL.Image.Image, config: ImageConfig) -> PIL.Image.Image:
-    picture = turn_upright(picture)
-    if picture.mode.startswith(("I", "F")):
-        picture = picture.convert("F")
-    else:
-        is_grey = config.channels == 1 or PIL.Image.getmodebase(picture.mode) == "L"
-        picture = make_opaque(picture, shadow=config.shadow).convert("L" if is_grey else "RGB")
-    if config.size is None and max(picture.size) <= DEFAULT_SIDE:
-        return picture
-    height, width = config.size or (DEFAULT_SIDE, DEFAULT_SIDE)
-    return picture.resize((width, height), PIL.Image.Resampling.BILINEAR)
 
 
 def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | Field:
@@ -162,8 +126,8 @@ def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | 
             raise InputError(
                 f"`{name}` is {found} at index {index}", fix="give every sample an array or an image"
             )
-    if all(isinstance(cell, PIL.Image.Image) for cell in cells):
-        return _stacked_pictures(cells)
+    if all(map(is_picture, cells)):
+        return stack_pictures(cells)
     try:
         arrays = [np.asarray(cell) for cell in cells]
     except ValueError:
@@ -173,17 +137,6 @@ def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | 
 
 def _is_nested(cell: Any) -> bool:
     return isinstance(cell, list) and bool(cell) and isinstance(cell[0], list)
-
-
-def _stacked_pictures(pictures: list[PIL.Image.Image]) -> Array:
-    """`(samples, channels, height, width)`. Pictures of several sizes become square, as files do."""
-    sizes = {picture.size for picture in pictures}
-    longest = max(map(max, sizes))
-    size = sizes.pop() if len(sizes) == 1 else (longest, longest)
-    if any(picture.mode == "RGB" for picture in pictures):
-        pictures = [picture.convert("RGB") for picture in pictures]
-    pixels = [np.asarray(picture.resize(size, PIL.Image.Resampling.BILINEAR)) for picture in pictures]
-    return np.stack([np.atleast_3d(each).transpose(2, 0, 1) for each in pixels])
 
 
 def _stacked_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:

@@ -16,8 +16,10 @@ from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Field, Rows, TrainingField
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
+from trainer.inputs.files import has_file_in_every_row, process_files
 from trainer.inputs.image import pictures
-from trainer.inputs.image.encoder import HEADERS_READ, ImageEncoder
+from trainer.inputs.image.encoder import ImageEncoder
+from trainer.inputs.image.files import HEADERS_READ, pick_evenly
 from trainer.inputs.image.footprint import count_pixels
 from trainer.inputs.image.settings import image_config
 from trainer.tasks.abilities import LiesOverImage, Overlay, PredictionFile, PredictsFiles
@@ -33,7 +35,6 @@ from trainer.tasks.mask.files import (
     in_order,
     likeliest,
     nearest,
-    read_each,
 )
 from trainer.tasks.mask.legend import Legend
 from trainer.tasks.mask.network import mask_layers
@@ -70,8 +71,8 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         """Outlines need more pixels than a class does. Images keep their usual proportions."""
         if image_config(data).size:
             return data
-        paths = field.column.gather_every(math.ceil(len(field.column) / HEADERS_READ))
-        size = np.median(read_each(pictures.shape_of_file, paths), axis=0)[1:]
+        paths = pick_evenly(field.column, HEADERS_READ)
+        size = np.median(process_files(pictures.read_shape, paths), axis=0)[1:]
         size = (size * min(DEFAULT_SIDE / math.sqrt(size.prod()), 1)).round().clip(min=1)
         return data.clone(image=image_config(data).clone(size=size.astype(int).tolist()))
 
@@ -87,7 +88,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             mask = MaskFile.read(paths[row], MaskSettings.of(data).mask)
             return mask.contents, find_image(field.rows, image.name, row).drawn_on(mask), _offsets(mask)
 
-        contents, forms, offsets = zip(*read_each(survey, field.training.tolist()), strict=True)
+        contents, forms, offsets = zip(*process_files(survey, field.training.tolist()), strict=True)
         told = set(forms) - {None}
         config = MaskSettings.of(data).mask
         config = config.clone(drawn_on=config.drawn_on or (told.pop() if len(told) == 1 else None))
@@ -136,7 +137,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             codes[row] = mask.places(nearest(image.align(mask, reader.config.drawn_on), size))
             return image, reader.classes(mask.contents)
 
-        images, classes = zip(*read_each(decode, range(len(rows))), strict=True)
+        images, classes = zip(*process_files(decode, range(len(rows))), strict=True)
         files = _by_file(paths, classes)
         unseen = Counter(label for path in paths for label in files[path] if label not in self.labels)
         labels = (*self.labels, *in_order(unseen))
@@ -151,7 +152,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
         """A predicted mask has the size of its image."""
-        if self.image in rows.arrays or rows.column(self.image).has_nulls():
+        if not has_file_in_every_row(rows, self.image):
             return 0
         return np.array([BYTES_PER_PIXEL * count_pixels(each) for each in rows.column(self.image)])
 
@@ -161,7 +162,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             content = as_png(likeliest(values[row], image.size), self.labels, self.reader.legend.palette)
             return PredictionFile(f"{Path(image.name).stem}.png", content)
 
-        return read_each(file, range(len(rows)))
+        return process_files(file, range(len(rows)))
 
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool

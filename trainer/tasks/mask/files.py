@@ -1,21 +1,17 @@
 """Mask files as classes, and predictions as PNG files. A class is spelt as its value, such as `3`, or `#rrggbb`."""
 
-import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from PIL import Image, ImageColor
 
-from layers.errors import InputError, Mistake, Mistakes
+from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
 from trainer.inputs.image.appearance import orientation_of, turn_upright
-from trainer.inputs.image.encoder import BROKEN_SHOWN
-from trainer.inputs.image.pictures import opened
-from trainer.processes import count_usable_cores
+from trainer.inputs.image.pictures import opened, resize, to_png
 from trainer.tasks.mask.settings import MaskConfig
 from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 
@@ -28,8 +24,6 @@ USE_THRESHOLD = (
     "for one kind of object, set `data.mask.threshold=0.5`, which cuts each mask at half its highest value"
 )
 SHARPEN = f"{USE_THRESHOLD}. Otherwise save it from its source as PNG, and resize it by nearest neighbour"
-
-T = TypeVar("T")
 
 
 def colour_text(red: int, green: int, blue: int, alpha: int = 255) -> str:
@@ -97,25 +91,6 @@ class MaskFile:
             return np.searchsorted(values, pixels).astype(np.uint8)
         table = np.searchsorted(values, np.arange(256)).tolist()
         return np.asarray(Image.fromarray(pixels).point(table))  # many times as fast
-
-
-def read_each(read: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Call `read` for each item, on all the cores. The files that cannot be used are reported together."""
-
-    def attempt(item: Any) -> T | InputError:
-        try:
-            return read(item)
-        except InputError as error:
-            return error
-
-    with ThreadPoolExecutor(count_usable_cores()) as pool:
-        results = list(pool.map(attempt, items))
-    errors = [each for each in results if isinstance(each, InputError)]
-    mistakes = Mistakes(dict.fromkeys(mistake for error in errors for mistake in error.mistakes))
-    if more := mistakes[BROKEN_SHOWN:]:
-        mistakes[BROKEN_SHOWN:] = [Mistake(f"{len(more):,} more of the files cannot be used", more[0].fix)]
-    mistakes.raise_any()
-    return [each for each in results if not isinstance(each, InputError)]
 
 
 def _stored_pixels(image: Image.Image, path: str) -> tuple[Storage, Array]:
@@ -188,7 +163,7 @@ def likeliest(probabilities: Array, size: Size) -> Array:
     for code, plane in enumerate(probabilities.astype(np.float32)):
         if plane.max() < 0.5 / len(probabilities):  # the likeliest class has more than that at every pixel
             continue
-        resized = np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling.BILINEAR))
+        resized = np.asarray(resize(Image.fromarray(plane), *size))
         codes[resized > best] = code
         np.maximum(best, resized, out=best)
     return codes
@@ -205,5 +180,4 @@ def as_png(codes: Array, labels: Sequence[str], palette: Mapping[str, str] | Non
     if palette and image.mode == "L":
         entries = [ImageColor.getcolor(palette.get(str(entry), "black"), "RGBA") for entry in range(256)]
         image.putpalette(np.array(entries, np.uint8).tobytes(), "RGBA")
-    image.save(file := io.BytesIO(), "png")
-    return file.getvalue()
+    return to_png(image)

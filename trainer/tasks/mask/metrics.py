@@ -5,9 +5,11 @@ from PIL import Image
 
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
+from trainer.inputs.files import process_files
+from trainer.inputs.image.pictures import resize
 from trainer.scores.classification import Accuracy, CountMetric, MacroF1
 from trainer.scores.metrics import Predictions, Terms, mean_of_defined
-from trainer.tasks.mask.files import likeliest, read_each
+from trainer.tasks.mask.files import likeliest
 from trainer.tasks.mask.reading import TrueMask
 
 
@@ -22,8 +24,7 @@ def by_pixel(batch: Predictions, sample: int) -> Predictions:
     actual, chosen = full_size_masks(batch, sample)
     is_counted = actual != IGNORED
     planes = (
-        Image.fromarray(plane).resize(actual.shape[::-1], Image.Resampling.BILINEAR)
-        for plane in batch.values[sample].astype(np.float32)
+        resize(Image.fromarray(plane), *actual.shape) for plane in batch.values[sample].astype(np.float32)
     )
     probabilities = np.column_stack([np.asarray(plane)[is_counted] for plane in planes]).clip(0, 1)
     chosen, actual = (codes[is_counted].astype(np.int16) for codes in (chosen, actual))
@@ -46,7 +47,7 @@ class PixelCounter:
             return [Image.fromarray(codes).histogram(Image.fromarray(where)) for codes, where in counted]
 
         if self._last is None or self._last[0] is not batch:
-            self._last = batch, np.array(read_each(count_sample, range(batch.samples)), float)
+            self._last = batch, np.array(process_files(count_sample, range(batch.samples)), float)
         return self._last[1]
 
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageColor
 
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
+from trainer.inputs.image.pictures import to_png
 from trainer.tasks.mask.files import nearest
 
 COLOURS = ("orange", "blue", "lime", "magenta", "cyan", "red", "yellow", "purple", "teal", "brown")
@@ -40,5 +41,4 @@ def side_by_side(picture: bytes, masks: Sequence[Array], clear: int) -> bytes:
     for mask in masks:
         codes = nearest(mask, (height, width))
         panels += [grey + opacities[codes] * (paints[codes] - grey), np.full((len(grey), GAP, 3), 255)]
-    Image.fromarray(np.hstack(panels[:-1]).round().astype(np.uint8)).save(file := io.BytesIO(), "png")
-    return file.getvalue()
+    return to_png(Image.fromarray(np.hstack(panels[:-1]).round().astype(np.uint8)))

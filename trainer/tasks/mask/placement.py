@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from layers.errors import InputError
 from trainer.data.rows import Array, Rows, values_of
 from trainer.inputs.image import pictures
-from trainer.inputs.image.encoder import channels_first
+from trainer.inputs.image.arrays import to_channels_first
 from trainer.tasks.mask.files import MaskFile, Size, turned
 
 DrawnOn = Literal["upright", "stored"]
@@ -46,8 +46,8 @@ class RowImage(NamedTuple):
 
 def find_image(rows: Rows, name: str, row: int) -> RowImage:
     if name in rows.arrays:
-        return RowImage(name, channels_first(values_of(rows.arrays[name])).shape[2:])
+        return RowImage(name, to_channels_first(values_of(rows.arrays[name])).shape[2:])
     if (path := rows.column(name)[row]) is None:
         raise InputError(f"`{name}` is blank", fix="give every row an image", place=rows.table.place(row))
-    shape, orientation = pictures.header_of_file(path)
+    shape, orientation = pictures.read_header(path)
     return RowImage(path, shape[1:], orientation)
