@@ -159,7 +159,7 @@ def test_an_id_with_other_spaces_is_the_same_series(load, spelling):
     typed = frame.with_columns(s=pl.when(pl.int_range(60) % 29 == 1).then(pl.lit(spelling)).otherwise("s"))
     dataset = load(typed)
     assert dataset.digest == load(frame).digest
-    (rows,) = loader_for(load.data).input_rows(typed, dataset.encoding)
+    (rows,) = loader_for(load.data).read_input_rows(typed, dataset.encoding)
     assert rows.ids.to_list() == ["North Gate"]
     assert rows.step_ids[0][0] == START + timedelta(60)
 

@@ -38,7 +38,7 @@ class Series:
 
     def rows(self, history=None):
         source = self.path if history is None else history
-        return next(loader_for(self.data).input_rows(source, self.dataset.encoding))
+        return next(loader_for(self.data).read_input_rows(source, self.dataset.encoding))
 
     def next_times(self, history=None, series=0):
         return self.rows(history).step_ids[series].to_list()

@@ -222,7 +222,7 @@ def test_a_photo_of_48_megapixels_is_answered(trained):
 def test_many_series_are_counted_before_their_windows_are_cut(trained, monkeypatch):
     model, _ = trained("forecast")
     client = client_of(model, max_decoded=64 << 20)
-    monkeypatch.setattr(model.loader, "input_rows", lambda *_: pytest.fail("they were cut"))
+    monkeypatch.setattr(model.loader, "read_input_rows", lambda *_: pytest.fail("they were cut"))
     response = client.post("/predict", json=[days(1, shop=str(shop))[0] for shop in range(10_000)])
     assert (response.status_code, "10,000 series" in response.text) == (413, True)
 

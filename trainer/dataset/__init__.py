@@ -1,1 +1,1 @@
-"""The data of a run: read, split, and encoded with what its training rows teach. No torch here."""
+"""Turning the rows that readers give into a `Dataset`: split, encoded, and ready to be cut into batches. No torch."""

@@ -1,4 +1,4 @@
-"""All that was learnt from the training rows about turning files into arrays."""
+"""The encoding: everything learnt from the training rows about how to turn fields into arrays."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,7 +19,7 @@ from trainer.data.encoder import stored_as_one_of
 from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
 from trainer.data.tally import Tally
 from trainer.dataset.sampler import ROWS, SAMPLERS
-from trainer.dataset.vectors import with_vectors
+from trainer.dataset.vectors import pack_vectors
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
@@ -37,24 +37,24 @@ class Encoding(Options):
     """The columns behind each field of `data.combine`."""
     inputs: list[Annotated[InputEncoder, stored_as_one_of(INPUT_KINDS), AS_DICT]]
     aligned: dict[str, str]
-    """Ragged inputs that have the lengths of an earlier one, so that a network can join them step by step."""
+    """For each ragged input with the same lengths as an earlier input, the name of that input."""
     targets: list[Annotated[TargetEncoder, stored_as_one_of(TARGET_ENCODERS), AS_DICT]]
     weight: str | None = None
     """The column of row weights."""
     sampler: Annotated[str, AfterValidator(lambda name: SAMPLERS.called(name).name)] = ROWS
     sampling: dict[str, Any] = {}
-    """What the sampler's loader has learnt, in a form of its own."""
+    """What the sampler's loader has learnt, such as a forecast's window plan. Only that loader reads it."""
     left_out: dict[str, str]
-    """Why each of the other columns is no input."""
+    """For each column that is neither an input nor a target, the reason."""
     evidence: dict[str, str] = {}
-    """What decided the type of each column whose cells leave it open."""
+    """For each column whose type is not plain from its cells, the rule that decided it."""
 
     def input_signatures(self) -> dict[str, Input]:
-        def signature(encoder: InputEncoder) -> Input:
+        def build_signature(encoder: InputEncoder) -> Input:
             plain = encoder.signature().clone(aligned_with=self.aligned.get(encoder.name))
             return PreparedInput.parse(plain.to_dict() | {"card": encoder.card}) if encoder.card else plain
 
-        return {each.name: signature(each) for each in self.inputs}
+        return {each.name: build_signature(each) for each in self.inputs}
 
     def target_signatures(self) -> dict[str, Target]:
         return {encoder.name: encoder.signature() for encoder in self.targets}
@@ -69,12 +69,12 @@ class Encoding(Options):
 
     @property
     def supervision_columns(self) -> set[str]:
-        """The columns that only scoring needs: those of the targets, and the weights."""
+        """The columns that scoring needs and predicting does not: the targets' columns and the row weights."""
         columns = {column for name in self.target_fields for column in self.combined.get(name, [name])}
         return columns | {self.weight} if self.weight else columns
 
     def treatments(self) -> dict[str, str]:
-        """What is done with every field, in a few words."""
+        """For each field, a few words that tell the user what is done with it."""
         treatments = (
             {name: text for encoder in self.inputs for name, text in encoder.treatments().items()}
             | {column: f"part of `{name}`" for name, columns in self.combined.items() for column in columns}
@@ -95,7 +95,7 @@ class Encoding(Options):
         }
 
     def id_column(self, data: DataConfig) -> str | None:
-        """`data.id`, or else a column called `id`, unless the network reads or predicts that."""
+        """The column that names each prediction: `data.id`, or else `id` unless the network reads or predicts that."""
         return data.id or (None if "id" in map(str.casefold, self.types) else "id")
 
     def read(
@@ -106,7 +106,7 @@ class Encoding(Options):
         with_targets: bool,
         id_column: str | None = None,
     ) -> Iterator[Rows]:
-        """The fields that the encoders need, in chunks. The id and the weights are read if they are there."""
+        """Read the fields that the encoders need, in chunks. The id column and the weights may be absent."""
         unread = set() if with_targets else self.supervision_columns
         types = self.column_types(with_targets=with_targets)
         targets = self.target_fields if with_targets else []
@@ -117,10 +117,10 @@ class Encoding(Options):
         optional = [*ids, self.weight] if self.weight else ids
         request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional, targets, self.stepwise)
         combined = {name: columns for name, columns in self.combined.items() if unread.isdisjoint(columns)}
-        return (with_vectors(rows, types, combined) for rows in reader_for(source, data).read(request))
+        return (pack_vectors(rows, types, combined) for rows in reader_for(source, data).read(request))
 
     def encode(self, rows: Rows, tally: Tally, *, with_targets: bool) -> Samples:
-        """Without `with_targets`, only the targets that follow from the inputs are encoded."""
+        """Encode rows as samples. Without `with_targets`, the only targets are those computed from the inputs."""
         tally.remarks += rows.notes
         inputs = {encoder.name: encoder.encode(rows, tally) for encoder in self.inputs}
         wanted = [
@@ -138,14 +138,14 @@ class Encoding(Options):
             inputs,
             targets,
             {name: each.labels for name, each in encoded.items()},
-            self._weights(rows, tally) if with_targets else None,
+            self._read_weights(rows, tally) if with_targets else None,
             filled,
             table=replace(rows.table, frame=pl.DataFrame()),
             files={each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
             context={name: each.context for name, each in encoded.items() if each.context},
         )
 
-    def _weights(self, rows: Rows, tally: Tally) -> Array | None:
+    def _read_weights(self, rows: Rows, tally: Tally) -> Array | None:
         if self.weight is None:
             return None
         if self.weight not in rows:
@@ -154,7 +154,8 @@ class Encoding(Options):
         weights = as_float64(rows.column(self.weight))
         if (row := first_true(~(weights >= 0))) is not None:
             found = "blank" if np.isnan(weights[row]) else f"{weights[row]:g}"
-            problem, fix = f"the weight `{self.weight}` is {found}", "give every row a weight of 0 or more"
+            problem = f"the weight `{self.weight}` is {found}"
+            fix = "give every row a weight of 0 or more"
             raise InputError(problem, fix=fix, place=rows.table.place(row))
         return weights.copy()
 

@@ -6,31 +6,31 @@ import polars as pl
 from trainer.data.rows import Array
 
 MANY_VALUES = 20
-"""A column with fewer values is a category, and identifies nothing."""
+"""The fewest distinct values with which a column can identify something. With fewer it is a category."""
 FEW_COPIES = 0.005
-"""A smaller share of repeated rows could not move a score."""
+"""The share of repeated rows that is ignored, because so few could not move a score."""
 
 
-def family_codes(column: pl.Series) -> Array:
-    """Rows with equal values are a family. Each blank is one of its own."""
-    return number_families(first_rows(column))
+def group_equal_values(column: pl.Series) -> Array:
+    """Number the families of rows that have equal values in `column`. Each blank is a family by itself."""
+    return number_families(find_first_rows(column))
 
 
-def first_rows(column: pl.Series) -> Array:
-    """For each row, the first one that has its value. A blank equals no other."""
+def find_first_rows(column: pl.Series) -> Array:
+    """For each row, the index of the first row with the same value. A blank equals no other cell."""
     row = pl.int_range(pl.len())
     first = pl.when(pl.col("value").is_null()).then(row).otherwise(pl.col("row").first().over("value"))
     return column.to_frame("value").with_columns(row=row).select(first).to_series().to_numpy()
 
 
 def number_families(firsts: Array) -> Array:
-    """From the first row of each row's family to that family's code."""
+    """Turn `firsts`, the first row of each row's family, into family numbers counted from 0."""
     codes: Array = (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
     return codes
 
 
 def join_families(families: Array, others: Array) -> Array | None:
-    """Families that share one of the `others` become one. `None` if that would join half of all the rows."""
+    """Merge families that are linked by a second grouping, `others`. None if one would then hold half of all rows."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 

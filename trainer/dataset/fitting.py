@@ -14,7 +14,7 @@ from trainer.data.encoder import kind_for
 from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.sampler import choose_sampler
-from trainer.dataset.training_file import TrainingFile, own_types
+from trainer.dataset.training_file import TrainingFile, collect_own_types
 from trainer.inputs.abilities import HasVocabulary
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.tables.cells.labels import limit_labels
@@ -22,22 +22,26 @@ from trainer.tasks.abilities import FollowsFromInputs, LiesOverImage
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 StepCounts = dict[str, Indices]
-"""The training lengths of the inputs whose steps the file itself counts out."""
+"""By input name, the length of each training sample, for inputs whose steps the file lists one by one."""
 
 
 def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | None = None) -> Encoding:
-    """With `inputs_from`, its input encoders are kept, and the columns that they do not read are left out."""
+    """Choose and fit an encoder for each field of the training file.
+
+    With `inputs_from`, that encoding's input encoders are kept, and columns that they do not read are left out.
+    """
     learnt, left_out = file.learnt, dict(file.learnt.left_out)
     fields = {name: field for name, field in file.fields.items() if name not in data.target}
     if inputs_from is None:
         left_out |= {
             name: "it is empty in the training rows" for name, each in fields.items() if _is_empty(each)
         }
-        settings = _input_settings([file.fields[name] for name in data.target], data)
+        settings = _adapt_settings_to_targets([file.fields[name] for name in data.target], data)
         inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], settings)
-        inputs = _with_shared_vocabularies(inputs, fields, data)
+        inputs = _share_vocabularies(inputs, fields, data)
         inputs = [
-            _prepared(each, fields, data) if each.name in data.prepared_for else each for each in inputs
+            _prepare_for_model(each, fields, data) if each.name in data.prepared_for else each
+            for each in inputs
         ]
     else:
         inputs, read = inputs_from.inputs, set(inputs_from.input_fields)
@@ -48,7 +52,7 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
             )
         unread = dict.fromkeys(fields, "the checkpoint does not read it") | left_out
         left_out = {name: reason for name, reason in unread.items() if name not in read}
-    step_counts = _step_counts(inputs, fields)
+    step_counts = _count_steps(inputs, fields)
     targets = [
         _fit_target(file.fields[name], step_counts, learnt.stepwise, inputs, data) for name in data.target
     ]
@@ -59,12 +63,14 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
     unused = {column for name in left_out.keys() - still_read for column in learnt.combined.get(name, [name])}
     return Encoding(
         types={
-            name: _stored_type(file, name, data, inputs_from) for name in learnt.types if name not in unused
+            name: _choose_stored_type(file, name, data, inputs_from)
+            for name in learnt.types
+            if name not in unused
         },
         stepwise=[name for name in learnt.stepwise if name not in left_out],
         combined={name: columns for name, columns in learnt.combined.items() if name not in left_out},
         inputs=inputs,
-        aligned=inputs_from.aligned if inputs_from else _aligned(step_counts),
+        aligned=inputs_from.aligned if inputs_from else _find_aligned(step_counts),
         targets=targets,
         weight=data.weight,
         sampler=choose_sampler(data).name,
@@ -73,8 +79,10 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
     )
 
 
-def _stored_type(file: TrainingFile, name: str, data: DataConfig, inputs_from: Encoding | None) -> ColumnType:
-    """A category keeps no label that only held-out rows have."""
+def _choose_stored_type(
+    file: TrainingFile, name: str, data: DataConfig, inputs_from: Encoding | None
+) -> ColumnType:
+    """The type to store for a column. A category loses the labels that only held-out rows have."""
     kind = file.learnt.types[name]
     if isinstance(kind, Category) and name in data.labels:  # predictions give the names
         kind = kind.model_copy(update={"dtype": "String"})
@@ -88,7 +96,7 @@ def _is_empty(field: TrainingField) -> bool:
     return not field.is_array and not (steps_of(field.column) if field.is_list else field.column).count()
 
 
-def _input_settings(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
+def _adapt_settings_to_targets(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
     for field in targets:
         if (
             not field.is_list
@@ -119,7 +127,7 @@ def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[Input
     return inputs
 
 
-def _with_shared_vocabularies(
+def _share_vocabularies(
     inputs: list[InputEncoder], fields: Mapping[str, TrainingField], data: DataConfig
 ) -> list[InputEncoder]:
     encoders = {encoder.name: encoder for encoder in inputs}
@@ -136,7 +144,9 @@ def _with_shared_vocabularies(
     return list(encoders.values())
 
 
-def _prepared(encoder: InputEncoder, fields: Mapping[str, TrainingField], data: DataConfig) -> InputEncoder:
+def _prepare_for_model(
+    encoder: InputEncoder, fields: Mapping[str, TrainingField], data: DataConfig
+) -> InputEncoder:
     name, source = encoder.name, data.prepared_for[encoder.name].source
     with filed_under("data", "prepared_for", name):
         card = read_card(source)
@@ -154,14 +164,14 @@ def _require_own_names(inputs: list[InputEncoder]) -> None:
         raise InputError(problem, fix="rename the field", key=("data", "train"))
 
 
-def _step_counts(inputs: Iterable[InputEncoder], fields: Mapping[str, TrainingField]) -> StepCounts:
+def _count_steps(inputs: Iterable[InputEncoder], fields: Mapping[str, TrainingField]) -> StepCounts:
     firsts = {encoder.name: fields.get(next(iter(encoder.treatments()))) for encoder in inputs}
     return {
         name: lengths for name, field in firsts.items() if field and (lengths := field.lengths) is not None
     }
 
 
-def _aligned(step_counts: StepCounts) -> dict[str, str]:
+def _find_aligned(step_counts: StepCounts) -> dict[str, str]:
     firsts = {
         name: next(other for other in step_counts if np.array_equal(step_counts[other], own))
         for name, own in step_counts.items()
@@ -176,23 +186,21 @@ def _fit_target(
     inputs: list[InputEncoder],
     data: DataConfig,
 ) -> TargetEncoder:
-    if field.is_list and field.type not in own_types():
-        field = replace(field, timeline=_timeline(field, step_counts, field.name in stepwise))
+    if field.is_list and field.type not in collect_own_types():
+        field = replace(field, timeline=_find_timeline(field, step_counts, field.name in stepwise))
     if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
         return kind.fit(field, inputs, data)
     if field.is_array:
-        problem, fix = (
-            "has more than one axis or step in a sample",
-            "give a label, a number or a vector for each",
-        )
+        problem = "has more than one axis or step in a sample"
+        fix = "give a label, a number or a vector for each"
     else:
         problem = f"is of type {field.type}"
         fix = f"say `data.types: {{{field.name}: category}}`, or choose another target"
     raise InputError(f"the target `{field.name}` {problem}", fix=fix, key=("data", "target"))
 
 
-def _timeline(field: TrainingField, step_counts: StepCounts, is_stepwise: bool) -> str | None:
-    """The input whose steps a target's lists follow, unless they are plain sets."""
+def _find_timeline(field: TrainingField, step_counts: StepCounts, is_stepwise: bool) -> str | None:
+    """Find the input whose steps a target's lists follow. Return None if the lists are plain sets of labels."""
     own = lengths_of(field.column)
     matches = {name: float(np.mean(lengths == own)) for name, lengths in step_counts.items()}
     likeliest = max(matches, key=matches.__getitem__, default=None)

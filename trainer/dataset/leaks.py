@@ -1,5 +1,6 @@
 """Signs that the scores will be too good to be true."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -17,25 +18,24 @@ COMPARED_CELLS = 20_000_000
 SORTING_COST = 10
 LEAST_ROWS = 30
 TOLERATED_SHARE = 0.02
-"""Of the errors that guessing would make, those that a column may leave and still give the target away."""
+"""A column gives a target away if it leaves no more than this share of the errors that guessing would make."""
 COPIED_SHARE = 0.25
-"""In a table that holds copies, more repeats than this share are reported even if training has as many."""
+"""If training holds copies, a split is reported once this share of its rows repeat training rows, chance or not."""
 
 
-def giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str]:
-    """Columns that alone predict a target almost perfectly."""
+def find_giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str]:
+    """Yield a warning for each column that alone predicts a target almost perfectly."""
     plain = {name for name, kind in encoding.types.items() if kind.type in ("number", "date", "category")}
     plain -= set(encoding.stepwise)
-    inputs, targets = (
-        [name for name in names if name in plain] for names in (encoding.input_fields, encoding.target_fields)
-    )
+    inputs = [name for name in encoding.input_fields if name in plain]
+    targets = [name for name in encoding.target_fields if name in plain]
     if not inputs or not targets or len(training) < LEAST_ROWS:
         return
     count = int(
         np.clip(COMPARED_CELLS / (len(inputs) * (len(targets) + SORTING_COST)), FEWEST_ROWS, MOST_ROWS)
     )
     # In random order, so that ties are shuffled, and a table that is sorted by its target does not count.
-    examined = np.random.default_rng(0).permutation(training[:: -(-len(training) // count)])
+    examined = np.random.default_rng(0).permutation(training[:: math.ceil(len(training) / count)])
     frame = rows.table.frame[[*inputs, *targets]][examined]
     ranked = [_RankedTarget.of(frame[name]) for name in targets]
     for name in inputs:
@@ -45,7 +45,7 @@ def giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str
         order = np.argsort(np.where(np.isnan(keys), -np.inf, keys), kind="stable")
         levels = column.n_unique() if is_label else 0
         for target in ranked:
-            if target.unexplained(order, levels) <= TOLERATED_SHARE:
+            if target.measure_unexplained(order, levels) <= TOLERATED_SHARE:
                 remedy = "if it is not known when you predict, add it to `data.ignore`"
                 yield f"`{name}` alone gives `{target.name}` away; {remedy}"
 
@@ -55,33 +55,37 @@ class _RankedTarget(NamedTuple):
     ranks: Array
     is_number: bool
     chance: float
-    """How much it changes from row to row, in random order."""
+    """How much the target changes from row to row when the rows are in random order."""
     least: float
-    """And in its own order."""
+    """How much the target changes from row to row when the rows are sorted by it."""
 
     @classmethod
     def of(cls, target: pl.Series) -> "_RankedTarget":
         is_number = target.dtype.is_float()
         ranks = as_float64(target.rank("average" if is_number else "dense"))
         return cls(
-            target.name, ranks, is_number, _change(ranks, is_number), _change(np.sort(ranks), is_number)
+            target.name,
+            ranks,
+            is_number,
+            _sum_changes(ranks, is_number),
+            _sum_changes(np.sort(ranks), is_number),
         )
 
-    def unexplained(self, order: Indices, levels: int) -> float:
-        """How much it changes in a column's order: 0 if no more than it must, and 1 if as much as at random."""
+    def measure_unexplained(self, order: Indices, levels: int) -> float:
+        """How much the target changes along a column's `order`: 0 if no more than it must, 1 if as at random."""
         least = self.least if self.is_number else max(self.least, min(levels, self.chance // 10) - 1)
         if self.chance <= 2 * least:
             return 1.0
-        return (_change(self.ranks[order], self.is_number) - least) / (self.chance - least)
+        return (_sum_changes(self.ranks[order], self.is_number) - least) / (self.chance - least)
 
 
-def _change(ranks: Array, is_number: bool) -> float:
+def _sum_changes(ranks: Array, is_number: bool) -> float:
     steps = np.diff(ranks)
     return float(np.abs(steps).sum() if is_number else np.count_nonzero(steps))
 
 
-def sample_fingerprints(rows: Rows, encoding: Encoding) -> Array:
-    """From the values as they were read, since encoding makes all rare words and labels alike."""
+def fingerprint_samples(rows: Rows, encoding: Encoding) -> Array:
+    """Hash each sample from its values as they were read, since encoding makes all rare words and labels alike."""
     inputs = (
         encoder.fingerprints(rows, name) for encoder in encoding.inputs for name in encoder.treatments()
     )
@@ -89,11 +93,11 @@ def sample_fingerprints(rows: Rows, encoding: Encoding) -> Array:
     return fingerprints.together(chain(inputs, targets), len(rows))
 
 
-def repeated_rows(training: Array, other: Array, *, has_copies: bool) -> int:
-    """How many of the `other` fingerprints are also among those of training.
+def count_repeated_rows(training: Array, other: Array, *, has_copies: bool) -> int:
+    """Count the fingerprints in `other` that also occur in `training`, or return 0 if chance explains them.
 
-    Rows of few distinct values coincide by chance, and training rows then do so among themselves. A number that
-    this explains counts as none. `has_copies` says that the training rows repeat for another reason too.
+    Rows with few distinct values coincide by chance, and training rows then do so among themselves. `has_copies`
+    says that the training rows also repeat beyond chance.
     """
     distinct, counts = np.unique(training, return_counts=True)
     repeats = int(np.isin(other, distinct).sum())

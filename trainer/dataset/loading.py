@@ -29,7 +29,7 @@ LOADERS: "Registry[DatasetLoader]" = Registry(
 class Dataset:
     encoding: Encoding
     splits: dict[str, Split]
-    """`train`, and as a rule `validation` and perhaps `test`."""
+    """The splits by name: `train`, usually `validation`, and perhaps `test`."""
     split_reason: str | None
     """How the validation rows were chosen, if they come from the training file."""
     notes: list[str]
@@ -39,12 +39,12 @@ class Dataset:
 
     @property
     def sampler(self) -> Sampler:
-        """Of the training samples."""
+        """The sampler of the training split."""
         return sampler_for(self.splits["train"])
 
     @cached_property
     def digest(self) -> str:
-        """Changes when what is trained or validated on does, but not when a file is only saved anew."""
+        """A hash of the encoded training and validation data. Saving a file again with the same values keeps it."""
         digest = hashlib.sha256()
         for split in [split for name, split in self.splits.items() if name != "test"]:
             for piece in sampler_for(split).stored_values():
@@ -57,7 +57,7 @@ class RecordLayout:
     """The fields of a model's records, and how those records fall into samples."""
 
     types: Mapping[str, ColumnType | None]
-    """`None` stands for an array, which no cell of a table could hold."""
+    """The type of each field, or None for an array, which no cell of a table could hold."""
     optional: Collection[str] = ()
     sample_id: str | None = None
     """The field that tells the samples apart, if a sample has several records."""
@@ -68,8 +68,8 @@ class RecordLayout:
 class DatasetLoader(ABC):
     """Reads sources for one sampler. Passing `of=` to a subclass registers it.
 
-    Training and scoring take splits, which the sampler cuts. Predicting and exporting take `Rows` with a whole sample
-    in each, which `Encoding.encode` and an exported model's ports can both read.
+    Training and scoring use splits, which the sampler cuts into samples. Predicting and exporting use `Rows` with a
+    whole sample in each row, which both `Encoding.encode` and an exported model's ports can read.
     """
 
     def __init_subclass__(cls, of: type[Sampler], **kwargs: Any) -> None:
@@ -81,38 +81,43 @@ class DatasetLoader(ABC):
 
     @abstractmethod
     def record_layout(self, encoding: Encoding) -> RecordLayout:
-        """What `input_rows` needs of the records that are sent to a server."""
+        """Describe the fields that a record sent to a server must have for `read_input_rows`."""
 
     @abstractmethod
-    def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset: ...
+    def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
+        """Read and split the run's data, and fit an encoding unless an `earlier` one is given.
+
+        With `new_targets`, the earlier encoding's inputs are kept and the targets are fitted again.
+        """
 
     @abstractmethod
-    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
-        """Samples to be scored."""
+    def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        """Read a source with its targets as a split to be scored."""
 
     @abstractmethod
-    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
-        """Samples to be predicted, in chunks, with the `ids` that their predictions are to carry."""
+    def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+        """Read the samples to be predicted, in chunks, with the `ids` that their predictions will carry."""
 
-    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
-        """As users get them. They come with a row for each of the `input_rows` from `start` on."""
+    def arrange_predictions(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+        """Lay predictions out for the user. They arrive with a row for each sample of `rows`, from `start` on."""
         return predictions
 
-    def arranged_with_truth(
+    def arrange_scored_predictions(
         self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
     ) -> pl.DataFrame:
-        """The same for those samples of a split that was read from `source`, with what names each."""
+        """Lay out the predictions for `indices` of a scored split, with columns that find each sample in `source`."""
         return predictions
 
     @abstractmethod
-    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
-        """Samples on which to score an exported model."""
+    def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        """Read a source with its targets as rows, on which to score an exported model."""
 
     @abstractmethod
-    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
-        """Training and validation samples from the training file, for an exported model."""
+    def read_training_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+        """Read the run's training rows, and its validation rows if they come from the training file."""
 
-    def refuse_marks(self, rows: Rows, encoding: Encoding) -> None:
+    def check_sentinels(self, rows: Rows, encoding: Encoding) -> None:
+        """Reject placeholders such as -999 among the targets, unless `data.stray_targets` is `keep`."""
         if self.data.stray_targets == "keep":
             return
         mistakes = Mistakes()
@@ -123,12 +128,15 @@ class DatasetLoader(ABC):
 
 
 def loader_for(data: DataConfig) -> DatasetLoader:
-    """A sampler without a loader of its own gets a sample from each row."""
+    """The loader for the sampler that suits `data`. A sampler with no loader of its own gets the row loader."""
     return LOADERS.get(choose_sampler(data).name, LOADERS[ROWS])(data)
 
 
 def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targets: bool = False) -> Dataset:
-    """With the `encoding` of an earlier run nothing is fitted, or with `new_targets` only the targets are."""
+    """Read, split and encode a run's data.
+
+    With the `encoding` of an earlier run nothing is fitted, unless `new_targets` has the targets fitted again.
+    """
     _require_sources(data)
     if encoding is not None and encoding.sampler != choose_sampler(data).name:
         problem = f"the checkpoint was trained on {encoding.sampler}, and this data gives {choose_sampler(data).name}"
@@ -136,7 +144,7 @@ def load_dataset(data: DataConfig, encoding: Encoding | None = None, *, new_targ
     return loader_for(data).load(encoding, new_targets=new_targets)
 
 
-def split_notes(tallies: dict[str, Tally]) -> list[str]:
+def collect_notes(tallies: dict[str, Tally]) -> list[str]:
     return [f"{split} data: {note}" for split, tally in tallies.items() for note in tally.notes()]
 
 

@@ -1,4 +1,4 @@
-"""Sources with a sample in each row, file or record."""
+"""The usual loader, for sources that have a sample in each row, file or record."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,10 +12,10 @@ from trainer.data.rows import Indices, Rows, Samples, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.fitting import fit_encoding
-from trainer.dataset.leaks import giveaways, repeated_rows, sample_fingerprints
-from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
+from trainer.dataset.leaks import count_repeated_rows, find_giveaways, fingerprint_samples
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
 from trainer.dataset.row_sampler import RowSampler
-from trainer.dataset.training_file import labelled, read_training_file
+from trainer.dataset.training_file import keep_labelled, read_training_file
 from trainer.readers.in_memory import Readable
 from trainer.readers.tables.source_columns import SourceColumns, is_table, prepend_columns
 
@@ -40,10 +40,10 @@ class RowLoader(DatasetLoader, of=RowSampler):
             fit_encoding(file, data, inputs_from=earlier) if earlier is None or new_targets else earlier
         )
         if encoding is not earlier:
-            self.refuse_marks(file.learnt.rows, encoding)
-        notes = list(giveaways(file.learnt.rows, file.training, encoding))
-        samples = _encoded(file.learnt.rows, encoding, tallies["train"])
-        trained_on = sample_fingerprints(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
+            self.check_sentinels(file.learnt.rows, encoding)
+        notes = list(find_giveaways(file.learnt.rows, file.training, encoding))
+        samples = _encode(file.learnt.rows, encoding, tallies["train"])
+        trained_on = fingerprint_samples(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
         splits = {"train": Split(samples, file.training)}
         split_reason, has_copies = file.split_reason, file.has_copies
         if file.validation is not None:
@@ -53,12 +53,12 @@ class RowLoader(DatasetLoader, of=RowSampler):
         mistakes = Mistakes()
         for split, source in others.items():
             with mistakes.gather("data", split):
-                rows = self._labelled(source, encoding, tallies[split])
-                splits[split] = Split.whole(_encoded(rows, encoding, tallies[split]))
+                rows = self._read_labelled(source, encoding, tallies[split])
+                splits[split] = Split.whole(_encode(rows, encoding, tallies[split]))
                 if encoding is not earlier:
-                    self.refuse_marks(rows, encoding)
-                own = sample_fingerprints(rows, encoding)
-                if repeats := repeated_rows(trained_on, own, has_copies=has_copies):
+                    self.check_sentinels(rows, encoding)
+                own = fingerprint_samples(rows, encoding)
+                if repeats := count_repeated_rows(trained_on, own, has_copies=has_copies):
                     notes.append(
                         f"{repeats:,} of the {len(rows):,} {split} rows also occur in the training rows"
                     )
@@ -69,21 +69,22 @@ class RowLoader(DatasetLoader, of=RowSampler):
                         f"all the {name} rows have the weight 0", fix="give some a positive weight"
                     )
         mistakes.raise_any()
-        return Dataset(encoding, splits, split_reason, [*notes, *split_notes(tallies)])
+        return Dataset(encoding, splits, split_reason, [*notes, *collect_notes(tallies)])
 
-    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
-        return Split.whole(_encoded(self._labelled(source, encoding, tally), encoding, tally))
+    def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        return Split.whole(_encode(self._read_labelled(source, encoding, tally), encoding, tally))
 
-    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+    def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
         id_column = encoding.id_column(self.data)
         for rows in encoding.read(source, self.data, with_targets=False, id_column=id_column):
             yield replace(rows, ids=rows.column(id_column)) if id_column and id_column in rows else rows
 
-    def arranged_with_truth(
+    def arrange_scored_predictions(
         self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
     ) -> pl.DataFrame:
-        """`row` counts the rows of the source from 1. Its id follows, if `data.id` or `data.sequence` names one."""
-        table, id_column = split.samples.table, self.data.id or (self.data.sequence and self.data.sequence.id)
+        """Put each sample's row number, from 1, before its prediction, and its id if the settings name one."""
+        table = split.samples.table
+        id_column = self.data.id or (self.data.sequence and self.data.sequence.id)
         names = [pl.Series(indices + 1)]
         if table is not None and is_table(source, self.data):
             found = SourceColumns(source, [id_column] if id_column else [], self.data, optional=True)
@@ -91,20 +92,20 @@ class RowLoader(DatasetLoader, of=RowSampler):
             names = [pl.Series(found.find_positions(scored) + 1), *found.take(scored)]
         return prepend_columns(predictions, [names[0].rename("row"), *names[1:]])
 
-    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
-        return self._labelled(source, encoding, Tally())
+    def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        return self._read_labelled(source, encoding, Tally())
 
-    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+    def read_training_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
         file = read_training_file(self.data, Tally(), encoding)
         rows = file.learnt.rows
         if lost := [name for name in encoding.input_fields if name not in rows]:
             raise InputError(f"{rows.table.source} no longer has {listing(lost)}", fix="restore it")
         return rows.take(file.training), None if file.validation is None else rows.take(file.validation)
 
-    def _labelled(self, source: Readable, encoding: Encoding, tally: Tally) -> Rows:
+    def _read_labelled(self, source: Readable, encoding: Encoding, tally: Tally) -> Rows:
         rows = joined(encoding.read(source, self.data, with_targets=True))
-        return labelled(rows, encoding.target_fields, self.data, tally)
+        return keep_labelled(rows, encoding.target_fields, self.data, tally)
 
 
-def _encoded(rows: Rows, encoding: Encoding, tally: Tally) -> Samples:
+def _encode(rows: Rows, encoding: Encoding, tally: Tally) -> Samples:
     return replace(encoding.encode(rows, tally, with_targets=True), sampler=encoding.sampler)

@@ -1,4 +1,4 @@
-"""A sample for each row."""
+"""The usual sampler, for which each row is one sample."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -10,7 +10,7 @@ from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
 from trainer.dataset.sampler import ROWS, Sampler
 
 LEAST_STEP_SIZE = 16
-"""A token is one value, but becomes a vector at once."""
+"""The fewest values counted for a step of a sequence. A token is one value, but its embedding is a vector."""
 
 
 class RowSampler(Sampler, name=ROWS):
@@ -23,11 +23,11 @@ class RowSampler(Sampler, name=ROWS):
         return Samples(
             len(indices),
             {
-                name: _taken(field, indices)
+                name: _take_rows(field, indices)
                 for name, field in stored.inputs.items()
                 if inputs is None or name in inputs
             },
-            {name: _taken(field, indices) for name, field in stored.targets.items()},
+            {name: _take_rows(field, indices) for name, field in stored.targets.items()},
             stored.labels,
             None if stored.weights is None else stored.weights[indices],
             {name: field[indices] for name, field in stored.filled.items()},
@@ -52,10 +52,8 @@ class RowSampler(Sampler, name=ROWS):
         return sizes
 
 
-def _taken(field: Field, indices: Indices) -> Field:
-    """For short rows, `take` is several times as fast as indexing. But it would first copy an array with gaps."""
-    return (
-        field.take(indices, 0)
-        if isinstance(field, np.ndarray) and field.flags.c_contiguous
-        else field[indices]
-    )
+def _take_rows(field: Field, indices: Indices) -> Field:
+    """Select rows of a field. `take` is much faster than indexing, but would first copy a non-contiguous array."""
+    if isinstance(field, np.ndarray) and field.flags.c_contiguous:
+        return field.take(indices, 0)
+    return field[indices]

@@ -1,4 +1,4 @@
-"""Which samples each batch holds. That follows from the seed and the epoch, so it needs no saved state."""
+"""Samplers, which cut a split into batches. The batches follow from the seed and the epoch, so no state is saved."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,17 +19,17 @@ ROWS = "rows"
 LENGTH_BLUR = 0.2
 INFERENCE_ROWS = 4096
 INFERENCE_VALUES = 100_000
-"""The input values in one batch. Activations are a multiple of them, and run fastest while they fit in cache."""
+"""The input values in one batch at inference. Activations are a multiple of this, and are fastest in cache."""
 OUTPUT_VALUES = 1_000_000
-"""The predictions that are held at a time."""
+"""The most predicted values that are held in memory at a time."""
 
 
 class Sampler(ABC):
-    """Cuts one split into samples, which it knows by index. Passing `name=` to a subclass registers it."""
+    """Cuts one split into samples, each known by an index. Passing `name=` to a subclass registers it."""
 
     name: ClassVar[str]
     noun: ClassVar[str] = "rows"
-    """What its samples are called."""
+    """What messages call the samples, in the plural."""
 
     def __init_subclass__(cls, name: str, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -41,38 +41,39 @@ class Sampler(ABC):
 
     @classmethod
     @abstractmethod
-    def suits(cls, data: DataConfig) -> bool: ...
+    def suits(cls, data: DataConfig) -> bool:
+        """Whether the settings ask for this sampler."""
 
     @property
     def indices(self) -> Indices:
-        """All its samples, in order."""
+        """The indices of all the split's samples, in order."""
         return self.split.rows
 
     @abstractmethod
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
-        """Those samples with their targets and weights, and with only these `inputs` if any are named."""
+        """Gather the samples at `indices`, with targets and weights. If `inputs` is given, gather only those inputs."""
 
     @abstractmethod
     def steps(self, indices: Indices) -> Indices | None:
-        """How many steps each sample has in all its sequences, if it has any."""
+        """For each of `indices`, the steps in all of the sample's sequences; None if samples have no ragged input."""
 
     @abstractmethod
     def sizes(self, indices: Indices) -> Array:
-        """About how many input values each sample has."""
+        """For each of `indices`, roughly how many input values the sample has."""
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
-        """The `Samples.context` of those samples."""
+        """By target, further arrays that scoring needs for the samples at `indices`, such as a forecast's baseline."""
         return {}
 
     def for_statistics(self) -> Split:
-        """The samples to precompute on. Where they overlap, a few stand for all."""
+        """The samples from which to precompute statistics. A sampler of overlapping samples returns a subset."""
         return self.split
 
     def stored_values(self) -> Iterator[Array]:
-        """All that the samples are made of, piece by piece."""
+        """Yield, piece by piece, all the arrays that the samples are made of, for the dataset's digest."""
         samples = self.split.samples
         fields = [*samples.inputs.values(), *samples.targets.values(), *samples.filled.values()]
         for field in fields if samples.weights is None else [*fields, samples.weights]:
@@ -80,18 +81,18 @@ class Sampler(ABC):
 
     @property
     def epoch_size(self) -> int:
-        """How many samples an epoch has."""
+        """How many samples `draw` returns for one epoch."""
         return len(self)
 
     def draw(self, random: np.random.Generator) -> Indices:
-        """The samples of one epoch, in random order."""
+        """Draw the indices of one epoch's samples, in random order."""
         return random.permutation(self.indices)
 
     def steps_per_epoch(self, batch_size: int) -> int:
         return len(cut(np.arange(self.epoch_size), batch_size))
 
     def epoch(self, batch_size: int, seed: int, epoch: int) -> list[Indices]:
-        """The batches of one training epoch."""
+        """Draw the batches of one training epoch, each as an array of indices."""
         random = np.random.default_rng([seed, epoch])
         shuffled = self.draw(random)
         if (lengths := self.steps(shuffled)) is None:
@@ -102,19 +103,22 @@ class Sampler(ABC):
         return [batches[index] for index in random.permutation(len(batches))]
 
     def batches(self, indices: Indices) -> list[Indices]:
-        """For inferring: those samples in order, cut at places that depend on the data alone."""
+        """Cut `indices` into batches for inference, in order, at places that depend only on the data."""
         sizes = np.maximum(self.sizes(indices), INFERENCE_VALUES / INFERENCE_ROWS)
         return _cut_by_size(indices, sizes, INFERENCE_VALUES)
 
     def chunks(self, per_sample: int, per_step: int) -> list[Indices]:
-        """All samples in order, in runs whose predictions, of that many values each, are small enough to hold."""
+        """Cut all samples, in order, into runs whose predictions fit in memory.
+
+        `per_sample` and `per_step` count the predicted values for each sample and for each of its steps.
+        """
         steps = self.steps(self.indices)
         sizes = np.full(len(self), per_sample) + (0 if steps is None else per_step * steps)
         return _cut_by_size(self.indices, sizes, OUTPUT_VALUES)
 
 
 def choose_sampler(data: DataConfig) -> type[Sampler]:
-    """A sample for each row, unless another sampler suits the data."""
+    """Choose the sampler that suits the settings, which is the row sampler unless another one does."""
     others = (each for each in SAMPLERS.by_precedence() if each.name != ROWS and each.suits(data))
     return next(others, SAMPLERS[ROWS])
 
@@ -124,7 +128,7 @@ def sampler_for(split: Split) -> Sampler:
 
 
 def cut(indices: Indices, size: int) -> list[Indices]:
-    """Runs of `size`. A last run of one sample joins the one before, since batch norm can do nothing with it.
+    """Cut `indices` into runs of `size`. A last run of one joins the run before, since batch norm needs two samples.
 
     >>> [len(run) for run in cut(np.arange(9), 4)]
     [4, 5]

@@ -1,4 +1,7 @@
-"""Rows that share a picture, a sound, a long text or an array, which a network could recognise and so score on."""
+"""Finding rows that share a picture, a sound, a long text or an array.
+
+A network could recognise such an input, so splitting these rows apart would flatter its scores.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,37 +12,38 @@ from layers.errors import InputError, suggestion
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.media import MEDIA
 from trainer.data.rows import Array, TrainingField
-from trainer.dataset.families import FEW_COPIES, MANY_VALUES, family_codes, join_families
+from trainer.dataset.families import FEW_COPIES, MANY_VALUES, group_equal_values, join_families
 from trainer.inputs.base import INPUT_KINDS
 
 LONG_TEXT = 20
-"""Bytes. Shorter texts, such as "thank you", recur by themselves, in later data too."""
+"""The fewest bytes in a text that ties rows together. Short ones, such as "thank you", recur in later data too."""
 PLACEHOLDER_SHARE = 0.2
-"""A value in more of the rows than this, such as a picture that says "no photo", identifies none of them."""
+"""A value in more than this share of the rows is a placeholder, such as a "no photo" picture, and ties none."""
 
 
 class SharedInputs(NamedTuple):
     names: list[str]
     families: Array
-    """For each row, a code that it has in common with the rows that it is tied to."""
+    """For each row, the number of its family: the rows that share an input with it."""
 
 
 def find_shared_inputs(inputs: Mapping[str, TrainingField], named: list[str] | None) -> SharedInputs | None:
-    """The ties through the fields that `data.split.keep_together` has `named`, or else through all that call for it."""
+    """Group the rows that share a value in the fields `named`, or by default in any identifying field that repeats."""
     for name in named or []:
         if name not in inputs:
             key = ("data", "split", "keep_together")
             raise InputError(f"there is no input `{name}`", fix=suggestion(name, inputs), key=key)
     if named is None:
-        codes = {name: _identifying_codes(field) for name, field in inputs.items() if not is_plain(field)}
+        codes = {
+            name: _group_by_identifying_value(field) for name, field in inputs.items() if not is_plain(field)
+        }
         codes = {name: each for name, each in codes.items() if each.max() + 1 <= (1 - FEW_COPIES) * len(each)}
     else:
-        codes = {name: family_codes(_fingerprints(inputs[name])) for name in named}
+        codes = {name: group_equal_values(_fingerprint_field(inputs[name])) for name in named}
     if not codes:
         return None
-    first, *others = sorted(
-        codes, key=lambda name: (codes[name].max(), name)
-    )  # the one that ties most rows leads
+    # The field that ties the most rows leads.
+    first, *others = sorted(codes, key=lambda name: (codes[name].max(), name))
     names, families = [first], codes[first]
     for name in others:
         if (joined := join_families(families, codes[name])) is not None:
@@ -52,9 +56,9 @@ def is_plain(field: TrainingField) -> bool:
     return field.type in ("number", "date", "category") and not field.is_array and not field.is_list
 
 
-def _identifying_codes(field: TrainingField) -> Array:
-    """Rows share a code if they share a value that could identify them."""
-    values = _fingerprints(field)
+def _group_by_identifying_value(field: TrainingField) -> Array:
+    """Number the families of rows that share a value rare and long enough to identify them."""
+    values = _fingerprint_field(field)
     repeats = values.to_frame("value").select(pl.len().over("value")).to_series()
     is_identifying = repeats <= PLACEHOLDER_SHARE * len(values)
     if field.type not in MEDIA and values.n_unique() < MANY_VALUES:  # as good as a category
@@ -63,10 +67,10 @@ def _identifying_codes(field: TrainingField) -> Array:
         cells = field.rows.column(field.name)
         texts = cells.cast(pl.List(pl.String)).list.join(" ") if field.is_list else cells.cast(pl.String)
         is_identifying &= texts.str.len_bytes().fill_null(0) >= LONG_TEXT
-    return family_codes(values.set(~is_identifying, None))
+    return group_equal_values(values.set(~is_identifying, None))
 
 
-def _fingerprints(field: TrainingField) -> pl.Series:
-    """Null for a blank cell."""
+def _fingerprint_field(field: TrainingField) -> pl.Series:
+    """Hash each row's value of a field. A blank cell gives null."""
     hashes = pl.Series((kind_for(field, INPUT_KINDS) or Encoder).fingerprints(field.rows, field.name))
     return hashes if field.is_array else hashes.set(field.rows.column(field.name).is_null(), None)

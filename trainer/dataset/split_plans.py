@@ -18,8 +18,8 @@ from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, firs
 from trainer.dataset.families import (
     FEW_COPIES,
     MANY_VALUES,
-    family_codes,
-    first_rows,
+    find_first_rows,
+    group_equal_values,
     join_families,
     number_families,
 )
@@ -29,23 +29,23 @@ from trainer.inputs.base import INPUT_KINDS
 from trainer.readers.tables.names import is_identifier_name
 
 FEW_ROWS = 12
-"""For each value of a column whose name does not say that it identifies something."""
+"""The most rows per value for a column to pass as an identifier when its name does not say that it is one."""
 INDIVIDUAL = re.compile(
     r"(?i)(patient|subject|participant|person|user|customer|client|speaker|session|household)"
 )
-"""A column with the plural of such a name counts them."""
+"""Column names that identify an individual. Plurals do not match, since such a column is a count."""
 TIME_NAME = re.compile(
     r"(?i)(^|[\W_])(time|timestamp|datetime|date|day|week|month|year|period|unix|ts)s?$|_at$|^t$"
 )
 LEAST_TIMES = 10
 IN_ORDER = 0.95
-"""The share of the changes from one row to the next that must go the same way."""
+"""The share of changes between neighbouring rows that must go one way for a table to be in time order."""
 CHANCE = 0.05
-"""A row that chance would give this many twins, or fewer, does not repeat by chance."""
+"""A repeated row is a true copy if chance would give it at most this many twins."""
 
 
 def find_group(learnt: LearntRows, data: DataConfig) -> str | None:
-    """The identifier with many values, each on a few rows. Of several, the one that joins the most rows."""
+    """Find an identifier column with many values, each on a few rows. Of several, take the one that joins most rows."""
     if data.split.type == "random":
         return None
     settled = {*data.target, *data.types, *learnt.stepwise, data.weight, data.split.time}
@@ -85,7 +85,7 @@ def _is_repeating_identifier(column: pl.Series, learnt: LearntRows, data: DataCo
 
 
 def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) -> bool:
-    """Whether all the rows of each value have the same targets, so that a network need only remember the value."""
+    """Whether rows with the same value in `column` always have the same targets, which a network could memorise."""
     rows, own = learnt.rows, fingerprints.of_column(column)
     both = fingerprints.together(
         [own, *(fingerprints.fingerprints(rows, name) for name in data.target)], len(rows)
@@ -94,17 +94,19 @@ def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) ->
     return bool(data.target) and pl.Series(both[is_filled]).n_unique() == pl.Series(own[is_filled]).n_unique()
 
 
-def split_plan(
+def plan_split(
     learnt: LearntRows,
     data: DataConfig,
     group: str | None,
     copies: Array | None,
     inputs: Mapping[str, TrainingField],
 ) -> SplitPlan:
-    """Choose how to hold rows out. `group` and `copies` are what `find_group` and `find_copies` gave."""
+    """Choose how to hold rows out. `group` comes from `find_group`, and `copies` from `find_copies`."""
     split, rows = data.split, learnt.rows
     if split.time:
-        return SplitPlan(f"the latest by `{split.time}`", split.time, times=_named_times(learnt, split.time))
+        return SplitPlan(
+            f"the latest by `{split.time}`", split.time, times=_read_named_times(learnt, split.time)
+        )
     if split.group:
         return SplitPlan(
             f"whole groups of `{split.group}`", split.group, groups=sorted_codes(rows.column(split.group))
@@ -115,20 +117,24 @@ def split_plan(
     if shared is not None and copies is not None and np.array_equal(shared.families, copies):
         shared = None  # only whole rows repeat
     if group is not None:
-        groups = _joined(_joined(family_codes(rows.column(group)), copies), shared and shared.families)
-        if time is not None and _varies_enough(starts := _first_times(groups, as_float64(rows.column(time)))):
+        groups = _try_joining(
+            _try_joining(group_equal_values(rows.column(group)), copies), shared and shared.families
+        )
+        if time is not None and _varies_enough(
+            starts := _find_first_times(groups, as_float64(rows.column(time)))
+        ):
             reason = (
                 f"the values of `{group}` that start latest, since it repeats and the table is in time order"
             )
             return SplitPlan(reason, time, times=starts)
         return SplitPlan(f"whole groups of `{group}`, an identifier that repeats", group, families=groups)
     if shared is not None:
-        families = _joined(shared.families, copies)
+        families = _try_joining(shared.families, copies)
         together = f"rows that share their {' or '.join(f'`{name}`' for name in shared.names)} kept together"
-        if time is not None and _varies_enough(
-            starts := _first_times(families, as_float64(rows.column(time)))
-        ):
-            return SplitPlan(f"the latest by `{time}`, with {together}", time, times=starts)
+        if time is not None:
+            starts = _find_first_times(families, as_float64(rows.column(time)))
+            if _varies_enough(starts):
+                return SplitPlan(f"the latest by `{time}`, with {together}", time, times=starts)
         return SplitPlan(f"drawn at random, with {together}", shared.names[0], families=families)
     if time is not None:
         times = np.nan_to_num(as_float64(rows.column(time)), nan=-np.inf)
@@ -139,7 +145,7 @@ def split_plan(
     return SplitPlan("drawn at random, since no identifier, time order or repeat ties the rows together")
 
 
-def _named_times(learnt: LearntRows, name: str) -> Array:
+def _read_named_times(learnt: LearntRows, name: str) -> Array:
     if name not in learnt.types or learnt.types[name].type not in ("number", "date"):
         fix = "name a date or number column, or give its type under `data.types`"
         raise InputError(f"`{name}` cannot order the rows", fix=fix, key=("data", "split", "time"))
@@ -151,8 +157,10 @@ def _named_times(learnt: LearntRows, name: str) -> Array:
 
 
 def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
-    """The date column, or number column named like one, in whose order the rows stand: rising or falling, and
-    perhaps starting again for each of some series."""
+    """Find the column of dates, or of numbers named like times, by which the rows are sorted.
+
+    The order may rise or fall, and may start again for each of several series.
+    """
     orders = {}
     for name in sorted(learnt.types, key=natural_order):
         kind = learnt.types[name].type
@@ -162,15 +170,15 @@ def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
         times = as_float64(learnt.rows.column(name).drop_nulls())
         if (
             2 * len(times) > len(learnt.rows)
-            and (order := _order(times)) >= IN_ORDER
+            and (order := _measure_order(times)) >= IN_ORDER
             and _varies_enough(times)
         ):
             orders[name] = order, kind == "date"
     return max(orders, key=orders.__getitem__, default=None)
 
 
-def _order(times: Array) -> float:
-    """The share of the changes from one row to the next that go the commoner way."""
+def _measure_order(times: Array) -> float:
+    """The share of changes between neighbouring times that go in the commoner direction."""
     rises = int(np.count_nonzero(times[1:] > times[:-1]))
     falls = int(np.count_nonzero(times[1:] < times[:-1]))
     return max(rises, falls) / max(rises + falls, 1)
@@ -180,7 +188,7 @@ def _varies_enough(times: Array) -> bool:
     return pl.Series(times).n_unique() >= LEAST_TIMES
 
 
-def _first_times(groups: Array, times: Array) -> Array:
+def _find_first_times(groups: Array, times: Array) -> Array:
     """For each row, the earliest time of its group."""
     first = np.full(groups.max() + 1, np.inf)
     np.fmin.at(first, groups, times)
@@ -188,17 +196,19 @@ def _first_times(groups: Array, times: Array) -> Array:
 
 
 def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Array | None:
-    """A code for each row that it shares with its copies, if more than a few rows repeat beyond chance.
+    """Number the families of identical rows, or return None unless more than a few rows repeat beyond chance.
 
-    `used` are the inputs and the targets. Rows of common values coincide all the time, in later data too, so those
-    stay independent.
+    `used` holds the inputs and the targets. Rows of common values coincide all the time, in later data too, so each
+    of those is a family by itself.
     """
     if not used:
         return None
     rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
     hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
-    firsts, own = first_rows(pl.Series(fingerprints.together(hashes, len(rows)))), np.arange(len(rows))
-    originals, most_distinct = np.flatnonzero(firsts == own), (1 - FEW_COPIES) * len(rows)
+    firsts = find_first_rows(pl.Series(fingerprints.together(hashes, len(rows))))
+    own = np.arange(len(rows))
+    originals = np.flatnonzero(firsts == own)
+    most_distinct = (1 - FEW_COPIES) * len(rows)
     if len(originals) > most_distinct:
         return None
     distinct, count = rows.table.take(originals), len(originals)
@@ -206,7 +216,7 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
     log_twins = np.full(count, np.log(count))
     for field in [field for field in used if field.name not in targets]:
         if is_plain(field):
-            log_twins += np.log(_chances(distinct.frame[field.name]))
+            log_twins += np.log(_estimate_chances(distinct.frame[field.name]))
         else:  # a text or an image has far more possible values than a file shows
             log_twins -= 3 * np.log(count)
     is_chance = np.zeros(len(rows), bool)
@@ -215,14 +225,14 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
     return codes if codes.max() + 1 <= most_distinct else None
 
 
-def _chances(column: pl.Series) -> Array:
-    """The probability of each row's value. Good and Turing's estimate serves for those that occur only once."""
+def _estimate_chances(column: pl.Series) -> Array:
+    """Estimate the probability of each row's value, by Good and Turing's method for values that occur once."""
     _, values, counts = np.unique(fingerprints.of_column(column), return_inverse=True, return_counts=True)
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     chances: Array = np.where(counts == 1, min((2 * twice + 1) / (once + 1), 1), counts)[values] / len(column)
     return chances
 
 
-def _joined(families: Array, others: Array | None) -> Array:
+def _try_joining(families: Array, others: Array | None) -> Array:
     joined = None if others is None else join_families(families, others)
     return families if joined is None else joined

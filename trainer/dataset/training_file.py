@@ -15,16 +15,16 @@ from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.split_plans import find_copies, find_group, split_plan
-from trainer.dataset.splits import hold_out, limited
-from trainer.dataset.vectors import combined_columns, with_vectors
+from trainer.dataset.split_plans import find_copies, find_group, plan_split
+from trainer.dataset.splits import hold_out, limit_rows
+from trainer.dataset.vectors import find_combined_columns, pack_vectors
 from trainer.inputs.base import INPUT_KINDS
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.inference import NEARLY_ALL
 from trainer.tasks.base import TARGET_ENCODERS
 
 LEAST_ROWS = 100
-"""With fewer, even true classes may hardly recur."""
+"""The fewest rows in which a target that hardly recurs is refused. In fewer, even true classes may not recur."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class TrainingFile:
     split_reason: str | None
     """How the validation rows were chosen, if they come from this file."""
     has_copies: bool
-    """Whether its rows were found to repeat beyond chance."""
+    """Whether the file's rows repeat more often than chance explains."""
 
 
-def own_types() -> dict[str, str]:
-    """The names that input kinds and tasks add to `data.types`, each with the column type that it is read in."""
+def collect_own_types() -> dict[str, str]:
+    """The types that input kinds and tasks add to `data.types`, each with the column type as which it is read."""
     kinds: list[type[Encoder]] = [*INPUT_KINDS.values(), *TARGET_ENCODERS.values()]
     return {name: column_type for kind in kinds for name, column_type in kind.own_types.items()}
 
@@ -48,9 +48,13 @@ def own_types() -> dict[str, str]:
 def read_training_file(
     data: DataConfig, tally: Tally, earlier: Encoding | None = None, *, new_targets: bool = False
 ) -> TrainingFile:
-    """The columns of an `earlier` encoding are needed, and read as it says; with `new_targets`, only its inputs."""
+    """Read the training source, drop rows without a target, and choose the validation rows.
+
+    The columns of an `earlier` encoding must be there, and keep their types. With `new_targets` that holds only for
+    its inputs.
+    """
     learnt = _learn(data, earlier, new_targets)
-    rows = labelled(with_vectors(learnt.rows, learnt.types, learnt.combined), data.target, data, tally)
+    rows = keep_labelled(pack_vectors(learnt.rows, learnt.types, learnt.combined), data.target, data, tally)
     roles = {
         "id": data.id,
         "weight": data.weight,
@@ -66,22 +70,26 @@ def read_training_file(
     if group is not None and group not in left_out:
         learnt = replace(learnt, left_out=left_out | {group: "it is an identifier that repeats"})
 
-    everything, holds_out = np.arange(len(rows)), isinstance(data.validation, float) and data.validation > 0
-    fields, copies = _fields(learnt, data, everything), None
+    everything = np.arange(len(rows))
+    holds_out = isinstance(data.validation, float) and data.validation > 0
+    fields = _make_fields(learnt, data, everything)
+    copies = None
     used = {name: field for name, field in fields.items() if name not in learnt.left_out}
     if earlier is None:
         _check_learnable(fields, learnt.left_out, data)
     if len(data.sources()) > 1 or (holds_out and data.split.type == "auto"):
         copies = find_copies(list(used.values()), data.target)
     if not holds_out:
-        training = limited(everything, learnt, data)
-        return TrainingFile(learnt, _fields(learnt, data, training), training, None, None, copies is not None)
+        training = limit_rows(everything, learnt, data)
+        return TrainingFile(
+            learnt, _make_fields(learnt, data, training), training, None, None, copies is not None
+        )
     inputs = {name: field for name, field in used.items() if name not in data.target}
-    plan = split_plan(learnt, data, group, copies, inputs)
+    plan = plan_split(learnt, data, group, copies, inputs)
     training, validation = hold_out(plan, learnt, data)
-    training = limited(training, learnt, data)
+    training = limit_rows(training, learnt, data)
     return TrainingFile(
-        learnt, _fields(learnt, data, training), training, validation, plan.reason, copies is not None
+        learnt, _make_fields(learnt, data, training), training, validation, plan.reason, copies is not None
     )
 
 
@@ -106,7 +114,7 @@ def _check_learnable(
 
 
 def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> LearntRows:
-    data = data.clone(types=_column_types(data))
+    data = data.clone(types=_resolve_declared_types(data))
     known: dict[str, ColumnType] = {}
     if earlier is not None:
         unread = earlier.supervision_columns if new_targets else set()
@@ -118,25 +126,27 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
             data = data.clone(sequence=data.sequence.clone(per_step=per_step))
     source = data.sources()["train"]
     learnt = reader_for(source, data).learn(known)
-    if numeric := [
+    numeric = [
         name
         for name, kind in learnt.types.items()
         if name in data.labels and name not in data.types and kind.type in ("number", "vector")
-    ]:  # integers that have names are classes, however many they are
+    ]
+    if numeric:  # integers that have names are classes, however many they are
         data = data.clone(types=data.types | dict.fromkeys(numeric, "category"))
         learnt = reader_for(source, data).learn(known)
-    combined = combined_columns(data, {**learnt.types, **learnt.left_out})
+    combined = find_combined_columns(data, {**learnt.types, **learnt.left_out})
     if any(column in learnt.left_out for columns in combined.values() for column in columns):
         # Named columns are never left out.
         learnt = reader_for(source, data.clone(combine=combined)).learn(known)
     return replace(learnt, combined=combined)
 
 
-def _column_types(data: DataConfig) -> dict[str, str]:
-    """`data.types` as readers take it."""
-    if set(data.types.values()) - {*column_type_names(), *own_types()}:
+def _resolve_declared_types(data: DataConfig) -> dict[str, str]:
+    """Check `data.types`, and replace each type that a task or input kind adds by the column type that readers know."""
+    if set(data.types.values()) - {*column_type_names(), *collect_own_types()}:
         load_installed_plugins()
-    read_as, mistakes = {name: name for name in column_type_names()} | own_types(), Mistakes()
+    read_as = {name: name for name in column_type_names()} | collect_own_types()
+    mistakes = Mistakes()
     for name, declared in data.types.items():
         with mistakes.gather("data", "types", name):
             if declared not in read_as:
@@ -148,18 +158,18 @@ def _column_types(data: DataConfig) -> dict[str, str]:
     return {name: read_as[declared] for name, declared in data.types.items() if name not in data.combine}
 
 
-def _fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dict[str, TrainingField]:
-    def field(name: str) -> TrainingField:
+def _make_fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dict[str, TrainingField]:
+    def make_field(name: str) -> TrainingField:
         own_type = learnt.types[name].type if name in learnt.types else None
         members = learnt.combined.get(name, ())
         kind, is_declared = data.types.get(name, own_type), name in data.types
         return TrainingField(name, kind, learnt.rows, training, is_declared, None, members, data.format)
 
-    return {name: field(name) for name in (*learnt.rows.table.frame.columns, *learnt.rows.arrays)}
+    return {name: make_field(name) for name in (*learnt.rows.table.frame.columns, *learnt.rows.arrays)}
 
 
-def labelled(rows: Rows, targets: Sequence[str], data: DataConfig, tally: Tally) -> Rows:
-    """The samples that have every target. A blank one is never filled."""
+def keep_labelled(rows: Rows, targets: Sequence[str], data: DataConfig, tally: Tally) -> Rows:
+    """Keep the samples that have every target, and count the others in `tally`. A blank target is never imputed."""
     is_blank = np.zeros(len(rows), bool)
     for name in targets:
         is_blank |= _is_blank(rows, name, data.partly_labelled == "keep")

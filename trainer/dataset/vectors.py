@@ -15,8 +15,8 @@ from trainer.data.rows import Array, Rows, as_float64, first_true, natural_order
 SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
-def combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list[str]]:
-    """The columns of each combined field. A pattern's matches come in the order of their names."""
+def find_combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list[str]]:
+    """Resolve `data.combine` to the columns of each field. A pattern's matches come in the order of their names."""
     roles = {name for key, name in data.named_columns() if key[0] not in ("combine", "types")}
     free = sorted((name for name in found if name not in roles), key=natural_order)
     mistakes, combined = Mistakes(), dict[str, list[str]]()
@@ -26,7 +26,7 @@ def combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list
                 raise InputError(
                     f"there is a column called `{field}` already", fix="give the field another name"
                 )
-            columns = list(dict.fromkeys(name for entry in entries for name in _matches(entry, free)))
+            columns = list(dict.fromkeys(name for entry in entries for name in _match_columns(entry, free)))
             for other, taken in combined.items():
                 if shared := [name for name in columns if name in taken]:
                     fix = "put each column in one field"
@@ -36,7 +36,7 @@ def combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list
     return combined
 
 
-def _matches(entry: str, columns: Sequence[str]) -> list[str]:
+def _match_columns(entry: str, columns: Sequence[str]) -> list[str]:
     if not has_wildcards(entry):
         return [entry]
     pattern = re.escape(entry).replace(r"\*", ".*").replace(r"\?", ".")
@@ -46,27 +46,27 @@ def _matches(entry: str, columns: Sequence[str]) -> list[str]:
     raise InputError(f"the pattern `{entry}` matches no column", fix=fix)
 
 
-def with_vectors(rows: Rows, types: Mapping[str, ColumnType], combined: Mapping[str, Sequence[str]]) -> Rows:
-    """With an array `(samples, length)` in place of each such field's columns. NaN is missing."""
+def pack_vectors(rows: Rows, types: Mapping[str, ColumnType], combined: Mapping[str, Sequence[str]]) -> Rows:
+    """Replace vector columns and combined columns by `(samples, length)` arrays, with NaN for missing values."""
     frame = rows.table.frame
     vectors = {name: kind for name, kind in types.items() if isinstance(kind, Vector) and name in frame}
     if not vectors and not combined:
         return rows
-    arrays = {name: _unpacked(frame[name], kind.length) for name, kind in vectors.items()}
+    arrays = {name: _lists_to_array(frame[name], kind.length) for name, kind in vectors.items()}
     for name, columns in combined.items():
-        arrays[name] = np.column_stack([_numbers(rows, column, name) for column in columns])
+        arrays[name] = np.column_stack([_read_numbers(rows, column, name) for column in columns])
     spent = {*vectors, *(column for columns in combined.values() for column in columns)}
     table = replace(rows.table, frame=pl.DataFrame([column for column in frame if column.name not in spent]))
     return replace(rows, table=table, arrays={**rows.arrays, **arrays})
 
 
-def _unpacked(lists: pl.Series, length: int) -> Array:
+def _lists_to_array(lists: pl.Series, length: int) -> Array:
     values = np.full((len(lists), length), np.nan)
     values[lists.is_not_null().to_numpy()] = as_float64(lists.drop_nulls().explode()).reshape(-1, length)
     return values
 
 
-def _numbers(rows: Rows, name: str, field: str) -> Array:
+def _read_numbers(rows: Rows, name: str, field: str) -> Array:
     column = rows.column(name)
     if column.dtype.is_numeric():
         return as_float64(column)

@@ -52,5 +52,5 @@ class ModelEvaluation:
 def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:
     require_code_for_scoring(config)  # all of it is named at once, before the network stops at its first part
     model, tally = Model(Checkpoint.read(checkpoint_path(path)), config), Tally()
-    split = model.labelled_split(source, tally)
+    split = model.read_labelled_split(source, tally)
     return ModelEvaluation(path, model, source, model.evaluation(split, "report"), tally.notes())

@@ -27,7 +27,7 @@ class RealRows:
             return _drawn(self._given_rows, CHECKED_ROWS)
         with suppress(InputError):
             first = next(
-                self.model.loader.input_rows(self.data.sources()["train"], self.model.encoding), None
+                self.model.loader.read_input_rows(self.data.sources()["train"], self.model.encoding), None
             )
             return _drawn(first, CHECKED_ROWS) if first else None
         with suppress(InputError):  # the training file need not hold all that predicting takes
@@ -63,17 +63,17 @@ class RealRows:
     @cached_property
     def _given_rows(self) -> Rows:
         assert self.given is not None
-        rows = joined(self.model.loader.input_rows(self.given, self.model.encoding))
+        rows = joined(self.model.loader.read_input_rows(self.given, self.model.encoding))
         if not rows:
             raise InputError("there are no rows", fix="give some typical rows", place=rows.table.source)
         return rows
 
     @cached_property
     def _own_rows(self) -> tuple[Rows, Rows | None]:
-        return self.model.loader.own_rows(self.model.encoding)
+        return self.model.loader.read_training_rows(self.model.encoding)
 
     def _labelled(self, source: AnySource) -> Rows:
-        return self.model.loader.labelled_rows(source, self.model.encoding)
+        return self.model.loader.read_labelled_rows(source, self.model.encoding)
 
 
 def _drawn(rows: Rows, count: int) -> Rows:

@@ -56,7 +56,7 @@ class PredictionStream:
 
     @staticmethod
     def _predict(model: "Model", source: Readable) -> Iterator[dict[str, Array]]:
-        for rows in model.loader.input_rows(source, model.encoding):
+        for rows in model.loader.read_input_rows(source, model.encoding):
             split = Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
             predictor = Predictor(model.network, split)
             for chunk in predictor.chunks():

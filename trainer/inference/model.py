@@ -94,7 +94,7 @@ class Model:
         """Score what `predict` takes; by default the run's test data, or else its validation rows."""
         tally = Tally()
         with allowing(self.allowed), hold_frames(self._frames):
-            split = self.labelled_split(None if data is None else self._as_source(data), tally)
+            split = self.read_labelled_split(None if data is None else self._as_source(data), tally)
         _warn(tally)
         return self.evaluation(split).scores
 
@@ -158,7 +158,9 @@ class Model:
     ) -> pl.DataFrame:
         """The predictions for a split that was read from `source`, beside the truth. Files need `keep_file`."""
         names = [each.name for each in self.encoding.targets if not isinstance(each, PredictsFiles)]
-        rows = self.loader.labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
+        rows = (
+            self.loader.read_labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
+        )
         predictor, tables = Predictor(self.network, split), []
         for indices in predictor.chunk_indices():
             chunk = predictor.infer(indices)
@@ -167,16 +169,16 @@ class Model:
                 columns += files_with_truth(predictor, chunk, self.encoding, rows.take(indices), keep_file)
             tables.append(pl.DataFrame(columns))
         table = pl.concat(tables)
-        return self.loader.arranged_with_truth(table, split, split.rows, source)
+        return self.loader.arrange_scored_predictions(table, split, split.rows, source)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
 
     def _input_rows(self, source: Readable) -> Iterator[Rows]:
-        return self.loader.input_rows(source, self.encoding)
+        return self.loader.read_input_rows(source, self.encoding)
 
     def scored_source(self, given: Readable | None = None) -> Readable:
-        """What `labelled_split` reads."""
+        """What `read_labelled_split` reads."""
         sources = self.config.data.sources()
         return (
             given
@@ -184,10 +186,10 @@ class Model:
             else sources.get("test") or sources.get("validation") or sources["train"]
         )
 
-    def labelled_split(self, source: Readable | None, tally: Tally) -> Split:
+    def read_labelled_split(self, source: Readable | None, tally: Tally) -> Split:
         if source is None and not {"test", "validation"} & self.config.data.sources().keys():
             return self.held_out_split()
-        return self.loader.labelled_split(self.scored_source(source), self.encoding, tally)
+        return self.loader.read_labelled_split(self.scored_source(source), self.encoding, tally)
 
     def held_out_split(self) -> Split:
         """The validation rows that the run took from its training file."""

@@ -47,7 +47,7 @@ def predicted_tables(
         raise InputError("each model has layers of its own", fix="name one model", place="--layer")
     kept = SourceColumns(source, options.keep, model.config.data) if options.keep else None
     others = [PredictionStream(each, source) for each in options.others]
-    for rows in model.loader.input_rows(source, model.encoding):
+    for rows in model.loader.read_input_rows(source, model.encoding):
         split = Split.whole(model.encoding.encode(rows, tally, with_targets=False))
         predictor, start = Predictor(model.network, split), 0
         if others:

@@ -60,7 +60,7 @@ class PredictionTables:
         further = [column for column in kept if column.name not in [each.name for each in names]]
         types = self.encoding.types if self.typed_labels else {}
         table = prediction_table(predictor, chunk, types, [*names, *further], files, values)
-        return self.loader.arranged(table, rows, start)
+        return self.loader.arrange_predictions(table, rows, start)
 
 
 def prediction_table(

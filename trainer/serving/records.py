@@ -127,7 +127,7 @@ class RequestReader:
         if self._has_shortcut and (rows := self._plain_rows(records)) is not None:
             return [rows]
         source = as_source(list(records), [each.name for each in self.fields if each.column is None])
-        parts = list(self.model.loader.input_rows(source, self.model.encoding))
+        parts = list(self.model.loader.read_input_rows(source, self.model.encoding))
         if self._is_one_each and sum(map(len, parts)) != len(records):
             raise Refusal(
                 UNPROCESSABLE, Fault("a record reads as a header or a total, and would get no answer")

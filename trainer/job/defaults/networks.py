@@ -22,7 +22,7 @@ UNSET: dict[str, Any] = {"loss": {}, "transform": None, "threshold": None, "posi
 
 def branched_network(encoding: Encoding, data: DataConfig, *, is_pretrained: bool) -> Layers:
     """A branch for each input, joined before the heads."""
-    read_rows = cache(lambda: loader_for(data).own_rows(encoding)[0])
+    read_rows = cache(lambda: loader_for(data).read_training_rows(encoding)[0])
     published = {
         each.name: layers
         for each in encoding.inputs

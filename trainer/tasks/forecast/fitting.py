@@ -1,4 +1,4 @@
-"""The role of each column of a forecast, and its encoder, from the training steps alone."""
+"""Deciding the role of each column in a forecast, and fitting its encoder on the training steps alone."""
 
 from dataclasses import replace
 
@@ -30,7 +30,9 @@ STEP_TYPES = ("number", "date", "category")
 def fit_windows(
     learnt: LearntRows, grid: Grid, ends: Indices, plan: WindowPlan, data: DataConfig
 ) -> Encoding:
-    forecast, training = grid.forecast, np.flatnonzero(np.arange(len(grid.series)) < ends[grid.series])
+    """Fit the encoding of a forecast. `ends` gives, for each series, the step after its last training step."""
+    forecast = grid.forecast
+    training = np.flatnonzero(np.arange(len(grid.series)) < ends[grid.series])
     roles = {
         name: f"it is `data.forecast.{role}`" for role in ("id", "time") if (name := getattr(forecast, role))
     }
@@ -45,16 +47,16 @@ def fit_windows(
             left_out[name] = "a forecast reads only numbers, dates and categories"
         elif field.column.n_unique() == 1:
             left_out[name] = "it never changes in the training rows"
-        elif name not in forecast.known and _describes_series(field.column, grid.series[training]):
-            static.append(replace(field, rows=described(grid, [name])))
+        elif name not in forecast.known and _is_static(field.column, grid.series[training]):
+            static.append(replace(field, rows=fill_forward(grid, [name])))
         else:
             past.append(field)
 
-    def window(name: str, steps: int, fields: list[TrainingField]) -> WindowEncoder:
+    def fit_window(name: str, steps: int, fields: list[TrainingField]) -> WindowEncoder:
         return WindowEncoder.fit(fields, data).clone(name=name, steps=steps)
 
-    future = window(FUTURE, forecast.horizon, [field for field in past if field.name in forecast.known])
-    if cycles := plan.axis.frequency.cycles(int((ends - grid.starts).max())):
+    future = fit_window(FUTURE, forecast.horizon, [field for field in past if field.name in forecast.known])
+    if cycles := plan.axis.frequency.find_cycles(int((ends - grid.starts).max())):
         calendar = NumberColumn(
             name=forecast.time, is_date=True, origin=0, cycles=cycles, flags_missing=False
         )
@@ -64,9 +66,9 @@ def fit_windows(
     targets = [
         TargetSteps.fit(grid.rows.column(name)[training], grid.series[training]) for name in data.target
     ]
-    history = window(HISTORY, plan.history, []).clone(columns=targets)
+    history = fit_window(HISTORY, plan.history, []).clone(columns=targets)
     inputs: list[InputEncoder] = [
-        each for each in (history, window(PAST, plan.history, past), future) if each.columns
+        each for each in (history, fit_window(PAST, plan.history, past), future) if each.columns
     ]
     for kind in (NumbersEncoder, CategoriesEncoder):
         if own := [field for field in static if kind.recognises(field)]:
@@ -97,13 +99,14 @@ def fit_windows(
     )
 
 
-def _describes_series(values: pl.Series, series: Indices) -> bool:
+def _is_static(values: pl.Series, series: Indices) -> bool:
+    """Whether a column is constant within each series, and differs between series."""
     frame = pl.DataFrame({"series": series, "value": values}).drop_nulls().unique()
     return frame["series"].is_unique().all() and frame["value"].n_unique() > 1
 
 
-def described(grid: Grid, columns: list[str]) -> Rows:
-    """The steps, with each of these columns holding its latest value in the series so far."""
+def fill_forward(grid: Grid, columns: list[str]) -> Rows:
+    """The grid's rows, with each blank in `columns` filled by the latest earlier value in its series."""
     table = grid.rows.table
     frame = table.frame.with_columns(
         pl.nth(table.frame.get_column_index(name)).forward_fill().over(pl.Series(grid.series))
@@ -113,9 +116,10 @@ def described(grid: Grid, columns: list[str]) -> Rows:
 
 
 def require_same_windows(encoding: Encoding, data: DataConfig) -> None:
-    """A network that starts from a checkpoint has that one's shapes."""
+    """Reject a horizon, history or targets that differ from those of the checkpoint's `encoding`."""
     horizon, history = encoding.targets[0].signature().shape[0], encoding.sampling["history"]
-    is_same = forecast_config(data).horizon == horizon and forecast_config(data).history in (None, history)
+    forecast = forecast_config(data)
+    is_same = forecast.horizon == horizon and forecast.history in (None, history)
     if not is_same or data.target != encoding.target_fields:
         raise InputError(
             f"the checkpoint forecasts {horizon} steps of {listing(encoding.target_fields)} from {history}",

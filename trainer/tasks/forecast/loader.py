@@ -1,4 +1,4 @@
-"""Tables of series: read, split in time, and stored for the sampler or cut into rows that each hold a window."""
+"""Loading a forecast's tables: as stored series for training and scoring, or as a window per row for predicting."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,17 +13,17 @@ from trainer.data.column_types import Date, Number, Verbatim
 from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, joined
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.reader import TableReader
-from trainer.tasks.forecast.fitting import described, fit_windows, require_same_windows
+from trainer.tasks.forecast.fitting import fill_forward, fit_windows, require_same_windows
 from trainer.tasks.forecast.sampler import StoredSeries, WindowSampler
 from trainer.tasks.forecast.series.continuation import continue_series, needs_past
-from trainer.tasks.forecast.series.gaps import require_meaning
-from trainer.tasks.forecast.series.grid import Grid, on_grid
-from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, digest_series, time_text
+from trainer.tasks.forecast.series.gaps import check_gaps_declared
+from trainer.tasks.forecast.series.grid import Grid, build_grid
+from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, digest_series, format_time
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
 from trainer.tasks.forecast.window.encoder import WindowEncoder
@@ -47,13 +47,14 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return forecast_config(self.data)
 
     def record_layout(self, encoding: Encoding) -> RecordLayout:
-        """The rows of the horizon lack most fields."""
+        """Require only the time and the id of a record, since records for the horizon lack most other fields."""
         forecast, dates = self.forecast, WindowPlan.parse(encoding.sampling).axis.form.dates
         types = encoding.types | {forecast.time: dates or Number()}
         return RecordLayout(types, types.keys() - {forecast.time, forecast.id}, forecast.id, forecast.horizon)
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
-        data, tallies = self.data, {split: Tally() for split in self.data.sources()}
+        data = self.data
+        tallies = {split: Tally() for split in data.sources()}
         learnt = self._learn(earlier)
         is_new_run = earlier is None or new_targets
         if earlier is None:
@@ -63,76 +64,84 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
             require_same_windows(earlier, data)
             axis = WindowPlan.parse(earlier.sampling).axis
             table = axis.read(learnt.rows.table, data)
-        table = axis.conform(table, data)
+        table = axis.conform(table, self.forecast)
         if is_new_run:
-            require_meaning(table, axis.frequency.steps_between(axis.ruler(table, self.forecast))[0], data)
-        grid = on_grid(table, data, axis)
+            check_gaps_declared(
+                table,
+                axis.frequency.count_steps_between(axis.get_counted_times(table, self.forecast))[0],
+                data,
+            )
+        grid = build_grid(table, data, axis)
         training_ends, validation_ends = hold_out_ends(grid, data)
         encoding = earlier
         if encoding is None:
             plan = WindowPlan.fit(grid, data.target[0], training_ends)
             encoding = fit_windows(learnt, grid, training_ends, plan, data)
-            self.refuse_marks(Rows(table), encoding)
+            self.check_sentinels(Rows(table), encoding)
         if is_new_run:
-            encoding = self._with_record_of("train", table, encoding)
+            encoding = self._record_digest("train", table, encoding)
 
-        stored = _stored(grid, training_ends, encoding, tallies["train"])
+        stored = _encode_series(grid, training_ends, encoding, tallies["train"])
         plan = stored.plan
         usual_history = min(plan.history, max(self.forecast.horizon, plan.season))
-        splits = {"train": self._split(stored, training_origins(grid, training_ends, usual_history))}
-        splits["train"] = splits["train"].drawn(data.limit) if data.limit else splits["train"]
+        splits = {"train": self._make_split(stored, training_origins(grid, training_ends, usual_history))}
+        if data.limit:
+            splits["train"] = splits["train"].drawn(data.limit)
         if is_divided := bool((validation_ends > training_ends).any()):
             origins = rolling_origins(grid, training_ends, validation_ends)
-            splits["validation"] = self._split(replace(stored, ends=validation_ends), origins)
+            splits["validation"] = self._make_split(replace(stored, ends=validation_ends), origins)
         mistakes, past = Mistakes(), [table]
         for split, source in data.sources().items():
             if split != "train":
                 with mistakes.gather("data", split):
                     later = self._read(source, encoding)
-                    splits[split] = self._later_split(past, later, encoding, tallies[split])
+                    splits[split] = self._make_later_split(past, later, encoding, tallies[split])
                     if earlier is None:
-                        self.refuse_marks(WindowSampler(splits[split]).stored.grid.rows, encoding)
+                        self.check_sentinels(WindowSampler(splits[split]).stored.grid.rows, encoding)
                     if split == "validation":
                         past.append(later)
-                        encoding = self._with_record_of(split, later, encoding) if is_new_run else encoding
+                        encoding = self._record_digest(split, later, encoding) if is_new_run else encoding
         mistakes.raise_any()
         summary = (
             f"Series: {len(grid.starts):,}, {axis.frequency}. A window has {plan.history:,} steps of history and "
             f"{self.forecast.horizon:,} to forecast. The baseline is seasonal naive, with a season of {plan.season:,}"
         )
         reason = _describe_cut(grid, training_ends, validation_ends) if is_divided else None
-        return Dataset(encoding, splits, reason, split_notes(tallies), summary)
+        return Dataset(encoding, splits, reason, collect_notes(tallies), summary)
 
-    def _with_record_of(self, split: str, table: SeriesTable, encoding: Encoding) -> Encoding:
-        """Store what tells, when a later file is scored, whether this one is still as it was."""
+    def _record_digest(self, split: str, table: SeriesTable, encoding: Encoding) -> Encoding:
+        """Store the digest of a split's table in the encoding, so that later scoring can tell if it has changed."""
         plan = WindowPlan.parse(encoding.sampling)
-        digest = digest_series(table, self.data, list(encoding.types))
+        digest = digest_series(table, self.forecast, list(encoding.types))
         if split == "train":
             until = as_float64(table.frame[MOMENT])[are_filled(table, self.data.target)].max()
             plan = plan.clone(digests={}, trained_until=float(until))
         plan = plan.clone(digests=plan.digests | {split: digest})
         return encoding.model_copy(update={"sampling": plan.to_dict()})
 
-    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
-        """The source continues the training file, and then the validation file if there is one."""
+    def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+        """Read windows to score from a source that continues the training file, and the validation file if any."""
         later = self._read(source, encoding)
         past: list[SeriesTable] = []
         for split in [each for each in self.data.sources() if each != "test"]:
-            if (table := self._recall(split, past, later, encoding, tally)) is None:
+            if (table := self._reread_split(split, past, later, encoding, tally)) is None:
                 break
             past.append(table)
-        return self._later_split(past, later, encoding, tally)
+        return self._make_later_split(past, later, encoding, tally)
 
-    def _recall(
+    def _reread_split(
         self, split: str, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
     ) -> SeriesTable | None:
-        """A file of the run as it was then. `None` if it is lost or changed, and `later` can do without it."""
+        """Read a split's file again, as history for `later`.
+
+        If the file is lost or changed, return None, or raise `InputError` if `later` cannot do without it.
+        """
         source, plan = self.data.sources()[split], WindowPlan.parse(encoding.sampling)
         names = ", ".join(source_names(source))
         try:
             table = self._read(source, encoding)
             digest = plan.digests.get(split)
-            if digest in (None, digest_series(table, self.data, list(encoding.types))):
+            if digest in (None, digest_series(table, self.forecast, list(encoding.types))):
                 return table
             problem = f"{names} has changed since training"
         except InputError:
@@ -140,7 +149,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         if (
             split in plan.digests
             and not names.startswith(MEMORY_PREFIX)
-            and needs_past(later, past, plan, self.data)
+            and needs_past(later, past, plan, self.forecast)
         ):
             raise InputError(
                 f"{problem}, and it holds the history of these rows",
@@ -150,9 +159,9 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         tally.remarks.append(f"{problem}, so none of its rows serve as history")
         return None
 
-    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+    def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
         plan, forecast = WindowPlan.parse(encoding.sampling), self.forecast
-        grid = on_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
+        grid = build_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
         origins = forecast_origins(grid, encoding)
         steps = origins[:, None] + np.arange(forecast.horizon)
         ahead = grid.write_times(steps.ravel()).reshape(steps.shape).arr.to_list()
@@ -170,17 +179,17 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
             own_ids = None if ids is None else ids.slice(start, count)
             yield replace(rows, ids=own_ids, step_ids=ahead.slice(start, count), notes=grid.rows.notes)
 
-    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
-        """A row for each series and step."""
+    def arrange_predictions(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+        """Spread predictions to a row for each series and step, with the step's time after the series' id."""
         assert rows.step_ids is not None
         columns = predictions.get_columns()
-        columns.insert(rows.ids is not None, rows.step_ids.slice(start, len(predictions)))
-        return self._by_step(columns)
+        columns.insert(0 if rows.ids is None else 1, rows.step_ids.slice(start, len(predictions)))
+        return self._explode_steps(columns)
 
-    def arranged_with_truth(
+    def arrange_scored_predictions(
         self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
     ) -> pl.DataFrame:
-        """A row for each step of each window that lies within the data."""
+        """Spread predictions to a row for each window and step, with the series, the origin and the time in front."""
         stored = WindowSampler(split).stored
         grid, steps = stored.grid, indices[:, None] + np.arange(self.forecast.horizon)
         series = grid.series[indices]
@@ -191,21 +200,21 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
             ahead.list.first().rename(f"{times.name}_origin"),
             ahead,
         ]
-        return self._by_step([*names, *predictions]).filter((steps < stored.ends[series, None]).ravel())
+        return self._explode_steps([*names, *predictions]).filter((steps < stored.ends[series, None]).ravel())
 
-    def _by_step(self, columns: list[pl.Series]) -> pl.DataFrame:
+    def _explode_steps(self, columns: list[pl.Series]) -> pl.DataFrame:
         owners = np.repeat(np.arange(len(columns[0])), self.forecast.horizon)
         return pl.DataFrame([each.explode() if each.dtype == pl.List else each[owners] for each in columns])
 
-    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
-        return _as_rows(self.labelled_split(source, encoding, Tally()), encoding)
+    def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        return _as_rows(self.read_labelled_split(source, encoding, Tally()), encoding)
 
-    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+    def read_training_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
         splits = self.load(encoding, new_targets=False).splits
         validation = _as_rows(splits["validation"], encoding) if "validation" in splits else None
         return _as_rows(splits["train"], encoding), validation
 
-    def _reader(self, source: Readable) -> TableReader:
+    def _make_reader(self, source: Readable) -> TableReader:
         data, forecast = self.data, self.forecast
         types = (
             dict.fromkeys(data.target, "number") | data.types | ({forecast.id: "text"} if forecast.id else {})
@@ -219,25 +228,25 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
 
     def _learn(self, earlier: Encoding | None) -> LearntRows:
         known = earlier.types if earlier else {self.forecast.time: Verbatim()}
-        learnt = self._reader(self.data.sources()["train"]).learn(known)
+        learnt = self._make_reader(self.data.sources()["train"]).learn(known)
         for name in self.data.target:
             if learnt.types[name].type != "number":
                 raise InputError("only numbers can be forecast", fix="remove it", key=("data", "types", name))
         return learnt
 
     def _read(self, source: Readable, encoding: Encoding) -> SeriesTable:
-        chunks = self._reader(source).read(Request(encoding.types, targets=encoding.target_fields))
+        chunks = self._make_reader(source).read(Request(encoding.types, targets=encoding.target_fields))
         axis = WindowPlan.parse(encoding.sampling).axis
-        return axis.conform(axis.read(joined(chunks).table, self.data), self.data)
+        return axis.conform(axis.read(joined(chunks).table, self.data), self.forecast)
 
-    def _later_split(
+    def _make_later_split(
         self, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
     ) -> Split:
         grid, firsts = continue_series(past, later, WindowPlan.parse(encoding.sampling), self.data, tally)
-        stored = _stored(grid, grid.after_last(grid.has_any(self.data.target)), encoding, tally)
-        return self._split(stored, rolling_origins(grid, firsts, stored.ends))
+        stored = _encode_series(grid, grid.find_end_of(grid.has_any(self.data.target)), encoding, tally)
+        return self._make_split(stored, rolling_origins(grid, firsts, stored.ends))
 
-    def _split(self, stored: StoredSeries, origins: Indices) -> Split:
+    def _make_split(self, stored: StoredSeries, origins: Indices) -> Split:
         grid = stored.grid
         origins = with_values(origins, grid, stored.ends, grid.has_any(self.data.target), stored.plan.history)
         if not len(origins):
@@ -250,9 +259,9 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return Split(stored, origins)
 
 
-def _stored(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> StoredSeries:
+def _encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> StoredSeries:
     tally.remarks += grid.rows.notes
-    rows = described(grid, static_columns(encoding))
+    rows = fill_forward(grid, static_columns(encoding))
     blank = Rows(replace(rows.table, frame=rows.table.frame.clear(1), lines=rows.table.lines[:1]))
     inputs: dict[str, Field] = {}
     blanks = {}
@@ -289,6 +298,4 @@ def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) 
     is_divided = validation_ends > training_ends
     firsts, lasts = training_ends[is_divided], validation_ends[is_divided] - 1
     first, last = firsts[grid.moments[firsts].argmin()], lasts[grid.moments[lasts].argmax()]
-    return (
-        f"all series from {time_text(grid.times, first)} to {time_text(grid.times, last)}, in whole horizons"
-    )
+    return f"all series from {format_time(grid.times, first)} to {format_time(grid.times, last)}, in whole horizons"

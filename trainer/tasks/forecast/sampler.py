@@ -1,4 +1,7 @@
-"""A sample for each origin. Series are stored once, and a window is copied out only for its batch."""
+"""The sampler of forecasts. A sample is a window, known by its origin: the first step to be forecast.
+
+Series are stored once, and a window is copied out only for its batch.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -18,14 +21,14 @@ from trainer.tasks.forecast.settings import ForecastSettings
 from trainer.tasks.forecast.window.plan import WindowPlan
 
 SMALLEST_EPOCH, LARGEST_EPOCH = 2_000, 50_000
-"""Windows overlap, so a pass over all of them is no natural unit. An epoch draws as many, within these limits."""
+"""The limits on the windows in an epoch. Windows overlap, so one pass over all of them is no natural unit."""
 STATISTICS_WINDOWS = 4096
 RECENT_HORIZONS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSeries(Samples):
-    """Its inputs and targets have a row for each step of the grid."""
+    """Encoded series, whose inputs and targets have a row for each step of the grid."""
 
     grid: Grid
     plan: WindowPlan
@@ -34,20 +37,24 @@ class StoredSeries(Samples):
     blanks: Mapping[str, Array] = field(default_factory=dict)
     """For each input that is cut into windows, the features of a step outside the series."""
 
-    def before(self, values: Array, origins: Indices, steps: int, blank: Array | float = math.nan) -> Array:
+    def cut_before(
+        self, values: Array, origins: Indices, steps: int, blank: Array | float = math.nan
+    ) -> Array:
+        """Cut the `steps` values before each origin, with `blank` for any before the start of the series."""
         starts = self.grid.starts[self.grid.series[origins]]
         return _cut(values, origins - steps, steps, starts, origins, blank)
 
-    def after(self, values: Array, origins: Indices, blank: Array | float = math.nan) -> Array:
+    def cut_horizon(self, values: Array, origins: Indices, blank: Array | float = math.nan) -> Array:
+        """Cut the horizon of values from each origin on, with `blank` for any beyond the end of the series."""
         ends = self.ends[self.grid.series[origins]]
         return _cut(values, origins, self.grid.forecast.horizon, origins, ends, blank)
 
     @cached_property
     def pasts(self) -> dict[str, dict[str, Array]]:
-        """For each target and step, what is known of its series up to and including that step."""
+        """By target, what the baseline and `mase` need at each step, computed from that step and earlier ones."""
         series, season, value = self.grid.series, self.plan.season, pl.col("value")
 
-        def mean_change(lag: int) -> pl.Expr:
+        def average_change(lag: int) -> pl.Expr:
             change = (value - value.shift(lag)).abs()
             return (
                 (change.fill_null(0).cum_sum() / change.is_not_null().cum_sum()).over("series").fill_nan(None)
@@ -58,7 +65,7 @@ class StoredSeries(Samples):
             name: frame.with_columns(pl.Series("value", values_of(values), nan_to_null=True)).select(
                 latest=value.forward_fill().over("series"),
                 latest_in_phase=value.forward_fill().over("series", "phase"),
-                scale=pl.coalesce(mean_change(season), mean_change(1)),
+                scale=pl.coalesce(average_change(season), average_change(1)),
             )
             for name, values in self.targets.items()
         }
@@ -68,23 +75,19 @@ class StoredSeries(Samples):
 def _cut(
     values: Array, firsts: Indices, steps: int, lows: Indices, highs: Indices, blank: Array | float
 ) -> Array:
-    """`steps` rows from each of `firsts` on, with `blank` outside `lows` to `highs`."""
+    """Cut a window of `steps` rows at each of `firsts`. Rows before `lows`, or from `highs` on, are `blank`."""
     is_whole = (firsts >= lows) & (firsts + steps <= highs)
-    shape, strides = (
-        (max(len(values) - steps + 1, 0), steps, *values.shape[1:]),
-        (values.strides[0], *values.strides),
-    )
+    shape = (max(len(values) - steps + 1, 0), steps, *values.shape[1:])
+    strides = (values.strides[0], *values.strides)
     every_window = as_strided(values, shape, strides, writeable=False)
     if is_whole.all():
         return every_window[firsts]
     windows = np.empty((len(firsts), *shape[1:]), values.dtype)
     windows[is_whole] = every_window[firsts[is_whole]]
     for index in np.flatnonzero(~is_whole):
-        first, low, high = (
-            firsts[index],
-            max(firsts[index], lows[index]),
-            min(firsts[index] + steps, highs[index]),
-        )
+        first = firsts[index]
+        low = max(first, lows[index])
+        high = min(first + steps, highs[index])
         windows[index] = blank
         windows[index, low - first : high - first] = values[low:high]
     return windows
@@ -105,18 +108,20 @@ class WindowSampler(Sampler, name="windows"):
     def take(self, indices: Indices, inputs: Collection[str] | None = None) -> Samples:
         stored = self.stored
         names = [name for name in stored.inputs if inputs is None or name in inputs]
-        targets = {name: stored.after(values_of(values), indices) for name, values in stored.targets.items()}
+        targets = {
+            name: stored.cut_horizon(values_of(values), indices) for name, values in stored.targets.items()
+        }
         return Samples(
-            len(indices), {name: self._input(name, indices) for name in names}, targets, stored.labels
+            len(indices), {name: self._cut_input(name, indices) for name in names}, targets, stored.labels
         )
 
-    def _input(self, name: str, origins: Indices) -> Array:
+    def _cut_input(self, name: str, origins: Indices) -> Array:
         stored, values = self.stored, values_of(self.stored.inputs[name])
         if name not in stored.blanks:  # it describes the series
             return values[origins - 1]
         if name == FUTURE:
-            return stored.after(values, origins, stored.blanks[name])
-        return stored.before(values, origins, stored.plan.history, stored.blanks[name])
+            return stored.cut_horizon(values, origins, stored.blanks[name])
+        return stored.cut_before(values, origins, stored.plan.history, stored.blanks[name])
 
     def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
         stored, grid, season = self.stored, self.stored.grid, self.stored.plan.season
@@ -125,11 +130,13 @@ class WindowSampler(Sampler, name="windows"):
         shown = min(stored.plan.history, max(RECENT_HORIZONS * horizon, 2 * season))
         context = {}
         for name, past in stored.pasts.items():
-            repeated = stored.before(past["latest_in_phase"], indices, season)[:, np.arange(horizon) % season]
+            repeated = stored.cut_before(past["latest_in_phase"], indices, season)[
+                :, np.arange(horizon) % season
+            ]
             context[name] = {
                 "naive": np.where(np.isnan(repeated), past["latest"][indices - 1, None], repeated),
                 "scale": past["scale"][indices - 1],
-                "recent": stored.before(values_of(stored.targets[name]), indices, shown),
+                "recent": stored.cut_before(values_of(stored.targets[name]), indices, shown),
                 "series": ids,
                 "origin": grid.times[indices].to_numpy(),
             }

@@ -16,15 +16,18 @@ class ForecastConfig(Options):
     id: Annotated[Name | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
     """The column that tells the series apart, if there are several."""
     known: Annotated[OneOrMore[Name], NAMES_COLUMN] = []
-    """Columns whose values are known over the horizon, such as a planned price. Others are read up to the origin."""
+    """Columns whose values are known in advance, such as a planned price. Other columns are read only for the past."""
     history: Steps | None = None
     """How many steps the network looks back. By default seven horizons or seasons, if the series are that long."""
     season: Annotated[Steps | None, DEFINES_PROBLEM] = None
-    """The steps in a cycle, for the baseline and `mase`. By default it follows from the frequency."""
+    """The number of steps in a seasonal cycle, for the baseline and `mase`.
+
+    By default it follows from the frequency.
+    """
     stride: Annotated[Steps | None, DEFINES_PROBLEM] = None
     """The steps between the origins of scored forecasts. By default the horizon."""
     gaps: Annotated[Literal["missing", "zero"] | None, DEFINES_PROBLEM] = None
-    """What a step without a row means. By default `missing`, but a table that seems to leave out zeros must say."""
+    """What a step without a row means. By default `missing`; a table that seems to leave out zeros must set this."""
     cut: Literal["shared", "own"] | None = None
     """Where validation begins: at one time for all series, or at each one's own end. By default `shared`, unless
     each series counts its own steps from 0 or 1."""

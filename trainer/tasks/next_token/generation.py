@@ -88,7 +88,7 @@ def _check_options(options: GenerationOptions) -> None:
 
 
 def _encode_prompt(model: "Model", prompt: str) -> Array:
-    rows = joined(model.loader.input_rows(pl.DataFrame({TEXT: [prompt]}), model.encoding))
+    rows = joined(model.loader.read_input_rows(pl.DataFrame({TEXT: [prompt]}), model.encoding))
     codes = values_of(model.encoding.inputs[0].encode(rows, Tally()))
     if not codes.all():
         log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from trainer.data.rows import Array
-from trainer.dataset.families import FEW_COPIES, MANY_VALUES, first_rows
+from trainer.dataset.families import FEW_COPIES, MANY_VALUES, find_first_rows
 from trainer.dataset.shared_inputs import LONG_TEXT
 
 
@@ -34,5 +34,5 @@ def _first_places(tokens: pl.Series) -> Array:
     if long_lines.drop_nulls().n_unique() < MANY_VALUES:
         return places
     starts = np.searchsorted(line_of, np.arange(len(lines)))
-    firsts: Array = places + (starts[first_rows(long_lines)] - starts)[line_of]
+    firsts: Array = places + (starts[find_first_rows(long_lines)] - starts)[line_of]
     return firsts if np.mean(firsts != places) > FEW_COPIES else places

@@ -15,7 +15,7 @@ from trainer.data.rows import Rows, Split, as_lists, first_true, joined, values_
 from trainer.data.table import Table, line_numbers
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, split_notes
+from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
 from trainer.inputs.text.encoder import TextEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
@@ -64,15 +64,15 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         summary = (
             f"Text: {len(tokens['train']):,} {self.config.unit}s to learn from, in runs of {self.context:,}"
         )
-        return Dataset(encoding, splits, reason, split_notes(tallies), summary)
+        return Dataset(encoding, splits, reason, collect_notes(tallies), summary)
 
     def record_layout(self, encoding: Encoding) -> RecordLayout:
         return RecordLayout({TEXT: Text()})
 
-    def labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
+    def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
         return self._split(self._tokens(source), encoding, tally)
 
-    def input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
+    def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
         """The end of each text."""
         table = self._texts(source)
         tokens = split_tokens(table.frame[TEXT], self.config.unit).list.tail(self.context).rename(TOKENS)
@@ -80,14 +80,14 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
             raise InputError(f"`{TEXT}` is empty", fix="give some text to go on from", place=table.place(row))
         yield Rows(replace(table, frame=tokens.to_frame()))
 
-    def arranged(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
+    def arrange_predictions(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
         """Only what follows the whole of each text."""
         return predictions.select(pl.all().list.last())
 
-    def labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
-        return _as_rows(self.labelled_split(source, encoding, Tally()))
+    def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
+        return _as_rows(self.read_labelled_split(source, encoding, Tally()))
 
-    def own_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
+    def read_training_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
         splits = self.load(encoding, new_targets=False).splits
         return _as_rows(splits["train"]), _as_rows(splits["validation"]) if "validation" in splits else None
 

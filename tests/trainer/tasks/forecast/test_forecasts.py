@@ -60,7 +60,7 @@ def test_scores_are_those_of_rolling_forecasts_fed_the_true_past(model, whole):
             errors += list(abs(own["units"] - truth))
             scaled += list(abs(own["units"] - truth) / np.abs(past[7:] - past[:-7]).mean())
             naive += list(abs(truth - past[-7:]))
-    split = model.loader.labelled_split(whole.filter(pl.col("date") >= CUT), model.encoding, Tally())
+    split = model.loader.read_labelled_split(whole.filter(pl.col("date") >= CUT), model.encoding, Tally())
     scores = model.evaluate()["units"]
     assert scores["mae"] == pytest.approx(np.mean(errors), rel=1e-4)
     assert scores["mase"] == pytest.approx(np.mean(scaled), rel=1e-4)
@@ -189,7 +189,9 @@ def test_stored_windows_equal_raw_ones_also_where_they_are_padded(sales, setting
     put("sales.csv", sales(30).filter(pl.int_range(pl.len()) % 11 != 4))
     made = job("data.train=sales.csv", "data.target=units", *settings[:2])
     encoding, split = made.dataset.encoding, made.dataset.splits["train"]
-    raw = encoding.encode(loader_for(made.config.data).own_rows(encoding)[0], Tally(), with_targets=True)
+    raw = encoding.encode(
+        loader_for(made.config.data).read_training_rows(encoding)[0], Tally(), with_targets=True
+    )
     stored = sampler_for(split).take(split.rows)
     assert np.isnan(stored.inputs["history"][0, 0]).all()
     for name, values in {**stored.inputs, **stored.targets}.items():

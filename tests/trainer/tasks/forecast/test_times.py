@@ -18,7 +18,7 @@ def wave(count=COUNT):
 
 
 def next_times(job, frame):
-    rows = next(loader_for(job.config.data).input_rows(frame, job.dataset.encoding))
+    rows = next(loader_for(job.config.data).read_input_rows(frame, job.dataset.encoding))
     return rows.step_ids[0].to_list()
 
 

@@ -14,11 +14,15 @@ from trainer.tasks.forecast.time.digit_dates import find_digit_layout
 
 STEP_NAME = re.compile(r"(?i)(^|[\W_])(step|hour|index|ds)s?$")
 MOSTLY_UNIQUE = 0.99
-"""A few repeated times are left for the run to name."""
+"""The share of rows whose id and time must be unique. A few repeats are left for the run to report by line."""
 
 
 def find_series_columns(data: DataConfig, time: str | None, id_: str | None) -> dict[str, str]:
-    """`time` holds dates, periods or numbers named like one. `id` is the simplest column that makes it unique."""
+    """Guess `data.forecast.time` and `data.forecast.id`, where `time` and `id_` leave them open.
+
+    The time column holds dates, periods, or numbers under a name such as `step`. The id is the column with the
+    fewest values that makes the times unique.
+    """
     if not data.target:
         raise InputError("nothing says what to forecast", fix="add --target NAME")
     data = data.clone(types=dict.fromkeys(data.target, "number") | data.types)

@@ -1,4 +1,4 @@
-"""A file of later rows, joined to the series that it continues."""
+"""Joining a validation or test file to the series that it continues."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,33 +10,34 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, as_float64
 from trainer.data.table import LINES_PER_FILE
 from trainer.data.tally import Tally
-from trainer.tasks.forecast.series.grid import Grid, on_grid
-from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, in_time_order
-from trainer.tasks.forecast.settings import forecast_config
+from trainer.tasks.forecast.series.grid import Grid, build_grid
+from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, sort_series
+from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.window.plan import WindowPlan
 
 SEEN = "\0seen"
+"""The column that marks the rows at times which training has seen."""
 
 
 def continue_series(
     past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
 ) -> tuple[Grid, Indices]:
-    """The whole series, and in each the first step to score.
+    """Join `later` to its past, and return the whole series with the first step to score in each.
 
-    `past` has the training table and perhaps the validation one. Scoring starts after the last of them that `later`
-    goes beyond. A series that is new starts with its own history.
+    `past` holds the training table and perhaps the validation table. Scoring starts after the last of those that
+    `later` goes beyond. A new series uses its own first steps as history.
     """
     forecast = forecast_config(data)
-    grid = on_grid(_join(past, later, plan, data, tally), data, plan.axis)
+    grid = build_grid(_join(past, later, plan, data, tally), data, plan.axis)
     seen = grid.rows.column(SEEN)
     is_filled, is_seen = grid.has_any(data.target), seen.fill_null(False).to_numpy()
-    is_alone = grid.after_last(is_seen) == grid.starts
+    is_alone = grid.find_end_of(is_seen) == grid.starts
     is_new = (~seen).fill_null(False).to_numpy()
-    if _end_together(plan, data) and is_seen.any():
+    if _end_together(plan, forecast) and is_seen.any():
         is_new = grid.moments > grid.moments[is_seen & is_filled].max(initial=-np.inf)
     steps = np.arange(len(is_seen))
     first_new = np.minimum.reduceat(np.where(is_new, steps, len(steps)), grid.starts)
-    lengths = grid.after_last(is_filled) - grid.starts
+    lengths = grid.find_end_of(is_filled) - grid.starts
     own_history = np.clip(np.maximum(lengths - forecast.horizon, lengths // 2), 1, plan.history)
     if count := int(np.count_nonzero(is_alone & (lengths > 0))):
         tally.remarks.append(
@@ -47,39 +48,41 @@ def continue_series(
     return grid, firsts
 
 
-def needs_past(later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, data: DataConfig) -> bool:
-    """Whether the first windows of `later` would reach back into the run's next file after those in `past`."""
-    forecast = forecast_config(data)
+def needs_past(
+    later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, forecast: ForecastConfig
+) -> bool:
+    """Whether the first windows of `later` need history from the run's next file after the tables in `past`."""
     assert plan.trained_until is not None
     moments = as_float64(later.frame[MOMENT])
     first = int(moments.argmin())
     if not plan.axis.is_shared:
         return bool(moments[first] > plan.axis.frequency.step)
 
-    def moment_before(steps: int) -> float:
+    def move_back(steps: int) -> float:
         _, moment = plan.axis.move(later.take(np.array([first])), forecast, np.array([-steps]))
         return float(as_float64(moment)[0])
 
     if past:  # the validation file lies between the training file and these rows, if anything does
-        return moment_before(1) > plan.trained_until
-    return bool(moment_before(plan.history) <= plan.trained_until < moments[first])
+        return move_back(1) > plan.trained_until
+    return bool(move_back(plan.history) <= plan.trained_until < moments[first])
 
 
-def _end_together(plan: WindowPlan, data: DataConfig) -> bool:
-    """Whether a table speaks for all its series up to its last time, also for those whose rows stop earlier."""
-    return forecast_config(data).gaps == "zero" and plan.axis.is_shared
+def _end_together(plan: WindowPlan, forecast: ForecastConfig) -> bool:
+    """Whether every series runs to the table's last time, even one whose rows stop earlier."""
+    return forecast.gaps == "zero" and plan.axis.is_shared
 
 
 def _join(
     past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
 ) -> SeriesTable:
-    """With the column `SEEN`. Where the tables overlap, `later` has the say."""
-    ids = None if _end_together(plan, data) else forecast_config(data).id
+    """Put the past in front of `later`, and add the column `SEEN`. Where they overlap, the rows of `later` are kept."""
+    forecast = forecast_config(data)
+    ids = None if _end_together(plan, forecast) else forecast.id
     moments, is_filled = as_float64(later.frame[MOMENT]), are_filled(later, data.target)
-    history = _extend(past, data) if past else None
+    history = _merge_tables(past, forecast) if past else None
     if history is not None:
         targets = [each.filter(pl.Series(are_filled(each, data.target))) for each in (history, past[0])]
-        ends = [_bound_by_series(each, later, ids, pl.max("moment")) for each in targets]
+        ends = [_find_series_bounds(each, later, ids, pl.max("moment")) for each in targets]
     else:
         ends = [np.full(len(moments), plan.trained_until if plan.axis.is_shared else None, float)]
     is_seen = next((moments <= end for end in ends if (is_filled & ~(moments <= end)).any()), None)
@@ -93,36 +96,34 @@ def _join(
     later = _mark(later, pl.Series(is_seen))
     if history is None:
         return later
-    is_before = as_float64(history.frame[MOMENT]) < _bound_by_series(later, history, ids, pl.min("moment"))
+    is_before = as_float64(history.frame[MOMENT]) < _find_series_bounds(later, history, ids, pl.min("moment"))
     joined = _stack(_mark(history.filter(pl.Series(is_before)), True), later)
-    return in_time_order(joined, forecast_config(data), merges_repeats=False)
+    return sort_series(joined, forecast, merges_repeats=False)
 
 
-def _bound_by_series(table: SeriesTable, rows: SeriesTable, ids: str | None, bound: pl.Expr) -> Array:
-    """For each of the `rows`, the `bound` of the moments that its series has in `table`. NaN if it has none."""
+def _find_series_bounds(table: SeriesTable, rows: SeriesTable, ids: str | None, bound: pl.Expr) -> Array:
+    """For each of `rows`, the `bound` (first or last moment) of its series in `table`; NaN if it is not there."""
 
-    def keyed(each: SeriesTable) -> pl.DataFrame:
+    def select_keys(each: SeriesTable) -> pl.DataFrame:
         series = each.frame[ids] if ids else pl.repeat("", len(each.lines), eager=True)
         return pl.DataFrame({"id": series, "moment": as_float64(each.frame[MOMENT])})
 
-    bounds = keyed(table).group_by("id").agg(bound=bound)
-    return keyed(rows).join(bounds, "id", "left", maintain_order="left")["bound"].to_numpy()
+    bounds = select_keys(table).group_by("id").agg(bound=bound)
+    return select_keys(rows).join(bounds, "id", "left", maintain_order="left")["bound"].to_numpy()
 
 
-def _extend(tables: Sequence[SeriesTable], data: DataConfig) -> SeriesTable:
-    """All their series, as the past of a further file."""
-    keys = [name for name in (forecast_config(data).id, MOMENT) if name]
+def _merge_tables(tables: Sequence[SeriesTable], forecast: ForecastConfig) -> SeriesTable:
+    """Merge tables into one history. A later table's row replaces an earlier one of the same id and time."""
+    keys = [name for name in (forecast.id, MOMENT) if name]
     whole, *others = tables
     for later in others:
         is_replaced = whole.frame[keys].to_struct().is_in(later.frame[keys].to_struct().implode())
-        whole = in_time_order(
-            _stack(whole.filter(~is_replaced), later), forecast_config(data), merges_repeats=False
-        )
+        whole = sort_series(_stack(whole.filter(~is_replaced), later), forecast, merges_repeats=False)
     return whole
 
 
 def _remark_on_overlap(grid: Grid, firsts: Indices, plan: WindowPlan, tally: Tally) -> None:
-    """The user's files decide what is scored, so this cannot be put right by another cut."""
+    """Warn if some series are scored at times that training saw in others. The user's own files fix that split."""
     if not plan.axis.is_shared or plan.trained_until is None:
         return
     if count := int(np.count_nonzero(grid.moments[firsts] <= plan.trained_until)):
@@ -133,7 +134,7 @@ def _remark_on_overlap(grid: Grid, firsts: Indices, plan: WindowPlan, tally: Tal
 
 
 def _stack(earlier: SeriesTable, later: SeriesTable) -> SeriesTable:
-    """With the columns and the writer of `later`, and each row's own file and line."""
+    """Stack two tables, keeping the columns and the writer of `later`, and each row's own file and line."""
     files = [*(earlier.files or [earlier.source])]
     frame = pl.concat([earlier.frame[later.frame.columns], later.frame])
     lines = pl.concat([earlier.lines, later.lines + LINES_PER_FILE * len(files)])

@@ -6,34 +6,34 @@ import polars as pl
 from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, as_float64
-from trainer.tasks.forecast.series.table import SeriesTable, are_filled, continues, number_series
+from trainer.tasks.forecast.series.table import SeriesTable, are_filled, continues_series, number_series
 from trainer.tasks.forecast.settings import forecast_config
 
 FEW = 0.05
 LEAST_GAPS = 3
 MANY_SERIES = 1 / 3
 CHANGES_TO_ZERO = 4
-"""Zero is within a series' reach if its usual value is at most this many of its usual changes."""
+"""A series could well be zero at times if its median is at most this many times its mean change."""
 SMALL_COUNT = 10
 
 
 def may_skip_zeros(table: SeriesTable, data: DataConfig) -> bool:
-    """Whether rows may be absent at most steps, so that the commonest gap need not be the step."""
-    return forecast_config(data).gaps is not None or bool(np.mean(_hold_amounts(table, data)) >= MANY_SERIES)
+    """Whether the table may lack rows for most steps, so that its commonest gap need not be its frequency."""
+    return forecast_config(data).gaps is not None or bool(np.mean(_could_be_zero(table, data)) >= MANY_SERIES)
 
 
-def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
-    """Stop if `data.forecast.gaps` is unset and many series of amounts often skip steps.
+def check_gaps_declared(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
+    """Raise `InputError` if many series seem to leave out their zeros, and `data.forecast.gaps` is unset.
 
     `gaps` counts the steps from each row to the next. A few long outages are no sign of left-out zeros.
     """
     forecast = forecast_config(data)
     if forecast.gaps is not None:
         return
-    series, skips = number_series(table, forecast), continues(table, forecast) & (gaps > 1)
+    series, skips = number_series(table, forecast), continues_series(table, forecast) & (gaps > 1)
     rows = np.bincount(series)
     is_sparse = np.bincount(series[1:], skips, len(rows)) >= np.maximum(FEW * rows, LEAST_GAPS)
-    if np.mean(is_sparse & _hold_amounts(table, data)) >= MANY_SERIES:
+    if np.mean(is_sparse & _could_be_zero(table, data)) >= MANY_SERIES:
         absent = (gaps[skips] - 1).sum()
         raise InputError(
             f"{absent / (absent + len(series)):.0%} of the steps have no row and `{data.target[0]}` is never 0, "
@@ -43,8 +43,8 @@ def require_meaning(table: SeriesTable, gaps: Array, data: DataConfig) -> None:
         )
 
 
-def _hold_amounts(table: SeriesTable, data: DataConfig) -> Array:
-    """For each series, whether it could well be 0 at times, in a table that never is and is seldom negative."""
+def _could_be_zero(table: SeriesTable, data: DataConfig) -> Array:
+    """For each series, whether it could well be 0 at times. All false if the table has a 0, or many negative values."""
     series = number_series(table, forecast_config(data))
     targets = np.column_stack([as_float64(table.frame[name]) for name in data.target])
     is_filled = are_filled(table, data.target)

@@ -15,8 +15,8 @@ from trainer.tasks.forecast.series.table import (
     ZONE,
     SeriesTable,
     are_filled,
-    continues,
-    time_text,
+    continues_series,
+    format_time,
 )
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
@@ -25,17 +25,22 @@ from trainer.tasks.forecast.time.form import TimeWriter
 MOST_STEPS_PER_ROW = 10
 MOST_ZEROS_PER_ROW = 200
 SPARE_STEPS = 10_000
-"""With more steps than these allow, nearly all would have no row: a time is mistyped, or there is no grid."""
+"""Steps allowed beyond the limits per row. A larger grid is nearly empty, which suggests a mistyped time."""
 LAST_YEAR = 9999
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The series lie one after another. A missing step has only its id and time, and the line of the row before."""
+    """All series, one after another, with a row for every step.
+
+    A step that the file lacks has only its id and time, and the line number of the row before it.
+    """
 
     rows: Rows
     starts: Indices
+    """For each series, its first step."""
     ends: Indices
+    """For each series, the step after its last."""
     forecast: ForecastConfig
     axis: TimeAxis
     writer: TimeWriter
@@ -47,23 +52,23 @@ class Grid:
 
     @property
     def times(self) -> pl.Series:
-        """As the calendar shows them."""
+        """The local time, or the step number, of each step."""
         return self.rows.column(self.forecast.time)
 
     @cached_property
     def moments(self) -> Array:
-        """Numbers that order the steps of all series."""
+        """For each step, a number that orders it among the steps of all series."""
         return as_float64(self.rows.column(MOMENT))
 
     def write_times(self, steps: Indices) -> pl.Series:
-        """Those of some steps, in the form and the zone of the source."""
+        """Write the times of `steps` in the form and the zone of the source."""
         return self.writer.write(
             *(self.rows.column(name)[steps] for name in (self.forecast.time, MOMENT, ZONE))
         )
 
     @cached_property
     def ids(self) -> pl.Series | None:
-        """Of each series, in its commonest spelling."""
+        """The id of each series, in its commonest spelling; None if the table has no id column."""
         if self.forecast.id is None:
             return None
         steps = pl.DataFrame({"series": self.series, "id": self.rows.column(SPELLING)})
@@ -72,28 +77,28 @@ class Grid:
         )
         return counts.unique("series", keep="first", maintain_order=True)["id"].alias(self.forecast.id)
 
-    def name_of(self, series: int) -> str:
+    def describe_series(self, series: int) -> str:
         return "the series" if self.ids is None else f"`{self.forecast.id}` {self.ids[int(series)]}"
 
     def has_any(self, columns: list[str]) -> Array:
-        """For each step, whether one of these columns is filled."""
+        """For each step, whether any of `columns` has a value."""
         return are_filled(self.rows.table, columns)
 
-    def after_last(self, flags: Array) -> Indices:
-        """For each series, the step after the last flagged one; its start if there is none."""
+    def find_end_of(self, flags: Array) -> Indices:
+        """For each series, the step after the last one that `flags` marks, or the series' start if none is marked."""
         return np.maximum(
             np.maximum.reduceat(np.where(flags, np.arange(len(flags)) + 1, 0), self.starts), self.starts
         )
 
 
-def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: int = 0) -> Grid:
-    """Each series gets `extra_steps` after its last row.
+def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: int = 0) -> Grid:
+    """Give each series a row for every step, and `extra_steps` more after its last row.
 
     With `gaps: zero`, the targets are 0 at each step without a row, up to the table's last filled target.
     """
     forecast = forecast_config(data)
-    is_same = continues(table, forecast)
-    gaps, is_off = axis.frequency.steps_between(axis.ruler(table, forecast))
+    is_same = continues_series(table, forecast)
+    gaps, is_off = axis.frequency.count_steps_between(axis.get_counted_times(table, forecast))
     if (row := first_true(is_off & is_same)) is not None:
         raise InputError(
             f"`{forecast.time}` goes {_describe_gap(table, forecast, row)}, but otherwise {axis.frequency}",
@@ -101,8 +106,9 @@ def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: i
             place=table.place(row + 1),
         )
     # Each row stands for its own step and the absent ones after it.
-    is_last, gaps = np.r_[~is_same, True], np.r_[np.where(is_same, gaps, 1), 1]
-    to_end = _steps_to_end(table, data, axis) if forecast.gaps == "zero" else np.zeros(len(gaps))
+    is_last = np.r_[~is_same, True]
+    gaps = np.r_[np.where(is_same, gaps, 1), 1]
+    to_end = _count_steps_to_end(table, data, axis) if forecast.gaps == "zero" else np.zeros(len(gaps))
     gaps = np.where(is_last, np.maximum(to_end, 0) + 1, gaps)
     _require_enough_rows(table, gaps, is_last, forecast, axis)
     spans = gaps.astype(np.intp) + extra_steps * is_last
@@ -116,15 +122,16 @@ def on_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: i
     return grid
 
 
-def _steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
-    """For each row, the steps up to the last filled target: of the table, or of its series if that counts its own."""
+def _count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
+    """For each row, the steps to the last filled target: the table's, or its own series' if series share no clock."""
     moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
     if (last := moments.arg_max()) is None:
         return np.zeros(len(moments))
-    steps = axis.frequency.steps_to(axis.ruler(table, forecast_config(data)), last)
-    if axis.is_shared or (id_column := forecast_config(data).id) is None:
+    forecast = forecast_config(data)
+    steps = axis.frequency.count_steps_to(axis.get_counted_times(table, forecast), last)
+    if axis.is_shared or forecast.id is None:
         return steps
-    rows = pl.DataFrame({"id": table.frame[id_column], "steps": steps, "moment": moments})
+    rows = pl.DataFrame({"id": table.frame[forecast.id], "steps": steps, "moment": moments})
     own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("id")
     return rows.select((pl.col("steps") - own_end).fill_null(0)).to_series().to_numpy()
 
@@ -132,7 +139,7 @@ def _steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array
 def _fill_steps(
     table: SeriesTable, offsets: Array, is_zero: Array, data: DataConfig, axis: TimeAxis
 ) -> SeriesTable:
-    """Turn each copy of a row into the step that lies its offset after that row.
+    """Turn repeated rows into the steps that the file lacks, each `offsets` steps after the row that it copies.
 
     A step that `is_zero` keeps the known columns of the row before, since a blank there would give its target away.
     """
@@ -149,7 +156,7 @@ def _fill_steps(
 
 def _describe_gap(table: SeriesTable, forecast: ForecastConfig, row: int) -> str:
     times = table.frame[forecast.time]
-    return f"from {time_text(times, row)} to {time_text(times, row + 1)}"
+    return f"from {format_time(times, row)} to {format_time(times, row + 1)}"
 
 
 def _require_enough_rows(
@@ -161,7 +168,7 @@ def _require_enough_rows(
     row = int(gaps.argmax())
     if is_last[row]:
         row = int(as_float64(table.frame[MOMENT]).argmax())
-        cause, place = f"the last time is {time_text(table.frame[forecast.time], row)}", table.place(row)
+        cause, place = f"the last time is {format_time(table.frame[forecast.time], row)}", table.place(row)
     else:
         cause, place = f"the longest gap is {_describe_gap(table, forecast, row)}", table.place(row + 1)
     raise InputError(
@@ -173,7 +180,7 @@ def _require_enough_rows(
 
 
 def _require_room(grid: Grid) -> None:
-    """Refuse steps that no date or float can name."""
+    """Reject steps whose times a date or a float cannot hold."""
     times = grid.times
     if times.dtype.is_temporal():
         years = [each.dt.year() for each in (times, grid.rows.column(MOMENT))]
@@ -184,7 +191,7 @@ def _require_room(grid: Grid) -> None:
         step, problem = first_true(~goes_on), "it is too large for the next step to differ from it"
     if step is not None:
         raise InputError(
-            f"`{grid.forecast.time}` of {grid.name_of(grid.series[step])} cannot go on: {problem}",
+            f"`{grid.forecast.time}` of {grid.describe_series(grid.series[step])} cannot go on: {problem}",
             fix="correct that time",
             place=grid.rows.table.place(step),
         )

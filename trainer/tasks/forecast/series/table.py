@@ -1,4 +1,4 @@
-"""The rows of a table as series: each with its id and its moment, in order, and each pair of those once."""
+"""A table whose rows are sorted by series and time, with each time occurring once in a series."""
 
 import hashlib
 import unicodedata
@@ -8,29 +8,31 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, counted
-from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, as_float64, first_true
 from trainer.data.table import Table
-from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
+from trainer.tasks.forecast.settings import ForecastConfig
 from trainer.tasks.forecast.time.form import TimeWriter, are_days
 
 MOMENT = "\0moment"
-"""The column by which rows are ordered and compared: the time in UTC if it has a zone, or else as it is."""
+"""The column by which rows are ordered and compared: a zoned time in UTC, and any other time unchanged."""
 ZONE = "\0zone"
-"""The zone in which a row's time is written, if it has one."""
+"""The column of each row's time zone, which is null for a time that has none."""
 SPELLING = "\0spelling"
-"""The id as the source writes it."""
+"""The column of each row's id as the source spells it, before tidying."""
 INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesTable(Table):
-    """Its time column holds what the calendar shows. It also has `MOMENT`, `ZONE` and, with ids, `SPELLING`."""
+    """A sorted table of series.
+
+    Its time column holds local times, beside `MOMENT`, `ZONE` and, with ids, `SPELLING`.
+    """
 
     writer: TimeWriter
 
 
-def time_text(times: pl.Series, row: int) -> str:
+def format_time(times: pl.Series, row: int) -> str:
     if not times.dtype.is_temporal():
         return f"{times[int(row)]:.15g}"
     return str(times.slice(int(row), 1).dt.to_string("%F" if are_days(times) else "%F %T%.f")[0])
@@ -47,7 +49,7 @@ def require_keys(table: Table, forecast: ForecastConfig) -> None:
 
 
 def tidy_ids(ids: pl.Series) -> pl.Series:
-    """One spelling for ids that look the same: they differ only in their spaces or in how an accent is coded.
+    """Give one spelling to ids that differ only in spacing, invisible characters or the encoding of an accent.
 
     >>> tidy_ids(pl.Series(["North\u00a0Gate", "North  Gate"])).unique().to_list()
     ['North Gate']
@@ -57,37 +59,34 @@ def tidy_ids(ids: pl.Series) -> pl.Series:
     return ids.replace_strict(distinct, tidied)
 
 
-def in_time_order(table: SeriesTable, forecast: ForecastConfig, *, merges_repeats: bool) -> SeriesTable:
-    """By id and time, each pair of which must occur once, but for a local hour that repeats when clocks go back.
+def sort_series(table: SeriesTable, forecast: ForecastConfig, *, merges_repeats: bool) -> SeriesTable:
+    """Sort rows by id and time, and reject a time that occurs twice in a series.
 
-    Its two rows become one with their means if `merges_repeats`. Otherwise the first is kept.
+    An hour that repeats when clocks go back is allowed. With `merges_repeats` its two rows are averaged, and
+    without it the first is kept.
     """
     keys = [name for name in (forecast.id, MOMENT) if name]
     order = table.frame.select(pl.arg_sort_by(keys, maintain_order=True)).to_series().to_numpy()
     table = table.take(order.astype(np.intp))
     times, moments = table.frame[forecast.time], table.frame[MOMENT]
-    repeats = np.r_[False, continues(table, forecast) & (moments[1:] == moments[:-1]).to_numpy()]
+    repeats = np.r_[False, continues_series(table, forecast) & (moments[1:] == moments[:-1]).to_numpy()]
     if not repeats.any():
         return table
     is_explained = _clocks_go_back(times) & ~np.roll(repeats, 1)
     if (row := first_true(repeats & ~is_explained)) is not None:
         series = f" of `{forecast.id}` {table.frame[forecast.id][row]}" if forecast.id else ""
         fix = "keep one row for each time, or add them up"
-        raise InputError(
-            f"`{forecast.time}` {time_text(times, row)}{series} is also at {table.place(row - 1)}",
-            fix=fix
-            if forecast.id
-            else f"name the column that tells the series apart as `data.forecast.id`; or {fix}",
-            place=table.place(row),
-        )
+        if not forecast.id:
+            fix = f"name the column that tells the series apart as `data.forecast.id`; or {fix}"
+        problem = f"`{forecast.time}` {format_time(times, row)}{series} is also at {table.place(row - 1)}"
+        raise InputError(problem, fix=fix, place=table.place(row))
     fate = "merged with the first" if merges_repeats else "left out"
     note = f"{counted(int(repeats.sum()), 'row')} of an hour that repeats when the clocks go back {fate}"
     kept = replace(table.filter(pl.Series(~repeats)), notes=[*table.notes, note])
     if not merges_repeats:
         return kept
-    groups = table.frame.with_columns(pl.Series("\0step", np.cumsum(~repeats))).group_by(
-        "\0step", maintain_order=True
-    )
+    numbered = table.frame.with_columns(pl.Series("\0step", np.cumsum(~repeats)))
+    groups = numbered.group_by("\0step", maintain_order=True)
     merged = groups.agg(
         pl.nth(index).mean() if each.dtype == pl.Float64 else pl.nth(index).sort(nulls_last=True).first()
         for index, each in enumerate(table.frame)
@@ -95,8 +94,8 @@ def in_time_order(table: SeriesTable, forecast: ForecastConfig, *, merges_repeat
     return replace(kept, frame=merged.drop("\0step"))
 
 
-def continues(table: Table, forecast: ForecastConfig) -> Array:
-    """For each ordered row but the last, whether the next is of the same series."""
+def continues_series(table: Table, forecast: ForecastConfig) -> Array:
+    """For each sorted row but the last, whether the next row belongs to the same series."""
     if forecast.id is None:
         return np.ones(len(table.lines) - 1, bool)
     ids = table.frame[forecast.id]
@@ -105,19 +104,19 @@ def continues(table: Table, forecast: ForecastConfig) -> Array:
 
 def number_series(table: Table, forecast: ForecastConfig) -> Indices:
     """For each ordered row, the number of its series."""
-    return np.asarray(np.r_[0, np.cumsum(~continues(table, forecast))], np.intp)
+    return np.asarray(np.r_[0, np.cumsum(~continues_series(table, forecast))], np.intp)
 
 
 def are_filled(table: Table, columns: list[str]) -> Array:
-    """For each row, whether one of these columns has a value."""
+    """For each row, whether any of `columns` has a value."""
     return np.asarray(np.any([table.frame[name].is_not_null().to_numpy() for name in columns], 0))
 
 
-def digest_series(table: SeriesTable, data: DataConfig, columns: list[str]) -> str:
-    """Of the values in these columns. It stays the same if the file is moved, reordered or saved anew."""
+def digest_series(table: SeriesTable, forecast: ForecastConfig, columns: list[str]) -> str:
+    """Hash the values in `columns`. The digest stays the same if the file is moved, reordered or saved again."""
     digest = hashlib.sha256()
     for name in sorted(columns):
-        values = table.frame[MOMENT if name == forecast_config(data).time else name]
+        values = table.frame[MOMENT if name == forecast.time else name]
         if values.dtype == pl.String:  # labels match in any letter case and spacing
             cells = values.fill_null("").str.to_lowercase().str.replace_all(r"\s", "")
             digest.update(cells.str.join("\0").item().encode())
@@ -127,7 +126,7 @@ def digest_series(table: SeriesTable, data: DataConfig, columns: list[str]) -> s
 
 
 def _clocks_go_back(times: pl.Series) -> Array:
-    """In the night to the Sunday on which that happens in Europe, North America, Australia or New Zealand."""
+    """Mark the times in a night when clocks go back in Europe, North America, Australia or New Zealand."""
     if not times.dtype.is_temporal():
         return np.zeros(len(times), bool)
     month, day = times.dt.month(), times.dt.day()

@@ -18,12 +18,12 @@ from trainer.tasks.forecast.series.table import (
     SPELLING,
     ZONE,
     SeriesTable,
-    continues,
-    in_time_order,
+    continues_series,
+    format_time,
     number_series,
     require_keys,
+    sort_series,
     tidy_ids,
-    time_text,
 )
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.form import TimeForm
@@ -32,30 +32,33 @@ from trainer.tasks.forecast.time.zones import UTC, name_zones, to_local, to_utc
 
 SECONDS_PER_HOUR = 3600
 LEAST_GAPS = 8
-"""With fewer, a series that skips the same number of steps each time may do so by chance."""
+"""The fewest gaps that show a series to have a lower frequency. With fewer, equal gaps may be chance."""
 UNEVENNESS = 1.2
-"""By this factor the gaps of one frequency may differ when counted in another, as months do in business days."""
+"""The factor by which gaps of one frequency may vary when counted in another, as months do in business days."""
 
 
 class TimeAxis(Options):
-    """It reads the times of any source, steps them on, and writes them back as that source has them."""
+    """What training learnt about the time column. It reads any source's times, and moves them on by whole steps."""
 
     form: TimeForm
     frequency: Frequency = Frequency(unit="number", step=1)
     zones: list[str] = []
-    """Those of the training rows. If there is just one, times in UTC or without a zone are shown in it."""
+    """The time zones of the training rows. If there is only one, times in UTC or with no zone are shown in it."""
     follows_clock: bool = True
     """Whether steps keep their local time when the clocks change, as days do, or their length, as hours do."""
     is_shared: bool = True
-    """Whether a time is the same for all series. Step numbers that each series counts for itself are not."""
+    """Whether all series share one clock. False if each counts its own steps from 0 or 1."""
     tidies_rows: bool = True
     """Whether ids that look the same are one series, and both rows of a repeated hour count."""
     mixes_frequencies: bool = False
-    """Whether one series among others may go at a lower frequency, with the steps between taken as missing."""
+    """Whether a series may have a lower frequency than the others, with the steps between taken as missing."""
 
     @classmethod
     def learn(cls, table: Table, data: DataConfig, day_first: bool | None) -> tuple[Self, SeriesTable]:
-        """The axis of a training table, and that table as it reads it. `day_first` is what other dates show."""
+        """Learn the axis of a training table, and return it with the table as that axis reads it.
+
+        `day_first` is the order of day and month that the table's other dates show.
+        """
         forecast = forecast_config(data)
         require_keys(table, forecast)
         column = Column(table.frame[forecast.time], table)
@@ -71,19 +74,20 @@ class TimeAxis(Options):
             if zones != axis.zones:
                 axis = axis.clone(zones=zones)
                 series = axis.read(table, data)
-        return axis._with_frequency(series, data), series
+        return axis._learn_frequency(series, data), series
 
-    def _with_frequency(self, table: SeriesTable, data: DataConfig) -> Self:
-        local, moments = table.frame[forecast_config(data).time], table.frame[MOMENT]
-        is_same, is_sparse = continues(table, forecast_config(data)), may_skip_zeros(table, data)
-        frequency, follows_clock = Frequency.infer(local, is_same, may_be_sparse=is_sparse), True
+    def _learn_frequency(self, table: SeriesTable, data: DataConfig) -> Self:
+        forecast = forecast_config(data)
+        local, moments = table.frame[forecast.time], table.frame[MOMENT]
+        is_same, is_sparse = continues_series(table, forecast), may_skip_zeros(table, data)
+        frequency = Frequency.infer(local, is_same, may_be_sparse=is_sparse)
+        follows_clock = True
         if not local.equals(moments):
             is_brief = frequency.unit == "second" and frequency.step <= SECONDS_PER_HOUR
             keeps_hours = local.dt.time().n_unique() <= moments.dt.time().n_unique()
             follows_clock = frequency.slots is not None or (keeps_hours and not is_brief)
-            frequency = (
-                frequency if follows_clock else Frequency.infer(moments, is_same, may_be_sparse=is_sparse)
-            )
+            if not follows_clock:
+                frequency = Frequency.infer(moments, is_same, may_be_sparse=is_sparse)
         firsts = local.filter(np.r_[True, ~is_same])
         are_own_counts = frequency.unit == "number" and firsts.is_between(0, frequency.step).all()
         return self.clone(
@@ -91,7 +95,7 @@ class TimeAxis(Options):
         )
 
     def read(self, table: Table, data: DataConfig) -> SeriesTable:
-        """Read the time column, and put the rows in order. Categories become plain strings."""
+        """Read a table's time column, and sort its rows by series and time. Categories become plain strings."""
         forecast = forecast_config(data)
         require_keys(table, forecast)
         frame = table.frame.with_columns(pl.selectors.enum().cast(pl.String))
@@ -102,71 +106,72 @@ class TimeAxis(Options):
             series = ids.rank("dense").to_numpy().astype(np.intp)
         times = self.form.read(Column(frame[forecast.time], table), data.format)
         zones = name_zones(times.moments, times.zones, series, self.zones)
-        shown_in = self._calendar_zones(zones)
+        shown_in = self._choose_calendar_zones(zones)
         moments = to_utc(times.moments, shown_in.set(zones.is_not_null(), None))
-        local = to_local(moments, shown_in.set(zones.is_null(), None)).zip_with(
-            zones.is_not_null(), times.moments
-        )
+        local = to_local(moments, shown_in.set(zones.is_null(), None))
+        local = local.zip_with(zones.is_not_null(), times.moments)
         frame = frame.with_columns(local.alias(forecast.time), moments.alias(MOMENT), zones.alias(ZONE))
-        parts: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)} | {
-            "frame": frame
-        }
-        return in_time_order(
+        parts: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
+        parts["frame"] = frame
+        return sort_series(
             SeriesTable(**parts, writer=times.writer), forecast, merges_repeats=self.tidies_rows
         )
 
-    def _calendar_zones(self, zones: pl.Series) -> pl.Series:
-        """The zone whose clocks each row's calendar follows: its own, or the one that training had."""
+    def _choose_calendar_zones(self, zones: pl.Series) -> pl.Series:
+        """The zone whose clock each row's calendar follows: the row's own, or the single zone of training."""
         if len(self.zones) != 1:
             return zones
         (home,) = self.zones
         return zones.set((zones == UTC).fill_null(True) | (home == UTC), home)
 
-    def ruler(self, table: Table, forecast: ForecastConfig) -> pl.Series:
-        """The times that the frequency counts in."""
+    def get_counted_times(self, table: Table, forecast: ForecastConfig) -> pl.Series:
+        """The column in which steps are counted: local times, or moments in UTC if steps ignore clock changes."""
         return table.frame[forecast.time if self.follows_clock else MOMENT]
 
     def move(self, table: Table, forecast: ForecastConfig, steps: Array) -> list[pl.Series]:
-        """The time column and `MOMENT`, with each row moved on by its number of steps."""
-        later, zones = self.frequency.later(self.ruler(table, forecast), steps), table.frame[ZONE]
-        shown_in = self._calendar_zones(zones)
-        local, moments = (
-            (later, to_utc(later, shown_in)) if self.follows_clock else (to_local(later, shown_in), later)
+        """Move each row on by its number of `steps`, and return the new time column and the new `MOMENT` column."""
+        later, zones = (
+            self.frequency.move_on(self.get_counted_times(table, forecast), steps),
+            table.frame[ZONE],
         )
+        shown_in = self._choose_calendar_zones(zones)
+        if self.follows_clock:
+            local, moments = later, to_utc(later, shown_in)
+        else:
+            local, moments = to_local(later, shown_in), later
         return [local.alias(forecast.time), moments.alias(MOMENT)]
 
-    def conform(self, table: SeriesTable, data: DataConfig) -> SeriesTable:
-        """Refuse series of another frequency. A few rows at times that the calendar lacks are left out."""
-        forecast = forecast_config(data)
-        times, is_same = self.ruler(table, forecast), continues(table, forecast)
+    def conform(self, table: SeriesTable, forecast: ForecastConfig) -> SeriesTable:
+        """Reject series of another frequency, and drop the odd row at a time that the calendar lacks."""
+        times, is_same = self.get_counted_times(table, forecast), continues_series(table, forecast)
         is_closed = self.frequency.are_closed(times)
-        steps, is_off = self.frequency.steps_between(times)
+        steps, is_off = self.frequency.count_steps_between(times)
         series = number_series(table, forecast)
         is_all = is_closed.mean() > FREQUENT or is_off[is_same].sum() > is_same.sum() / 2
         is_sparse = forecast.gaps == "zero"
-        if is_all or _are_coarser(steps[is_same], np.zeros(is_same.sum()), LEAST_GAPS if is_sparse else 2):
-            self._refuse_frequency(table, forecast, "the rows go", first_true(is_closed) or 0)
-        coarser = _are_coarser(steps[is_same], series[1:][is_same], LEAST_GAPS)
+        if is_all or _find_coarser_series(
+            steps[is_same], np.zeros(is_same.sum()), LEAST_GAPS if is_sparse else 2
+        ):
+            self._require_same_frequency(table, forecast, "the rows go", first_true(is_closed) or 0)
+        coarser = _find_coarser_series(steps[is_same], series[1:][is_same], LEAST_GAPS)
         if coarser and not is_sparse and not self.mixes_frequencies:
             own = table.filter(pl.Series(series == coarser[0]))
-            self._refuse_frequency(
-                own,
-                forecast,
-                f"`{forecast.id}` {own.frame[SPELLING][0]} goes" if forecast.id else "the rows go",
-                0,
-            )
+            subject = f"`{forecast.id}` {own.frame[SPELLING][0]} goes" if forecast.id else "the rows go"
+            self._require_same_frequency(own, forecast, subject, 0)
         if not is_closed.any():
             return table
-        example = time_text(table.frame[forecast.time], int(is_closed.argmax()))
+        example = format_time(table.frame[forecast.time], int(is_closed.argmax()))
         note = f"{counted(int(is_closed.sum()), 'row')} left out, such as {example}: the model goes {self.frequency}"
         return replace(table.filter(pl.Series(~is_closed)), notes=[*table.notes, note])
 
-    def _refuse_frequency(self, table: Table, forecast: ForecastConfig, subject: str, row: int) -> None:
-        own = Frequency.infer(self.ruler(table, forecast), continues(table, forecast))
+    def _require_same_frequency(self, table: Table, forecast: ForecastConfig, subject: str, row: int) -> None:
+        own = Frequency.infer(self.get_counted_times(table, forecast), continues_series(table, forecast))
         if str(own) == str(self.frequency):  # the grid names the first time that is off
             return
-        is_told = continues(table, forecast).any()
-        found = f"{subject} {own}" if is_told else f"a row is at {time_text(table.frame[forecast.time], row)}"
+        is_told = continues_series(table, forecast).any()
+        found = (
+            f"{subject} {own}" if is_told else f"a row is at {format_time(table.frame[forecast.time], row)}"
+        )
         raise InputError(
             f"{found}, but the model goes {self.frequency}",
             fix="give series of the model's frequency, or train a model for each frequency",
@@ -174,8 +179,8 @@ class TimeAxis(Options):
         )
 
 
-def _are_coarser(gaps: Array, series: Array, least: int) -> list[int]:
-    """The series whose rows are never neighbours, and are mostly as far apart as the nearest two."""
+def _find_coarser_series(gaps: Array, series: Array, least: int) -> list[int]:
+    """Find the series of a lower frequency: at least `least` gaps, all longer than one step and mostly equal."""
     gap = pl.col("gap")
     groups = pl.DataFrame({"series": series, "gap": gaps}).group_by("series", maintain_order=True)
     found = groups.agg(

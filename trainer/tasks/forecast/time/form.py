@@ -1,4 +1,4 @@
-"""The time column of a series: learning its form, reading it, and writing other times in the form that it has."""
+"""Learning how a time column is written, reading it, and writing forecast times in the same form."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -32,19 +32,19 @@ ZONED_LAYOUT = "%F %T%.f"
 
 @dataclass(frozen=True)
 class TimeWriter:
-    """Writes times as one source has them: in its dtype, its layout and its way of naming a zone."""
+    """Writes times in the form of one source: with its dtype, its layout and its way of naming a zone."""
 
     dtype: pl.DataType
     dates: Date | None = None
     digits: str | None = None
     layout: str | None = None
     suffixes: dict[int, str] | None = None
-    """What the source writes after a time, by the minutes of its offset."""
+    """The text that the source writes after a time, such as `Z` or ` CET`, by the offset from UTC in minutes."""
 
     def write(self, local: pl.Series, moments: pl.Series, zones: pl.Series) -> pl.Series:
-        """A time with a zone is written from its moment, and any other as the `local` time.
+        """Write times in the source's form: from `moments` where there is a zone, and from `local` elsewhere.
 
-        If the source's form cannot say all of the times, such as an hour in a column of days, they come in full.
+        If that form cannot express every time, such as an hour in a column of days, full datetimes are returned.
         """
         if not local.dtype.is_temporal():
             is_whole = ((local % 1 == 0) & (local.abs() < EXACT_UP_TO)).all()
@@ -81,7 +81,7 @@ class TimeWriter:
         return cells + minutes.replace_strict(suffixes | known, default="")
 
     def _spell(self, times: pl.Series) -> pl.Series | None:
-        """In the source's layout, if that reads back as the same times."""
+        """Write times in the source's layout, or return None if that text would not read back as the same times."""
         if self.layout is None or self.dates is None:
             return None
         distinct = times.unique()
@@ -92,8 +92,10 @@ class TimeWriter:
 
 @dataclass(frozen=True)
 class ReadTimes:
+    """A time column as it was read, with the writer that gives other times the same form."""
+
     moments: pl.Series
-    """Step numbers, or naive datetimes. Those that have a zone are in UTC."""
+    """Step numbers, or naive datetimes. A datetime that has a zone is in UTC."""
     zones: pl.Series
     writer: TimeWriter
 
@@ -106,7 +108,7 @@ class TimeForm(Options):
     digits: str | None = None
     """The layout of dates that look like numbers, such as `%Y%m`."""
     layout: str | None = None
-    """That of other written dates. A short history may not show all of it, such as whether days are padded."""
+    """The `strftime` layout of other written dates. It is stored because a short history may not show its padding."""
     keeps_midnight: bool = True
     """Whether datetimes in a frame come back as datetimes even if all are at midnight."""
 
@@ -114,10 +116,13 @@ class TimeForm(Options):
     def learn(
         cls, column: Column, format: TableFormat, declared: str | None, day_first: bool | None
     ) -> Self | None:
-        """`None` if the column holds no times. `day_first` is what the table's other dates have shown."""
+        """Learn the form of a time column, or return None if it holds no times.
+
+        `day_first` is the order of day and month that the table's other dates show.
+        """
         if isinstance(column.cells.dtype, pl.Date | pl.Datetime):
             return cls(dates=Date(day_first=day_first))
-        cells = _distinct_cells(column)
+        cells = _write_distinct_cells(column)
         if declared == "number":
             return cls(dates=None)
         if digits := find_digit_layout(cells, must_be_dates=declared == "date"):
@@ -125,18 +130,18 @@ class TimeForm(Options):
         sample = cells.gather_every(1 + len(cells) // SAMPLED_CELLS)
         if declared is None and 2 * _as_numbers(sample, format).count() >= len(sample):
             return cls(dates=None)
-        if declared is None and 2 * (are_dates(sample) | find_short_years(sample).is_not_null()).sum() < len(
-            sample
-        ):
-            return None
+        if declared is None:
+            is_date = are_dates(sample) | find_short_years(sample).is_not_null()
+            if 2 * is_date.sum() < len(sample):
+                return None
         dates, _ = learn_years(cells, format, column.place(0))
-        notation = _date_notation(format)
-        notation.choose(column, cells, _read_or_refuse(column, cells, dates), day_first)
+        notation = _make_date_notation(format)
+        notation.choose(column, cells, _read_all_dates(column, cells, dates), day_first)
         form = cls(dates=dates.clone(day_first=notation.chosen.get(column.name, day_first)))
         return form.clone(layout=form.read(column, format).writer.layout)
 
     def read(self, column: Column, format: TableFormat) -> ReadTimes:
-        """The column has no blank cell."""
+        """Read a time column, which must have no blank cell."""
         values = column.cells
         no_zones = pl.Series([], dtype=pl.String).clear(len(values))
         if self.dates is None:
@@ -148,8 +153,8 @@ class TimeForm(Options):
             writer = TimeWriter(values.dtype if is_kept else pl.Date())
             zones = no_zones.fill_null(UTC if zone == "UTC" else zone) if zone else no_zones
             return ReadTimes(moments, zones, writer)
-        cells = _distinct_cells(column)
-        if digits := self._digit_layout(cells):
+        cells = _write_distinct_cells(column)
+        if digits := self._choose_digit_layout(cells):
             moments = read_digit_dates(cells, digits)
             _require_read(column, moments, "a date like the others")
             return ReadTimes(
@@ -157,8 +162,11 @@ class TimeForm(Options):
             )
         return self._read_text(column, cells, self.dates, format)
 
-    def _digit_layout(self, cells: pl.Series) -> str | None:
-        """That of training, unless no cell has it."""
+    def _choose_digit_layout(self, cells: pl.Series) -> str | None:
+        """The layout of all-digit cells: that of training if any cell fits it, or else a new one.
+
+        None for other cells.
+        """
         if not cells.str.contains(DIGIT_CELL).all():
             return None
         if self.digits and read_digit_dates(cells, self.digits).count():
@@ -166,7 +174,7 @@ class TimeForm(Options):
         return find_digit_layout(cells, must_be_dates=True)
 
     def _read_text(self, column: Column, cells: pl.Series, dates: Date, format: TableFormat) -> ReadTimes:
-        readings, notation = _read_or_refuse(column, cells, dates), _date_notation(format)
+        readings, notation = _read_all_dates(column, cells, dates), _make_date_notation(format)
         day_first = dates.day_first if format.day_first is None else format.day_first
         if format.notation == "file" or (day_first is None and column.rows.files):
             moments = notation.choose(column, cells, readings, day_first)
@@ -190,14 +198,14 @@ def are_days(times: pl.Series) -> bool:
     return (times == times.dt.truncate("1d")).all()
 
 
-def _distinct_cells(column: Column) -> pl.Series:
-    """As text. A whole number is written without a point, whatever its dtype."""
+def _write_distinct_cells(column: Column) -> pl.Series:
+    """The distinct cells of a column as text, with whole numbers written without a point whatever their dtype."""
     cells = as_text(column.distinct.cells)
     return cells.str.strip_suffix(".0") if cells.str.contains(r"^\d+\.0$").all() else cells
 
 
 def _as_numbers(cells: pl.Series, format: TableFormat) -> pl.Series:
-    """With the decimal mark that is set, or else the one that reads more of the cells."""
+    """Read cells as numbers, with the decimal mark that is set, or else with the one that reads more of them."""
     readings = read_numbers(cells, Number())
     marks = [format.decimal] if format.decimal else [".", ","]
     return max((readings[mark] for mark in marks), key=pl.Series.count)
@@ -207,19 +215,19 @@ def _read_steps(column: Column, format: TableFormat) -> pl.Series:
     if column.cells.dtype.is_numeric():
         steps = column.cells[column.distinct.first_rows].cast(pl.Float64)
     else:
-        steps = _as_numbers(_distinct_cells(column), format)
+        steps = _as_numbers(_write_distinct_cells(column), format)
     _require_read(column, steps.set(~steps.is_finite().fill_null(False), None), "a step number")
     return column.distinct.spread(steps)
 
 
-def _read_or_refuse(column: Column, cells: pl.Series, dates: Date) -> dict[bool, pl.Series]:
+def _read_all_dates(column: Column, cells: pl.Series, dates: Date) -> dict[bool, pl.Series]:
     readings = read_dates(cells, dates)
     _require_read(column, readings[True].fill_null(readings[False]), "a date")
     return readings
 
 
 def _require_read(column: Column, values: pl.Series, noun: str) -> None:
-    """`values` are those of the column's distinct cells."""
+    """Raise `InputError` for the first distinct cell of `column` that could not be read, and so is null in `values`."""
     if values.has_nulls():
         position = values.is_null().arg_true()[0]
         cell = column.distinct.cells[position]
@@ -230,7 +238,7 @@ def _require_read(column: Column, values: pl.Series, noun: str) -> None:
         raise InputError(problem, fix=fix, place=column.locate_distinct(position))
 
 
-def _date_notation(format: TableFormat) -> Notation[bool]:
+def _make_date_notation(format: TableFormat) -> Notation[bool]:
     return Notation[bool](
         "date",
         {True: "the day first", False: "the month first"},

@@ -13,11 +13,11 @@ CLOCK = ("%H", "%-H", "%I", "%-I", "%M", "%S", "%3f", "%6f", "%9f")
 WORDS = ("%b", "%B", "%a", "%A", "%p", "%P")
 ISO_DAY, ISO_MOMENT = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S"
 LETTER_CASES = {"upper:": pl.first().str.to_uppercase(), "lower:": pl.first().str.to_lowercase()}
-"""A layout may start with one of these, for cells such as `JAN-24`."""
+"""Prefixes with which a layout asks for a letter case, for cells such as `JAN-24`."""
 
 
 def format_times(times: pl.Series, layout: str) -> pl.Series:
-    """A layout is one of `strftime`, perhaps after one of the `LETTER_CASES`."""
+    """Write times in a `strftime` layout, which may start with one of `LETTER_CASES`."""
     for prefix, recased in LETTER_CASES.items():
         if layout.startswith(prefix):
             return format_times(times, layout.removeprefix(prefix)).to_frame().select(recased).to_series()
@@ -25,7 +25,7 @@ def format_times(times: pl.Series, layout: str) -> pl.Series:
 
 
 def find_layout(cells: pl.Series, times: pl.Series, *, day_first: bool) -> str | None:
-    """The layout that gives these cells from these times. Where cells differ in their parts, that of the fullest.
+    """Find the layout that writes `times` as `cells`. If cells differ in their number of parts, follow the fullest.
 
     >>> from datetime import datetime
     >>> find_layout(pl.Series(["3 MAY 24", "13 JUL 24"]), pl.Series([datetime(2024, 5, 3), datetime(2024, 7, 13)]),
@@ -40,7 +40,7 @@ def find_layout(cells: pl.Series, times: pl.Series, *, day_first: bool) -> str |
     layout, used = "", set[str]()
     for index in range(len(example)):
         tokens = sample["tokens"].list.get(index).str.to_lowercase()
-        unused = (each for each in _candidates(example, index, day_first) if each[-1] not in used)
+        unused = (each for each in _list_directives(example, index, day_first) if each[-1] not in used)
         matching = (each for each in unused if (times.dt.to_string(each).str.to_lowercase() == tokens).all())
         if directive := next(matching, None):
             used |= {directive[-1], *("HI" if directive[-1] in "HI" else "")}
@@ -55,8 +55,8 @@ def find_layout(cells: pl.Series, times: pl.Series, *, day_first: bool) -> str |
     return next((each for each in variants if (format_times(times, each) == cells).all()), layout)
 
 
-def _candidates(tokens: list[str], index: int, day_first: bool) -> tuple[str, ...]:
-    """What a token may stand for, the likeliest first. Its neighbours tell apart what its values may not."""
+def _list_directives(tokens: list[str], index: int, day_first: bool) -> tuple[str, ...]:
+    """The `strftime` directives that the token at `index` may stand for, likeliest first, judged by its neighbours."""
     before, after = "".join(tokens[:index]).lower(), "".join(tokens[index + 1 :]).lower()
     if not tokens[index].isdigit():
         return WORDS
@@ -70,7 +70,8 @@ def _candidates(tokens: list[str], index: int, day_first: bool) -> tuple[str, ..
     if len(tokens[index]) == 1 and (before.endswith("q") or after.startswith("q")):
         return ("%q",)
     has_month_name = any(token.lower() in MONTH_NUMBERS for token in tokens)
-    days, months = ("%d", "%-d"), () if has_month_name else ("%m", "%-m")
+    days = ("%d", "%-d")
+    months = () if has_month_name else ("%m", "%-m")
     if sum(token.isdigit() for token in tokens) == 1 or "q" in map(str.lower, tokens):
         return "%Y%m%d", *YEARS
     is_day_next = day_first and sum(map(str.isdigit, tokens)) > 2 and not re.search(r"\d{4}", before)

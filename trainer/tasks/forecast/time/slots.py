@@ -10,7 +10,7 @@ from trainer.data.rows import Array, Indices
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 WEEKEND = slice(5, 7)
 BY_CHANCE = 0.05
-"""Steps that never occur are closed if gaps at random would explain that less often than this."""
+"""A step of the week that never occurs counts as closed if random gaps would explain that less often than this."""
 
 
 class Slots(Options):
@@ -19,21 +19,21 @@ class Slots(Options):
     per_day: int
     """The steps in a whole day, open or not."""
     spans: list[list[int]]
-    """For each run of open steps, the first and the one after the last."""
+    """Each run of open steps within the week, as its first step and the step after its last."""
 
     @classmethod
     def find(cls, ticks: Indices, per_day: int) -> Self | None:
-        """From the ticks that have a row. `None` if no step is closed."""
+        """Find the open steps of the week from the `ticks` that have a row. Return None if no step is closed."""
         ticks, per_week = np.unique(ticks), 7 * per_day
         places = np.arange(per_week)
         hits = np.bincount(ticks % per_week, minlength=per_week).reshape(7, per_day)
         chances = ((ticks[-1] - places) // per_week - (ticks[0] - 1 - places) // per_week).reshape(7, per_day)
-        is_open_day = ~_never_occur(chances.max(1), hits.max(1))
+        is_open_day = ~_are_closed(chances.max(1), hits.max(1))
         if per_day == 1 and np.ptp(ticks) > per_week and not hits[WEEKEND].any():
             is_open_day[WEEKEND] = False  # business days are common enough to need less evidence
-        is_open_time = ~_never_occur(chances[is_open_day].sum(0), hits.sum(0))
+        is_open_time = ~_are_closed(chances[is_open_day].sum(0), hits.sum(0))
         is_open = np.outer(is_open_day, is_open_time)
-        is_open[is_open] = ~_never_occur(chances[is_open], hits[is_open])
+        is_open[is_open] = ~_are_closed(chances[is_open], hits[is_open])
         if is_open.all():
             return None
         edges = np.flatnonzero(np.diff(is_open.ravel(), prepend=False, append=False))
@@ -41,13 +41,14 @@ class Slots(Options):
 
     @property
     def places(self) -> Indices:
+        """The open steps, counted from the start of the week."""
         return np.concatenate([np.arange(first, end) for first, end in self.spans])
 
     def are_open(self, ticks: Indices) -> Array:
         return np.isin(ticks % (7 * self.per_day), self.places)
 
     def to_ranks(self, ticks: Indices) -> Indices:
-        """A closed step has the rank of the next open one."""
+        """Count ticks in open steps only. A closed step gets the rank of the next open one."""
         weeks, within = np.divmod(ticks, 7 * self.per_day)
         return np.asarray(weeks * len(self.places) + np.searchsorted(self.places, within))
 
@@ -57,14 +58,15 @@ class Slots(Options):
 
     @property
     def season(self) -> int:
-        """The steps in a day if every open day has the same several ones, or else those in a week."""
+        """The open steps in a day, if every open day has the same ones and more than one; or else those in a week."""
         days, times = (np.unique(each) for each in np.divmod(self.places, self.per_day))
         return (
             len(times) if len(times) > 1 and len(days) * len(times) == len(self.places) else len(self.places)
         )
 
     def describe(self, every: str) -> str:
-        """
+        """Add the open hours and days to `every`, the description of a frequency.
+
         >>> Slots(per_day=24, spans=[[9, 18], [33, 42]]).describe("every hour")
         'every hour from 09:00 to 17:00 on Mon, Tue'
         """
@@ -80,8 +82,8 @@ class Slots(Options):
         return every if is_block else f"{every}, {len(self.places):,} times a week"
 
 
-def _never_occur(chances: Array, hits: Array) -> Array:
-    """Mark the slots that have no row though they came round often enough, given how often the others have none."""
+def _are_closed(chances: Array, hits: Array) -> Array:
+    """Mark the slots that never have a row, although they came round too often for that to be chance."""
     occurs = hits > 0
     miss_rate = ((chances - hits)[occurs].sum() + 1) / (chances[occurs].sum() + 2)
     return np.asarray(~occurs & (chances >= 2) & (miss_rate**chances * len(hits) < BY_CHANCE))

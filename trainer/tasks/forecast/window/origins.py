@@ -20,7 +20,7 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
 
     Whole horizons are held out. Folds are such stretches one after another, and each learns from all before it.
     """
-    horizon, ends = grid.forecast.horizon, grid.after_last(grid.has_any(data.target))
+    horizon, ends = grid.forecast.horizon, grid.find_end_of(grid.has_any(data.target))
     lengths, folds = ends - grid.starts, data.split.folds or 1
     share = (
         min(data.validation, 1 / (folds + 1) if data.split.folds else 1)
@@ -55,9 +55,9 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
 def _steps_to_last(grid: Grid, ends: Indices) -> Indices:
     """By how many steps each series ends before the latest one."""
     lasts = np.maximum(ends - 1, grid.starts)
-    times = grid.axis.ruler(grid.rows.table, grid.forecast)[lasts]
+    times = grid.axis.get_counted_times(grid.rows.table, grid.forecast)[lasts]
     latest = int(np.where(ends > grid.starts, as_float64(times), -np.inf).argmax())
-    return np.maximum(grid.axis.frequency.steps_to(times, latest), 0).astype(np.intp)
+    return np.maximum(grid.axis.frequency.count_steps_to(times, latest), 0).astype(np.intp)
 
 
 def _latest_steps(early: Indices, lengths: Indices, share: float) -> Array:

@@ -8,9 +8,9 @@ import polars as pl
 from layers.errors import InputError
 from trainer.data.rows import Indices, Rows, first_true
 from trainer.dataset.encoding import Encoding
-from trainer.tasks.forecast.fitting import described
+from trainer.tasks.forecast.fitting import fill_forward
 from trainer.tasks.forecast.series.grid import Grid
-from trainer.tasks.forecast.series.table import time_text
+from trainer.tasks.forecast.series.table import format_time
 from trainer.tasks.forecast.window.encoder import WindowEncoder
 
 TIMES_LISTED = 4
@@ -32,7 +32,7 @@ def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding)
         places = pl.Series(steps.ravel()).set(pl.Series(~is_inside.ravel()), None)
         return grid.rows.column(column).gather(places).reshape(steps.shape)
 
-    at_origin = described(grid, static).take(origins - 1).table
+    at_origin = fill_forward(grid, static).take(origins - 1).table
     columns = [at_origin.frame[name] for name in static]
     columns += [cut(name, 0, grid.forecast.horizon) for name in encoding.target_fields]
     for encoder in encoding.inputs:
@@ -47,21 +47,21 @@ def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding)
 def forecast_origins(grid: Grid, encoding: Encoding) -> Indices:
     """The step after each series' last filled target. The known columns must be there for a horizon from it."""
     forecast, table = grid.forecast, grid.rows.table
-    origins = grid.after_last(grid.has_any(encoding.target_fields))
+    origins = grid.find_end_of(grid.has_any(encoding.target_fields))
     for target in encoding.target_fields:
         reach = np.maximum(origins - encoding.sampling["history"], grid.starts)
-        if (series := first_true(grid.after_last(grid.has_any([target])) <= reach)) is not None:
-            problem = f"{grid.name_of(series)} has no recent value of `{target}` to go on from"
+        if (series := first_true(grid.find_end_of(grid.has_any([target])) <= reach)) is not None:
+            problem = f"{grid.describe_series(series)} has no recent value of `{target}` to go on from"
             raise InputError(problem, fix="give its history too", place=table.place(int(grid.starts[series])))
     steps = origins[:, None] + np.arange(forecast.horizon)
     for name in [name for name in forecast.known if name in encoding.types]:
         is_missing = ~grid.has_any([name])[steps]
         if (series := first_true(is_missing.any(1))) is not None:
-            times = [time_text(grid.times, step) for step in steps[series][is_missing[series]]]
+            times = [format_time(grid.times, step) for step in steps[series][is_missing[series]]]
             listed = times if len(times) <= TIMES_LISTED else [*times[: TIMES_LISTED - 1], "…", times[-1]]
             others = int(is_missing.any(1).sum()) - 1
             raise InputError(
-                f"`{name}` is needed over the horizon, and {grid.name_of(series)} lacks it at {', '.join(listed)}"
+                f"`{name}` is needed over the horizon, and {grid.describe_series(series)} lacks it at {', '.join(listed)}"
                 + (f"; so do {others:,} other series" if others else ""),
                 fix=f"add rows for those times, with `{name}` filled in and the target blank",
                 place=table.place(int(steps[series][is_missing[series]][0])),
