@@ -85,11 +85,11 @@ def check(arguments: Namespace) -> None:
         return
     composition = compose(path, words, arguments.config_dir)
 
-    from trainer.job.preparation import checked_graph
+    from trainer.job.preparation import check_network
     from trainer.terminal.console import Console
     from trainer.terminal.summary import show_data, show_network
 
-    graph, job = checked_graph(composition)
+    graph, job = check_network(composition)
     if arguments.json:
         print_json(_description(graph, job))
         return

@@ -14,7 +14,7 @@ from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
 from trainer.errors import RunError
 from trainer.job import graph_of
-from trainer.job.preparation import checked_graph
+from trainer.job.preparation import check_network
 from trainer.storage import atomic
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.folders import checkpoint_path
@@ -56,7 +56,7 @@ def _read(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
         return graph_of(config, checkpoint.encoding), config, [path]
     run_file, overrides = run_file_and_overrides(arguments)
     composition = compose(run_file, overrides, arguments.config_dir)
-    return checked_graph(composition)[0], composition.config, [run_file] if run_file else []
+    return check_network(composition)[0], composition.config, [run_file] if run_file else []
 
 
 def _as_it_runs(graph: Graph, config: RunConfig) -> str:

@@ -10,9 +10,9 @@ from trainer.terminal.console import Console
 def verify(arguments: Namespace) -> None:
     composition = compose(*run_file_and_overrides(arguments), arguments.config_dir)
 
-    from trainer.job.preparation import checked_graph
+    from trainer.job.preparation import check_network
 
-    graph, _ = checked_graph(composition)
+    graph, _ = check_network(composition)
 
     from layers.errors import listing
     from layers.preference import AUTO

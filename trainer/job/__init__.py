@@ -1,4 +1,4 @@
-"""A run that is ready to train. `preparation` makes one, in the second round of checks. Still no torch."""
+"""From settings and data to a `Job`: a run that is ready to train. Start at `preparation`. Nothing here needs torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Job:
     dataset: Dataset
     graph: Graph
     source_notes: Sequence[str] = ()
-    """What the sources were taken for, where the settings left that open."""
+    """Lines that tell the user how the sources were interpreted, where the settings left that open."""
 
     @property
     def epochs(self) -> int:

@@ -1,4 +1,4 @@
-"""What can be told about a job before it trains."""
+"""Checks of a job that need its data and its wired network, and that run before it trains."""
 
 import math
 
@@ -16,7 +16,7 @@ from trainer.tasks.base import evaluator_for
 from trainer.tasks.monitor import Monitor
 
 BYTES_PER_WEIGHT = 24
-"""The weight, its gradient, the optimizer's two slots, the best copy and a checkpoint on its way to the disk."""
+"""Six float32 copies: the weight, its gradient, two optimizer slots, the best copy and a checkpoint being written."""
 BYTES_PER_ACTIVATION = 4
 
 
@@ -30,7 +30,7 @@ def check_job(job: Job) -> None:
         check_no_decay(job.config.optimizer.no_decay, job.graph)
     for name in job.config.data.labels:
         with mistakes.gather("data", "labels", name):
-            _check_named(job, name)
+            _check_label_names(job, name)
     with mistakes.gather("data", "augment", "mixup"):
         _check_mixup(job)
     for name, layer in scored_layers(job.graph).items():
@@ -46,7 +46,7 @@ def check_job(job: Job) -> None:
     mistakes.raise_any()
 
 
-def _check_named(job: Job, target: str) -> None:
+def _check_label_names(job: Job, target: str) -> None:
     labels = job.dataset.encoding.target_signatures()[target].labels
     if not labels or not set(labels) <= set(job.config.data.label_names(target).values()):
         problem = f"`{target}` is not a column of classes, so it has no labels to name"
@@ -95,16 +95,19 @@ def _check_trainable(job: Job) -> None:
 
 
 def check_memory(job: Job, available: int, owner: str) -> None:
-    """Against a low estimate, so that only what cannot fit is refused. `owner` has `available` bytes."""
+    """Reject a job that needs more than the `available` bytes of `owner`, such as "this machine".
+
+    The estimate is low, so that only a job that cannot fit is refused.
+    """
     train = job.config.train
     rows = min(job.batch_size, len(job.dataset.splits["train"])) / (train.devices * train.num_nodes)
 
-    def need(node: Node) -> float:
+    def estimate_bytes(node: Node) -> float:
         values = math.prod(size or 1 for size in node.shape)
         return node.parameter_count * BYTES_PER_WEIGHT + rows * values * BYTES_PER_ACTIVATION
 
-    if (total := sum(map(need, job.graph))) > available:
-        largest = max(job.graph, key=need)
+    if (total := sum(map(estimate_bytes, job.graph))) > available:
+        largest = max(job.graph, key=estimate_bytes)
         problem = (
             f"training needs at least {total / 2**30:,.0f} GiB, most of all for {largest}, "
             f"and {owner} has {available / 2**30:,.0f} GiB"

@@ -18,12 +18,12 @@ from trainer.config.data import DataConfig
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import Dataset, load_dataset
 from trainer.job import LAYERS
-from trainer.job.vocabularies import trial_signatures
+from trainer.job.vocabularies import make_trial_signatures
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
 
 Loader = Callable[[DataConfig, str | None], Dataset]
-"""Takes the `data` section and `train.init_from`."""
+"""A function that loads a dataset, given the `data` section and `train.init_from`."""
 SLIP_LIKENESS = 0.8
 DATASETS_KEPT = 10
 
@@ -34,7 +34,7 @@ def load_fresh(data: DataConfig, init_from: str | None) -> Dataset:
 
 
 def load_cached(data: DataConfig, init_from: str | None) -> Dataset:
-    """For the trials of a sweep, which mostly share their data."""
+    """Load a dataset, or reuse one with the same settings, as the trials of a sweep mostly can."""
     return _load_by_settings(json.dumps(data.to_dict() | {"augment": None}), init_from)
 
 
@@ -44,7 +44,7 @@ def _load_by_settings(settings: str, init_from: str | None) -> Dataset:
 
 
 def load_or_report(config: RunConfig, load: Loader) -> Dataset:
-    """If the data has mistakes, set those settings aside and go on, to report the others with them."""
+    """Load a run's dataset. On a mistake, retry without the faulty settings, so as to report all mistakes together."""
     mistakes, dataset = Mistakes(), None
     data: DataConfig | None = config.data
     if not config.data.target and not config.data.implies_target:
@@ -54,7 +54,7 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
             dataset = load(data, config.train.init_from)
         except InputError as error:
             mistakes += [each for each in error.mistakes if _is_independent(each, data, config.data)]
-            data = _without(data, error.mistakes)
+            data = _drop_faulty_settings(data, error.mistakes)
     if mistakes and config.network.layers:
         with mistakes.gather(*LAYERS):
             _check_wiring(config.network.layers, dataset)
@@ -64,13 +64,13 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
 
 
 def _is_independent(mistake: Mistake, tried: DataConfig, written: DataConfig) -> bool:
-    """False for a mistake in the training file's content, once settings that say how to take it are set aside."""
+    """Whether a mistake holds for the settings as `written`, and cannot come from leaving some out of `tried`."""
     is_taken_alike = tried.clone(validation=written.validation, test=written.test) == written
     return is_taken_alike or mistake.key[1:] not in ((), ("train",), ("target",))
 
 
-def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None:
-    """`None` if the data cannot be read even without the settings at fault."""
+def _drop_faulty_settings(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None:
+    """The `data` section without the settings at fault, or None if the data cannot be read without them either."""
     faulty = {mistake.key[1:2] for mistake in mistakes}
     if faulty & {(), ("train",)}:
         return None
@@ -83,8 +83,8 @@ def _without(data: DataConfig, mistakes: Sequence[Mistake]) -> DataConfig | None
 
 
 def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
-    """Raise the mistakes that do not depend on what is wrong with the data."""
-    inputs = trial_signatures(dataset.encoding) if dataset else _stand_in_inputs(layers)
+    """Raise the network's mistakes, except those that may only follow from mistakes in the data."""
+    inputs = make_trial_signatures(dataset.encoding) if dataset else _make_stand_in_inputs(layers)
     targets: Mapping[str, Target] = dataset.encoding.target_signatures() if dataset else {}
 
     def is_certain(mistake: Mistake) -> bool:
@@ -98,8 +98,8 @@ def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
         Mistakes(filter(is_certain, error.mistakes)).raise_any()
 
 
-def _stand_in_inputs(layers: Sequence[Layer]) -> dict[str, Input]:
-    """Without data, any name that a layer reads may be a field's, unless it is a slip for the name of a layer."""
+def _make_stand_in_inputs(layers: Sequence[Layer]) -> dict[str, Input]:
+    """Invent an input for each name that layers read, unless it looks like a misspelt layer. For when no data loads."""
     every = list(nested_layers(layers))
     names = [*(str(layer.name) for layer in every), *KINDS]
     read = {name.partition(".")[0] for layer in every for name in layer.sources or ()}

@@ -1,4 +1,4 @@
-"""Checking the `_target_`s of a run before it trains. Those of `module` layers are tried as the network is wired."""
+"""Checking a run's `_target_`s before it trains. Those of `module` layers are checked when the network is wired."""
 
 from pathlib import Path
 
@@ -14,8 +14,11 @@ from trainer.job import LAYERS
 from trainer.tasks.base import declared_metrics
 
 
-def with_code_checked(config: RunConfig) -> RunConfig:
-    """Each metric gets the direction that it declares, so that ranking stored runs needs none of their code."""
+def check_own_code(config: RunConfig) -> RunConfig:
+    """Check each `_target_`, and return the config with the direction of each metric filled in.
+
+    Stored runs can then be ranked without importing their metrics.
+    """
     mistakes, metrics = Mistakes(), {}
     for key, code in (("optimizer", config.optimizer), ("schedule", config.schedule)):
         if isinstance(code, Code):
@@ -42,8 +45,8 @@ def with_code_checked(config: RunConfig) -> RunConfig:
     return config.model_copy(update={"train": config.train.model_copy(update={"metrics": metrics})})
 
 
-def refuse_namesakes(earlier: RunConfig, config: RunConfig) -> None:
-    """A run file allows its own `mine.Net`, and not one that a checkpoint would import from another folder."""
+def check_no_namesakes(earlier: RunConfig, config: RunConfig) -> None:
+    """Reject a checkpoint's `_target_` that has the name of one in the run file, but lives in another folder."""
     own = {str(Path.cwd().resolve()), *(code.get(FOLDER) for _, code in code_in(config.to_dict()))}
     for _, code in code_in(earlier.network.to_dict()):
         folder = code.get(FOLDER)

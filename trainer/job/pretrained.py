@@ -1,4 +1,4 @@
-"""A pretrained layer decides how its field is encoded. Only a wired network tells which field that is."""
+"""Encoding a field in the way that the pretrained layer reading it needs. Only a wired network shows which that is."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from trainer.job import LAYERS
 from trainer.job.loading import Loader
 
 
-def first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node]:
+def find_first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node]:
     """For each field that a pretrained layer reads, the first such layer."""
     if not any(isinstance(layer, Pretrained) for layer in nested_layers(layers)):
         return {}
@@ -25,7 +25,10 @@ def first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node
 
 
 def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> tuple[DataConfig, Dataset]:
-    """The data, encoded for those layers. What is wrong with a model is blamed on its layer."""
+    """Load the data again, encoded for the pretrained layers in `readers`.
+
+    A model's mistakes are placed at its layer.
+    """
     wanted = {
         name: PreparedFor(source=node.layer.source, whole=node.layer.output == "map")
         for name, node in readers.items()
@@ -43,8 +46,8 @@ def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> t
         ) from None
 
 
-def refuse_unprepared(readers: dict[str, Node], encoding: Encoding) -> None:
-    """With `train.init_from`, fields stay encoded as the checkpoint has them."""
+def require_prepared(readers: dict[str, Node], encoding: Encoding) -> None:
+    """Reject a pretrained layer on a field that the `train.init_from` checkpoint does not encode for one."""
     for encoder in encoding.inputs:
         if encoder.name in readers and encoder.card is None:
             problem = f"the checkpoint does not encode `{encoder.name}` for a pretrained layer"

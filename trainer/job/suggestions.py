@@ -9,7 +9,7 @@ from trainer.tasks.base import Suggestion, evaluator_for
 
 
 def suggest_overrides(graph: Graph, dataset: Dataset) -> dict[str, Suggestion]:
-    """Suggestions by their keys, such as `network.layers.head.transform`. Each suits all the targets of its head."""
+    """Suggest overrides, by keys such as `network.layers.head.transform`. Each suits all the targets of its head."""
     by_head: defaultdict[str, list[list[Suggestion]]] = defaultdict(list)
     for name, source in graph.outputs.items():
         if isinstance(layer := graph[source].layer, Scored):

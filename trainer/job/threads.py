@@ -9,9 +9,9 @@ from layers.graph import Graph, Node
 from trainer.processes import count_usable_cores
 
 ONE_THREAD_BELOW = 30_000_000
-"""Multiplications in a forward pass. For fewer, sharing out the work costs about what it saves."""
+"""The multiplications in a forward pass below which one thread is used, since sharing the work would not pay."""
 ONE_BLAS_THREAD_BELOW = 80_000_000
-"""The same for native steps, which share out only their products."""
+"""The multiplications below which a native step gets one thread. Native steps share out only matrix products."""
 TYPICAL_LENGTH = 16
 
 

@@ -1,4 +1,4 @@
-"""Fields that share an embedding must agree on what each code means. The network tells which they are."""
+"""Finding the fields that share an embedding in the network, and so need one vocabulary."""
 
 from collections.abc import Sequence
 
@@ -13,37 +13,39 @@ from trainer.dataset.encoding import Encoding
 from trainer.inputs.abilities import HasVocabulary
 
 
-def trial_signatures(encoding: Encoding) -> dict[str, Input]:
-    """The inputs with vocabularies of one size, so that a network can be wired before they are merged."""
+def make_trial_signatures(encoding: Encoding) -> dict[str, Input]:
+    """The inputs' signatures with all vocabularies of one size, so that a network can be wired before they are merged."""
     inputs = encoding.input_signatures()
-    sizes = {name: len(labels) + 1 for name, labels in _vocabularies(encoding).items()}
+    sizes = {name: len(labels) + 1 for name, labels in _collect_vocabularies(encoding).items()}
     return inputs | {name: inputs[name].clone(levels=[max(sizes.values())]) for name in sizes}
 
 
-def _vocabularies(encoding: Encoding) -> dict[str, list[str]]:
+def _collect_vocabularies(encoding: Encoding) -> dict[str, list[str]]:
     return {each.name: each.code_labels() for each in encoding.inputs if isinstance(each, HasVocabulary)}
 
 
-def unmerged_groups(layers: Sequence[Layer], encoding: Encoding) -> list[list[str]]:
-    """Groups of fields that share an embedding, directly or through each other, but not yet a vocabulary."""
+def find_unmerged_groups(layers: Sequence[Layer], encoding: Encoding) -> list[list[str]]:
+    """Find groups of fields that share an embedding, directly or through each other, but not yet a vocabulary."""
     if not any(isinstance(layer, Shared) for layer in nested_layers(layers)):
         return []
-    graph = wire(layers, trial_signatures(encoding), encoding.target_signatures())
-    labels = _vocabularies(encoding)
+    graph = wire(layers, make_trial_signatures(encoding), encoding.target_signatures())
+    labels = _collect_vocabularies(encoding)
     readers = [
         [node.sources[0] for node in users]
         for users in graph.users.values()
         if isinstance(users[0].layer, Lookup)
     ]
     return [
-        group for group in joined(readers) if any(labels.get(name) != labels.get(group[0]) for name in group)
+        group
+        for group in merge_overlapping(readers)
+        if any(labels.get(name) != labels.get(group[0]) for name in group)
     ]
 
 
-def joined(groups: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Groups that overlap become one.
+def merge_overlapping(groups: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Merge the groups that have a name in common.
 
-    >>> joined([["a", "b"], ["x", "y"], ["c", "b"]])
+    >>> merge_overlapping([["a", "b"], ["x", "y"], ["c", "b"]])
     [['x', 'y'], ['a', 'b', 'c']]
     """
     separate: list[set[str]] = []
@@ -53,7 +55,7 @@ def joined(groups: Sequence[Sequence[str]]) -> list[list[str]]:
     return [sorted(group) for group in separate]
 
 
-def refusal_to_merge(group: Sequence[str]) -> InputError:
-    """For fields whose vocabularies a checkpoint has settled."""
+def make_merge_error(group: Sequence[str]) -> InputError:
+    """The error for fields that share an embedding although the checkpoint has a vocabulary for each."""
     problem = f"{listing(group)} share an embedding, but the checkpoint has a vocabulary for each"
     return InputError(problem, fix="give each its own embedding, or start afresh", key=("train", "init_from"))

@@ -8,20 +8,20 @@ from layers.graph import Graph, Node
 from trainer.config.optimization import USUALLY_UNDECAYED
 
 
-def _names(node: Node, tensor: str) -> list[str]:
-    """The layer's type, and each run of the parts of `BLOCK.LAYER.TENSOR`."""
+def _list_names(node: Node, tensor: str) -> list[str]:
+    """The names by which a tensor can be matched: its layer's type, and each run of the parts of `BLOCK.LAYER.TENSOR`."""
     parts = f"{node.name}.{tensor}".split(".")
     runs = (parts[start:end] for start in range(len(parts)) for end in range(start + 1, len(parts) + 1))
     return [node.layer.type_name, *map(".".join, runs)]
 
 
 def is_named(pattern: str, node: Node, tensor: str) -> bool:
-    return any(fnmatchcase(name, pattern) for name in _names(node, tensor))
+    return any(fnmatchcase(name, pattern) for name in _list_names(node, tensor))
 
 
 def check_no_decay(patterns: Iterable[str], graph: Graph) -> None:
     learnt = [(node, name) for node in graph for name, param in node.params.items() if param.role == "learnt"]
-    known = [name for each in learnt for name in _names(*each)]
+    known = [name for each in learnt for name in _list_names(*each)]
     Mistakes(
         Mistake(f"`{pattern}` names no weight", suggestion(pattern, known), ("optimizer", "no_decay", index))
         for index, pattern in enumerate(patterns)

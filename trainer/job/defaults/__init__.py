@@ -1,1 +1,1 @@
-"""What suits a dataset, for the settings that the user leaves unsaid."""
+"""Choosing the network, batch size, epochs and other settings that the user leaves out, to suit the dataset."""

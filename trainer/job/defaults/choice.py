@@ -1,4 +1,4 @@
-"""Choosing a job's defaults, from what its inputs and targets say of themselves."""
+"""Choosing a job's defaults from what the encoders of its inputs and targets recommend."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,12 @@ from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
 from trainer.dataset.row_sampler import RowSampler
 from trainer.inputs.abilities import HasDefaultModel
-from trainer.job.defaults.networks import avoid_input_names, branched_network, for_new_targets, must_look_back
+from trainer.job.defaults.networks import (
+    adapt_to_new_targets,
+    avoid_input_names,
+    build_branched_network,
+    must_look_back,
+)
 from trainer.job.defaults.record import Defaults
 from trainer.storage.description import Description
 from trainer.tasks.abilities import LiesOverImage
@@ -25,14 +30,17 @@ SCARCE_ROWS = 20_000
 
 
 def choose_defaults(dataset: Dataset, config: RunConfig, earlier: Description | None) -> Defaults:
-    """`earlier` is the checkpoint of `train.init_from`, whose network is the default."""
+    """Choose the defaults for a dataset.
+
+    `earlier` describes the `train.init_from` checkpoint, whose network is reused.
+    """
     table = _choose_table_recipe(dataset)
     defaults = _choose_budget(dataset, table)
     if config.network.layers is not None:
         return defaults
     if earlier is not None:
         layers = earlier.config.network.to_dict()["layers"]
-        return replace(defaults, layers=for_new_targets(layers, earlier.encoding, dataset.encoding))
+        return replace(defaults, layers=adapt_to_new_targets(layers, earlier.encoding, dataset.encoding))
     if config.network.pretrained:
         # No augmentation, which would have the frozen layers run in every epoch.
         defaults = replace(defaults, data=_choose_pretrained_settings(dataset.encoding, config.data))
@@ -44,7 +52,7 @@ def choose_defaults(dataset: Dataset, config: RunConfig, earlier: Description | 
 
 
 def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:
-    """`None` unless all the inputs are columns of a table."""
+    """Choose the recipe for tabular data. Return None unless all the inputs are columns of a table."""
     encoding = dataset.encoding
     if not all(each.is_table_part for each in encoding.inputs):
         return None
@@ -60,7 +68,7 @@ def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:
 
 
 def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
-    """The batch is a power of two that grows with the data, and a run takes about a fixed number of steps."""
+    """Choose a batch size, a power of two that grows with the data, and the epochs for a roughly fixed count of steps."""
     inputs, samples = dataset.encoding.inputs, dataset.sampler.epoch_size
     recipes = [target.recipe() for target in dataset.encoding.targets]
     wanted, largest = (samples / 32, 256) if all(each.is_cheap for each in inputs) else (samples / 128, 128)
@@ -81,7 +89,7 @@ def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
 def _add_network(
     defaults: Defaults, encoding: Encoding, config: RunConfig, table: TableRecipe | None
 ) -> Defaults:
-    """The first target that has a network of its own decides. Otherwise the inputs do."""
+    """Add the default network and its training settings: from the first target that has one, or else from the inputs."""
     is_pretrained = config.network.pretrained
     for target in encoding.targets:
         layers = target.default_network(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)
@@ -95,7 +103,9 @@ def _add_network(
                 averages_weights=recipe.averages_weights,
             )
     if table is None:
-        return replace(defaults, layers=branched_network(encoding, config.data, is_pretrained=is_pretrained))
+        return replace(
+            defaults, layers=build_branched_network(encoding, config.data, is_pretrained=is_pretrained)
+        )
     train = {"batch_size": table.batch_size, "patience": TABLE_PATIENCE}
     train |= {} if config.train.max_steps else {"epochs": table.epochs}
     return replace(
@@ -127,7 +137,7 @@ def _suggest_pretrained(dataset: Dataset) -> list[str]:
 
 
 def _choose_augmentation(dataset: Dataset) -> AugmentConfig | None:
-    """Only what leaves the targets true. An input that the network is to give back gets none."""
+    """Choose augmentations that keep the targets valid. An input that the network must reconstruct gets none."""
     rows, encoding = len(dataset.splits["train"]), dataset.encoding
     targets = encoding.target_signatures().values()
     settings: dict[str, Any] = {}

@@ -14,14 +14,14 @@ from trainer.inputs.abilities import HasDefaultModel
 from trainer.inputs.base import Layers
 
 TAGS_WEIGHT = 4.0
-"""Beside a target for each sample. A loss on tags is a mean over steps, so at 1 each tag would count for little."""
+"""The weight of a head of tags beside a per-sample target. Its loss is a mean over steps, so 1 would be too little."""
 
 UNSET: dict[str, Any] = {"loss": {}, "transform": None, "threshold": None, "positive": None}
-"""The options of a head that belong to its target."""
+"""The options of a head that depend on its target, with the values that clear them."""
 
 
-def branched_network(encoding: Encoding, data: DataConfig, *, is_pretrained: bool) -> Layers:
-    """A branch for each input, joined before the heads."""
+def build_branched_network(encoding: Encoding, data: DataConfig, *, is_pretrained: bool) -> Layers:
+    """Build the default network: a branch for each input, joined before the heads."""
     read_rows = cache(lambda: loader_for(data).read_training_rows(encoding)[0])
     published = {
         each.name: layers
@@ -34,14 +34,14 @@ def branched_network(encoding: Encoding, data: DataConfig, *, is_pretrained: boo
 
 
 def must_look_back(data: DataConfig) -> bool:
-    """Whether the answer for a step may depend on no later step."""
+    """Whether the prediction for a step must not depend on later steps."""
     return data.sequence is not None and not data.sequence.look_ahead
 
 
 def _join_branches(encoding: Encoding, is_causal: bool, published: Mapping[str, Layers]) -> Layers:
     inputs = encoding.input_signatures()
     pooled = any(target.timeline is None for target in encoding.targets)
-    branches = _branches(encoding, pooled, is_causal, published)
+    branches = _build_branches(encoding, pooled, is_causal, published)
     table = ["features"] if pooled and _has_table(inputs) else []
     if len(branches) + len(table) == 1:
         ((name, (first, *rest)),) = branches.items()
@@ -51,7 +51,7 @@ def _join_branches(encoding: Encoding, is_causal: bool, published: Mapping[str, 
     blocks = [
         {
             "type": "block",
-            "name": _free_name(f"{name.replace('.', '_')}_branch", inputs),
+            "name": _find_free_name(f"{name.replace('.', '_')}_branch", inputs),
             "from": name,
             "layers": avoid_input_names(inputs, layers),
         }
@@ -62,13 +62,13 @@ def _join_branches(encoding: Encoding, is_causal: bool, published: Mapping[str, 
     return avoid_input_names(inputs, [*blocks, *top] if pooled else blocks)
 
 
-def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
-    """A checkpoint's layers, with the settings of its heads dropped where they no longer apply."""
+def adapt_to_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
+    """Adapt a checkpoint's layers to new targets, dropping the heads and head options that no longer apply."""
     was, now = old.target_signatures(), new.target_signatures()
 
-    def adapted(layer: dict[str, Any]) -> Layers:
+    def adapt(layer: dict[str, Any]) -> Layers:
         if "layers" in layer:
-            return [layer | {"layers": for_new_targets(layer["layers"], old, new)}]
+            return [layer | {"layers": adapt_to_new_targets(layer["layers"], old, new)}]
         if layer["type"] not in ("head", "output") or was == now:
             return [layer]
         target = layer["target"]
@@ -76,31 +76,31 @@ def for_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers:
             return [layer if was[target] == now[target] else layer | UNSET]
         return [layer | UNSET | {"target": None}] if target is None or now.keys() - was.keys() else []
 
-    return [each for layer in layers for each in adapted(layer)]
+    return [each for layer in layers for each in adapt(layer)]
 
 
 def _has_table(inputs: Mapping[str, Input]) -> bool:
     return any(isinstance(each, TableInput) for each in inputs.values())
 
 
-def _free_name(name: str, inputs: Collection[str]) -> str:
-    """A layer with an input's name would hide that input."""
-    return _free_name(f"{name}_layer", inputs) if name in inputs else name
+def _find_free_name(name: str, inputs: Collection[str]) -> str:
+    """Add `_layer` to a name until no input has it, since a layer with an input's name would hide that input."""
+    return _find_free_name(f"{name}_layer", inputs) if name in inputs else name
 
 
 def avoid_input_names(inputs: Collection[str], layers: Layers) -> Layers:
-    """Rename each layer that would hide an input of its name."""
+    """Rename each layer that has the name of an input, which it would hide."""
     written: Layers = list(map(spelt_out, layers))
     return [
-        layer | {"name": _free_name(name, inputs)} if name in inputs else layer
+        layer | {"name": _find_free_name(name, inputs)} if name in inputs else layer
         for layer, name in zip(written, layer_names(layers), strict=True)
     ]
 
 
-def _branches(
+def _build_branches(
     encoding: Encoding, pooled: bool, is_causal: bool, published: Mapping[str, Layers]
 ) -> dict[str, Layers]:
-    """For each input that leads to a target. If `pooled`, every branch ends in a vector."""
+    """Build the layers for each input that leads to a target. If `pooled`, every branch ends in a vector."""
     inputs, branches = encoding.input_signatures(), {}
     timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
     for encoder in encoding.inputs:
@@ -112,7 +112,7 @@ def _branches(
         if tags and is_causal:
             layers = list(map(_make_causal, layers))
         is_ragged = None in (signature.shape or ())
-        branches[name] = _sequence_branch(name, layers, inputs, tags, pooled) if is_ragged else layers
+        branches[name] = _build_sequence_branch(name, layers, inputs, tags, pooled) if is_ragged else layers
     return branches
 
 
@@ -123,24 +123,31 @@ def _make_causal(layer: Any) -> Any:
     return layer | {"padding": "causal"} if layer["type"] == "conv1d" else layer
 
 
-def _sequence_branch(
+def _build_sequence_branch(
     name: str, body: Layers, inputs: Mapping[str, Input], tags: list[str], pooled: bool
 ) -> Layers:
-    """Inputs with the same steps are joined step by step. Tags see the sample's table columns at every step."""
+    """Build the branch of a ragged input, joined step by step with inputs of the same lengths.
+
+    The heads for `tags` also see the sample's table columns at every step.
+    """
     *layers, pool = body
     steps = [name, *(other for other, signature in inputs.items() if signature.aligned_with == name)]
     with_table = bool(tags) and _has_table(inputs)
     if len(steps) > 1 or with_table:
         readers = {
-            other: {"type": "embedding", "name": _free_name(f"embedding_{index}", inputs), "size": 16}
+            other: {"type": "embedding", "name": _find_free_name(f"embedding_{index}", inputs), "size": 16}
             for index, other in enumerate(steps, 1)
             if inputs[other].levels
         }
         if name in readers:
-            readers[name] = layers.pop(0) | {"name": _free_name("embedding", inputs)}
+            readers[name] = layers.pop(0) | {"name": _find_free_name("embedding", inputs)}
         if with_table:
             steps.append("features")
-            readers["features"] = {"type": "reshape", "name": _free_name("context", inputs), "shape": [1, -1]}
+            readers["features"] = {
+                "type": "reshape",
+                "name": _find_free_name("context", inputs),
+                "shape": [1, -1],
+            }
         joined = {"type": "concat", "from": [readers[s]["name"] if s in readers else s for s in steps]}
         layers = [*(reader | {"from": source} for source, reader in readers.items()), joined, *layers]
     heads = [

@@ -18,26 +18,27 @@ S = TypeVar("S", bound=Options)
 
 @dataclass(frozen=True)
 class Defaults:
-    """Each applies only where the user has said nothing."""
+    """The default settings of a job. Each applies only where the user has set nothing."""
 
     batch_size: int
     epochs: int
     fine_tuning_epochs: int
-    """In place of `epochs`, for a network that trains a published model."""
+    """The default number of epochs for a network that trains a pretrained model."""
     layers: Layers | None = None
-    """`None` if the user has written a network. The fields below go with these layers."""
+    """The default network, or None if the user has written one."""
     data: Mapping[str, Any] = field(default_factory=dict)
+    """Settings of `data` that go with the default network."""
     train: Mapping[str, Any] = field(default_factory=dict)
-    """These come before `batch_size` and `epochs`."""
+    """Settings of `train` that go with the default network. They take precedence over `batch_size` and `epochs`."""
     optimizer: Mapping[str, Any] = field(default_factory=dict)
-    """Options of AdamW."""
+    """Options of AdamW that go with the default network."""
     averages_weights: bool = False
-    """Whether to set `train.ema`, by the length of the run."""
+    """Whether to set `train.ema`, to a decay that suits the length of the run."""
     hints: Sequence[str] = ()
     """Notes on what would probably do better than the defaults."""
 
     def fill_settings(self, composition: Composition) -> Composition:
-        """Set all that can be known before the network is wired."""
+        """Fill in the defaults that can be known before the network is wired."""
         config = composition.config
         train = _fill_unsaid(config.train, self.train)
         is_adamw = isinstance(config.optimizer, AdamW)
@@ -55,12 +56,12 @@ class Defaults:
         is_fine_tuning = any(isinstance(node.layer, CostlyLayer) and not node.frozen for node in job.graph)
         usual = self.fine_tuning_epochs if is_fine_tuning else self.epochs
         for_max_steps = math.ceil((train.max_steps or 0) / job.steps_per_epoch)
-        job = _with_train(job, epochs=train.epochs or for_max_steps or usual)
-        return _with_train(job, ema=choose_ema(job.total_steps)) if self.averages_weights else job
+        job = _change_train(job, epochs=train.epochs or for_max_steps or usual)
+        return _change_train(job, ema=choose_ema(job.total_steps)) if self.averages_weights else job
 
 
 def choose_ema(steps: int) -> float | None:
-    """The decay of an average that spans about a fifteenth of the run. A very short run has none."""
+    """Choose the decay of a moving average that spans about a fifteenth of `steps`. A very short run gets None."""
     return round(min(1 - 15 / steps, 0.999), 4) if steps > 15 else None
 
 
@@ -70,6 +71,6 @@ def _fill_unsaid(section: S, options: Mapping[str, Any]) -> S:
     )
 
 
-def _with_train(job: Job, **changes: object) -> Job:
+def _change_train(job: Job, **changes: object) -> Job:
     config: RunConfig = job.config.model_copy(update={"train": job.config.train.clone(**changes)})
     return replace(job, config=config)
