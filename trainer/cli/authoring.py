@@ -35,7 +35,7 @@ def init(arguments: Namespace) -> None:
 
     from trainer.job.preparation import prepare
     from trainer.readers.sources import infer_settings
-    from trainer.terminal.run_file import run_file
+    from trainer.terminal.run_file import format_run_file
 
     data = composition.config.data
     inferred = infer_settings(data.clone(train=source))
@@ -48,7 +48,7 @@ def init(arguments: Namespace) -> None:
     job = prepare(composition)
     if proposed := _propose_overrides(job, {each.key for each in given}):
         job = prepare(Composer(None).compose([*given, *proposed]))
-    print(run_file(job, paths))
+    print(format_run_file(job, paths))
 
 
 def _propose_overrides(job: "Job", given: Collection[str]) -> list[Override]:

@@ -117,7 +117,7 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
     from trainer.evaluation.groups import scores_by
     from trainer.evaluation.stored import evaluate_stored
-    from trainer.report.model import checkpoint_page
+    from trainer.report.model import build_checkpoint_page
     from trainer.report.writing import write_page
 
     evaluated = evaluate_stored(path, config, source)
@@ -137,7 +137,7 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
 
         outputs.write(tables(), model.list_separators)
     if arguments.report:
-        write_page(arguments.report, checkpoint_page(evaluated, arguments.by, groups))
+        write_page(arguments.report, build_checkpoint_page(evaluated, arguments.by, groups))
         record_output(arguments.report)
     if arguments.json:
         by_value = {name: {"rows": each.samples, "metrics": each.scores} for name, each in groups.items()}
@@ -168,7 +168,7 @@ def _compare(
 ) -> None:
     from trainer.evaluation.comparison import ComparedModel, compare
     from trainer.evaluation.stored import evaluate_stored
-    from trainer.report.comparison import comparison_page
+    from trainer.report.comparison import build_comparison_page
     from trainer.report.writing import write_page
 
     models: list[ComparedModel] = []
@@ -180,7 +180,7 @@ def _compare(
     notes += find_mismatches(models, comparisons)
     Console(sys.stderr).show_notes(notes)
     if arguments.report:
-        write_page(arguments.report, comparison_page(models, comparisons, notes))
+        write_page(arguments.report, build_comparison_page(models, comparisons, notes))
         record_output(arguments.report)
     if arguments.json:
         print_json(comparison_to_json(models, comparisons))

@@ -18,7 +18,7 @@ def verify(arguments: Namespace) -> None:
     from layers.preference import AUTO
     from layers.runtime.parity import TOLERANCE, compare_layers, compare_program, compare_whole
     from trainer.inference.hardware import make_network
-    from trainer.terminal.training import fallbacks
+    from trainer.terminal.training import describe_fallbacks
 
     with composition.places.blamed():
         network = make_network(graph, composition.config.train)
@@ -39,7 +39,7 @@ def verify(arguments: Namespace) -> None:
     console = Console()
     header = ("layer", "engine", "result", "value error", "gradient error")
     console.show_table(TextTable("Differences", "", header, rows, text_columns=3))
-    console.show_notes(fallbacks(network))
+    console.show_notes(describe_fallbacks(network))
     compared = {each.name for each in results}
     if unchecked := [node.name for node in graph.pruned() if node.sources and node.name not in compared]:
         console.show_notes([f"there is no reference kernel to compare {listing(unchecked)} with"])

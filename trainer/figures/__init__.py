@@ -1,1 +1,1 @@
-"""What a report is made of, as plain data: tables, charts, and numbers as text."""
+"""Tables, charts and the other parts of a report as plain data, and numbers as text."""

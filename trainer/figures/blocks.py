@@ -12,6 +12,8 @@ SHORT_NAME = 30
 
 @dataclass(frozen=True)
 class Block:
+    """One titled card of a report. A subclass holds the content, such as a table or a chart."""
+
     title: str
     caption: str
 
@@ -24,6 +26,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """A whole report. `summary` is the text under its title, and `notes` are warnings listed below that."""
+
     title: str
     summary: str
     notes: Sequence[str]
@@ -32,11 +36,14 @@ class Page:
 
 @dataclass(frozen=True)
 class TextTable(Block):
+    """A table of ready-formatted cells. `Console.show_table` prints it, and a report draws it as HTML."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
-    """The columns after these are aligned to the right."""
+    """How many leading columns hold text and are aligned left. The rest hold numbers, and are aligned right."""
     wide: bool = False
+    """Whether the table takes the whole width of a report's page."""
 
     def split_columns(self, count: int) -> Iterator["TextTable"]:
         """Cut the table into narrower ones, each with the first column and up to `count` of the others.
@@ -57,15 +64,19 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Tiles(Block):
+    """A row of headline figures, each with its name and a remark such as its baseline."""
+
     tiles: Sequence[Tile]
 
 
 class Bar(NamedTuple):
+    """One horizontal bar, with a name to its left and a value to its right."""
+
     name: str
     value: str
     start: float
     end: float
-    """Both as shares of the whole width."""
+    """Where the bar ends. Like `start` and the ends of `whisker`, this is a share of the full width."""
     whisker: tuple[float, float] | None = None
 
 
@@ -80,17 +91,17 @@ class Bars(Block):
 
 @dataclass(frozen=True)
 class Matrix(Block):
-    """Counts, shaded by their share of the row. Rows and columns have the same labels."""
+    """A confusion matrix: counts by actual class (rows) and predicted class, shaded by their share of the row."""
 
     labels: Sequence[str]
     counts: Sequence[Sequence[int]]
     is_pooled: bool
-    """The last label stands for several classes, so the last cell holds both right and wrong answers."""
+    """Whether the last label stands for several classes, so that the last cell mixes right and wrong answers."""
 
 
 class Picture(NamedTuple):
     png: str
-    """In base 64."""
+    """The content of a PNG file, in base 64."""
     title: str
     remark: str
     sample: int
@@ -101,7 +112,7 @@ class Picture(NamedTuple):
 class Gallery(Block):
     pictures: Sequence[Picture]
     are_pairs: bool = False
-    """Each is two pictures side by side."""
+    """Whether each picture is two images side by side, and so needs twice the width."""
 
 
 class TaggedStep(NamedTuple):
@@ -112,5 +123,7 @@ class TaggedStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Tagged(Block):
+    """Sequences such as sentences, with the actual and the predicted tag under each step."""
+
     sequences: Sequence[tuple[int, Sequence[TaggedStep]]]
-    """Each with the number of its sample."""
+    """The number of each sample that is shown, with its steps."""

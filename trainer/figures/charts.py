@@ -15,12 +15,13 @@ from trainer.figures.formatting import shorten
 
 TICKS = 5
 LABEL_ROOM = 48
-"""The characters that fit side by side under a chart."""
+"""How many characters fit across a chart, for all the labels of its horizontal axis together."""
 
 
-def tick_text(value: float) -> str:
-    """
-    >>> tick_text(250_000), tick_text(0.1 + 0.2), tick_text(2010)
+def format_tick(value: float) -> str:
+    """Write the value at a tick briefly, with k, M or G for a large one.
+
+    >>> format_tick(250_000), format_tick(0.1 + 0.2), format_tick(2010)
     ('250k', '0.3', '2010')
     """
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
@@ -38,7 +39,7 @@ class Axis:
 
     @classmethod
     def over(cls, title: str, *values: ArrayLike, whole: bool = False) -> Self:
-        """Wide enough for all finite `values`, with ticks at round numbers.
+        """Make an axis that spans all finite `values`, with ticks at round numbers, or at integers if `whole`.
 
         >>> list(Axis.over("x", [0.12, 0.93]).ticks.values())
         ['0.2', '0.4', '0.6', '0.8']
@@ -53,36 +54,37 @@ class Axis:
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         places = [step * i for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
-        return cls(title, low, high, {place: tick_text(place) for place in places})
+        return cls(title, low, high, {place: format_tick(place) for place in places})
 
     @classmethod
     def of_powers(cls, title: str, exponents: ArrayLike) -> Self:
-        """For values that are plotted by their logarithms."""
+        """Make a logarithmic axis: values are plotted by their base-10 `exponents`, and ticks show the values."""
         axis = cls.over(title, exponents, whole=True)
-        return cls(title, axis.low, axis.high, {power: tick_text(10**power) for power in axis.ticks})
+        return cls(title, axis.low, axis.high, {power: format_tick(10**power) for power in axis.ticks})
 
     @classmethod
     def of_names(cls, title: str, names: Sequence[str]) -> Self:
-        """For values that are positions in `names`."""
+        """Make an axis with a tick for each of `names`, at the positions 0, 1, 2 and so on."""
         room = max(LABEL_ROOM // len(names), 3)
         return cls(title, -0.5, len(names) - 0.5, {i: shorten(name, room) for i, name in enumerate(names)})
 
-    def scaled(self, values: ArrayLike, start: float = 0, end: float = 1) -> Array:
-        """Where `values` fall if the axis is drawn from `start` to `end`."""
-        places: Array = start + (np.asarray(values, float) - self.low) / (self.high - self.low) * (
-            end - start
-        )
+    def scale(self, values: ArrayLike, start: float = 0, end: float = 1) -> Array:
+        """Give the positions of `values` when the axis is drawn from `start` to `end`."""
+        shares = (np.asarray(values, float) - self.low) / (self.high - self.low)
+        places: Array = start + shares * (end - start)
         return places
 
 
 @dataclass(frozen=True)
 class Trace:
+    """One series of points in a chart."""
+
     mark: Literal["line", "dots", "cloud", "columns", "guide", "band"]
-    """A band is the outline of a filled area."""
+    """How the points are drawn. `cloud` is faint dots, `guide` a dashed line, and `band` a filled outline."""
     x: ArrayLike
     y: ArrayLike
     name: str = ""
-    """For the legend."""
+    """The series' entry in the legend. A series without a name has none."""
     colour: int = 0
 
 
@@ -99,27 +101,27 @@ class Chart(Block):
     def left(self) -> int:
         return 28 + 7 * max(map(len, self.y.ticks.values()), default=0)
 
-    def across(self, values: ArrayLike) -> Array:
-        return self.x.scaled(values, self.left, self.right).round(1)
+    def place_x(self, values: ArrayLike) -> Array:
+        return self.x.scale(values, self.left, self.right).round(1)
 
-    def down(self, values: ArrayLike) -> Array:
-        return self.y.scaled(values, self.bottom, self.top).round(1)
+    def place_y(self, values: ArrayLike) -> Array:
+        return self.y.scale(values, self.bottom, self.top).round(1)
 
-    def path(self, series: Trace) -> str:
-        """One SVG path for a whole series. A dot is a stroke of no length with round ends."""
-        points = list(self._points(series))
+    def draw_path(self, series: Trace) -> str:
+        """Give the SVG path that draws a whole series. A dot is a stroke of no length with round ends."""
+        points = list(self._place_points(series))
         if series.mark == "columns":
-            half = 0.45 * np.diff(self.across(series.x)).mean()
+            half = 0.45 * np.diff(self.place_x(series.x)).mean()
             return "".join(
-                f"M{x - half:.1f} {self.down(0)}V{y}h{2 * half:.1f}V{self.down(0)}z" for x, y in points
+                f"M{x - half:.1f} {self.place_y(0)}V{y}h{2 * half:.1f}V{self.place_y(0)}z" for x, y in points
             )
         if series.mark in ("dots", "cloud") or len(points) < 2:
             return "".join(f"M{x} {y}h0" for x, y in points)
         return "M" + " ".join(f"{x} {y}" for x, y in points)
 
-    def _points(self, series: Trace) -> Iterator[tuple[float, float]]:
-        """Without those that are not finite, or on the same pixel as the one before."""
-        points = np.stack([self.across(series.x), self.down(series.y)], 1)
+    def _place_points(self, series: Trace) -> Iterator[tuple[float, float]]:
+        """Give a series' points in pixels, without any that is not finite or is on the previous point's pixel."""
+        points = np.stack([self.place_x(series.x), self.place_y(series.y)], 1)
         points = points[np.isfinite(points).all(1)]
         moves = np.diff(np.round(points), axis=0, prepend=np.nan).any(1)
         return map(tuple, points[moves].tolist())

@@ -13,21 +13,24 @@ from trainer.storage.history import read_history
 from trainer.tasks.base import metric_names
 
 TARGETS_DRAWN = 4
-"""Of more targets, only the whole loss is drawn."""
+"""The most targets that get learning curves of their own. With more, only the whole loss is drawn."""
 
 
-def learning_section(history_file: Path, graph: Graph, kept: int) -> Section:
-    """`kept` is the epoch whose weights the page is about."""
+def build_learning_section(history_file: Path, graph: Graph, kept: int) -> Section:
+    """Chart a run's losses and metrics by epoch, marking `kept`, the epoch whose weights are reported on.
+
+    The section is empty if the history is missing or ends before that epoch.
+    """
     history = read_history(history_file)
     if history is None or len(history) < kept:
         return Section("Training", [])
-    return Section("Training", list(_charts(history, scored_layers(graph), kept)))
+    return Section("Training", list(_draw_curves(history, scored_layers(graph), kept)))
 
 
-def _charts(history: pl.DataFrame, targets: Mapping[str, Scored], kept: int) -> Iterator[Chart]:
+def _draw_curves(history: pl.DataFrame, targets: Mapping[str, Scored], kept: int) -> Iterator[Chart]:
     epochs = history["epoch"].to_numpy()
 
-    def chart(title: str, caption: str, metric: str, columns: Mapping[str, str]) -> Iterator[Chart]:
+    def draw_chart(title: str, caption: str, metric: str, columns: Mapping[str, str]) -> Iterator[Chart]:
         lines = [
             Trace("line", epochs, history[column].to_numpy(), name, colours[name])
             for name, column in columns.items()
@@ -38,7 +41,7 @@ def _charts(history: pl.DataFrame, targets: Mapping[str, Scored], kept: int) -> 
             guide = Trace("guide", [kept, kept], [y.low, y.high], f"epoch {kept}, kept")
             yield Chart(title, caption, Axis.over("epoch", epochs, kept, whole=True), y, [*lines, guide])
 
-    def validation(target: str) -> str:
+    def name_validation_curve(target: str) -> str:
         return "validation" if len(targets) == 1 else f"validation, {target}"
 
     losses = {"training": "train_loss"}
@@ -50,10 +53,12 @@ def _charts(history: pl.DataFrame, targets: Mapping[str, Scored], kept: int) -> 
         ]
         history = history.with_columns(total=pl.sum_horizontal(terms)) if terms else history
         losses["validation"], targets = "total", {}
-    losses |= {validation(name): f"validation.{name}.loss" for name in targets}
+    losses |= {name_validation_curve(name): f"validation.{name}.loss" for name in targets}
     colours = {name: index for index, name in enumerate(losses)}
-    yield from chart("Loss", "The training loss is the mean over each epoch, as it went.", "loss", losses)
+    yield from draw_chart(
+        "Loss", "The training loss is the mean over each epoch, as it went.", "loss", losses
+    )
     for name, layer in targets.items():
         metric = metric_names(layer.task)[1]
-        columns = {validation(name): f"validation.{name}.{metric}"}
-        yield from chart(f"Validation {metric}", f"For {name}, after each epoch.", metric, columns)
+        columns = {name_validation_curve(name): f"validation.{name}.{metric}"}
+        yield from draw_chart(f"Validation {metric}", f"For {name}, after each epoch.", metric, columns)

@@ -23,10 +23,10 @@ STEPS = 40
 CELL_LENGTH = 240
 
 
-def mistake_blocks(
+def draw_mistakes(
     evaluation: Evaluation, target: str, encoding: Encoding, columns: Sequence[str]
 ) -> Iterator[Block]:
-    """`columns` are the input fields, those that matter most first."""
+    """Show the samples on which `target` is predicted worst. `columns` are the inputs, most important first."""
     errors = evaluation.results[target].detail("errors")
     worst = np.argsort(-errors, kind="stable")[: min(SHOWN, np.count_nonzero(errors))]
     if not len(worst):
@@ -35,26 +35,28 @@ def mistake_blocks(
     if (timeline := evaluation.network.graph.targets[target].timeline) is not None:
         caption = "Under each step is its actual value and, struck out, a prediction that differs."
         yield Tagged(
-            TITLE, caption, [(number, samples.steps(i, timeline)) for i, number in enumerate(samples.numbers)]
+            TITLE,
+            caption,
+            [(number, samples.list_steps(i, timeline)) for i, number in enumerate(samples.numbers)],
         )
         return
-    if pictures := samples.pictures():
+    if pictures := samples.draw_pictures():
         result = evaluation.results[target]
         painted = result.evaluator.overlay_caption(result.labels)
         caption = painted or f"{CAPTION} Pictures are as the network saw them."
         yield Gallery(TITLE, caption, pictures, are_pairs=painted is not None)
     if len(columns) > bool(pictures):
-        yield samples.table(columns)
+        yield samples.tabulate(columns)
 
 
-def _short_paths(paths: pl.Series, indices: Indices) -> list[str]:
-    """Without the folder that all the paths lie in, which would tell a reader nothing."""
+def _shorten_paths(paths: pl.Series, indices: Indices) -> list[str]:
+    """Give the paths at `indices`, relative to the folder that all of `paths` share."""
     folder = os.path.commonpath([Path(str(path)).absolute().parent for path in (paths.min(), paths.max())])
     return [os.path.relpath(path, folder) for path in paths.gather(indices)]
 
 
 class _WorstSamples:
-    """They are inferred again, since an evaluation keeps no predictions."""
+    """The worst-predicted samples of one target. They are predicted again, as an evaluation keeps no predictions."""
 
     def __init__(self, evaluation: Evaluation, target: str, encoding: Encoding, indices: Indices) -> None:
         predictor = evaluation.predictor
@@ -63,58 +65,63 @@ class _WorstSamples:
         self.numbers: list[int] = (indices + 1).tolist()
         self.samples = predictor.sampler.take(indices)
         self.files = {
-            name: _short_paths(paths, indices)
+            name: _shorten_paths(paths, indices)
             for name, paths in predictor.sampler.split.samples.files.items()
         }
         self.predictions = predictions_in(predictor.infer(indices), target, predictor)
         self.evaluator = predictor.evaluators[target]
 
-    def _input(self, name: str, index: int) -> Array:
+    def _get_input(self, name: str, index: int) -> Array:
         field = self.samples.inputs[name]
         values: Array = field[index] if isinstance(field, np.ndarray) else field[np.array([index])].values
         return values
 
-    def _texts(self, entry: int) -> dict[str, str]:
+    def _describe_entry(self, entry: int) -> dict[str, str]:
         return self.evaluator.comparison_texts(self.predictions, entry, self.samples.labels[self.target])
 
-    def pictures(self) -> list[Picture]:
-        """Of the first input that can be drawn."""
+    def draw_pictures(self) -> list[Picture]:
+        """Draw each sample's first input that has a picture, titled with the actual and the predicted value."""
         pictures = []
         for index, number in enumerate(self.numbers):
-            drawn = (each.preview_picture(self._input(each.name, index)) for each in self.encoding.inputs)
+            drawn = (each.preview_picture(self._get_input(each.name, index)) for each in self.encoding.inputs)
             if png := next(filter(None, drawn), None):
-                png, texts = self.evaluator.overlaid(png, self.predictions, index), self._texts(index)
+                png, texts = (
+                    self.evaluator.overlaid(png, self.predictions, index),
+                    self._describe_entry(index),
+                )
                 title = texts.pop("actual", "")
                 remark = ", ".join(f"{heading} {text}" for heading, text in texts.items())
                 files = ", ".join(paths[index] for paths in self.files.values())
                 pictures.append(Picture(base64.b64encode(png).decode(), title, remark, number, files))
         return pictures
 
-    def table(self, columns: Sequence[str]) -> TextTable:
+    def tabulate(self, columns: Sequence[str]) -> TextTable:
         rows = []
         for index, number in enumerate(self.numbers):
             cells: dict[str, str] = {}
             for encoder in self.encoding.inputs:
-                cells |= encoder.preview_cells(self._input(encoder.name, index), columns[:COLUMNS])
+                cells |= encoder.preview_cells(self._get_input(encoder.name, index), columns[:COLUMNS])
             shown = [name for name in columns if name in cells]
-            texts = [*self._texts(index).values(), *(cells[name] for name in shown)]
+            texts = [*self._describe_entry(index).values(), *(cells[name] for name in shown)]
             rows.append((f"{number:,}", *(shorten(text, CELL_LENGTH) for text in texts)))
         is_partial = 0 < len(shown) < len(columns)
         caption = (
             f"{CAPTION} {len(shown)} of the {len(columns):,} inputs are shown." if is_partial else CAPTION
         )
-        header = ("sample", *self._texts(0), *shown)
+        header = ("sample", *self._describe_entry(0), *shown)
         return TextTable(TITLE, caption, header, rows, text_columns=len(header), wide=True)
 
-    def steps(self, index: int, timeline: str) -> list[TaggedStep]:
-        """Of a long sequence, the stretch that leads up to its first mistake and follows it."""
+    def list_steps(self, index: int, timeline: str) -> list[TaggedStep]:
+        """List one sample's steps with their tags. A long sequence is cut to the stretch around its first mistake."""
         encoder = next(each for each in self.encoding.inputs if each.name == timeline)
-        captions = encoder.preview_steps(self._input(timeline, index))
+        captions = encoder.preview_steps(self._get_input(timeline, index))
         if filled := self.samples.filled.get(self.target):
             captions = list(compress(captions, values_of(filled[np.array([index])])))
         entries = np.flatnonzero(self.predictions.owners == index)
         first_mistake = int(np.argmax(self.evaluator.errors(self.predictions)[entries] > 0))
         start = max(min(first_mistake - STEPS // 4, len(entries) - STEPS), 0)
         end, gap = min(start + STEPS, len(entries)), TaggedStep("…", "", "")
-        steps = [TaggedStep(captions[i], *self._texts(entries[i]).values()) for i in range(start, end)]
+        steps = [
+            TaggedStep(captions[i], *self._describe_entry(entries[i]).values()) for i in range(start, end)
+        ]
         return [*([gap] if start else []), *steps, *([gap] if end < len(entries) else [])]

@@ -15,9 +15,9 @@ from trainer.evaluation.stored import ModelEvaluation
 from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.formatting import format_number
 from trainer.job import Job, graph_of
-from trainer.report.learning import learning_section
-from trainer.report.mistakes import mistake_blocks
-from trainer.report.network import network_section
+from trainer.report.learning import build_learning_section
+from trainer.report.mistakes import draw_mistakes
+from trainer.report.network import build_network_section
 from trainer.storage import folders
 from trainer.summaries.data import describe_splits, tabulate_fields
 from trainer.summaries.scores import tabulate_groups, tabulate_targets
@@ -28,7 +28,10 @@ BARS = 15
 MANY_TARGETS = 3
 TARGETS_IN_TITLE = 4
 RUN_BUDGET_SHARE = 0.2
-"""Samples inferred for importance, for each sample trained on. Inferring one costs a third as much, or less."""
+"""For column importance, a run may predict this many samples for each that it trained on.
+
+Predicting a sample costs at most a third as much as training on one.
+"""
 LEAST_BUDGET = 1000
 CHECKPOINT_BUDGET = 100_000
 
@@ -42,7 +45,11 @@ def run_page(
     epochs: int,
     shortfalls: Sequence[str],
 ) -> Page:
-    """`network` holds the best weights, and `held_out` are its passes over the validation and the test rows."""
+    """Build the report at the end of a run.
+
+    `network` holds the best weights, `held_out` has its evaluations by split, and `shortfalls` are the warnings
+    that it does not beat the baseline.
+    """
     dataset, notes = job.dataset, [*shortfalls, *job.notes()]
     name = next((name for name in ("test", "validation") if name in held_out), "training")
     if name in held_out:
@@ -57,20 +64,25 @@ def run_page(
     ]
     summary = " ".join(f"{sentence}." for sentence in sentences).replace("`", "")
     budget = max(int(RUN_BUDGET_SHARE * dataset.sampler.epoch_size * epochs), LEAST_BUDGET)
-    learning = learning_section(folder / folders.HISTORY, network.graph, best_epoch)
-    return _page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
+    learning = build_learning_section(folder / folders.HISTORY, network.graph, best_epoch)
+    return _assemble_page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
 
 
-def checkpoint_page(
+def build_checkpoint_page(
     evaluated: ModelEvaluation, column: str | None, groups: Mapping[str, GroupScores]
 ) -> Page:
-    """It has learning curves if the checkpoint still lies in its run's folder."""
+    """Build the report on a stored model, with any `groups` of scores by the values of `column`.
+
+    The page has learning curves only if the checkpoint still lies in its run's folder.
+    """
     model, path = evaluated.model, folders.checkpoint_path(evaluated.path)
     evaluation, learning = evaluated.evaluation, Section("Training", [])
     if path.name in (folders.BEST, folders.LAST):
-        learning = learning_section(path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch)
+        learning = build_learning_section(
+            path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch
+        )
     summary = f"Scored on {evaluated.rows_text}, with the weights of epoch {evaluated.epoch}."
-    page = _page(
+    page = _assemble_page(
         summary,
         [*find_shortfalls(evaluation.scores, evaluation.baseline, "these rows"), *evaluated.notes],
         evaluated.evaluation,
@@ -85,7 +97,7 @@ def checkpoint_page(
     return replace(page, sections=[Section(f"By {column}", [table]), *page.sections])
 
 
-def _page(
+def _assemble_page(
     summary: str,
     notes: Sequence[str],
     evaluation: Evaluation,
@@ -94,46 +106,49 @@ def _page(
     learning: Section,
     budget: int,
 ) -> Page:
-    network, measured, names = evaluation.network, None, list(evaluation.results)
-    if (
-        len(encoding.input_fields) > 1
-        and (measured := importance(network, encoding, evaluation.split, budget)) is None
-    ):
-        notes = [
-            *notes,
-            "column importance is left out for its cost; `stackfit evaluate --report` allows it more work",
-        ]
+    """Assemble a model's report. `budget` is how many samples may be predicted to measure column importance."""
+    network, names = evaluation.network, list(evaluation.results)
+    measured = None
+    if len(encoding.input_fields) > 1:
+        measured = importance(network, encoding, evaluation.split, budget)
+        if measured is None:
+            note = (
+                "column importance is left out for its cost; `stackfit evaluate --report` allows it more work"
+            )
+            notes = [*notes, note]
     sections = []
     if len(names) >= MANY_TARGETS:
         sections.append(Section("All targets", [tabulate_targets(evaluation.scores, evaluation.baseline)]))
     sections += [
-        Section(f"Results for {name}", list(_target_blocks(name, evaluation, encoding, measured)))
+        Section(f"Results for {name}", list(_draw_target(name, evaluation, encoding, measured)))
         for name in names
         if evaluation.scores[name]
     ]
     sections += [
         learning,
-        network_section(network, graph_of(config, encoding)),
-        Section("Data and settings", [tabulate_fields(encoding, every_name=True), _settings(config)]),
+        build_network_section(network, graph_of(config, encoding)),
+        Section(
+            "Data and settings", [tabulate_fields(encoding, every_name=True), _tabulate_settings(config)]
+        ),
     ]
     subject = ", ".join(names) if len(names) <= TARGETS_IN_TITLE else f"{len(names):,} targets"
     return Page(f"Predicting {subject}", summary, notes, sections)
 
 
-def _target_blocks(
+def _draw_target(
     name: str, evaluation: Evaluation, encoding: Encoding, measured: Importance | None
 ) -> Iterator[Block]:
     result = evaluation.results[name]
-    yield _scores(name, evaluation)
+    yield _draw_scores(name, evaluation)
     yield from result.evaluator.blocks(result)
     if measured is not None:
-        yield _importance(measured.rises[name], measured.rows, result.samples)
+        yield _draw_importance(measured.rises[name], measured.rows, result.samples)
     if result.evaluator.lists_mistakes:
         columns = list(measured.rises[name]) if measured else encoding.input_fields
-        yield from mistake_blocks(evaluation, name, encoding, columns)
+        yield from draw_mistakes(evaluation, name, encoding, columns)
 
 
-def _scores(name: str, evaluation: Evaluation) -> Tiles:
+def _draw_scores(name: str, evaluation: Evaluation) -> Tiles:
     objective = evaluation.predictor.outputs[name].objective
     usual = (
         objective.predict(objective.constant_output()[None].to(evaluation.network.device))[0].cpu().numpy()
@@ -148,7 +163,8 @@ def _scores(name: str, evaluation: Evaluation) -> Tiles:
     return Tiles("Scores", evaluation.results[name].evaluator.baseline_caption(usual), tiles)
 
 
-def _importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
+def _draw_importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
+    """Draw how much the loss rises when each column is shuffled, as measured on `rows` of `available` samples."""
     shown = list(rises.items())[:BARS]
     scale = max(max(rise.interval or (), default=rise.value) for _, rise in shown)
     caption = (
@@ -158,7 +174,7 @@ def _importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
     if len(rises) > BARS:
         caption += f" The first {BARS} of {len(rises):,} columns."
 
-    def share(value: float) -> float:
+    def to_share(value: float) -> float:
         return min(max(value / scale, 0), 1) if scale > 0 else 0
 
     bars = [
@@ -166,15 +182,15 @@ def _importance(rises: dict[str, Estimate], rows: int, available: int) -> Bars:
             name,
             f"{rise.value:z.4f}",
             0,
-            share(rise.value),
-            rise.interval and (share(rise.interval[0]), share(rise.interval[1])),
+            to_share(rise.value),
+            rise.interval and (to_share(rise.interval[0]), to_share(rise.interval[1])),
         )
         for name, rise in shown
     ]
     return Bars("Column importance", caption, bars)
 
 
-def _settings(config: RunConfig) -> TextTable:
+def _tabulate_settings(config: RunConfig) -> TextTable:
     always = {
         "optimizer": {"type", "lr"},
         "schedule": {"type"},

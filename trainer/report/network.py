@@ -18,6 +18,8 @@ CHARACTERS = 40
 
 
 class Box(NamedTuple):
+    """One layer in the diagram of a network. `role` chooses its colour, and `tip` is shown on hovering."""
+
     top: int
     name: str
     shape: str
@@ -27,7 +29,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagram(Block):
-    """One column of layers in running order. Arrows that skip layers bend round them, so none is hidden."""
+    """A network drawn as one column of layers in running order. Arrows that skip layers bend round them."""
 
     boxes: Sequence[Box]
     arrows: Sequence[str]
@@ -40,28 +42,32 @@ class Diagram(Block):
         return self.boxes[-1].top + BOX_HEIGHT
 
 
-def network_section(network: Network, graph: Graph) -> Section:
+def build_network_section(network: Network, graph: Graph) -> Section:
     """Draw and list the layers of `graph`, each with the engine that runs it in `network`."""
-    boxes = [_box(node, row) for row, node in enumerate(graph)]
-    diagram = Diagram("Graph", "Each layer with the shape that it gives.", boxes, list(_arrows(graph.nodes)))
+    boxes = [_draw_box(node, row) for row, node in enumerate(graph)]
+    diagram = Diagram(
+        "Graph", "Each layer with the shape that it gives.", boxes, list(_draw_arrows(graph.nodes))
+    )
     engines = {name: choice.engine for name, choice in network.engines.items()}
     return Section("Network", [diagram, tabulate_layers(graph, engines)])
 
 
-def _box(node: Node, row: int) -> Box:
-    role = (
-        "end"
-        if isinstance(node.layer, Input | Output)
-        else "learnt"
-        if node.owner.parameter_count
-        else "plain"
-    )
+def _draw_box(node: Node, row: int) -> Box:
     shape = shape_text(node.shape)
     name = node.name if node.layer.type_name in node.name else str(node)
-    return Box(row * PITCH, shorten(name, max(CHARACTERS - len(shape) - 2, 8)), shape, role, str(node))
+    return Box(
+        row * PITCH, shorten(name, max(CHARACTERS - len(shape) - 2, 8)), shape, _choose_role(node), str(node)
+    )
 
 
-def _arrows(nodes: Sequence[Node]) -> Iterator[str]:
+def _choose_role(node: Node) -> str:
+    if isinstance(node.layer, Input | Output):
+        return "end"
+    return "learnt" if node.owner.parameter_count else "plain"
+
+
+def _draw_arrows(nodes: Sequence[Node]) -> Iterator[str]:
+    """Yield an SVG path from each layer to each layer that reads it."""
     rows = {node.name: row for row, node in enumerate(nodes)}
     for row, node in enumerate(nodes):
         for source in node.sources:

@@ -1,4 +1,4 @@
-"""From a page to its file."""
+"""Rendering a report as an HTML file."""
 
 import traceback
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from trainer.storage import atomic, folders
 
 
 @cache
-def _template() -> jinja2.Template:
+def _load_template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("trainer.report"),
         autoescape=True,
@@ -28,11 +28,15 @@ def _template() -> jinja2.Template:
 
 
 def write_page(path: Path, page: Page) -> None:
-    atomic.write(path, _template().render(page=page).encode(errors="backslashreplace"), durable=False)
+    atomic.write(path, _load_template().render(page=page).encode(errors="backslashreplace"), durable=False)
 
 
 def add_report(folder: Path, make_page: Callable[[], Page]) -> list[str]:
-    """A report is never worth a run's results, so a fault in it is noted, and its traceback left in a file."""
+    """Write `report.html` in the folder of a run or a sweep, and give any notes to print.
+
+    A fault in the report must not cost the run's results, so it is not raised: it becomes a note, and its
+    traceback is left in a file.
+    """
     failure = folder / folders.REPORT_FAILURE
     try:
         write_page(folder / folders.REPORT, make_page())

@@ -29,7 +29,8 @@ def tabulate_comparison(comparison: TargetComparison) -> TextTable:
 
 
 def _format_estimate(estimate: Estimate | None) -> str:
-    """
+    """Write a score with its confidence interval, if it has one.
+
     >>> _format_estimate(Estimate(0.87, (0.86, 0.88)))
     '0.8700 [0.8600, 0.8800]'
     """
@@ -42,6 +43,7 @@ def _format_estimate(estimate: Estimate | None) -> str:
 def find_mismatches(
     models: Sequence[ComparedModel], comparisons: Mapping[str, TargetComparison]
 ) -> list[str]:
+    """Warn of what keeps models from being compared fairly: different losses, or different rows."""
     found = [
         f"the models define the loss of `{target}` differently, so it is left out"
         for target, comparison in comparisons.items()
@@ -57,6 +59,7 @@ def find_mismatches(
 
 
 def describe_rows(models: Sequence[ComparedModel]) -> str:
+    """Say which rows the compared models were scored on, as the start of a sentence."""
     return "On different rows" if len({each.rows for each in models}) > 1 else f"On the same {models[0].data}"
 
 

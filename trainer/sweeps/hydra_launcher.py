@@ -57,7 +57,7 @@ class HydraLauncher:
             yield run
 
     def _launch(self, runs: list[TrialRun]) -> Sequence[Any]:
-        """Start a Hydra job for each run, and give their results. A job has no overrides: its run holds the config."""
+        """Start a Hydra job for each run, and give the results. Runs hold their configs, so jobs get no overrides."""
         # Submitit starts jobs with `python -m`, which would let a `trainer.py` in the working folder hide ours.
         os.environ.setdefault("PYTHONSAFEPATH", "1")
         with hydra.initialize_config_module(PACKAGE, version_base="1.3"):

@@ -16,6 +16,8 @@ from trainer.streams import escape_line, escape_text
 
 
 class Console:
+    """Prints text, tables and progress bars, with any control characters in the text escaped."""
+
     def __init__(self, stream: TextIO | None = None, *, quiet: bool = False) -> None:
         self._terminal = rich.console.Console(
             file=stream or sys.stdout, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True
@@ -27,7 +29,7 @@ class Console:
         self.record(text)
 
     def record(self, text: str) -> None:
-        """Write to the log alone. A full disk is left for the checkpoints to report."""
+        """Write to the log file without printing. A full disk is ignored here, as saving a checkpoint reports it."""
         if self._log is not None:
             with suppress(OSError), self._log.open("a", encoding="utf-8", errors="backslashreplace") as log:
                 print(escape_text(text), file=log)
@@ -41,7 +43,7 @@ class Console:
             self.say(escape_line(sentence), "bold red")
 
     def show_table(self, table: TextTable) -> None:
-        """Columns after the first `text_columns` are aligned to the right. No cell is ever cut short."""
+        """Print a table's header and rows in aligned columns, never cutting a cell. The caller prints any title."""
         lines = [list(map(escape_line, line)) for line in (table.header, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
@@ -54,7 +56,7 @@ class Console:
 
     @contextmanager
     def log_to(self, path: Path) -> Iterator[None]:
-        """Copy all that is said to `path`, and show the layers' traces too."""
+        """Within this block, append all that is printed to the file `path`, and also print the layers' traces."""
         handler, trace = _Forward(self), logging.getLogger("layers.trace")
         self._log, level = path, trace.level
         trace.addHandler(handler)
@@ -68,7 +70,10 @@ class Console:
 
     @contextmanager
     def show_progress(self, title: str, total: int | None, done: Callable[[], int]) -> Iterator[None]:
-        """On a terminal only. The bar asks `done` when it redraws, so the work pays nothing for it."""
+        """Show a progress bar during this block, if the output is a terminal.
+
+        The bar calls `done` for the count whenever it redraws, so the work itself need not report anything.
+        """
         if not self._terminal.is_terminal or self._terminal.quiet:
             yield
             return

@@ -11,7 +11,7 @@ PATIENCE_SECONDS = 2.0
 
 
 class ReadingBar(ReadingListener):
-    """Shows on stderr, if that is a terminal, once reading has taken `PATIENCE_SECONDS`."""
+    """Shows the progress of reading on standard error, if that is a terminal, after `PATIENCE_SECONDS`."""
 
     def __init__(self) -> None:
         self._timer: threading.Timer | None = None

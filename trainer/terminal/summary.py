@@ -31,6 +31,7 @@ def show_network(console: Console, graph: Graph, engines: Mapping[str, str]) -> 
 
 
 def show_advice(console: Console, results: Iterable[EvaluationResult], rows: str) -> None:
+    """Print the extra table, such as of thresholds, that a task offers. `rows` says what was scored, in words."""
     for table in filter(None, (result.evaluator.advice(result) for result in results)):
         console.say(f"\n{table.title}, on {rows}:")
         console.show_table(table)

@@ -1,4 +1,4 @@
-"""What a run says as it goes."""
+"""What a training run prints: its plan, a line for each epoch, and its results."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,8 +22,8 @@ from trainer.terminal.summary import show_advice, show_data, show_network, show_
 TARGETS_IN_A_LINE = 2
 
 
-def fallbacks(network: Network) -> list[str]:
-    """Each reason for which a layer did not get an engine that was asked for. `auto` asks for none."""
+def describe_fallbacks(network: Network) -> list[str]:
+    """Say why layers did not get the engine that was asked for, and which they got. `auto` asks for none."""
     refused = defaultdict(list)
     for name, choice in network.engines.items():
         if name in network.graph and network.graph[name].prefer != AUTO:
@@ -36,6 +36,7 @@ def fallbacks(network: Network) -> list[str]:
 
 
 def engines_used(network: Network, *, has_native_steps: bool) -> dict[str, str]:
+    """Give the engine that trains each layer. With `has_native_steps`, the native one runs every layer."""
     return {name: "native" if has_native_steps else choice.engine for name, choice in network.engines.items()}
 
 
@@ -50,7 +51,7 @@ def show_start(
 ) -> None:
     show_data(console, job.dataset)
     show_network(console, job.graph, engines)
-    console.show_notes([*job.notes(), *fallbacks(network), *notes])
+    console.show_notes([*job.notes(), *describe_fallbacks(network), *notes])
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
     optimizer, schedule = (
@@ -68,14 +69,17 @@ def show_epoch(console: Console, job: Job, epoch: Epoch) -> None:
     parts = [
         f"epoch {epoch['epoch']:>{len(str(job.epochs))}}/{job.epochs}",
         f"train loss {format_number(epoch['train_loss'])}",
-        *_validation_texts(job, epoch["validation"]),
+        *_format_validation(job, epoch["validation"]),
         f"{epoch['seconds']:.2f} s *" if epoch["improved"] else f"{epoch['seconds']:.2f} s",
     ]
     console.say(" | ".join(parts))
 
 
-def _validation_texts(job: Job, scores: Scores) -> Iterator[str]:
-    """Of many targets, the whole loss and the mean of a metric that does not depend on units."""
+def _format_validation(job: Job, scores: Scores) -> Iterator[str]:
+    """Write an epoch's validation scores for its line of output.
+
+    One or two targets each get their own. More are summed up by the whole loss and the mean of one metric.
+    """
     monitor = Monitor.of(job.config.train)
     if len(scores) <= TARGETS_IN_A_LINE:
         for name, metrics in scores.items():
@@ -105,6 +109,7 @@ def show_results(
     validation: Evaluation | None,
     folder: Path,
 ) -> None:
+    """Print how a run ended. `reason` is why it stopped early, and `results` is the content of `metrics.json`."""
     train = job.config.train
     if reason:
         console.say(f"Stopped early: {reason}.")
