@@ -36,7 +36,7 @@ LEAST_BUDGET = 1000
 CHECKPOINT_BUDGET = 100_000
 
 
-def run_page(
+def build_run_page(
     job: Job,
     network: Network,
     folder: Path,

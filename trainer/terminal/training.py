@@ -35,7 +35,7 @@ def describe_fallbacks(network: Network) -> list[str]:
     ]
 
 
-def engines_used(network: Network, *, has_native_steps: bool) -> dict[str, str]:
+def name_engines(network: Network, *, has_native_steps: bool) -> dict[str, str]:
     """Give the engine that trains each layer. With `has_native_steps`, the native one runs every layer."""
     return {name: "native" if has_native_steps else choice.engine for name, choice in network.engines.items()}
 

@@ -14,7 +14,7 @@ from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import Evaluation
 from trainer.inference.predictor import Predictor
 from trainer.job import Job
-from trainer.report.model import run_page
+from trainer.report.model import build_run_page
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
@@ -89,7 +89,7 @@ class Run:
                 stack.enter_context(self.console.log_to(self.folder / folders.LOG))
             threads = stack.enter_context(training_threads(self.module, job, sharing=self.ranks.per_node))
             choice = self.module.engine_choice(job)
-            engines = display.engines_used(self.network, has_native_steps=choice.has_native_steps)
+            engines = display.name_engines(self.network, has_native_steps=choice.has_native_steps)
             notes = [*filter(None, [choice.note])]
             display.show_start(
                 self.console, job, self.network, engines, notes, self.ranks.world_size, threads
@@ -177,7 +177,14 @@ class Run:
         shortfalls = find_shortfalls(results.get("validation", {}), results["baseline"].get("validation", {}))
         epochs = len(progress.history)
         page = partial(
-            run_page, self.job, self.network, self.folder, held_out, results["best_epoch"], epochs, shortfalls
+            build_run_page,
+            self.job,
+            self.network,
+            self.folder,
+            held_out,
+            results["best_epoch"],
+            epochs,
+            shortfalls,
         )
         self.console.show_notes(add_report(self.folder, page))
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))

@@ -96,7 +96,7 @@ def test_mistaken_tags_are_shown_under_their_words(stackfit, put, read):
 
 
 def test_a_fault_in_the_report_does_not_cost_the_results(fit, monkeypatch):
-    monkeypatch.setattr("trainer.training.run.run_page", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("trainer.training.run.build_run_page", lambda *arguments: 1 / 0)
     run = fit()
     assert "report.html could not be made (ZeroDivisionError" in run.printed
     failure = run.folder / "report_failure.txt"
