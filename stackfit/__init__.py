@@ -47,7 +47,7 @@ def fit(
     """
     splits = {"train": frame, "validation": validation, "test": test}
     targets = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
-    with _own_turn(allow):
+    with _take_turn(allow):
         from trainer.api import fitting
 
         return fitting.fit(
@@ -68,7 +68,7 @@ def load(
     A model that needs code of its own runs it only if `allow` names that module.
     """
     overrides = [f"train.accelerator={device}", *([f"engine={engine}"] if engine else [])]
-    with _own_turn(allow):
+    with _take_turn(allow):
         from trainer.inference.model import Model
 
         return Model.open(Path(path), overrides)
@@ -80,7 +80,7 @@ def lightning(
     allow: Iterable[str] = (),
 ) -> "tuple[NetworkModule, DataModule]":
     """The module and the data of a run file, for a `Trainer` of your own. `allow` is for `train.init_from`."""
-    with _own_turn(allow):
+    with _take_turn(allow):
         from trainer.api.fitting import as_run_file
         from trainer.config.composition import compose
         from trainer.job.preparation import prepare
@@ -96,8 +96,8 @@ def lightning(
 
 
 @contextmanager
-def _own_turn(allow: Iterable[str]) -> Iterator[None]:
-    """Wait for any other thread's fit to end, and allow the code that the caller names."""
+def _take_turn(allow: Iterable[str]) -> Iterator[None]:
+    """Wait until no other thread is building or training a model, and allow the modules named in `allow`."""
     import_packages()
     from layers.user_code import permission
     from trainer.turns import TORCH_STATE
@@ -107,7 +107,7 @@ def _own_turn(allow: Iterable[str]) -> Iterator[None]:
 
 
 def __getattr__(name: str) -> Any:
-    """These load when first asked for: the estimators import torch, and a user's file may hide any of them."""
+    """Import a public name on first use, so that `import stackfit` itself is quick and cannot fail."""
     if name not in _DEFINED_IN:
         raise AttributeError(f"module 'stackfit' has no attribute {name!r}")
     import_packages()

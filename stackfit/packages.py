@@ -1,4 +1,4 @@
-"""Finding stackfit's other packages, whose names are also common names for users' own files."""
+"""Importing stackfit's packages `layers` and `trainer`, whose names users often give to their own files."""
 
 import importlib.util
 import sys
@@ -10,14 +10,15 @@ HOME = Path(__file__).resolve().parents[1]
 
 
 def import_packages(*, owns_process: bool = False) -> None:
-    """Import them from beside this package.
+    """Import `layers` and `trainer` from beside this package, whatever comes first on the path.
 
-    Within a user's program, a module that the program could import by one of those names is never displaced:
-    `ImportError` names it. The running script and a folder without Python files are no such modules.
+    If the user's program could import a module of its own by either name, raise `ImportError` rather than
+    displace that module. The running script and a folder without Python files do not count. With
+    `owns_process`, as in the `stackfit` command, only a module that is already loaded counts.
     """
     script = getattr(sys.modules["__main__"], "__file__", None)
     for name in PACKAGES:
-        found = _file_behind(name)
+        found = _find_module_file(name)
         if found is None or (name not in sys.modules and (owns_process or _is_same(found, script))):
             _import_own(name)
         elif not _is_same(found, HOME / name / "__init__.py"):
@@ -30,8 +31,8 @@ def import_packages(*, owns_process: bool = False) -> None:
             )
 
 
-def _file_behind(name: str) -> Path | None:
-    """What `import NAME` gives or would give, if that holds any code."""
+def _find_module_file(name: str) -> Path | None:
+    """Find the file or folder that `import NAME` gives or would give, or `None` if there is no such code."""
     loaded = sys.modules.get(name)
     spec = loaded.__spec__ if loaded else importlib.util.find_spec(name)
     if spec is None:

@@ -1,4 +1,4 @@
-"""How a command can end other than by a mistake in its input, for which see `layers.errors`."""
+"""Failed and interrupted work. Mistakes in the user's input are in `layers.errors`."""
 
 import re
 import signal
@@ -13,11 +13,11 @@ ALLOCATION_FAILED = re.compile(
     r"out of memory|not enough memory|(can't|cannot|failed to) allocate memory|bad_alloc|ALLOC_FAILED",
     re.IGNORECASE,
 )
-"""Torch's allocators, CUDA's libraries and ONNX Runtime say so only in the text of a general error."""
+"""Matches the text by which torch, CUDA's libraries and ONNX Runtime say that memory ran out."""
 
 
 class RunError(Exception):
-    """The work failed for a reason that the message explains. The exit status is 1."""
+    """A failure that is not a mistake in the input, such as a full disk, with its remedy. The exit status is 1."""
 
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(problem, fix)
@@ -70,7 +70,7 @@ def blame_own_code() -> Iterator[None]:
 
 
 def raise_on_sigterm() -> None:
-    """So that SIGTERM, like Ctrl-C, unwinds the stack and lets every `finally` run."""
+    """Make SIGTERM raise `Interrupted`, so that like Ctrl-C it unwinds the stack and runs every `finally`."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         raise Interrupted(number)

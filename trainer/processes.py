@@ -1,4 +1,4 @@
-"""Helper processes of ours, which take and give JSON messages, one to a line."""
+"""Child processes, such as a sweep's workers, that exchange one JSON message a line with their parent."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory
 from trainer.streams import escape_text, tolerate_broken_streams
 
 PATIENCE = 60
-"""Seconds that a child has to save and leave."""
+"""Seconds that a dismissed child process has to save its work and exit, before it is killed."""
 
 
 def count_usable_cores() -> int:
@@ -27,18 +27,22 @@ def count_usable_cores() -> int:
 
 
 class TrustedCode(NamedTuple):
-    """What a process has been told to run, and so may the processes that it starts."""
+    """The plug-ins that a process has loaded and the modules that it allows, which its children inherit."""
 
     plugins: list[str]
     allowed: list[str]
 
     @classmethod
     def here(cls) -> "TrustedCode":
+        """Give the plug-ins and the allowed modules of the caller's process and thread."""
         return cls(loaded_plugins(), allowed_names())
 
 
 class Child:
-    """It has a session of its own, so that Ctrl-C reaches it only once, through its parent."""
+    """A process that runs one of stackfit's modules, which must call `serve`.
+
+    The child has a session of its own, so that Ctrl-C reaches it only once, through its parent.
+    """
 
     def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
         self._process = subprocess.Popen(
@@ -51,6 +55,7 @@ class Child:
         )
 
     def send(self, message: Any, trusted: TrustedCode | None = None) -> None:
+        """Send a JSON value to the child, with the code that it may run: by default, what the caller may."""
         assert self._process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # `receive` tells of its end
             print(
@@ -60,7 +65,7 @@ class Child:
             )
 
     def receive(self) -> Any:
-        """Raises `ChildProcessError` if the child has ended."""
+        """Wait for the child's next reply. Raises `ChildProcessError` if the child has ended."""
         assert self._process.stdout is not None
         if line := self._process.stdout.readline():
             return json.loads(line)
@@ -73,6 +78,7 @@ class Child:
         return self._process.poll() is None
 
     def dismiss(self) -> None:
+        """Tell the child to stop, by closing its input. This does not wait for it to exit."""
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):
             self._process.stdin.close()
@@ -86,9 +92,9 @@ class Child:
 
 
 def serve(handle: Callable[[Any, Callable[[Any], None]], None], on_dismissal: signal.Signals) -> None:
-    """Be a child: pass each message to `handle`, with a way to reply.
+    """Run the loop of a child process: pass each message from the parent to `handle`, with a function to reply.
 
-    When the parent dismisses it, or dies, this process sends itself `on_dismissal`.
+    When the parent dismisses this process, or dies, this process sends itself the signal `on_dismissal`.
     """
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not pass for a reply

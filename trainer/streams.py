@@ -13,11 +13,12 @@ from typing import BinaryIO, TextIO
 from trainer.errors import RunError
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-"""What moves the cursor, starts an escape sequence, or reverses the text after it."""
+"""Matches a character that moves the cursor, starts an escape sequence, or reverses the text after it."""
 
 
 def escape_line(text: str) -> str:
-    r"""
+    r"""Replace every control character, line ends included, with its visible escape.
+
     >>> print(escape_line("größe\x1b[2J\n"))
     größe\x1b[2J\n
     """
@@ -25,11 +26,12 @@ def escape_line(text: str) -> str:
 
 
 def escape_text(text: str) -> str:
-    """The text with every control character escaped but its line ends."""
+    """Replace every control character except line ends with its visible escape."""
     return "\n".join(map(escape_line, text.split("\n")))
 
 
 def print_json(value: object) -> None:
+    """Print a value as one line of JSON, in which no character can control the terminal."""
     text = json.dumps(value, ensure_ascii=False)
     print(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
@@ -43,16 +45,16 @@ class TolerantStream(io.TextIOWrapper):
         self.failure: OSError | None = None
 
     def write(self, text: str) -> int:
-        with self._tolerating():
+        with self._tolerate_failure():
             super().write(text)
         return len(text)
 
     def flush(self) -> None:
-        with self._tolerating():
+        with self._tolerate_failure():
             super().flush()
 
     @contextmanager
-    def _tolerating(self) -> Iterator[None]:
+    def _tolerate_failure(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -62,11 +64,11 @@ class TolerantStream(io.TextIOWrapper):
 
 
 def tolerate_broken_streams() -> None:
-    """From here on no `print` in this process fails, whether it is ours, a library's or a plug-in's."""
-    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
+    """Replace standard output and error so that no `print` can fail, whether in stackfit, a library or a plug-in."""
+    sys.stdout, sys.stderr = _make_tolerant(sys.stdout), _make_tolerant(sys.stderr)
 
 
-def _tolerant(stream: TextIO | None) -> TolerantStream:
+def _make_tolerant(stream: TextIO | None) -> TolerantStream:
     if stream is not None:
         return TolerantStream(stream.buffer, line_buffering=True)
     # The process was started without it. This also takes its descriptor, which a checkpoint would get otherwise.
@@ -77,7 +79,7 @@ def _tolerant(stream: TextIO | None) -> TolerantStream:
 
 
 def require_delivered() -> None:
-    """For a command whose product is its standard output. Raises `BrokenPipeError` if the reader has left."""
+    """Raise if anything printed to standard output was lost: `BrokenPipeError` if the reader left, or `RunError`."""
     sys.stdout.flush()
     failure = sys.stdout.failure if isinstance(sys.stdout, TolerantStream) else None
     if isinstance(failure, BrokenPipeError):
@@ -94,7 +96,7 @@ class _NoteHandler(logging.Handler):
 
 @contextmanager
 def print_warnings_as_notes() -> Iterator[None]:
-    """Print what stackfit would log as a warning in Python, as a command's other notes are printed."""
+    """Within this block, print the warnings of the `stackfit` logger on standard error, each as a `note:`."""
     log, handler = logging.getLogger("stackfit"), _NoteHandler(logging.WARNING)
     log.addHandler(handler)
     try:

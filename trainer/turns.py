@@ -1,6 +1,6 @@
-"""Threads take turns at the state that torch keeps for the whole process."""
+"""The lock by which threads take turns at the state that torch keeps for the whole process."""
 
 import threading
 
 TORCH_STATE = threading.RLock()
-"""Held while a network is made or trained. Both seed torch's one generator, and training sets its threads."""
+"""Held while a network is made or trained, since both seed torch's one generator and training sets its threads."""

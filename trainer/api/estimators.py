@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from layers.errors import InputError
 from layers.user_code.permission import allowing
-from trainer.api.fitting import coded_categories, fit
+from trainer.api.fitting import find_coded_categories, fit
 from trainer.data.rows import Array
 from trainer.inference.model import Model
 from trainer.readers.in_memory import as_source, is_pandas
@@ -22,7 +22,7 @@ from trainer.turns import TORCH_STATE
 
 
 class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
-    """What the classifier and the regressor share. Once it is fitted, `model_` is the trained model."""
+    """The base of `Classifier` and `Regressor`. After `fit`, the attribute `model_` is the trained model."""
 
     def __init__(
         self,
@@ -41,14 +41,17 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _checked_target(self, y: Any, dtype: Any) -> Array:
+    def _check_target(self, y: Any, dtype: Any) -> Array:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         checked: Array = column_or_1d(check_array(y, dtype=dtype, ensure_2d=False, input_name="y"), warn=True)
         return checked
 
-    def _frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
-        """Columns are matched by position, once scikit-learn has compared their names."""
+    def _to_frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
+        """Validate `X` as scikit-learn does, and give it as a polars frame with the column names of training.
+
+        `reset` is true when fitting, and makes the estimator remember the names and the number of the columns.
+        """
         if _is_frame(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = as_source(X.reset_index(drop=True) if is_pandas(X) else X)
@@ -62,20 +65,20 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
     def _fit(self, X: Any, y: Array, sample_weight: Any, target_type: str) -> Self:
-        frame = self._frame(X, reset=True)
+        frame = self._to_frame(X, reset=True)
         check_consistent_length(frame, y)
-        types = self._column_types(X, frame.columns)
-        self.target_ = _free("target", frame.columns)
+        types = self._choose_column_types(X, frame.columns)
+        self.target_ = _choose_unused_name("target", frame.columns)
         settings: dict[str, Any] = {"data.target": [self.target_], "data.test": None}
         frame = frame.with_columns(pl.Series(self.target_, y))
         if sample_weight is not None:
-            settings["data.weight"] = name = _free("sample_weight", frame.columns)
-            weights = pl.Series(name, _checked_weights(sample_weight, len(y)))
+            settings["data.weight"] = name = _choose_unused_name("sample_weight", frame.columns)
+            weights = pl.Series(name, _check_weights(sample_weight, len(y)))
             frame = frame.with_columns(weights).filter(weights > 0)
         with TORCH_STATE, allowing(self.allow):
             model = fit(
                 {"train": frame},
-                settings | self._seed(),
+                settings | self._choose_seed(),
                 self.config,
                 self.overrides,
                 types=types | {self.target_: target_type},
@@ -85,22 +88,23 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             self.model_ = Model(model.checkpoint, exact)
         return self
 
-    def _column_types(self, X: Any, names: Sequence[str]) -> dict[str, str]:
-        """Every column of an array is a number. Those of a frame are inferred, as for a file."""
+    def _choose_column_types(self, X: Any, names: Sequence[str]) -> dict[str, str]:
+        """Give the column types to declare: numbers for an array, and for a frame only its coded categories."""
         if not _is_frame(X):
             return dict.fromkeys(names, "number")
-        return coded_categories(X.set_axis(names, axis=1)) if is_pandas(X) else {}
+        return find_coded_categories(X.set_axis(names, axis=1)) if is_pandas(X) else {}
 
-    def _seed(self) -> dict[str, int]:
+    def _choose_seed(self) -> dict[str, int]:
+        """Give the setting `train.seed` that follows from `random_state`, or no setting if that is `None`."""
         if self.random_state is None:
             return {}
         if isinstance(self.random_state, Integral):
             return {"train.seed": int(self.random_state)}
         return {"train.seed": int(check_random_state(self.random_state).randint(2**31 - 1))}
 
-    def _predictions(self, X: Any) -> pl.DataFrame:
+    def _predict_frame(self, X: Any) -> pl.DataFrame:
         check_is_fitted(self, "model_")
-        predictions: pl.DataFrame = self.model_.predict(self._frame(X, reset=False))
+        predictions: pl.DataFrame = self.model_.predict(self._to_frame(X, reset=False))
         return predictions
 
 
@@ -112,22 +116,22 @@ class Classifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = self._checked_target(y, None)
+        y = self._check_target(y, None)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        counted = codes if sample_weight is None else codes[_checked_weights(sample_weight, len(y)) > 0]
+        counted = codes if sample_weight is None else codes[_check_weights(sample_weight, len(y)) > 0]
         if len(np.unique(counted)) < 2:
             raise InputError("`y` holds only one class", fix="give samples of at least two classes")
         return self._fit(X, codes, sample_weight, "category")
 
     def predict(self, X: Any) -> Array:
-        codes = self._predictions(X)[self.target_].to_numpy()
+        codes = self._predict_frame(X)[self.target_].to_numpy()
         labels: Array = self.classes_[codes]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`. A class that training never saw has the probability 0."""
-        predictions = self._predictions(X)
+        """Give probabilities, with a column for each of `classes_`. A class that training never saw gets 0."""
+        predictions = self._predict_frame(X)
         probabilities = np.zeros((len(predictions), len(self.classes_)))
         for code in range(len(self.classes_)):
             if (name := f"{self.target_}_p_{code}") in predictions:
@@ -139,10 +143,10 @@ class Regressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     """A network that predicts a number. It takes the same data and arguments as `Classifier`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(X, self._checked_target(y, np.float64), sample_weight, "number")
+        return self._fit(X, self._check_target(y, np.float64), sample_weight, "number")
 
     def predict(self, X: Any) -> Array:
-        values: Array = self._predictions(X)[self.target_].to_numpy(writable=True)
+        values: Array = self._predict_frame(X)[self.target_].to_numpy(writable=True)
         return values
 
 
@@ -150,13 +154,13 @@ def _is_frame(X: object) -> bool:
     return isinstance(X, pl.DataFrame) or is_pandas(X)
 
 
-def _free(name: str, taken: Collection[str]) -> str:
-    """Columns are matched in any letter case, so the name must differ in more than that."""
+def _choose_unused_name(name: str, taken: Collection[str]) -> str:
+    """Give `name`, with a number after it if needed, so that no name in `taken` matches it in any letter case."""
     folded = {each.casefold() for each in taken}
     return next(each for each in (name, *(f"{name}{n}" for n in range(len(taken)))) if each not in folded)
 
 
-def _checked_weights(sample_weight: Any, count: int) -> Array:
+def _check_weights(sample_weight: Any, count: int) -> Array:
     weights: Array = check_array(sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight")
     if weights.shape != (count,):
         raise InputError(f"`sample_weight` has the shape {weights.shape}", fix=f"give {count} weights")

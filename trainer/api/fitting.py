@@ -1,4 +1,4 @@
-"""One run, started from Python: the command line's own steps, on frames in memory."""
+"""Training one run from Python, by the same steps as `stackfit train` but also on frames in memory."""
 
 import logging
 import signal
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("stackfit")
 
 Frames = Mapping[str, pl.DataFrame]
-"""By the names that stand for them in the settings."""
+"""Frames in memory, keyed by the names that stand for them in settings such as `data.train`."""
 
 
 def fit(
@@ -53,9 +53,10 @@ def fit(
     types: Mapping[str, str] | None = None,
     verbose: bool = False,
 ) -> "Model":
-    """`settings` are by dotted key, and win over the overrides. `types` are for columns that neither gives one.
+    """Train one run on the data in `splits`, and give the model of its best epoch.
 
-    Call it within `allowing`, and holding `TORCH_STATE`.
+    `settings` have dotted keys, and win over `overrides` and `config`. `types` are for the columns whose type
+    no setting gives. The caller must hold `TORCH_STATE`, and be within `allowing`.
     """
     frames, given = {}, dict(settings)
     for split, data in splits.items():
@@ -66,10 +67,10 @@ def fit(
         if isinstance(source, pl.DataFrame):
             frames[MEMORY_PREFIX + split] = source
         given[f"data.{split}"] = MEMORY_PREFIX + split if isinstance(source, pl.DataFrame) else source
-    composition = _composed(config, overrides, given)
-    composition = _with_types(composition, {**coded_categories(splits.get("train")), **(types or {})})
+    composition = _compose_run(config, overrides, given)
+    composition = _add_types(composition, {**find_coded_categories(splits.get("train")), **(types or {})})
     out = out or (Path(composition.hydra.run_dir) if composition.hydra.run_dir else None)
-    with _failures_for_python(), composition.places.blamed():
+    with _translate_failures(), composition.places.blamed():
         ranks = Ranks.detect(composition.config.train)
         if out is not None and ranks.leads:
             folders.require_unused(out)
@@ -85,24 +86,24 @@ def fit(
                 log.warning(note)
         console = Console(quiet=not verbose)
         if out is not None:
-            with _frames_stored(job, frames, out) as stored:
+            with _store_frames(job, frames, out) as stored:
                 shortfalls = start(
                     stored, out, console, ranks, find_origin(sys.orig_argv, composition.folder)
                 )
-            model = _best_model(stored, out, {})
+            model = _load_best_model(stored, out, {})
         else:
             with TemporaryDirectory(prefix="stackfit-") as name:
                 for_other_processes = frames if ranks.world_size > 1 else {}
-                with _frames_stored(job, for_other_processes, Path(name)) as stored:
+                with _store_frames(job, for_other_processes, Path(name)) as stored:
                     shortfalls = start(stored, Path(name), console, ranks, None)
-                model = _best_model(job, Path(name), frames)
+                model = _load_best_model(job, Path(name), frames)
     for sentence in shortfalls:
         log.warning(sentence)
     return model
 
 
 def as_run_file(config: object) -> RunFile:
-    """From what Python code gives as `config`."""
+    """Check the `config` argument of the Python API, which may be a path, a mapping of sections or `None`."""
     if isinstance(config, str | PathLike):
         return Path(config)
     if config is None or isinstance(config, Mapping):
@@ -111,7 +112,8 @@ def as_run_file(config: object) -> RunFile:
     raise InputError(f"`config` cannot be a {type(config).__name__}", fix=fix)
 
 
-def _composed(config: object, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
+def _compose_run(config: object, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
+    """Compose the config of a single run from a run file, the overrides in `texts`, and the `given` settings."""
     if isinstance(texts, str | Mapping) or not all(isinstance(text, str) for text in texts):
         raise InputError("`overrides` is not a list of texts", fix='write it as ["train.epochs=5"]')
     overrides, mistakes = parse_overrides(texts)
@@ -124,8 +126,11 @@ def _composed(config: object, texts: Sequence[str], given: Mapping[str, Any]) ->
     return composition
 
 
-def coded_categories(frame: Any) -> dict[str, str]:
-    """Pandas' categories that would be taken for quantities. Identifiers stay open, so that they can group rows."""
+def find_coded_categories(frame: Any) -> dict[str, str]:
+    """Give the type `category` to each pandas categorical of numbers, which would else be read as a quantity.
+
+    Columns named like identifiers are skipped, so that they can still be used to group rows.
+    """
     if not is_pandas(frame):
         return {}
     return {
@@ -137,34 +142,40 @@ def coded_categories(frame: Any) -> dict[str, str]:
     }
 
 
-def _with_types(composition: Composition, types: Mapping[str, str]) -> Composition:
+def _add_types(composition: Composition, types: Mapping[str, str]) -> Composition:
+    """Add `types` to a composition's `data.types`, keeping those that the user has set."""
     config = composition.config
     data = config.data.clone(types={**types, **config.data.types})
     return replace(composition, config=config.model_copy(update={"data": data}))
 
 
 @contextmanager
-def _failures_for_python() -> Iterator[None]:
+def _translate_failures() -> Iterator[None]:
+    """Turn a run's failures into what a Python caller expects, such as `KeyboardInterrupt` for Ctrl-C."""
     try:
         with blame_own_code(), explain_memory_failures():
             yield
     except InputError as error:
-        raise InputError.of(map(_naming_its_frame, error.mistakes)) from None
+        raise InputError.of(map(_name_frame, error.mistakes)) from None
     except Interrupted as stop:
         if stop.signal_number == signal.SIGINT:
             raise KeyboardInterrupt from None
         raise SystemExit(128 + stop.signal_number) from None
 
 
-def _naming_its_frame(mistake: Mistake) -> Mistake:
+def _name_frame(mistake: Mistake) -> Mistake:
+    """Add the split's name to the place of a mistake in a validation or test frame."""
     if mistake.key[:2] in (("data", "validation"), ("data", "test")) and mistake.place.startswith("frame"):
         return replace(mistake, place=f"{mistake.key[1]} {mistake.place}")
     return mistake
 
 
 @contextmanager
-def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
-    """The job with its frames as Parquet files in the folder. A mistake leaves that free for the corrected run."""
+def _store_frames(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
+    """Write the frames as Parquet files in `folder`, and yield the job with its data set to those files.
+
+    An `InputError` removes the files again, so that the corrected run can use the same folder.
+    """
     paths = {name: folder.resolve() / f"{name.removeprefix(MEMORY_PREFIX)}.parquet" for name in frames}
     for path in paths.values():
         if path.exists():
@@ -187,7 +198,7 @@ def _frames_stored(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
         raise
 
 
-def _best_model(job: Job, folder: Path, frames: Frames) -> "Model":
+def _load_best_model(job: Job, folder: Path, frames: Frames) -> "Model":
     from trainer.inference.model import Model
     from trainer.storage.checkpoint import Checkpoint
 
