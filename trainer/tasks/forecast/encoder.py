@@ -19,10 +19,11 @@ from trainer.tasks.recipe import Recipe
 
 UNITS = 256
 OFTEN = 0.15
+"""A target is intermittent if more than this share of its steps switch to or from 0, and twice this share are 0."""
 
 
 def is_intermittent(values: pl.Series) -> bool:
-    """Whether a target often switches between 0 and an amount from one step to the next, as slow sellers do."""
+    """Tell whether a target often switches between 0 and an amount from one step to the next, as slow sellers do."""
     amounts = values.drop_nulls().to_numpy()
     return bool(
         np.count_nonzero(np.diff(amounts == 0)) > OFTEN * len(amounts) and (amounts == 0).mean() > 2 * OFTEN
@@ -30,18 +31,22 @@ def is_intermittent(values: pl.Series) -> bool:
 
 
 class ForecastEncoder(QuantityEncoder, kind="forecast"):
+    """Encodes the next steps of a series as `(windows, horizon)`, in the user's units, with NaN for a missing step."""
+
     horizon: int
     position: int
-    """Among the features of `history`."""
+    """The index of this target among the series in the input `history`."""
     targets: int
+    """How many series the input `history` holds."""
     is_anchored: bool = True
-    """Whether `history` has remainders, so that the network finds an anchor for each window."""
+    """Whether the input `history` also holds what float32 rounds off each value, so that large levels stay exact."""
     is_intermittent: bool = False
-    """The default network then forecasts means, since medians of sparse amounts add up to too little."""
+    """Whether the target often switches between 0 and an amount. The default network then forecasts means, since
+    medians of sparse amounts add up to too little."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
-        """The loader of windows makes it."""
+        """Claim no field, since the loader of forecasts makes this encoder itself."""
         return False
 
     def signature(self) -> Target:
@@ -60,7 +65,10 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         return EncodedTarget(as_float64(cells_of(rows, self.name)).reshape(-1, self.horizon).copy())
 
     def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
-        """Series have spikes, and differ in size. So only a negative value can stand apart, in positive ones."""
+        """Reject a placeholder such as -999 only if it is the one negative value of the target.
+
+        Series have spikes, and differ in size, so a large positive value may well be real.
+        """
         values = as_float64(rows.column(self.name))
         if len(np.unique(values[values < 0])) == 1:
             super().refuse_marks(rows.take(np.flatnonzero(values <= np.nanquantile(values, 0.9))), format)
@@ -68,7 +76,8 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
-        """A residual network over the whole window. The head also reads the history, as a linear model would."""
+        """List the layers of a residual network over the whole window. Its head also reads the history, as a linear
+        model would."""
         windows = [each.name for each in inputs if not each.is_table_part]
         flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
         parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
@@ -85,5 +94,5 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         ]
 
     def recipe(self) -> Recipe:
-        """Windows overlap, so they are far fewer samples than they seem, and are easily learnt by heart."""
+        """Ask for weight decay and averaged weights, since windows overlap and so are easily learnt by heart."""
         return Recipe(optimizer={"weight_decay": 0.2}, averages_weights=True)

@@ -1,4 +1,4 @@
-"""Scoring forecasts beside seasonal naive. The sampler's context gives that, and the scale of `mase`."""
+"""Scoring forecasts beside the seasonal naive forecast, which the sampler supplies with the scale of `mase`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +23,8 @@ F = TypeVar("F", bound=Forecast)
 
 
 class ForecastEvaluator(Evaluator[F], of=Forecast):
+    """Scores and shows a forecast with one value for each step of the horizon."""
+
     lists_mistakes = False
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -35,7 +37,7 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
         return [_list_column(self.name, self.answers(values))]
 
     def rounding_scale(self, values: Array) -> Array:
-        """The largest value of each window."""
+        """Give the largest absolute value that is predicted for each window, or 1 if all are 0."""
         largest = np.abs(as_rows(values)).max(1).reshape(-1, *[1] * (values.ndim - 1))
         return np.where(largest > 0, largest, 1)
 
@@ -65,6 +67,8 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
 
 
 class QuantileForecastEvaluator(ForecastEvaluator[QuantileForecast], of=QuantileForecast):
+    """Scores and shows a forecast with several quantiles for each step of the horizon."""
+
     tunes_on_training_rows = False
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:

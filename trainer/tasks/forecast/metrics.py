@@ -1,4 +1,4 @@
-"""The scores of the M4 competition. Missing steps are left out of both."""
+"""sMAPE and MASE, the metrics of the M4 competition. Both leave out missing steps."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from trainer.scores.metrics import MeanMetric, Predictions
 
 
 class SymmetricPercentageError(MeanMetric, name="smape", higher_is_better=False):
-    """`200 |forecast - actual| / (|forecast| + |actual|)`, and 0 where both are 0."""
+    """sMAPE: the mean of `200 |forecast - actual| / (|forecast| + |actual|)`, which counts as 0 where both are 0."""
 
     def values(self, batch: Predictions) -> Array:
         size = np.abs(batch.answers) + np.abs(batch.actual)
@@ -15,9 +15,9 @@ class SymmetricPercentageError(MeanMetric, name="smape", higher_is_better=False)
 
 
 class ScaledError(MeanMetric, name="mase", higher_is_better=False):
-    """The absolute error, over the mean change from one season to the next in the series up to the origin.
+    """MASE: the absolute error, divided by the series' mean change from one season to the next before the forecast.
 
-    A window whose past never changes has none.
+    A window whose past never changes is left out.
     """
 
     def values(self, batch: Predictions) -> Array:
@@ -25,5 +25,6 @@ class ScaledError(MeanMetric, name="mase", higher_is_better=False):
 
 
 def scaled_errors(batch: Predictions, forecasts: Array) -> Array:
+    """Give MASE's term for each step of each window, with NaN for a missing step or a past that never changes."""
     scale = batch.context.get("scale", np.full(batch.samples, np.nan))
     return np.asarray(np.abs(forecasts - batch.actual) / np.where(scale > 0, scale, np.nan)[:, None])

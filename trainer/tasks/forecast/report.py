@@ -1,4 +1,4 @@
-"""Typical and worst forecasts beside the truth, and the error by step ahead."""
+"""The report on forecasts: typical and worst ones beside the truth, and the error by step ahead."""
 
 from collections.abc import Iterator
 
@@ -21,12 +21,9 @@ def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[
         naive_by_step = mean_of_defined(result.detail("naive_errors"))
     ranked = np.argsort(-np.nan_to_num(by_window), kind="stable")
     series = result.detail("series")
-    worst = _of_different_series(ranked[: len(ranked) // 2], series)
-    for title, windows in (
-        ("Typical", _of_different_series(ranked[len(ranked) // 2 :], series)),
-        ("Worst", worst),
-    ):
-        for window in windows:
+    middle = len(ranked) // 2
+    for title, windows in {"Typical": ranked[middle:], "Worst": ranked[:middle]}.items():
+        for window in _of_different_series(windows, series):
             yield _forecast(title, result, window, by_window[window], interval)
     ahead = np.arange(1, len(by_step) + 1)
     yield Chart(
@@ -39,7 +36,7 @@ def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[
 
 
 def _of_different_series(windows: Indices, series: Array) -> Indices:
-    """The first few, each of another series where there are enough."""
+    """Pick the first few of the windows, each from a different series if there are enough series."""
     firsts = np.sort(np.unique(series[windows], return_index=True)[1])
     return windows[firsts[:SHOWN]] if len(firsts) >= SHOWN else windows[:SHOWN]
 

@@ -22,28 +22,30 @@ if TYPE_CHECKING:
     from trainer.inference.model import Model
 
 TOKENS, TEXT = "tokens", "text"
-"""The names of the input and of the target."""
+"""The names of a next-token model's input and of its target."""
 UNKNOWN = "(unknown)"
 PATTERNS = {"character": r"(?s).", "word": r"\w+(?:['\x{2019}]\w+)*|\n|[^\w\s]"}
 NARROW_ABOVE = 1000
-"""With a larger vocabulary the head takes most of the time, so it gets a narrower input."""
+"""With a vocabulary larger than this, the head takes most of the time, so the default network narrows its input."""
 
 Unit = Literal["character", "word"]
 
 
 def split_tokens(texts: pl.Series, unit: Unit) -> pl.Series:
-    """A word keeps its letter case. Each sign and each line end counts as a word."""
+    """Split each text into characters or words. Words keep their case, and each sign and line end counts as a word."""
     return texts.str.extract_all(PATTERNS[unit])
 
 
 class NextTokenEncoder(Generates, kind="next_token"):
-    """Code 0 is unknown, and the vocabulary counts from 1, as for the input."""
+    """Encodes the token that follows each step of a text. Code 0 is the unknown token, and the vocabulary counts
+    from 1."""
 
     unit: Unit
     vocabulary: list[str]
 
     @classmethod
     def from_counts(cls, counts: Counter[str], unit: Unit) -> Self:
+        """Make an encoder of the commonest tokens. Words that occur only once are left out, unless all do."""
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[: MAX_CLASSES - 1]
         common = [token for token in ranked if unit == "character" or counts[token] > 1]
         return cls(name=TEXT, timeline=TOKENS, unit=unit, vocabulary=common or ranked)
@@ -66,9 +68,8 @@ class NextTokenEncoder(Generates, kind="next_token"):
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
-        narrowing = (
-            [{"type": "dense", "name": "narrow", "units": 96}] if len(self.vocabulary) > NARROW_ABOVE else []
-        )
+        is_large = len(self.vocabulary) > NARROW_ABOVE
+        narrowing = [{"type": "dense", "name": "narrow", "units": 96}] if is_large else []
         return [*packaged_body("lstm"), *narrowing, "head"]
 
     def recipe(self) -> Recipe:

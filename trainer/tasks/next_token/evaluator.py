@@ -13,13 +13,14 @@ from trainer.tasks.result import EvaluationResult
 
 
 def surprise(batch: Predictions) -> Array:
-    """In nats, for each token."""
+    """Give the negative logarithm of the probability of each actual token, in nats."""
     chances = np.take_along_axis(batch.values, batch.actual[:, None], 1)[:, 0]
     return np.asarray(-np.log(np.maximum(chances, np.finfo(float).tiny)))
 
 
 class Perplexity(MeanMetric, name="perplexity", higher_is_better=False):
-    """The number of equally likely tokens that would be as hard to choose from."""
+    """Perplexity: the number of equally likely tokens that would be as hard to choose from as the model finds the
+    next."""
 
     def values(self, batch: Predictions) -> Array:
         return surprise(batch)
@@ -29,13 +30,15 @@ class Perplexity(MeanMetric, name="perplexity", higher_is_better=False):
 
 
 class NextTokenEvaluator(Evaluator[NextToken], of=NextToken):
+    """Scores and shows a model that predicts the next token at each step of a text."""
+
     lists_mistakes = False
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [Perplexity()]
 
     def answers(self, values: Array) -> Array:
-        """The likeliest token that is not the unknown one."""
+        """Choose the likeliest token at each step, but never the unknown token."""
         return np.asarray(1 + values[:, 1:].argmax(1))
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:

@@ -26,7 +26,7 @@ log = logging.getLogger("stackfit")
 
 
 def carries_state(network: Network) -> bool:
-    """Whether only recurrent layers look back, so that their states sum up all the text so far."""
+    """Tell whether only recurrent layers look back in a network, so that their states sum up all the text so far."""
     return all(
         isinstance(node.layer, Rnn)
         for node in network.graph
@@ -37,7 +37,10 @@ def carries_state(network: Network) -> bool:
 def next_chances(
     network: Network, output: TrainedOutput, codes: Array, states: dict[str, Any] | None
 ) -> Array:
-    """The probability of each token after `codes`. With `states`, those follow what the last call read."""
+    """Predict the probability of each token of the vocabulary to follow `codes`.
+
+    With `states`, the recurrent layers go on from the text of earlier calls, and `states` is updated.
+    """
     samples = Samples(1, {str(output.layer.task.target.timeline): Ragged(codes, np.array([len(codes)]))})
     network.environment.carried = states
     try:
@@ -49,7 +52,8 @@ def next_chances(
 
 
 def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
-    """Never the unknown token, which is 0. At a temperature of 0, the likeliest."""
+    """Draw the code of a token by its chance, but never the unknown token, 0. A temperature of 0 gives the
+    likeliest."""
     ranked = 1 + np.argsort(-chances[1:], kind="stable")[:top_k]
     if temperature == 0:
         return int(ranked[0])
@@ -59,18 +63,19 @@ def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.
 
 
 def continue_prompt(model: "Model", prompt: str, options: GenerationOptions) -> list[str]:
-    """Draw tokens after a prompt. A network that carries no state reads its whole context anew for each."""
+    """Draw tokens after a prompt. A network that carries no state reads its whole context anew for each token."""
     _check_options(options)
     network, (output,) = model.network, trained_outputs(model.network).values()
     labels = output.layer.task.target.labels
-    codes = _encode_prompt(model, prompt if prompt.strip(" \t") else "\n" if "\n" in labels else labels[1])
+    if not prompt.strip(" \t"):
+        prompt = "\n" if "\n" in labels else labels[1]
+    codes = _encode_prompt(model, prompt)
     states: dict[str, Any] | None = {} if carries_state(network) else None
     kept = model.encoding.sampling["context"] if states is None else 1
     random, tokens = np.random.default_rng(options.seed), []
     for _ in range(options.length):
-        code = draw_code(
-            next_chances(network, output, codes, states), options.temperature, options.top_k, random
-        )
+        chances = next_chances(network, output, codes, states)
+        code = draw_code(chances, options.temperature, options.top_k, random)
         tokens.append(labels[code])
         codes = np.append(codes, code)[-kept:]
     return tokens

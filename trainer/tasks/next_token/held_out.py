@@ -9,7 +9,7 @@ from trainer.dataset.shared_inputs import LONG_TEXT
 
 
 def hold_out_stretch(tokens: pl.Series, start: float, end: float, *, with_copies: bool) -> Array:
-    """True for the tokens between these two shares of the text.
+    """Mark the tokens to hold out: those between the shares `start` and `end` of the text.
 
     With `with_copies`, a long line that repeats counts as standing where it first occurs, so that no held-out line
     is also learnt.
@@ -22,7 +22,7 @@ def hold_out_stretch(tokens: pl.Series, start: float, end: float, *, with_copies
 
 
 def _first_places(tokens: pl.Series) -> Array:
-    """For each token, its place in the first copy of its line."""
+    """Give each token the index that it has in the first copy of its line, or its own index if few lines repeat."""
     places = np.arange(len(tokens))
     line_of = (tokens == "\n").shift(fill_value=False).cum_sum().to_numpy()
     lines = (

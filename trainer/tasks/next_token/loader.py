@@ -34,6 +34,8 @@ EXPORT_RUNS = 256
 
 
 class TokenLoader(DatasetLoader, of=TokenSampler):
+    """Reads running text for a next-token model, and holds out one stretch of it."""
+
     @cached_property
     def config(self) -> NextTokenConfig:
         config = NextTokenSettings.of(self.data).next_token
@@ -42,6 +44,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
 
     @property
     def context(self) -> int:
+        """How many tokens a sample holds."""
         return self.config.context or CONTEXTS[self.config.unit]
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
@@ -92,7 +95,8 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         return _as_rows(splits["train"]), _as_rows(splits["validation"]) if "validation" in splits else None
 
     def _texts(self, source: Readable) -> Table:
-        """A row for each file of plain text, or the column `text` of a table."""
+        """Read a table with the one column `text`: from a table that has that column, or with a row for each plain
+        file."""
         if isinstance(source, pl.DataFrame) and source.schema.get(TEXT) == pl.String:  # with its spaces
             return Table(source[[TEXT]], "frame", line_numbers(range(1, len(source) + 1)))
         if isinstance(source, pl.DataFrame | Records) or any(map(_names_table, source_names(source))):
@@ -115,6 +119,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         return tokens
 
     def _divided(self, tokens: pl.Series) -> dict[str, pl.Series]:
+        """Divide the tokens of `data.train` into `train` and any `validation`, and apply `data.limit`."""
         share, split = self.data.validation, self.data.split
         parts = {"train": tokens}
         if isinstance(share, float) and share:
@@ -126,9 +131,9 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         if len(parts["train"]) <= self.context or min(map(len, parts.values())) < 2:
             problem = f"{len(tokens):,} {self.config.unit}s are too few for a context of {self.context:,}"
             raise InputError(problem, fix="give more text, or lower `data.next_token.context`")
-        return parts | (
-            {"train": parts["train"][: self.data.limit * self.context + 1]} if self.data.limit else {}
-        )
+        if self.data.limit:
+            parts["train"] = parts["train"][: self.data.limit * self.context + 1]
+        return parts
 
     def _fit(self, tokens: pl.Series) -> Encoding:
         target = NextTokenEncoder.from_counts(label_counts(tokens), self.config.unit)
@@ -169,6 +174,7 @@ def _names_table(name: str) -> bool:
 
 
 def _as_rows(split: Split) -> Rows:
+    """Spell some runs of a split as rows of tokens, on which an export can be checked."""
     sampler, starts = TokenSampler(split), split.drawn(EXPORT_RUNS).rows
     samples, labels = sampler.take(starts), pl.Series(split.samples.labels[TEXT])
     columns = [

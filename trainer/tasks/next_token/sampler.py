@@ -17,12 +17,17 @@ STATISTICS_RUNS = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class StoredText(Samples):
+    """A split's text as one array of token codes, with the length of the runs into which it is cut."""
+
     codes: Array
     run_length: int
 
 
 class TokenSampler(Sampler, name="tokens"):
-    """It knows a run by its first token. The runs of a split follow each other, and the last may be shorter."""
+    """Cuts a text into runs of tokens. A sample's index is the position of its first token in the text.
+
+    The runs of a split follow each other, and the last may be shorter.
+    """
 
     noun = "runs of tokens"
 
@@ -56,7 +61,7 @@ class TokenSampler(Sampler, name="tokens"):
         yield self.stored.codes
 
     def draw(self, random: np.random.Generator) -> Indices:
-        """Each epoch cuts the text at other places."""
+        """Draw the runs of one epoch in random order, all shifted by a random offset so that the cuts vary."""
         last_start = max(len(self.stored.codes) - 1 - self.stored.run_length, 0)
         shifted = self.indices + random.integers(self.stored.run_length) - self.stored.run_length // 2
         return random.permutation(np.clip(shifted, 0, last_start))

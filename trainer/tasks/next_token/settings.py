@@ -11,7 +11,7 @@ class NextTokenConfig(Options):
 
     unit: Annotated[Literal["character", "word"], DEFINES_PROBLEM] = "character"
     context: Steps | None = None
-    """The tokens in a sample. By default 64 characters or 32 words."""
+    """How many tokens a sample holds. By default 64 characters or 32 words."""
 
 
 class NextTokenSettings(DataExtension):
