@@ -1,1 +1,1 @@
-"""Using a trained model: predictions and scores. No Lightning here."""
+"""Scoring trained models, comparing them, and tuning their thresholds. No Lightning here."""

@@ -10,41 +10,45 @@ from trainer.tasks.result import EvaluationResult
 
 @dataclass(frozen=True)
 class ComparedModel:
+    """One model's results by target, with what is needed to set it beside other models."""
+
     name: str
     results: Mapping[str, EvaluationResult]
     baseline: Scores
     data: str
-    """What it was scored on, in words."""
+    """The rows that the model was scored on, in words."""
     rows: Hashable
-    """Equal for models that were scored on the same rows."""
+    """A key that is equal for two models only if they were scored on the same rows."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A score with its confidence interval, if it has one."""
+
     value: float
     interval: ConfidenceInterval | None
 
 
 @dataclass(frozen=True)
 class ModelScores:
-    """Of one model on one target."""
+    """The scores of one model on one target, in a comparison of models."""
 
     model: str
     metrics: dict[str, Estimate]
     differences: dict[str, Estimate]
-    """Each metric less the first model's, if both were scored on the same rows."""
+    """Each metric minus the first model's. Empty unless both models were scored on the same rows."""
 
 
 @dataclass(frozen=True)
 class TargetComparison:
-    """The models that predict one target, in the order given."""
+    """The scores of all the compared models that predict one target, in the order in which they were given."""
 
     headline: str
     models: list[ModelScores]
     baseline: dict[str, float]
-    """On the first model's rows."""
+    """The baseline's scores on the rows of the first model."""
     losses_differ: bool
-    """The models' losses are defined differently, and so are left out."""
+    """Whether the models define their losses differently, in which case the loss is left out of their scores."""
 
     @property
     def metric_names(self) -> list[str]:
@@ -52,6 +56,7 @@ class TargetComparison:
 
 
 def compare(models: Sequence[ComparedModel]) -> dict[str, TargetComparison]:
+    """Set the models' scores side by side, for each target that any of them predicts."""
     targets = dict.fromkeys(target for model in models for target in model.results)
     return {name: _compare(name, [each for each in models if name in each.results]) for name in targets}
 
@@ -66,11 +71,8 @@ def _compare(target: str, models: Sequence[ComparedModel]) -> TargetComparison:
     def scores_of(model: ComparedModel, own: Draws) -> ModelScores:
         scores, first = model.results[target].scores, results[0].scores
         comparable = [name for name in scores if name != "loss" or not losses_differ]
-        paired = [
-            name
-            for name in comparable
-            if name in first and model is not models[0] and model.rows == models[0].rows
-        ]
+        is_paired = model is not models[0] and model.rows == models[0].rows
+        paired = [name for name in comparable if is_paired and name in first]
         return ModelScores(
             model.name,
             {name: Estimate(scores[name], interval(own[name])) for name in comparable},

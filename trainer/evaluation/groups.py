@@ -23,7 +23,10 @@ class GroupScores(NamedTuple):
 
 
 def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]:
-    """A group is a weighting of the samples, as a resample is. Metrics that it leaves undefined are left out."""
+    """Score a model on each group of rows that share a value of `column`. Undefined metrics are left out.
+
+    A group is a weighting of the samples, as a resample is, so the network need not run again.
+    """
     model, split = evaluated.model, evaluated.evaluation.split
     if split.samples.table is None:
         raise InputError("running text has no columns", fix="leave it out", place="--by")
@@ -40,9 +43,8 @@ def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]
         problem = f"`{column}` has {len(names):,} values, and the limit is {MOST_GROUPS:,}"
         raise InputError(problem, fix="use a column with fewer, such as bands of this one", place="--by")
     codes, groups = codes_of(cells, names), {}
-    for part in np.array_split(
-        np.arange(len(names)), min(math.ceil(len(codes) * len(names) / COUNTS_HELD), len(names))
-    ):
+    passes = min(math.ceil(len(codes) * len(names) / COUNTS_HELD), len(names))
+    for part in np.array_split(np.arange(len(names)), passes):
         # The spare column marks these as resamples, which users' metrics cannot score.
         members = (codes[:, None] == np.r_[part, -1]).astype(float)
         draws = {target: result.resampled(members) for target, result in evaluated.evaluation.results.items()}

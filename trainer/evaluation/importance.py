@@ -21,13 +21,18 @@ RESAMPLES = 200
 
 @dataclass(frozen=True)
 class Importance:
+    """How much each input column matters to a model, as measured on `rows` samples."""
+
     rows: int
     rises: dict[str, dict[str, Estimate]]
-    """By target, then by column, largest first."""
+    """How much the loss rises when a column is shuffled: by target, then by column, with the largest rise first."""
 
 
 def importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
-    """`budget` is how many samples may pass through the network. `None` if that is too few to tell."""
+    """Measure how much the loss rises when each column is shuffled.
+
+    At most `budget` samples pass through the network. If that is too few to tell, the result is `None`.
+    """
     columns = defaultdict(list)
     for encoder in encoding.inputs:
         for name, place in encoder.places().items():
@@ -40,7 +45,7 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
     counts = np.column_stack([np.ones(rows), next(resamples(rows, RESAMPLES))])
 
     def losses_with(changed: Mapping[str, Field]) -> dict[str, Array]:
-        """On the samples themselves, and then on each resample."""
+        """Give each target's loss with these inputs replaced: on the samples themselves, then on each resample."""
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
         return {
             name: each.resampled(counts)["loss"]
@@ -48,7 +53,7 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
         }
 
     def shuffled(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
-        """With the stored outputs of the layers that read those inputs."""
+        """Shuffle these places of the inputs, and of any stored outputs of the layers that read those inputs."""
         return {
             name: _shuffled(samples.inputs[name], place)
             for field, place in places
@@ -67,7 +72,10 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
 
 
 def _shuffled(field: Field, place: slice) -> Field:
-    """Sequences keep their lengths, since other inputs and the tags must line up: their steps trade places."""
+    """Copy a field with the features at `place` shuffled among its samples.
+
+    In sequences the steps trade places and the lengths stay, since other inputs and the tags must line up.
+    """
     values = values_of(field).copy()
     values[..., place] = np.random.default_rng(1).permutation(values[..., place])
     return Ragged(values, field.lengths) if isinstance(field, Ragged) else values

@@ -21,11 +21,11 @@ from trainer.tasks.base import Evaluator
 
 PROBABILITY_PARAMETERS = {"y_score", "y_proba", "y_prob"}
 QUANTILES = "quantiles"
-"""The parameter by which a function asks for all of a prediction's quantiles, besides its median."""
+"""The parameter by which a user's function asks for all of a prediction's quantiles, besides the median."""
 
 
 class OwnScore:
-    """One entry of `train.metrics`, with its code found."""
+    """One entry of `train.metrics`: the user's code, and the form in which that code takes predictions."""
 
     def __init__(self, name: str, config: OwnMetric) -> None:
         self.name = name
@@ -33,17 +33,16 @@ class OwnScore:
         self.code = config.callable(f"train.metrics.{name}")
         self.parameters = list(config.parameters() or ()) if config.is_function() else []
         self.is_scikit = self.parameters[:1] == ["y_true"] or config.target.startswith("sklearn.")
-        self.takes_answers = (
-            (self.is_scikit and PROBABILITY_PARAMETERS.isdisjoint(self.parameters))
-            and config.target != "sklearn.metrics.log_loss"
-        )  # whose probabilities were `y_pred` up to version 1.7
+        is_log_loss = config.target == "sklearn.metrics.log_loss"  # its probabilities were `y_pred` up to 1.7
+        takes_probabilities = is_log_loss or not PROBABILITY_PARAMETERS.isdisjoint(self.parameters)
+        self.takes_answers = self.is_scikit and not takes_probabilities
         is_binary = (
             type(self.code).__name__.startswith("Binary")
             or config.short_name.startswith("binary_")
             or config.arguments.get("task") == "binary"
         )
         self.takes_one_probability = self.is_scikit or is_binary
-        """Of two classes, whether it gets only the second's."""
+        """Whether, for two classes, the metric gets only the probability of the second class."""
 
     def fresh(self, evaluator: Evaluator[Task]) -> Metric:
         metric = (_Streamed if hasattr(self.code, "update") else _AllAtOnce)(self, evaluator)
@@ -66,11 +65,11 @@ class _Arguments(NamedTuple):
     actual: Array
     owners: Indices
     quantiles: Array
-    """`(rows, levels)`, with no level unless the metric asks for them."""
+    """The predicted quantiles, `(rows, levels)`. There are no levels unless the metric asks for quantiles."""
 
 
 class _UsersMetric(Metric):
-    """It cannot be computed for a thousand resamples, so it has no interval."""
+    """A metric that the user's code computes. It has no confidence interval, since resampling it would be too slow."""
 
     def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
         self.score = score
@@ -93,11 +92,16 @@ class _UsersMetric(Metric):
         self.seen += batch.samples
 
     def _for_numbers(self, batch: Predictions) -> _Arguments:
-        quantiles = as_rows(batch.values)[:, : None if QUANTILES in self.score.parameters else 0]
+        quantiles = as_rows(batch.values)
+        if QUANTILES not in self.score.parameters:
+            quantiles = quantiles[:, :0]
         return _Arguments(batch.answers, batch.actual, batch.owners, quantiles)
 
     def _for_classes(self, batch: Predictions) -> _Arguments:
-        """Probabilities have no place for a label that training never saw, so with them it is left out."""
+        """Arrange a batch of classes or labels for the user's metric, as answers or as probabilities.
+
+        A label that training never saw has no probability, so a metric of probabilities does not get that label.
+        """
         predicted, actual, owners = batch.answers, batch.actual, batch.owners
         if not self.score.takes_answers:
             predicted, classes = batch.values, batch.values.shape[1]
@@ -126,6 +130,8 @@ class _UsersMetric(Metric):
 
 
 class _Streamed(_UsersMetric):
+    """A user's metric with `update` and `compute`, as in torchmetrics, which is fed batch by batch."""
+
     def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
         super().__init__(score, evaluator)
         self.state = copy.deepcopy(score.code)
@@ -141,7 +147,7 @@ class _Streamed(_UsersMetric):
     def _as_images(
         self, probabilities: torch.Tensor, actual: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """One image's pixels as an image of one column, in the form that the metric's `input_format` asks for."""
+        """Recast one image's pixels as an image of one column, in the `input_format` of a segmentation metric."""
         if hasattr(self.state, "distance_metric"):
             problem = f"`train.metrics.{self.name}` measures distances, and a metric gets pixels without their places"
             raise InputError(problem, fix="apply it to the masks that `stackfit predict` writes")
@@ -158,6 +164,8 @@ class _Streamed(_UsersMetric):
 
 
 class _AllAtOnce(_UsersMetric):
+    """A user's function, which is called once with the predictions for the whole split."""
+
     def __init__(self, score: OwnScore, evaluator: Evaluator[Task]) -> None:
         super().__init__(score, evaluator)
         self._kept: list[_Arguments] = []
@@ -179,5 +187,5 @@ class _AllAtOnce(_UsersMetric):
 
 
 def _as_tensor(values: Array) -> torch.Tensor:
-    """A copy, in the layout and the integer type that torch's metrics expect."""
+    """Copy an array into a contiguous tensor, with integers and truth values as int64, as torch's metrics expect."""
     return torch.from_numpy(np.array(values, np.int64 if values.dtype.kind in "biu" else None, order="C"))

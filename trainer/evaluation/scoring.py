@@ -17,7 +17,7 @@ from trainer.tasks.result import EvaluationResult, Scope
 
 
 class Evaluation:
-    """One pass of a network over a split. It takes in chunks, and keeps only what its `scope` needs."""
+    """The scores of a network on a split. It takes in chunks of predictions, and keeps only what its `scope` needs."""
 
     def __init__(
         self, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
@@ -39,6 +39,7 @@ class Evaluation:
     def of(
         cls, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
     ) -> Self:
+        """Run the network over the whole split, and score it."""
         evaluation = cls(network, split, scope, own)
         for chunk in evaluation.predictor.chunks():
             evaluation.add(chunk)
@@ -64,6 +65,7 @@ class Evaluation:
 
 
 def predictions_in(chunk: Chunk, target: str, predictor: Predictor) -> Predictions:
+    """Gather one target's predictions, truth and losses from a chunk of the network's outputs."""
     actual = predictor.actual(chunk.samples, target)
     values, losses = predictor.values(chunk, target), predictor.losses(chunk, target)
     return beside_truth(predictor.evaluators[target], chunk.samples, values, actual, losses)
@@ -72,7 +74,7 @@ def predictions_in(chunk: Chunk, target: str, predictor: Predictor) -> Predictio
 def beside_truth(
     evaluator: Evaluator[Task], samples: Samples, values: Array, actual: Array, losses: Array
 ) -> Predictions:
-    """From a row for each entry of a target, leaving out its blank steps."""
+    """Make a batch for the metrics from arrays with a row for each entry of a target. Blank steps are left out."""
     field, owners = samples.targets[evaluator.name], np.arange(samples.count)
     if isinstance(field, Ragged):
         owners = np.repeat(owners, field.lengths)

@@ -15,6 +15,8 @@ from trainer.storage.folders import checkpoint_path
 
 @dataclass(frozen=True)
 class ModelEvaluation:
+    """A stored model with its scores on `source`, or on its run's held-out rows if `source` is `None`."""
+
     path: Path
     model: Model
     source: AnySource | None
@@ -27,7 +29,7 @@ class ModelEvaluation:
 
     @property
     def data(self) -> str:
-        """`test`, `validation`, or the name of the file that was given."""
+        """The name of the scored rows: `test`, `validation`, or the name of the file that was given."""
         if self.source is None:
             return "test" if self.model.config.data.test else "validation"
         return ", ".join(Path(name).name for name in source_names(self.source))
@@ -38,12 +40,12 @@ class ModelEvaluation:
         return f"{count} {self.data} {noun}" if self.source is None else f"{count} {noun} of {self.data}"
 
     def for_comparison(self) -> ComparedModel:
-        """Models may encode a row differently, so rows are known by their source, their place and their weight."""
-        source, evaluation, split = (
-            self.model.scored_source(self.source),
-            self.evaluation,
-            self.evaluation.split,
-        )
+        """Prepare the scores for a comparison with other models.
+
+        Models may encode a row differently, so rows are recognised by their source, their place and their weight.
+        """
+        source = self.model.scored_source(self.source)
+        evaluation, split = self.evaluation, self.evaluation.split
         weights = None if split.samples.weights is None else split.samples.weights.tobytes()
         rows = str(source), split.samples.count, split.rows.tobytes(), weights
         return ComparedModel(str(self.path), evaluation.results, evaluation.baseline, self.rows_text, rows)

@@ -15,11 +15,15 @@ from trainer.scores.metrics import Predictions
 from trainer.tasks.base import Evaluator
 
 Tuned = Mapping[str, Mapping[str, float | list[float]]]
-"""As `train.tuned`: by target, then by statistic."""
+"""The values of tuned statistics, as `train.tuned` holds them: by target, then by statistic."""
 
 
 def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = True) -> None:
-    """Store with the weights what each task chooses from its predictions for the split, or else what is `given`."""
+    """Choose each target's thresholds or interval widths from its predictions for a split, and store them in the
+    network.
+
+    A target in `given` gets the given values instead.
+    """
     predictor = Predictor(network, split)
     for name, evaluator in predictor.evaluators.items():
         head = predictor.outputs[name].node.name
@@ -30,7 +34,7 @@ def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = Tr
 
 
 def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, Split]]) -> dict[str, Array]:
-    """What an untuned evaluator chooses from all the predictions of some networks for the rows that each held out."""
+    """Choose an untuned evaluator's statistics from what each fold's network predicts for the rows that it held out."""
 
     def batches_of(network: Network, split: Split) -> Iterator[tuple[Predictions, Array]]:
         _forget_tuning(network, Predictor(network, split), evaluator.name)
@@ -47,6 +51,7 @@ def _batches(predictor: Predictor, target: str) -> Iterator[tuple[Predictions, A
 
 
 def _forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
+    """Put the tuned statistics of one target's head back to their starting values."""
     evaluator = predictor.evaluators[target]
     starts = evaluator.task.statistics()
     untuned = {name: np.full(starts[name].shape, starts[name].init) for name in evaluator.tuned_statistics}

@@ -12,14 +12,18 @@ from trainer.data.rows import Array
 RESAMPLES = 1000
 LEVEL = 0.95
 COUNTS_HELD = 2_000_000
+"""The most counts, samples times resamples, that are in memory at a time."""
 
 ConfidenceInterval = tuple[float, float]
 Draws = dict[str, Array]
-"""Each metric's value on every resample."""
+"""The values of each metric on all the resamples, by the metric's name."""
 
 
 def resamples(samples: int, count: int = RESAMPLES) -> Iterator[Array]:
-    """`(samples, some of the resamples)` at a time. They depend on the number of samples alone."""
+    """Draw resamples, a few at a time, as `(samples, resamples)` of how often each sample occurs.
+
+    The seed is fixed, so the same number of samples always gives the same resamples.
+    """
     random, width = np.random.default_rng(0), max(COUNTS_HELD // samples, 1)
     for start in range(0, count, width):
         drawn = random.integers(samples, size=(min(width, count - start), samples))
@@ -27,13 +31,16 @@ def resamples(samples: int, count: int = RESAMPLES) -> Iterator[Array]:
 
 
 def bootstrap(samples: int, compute: Callable[[Array], Draws]) -> Draws:
-    """All callers with the same number of samples get the same resamples, so their draws can be subtracted."""
+    """Compute metrics on every resample. `compute` turns `(samples, resamples)` of counts into their values.
+
+    All callers with the same number of samples get the same resamples, so their results can be subtracted.
+    """
     parts = [compute(counts) for counts in resamples(samples)]
     return {metric: np.concatenate([part[metric] for part in parts]) for metric in parts[0]}
 
 
 def interval(draws: Array) -> ConfidenceInterval | None:
-    """The central percentiles, over the resamples on which the metric is defined."""
+    """Give the central 95% of a metric's values on the resamples, or `None` if the metric is defined on none."""
     defined = draws[np.isfinite(draws)]
     if not len(defined):
         return None

@@ -19,7 +19,7 @@ from trainer.scores.metrics import (
 )
 
 COUNTS_HELD = 500_000
-"""Classes times weightings."""
+"""The most counts, classes times weightings, that a metric computes at a time."""
 
 
 class Accuracy(MeanMetric, name="accuracy", higher_is_better=True):
@@ -30,7 +30,7 @@ class Accuracy(MeanMetric, name="accuracy", higher_is_better=True):
 
 
 class ClassCounts(NamedTuple):
-    """`(classes, weightings)` each."""
+    """How often each class is the truth, is chosen, and is both. Each array is `(classes, weightings)`."""
 
     present: Array
     chosen: Array
@@ -38,7 +38,7 @@ class ClassCounts(NamedTuple):
 
 
 class CountMetric(SumMetric):
-    """A formula of how often each class is present, is chosen, and is both."""
+    """A metric that is a formula of how often each class is the truth, is chosen, and is both."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -54,7 +54,8 @@ class CountMetric(SumMetric):
         return hstack([present, chosen, present * chosen], format="csr")
 
     def sums(self, weights: Array) -> Array:
-        """In one product, since that of each batch would be as large as the whole."""
+        """Sum the weighted counts of all batches in one product, since each batch's own would be as large as the
+        whole."""
         from scipy.sparse import vstack
 
         if len(self._terms) > 1:
@@ -71,7 +72,7 @@ class CountMetric(SumMetric):
 
 
 class MacroF1(CountMetric, name="f1_macro", higher_is_better=True):
-    """The mean over the classes that are present or chosen."""
+    """The mean F1 over the classes that are present or chosen."""
 
     def formula(self, sums: Array) -> Array:
         present, chosen, hits = self.counts(sums)
@@ -79,6 +80,8 @@ class MacroF1(CountMetric, name="f1_macro", higher_is_better=True):
 
 
 class MicroF1(CountMetric, name="f1_micro", higher_is_better=True):
+    """F1 of the counts of all the classes together."""
+
     def formula(self, sums: Array) -> Array:
         present, chosen, hits = (each.sum(0) for each in self.counts(sums))
         f1: Array = 2 * hits / (present + chosen)
@@ -94,7 +97,7 @@ class BalancedAccuracy(CountMetric, name="balanced_accuracy", higher_is_better=T
 
 
 class LogLoss(MeanMetric, name="log_loss", higher_is_better=False):
-    """Plain cross-entropy, whatever the training loss. A class that training never saw is left out."""
+    """Plain cross-entropy, whatever the training loss. Samples of a class that training never saw are left out."""
 
     def values(self, batch: Predictions) -> Array:
         is_known = batch.actual < batch.values.shape[1]

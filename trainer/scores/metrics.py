@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Scores = dict[str, dict[str, float]]
-"""By target, then by metric."""
+"""The values of metrics: by target, then by metric."""
 Terms: TypeAlias = "Array | csr_array"
 
 METRICS: dict[str, type["Metric"]] = {}
-"""Those that have been declared so far."""
+"""The metric classes that have been declared so far, by name."""
 
 
 @dataclass(frozen=True)
@@ -37,34 +37,37 @@ class Predictions:
     """For each entry, the one answer that follows from its values, in the form of `actual`."""
     actual: Array
     owners: Indices
-    """The sample of the batch that each entry belongs to."""
+    """For each entry, the index in the batch of the sample that it belongs to."""
     samples: int
     losses: Array
-    """`(entries, 2)`: each entry's loss, and what it counts for in the mean. NaN if the network is not at hand."""
+    """Each entry's loss and its weight in the mean loss, as `(entries, 2)`. NaN where no loss was computed."""
     context: Mapping[str, Array] = field(default_factory=dict)
-    """What else the sampler tells of each sample."""
+    """Further arrays with a row for each sample, such as a forecast's baseline, by name."""
 
     def by_number(self) -> "Predictions":
-        """With an entry for each number of each answer, but for those whose truth or answer is missing."""
+        """Make each number of each answer an entry of its own, leaving out those whose truth or answer is missing."""
         is_counted = ~np.isnan(self.actual + self.answers)
         owners = self.owners[np.nonzero(is_counted)[0]]
         values, answers, actual = (each[is_counted] for each in (self.values, self.answers, self.actual))
         return Predictions(values, answers, actual, owners, self.samples, np.full((len(owners), 2), np.nan))
 
     def by_sample(self, terms: Terms) -> Terms:
-        """From a row for each entry to a row for each sample, which is the sum of its entries."""
+        """Turn terms with a row for each entry into a row for each sample, by summing each sample's entries."""
         if np.array_equal(self.owners, np.arange(self.samples)):
             return terms
         return one_hot(self.owners, self.samples).T @ terms
 
 
 class Metric(ABC):
-    """Passing `name=` to a subclass declares it. `higher_is_better=None` means that neither way is."""
+    """A score that takes in batches of predictions. Passing `name=` to a subclass declares the metric.
+
+    `higher_is_better=None` means that neither more nor less is better, as for the coverage of an interval.
+    """
 
     name: ClassVar[str]
     higher_is_better: ClassVar[bool | None]
     remedy: ClassVar[str] = ""
-    """What would make it apply to a target that does not offer it."""
+    """Advice for a user who asks for this metric on a target that does not offer it."""
 
     def __init_subclass__(
         cls, name: str | None = None, higher_is_better: bool | None = None, **kwargs: Any
@@ -75,18 +78,25 @@ class Metric(ABC):
             METRICS[name] = cls
 
     def definition(self) -> dict[str, object]:
-        """The settings that its value depends on, by what a message calls them. Only equal ones can be compared."""
+        """Give the settings that the metric's value depends on, keyed by what a message calls them.
+
+        Two models' values can be compared only if these settings are equal.
+        """
         return {}
 
     def check(self, split: Split, target: str) -> None:  # noqa: B027 (most are always defined)
-        """Raise `InputError` if no predictions could give it a value on these rows. The problem calls them "they"."""
+        """Raise `InputError` if no predictions could give the metric a value on a split's rows.
+
+        The error's problem calls the rows "they", as in "they hold no span".
+        """
 
     @abstractmethod
-    def update(self, batch: Predictions) -> None: ...
+    def update(self, batch: Predictions) -> None:
+        """Take in the next batch of predictions."""
 
     @abstractmethod
     def compute(self, weights: Array) -> Array:
-        """From `(samples, weightings)` to a value for each weighting, with NaN where it is not defined."""
+        """Compute the metric for each column of `weights`, `(samples, weightings)`, with NaN where it is undefined."""
 
 
 class SumMetric(Metric):
@@ -97,10 +107,10 @@ class SumMetric(Metric):
 
     @abstractmethod
     def terms(self, batch: Predictions) -> Terms:
-        """`(entries, terms)`, dense or sparse."""
+        """Give the numbers that each entry adds to the sums, as a dense or sparse `(entries, terms)`."""
 
     def formula(self, sums: Array) -> Array:
-        """From `(terms, weightings)` to the metric. By default the first sum over the second."""
+        """Compute the metric from the sums, `(terms, weightings)`. By default it is the first sum over the second."""
         ratio: Array = sums[0] / sums[1]
         return ratio
 
@@ -108,6 +118,7 @@ class SumMetric(Metric):
         self._terms.append(batch.by_sample(self.terms(batch)))
 
     def sums(self, weights: Array) -> Array:
+        """Sum the terms of all samples under each weighting, from `(samples, weightings)` to `(terms, weightings)`."""
         ends = np.cumsum([terms.shape[0] for terms in self._terms])
         parts = zip(self._terms, np.split(weights, ends[:-1]), strict=True)
         return np.asarray(sum(terms.T @ part for terms, part in parts))
@@ -117,11 +128,11 @@ class SumMetric(Metric):
 
 
 class MeanMetric(SumMetric):
-    """The mean of some values of each entry, leaving out NaN."""
+    """A metric that is the weighted mean of some values of each entry, leaving out NaN."""
 
     @abstractmethod
     def values(self, batch: Predictions) -> Array:
-        """One or more for each entry."""
+        """Give the values to average, as `(entries,)`, or with further axes if an entry has several."""
 
     def terms(self, batch: Predictions) -> Terms:
         values = as_rows(self.values(batch).astype(float, copy=False))
@@ -134,7 +145,7 @@ class MeanLoss(SumMetric, name="loss", higher_is_better=False):
 
 
 def as_rows(values: Array) -> Array:
-    """With all the values of an entry side by side."""
+    """Flatten all axes but the first, so that each entry's values form one row."""
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
 
 
@@ -145,6 +156,6 @@ def one_hot(codes: Array, size: int) -> "csr_array":
 
 
 def mean_of_defined(values: Array) -> Array:
-    """Along the first axis."""
+    """Take the mean along the first axis, leaving out NaN."""
     mean: Array = np.nansum(values, 0) / np.isfinite(values).sum(0)
     return mean

@@ -17,14 +17,16 @@ from trainer.data.rows import Array, Indices, Split, values_of
 from trainer.scores.metrics import Metric, Predictions, mean_of_defined
 
 KEPT_VALUES = 8_000_000
+"""A ranking metric keeps all probabilities if there are at most this many in all."""
 KEPT_PER_SAMPLE = 128
-"""All probabilities are kept if they are within either of these two limits."""
+"""A ranking metric also keeps all probabilities if there are at most this many for each sample."""
 ROUNDING = 2e-6
-"""In log odds. Copies of one row can differ by this much, by their places in a batch."""
+"""Probabilities within this distance in log odds count as tied, since a row's place in a batch shifts them so far."""
 
 
 class Ranking(NamedTuple):
-    """The samples that have one class, and those that do not, each in the order of their probability for it."""
+    """The samples that have one class and those that lack it, each in rising order of their probability for the
+    class."""
 
     label: int
     positives: Indices
@@ -33,8 +35,11 @@ class Ranking(NamedTuple):
     negative_scores: Array
 
     def weights_by_level(self, weights: Array, tolerance: float = 0.0) -> tuple[Array, Array, Array, Array]:
-        """At each distinct score of a positive: the weight of the positives at it, of the negatives below it, and
-        of the negatives up to it. Last, the weight of all the negatives."""
+        """Sum the samples' weights at each distinct score of a positive, with a column for each weighting.
+
+        The four results are the weight of the positives at each score, of the negatives below it, of the negatives
+        up to and including it, and of all the negatives.
+        """
         from scipy.sparse import csr_array
 
         scores = self.positive_scores
@@ -51,7 +56,11 @@ class Ranking(NamedTuple):
 
 
 class RankingMetric(Metric):
-    """The mean over the classes `among` that are present. It needs one entry for each sample."""
+    """A metric of how each class's probability ranks the samples, averaged over the classes `among` that are
+    present.
+
+    The target must have one entry for each sample.
+    """
 
     def __init__(self, classes: int, samples: int, among: Sequence[int] | None = None) -> None:
         self.among = list(range(classes) if among is None else among)
@@ -81,14 +90,15 @@ class RankingMetric(Metric):
 
     @cached_property
     def _by_class(self) -> tuple[Indices, Array, Indices, Array]:
-        """The positives and their scores by class and then by score, where each class starts, and what is kept."""
+        """Four arrays: the positive samples, sorted by class and then by score; their scores; the index at which
+        each class starts; and the kept probabilities of evenly spaced samples."""
         rows, labels, scores = map(np.concatenate, zip(*self._own, strict=True))
         order, kept = np.lexsort((scores, labels)), np.concatenate(self._kept)
         self._kept.clear()
         return rows[order], scores[order], np.searchsorted(labels[order], np.arange(self.classes + 1)), kept
 
     def rankings(self) -> Iterator[Ranking]:
-        """For each class that some samples have and some do not."""
+        """Rank the samples for each class that some samples have and some lack."""
         rows, scores, starts, kept = self._by_class
         for column, label in enumerate(self.among):
             own = slice(starts[label], starts[label + 1])
@@ -101,7 +111,8 @@ class RankingMetric(Metric):
                 yield Ranking(label, rows[own], scores[own], others * self.spacing, kept[others, column])
 
     @abstractmethod
-    def of_class(self, ranking: Ranking, weights: Array) -> Array: ...
+    def of_class(self, ranking: Ranking, weights: Array) -> Array:
+        """Compute the metric of one class for each column of `weights`, `(samples, weightings)`."""
 
     def compute(self, weights: Array) -> Array:
         values = [self.of_class(ranking, weights) for ranking in self.rankings()]
@@ -109,7 +120,7 @@ class RankingMetric(Metric):
 
 
 class AreaUnderRoc(RankingMetric, name="auc", higher_is_better=True):
-    """The chance that a positive outranks a negative, with ties counting half."""
+    """The area under the ROC curve: the chance that a positive outranks a negative, with ties counting half."""
 
     def of_class(self, ranking: Ranking, weights: Array) -> Array:
         positives, below, up_to, negatives = ranking.weights_by_level(weights)
@@ -118,7 +129,10 @@ class AreaUnderRoc(RankingMetric, name="auc", higher_is_better=True):
 
 
 class AveragePrecision(RankingMetric, name="average_precision", higher_is_better=True):
-    """The mean precision at each positive. A share of the negatives would flatter it, so it needs them all."""
+    """The mean of the precision at each positive sample.
+
+    It is undefined if not all probabilities can be kept, since leaving out negatives would flatter it.
+    """
 
     def check(self, split: Split, target: str) -> None:
         super().check(split, target)

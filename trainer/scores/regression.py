@@ -1,4 +1,4 @@
-"""Metrics for answers that are numbers. Those of a vector are pooled over all its numbers."""
+"""Metrics for answers that are numbers. For a vector, each metric pools all of its numbers."""
 
 import numpy as np
 
