@@ -54,7 +54,7 @@ def _export_onnx(model: "Model", source: AnySource | None, out: Path, *, int8: b
     from layers.export.onnx_files import serialize
     from trainer.export.conversion import Conversion, OnnxSession
     from trainer.export.real_rows import RealRows
-    from trainer.export.usage import onnx_usage
+    from trainer.export.usage import write_onnx_usage
 
     conversion, real, console = Conversion.of(model), RealRows(model, source), Console()
     files = serialize(conversion.to_onnx(), out.name)
@@ -74,27 +74,29 @@ def _export_onnx(model: "Model", source: AnySource | None, out: Path, *, int8: b
         )
     _write(model, files.model, out, console)
     console.say("To run it with only onnxruntime and numpy:\n")
-    console.say(onnx_usage(out, conversion.ports))
+    console.say(write_onnx_usage(out, conversion.ports))
 
 
 def _export_program(model: "Model", source: AnySource | None, out: Path) -> None:
-    from trainer.export.check import probe_rows
+    from trainer.export.check import make_probe_rows
     from trainer.export.program import Program, ProgramSession
     from trainer.export.real_rows import RealRows
-    from trainer.export.usage import program_usage
+    from trainer.export.usage import write_program_usage
 
     program, console = Program(model), Console()
-    content = program.to_bytes(probe_rows(model), METADATA_FILE)
+    content = program.to_bytes(make_probe_rows(model), METADATA_FILE)
     _check(model, ProgramSession(content, program), RealRows(model, source), console)
     _write(model, content, out, console)
     console.say("To run it with only torch:\n")
-    console.say(program_usage(out, program.ports, METADATA_FILE))
+    console.say(write_program_usage(out, program.ports, METADATA_FILE))
 
 
 def _check(model: "Model", session: "Session", real: "RealRows", console: Console) -> None:
-    from trainer.export.check import TOLERANCE, check, probe_rows
+    from trainer.export.check import TOLERANCE, check, make_probe_rows
 
-    samples = {"made-up": probe_rows(model)} | ({"real": rows} if (rows := real.for_checking()) else {})
+    samples = {"made-up": make_probe_rows(model)} | (
+        {"real": rows} if (rows := real.draw_for_checking()) else {}
+    )
     difference = check(model, session, list(samples.values()))
     checked = " and ".join(f"{len(rows)} {kind}" for kind, rows in samples.items())
     console.say(f"On {checked} rows, the float model differs from `predict` by at most {difference:.1e}.")
@@ -114,12 +116,12 @@ def _in_eight_bits(
     from layers.export.onnx_files import OnnxFiles
     from trainer.export.check import BATCH_SIZE, Measures
     from trainer.export.conversion import Conversion
-    from trainer.export.int8 import quantized
+    from trainer.export.int8 import quantize
 
-    conversion, calibration = Conversion.of(model, int8=True), real.for_calibrating()
-    files = OnnxFiles(quantized(conversion, calibration).SerializeToString())
+    conversion, calibration = Conversion.of(model, int8=True), real.draw_for_calibrating()
+    files = OnnxFiles(quantize(conversion, calibration).SerializeToString())
     contents = {"float": float_files, "int8": files}
-    split, rows = real.for_scoring() or ("calibration", calibration)
+    split, rows = real.find_for_scoring() or ("calibration", calibration)
     measures = {name: Measures.of(each, conversion, model, rows) for name, each in contents.items()}
     trained = f"{count} `fake_quantize` layers and " if (count := len(conversion.graph.grids)) else ""
     console.say(f"The int8 ranges come from {trained}{len(calibration):,} rows.")

@@ -1,1 +1,1 @@
-"""From a trained model to an ONNX file that takes raw values and needs no torch."""
+"""Exporting a trained model with its preprocessing, as ONNX or as a `torch.export` program."""

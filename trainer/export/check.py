@@ -1,4 +1,4 @@
-"""Running an exported model: holding it to the numbers of `predict`, and measuring it."""
+"""Running an exported model, to check that it agrees with `predict` and to measure its speed and scores."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -26,11 +26,11 @@ from trainer.scores.metrics import Scores
 
 TOLERANCE = 1e-4
 ROUNDING_TOLERANCE = 1e-2
-"""On the mean difference, for a network that rounds: there the last bit of a sum can tip a whole level."""
+"""The limit on the mean difference for a network that rounds, where a sum's last bit can tip a whole level."""
 CHECKED_BATCH_SIZES = (1, 37)
 BATCH_SIZE = 64
 LEAST_SECONDS = 0.1
-"""A few rows are run again until this has passed, and the fastest pass counts."""
+"""An exported model is timed again and again for at least this long, and its fastest pass counts."""
 
 
 class Session(Protocol):
@@ -38,13 +38,13 @@ class Session(Protocol):
 
     runtime: str
     remedy: str
-    """What to try if it differs from `predict`."""
+    """The advice to give if the exported model's predictions differ from those of `predict`."""
 
     def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]: ...
 
 
-def probe_rows(model: Model) -> Rows:
-    """Made-up rows, from what the encoders and the layers that scale the inputs remember."""
+def make_probe_rows(model: Model) -> Rows:
+    """Make up rows to test an export on, from what the encoders and the scaling layers remember of the data."""
     network, scales = model.network, {}
     for node in network.graph:
         if isinstance(node.layer, Standardize | RobustScale):
@@ -60,8 +60,13 @@ def probe_rows(model: Model) -> Rows:
 
 
 def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
-    """Raise if they differ by too much, and otherwise give the largest difference."""
-    differences = np.concatenate([each for rows in samples for each in _differences(model, session, rows)])
+    """Compare an exported model with `predict` on `samples`, and give the largest difference.
+
+    Raises `RunError` if the difference is over the tolerance.
+    """
+    differences = np.concatenate(
+        [each for rows in samples for each in _measure_differences(model, session, rows)]
+    )
     largest = float(differences.max(initial=0))
     rounds = any(isinstance(node.layer, FakeQuantize | Floor) for node in model.network.graph)
     if not (largest <= TOLERANCE or (rounds and differences.mean() <= ROUNDING_TOLERANCE)):
@@ -72,7 +77,7 @@ def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
     return largest
 
 
-def _differences(model: Model, session: Session, rows: Rows) -> Iterator[Array]:
+def _measure_differences(model: Model, session: Session, rows: Rows) -> Iterator[Array]:
     predictor = Predictor(
         model.network, Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
     )
@@ -91,24 +96,26 @@ class Measures:
     size: int
     samples_per_second: float
     scores: Scores
-    """Empty if the rows have no targets."""
+    """The exported model's scores, or none if the rows that it was run on have no targets."""
 
     @classmethod
     def of(cls, files: OnnxFiles, conversion: Conversion, model: Model, rows: Rows) -> Self:
-        session, feeds = OnnxSession(files, conversion), list(conversion.feeds(rows, BATCH_SIZE))
+        session, feeds = OnnxSession(files, conversion), list(conversion.make_feeds(rows, BATCH_SIZE))
         seconds: list[float] = []
         while sum(seconds) < LEAST_SECONDS:
             start = time.perf_counter()
-            predicted = session.predictions(feeds)
+            predicted = session.run_feeds(feeds)
             seconds.append(time.perf_counter() - start)
         has_targets = all(name in rows for name in model.encoding.target_fields)
         return cls(
-            files.size, len(rows) / min(seconds), _scores(model, rows, predicted) if has_targets else {}
+            files.size,
+            len(rows) / min(seconds),
+            _score_predictions(model, rows, predicted) if has_targets else {},
         )
 
 
-def _scores(model: Model, rows: Rows, predicted: dict[str, Array]) -> Scores:
-    """Without the loss, which needs the network's own values."""
+def _score_predictions(model: Model, rows: Rows, predicted: dict[str, Array]) -> Scores:
+    """Score an exported model's predictions. The loss is left out, as it needs the network's raw outputs."""
     samples = model.encoding.encode(rows, Tally(), with_targets=True)
     evaluation = Evaluation(model.network, Split.whole(samples))
     for name, result in evaluation.results.items():

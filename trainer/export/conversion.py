@@ -17,7 +17,7 @@ from layers.runtime.heads import TrainedOutput, trained_outputs
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.errors import RunError
-from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
+from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
 from trainer.inference.model import Model
 from trainer.inputs.ports import OnnxInputs, Port
 
@@ -26,11 +26,13 @@ ERRORS_ONLY = 3
 
 @dataclass(frozen=True)
 class Conversion:
+    """A model written as an ONNX graph, with what is needed to feed that graph and read its outputs."""
+
     graph: OnnxBuilder
     ports: Sequence[Port]
     tasks: Mapping[str, Task]
     answers: Mapping[str, Sequence[str]]
-    """The names of each target's outputs. The first holds what `predict` computes."""
+    """For each target, the names of its outputs in the graph. The first holds what `predict` computes."""
     lengths: Mapping[str, str]
     """For each ragged input of the network, the input of the graph that holds its lengths."""
 
@@ -39,7 +41,7 @@ class Conversion:
         graph, encoding, network = OnnxBuilder(int8), model.encoding, model.network
         outputs = trained_outputs(network)
         tasks = {name: outputs[name].layer.task for name in network.graph.targets}
-        answers, ports = declared(graph, model, tasks)
+        answers, ports = declare_interface(graph, model, tasks)
         reading, inputs = OnnxInputs(encoding.types, model.config.data.format, graph), {}
         for encoder in encoding.inputs:
             graph.scope, own = encoder.name, ports[encoder.name]
@@ -53,18 +55,18 @@ class Conversion:
     def to_onnx(self) -> onnx.ModelProto:
         metadata = {
             key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            for key, value in metadata_of(self.graph, self.tasks, self.ports).items()
+            for key, value in collect_metadata(self.graph, self.tasks, self.ports).items()
         }
         return onnx_model(self.graph, metadata)
 
-    def feeds(self, rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
-        return feeds_of(self.ports, rows, batch_size)
+    def make_feeds(self, rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
+        return make_feeds(self.ports, rows, batch_size)
 
 
 def _write_answers(
     graph: OnnxBuilder, names: Sequence[str], output: TrainedOutput, value: Value, inputs: Mapping[str, Value]
 ) -> None:
-    """The outputs of one target. Past the end of a sequence they hold zeros, or empty strings."""
+    """Add one target's outputs to the graph. Past the end of a sequence they hold zeros, or empty strings."""
     graph.scope, graph.lengths, y, task = output.name, value.lengths, value.name, output.layer.task
     if output.layer.probabilities:
         y = graph.node("Log", graph.node("Max", y, float(np.finfo(np.float32).tiny)))
@@ -102,11 +104,11 @@ class OnnxSession:
         self.conversion = conversion
 
     def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]:
-        return self.predictions(self.conversion.feeds(rows, batch_size))
+        return self.run_feeds(self.conversion.make_feeds(rows, batch_size))
 
-    def predictions(self, feeds: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
-        """For each target, what its task predicts for each sample or real step."""
+    def run_feeds(self, feeds: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
+        """Run the batches in `feeds`, and give each target's predictions for every sample, or every unpadded step."""
         conversion = self.conversion
         names = [outputs[0] for outputs in conversion.answers.values()]
         results = ((feed, self.session.run(names, feed)) for feed in feeds)
-        return joined_predictions(conversion.tasks, conversion.lengths, results)
+        return join_predictions(conversion.tasks, conversion.lengths, results)

@@ -22,23 +22,26 @@ STORED_WEIGHTS = {
 }
 """For each operator: which inputs are weights, and the axis along which their values share a scale."""
 SMALLEST_STORED = 1024
-"""Below this many values, the scales and nodes would cost most of what bytes save."""
+"""A weight tensor with fewer values stays in floats, as its scales and nodes would cost most of the saving."""
 
 
-def quantized(conversion: Conversion, calibration: Rows) -> onnx.ModelProto:
-    """Layers that read raw, unstandardised inputs stay as they are."""
+def quantize(conversion: Conversion, calibration: Rows) -> onnx.ModelProto:
+    """Give the model in eight bits, with ranges from the `calibration` rows.
+
+    Layers that read raw, unstandardised inputs stay in floats.
+    """
     model = conversion.to_onnx()
-    if chosen := _integer_nodes(model.graph, conversion.graph.unscaled):
-        model = _with_integer_arithmetic(model, chosen, conversion, calibration)
+    if chosen := _choose_integer_nodes(model.graph, conversion.graph.unscaled):
+        model = _use_integer_arithmetic(model, chosen, conversion, calibration)
     _store_weights_as_bytes(model.graph, conversion.graph.unscaled)
     return model
 
 
-def _integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
-    """The products with weights, and each ReLU on one, which lets all its codes be positive.
+def _choose_integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
+    """Name the nodes to run in integers: products with weights, and the ReLUs and reshapes that follow them.
 
-    ONNX Runtime runs that pair in integers only if what reads it takes codes, which a grouped dense layer does
-    through its `Reshape`.
+    A ReLU lets all of a product's codes be positive. ONNX Runtime runs that pair in integers only if the next
+    node takes codes too, and for a grouped dense layer the next node is a `Reshape`.
     """
     ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
     products = [
@@ -49,16 +52,16 @@ def _integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
         and (node.op_type == "Conv" or ranks.get(node.input[1]) == 2)
     ]
 
-    def readers(op: str, sources: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    def find_readers(op: str, sources: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
         results = {node.output[0] for node in sources}
         return [node for node in graph.node if node.op_type == op and node.input[0] in results]
 
-    relus = readers("Relu", products)
-    return [node.name for node in products + relus + readers("Reshape", relus)]
+    relus = find_readers("Relu", products)
+    return [node.name for node in products + relus + find_readers("Reshape", relus)]
 
 
 class _Feeds:
-    """What ONNX Runtime's calibration reads from."""
+    """Batches of inputs, behind the interface from which ONNX Runtime's calibration reads."""
 
     def __init__(self, feeds: Iterator[dict[str, Array]]) -> None:
         self.feeds = feeds
@@ -67,12 +70,12 @@ class _Feeds:
         return next(self.feeds, None)
 
 
-def _with_integer_arithmetic(
+def _use_integer_arithmetic(
     model: onnx.ModelProto, nodes: list[str], conversion: Conversion, calibration: Rows
 ) -> onnx.ModelProto:
     ranges = {
         name: [{"scale": np.array(scale, np.float32), "zero_point": np.array(zero, np.uint8)}]
-        for name, (scale, zero) in _grids(model.graph, conversion.graph.grids).items()
+        for name, (scale, zero) in _spread_grids(model.graph, conversion.graph.grids).items()
     }
     add_pre_process_metadata(model)  # batch norm is folded already, which is what its own preparation is for
     with tempfile.TemporaryDirectory() as folder:
@@ -80,7 +83,7 @@ def _with_integer_arithmetic(
         quantization.quantize_static(
             model,
             path,
-            _Feeds(conversion.feeds(calibration, BATCH_SIZE)),
+            _Feeds(conversion.make_feeds(calibration, BATCH_SIZE)),
             op_types_to_quantize=[*PRODUCTS, "Relu", "Reshape"],
             nodes_to_quantize=nodes,
             activation_type=quantization.QuantType.QUInt8,
@@ -95,8 +98,10 @@ def _with_integer_arithmetic(
         return onnx.load(path)
 
 
-def _grids(graph: onnx.GraphProto, trained: dict[str, tuple[float, int]]) -> dict[str, tuple[float, int]]:
-    """The trained grids, carried through the operators that only move or pick values."""
+def _spread_grids(
+    graph: onnx.GraphProto, trained: dict[str, tuple[float, int]]
+) -> dict[str, tuple[float, int]]:
+    """Extend the `trained` scales and zero points, by tensor name, through operators that only move or pick values."""
     grids = dict(trained)
     for node in graph.node:
         if node.op_type in ("Reshape", "Transpose", "MaxPool", "Slice", "Pad") and node.input[0] in grids:
@@ -105,7 +110,10 @@ def _grids(graph: onnx.GraphProto, trained: dict[str, tuple[float, int]]) -> dic
 
 
 def _store_weights_as_bytes(graph: onnx.GraphProto, unscaled: set[str]) -> None:
-    """Embeddings, recurrences and grouped products. A runtime widens these once, when it loads the model."""
+    """Store the large weights of embeddings, recurrences and grouped products as bytes, with their scales.
+
+    A runtime turns them back into floats once, when it loads the model.
+    """
     tensors = {
         tensor.name: tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT
     }

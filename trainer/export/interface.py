@@ -12,10 +12,13 @@ from trainer.inference.model import Model
 from trainer.inputs.ports import Port
 
 
-def declared(
+def declare_interface(
     graph: OnnxBuilder, model: Model, tasks: Mapping[str, Task]
 ) -> tuple[dict[str, list[str]], dict[str, list[Port]]]:
-    """The names of each target's outputs, and the ports of each input. Inputs give way to outputs of their name."""
+    """Reserve the names of an exported model's outputs and inputs. Give the outputs by target, and ports by input.
+
+    Outputs are named first, so an input whose name clashes with one is renamed.
+    """
     answers = {
         name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()
     }
@@ -27,7 +30,8 @@ def declared(
     return answers, ports
 
 
-def metadata_of(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[Port]) -> dict[str, Any]:
+def collect_metadata(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[Port]) -> dict[str, Any]:
+    """Collect what an exported model's user needs to know: the inputs' meanings, labels, and how to split text."""
     metadata: dict[str, Any] = {
         "inputs": {name: each.meaning for name, each in graph.inputs.items()},
         "labels": {name: task.target.labels for name, task in tasks.items() if task.target.labels},
@@ -39,18 +43,22 @@ def metadata_of(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[P
     return metadata
 
 
-def feeds_of(ports: Sequence[Port], rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
+def make_feeds(ports: Sequence[Port], rows: Rows, batch_size: int) -> Iterator[dict[str, Array]]:
+    """Cut rows into batches, each with an array for every input of the exported model."""
     fields = [(port, port.read(rows)) for port in ports]
     for batch in np.split(np.arange(len(rows)), range(batch_size, len(rows), batch_size)):
         yield {name: array for port, field in fields for name, array in port.fed(field[batch]).items()}
 
 
-def joined_predictions(
+def join_predictions(
     tasks: Mapping[str, Task],
     lengths: Mapping[str, str],
     results: Iterable[tuple[Mapping[str, Array], Sequence[Array]]],
 ) -> dict[str, Array]:
-    """From each feed and the first output of each task, to what the task predicts for each sample or real step."""
+    """Join the batches in `results` into one array for each target, without the padded steps of sequences.
+
+    Each result is a batch's inputs, and the first output of each task in the order of `tasks`.
+    """
     parts: dict[str, list[Array]] = {name: [] for name in tasks}
     for feed, outputs in results:
         for (name, task), y in zip(tasks.items(), outputs, strict=True):

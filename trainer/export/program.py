@@ -14,7 +14,7 @@ from layers.export.builder import STRING, OnnxBuilder
 from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
 from layers.runtime.heads import trained_outputs
 from trainer.data.rows import Array, Rows
-from trainer.export.interface import declared, feeds_of, joined_predictions, metadata_of
+from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
 from trainer.inference.model import Model
 from trainer.inputs.ports import CellReading
 
@@ -22,20 +22,24 @@ EXAMPLE_ROWS = 4
 
 
 class Program:
-    """Its inputs and outputs are named as in ONNX. Codes take the place of strings."""
+    """A model as one function of tensors, for `torch.export`.
+
+    Inputs and outputs have the names that they have in ONNX, but integer codes take the place of strings.
+    """
 
     def __init__(self, model: Model) -> None:
         self.encoders, self.names = model.encoding.inputs, OnnxBuilder()
         self.reading = CellReading(model.encoding.types, model.config.data.format)
         self.outputs = trained_outputs(model.network)
         self.tasks = {name: self.outputs[name].layer.task for name in model.network.graph.targets}
-        self.answers, self.ports_of = declared(self.names, model, self.tasks)
+        self.answers, self.ports_of = declare_interface(self.names, model, self.tasks)
         self.ports = [port for each in self.ports_of.values() for port in each]
         self.lengths = {name: each[0].lengths for name, each in self.ports_of.items() if each[0].lengths}
-        self.codes = dict(self._codes())
+        self.codes = dict(self._list_codes())
         self.network = TraceableNetwork(model.network, [self.outputs[name].name for name in self.tasks])
 
-    def _codes(self) -> Iterator[tuple[str, dict[str, int]]]:
+    def _list_codes(self) -> Iterator[tuple[str, dict[str, int]]]:
+        """Yield the name of each string input, with the table that turns its strings into codes."""
         for encoder in self.encoders:
             ports = [port for port in self.ports_of[encoder.name] if port.dtype == STRING]
             tables = encoder.code_tables(self.reading)
@@ -68,25 +72,27 @@ class Program:
             name: [axis for axis, size in enumerate(each.shape) if isinstance(size, str)]
             for name, each in self.names.inputs.items()
         }
-        program = traced(self, self.tensors(next(feeds_of(self.ports, rows, EXAMPLE_ROWS))), free_axes)
-        content, metadata = io.BytesIO(), json.dumps(self._metadata())
+        program = traced(self, self.to_tensors(next(make_feeds(self.ports, rows, EXAMPLE_ROWS))), free_axes)
+        content, metadata = io.BytesIO(), json.dumps(self._collect_metadata())
         torch.export.save(program, content, extra_files={metadata_file: metadata})
         return content.getvalue()
 
-    def _metadata(self) -> dict[str, Any]:
-        metadata = metadata_of(self.names, self.tasks, self.ports)
+    def _collect_metadata(self) -> dict[str, Any]:
+        metadata = collect_metadata(self.names, self.tasks, self.ports)
         for name in self.codes:
             metadata["inputs"][name] += ". Give its entry of `codes`, or 0 if it has none"
         return metadata | {"codes": self.codes}
 
-    def tensors(self, feed: dict[str, Array]) -> Tensors:
-        def tensor(name: str, values: Array) -> Tensor:
+    def to_tensors(self, feed: dict[str, Array]) -> Tensors:
+        """Turn a batch of arrays into tensors, with strings replaced by their codes and unknown ones by 0."""
+
+        def to_tensor(name: str, values: Array) -> Tensor:
             if name in self.codes:
                 codes = [self.codes[name].get(cell, 0) for cell in values.flat]
                 values = np.array(codes, np.int64).reshape(values.shape)
             return torch.tensor(values).contiguous()
 
-        return {name: tensor(name, values) for name, values in feed.items()}
+        return {name: to_tensor(name, values) for name, values in feed.items()}
 
 
 class ProgramSession:
@@ -101,9 +107,9 @@ class ProgramSession:
 
     def predict(self, rows: Rows, batch_size: int) -> dict[str, Array]:
         program = self.program
-        results = ((feed, self._run(feed)) for feed in feeds_of(program.ports, rows, batch_size))
-        return joined_predictions(program.tasks, program.lengths, results)
+        results = ((feed, self._run(feed)) for feed in make_feeds(program.ports, rows, batch_size))
+        return join_predictions(program.tasks, program.lengths, results)
 
     def _run(self, feed: dict[str, Array]) -> list[Array]:
-        answers = self.module(self.program.tensors(feed))
+        answers = self.module(self.program.to_tensors(feed))
         return [answers[names[0]].numpy() for names in self.program.answers.values()]

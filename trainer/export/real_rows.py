@@ -15,49 +15,51 @@ CALIBRATION_ROWS = 1024
 
 
 class RealRows:
-    """`given` is the user's choice of data. The run's own files may be gone, or have changed."""
+    """Finds rows for an export: in the source `given` by the user, or else in the run's files if they remain."""
 
     def __init__(self, model: Model, given: AnySource | None) -> None:
         self.model = model
         self.data = model.config.data
         self.given = given
 
-    def for_checking(self) -> Rows | None:
+    def draw_for_checking(self) -> Rows | None:
+        """Draw a few rows on which to compare the export with `predict`, or give `None` if there are none to read."""
         if self.given is not None:
-            return _drawn(self._given_rows, CHECKED_ROWS)
+            return _draw(self._given_rows, CHECKED_ROWS)
         with suppress(InputError):
             first = next(
                 self.model.loader.read_input_rows(self.data.sources()["train"], self.model.encoding), None
             )
-            return _drawn(first, CHECKED_ROWS) if first else None
+            return _draw(first, CHECKED_ROWS) if first else None
         with suppress(InputError):  # the training file need not hold all that predicting takes
-            return _drawn(self._own_rows[0], CHECKED_ROWS)
+            return _draw(self._own_rows[0], CHECKED_ROWS)
         return None
 
-    def for_calibrating(self) -> Rows:
+    def draw_for_calibrating(self) -> Rows:
+        """Draw the rows from which an eight-bit model takes its ranges. Raises `InputError` if there are none."""
         if self.given is not None:
-            return _drawn(self._given_rows, CALIBRATION_ROWS)
+            return _draw(self._given_rows, CALIBRATION_ROWS)
         try:
             training, _ = self._own_rows
         except InputError as error:
             problem = f"--int8 needs rows, and those of training are lost: {error.mistakes[0].problem}"
             raise InputError(problem, fix="name some typical rows with --data") from None
-        return _drawn(training, CALIBRATION_ROWS)
+        return _draw(training, CALIBRATION_ROWS)
 
-    def for_scoring(self) -> tuple[str, Rows] | None:
-        """The run's test data, else its validation rows, else the given rows if they have targets."""
+    def find_for_scoring(self) -> tuple[str, Rows] | None:
+        """Find rows with targets, and the name of their split: test rows, else validation rows, else the given ones."""
         sources = self.data.sources()
         for name in ("test", "validation"):
             with suppress(InputError):
                 if name in sources:
-                    return name, self._labelled(sources[name])
+                    return name, self._read_labelled(sources[name])
         with suppress(InputError):
             _, validation = self._own_rows
             if validation is not None:
                 return "validation", validation
         with suppress(InputError):
             if self.given is not None:
-                return "calibration", self._labelled(self.given)
+                return "calibration", self._read_labelled(self.given)
         return None
 
     @cached_property
@@ -72,10 +74,10 @@ class RealRows:
     def _own_rows(self) -> tuple[Rows, Rows | None]:
         return self.model.loader.read_training_rows(self.model.encoding)
 
-    def _labelled(self, source: AnySource) -> Rows:
+    def _read_labelled(self, source: AnySource) -> Rows:
         return self.model.loader.read_labelled_rows(source, self.model.encoding)
 
 
-def _drawn(rows: Rows, count: int) -> Rows:
-    """At random, since a file may be sorted by class."""
+def _draw(rows: Rows, count: int) -> Rows:
+    """Draw up to `count` rows. They are drawn at random, since a file may be sorted by class."""
     return rows.take(np.random.default_rng(0).permutation(len(rows))[:count])

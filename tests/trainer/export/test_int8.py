@@ -74,7 +74,7 @@ def test_calibration_uses_only_rows_that_were_trained_on(put, sample, train):
     put("train.csv", sample(80))
     put("test.csv", sample(20, seed=1))
     model = train({"train": "train.csv", "test": "test.csv", "validation": 0.25}, "head")
-    calibration = RealRows(model, None).for_calibrating().column("x")
+    calibration = RealRows(model, None).draw_for_calibrating().column("x")
     assert len(calibration) == 60
     assert set(calibration) < set(sample(80)["x"])
 
