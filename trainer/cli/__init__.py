@@ -1,1 +1,1 @@
-"""Each command is a function of its name, in a module that is imported only when it is called."""
+"""The command line. Each command is a function of the same name, whose module is imported only when it runs."""

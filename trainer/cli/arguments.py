@@ -10,8 +10,8 @@ from trainer.config.overrides import parse_override
 from trainer.config.sources import AnySource, require_source
 
 
-def paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """A word with `=` is an override, unless it is the name of a file."""
+def split_paths_and_overrides(words: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """Sort words into paths and overrides. An override has `=` or starts with `~`, and names no existing file."""
     is_override = [("=" in word or word.startswith("~")) and not _exists(word) for word in words]
     paths = [Path(word) for word, flag in zip(words, is_override, strict=True) if not flag]
     return paths, [word for word, flag in zip(words, is_override, strict=True) if flag]
@@ -24,8 +24,9 @@ def _exists(word: str) -> bool:
         return False
 
 
-def run_file_and_overrides(arguments: Namespace) -> tuple[Path | None, list[str]]:
-    paths, overrides = paths_and_overrides(arguments.words)
+def find_run_file_and_overrides(arguments: Namespace) -> tuple[Path | None, list[str]]:
+    """Give the run file that a command's arguments name, by path or by Hydra's flags, and the overrides."""
+    paths, overrides = split_paths_and_overrides(arguments.words)
     for flag, folder in (("--config-path", arguments.config_path), ("--config-dir", arguments.config_dir)):
         if folder and not folder.is_dir():
             raise InputError(f"there is no folder {folder}", fix="name a folder of YAML files", place=flag)
@@ -33,7 +34,7 @@ def run_file_and_overrides(arguments: Namespace) -> tuple[Path | None, list[str]
         if paths:
             fix = "give either FILE.yaml, or --config-name and --config-path"
             raise InputError(f"`{paths[0]}` would be a second run file", fix=fix)
-        return _named_run_file(arguments), overrides
+        return _find_named_run_file(arguments), overrides
     if len(paths) > 1:
         raise InputError(f"`{paths[1]}` is not an override", fix="give one run file, then key=value pairs")
     if paths and paths[0].suffix.lower() not in (".yaml", ".yml", "") and paths[0].exists():
@@ -42,7 +43,7 @@ def run_file_and_overrides(arguments: Namespace) -> tuple[Path | None, list[str]
     return paths[0] if paths else None, overrides
 
 
-def _named_run_file(arguments: Namespace) -> Path:
+def _find_named_run_file(arguments: Namespace) -> Path:
     name = arguments.config_name or "config"
     folders = [arguments.config_path or Path(), *filter(None, [arguments.config_dir])]
     for folder in folders:
@@ -54,8 +55,8 @@ def _named_run_file(arguments: Namespace) -> Path:
     raise InputError(f"there is no config `{name}` in {where}", fix=fix, place="--config-name")
 
 
-def data_source(word: str) -> AnySource:
-    """A path or pattern, a list such as `[a.csv,b.csv]`, or a mapping such as `{image: x.npy, label: y.npy}`."""
+def parse_data_source(word: str) -> AnySource:
+    """Read a DATA argument: a path, a pattern, a list like `[a.csv,b.csv]` or a mapping like `{x: x.npy}`."""
     is_list = word.startswith("[") and word.endswith("]")
     if not (is_list or word.startswith("{")) or _exists(word):
         return word

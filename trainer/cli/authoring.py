@@ -11,7 +11,7 @@ from layers.declarations import kind_called
 from layers.discovery import load_installed_plugins
 from layers.errors import InputError
 from layers.export import manual
-from trainer.cli.arguments import data_source, run_file_and_overrides
+from trainer.cli.arguments import find_run_file_and_overrides, parse_data_source
 from trainer.cli.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 def init(arguments: Namespace) -> None:
-    source = data_source(arguments.data)
+    source = parse_data_source(arguments.data)
     given = [Override("data.train", source, f"DATA {arguments.data}")]
     if targets := [name.replace("${", r"\${") for name in arguments.target]:
         given.append(Override("data.target", targets, "--target"))
     given += map(parse_override, arguments.overrides)
     if arguments.horizon is not None:
-        given = _with_forecast(given, arguments.horizon, f"DATA {arguments.data}")
+        given = _add_forecast(given, arguments.horizon, f"DATA {arguments.data}")
     composition = Composer(None).compose(given)
 
     from trainer.job.preparation import prepare
@@ -52,7 +52,10 @@ def init(arguments: Namespace) -> None:
 
 
 def _propose_overrides(job: "Job", given: Collection[str]) -> list[Override]:
-    """Settings that suit the data but are no default: options of the heads, and an id for the predictions."""
+    """Propose settings that suit the data but are not defaults: options of the heads, and an id column.
+
+    Keys in `given` are the user's own choices, and get no proposal.
+    """
     from trainer.dataset.loading import loader_for
     from trainer.dataset.row_loader import RowLoader
     from trainer.job.suggestions import suggest_overrides
@@ -66,8 +69,8 @@ def _propose_overrides(job: "Job", given: Collection[str]) -> list[Override]:
     return [Override(key, value, "stackfit init") for key, value in values.items() if key not in given]
 
 
-def _with_forecast(given: list[Override], horizon: int, place: str) -> list[Override]:
-    """The columns of time and id are found in the data, unless overrides name them."""
+def _add_forecast(given: list[Override], horizon: int, place: str) -> list[Override]:
+    """Add a `data.forecast` section to the overrides, finding any time or id column that they do not name."""
     from trainer.tasks.forecast.series.columns import find_series_columns
 
     prefix = "data.forecast."
@@ -79,7 +82,7 @@ def _with_forecast(given: list[Override], horizon: int, place: str) -> list[Over
 
 
 def check(arguments: Namespace) -> None:
-    path, words = run_file_and_overrides(arguments)
+    path, words = find_run_file_and_overrides(arguments)
     if asks_to_inspect(arguments):
         show_composition(arguments, Composer(path, arguments.config_dir), words)
         return
@@ -91,7 +94,7 @@ def check(arguments: Namespace) -> None:
 
     graph, job = check_network(composition)
     if arguments.json:
-        print_json(_description(graph, job))
+        print_json(_describe_network(graph, job))
         return
     console = Console()
     if job:
@@ -105,7 +108,7 @@ def check(arguments: Namespace) -> None:
     console.say("No mistakes found.", "green")
 
 
-def _description(graph: "Graph", job: "Job | None") -> dict[str, Any]:
+def _describe_network(graph: "Graph", job: "Job | None") -> dict[str, Any]:
     layers = [
         {
             "name": node.name,
@@ -132,9 +135,8 @@ def layers(arguments: Namespace) -> None:
         print(manual.as_text(kind_called(arguments.type)))
         return
     load_installed_plugins()
-    kinds = KINDS
-    margin = max(map(len, kinds)) + 2
-    for name, kind in kinds.items():
+    margin = max(map(len, KINDS)) + 2
+    for name, kind in KINDS.items():
         shorthands = f" Also written {', '.join(kind.shorthands())}." if kind.shorthands() else ""
         lines = textwrap.wrap(manual.summary(kind) + shorthands, manual.WIDTH - margin)
         print(name.ljust(margin) + f"\n{' ' * margin}".join(lines))

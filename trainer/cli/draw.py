@@ -1,3 +1,5 @@
+"""`stackfit draw`: a network's graph as Graphviz text or as an SVG."""
+
 import shutil
 import subprocess
 from argparse import Namespace
@@ -7,8 +9,8 @@ from layers.errors import InputError
 from layers.export.dot import to_dot
 from layers.graph import Graph
 from trainer.cli.arguments import (
-    paths_and_overrides,
-    run_file_and_overrides,
+    find_run_file_and_overrides,
+    split_paths_and_overrides,
 )
 from trainer.config.composition import compose, for_inference
 from trainer.config.run import RunConfig
@@ -26,16 +28,17 @@ from trainer.terminal.console import Console
 def draw(arguments: Namespace) -> None:
     out: Path = arguments.out
     is_picture = _is_picture(out)
-    graph, config, files = _read(arguments)
+    graph, config, files = _read_graph(arguments)
     require_unclaimed(out, [*files, *list_data_files([config])])
     require_replaceable(out, overwrite=arguments.overwrite)
-    dot = _as_it_runs(graph, config) if arguments.optimized else to_dot(graph)
-    atomic.write(out, _rendered(dot) if is_picture else dot)
+    dot = _draw_optimized(graph, config) if arguments.optimized else to_dot(graph)
+    atomic.write(out, _render_svg(dot) if is_picture else dot)
     record_output(out)
     Console().say(f"Wrote {out}")
 
 
 def _is_picture(out: Path) -> bool:
+    """Whether `out` asks for an SVG rather than Graphviz text. Rejects other suffixes, and an SVG without Graphviz."""
     suffix = out.suffix.lower()
     if suffix not in (".dot", ".svg"):
         raise InputError(f"cannot draw into {out}", fix="end the name with .dot or .svg")
@@ -45,28 +48,29 @@ def _is_picture(out: Path) -> bool:
     return suffix == ".svg"
 
 
-def _read(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
-    """The graph of a model or of a run file, its settings, and the file that they came from."""
-    paths, overrides = paths_and_overrides(arguments.words)
+def _read_graph(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
+    """Load the model or run file that the arguments name. Give its graph, its config and the files that were read."""
+    paths, overrides = split_paths_and_overrides(arguments.words)
     if len(paths) == 1 and (paths[0].is_dir() or paths[0].suffix.lower() == ".ckpt"):
         path = checkpoint_path(paths[0])
         checkpoint = Checkpoint.read(path)
         config = for_inference(checkpoint.config, overrides)
         config = config.model_copy(update={"train": config.train.clone(accelerator="auto")})
         return graph_of(config, checkpoint.encoding), config, [path]
-    run_file, overrides = run_file_and_overrides(arguments)
+    run_file, overrides = find_run_file_and_overrides(arguments)
     composition = compose(run_file, overrides, arguments.config_dir)
     return check_network(composition)[0], composition.config, [run_file] if run_file else []
 
 
-def _as_it_runs(graph: Graph, config: RunConfig) -> str:
+def _draw_optimized(graph: Graph, config: RunConfig) -> str:
+    """Draw the graph as it runs at inference: after the optimising passes, and with each layer's engine."""
     from trainer.inference.hardware import make_network
 
     plan = make_network(graph, config.train).plan_for(training=False)
     return to_dot(plan.graph, {each.node.name: each.choice.engine for each in plan.operations})
 
 
-def _rendered(dot: str) -> bytes:
+def _render_svg(dot: str) -> bytes:
     result = subprocess.run(["dot", "-Tsvg"], input=dot.encode(), capture_output=True, check=False)
     if result.returncode:
         reason = result.stderr.decode(errors="replace").strip()

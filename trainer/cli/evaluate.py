@@ -1,3 +1,5 @@
+"""`stackfit evaluate`: score one model, or compare several models or the best trials of a sweep."""
+
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -6,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from layers.errors import InputError
-from trainer.cli.arguments import data_source, paths_and_overrides
+from trainer.cli.arguments import parse_data_source, split_paths_and_overrides
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.config.composition import for_inference
 from trainer.config.run import RunConfig
@@ -30,7 +32,7 @@ DEFAULT_TOP = 5
 
 
 def evaluate(arguments: Namespace) -> None:
-    paths, overrides = paths_and_overrides(arguments.words)
+    paths, overrides = split_paths_and_overrides(arguments.words)
     if not paths:
         raise InputError("a model is needed", fix="name a checkpoint, or the folder of a run or a sweep")
     sweeps = {path: SweepRecord.read(path) for path in paths if folders.is_sweep(path)}
@@ -46,7 +48,7 @@ def evaluate(arguments: Namespace) -> None:
     ]
     checkpoints = list(map(folders.checkpoint_path, models))
     configs = [for_inference(describe(path).config, overrides) for path in checkpoints]
-    source = data_source(arguments.data) if arguments.data else None
+    source = parse_data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)
     if arguments.report:
@@ -74,14 +76,18 @@ def evaluate(arguments: Namespace) -> None:
             for path in with_folds
         ]
         _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
-        for path, record in sweeps.items() if source is None and not arguments.json else ():
-            show_seed_spread(Console(), record, read_ranking(path, record)[0])
+        if source is None and not arguments.json:
+            for path, record in sweeps.items():
+                show_seed_spread(Console(), record, read_ranking(path, record)[0])
     else:
         _score(models[0], configs[0], source, arguments)
 
 
 def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
-    """No row is left that the refit has not trained on, so the scores are those that its folds stored."""
+    """Print the stored cross-validated scores of a sweep's `top` trials.
+
+    This serves a sweep with folds and no test data, where no row is left that the refit has not trained on.
+    """
     from trainer.report.writing import write_page
     from trainer.sweeps.page import build_sweep_page
 
@@ -132,10 +138,10 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
             overwrite=arguments.overwrite,
         )
 
-        def tables() -> Iterator[pl.DataFrame]:
+        def make_tables() -> Iterator[pl.DataFrame]:
             yield model.scored_table(evaluation.split, model.scored_source(source), outputs.keep)
 
-        outputs.write(tables(), model.list_separators)
+        outputs.write(make_tables(), model.list_separators)
     if arguments.report:
         write_page(arguments.report, build_checkpoint_page(evaluated, arguments.by, groups))
         record_output(arguments.report)

@@ -1,9 +1,11 @@
+"""`stackfit export`: write a model as ONNX or as a `torch.export` program, once it agrees with `predict`."""
+
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from layers.errors import InputError
-from trainer.cli.arguments import data_source
+from trainer.cli.arguments import parse_data_source
 from trainer.config.sources import AnySource
 from trainer.figures.blocks import TextTable
 from trainer.readers.sources import require_files
@@ -22,12 +24,12 @@ if TYPE_CHECKING:
     from trainer.inference.model import Model
 
 METADATA_FILE = "stackfit.json"
-"""The extra file of a .pt2 program."""
+"""The name of the JSON file inside a .pt2 program that describes its inputs and labels."""
 
 
 def export(arguments: Namespace) -> None:
     path, out = checkpoint_path(arguments.model), arguments.out
-    source = data_source(arguments.data) if arguments.data else None
+    source = parse_data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)
     require_unclaimed(out, [path, *list_data_files([describe(path).config], source)])
@@ -38,13 +40,13 @@ def export(arguments: Namespace) -> None:
         raise InputError("--int8 is only for ONNX", fix="leave it out, or name a file such as model.onnx")
     require_replaceable(out, overwrite=arguments.overwrite)
     if suffix == ".onnx":
-        _export_onnx(_opened(path), source, out, int8=arguments.int8, overwrite=arguments.overwrite)
+        _export_onnx(_open_on_cpu(path), source, out, int8=arguments.int8, overwrite=arguments.overwrite)
     else:
-        _export_program(_opened(path), source, out)
+        _export_program(_open_on_cpu(path), source, out)
 
 
-def _opened(path: Path) -> "Model":
-    """On the CPU, since a GPU may convolve in TF32, which is coarser than the check."""
+def _open_on_cpu(path: Path) -> "Model":
+    """Open a model on the CPU, since a GPU may convolve in TF32, which is too coarse to check an export against."""
     from trainer.inference.model import Model
 
     return Model.open(path, ["engine=auto", "train.accelerator=cpu"])
@@ -64,7 +66,7 @@ def _export_onnx(model: "Model", source: AnySource | None, out: Path, *, int8: b
         require_replaceable(out.with_name(name), overwrite=overwrite)
     _check(model, OnnxSession(files, conversion), real, console)
     if int8:
-        files = _in_eight_bits(model, files, real, console)
+        files = _quantize_and_compare(model, files, real, console)
     for name, weights in files.external.items():
         with atomic.replacing(out.with_name(name)) as file:
             file.write(weights)
@@ -110,9 +112,10 @@ def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
     console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
 
 
-def _in_eight_bits(
+def _quantize_and_compare(
     model: "Model", float_files: "OnnxFiles", real: "RealRows", console: Console
 ) -> "OnnxFiles":
+    """Quantise a model, print its size, speed and scores beside the float model's, and give its files."""
     from layers.export.onnx_files import OnnxFiles
     from trainer.export.check import BATCH_SIZE, Measures
     from trainer.export.conversion import Conversion

@@ -1,3 +1,5 @@
+"""`stackfit generate`: print a sample of text from a next-token model."""
+
 from argparse import Namespace
 
 from trainer.storage.folders import checkpoint_path

@@ -16,6 +16,7 @@ from trainer.config.own_files import GROUPS, PACKAGE
 
 
 def asks_to_inspect(arguments: Namespace) -> bool:
+    """Whether `--cfg` or `--info` was given. Rejects combinations of Hydra's printing flags that make no sense."""
     if (arguments.resolve or arguments.package) and not (arguments.cfg or arguments.info):
         raise InputError("--resolve and --package say how to print the config", fix="add --cfg job")
     if arguments.cfg and arguments.info:
@@ -27,7 +28,7 @@ def show_composition(arguments: Namespace, composer: Composer, words: Sequence[s
     overrides, mistakes = parse_overrides(words)
     composition = composer.compose(overrides, mistakes)
     job, hydra = composition.config.to_dict(), {"hydra": _as_section(composition.hydra)}
-    config = _part(
+    config = _pick_part(
         {"job": job, "hydra": hydra, "all": hydra | job}[arguments.cfg or "job"], arguments.package
     )
     if arguments.cfg:
@@ -47,7 +48,7 @@ def show_composition(arguments: Namespace, composer: Composer, words: Sequence[s
 
 
 def _as_section(hydra: HydraSettings) -> dict[str, Any]:
-    """Only the keys that have an effect. Most of the sweeper's have become the `sweep` section."""
+    """Give the `hydra` section for printing, with only the keys that have an effect."""
     return {
         "mode": hydra.mode,
         "run": {"dir": hydra.run_dir},
@@ -57,7 +58,8 @@ def _as_section(hydra: HydraSettings) -> dict[str, Any]:
     }
 
 
-def _part(config: Any, package: str | None) -> Any:
+def _pick_part(config: Any, package: str | None) -> Any:
+    """Pick the part of the config that the dotted key of `--package` names, or all of it without one."""
     for name in package.split(".") if package and package != "_global_" else ():
         known = list(config) if isinstance(config, dict) else []
         if name not in known:

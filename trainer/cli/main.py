@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from layers.errors import InputError, NonFiniteError
 from layers.user_code.permission import allowing
-from trainer.cli.parsers import command_parsers
+from trainer.cli.parsers import build_parsers
 from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory_failures, raise_on_sigterm
 from trainer.readers.tables.progress import report_progress_to
 from trainer.streams import escape_text, print_warnings_as_notes, require_delivered, tolerate_broken_streams
@@ -17,17 +17,18 @@ from trainer.terminal.reading import ReadingBar
 
 MISTAKES_SHOWN = 20
 BROKEN_PIPE = 141
-"""The status that a shell gives for SIGPIPE."""
+"""The exit status that a shell reports for a process killed by SIGPIPE."""
 WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
-"""The commands whose product is files. What they print only tells of it, so they succeed if it is lost."""
+"""The commands that succeed even if their printed output is lost, since that is not their product."""
 COLLECT_AFTER = 200_000
-"""New objects. Importing torch and Lightning makes a million that stay, and collecting often only slows it."""
+"""How many new objects start a garbage collection. Importing torch and Lightning makes a million that stay."""
 SPIN_COUNT = "2000"
 """How long torch's threads spin before they sleep. At GNU's 300,000, they starve each other on a busy machine."""
 
 
 def main(arguments: Sequence[str]) -> int:
-    root, commands = command_parsers()
+    """Run one command, print any mistake or failure on standard error, and give the exit status."""
+    root, commands = build_parsers()
     if not arguments or arguments[0] not in commands:
         root.parse_args(arguments or ["--help"])
     name, *rest = arguments
@@ -75,6 +76,7 @@ def _complain(message: object) -> None:
 
 
 def run() -> None:
+    """Set up this process for the `stackfit` command, run the command in `sys.argv`, and exit."""
     gc.set_threshold(COLLECT_AFTER)
     os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
     raise_on_sigterm()

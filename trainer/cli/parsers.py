@@ -12,7 +12,8 @@ JSON_HELP = "print one JSON value and nothing else"
 AddCommand = Callable[..., argparse.ArgumentParser]
 
 
-def command_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """Build the parser of `stackfit` itself, and the parser of each command by its name."""
     root = argparse.ArgumentParser(
         prog="stackfit",
         description="Describe a neural network in YAML and train it on your own data.",
@@ -33,7 +34,10 @@ def _add_command(
     run_file: bool = False,
     writes_file: bool = False,
 ) -> argparse.ArgumentParser:
-    """It is run by the function called `name`, in `module` or else in the module of that name."""
+    """Add a command's parser, with the options that commands share.
+
+    The command is run by the function called `name`, in `module` or else in the module called `name`.
+    """
     parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
     parser.set_defaults(module=f"trainer.cli.{module or name}", cfg=None, info=None)
     if run_file:

@@ -1,3 +1,5 @@
+"""`stackfit precompute`: estimate a model's batch-norm statistics on some data, into a new checkpoint."""
+
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -5,7 +7,7 @@ from pathlib import Path
 
 from layers.errors import InputError
 from layers.kinds.batch_norm.spec import BatchNorm
-from trainer.cli.arguments import data_source
+from trainer.cli.arguments import parse_data_source
 from trainer.config.sources import AnySource
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
@@ -17,7 +19,7 @@ from trainer.terminal.console import Console
 
 
 def precompute(arguments: Namespace) -> None:
-    path, source = checkpoint_path(arguments.model), data_source(arguments.data)
+    path, source = checkpoint_path(arguments.model), parse_data_source(arguments.data)
     require_files(source)
     require_unclaimed(arguments.out, [path, *list_data_files([describe(path).config], source)])
     require_replaceable(arguments.out, overwrite=arguments.overwrite)

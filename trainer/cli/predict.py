@@ -1,3 +1,5 @@
+"""`stackfit predict`: write a table of predictions from one model, or from the mean of several."""
+
 import os
 import sys
 from argparse import Namespace
@@ -8,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from layers.errors import counted
-from trainer.cli.arguments import data_source, paths_and_overrides
+from trainer.cli.arguments import parse_data_source, split_paths_and_overrides
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
@@ -21,12 +23,12 @@ from trainer.terminal.console import Console
 
 
 def predict(arguments: Namespace) -> None:
-    _, overrides = paths_and_overrides(arguments.words)
+    _, overrides = split_paths_and_overrides(arguments.words)
     words = [arguments.data, *(word for word in arguments.words if word not in overrides)]
     further_models = list(takewhile(_is_model, words[:-1]))
     paths = [checkpoint_path(Path(each)) for each in (arguments.model, *further_models)]
     words = words[len(further_models) :]
-    source = words if len(words) > 1 else data_source(words[0])
+    source = words if len(words) > 1 else parse_data_source(words[0])
     require_files(source)
     inputs = [*paths, *list_data_files([describe(each).config for each in paths], source)]
     require_unclaimed(arguments.out, inputs)
@@ -45,7 +47,7 @@ def predict(arguments: Namespace) -> None:
     tally, errors, written = Tally(), Console(sys.stderr), 0
     folders = PredictionFolders(arguments.out, model.file_targets, inputs, overwrite=arguments.overwrite)
 
-    def chunks() -> Iterator[pl.DataFrame]:
+    def predict_chunks() -> Iterator[pl.DataFrame]:
         nonlocal written
         for chunk in model.predict_chunks(source, tally, options, keep_file=folders.keep):
             yield chunk
@@ -53,7 +55,7 @@ def predict(arguments: Namespace) -> None:
 
     # The one bar stands for reading too.
     with errors.show_progress("predicting", None, lambda: written), report_progress_to(ReadingListener()):
-        guarded = folders.write(chunks(), model.list_separators)
+        guarded = folders.write(predict_chunks(), model.list_separators)
     errors.show_notes(tally.notes())
     if guarded:
         errors.show_notes(

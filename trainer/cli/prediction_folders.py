@@ -17,7 +17,7 @@ from trainer.tasks.abilities import PredictionFile
 
 
 class PredictionFolders:
-    """A folder for each target whose predictions are files, beside the table."""
+    """Writes a table of predictions and, beside it, a folder for each target whose predictions are files."""
 
     def __init__(
         self, table: Path, targets: Sequence[str], inputs: Sequence[Path], *, overwrite: bool
@@ -28,7 +28,7 @@ class PredictionFolders:
         taken: set[str] = set()
         for target in targets:
             name = re.sub(r"[^\w.-]", "_", f"{table.stem}_{target}").lstrip("-")
-            self.paths[target] = folder = table.with_name(_unused(name, "", taken))
+            self.paths[target] = folder = table.with_name(_take_unused_name(name, "", taken))
             if any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)) for path in inputs):
                 raise InputError(f"{folder} holds one of the inputs", fix="name another file to write")
             self._require_replaceable(folder)
@@ -36,10 +36,14 @@ class PredictionFolders:
         self._drafts: dict[str, Path] = {}
 
     def write(self, chunks: Iterable[pl.DataFrame], joiners: Mapping[str, str]) -> int:
-        """Like `write_table`, for chunks that call `keep` as they are made. A failure leaves all as it was."""
+        """Write the table and the folders, or on a failure leave both as they were.
+
+        Making the `chunks` must call `keep` for each file. The result is how many cells were guarded against
+        being run as a spreadsheet's formulas.
+        """
         with ExitStack() as scratch, ExitStack() as undo:
 
-            def chunks_then_folders() -> Iterator[pl.DataFrame]:
+            def yield_chunks_then_move_folders() -> Iterator[pl.DataFrame]:
                 for target, folder in self.paths.items():
                     parent = tempfile.TemporaryDirectory(prefix=".parts", dir=folder.parent)
                     self._drafts[target] = Path(scratch.enter_context(parent), "new")
@@ -48,19 +52,19 @@ class PredictionFolders:
                 for target, folder in self.paths.items():
                     self._put_in_place(self._drafts[target], folder, undo)
 
-            guarded = write_table(self.table, chunks_then_folders(), joiners=joiners)
+            guarded = write_table(self.table, yield_chunks_then_move_folders(), joiners=joiners)
             undo.pop_all()
         record_output(self.table)
         return guarded
 
     def keep(self, target: str, file: PredictionFile) -> str:
-        """Write one file, and give its path from the table's folder."""
-        name = _unused(Path(file.name).stem, Path(file.name).suffix, self._names[target])
+        """Write one predicted file, and give the path to list in the table, relative to the table's folder."""
+        name = _take_unused_name(Path(file.name).stem, Path(file.name).suffix, self._names[target])
         (self._drafts[target] / name).write_bytes(file.content)
         return f"{self.paths[target].name}/{name}"
 
     def _put_in_place(self, draft: Path, folder: Path, undo: ExitStack) -> None:
-        """The user's own files stay, unless a prediction has the same name."""
+        """Replace `folder` with `draft`, keeping the user's own files unless a prediction has the same name."""
         record_folder(draft)
         self._require_replaceable(folder)
         if folder.exists():
@@ -84,8 +88,8 @@ class PredictionFolders:
             raise InputError(problem, fix="name another file to write, or add --overwrite")
 
 
-def _unused(stem: str, suffix: str, taken: set[str]) -> str:
-    """A name that is not yet in `taken`, even on a disk that ignores case. It is added there."""
+def _take_unused_name(stem: str, suffix: str, taken: set[str]) -> str:
+    """Choose a file name that differs from all in `taken`, even on a disk that ignores case, and add it to them."""
     name, number = f"{stem}{suffix}", len(taken) + 1
     while name.casefold() in taken:
         name, number = f"{stem}_{number}{suffix}", number + 1

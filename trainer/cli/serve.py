@@ -1,3 +1,5 @@
+"""`stackfit serve`: answer requests for a model's predictions over HTTP."""
+
 import importlib.util
 import socket
 from argparse import Namespace
@@ -17,7 +19,7 @@ def serve(arguments: Namespace) -> None:
     path = checkpoint_path(arguments.model)
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise InputError("serving needs FastAPI and uvicorn", fix="pip install 'stackfit[serve]'")
-    with _bound(arguments.host, arguments.port) as listener:
+    with _bind(arguments.host, arguments.port) as listener:
         share_one_heap()  # before the imports start threads
         from trainer.inference.model import Model
         from trainer.serving.app import create_app
@@ -39,8 +41,8 @@ def serve(arguments: Namespace) -> None:
         run_server(app, service, listener)
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """Before the slow imports, so that a port in use is told at once. It does not listen yet."""
+def _bind(host: str, port: int) -> socket.socket:
+    """Bind a socket without listening yet, so that a port in use is reported before the slow imports."""
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind, protocol)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layers.errors import InputError, Mistakes
-from trainer.cli.arguments import run_file_and_overrides
+from trainer.cli.arguments import find_run_file_and_overrides
 from trainer.cli.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, Composition
 from trainer.config.overrides import Override, parse_overrides
@@ -17,8 +17,8 @@ FOR_SWEEPS = ("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweepe
 
 
 def train(arguments: Namespace) -> None:
-    """Each stage imports what it needs, so that a mistake is reported before the slow imports after it."""
-    path, words = run_file_and_overrides(arguments)
+    """Start a run or a sweep. Each stage imports only what it needs, so mistakes are reported before slow imports."""
+    path, words = find_run_file_and_overrides(arguments)
     composer, (overrides, mistakes) = Composer(path, arguments.config_dir), parse_overrides(words)
     if asks_to_inspect(arguments):
         if arguments.multirun:
@@ -26,31 +26,34 @@ def train(arguments: Namespace) -> None:
             raise InputError(problem, fix="leave out -m, and give each key one value")
         show_composition(arguments, composer, words)
     elif arguments.multirun or composer.draft(overrides, Mistakes()).hydra.mode == "MULTIRUN":
-        _sweep(Planner(path, words, arguments.config_dir), arguments.out, arguments.command_line)
+        _train_sweep(Planner(path, words, arguments.config_dir), arguments.out, arguments.command_line)
     else:
         composition = composer.compose(overrides, mistakes)
-        named = _named_folder(arguments.out, composition.hydra.run_dir)
+        named = _choose_folder(arguments.out, composition.hydra.run_dir)
         unused = FOR_SWEEPS if named else (*FOR_SWEEPS, "hydra.sweep.dir")
-        _refuse(overrides, unused, "this only affects a sweep", "add -m, or remove it")
-        _single_run(composition, named, path.stem if path else "run", arguments.command_line)
+        _reject_overrides(overrides, unused, "this only affects a sweep", "add -m, or remove it")
+        _train_single_run(composition, named, path.stem if path else "run", arguments.command_line)
 
 
-def _named_folder(out: Path | None, setting: str) -> Path | None:
+def _choose_folder(out: Path | None, setting: str) -> Path | None:
     return out or (Path(setting) if setting else None)
 
 
-def _refuse(overrides: Sequence[Override], keys: tuple[str, ...], problem: str, fix: str) -> None:
-    """A run file may hold settings for both a run and a sweep, but what is typed is meant for this command."""
+def _reject_overrides(overrides: Sequence[Override], keys: tuple[str, ...], problem: str, fix: str) -> None:
+    """Reject a typed override of any of `keys`, which would have no effect on this command.
+
+    Only the command line is checked, since a run file may hold settings for both a single run and a sweep.
+    """
     if unused := [each for each in overrides if each.key.startswith(keys)]:
         raise InputError(problem, fix=fix, place=f"override {unused[0].text}")
 
 
-def _sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
-    named = _named_folder(out, planner.draft.hydra.sweep_dir)
+def _train_sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
+    named = _choose_folder(out, planner.draft.hydra.sweep_dir)
     if planner.draft.hydra.mode == "RUN":
-        _refuse(planner.fixed, ("hydra.mode",), "-m asks for a sweep", "leave out one of the two")
+        _reject_overrides(planner.fixed, ("hydra.mode",), "-m asks for a sweep", "leave out one of the two")
     if named is None:
-        _refuse(
+        _reject_overrides(
             planner.fixed,
             ("hydra.run.dir",),
             "this only affects a single run",
@@ -68,7 +71,9 @@ def _sweep(planner: Planner, out: Path | None, command: Sequence[str]) -> None:
     start_sweep(planner, named, Console(), find_origin(command, planner.composer.folder))
 
 
-def _single_run(composition: Composition, named: Path | None, title: str, command: Sequence[str]) -> None:
+def _train_single_run(
+    composition: Composition, named: Path | None, title: str, command: Sequence[str]
+) -> None:
     from trainer.job.preparation import prepare
     from trainer.storage import folders
     from trainer.storage.outputs import list_data_files, require_outside_tables

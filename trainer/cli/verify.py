@@ -1,6 +1,8 @@
+"""`stackfit verify`: compare each layer's engine with the reference, in values and gradients."""
+
 from argparse import Namespace
 
-from trainer.cli.arguments import run_file_and_overrides
+from trainer.cli.arguments import find_run_file_and_overrides
 from trainer.config.composition import compose
 from trainer.errors import RunError
 from trainer.figures.blocks import TextTable
@@ -8,7 +10,7 @@ from trainer.terminal.console import Console
 
 
 def verify(arguments: Namespace) -> None:
-    composition = compose(*run_file_and_overrides(arguments), arguments.config_dir)
+    composition = compose(*find_run_file_and_overrides(arguments), arguments.config_dir)
 
     from trainer.job.preparation import check_network
 

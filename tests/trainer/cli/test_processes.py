@@ -6,7 +6,7 @@ import sys
 SCRIPT = """
 import contextlib, io, sys
 from trainer.cli.main import main
-from trainer.cli.parsers import command_parsers
+from trainer.cli.parsers import build_parsers
 
 def run(line):
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -15,7 +15,7 @@ def run(line):
         except SystemExit as stop:
             return stop.code
 
-lines = ["--help", *(f"{name} --help" for name in command_parsers()[1])]
+lines = ["--help", *(f"{name} --help" for name in build_parsers()[1])]
 assert not any(map(run, lines))
 print([run(line) for line in sys.argv[1:]], "torch" in sys.modules)
 """
