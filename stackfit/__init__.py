@@ -91,7 +91,7 @@ def lightning(
         from trainer.training.datamodule import DataModule
         from trainer.training.module import NetworkModule
 
-        with composition.places.blamed():
+        with composition.places.locate_mistakes():
             return NetworkModule.for_job(job), DataModule(job)
 
 

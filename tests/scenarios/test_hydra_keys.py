@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from trainer.config.composition import compose
-from trainer.config.groups import untouched_config
+from trainer.config.groups import compose_default_config
 from trainer.config.run import SweepConfig
 from trainer.sweeps.planning import Planner
 
@@ -66,7 +66,7 @@ def test_a_key_without_effect_is_refused_wherever_it_is_given(stackfit, run_file
 
 
 def test_whatever_else_hydra_has_is_refused_too(stackfit):
-    hydra = untouched_config().hydra
+    hydra = compose_default_config().hydra
     keys = {*hydra, *(f"job.{key}" for key in hydra.job)} - {"searchpath", "launcher"}
     for key in sorted(keys):
         assert stackfit("check", "run.yaml", f"hydra.{key}=something", status=2).says(f"`hydra.{key}`")

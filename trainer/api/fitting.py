@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from layers.errors import InputError, Mistake
-from trainer.config.composition import Composer, Composition, for_inference
+from trainer.config.composition import Composer, Composition, adapt_for_inference
 from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
@@ -70,7 +70,7 @@ def fit(
     composition = _compose_run(config, overrides, given)
     composition = _add_types(composition, {**find_coded_categories(splits.get("train")), **(types or {})})
     out = out or (Path(composition.hydra.run_dir) if composition.hydra.run_dir else None)
-    with _translate_failures(), composition.places.blamed():
+    with _translate_failures(), composition.places.locate_mistakes():
         ranks = Ranks.detect(composition.config.train)
         if out is not None and ranks.leads:
             folders.require_unused(out)
@@ -203,5 +203,5 @@ def _load_best_model(job: Job, folder: Path, frames: Frames) -> "Model":
     from trainer.storage.checkpoint import Checkpoint
 
     checkpoint = replace(Checkpoint.read(folders.checkpoint_path(folder)), config=job.config)
-    config = for_inference(job.config, [f"train.accelerator={job.config.train.accelerator}"])
+    config = adapt_for_inference(job.config, [f"train.accelerator={job.config.train.accelerator}"])
     return Model(checkpoint, config, frames)

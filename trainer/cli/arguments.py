@@ -49,7 +49,7 @@ def _find_named_run_file(arguments: Namespace) -> Path:
     for folder in folders:
         if path := own_files.find(folder, name):
             return path
-    known = [option for folder in folders for option in own_files.options_in(folder)]
+    known = [option for folder in folders for option in own_files.list_options(folder)]
     fix = suggestion(name, known) if known else "name its folder with --config-path"
     where = " or ".join(str(folder.absolute()) for folder in folders)
     raise InputError(f"there is no config `{name}` in {where}", fix=fix, place="--config-name")

@@ -15,7 +15,7 @@ from trainer.cli.arguments import find_run_file_and_overrides, parse_data_source
 from trainer.cli.inspection import asks_to_inspect, show_composition
 from trainer.config.composition import Composer, compose
 from trainer.config.overrides import PATH_KEYS, Override, parse_override
-from trainer.config.schema import run_file_schema
+from trainer.config.schema import build_run_file_schema
 from trainer.streams import print_json
 
 if TYPE_CHECKING:
@@ -145,4 +145,4 @@ def layers(arguments: Namespace) -> None:
 
 def schema(arguments: Namespace) -> None:
     load_installed_plugins()
-    print(json.dumps(run_file_schema(), indent=2, allow_nan=False))
+    print(json.dumps(build_run_file_schema(), indent=2, allow_nan=False))

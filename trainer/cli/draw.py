@@ -12,7 +12,7 @@ from trainer.cli.arguments import (
     find_run_file_and_overrides,
     split_paths_and_overrides,
 )
-from trainer.config.composition import compose, for_inference
+from trainer.config.composition import adapt_for_inference, compose
 from trainer.config.run import RunConfig
 from trainer.errors import RunError
 from trainer.job import graph_of
@@ -54,7 +54,7 @@ def _read_graph(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
     if len(paths) == 1 and (paths[0].is_dir() or paths[0].suffix.lower() == ".ckpt"):
         path = checkpoint_path(paths[0])
         checkpoint = Checkpoint.read(path)
-        config = for_inference(checkpoint.config, overrides)
+        config = adapt_for_inference(checkpoint.config, overrides)
         config = config.model_copy(update={"train": config.train.clone(accelerator="auto")})
         return graph_of(config, checkpoint.encoding), config, [path]
     run_file, overrides = find_run_file_and_overrides(arguments)

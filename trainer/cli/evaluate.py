@@ -10,7 +10,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.cli.arguments import parse_data_source, split_paths_and_overrides
 from trainer.cli.prediction_folders import PredictionFolders
-from trainer.config.composition import for_inference
+from trainer.config.composition import adapt_for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
 from trainer.readers.sources import require_files
@@ -47,7 +47,7 @@ def evaluate(arguments: Namespace) -> None:
         for model in (list_best_models(path, sweeps[path])[:top] if path in sweeps else [path])
     ]
     checkpoints = list(map(folders.checkpoint_path, models))
-    configs = [for_inference(describe(path).config, overrides) for path in checkpoints]
+    configs = [adapt_for_inference(describe(path).config, overrides) for path in checkpoints]
     source = parse_data_source(arguments.data) if arguments.data else None
     if source is not None:
         require_files(source)

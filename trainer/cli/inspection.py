@@ -34,12 +34,12 @@ def show_composition(arguments: Namespace, composer: Composer, words: Sequence[s
     if arguments.cfg:
         print(yaml_text.dump(config), end="")
         return
-    groups, (choices, for_hydra, _) = composer.groups, composer.sorted(overrides)
+    groups, (choices, for_hydra, _) = composer.groups, composer.sort_overrides(overrides)
     launchers = Plugins.instance().discover(Launcher)
     topics = {
         "searchpath": [f"pkg://{PACKAGE}", *(str(folder.absolute()) for folder in groups.folders)],
         "groups": {group: list(groups.options(group)) for group in GROUPS},
-        "defaults": groups.merged(choices, for_hydra),
+        "defaults": groups.list_merged(choices, for_hydra),
         "plugins": sorted(f"{each.__module__}.{each.__name__}" for each in launchers),
         "config": config,
     }

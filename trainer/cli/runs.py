@@ -12,7 +12,7 @@ from typing import Any
 from layers.errors import InputError
 from layers.options import as_written
 from trainer.config import yaml_text
-from trainer.config.sources import source_names
+from trainer.config.sources import list_source_names
 from trainer.figures.blocks import TextTable
 from trainer.figures.formatting import format_number, shorten
 from trainer.storage import folders
@@ -80,7 +80,7 @@ def _read_listing(folder: Path) -> ListedRun:
 def _read_run(folder: Path, run: ListedRun) -> bool:
     """Fill in the data, settings and score of `run` from a run's folder. Give whether that run has finished."""
     config = yaml_text.load_file(folder / folders.CONFIG).values
-    run.data, run.settings = ", ".join(source_names(config["data"]["train"])), dict(_flatten(config))
+    run.data, run.settings = ", ".join(list_source_names(config["data"]["train"])), dict(_flatten(config))
     if not (folder / folders.METRICS).exists():
         return False
     if scores := next(iter(read_metrics(folder).validation.values()), None):
@@ -94,7 +94,7 @@ def _read_sweep(folder: Path, run: ListedRun) -> bool:
     record = SweepRecord.read(folder)
     results = read_ranking(folder, record)
     if config := next((trial.config for trial in record.trials if trial.config), None):
-        run.data = ", ".join(source_names(config["data"]["train"]))
+        run.data = ", ".join(list_source_names(config["data"]["train"]))
     if results and results[0].is_ranked:
         run.metric = record.objective
         run.score = results[0].objective

@@ -81,7 +81,7 @@ def _train_single_run(
     from trainer.terminal.console import Console
     from trainer.training.launch import start
 
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         ranks, console, hydra = Ranks.detect(composition.config.train), Console(), composition.hydra
         if named and ranks.leads:
             folders.require_unused(named)

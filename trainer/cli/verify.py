@@ -22,7 +22,7 @@ def verify(arguments: Namespace) -> None:
     from trainer.inference.hardware import make_network
     from trainer.terminal.training import describe_fallbacks
 
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         network = make_network(graph, composition.config.train)
     results = [*compare_layers(graph, network.dtype, network.device), compare_whole(graph, network.device)]
     may_be_native = all(node.prefer[0] == "native" or node.prefer == AUTO for node in graph)

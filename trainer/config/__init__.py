@@ -1,1 +1,4 @@
-"""From a run file and overrides to a validated `RunConfig`, with the place of every setting."""
+"""Turning a run file and overrides into a validated `RunConfig`, and remembering where each setting was written.
+
+`run` declares the settings, and `composition` composes them. Nothing here loads torch or polars.
+"""

@@ -1,4 +1,4 @@
-"""What `${eval:'...'}` computes. The text is parsed but never run, and no step can take long."""
+"""The arithmetic of `${eval:'...'}`. The text is parsed but never run as Python, and no step can take long."""
 
 import ast
 import math
@@ -11,9 +11,9 @@ MAX_CHARACTERS = 500
 LARGEST = 1e30
 
 
-def _power(base: float, exponent: float) -> float:
-    """Sized in floating point first, since a power of whole numbers can take hours."""
-    estimate = _bounded(math.pow(base, exponent))
+def _raise_to_power(base: float, exponent: float) -> float:
+    """Compute a power, checking its size in floating point first, since a power of whole numbers can take hours."""
+    estimate = _require_bounded(math.pow(base, exponent))
     return base**exponent if isinstance(exponent, int) and exponent >= 0 else estimate
 
 
@@ -24,7 +24,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., float]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: _power,
+    ast.Pow: _raise_to_power,
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
 }
@@ -43,7 +43,7 @@ ALLOWED = f"use numbers, references to numbers, `+ - * / // % **`, brackets and 
 
 
 def calculate(text: str) -> float:
-    """A whole result is an `int`, so that it can size a layer.
+    """Evaluate an arithmetic expression. A whole result is an `int`, so that it can size a layer.
 
     >>> calculate("64 / 2"), calculate("max(8, 0.1 * 2 ** 8)")
     (32, 25.6)
@@ -53,7 +53,7 @@ def calculate(text: str) -> float:
             raise InputError(
                 f"the expression has over {MAX_CHARACTERS} characters", fix="name its parts under `vars`"
             )
-        result = _value(ast.parse(text.strip(), mode="eval").body)
+        result = _evaluate(ast.parse(text.strip(), mode="eval").body)
     except InputError:
         raise
     except (SyntaxError, TypeError, RecursionError):
@@ -66,22 +66,22 @@ def calculate(text: str) -> float:
     return int(result) if result == int(result) else result
 
 
-def _value(node: ast.expr) -> float:
+def _evaluate(node: ast.expr) -> float:
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             result = number
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in OPERATORS:
-            result = OPERATORS[type(sign)](_value(operand))
+            result = OPERATORS[type(sign)](_evaluate(operand))
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in OPERATORS:
-            result = OPERATORS[type(sign)](_value(left), _value(right))
+            result = OPERATORS[type(sign)](_evaluate(left), _evaluate(right))
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in FUNCTIONS:
-            result = FUNCTIONS[name](*map(_value, arguments))
+            result = FUNCTIONS[name](*map(_evaluate, arguments))
         case _:
             raise SyntaxError
-    return _bounded(result)
+    return _require_bounded(result)
 
 
-def _bounded(value: float) -> float:
+def _require_bounded(value: float) -> float:
     if abs(value) > LARGEST:
         raise OverflowError
     return value

@@ -1,8 +1,8 @@
-"""`network.blocks`: layers that are defined once, with parameters, and used like any type.
+"""`network.blocks`: stacks of layers that are defined once, with parameters, and used like any layer type.
 
-A use is first opened: it takes in a copy of its definition, whose `${params.NAME}` become relative references to the
-use's own keys. Overrides and references then reach into it as into any block. Once those are resolved it is closed,
-which leaves a plain `block`, so nothing later knows of definitions.
+A use of a block is first *opened*: it gets a copy of the definition, whose `${params.NAME}` become relative
+references to the use's own keys. Overrides and references can then reach into it. Once they are resolved, the use
+is *closed* into a plain `block` layer, so no later code knows of definitions.
 """
 
 import re
@@ -22,14 +22,17 @@ from layers.kinds.block.spec import LayerBlock
 from layers.wiring import MAX_NODES
 from trainer.config.interpolation import BLOCKS, OPENING, Interpolator, is_referred_to, map_references
 from trainer.config.places import Places
-from trainer.config.yaml_text import MAX_DEPTH, escaped
+from trainer.config.yaml_text import MAX_DEPTH, escape_references
 
 USE_ONLY = ("name", "from")
 DEFINITION_KEYS = ("params", *(name for name in LayerBlock.option_names() if name not in USE_ONLY))
 RESERVED = ("type", *USE_ONLY, *STACK_OPTIONS)
-"""No parameter can have these names. One that is called like another option of a block, such as `repeat`, hides it."""
+"""The names that no parameter may have.
+
+A parameter may be named like another option, such as `repeat`, and hides it.
+"""
 HIDDEN = "_hidden_"
-"""In an open use, the prefix of an option that its definition sets and a parameter hides."""
+"""The prefix under which an open use keeps an option of its definition that a parameter of the same name hides."""
 PARAMETER_REFERENCE = re.compile(OPENING + r"params\.(?P<name>[^${}:.\[\s]+)")
 
 
@@ -38,11 +41,11 @@ class OpenUse:
     layer: dict[str, Any]
     block: str
     inherited: dict[str, Any]
-    """What it took from the definition, and gives back if an override changes its type."""
+    """The options that the use took from the definition. They are removed if an override changes its type."""
 
 
 class Blocks:
-    """The definitions in some settings, whose uses it changes in place."""
+    """The block definitions in a run's settings. The methods expand the uses of those blocks in place."""
 
     def __init__(self, settings: dict[str, Any], places: Places) -> None:
         self.settings = settings
@@ -53,12 +56,12 @@ class Blocks:
         self._check_definitions()
 
     def open_uses(self) -> None:
-        """Call it again after each change to the layers."""
-        for count, (stack, index, key) in enumerate(self._layers(self.settings)):
+        """Copy its definition into each use of a block. Call this again after each change to the layers."""
+        for count, (stack, index, key) in enumerate(self._walk_layers(self.settings)):
             if count > MAX_NODES:
                 problem = f"the blocks expand to over {MAX_NODES:,} layers"
                 raise InputError(problem, fix="use them less often", key=key[:3])
-            name, earlier = _type_of(stack[index]), self._open.get(id(stack[index]))
+            name, earlier = _get_type(stack[index]), self._open.get(id(stack[index]))
             if earlier is not None and earlier.block != name:
                 for option, value in self._open.pop(id(stack[index])).inherited.items():
                     if earlier.layer.get(option) is value:
@@ -68,24 +71,27 @@ class Blocks:
                 self._open_use(stack[index], key)
 
     def open_all_uses(self, composed: DictConfig) -> None:
-        """After the last override, when a reference that stands for a type, a layer or a list can be followed."""
+        """Open all uses, including those behind a reference to a type, a layer or a list.
+
+        Call after the last override.
+        """
         is_changed = bool(self.definitions)
         while is_changed:
             self.open_uses()
             self._require_arguments()
             interpolator, is_changed = Interpolator(self.settings, composed), False
-            for parent, key in list(self._structural_references()):
+            for parent, key in list(self._find_structural_references()):
                 with suppress(InputError):  # it is reported with the other references
-                    parent[key[-1]], is_changed = escaped(interpolator.value_at(key)), True
+                    parent[key[-1]], is_changed = escape_references(interpolator.value_at(key)), True
 
     def close_uses(self, resolved: dict[str, Any], mistakes: Mistakes) -> None:
-        """Turn each use in the resolved settings into a plain block, under the name that it has as written."""
+        """Turn each use in the `resolved` settings into a plain `block` layer, keeping the name that it had as a use."""
         if not self.definitions:
             return
-        layers = [(stack[index], key, stack) for stack, index, key in self._layers(resolved)]
+        layers = [(stack[index], key, stack) for stack, index, key in self._walk_layers(resolved)]
         names = {id(stack): layer_names(stack) for stack in {id(each): each for *_, each in layers}.values()}
         for layer, key, stack in layers:
-            block = _type_of(layer)
+            block = _get_type(layer)
             if block in self.definitions and isinstance(layer, dict):
                 self._close_use(layer, names[id(stack)][int(key[-1])], key, mistakes)
             elif (
@@ -97,19 +103,19 @@ class Blocks:
                 )
         del resolved["network"]["blocks"]
 
-    def _layers(self, settings: dict[str, Any]) -> Iterator[tuple[list[Any], int, Key]]:
-        return _layers_in(settings["network"], ("network",)) if self.definitions else iter(())
+    def _walk_layers(self, settings: dict[str, Any]) -> Iterator[tuple[list[Any], int, Key]]:
+        return _walk_stacks(settings["network"], ("network",)) if self.definitions else iter(())
 
-    def _parameters(self, block: str) -> dict[str, Any]:
+    def _get_parameters(self, block: str) -> dict[str, Any]:
         return self.definitions[block].get("params") or {}
 
-    def _described(self, block: str) -> str:
+    def _describe(self, block: str) -> str:
         origin = self.places.origins.get((*BLOCKS, block))
         return f"the block `{block}`" + (f", defined at {origin.place}," if origin else "")
 
     def _open_use(self, layer: dict[str, Any], key: Key) -> None:
         block = layer["type"]
-        parameters = self._parameters(block)
+        parameters = self._get_parameters(block)
         wanted: dict[str, Key] = {name: ("params", name) for name in parameters}
         if id(layer) not in self._open:  # later, an option is missing only if an override has removed it
             self._open[id(layer)] = OpenUse(layer, block, {})
@@ -119,14 +125,16 @@ class Blocks:
             if name not in layer:
                 self.places.copy_into_use((*BLOCKS, block, *source), (*key, name))
                 value = reduce(getitem, source, self.definitions[block])
-                layer[name] = self._open[id(layer)].inherited[name] = self._bound(value, block, (*key, name))
+                layer[name] = self._open[id(layer)].inherited[name] = self._bind_parameters(
+                    value, block, (*key, name)
+                )
 
-    def _bound(self, value: Any, block: str, at: Key) -> Any:
-        """A copy of a part of a definition, for the key `at` of a use."""
+    def _bind_parameters(self, value: Any, block: str, at: Key) -> Any:
+        """Copy part of a definition for the key `at` of a use, pointing its `${params.NAME}` at that use's keys."""
 
         def bind(text: str, key: Key) -> str:
             for name in (match["name"] for match in PARAMETER_REFERENCE.finditer(text)):
-                if name not in (known := self._parameters(block)):
+                if name not in (known := self._get_parameters(block)):
                     fix = suggestion(name, known) if known else "add it to the block's `params`"
                     raise InputError(
                         f"the block `{block}` has no parameter `{name}`", fix=fix, key=(*at, *key)
@@ -138,19 +146,19 @@ class Blocks:
 
     def _require_arguments(self) -> None:
         mistakes = Mistakes()
-        for stack, index, key in self._layers(self.settings):
-            if (block := _type_of(stack[index])) in self.definitions:
+        for stack, index, key in self._walk_layers(self.settings):
+            if (block := _get_type(stack[index])) in self.definitions:
                 mistakes += [
-                    Mistake(f"{self._described(block)} needs `{name}`", f"add `{name}:` with a value", key)
-                    for name in self._parameters(block)
+                    Mistake(f"{self._describe(block)} needs `{name}`", f"add `{name}:` with a value", key)
+                    for name in self._get_parameters(block)
                     if stack[index][name] == MISSING
                 ]
         mistakes.raise_any()
 
-    def _structural_references(self) -> Iterator[tuple[Any, Key]]:
-        """The container and the key of each reference that may hide a use."""
+    def _find_structural_references(self) -> Iterator[tuple[Any, Key]]:
+        """Yield the container and the key of each reference that may stand for a use of a block."""
         places: list[tuple[Any, Key]] = [(self.settings["network"], ("network", "layers"))]
-        for stack, index, key in self._layers(self.settings):
+        for stack, index, key in self._walk_layers(self.settings):
             places.append((stack, key))
             if isinstance(stack[index], dict):
                 places += [(stack[index], (*key, name)) for name in ("type", *STACK_OPTIONS)]
@@ -161,15 +169,15 @@ class Blocks:
 
     def _close_use(self, layer: dict[str, Any], name: str, key: Key, mistakes: Mistakes) -> None:
         block = layer["type"]
-        known = ["type", *self._parameters(block), *LayerBlock.option_names()]
+        known = ["type", *self._get_parameters(block), *LayerBlock.option_names()]
         options = {
             option.removeprefix(HIDDEN): layer[option]
             for option in layer
-            if option not in self._parameters(block)
+            if option not in self._get_parameters(block)
         }
         for option in [option for option in options if option not in known]:
             del options[option]
-            problem = f"{name}: {self._described(block)} has no parameter `{option}`"
+            problem = f"{name}: {self._describe(block)} has no parameter `{option}`"
             mistakes.append(Mistake(problem, suggestion(option, known[1:]), (*key, option)))
         layer.clear()
         layer.update(options, type=LayerBlock.type_name, name=name)
@@ -183,7 +191,7 @@ class Blocks:
             with mistakes.gather(*BLOCKS, block, subject=f"the block `{block}`"):
                 self._check_definition(block)
         mistakes.raise_any()
-        self._refuse_recursion()
+        self._check_no_recursion()
 
     def _check_definition(self, block: str) -> None:
         definition = self.definitions[block]
@@ -203,7 +211,7 @@ class Blocks:
         if "layers" not in definition:
             near = nearest(block, [other for other in self.definitions if other != block])
             raise InputError("has no layers", fix=f"did you mean `{near}`?" if near else "add `layers:`")
-        if not isinstance(parameters := self._parameters(block), dict):
+        if not isinstance(parameters := self._get_parameters(block), dict):
             fix = f'write `NAME: DEFAULT` pairs, with "{MISSING}" where there is no default'
             raise InputError(f"`params` cannot be {parameters!r:.60}", fix=fix, key=("params",))
         read = [name for name in parameters if is_referred_to("params", name, definition)]
@@ -216,10 +224,11 @@ class Blocks:
                     f"nothing refers to `params.{name}`", fix=suggestion(name, read), key=("params", name)
                 )
 
-    def _refuse_recursion(self) -> None:
+    def _check_no_recursion(self) -> None:
         uses = {
             block: {
-                _type_of(stack[index]): key for stack, index, key in _layers_in(definition, (*BLOCKS, block))
+                _get_type(stack[index]): key
+                for stack, index, key in _walk_stacks(definition, (*BLOCKS, block))
             }
             for block, definition in self.definitions.items()
         }
@@ -227,19 +236,19 @@ class Blocks:
             TopologicalSorter(uses).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
-            problem = f"{self._described(cycle[0])} contains itself: {' -> '.join(cycle)}"
+            problem = f"{self._describe(cycle[0])} contains itself: {' -> '.join(cycle)}"
             raise InputError(
                 problem, fix="use `repeat` to repeat layers", key=uses[cycle[-2]][cycle[-1]]
             ) from None
 
 
-def _type_of(layer: object) -> str:
+def _get_type(layer: object) -> str:
     written = spelt_out(layer)
     return str(written.get("type")) if isinstance(written, dict) else ""
 
 
-def _layers_in(holder: Any, key: Key) -> Iterator[tuple[list[Any], int, Key]]:
-    """The list, the index and the key of each layer at any depth. A layer may be changed before its own are read."""
+def _walk_stacks(holder: Any, key: Key) -> Iterator[tuple[list[Any], int, Key]]:
+    """Yield the list, the index and the key of each layer at any depth. The caller may change a layer as it comes."""
     if len(key) > MAX_DEPTH:
         raise InputError("the blocks nest too deep", fix="see that none contains itself", key=key[:3])
     for option in STACK_OPTIONS:
@@ -247,4 +256,4 @@ def _layers_in(holder: Any, key: Key) -> Iterator[tuple[list[Any], int, Key]]:
         if isinstance(stack, list):
             for index in range(len(stack)):
                 yield stack, index, (*key, option, index)
-                yield from _layers_in(stack[index], (*key, option, index))
+                yield from _walk_stacks(stack[index], (*key, option, index))

@@ -13,21 +13,21 @@ from layers.errors import listing
 from layers.user_code.finding import folder_of
 from layers.user_code.permission import is_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in
-from trainer.config.plugins import loaded_plugins
+from trainer.config.plugins import list_loaded_plugins
 
 OWN_PACKAGES = ("layers", "stackfit", "trainer")
 
 
 def digest_code(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The SHA-256 of each plug-in, of each allowed module that is not a library, and of what it imports beside it.
+    """Hash each plug-in, each allowed module that is not an installed library, and their imports from the same folder.
 
-    Files go by their paths within their folder. Line ends do not count, since git may change them.
+    The keys are paths within that folder. Line ends are ignored, since git may change them.
     """
-    files = {Path(path).name: Path(path) for path in loaded_plugins()}
+    files = {Path(path).name: Path(path) for path in list_loaded_plugins()}
     codes = [code for _, code in code_in(settings)]
     folders = [*(Path(code[FOLDER]) for code in codes if code.get(FOLDER)), Path()]
     for target in filter(is_allowed, (str(code[TARGET]) for code in codes)):
-        if home := _home_of(target, folders):
+        if home := _find_home(target, folders):
             _gather(target.partition(".")[0], home, files)
     return {
         name: hashlib.sha256(files[name].read_bytes().replace(b"\r\n", b"\n")).hexdigest()
@@ -37,15 +37,15 @@ def digest_code(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def describe_changes(stored: Mapping[str, str], settings: Mapping[str, Any]) -> list[str]:
-    """A note if any code that is in use differs from its `stored` digest."""
+    """Return a note for the user if any code in use differs from its `stored` digest, or else an empty list."""
     now = digest_code(settings) if stored else {}
     changed = [name for name, digest in now.items() if stored.get(name, digest) != digest]
     remedy = "so the answers may differ too; restore it, or train again"
     return [f"the code in {listing(changed)} differs from that of training, {remedy}"] if changed else []
 
 
-def _home_of(target: str, folders: list[Path]) -> Path | None:
-    """The folder that holds the target's top module, unless that is among the installed libraries."""
+def _find_home(target: str, folders: list[Path]) -> Path | None:
+    """The folder that holds a `_target_`'s top-level module, or None if that is an installed library."""
     if home := folder_of(target, folders):
         return Path(home)
     with suppress(ImportError, ValueError):
@@ -65,11 +65,11 @@ def _gather(module: str, home: Path, files: dict[str, Path]) -> None:
         name = path.relative_to(home).as_posix()
         if name not in files and path.is_file():
             files[name] = path
-            for imported in _imported_modules(path):
+            for imported in _list_imports(path):
                 _gather(imported, home, files)
 
 
-def _imported_modules(path: Path) -> Iterator[str]:
+def _list_imports(path: Path) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):  # importing it reports that
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):

@@ -16,10 +16,10 @@ from layers.user_code.finding import folder_of
 from layers.user_code.permission import allow, require_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
-from trainer.config.groups import Groups, RunFile, packaged, untouched_config
-from trainer.config.hydra_section import HydraSettings, move_sweeper, refusals
-from trainer.config.interpolation import Interpolator, idle_overrides
-from trainer.config.misplaced import with_right_place
+from trainer.config.groups import Groups, RunFile, compose_default_config, packaged
+from trainer.config.hydra_section import HydraSettings, find_ineffective_settings, move_sweeper
+from trainer.config.interpolation import Interpolator, find_idle_overrides
+from trainer.config.misplaced import suggest_right_section
 from trainer.config.overrides import PATH_KEYS, Override, parse_override, parse_overrides
 from trainer.config.places import Places
 from trainer.config.plugins import load_plugin
@@ -28,7 +28,7 @@ from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX
 from trainer.config.stamp import follow_stamp
 
 WAITING = "_waiting_"
-"""Where the values of waiting overrides stand while references are resolved."""
+"""The temporary key that holds the values of waiting overrides, so that their references are resolved too."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class Composition:
     config: RunConfig
     places: Places = field(default_factory=Places)
     waiting: tuple[Override, ...] = ()
-    """Overrides of layers in a default network, which only the data can choose."""
+    """Overrides of layers in the default network. They wait until the data has chosen that network."""
     hydra: HydraSettings = field(default_factory=HydraSettings)
     folder: Path | None = None
-    """Where the run file lies. Settings that were stored have none."""
+    """The folder of the run file, or None for settings that come from a stored run."""
     is_given: bool = False
-    """Whether the user gave these settings, and so allows the code that they name."""
+    """Whether the user gave these settings directly, which allows the code that they name to run."""
 
     def with_layers(self, layers: list[Any]) -> "Composition":
-        """With the default network filled in, and the waiting overrides applied to it."""
+        """Return a copy with `layers` as its network, and with the waiting overrides applied to them."""
         settings = self.config.to_dict() | {"network": {"layers": copy.deepcopy(layers)}}
         places = copy.deepcopy(self.places)
         given = targets_in(settings)  # the layers may come from a checkpoint
@@ -54,11 +54,11 @@ class Composition:
         if self.folder is not None:
             _adopt_code(settings, self.folder, self.is_given, but=given)
             _anchor_models(settings["network"], ("network",), places)
-        return replace(self, config=_validated(settings, places, mistakes), places=places, waiting=())
+        return replace(self, config=_validate(settings, places, mistakes), places=places, waiting=())
 
 
 def compose(run_file: RunFile, arguments: Sequence[str], config_dir: Path | None = None) -> Composition:
-    """Raise every mistake in keys and types at once."""
+    """Compose a run file with `key=value` arguments. Raise all the mistakes in keys and types together."""
     return Composer(run_file, config_dir).compose(*parse_overrides(arguments))
 
 
@@ -76,7 +76,7 @@ class Composer:
     """Composes one run file many times, asking Hydra only once for each choice of groups."""
 
     def __init__(self, run_file: RunFile, config_dir: Path | None = None, *, is_given: bool = True) -> None:
-        """`is_given` is false if something stored names the file, whose code and plug-ins then do not run."""
+        """`is_given` is false if the file is named by a stored run and not by the user. Its code is then not run."""
         self.groups = Groups(run_file, config_dir)
         self.folder = self.groups.path.parent if self.groups.path else Path()
         self.is_given = is_given
@@ -88,7 +88,7 @@ class Composer:
         if self.is_given:
             _load_plugins(draft.settings, draft.places)
         _adopt_code(draft.settings, self.folder, self.is_given)
-        config = _validated(draft.settings, draft.places, mistakes)
+        config = _validate(draft.settings, draft.places, mistakes)
         if config.data.train is None and not config.data.target and not _declares_shapes(config):
             if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
                 fix = "`stackfit init DATA --target NAME` prints one"
@@ -97,33 +97,34 @@ class Composer:
         return Composition(config, draft.places, draft.waiting, draft.hydra, self.folder, self.is_given)
 
     def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:
-        choices, for_hydra, values = self.sorted(overrides)
+        """Compose the settings, apply the overrides and resolve references, without validating the result."""
+        choices, for_hydra, values = self.sort_overrides(overrides)
         identity = tuple(each.text for each in choices + for_hydra)
         if identity not in self._composed:
             if not self.is_given:
-                require_allowed(self.groups.searched_packages(for_hydra))
+                require_allowed(self.groups.list_searched_packages(for_hydra))
             self._composed[identity] = self.groups.compose(choices, for_hydra)
         composed, places, bad_choices = self._composed[identity]
         places = copy.deepcopy(places)
-        settings = _plain(
+        settings = _to_dict(
             OmegaConf.masked_copy(composed, [key for key in map(str, composed) if key != "hydra"])
         )
         if self.groups.path is not None:
             settings = follow_stamp(settings, self.groups.path)
         mistakes += bad_choices
         own = [each for each in values if each.key.startswith("hydra.")]
-        section = _hydra_section(composed, own, places, mistakes)
+        section = _build_hydra_section(composed, own, places, mistakes)
         move_sweeper(section, settings, places)
         folders = {name: {"dir": _lookup(section, (name, "dir"))} for name in ("run", "sweep")}
         settings["hydra"] = folders | {
-            "job": {"name": "stackfit", "override_dirname": _folder_name(overrides)}
+            "job": {"name": "stackfit", "override_dirname": _make_folder_name(overrides)}
         }
 
         values = [each for each in values if each not in own]
         mistakes += _apply([each for each in values if not each.names_layer], settings, places)
-        mistakes += idle_overrides(values, settings)
+        mistakes += find_idle_overrides(values, settings)
         waiting = [each for each in values if each.names_layer]
-        with places.blamed():
+        with places.locate_mistakes():
             blocks = Blocks(settings, places)
             if _lookup(settings, ("network", "layers")) is not None:
                 for override in waiting:
@@ -136,8 +137,8 @@ class Composer:
         settings[WAITING] = [each.value for each in waiting]
         for index, each in enumerate(waiting):
             places.add_override((WAITING, index), each.text)
-        with places.blamed():
-            settings = Interpolator(settings, composed).resolved(mistakes)
+        with places.locate_mistakes():
+            settings = Interpolator(settings, composed).resolve_all(mistakes)
             blocks.close_uses(settings, mistakes)
         waiting = [
             replace(each, value=value) for each, value in zip(waiting, settings.pop(WAITING), strict=True)
@@ -147,30 +148,34 @@ class Composer:
         _anchor_models(settings.get("network"), ("network",), places)
         return Draft(settings, places, tuple(waiting), hydra)
 
-    def sorted(self, overrides: Sequence[Override]) -> tuple[list[Override], list[Override], list[Override]]:
-        """Choices of groups, what only Hydra can apply, and values."""
+    def sort_overrides(
+        self, overrides: Sequence[Override]
+    ) -> tuple[list[Override], list[Override], list[Override]]:
+        """Sort overrides into three lists: choices of config groups, those that only Hydra can apply, and plain values."""
         choices = [each for each in overrides if self.groups.is_choice(each)]
         for_hydra = [each for each in overrides if re.match(r"hydra($|/|\.launcher|\.searchpath)", each.key)]
         return choices, for_hydra, [each for each in overrides if each not in choices + for_hydra]
 
 
-def _hydra_section(
+def _build_hydra_section(
     composed: DictConfig, overrides: Sequence[Override], places: Places, mistakes: Mistakes
 ) -> dict[str, Any]:
-    """The `hydra` section after its overrides. What would have no effect in it is added to `mistakes`."""
-    settings = {"hydra": _plain(composed.hydra)}
+    """Apply overrides to the `hydra` section. Settings that would have no effect are added to `mistakes`."""
+    settings = {"hydra": _to_dict(composed.hydra)}
     mistakes += _apply(overrides, settings, places)
     if places.origins.keys() & {("hydra",), ("defaults",)}:  # or nothing can have changed it
-        mistakes += refusals(settings["hydra"], _plain(untouched_config().hydra), places)
+        mistakes += find_ineffective_settings(
+            settings["hydra"], _to_dict(compose_default_config().hydra), places
+        )
     return settings["hydra"]
 
 
-def _folder_name(overrides: Sequence[Override]) -> str:
+def _make_folder_name(overrides: Sequence[Override]) -> str:
     texts = sorted(each.text for each in overrides if not each.key.startswith("hydra"))
     return ",".join(texts).replace("/", "_").replace("${", "{")
 
 
-def _plain(node: DictConfig) -> dict[str, Any]:
+def _to_dict(node: DictConfig) -> dict[str, Any]:
     values = OmegaConf.to_container(node, resolve=False, enum_to_str=True)
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items()}
@@ -188,13 +193,13 @@ def _apply(overrides: Sequence[Override], settings: dict[str, Any], places: Plac
     return mistakes
 
 
-def _validated(settings: dict[str, Any], places: Places, mistakes: Mistakes) -> RunConfig:
-    with places.blamed():
+def _validate(settings: dict[str, Any], places: Places, mistakes: Mistakes) -> RunConfig:
+    with places.locate_mistakes():
         invalid, reported = Mistakes(), {mistake.key for mistake in mistakes if mistake.key}
         with invalid.gather():
             config = RunConfig.parse(settings)
         Mistakes(
-            [*mistakes, *(with_right_place(each) for each in invalid if each.key not in reported)]
+            [*mistakes, *(suggest_right_section(each) for each in invalid if each.key not in reported)]
         ).raise_any()
     return config
 
@@ -205,34 +210,34 @@ def _lookup(settings: Any, key: Key) -> Any:
     return settings
 
 
-def _at_home(path: str) -> str:
+def _expand_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (`Path` raises for a name such as `~draft.csv`)
 
 
 def _anchor_paths(settings: dict[str, Any], places: Places) -> None:
     """Make each path absolute, starting from the folder of the file that names it."""
 
-    def anchored(value: Any, key: Key) -> Any:
+    def anchor(value: Any, key: Key) -> Any:
         if names_code(value):
             return value
         if isinstance(value, dict):
-            return {name: anchored(path, (*key, name)) for name, path in value.items()}
+            return {name: anchor(path, (*key, name)) for name, path in value.items()}
         if isinstance(value, list):
-            return [anchored(path, (*key, index)) for index, path in enumerate(value)]
+            return [anchor(path, (*key, index)) for index, path in enumerate(value)]
         if not isinstance(value, str) or not value or value.startswith((PACKAGED_PREFIX, MEMORY_PREFIX)):
             return value
-        path = places.origin(key).folder / _at_home(value)
+        path = places.origin(key).folder / _expand_home(value)
         return str(path.parent.resolve() / path.name)  # a link keeps its name, which tells its format
 
     for key in (tuple(dotted.split(".")) for dotted in (*PATH_KEYS, "plugins")):
         if (value := _lookup(settings, key)) is not None:
-            _lookup(settings, key[:-1])[key[-1]] = anchored(value, key)
+            _lookup(settings, key[:-1])[key[-1]] = anchor(value, key)
 
 
 def _anchor_models(value: Any, key: Key, places: Places) -> None:
     """Make the `model` of each pretrained layer absolute, if it names a folder."""
     if isinstance(value, dict) and value.get("type") == "pretrained" and isinstance(value.get("model"), str):
-        path = places.origin((*key, "model")).folder / _at_home(value["model"])
+        path = places.origin((*key, "model")).folder / _expand_home(value["model"])
         if value["model"] and path.is_dir():
             value["model"] = str(path.resolve())
     elif isinstance(value, dict | list):
@@ -241,7 +246,7 @@ def _anchor_models(value: Any, key: Key, places: Places) -> None:
 
 
 def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Collection[str] = ()) -> None:
-    """Allow the code that the user names, and note the folder of any that is not installed."""
+    """Allow the code that the user names, and note the folder of any that is not installed. Skip `but`."""
     outermost: dict[str, Any] = {}
     for _, code in list(code_in(settings)):
         if not any(code is inner for _, inner in code_in(outermost)):
@@ -254,9 +259,9 @@ def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Col
 
 
 def _load_plugins(settings: dict[str, Any], places: Places) -> None:
-    """Before validation, which must know their layers."""
+    """Run the files under `plugins`. This must precede validation, which needs their layers and settings."""
     named = settings.get("plugins", [])
-    with places.blamed(), filed_under("plugins"):
+    with places.locate_mistakes(), filed_under("plugins"):
         for path in named if isinstance(named, list) else [named]:
             if isinstance(path, str):
                 load_plugin(Path(path))
@@ -268,8 +273,8 @@ def _declares_shapes(config: RunConfig) -> bool:
     )
 
 
-def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str]) -> RunConfig:
-    """A stored config with some overrides, which may only touch the `allowed` keys."""
+def revise_config(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str]) -> RunConfig:
+    """Apply overrides to a stored config. They may touch only the `allowed` keys."""
     settings, places, overrides = config.to_dict(), Places(), []
     for override in map(parse_override, arguments):
         if not any(f"{override.key}.".startswith(f"{key}.") for key in allowed):
@@ -286,13 +291,13 @@ def revised(config: RunConfig, arguments: Sequence[str], allowed: Sequence[str])
     typed = targets_in([{each.key.rpartition(".")[2]: each.value} for each in overrides])
     _adopt_code(settings, Path(), is_given=True, but=set(targets_in(settings)) - set(typed))
     _anchor_paths(settings, places)
-    return _validated(settings, places, mistakes)
+    return _validate(settings, places, mistakes)
 
 
-def for_inference(config: RunConfig, arguments: Sequence[str]) -> RunConfig:
-    """A stored config for the machine at hand, with changes to how the model is run and how files are read."""
+def adapt_for_inference(config: RunConfig, arguments: Sequence[str]) -> RunConfig:
+    """Adapt a stored config to this machine. Overrides may change only how the model is run and how files are read."""
     here = config.model_copy(
         update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
     )
     allowed = ("engine", "data.format", "data.id", "train.accelerator", "train.track_gap_nans")
-    return revised(here, arguments, allowed)
+    return revise_config(here, arguments, allowed)

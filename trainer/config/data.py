@@ -34,24 +34,30 @@ class SplitConfig(Options):
     """How validation rows are taken from the training file."""
 
     type: Literal["auto", "random"] = "auto"
-    """Without `group` or `time`. `auto` keeps repeating identifiers and repeated rows together, and holds out the
-    latest rows of a table in time order. `random` draws rows class by class, whatever they hold."""
+    """How to split when neither `group` nor `time` is set.
+
+    `auto` keeps repeating identifiers and repeated rows together, and holds out the latest rows of a table in time
+    order. `random` draws rows class by class, whatever they hold.
+    """
     group: Annotated[Name | None, NAMES_COLUMN] = None
     """A column whose groups are never divided between splits. It is not an input."""
     time: Annotated[Name | None, NAMES_COLUMN] = None
     """A date or number column: the latest rows are held out."""
     keep_together: OneOrMore[Name] | None = None
-    """Without `group` or `time`: rows that share a value in one of these fields stay in one split. By default, the
-    pictures, sounds, long texts and arrays that repeat. For running text, `[]` lets repeated lines fall apart."""
+    """Fields whose equal values keep rows in one split, when neither `group` nor `time` is set.
+
+    By default, the pictures, sounds, long texts and arrays that repeat. For running text, `[]` lets repeated lines
+    go to different splits.
+    """
     seed: NonNegativeInt = 0
-    """Apart from `train.seed`, so that runs with different seeds are scored on the same rows."""
+    """The seed of the split. It is separate from `train.seed`, so that runs of any seed are scored on the same rows."""
     folds: Annotated[int, Field(ge=2)] | None = None
     """Cut the rows into this many parts and hold out one, in place of a share. `sweep.folds` sets this."""
     fold: NonNegativeInt = 0
-    """Which part to hold out."""
+    """Which of the `folds` to hold out, counting from 0."""
 
     @model_validator(mode="after")
-    def _group_or_time(self) -> Self:
+    def _check_split(self) -> Self:
         if self.group and self.time:
             raise InputError("a split cannot go by both `group` and `time`", fix="keep one", key=("time",))
         if self.fold >= (self.folds or 1):
@@ -61,32 +67,32 @@ class SplitConfig(Options):
         return self
 
 
-def _named_split(value: object) -> object:
+def _expand_split_type(value: object) -> object:
     return {"type": value} if isinstance(value, str) else value
 
 
 SplitOrType = Annotated[
-    SplitConfig, BeforeValidator(_named_split), AlsoWritten(lambda full: full["properties"]["type"])
+    SplitConfig, BeforeValidator(_expand_split_type), AlsoWritten(lambda full: full["properties"]["type"])
 ]
 
 FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": column_type_names()})]
-"""Tasks and input kinds can add their own, so it is checked with the data."""
+"""A value of `data.types`. Tasks and input kinds can add types, so it is checked only when the data is loaded."""
 
 
-def _names_as_text(names: object) -> object:
-    """YAML reads the names `1` and `true` as other things than text."""
+def _stringify_names(names: object) -> object:
+    """Turn label names such as `1` and `true`, which YAML reads as a number and a boolean, back into text."""
 
-    def text(name: object) -> object:
+    def to_text(name: object) -> object:
         return str(name).lower() if isinstance(name, int | float) else name
 
     if isinstance(names, dict):
-        return {str(number): text(name) for number, name in names.items()}
-    return list(map(text, names)) if isinstance(names, list) else names
+        return {str(number): to_text(name) for number, name in names.items()}
+    return list(map(to_text, names)) if isinstance(names, list) else names
 
 
 LabelNames = Annotated[
     Annotated[list[Name], Field(min_length=1)] | dict[Annotated[str, Field(pattern="^-?[0-9]+$")], Name],
-    BeforeValidator(_names_as_text),
+    BeforeValidator(_stringify_names),
 ]
 
 LONGEST_SHIFT = 4096
@@ -98,13 +104,13 @@ class AugmentConfig(ExtensibleOptions):
     extensions: ClassVar = Registry("augmentation", *SETTINGS_FILES)
 
     shift: Annotated[float, Field(ge=0, le=LONGEST_SHIFT), MOVES_INPUT] = 0
-    """Move each picture or sound by up to this many pixels or samples. Below 1, it is a share of its size."""
+    """Move each picture or sound by up to this many pixels or samples. A value below 1 is a share of its size."""
     mixup: NonNegativeFloat = 0.0
     """Blend pairs of samples and their targets, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
 
 
 class AugmentExtension(Extension, section=AugmentConfig):
-    """Keys of `data.augment`, which an input encoder applies in its `augmentation`."""
+    """The base class for adding keys to `data.augment`. An input encoder applies them in its `augmentation`."""
 
 
 class PreparedFor(Options):
@@ -114,7 +120,7 @@ class PreparedFor(Options):
 
 
 class SequenceConfig(Options):
-    """How a long table, with a row for each step, falls into samples."""
+    """How the rows of a long table, one for each step, are grouped into samples."""
 
     id: Annotated[Name, NAMES_COLUMN, DEFINES_PROBLEM]
     """The column that tells which sample a row belongs to."""
@@ -128,7 +134,7 @@ class SequenceConfig(Options):
 
 Steps = Annotated[int, Field(ge=1, le=100_000)]
 OTHER_ROLES = ("ignore", "id", "weight", "combine")
-"""The settings whose columns cannot be targets. Nor can those that an extension names."""
+"""The built-in settings whose columns cannot also be targets. The same goes for columns that an extension names."""
 
 
 def has_wildcards(name: str) -> bool:
@@ -163,25 +169,28 @@ class DataConfig(ExtensibleOptions):
     scaling: Literal["robust", "standard"] = "robust"
     """Scale numbers by their quartiles and bound them smoothly, or by their mean and deviation."""
     partly_labelled: Annotated[Literal["keep", "drop"], DEFINES_PROBLEM] = "keep"
-    """For a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
+    """What to do with a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
     stray_targets: Literal["refuse", "keep"] = "refuse"
-    """For a number target with a value far from all the others, such as -200: stop, or learn it like the rest."""
+    """What to do if a number target has a value far from all others, such as -200: stop, or learn it like the rest."""
     id: Annotated[Name | None, NAMES_COLUMN] = None
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None
-    """Within `numbers` and `categories`. By name, unless the network has a `reshape` or a `split`."""
+    """The order of a table's columns in the network's inputs. By name, unless there is a `reshape` or `split` layer."""
     shared_vocabulary: list[Annotated[list[Name], Field(min_length=2)]] = []
-    """Groups of text fields that get one vocabulary. Fields that share an embedding are added by themselves."""
+    """Groups of text fields that get one vocabulary. Fields that share an embedding are added automatically."""
     prepared_for: dict[Name, PreparedFor] = {}
     """The fields that `pretrained` layers read, each with its model. A run fills this in from its network."""
     split: SplitOrType = SplitConfig()
     format: TableFormat = TableFormat()
     augment: AugmentConfig | None = None
-    """By default none, or what suits the data if the network is the default one too."""
+    """Random changes to training batches.
+
+    By default none, unless the default network is used and some suit the data.
+    """
     sequence: SequenceConfig | None = None
 
     @model_validator(mode="after")
-    def _one_role_each(self) -> Self:
+    def _check_roles(self) -> Self:
         mistakes = Mistakes()
         if len(set(self.target)) < len(self.target):
             raise InputError("a target is named twice", fix="name each once", key=("target",))
@@ -210,8 +219,8 @@ class DataConfig(ExtensibleOptions):
         mistakes.raise_any()
         return self
 
-    def refuse_row_settings(self, section: str) -> None:
-        """Reject the settings that need a sample in each row, since `section` cuts samples in another way."""
+    def check_no_row_settings(self, section: str) -> None:
+        """Reject the settings that need one sample in each row, for a `section` that cuts samples in another way."""
         are_set = {
             "sequence": self.sequence,
             "combine": self.combine,
@@ -236,7 +245,7 @@ class DataConfig(ExtensibleOptions):
         return any(self.marked(IMPLIES_TARGET).values())
 
     def label_names(self, target: str) -> dict[str, str]:
-        """The names that `labels` gives, each by its integer."""
+        """The names that `data.labels` gives to a target's classes, keyed by each integer as text."""
         names = self.labels.get(target, {})
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
         return {str(int(number)): name for number, name in pairs}
@@ -262,13 +271,13 @@ class DataConfig(ExtensibleOptions):
         return [*((key, name) for key, name in named if name not in self.combine), *parts]
 
     def sources(self) -> dict[str, AnySource]:
-        """The splits that have a source of their own."""
+        """The source of each split that has one of its own, by the split's name."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
         return {split: source for split, source in given.items() if isinstance(source, str | list | dict)}
 
 
 class DataExtension(Extension, section=DataConfig):
-    """Keys of `data`. As a rule there is one, which holds a section of the capability's own."""
+    """The base class for adding keys to `data`. Usually a subclass adds one key, which holds a section of its own."""
 
     def check(self, data: DataConfig) -> None:
         """Raise `InputError`, with a key from within `data`, if these settings conflict with the others."""

@@ -19,29 +19,37 @@ from omegaconf.errors import OmegaConfBaseException
 from layers.errors import InputError, Key, Mistakes, suggestion
 from trainer.config import own_files, yaml_text
 from trainer.config.hydra_section import remedy_for
-from trainer.config.hydra_state import own_hydra
+from trainer.config.hydra_state import start_private_hydra
 from trainer.config.overrides import Override
-from trainer.config.own_files import GROUPS, PACKAGE, ROOT_GROUPS, WHOLE_RUN_GROUPS, packaged_options
+from trainer.config.own_files import GROUPS, PACKAGE, ROOT_GROUPS, WHOLE_RUN_GROUPS, list_packaged_options
 from trainer.config.places import Places, key_of
 
-__all__ = ["GROUPS", "RUN_FILE", "Groups", "RunFile", "packaged", "packaged_options", "untouched_config"]
+__all__ = [
+    "GROUPS",
+    "RUN_FILE",
+    "Groups",
+    "RunFile",
+    "compose_default_config",
+    "list_packaged_options",
+    "packaged",
+]
 
 ROOT = "_stackfit_"
 RUN_FILE = "_run_file_"
 
 RunFile = Path | Mapping[str, Any] | None
-"""A run file, or what one would hold."""
+"""The path of a run file, a mapping with the same content, or None for no file."""
 Choices = dict[str, str | None]
-"""An option for each group. `None` takes an earlier choice back."""
+"""The option chosen for each config group. None cancels an earlier choice."""
 
 
 def packaged(group: str, option: str) -> Any:
-    return yaml_text.load_file(packaged_options(group)[option]).values
+    return yaml_text.load_file(list_packaged_options(group)[option]).values
 
 
 @cache
-def untouched_config() -> DictConfig:
-    """What Hydra composes, its own section included, when the user says nothing."""
+def compose_default_config() -> DictConfig:
+    """Compose the config, with its `hydra` section, that results when the user sets nothing."""
     return Groups(None).compose([], [])[0]
 
 
@@ -51,20 +59,24 @@ class Groups:
     def __init__(self, run_file: RunFile, config_dir: Path | None = None) -> None:
         self.path = path = run_file if isinstance(run_file, Path) else None
         self.folders = [folder for folder in (path and path.parent, config_dir) if folder]
-        """Where the user's own options are. An earlier folder hides a later one."""
+        """The folders that hold the user's own options. An earlier folder hides a later one."""
         self.document = (
             own_files.read(run_file) if isinstance(run_file, Path) else own_files.from_mapping(run_file or {})
         )
 
     def options(self, group: str) -> dict[str, Path]:
-        return dict(sorted((self._own_options(group) | packaged_options(group)).items()))
+        """The options of a config group, packaged and the user's own, each with its file."""
+        return dict(sorted((self._list_own_options(group) | list_packaged_options(group)).items()))
 
-    def _own_options(self, group: str) -> dict[str, Path]:
+    def _list_own_options(self, group: str) -> dict[str, Path]:
         folders = reversed(self.folders) if group.isidentifier() else ()
-        return {name: path for each in folders for name, path in own_files.options_in(each / group).items()}
+        return {name: path for each in folders for name, path in own_files.list_options(each / group).items()}
 
-    def searched_packages(self, for_hydra: Sequence[Override]) -> list[str]:
-        """The modules that Hydra would import for `hydra.searchpath`. A reference there may stand for any."""
+    def list_searched_packages(self, for_hydra: Sequence[Override]) -> list[str]:
+        """The modules that Hydra would import for `hydra.searchpath`.
+
+        An entry with a reference may be one, so it counts.
+        """
         sections = [
             self.document.values.get("hydra"),
             *(each.value for each in for_hydra if each.key == "hydra"),
@@ -89,16 +101,16 @@ class Groups:
     def session(
         self, choices: Sequence[Override], places: Places, mistakes: Mistakes | None = None
     ) -> Iterator[list[str]]:
-        """Start Hydra with the run file stored as `RUN_FILE`, giving the arguments that make the choices.
+        """Start Hydra with the run file stored as `RUN_FILE`, and yield the arguments that make the `choices`.
 
         With `mistakes`, a choice of an unknown option is added to them and left out.
         """
         found = Mistakes() if mistakes is None else mistakes
-        node, arguments = self._primary(choices, places, found)
+        node, arguments = self._build_primary_config(choices, places, found)
         if mistakes is None:
             found.raise_any()
         try:
-            with own_hydra(PACKAGE, RUN_FILE, node), warnings.catch_warnings():
+            with start_private_hydra(PACKAGE, RUN_FILE, node), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=".*Defaults list is missing `_self_`")
                 yield arguments
         except RecursionError:
@@ -107,16 +119,16 @@ class Groups:
         except InputError:
             raise
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise self._explained(error) from None
+            raise self._explain(error) from None
 
-    def _explained(self, error: Exception) -> InputError:
+    def _explain(self, error: Exception) -> InputError:
         if isinstance(error, MissingConfigException) and (missing := error.missing_cfg_file):
             group, _, option = missing.rpartition("/")
             if group.startswith("hydra/"):
                 fix = remedy_for(group.removeprefix("hydra/").replace("/", "."))
                 return InputError(f"there is no config `{missing}`", fix=fix, key=key_of(group))
-            own = [name for folder in self.folders for name in own_files.options_in(folder / group)]
-            known = [*packaged_options(group), *own]
+            own = [name for folder in self.folders for name in own_files.list_options(folder / group)]
+            known = [*list_packaged_options(group), *own]
             fix = suggestion(option, known) if known else suggestion(group, GROUPS)
             return InputError(f"there is no config `{missing}`", fix=fix, key=("defaults",))
         text = " ".join(str(error).split("\n\n")[0].split()).replace(f"In '{RUN_FILE}': ", "")
@@ -134,57 +146,59 @@ class Groups:
         places.add_file(self.path, self.document.lines)
         for override in for_hydra:
             places.add_override(key_of(override.key), override.text)
-        with places.blamed(), self.session(choices, places, mistakes) as arguments:
+        with places.locate_mistakes(), self.session(choices, places, mistakes) as arguments:
             arguments += [override.text for override in for_hydra]
             if self._may_use_own_files(choices):
                 self._note_own_files(arguments, places)
             return hydra.compose(RUN_FILE, arguments, return_hydra_config=True), places, mistakes
 
-    def merged(self, choices: Sequence[Override], for_hydra: Sequence[Override]) -> list[str]:
-        """The configs that make up the run, from weakest to strongest."""
+    def list_merged(self, choices: Sequence[Override], for_hydra: Sequence[Override]) -> list[str]:
+        """The names of the configs that make up the run, from weakest to strongest."""
         with self.session(choices, Places()) as arguments:
-            names = [name for name, _ in _merge_order([*arguments, *(each.text for each in for_hydra)])]
+            names = [name for name, _ in _list_merge_order([*arguments, *(each.text for each in for_hydra)])]
         files = [str(self.path or ROOT) if name == RUN_FILE else name for name in names]
         last_first = dict.fromkeys(name for name in reversed(files) if not name.startswith(("hydra/", ROOT)))
         return list(reversed(last_first))
 
     def _may_use_own_files(self, choices: Sequence[Override]) -> bool:
-        """Finding out which are used takes half as long again as composing."""
+        """Whether any of the user's other files could be merged. Finding out which costs half as much as composing."""
         groups = {*GROUPS, *filter(str.isidentifier, self.document.values), *(each.key for each in choices)}
-        return "defaults" in groups or any(map(self._own_options, groups))
+        return "defaults" in groups or any(map(self._list_own_options, groups))
 
     def _note_own_files(self, arguments: list[str], places: Places) -> None:
         """Record the lines of the user's files, in the order in which Hydra merges them."""
-        for name, package in _merge_order(arguments):
+        for name, package in _list_merge_order(arguments):
             if name == RUN_FILE:
                 places.add_file(self.path, self.document.lines)
             elif file := next(filter(None, (own_files.find(each, name) for each in self.folders)), None):
                 group, _, option = name.rpartition("/")
-                if option in packaged_options(group):
+                if option in list_packaged_options(group):
                     problem = "a packaged option has the same name"
                     raise InputError(problem, fix="rename the file", place=str(file))
                 under = tuple(filter(None, package.split(".")))
                 places.add_file(file, yaml_text.load_file(file).lines, under)
 
-    def _primary(
+    def _build_primary_config(
         self, choices: Sequence[Override], places: Places, mistakes: Mistakes
     ) -> tuple[dict[str, Any], list[str]]:
-        """The run file with the defaults list that Hydra needs, and the arguments for the choices."""
+        """Return the run file with the defaults list that Hydra needs, and the arguments that make the `choices`."""
         node = dict(self.document.values)
         groups = (*GROUPS, *(name for name in node if name not in GROUPS and self.options(name)))
         in_file: Choices = {}
         for group, (option, index) in own_files.take_choices(node, groups).items():
             key: Key = (group,) if index is None else ("defaults", index)
-            in_file |= self._checked(group, option, places.origin(key).place, mistakes)
+            in_file |= self._check_choice(group, option, places.origin(key).place, mistakes)
         typed: Choices = {}
         for choice in choices:
-            typed |= self._checked(choice.key, choice.value, f"override {choice.text}", mistakes)
+            typed |= self._check_choice(choice.key, choice.value, f"override {choice.text}", mistakes)
         implied = {
-            g: option for g, option in self._made_by(typed.get("experiment")).items() if g not in typed
+            g: option
+            for g, option in self._read_experiment_choices(typed.get("experiment")).items()
+            if g not in typed
         }
         if "data" in typed | implied:
             node.pop("data", None)  # it names the columns of other files
-        if (typed | implied).get("network") in packaged_options("network") and isinstance(
+        if (typed | implied).get("network") in list_packaged_options("network") and isinstance(
             node.get("network"), dict
         ):
             node["network"] = node["network"] | {"blocks": None}  # or blocks of one name would be merged
@@ -193,20 +207,22 @@ class Groups:
         on_top = [*implied, *sorted(typed, key=lambda group: group != "experiment")]
         on_top = [*(group for group in on_top if group != "debug"), "debug"]
         named = [g for g in in_file if g not in ROOT_GROUPS or isinstance(self.document.values.get(g), str)]
-        node["defaults"] = _defaults_list(node["defaults"], chosen, named, on_top)
+        node["defaults"] = _build_defaults_list(node["defaults"], chosen, named, on_top)
         if self.folders:
             own = node.get("hydra", {})
             others = own.get("searchpath") or []
-            node["hydra"] = own | {"searchpath": [*map(own_files.search_path, self.folders), *others]}
+            node["hydra"] = own | {
+                "searchpath": [*map(own_files.register_search_path, self.folders), *others]
+            }
         return node, [f"{group}='{option}'" for group, option in chosen.items()]
 
-    def _made_by(self, experiment: str | None) -> Choices:
+    def _read_experiment_choices(self, experiment: str | None) -> Choices:
         if experiment is None:
             return {}
         values = own_files.read(self.options("experiment")[experiment]).values
         return {group: option for group, (option, _) in own_files.take_choices(values, ROOT_GROUPS).items()}
 
-    def _checked(self, group: str, option: str | None, place: str, mistakes: Mistakes) -> Choices:
+    def _check_choice(self, group: str, option: str | None, place: str, mistakes: Mistakes) -> Choices:
         with mistakes.gather(group):
             if option is not None and option not in (options := self.options(group)):
                 problem = f"there is no {group} called `{option}`"
@@ -215,14 +231,16 @@ class Groups:
         return {}
 
 
-def _merge_order(arguments: list[str]) -> list[tuple[str, str]]:
-    """Each config's name and package, within a session."""
+def _list_merge_order(arguments: list[str]) -> list[tuple[str, str]]:
+    """The name and package of each config, in the order of merging. Call this within `Groups.session`."""
     listed = GlobalHydra.instance().config_loader().compute_defaults_list(RUN_FILE, arguments, RunMode.RUN)
     return [(str(each.config_path).removesuffix(".yaml"), str(each.package)) for each in listed.defaults]
 
 
-def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top: list[str]) -> list[Any]:
-    """The options of the `named` groups go just under the run file, and those `on_top` over it.
+def _build_defaults_list(
+    listed: list[Any], chosen: Choices, named: list[str], on_top: list[str]
+) -> list[Any]:
+    """Build Hydra's defaults list: the options of the `named` groups just under the run file, those `on_top` over it.
 
     Hydra merges a group where it is first listed, so the option of such a group is merged a second time.
     """
@@ -232,7 +250,7 @@ def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top:
         entries.append("_self_")
     present = {*ROOT_GROUPS, *(str(*entry) for entry in entries if isinstance(entry, dict))}
 
-    def options(groups: list[str]) -> list[Any]:
+    def list_entries(groups: list[str]) -> list[Any]:
         ordered = [group for group in groups if group in chosen]
         return [
             f"{group}/{chosen[group]}" if group in present else {group: chosen[group]} for group in ordered
@@ -240,4 +258,4 @@ def _defaults_list(listed: list[Any], chosen: Choices, named: list[str], on_top:
 
     own = entries.index("_self_")
     under = sorted((group for group in named if group not in on_top), key=lambda group: group != "experiment")
-    return [ROOT, *entries[:own], *options(under), *entries[own:], *options(on_top), *late]
+    return [ROOT, *entries[:own], *list_entries(under), *entries[own:], *list_entries(on_top), *late]

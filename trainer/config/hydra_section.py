@@ -10,9 +10,9 @@ from trainer.config.places import Places
 
 DEFAULT_SEARCH_TRIALS = 20
 SECTIONS = ("job", "run", "sweep", "sweeper")
-"""Each key in these is a setting of its own. Any other key of `hydra` is one setting, whatever it holds."""
+"""The parts of `hydra` in which each key is a setting. Any other key of `hydra` is one setting, whatever it holds."""
 COMPUTED = ("overrides", "runtime", "job.config_name", "job.name", "job.override_dirname")
-"""Hydra fills these in while it composes."""
+"""The settings that Hydra fills in while it composes."""
 AS_SWEEP_KEYS = {"params": "params", "n_trials": "trials", "n_jobs": "workers"}
 
 
@@ -43,7 +43,7 @@ ACCEPTED: dict[str, Callable[[Any], bool]] = {
     "job_logging": _logs_nothing,
     "hydra_logging": _logs_nothing,
 }
-"""The values that a setting may have, besides those that switch it off."""
+"""For each `hydra` setting that is honoured, a test of its value. A value that switches it off always passes."""
 
 REMEDIES = {
     "mode": "use `RUN` or `MULTIRUN`",
@@ -68,10 +68,12 @@ REMEDIES = {
 GENERAL_REMEDY = "correct that entry or remove it; `--out` names the folder, and `sweep` describes a sweep"
 
 
-def refusals(section: dict[str, Any], defaults: dict[str, Any], places: Places) -> Iterator[Mistake]:
-    """A mistake for each setting that was written, or differs from `defaults`, and would have no effect."""
-    default = dict(_settings(defaults))
-    for name, value in _settings(section):
+def find_ineffective_settings(
+    section: dict[str, Any], defaults: dict[str, Any], places: Places
+) -> Iterator[Mistake]:
+    """Yield a mistake for each `hydra` setting that the user gave and that would have no effect."""
+    default = dict(_flatten(defaults))
+    for name, value in _flatten(section):
         key: Key = ("hydra", *name.split("."))
         is_given = key in places.origins or (name not in COMPUTED and value != default.get(name))
         is_off = value is None or value is False or value in ({}, [])
@@ -85,7 +87,7 @@ def remedy_for(name: str) -> str:
     return REMEDIES.get(name) or REMEDIES.get(name.partition(".")[0], GENERAL_REMEDY)
 
 
-def _settings(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _flatten(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in section.items():
         if name in SECTIONS and isinstance(value, dict):
             yield from ((f"{name}.{inner}", item) for inner, item in value.items())
@@ -94,8 +96,8 @@ def _settings(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def move_sweeper(section: dict[str, Any], settings: dict[str, Any], places: Places) -> None:
-    """Write what `hydra.sweeper` says into the `sweep` section of `settings`, over what that says."""
-    given, sweep = dict(_settings(section)), settings.get("sweep") or {}
+    """Copy the settings of `hydra.sweeper` into the `sweep` section of `settings`, replacing any that are there."""
+    given, sweep = dict(_flatten(section)), settings.get("sweep") or {}
     if not isinstance(sweep, dict):
         return
     if str(given.get("sweeper._target_")).endswith(".OptunaSweeper") and not sweep.get("trials"):
@@ -114,7 +116,7 @@ def move_sweeper(section: dict[str, Any], settings: dict[str, Any], places: Plac
 
 @dataclass(frozen=True)
 class HydraSettings:
-    """What the `hydra` section asks for that has no key among our own settings."""
+    """The settings of the `hydra` section that are honoured and have no equivalent in `RunConfig`."""
 
     run_dir: str = ""
     sweep_dir: str = ""
@@ -125,7 +127,7 @@ class HydraSettings:
 
     @classmethod
     def of(cls, section: dict[str, Any]) -> Self:
-        given = dict(_settings(section))
+        given = dict(_flatten(section))
         run_dir, sweep_dir = (
             os.path.expanduser(str(given.get(name) or ""))  # noqa: PTH111 (`Path` raises for `~draft`)
             for name in ("run.dir", "sweep.dir")

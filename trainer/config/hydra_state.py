@@ -16,14 +16,14 @@ from omegaconf.basecontainer import BaseContainer
 
 HYDRA_RESOLVERS = ("now", "hydra", "python_version")
 SINGLETONS = (GlobalHydra, JobRuntime, VersionBase)
-"""Those that starting Hydra changes."""
+"""The singletons that starting Hydra changes."""
 
 _lock = threading.RLock()
 
 
 @contextmanager
 def _set_aside(entries: dict[Any, Any], keys: tuple[Any, ...], *, emptied: bool = False) -> Iterator[None]:
-    """Put these entries back as they were when the block ends. With `emptied`, it starts without them."""
+    """Restore the `keys` of a global dict when the `with` block ends. With `emptied`, the block starts without them."""
     with _lock:
         earlier = {key: entries.pop(key) if emptied else entries[key] for key in keys if key in entries}
         try:
@@ -35,8 +35,8 @@ def _set_aside(entries: dict[Any, Any], keys: tuple[Any, ...], *, emptied: bool 
 
 
 @contextmanager
-def resolving(own: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
-    """Within the block, references can call Hydra's resolvers and these, besides the calling program's."""
+def use_resolvers(own: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Let references in a `with` block call Hydra's resolvers and `own`, as well as those of the calling program."""
     with _set_aside(BaseContainer._resolvers, (*HYDRA_RESOLVERS, *own)):
         setup_globals()
         for name, resolver in own.items():
@@ -45,9 +45,9 @@ def resolving(own: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
 
 
 @contextmanager
-def own_hydra(package: str, name: str, node: dict[str, Any]) -> Iterator[None]:
-    """Within the block, Hydra composes from the configs of `package`, and from `node` under `name`."""
-    with resolving({}), _set_aside(Singleton._instances, SINGLETONS, emptied=True):
+def start_private_hydra(package: str, name: str, node: dict[str, Any]) -> Iterator[None]:
+    """Run a private Hydra for a `with` block, with the configs of `package`, and `node` stored as `name`."""
+    with use_resolvers({}), _set_aside(Singleton._instances, SINGLETONS, emptied=True):
         store = ConfigStore.instance()
         with _set_aside(store.repo, (f"{name}.yaml",)):
             hydra.initialize_config_module(package, version_base="1.3")

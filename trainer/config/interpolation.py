@@ -15,19 +15,21 @@ from layers.declarations import kind_called
 from layers.errors import InputError, Key, Mistake, Mistakes, suggestion
 from layers.options import Options
 from trainer.config.arithmetic import calculate
-from trainer.config.hydra_state import resolving
+from trainer.config.hydra_state import use_resolvers
 from trainer.config.overrides import Override, walk
 from trainer.config.places import key_of
 from trainer.config.run import RunConfig
 
 FIX = "name a key that is set, or write `\\${` for the characters themselves"
 BLOCKS = ("network", "blocks")
-"""Their references are resolved where a block is used, not where it is defined."""
+"""The key of the block definitions, whose references are resolved where a block is used and not where it is defined."""
 LAYER_DEFAULTS = "_layer_defaults_"
-"""Where references find the options that layers leave at their defaults."""
+"""The temporary key under which references find the options that layers leave at their defaults."""
 OWN_PREFIX = "stackfit."
-"""Our `eval` and `hydra` are registered under it. Resolvers are global, and those of the calling program would run
-Python and read its own Hydra config."""
+"""The prefix under which our `eval` and `hydra` resolvers are registered.
+
+Resolvers are global, and the calling program's of those names would run Python or read its own Hydra config.
+"""
 
 OPENING = r"(?<!\\)(?P<backslashes>(?:\\\\)*)\$\{\s*"
 """The start of a reference that is not escaped."""
@@ -38,7 +40,7 @@ VARIABLE_REFERENCE = re.compile(OPENING + r"vars\.(?P<name>[^${}:.\[\s]+)[.\[\s}
 
 
 def map_references(value: Any, change: Callable[[str, Key], Any], key: Key = ()) -> Any:
-    """A copy of `value`, with `change` applied to each text that holds `${`, and to its key."""
+    """Copy `value`, replacing each text that holds `${` by `change(text, key)`."""
     if isinstance(value, dict):
         return {name: map_references(item, change, (*key, name)) for name, item in value.items()}
     if isinstance(value, list):
@@ -47,7 +49,7 @@ def map_references(value: Any, change: Callable[[str, Key], Any], key: Key = ())
 
 
 def calls_resolver(text: str) -> bool:
-    """Whether a reference in the text reaches beyond the run's own settings.
+    """Whether `text` has a reference that reaches beyond the run's own settings, such as to the environment.
 
     >>> calls_resolver("a=${oc.env:HOME}"), calls_resolver("a=${eval:'2 * ${vars.b}'}")
     (True, False)
@@ -56,37 +58,33 @@ def calls_resolver(text: str) -> bool:
 
 
 def is_referred_to(section: str, name: str, within: Any) -> bool:
-    """Whether a reference in `within` may read `section.name`: by that name, or in a way that names no key."""
+    """Whether a reference in `within` may read `section.name`, by that name or through a computed key."""
     texts: list[str] = []
     map_references(within, lambda text, _: texts.append(text))
     pattern = rf"(\b{section}\.|\$\{{\.+){re.escape(name)}\b|\b{section}(\s*[}}\[]|\.\w*\$)"
     return any(re.search(pattern, text) for text in texts)
 
 
-def idle_overrides(overrides: Sequence[Override], settings: dict[str, Any]) -> Mistakes:
-    """Any name is valid under `vars`, so only its lack of readers shows that an override is misspelt."""
+def find_idle_overrides(overrides: Sequence[Override], settings: dict[str, Any]) -> Mistakes:
+    """Report overrides of `vars` that nothing refers to.
+
+    Any name is valid there, so only this reveals a misspelling.
+    """
     mistakes, everything = Mistakes(), [settings, *(override.value for override in overrides)]
     for override in overrides:
         section, name, *_ = (*override.key.split("."), "")
-        if (
-            section == "vars"
-            and name
-            and not override.deletes
-            and not is_referred_to(section, name, everything)
-        ):
-            variables = settings.get("vars")
-            read = (
-                [each for each in variables if is_referred_to(section, each, everything)]
-                if isinstance(variables, dict)
-                else []
-            )
-            place = f"override {override.text}"
-            mistakes.append(Mistake(f"nothing refers to `vars.{name}`", suggestion(name, read), place=place))
+        if section != "vars" or not name or override.deletes or is_referred_to(section, name, everything):
+            continue
+        variables = settings.get("vars")
+        known = list(variables) if isinstance(variables, dict) else []
+        read = [each for each in known if is_referred_to(section, each, everything)]
+        place = f"override {override.text}"
+        mistakes.append(Mistake(f"nothing refers to `vars.{name}`", suggestion(name, read), place=place))
     return mistakes
 
 
 class Interpolator:
-    """A reference may name any key of `settings`, or one that was left at its default, and a layer by its name."""
+    """Resolves references. They may name any setting, even one left at its default, and may name layers by name."""
 
     def __init__(self, settings: dict[str, Any], composed: DictConfig) -> None:
         self.settings = settings
@@ -94,10 +92,11 @@ class Interpolator:
         self._layer_defaults: list[Any] = []
         self._refused: dict[Key, Mistake] = {}
 
-    def resolved(self, mistakes: Mistakes) -> dict[str, Any]:
-        """A value that cannot be resolved stays as written, and adds to `mistakes`.
+    def resolve_all(self, mistakes: Mistakes) -> dict[str, Any]:
+        """Return the settings with references resolved. One that fails stays as written, and is added to `mistakes`.
 
-        One that a block hands on fails again wherever it is read. Then the cause alone is raised, at once.
+        A failed value that a block passes on would fail again wherever it is read, so its cause alone is raised at
+        once.
         """
         direct, handed_on = Mistakes(), Mistakes()
 
@@ -117,7 +116,9 @@ class Interpolator:
         if key in self._refused:
             raise InputError.of([self._refused[key]])
         try:
-            with resolving({f"{OWN_PREFIX}eval": _evaluate, f"{OWN_PREFIX}hydra": self._hydra_setting}):
+            with use_resolvers(
+                {f"{OWN_PREFIX}eval": _evaluate, f"{OWN_PREFIX}hydra": self._get_hydra_setting}
+            ):
                 found = reduce(getitem, key, root)
                 return OmegaConf.to_container(found, resolve=True) if OmegaConf.is_config(found) else found
         except OmegaConfBaseException as error:
@@ -128,20 +129,20 @@ class Interpolator:
                 raise InputError(str(error).splitlines()[0], fix=FIX, key=key) from None
             raise InputError(cause.mistakes[0].problem, fix=cause.mistakes[0].fix, key=key) from None
 
-    def _hydra_setting(self, dotted: str) -> Any:
+    def _get_hydra_setting(self, dotted: str) -> Any:
         return OmegaConf.select(self.composed.hydra, dotted)
 
     @cached_property
     def _root(self) -> Any:
-        settings = map_references(self.settings, self._for_omegaconf)
-        filled = {name: _filled(name, settings.get(name, {})) for name in RunConfig.option_names()}
+        settings = map_references(self.settings, self._rewrite_for_omegaconf)
+        filled = {name: _fill_defaults(name, settings.get(name, {})) for name in RunConfig.option_names()}
         try:
             return OmegaConf.create(settings | filled | {LAYER_DEFAULTS: self._layer_defaults})
         except OmegaConfBaseException as error:
             raise InputError(str(error).splitlines()[0], fix=FIX, key=key_of(error.full_key)) from None
 
-    def _for_omegaconf(self, text: str, key: Key) -> str:
-        """The text with layers' indices for their names, and our own resolvers."""
+    def _rewrite_for_omegaconf(self, text: str, key: Key) -> str:
+        """Rewrite references for OmegaConf: layers' names become indices, and `eval` and `hydra` get `OWN_PREFIX`."""
         variables = self.settings.get("vars")
         known = list(variables) if isinstance(variables, dict) else []
         try:
@@ -150,7 +151,8 @@ class Interpolator:
                     fix = suggestion(name, known) if known else "set it under `vars:`"
                     raise InputError(f"there is no `vars.{name}`", fix=fix)
             text = LAYER_REFERENCE.sub(
-                lambda match: f"{match['backslashes']}${{{self._indexed(match['key'])}}}", text
+                lambda match: f"{match['backslashes']}${{{self._replace_names_by_indices(match['key'])}}}",
+                text,
             )
         except InputError as error:
             self._refused[key] = Mistake(error.mistakes[0].problem, error.mistakes[0].fix, key)
@@ -158,10 +160,10 @@ class Interpolator:
 
     @cached_property
     def _walked(self) -> dict[str, Any]:
-        """A copy of the settings, since walking them spells out what is missing."""
+        """A copy of the settings for `walk`, which adds any sections that are missing."""
         return copy.deepcopy(self.settings)
 
-    def _indexed(self, dotted: str) -> str:
+    def _replace_names_by_indices(self, dotted: str) -> str:
         network = self.settings.get("network")
         if not isinstance(network, dict) or network.get("layers") is None:
             fix = "write the layers out; `stackfit init` prints them"
@@ -170,12 +172,12 @@ class Interpolator:
             )
         parent, key = walk(self._walked, re.sub(r"\[(-?\d+)\]", r".\1", dotted).split("."))
         if isinstance(parent, dict) and key[-1] not in parent and isinstance(key[-2], int):
-            self._layer_defaults.append(_default_of(parent, str(key[-1]), network.get("blocks") or {}))
+            self._layer_defaults.append(_find_default(parent, str(key[-1]), network.get("blocks") or {}))
             key = (LAYER_DEFAULTS, len(self._layer_defaults) - 1)
         return ".".join(map(str, key))
 
 
-def _default_of(layer: dict[str, Any], option: str, blocks: dict[str, Any]) -> Any:
+def _find_default(layer: dict[str, Any], option: str, blocks: dict[str, Any]) -> Any:
     name = str(layer.get("type"))
     kind = kind_called("block" if name in blocks else name)
     implied = kind.shorthands().get(name, {})
@@ -191,11 +193,11 @@ def _default_of(layer: dict[str, Any], option: str, blocks: dict[str, Any]) -> A
 
 
 def _evaluate(*parts: object) -> float:
-    """OmegaConf cuts an expression that is not quoted at its commas."""
+    """The `eval` resolver. It joins its arguments, since OmegaConf cuts an unquoted expression at its commas."""
     return calculate(",".join(map(str, parts)))
 
 
-def _filled(name: str, section: Any) -> Any:
+def _fill_defaults(name: str, section: Any) -> Any:
     if isinstance(section, dict):
         with suppress(InputError):
             kind = {"type": section["type"]} if "type" in section else {}

@@ -24,13 +24,13 @@ class TensorBoard(Options):
 class MlFlow(Options):
     type: Literal["mlflow"] = "mlflow"
     tracking_uri: str | None = None
-    """By default `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working folder."""
+    """Where MLflow stores runs. By default `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working folder."""
     experiment: Name = "stackfit"
     """The experiment that holds the run."""
 
     @field_validator("tracking_uri")
     @classmethod
-    def _no_secret(cls, uri: str | None) -> str | None:
+    def _check_no_password(cls, uri: str | None) -> str | None:
         if uri is not None and urlsplit(uri).password:
             raise InputError("checkpoints would keep this password", fix="set MLFLOW_TRACKING_URI instead")
         return uri
@@ -40,21 +40,21 @@ AnyLogger = NoLogger | TensorBoard | MlFlow | Code
 OneLogger = Annotated[AnyLogger, chosen_by_type(AnyLogger, Code), AS_DICT]
 
 
-def _listed(value: object) -> object:
-    """One logger may stand alone, and a bare name is a `type`."""
+def _as_logger_list(value: object) -> object:
+    """Accept one logger in place of a list, and a bare name in place of `{type: NAME}`."""
     entries = value if isinstance(value, list) else [value]
     return [{"type": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
-def _one_or_list(loggers: list[AnyLogger]) -> object:
+def _dump_loggers(loggers: list[AnyLogger]) -> object:
     written = [logger.to_dict() for logger in loggers]
     return written[0] if len(written) == 1 else written
 
 
 Loggers = Annotated[
     list[OneLogger],
-    BeforeValidator(_listed),
-    PlainSerializer(_one_or_list),
+    BeforeValidator(_as_logger_list),
+    PlainSerializer(_dump_loggers),
     AlsoWritten(lambda full: {"anyOf": [full["items"], {"type": "array"}]}),
 ]
 

@@ -12,39 +12,39 @@ from layers.user_code.spec import Code
 USUALLY_UNDECAYED = ("bias", "*_norm")
 
 
-def _usual_or_names(value: object) -> object:
+def _expand_no_decay(value: object) -> object:
     return {True: list(USUALLY_UNDECAYED), False: []}[value] if isinstance(value, bool) else value
 
 
 class _Grouping(Options):
     no_decay: Annotated[
-        OneOrMore[Name], BeforeValidator(_usual_or_names), AlsoWritten(lambda _: {"type": "boolean"})
+        OneOrMore[Name], BeforeValidator(_expand_no_decay), AlsoWritten(lambda _: {"type": "boolean"})
     ] = []
-    """Weights to spare the decay: by tensor (`bias`), layer, layer type or pattern. `true` is `[bias, "*_norm"]`."""
+    """Weights that get no decay, by tensor (`bias`), layer, layer type or pattern. `true` is `[bias, "*_norm"]`."""
 
 
 class OwnOptimizer(_Grouping, Code):
-    """It is given the parameter groups as its first argument."""
+    """An optimizer named by `_target_`. It gets the parameter groups as its first argument."""
 
 
 class _Optimizer(_Grouping):
     lr: NonNegativeFloat = 0.003
     """The peak learning rate."""
     weight_decay: NonNegativeFloat = 0.0
-    """Applied to every learnt weight but those of `no_decay`."""
+    """The weight decay, applied to every learnt weight except those in `no_decay`."""
 
 
 class _AdamLike(_Optimizer):
     betas: Annotated[list[Rate], Field(min_length=2, max_length=2)] = [0.9, 0.999]
     """Decay of the running mean, and of the running square, of the gradient."""
     eps: PositiveFloat = 1e-8
-    """Added to the denominator."""
+    """Added to the denominator of the update, for numerical stability."""
 
 
 class AdamW(_AdamLike):
     type: Literal["adamw"] = "adamw"
     weight_decay: NonNegativeFloat = 0.01
-    """Decoupled from the gradient."""
+    """The weight decay, decoupled from the gradient. It applies to every learnt weight except those in `no_decay`."""
 
 
 class Adam(_AdamLike):
@@ -58,7 +58,7 @@ class Sgd(_Optimizer):
     momentum: Rate = 0.9
     """Decay of the velocity."""
     nesterov: bool = False
-    """Look ahead along the velocity."""
+    """Use Nesterov momentum."""
 
 
 class RmsProp(_Optimizer):
@@ -70,11 +70,11 @@ class RmsProp(_Optimizer):
     momentum: Rate = 0.0
     """Decay of the velocity."""
     eps: PositiveFloat = 1e-8
-    """Added to the denominator."""
+    """Added to the denominator of the update, for numerical stability."""
 
 
 class Position(NamedTuple):
-    """All that a schedule may depend on, so that it needs no state of its own."""
+    """How far a run has come. A schedule depends on nothing else, so it needs no state of its own."""
 
     step: int
     """Optimizer steps taken so far."""
@@ -82,7 +82,7 @@ class Position(NamedTuple):
     total: int
     """The steps that the run is planned to take."""
     improved: Sequence[bool]
-    """For each finished epoch, whether it was the best until then."""
+    """For each finished epoch, whether its monitored score was the best so far."""
 
 
 def _ease(start: float, end: float, progress: float) -> float:
@@ -156,10 +156,10 @@ class PlateauSchedule(Options):
 
 
 class OwnSchedule(Code):
-    """A scheduler in torch's manner. It is given the optimizer as its first argument."""
+    """A torch-style scheduler named by `_target_`. It gets the optimizer as its first argument."""
 
     interval: Literal["epoch", "step"] | None = None
-    """When it steps. By default after each epoch, unless it takes `total_steps`, which is then filled in."""
+    """When the scheduler steps. By default after each epoch, unless it takes `total_steps`, which is then filled in."""
 
 
 AnyOptimizer = AdamW | Adam | Sgd | RmsProp | OwnOptimizer

@@ -26,7 +26,7 @@ PATH_KEYS = (
     "hydra.sweep.dir",
 )
 OPEN_MAPPINGS = ("types", "class_weights", "combine")
-"""Their keys are the user's own names, which may hold dots."""
+"""The settings whose keys are the user's own names, which may hold dots."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Override:
     key: str
     value: Any
     text: str
-    """As the user typed it."""
+    """The argument as the user typed it."""
     deletes: bool = False
 
     @property
@@ -67,11 +67,11 @@ def parse_override(text: str) -> Override:
     if parse_sweep(key, value_text) is not None:
         fix = "add `-m` to sweep over them, write a list as [a,b], or quote text that holds a comma"
         raise InputError("this gives several values", fix=fix, place=f"override {text}")
-    return Override(key, _value(key, value_text, text), text)
+    return Override(key, _parse_value(key, value_text, text), text)
 
 
 def parse_overrides(arguments: Sequence[str]) -> tuple[list[Override], Mistakes]:
-    """Those that can be read, and the mistakes in the others."""
+    """Parse `key=value` arguments. Return the valid overrides, and the mistakes in the others."""
     overrides, mistakes = [], Mistakes()
     for text in arguments:
         with mistakes.gather():
@@ -88,18 +88,18 @@ def split_override(text: str) -> tuple[str, str]:
 
 
 def parse_sweep(key: str, value_text: str) -> hydra_types.Override | None:
-    """Hydra's reading of a value that stands for several. A path with a comma in it does not."""
+    """Parse a value that stands for several, such as `1,2,3`. None for a single value, or a path that has a comma."""
     if key in PATH_KEYS and (key.startswith("hydra.") or os.path.exists(value_text)):  # noqa: PTH110 (never raises)
         return None
-    parsed = _hydra_reading(value_text)
+    parsed = _parse_with_hydra(value_text)
     if parsed is None and re.fullmatch(r"[\w ./-]+(,[\w ./-]+)+", value_text):  # letters outside ASCII
         items = (item if item.isascii() else f"'{item.strip()}'" for item in value_text.split(","))
-        parsed = _hydra_reading(",".join(items))
+        parsed = _parse_with_hydra(",".join(items))
     return parsed if parsed is not None and parsed.is_sweep_override() else None
 
 
-def _value(key: str, value_text: str, text: str) -> Any:
-    parsed = _hydra_reading(value_text)
+def _parse_value(key: str, value_text: str, text: str) -> Any:
+    parsed = _parse_with_hydra(value_text)
     value = None if parsed is None or parsed.is_sweep_override() else parsed.value()
     is_list = key.startswith("data.") and value_text.startswith("[") and value_text.endswith("]")
     if key in PATH_KEYS and not is_list and not value_text.startswith(("{", "'", '"')):
@@ -117,25 +117,28 @@ def _value(key: str, value_text: str, text: str) -> Any:
 
 
 @cache
-def _hydra_reading(value_text: str) -> hydra_types.Override | None:
+def _parse_with_hydra(value_text: str) -> hydra_types.Override | None:
     with suppress(HydraException, RecursionError):
         return OverridesParser.create().parse_override(f"key={value_text}")
     return None
 
 
 def walk(settings: dict[str, Any], parts: list[str]) -> tuple[Any, Key]:
-    """The container that holds the last part, made where it is missing, and the full key."""
+    """Follow the `parts` of a dotted key, adding missing sections.
+
+    Return the last part's container, and the full key.
+    """
     node: Any = settings
     key: Key = ()
     while True:
         part, *parts = [".".join(parts)] if key and key[-1] in OPEN_MAPPINGS else parts
-        if isinstance(node, dict) and part not in node and part in layer_names(_inner_layers(node, key)):
+        if isinstance(node, dict) and part not in node and part in layer_names(_get_inner_layers(node, key)):
             part, parts = "layers", [part, *parts]  # BLOCK.NAME is short for BLOCK.layers.NAME
         if isinstance(node, list) and key[-1] in STACK_OPTIONS and part not in layer_names(node):
             holders = [name for name, item in zip(layer_names(node), node, strict=True) if _holds(item, part)]
             if len(holders) == 1:  # the only layer of that name, inside a block or an ensemble
                 part, parts = holders[0], ["layers", part, *parts]
-        step = _index(node, part, key) if isinstance(node, list) else part
+        step = _find_index(node, part, key) if isinstance(node, list) else part
         key += (step,)
         if not parts:
             return node, key
@@ -155,13 +158,13 @@ def _holds(item: object, name: str) -> bool:
     )
 
 
-def _inner_layers(node: dict[str, Any], key: Key) -> list[object]:
+def _get_inner_layers(node: dict[str, Any], key: Key) -> list[object]:
     layers = node.get("layers")
     is_block = key[:-1] == ("network", "blocks") or (bool(key) and isinstance(key[-1], int))
     return layers if isinstance(layers, list) and is_block else []
 
 
-def _index(items: list[object], part: str, key: Key) -> int:
+def _find_index(items: list[object], part: str, key: Key) -> int:
     names = layer_names(items) if key[-1] in STACK_OPTIONS else []
     if part in names:
         return names.index(part)

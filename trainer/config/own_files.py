@@ -22,23 +22,23 @@ from trainer.config.places import Places, key_of, place_in_mapping
 
 PACKAGE = "trainer.configs"
 ROOT_GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger")
-"""Those that the root config lists, which come before the run file."""
+"""The config groups that the root config lists, and that are merged before the run file."""
 WHOLE_RUN_GROUPS = ("experiment", "debug")
-"""Those whose options are written like a run file."""
+"""The config groups whose options are written like a whole run file."""
 GROUPS = (*ROOT_GROUPS, *WHOLE_RUN_GROUPS)
 SUFFIXES = (".yaml", ".yml")
 LIST_KEYS = {"network": "layers", "engine": "prefer"}
 
 
-def options_in(folder: Path) -> dict[str, Path]:
+def list_options(folder: Path) -> dict[str, Path]:
     return {
         path.stem: path for path in sorted(folder.glob("*.y*ml"), reverse=True) if path.suffix in SUFFIXES
     }
 
 
 @cache
-def packaged_options(group: str) -> dict[str, Path]:
-    return options_in(Path(str(files(PACKAGE))) / group) if group in GROUPS else {}
+def list_packaged_options(group: str) -> dict[str, Path]:
+    return list_options(Path(str(files(PACKAGE))) / group) if group in GROUPS else {}
 
 
 def find(folder: Path, name: str) -> Path | None:
@@ -47,36 +47,38 @@ def find(folder: Path, name: str) -> Path | None:
 
 
 def read(path: Path, *, is_whole_run: bool = True) -> yaml_text.Document:
-    """A file that Hydra can merge. Each entry of its `defaults` is a name, or one group and its option."""
-    return _checked(yaml_text.load_file(path), path, is_whole_run)
+    """Read and check a file for Hydra to merge. Each entry of its `defaults` must be a name, or a group and option."""
+    return _check_document(yaml_text.load_file(path), path, is_whole_run)
 
 
 def from_mapping(settings: Mapping[str, Any]) -> yaml_text.Document:
-    """The run file that holds these settings. Those of an OmegaConf config are resolved where they stand."""
+    """Make a run file of settings given in Python. The references of an OmegaConf config are resolved first."""
     if not settings:
         return yaml_text.Document({})
-    text = yaml_text.dump(_plain(settings, ()), inline=True)
-    return _checked(yaml_text.load(text, "config"), None, is_whole_run=True)
+    text = yaml_text.dump(_to_yaml_values(settings, ()), inline=True)
+    return _check_document(yaml_text.load(text, "config"), None, is_whole_run=True)
 
 
-def _plain(value: Any, key: Key) -> Any:
-    """Python's values as YAML's."""
+def _to_yaml_values(value: Any, key: Key) -> Any:
+    """Convert Python values, such as paths, tuples, enums and NumPy numbers, to those that YAML has."""
     if len(key) > yaml_text.MAX_DEPTH:
         raise InputError("the settings hold themselves, or nest too deep", fix="flatten them", place="config")
     if OmegaConf.is_config(value):
         try:
-            return yaml_text.escaped(_plain(OmegaConf.to_container(value, resolve=True), key))
+            return yaml_text.escape_references(
+                _to_yaml_values(OmegaConf.to_container(value, resolve=True), key)
+            )
         except OmegaConfBaseException as error:
             problem = str(error).splitlines()[0]
             raise InputError(problem, fix="correct that reference", place=place_in_mapping(key)) from None
     if isinstance(value, Mapping):
-        return {str(name): _plain(item, (*key, name)) for name, item in value.items()}
+        return {str(name): _to_yaml_values(item, (*key, name)) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item, (*key, index)) for index, item in enumerate(value)]
+        return [_to_yaml_values(item, (*key, index)) for index, item in enumerate(value)]
     if isinstance(value, Enum):
-        return _plain(value.value, key)
+        return _to_yaml_values(value.value, key)
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return _plain(value.tolist(), key)
+        return _to_yaml_values(value.tolist(), key)
     if isinstance(value, str | PathLike):
         return str(fspath(value))
     if value is None or type(value) in (bool, int, float):
@@ -85,7 +87,9 @@ def _plain(value: Any, key: Key) -> Any:
     raise InputError(f"a {type(value).__name__} cannot be a setting", fix=fix, place=place_in_mapping(key))
 
 
-def _checked(document: yaml_text.Document, path: Path | None, is_whole_run: bool) -> yaml_text.Document:
+def _check_document(
+    document: yaml_text.Document, path: Path | None, is_whole_run: bool
+) -> yaml_text.Document:
     values = {} if document.values is None else document.values
     if not isinstance(values, dict):
         fix = "write sections such as `data:`; `stackfit init` prints a run file for your data"
@@ -100,7 +104,7 @@ def _checked(document: yaml_text.Document, path: Path | None, is_whole_run: bool
             _check_section(name, section)
     with mistakes.gather():
         _check_interpolations(document.values)
-    with places.blamed():
+    with places.locate_mistakes():
         mistakes.raise_any()
     return document
 
@@ -132,7 +136,10 @@ def _check_interpolations(values: dict[str, Any]) -> None:
 
 
 def take_choices(values: dict[str, Any], groups: tuple[str, ...]) -> dict[str, tuple[str | None, int | None]]:
-    """Remove what chooses among `groups`, giving each option with its index if it stood in `defaults`."""
+    """Remove the choices of `groups` from a file's values.
+
+    Return each option, with its index if it was in `defaults`.
+    """
     choices: dict[str, tuple[str | None, int | None]] = {}
     others = []
     for index, entry in enumerate(values.get("defaults", [])):
@@ -147,21 +154,21 @@ def take_choices(values: dict[str, Any], groups: tuple[str, ...]) -> dict[str, t
     }
 
 
-def package_of(path: Path, name: str) -> str | None:
-    """An experiment, or a file in a folder above, is a whole run unless its header says otherwise."""
+def find_package(path: Path, name: str) -> str | None:
+    """The Hydra package of a file: its `@package` header, or else `_global_` if the file is written as a whole run."""
     text = path.read_bytes()[: yaml_text.MAX_BYTES].decode(errors="replace")
     if header := re.search(r"^\ufeff?#\s*@package\s+(\S+)", text, re.MULTILINE):
         return header[1]
     return "_global_" if "/" not in name or name.partition("/")[0] in (*WHOLE_RUN_GROUPS, "..") else None
 
 
-def search_path(folder: Path) -> str:
+def register_search_path(folder: Path) -> str:
     Plugins.instance().register(OwnFiles)
     return f"{OwnFiles.scheme()}://{quote(str(folder), errors='surrogateescape')}"
 
 
 class OwnFiles(ConfigSource):
-    """The folder of the run file, as a place where Hydra looks."""
+    """A Hydra config source that reads the user's folder with our YAML loader."""
 
     def __init__(self, provider: str, path: str) -> None:
         super().__init__(provider, path)
@@ -174,7 +181,7 @@ class OwnFiles(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = find(self.folder, config_path)
         assert path is not None, "Hydra asks `is_config` first"
-        package = package_of(path, config_path)
+        package = find_package(path, config_path)
         values = read(path, is_whole_run=package == "_global_").values
         if package == "_global_":
             choices = take_choices(values, ROOT_GROUPS)
@@ -191,4 +198,4 @@ class OwnFiles(ConfigSource):
         return find(self.folder, config_path) is not None
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        return [] if results_filter is ObjectType.GROUP else sorted(options_in(self.folder / config_path))
+        return [] if results_filter is ObjectType.GROUP else sorted(list_options(self.folder / config_path))

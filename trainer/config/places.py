@@ -11,7 +11,8 @@ from layers.errors import InputError, Key, Mistake
 
 
 def key_of(dotted: str | None) -> Key:
-    """
+    """Split a dotted key into its parts.
+
     >>> key_of("network.layers[2].units")
     ('network', 'layers', 2, 'units')
     """
@@ -19,7 +20,8 @@ def key_of(dotted: str | None) -> Key:
 
 
 def place_in_mapping(key: Key) -> str:
-    """
+    """Write a key as the Python expression that reaches it, for messages about settings given as a mapping.
+
     >>> place_in_mapping(("data", "ignore", 2))
     "config['data']['ignore'][2]"
     """
@@ -29,18 +31,20 @@ def place_in_mapping(key: Key) -> str:
 class Origin(NamedTuple):
     place: str
     folder: Path
-    """What a relative path written there starts from."""
+    """The folder from which a relative path in the setting starts."""
     definition: str = ""
-    """For a key that a block's use took from its definition, the place in that definition alone."""
+    """For a key that a block's use took from its definition, the place in the definition; empty for other keys."""
 
 
 @dataclass
 class Places:
+    """Where each setting was last written, so that a mistake can name its file and line, or its override."""
+
     origins: dict[Key, Origin] = field(default_factory=dict)
     _definitions: dict[Key, dict[Key, Origin]] = field(default_factory=dict)
 
     def add_file(self, path: Path | None, lines: Mapping[Key, int], under: Key = ()) -> None:
-        """Without `path`, the settings are the mapping that Python code gave as `config`."""
+        """Record the line of each key in a file. If `path` is None, the settings are a mapping given in Python."""
         for key in lines:
             if key and key[-1] == 0:  # a list replaces the earlier one whole
                 self._forget_below(under + key[:-1])
@@ -56,12 +60,12 @@ class Places:
             self.origins.setdefault(key[:length], origin)
 
     def copy(self, source: Key, target: Key) -> None:
-        """What was written at or under `source` has become the setting `target`."""
+        """Give the key `target`, and the keys under it, the places of `source`, whose value it has taken."""
         under = {known: origin for known, origin in self.origins.items() if known[: len(source)] == source}
         self.origins |= {target + known[len(source) :]: origin for known, origin in under.items()}
 
     def copy_into_use(self, source: Key, target: Key) -> None:
-        """A part of a block's definition has become the setting `target` of a use. Its places name both."""
+        """Record that a block's use took `target` from `source` in the definition. The new places name both."""
         if source not in self._definitions:
             under = [known for known in self.origins if known[: len(source)] == source]
             self._definitions[source] = {known[len(source) :]: self.origins[known] for known in under}
@@ -73,16 +77,16 @@ class Places:
         return key in self.origins and self.origins[key].place.startswith("override ")
 
     def remove(self, key: Key) -> None:
-        """The list items after a removed one move up."""
+        """Forget a deleted key. If it was a list item, the places of the later items move up."""
         self._forget_below(key)
         removed, depth = key[-1], len(key) - 1
 
-        def moved(known: Key) -> Key:
+        def renumber(known: Key) -> Key:
             index = known[depth] if len(known) > depth and known[:depth] == key[:depth] else None
             is_later = isinstance(index, int) and isinstance(removed, int) and index > removed
             return (*key[:depth], int(known[depth]) - 1, *known[depth + 1 :]) if is_later else known
 
-        self.origins = {moved(known): origin for known, origin in self.origins.items()}
+        self.origins = {renumber(known): origin for known, origin in self.origins.items()}
 
     def _forget_below(self, key: Key) -> None:
         self.origins = {known: origin for known, origin in self.origins.items() if known[: len(key)] != key}
@@ -95,7 +99,7 @@ class Places:
         )
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def locate_mistakes(self) -> Iterator[None]:
         """Give a place to each mistake that the block raises with only a key.
 
         A mistake in a block's definition is told for the first use that shows it.

@@ -1,4 +1,4 @@
-"""Users' own layers, tasks and input kinds, in files that the user names. A checkpoint never does."""
+"""Loading the plug-in files that the user names. A checkpoint can never name one."""
 
 import hashlib
 import importlib.util
@@ -11,13 +11,13 @@ from layers.errors import InputError
 PREFIX = "stackfit_plugin_"
 
 
-def loaded_plugins() -> list[str]:
-    """The files that this process has been told to run, for the processes that it starts."""
+def list_loaded_plugins() -> list[str]:
+    """The plug-in files that this process has run, so that the processes it starts can run them too."""
     return [str(module.__file__) for name, module in list(sys.modules.items()) if name.startswith(PREFIX)]
 
 
 def load_plugin(path: Path) -> None:
-    """Run the file once. Its folder stays off `sys.path`, where it could hide our own packages."""
+    """Run a plug-in file once. Its folder stays off `sys.path`, where it could hide our own packages."""
     name = f"{PREFIX}{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}"
     if name in sys.modules:
         return

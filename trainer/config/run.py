@@ -1,4 +1,4 @@
-"""The whole of a run's settings."""
+"""`RunConfig`, which holds all of a run's settings, and its `network`, `engine`, `train` and `sweep` sections."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -26,7 +26,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 class NetworkConfig(Options):
     layers: Stack | None = None
-    """By default a network that suits the data."""
+    """The layers, in order. By default a network that suits the data."""
     pretrained: bool = Field(default=False, exclude=True)
     """Without `layers`: give each text and image a small pretrained encoder. `network=pretrained` sets this."""
     blocks: dict[str, Any] | None = Field(default=None, exclude=True)
@@ -44,9 +44,9 @@ class OwnMetric(Code):
     supplied_by_name = ("sample_weight", "quantiles")
 
     higher_is_better: bool | None = None
-    """Needed to monitor it, unless the metric says so itself."""
+    """Whether a higher score is better. Needed to monitor the metric, unless it declares this itself."""
     targets: OneOrMore[Name] | None = None
-    """The targets to score with it. By default all."""
+    """The targets to score with this metric. By default all."""
 
 
 class TrainConfig(Options):
@@ -67,8 +67,10 @@ class TrainConfig(Options):
     metrics: dict[Name, OwnMetric] = {}
     """Further scores, each under a name of your choice."""
     tuned: dict[str, dict[str, FiniteFloat | list[FiniteFloat]]] = {}
-    """By target, values to use in place of those chosen on validation rows, such as `threshold`. A sweep with folds
-    fills this in for its last fit, from the out-of-fold predictions."""
+    """By target, values such as `threshold` to use in place of those tuned on the validation rows.
+
+    A sweep with folds fills this in for its last fit, from the out-of-fold predictions.
+    """
     ema: Rate | None = None
     """Score and keep a moving average of the weights, with this decay for each step, such as 0.999."""
     keep_epochs: Annotated[NonNegativeInt | bool, AlsoWritten(lambda _: {"type": "boolean"})] = 0
@@ -100,29 +102,28 @@ class TrainConfig(Options):
 
     @field_validator("precision", "accelerator", mode="before")
     @classmethod
-    def _lightning_spelling(cls, value: object) -> str:
-        return {"32-true": "32", "64-true": "64", "bf16-mixed": "bf16", "gpu": "cuda"}.get(
-            str(value), str(value)
-        )
+    def _accept_lightning_spelling(cls, value: object) -> str:
+        ours = {"32-true": "32", "64-true": "64", "bf16-mixed": "bf16", "gpu": "cuda"}
+        return ours.get(str(value), str(value))
 
 
 class PruneConfig(Options):
     keep: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    """A trial goes on while it is as good as this best share of the finished ones. 0.5 is their median."""
+    """A trial continues while it ranks within this top share of the finished trials. 0.5 compares with their median."""
     warmup: Rate = 0.25
-    """The share of its epochs that every trial gets."""
+    """The share of its epochs that a trial runs before it can be pruned."""
     after: PositiveInt = 3
     """How many trials must have finished before any is pruned."""
 
 
-def _switched(value: object) -> object:
+def _expand_switch(value: object) -> object:
     if isinstance(value, bool):
         return {} if value else None
     return value
 
 
 PruneOrSwitch = Annotated[
-    PruneConfig | None, BeforeValidator(_switched), AlsoWritten(lambda _: {"type": "boolean"})
+    PruneConfig | None, BeforeValidator(_expand_switch), AlsoWritten(lambda _: {"type": "boolean"})
 ]
 
 
@@ -146,8 +147,8 @@ class SweepConfig(Options):
 
     @field_validator("params", mode="before")
     @classmethod
-    def _dotted(cls, params: object) -> object:
-        """Nested keys mean the same as dotted ones."""
+    def _flatten_params(cls, params: object) -> object:
+        """Turn nested keys under `params` into dotted ones."""
         while isinstance(params, dict) and (
             nested := [key for key in params if isinstance(params[key], dict)]
         ):
@@ -179,4 +180,4 @@ class RunConfig(Options):
     """Lightning callbacks, each under a name of your choice. `null` switches one off."""
     sweep: SweepConfig = SweepConfig()
     plugins: OneOrMore[str] = []
-    """Python files that define layers. A checkpoint does not keep them."""
+    """Python files that add layers, tasks, input kinds or readers. A checkpoint does not keep them."""

@@ -14,11 +14,11 @@ from layers.options import SWITCH_WORDS, Options
 from layers.tasks.loss import Loss
 from trainer.config.blocks import DEFINITION_KEYS
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.config.groups import GROUPS, packaged_options
+from trainer.config.groups import GROUPS, list_packaged_options
 from trainer.config.run import NetworkConfig, RunConfig
 
 DIALECT = "http://json-schema.org/draft-07/schema#"
-"""The newest that the common YAML editors know in full."""
+"""The newest version of JSON Schema that the common YAML editors support in full."""
 
 EXTENSIBLE: tuple[type[ExtensibleOptions], ...] = (DataConfig, AugmentConfig, Loss)
 INTERPOLATION = {"type": "string", "pattern": r"\$\{.+\}"}
@@ -48,11 +48,11 @@ class _AsWritten(GenerateJsonSchema):
         }
 
     def model_field_schema(self, schema: core_schema.ModelField) -> JsonSchemaValue:
-        return _either(super().model_field_schema(schema), INTERPOLATION)
+        return _allow_also(super().model_field_schema(schema), INTERPOLATION)
 
 
-def run_file_schema() -> JsonSchemaValue:
-    """It covers the layer kinds and the settings that are registered now, those of plug-ins included."""
+def build_run_file_schema() -> JsonSchemaValue:
+    """Build the schema, with all the layer kinds and settings that are registered now, including those of plug-ins."""
     kinds = KINDS.values()
     extensions = [each for section in EXTENSIBLE for each in section.extension_classes()]
     models: list[type[Options]] = [RunConfig, *kinds, *extensions]
@@ -62,24 +62,27 @@ def run_file_schema() -> JsonSchemaValue:
         schema_generator=_AsWritten,
     )
     names = {model: reference["$ref"].rpartition("/")[2] for (model, _), reference in references.items()}
-    definitions = _with_layers_linked(generated["$defs"])
+    definitions = _link_layers(generated["$defs"])
     for extension in extensions:
         section = definitions[extension.section.__name__]
         section["properties"] |= definitions.pop(names[extension])["properties"]
         section["additionalProperties"] = False
     for kind in kinds:
-        definitions[names[kind]]["properties"]["type"] = {"enum": _spellings(kind)}
-    definitions["layer"] = _any_layer({kind: names[kind] for kind in kinds})
-    definitions["known_layer"] = _known_layer()
+        definitions[names[kind]]["properties"]["type"] = {"enum": _list_type_names(kind)}
+    definitions["layer"] = _describe_any_layer({kind: names[kind] for kind in kinds})
+    definitions["known_layer"] = _describe_known_layer()
     blocks = definitions[NetworkConfig.__name__]["properties"]["blocks"]
     blocks["anyOf"] = [
-        {"type": ["object", "null"], "additionalProperties": _definition(definitions[names[LayerBlock]])}
+        {
+            "type": ["object", "null"],
+            "additionalProperties": _describe_block_definition(definitions[names[LayerBlock]]),
+        }
     ]
 
     root = definitions.pop(names[RunConfig])
     keys = root["properties"] | HYDRA_KEYS
     for group in GROUPS:
-        keys[group] = _either(keys.get(group, {"type": "null"}), *_option_of(group))
+        keys[group] = _allow_also(keys.get(group, {"type": "null"}), *_describe_group_choice(group))
     return {
         "$schema": DIALECT,
         **root,
@@ -87,29 +90,29 @@ def run_file_schema() -> JsonSchemaValue:
         "properties": keys,
         # A schema cannot read the names of blocks, so any type passes where there may be some.
         "if": {"anyOf": [{"required": ["defaults"]}, {"properties": {"network": {"required": ["blocks"]}}}]},
-        "else": {"properties": {"network": _known_layers_within()}},
+        "else": {"properties": {"network": _describe_known_stacks()}},
         "definitions": definitions,
     }
 
 
-def _either(schema: JsonSchemaValue, *others: Mapping[str, Any]) -> JsonSchemaValue:
-    """`schema` or one of the others, with its description and default left where editors look for them."""
+def _allow_also(schema: JsonSchemaValue, *others: Mapping[str, Any]) -> JsonSchemaValue:
+    """Widen `schema` to accept `others` too, keeping its description and default where editors look for them."""
     notes = {key: value for key, value in schema.items() if key in ("description", "default")}
     rule = {key: value for key, value in schema.items() if key not in notes}
     return {**notes, "anyOf": [*(rule["anyOf"] if rule.keys() == {"anyOf"} else [rule]), *others]}
 
 
-def _option_of(group: str) -> list[JsonSchemaValue]:
-    """The packaged names are offered, but any is valid: it may be that of a file beside the run file."""
-    return [{"enum": sorted(packaged_options(group))}, {"type": "string"}]
+def _describe_group_choice(group: str) -> list[JsonSchemaValue]:
+    """The schemas for choosing a group's option. Packaged names are offered, but any name may be a user's file."""
+    return [{"enum": sorted(list_packaged_options(group))}, {"type": "string"}]
 
 
-def _spellings(kind: type[Layer]) -> list[str]:
+def _list_type_names(kind: type[Layer]) -> list[str]:
     return [kind.type_name, *kind.shorthands()]
 
 
-def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
-    """Chosen by `type`, so that a mistake is reported against one kind and not against them all."""
+def _describe_any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
+    """The schema of a layer. It branches on `type`, so that a mistake is reported against one kind and not all."""
     bare = [
         name
         for kind in definition_names
@@ -123,7 +126,7 @@ def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
         "properties": {"type": {"anyOf": [known, {"type": "string"}]}},
         "allOf": [
             {
-                "if": {"required": ["type"], "properties": {"type": {"enum": _spellings(kind)}}},
+                "if": {"required": ["type"], "properties": {"type": {"enum": _list_type_names(kind)}}},
                 "then": {"$ref": f"#/definitions/{name}"},
             }
             for kind, name in definition_names.items()
@@ -132,21 +135,21 @@ def _any_layer(definition_names: Mapping[type[Layer], str]) -> JsonSchemaValue:
     return {"anyOf": [{"enum": bare}, mapping, {"type": "string", "not": known}]}
 
 
-def _known_layer() -> JsonSchemaValue:
-    """A layer whose type is no block's name, and likewise the layers in it."""
+def _describe_known_layer() -> JsonSchemaValue:
+    """The schema of a layer whose `type`, like those of the layers inside it, is a registered kind and not a block."""
     known = {"anyOf": [{"enum": list(layer_types())}, INTERPOLATION]}
-    inner = _known_layers_within()["properties"]
+    inner = _describe_known_stacks()["properties"]
     return {"if": {"type": "string"}, "then": known, "else": {"properties": {"type": known, **inner}}}
 
 
-def _known_layers_within() -> JsonSchemaValue:
+def _describe_known_stacks() -> JsonSchemaValue:
     return {
         "properties": {option: {"items": {"$ref": "#/definitions/known_layer"}} for option in STACK_OPTIONS}
     }
 
 
-def _definition(block: JsonSchemaValue) -> JsonSchemaValue:
-    """An entry of `network.blocks`, from the schema of a `block` layer."""
+def _describe_block_definition(block: JsonSchemaValue) -> JsonSchemaValue:
+    """Derive the schema of an entry of `network.blocks` from that of a `block` layer."""
     params = {
         "description": "Each parameter's default. The layers read it as `${params.NAME}`.",
         "type": "object",
@@ -155,12 +158,12 @@ def _definition(block: JsonSchemaValue) -> JsonSchemaValue:
     return block | {"properties": {name: options[name] for name in DEFINITION_KEYS}}
 
 
-def _with_layers_linked(schema: Any) -> Any:
-    """With each mark for a layer replaced by a link, and with references allowed as the items of lists."""
+def _link_layers(schema: Any) -> Any:
+    """Replace each `ANY_LAYER` mark by a link to the layer schema, and allow references as the items of lists."""
     if schema == ANY_LAYER:
         return {"$ref": "#/definitions/layer"}
     if isinstance(schema, dict):
-        linked = {key: _with_layers_linked(value) for key, value in schema.items()}
+        linked = {key: _link_layers(value) for key, value in schema.items()}
         is_list = "items" in schema and "type" in schema
-        return linked | {"items": _either(linked["items"], INTERPOLATION)} if is_list else linked
-    return [_with_layers_linked(item) for item in schema] if isinstance(schema, list) else schema
+        return linked | {"items": _allow_also(linked["items"], INTERPOLATION)} if is_list else linked
+    return [_link_layers(item) for item in schema] if isinstance(schema, list) else schema

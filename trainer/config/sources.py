@@ -11,11 +11,11 @@ AnySource = str | list[str] | dict[str, Any]
 WrittenSource = str | list[str] | dict[str, str] | Code
 PACKAGED_PREFIX = "sklearn:"
 MEMORY_PREFIX = "memory:"
-"""With the name of a split, it stands for a frame that was given to `stackfit.fit`."""
+"""The prefix of a source such as `memory:train`, which stands for a frame that was given to `stackfit.fit`."""
 
 
-def source_names(source: Any) -> list[str]:
-    """The paths and patterns in a source, as they are written, or the name of its code."""
+def list_source_names(source: Any) -> list[str]:
+    """The paths and patterns in a source as they are written, or its `_target_` if it is code."""
     if names_code(source):
         return [source[TARGET]]
     if isinstance(source, dict):
@@ -26,7 +26,7 @@ def source_names(source: Any) -> list[str]:
 def require_source(value: Any) -> AnySource:
     if names_code(value):
         Code.parse(value)
-    paths = source_names(value)
+    paths = list_source_names(value)
     if not paths or not all(isinstance(path, str) and path for path in paths):
         raise ValueError(
             "give a path, a list of tables, a mapping from field names to array files or folders, or a `_target_`"
@@ -34,7 +34,7 @@ def require_source(value: Any) -> AnySource:
     return cast(AnySource, value)
 
 
-def _source_or_share(value: object) -> object:
+def _require_source_or_share(value: object) -> object:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return require_source(value)
     if not 0 <= value < 1:
@@ -44,5 +44,5 @@ def _source_or_share(value: object) -> object:
 
 Source = Annotated[AnySource, PlainValidator(require_source, json_schema_input_type=WrittenSource)]
 SourceOrShare = Annotated[
-    AnySource | float, PlainValidator(_source_or_share, json_schema_input_type=WrittenSource | float)
+    AnySource | float, PlainValidator(_require_source_or_share, json_schema_input_type=WrittenSource | float)
 ]

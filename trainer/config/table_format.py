@@ -22,13 +22,13 @@ class TableFormat(Options):
     day_first: bool | None = None
     """Whether `01/02/2024` is the first of February, for a column that can be read both ways."""
     notation: Literal["training", "file"] = "training"
-    """Whether later files keep the decimal mark and the order of day and month of training, or each shows its own."""
+    """Whether later files must use training's decimal mark and order of day and month, or each may show its own."""
     year_first: bool | None = None
     """Whether `24-03-25` is a day of 2024, for a column that can be read both ways."""
     first_year: Annotated[int, Field(ge=1000, le=9900)] | None = None
     """The earliest year that two digits can stand for. By default, one that keeps a column's years together."""
     clock: Literal["hours", "minutes"] | None = None
-    """What the 12 of `12:30` counts, for a column that does not show it."""
+    """Whether the 12 of `12:30` counts hours or minutes, for a column that does not show which."""
     match_case: bool = False
     """Whether labels that differ only in letter case, such as `mW` and `MW`, stay apart."""
     missing: OneOrMore[Name] = Field(default_factory=list)
@@ -36,7 +36,7 @@ class TableFormat(Options):
     not_missing: OneOrMore[Name] = Field(default_factory=list)
     """Usual missing marks that are real labels here, such as `NA` for Namibia."""
     label_separator: Annotated[str, Field(min_length=1)] | None = None
-    """What parts the labels in a target's cell, such as the `#` of `rust#scab`."""
+    """The text that separates the labels in a target's cell, such as the `#` of `rust#scab`."""
     skip_rows: OneOrMore[Name] = Field(default_factory=list)
     """Rows that are not data, such as units or totals, each named by the text of its first filled cell."""
     pad_rows: bool = False
@@ -48,13 +48,13 @@ class TableFormat(Options):
     times_as_dates: bool = False
     """Whether a workbook's cells that hold only a time are moments of its day zero, in 1899 or 1904."""
     flatten: bool = True
-    """Whether a nested record becomes columns such as `device.temp`. Otherwise it is one column of text."""
+    """Whether a nested record becomes columns such as `device.temp`. If false, it is one column of text."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that has the named columns."""
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
+    def _check_encoding(cls, name: str | None) -> str | None:
         try:
             "".encode(name or "utf-8")
         except LookupError:

@@ -8,31 +8,34 @@ from typing import Any, Self
 
 from layers.options import Options
 from layers.user_code.spec import FOLDER, names_code
-from trainer.config.sources import source_names
+from trainer.config.sources import list_source_names
 
 WILDCARDS = frozenset("*?[")
 
 
 class Whereabouts(Options):
-    """Where some settings were stored, and what lay at the absolute paths that they name."""
+    """The folder in which a run's settings were stored, and the size of each file that they name by absolute path."""
 
     home: str
     """The folder of the run or the sweep."""
     sizes: dict[str, int | None]
-    """By path: the bytes of a file, or `None` for a folder or a pattern."""
+    """By path, the size of a file in bytes, or None for a folder or a pattern."""
 
     @classmethod
     def of(cls, paths: Iterable[str], home: Path) -> Self:
         present = [Path(path) for path in paths if os.path.isabs(path) and _is_there(Path(path))]  # noqa: PTH117
-        return cls(home=str(home.resolve()), sizes={str(path): _size(path) for path in present})
+        return cls(home=str(home.resolve()), sizes={str(path): _measure_size(path) for path in present})
 
     def relocate(self, stored: Any, home: Path) -> Any:
-        """Give plain data with each path followed from `home`, which is where the settings lie now."""
+        """Update the paths in `stored` settings, given that their folder is now `home`."""
         moves = self._find_moves(home.resolve())
         return _replace_paths(stored, moves) if moves else stored
 
     def _find_moves(self, home: Path) -> dict[str, str]:
-        """A path that still exists stays, unless all the files lie around `home` as they did, as in a copy."""
+        """Map old paths to new.
+
+        A path that still exists stays, unless all the files also lie around `home`, as in a copy.
+        """
         if home == Path(self.home):
             return {}
         anchor = Path(self.home).anchor  # no relative path leads to another drive
@@ -41,7 +44,9 @@ class Whereabouts(Options):
             for path in self.sizes
             if Path(path).anchor == anchor and anchor
         }
-        matches = [_size(place) == self.sizes[path] for path, place in places.items() if self.sizes[path]]
+        matches = [
+            _measure_size(place) == self.sizes[path] for path, place in places.items() if self.sizes[path]
+        ]
         is_copy = bool(matches) and all(matches)
         return {
             path: str(place)
@@ -50,20 +55,21 @@ class Whereabouts(Options):
         }
 
 
-def paths_in(settings: dict[str, Any]) -> Iterator[str]:
-    """The data, the plug-ins, the user's code and the local models that the plain settings of a run name."""
+def list_stored_paths(settings: dict[str, Any]) -> Iterator[str]:
+    """Yield the paths that a run's plain settings name: data, checkpoint, plug-ins, own code and local models."""
     for source in (settings["data"][split] for split in ("train", "validation", "test")):
         if isinstance(source, str | list | dict) and not names_code(source):
-            yield from source_names(source)
+            yield from list_source_names(source)
     yield from filter(None, [settings["train"]["init_from"], *settings["plugins"]])
-    yield from _folders_in(settings)
+    yield from _list_folders(settings)
 
 
-def _folders_in(value: Any) -> Iterator[str]:
+def _list_folders(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from (value[key] for key in (FOLDER, "model") if isinstance(value.get(key), str))
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _folders_in(inner)
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _list_folders(inner)
 
 
 def _replace_paths(value: Any, moves: dict[str, str]) -> Any:
@@ -82,5 +88,5 @@ def _is_there(path: Path) -> bool:
     return fixed != path and any(fixed.glob(str(path.relative_to(fixed))))
 
 
-def _size(path: Path) -> int | None:
+def _measure_size(path: Path) -> int | None:
     return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113

@@ -16,7 +16,7 @@ from layers.errors import InputError, Key, suggestion
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
 MAX_VALUES = 50_000
-"""After aliases are expanded."""
+"""The most values that a file may hold once its aliases are expanded."""
 
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -32,13 +32,13 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes whatever either this loader or a YAML 1.1 one would not read back as text."""
+    """A dumper that quotes any text which our loader or a YAML 1.1 loader would read back as something else."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Only double quotes keep every line break as it is, and on one line."""
+        """Write text with line breaks or control characters in double quotes, which alone keep it exact and on one line."""
         return self.represent_scalar("tag:yaml.org,2002:str", text, None if text.isprintable() else '"')
 
 
@@ -78,27 +78,27 @@ def load(text: bytes | str, name: str) -> Document:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        fix = _remedy(problem, text)
+        fix = _suggest_remedy(problem, text)
         raise InputError(
             f"not valid YAML: {problem}", fix=fix, place=f"{name}:{mark.line + 1 if mark else 1}"
         ) from None
     except yaml.YAMLError:
         raise InputError("the file is not UTF-8 text", fix="save it as UTF-8", place=name) from None
     except RecursionError:
-        raise _too_deep(name) from None
+        raise _make_depth_error(name) from None
     return document
 
 
 def dump(values: object, *, inline: bool = False) -> str:
-    """A run file that gives back `values`; or, with `inline`, one key or value as it is, on one line."""
-    values = values if inline else escaped(values)
+    """Write `values` as a run file that reads back the same. With `inline`, write one line and leave `${` unescaped."""
+    values = values if inline else escape_references(values)
     text = yaml.dump(
         values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=inline, width=2**30
     )
     return text.removesuffix("...\n").strip() if inline else text
 
 
-def _remedy(problem: str, text: bytes | str) -> str:
+def _suggest_remedy(problem: str, text: bytes | str) -> str:
     if "\\t" in problem:
         return "use spaces, not tabs"
     if "'`'" in problem:
@@ -108,21 +108,21 @@ def _remedy(problem: str, text: bytes | str) -> str:
     return "check the indentation, brackets and quotes here"
 
 
-def escaped(values: object) -> object:
-    """Resolved text that holds `${` must not be taken for a reference the next time."""
+def escape_references(values: object) -> object:
+    """Escape each `${` in resolved values, so that it is not taken for a reference when they are read again."""
     if isinstance(values, dict):
-        return {key: escaped(value) for key, value in values.items()}
+        return {key: escape_references(value) for key, value in values.items()}
     if isinstance(values, list):
-        return [escaped(value) for value in values]
+        return [escape_references(value) for value in values]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", values) if isinstance(values, str) else values
 
 
-def _too_deep(place: str) -> InputError:
+def _make_depth_error(place: str) -> InputError:
     return InputError(f"the settings nest more than {MAX_DEPTH} deep", fix="flatten them", place=place)
 
 
 class _Builder:
-    """Plain values from YAML nodes, noting lines, and stopping at the limits before any cost is paid."""
+    """Builds plain values from YAML nodes, records their lines, and stops as soon as a size limit is passed."""
 
     def __init__(self, loader: _Loader, name: str, lines: dict[Key, int]) -> None:
         self.loader = loader
@@ -136,7 +136,7 @@ class _Builder:
     def build(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         self.built += 1
         if depth > MAX_DEPTH:
-            raise _too_deep(self.place(node))
+            raise _make_depth_error(self.place(node))
         if self.built > MAX_VALUES:
             fix = "use fewer aliases, or a `block` with `repeat`"
             raise InputError(
@@ -146,7 +146,7 @@ class _Builder:
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
-            return self.mapping(node, key, depth + 1)
+            return self.build_mapping(node, key, depth + 1)
         if node.tag.rpartition(":")[2] not in ("str", *_SCALARS):
             raise InputError(
                 f"the tag `{node.tag}` is not supported", fix="remove it", place=self.place(node)
@@ -157,7 +157,7 @@ class _Builder:
             problem = f"{node.value!r:.60} is not a valid {node.tag.rpartition(':')[2]}"
             raise InputError(problem, fix="correct it, or put it in quotes", place=self.place(node)) from None
 
-    def mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
+    def build_mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for name, value in node.value:

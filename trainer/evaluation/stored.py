@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource, source_names
+from trainer.config.sources import AnySource, list_source_names
 from trainer.data.tally import Tally
 from trainer.evaluation.comparison import ComparedModel
 from trainer.evaluation.scoring import Evaluation
@@ -32,7 +32,7 @@ class ModelEvaluation:
         """The name of the scored rows: `test`, `validation`, or the name of the file that was given."""
         if self.source is None:
             return "test" if self.model.config.data.test else "validation"
-        return ", ".join(Path(name).name for name in source_names(self.source))
+        return ", ".join(Path(name).name for name in list_source_names(self.source))
 
     @property
     def rows_text(self) -> str:

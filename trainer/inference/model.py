@@ -13,9 +13,9 @@ from layers.errors import InputError
 from layers.user_code.permission import allowed_names, allowing, require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config.code_digests import describe_changes
-from trainer.config.composition import for_inference
+from trainer.config.composition import adapt_for_inference
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource, source_names
+from trainer.config.sources import AnySource, list_source_names
 from trainer.data.rows import Array, Rows, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, loader_for
@@ -47,7 +47,7 @@ class Model:
     def __init__(
         self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
     ) -> None:
-        """`config` is the checkpoint's, as `for_inference` gives it. `frames` are the data that it names in memory."""
+        """`config` is the checkpoint's, as `adapt_for_inference` gives it. `frames` are the data that it names in memory."""
         self._frames = frames or {}
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
@@ -63,7 +63,7 @@ class Model:
     @classmethod
     def open(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
         checkpoint = Checkpoint.read(folders.checkpoint_path(path))
-        return cls(checkpoint, for_inference(checkpoint.config, overrides))
+        return cls(checkpoint, adapt_for_inference(checkpoint.config, overrides))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the weights and the settings, but no training rows."""
@@ -200,7 +200,7 @@ class Model:
             )
         dataset = load_dataset(data, self.encoding)
         if dataset.digest != self.checkpoint.data_digest:
-            names = ", ".join(source_names(data.train))
+            names = ", ".join(list_source_names(data.train))
             problem = f"{names} has changed since training, so its validation rows are lost"
             raise InputError(problem, fix="name the data to score with --data")
         return dataset.splits["validation"]

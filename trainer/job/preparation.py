@@ -32,7 +32,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     init_from, mistakes = composition.config.train.init_from, Mistakes()
     composition, source_notes = _apply_source_settings(composition)
     composition, encoding_notes = _store_detected_encoding(composition)
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         composition = replace(composition, config=check_own_code(composition.config))
         with filed_under("train", "monitor"):
             Monitor.of(composition.config.train).require_known()
@@ -48,7 +48,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
     composition, dataset = _prepare_pretrained_fields(composition, dataset, load)
     composition, dataset = _share_vocabularies(composition, dataset, load)
     config = composition.config
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         with mistakes.gather():
             require_installed(config.logger)
         with mistakes.gather():
@@ -64,7 +64,7 @@ def check_network(composition: Composition) -> tuple[Graph, Job | None]:
     If no data is set, the inputs declare shapes and the job is None.
     """
     if composition.config.data == DataConfig():
-        with composition.places.blamed():
+        with composition.places.locate_mistakes():
             return graph_of(composition.config, None), None
     job = prepare(composition)
     return job.graph, job
@@ -98,7 +98,7 @@ def _prepare_pretrained_fields(
 ) -> tuple[Composition, Dataset]:
     config = composition.config
     readers = find_first_readers(config.network.layers or [], dataset.encoding)
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         if not readers or config.train.init_from:
             require_prepared(readers, dataset.encoding)
             return composition, dataset
@@ -111,7 +111,7 @@ def _share_vocabularies(
 ) -> tuple[Composition, Dataset]:
     """Encode the data again if fields share an embedding, which only the wired network shows."""
     config = composition.config
-    with composition.places.blamed():
+    with composition.places.locate_mistakes():
         with filed_under(*LAYERS):
             groups = find_unmerged_groups(config.network.layers or [], dataset.encoding)
         if not groups:

@@ -9,7 +9,7 @@ from trainer.config.optimization import USUALLY_UNDECAYED
 
 
 def _list_names(node: Node, tensor: str) -> list[str]:
-    """The names by which a tensor can be matched: its layer's type, and each run of the parts of `BLOCK.LAYER.TENSOR`."""
+    """The names that match a tensor: its layer's type, and each run of the parts of `BLOCK.LAYER.TENSOR`."""
     parts = f"{node.name}.{tensor}".split(".")
     runs = (parts[start:end] for start in range(len(parts)) for end in range(start + 1, len(parts) + 1))
     return [node.layer.type_name, *map(".".join, runs)]

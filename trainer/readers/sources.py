@@ -9,7 +9,7 @@ import polars as pl
 from layers.errors import InputError, Mistakes, nearest
 from layers.user_code.spec import names_code
 from trainer.config.data import DataConfig
-from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX, AnySource, source_names
+from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX, AnySource, list_source_names
 from trainer.readers.base import READERS, Reader, SourceSettings
 from trainer.readers.in_memory import Readable, get_held_frame
 from trainer.readers.python_values import Records
@@ -83,7 +83,7 @@ def require_files(source: AnySource) -> None:
 
 
 def _list_named_paths(source: AnySource) -> list[Path]:
-    names = [] if names_code(source) else source_names(source)
+    names = [] if names_code(source) else list_source_names(source)
     return [Path(name) for name in names if not name.startswith((PACKAGED_PREFIX, MEMORY_PREFIX))]
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 
 from layers.errors import InputError
-from trainer.config.whereabouts import Whereabouts, paths_in
+from trainer.config.whereabouts import Whereabouts, list_stored_paths
 from trainer.storage import atomic, folders
 from trainer.storage.description import FORMAT, Description, describe, foreign
 from trainer.storage.folders import FIXED_WEIGHTS
@@ -33,7 +33,7 @@ class Checkpoint(Description):
         """`without` are tensors to leave out, which `write_fixed` has put beside it."""
         config = self.config.model_copy(update={"plugins": []}).to_dict()
         content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
-        content["whereabouts"] = Whereabouts.of(paths_in(config), folders.home_of(path)).to_dict()
+        content["whereabouts"] = Whereabouts.of(list_stored_paths(config), folders.home_of(path)).to_dict()
         if without:
             content = _changed_weights(
                 content, lambda layer, own: {k: v for k, v in own.items() if k not in without.get(layer, {})}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from layers.errors import InputError
 from trainer.config.run import RunConfig
-from trainer.config.sources import AnySource, source_names
+from trainer.config.sources import AnySource, list_source_names
 from trainer.readers.sources import list_paths
 from trainer.readers.tables.files.parts import is_pattern, is_table_folder
 from trainer.storage import folders
@@ -59,5 +59,7 @@ def list_data_files(configs: Iterable[RunConfig], given: AnySource | None = None
     sources = [source for config in configs for source in config.data.sources().values()]
     if given is not None:
         sources.append(given)
-    patterns = [Path(name) for source in sources for name in source_names(source) if is_pattern(Path(name))]
+    patterns = [
+        Path(name) for source in sources for name in list_source_names(source) if is_pattern(Path(name))
+    ]
     return [*patterns, *(path for source in sources for path in list_paths(source))]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from trainer.config.composition import for_inference
+from trainer.config.composition import adapt_for_inference
 from trainer.dataset.row_loader import RowLoader
 from trainer.storage import folders
 from trainer.storage.table_writer import write_table
@@ -42,6 +42,6 @@ def load_fold_models(folder: Path, record: SweepRecord, winner: Trial) -> Iterat
 
     for path, settings in list(record.list_runs(winner).items())[: record.settings.folds]:
         checkpoint = Checkpoint.read(folders.checkpoint_path(folder / path))
-        config = for_inference(checkpoint.config, [])
+        config = adapt_for_inference(checkpoint.config, [])
         data = config.data.clone(train=settings["data"]["train"])
         yield Model(checkpoint, config.model_copy(update={"data": data}))

@@ -45,7 +45,7 @@ class Planner:
         self.fixed = list(map(parse_override, fixed))
         self.draft = self.composer.draft(self.fixed, Mistakes())
         in_file = {}
-        with self.draft.places.blamed(), filed_under("sweep"):
+        with self.draft.places.locate_mistakes(), filed_under("sweep"):
             self.settings = SweepConfig.parse(self.draft.settings.get("sweep") or {})
             for key, value in self.settings.params.items():
                 with filed_under("params", key):
@@ -107,7 +107,7 @@ class Planner:
         overrides = [parse_override(f"{key}={value}") for key, value in point.items()]
         composition = self.composer.compose([*self.fixed, *overrides])
         config = composition.config
-        with composition.places.blamed():
+        with composition.places.locate_mistakes():
             if config.train.num_nodes > 1:
                 fix = (
                     "spread the trials over the nodes with a launcher, such as hydra/launcher=submitit_slurm"

@@ -7,7 +7,7 @@ from typing import Any, Self
 from layers.errors import InputError
 from layers.options import Options
 from trainer.config.run import PruneConfig, SweepConfig
-from trainer.config.whereabouts import Whereabouts, paths_in
+from trainer.config.whereabouts import Whereabouts, list_stored_paths
 from trainer.storage import atomic, folders
 from trainer.storage.description import describe, follow_whereabouts, parse_stored
 from trainer.storage.upgrade import VERSION, upgrade
@@ -59,7 +59,7 @@ class SweepRecord(Options):
 
     def write(self, folder: Path) -> None:
         paths = [self.working_folder, *filter(None, [self.run_file, self.config_dir])]
-        paths += {path for trial in self.trials if trial.config for path in paths_in(trial.config)}
+        paths += {path for trial in self.trials if trial.config for path in list_stored_paths(trial.config)}
         content = self.to_dict() | {"whereabouts": Whereabouts.of(sorted(paths), folder).to_dict()}
         atomic.write(folder / folders.SWEEP, json.dumps(content, ensure_ascii=False))
 

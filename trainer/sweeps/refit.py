@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from layers.kinds.boundary.spec import scored_layers
-from trainer.config.composition import Composition, for_inference
+from trainer.config.composition import Composition, adapt_for_inference
 from trainer.config.run import RunConfig
 from trainer.job.preparation import prepare
 from trainer.sweeps.out_of_fold import load_fold_models
@@ -41,7 +41,7 @@ def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfi
     tuned: dict[str, Any] = dict(refit.train.tuned)
     if not names:
         return tuned
-    network = make_network(job.graph, for_inference(refit, []).train)
+    network = make_network(job.graph, adapt_for_inference(refit, []).train)
     split = job.dataset.sampler.for_statistics()
     heads = [Predictor(network, split).outputs[name].node.name for name in names]
     # The statistics of the heads say which class is the rarer.

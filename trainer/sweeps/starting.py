@@ -34,7 +34,7 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
     """Check a new sweep's first trials against the data. Give its record, and the job of its first valid trial."""
     jobs = [checks.try_prepare(composition) for _, composition in planner.first_trials]
     settings, valid = planner.settings, keep_valid(jobs)
-    with planner.draft.places.blamed():
+    with planner.draft.places.locate_mistakes():
         objective = checks.choose_objective(settings.objective, valid, planner.draft.hydra.direction)
         comparability.require_one_problem(valid, planner.compose_extremes(), objective)
     train = max((job.config.train for job in valid), key=lambda train: train.devices)

@@ -12,9 +12,9 @@ from layers.user_code.permission import require_allowed
 from layers.user_code.spec import targets_in
 from trainer.config import yaml_text
 from trainer.config.code_digests import describe_changes
-from trainer.config.composition import Composition, revised
+from trainer.config.composition import Composition, revise_config
 from trainer.config.run import RunConfig
-from trainer.config.stamp import follow_stamp, make_stamp, stamped_version
+from trainer.config.stamp import follow_stamp, make_stamp, read_stamped_version
 from trainer.dataset.loading import load_dataset
 from trainer.errors import RunError
 from trainer.job import Job, graph_of
@@ -84,7 +84,7 @@ def write_config(config: RunConfig, folder: Path) -> None:
 
 def _read_config(path: Path) -> RunConfig:
     settings = follow_stamp(yaml_text.load_file(path).values, path)
-    stored = {"format_version": stamped_version(path), "config": settings}
+    stored = {"format_version": read_stamped_version(path), "config": settings}
     invalid = InputError(f"{path} was not written by a run", fix="train it with `stackfit train`")
     return parse_stored(RunConfig, upgrade(stored, path, invalid)["config"], path)
 
@@ -116,7 +116,7 @@ def _stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
     else:
         fix = "name the folder of a run, or start one with `stackfit train`"
         raise InputError(f"{folder} holds no run", fix=fix)
-    return revised(config, overrides, CHANGEABLE)
+    return revise_config(config, overrides, CHANGEABLE)
 
 
 def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoint | None"]:
@@ -129,7 +129,7 @@ def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoin
     last = Checkpoint.read(folder / folders.LAST)
     if last.training is None:
         raise InputError(f"{folder / folders.LAST} holds only weights", fix="use it as `train.init_from`")
-    config = revised(last.config, overrides, CHANGEABLE)
+    config = revise_config(last.config, overrides, CHANGEABLE)
     if (config.train.epochs or 0) < last.epoch:
         fix = "give `train.epochs` at least that"
         raise InputError(f"the run has done {last.epoch} epochs already", fix=fix)

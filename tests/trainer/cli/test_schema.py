@@ -7,9 +7,9 @@ from jsonschema import Draft7Validator
 from layers.errors import InputError
 from tests.layers.cases import CASES
 from trainer.config.composition import compose
-from trainer.config.groups import GROUPS, packaged, packaged_options
+from trainer.config.groups import GROUPS, list_packaged_options, packaged
 from trainer.config.own_files import WHOLE_RUN_GROUPS
-from trainer.config.schema import run_file_schema
+from trainer.config.schema import build_run_file_schema
 
 RIGHT = [
     "{optimizer: sgd, schedule: step, engine: tuned, network: mlp, data: digits, experiment: digits_sgd}",
@@ -47,18 +47,18 @@ WRONG = [
 
 @pytest.fixture(scope="module")
 def validator():
-    return Draft7Validator(run_file_schema())
+    return Draft7Validator(build_run_file_schema())
 
 
 def test_the_command_prints_a_valid_schema(stackfit):
     schema = stackfit("schema").json
     Draft7Validator.check_schema(schema)
-    assert schema == run_file_schema()
+    assert schema == build_run_file_schema()
 
 
 def test_every_packaged_option_fits(validator):
     for group in GROUPS:
-        for option in packaged_options(group):
+        for option in list_packaged_options(group):
             values = packaged(group, option)
             assert list(validator.iter_errors(values if group in WHOLE_RUN_GROUPS else {group: values})) == []
 

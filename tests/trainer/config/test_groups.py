@@ -4,7 +4,7 @@ import pytest
 
 from layers.errors import InputError
 from trainer.config.composition import compose
-from trainer.config.groups import packaged_options
+from trainer.config.groups import list_packaged_options
 
 BESIDE = {
     "optimizer/fast.yaml": "type: sgd\nlr: 1e-1",
@@ -27,12 +27,12 @@ def composed(put):
 
 @pytest.mark.parametrize("group", ["optimizer", "schedule"])
 def test_each_packaged_option_chooses_the_type_of_its_name(group):
-    for option in packaged_options(group):
+    for option in list_packaged_options(group):
         assert getattr(compose(None, [f"{group}={option}"]).config, group).type == option
 
 
 def test_each_packaged_experiment_composes():
-    for option in packaged_options("experiment"):
+    for option in list_packaged_options("experiment"):
         assert compose(None, [f"experiment={option}"]).config != compose(None, []).config
 
 

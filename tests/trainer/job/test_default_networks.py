@@ -8,7 +8,7 @@ from PIL import Image
 
 import stackfit as front_door
 from trainer.config.composition import compose
-from trainer.config.groups import packaged_options
+from trainer.config.groups import list_packaged_options
 from trainer.job.preparation import prepare
 
 ROWS = 20
@@ -111,7 +111,9 @@ WITH_THEIR_TASKS = {"unet", "pretrained", "cnn_forecast", "rnn_forecast", "gpt",
 """These need other data, and are trained by the tests of their tasks."""
 
 
-@pytest.mark.parametrize("network", sorted(packaged_options("network").keys() - {"auto"} - WITH_THEIR_TASKS))
+@pytest.mark.parametrize(
+    "network", sorted(list_packaged_options("network").keys() - {"auto"} - WITH_THEIR_TASKS)
+)
 def test_every_packaged_network_trains(mixed, arrays, stackfit, network):
     columns = {
         "rnn_text": "note label",

@@ -68,7 +68,7 @@ def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:
 
 
 def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
-    """Choose a batch size, a power of two that grows with the data, and the epochs for a roughly fixed count of steps."""
+    """Choose a batch size, a power of two that grows with the data, and the epochs for a set number of steps."""
     inputs, samples = dataset.encoding.inputs, dataset.sampler.epoch_size
     recipes = [target.recipe() for target in dataset.encoding.targets]
     wanted, largest = (samples / 32, 256) if all(each.is_cheap for each in inputs) else (samples / 128, 128)
@@ -89,7 +89,7 @@ def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
 def _add_network(
     defaults: Defaults, encoding: Encoding, config: RunConfig, table: TableRecipe | None
 ) -> Defaults:
-    """Add the default network and its training settings: from the first target that has one, or else from the inputs."""
+    """Add the default network and its training settings: from the first target that has one, or from the inputs."""
     is_pretrained = config.network.pretrained
     for target in encoding.targets:
         layers = target.default_network(encoding.inputs, encoding.targets, is_pretrained=is_pretrained)

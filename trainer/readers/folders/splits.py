@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
-from trainer.config.sources import AnySource, source_names
+from trainer.config.sources import AnySource, list_source_names
 from trainer.data.media import media_suffixes
 from trainer.readers.folders.listing import SPLIT_NAMES, list_visible_entries, list_visible_files
 
@@ -20,7 +20,8 @@ def keep_open_splits(found: Mapping[str, AnySource], data: DataConfig) -> dict[s
 def describe_splits(root: Path, splits: Mapping[str, AnySource], holds: str, why_unused: str) -> list[str]:
     """Write notes for the user on which subfolder became which split, and which subfolders were left out."""
     used = {
-        split: [Path(name).relative_to(root) for name in source_names(each)] for split, each in splits.items()
+        split: [Path(name).relative_to(root) for name in list_source_names(each)]
+        for split, each in splits.items()
     }
     roles = ", ".join(
         " with ".join(f"`{path.as_posix()}`" for path in paths) + f" is `data.{split}`"

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, Mistakes
-from trainer.config.sources import MEMORY_PREFIX, source_names
+from trainer.config.sources import MEMORY_PREFIX, list_source_names
 from trainer.data.column_types import Date, Number, Verbatim
 from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, joined
 from trainer.data.tally import Tally
@@ -137,7 +137,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         If the file is lost or changed, return None, or raise `InputError` if `later` cannot do without it.
         """
         source, plan = self.data.sources()[split], WindowPlan.parse(encoding.sampling)
-        names = ", ".join(source_names(source))
+        names = ", ".join(list_source_names(source))
         try:
             table = self._read(source, encoding)
             digest = plan.digests.get(split)

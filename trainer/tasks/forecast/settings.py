@@ -38,7 +38,7 @@ class ForecastSettings(DataExtension):
 
     def check(self, data: DataConfig) -> None:
         if self.forecast:
-            data.refuse_row_settings("forecast")
+            data.check_no_row_settings("forecast")
 
 
 def forecast_config(data: DataConfig) -> ForecastConfig:

@@ -19,4 +19,4 @@ class NextTokenSettings(DataExtension):
 
     def check(self, data: DataConfig) -> None:
         if self.next_token:
-            data.refuse_row_settings("next_token")
+            data.check_no_row_settings("next_token")

@@ -61,7 +61,8 @@ def forecast_origins(grid: Grid, encoding: Encoding) -> Indices:
             listed = times if len(times) <= TIMES_LISTED else [*times[: TIMES_LISTED - 1], "…", times[-1]]
             others = int(is_missing.any(1).sum()) - 1
             raise InputError(
-                f"`{name}` is needed over the horizon, and {grid.describe_series(series)} lacks it at {', '.join(listed)}"
+                f"`{name}` is needed over the horizon, "
+                f"and {grid.describe_series(series)} lacks it at {', '.join(listed)}"
                 + (f"; so do {others:,} other series" if others else ""),
                 fix=f"add rows for those times, with `{name}` filled in and the target blank",
                 place=table.place(int(steps[series][is_missing[series]][0])),

@@ -9,7 +9,7 @@ import polars as pl
 from layers.errors import InputError, counted, listing
 from layers.user_code.spec import names_code
 from trainer.config.data import DataConfig
-from trainer.config.sources import source_names
+from trainer.config.sources import list_source_names
 from trainer.data.column_types import ColumnType, File
 from trainer.data.rows import LearntRows, Rows
 from trainer.data.table import Table, line_numbers
@@ -68,7 +68,7 @@ class PairedFolderReader(Reader[Mapping[str, str]], name="paired_folders"):
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
         is_mapping = isinstance(source, dict) and not names_code(source)
-        return is_mapping and any(Path(name).is_dir() for name in source_names(source))
+        return is_mapping and any(Path(name).is_dir() for name in list_source_names(source))
 
     @property
     def folders(self) -> dict[str, Path]:
