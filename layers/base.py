@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from layers.wiring import Site
 
 Example = tuple[Any, ...]
-"""A mapping of options, then the shape of each input."""
+"""A test case of a layer kind: a mapping of options, followed by the shape of each input."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class Param:
     shape: tuple[int, ...]
     init: float | Uniform | Normal = 0.0
     role: Literal["learnt", "tracked", "precomputed", "fixed"] = "learnt"
-    """Set by the optimizer, by the layer as it trains, by a pass over the training rows, or by its publisher."""
+    """What sets the tensor: the optimizer, the layer as it trains, a pass over the training rows, or its publisher."""
     double: bool = False
-    """Kept in float64 whatever the network's precision."""
+    """Whether the tensor stays in float64 whatever the network's precision."""
 
 
 KINDS: "Registry[Layer]" = Registry("layer type", "layers/kinds/*/spec.py", "layers/tasks/*/*/spec.py")
@@ -62,17 +62,17 @@ class Layer(Options):
     examples: ClassVar[Sequence[Example]] = ()
     """Cases on which every engine is compared with the reference."""
     arity: ClassVar[tuple[int, float]] = (1, 1)
-    """The fewest and the most inputs."""
+    """The fewest and the most inputs that the layer takes."""
     takes_codes: ClassVar[bool] = False
-    """Reads integer codes, not numbers."""
+    """Whether the layer reads integer codes, such as tokens, and not numbers."""
     elementwise: ClassVar[bool] = False
-    """Each output value depends on the values at that position alone, in the same way at every position."""
+    """Whether each output value depends only on the input values at its position, in the same way everywhere."""
     keeps_features: ClassVar[bool] = False
-    """Output feature `i` is input feature `i`, rescaled or shifted. Elementwise layers are all like that."""
+    """Whether output feature `i` is input feature `i`, rescaled or shifted. True for all elementwise layers."""
     overwritable: ClassVar[bool] = False
-    """The output is a new tensor that the backward pass does not read."""
+    """Whether the next layer may overwrite the output: a new tensor that the backward pass does not read."""
     channels_last: ClassVar[bool] = False
-    """Runs faster on images that are stored pixel by pixel."""
+    """Whether the layer runs faster on images that are stored pixel by pixel."""
 
     name: Name | None = None
     """What `from` and overrides call this layer. By default `TYPE`, `TYPE_2`, and so on."""
@@ -96,7 +96,7 @@ class Layer(Options):
 
     @field_validator("name")
     @classmethod
-    def _addressable(cls, name: str | None) -> str | None:
+    def _check_name(cls, name: str | None) -> str | None:
         if name is not None and ("." in name or name.isdecimal()):
             raise InputError(
                 f"`{name}` cannot name a layer", fix="use a name that has no dot and is no number"
@@ -123,18 +123,18 @@ class Layer(Options):
 
     @abstractmethod
     def output_shape(self, *inputs: Any, **_: Any) -> Shape:
-        """Take one `Shape` per input. Raise `InputError` for whatever an engine could not run."""
+        """Compute the output's shape from one `Shape` per input. Raise `InputError` for what no engine could run."""
 
     def params(self, *inputs: Any, **_: Any) -> dict[str, Param]:
-        """Take one `Shape` per input. Engines receive these tensors as keyword arguments."""
+        """Declare the stored tensors, given one `Shape` per input. Engines receive them as keyword arguments."""
         return {}
 
     def module(self, *inputs: Any, **_: Any) -> "nn.Module | None":
-        """Take one `Shape` per input. A fresh module whose tensors are the `params`, if the layer brings one."""
+        """Build a fresh torch module that holds the `params`, given one `Shape` per input. Most layers have none."""
         return None
 
     def published_weights(self, *inputs: Any, **_: Any) -> "dict[str, Tensor]":
-        """Take one `Shape` per input. The values that its tensors start from, if they are not drawn."""
+        """Load the pretrained values of the stored tensors, given one `Shape` per input. Most layers have none."""
         return {}
 
     def spans_time(self, *inputs: Any, **_: Any) -> bool:
@@ -150,7 +150,7 @@ class Layer(Options):
         return -1, 1
 
     def for_members(self, count: int) -> "Layer | None":
-        """The layer that does this one's work for each member of an ensemble, if there is one."""
+        """The layer that does this layer's work for `count` members of an ensemble at once; None if there is none."""
         return self if self.elementwise else None
 
     def place(self, site: "Site", *sources: "Node") -> "Node":
@@ -158,9 +158,9 @@ class Layer(Options):
         return site.add(self, *sources)
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: Any, **_: Any) -> str:
-        """Write what the layer does when inferring, and give the name of the result.
+        """Add the layer's inference to an ONNX graph, and return the name of the result.
 
-        It takes the name of each input, then the stored tensors by keyword, as NumPy arrays.
+        The arguments are the name of each input, and then the stored tensors by keyword, as NumPy arrays.
         """
         raise InputError(
             f"the layer type `{self.type_name}` cannot be written as ONNX",
@@ -169,11 +169,11 @@ class Layer(Options):
 
 
 class CostlyLayer(Layer):
-    """A layer so slow that, frozen on an input, its outputs are worth storing for all epochs."""
+    """A layer so slow that its outputs are stored for all epochs when it is frozen and reads an input directly."""
 
 
 class Composite(Layer):
-    """A layer that stands for others. It overrides `place`, and no engine ever sees it."""
+    """A layer that expands into other layers. It overrides `place`, and no engine ever sees it."""
 
     def output_shape(self, *inputs: Any, **_: Any) -> Shape:
         raise TypeError(f"`{self.type_name}` is replaced by its parts before shapes are inferred")

@@ -11,13 +11,13 @@ from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, filed_under, suggestion
 
 ANY_LAYER = {"$comment": "any layer"}
-"""Stands in a JSON Schema for the union of all kinds, which is not known until plug-ins have loaded."""
+"""A placeholder in the JSON Schema for the union of all layer kinds, which is known only once plug-ins load."""
 STACK_OPTIONS = ("layers", "shortcut")
-"""The options that hold layers."""
+"""The options of a layer that hold lists of further layers."""
 
 
 def spelt_out(item: object) -> object:
-    """Turn a bare name into a mapping.
+    """Return a layer as a mapping, whether it is given as a bare name, a `Layer` or a mapping.
 
     >>> spelt_out("relu")
     {'type': 'relu'}
@@ -37,7 +37,7 @@ def layer_names(items: Sequence[object]) -> list[str]:
     taken = {str(item["name"]) for item in mappings if item.get("name") is not None}
     counts: Counter[str] = Counter()
 
-    def free_name(kind: str) -> str:
+    def find_free_name(kind: str) -> str:
         while True:
             counts[kind] += 1
             name = kind if counts[kind] == 1 else f"{kind}_{counts[kind]}"
@@ -45,7 +45,7 @@ def layer_names(items: Sequence[object]) -> list[str]:
                 return name
 
     return [
-        free_name(str(item.get("type", "layer"))) if item.get("name") is None else str(item["name"])
+        find_free_name(str(item.get("type", "layer"))) if item.get("name") is None else str(item["name"])
         for item in mappings
     ]
 
@@ -62,7 +62,7 @@ def parse_layers(items: object) -> list[Layer]:
             if name in seen:
                 raise InputError(f"two layers are named `{name}`", fix="rename one of them", key=("name",))
             seen.add(name)
-            kind, options = _kind_and_options(item)
+            kind, options = _split_kind_and_options(item)
             with mistakes.gather(index, subject=f"{name} ({kind.type_name})"):
                 layers.append(kind.parse(options | {"name": name}))
     mistakes.raise_any()
@@ -70,7 +70,7 @@ def parse_layers(items: object) -> list[Layer]:
 
 
 def nested_layers(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """The layers and all those inside them, at any depth."""
+    """Yield `layers` and all the layers inside them, at any depth."""
     for layer in layers:
         yield layer
         for option in STACK_OPTIONS:
@@ -79,7 +79,7 @@ def nested_layers(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 
 def kind_called(name: str) -> type[Layer]:
-    """The kind behind a `type`, which may be one of its shorthands."""
+    """The `Layer` class for a `type`, which may be one of the class's shorthands."""
     if name not in layer_types():
         load_installed_plugins()
     types = layer_types()
@@ -89,11 +89,11 @@ def kind_called(name: str) -> type[Layer]:
 
 
 def layer_types() -> dict[str, type[Layer]]:
-    """The kind behind each `type` that is known so far."""
+    """The `Layer` class for each `type` and shorthand that is registered so far."""
     return {name: kind for kind in KINDS.values() for name in (kind.type_name, *kind.shorthands())}
 
 
-def _kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
+def _split_kind_and_options(item: object) -> tuple[type[Layer], dict[str, Any]]:
     if not isinstance(item, dict) or not isinstance(item.get("type"), str):
         raise InputError(
             f"the layer {item!r:.60} has no `type`", fix="write it as `relu` or `{type: dense, units: 64}`"

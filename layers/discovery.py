@@ -1,4 +1,4 @@
-"""Capabilities that are found without being listed: each is a folder, or a class that a plug-in defines."""
+"""Registries, which find capabilities without a list: built-in ones by their folders, and plug-ins as they load."""
 
 import importlib
 import importlib.util
@@ -49,11 +49,11 @@ class Registry(Mapping[str, type[T]]):
         return self[name]
 
     def by_precedence(self) -> list[type[T]]:
-        """The order in which to ask who takes a job: plug-ins first, and each class before those that it builds on."""
+        """The classes in the order in which to offer them a job: plug-ins first, and subclasses before their bases."""
         return sorted(self.values(), key=lambda each: (self.is_built_in(each), -len(each.__mro__)))
 
     def import_beside(self, capability: type, module: str, *, if_present: bool = False) -> None:
-        """Import another part of a built-in capability, such as the one that needs torch."""
+        """Import the file `module` from the folder of a built-in capability, such as the part that needs torch."""
         name = f"{capability.__module__.rpartition('.')[0]}.{module}"
         if self.is_built_in(capability) and (not if_present or importlib.util.find_spec(name)):
             importlib.import_module(name)
@@ -72,7 +72,10 @@ class Registry(Mapping[str, type[T]]):
 
 
 def load_installed_plugins() -> None:
-    """Import the modules behind the entry points. They load torch, so this waits until a name is unknown."""
+    """Import the plug-ins that packages declare as entry points.
+
+    Call this only for an unknown name: they load torch.
+    """
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINTS):

@@ -15,7 +15,7 @@ class Mode(StrEnum):
 
 @dataclass
 class Environment:
-    """One per network, shared by all its layers."""
+    """The mode and the debugging settings of one network, shared by all its layers."""
 
     mode: Mode = Mode.INFERRING
     trace_level: int = 0
@@ -25,7 +25,7 @@ class Environment:
     threads: int | None = None
     """How many threads the native engine may use. By default as many as torch does."""
     carried: dict[str, Any] | None = None
-    """If set, recurrent layers keep their states here, and each call goes on where the last one ended."""
+    """If set, recurrent layers keep their states here, so that each call continues where the last one ended."""
 
 
 class HasEnvironment(Protocol):

@@ -17,9 +17,9 @@ class Mistake:
     problem: str
     fix: str
     key: Key = ()
-    """The setting at fault. Whoever knows where that setting was written turns it into `place`."""
+    """The setting at fault. Code that knows where that setting was written fills in `place` from it."""
     place: str = ""
-    """A file and line, or an override."""
+    """Where the mistake is: a file and line, or an override."""
 
     def __str__(self) -> str:
         place = self.place or ".".join(map(str, self.key))
@@ -44,7 +44,7 @@ class InputError(ValueError):
 
 
 class NonFiniteError(ArithmeticError):
-    """A layer gave NaN or infinity. The message names it."""
+    """A layer gave NaN or infinity. The message names the layer."""
 
 
 class Mistakes(list[Mistake]):
@@ -52,7 +52,10 @@ class Mistakes(list[Mistake]):
 
     @contextmanager
     def gather(self, *key: str | int, subject: str = "") -> Iterator[None]:
-        """Keep what the block raises, filed under `key` and told of `subject`, and carry on."""
+        """Collect the mistakes that a `with` block raises, and carry on.
+
+        `key` and `subject` are put in front of each.
+        """
         try:
             yield
         except InputError as error:
@@ -85,7 +88,8 @@ def listing(names: Iterable[object]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """
+    """Write a count with its noun, in the singular or the plural.
+
     >>> counted(1, "row"), counted(1200, "row")
     ('1 row', '1,200 rows')
     """

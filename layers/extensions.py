@@ -16,7 +16,7 @@ class ExtensibleOptions(Options):
     model_config = ConfigDict(extra="allow")
 
     extensions: ClassVar["Registry[Extension]"]
-    """By each key that they add."""
+    """The registered extensions, by each key that they add."""
 
     @classmethod
     def extension_classes(cls) -> list[type["Extension"]]:
@@ -81,6 +81,6 @@ class Extension(Options):
 
     @classmethod
     def of(cls, section: ExtensibleOptions) -> Self:
-        """This extension's keys, with the values that a section has for them."""
+        """Read this extension's keys from a section, with defaults for any that the section lacks."""
         stored = section.model_extra or {}
         return cls.model_construct(**{key: stored[key] for key in cls.model_fields if key in stored})

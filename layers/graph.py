@@ -14,18 +14,18 @@ from layers.shapes import Shape
 
 @dataclass(frozen=True)
 class Target:
-    """What an output is trained to give."""
+    """The description of a target: what an output is trained to predict."""
 
     task: str
-    """The task that learns it, unless a head's loss asks for another."""
+    """The task that learns the target, unless a head's loss asks for another."""
     labels: tuple[str, ...] = ()
-    """The names of its classes, if it has any."""
+    """The names of the target's classes, if it has any."""
     shape: tuple[int, ...] = ()
-    """The shape of one value."""
+    """The shape of the target for one sample, or for one step of a sequence."""
     timeline: str | None = None
-    """The ragged input that has one value for each of its steps."""
+    """For a target with a value at each step, the ragged input whose steps it follows."""
     source: str | None = None
-    """The input that is itself the target."""
+    """For a target that is one of the network's own inputs, the name of that input."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ class Node:
     members: int = 1
     """In an ensemble, the number of members whose features this layer holds, one after another."""
     channels_last: bool = False
-    """Set by a pass: the images that it reads and writes are stored pixel by pixel."""
+    """Set by a pass: the layer reads and writes images that are stored pixel by pixel."""
     in_place: bool = False
-    """Set by a pass: it may overwrite its input."""
+    """Set by a pass: the layer may overwrite its input."""
     folded: "Node | None" = None
-    """Set by a pass: a batch norm that this layer's weights take in."""
+    """Set by a pass: the batch norm that is folded into this layer's weights."""
     pooling: "Node | None" = None
     """Set by a pass: a max pooling that this batch norm carries out too. `shape` is then the pooled one."""
     fused: "tuple[Node, ...]" = ()
@@ -84,7 +84,7 @@ class Node:
 
     @property
     def parameter_count(self) -> int:
-        """The weights that this node owns, less its statistics."""
+        """The number of weights that this node owns, not counting statistics."""
         if self.shares is not None:
             return 0
         return sum(math.prod(each.shape) for each in self.params.values() if each.role in ("learnt", "fixed"))
@@ -100,7 +100,7 @@ class Node:
 @dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]
-    """Each comes after its sources."""
+    """The nodes in running order, each after its sources."""
     outputs: Mapping[str, str]
     """The node behind each name that a caller can fetch."""
     targets: Mapping[str, Target] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Graph:
 
     @cached_property
     def readers(self) -> dict[str, list[str]]:
-        """For each node, those that read it, once for each time that they do."""
+        """For each node's name, the names of the nodes that read it, once for each time that they do."""
         readers: dict[str, list[str]] = {node.name: [] for node in self.nodes}
         for node in self.nodes:
             for source in node.sources:
@@ -131,7 +131,10 @@ class Graph:
 
     @cached_property
     def users(self) -> dict[str, list[Node]]:
-        """For the name of each owner, the nodes that run on its tensors. Most owners are their only user."""
+        """For each node that owns tensors, by name, the nodes that run on them.
+
+        Usually that is only the owner itself.
+        """
         users: dict[str, list[Node]] = {}
         for node in self.nodes:
             users.setdefault(node.owner.name, []).append(node)
@@ -139,7 +142,7 @@ class Graph:
 
     @property
     def owners(self) -> list[Node]:
-        """The owner of each node, once. In a part of a graph, an owner may be outside that part."""
+        """The distinct owners of the nodes' tensors. In a part of a graph, an owner may lie outside that part."""
         return [nodes[0].owner for nodes in self.users.values()]
 
     def find(self, name: str) -> Node:
@@ -185,6 +188,6 @@ class Graph:
         return source if source.params or not source.sources else self.weights_before(source)
 
     def pruned(self) -> Self:
-        """Without the nodes that no output depends on."""
+        """A copy of the graph without the nodes that no output depends on."""
         needed = self.ancestors(self.outputs.values())
         return replace(self, nodes=tuple(node for node in self.nodes if node.name in needed))

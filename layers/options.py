@@ -30,7 +30,7 @@ SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 @dataclass(frozen=True)
 class AlsoWritten:
-    """Tells editors of a shorter form that a validator accepts. `form` is given the schema of the full one."""
+    """An annotation that adds a setting's short form to the JSON Schema. `form` gets the schema of the full form."""
 
     form: Callable[[JsonSchemaValue], JsonSchemaValue]
 
@@ -42,7 +42,7 @@ class AlsoWritten:
 
 
 def _as_name(value: object) -> object:
-    """YAML reads `2020` as a number, also where a column or a label is meant."""
+    """Turn a number into text, since YAML reads a column or a label such as `2020` as a number."""
     return str(value) if type(value) in (int, float) else value
 
 
@@ -86,8 +86,11 @@ class Options(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _yes_or_no(cls, values: object) -> object:
-        """`no` is text in a run file, since it may name a column, but it switches a switch off."""
+    def _read_switch_words(cls, values: object) -> object:
+        """Read `yes`, `no`, `on` and `off` as booleans for boolean options.
+
+        Elsewhere they stay text, such as a name.
+        """
         if not isinstance(values, dict):
             return values
         switches = {
@@ -104,7 +107,7 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            causes = _without_echoes(cls, error.errors())
+            causes = _drop_echoes(cls, error.errors())
             raise InputError.of(m for details in causes for m in _explain(cls, details)) from None
 
     def to_dict(self) -> dict[str, Any]:
@@ -166,10 +169,10 @@ def chosen_by_type(union: Any, own: type[Options]) -> PlainValidator:
 AS_DICT = PlainSerializer(lambda options: options.to_dict())
 
 
-def _without_echoes(root: type[Options], errors: list[ErrorDetails]) -> list[ErrorDetails]:
-    """A required option that is misspelt is also missing, but that is one mistake."""
+def _drop_echoes(root: type[Options], errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Drop the error that a required option is missing when it is only misspelt, which is reported already."""
     unknown = [details["loc"] for details in errors if details["type"] == "extra_forbidden"]
-    meant = {(*key[:-1], nearest(key[-1], _names_at(root, key[:-1]))) for key in unknown}
+    meant = {(*key[:-1], nearest(key[-1], _list_names_at(root, key[:-1]))) for key in unknown}
     return [details for details in errors if details["type"] != "missing" or details["loc"] not in meant]
 
 
@@ -179,7 +182,11 @@ def _explain(root: type[Options], details: ErrorDetails) -> Iterator[Mistake]:
     if isinstance(raised := context.get("error"), InputError):
         yield from (Mistake(m.problem, m.fix, key + m.key) for m in raised.mistakes)
     elif details["type"] in ("extra_forbidden", "invalid_key"):
-        yield Mistake(f"unknown option `{name or key[-1]}`", _remedy(key[-1], _names_at(root, key[:-1])), key)
+        yield Mistake(
+            f"unknown option `{name or key[-1]}`",
+            _suggest_remedy(key[-1], _list_names_at(root, key[:-1])),
+            key,
+        )
     elif details["type"] == "missing":
         yield Mistake(f"`{name}` is missing", f"add `{key[-1]}:` with a value", key)
     elif details["type"] == "literal_error":
@@ -192,7 +199,7 @@ def _explain(root: type[Options], details: ErrorDetails) -> Iterator[Mistake]:
         yield Mistake(f"`{name}` cannot be {found!r:.60}", wanted[0].lower() + wanted[1:], key)
 
 
-def _remedy(unknown: str | int, known: list[str]) -> str:
+def _suggest_remedy(unknown: str | int, known: list[str]) -> str:
     if ":" in str(unknown):
         return "put a space after the colon"
     if "." in str(unknown):
@@ -200,8 +207,8 @@ def _remedy(unknown: str | int, known: list[str]) -> str:
     return suggestion(unknown, known)
 
 
-def _names_at(model: type[Options], key: Key) -> list[str]:
-    """The options of the section that `key` leads to."""
+def _list_names_at(model: type[Options], key: Key) -> list[str]:
+    """The option names of the section that `key` leads to."""
     for part in key:
         if field := model.option_fields().get(str(part)):
             model = next(models_in(field.annotation), model)

@@ -11,7 +11,7 @@ AUTO: tuple[EngineName, ...] = ("cudnn", "tuned", "torch")
 
 
 def preference(engine: str | Sequence[str]) -> tuple[str, ...]:
-    """The list that a choice of engine stands for.
+    """Expand a choice of engine into the ordered list of engines to try.
 
     >>> preference("reference"), preference(["tuned"])
     (('reference', 'torch'), ('tuned',))
@@ -26,5 +26,5 @@ def preference(engine: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def allows_rewriting(prefer: Sequence[str]) -> bool:
-    """Whether passes may touch a layer: `tuned` must come before the engines that run it as written."""
+    """Whether rewrite passes may change a layer, which needs `tuned` before `torch` and `reference` in `prefer`."""
     return next((name for name in prefer if name not in ("cudnn", "native")), None) == "tuned"

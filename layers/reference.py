@@ -36,13 +36,13 @@ def batch_norm_estimates(x: Tensor, epsilon: float, unbiased: bool = False) -> t
 def batch_normalise(
     x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, inv_std: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The output, and the whitened input that the backward pass needs."""
+    """Normalise `x`, and return the output with the whitened input that the backward pass needs."""
     whitened = (x - mean) * inv_std
     return gamma * whitened + beta, whitened
 
 
 def batch_norm_gradients(whitened: Tensor, d: Tensor, inv_std: Tensor, gamma: Tensor) -> Tensor:
-    """The gradient at the input. It is exact when the estimates were the biased ones."""
+    """The gradient at a batch norm's input. It is exact if the batch's variance was the biased estimate."""
     return gamma * inv_std * (d - d.mean(0) - whitened * (whitened * d).mean(0))
 
 

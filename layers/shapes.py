@@ -3,7 +3,7 @@
 from layers.errors import InputError
 
 Shape = tuple[int | None, ...]
-"""Images are `(C, H, W)` and sequences `(time, features)`. `None` comes first and marks a ragged length."""
+"""The shape of a sample: `(C, H, W)` for images, `(time, features)` for sequences. A ragged time is `None`."""
 
 
 def is_ragged(shape: Shape) -> bool:
@@ -11,7 +11,7 @@ def is_ragged(shape: Shape) -> bool:
 
 
 def fixed(shape: Shape) -> tuple[int, ...]:
-    """The shape of an input whose size may not vary."""
+    """Return a shape that has no ragged axis, or raise `InputError` if it has one."""
     if is_ragged(shape):
         raise InputError(
             "cannot take a sequence of varying length", fix="put a `global_pool` layer before it"
@@ -56,7 +56,7 @@ def channel_count(shape: Shape) -> int:
 
 
 def checked_axis(axis: int, shape: Shape) -> int:
-    """Count `axis` from the front.
+    """Check that a shape has `axis`, and return it counted from the front.
 
     >>> checked_axis(-1, (3, 8, 8))
     2
@@ -69,7 +69,8 @@ def checked_axis(axis: int, shape: Shape) -> int:
 
 
 def shape_text(shape: Shape) -> str:
-    """
+    """Write a shape for the user to read.
+
     >>> shape_text((None, 8))
     'time x 8'
     """

@@ -7,32 +7,34 @@ from pydantic import PlainValidator, WithJsonSchema
 from layers.errors import InputError
 
 
-def _whole_numbers(value: object, lengths: tuple[int, ...], least: int) -> list[int] | None:
+def _read_whole_numbers(value: object, lengths: tuple[int, ...], least: int) -> list[int] | None:
     items: list[Any] = list(value) if isinstance(value, list | tuple) else [value] * lengths[0]
     return items if len(items) in lengths and all(type(n) is int and n >= least for n in items) else None
 
 
-def _pair(value: object) -> list[int]:
-    if (pair := _whole_numbers(value, (2,), least=1)) is None:
+def _parse_pair(value: object) -> list[int]:
+    if (pair := _read_whole_numbers(value, (2,), least=1)) is None:
         raise ValueError("give a positive whole number, or [height, width]")
     return pair
 
 
-def _padding_2d(value: object) -> object:
-    sides = _whole_numbers(0 if value == "valid" else value, (2, 4), least=0)
+def _parse_padding_2d(value: object) -> object:
+    sides = _read_whole_numbers(0 if value == "valid" else value, (2, 4), least=0)
     if sides is None and value != "same":
         raise ValueError("give `same`, a number, [height, width] or [top, bottom, left, right]")
-    return value if sides is None else sides if len(sides) == 4 else [sides[0], sides[0], sides[1], sides[1]]
+    if sides is None:
+        return value
+    return sides if len(sides) == 4 else [sides[0], sides[0], sides[1], sides[1]]
 
 
-def _padding_1d(value: object) -> object:
-    sides = _whole_numbers(0 if value == "valid" else value, (2,), least=0)
+def _parse_padding_1d(value: object) -> object:
+    sides = _read_whole_numbers(0 if value == "valid" else value, (2,), least=0)
     if sides is None and value not in ("same", "causal"):
         raise ValueError("give `same`, `causal`, a number or [before, after]")
     return sides or value
 
 
-def _written_as(lengths: tuple[int, ...], least: int, words: tuple[str, ...] = ()) -> WithJsonSchema:
+def _make_schema(lengths: tuple[int, ...], least: int, words: tuple[str, ...] = ()) -> WithJsonSchema:
     number = {"type": "integer", "minimum": least}
     lists = [{"type": "array", "items": number, "minItems": n, "maxItems": n} for n in lengths]
     return WithJsonSchema({"anyOf": [number, *lists, *({"const": word} for word in words)]})
@@ -40,21 +42,21 @@ def _written_as(lengths: tuple[int, ...], least: int, words: tuple[str, ...] = (
 
 PADDING_WORDS = ("same", "valid")
 
-Pair = Annotated[list[int], PlainValidator(_pair), _written_as((2,), 1)]
+Pair = Annotated[list[int], PlainValidator(_parse_pair), _make_schema((2,), 1)]
 Padding2d = Annotated[
-    Literal["same"] | list[int], PlainValidator(_padding_2d), _written_as((2, 4), 0, PADDING_WORDS)
+    Literal["same"] | list[int], PlainValidator(_parse_padding_2d), _make_schema((2, 4), 0, PADDING_WORDS)
 ]
 Padding1d = Annotated[
     Literal["same", "causal"] | list[int],
-    PlainValidator(_padding_1d),
-    _written_as((2,), 0, (*PADDING_WORDS, "causal")),
+    PlainValidator(_parse_padding_1d),
+    _make_schema((2,), 0, (*PADDING_WORDS, "causal")),
 ]
 
 
 def padding_per_axis(
     padding: Literal["same", "causal"] | list[int], spans: list[int]
 ) -> list[tuple[int, int]]:
-    """Cells before and after each axis. `same` gives `ceil(size / stride)` windows, whatever the size.
+    """The padding before and after each axis. `same` gives `ceil(size / stride)` windows, whatever the size.
 
     >>> padding_per_axis("same", [3, 4])
     [(1, 1), (1, 2)]
@@ -67,7 +69,7 @@ def padding_per_axis(
 
 
 def window_count(size: int, span: int, stride: int, padding: tuple[int, int], ceil: bool = False) -> int:
-    """With `ceil` the last window may overhang the end, as long as it starts on a real cell or before one.
+    """Count the windows along an axis. With `ceil` the last may overhang, if it does not start in the end padding.
 
     >>> window_count(7, 2, 2, (0, 0)), window_count(7, 2, 2, (0, 0), ceil=True)
     (3, 4)
@@ -78,5 +80,6 @@ def window_count(size: int, span: int, stride: int, padding: tuple[int, int], ce
         raise InputError(f"a window of {span} does not fit in {size + sum(padding)}", fix=fix)
     if not ceil:
         return room // stride + 1
-    count = -(-room // stride) + 1
-    return count - ((count - 1) * stride >= size + padding[0])
+    count = (room + stride - 1) // stride + 1  # rounded up
+    starts_in_end_padding = (count - 1) * stride >= size + padding[0]
+    return count - 1 if starts_in_end_padding else count

@@ -16,7 +16,7 @@ MAX_NODES = 5_000
 
 
 class _Skipped(Exception):
-    """A layer cannot be placed, because of a mistake that is already noted."""
+    """Raised when a layer cannot be placed because of a mistake that has already been recorded."""
 
 
 @dataclass
@@ -42,7 +42,7 @@ class _PartialGraph:
 
 @dataclass(frozen=True)
 class Site:
-    """Where one declared layer goes: all that `Layer.place` can see and do."""
+    """The position of one declared layer in the graph under construction. `Layer.place` works through it."""
 
     draft: _PartialGraph
     name: str
@@ -59,13 +59,13 @@ class Site:
         here = self.part(part)
         name = here.name
         if name in self.draft.nodes:
-            raise _name_taken(name)
+            raise _make_name_error(name)
         if len(self.draft.nodes) >= MAX_NODES:
             raise InputError(f"the network has over {MAX_NODES:,} layers", fix="use fewer repeats")
         _check_codes(layer, sources)
         input_shapes = tuple(source.shape for source in sources)
         shape = tuple(layer.output_shape(*input_shapes))
-        timeline = _timeline(name, layer, sources) if is_ragged(shape) else None
+        timeline = _find_timeline(name, layer, sources) if is_ragged(shape) else None
         names = tuple(source.name for source in sources)
         node = Node(
             name,
@@ -80,7 +80,7 @@ class Site:
             self.lr_scale,
         )
         if here.original is not None and node.params:
-            node = _sharing(node, self.draft.nodes[here.original].owner)
+            node = _share_tensors(node, self.draft.nodes[here.original].owner)
         self.draft.nodes[name] = node
         return node
 
@@ -154,12 +154,12 @@ class _Scope:
             return self._place(draft.summaries[name], name)
         if owner in self.indices:
             self.lookup(owner)
-            if part := draft.nodes.get(self._full_name(name)):
+            if part := draft.nodes.get(self._qualify(name)):
                 return part
         elif self.site.scope is not None and self.site.scope.knows(name):
             return self.site.scope.lookup(name)
         raise InputError(
-            f"reads `{name}`, which does not exist", fix=suggestion(name, self._names()), key=("from",)
+            f"reads `{name}`, which does not exist", fix=suggestion(name, self._list_names()), key=("from",)
         )
 
     def declaration(self, name: str) -> tuple[Layer, Site]:
@@ -171,25 +171,25 @@ class _Scope:
             raise InputError(f"is itself a part of `{outermost}`", fix="name another layer", key=("layer",))
         if outermost in self.indices:
             self.lookup(outermost)
-        if outermost not in self.indices or self._full_name(name) not in declared:
+        if outermost not in self.indices or self._qualify(name) not in declared:
             fix = suggestion(name, [*self.indices, *(each for each in declared if declared[each][1].key)])
             raise InputError(f"there is no layer `{name}`", fix=fix, key=("layer",))
-        layer, site = declared[self._full_name(name)]
+        layer, site = declared[self._qualify(name)]
         if any(isinstance(each, Input | Output) for each in nested_layers([layer])):
             fix = "share the layers between them, and give each use its own"
             raise InputError("inputs, outputs and heads cannot be shared", fix=fix, key=("layer",))
         return layer, site
 
     def knows(self, name: str) -> bool:
-        return name in self._names() or name.partition(".")[0] in self._names()
+        return name in self._list_names() or name.partition(".")[0] in self._list_names()
 
-    def _names(self) -> list[str]:
+    def _list_names(self) -> list[str]:
         if self.site.scope is not None:
-            return ["input", *self.indices, *self.site.scope._names()]
+            return ["input", *self.indices, *self.site.scope._list_names()]
         draft = self.site.draft
         return [*self.indices, *draft.inputs, *draft.nodes, *draft.summaries]
 
-    def _full_name(self, name: str) -> str:
+    def _qualify(self, name: str) -> str:
         return f"{self.site.name}.{name}" if self.site.name else name
 
     def _place(self, layer: Layer, name: str, key: Key = (), index: int = 0) -> Node | None:
@@ -197,14 +197,14 @@ class _Scope:
         prefer = tuple(layer.engine or outer.prefer)
         frozen, lr_scale = outer.frozen or layer.frozen, outer.lr_scale * layer.lr_scale
         original = outer.original and f"{outer.original}.{name}"
-        site = Site(outer.draft, self._full_name(name), key, prefer, frozen, self, lr_scale, original)
+        site = Site(outer.draft, self._qualify(name), key, prefer, frozen, self, lr_scale, original)
         outer.draft.declared[site.name] = layer, site
         sources: list[Node] = []
         self.open.append(name)
         try:
             if key and outer.scope is None and name in outer.draft.inputs and not isinstance(layer, Input):
-                raise _name_taken(name)
-            sources = [self.lookup(source) for source in self._source_names(layer, index)]
+                raise _make_name_error(name)
+            sources = [self.lookup(source) for source in self._list_source_names(layer, index)]
             return layer.place(site, *sources)
         except _Skipped:
             return None
@@ -219,14 +219,16 @@ class _Scope:
         finally:
             self.open.pop()
 
-    def _source_names(self, layer: Layer, index: int) -> list[str]:
+    def _list_source_names(self, layer: Layer, index: int) -> list[str]:
         _, most = layer.arity
-        names = layer.sources if layer.sources is not None else [self._before(index)] if most else []
+        names = (
+            layer.sources if layer.sources is not None else [self._find_default_source(index)] if most else []
+        )
         _check_arity(layer, len(names))
         return names
 
-    def _before(self, index: int) -> str:
-        """What a layer reads by default. Outputs end a branch, so heads in a row share their source."""
+    def _find_default_source(self, index: int) -> str:
+        """What a layer without `from` reads: the nearest earlier layer that is no output, or else the input."""
         for layer in reversed(self.layers[:index]):
             if not isinstance(layer, Output):
                 return str(layer.name)
@@ -249,7 +251,7 @@ def wire(
 ) -> Graph:
     """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
     targets = targets or {}
-    draft, last = _drafted(layers, inputs, targets, prefer)
+    draft, last = _draft_graph(layers, inputs, targets, prefer)
     draft.mistakes.raise_any()
     assert last is not None
     graph = Graph(tuple(draft.nodes.values()), draft.outputs or {str(layers[-1].name): last.name}, targets)
@@ -260,11 +262,11 @@ def wire(
 def placeable_nodes(
     layers: Sequence[Layer], inputs: Mapping[str, Input], targets: Mapping[str, Target]
 ) -> list[Node]:
-    """The nodes that can be made, whatever mistakes the other layers have."""
-    return list(_drafted(layers, inputs, targets, AUTO)[0].nodes.values())
+    """Wire the layers that have no mistake, and return their nodes without raising for the others."""
+    return list(_draft_graph(layers, inputs, targets, AUTO)[0].nodes.values())
 
 
-def _drafted(
+def _draft_graph(
     layers: Sequence[Layer],
     inputs: Mapping[str, Input],
     targets: Mapping[str, Target],
@@ -278,7 +280,7 @@ def _drafted(
         return draft, None
 
 
-def _name_taken(name: str) -> InputError:
+def _make_name_error(name: str) -> InputError:
     return InputError(f"the name `{name}` is taken by an input", fix="give the layer another `name`")
 
 
@@ -290,8 +292,8 @@ def _check_arity(layer: Layer, count: int) -> None:
         raise InputError(f"takes {wanted}, not {count}", fix=fix, key=("from",))
 
 
-def _sharing(node: Node, owner: Node) -> Node:
-    """`node`, running on the tensors of `owner`."""
+def _share_tensors(node: Node, owner: Node) -> Node:
+    """Return `node` set to use the stored tensors of `owner`, after checking that their shapes agree."""
     own, stored = ({name: param.shape for name, param in each.params.items()} for each in (node, owner))
     if own != stored:
         shapes = " and ".join(map(str, owner.input_shapes))
@@ -309,7 +311,7 @@ def _check_codes(layer: Layer, sources: Sequence[Node]) -> None:
             raise InputError("needs numbers, not category codes", fix="put an `embedding` layer before it")
 
 
-def _timeline(name: str, layer: Layer, sources: Sequence[Node]) -> str:
+def _find_timeline(name: str, layer: Layer, sources: Sequence[Node]) -> str:
     timelines = {source.timeline for source in sources if source.timeline is not None}
     if len(timelines) > 1:
         raise InputError(

@@ -85,7 +85,7 @@ class Blocks:
                     parent[key[-1]], is_changed = escape_references(interpolator.value_at(key)), True
 
     def close_uses(self, resolved: dict[str, Any], mistakes: Mistakes) -> None:
-        """Turn each use in the `resolved` settings into a plain `block` layer, keeping the name that it had as a use."""
+        """Turn each use in the `resolved` settings into a plain `block` layer, which keeps the use's name."""
         if not self.definitions:
             return
         layers = [(stack[index], key, stack) for stack, index, key in self._walk_layers(resolved)]

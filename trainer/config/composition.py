@@ -151,7 +151,7 @@ class Composer:
     def sort_overrides(
         self, overrides: Sequence[Override]
     ) -> tuple[list[Override], list[Override], list[Override]]:
-        """Sort overrides into three lists: choices of config groups, those that only Hydra can apply, and plain values."""
+        """Sort overrides into three lists: choices of groups, those that only Hydra can apply, and plain values."""
         choices = [each for each in overrides if self.groups.is_choice(each)]
         for_hydra = [each for each in overrides if re.match(r"hydra($|/|\.launcher|\.searchpath)", each.key)]
         return choices, for_hydra, [each for each in overrides if each not in choices + for_hydra]

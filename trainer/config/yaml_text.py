@@ -38,7 +38,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Write text with line breaks or control characters in double quotes, which alone keep it exact and on one line."""
+        """Double-quote text with line breaks or control characters: no other style keeps it exact and on one line."""
         return self.represent_scalar("tag:yaml.org,2002:str", text, None if text.isprintable() else '"')
 
 
