@@ -1,6 +1,5 @@
 """`provenance.json`: what it takes to repeat a run, besides its settings."""
 
-import hashlib
 import json
 import os
 import platform
@@ -8,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from trainer.config.sources import AnySource
 from trainer.dataset.loading import Dataset
 from trainer.readers.sources import list_paths
 from trainer.storage import atomic, folders
+from trainer.storage.digests import digest_data
 
 GIT_SECONDS = 10
 
@@ -87,32 +87,4 @@ def _describe(source: AnySource, home: Path) -> Iterator[dict[str, str]]:
     for path in list_paths(source):
         is_on_same_drive = path.anchor == home.resolve().anchor
         name = os.path.relpath(path, home.resolve()) if is_on_same_drive else path
-        yield {
-            "path": Path(name).as_posix(),
-            "sha256": _digest_folder(path) if path.is_dir() else _digest_file(path),
-        }
-
-
-def _digest_folder(folder: Path) -> str:
-    """Of the names and the digests of its files, but for hidden ones."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        if path.is_file() and not any(part.startswith(".") for part in name.parts):
-            digest.update(os.fsencode(f"{_digest_file(path)}  {name.as_posix()}\n"))
-    return digest.hexdigest()
-
-
-def _digest_file(path: Path) -> str:
-    """Empty for what cannot be read again, such as a pipe."""
-    with suppress(OSError):
-        if path.is_file():
-            return _digest_version(path, path.stat().st_mtime_ns, path.stat().st_size)
-    return ""
-
-
-@lru_cache(maxsize=100_000)
-def _digest_version(path: Path, modified: int, size: int) -> str:
-    """Remembered, since the runs of a sweep share their files."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        yield {"path": Path(name).as_posix(), "sha256": digest_data(path)}

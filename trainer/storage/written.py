@@ -1,9 +1,10 @@
 """The record of the files that commands have written in a folder, by which they may be replaced later."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
+
+from trainer.storage.digests import digest_file
 
 RECORD = ".stackfit-written"
 """A line for each output: its SHA-256 and its name. Lines are only appended, so commands may run side by side."""
@@ -39,6 +40,4 @@ def find_foreign_entries(folder: Path) -> list[Path]:
 
 
 def _line_for(path: Path) -> bytes:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return b"%s  %s\n" % (digest.encode(), os.fsencode(path.name))
+    return b"%s  %s\n" % (digest_file(path).encode(), os.fsencode(path.name))
