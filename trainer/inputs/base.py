@@ -140,8 +140,10 @@ class ScaledEncoder(InputEncoder):
 
     scaling: Literal["robust", "standard"]
 
-    def scaled_input(self, shape: Sequence[int | None]) -> Input:
-        return Input(shape=list(shape), standardize="robust" if self.scaling == "robust" else True)
+    @property
+    def standardize(self) -> Literal["robust", True]:
+        """The value of the `input` layer's option `standardize` that gives this encoder's `scaling`."""
+        return "robust" if self.scaling == "robust" else True
 
 
 def packaged_body(network: str) -> Layers:

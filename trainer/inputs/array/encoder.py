@@ -67,7 +67,7 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
         return cls(name=field.name, scaling=data.scaling, shape=sample_shape(field.array), origins=origins)
 
     def signature(self) -> Input:
-        return self.scaled_input(self.shape)
+        return Input(shape=list(self.shape), standardize=self.standardize)
 
     def encode(self, rows: Rows, tally: Tally) -> Field:
         field = self._read(rows, tally)

@@ -1,8 +1,8 @@
 """The input `categories`: all the category columns of a table, as codes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,12 @@ from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, in_order, label_counts
 from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
-from trainer.inputs.base import InputEncoder
+from trainer.inputs.columns import ColumnsEncoder
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class CategoryColumn(Options):
@@ -35,6 +38,10 @@ class CategoryColumn(Options):
         return cls(name=values.name, values=in_order(label_counts(values)), knows_missing=values.has_nulls())
 
     @property
+    def width(self) -> int:
+        return 1
+
+    @property
     def levels(self) -> int:
         return 1 + len(self.values) + self.knows_missing
 
@@ -50,10 +57,10 @@ class CategoryColumn(Options):
         known = f"category of {len(self.values):,}"
         return f"{known} and missing" if self.knows_missing else known
 
-    def text(self, code: int) -> str:
+    def to_text(self, code: int) -> str:
         return ["(unknown)", *self.values, "(missing)"][code]
 
-    def port(self) -> Port:
+    def make_port(self) -> Port:
         return Port(
             self.name,
             STRING,
@@ -63,8 +70,26 @@ class CategoryColumn(Options):
             next(iter(self.values), ""),
         )
 
+    def look_up(self, onnx: OnnxInputs, port: Port) -> str:
+        """Write the ONNX operator that turns the strings at a port into this column's codes."""
+        return onnx.look_up(port, self.name, self.values, partial(self.encode, tally=Tally()))
 
-class CategoriesEncoder(InputEncoder, kind="categories"):
+    def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
+        yield onnx.graph.node("Unsqueeze", self.look_up(onnx, port), [1])
+
+    def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+        yield x
+
+    def list_codes(self, reading: CellReading) -> dict[str, int]:
+        """Map each spelling of the column's labels to the code that a .pt2 program takes in its place."""
+        return reading.codes(self.name, self.values, partial(self.encode, tally=Tally()))
+
+    def draw_labels(self, probes: Probes, count: int) -> pl.Series:
+        """Make up cells of this column, with missing and unknown ones among them, to check an export on."""
+        return probes.labels(self.name, [*self.values, None], count)
+
+
+class CategoriesEncoder(ColumnsEncoder, kind="categories"):
     joint_place = 1
     is_cheap = True
 
@@ -89,33 +114,15 @@ class CategoriesEncoder(InputEncoder, kind="categories"):
             slot[:] = column.encode(rows.column(column.name), tally)
         return encoded
 
-    def treatments(self) -> dict[str, str]:
-        return {column.name: column.treatment() for column in self.columns}
-
-    def places(self) -> dict[str, slice]:
-        return {column.name: slice(index, index + 1) for index, column in enumerate(self.columns)}
-
     def ports(self) -> list[Port]:
-        return [column.port() for column in self.columns]
-
-    def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
-        codes = [
-            onnx.look_up(port, column.name, column.values, partial(column.encode, tally=Tally()))
-            for column, port in zip(self.columns, ports, strict=True)
-        ]
-        return onnx.graph.node("Concat", *(onnx.graph.node("Unsqueeze", each, [1]) for each in codes), axis=1)
+        return [column.make_port() for column in self.columns]
 
     def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
-        return [
-            reading.codes(each.name, each.values, partial(each.encode, tally=Tally()))
-            for each in self.columns
-        ]
+        return [column.list_codes(reading) for column in self.columns]
 
     def probe(self, probes: Probes) -> Probe:
-        return {
-            each.name: probes.labels(each.name, [*each.values, None], probes.samples) for each in self.columns
-        }
+        return {column.name: column.draw_labels(probes, probes.samples) for column in self.columns}
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         pairs = zip(self.columns, sample.tolist(), strict=True)
-        return {column.name: column.text(code) for column, code in pairs if column.name in wanted}
+        return {column.name: column.to_text(code) for column, code in pairs if column.name in wanted}

@@ -12,7 +12,7 @@ from layers.errors import InputError
 from layers.options import Options
 from trainer.data.rows import FLOAT32_MAX, MICROSECONDS_PER_DAY, Array, as_float64, first_true
 from trainer.data.tally import Tally
-from trainer.inputs.ports import CellReading, OnnxInputs
+from trainer.inputs.ports import CellReading, OnnxInputs, Port
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -79,7 +79,7 @@ class NumberColumn(Options):
             parts.append("gaps filled and flagged")
         return ", ".join(parts)
 
-    def features(self, values: Array) -> Iterator[Array]:
+    def compute_features(self, values: Array) -> Iterator[Array]:
         yield values - self.origin
         for cycle in self.cycles:
             angle = values * (math.tau / CYCLES[cycle])
@@ -87,7 +87,12 @@ class NumberColumn(Options):
         if self.flags_missing:
             yield np.isnan(values)
 
-    def features_to_onnx(self, onnx: OnnxInputs, x: str, dtype: str) -> Iterator[str]:
+    def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
+        last_axis = 1 + len(port.shape)
+        return self.write_features(onnx, onnx.graph.node("Unsqueeze", port.name, [last_axis]), port.dtype)
+
+    def write_features(self, onnx: OnnxInputs, x: str, dtype: str) -> Iterator[str]:
+        """Write the ONNX operators for each feature. `x` names the column's values, on a last axis of size 1."""
         graph = onnx.graph
 
         def apply(op: str, x: str, number: float) -> str:
@@ -104,7 +109,7 @@ class NumberColumn(Options):
         if self.flags_missing:
             yield graph.cast(graph.node("IsNaN", x), "float32")
 
-    def features_to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
+    def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
         if self.is_date:
             x = x.double() / SECONDS_PER_DAY
         else:
@@ -124,17 +129,17 @@ class NumberColumn(Options):
         allowance = FAR_SHARE * (high - low) or math.inf  # a constant column contributes nothing anyway
         return int(np.count_nonzero((values < low - allowance) | (values > high + allowance)))
 
-    def at_port(self, values: pl.Series) -> Array:
+    def to_port_values(self, values: pl.Series) -> Array:
         """As an exported model takes them."""
         return as_float64(values) * (SECONDS_PER_DAY if self.is_date else 1)
 
-    def decoded(self, first_feature: Array) -> pl.Series:
+    def decode(self, first_feature: Array) -> pl.Series:
         values = pl.Series(self.name, first_feature + self.origin, nan_to_null=True)
-        return (
-            (values * MICROSECONDS_PER_DAY).cast(pl.Int64).cast(pl.Datetime("us")) if self.is_date else values
-        )
+        if not self.is_date:
+            return values
+        return (values * MICROSECONDS_PER_DAY).cast(pl.Int64).cast(pl.Datetime("us"))
 
-    def text(self, first_feature: np.float32) -> str:
+    def to_text(self, first_feature: np.float32) -> str:
         if math.isnan(first_feature):
             return "(missing)"
         value = float(str(first_feature)) + self.origin  # the shortest decimal that gives this float32
@@ -163,11 +168,6 @@ def _usual_range(values: Array) -> tuple[float, float]:
     return float(usual.min()), float(usual.max())
 
 
-def places_of(columns: Sequence[NumberColumn]) -> dict[str, slice]:
-    ends = np.cumsum([column.width for column in columns]).tolist()
-    return {column.name: slice(end - column.width, end) for column, end in zip(columns, ends, strict=True)}
-
-
 def port_type(columns: Sequence[NumberColumn]) -> str:
     """A column has an origin when float32 would blur its values, so it must not arrive as that."""
     return "float64" if any(column.is_date or column.origin for column in columns) else "float32"
@@ -185,6 +185,6 @@ def encode_columns(
         if (row := first_true(np.abs(values - column.origin) > FLOAT32_MAX)) is not None:
             problem = f"`{column.name}` holds {values[row]:g}, which is too large for float32"
             raise InputError(problem, fix="correct it or leave it blank", place=place(row))
-        for feature in column.features(values):
+        for feature in column.compute_features(values):
             next(slots)[:] = feature
     return encoded

@@ -11,7 +11,8 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of, sample_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
-from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, places_of, port_type
+from trainer.inputs.columns import ColumnsEncoder
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-class SeriesEncoder(ScaledEncoder, kind="series"):
+class SeriesEncoder(ColumnsEncoder, ScaledEncoder, kind="series"):
     joint_place = 2
 
     columns: list[NumberColumn]
@@ -33,12 +34,8 @@ class SeriesEncoder(ScaledEncoder, kind="series"):
         columns = [NumberColumn.fit(steps_of(field.column), data.scaling) for field in fields]
         return cls(name=cls.kind, scaling=data.scaling, columns=columns)
 
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
-
     def signature(self) -> Input:
-        return self.scaled_input([None, self.width])
+        return Input(shape=[None, self.width], standardize=self.standardize)
 
     def encode(self, rows: Rows, tally: Tally) -> Ragged:
         lengths = rows.step_counts(rows.column(self.columns[0].name))
@@ -51,15 +48,12 @@ class SeriesEncoder(ScaledEncoder, kind="series"):
     def treatments(self) -> dict[str, str]:
         return {column.name: f"series: {column.treatment()}" for column in self.columns}
 
-    def places(self) -> dict[str, slice]:
-        return places_of(self.columns)
-
     def default_layers(self) -> Layers:
         return packaged_body("rnn_series")
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Ragged:
-            columns = [each.at_port(steps_of(rows.column(each.name))) for each in self.columns]
+            columns = [each.to_port_values(steps_of(rows.column(each.name))) for each in self.columns]
             return Ragged(np.stack(columns, 1), lengths_of(rows.column(self.columns[0].name)))
 
         names = [
@@ -70,22 +64,17 @@ class SeriesEncoder(ScaledEncoder, kind="series"):
 
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
         (port,) = ports
-        features = [
-            feature
-            for index, column in enumerate(self.columns)
-            for feature in column.features_to_onnx(
-                onnx, onnx.graph.node("Gather", port.name, [index], axis=2), port.dtype
-            )
-        ]
+        features: list[str] = []
+        for index, column in enumerate(self.columns):
+            values = onnx.graph.node("Gather", port.name, [index], axis=2)
+            features += column.write_features(onnx, values, port.dtype)
         return onnx.graph.node("Concat", *features, axis=-1)
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
-        pairs = zip(self.columns, values[0].split(1, -1), strict=True)
-        return [feature for column, x in pairs for feature in column.features_to_torch(reading, x)]
+        return super().to_torch(reading, values[0].split(1, -1))
 
     def probe(self, probes: Probes) -> Probe:
-        features, places = probes.numbers(self.name, (probes.steps, self.width)), self.places()
+        features = self.draw_first_features(probes, probes.steps)
         return {
-            each.name: as_lists(each.decoded(features[:, places[each.name].start]), probes.lengths)
-            for each in self.columns
+            each.name: as_lists(each.decode(features[each.name]), probes.lengths) for each in self.columns
         }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -44,8 +43,13 @@ class NumberSteps(Options):
         return self.number.name
 
     @property
+    def _first_feature(self) -> int:
+        """How many of the column's features are skipped: the date itself for a calendar, and else none."""
+        return 1 if self.is_calendar else 0
+
+    @property
     def width(self) -> int:
-        return self.number.width - self.is_calendar
+        return self.number.width - self._first_feature
 
     def treatment(self) -> str:
         cycles = " and ".join(self.number.cycles)
@@ -57,26 +61,25 @@ class NumberSteps(Options):
         features = encode_columns(
             [self.number], cells.to_frame(), tally, lambda at: rows.table.place(at // steps)
         )
-        return features[:, self.is_calendar :]
+        return features[:, self._first_feature :]
 
-    def port(self, name: str, steps: int, span: str) -> Port:
+    def make_port(self, name: str, steps: int, span: str) -> Port:
         value = LOCAL_MEANING if self.is_local else DATE_MEANING if self.number.is_date else "a number"
         meaning = f"{value} for {span}; NaN is missing"
 
         def read(rows: Rows) -> Array:
-            return self.number.at_port(cells_of(rows, name)).reshape(-1, steps)
+            return self.number.to_port_values(cells_of(rows, name)).reshape(-1, steps)
 
         return Port(name, port_type([self.number]), (steps,), meaning, read)
 
     def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
-        x = onnx.graph.node("Unsqueeze", port.name, [2])
-        return islice(self.number.features_to_onnx(onnx, x, port.dtype), self.is_calendar, None)
+        return islice(self.number.to_onnx(onnx, port), self._first_feature, None)
 
     def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
-        return islice(self.number.features_to_torch(reading, x.unsqueeze(2)), self.is_calendar, None)
+        return islice(self.number.to_torch(reading, x), self._first_feature, None)
 
     def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
-        return self.number.decoded(first_feature)
+        return self.number.decode(first_feature)
 
 
 class TargetSteps(NumberSteps):
@@ -103,8 +106,8 @@ class TargetSteps(NumberSteps):
         rounded = super().encode(cells, rows, tally)
         return np.hstack([rounded, (as_float64(cells)[:, None] - rounded).astype(np.float32)])
 
-    def port(self, name: str, steps: int, span: str) -> Port:
-        return replace(super().port(name, steps, span), dtype=self.dtype)
+    def make_port(self, name: str, steps: int, span: str) -> Port:
+        return replace(super().make_port(name, steps, span), dtype=self.dtype)
 
     def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
         graph = onnx.graph
@@ -116,7 +119,7 @@ class TargetSteps(NumberSteps):
     def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
         (rounded,) = super().to_torch(reading, x)
         yield rounded
-        yield (x.unsqueeze(2) - rounded).float()
+        yield (x - rounded).float()
 
 
 class CategorySteps(Options):
@@ -146,7 +149,7 @@ class CategorySteps(Options):
         codes = self.category.encode(cells, Tally() if is_cut else tally)
         return np.eye(self.width + 1, dtype=np.float32)[codes, 1:]
 
-    def port(self, name: str, steps: int, span: str) -> Port:
+    def make_port(self, name: str, steps: int, span: str) -> Port:
         def read(rows: Rows) -> Array:
             return cells_of(rows, name).fill_null("").to_numpy().reshape(-1, steps)
 
@@ -154,22 +157,18 @@ class CategorySteps(Options):
         return Port(name, STRING, (steps,), meaning, read, self.category.values[:1] * steps)
 
     def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
-        graph, category = onnx.graph, self.category
-        codes = onnx.look_up(port, self.name, category.values, partial(category.encode, tally=Tally()))
+        graph, codes = onnx.graph, self.category.look_up(onnx, port)
         matches = graph.node("Equal", graph.node("Unsqueeze", codes, [2]), list(range(1, self.width + 1)))
         yield graph.cast(matches, "float32")
 
     def to_torch(self, reading: CellReading, x: "Tensor") -> Iterator["Tensor"]:
-        return ((x == code).float().unsqueeze(2) for code in range(1, self.width + 1))
-
-    def code_table(self, reading: CellReading) -> dict[str, int]:
-        return reading.codes(self.name, self.category.values, partial(self.category.encode, tally=Tally()))
+        return ((x == code).float() for code in range(1, self.width + 1))
 
     def probe(self, probes: Probes, first_feature: Array) -> pl.Series:
-        return probes.labels(self.name, [*self.category.values, None], len(first_feature))
+        return self.category.draw_labels(probes, len(first_feature))
 
 
-def refuse_overflow(cells: pl.Series, rows: Rows) -> None:
+def check_target_size(cells: pl.Series, rows: Rows) -> None:
     """`cells` hold the same number of steps of a target for each of the rows."""
     if (step := first_true(np.abs(as_float64(cells)) > LARGEST_TARGET)) is not None:
         raise InputError(

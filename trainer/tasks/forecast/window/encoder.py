@@ -1,7 +1,6 @@
 """The inputs `history`, `past` and `future` of a forecast: some columns over the steps of a window."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -13,27 +12,23 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Rows, TrainingField
 from trainer.data.tally import Tally
 from trainer.inputs.base import ScaledEncoder
+from trainer.inputs.columns import ColumnsEncoder
 from trainer.inputs.numbers.columns import NumberColumn
-from trainer.inputs.ports import CellReading, OnnxInputs, Port
+from trainer.inputs.ports import CellReading, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.tasks.forecast.window.columns import (
     CategorySteps,
     NumberSteps,
     TargetSteps,
     cells_of,
-    refuse_overflow,
+    check_target_size,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def part_name(column: str, *, is_future: bool) -> str:
-    """What one side of a column's window is called, in `Rows` and in an exported model."""
-    return f"{column}.{'future' if is_future else 'past'}"
-
-
-class WindowEncoder(ScaledEncoder, kind="window"):
+class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
     """It encodes the steps of whole series, from which windows are cut, or rows that each hold one window."""
 
     default_steps = 3500
@@ -57,25 +52,22 @@ class WindowEncoder(ScaledEncoder, kind="window"):
     def is_future(self) -> bool:
         return self.name == FUTURE
 
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
-
     def part(self, column: NumberSteps | CategorySteps) -> str:
-        return part_name(column.name, is_future=self.is_future)
+        """Name this input's side of a column's window, as `Rows` and an exported model do: `price.future`."""
+        return f"{column.name}.{'future' if self.is_future else 'past'}"
 
     def signature(self) -> Input:
-        shape = [self.steps, self.width]
+        shape: list[int | None] = [self.steps, self.width]
         if self.name != HISTORY:
-            return self.scaled_input(shape)
+            return Input(shape=shape, standardize=self.standardize)
         has_remainders = any(isinstance(column, TargetSteps) for column in self.columns)
-        return HistoryInput(shape=[*shape], standardize="window", remainders=has_remainders)
+        return HistoryInput(shape=shape, standardize="window", remainders=has_remainders)
 
     def _encode_column(
         self, column: NumberSteps | CategorySteps, cells: pl.Series, rows: Rows, tally: Tally
     ) -> Array:
         if self.name == HISTORY:
-            refuse_overflow(cells, rows)
+            check_target_size(cells, rows)
         return column.encode(cells, rows, tally)
 
     def encode_steps(self, steps: Rows, tally: Tally) -> Array:
@@ -96,29 +88,19 @@ class WindowEncoder(ScaledEncoder, kind="window"):
         reach = "known over the horizon" if self.is_future else "read up to the origin"
         return {column.name: f"{column.treatment()}, {reach}" for column in self.columns}
 
-    def places(self) -> dict[str, slice]:
-        ends = accumulate(column.width for column in self.columns)
-        return {each.name: slice(end - each.width, end) for each, end in zip(self.columns, ends, strict=True)}
-
     def ports(self) -> list[Port]:
         span = f"each of the {self.steps} steps {'to forecast' if self.is_future else 'before the forecast'}"
-        return [column.port(self.part(column), self.steps, span) for column in self.columns]
-
-    def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
-        pairs = zip(self.columns, ports, strict=True)
-        features = [feature for column, port in pairs for feature in column.to_onnx(onnx, port)]
-        return onnx.graph.node("Concat", *features, axis=-1)
+        return [column.make_port(self.part(column), self.steps, span) for column in self.columns]
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
-        pairs = zip(self.columns, values, strict=True)
-        return [feature for column, x in pairs for feature in column.to_torch(reading, x)]
+        return super().to_torch(reading, [x.unsqueeze(2) for x in values])
 
     def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
-        return [column.code_table(reading) for column in self.columns if isinstance(column, CategorySteps)]
+        return [each.category.list_codes(reading) for each in self.columns if isinstance(each, CategorySteps)]
 
     def probe(self, probes: Probes) -> Probe:
-        features, places = probes.numbers(self.name, (probes.samples * self.steps, self.width)), self.places()
-        columns: dict[str, pl.Series] = {
-            self.part(each): each.probe(probes, features[:, places[each.name].start]) for each in self.columns
+        features = self.draw_first_features(probes, probes.samples * self.steps)
+        shape = (probes.samples, self.steps)
+        return {
+            self.part(each): each.probe(probes, features[each.name]).reshape(shape) for each in self.columns
         }
-        return {name: cells.reshape((probes.samples, self.steps)) for name, cells in columns.items()}
