@@ -14,7 +14,7 @@ class Gate:
 
     def __init__(self, model, monkeypatch, holds):
         self.sizes, self._reached, self._opened = [], threading.Event(), threading.Event()
-        run = model.network.run
+        run = model.network.run_with_steps
 
         def held(batch, *rest):
             self.sizes.append(batch.size)
@@ -23,7 +23,7 @@ class Gate:
                 assert self._opened.wait(PATIENCE)
             return run(batch, *rest)
 
-        monkeypatch.setattr(model.network, "run", held)
+        monkeypatch.setattr(model.network, "run_with_steps", held)
 
     def wait_until_reached(self):
         assert self._reached.wait(PATIENCE)

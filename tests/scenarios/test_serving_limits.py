@@ -194,7 +194,11 @@ def test_too_much_work_is_refused_before_it_is_done(trained, monkeypatch, case):
     (model, ordinary), records = trained(kind), make_records()
     client = client_of(model)
     with monkeypatch.context() as patch:
-        for owner, name in [(ImageFile.ImageFile, "load"), (AudioFile, "decode"), (model.network, "run")]:
+        for owner, name in [
+            (ImageFile.ImageFile, "load"),
+            (AudioFile, "decode"),
+            (model.network, "run_with_steps"),
+        ]:
             patch.setattr(owner, name, lambda *_: pytest.fail("it was worked on"))
         assert client.post("/predict", json=records).status_code == 413
     assert client.post("/predict", json=ordinary).status_code == 200
@@ -322,7 +326,7 @@ def test_running_out_of_memory_costs_only_that_request(trained, monkeypatch):
     model, ordinary = trained("table")
     client = client_of(model)
     with monkeypatch.context() as patch:
-        patch.setattr(model.network, "run", lambda _: np.empty(2**60, np.uint8))
+        patch.setattr(model.network, "run_with_steps", lambda _: np.empty(2**60, np.uint8))
         assert client.post("/predict", json=ordinary).status_code == 503
     assert client.post("/predict", json=ordinary).status_code == 200
 

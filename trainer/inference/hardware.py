@@ -1,4 +1,4 @@
-"""Where a network runs, and on how many threads."""
+"""The device on which a network runs, and the settings of the process that make training fast."""
 
 import ctypes
 import logging
@@ -14,6 +14,7 @@ from layers.graph import Graph
 from layers.runtime.network import Network
 from layers.runtime.precision import true_float32
 from trainer.config.run import TrainConfig
+from trainer.inference.threads import pinned_threads
 from trainer.turns import TORCH_STATE
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -23,18 +24,20 @@ MOST_BEFORE_GLIBC_2_35 = 32 << 20
 
 
 def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Network:
-    """Its first weights follow from `train.seed`, and the caller's random state is left alone."""
+    """Build a network whose first weights follow from `train.seed`. The caller's random state is left alone."""
     with TORCH_STATE, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(train.seed)
         network = Network(
-            graph, torch.float64 if train.precision == "64" else torch.float32, _device(train, local_rank)
+            graph,
+            torch.float64 if train.precision == "64" else torch.float32,
+            _choose_device(train, local_rank),
         )
     network.environment.trace_level = train.trace_level
     network.environment.track_gap_nans = train.track_gap_nans
     return network
 
 
-def _device(train: TrainConfig, local_rank: int) -> torch.device:
+def _choose_device(train: TrainConfig, local_rank: int) -> torch.device:
     key = ("train", "accelerator")
     if train.accelerator == "cpu" or (train.accelerator == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
@@ -57,32 +60,25 @@ def _device(train: TrainConfig, local_rank: int) -> torch.device:
 
 @contextmanager
 def tuned_for_training(threads: int) -> Iterator[None]:
-    """Also flushes denormal numbers, which Adam's averages decay into, and which are many times slower."""
+    """Within the block, use `threads` threads and true float32, and flush denormal numbers to zero.
+
+    Adam's averages decay into denormal numbers, with which arithmetic is many times slower.
+    """
     _keep_freed_memory()
     was_flushing = sys.float_info.min / 2 == 0
     _flush_denormals(True)
     try:
-        with TORCH_STATE, torch_threads(threads), true_float32():
+        with TORCH_STATE, pinned_threads(threads), true_float32():
             yield
     finally:
         _flush_denormals(was_flushing)
 
 
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    earlier = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(earlier)
-
-
 def _flush_denormals(flush: bool) -> None:
-    """Torch sets this for the calling thread alone, and GNU OpenMP's threads keep the mode that they began with.
+    """Switch the flushing of denormal numbers on or off, in the calling thread and in torch's workers.
 
-    So those threads are ended, and the next parallel kernel starts new ones. The other OpenMP runtimes, on macOS
-    and Windows, pass the mode on by themselves.
+    GNU OpenMP's workers keep the mode that they began with, so they are ended, and the next parallel kernel starts
+    new ones. The OpenMP runtimes of macOS and Windows pass the mode on by themselves.
     """
     torch.set_flush_denormal(flush)
     if sys.platform == "linux" and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):

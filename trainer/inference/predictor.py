@@ -20,6 +20,7 @@ from layers.tasks.base import Task
 from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
 from trainer.dataset.sampler import Sampler, sampler_for
+from trainer.inference.threads import threads_for_samples
 from trainer.tasks.base import evaluator_for
 
 CHUNKS_BETWEEN_RELEASES = 4
@@ -166,10 +167,11 @@ class Predictor:
         ]
 
     def infer(self, indices: Indices) -> Chunk:
-        batches = (
-            make_batch(self.sampler.take(each), self.network.device) for each in self.sampler.batches(indices)
-        )
-        return self.run(batches, self._targets(indices))
+        """Run the network on some samples, batch by batch, with as many threads as they can keep busy."""
+        runs = self.sampler.batches(indices)
+        batches = (make_batch(self.sampler.take(each), self.network.device) for each in runs)
+        with threads_for_samples(self.network, self.sampler, indices):
+            return self.run(batches, self._targets(indices))
 
     def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
         """`samples` are those of all the batches, as `with_targets_only` gives them."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,11 +20,11 @@ from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Rows, Samples, Split, concatenated
 from trainer.data.tally import Tally
 from trainer.errors import ALLOCATION_FAILED, RunError
-from trainer.inference.hardware import torch_threads
 from trainer.inference.model import Model
 from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Predictor
-from trainer.job.threads import default_threads
+from trainer.inference.threads import torch_threads
+from trainer.job.threads import allowed_threads
 from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
 from trainer.serving.memory import default_max_decoded
 from trainer.serving.records import RequestReader, parse_records
@@ -69,7 +69,7 @@ class Service:
         self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_in_base64)
         self.lanes = Lanes(self._answer)
         self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
-        self._threads_for = lru_cache(partial(default_threads, model.network.graph))
+        self._most_threads = allowed_threads()
         self._predictor(Samples(0, {}))  # a bad threshold is refused now
 
     def submit(self, body: Spool, answer: Spool) -> Inquiry:
@@ -158,7 +158,7 @@ class Service:
     def _predict(self, slices: Sequence[_Portion]) -> list[pl.DataFrame]:
         predictor = self._predictor(concatenated([each.samples for each in slices]))
         counts = [each.samples.count for each in slices]
-        with torch_threads(self._threads_for(sum(counts))):
+        with torch_threads(self._most_threads):  # a lane's thread may have begun with another lane's count
             chunks = predictor.infer_apart(counts)
         return [
             self.tables.of(predictor, chunk, each.rows, each.start)

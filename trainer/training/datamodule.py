@@ -52,7 +52,8 @@ class DataModule(pl.LightningDataModule):
         self.use(job)
         self.epoch = 0
         self.taken = 0
-        """The steps of that epoch that have been handed out."""
+        """The batches of `epoch` that have been handed out. They can outnumber the optimizer's steps, since a
+        `Trainer` may accumulate gradients."""
 
     def use(self, job: Job) -> None:
         self.job = job

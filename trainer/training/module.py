@@ -1,14 +1,12 @@
-"""The Lightning module: it moves the network between precomputing, training and inferring."""
+"""The Lightning module that precomputes, trains and saves a network."""
 
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import polars
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
@@ -16,19 +14,14 @@ from torch import Tensor
 
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
-from layers.runtime.feeding import Feed, Outputs
 from layers.runtime.heads import start_heads_at_priors
 from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
-from trainer.evaluation.own_metrics import own_metrics
-from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.tuning import tune
-from trainer.inference.hardware import make_network
-from trainer.inference.prediction_frames import prediction_table
-from trainer.inference.predictor import InferenceBatches, Predictor, make_batch
-from trainer.job import Job, graph_of
+from trainer.inference.predictor import InferenceBatches, make_batch
+from trainer.job import Job
 from trainer.job.checks import check_memory
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint, Snapshot
@@ -37,10 +30,11 @@ from trainer.tasks.monitor import Monitor
 from trainer.terminal.console import Console
 from trainer.training.averaging import MovingAverage, tracked_tensors
 from trainer.training.callbacks import TunedProcess, own_callbacks
-from trainer.training.datamodule import DataModule, InferenceBatch, TrainingBatch
+from trainer.training.datamodule import DataModule, TrainingBatch
 from trainer.training.distributed import Distributed
 from trainer.training.engine_choice import EngineChoice, settle_engines
 from trainer.training.gradients import NativeGradients
+from trainer.training.inferring import InferringModule
 from trainer.training.loss import StepLoss
 from trainer.training.mps import leave_mps
 from trainer.training.optimizers import OptimizerFactory, trainable_weights
@@ -55,11 +49,14 @@ if TYPE_CHECKING:
 log = logging.getLogger("stackfit")
 
 TUNING_ROWS = 2000
-"""Without validation rows, this many training rows choose what tasks take from predictions."""
+"""Without validation rows, thresholds and intervals are tuned on this many training rows."""
 
 
-class NetworkModule(pl.LightningModule):
-    """Fit it with a `DataModule`. The run's settings decide all but what belongs to the `Trainer`."""
+class NetworkModule(InferringModule):
+    """A run as a Lightning module, to be fitted with a `DataModule`.
+
+    The run's settings decide everything that is not an argument of Lightning's `Trainer`.
+    """
 
     def __init__(
         self,
@@ -68,21 +65,13 @@ class NetworkModule(pl.LightningModule):
         data_digest: str,
         local_rank: int = 0,
     ) -> None:
-        super().__init__()
-        self.config, self.encoding = RunConfig.parse(config), Encoding.parse(encoding)
+        super().__init__(RunConfig.parse(config), Encoding.parse(encoding), local_rank)
         self.data_digest = data_digest
-        self.network = make_network(graph_of(self.config, self.encoding), self.config.train, local_rank)
         self.monitor = Monitor.of(self.config.train)
-        self.progress = Progress()
-        self.average: MovingAverage | None = None
         self.is_precomputed = False
-        self.logs_epochs = True
-        """Whether each epoch's figures go to the trainer's loggers, and not only to its callbacks."""
         self.register_load_state_dict_post_hook(_mark_precomputed)
         # The user's code is found here, since later it may no longer be allowed.
-        self.own_losses = self.network.own_losses
         self.code_digests = digest_code(self.config.to_dict())
-        self.own_metrics = own_metrics(self.config.train)
         self.own_callbacks = own_callbacks(self.config)
         self._make_optimizer = OptimizerFactory(self.config.optimizer)
         self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
@@ -90,8 +79,6 @@ class NetworkModule(pl.LightningModule):
         self.native_gradients: NativeGradients | None = None
         self._engine_choice: EngineChoice | None = None
         self._transferred: set[str] = set()
-        self._evaluation: Evaluation | None = None
-        self._predictor: Predictor | None = None
         self._scores: Scores = {}
         self._unstepped: dict[int, tuple[TrainingBatch, float]] = {}
         self._stopwatch = Stopwatch()
@@ -99,7 +86,7 @@ class NetworkModule(pl.LightningModule):
 
     @classmethod
     def for_job(cls, job: Job, local_rank: int = 0) -> Self:
-        """For a new run, which starts from the weights of `train.init_from` if it names any."""
+        """The module of a new run, which starts from the weights of `train.init_from` if it names any."""
         module = cls(job.config, job.dataset.encoding, job.dataset.digest, local_rank)
         if (device := module.network.device).type == "cuda":
             check_memory(job, torch.cuda.mem_get_info(device)[1], "the GPU")
@@ -109,14 +96,10 @@ class NetworkModule(pl.LightningModule):
         module.network.load_published(keep=module._transferred)
         return module
 
-    def forward(self, inputs: Feed, lengths: Feed | None = None) -> Outputs:
-        outputs: Outputs = self.network(inputs, lengths)
-        return outputs
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the present weights as a checkpoint for `evaluate`, `predict`, `export` and `stackfit.load`.
 
-        It replaces only another checkpoint, and never that of a run.
+        An existing file is replaced only if it is a checkpoint, and does not belong to a run.
         """
         if not self.is_precomputed:
             raise InputError("the module has not been fitted", fix="call `Trainer.fit` first")
@@ -127,11 +110,6 @@ class NetworkModule(pl.LightningModule):
         return Checkpoint(
             self.config, self.encoding, weights, epoch, self.data_digest, training, self.code_digests
         )
-
-    def scored_weights(self) -> Snapshot:
-        """With `train.ema`, the average."""
-        with self._averaged():
-            return self.network.snapshot()
 
     @property
     def data(self) -> DataModule:
@@ -150,7 +128,7 @@ class NetworkModule(pl.LightningModule):
         )
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        """The schedule spans the steps that the trainer is going to take."""
+        """Make the optimizer, and a schedule that spans the steps that the trainer is going to take."""
         job = self.data.job
         planned = self.trainer.estimated_stepping_batches if self.automatic_optimization else math.inf
         total = (
@@ -177,7 +155,7 @@ class NetworkModule(pl.LightningModule):
         return self._engine_choice
 
     def precompute(self, split: Split) -> None:
-        """Set what the training rows decide before the first epoch, but for layers from `train.init_from`."""
+        """Set the layers' statistics and the heads' biases from the training rows. Transferred layers keep theirs."""
         with scoped_mode(self.network, Mode.PRECOMPUTING):
             self.network.precompute(InferenceBatches(split, self.network.device), self._transferred)
             start_heads_at_priors(self.network, self._transferred)
@@ -235,7 +213,10 @@ class NetworkModule(pl.LightningModule):
         return loss * self.trainer.world_size  # DDP averages the processes' parts, which must add up
 
     def record_loss(self, batch: TrainingBatch, part: float) -> float:
-        """Give the step's loss, from this process's part. An optimizer may ask for it several times."""
+        """Sum this process's `part` of a step's loss with the other processes', note the sum, and give it.
+
+        An optimizer may evaluate one step several times. Only the last loss is kept.
+        """
         loss = self.distributed.combine(part, self._tracked)
         self._unstepped[batch.number] = batch, loss
         return loss
@@ -255,7 +236,10 @@ class NetworkModule(pl.LightningModule):
         self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
     def clipping_factor(self, gradient: Tensor) -> float:
-        """For `train.clip_norm`. A loss or a gradient that is not finite is raised, before it reaches the weights."""
+        """The factor, at most 1, that brings the flat gradient's norm within `train.clip_norm`.
+
+        Raises `NonFiniteError` if the loss or the gradient is not finite, before it can reach the weights.
+        """
         norm, most = math.sqrt(gradient.dot(gradient).item()), self.config.train.clip_norm
         for batch, loss in self._unstepped.values():
             if not math.isfinite(loss + norm):
@@ -268,6 +252,7 @@ class NetworkModule(pl.LightningModule):
         self.finish_step()
 
     def finish_step(self) -> None:
+        """Count an optimizer step that was just taken, with its time and its loss, and update the moving average."""
         progress = self.progress
         progress.step += 1
         progress.seconds += self._stopwatch.lap()
@@ -277,11 +262,17 @@ class NetworkModule(pl.LightningModule):
         if self.average is not None:
             self.average.update(progress.step)
 
+    def on_validation_epoch_end(self) -> None:
+        scores = self._close_evaluation("validation")
+        if self._validates_an_epoch:
+            self._scores = self.distributed.gathered(scores)[0]  # every process goes by the leader's figures
+
     def on_train_epoch_end(self) -> None:
-        """After validation, if there was any."""
-        data, scores, self._scores = self.data, self._scores, {}
+        """Record the epoch in the history and tell the schedule. Lightning calls this after any validation."""
+        data, scores = self.data, self._scores
+        self._scores = {}
         if "validation" not in data.job.dataset.splits:
-            with self._averaged():
+            with self._using_average():
                 tune(
                     self.network,
                     data.sampler.split.drawn(TUNING_ROWS),
@@ -298,81 +289,6 @@ class NetworkModule(pl.LightningModule):
         self.schedule.end_epoch(self.progress.history)
         self._log_figures({"train/loss": epoch["train_loss"]})
 
-    # Inferring
-
-    @contextmanager
-    def _averaged(self) -> Iterator[None]:
-        self._swap_average()
-        try:
-            yield
-        finally:
-            self._swap_average()
-
-    def _swap_average(self) -> None:
-        if self.average is not None and self.progress.step:
-            self.average.swap()
-
-    def on_validation_epoch_start(self) -> None:
-        self._swap_average()
-
-    def validation_step(self, batch: InferenceBatch, batch_idx: int = 0) -> None:
-        if self._evaluation is None and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            tune(self.network, batch.split, self.config.train.tuned)
-        self._score(batch)
-
-    def on_validation_epoch_end(self) -> None:
-        scores = self._close_evaluation("validation")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self._scores = self.distributed.gathered(scores)[0]  # every process goes by the leader's figures
-
-    def on_test_epoch_start(self) -> None:
-        self._swap_average()
-
-    def test_step(self, batch: InferenceBatch, batch_idx: int = 0) -> None:
-        self._score(batch)
-
-    def on_test_epoch_end(self) -> None:
-        self._close_evaluation("test")
-
-    def on_predict_epoch_start(self) -> None:
-        self._swap_average()
-        self._predictor = None
-
-    def predict_step(self, batch: InferenceBatch, batch_idx: int = 0) -> polars.DataFrame:
-        """The columns that `stackfit predict` writes, without the id."""
-        if self._predictor is None:
-            self._predictor = Predictor(self.network, batch.split)
-        chunk = self._predictor.run([batch.batch], batch.samples)
-        return prediction_table(self._predictor, chunk, self.encoding.types)
-
-    def on_predict_epoch_end(self) -> None:
-        self._swap_average()
-        self._predictor = None
-
-    def _score(self, batch: InferenceBatch) -> None:
-        if self._evaluation is None:
-            self._evaluation = Evaluation(self.network, batch.split, own=self.own_metrics)
-        self._evaluation.add(
-            self._evaluation.predictor.run([batch.batch], batch.samples, must_be_finite=True)
-        )
-
-    def _close_evaluation(self, split: str) -> Scores:
-        self._swap_average()
-        scores, self._evaluation = self._evaluation.scores if self._evaluation else {}, None
-        names = [f"{target}.{metric}" for target, metrics in scores.items() for metric in metrics]
-        names = [*dict.fromkeys(metric for metrics in scores.values() for metric in metrics), *names]
-        if self.automatic_optimization:
-            keys = {f"{split}/{'/'.join(name.rsplit('.', 1))}": Monitor(name) for name in names}
-            self._log_figures({key: each.value(scores, self.network.graph) for key, each in keys.items()})
-        return scores
-
-    def _log_figures(self, figures: Mapping[str, float]) -> None:
-        """They are the same in every process."""
-        if self.automatic_optimization:
-            self.log_dict(
-                figures, batch_size=1, logger=self.logs_epochs, sync_dist=self.trainer.world_size > 1
-            )
-
     # Lightning's own checkpoints
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -384,6 +300,7 @@ class NetworkModule(pl.LightningModule):
         self.load_training_state(checkpoint["stackfit"])
 
     def training_state(self) -> dict[str, Any]:
+        """The progress and the moving average, which resuming needs besides the weights and the optimizer."""
         return {"progress": vars(self.progress), "average": self.average and self.average.other}
 
     def load_training_state(self, state: Mapping[str, Any]) -> None:

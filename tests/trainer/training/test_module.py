@@ -35,14 +35,14 @@ def test_the_bias_of_a_head_starts_at_the_log_priors(fit, job, sample):
 
 
 def test_training_and_validation_each_run_in_their_mode(fit, monkeypatch):
-    seen, run = [], Plan.run
+    seen, run = [], Plan.run_with_steps
 
     def noting(plan, *arguments, **options):
         if "head" in plan.graph:
             seen.append((plan.environment.mode, torch.is_grad_enabled()))
         return run(plan, *arguments, **options)
 
-    monkeypatch.setattr(Plan, "run", noting)
+    monkeypatch.setattr(Plan, "run_with_steps", noting)
     fit("train.batch_size=36")
     steps = [each for each in seen if each[0] is not Mode.PRECOMPUTING]
     assert steps[:6] == [(Mode.TRAINING, True), (Mode.TRAINING, True), (Mode.INFERRING, False)] * 2
