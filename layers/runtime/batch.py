@@ -33,7 +33,7 @@ class Steps:
 
     @cached_property
     def mask(self) -> Tensor:
-        """`(batch, width)`: true at real steps."""
+        """A `(batch, width)` mask that is true at real steps and false in the padding."""
         return self._host_mask.to(self.device)
 
     @cached_property
@@ -48,6 +48,7 @@ class Steps:
 
     @property
     def is_mostly_padding(self) -> bool:
+        """Whether padding would make the batch so large that its long sequences should be run apart."""
         return len(self.lengths) * self.width > PADDING_ALLOWANCE * max(len(self.positions), 1024)
 
     @cached_property
@@ -56,6 +57,7 @@ class Steps:
         return bool((self.lengths == self.width).all())
 
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
+        """From packed `(steps, 1, ...)` to `(batch, width, ...)`, with `fill` in the gaps, or 0 among integers."""
         if self.is_full:
             return packed.reshape(-1, self.width, *packed.shape[2:])
         fill = fill if packed.is_floating_point() else 0
@@ -63,12 +65,13 @@ class Steps:
         return torch.unflatten(grid.index_copy_(0, self.positions, packed.squeeze(1)), 0, (-1, self.width))
 
     def pack(self, padded: Tensor) -> Tensor:
+        """From padded `(batch, width, ...)` to `(steps, 1, ...)`, which holds only the real steps."""
         if self.is_full:
             return padded[:, : self.width].flatten(0, 1).unsqueeze(1)
         return padded[:, : self.width].flatten(0, 1).index_select(0, self.positions).unsqueeze(1)
 
     def resampled(self, shift: int, stride: int) -> "Steps":
-        """The lengths after a layer with this `length_rule`. An empty sequence stays empty."""
+        """The lengths after a layer whose `length_rule` is `(shift, stride)`. An empty sequence stays empty."""
         return Steps(self._resampled_lengths(shift, stride), self.device)
 
     def _resampled_lengths(self, shift: int, stride: int) -> Tensor:
@@ -77,17 +80,19 @@ class Steps:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some samples as tensors, with their ragged inputs packed."""
+
     size: int
     inputs: Mapping[str, Tensor]
-    """Beside the fields, it may hold the stored outputs of costly layers, under the names of those."""
+    """The network's inputs by name. It may also hold the stored outputs of costly layers, by layer name."""
     steps: Mapping[str, Steps] = field(default_factory=dict)
-    """For each ragged input."""
+    """The lengths of each ragged input."""
     targets: Mapping[str, Tensor] = field(default_factory=dict)
-    """A value for each sample or step, in the form that the target's task takes."""
+    """Each target's value for each sample or step, in the form that its task takes."""
     weights: Tensor | None = None
-    """What each sample counts for, unless all count alike."""
+    """The weight of each sample, or `None` if all count alike."""
     target_weights: Mapping[str, Tensor] = field(default_factory=dict)
-    """What each value of a target counts for, unless all count alike. A blank step counts for nothing."""
+    """By target, the weight of each value, unless all count alike. A blank step has the weight 0."""
 
     def to(self, device: torch.device) -> "Batch":
         def moved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -16,7 +16,7 @@ log = logging.getLogger("layers.trace")
 
 
 def inspector(environment: Environment) -> Callable[[Node, Tensor], None] | None:
-    """What to do with each layer's output on a pass, if the environment asks for anything."""
+    """An observer that traces or checks each layer's output, or `None` if the environment asks for neither."""
     if environment.trace_level < SUMMARIES and not environment.track_gap_nans:
         return None
 
@@ -48,7 +48,9 @@ def _trace(level: int, title: str, tensor: Tensor) -> None:
 
 
 def require_finite(node: Node, y: Tensor) -> None:
-    """An observer that stops at the first layer whose output, or whose backward pass, is not finite."""
+    """Raise `NonFiniteError` if a layer's output `y` is not finite, or later its backward pass. Use it as an
+    observer.
+    """
 
     def check_gradients(into_inputs: tuple[Tensor | None, ...], _: object) -> None:
         if not all(gradient is None or gradient.isfinite().all() for gradient in into_inputs):

@@ -18,7 +18,7 @@ L_co = TypeVar("L_co", bound=Layer, covariant=True)
 T = TypeVar("T")
 
 Backward = Callable[[Tensor], tuple[Tensor | None, ...]]
-"""From the gradient of the output to the gradient of each argument."""
+"""A backward pass: it takes the gradient of the output, and gives the gradient of each argument."""
 Forward = Callable[..., tuple[Tensor, Backward]]
 
 
@@ -32,9 +32,9 @@ class Call(Generic[L_co]):
     device: torch.device
     dtype: torch.dtype
     home: torch.device
-    """The network's device, which `device` is too unless the engine is the reference."""
+    """The network's device. It differs from `device` only for the reference engine, which runs on the CPU."""
     module: nn.Module | None = None
-    """What holds the layer's tensors. For a layer that brings a module of its own, it is that."""
+    """The torch module that holds the layer's tensors. A layer that brings its own module finds it here."""
     steps: Steps | None = None
     """The lengths of the input, for a layer that spans a ragged time axis."""
     constants: dict[object, Any] = field(default_factory=dict)
@@ -45,11 +45,11 @@ class Call(Generic[L_co]):
 
     @property
     def updating(self) -> bool:
-        """Whether tracked tensors may change in this call."""
+        """Whether the layer may update its running statistics in this call: it is training, and is not frozen."""
         return self.training and not self.node.frozen
 
     def fill_gaps(self, x: Tensor, value: float = 0.0) -> Tensor:
-        """`(batch, time, features)` with `value` in the padding, if there is any."""
+        """Put `value` into the padding of `x`, which is `(batch, time, features)`."""
         return (
             x
             if self.steps is None or self.steps.is_full
@@ -57,7 +57,7 @@ class Call(Generic[L_co]):
         )
 
     def once(self, make: Callable[["Call[L_co]"], T]) -> T:
-        """The result of `make(self)`, which is kept for later calls."""
+        """Give `make(self)`, computing it only at the layer's first call."""
         if make not in self.constants:
             with torch.inference_mode(False):  # or it could not be used in training afterwards
                 self.constants[make] = make(self)
@@ -66,7 +66,7 @@ class Call(Generic[L_co]):
 
 
 Kernel = Callable[..., Tensor]
-"""Takes the `Call`, then each input, then the layer's stored tensors by name."""
+"""A function that runs a layer. It takes the `Call`, then each input, then the stored tensors by name."""
 Objection = Callable[[Call[Any]], str | None]
 K = TypeVar("K", bound=Kernel)
 
@@ -91,18 +91,20 @@ def takes_packed(kernel: K) -> K:
 
 @dataclass(frozen=True)
 class Choice:
+    """The engine that runs a layer, with its kernel."""
+
     engine: str
     kernel: Kernel
     declined: dict[str, str]
-    """Each engine that was preferred to this one, with its reason."""
+    """The engines that were preferred but could not run the layer, each with its reason."""
 
 
 def choose(call: Call[Layer]) -> Choice:
-    """The first of the layer's preferred engines that accepts it."""
+    """Choose the first of a layer's preferred engines that accepts it. Raise `InputError` if none does."""
     KINDS.import_beside(type(call.layer), "engines")
     declined: dict[str, str] = {}
     for name in call.node.prefer:
-        offer = _offer(name, call)
+        offer = _ask_for_kernel(name, call)
         if not isinstance(offer, str):
             return Choice(name, offer, declined)
         declined[name] = offer
@@ -112,7 +114,7 @@ def choose(call: Call[Layer]) -> Choice:
     )
 
 
-def _offer(name: str, call: Call[Layer]) -> Kernel | str:
+def _ask_for_kernel(name: str, call: Call[Layer]) -> Kernel | str:
     """The engine's kernel for this layer, or its reason for having none."""
     if name == "cudnn" and call.device.type != "cuda":
         return "needs a CUDA device"

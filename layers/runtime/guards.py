@@ -12,7 +12,7 @@ from layers.runtime.engines import Call, Kernel
 
 
 class GuardedKernel:
-    """Compares each output with the declared shape, and looks once, before training, for unstored weights."""
+    """Wraps a plug-in's kernel, to check the shape of each output and, once, that it has no unstored weights."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -28,7 +28,10 @@ class GuardedKernel:
 
 
 def _check_shape(call: Call[Layer], inputs: tuple[Tensor, ...], y: object) -> None:
-    """A layer without inputs gives one sample. A packed sequence has a row for each step, and a length of 1."""
+    """Raise `InputError` unless the output `y` has the shape that its layer declares.
+
+    A layer without inputs gives one sample. A packed sequence has a row for each step, and a length of 1.
+    """
     batch = inputs[0].shape[:1] if inputs else ()
     declared = (*batch, *(size or (1 if call.steps is None else None) for size in call.node.shape))
     if not isinstance(y, Tensor):
@@ -46,7 +49,10 @@ def _check_shape(call: Call[Layer], inputs: tuple[Tensor, ...], y: object) -> No
 def _check_ownership(
     kernel: Kernel, call: Call[Layer], inputs: tuple[Tensor, ...], weights: dict[str, Tensor]
 ) -> None:
-    """Infer on copies, as after a reload. This leaves the weights and the random state as they are."""
+    """Raise `InputError` if a kernel uses weights that the network does not store.
+
+    It runs the kernel on copies, as after a reload, and leaves the weights and the random state as they are.
+    """
 
     def infer(fresh: Call[Layer], seed: int) -> Tensor:
         generators = [torch.default_generator]

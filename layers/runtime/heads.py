@@ -33,7 +33,9 @@ class TrainedOutput:
         self._reader = None if own is None else ContextReader(network.graph, node, layer, own)
 
     def entries(self, y: Tensor) -> Tensor:
-        """The network's output as `(entries, width)`. In training, each member of an ensemble has its own."""
+        """Reshape the network's output to `(entries, width)`. In training, each member of an ensemble has its own
+        rows.
+        """
         width = self.layer.task.width
         y = y if y.shape[1:] == (width,) else y.reshape(-1, width)
         y = y.float() if y.dtype == torch.bfloat16 else y  # a sum of many losses needs more bits

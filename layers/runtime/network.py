@@ -28,6 +28,8 @@ from layers.runtime.precompute import sweep
 
 
 class Network(nn.Module):
+    """A graph with its weights, as a torch module. It starts in inferring mode."""
+
     def __init__(
         self, graph: Graph, dtype: torch.dtype | None = None, device: torch.device | str = "cpu"
     ) -> None:
@@ -37,8 +39,8 @@ class Network(nn.Module):
         self.graph = graph
         self._anchor: Tensor  # follows `to`, so that a network without weights knows its place too
         self.register_buffer("_anchor", torch.empty(0, dtype=dtype), persistent=False)
-        self._owners = {node.name: _owner(node, self.dtype) for node in graph.owners}
-        self.layers = _by_name(self._owners)
+        self._owners = {node.name: _make_owner(node, self.dtype) for node in graph.owners}
+        self.layers = _nest_by_name(self._owners)
         self._plans: dict[bool, Plan] = {}
         self._shapes_logged = False
         self.to(device)
@@ -46,7 +48,7 @@ class Network(nn.Module):
 
     @property
     def training(self) -> bool:
-        """Torch's flag is the environment's mode, so `train()` and `eval()` set that."""
+        """Whether the environment's mode is training. Torch's `train()` and `eval()` set the mode through this flag."""
         return self.environment.mode is Mode.TRAINING
 
     @training.setter
@@ -55,7 +57,7 @@ class Network(nn.Module):
 
     @cached_property
     def own_losses(self) -> dict[str, OwnLoss]:
-        """By target. They are made when a loss is first needed, so predicting runs none of their code."""
+        """The user's own losses, by target. They are made when first needed, so predicting runs none of their code."""
         return {layer.target: OwnLoss(code, layer.target) for _, layer, code in own_losses_in(self.graph)}
 
     @property
@@ -77,7 +79,7 @@ class Network(nn.Module):
         return Outputs(values, self.graph)
 
     def run(self, batch: Batch, observe: Observer | None = None) -> dict[str, Tensor]:
-        """Run on a packed batch. Ragged outputs stay packed."""
+        """Run on a packed batch, and give the outputs by name. Ragged outputs stay packed."""
         return self._current_plan().run(batch, observe)
 
     def run_with_steps(
@@ -89,12 +91,15 @@ class Network(nn.Module):
     def precompute(
         self, batches: Iterable[Batch | Feed | tuple[Feed, Feed]], keep: Collection[str] = ()
     ) -> None:
-        """Set the precomputed layers, but for those in `keep`, from inputs or `(inputs, lengths)` pairs."""
+        """Set the statistics of the precomputed layers that are not in `keep`.
+
+        Each of `batches` is a `Batch`, a mapping of padded inputs, or a pair of such inputs and their lengths.
+        """
         names = [node.name for node in self.graph.owners if node.is_precomputed and node.name not in keep]
         sweep(self, _Repacked(self, list(batches) if iter(batches) is batches else batches), names)
 
     def weights(self, layer: str) -> dict[str, Tensor]:
-        """The live tensors of a layer, which are its owner's if it shares them."""
+        """A layer's tensors by name, not copied. A layer that shares another's weights gives that layer's tensors."""
         if layer not in self.graph:
             raise InputError(f"there is no layer `{layer}`", fix=suggestion(layer, self._owners))
         owner = self.graph[layer].owner
@@ -136,7 +141,10 @@ class Network(nn.Module):
         return self.graph[layer].params[name].role == "fixed" and not tensor.requires_grad
 
     def snapshot(self) -> dict[str, dict[str, Tensor]]:
-        """Every stored tensor on the host, by layer: a copy, unless it is fixed. It does not depend on engines."""
+        """Copy every stored tensor to the host, by layer and name. Fixed published weights are not copied.
+
+        The result is the same whichever engines run the layers.
+        """
         return {
             node.name: {
                 name: tensor.detach().to("cpu", copy=not self.is_fixed(node.name, name, tensor))
@@ -147,6 +155,7 @@ class Network(nn.Module):
         }
 
     def restore(self, snapshot: Mapping[str, Weights]) -> None:
+        """Load the tensors of a `snapshot` into the layers that it names."""
         for layer, tensors in snapshot.items():
             self.load_weights(layer, **tensors)
 
@@ -162,6 +171,7 @@ class Network(nn.Module):
         self._plans.clear()
 
     def call(self, node: Node) -> Call[Layer]:
+        """Make the `Call` that tells an engine about one layer, for the network's device and precision."""
         return Call(
             node.layer,
             node,
@@ -173,16 +183,18 @@ class Network(nn.Module):
         )
 
     def weights_getter(self, node: Node) -> Callable[[], Weights]:
+        """A function that gives a layer's current tensors, with any batch norm that was folded into it applied."""
         weights = self.weights(node.name) if node.params else {}
         if node.folded is None:
             return lambda: weights
         return partial(folded, weights, node.folded.layer, self.weights(node.folded.name))
 
     def plan(self, graph: Graph, *, training: bool) -> Plan:
-        """For this network's graph, or for a part of it."""
+        """Optimise `graph`, which is this network's or a part of it, and make it ready to run."""
         return Plan(self, optimized(graph, training=training, on_cpu=self.device.type == "cpu"))
 
     def plan_for(self, training: bool) -> Plan:
+        """The plan of the whole graph for training or for inferring. It is made once."""
         if training not in self._plans:
             self._plans[training] = self.plan(self.graph, training=training)
         return self._plans[training]
@@ -195,18 +207,18 @@ class Network(nn.Module):
         return self.plan_for(self.environment.mode is Mode.TRAINING)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Plans hold tensors and engine choices that a change of device or precision outdates."""
+        """Drop the plans when torch moves or casts the network, since they hold tensors and engine choices."""
         self._plans.clear()
         super()._apply(fn, recurse)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy must plan anew, or it would run on the original's tensors."""
+        """Leave the plans out of a copy or a pickle, which would otherwise run on the original's tensors."""
         return {**super().__getstate__(), "_plans": {}}
 
 
 class _Repacked:
-    """Batches in any form that `precompute` takes, as packed ones, for any number of sweeps."""
+    """Turns the batches that `precompute` takes into packed ones. It can be iterated any number of times."""
 
     def __init__(self, network: Network, batches: Iterable[Batch | Feed | tuple[Feed, Feed]]) -> None:
         self.network = network
@@ -221,8 +233,10 @@ class _Repacked:
                 yield packed_batch(self.network.graph, inputs, lengths, self.network.device)
 
 
-def _by_name(owners: Mapping[str, nn.Module]) -> nn.Module:
-    """Nested by the parts of their names, so that `state_dict` has keys such as `layers.hidden.weight`."""
+def _nest_by_name(owners: Mapping[str, nn.Module]) -> nn.Module:
+    """Nest the layers' modules by the parts of their names, so that `state_dict` has keys such as
+    `layers.hidden.weight`.
+    """
     root = nn.Module()
     for name in sorted(owners, key=lambda name: name.count(".")):
         *outer, last = name.split(".")
@@ -233,12 +247,13 @@ def _by_name(owners: Mapping[str, nn.Module]) -> nn.Module:
     return root
 
 
-def _owner(node: Node, dtype: torch.dtype) -> nn.Module:
+def _make_owner(node: Node, dtype: torch.dtype) -> nn.Module:
+    """Make the torch module that holds a layer's tensors, with their starting values."""
     if (module := node.layer.module(*node.input_shapes)) is not None:
         return module.to(dtype).requires_grad_(False) if node.frozen else module.to(dtype)
     owner = nn.Module()
     for name, param in node.params.items():
-        tensor = _initial(param).to(torch.float64 if param.double else dtype)
+        tensor = _draw_initial(param).to(torch.float64 if param.double else dtype)
         if param.role == "learnt":
             owner.register_parameter(name, nn.Parameter(tensor, requires_grad=not node.frozen))
         else:
@@ -246,8 +261,10 @@ def _owner(node: Node, dtype: torch.dtype) -> nn.Module:
     return owner
 
 
-def _initial(param: Param) -> Tensor:
-    """Drawn in float32 on the host, so that a seed gives one start at any precision and on any device."""
+def _draw_initial(param: Param) -> Tensor:
+    """Draw a tensor's starting values. Drawing in float32 on the host gives one start at any precision and on any
+    device.
+    """
     match param.init:
         case Uniform(bound):
             return torch.empty(param.shape, dtype=torch.float32).uniform_(-bound, bound)

@@ -15,10 +15,10 @@ _objectives: dict[type[Task], type["Objective[Any]"]] = {}
 
 
 class Objective(ABC, Generic[T_co]):
-    """Passing `of=` to a subclass registers it for that task.
+    """The loss, the statistics and the predictions of one task, in torch. Passing `of=` to a subclass registers it.
 
-    An entry is a sample, or one step of a sample if the target has a value for each. The network's values `y`
-    are always `(entries, task.width)`.
+    An entry is a sample, or one step of a sample if the target has a value for each. The network's values `y` are
+    always `(entries, task.width)`.
     """
 
     def __init_subclass__(cls, of: type[Task] | None = None, **kwargs: Any) -> None:
@@ -36,10 +36,10 @@ class Objective(ABC, Generic[T_co]):
 
     @abstractmethod
     def estimate(self) -> dict[str, Tensor]:
-        """The statistics of all that was observed."""
+        """The target's statistics by name, from all the batches that `observe` has taken in."""
 
     def constant_output(self) -> Tensor:
-        """`(width,)`: the best answer that ignores the inputs. Heads start from it, and it is the baseline."""
+        """The best `(width,)` values that ignore the inputs. A head starts from them, and they are the baseline."""
         return torch.zeros(self.task.width)
 
     def starting_bias(self) -> Tensor:
@@ -48,14 +48,14 @@ class Objective(ABC, Generic[T_co]):
 
     @abstractmethod
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        """`(entries,)`."""
+        """The loss of each entry, as `(entries,)`."""
 
     def loss_input(self, y: Tensor) -> Tensor:
-        """The network's values as torch's own losses take them."""
+        """The network's values in the shape that torch's losses take. A loss of the user's is given these."""
         return y
 
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
-        """The target as torch's own losses take it beside `y`."""
+        """The target in the shape and scale that torch's losses take. A loss of the user's is given this."""
         return target
 
     def unscaled_pair(self, y: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,19 +63,29 @@ class Objective(ABC, Generic[T_co]):
         return self.loss_input(y), self.loss_target(y, target)
 
     def loss_weights(self, target: Tensor) -> Tensor | None:
-        """`(entries,)`: what each entry counts for in the mean loss, if `losses` is weighted already."""
+        """Each entry's share in the divisor of the mean loss, as `(entries,)`, or `None` if each counts as 1.
+
+        Give it if `losses` applies weights of its own, such as class weights.
+        """
         return None
 
     def can_learn(self, target: Tensor) -> Tensor:
-        """`(entries,)`: false where held-out rows have a value that the network could never give."""
+        """An `(entries,)` mask that is false where the target is one that the network cannot give, such as an unseen
+        class.
+        """
         return torch.ones(len(target), dtype=torch.bool, device=target.device)
 
     @abstractmethod
     def predict(self, y: Tensor) -> Tensor:
-        """The predictions, in float64."""
+        """Turn the network's values into predictions in the user's terms, such as probabilities or prices, in
+        float64.
+        """
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
-        """Each of the task's `onnx_outputs` for a .pt2 program. If the target has a `source`, that comes too."""
+        """The outputs of an exported .pt2 program, one for each of the task's `onnx_outputs`.
+
+        `predicted` is what `predict` gave. If the target is itself an input, `inputs` holds that input.
+        """
         return [predicted]
 
     def comparable(self, target: Tensor) -> Tensor:
@@ -83,7 +93,7 @@ class Objective(ABC, Generic[T_co]):
         return target
 
     def average(self, members: Tensor) -> Tensor:
-        """From `(..., members, width)` to the values of the whole ensemble."""
+        """Combine an ensemble's `(..., members, width)` values into the `(..., width)` values of the whole."""
         return members.mean(-2)
 
 

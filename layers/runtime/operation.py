@@ -17,10 +17,12 @@ Weights = Mapping[str, Tensor]
 
 
 class Operation:
+    """One layer, ready to run on packed inputs. It pads them only if the layer spans time."""
+
     def __init__(
         self, call: Call[Layer], choice: Choice, weights: Callable[[], Weights], timeline: str | None
     ) -> None:
-        """`timeline` is that of the ragged inputs, if there are any."""
+        """`timeline` names the sequence whose lengths the layer's ragged inputs have, if it has any."""
         node = call.node
         self.call = call
         self.node = node
@@ -34,7 +36,7 @@ class Operation:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether its weights are still frozen. A callback may have freed them."""
+        """Whether all the layer's weights are still frozen. A callback may thaw them during training."""
         return not any(tensor.requires_grad for tensor in self.weights().values())
 
     def __call__(self, inputs: Sequence[Tensor], timelines: dict[str, Steps], size: int) -> Tensor:

@@ -15,12 +15,16 @@ from layers.runtime.network import Network
 from layers.runtime.precision import true_float32
 
 TOLERANCE = 1e-3
-"""On the relative length of the difference. Rounding in float32 stays well below it, and a fault far above."""
+"""The largest relative error that counts as agreement. Rounding in float32 stays well below it, and a fault far
+above.
+"""
 LENGTHS = (5, 1, 7, 3)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """How far one layer, or a whole network, is from the reference engine, as relative errors."""
+
     name: str
     engine: str
     value_error: float
@@ -32,30 +36,38 @@ class Comparison:
 
 
 def compare_layers(graph: Graph, dtype: torch.dtype, device: torch.device) -> Iterator[Comparison]:
-    """Each layer alone, so that one fault is not blamed on the layers after it. It needs a reference kernel."""
+    """Compare each layer that has a reference kernel alone, so that a fault is not blamed on the layers after it."""
     for node in graph.pruned():
         if not isinstance(node.layer, Input):
-            network = Network(_alone(graph, node), dtype, device)
-            expected = _on_reference(network)
+            network = Network(_isolate(graph, node), dtype, device)
+            expected = _copy_to_reference(network)
             if expected.engines[node.name].engine == "reference":
-                yield Comparison(node.name, network.engines[node.name].engine, *_errors(network, expected))
+                yield Comparison(
+                    node.name, network.engines[node.name].engine, *_measure_errors(network, expected)
+                )
 
 
 def compare_whole(graph: Graph, device: torch.device) -> Comparison:
-    """This covers the passes. It runs in float64, where no rounding tips a ReLU or a maximum the other way."""
+    """Compare the whole network with the reference, which also tests the passes that rewrite its graph.
+
+    It runs in float64, where no rounding tips a ReLU or a maximum the other way.
+    """
     network = Network(graph, torch.float64, device)
-    return Comparison("whole network", "", *_errors(network, _on_reference(network)))
+    return Comparison("whole network", "", *_measure_errors(network, _copy_to_reference(network)))
 
 
 def compare_program(graph: Graph) -> Comparison | None:
-    """A native program for the whole graph, if there can be one. This covers its fusing and its sums of gradients."""
+    """Compare a native program of the whole graph with the reference, or give `None` if there can be no program.
+
+    This also tests the program's fusing of layers and its sums of gradients.
+    """
     from layers.native.program import NativeProgram, objection
     from layers.native.recorder import run
 
     network, graph = Network(graph, torch.float32), graph.pruned()
     if objection(network, graph):
         return None
-    expected = _on_reference(network)
+    expected = _copy_to_reference(network)
     with (
         torch.random.fork_rng(devices=[]),
         scoped_mode(network, Mode.TRAINING),
@@ -63,7 +75,7 @@ def compare_program(graph: Graph) -> Comparison | None:
     ):
         _nudge(network)
         expected.restore(network.snapshot())
-        batch, weights = random_batch(network, positive=True), _trainable(network, graph)
+        batch, weights = random_batch(network, positive=True), _collect_trainable(network, graph)
         gradients = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
         program = NativeProgram(network, graph, batch.size, gradients)
         for name, buffer in program.inputs.items():
@@ -78,15 +90,20 @@ def compare_program(graph: Graph) -> Comparison | None:
             total = total + (wanted[name] * mix).sum()
         values = [torch.tensor(y.value) for y in program.outputs.values()]
         run(program.backwards)
-    leaves = list(_trainable(expected, graph).values())
+    leaves = list(_collect_trainable(expected, graph).values())
     wanted_gradients = torch.autograd.grad(total, leaves, materialize_grads=True) if leaves else ()
-    value_error = _relative_error([*values, *network.buffers()], [*wanted.values(), *expected.buffers()])
+    value_error = _measure_relative_error(
+        [*values, *network.buffers()], [*wanted.values(), *expected.buffers()]
+    )
     return Comparison(
-        "whole step", "native", value_error, _relative_error([*gradients.values()], [*wanted_gradients])
+        "whole step",
+        "native",
+        value_error,
+        _measure_relative_error([*gradients.values()], [*wanted_gradients]),
     )
 
 
-def _trainable(network: Network, graph: Graph) -> dict[str, Tensor]:
+def _collect_trainable(network: Network, graph: Graph) -> dict[str, Tensor]:
     weights = {
         f"{node.name}.{name}": each
         for node in graph.owners
@@ -103,7 +120,7 @@ def _nudge(network: Network) -> None:
             parameter.add_(0.1 * parameter.abs().mean().clamp(min=0.01) * torch.randn_like(parameter))
 
 
-def _alone(graph: Graph, node: Node) -> Graph:
+def _isolate(graph: Graph, node: Node) -> Graph:
     def as_input(source: Node) -> Node:
         layer = source.layer if isinstance(source.layer, Input) else Input(shape=list(source.shape))
         return Node(source.name, layer, (), (), source.shape, source.timeline)
@@ -112,13 +129,17 @@ def _alone(graph: Graph, node: Node) -> Graph:
     return Graph((*inputs, replace(node, shares=None)), {node.name: node.name})
 
 
-def _on_reference(network: Network) -> Network:
+def _copy_to_reference(network: Network) -> Network:
+    """A float64 network of the same graph that uses the reference engine wherever it can."""
     nodes = tuple(replace(node, prefer=("reference", "torch")) for node in network.graph)
     return Network(replace(network.graph, nodes=nodes), torch.float64, network.device)
 
 
-def _errors(network: Network, expected: Network) -> tuple[float, float]:
-    """The worst over two training batches, which also move the running statistics, and an inferring one."""
+def _measure_errors(network: Network, expected: Network) -> tuple[float, float]:
+    """The largest errors of `network` against `expected`, in values and in gradients.
+
+    They are taken over two training batches, which also move the running statistics, and one inferring batch.
+    """
     value_errors, gradient_errors = [], []
     with torch.random.fork_rng(devices=[]), true_float32():
         _nudge(network)
@@ -129,8 +150,8 @@ def _errors(network: Network, expected: Network) -> tuple[float, float]:
                 if all(value.isfinite().all() for value in wanted_values):
                     break
             values, gradients = _trace(network, mode, seed, positive)
-            value_errors.append(_relative_error(values, wanted_values))
-            gradient_errors.append(_relative_error(gradients, wanted_gradients))
+            value_errors.append(_measure_relative_error(values, wanted_values))
+            gradient_errors.append(_measure_relative_error(gradients, wanted_gradients))
     return max(value_errors), max(gradient_errors)
 
 
@@ -148,7 +169,9 @@ def _trace(network: Network, mode: Mode, seed: int, positive: bool) -> tuple[lis
 
 
 def random_batch(network: Network, positive: bool = False) -> Batch:
-    """Drawn in float32 on the host, so that a seed gives every network of a graph the same values."""
+    """Draw a batch of inputs, in float32 on the host, so that one seed gives every network of a graph the same
+    values.
+    """
     inputs, steps = {}, {}
     for node in network.graph:
         if not isinstance(layer := node.layer, Input):
@@ -164,8 +187,10 @@ def random_batch(network: Network, positive: bool = False) -> Batch:
     return Batch(len(LENGTHS), inputs, steps)
 
 
-def _relative_error(found: list[Tensor], wanted: list[Tensor]) -> float:
-    """The worst among the tensors. One that should be zero is measured against the largest, or against 1."""
+def _measure_relative_error(found: list[Tensor], wanted: list[Tensor]) -> float:
+    """The largest relative error among pairs of tensors. A tensor near zero is measured against the largest one, or
+    1.
+    """
     if [tensor.shape for tensor in found] != [tensor.shape for tensor in wanted]:
         return math.inf
     pairs = [(a.detach().double(), b.detach().double()) for a, b in zip(found, wanted, strict=True)]

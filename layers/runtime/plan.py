@@ -24,12 +24,14 @@ Observer = Callable[[Node, Tensor], None]
 
 
 class Plan:
+    """A graph's layers in running order, each bound to its engine and its weights."""
+
     def __init__(self, network: "Network", graph: Graph) -> None:
         self.environment = network.environment
         self.dtype = network.dtype
         home = Placement(str(network.device), str(network.dtype).removeprefix("torch."))
         choices = _choose_engines(network, graph)
-        placements = {name: _placement(graph[name], choice, home) for name, choice in choices.items()}
+        placements = {name: _choose_placement(graph[name], choice, home) for name, choice in choices.items()}
         self.graph = insert_copies(graph, placements, home)
         self.inputs = [node for node in self.graph if isinstance(node.layer, Input)]
         self.operations = []
@@ -54,14 +56,16 @@ class Plan:
             ]
             for op in self.operations
         ]
+        """For each operation, the values that no later one reads, and that can be freed."""
 
     def run(self, batch: Batch, observe: Observer | None = None) -> dict[str, Tensor]:
-        """The outputs, with ragged ones packed. `observe` is shown the value of every layer."""
+        """Run a batch and give the outputs, with ragged ones packed. `observe` is shown the value of every layer."""
         return self.run_with_steps(batch, observe)[0]
 
     def run_with_steps(
         self, batch: Batch, observe: Observer | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Steps]]:
+        """Run a batch, and give the outputs together with the lengths of each timeline that the layers met."""
         observe = observe or inspector(self.environment)
         values, timelines = {}, {}
         for node in self.inputs:
@@ -93,7 +97,8 @@ def _choose_engines(network: "Network", graph: Graph) -> dict[str, Choice]:
     return choices
 
 
-def _placement(node: Node, choice: Choice, home: Placement) -> Placement:
+def _choose_placement(node: Node, choice: Choice, home: Placement) -> Placement:
+    """The device, precision and memory layout in which a layer's engine takes its tensors."""
     if choice.engine == "reference":
         return Placement("cpu", "float64")
     return home._replace(channels_last=node.channels_last)

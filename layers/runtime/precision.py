@@ -1,4 +1,4 @@
-"""Keeping float32 whole on a GPU."""
+"""Keeping cuDNN from rounding float32 to TF32 on a GPU."""
 
 import threading
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 
 
 class _TrueFloat32:
-    """By default cuDNN rounds the inputs of convolutions and RNNs to TF32, which has 10 bits in place of 23.
+    """A context that switches TF32 off. By default cuDNN rounds the inputs of convolutions and RNNs to its 10 bits.
 
     The setting is the whole process's, so the first thread to enter changes it and the last to leave puts it back.
     """
@@ -33,7 +33,7 @@ class _TrueFloat32:
 
 
 def _set_precisions(conv: str, rnn: str) -> None:
-    """Torch raises when its older switch, `allow_tf32`, is read while it disagrees with the newer two."""
+    """Set cuDNN's precisions, and its older switch `allow_tf32` to match. Torch raises if they disagree."""
     cudnn: Any = torch.backends.cudnn
     cudnn.allow_tf32 = "tf32" in (conv, rnn)
     cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = conv, rnn

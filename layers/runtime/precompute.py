@@ -22,10 +22,10 @@ _accumulators: dict[type[Layer], type["Accumulator[Any]"]] = {}
 
 
 class Accumulator(ABC, Generic[L_co]):
-    """Finds a layer's stored tensors from one sweep. Passing `of=` to a subclass registers it."""
+    """Finds a layer's stored tensors from one sweep over the data. Passing `of=` to a subclass registers it."""
 
     target: str | None = None
-    """The target to sweep, in place of the layer's input."""
+    """The name of the target that the accumulator is given, or `None` if it is given the layer's input."""
 
     def __init_subclass__(cls, of: type[Layer] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -37,7 +37,7 @@ class Accumulator(ABC, Generic[L_co]):
 
     @abstractmethod
     def add(self, values: Tensor) -> None:
-        """Take in one batch. A ragged one is packed, so it holds no padding."""
+        """Take in one batch of values. Ragged values are packed, so they hold no padding."""
 
     def add_weighted(self, values: Tensor, weights: Tensor) -> None:
         """Take in one batch, with a weight for each of its samples or steps. By default all count alike."""
@@ -58,14 +58,15 @@ class WeightedAccumulator(Accumulator[L_co]):
 
 
 def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) -> None:
-    """Set the statistics of the named layers. One that depends on another waits for a later sweep.
+    """Set the statistics of the named layers from the batches. A layer that depends on another waits for a later
+    sweep.
 
-    Shared statistics come from all their uses together. If one of those depends on the statistics themselves,
-    it sees them as they were.
+    Shared statistics come from all their uses together. A use that depends on those very statistics sees them as they
+    were before.
     """
     graph = network.graph
     owners = {graph[name].owner.name: graph[name].owner for name in names}
-    waiting = {name: _accumulator(network, owner) for name, owner in owners.items()}
+    waiting = {name: _make_accumulator(network, owner) for name, owner in owners.items()}
     with scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
         while waiting:
             ready = [
@@ -73,19 +74,19 @@ def sweep(network: "Network", batches: Iterable[Batch], names: Collection[str]) 
                 for name, accumulator in waiting.items()
                 if not any(
                     graph[each].owner.name in waiting
-                    for each in graph.ancestors(_sources(graph, accumulator))
+                    for each in graph.ancestors(_list_sources(graph, accumulator))
                 )
             ]
             _sweep_once(network, batches, [waiting.pop(name) for name in ready or list(waiting)[:1]])
 
 
-def _accumulator(network: "Network", node: Node) -> Accumulator[Layer]:
+def _make_accumulator(network: "Network", node: Node) -> Accumulator[Layer]:
     KINDS.import_beside(type(node.layer), "engines")
     return _accumulators[type(node.layer)](network.call(node))
 
 
-def _sources(graph: Graph, accumulator: Accumulator[Layer]) -> list[str]:
-    """What is swept for it: the first input of each use of its layer."""
+def _list_sources(graph: Graph, accumulator: Accumulator[Layer]) -> list[str]:
+    """The layers whose outputs an accumulator is given: the first input of each use of its layer."""
     if accumulator.target is not None:
         return []
     return [user.sources[0] for user in graph.users[accumulator.call.node.name]]
@@ -100,7 +101,9 @@ def _add(accumulator: Accumulator[Layer], values: Tensor, weights: Tensor | None
 
 def _sweep_once(network: "Network", batches: Iterable[Batch], accumulators: list[Accumulator[Layer]]) -> None:
     graph = network.graph
-    plan = Plan(network, graph.fetching([name for each in accumulators for name in _sources(graph, each)]))
+    plan = Plan(
+        network, graph.fetching([name for each in accumulators for name in _list_sources(graph, each)])
+    )
     samples = 0
     for batch in batches:
         samples += batch.size
@@ -108,7 +111,7 @@ def _sweep_once(network: "Network", batches: Iterable[Batch], accumulators: list
         for each in accumulators:
             if each.target is not None:
                 _add(each, batch.targets[each.target], batch.target_weights.get(each.target))
-            for source in _sources(graph, each):
+            for source in _list_sources(graph, each):
                 weights, timeline = batch.weights, graph[source].timeline
                 if weights is not None and timeline is not None:
                     weights = weights[timelines[timeline].owners]

@@ -9,13 +9,15 @@ from torch import Tensor
 from layers.shapes import Shape, channel_axis
 
 SAMPLED_VALUES = 4_000_000
-"""Beyond this many values, quantiles come from evenly spaced rows."""
+"""The most values that a `RowSample` keeps. Beyond that, quantiles come from evenly spaced rows."""
 QUARTILES_APART = 1.349
 """The distance between the quartiles of a normal distribution, in standard deviations."""
 
 
 def channel_rows(values: Tensor, shape: Shape, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """`(rows, channels)` with a row for each position of each sample or step, and the weights of those rows."""
+    """Reshape values to `(rows, channels)`, with a row for each position of each sample or step, and repeat the
+    weights to match.
+    """
     rows = values.movedim(1 + channel_axis(shape), -1).flatten(0, -2)
     return rows, weights.repeat_interleave(len(rows) // max(len(weights), 1))
 
@@ -43,7 +45,7 @@ class Moments:
 
     @property
     def variance(self) -> Tensor:
-        """Exactly 0 for a constant column, where rounding would leave a trace."""
+        """The biased variance of each column. It is exactly 0 for a constant one, where rounding would leave a trace."""
         variance = (self._squares / self.count).nan_to_num(0.0)
         return torch.where(variance.sqrt() > 1e-13 * self.mean.abs(), variance, 0.0)
 
@@ -77,8 +79,8 @@ class RowSample:
         )
 
     def quantiles(self, levels: Sequence[float]) -> Tensor:
-        """`(levels, columns)`, with NaN for a column that has no value."""
-        return _quantiles(*self.rows(), levels)
+        """Each column's quantiles at `levels`, as `(levels, columns)`. A column with no value gives NaN."""
+        return _find_quantiles(*self.rows(), levels)
 
     def center_and_spread(self) -> tuple[Tensor, Tensor]:
         """Each column's median, and a spread that stray values cannot move. It is 0 only for a constant.
@@ -87,17 +89,19 @@ class RowSample:
         are the same, it is the typical distance of the others from that one.
         """
         rows, weights = self.rows()
-        lower, center, upper = _quantiles(rows, weights, [0.25, 0.5, 0.75]).nan_to_num(0.0)
+        lower, center, upper = _find_quantiles(rows, weights, [0.25, 0.5, 0.75]).nan_to_num(0.0)
         spread = (upper - lower) / QUARTILES_APART
         if (is_flat := spread == 0).any():
             distances = (rows[:, is_flat] - center[is_flat]).abs()
-            spread[is_flat] = _quantiles(distances.masked_fill(distances == 0, math.nan), weights, [0.5])[0]
+            spread[is_flat] = _find_quantiles(
+                distances.masked_fill(distances == 0, math.nan), weights, [0.5]
+            )[0]
         whole_range = (self.highest - self.lowest).clamp(min=0)  # for values too rare to be in the sample
         return center, torch.where(spread.isnan(), whole_range, spread)
 
 
-def _quantiles(rows: Tensor, weights: Tensor, levels: Sequence[float]) -> Tensor:
-    """For each level, the smallest value up to which that share of the weight lies."""
+def _find_quantiles(rows: Tensor, weights: Tensor, levels: Sequence[float]) -> Tensor:
+    """For each level and column, the smallest value up to which that share of the weight lies."""
     if not len(rows):
         return rows.new_full((len(levels), rows.shape[1]), math.nan)
     values, order = rows.T.sort(1)  # NaN goes last
