@@ -9,11 +9,12 @@ from threadpoolctl import ThreadpoolController
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def _find_libraries() -> ThreadpoolController:
     importlib.import_module("scipy.linalg.cython_blas")  # Numba's, which is found only once it is loaded
     return ThreadpoolController().select(user_api="blas")
 
 
 def blas_threads(count: int) -> AbstractContextManager[Any]:
-    limit: AbstractContextManager[Any] = _libraries().limit(limits=count)
+    """Within the block, the BLAS libraries use at most `count` threads."""
+    limit: AbstractContextManager[Any] = _find_libraries().limit(limits=count)
     return limit

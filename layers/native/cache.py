@@ -28,33 +28,38 @@ CONSTANTS = (int, float, str, tuple, np.generic, np.ndarray)
 
 @cache
 def file_digest(function: FunctionType) -> bytes:
-    """The digest of the function's file when it was first asked for, so that later edits do not count as loaded."""
+    """The digest of a function's source file. It is kept from the first call, so a later edit is not taken for the
+    loaded code.
+    """
     return hashlib.sha256(Path(inspect.getfile(function)).read_bytes()).digest()
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def _list_names(code: CodeType) -> Iterator[str]:
+    """The global and attribute names that some code uses, with those of its nested functions."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from _list_names(constant)
 
 
-def _sources(function: FunctionType, seen: set[FunctionType]) -> Iterator[bytes]:
+def _collect_sources(function: FunctionType, seen: set[FunctionType]) -> Iterator[bytes]:
     """All that goes into a function's machine code: its file, the constants that it reads, and what it calls."""
     seen.add(function)
     yield file_digest(function)
-    names = sorted(set(_names_in(function.__code__)))
+    names = sorted(set(_list_names(function.__code__)))
     values = [function.__globals__.get(name) for name in names]
     modules = [value for value in values if isinstance(value, ModuleType)]
     for value in [*values, *(vars(module).get(name) for module in modules for name in names)]:
         if isinstance(value, CONSTANTS):
             yield pickle.dumps(value)
         elif isinstance(value, Dispatcher) and value.py_func not in seen:
-            yield from _sources(value.py_func, seen)
+            yield from _collect_sources(value.py_func, seen)
 
 
 class _CheckedStore:
-    """A file for each signature and processor. It starts with a digest of its sources and of its own content."""
+    """Stores a kernel in one file for each signature and processor, which starts with a digest of its sources and
+    content.
+    """
 
     def __init__(self, stem: Path, function: FunctionType, compiler: FunctionType) -> None:
         self.stem = stem
@@ -65,10 +70,11 @@ class _CheckedStore:
         return Path(f"{self.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
 
     def _digest(self, key: object, content: bytes) -> bytes:
-        sources = [VERSIONS.encode(), file_digest(self.compiler), *_sources(self.function, set())]
+        sources = [VERSIONS.encode(), file_digest(self.compiler), *_collect_sources(self.function, set())]
         return hashlib.sha256(b"".join([*sources, repr(key).encode(), content])).digest()
 
     def load(self, key: object) -> Any:
+        """The kernel that is stored under `key`, or `None` if it is missing, damaged or out of date."""
         with suppress(OSError):
             stored = self._path(key).read_bytes()
             if stored[:DIGEST_BYTES] == self._digest(key, stored[DIGEST_BYTES:]):
@@ -76,13 +82,15 @@ class _CheckedStore:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        """A write that is cut short, or that meets another process's, fails the check when it is loaded."""
+        """Store a compiled kernel. A write that is cut short, or that meets another process's, fails the check in
+        `load`.
+        """
         content = dumps(compiled)
         self._path(key).write_bytes(self._digest(key, content) + content)
 
 
 class KernelCache(FunctionCache):
-    """A cache that is stale, damaged or cannot be written costs only the time to compile."""
+    """Numba's cache with a checked store. If that is stale, damaged or read-only, the only cost is compiling again."""
 
     _cache_file: Any
 

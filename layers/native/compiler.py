@@ -17,11 +17,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 f32 = np.float32
 ZERO, ONE = f32(0), f32(1)
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-"""Enough to vectorise sums. It leaves out the flags that would assume NaN and infinity away."""
+"""LLVM's flags that let sums be vectorised. The flags that assume there is no NaN or infinity are left out."""
 
 
 def kernel(function: F) -> F:
-    """Compiled at its first call and cached on disk. It runs without the interpreter's lock."""
+    """Decorate a function to be compiled at its first call and cached on disk. It runs without the interpreter's
+    lock.
+    """
     compiled: Any = numba.njit(function, fastmath=FAST_MATH, error_model="numpy", nogil=True)
     with suppress(RuntimeError, OSError):  # there is no folder that can be written, or no source file
         compiled._cache = KernelCache(function, compiler=kernel)
@@ -29,14 +31,14 @@ def kernel(function: F) -> F:
 
 
 def formula(function: F) -> F:
-    """A part of a kernel, which is compiled into each kernel that calls it."""
+    """Decorate a function to be compiled into each kernel that calls it."""
     with suppress(OSError):
         file_digest(function)
     return cast(F, numba.njit(function, fastmath={"contract"}, error_model="numpy", forceinline=True))
 
 
 def compile_for(function: Callable[..., Any], *arguments: object) -> None:
-    """Compile or load a kernel without running it. Other functions need nothing."""
+    """Compile or load a kernel for these arguments, without running it. A plain Python function is left alone."""
     if compile_signature := getattr(function, "compile", None):
         compile_signature(tuple(map(numba.typeof, arguments)))
 
@@ -53,13 +55,15 @@ _from_bits: Any = intrinsic(_bit_cast)
 
 @formula
 def clamp(x: Any, low: Any, high: Any) -> Any:
-    """Unlike `min` and `max`, it passes NaN on."""
+    """Limit `x` to the range from `low` to `high`. Unlike with `min` and `max`, NaN stays NaN."""
     return low if x < low else high if x > high else x
 
 
 @formula
 def exp(x: Any) -> Any:
-    """`2**n * exp(r)` with a small `r`, to float32's precision. A call of libm would keep loops from vectorising."""
+    """The exponential to float32's precision, as `2**n * exp(r)` with a small `r`. A call of libm would not
+    vectorise.
+    """
     x = clamp(x, f32(-87), f32(88))
     n = np.floor(x * f32(1.442695041) + f32(0.5))
     r = x - n * f32(0.693359375) + n * f32(2.12194440e-4)  # ln 2, in two parts
@@ -81,7 +85,7 @@ def tanh(x: Any) -> Any:
 
 @formula
 def sin_cos(turns: Any) -> Any:
-    """Of `2 pi turns`, by Taylor's series for half of that angle."""
+    """The sine and cosine of `2 pi turns`, from Taylor's series for half of that angle."""
     x = f32(np.pi) * (turns - np.floor(turns + f32(0.5)))
     s = x * x
     sin = x * (

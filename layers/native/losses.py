@@ -1,4 +1,4 @@
-"""How a task offers its loss to native programs, and the kernel that the losses on numbers share."""
+"""How a task offers its loss to native programs."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -9,18 +9,21 @@ from layers.tasks.base import TASKS, Task
 
 
 class LossBuffers(NamedTuple):
+    """The arrays on which a task's native loss works."""
+
     y: Array
+    """The network's values, as `(rows, members, width)`."""
     dy: Array
-    """Both `(rows, members, width)`."""
+    """The gradient of the loss for `y`, which the kernel fills."""
     target: Array
     shares: Array
     """The factor on each row's loss."""
     total: Array
-    """One float64, to which the loss is added."""
+    """An array of one float64, to which the kernel adds the loss."""
 
 
 RecordLoss = Callable[[Recorder[Any], Any, LossBuffers], None]
-"""Takes the task's `Objective` second. It records one forward pass, which also fills `dy`."""
+"""Takes a `Recorder`, the task's `Objective` and the buffers. It records one forward pass, which also fills `dy`."""
 R = TypeVar("R", bound=RecordLoss)
 
 _losses: dict[type[Task], RecordLoss] = {}
@@ -35,6 +38,8 @@ def native_loss(*tasks: type[Task]) -> Callable[[R], R]:
 
 
 def loss_recorder(task: Task) -> RecordLoss | None:
-    """A subclass does not inherit it, since it may have another loss."""
+    """The function that records a task's native loss, if it has one. A subclass does not inherit it, since its loss
+    may differ.
+    """
     TASKS.import_beside(type(task), "native", if_present=True)
     return None if task.loss.own else _losses.get(type(task))

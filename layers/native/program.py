@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from layers.runtime.network import Network
 
 
-def differentiated(network: "Network", graph: Graph) -> set[str]:
-    """The layers that have trainable weights, or come after one that has."""
+def find_differentiated(network: "Network", graph: Graph) -> set[str]:
+    """The names of the layers that need a backward pass: those with trainable weights, and all that follow one."""
     found: set[str] = set()
     for node in graph:
         if found.intersection(node.sources) or any(
@@ -34,10 +34,10 @@ def differentiated(network: "Network", graph: Graph) -> set[str]:
 
 
 def objection(network: "Network", graph: Graph) -> str | None:
-    """Why there can be no program for this graph, if there can be none."""
+    """The reason why a graph cannot run as a native program, or `None` if it can."""
     if network.device.type != "cpu" or network.dtype != torch.float32:
         return "computes only in float32 on a CPU"
-    trained = differentiated(network, graph)
+    trained = find_differentiated(network, graph)
     for node in graph:
         kind = native_kind(node, is_differentiated=node.name in trained)
         is_plain = bool(node.sources) and not isinstance(node.layer, CostlyLayer)
@@ -53,13 +53,14 @@ def objection(network: "Network", graph: Graph) -> str | None:
 
 
 class NativeProgram:
-    """Fill `inputs`, run `forwards`, fill the gradients of `outputs`, and run `backwards`.
+    """A graph's forward and backward passes for one batch size, as lists of kernels on fixed buffers.
 
-    It works on the network's own tensors, so those must not be replaced or moved while it is in use.
+    Fill `inputs`, run `forwards`, fill the gradients of `outputs`, and run `backwards`. The program works on the
+    network's own tensors, so those must not be replaced or moved while it is in use.
     """
 
     def __init__(self, network: "Network", graph: Graph, rows: int, gradients: Mapping[str, Tensor]) -> None:
-        """`gradients` are overwritten with those of the trainable weights, which they name as `LAYER.TENSOR`."""
+        """The backward pass overwrites `gradients`, which has a tensor for each trainable weight, as `LAYER.TENSOR`."""
         self.network, self.rows, self.gradients = network, rows, gradients
         self.inputs: dict[str, Array] = {}
         self.forwards: list[Instruction] = []
@@ -71,24 +72,27 @@ class NativeProgram:
             self._uses_left.update([*node.sources, *self._weight_keys(node).values()])
         for node in graph:
             self._slots[node.name] = (
-                self._input(node) if isinstance(node.layer, Input) else self._record(node)
+                self._add_input(node) if isinstance(node.layer, Input) else self._record(node)
             )
         self.outputs = {}
         for name, source in graph.outputs.items():
             self.outputs[name], summing = self._use(source)
             self.backwards[:0] = summing
 
-    def _input(self, node: Node) -> Slot:
+    def _add_input(self, node: Node) -> Slot:
         dtype = np.int64 if getattr(node.layer, "levels", None) else np.float32
         self.inputs[node.name] = np.zeros((self.rows, *fixed(node.shape)), dtype)
         return Slot(self.inputs[node.name])
 
     def _weight_keys(self, node: Node) -> dict[str, str]:
-        """No layer's name has a null character."""
+        """The slot's key for each of a layer's tensors. It holds a null character, so it is no layer's name."""
         return {name: f"{node.owner.name}\0{name}" for name in node.params}
 
     def _use(self, key: str) -> tuple[Slot, list[Instruction]]:
-        """The backward pass reaches the last use first. Each earlier one gets a buffer, which it then adds on."""
+        """The slot for one use of a value, and the instructions that add this use's gradient to the value's.
+
+        The backward pass reaches the last use first, so that one writes the gradient directly and needs none.
+        """
         self._uses_left[key] -= 1
         slot = self._slots[key]
         if slot.gradient is None or not self._uses_left[key]:
@@ -106,7 +110,7 @@ class NativeProgram:
         uses = [*inputs, *weights.values()]
         recorder = Recorder(node.layer, node, self.rows, any(slot.gradient is not None for slot, _ in uses))
         kind = native_kind(node, is_differentiated=recorder.is_differentiated)
-        record = kind.record if isinstance(kind, NativeKind) else self._through_torch
+        record = kind.record if isinstance(kind, NativeKind) else self._record_with_torch
         y = record(
             recorder, *(slot for slot, _ in inputs), **{name: slot for name, (slot, _) in weights.items()}
         )
@@ -114,8 +118,8 @@ class NativeProgram:
         self.backwards[:0] = [*recorder.backwards, *(each for _, summing in uses for each in summing)]
         return y if recorder.is_differentiated else Slot(y.value)
 
-    def _through_torch(self, recorder: Recorder[Layer], *inputs: Slot, **_: Slot) -> Slot:
-        """A layer before all the trained ones needs no backward pass, so torch's kernel will do."""
+    def _record_with_torch(self, recorder: Recorder[Layer], *inputs: Slot, **_: Slot) -> Slot:
+        """Record a layer as a call of its torch kernel. This suits layers that come before all the trained ones."""
         y, tensors = recorder.output()[0], [torch.from_numpy(x.value) for x in inputs]
         calls = [self.network.call(node) for node in (recorder.node, *recorder.node.fused)]
         operations = [

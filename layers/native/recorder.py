@@ -16,7 +16,7 @@ Instruction = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 class Slot(NamedTuple):
-    """A tensor of a program, with the buffer that a backward pass is to fill with its gradient, if that is needed."""
+    """A tensor of a native program, with a buffer for its gradient if the backward pass needs that."""
 
     value: Array
     gradient: Array | None = None
@@ -27,11 +27,14 @@ class Slot(NamedTuple):
         )
 
     def gradient_or_scratch(self) -> Array:
+        """The gradient's buffer, or a throwaway one for a kernel that always writes a gradient."""
         return np.empty_like(self.value) if self.gradient is None else self.gradient
 
 
 @dataclass
 class Recorder(Generic[L_co]):
+    """Collects the instructions of one layer's forward and backward passes, for batches of `rows` samples."""
+
     layer: L_co
     node: Node
     rows: int
@@ -44,23 +47,26 @@ class Recorder(Generic[L_co]):
         return np.zeros(shape, np.float32)
 
     def output(self) -> tuple[Array, Array]:
-        """Buffers for the layer's output and for its gradient, which the backward pass may overwrite."""
+        """Make buffers for the layer's output and for its gradient. The backward pass may overwrite the gradient."""
         shape = self.rows, *fixed(self.node.shape)
         return self.buffer(*shape), self.buffer(*shape)
 
     def forward(self, function: Callable[..., Any], *arguments: object) -> None:
+        """Add the call `function(*arguments)` to the forward pass."""
         compile_for(function, *arguments)
         self.forwards.append((function, arguments))
 
     def backward(self, function: Callable[..., Any], *arguments: object) -> None:
-        """A layer's backward instructions run in the order in which it records them."""
+        """Add the call `function(*arguments)` to the layer's backward pass, which runs in the order of recording."""
         if self.is_differentiated:
             compile_for(function, *arguments)
             self.backwards.append((function, arguments))
 
 
 Record = Callable[..., Slot]
-"""Takes the `Recorder`, then a `Slot` for each input, then one for each stored tensor by name."""
+"""A function that records a layer. It takes the `Recorder`, a `Slot` for each input, then one for each stored tensor
+by name.
+"""
 R = TypeVar("R", bound=Record)
 
 
@@ -78,7 +84,7 @@ def register(kind: type[Layer], entry: NativeKind) -> None:
 
 
 def native_kind(node: Node, *, is_differentiated: bool) -> NativeKind | str:
-    """The kernels for this layer, or the reason that there are none. A subclass does not inherit them."""
+    """A layer's native kernels, or the reason that it has none. A subclass of a kind does not inherit them."""
     KINDS.import_beside(type(node.layer), "native", if_present=True)
     if any(None in shape for shape in (node.shape, *node.input_shapes)):
         return "takes no sequences of varying length"

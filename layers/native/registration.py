@@ -16,26 +16,32 @@ from layers.runtime.engines import Backward, Call, choose, engine, with_backward
 def native(
     *kinds: type[Layer], declines: Callable[[Node], str | None] | None = None, has_backward: bool = True
 ) -> Callable[[R], R]:
-    """Without a backward pass, a kind can only come before all the trained layers of a program."""
+    """Register a function that records the native passes of these kinds of layer.
+
+    `declines` gives a reason if it cannot run a layer. A kind without a backward pass can only come before all the
+    trained layers of a program.
+    """
 
     def register_all(record: R) -> R:
         for kind in kinds:
             register(kind, NativeKind(record, declines, has_backward))
-            engine(kind, "native", declines=_objection)(_alone)
+            engine(kind, "native", declines=_find_objection)(_run_alone)
         return record
 
     return register_all
 
 
-def _objection(call: Call[Layer]) -> str | None:
+def _find_objection(call: Call[Layer]) -> str | None:
     if call.node.channels_last or call.node.pooling:
         return "takes no images"
     found = native_kind(call.node, is_differentiated=True)
     return found if isinstance(found, str) else None
 
 
-def _alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
-    """It makes its buffers at each call, so it serves to check kernels and not to save time."""
+def _run_alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
+    """Run one layer's native kernels inside autograd. Buffers are made at each call, so this is for checking, not for
+    speed.
+    """
     if not call.training:
         return choose(replace(call, node=replace(call.node, prefer=("tuned",)))).kernel(
             call, *inputs, **weights
@@ -44,7 +50,7 @@ def _alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
     assert not isinstance(kind, str)
 
     def forward(*tensors: Tensor) -> tuple[Tensor, Backward]:
-        slots = [_slot(tensor) for tensor in tensors]
+        slots = [_to_slot(tensor) for tensor in tensors]
         recorder = Recorder(call.layer, call.node, len(inputs[0]), is_differentiated=True)
         y = kind.record(
             recorder, *slots[: len(inputs)], **dict(zip(weights, slots[len(inputs) :], strict=True))
@@ -62,6 +68,6 @@ def _alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
     return with_backward(forward, *inputs, *weights.values())
 
 
-def _slot(tensor: Tensor) -> Slot:
+def _to_slot(tensor: Tensor) -> Slot:
     value = tensor.detach().contiguous().numpy()
     return Slot(value, np.zeros_like(value) if tensor.requires_grad else None)

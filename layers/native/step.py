@@ -16,7 +16,8 @@ from layers.runtime.heads import trained_outputs
 from layers.runtime.network import Network
 
 
-def trained_part(graph: Graph) -> Graph:
+def prune_to_trained(graph: Graph) -> Graph:
+    """The part of a graph that the outputs with a target depend on."""
     outputs = {
         name: source for name, source in graph.outputs.items() if isinstance(graph[source].layer, Scored)
     }
@@ -24,8 +25,8 @@ def trained_part(graph: Graph) -> Graph:
 
 
 def objection_to_steps(network: Network) -> str | None:
-    """Why this network's steps cannot be native ones, if they cannot."""
-    if reason := objection(network, trained_part(network.graph)):
+    """The reason why a network's training steps cannot be native ones, or `None` if they can."""
+    if reason := objection(network, prune_to_trained(network.graph)):
         return reason
     without = [
         name for name, layer in scored_layers(network.graph).items() if loss_recorder(layer.task) is None
@@ -34,10 +35,13 @@ def objection_to_steps(network: Network) -> str | None:
 
 
 class NativeStep:
-    """For batches of the size of `example`. Make it once the network is precomputed, and call it in training mode."""
+    """Computes the loss and the gradients of batches that have the size of `example`.
+
+    Make it once the network is precomputed, and call it in training mode.
+    """
 
     def __init__(self, network: Network, example: Batch, gradients: Mapping[str, Tensor]) -> None:
-        program = NativeProgram(network, trained_part(network.graph), example.size, gradients)
+        program = NativeProgram(network, prune_to_trained(network.graph), example.size, gradients)
         self._inputs, self._total = program.inputs, np.zeros(1)
         self._losses: dict[str, LossBuffers] = {}
         self._instructions = list(program.forwards)
@@ -55,7 +59,9 @@ class NativeStep:
         self._instructions += program.backwards
 
     def __call__(self, batch: Batch, factors: Mapping[str, float]) -> float:
-        """The sum of each target's losses times its factor. The `gradients` then hold those of that sum."""
+        """Give the sum of each target's losses times its factor, and write the gradients of that sum into
+        `gradients`.
+        """
         for name, buffer in self._inputs.items():
             buffer[...] = batch.inputs[name].numpy()
         for name, buffers in self._losses.items():

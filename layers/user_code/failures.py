@@ -13,14 +13,17 @@ T = TypeVar("T")
 
 
 def labelled(built: T, label: str) -> T:
-    """Mark an object, so that a failure within any of its methods is told of `label`."""
+    """Attach `label` to an object, so that an exception in any of its methods can be reported under that label."""
     with suppress(AttributeError, TypeError):
         object.__setattr__(built, LABEL, label)
     return built
 
 
 def explained(error: BaseException) -> str | None:
-    """The setting, and the traceback from its code on, if the error came through a labelled object."""
+    """A message that names the setting whose code raised `error`, with the traceback from that code on.
+
+    It is `None` if the error came through no labelled object.
+    """
     step = error.__traceback__
     while step is not None:
         if label := inspect.getattr_static(step.tb_frame.f_locals.get("self"), LABEL, None):
@@ -30,7 +33,7 @@ def explained(error: BaseException) -> str | None:
 
 
 def own_traceback(error: BaseException) -> str:
-    """Without the frames that only found the code and called it."""
+    """Format an error's traceback without the frames that only found the user's code and called it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not any(part in frame.filename for part in PLUMBING)]
     lines = ["Traceback (most recent call last):\n", *traceback.format_list(own)] if own else []

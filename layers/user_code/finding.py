@@ -13,11 +13,11 @@ from layers.user_code.failures import own_traceback
 from layers.user_code.permission import require_allowed, require_own
 
 _added: list[str] = []
-"""The folders that were put on `sys.path`. They go last, where they cannot hide an installed package."""
+"""The users' folders that were put on `sys.path`. They go last, where they cannot hide an installed package."""
 
 
 def folder_of(target: str, folders: Iterable[Path]) -> str | None:
-    """The first of the folders that holds the target's module. Nothing is imported."""
+    """The first of `folders` that holds the module of the dotted name `target`. Nothing is imported."""
     top = target.partition(".")[0]
     for folder in folders:
         if (folder / f"{top}.py").is_file() or next((folder / top).glob("*.py"), None):
@@ -26,13 +26,16 @@ def folder_of(target: str, folders: Iterable[Path]) -> str | None:
 
 
 def locate(target: str, folder: str | None) -> Any:
-    """A module that is not installed is looked for in `folder`, and then in the working folder."""
+    """Import the class or function that the dotted name `target` names, if it is allowed.
+
+    A module that is not installed is looked for in `folder`, and then in the working folder.
+    """
     require_allowed([target])
     top = target.partition(".")[0]
     if home := folder_of(target, [*([Path(folder)] if folder else []), Path()]):
         _make_importable(top, home)
     try:
-        found = _resolved(target)
+        found = _resolve(target)
     except InputError:
         if home and home not in _added:
             fix = f"rename `{top}` in {home}"
@@ -45,7 +48,10 @@ def locate(target: str, folder: str | None) -> Any:
 
 
 def _make_importable(top: str, folder: str) -> None:
-    """One process may train several run files, whose folders each hold a module of the same name."""
+    """Make `import top` find the module in `folder`, unless an installed one has that name.
+
+    One process may train several run files whose folders each hold such a module, so an earlier one is unloaded.
+    """
     importlib.invalidate_caches()
     loaded = top in sys.modules
     spec = getattr(sys.modules[top], "__spec__", None) if loaded else importlib.util.find_spec(top)
@@ -59,8 +65,8 @@ def _make_importable(top: str, folder: str) -> None:
     _added[:] = dict.fromkeys([folder, *_added])
 
 
-def _resolved(target: str) -> Any:
-    """Part by part, so that a missing name is told apart from a module that fails as it loads."""
+def _resolve(target: str) -> Any:
+    """Import a dotted name part by part, so that a missing name is told apart from a module that fails as it loads."""
     parts, found = target.split("."), None
     for count, part in enumerate(parts, 1):
         dotted = ".".join(parts[:count])
@@ -76,13 +82,13 @@ def _resolved(target: str) -> Any:
             if count == 1:
                 fix = f"install it, or put {part}.py beside the run file"
                 raise InputError(f"there is no module `{part}`", fix=fix) from None
-            fix = suggestion(part, _offered(found, is_last=count == len(parts)))
+            fix = suggestion(part, _list_candidates(found, is_last=count == len(parts)))
             raise InputError(f"`{dotted.rpartition('.')[0]}` has no `{part}`", fix=fix) from None
     return found
 
 
-def _offered(module: Any, is_last: bool) -> list[str]:
-    """A dotted name ends in a class or a function, and modules come before it."""
+def _list_candidates(module: Any, is_last: bool) -> list[str]:
+    """The names to suggest for a misspelt part of a dotted name: callables for the last part, and else submodules."""
     if is_last:
         names = [name for name, value in vars(module).items() if callable(value)]
     else:

@@ -10,12 +10,15 @@ from contextvars import ContextVar
 from layers.errors import InputError, listing
 
 _grants: ContextVar[tuple[set[str], ...]] = ContextVar("grants", default=())
-"""One for each `allowing` block that is open in this thread."""
+"""The allowed names, as one set for each `allowing` block that is open in this thread."""
 
 
 @contextmanager
 def allowing(modules: Iterable[str] | str = ()) -> Iterator[None]:
-    """Let stored runs use the code of these modules, in this thread. What else the block allows ends with it."""
+    """Within the block and in this thread, let stored runs use the code of these modules.
+
+    Whatever `allow` adds inside the block ends with it too.
+    """
     token = _grants.set((*_grants.get(), {modules} if isinstance(modules, str) else set(modules)))
     try:
         yield
@@ -24,13 +27,16 @@ def allowing(modules: Iterable[str] | str = ()) -> Iterator[None]:
 
 
 def allow(names: Iterable[str]) -> None:
-    """Until the innermost block ends. Outside any it allows nothing, so that no grant lasts as long as the process."""
+    """Allow these modules or dotted names until the innermost `allowing` block ends.
+
+    Outside any block this does nothing, so that no permission lasts as long as the process.
+    """
     if grants := _grants.get():
         grants[-1].update(names)
 
 
 def allowed_names() -> list[str]:
-    """For the processes that this one starts."""
+    """The modules and dotted names that are allowed now. Pass them to `allowing` in a child process, or later on."""
     return sorted(set().union(*_grants.get()))
 
 
@@ -39,6 +45,7 @@ def is_allowed(dotted: str) -> bool:
 
 
 def require_allowed(targets: Iterable[str]) -> None:
+    """Raise `InputError`, with the `--allow` flags that are missing, unless all these dotted names are allowed."""
     if refused := [target for target in dict.fromkeys(targets) if not is_allowed(target)]:
         modules = list(dict.fromkeys(target.rpartition(".")[0] for target in refused))
         flags = " ".join(f"--allow {module}" for module in modules)
@@ -49,7 +56,9 @@ def require_allowed(targets: Iterable[str]) -> None:
 
 
 def require_own(target: str, found: object) -> None:
-    """Allowing a module allows what it defines, not all that can be reached through it, such as `mine.os.system`."""
+    """Raise `InputError` if `found` is reached through an allowed module but not defined in one, as `mine.os.system`
+    is.
+    """
     if target in allowed_names():
         return
     home = getattr(found, "__module__", None)

@@ -1,4 +1,4 @@
-"""A mapping with `_target_`. Reading one runs nothing; `maker` and `build` need permission."""
+"""A mapping with `_target_`. Reading one runs nothing, and importing or building its code needs permission."""
 
 import inspect
 import re
@@ -23,7 +23,7 @@ def names_code(value: object) -> bool:
 
 
 def code_in(settings: object, key: Key = ()) -> Iterator[tuple[Key, dict[str, Any]]]:
-    """Every mapping with `_target_` in plain settings, with its key. Those among another's arguments count too."""
+    """Find every mapping with `_target_` in plain settings, with its key, also among another's arguments."""
     if isinstance(settings, dict) and TARGET in settings:
         yield key, settings
     if isinstance(settings, dict | list):
@@ -32,6 +32,7 @@ def code_in(settings: object, key: Key = ()) -> Iterator[tuple[Key, dict[str, An
 
 
 def targets_in(settings: object) -> list[str]:
+    """The dotted name of every `_target_` in plain settings."""
     return [str(code[TARGET]) for _, code in code_in(settings)]
 
 
@@ -40,12 +41,13 @@ class Code(Options):
 
     model_config = ConfigDict(extra="allow")
     supplied_by_name: ClassVar[tuple[str, ...]] = ()
-    """The arguments that a function is given, if it has such parameters, after the first two."""
+    """The keywords that a function is given after its first two arguments, if it has such parameters."""
 
     target: str = Field(alias="_target_")
-    """Its dotted name, such as `my_file.MyClass`. Files beside the run file can be imported."""
+    """The dotted name of the class or function, such as `my_file.MyClass`. Files beside the run file can be imported.
+    """
     folder: str | None = Field(default=None, alias="_folder_")
-    """Where its module was found, if that is not installed. It is filled in for you."""
+    """The folder in which the code's module was found, if that is not installed. It is filled in for you."""
 
     @model_validator(mode="after")
     def _plain_data(self) -> Self:
@@ -71,7 +73,7 @@ class Code(Options):
         return {TARGET: self.target, **self.arguments}
 
     def located(self) -> Any:
-        """The class or function, once all the code among its arguments has been found too."""
+        """Import the class or function, and all the code among its arguments."""
         require_allowed(targets_in(self.for_hydra()))
         found = []
         for key, code in code_in(self.for_hydra()):
@@ -80,7 +82,9 @@ class Code(Options):
         return found[0]
 
     def parameters(self) -> dict[str, inspect.Parameter] | None:
-        """`None` if it has no signature, as with some of torch's functions."""
+        """The parameters of the class or function, or `None` if it has no signature, as with some of torch's
+        functions.
+        """
         target = self.located()
         try:
             return dict(inspect.signature(target).parameters)
@@ -88,7 +92,10 @@ class Code(Options):
             return None
 
     def check(self, supplied: int = 0, also_supplied: tuple[str, ...] = ()) -> None:
-        """Compare the arguments with the signature, of which we give the first few, and some by name."""
+        """Raise `InputError` for an argument that the code does not take, or that it needs and lacks.
+
+        stackfit itself will pass the first `supplied` parameters, and those named in `also_supplied`.
+        """
         if (parameters := self.parameters()) is None:
             return
         named = [
@@ -112,7 +119,7 @@ class Code(Options):
         ).raise_any()
 
     def maker(self, setting: str) -> "LabelledCall":
-        """The target with its arguments bound. `setting` is the key that a failure will be told of."""
+        """The class or function with its arguments bound. A failure is reported under the key `setting`."""
         from hydra.errors import InstantiationException
         from hydra.utils import instantiate
 
@@ -125,6 +132,7 @@ class Code(Options):
         return LabelledCall(bound, f"`{setting}` ({self.target})")
 
     def build(self, setting: str, *supplied: Any, **named: Any) -> Any:
+        """Call the class or function with its own arguments and these. A failure is reported under the key `setting`."""
         maker = self.maker(setting)
         try:
             return labelled(maker(*supplied, **named), maker.label)
@@ -134,7 +142,7 @@ class Code(Options):
             ) from None
 
     def is_function(self) -> bool:
-        """Whether it is to be called with predictions itself, rather than to make the object that is."""
+        """Whether the code is itself a loss or a metric, rather than a class or a factory that makes one."""
         if self.arguments.get("_partial_"):
             return True
         if inspect.isclass(self.located()):
@@ -156,6 +164,8 @@ class Code(Options):
 
 
 class LabelledCall:
+    """A function of the user's with a label, under which an exception in it is reported."""
+
     def __init__(self, function: Callable[..., Any], label: str) -> None:
         self.function = function
         self.label = label
