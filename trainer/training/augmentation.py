@@ -14,11 +14,11 @@ from trainer.inputs.abilities import CanBeWarped, Warp
 from trainer.tasks.abilities import LiesOverImage
 
 LossShares = list[tuple[float, Tensor]]
-"""The values that one target stands for, each with its share of the loss."""
+"""The values that an output is compared with, each with its share of the loss. Mixup gives classes two."""
 
 
 class BatchAugmentation:
-    """Inputs are moved with the targets that lie over them, then changed in value, then blended."""
+    """Applies `data.augment` to batches: it warps images with their masks, then changes values, then blends samples."""
 
     def __init__(self, config: AugmentConfig | None, encoding: Encoding, graph: Graph) -> None:
         config = config or AugmentConfig()
@@ -39,25 +39,28 @@ class BatchAugmentation:
         return bool(self._draw_warp or self._changes or self._mixup)
 
     def __call__(self, batch: Batch) -> tuple[Batch, dict[str, LossShares]]:
-        """The batch to run, and what to compare each output with."""
+        """Give the augmented batch, and for each target the values to compare its output with."""
         if not self:
             return batch, {name: [(1.0, values)] for name, values in batch.targets.items()}
-        inputs, targets = self._warped(batch)
+        inputs, targets = self._warp(batch)
         inputs |= {name: change(inputs[name]) for name, change in self._changes.items()}
         shares = {name: [(1.0, values)] for name, values in targets.items()}
         if self._mixup:
             mixup = Mixup(self._mixup, batch)
-            inputs = {name: mixup.blended(values) for name, values in inputs.items()}
+            inputs = {name: mixup.blend(values) for name, values in inputs.items()}
             for name, target in self._targets.items():
                 values = targets[name]
-                shares[name] = mixup.both(values) if target.labels else [(1.0, mixup.blended(values))]
+                shares[name] = mixup.share_classes(values) if target.labels else [(1.0, mixup.blend(values))]
         for name, target in self._targets.items():
             if target.source:
                 shares[name] = [(1.0, inputs[target.source])]
         return replace(batch, inputs=inputs, targets=targets), shares
 
-    def _warped(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Beside a mask, images of one size are views of one scene, such as before and after, and move alike."""
+    def _warp(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Give a batch's inputs and targets after random warps.
+
+        If there is a mask, images of one size are views of one scene, such as before and after, and move alike.
+        """
         inputs, targets = dict(batch.inputs), dict(batch.targets)
         warps: dict[Hashable, Warp] = {}
         for name, draw in self._draw_warp.items():
@@ -86,12 +89,14 @@ class Mixup:
         else:
             self.partners = torch.multinomial(batch.weights.cpu(), batch.size, replacement=True)
 
-    def blended(self, values: Tensor) -> Tensor:
-        """Where the partner's value is missing, a sample keeps its own."""
+    def blend(self, values: Tensor) -> Tensor:
+        """Blend each sample's values with its partner's. Where the partner's value is missing, a sample keeps its
+        own.
+        """
         own = values if values.is_floating_point() else values.float()
         other = own[self.partners]
         return torch.where(other.isnan(), own, own.lerp(other, self.partner_share))
 
-    def both(self, classes: Tensor) -> LossShares:
-        """No class lies between two others, so their losses are blended instead."""
+    def share_classes(self, classes: Tensor) -> LossShares:
+        """Each sample's class and its partner's, with their shares of the loss. Classes themselves cannot be blended."""
         return [(1 - self.partner_share, classes), (self.partner_share, classes[self.partners])]

@@ -11,7 +11,7 @@ from trainer.training.optimizers import trainable_weights
 
 
 def tracked_tensors(network: Network) -> dict[str, Tensor]:
-    """What layers change by themselves as they train, but for counters."""
+    """The real-valued tensors that layers update by themselves in training, such as running means, as `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
         for node in network.graph.pruned().owners
@@ -23,18 +23,21 @@ def tracked_tensors(network: Network) -> dict[str, Tensor]:
 
 
 class MovingAverage:
-    """A weighted mean of the steps so far, so that a short run is not held back by its first weights."""
+    """An exponentially weighted mean of a network's tensors over the steps so far.
+
+    The starting weights have no share in it, so they do not hold a short run back.
+    """
 
     def __init__(self, network: Network, decay: float, stored: Mapping[str, Tensor] | None = None) -> None:
         self.network = network
         self.decay = decay
         self.other = {name: tensor.clone() for name, tensor in (stored or {}).items()}
-        """The average, or the trained weights while it is swapped in."""
+        """The tensors that are not in the network now: the average, or after a `swap` the trained weights."""
         self.follow_network()
 
     @torch.no_grad()
     def follow_network(self) -> None:
-        """Call it whenever the network may have moved to another device, or a callback may have unfrozen a layer."""
+        """Collect the network's tensors again. Call it when they may have changed device, or a layer may have thawed."""
         live = {**trainable_weights(self.network), **tracked_tensors(self.network)}
         for name, tensor in live.items():
             self.other[name] = self.other[name].to(tensor) if name in self.other else tensor.clone()
@@ -42,7 +45,7 @@ class MovingAverage:
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        """After the `step`-th step, from 1."""
+        """Take in the weights after optimizer step number `step`, counted from 1."""
         share = (1 - self.decay) / (1 - self.decay**step)
         torch._foreach_lerp_(
             [average for _, average in self._pairs], [live for live, _ in self._pairs], share
@@ -50,6 +53,7 @@ class MovingAverage:
 
     @torch.no_grad()
     def swap(self) -> None:
+        """Exchange the network's tensors with their averages. A second call undoes it."""
         self.follow_network()
         for live, other in self._pairs:
             held = live.clone()

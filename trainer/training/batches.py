@@ -14,10 +14,11 @@ from trainer.inference.predictor import make_batch
 
 BatchSource = Callable[[Sequence[Indices]], Iterator[Batch]]
 RESIDENT_SHARE = 0.25
-"""Of the GPU's free memory. The rest is left to the network."""
+"""The share of the GPU's free memory that the training rows may take. The rest is left to the network."""
 
 
 def batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
+    """A function from runs of sample indices to their batches. Rows that fit are kept on the GPU."""
     samples = sampler.split.samples
     fields = [*samples.inputs.values(), *samples.targets.values()]
     are_plain_rows = type(sampler) is RowSampler and not any(isinstance(field, Ragged) for field in fields)
@@ -29,19 +30,21 @@ def batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
 
 
 class ResidentRows:
+    """Makes batches from training rows that are all on the GPU."""
+
     def __init__(self, everything: Batch, device: torch.device) -> None:
         self.everything = everything
         self.device = device
 
     def __call__(self, runs: Sequence[Indices]) -> Iterator[Batch]:
-        """One copy takes the indices of all the runs to the device."""
+        """Give a batch for each run of indices. The indices of all the runs go to the device in one copy."""
         whole, indices = (
             self.everything,
             torch.from_numpy(np.concatenate([np.empty(0, int), *runs])).to(self.device),
         )
         for rows in indices.split(list(map(len, runs))):
             inputs, targets, target_weights = (
-                _taken(each, rows) for each in (whole.inputs, whole.targets, whole.target_weights)
+                _take(each, rows) for each in (whole.inputs, whole.targets, whole.target_weights)
             )
             yield Batch(
                 len(rows),
@@ -53,5 +56,5 @@ class ResidentRows:
             )
 
 
-def _taken(tensors: Mapping[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
+def _take(tensors: Mapping[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
     return {name: tensor[rows] for name, tensor in tensors.items()}

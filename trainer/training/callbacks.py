@@ -1,4 +1,4 @@
-"""What goes on around the module as it trains, other than the saving and the display of a run."""
+"""The callbacks of a run that set its threads, apply its limits and hear signals, and the building of the user's own."""
 
 import signal
 import sys
@@ -28,6 +28,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def own_callbacks(config: RunConfig) -> dict[str, pl.Callback]:
+    """Build the callbacks that a run file names, by their keys."""
     built = {}
     for name, code in config.callbacks.items():
         if code is not None:
@@ -41,7 +42,7 @@ def own_callbacks(config: RunConfig) -> dict[str, pl.Callback]:
 
 @contextmanager
 def training_threads(module: "NetworkModule", job: Job, sharing: int) -> Iterator[int]:
-    """Use the run's threads, and give their number. `sharing` processes use this machine.
+    """Within the block, use the run's threads, whose number it yields. `sharing` processes use this machine.
 
     Threads that spin while they wait lose most of their speed when another program takes a core. So where the native
     engine does most of the work, torch and BLAS get few.
@@ -65,7 +66,7 @@ def training_threads(module: "NetworkModule", job: Job, sharing: int) -> Iterato
 
 
 class TunedProcess(pl.Callback):
-    """For the length of a fit, uses the run's threads and guards torch's random state, which each step seeds."""
+    """Uses the run's threads during a fit, and afterwards restores torch's random state, which each step seeds."""
 
     def __init__(self) -> None:
         self._changes = ExitStack()
@@ -84,9 +85,9 @@ class TunedProcess(pl.Callback):
 
 
 class RunCallback(Checkpoint):
-    """One of the command line's own. Lightning calls this class last, after the module and the user's callbacks.
+    """A callback of stackfit's own, which hears of every optimizer step, also when one Lightning step holds many.
 
-    It hears of every optimizer step, also when a Lightning step holds many.
+    It extends `Checkpoint` because Lightning calls those last, after the module and the user's callbacks.
     """
 
     def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
@@ -104,7 +105,9 @@ class RunCallback(Checkpoint):
 
 
 class Limits(RunCallback):
-    """Ends the run as `train` says. An epoch that is cut short is still validated, and counts as one."""
+    """Ends a run at the limits of its `train` section. An epoch that is cut short is still validated, and counts as
+    one.
+    """
 
     def __init__(self) -> None:
         self._stopwatch = Stopwatch()
@@ -144,7 +147,9 @@ class StopRequest(pl.Callback):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Only the main thread can hear signals."""
+        """Within the block, note SIGINT and SIGTERM. Outside the main thread, which alone hears signals, it does
+        nothing.
+        """
         numbers = STOP_SIGNALS if _is_main_thread() else ()
         earlier = {number: signal.signal(number, self._note) for number in numbers}
         try:
@@ -154,7 +159,7 @@ class StopRequest(pl.Callback):
                 signal.signal(number, handler)
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        """Lightning has just put in its own handler, which would exit without saving."""
+        """Take SIGTERM back from the handler that Lightning has just installed, which would exit without saving."""
         if _is_main_thread():
             signal.signal(signal.SIGTERM, self._note)
 

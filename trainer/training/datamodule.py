@@ -21,11 +21,11 @@ class TrainingBatch:
 
     def __init__(self, number: int, minibatches: list[Batch], whole: Batch) -> None:
         self.number = number
-        """Its place in the run, from 0, which seeds its dropout and augmentation."""
+        """The step's number in the run, from 0, which seeds its dropout and augmentation."""
         self.minibatches = minibatches
-        """One, unless `train.accumulate` asks for more."""
+        """This process's samples: one batch, unless `train.accumulate` asks for more."""
         self.whole = whole
-        """At least the targets of the whole step, over all processes. They weigh its loss."""
+        """A batch with the targets of the whole step, over all processes, from which the loss's divisor follows."""
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         return type(self)(
@@ -34,10 +34,12 @@ class TrainingBatch:
 
 
 class InferenceBatch:
+    """A batch of held-out samples, with what scoring them needs."""
+
     def __init__(self, batch: Batch, samples: Samples, split: Split) -> None:
         self.batch = batch
         self.samples = samples
-        """The same samples as arrays, without the inputs that scoring does not need."""
+        """The batch's samples as arrays, without the inputs that scoring does not need."""
         self.split = split
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
@@ -45,7 +47,9 @@ class InferenceBatch:
 
 
 class DataModule(pl.LightningDataModule):
-    """Each process takes its share of every training batch, and scores every held-out row."""
+    """A job's data for Lightning. Each process takes its share of every training batch, and scores every held-out
+    row.
+    """
 
     def __init__(self, job: Job) -> None:
         super().__init__()
@@ -73,26 +77,28 @@ class DataModule(pl.LightningDataModule):
         return TrainingLoader(self)
 
     def val_dataloader(self) -> "InferenceLoader | list[Any]":
-        return self._loader("validation")
+        return self._make_loader("validation")
 
     def test_dataloader(self) -> "InferenceLoader | list[Any]":
         """The test rows, or without any the validation rows, as `stackfit evaluate` has it."""
-        return self._loader("test" if "test" in self.job.dataset.splits else "validation")
+        return self._make_loader("test" if "test" in self.job.dataset.splits else "validation")
 
     def predict_dataloader(self) -> "InferenceLoader | list[Any]":
         return self.test_dataloader()
 
-    def _loader(self, name: str) -> "InferenceLoader | list[Any]":
+    def _make_loader(self, name: str) -> "InferenceLoader | list[Any]":
         split = self.job.dataset.splits.get(name)
         return [] if split is None else InferenceLoader(split, self.job)
 
     def steps(self) -> list[Indices]:
-        """The samples of each step of the epoch."""
+        """The indices of the samples of each step of the current epoch."""
         train = self.job.config.train
         return self.sampler.epoch(self.job.batch_size * train.accumulate, train.seed, self.epoch + 1)
 
     def remaining_steps(self) -> list[Indices]:
-        """Of the trainer's epoch: all of them, unless it was restored from the middle of one."""
+        """Move to the trainer's epoch, and give its steps that are still to come: all, unless it resumes in the
+        middle.
+        """
         if self.trainer is None:
             self.taken = 0
         elif self.trainer.current_epoch != self.epoch:
@@ -100,16 +106,18 @@ class DataModule(pl.LightningDataModule):
         return self.steps()[self.taken :]
 
     def samples_taken(self) -> int:
+        """How many samples of the current epoch have been handed out, over all processes."""
         if self.taken == self.job.steps_per_epoch:
             return self.sampler.epoch_size
         return sum(map(len, self.steps()[: self.taken]))
 
     def own_parts(self, step: Indices) -> list[Indices]:
-        """This process's minibatches."""
+        """The indices of this process's minibatches, among the samples of one step."""
         rank, count = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         return [run[rank::count] for run in cut(step, self.job.batch_size) if len(run) > rank]
 
     def hand_out(self, step: Indices, minibatches: list[Batch], device: torch.device) -> TrainingBatch:
+        """Wrap this process's minibatches of a step as a `TrainingBatch`, and count the step as taken."""
         is_whole = bool(minibatches) and minibatches[0].size == len(step)
         whole = minibatches[0] if is_whole else make_batch(self.sampler.take(step, inputs=()), device)
         self.taken += 1
@@ -130,7 +138,7 @@ class TrainingLoader:
             yield data.hand_out(step, minibatches, HOST)
 
     def state_dict(self) -> dict[str, Any]:
-        """This tells Lightning that the loader can go on in the middle of an epoch."""
+        """The place in the epoch. Having this method tells Lightning that the loader can resume in the middle of one."""
         return self.data.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

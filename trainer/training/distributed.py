@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Distributed:
+    """Sums and gathers values over the processes of a run. With one process, values come back unchanged."""
+
     def __init__(self, world_size: int, device: torch.device) -> None:
         self.world_size = world_size
         self.device = device
@@ -21,11 +23,11 @@ class Distributed:
 
     def sum_in_place(self, tensor: Tensor) -> None:
         if not self.is_alone:
-            with _lost_peer_as_error():
+            with _reporting_lost_peers():
                 dist.all_reduce(tensor)
 
     def combine(self, loss: float, tracked: Sequence[Tensor]) -> float:
-        """Sum the loss, and average the running statistics, so that all processes stay equal."""
+        """Give the sum of all processes' losses, and replace each `tracked` tensor by its mean over the processes."""
         if self.is_alone:
             return loss
         own = torch.tensor([loss], dtype=torch.float64, device=self.device)
@@ -37,24 +39,25 @@ class Distributed:
         return float(small[0])
 
     def largest(self, number: int) -> int:
+        """The largest `number` of any process."""
         if self.is_alone:
             return number
         tensor = torch.tensor(int(number), device=self.device)
-        with _lost_peer_as_error():
+        with _reporting_lost_peers():
             dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return int(tensor)
 
     def gathered(self, value: T) -> list[T]:
-        """Every rank's value, the leader's first."""
+        """The `value` of every process, in the order of their ranks, so that the leader's is first."""
         values = [value] * self.world_size
         if not self.is_alone:
-            with _lost_peer_as_error():
+            with _reporting_lost_peers():
                 dist.all_gather_object(values, value)
         return values
 
 
 @contextmanager
-def _lost_peer_as_error() -> Iterator[None]:
+def _reporting_lost_peers() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

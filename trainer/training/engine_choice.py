@@ -11,26 +11,34 @@ from trainer.config.data import AugmentConfig
 from trainer.job import Job
 
 LEAST_STEPS = 1000
-"""Loading Numba and the kernels takes about a second, which fewer steps would not win back."""
+"""The fewest steps for which `auto` runs whole steps natively. Loading Numba and the kernels takes about a second."""
 LEAST_RECURRENT_STEPS = 100_000
-"""In steps of sequences. From here on a run takes seconds, and oneDNN's threads would stall on a busy machine."""
+"""The fewest steps of sequences in a run for which `auto` runs recurrent layers natively.
+
+From there on a run takes seconds, and oneDNN's threads would stall on a busy machine.
+"""
 
 
 @dataclass(frozen=True)
 class EngineChoice:
+    """Whether a run's training steps are whole native programs."""
+
     has_native_steps: bool = False
     note: str | None = None
-    """Why whole steps are not native ones, where the user might expect them to be."""
+    """Why the steps are not native, if the user asked for that engine."""
 
 
 def settle_engines(network: Network, job: Job) -> EngineChoice:
-    """Outside a whole step, native kernels pay only for recurrent layers, so the others lose that preference."""
+    """Decide whether a job's steps are whole native programs, and set each layer's engines for running alone.
+
+    Outside a whole step, native kernels pay only for recurrent layers, so the other layers lose that preference.
+    """
     nodes = [node for node in network.graph.pruned() if not isinstance(node.layer, Input)]
     is_cpu = network.device.type == "cpu"
     is_asked = all(node.prefer[0] == "native" for node in nodes)
     is_large = is_cpu and all(node.prefer == AUTO for node in nodes) and job.total_steps >= LEAST_STEPS
-    reason = _objection(network, job) if is_asked or is_large else None
-    engines = {node.name: _engines(node, job, is_cpu) for node in nodes}
+    reason = _find_objection(network, job) if is_asked or is_large else None
+    engines = {node.name: _choose_engines(node, job, is_cpu) for node in nodes}
     network.prefer(engines)
     if is_cpu and any(isinstance(node.layer, Rnn) and engines[node.name][0] == "native" for node in nodes):
         from layers.kinds.rnn.native import compile_loops
@@ -40,7 +48,8 @@ def settle_engines(network: Network, job: Job) -> EngineChoice:
     return EngineChoice((is_asked or is_large) and reason is None, note)
 
 
-def _engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
+def _choose_engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
+    """The engines that a layer prefers when it runs alone, outside a whole native step."""
     if not isinstance(node.layer, Rnn):
         return tuple(name for name in node.prefer if name != "native") or node.prefer
     if node.prefer != AUTO or not is_cpu or job.config.train.precision == "64":
@@ -54,7 +63,8 @@ def _engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
     return ("native", "tuned", "torch") if is_long and gains else node.prefer
 
 
-def _objection(network: Network, job: Job) -> str | None:
+def _find_objection(network: Network, job: Job) -> str | None:
+    """The reason why a job's steps cannot be whole native programs, or `None` if they can."""
     train, augment = job.config.train, job.config.data.augment or AugmentConfig()
     if ragged := [node for node in network.graph.pruned() if node.timeline and node.sources]:
         return f"declines {ragged[0]}: it takes no sequences of varying length"

@@ -1,6 +1,6 @@
-"""A whole epoch within one Lightning step, whose own cost exceeds that of a small network. No result changes.
+"""A whole epoch within one Lightning step, since Lightning's cost for a step exceeds a small network's.
 
-It does what Lightning's automatic optimization would, less the hooks that no callback is there to hear.
+The results are those of Lightning's automatic optimization. Only its hooks are left out, when no callback hears them.
 """
 
 import math
@@ -22,7 +22,9 @@ UNCHECKED_STEPS = 32
 
 
 class FastDataModule(DataModule):
-    """Its one batch in each epoch is a `FastEpoch`. The module's `automatic_optimization` must be off."""
+    """A data module whose only batch in each epoch is a `FastEpoch`. The module's `automatic_optimization` must be
+    off.
+    """
 
     def __init__(self, job: Job, module: NetworkModule, after_step: Callable[[], None]) -> None:
         super().__init__(job)
@@ -44,6 +46,8 @@ class _OneBatch:
 
 
 class FastEpoch:
+    """Takes all the optimizer steps of an epoch, and calls `after_step` after each."""
+
     def __init__(self, module: NetworkModule, data: DataModule, after_step: Callable[[], None]) -> None:
         self.module = module
         self.data = data
@@ -58,7 +62,7 @@ class FastEpoch:
         module = self.module
         for weight, view in zip(self.gradients.weights, self.gradients.views.values(), strict=True):
             weight.grad = view  # Lightning clears them before validating
-        batches, step, trainer = self._training_batches(), self.adam or module.optimizer.step, module.trainer
+        batches, step, trainer = self._make_batches(), self.adam or module.optimizer.step, module.trainer
         for batch in batches:
             if self.defers_checks and self.adam and self.adam.kernels:
                 left = module.data.job.total_steps - module.progress.step
@@ -73,7 +77,7 @@ class FastEpoch:
             if trainer.should_stop:
                 break
 
-    def _training_batches(self) -> Iterator[TrainingBatch]:
+    def _make_batches(self) -> Iterator[TrainingBatch]:
         data, device = self.data, self.module.network.device
         steps = data.remaining_steps()
         own = list(map(data.own_parts, steps))
@@ -82,6 +86,7 @@ class FastEpoch:
             yield data.hand_out(step, [next(minibatches) for _ in parts], device)
 
     def _find_gradient(self, batch: TrainingBatch) -> float:
+        """Fill the flat gradient for a step, summed over the processes and clipped, and give the step's loss."""
         module, flat = self.module, self.gradients.flat
         part = float(self.gradients.find(batch))
         module.distributed.sum_in_place(flat)
@@ -91,7 +96,10 @@ class FastEpoch:
         return total
 
     def _run_unchecked(self, batches: Sequence[TrainingBatch], adam: LeanAdam) -> None:
-        """Several steps for one wait on the GPU. From the first that is not finite on, the weights stay as they are."""
+        """Take several steps with only one wait for the GPU, and check them afterwards.
+
+        From the first step whose loss or gradient is not finite, the weights stay as they are.
+        """
         module, flat, most = self.module, self.gradients.flat, self.module.config.train.clip_norm
         has_failed, findings = flat.new_zeros((), dtype=torch.float32), []
         for batch in batches:

@@ -1,4 +1,4 @@
-"""A further rank on this machine, started by the one that the user ran."""
+"""The program of a further training process on this machine, which the process that the user ran starts."""
 
 import signal
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from trainer.training.ranks import Ranks
 
 
 def follow(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
+    """Take part in the run that the leader's `message` describes, and `reply` once ready to train."""
     import_torchmetrics()
     from trainer.training.run import Run
 

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 class Gradients:
-    """All of them lie in one buffer, so that summing, checking and clipping them take one kernel each."""
+    """Finds a step's gradients by autograd. They lie in one buffer, so summing, checking and clipping take one kernel
+    each.
+    """
 
     def __init__(self, loss: StepLoss, weights: Mapping[str, Tensor]) -> None:
         self.loss = loss
@@ -26,13 +28,13 @@ class Gradients:
         self._one = self.flat.new_ones(())
 
     def find(self, step: TrainingBatch) -> Tensor | float:
-        """Fill the buffer, and give this process's part of the loss."""
+        """Fill the buffer with the step's gradients, and give this process's part of the loss."""
         total: Tensor | float = 0.0
         views = list(self.views.values())
         if not step.minibatches:
             self.flat.zero_()
         for index, part in enumerate(self.loss.parts(step)):
-            found = _gradients(part, self._one, self.weights)
+            found = _run_backward(part, self._one, self.weights)
             filled = [
                 torch.zeros_like(view) if each is None else each
                 for each, view in zip(found, views, strict=True)
@@ -43,18 +45,22 @@ class Gradients:
 
 
 class NativeGradients(Gradients):
+    """Finds a step's gradients with native programs, one for each batch size."""
+
     def __init__(self, loss: StepLoss, weights: Mapping[str, Tensor]) -> None:
         super().__init__(loss, weights)
         self._steps: dict[int, NativeStep] = {}
-        self._made_for = self._state()
+        self._made_for = self._describe_weights()
 
-    def _state(self) -> list[tuple[int, bool]]:
+    def _describe_weights(self) -> list[tuple[int, bool]]:
         return [(each.data_ptr(), each.requires_grad) for each in self.loss.network.parameters()]
 
     @property
     def is_current(self) -> bool:
-        """Whether its programs still fit: a callback may freeze or replace weights, and a Trainer change precision."""
-        return self._state() == self._made_for and not torch.is_autocast_enabled("cpu")
+        """Whether the programs still fit the network. A callback may freeze or replace weights, and a Trainer change
+        precision.
+        """
+        return self._describe_weights() == self._made_for and not torch.is_autocast_enabled("cpu")
 
     def program_for(self, batch: Batch) -> "NativeStep":
         if batch.size not in self._steps:
@@ -75,12 +81,12 @@ class NativeGradients(Gradients):
         return total
 
     def whole(self, step: TrainingBatch) -> Tensor:
-        """The loss, for Lightning to call `backward` on."""
+        """This process's part of a step's loss, as a tensor on which Lightning can call `backward`."""
         total = torch.tensor(self.find(step), dtype=torch.float64)
         return with_gradients(total, self.weights, list(self.views.values()))
 
 
-def _gradients(loss: Tensor, one: Tensor, weights: tuple[Tensor, ...]) -> Sequence[Tensor | None]:
+def _run_backward(loss: Tensor, one: Tensor, weights: tuple[Tensor, ...]) -> Sequence[Tensor | None]:
     """`torch.autograd.grad` without the checks of its arguments, which take a twentieth of a small network's step."""
     engine: Any = torch.autograd.Variable._execution_engine
     found: Sequence[Tensor | None] = engine.run_backward(

@@ -1,4 +1,4 @@
-"""Lightning imports torchmetrics, which imports transformers for a text metric. That would slow every start."""
+"""Importing torchmetrics, as Lightning does, without the slow import of transformers that its text metrics cause."""
 
 import importlib
 import sys
@@ -9,7 +9,7 @@ DEFERRED = "transformers"
 
 
 class _Deferred:
-    """Stands for a class of that library, which is imported when one of the class's attributes is first read."""
+    """Stands for a class of transformers, which is imported when one of the class's attributes is first read."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -19,6 +19,7 @@ class _Deferred:
 
 
 def import_torchmetrics() -> None:
+    """Import torchmetrics with a stand-in for transformers. Call it before Lightning is imported."""
     if DEFERRED in sys.modules or "torchmetrics" in sys.modules:
         return
     sys.modules[DEFERRED] = stand_in = ModuleType(DEFERRED)
