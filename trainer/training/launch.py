@@ -54,10 +54,11 @@ CHANGEABLE = (
     "engine",
     "logger",
 )
+"""The settings that `stackfit resume` lets a user change."""
 
 
 def start(job: Job, folder: Path, console: Console, ranks: Ranks, origin: Origin | None) -> list[str]:
-    """Train in a new folder, and give what `Run.complete` does.
+    """Train in a new folder, and give a sentence for each target on which the model does not beat its baseline.
 
     A run with no `origin` is in a temporary folder, and leaves only its checkpoints. The config is written before the
     slow imports, so that a run killed during them can be resumed.
@@ -90,8 +91,8 @@ def _read_config(path: Path) -> RunConfig:
 
 
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
-    """Changed settings are stored at once, so that they outlast a run that is killed before its next save."""
-    config = _stored_config(folder, overrides)
+    """Continue the run in `folder`. Overrides are stored at once, so that they outlast a kill before the next save."""
+    config = _revise_stored_config(folder, overrides)
     require_allowed(targets_in(config.to_dict()))
     ranks = Ranks.detect(config.train)
     with folders.working_in(folder) if ranks.leads else nullcontext():
@@ -104,7 +105,7 @@ def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
         carry_out(job, folder, console, ranks, last)
 
 
-def _stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
+def _revise_stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
     last, best, written = (folder / name for name in (folders.LAST, folders.BEST, folders.CONFIG))
     if last.exists():
         config = describe(last).config
@@ -120,9 +121,9 @@ def _stored_config(folder: Path, overrides: Sequence[str]) -> RunConfig:
 
 
 def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoint | None"]:
-    """The job in a run folder, and its last checkpoint if it has got that far."""
+    """Give the job in a run folder, and its last checkpoint if it has written one."""
     if not (folder / folders.LAST).exists():
-        return prepare(Composition(_stored_config(folder, overrides))), None
+        return prepare(Composition(_revise_stored_config(folder, overrides))), None
 
     from trainer.storage.checkpoint import Checkpoint
 
@@ -150,8 +151,11 @@ def carry_out(
     *,
     with_results: bool = True,
 ) -> list[str]:
-    """Train to the end, and give what `Run.complete` does. The leader must hold the folder's lock."""
-    with _followers(job, folder, ranks, resumes=last is not None) as (children, port):
+    """Train to the end, and give a sentence for each target on which the model does not beat its baseline.
+
+    The leader must hold the folder's lock. With `last`, the run goes on from that checkpoint.
+    """
+    with _start_followers(job, folder, ranks, resumes=last is not None) as (children, port):
         import_torchmetrics()
         from trainer.training.run import Run
 
@@ -165,12 +169,12 @@ def carry_out(
 
 
 @contextmanager
-def _followers(
+def _start_followers(
     job: Job, folder: Path, ranks: Ranks, resumes: bool
 ) -> Iterator[tuple[list[Child], int | None]]:
-    """Start this node's other ranks, unless a launcher has. Each says when it is ready."""
+    """Start this node's other ranks, unless a launcher has. Yield them, and the port at which they meet."""
     others = [] if ranks.launcher else range(ranks.rank + 1, ranks.rank + ranks.per_node)
-    port = _free_port() if others and ranks.nodes == 1 else None
+    port = _find_free_port() if others and ranks.nodes == 1 else None
     children = [Child("trainer.training.follower") for _ in others]
     try:
         for child, rank in zip(children, others, strict=True):
@@ -191,6 +195,6 @@ def _followers(
             child.wait()
 
 
-def _free_port() -> int:
+def _find_free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])

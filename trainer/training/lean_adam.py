@@ -10,7 +10,9 @@ from torch.optim import Optimizer
 
 
 class LeanAdam:
-    """Calls the kernel that the stock optimizer would, on its state. Its own `step` takes eight times as long."""
+    """Steps a fused Adam or AdamW by calling its kernel directly. The optimizer's own `step` takes eight times as
+    long.
+    """
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
@@ -20,6 +22,7 @@ class LeanAdam:
 
     @classmethod
     def of(cls, optimizer: Optimizer) -> "LeanAdam | None":
+        """Wrap `optimizer`, or give `None` if it is not torch's fused Adam or AdamW."""
         is_stock = type(optimizer) in (torch.optim.Adam, torch.optim.AdamW)
         return cls(optimizer) if is_stock and optimizer.defaults["fused"] else None
 
@@ -32,7 +35,7 @@ class LeanAdam:
         self.update()
 
     def update(self, found_inf: Tensor | None = None) -> None:
-        """From the gradients as they are. It changes nothing if `found_inf` holds 1."""
+        """Update the weights from their present gradients. The weights stay as they are if `found_inf` holds 1."""
         self.count += 1
         self.counter.fill_(self.count)
         for kernel, group in zip(self.kernels, self.optimizer.param_groups, strict=True):
@@ -44,7 +47,7 @@ class LeanAdam:
             )
 
     def _bind_kernels(self) -> None:
-        """All weights have taken the same steps, so they can share one counter."""
+        """Bind each group's kernel to its tensors. All weights have taken the same steps, so they share one counter."""
         states = self.optimizer.state
         self.counter = next(iter(states.values()))["step"]
         self.count = int(self.counter)

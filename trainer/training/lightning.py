@@ -28,7 +28,7 @@ PROFILERS = {"simple": SimpleProfiler, "advanced": AdvancedProfiler, "pytorch": 
 
 
 class _Cluster(LightningEnvironment):
-    """Processes that are all running already, whoever started them."""
+    """Tells Lightning the ranks of processes that are all running already, whoever started them."""
 
     def __init__(self, ranks: Ranks, port: int | None) -> None:
         super().__init__()
@@ -41,7 +41,9 @@ class _Cluster(LightningEnvironment):
 
     @property
     def main_address(self) -> str:
-        """Lightning's own environment for Slurm refuses `srun -n`, so only its reading of node lists is used."""
+        """The leader's address. Lightning's Slurm environment refuses `srun -n`, so only its reading of node lists is
+        used.
+        """
         if self.port is not None:
             return "127.0.0.1"
         nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
@@ -60,7 +62,9 @@ class _Cluster(LightningEnvironment):
 
 
 class _FlatGradientDdp(DDPStrategy):
-    """The gradient is one flat tensor that each update reduces itself, so the module needs no wrapper."""
+    """DDP without its wrapper around the module, for steps that sum their flat gradient over the processes
+    themselves.
+    """
 
     def configure_ddp(self) -> None:
         pass
@@ -75,7 +79,7 @@ def fit(
     ranks: Ranks,
     port: int | None,
 ) -> None:
-    """`port` is where the processes meet if they are all on this machine and of our starting."""
+    """Fit `module` under a Lightning trainer. `port` is where the processes meet, if stackfit started them all here."""
     device, profiler, own = module.network.device, job.config.train.profiler, module.own_callbacks.values()
     module.automatic_optimization = bool(own or profiler)
     listeners = [each for each in callbacks if isinstance(each, RunCallback)]

@@ -21,11 +21,15 @@ from trainer.training.augmentation import BatchAugmentation, LossShares
 from trainer.training.datamodule import TrainingBatch
 
 SEED_SPACING = 2_654_435_761
-"""Odd and large, so that runs with neighbouring seeds share no masks."""
+"""The distance between the step seeds of neighbouring run seeds. It is odd and large, so runs share no dropout masks.
+"""
 
 
 class StepLoss:
-    """Make it once the network is precomputed and on its device, and call it in training mode."""
+    """Computes the loss of each optimizer step. Make it once the network is precomputed and on its device.
+
+    Call its methods in training mode.
+    """
 
     def __init__(
         self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
@@ -39,16 +43,20 @@ class StepLoss:
         self._world_size = world_size
 
     def parts(self, step: TrainingBatch, observe: Observer | None = None) -> Iterator[Tensor]:
-        """One for each minibatch. Together they are the mean loss for each target, times that target's weight."""
+        """Give the loss of each minibatch. They add up to the sum of each target's mean loss times that target's
+        weight.
+        """
         factors = self.begin(step)
         for minibatch in step.minibatches:
             batch, targets = self.augmentation(minibatch)
             with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
-                loss = self._part(batch, targets, factors, observe)
+                loss = self._compute_part(batch, targets, factors, observe)
             yield loss
 
     def begin(self, step: TrainingBatch) -> dict[str, float]:
-        """Seed the step, and give the factor on the sum of each target's losses."""
+        """Seed torch for the step, and give for each target the factor that turns its sum of losses into its weighted
+        mean.
+        """
         on_gpu = self.device.type == "cuda"
         generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
         # Each step has a seed of its own, so the random state never needs saving.
@@ -62,7 +70,7 @@ class StepLoss:
             factors[name] = output.layer.weight / (weight * output.layer.members) if weight else 0.0
         return factors
 
-    def _part(
+    def _compute_part(
         self,
         batch: Batch,
         targets: dict[str, LossShares],
@@ -80,7 +88,9 @@ class StepLoss:
         return sum(terms[1:], terms[0])
 
     def whole(self, step: TrainingBatch, parameters: Sequence[Tensor]) -> Tensor:
-        """The sum of the parts. Only the last one's activations are kept for the backward pass."""
+        """This process's loss for a step, summed over its minibatches. Only the last one's activations are kept for
+        `backward`.
+        """
         if len(step.minibatches) == 1:
             return next(self.parts(step))
         total, gradients = parameters[0].new_zeros(()), [torch.zeros_like(each) for each in parameters]
@@ -95,7 +105,11 @@ class StepLoss:
         return with_gradients(total, parameters, gradients)  # a small last batch has no row for this process
 
     def divergence(self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]) -> NonFiniteError:
-        """Takes the step again to name the layer at fault, so the weights must still be those that failed."""
+        """Find why a step's loss or gradient is not finite, by taking it again. The weights must still be those that
+        failed.
+
+        The error is raised if one layer is at fault, and is returned if none is.
+        """
         with torch.enable_grad():
             for part in self.parts(step, require_finite):
                 torch.autograd.grad(part, parameters, allow_unused=True)
@@ -115,6 +129,6 @@ class _KnownGradients(torch.autograd.Function):
 
 
 def with_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
-    """`value`, as a function of the parameters whose gradients have been found already."""
+    """Wrap `value` so that its backward pass gives `parameters` the `gradients` that were found already."""
     known: Tensor = _KnownGradients.apply(value, gradients, *parameters)
     return known

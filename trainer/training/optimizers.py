@@ -25,7 +25,7 @@ STOCK: dict[str, Callable[..., Optimizer]] = {
 
 
 def trainable_weights(network: Network) -> dict[str, nn.Parameter]:
-    """As `LAYER.TENSOR`."""
+    """The weights that training updates, named as `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
         for node in network.graph.pruned().owners
@@ -35,7 +35,7 @@ def trainable_weights(network: Network) -> dict[str, nn.Parameter]:
 
 
 class OptimizerFactory:
-    """It finds the user's code at once, while that is allowed, and makes the optimizer when Lightning asks."""
+    """Makes a run's optimizer when Lightning asks. A user's own class is imported at once, while that is allowed."""
 
     def __init__(self, config: AnyOptimizer) -> None:
         self.no_decay = config.no_decay
@@ -52,7 +52,7 @@ class OptimizerFactory:
             self.make = partial(STOCK[config.type], **options)
 
     def __call__(self, network: Network) -> Optimizer:
-        """There is a group for each `lr_scale`, with and without decay."""
+        """Make the optimizer, with a group of weights for each `lr_scale`, with and without decay."""
         members = defaultdict(list)
         for node in network.graph.pruned().owners:
             for name, tensor in network.weights(node.name).items():
@@ -77,21 +77,24 @@ class OptimizerFactory:
 
 
 def state_by_name(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
-    """What the optimizer keeps for each weight. Names, unlike its own indices, outlast a change of the groups."""
+    """The optimizer's state for each weight, by the weight's name. Names, unlike indices, outlast a change of the
+    groups.
+    """
     state = optimizer.state_dict()["state"]
-    return {name: state[index] for name, index in _indices(optimizer, weights).items() if index in state}
+    return {name: state[index] for name, index in _find_indices(optimizer, weights).items() if index in state}
 
 
 def load_state_by_name(
     optimizer: Optimizer, weights: Mapping[str, Tensor], state: Mapping[str, dict[str, Any]]
 ) -> None:
-    indices = _indices(optimizer, weights)
+    indices = _find_indices(optimizer, weights)
     # Stored weights may share a counter.
     by_index = {indices[name]: deepcopy(own) for name, own in state.items()}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
 
 
-def _indices(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, int]:
+def _find_indices(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, int]:
+    """The index by which the optimizer knows each of the named weights."""
     names = {id(tensor): name for name, tensor in weights.items()}
     held = (tensor for group in optimizer.param_groups for tensor in group["params"])
     return {names[id(tensor)]: index for index, tensor in enumerate(held)}

@@ -1,4 +1,4 @@
-"""How far a run has come. With the weights and the optimizer's state, this is what resuming needs."""
+"""How far a run has come. Resuming needs this, the weights and the optimizer's state."""
 
 import math
 import time
@@ -16,20 +16,22 @@ class Stopwatch:
         self._last = time.perf_counter()
 
     def lap(self) -> float:
-        """The seconds since the last lap."""
+        """Give the seconds since the last lap, and start the next."""
         before, self._last = self._last, time.perf_counter()
         return self._last - before
 
 
 @dataclass
 class Progress:
+    """The counters and the history of a run."""
+
     step: int = 0
     """Optimizer steps since the start of the run."""
     history: list[Epoch] = field(default_factory=list)
     loss_sum: float = 0.0
-    """Over the rows of the unfinished epoch."""
+    """The training loss, summed over the rows of the unfinished epoch."""
     seconds: float = 0.0
-    """Spent on the unfinished epoch."""
+    """The seconds spent on the steps of the unfinished epoch."""
     elapsed_seconds: float = 0.0
     """Seconds of training and validation since the start of the run."""
     was_stopped: bool = False
@@ -54,10 +56,11 @@ class Progress:
 
     @property
     def steps_in_epoch(self) -> int:
+        """The optimizer steps that the unfinished epoch has taken."""
         return self.step - (self.history[-1]["step"] if self.history else 0)
 
     def reason_to_stop(self, train: TrainConfig) -> str | None:
-        """Why no further epoch is to begin. It is empty if they have all been done."""
+        """Why no further epoch is to begin, or `None` if one is. The reason is empty if all `train.epochs` are done."""
         done = len(self.history)
         if not done or self.steps_in_epoch:
             return None

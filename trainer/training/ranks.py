@@ -10,11 +10,13 @@ from trainer.config.run import TrainConfig
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's rank, and how many processes share the run on each of how many nodes."""
+
     rank: int = 0
     per_node: int = 1
     nodes: int = 1
     launcher: str | None = None
-    """What has started the other processes of this node. With none, we must."""
+    """The program that has started this node's other processes, or `None` if this process must start them."""
 
     @property
     def world_size(self) -> int:
@@ -26,11 +28,12 @@ class Ranks:
 
     @property
     def leads(self) -> bool:
-        """The leader alone speaks and writes."""
+        """Whether this process is the leader, which alone prints and writes files."""
         return self.rank == 0
 
     @classmethod
     def detect(cls, train: TrainConfig) -> Self:
+        """Read the ranks from the variables that torchrun or Slurm set, or else from `train`."""
         environ, wanted = os.environ, train.devices * train.num_nodes
         if "TORCHELASTIC_RUN_ID" in environ:
             count, per_node = int(environ["WORLD_SIZE"]), int(environ["LOCAL_WORLD_SIZE"])

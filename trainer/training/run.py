@@ -32,7 +32,7 @@ from trainer.training.tracking import Tracker
 
 
 class EpochReporter(RunCallback):
-    """Tells the console, `history.csv` and the loggers of each epoch."""
+    """Sends each epoch's figures to the console, `history.csv` and the loggers."""
 
     def __init__(self, job: Job, folder: Path, console: Console, tracker: Tracker) -> None:
         self.job = job
@@ -50,6 +50,8 @@ class EpochReporter(RunCallback):
 
 
 class Run:
+    """One process's part in training a job into a folder."""
+
     def __init__(
         self,
         job: Job,
@@ -59,7 +61,7 @@ class Run:
         port: int | None,
         last: Checkpoint | None,
     ) -> None:
-        """With `last`, the run goes on from there."""
+        """With the checkpoint `last`, the run goes on from where that was saved."""
         self.job = job
         self.folder = folder
         self.console = console

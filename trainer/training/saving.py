@@ -1,4 +1,4 @@
-"""Keeping a run's checkpoints up to date, and putting all back as they have it, so that resuming is exact."""
+"""Keeping a run's checkpoints up to date, and restoring the training state from them, so that resuming is exact."""
 
 import io
 import time
@@ -24,10 +24,12 @@ from trainer.training.optimizers import load_state_by_name, state_by_name, train
 from trainer.training.schedules import FormulaSchedule
 
 SAVE_GAP = 1.0
-"""Seconds. Epochs that are shorter do not each wait for the disk."""
+"""The fewest seconds between the saves of two epochs, so that short epochs do not each wait for the disk."""
 
 
 class Saver(RunCallback):
+    """Writes `last.ckpt`, `best.ckpt` and the kept epochs, and stops the run at an exact point after a signal."""
+
     def __init__(self, folder: Path, console: Console, stop: StopRequest, last: Checkpoint | None) -> None:
         self.folder = folder
         self.console = console
@@ -39,12 +41,14 @@ class Saver(RunCallback):
         self._saved_at = time.monotonic()
         self._steps_per_epoch = 0
         self._fixed: Snapshot = {}
-        """What lies in a file of its own until the run ends, so that saves need not write it again."""
+        """The frozen pretrained weights. They lie in a file of their own until the run ends, so that saves need not
+        write them.
+        """
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self._steps_per_epoch = pl_module.data.job.steps_per_epoch
         if trainer.is_global_zero and not pl_module.own_callbacks:  # which may unfreeze them
-            self._fixed = _fixed_weights(pl_module.network)
+            self._fixed = _collect_fixed_weights(pl_module.network)
             if self._fixed:
                 write_fixed(self._fixed, self.folder)
         if self.stored is not None:
@@ -52,7 +56,7 @@ class Saver(RunCallback):
             self.stored = None
 
     def after_step(self, trainer: pl.Trainer, module: NetworkModule) -> None:
-        """After an epoch's last step, the next exact point is the end of its validation."""
+        """Save if that is due. After an epoch's last step, saving waits for the end of the validation."""
         if module.progress.steps_in_epoch < self._steps_per_epoch and not trainer.should_stop:
             self._save_if_due(module, module.config.train.checkpoint_every)
 
@@ -76,7 +80,7 @@ class Saver(RunCallback):
     def _save_if_due(self, module: NetworkModule, gap: float) -> None:
         stopping = module.distributed.largest(self.stop.signal_number)
         if (stopping or time.monotonic() - self._saved_at >= gap) and module.global_rank == 0:
-            training = _training_state(module) | {"best_weights": self.best_weights}
+            training = _collect_training_state(module) | {"best_weights": self.best_weights}
             last = module.checkpoint(module.network.snapshot(), len(module.progress.history), training)
             last.write(self.folder / folders.LAST, self._fixed)
             self._save_best(module)
@@ -90,7 +94,9 @@ class Saver(RunCallback):
             raise Interrupted(stopping)
 
     def close(self, module: NetworkModule) -> None:
-        """Bring `best.ckpt` up to date, and make both checkpoints stand alone."""
+        """Bring `best.ckpt` up to date, and put any frozen weights back into both checkpoints, so that each stands
+        alone.
+        """
         self._save_best(module)
         if (self.folder / folders.FIXED_WEIGHTS).exists():
             for path in (self.folder / folders.BEST, self.folder / folders.LAST):
@@ -108,7 +114,7 @@ class Saver(RunCallback):
             self.saved_best = progress.best_number
 
 
-def _fixed_weights(network: Network) -> Snapshot:
+def _collect_fixed_weights(network: Network) -> Snapshot:
     fixed = {
         node.name: {
             name: t.detach().cpu()
@@ -120,7 +126,8 @@ def _fixed_weights(network: Network) -> Snapshot:
     return {layer: own for layer, own in fixed.items() if own}
 
 
-def _training_state(module: NetworkModule) -> dict[str, Any]:
+def _collect_training_state(module: NetworkModule) -> dict[str, Any]:
+    """All that `last.ckpt` holds for resuming, other than the latest and the best weights."""
     own = {f"callbacks.{name}": callback.state_dict() for name, callback in module.own_callbacks.items()}
     groups = module.optimizer.state_dict()["param_groups"]
     if module.own_callbacks or any(
@@ -129,7 +136,7 @@ def _training_state(module: NetworkModule) -> dict[str, Any]:
         own["optimizer"] = {"groups": groups, "state": state_by_name(module.optimizer, module.trainable)}
         own["schedule"] = module.schedule.state_dict()
     state = {} if own else state_by_name(module.optimizer, module.trainable)
-    packed = {setting: _packed(setting, value) for setting, value in own.items()}
+    packed = {setting: _pack(setting, value) for setting, value in own.items()}
     whole: dict[str, Any] = apply_to_collection(
         module.training_state() | {"optimizer": state}, Tensor, Tensor.cpu
     )
@@ -137,8 +144,8 @@ def _training_state(module: NetworkModule) -> dict[str, Any]:
 
 
 def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
-    """The optimizer and the schedule have just been made, as for a new run."""
-    own = {setting: _unpacked(setting, packed) for setting, packed in stored["own"].items()}
+    """Load a checkpoint's training state into the module's new optimizer and schedule, its callbacks and its data."""
+    own = {setting: _unpack(setting, packed) for setting, packed in stored["own"].items()}
     optimizer, progress = module.optimizer, module.progress
     state = own["optimizer"]["state"] if own else stored["optimizer"]
     load_state_by_name(optimizer, trainable_weights(module.network), state)
@@ -155,8 +162,8 @@ def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
     module.data.load_state_dict({"epoch": len(progress.history), "taken": progress.steps_in_epoch})
 
 
-def _packed(setting: str, state: object) -> Tensor:
-    """The state of the user's code as bytes, so that whatever it holds, the rest of the checkpoint opens."""
+def _pack(setting: str, state: object) -> Tensor:
+    """Serialise the state of the user's code as bytes, so that the rest of the checkpoint opens whatever that holds."""
     buffer = io.BytesIO()
     try:
         torch.save(apply_to_collection(state, np.generic, lambda number: number.item()), buffer)
@@ -169,7 +176,7 @@ def _packed(setting: str, state: object) -> Tensor:
     return torch.frombuffer(bytearray(buffer.getvalue()), dtype=torch.uint8)
 
 
-def _unpacked(setting: str, packed: Tensor) -> Any:
+def _unpack(setting: str, packed: Tensor) -> Any:
     try:
         return torch.load(io.BytesIO(packed.numpy().tobytes()), map_location="cpu", weights_only=True)
     except Exception:  # what torch raises depends on what it meets

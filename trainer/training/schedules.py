@@ -14,12 +14,12 @@ from trainer.storage.history import Epoch
 
 
 class RateSchedule(LRScheduler, ABC):
-    """Unlike torch's own, it also hears of each epoch, and takes no step when it is made."""
+    """A scheduler that, unlike torch's own, is also told of each epoch's end, and takes no step when it is made."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.last_epoch = 0
-        """Torch's name for the steps taken."""
+        """The optimizer steps taken so far. The name is torch's."""
 
     def get_last_lr(self) -> list[Any]:
         return [group["lr"] for group in self.optimizer.param_groups]
@@ -27,14 +27,14 @@ class RateSchedule(LRScheduler, ABC):
     @property
     @abstractmethod
     def used_rate(self) -> float:
-        """The rate of the step that was last taken."""
+        """The learning rate of the step that was last taken."""
 
     @abstractmethod
     def end_epoch(self, history: Sequence[Epoch]) -> None: ...
 
 
 class FormulaSchedule(RateSchedule):
-    """The rate follows from the step and the history alone, so a run that is given more epochs stretches it."""
+    """A built-in schedule. Its rate follows from the step and the history alone, so more epochs stretch it."""
 
     def __init__(self, optimizer: Optimizer, formula: Formula, steps_per_epoch: int, total: int) -> None:
         super().__init__(optimizer)
@@ -76,7 +76,9 @@ class FormulaSchedule(RateSchedule):
 
 
 class WrappedSchedule(RateSchedule):
-    """A user's scheduler. One that steps by epochs does so before the epoch is saved, so that resuming is exact."""
+    """Wraps a user's scheduler. If that steps by epochs, it does so before the epoch is saved, so that resuming is
+    exact.
+    """
 
     def __init__(self, optimizer: Optimizer, scheduler: LRScheduler, is_by_step: bool) -> None:
         super().__init__(optimizer)
@@ -110,7 +112,7 @@ class WrappedSchedule(RateSchedule):
 
 
 class ScheduleFactory:
-    """It finds the user's code at once, while that is allowed, and makes the schedule when Lightning asks."""
+    """Makes a run's schedule when Lightning asks. A user's own class is imported at once, while that is allowed."""
 
     def __init__(self, config: RunConfig, higher_is_better: bool) -> None:
         self.config = config.schedule

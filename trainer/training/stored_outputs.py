@@ -29,20 +29,26 @@ SAMPLES_AT_ONCE = 16
 
 
 def with_stored_outputs(job: Job, network: Network, console: Console, cache: Path | None = None) -> Job:
-    """The job, with those layers' outputs among the inputs of its samples. Runs can share them in `cache`."""
+    """Run the frozen costly layers once, and give the job with their outputs among its samples' inputs.
+
+    Runs that have the same `cache` folder share those outputs.
+    """
     splits = job.dataset.splits
-    for node in _storable(job):
+    for node in _find_storable(job):
         for samples in {id(split.samples): split.samples for split in splits.values()}.values():
             own = {name: split for name, split in splits.items() if split.samples is samples}
             rows = np.unique(np.concatenate([split.rows for split in own.values()]))
             if node.name not in samples.inputs:
-                outputs = _outputs(network, node, samples.inputs[node.sources[0]], rows, console, cache)
+                outputs = _load_or_compute(
+                    network, node, samples.inputs[node.sources[0]], rows, console, cache
+                )
                 extended = replace(samples, inputs={**samples.inputs, node.name: outputs})
                 splits = splits | {name: Split(extended, split.rows) for name, split in own.items()}
     return job if splits is job.dataset.splits else replace(job, dataset=replace(job.dataset, splits=splits))
 
 
-def _storable(job: Job) -> Iterator[Node]:
+def _find_storable(job: Job) -> Iterator[Node]:
+    """The frozen costly layers whose input no augmentation changes, so that their outputs stay the same."""
     augment = job.config.data.augment or AugmentConfig()
     encoders = {each.name: each for each in job.dataset.encoding.inputs}
     for node in job.graph.pruned():
@@ -54,22 +60,25 @@ def _storable(job: Job) -> Iterator[Node]:
             yield node
 
 
-def _outputs(
+def _load_or_compute(
     network: Network, node: Node, field: Field, rows: Indices, console: Console, cache: Path | None
 ) -> Field:
+    """A layer's outputs for some rows of its input `field`: from the `cache` folder if they are there, or else
+    computed.
+    """
     if cache is None:
-        values = _computed(network, node, field, rows, console)
+        values = _compute(network, node, field, rows, console)
     else:
-        with _locked(cache / f"{_digest(network, node, field, rows)}.npy") as path:
+        with _locking(cache / f"{_digest(network, node, field, rows)}.npy") as path:
             if not path.exists():
                 with atomic.replacing(path) as file:
-                    np.save(file, _computed(network, node, field, rows, console))
+                    np.save(file, _compute(network, node, field, rows, console))
         values = np.load(path, mmap_mode="c")
     return Ragged(values, field.lengths) if node.timeline and isinstance(field, Ragged) else values
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[Path]:
+def _locking(path: Path) -> Iterator[Path]:
     path.parent.mkdir(exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         yield path
@@ -83,8 +92,10 @@ def _digest(network: Network, node: Node, field: Field, rows: Indices) -> str:
     return digest.hexdigest()
 
 
-def _computed(network: Network, node: Node, field: Field, rows: Indices, console: Console) -> Array:
-    """Rows that no split uses are left unset."""
+def _compute(network: Network, node: Node, field: Field, rows: Indices, console: Console) -> Array:
+    """Run one layer on some rows of its input `field`. The result has room for every row, and the others are left
+    unset.
+    """
     plan, done = network.plan(network.graph.fetching([node.name]), training=False), 0
     shape = len(values_of(field) if node.timeline else field), *filter(None, node.shape)
     values = allocate(shape, str(network.dtype).removeprefix("torch."))

@@ -24,11 +24,13 @@ from trainer.storage import atomic, folders
 from trainer.terminal.console import Console
 
 LONGEST_NAME = 200
-"""MLflow takes keys of 250 characters."""
+"""The most characters of a name that go into a logged key. MLflow takes keys of 250."""
 
 
 class Tracker:
-    """A logger that fails is switched off with a note: it must never cost the run."""
+    """Sends a run's settings and figures to its loggers. A logger that fails is switched off with a note, and the run
+    goes on.
+    """
 
     def __init__(self, config: RunConfig, folder: Path, console: Console, *, is_leader: bool) -> None:
         self.folder = folder
@@ -41,13 +43,13 @@ class Tracker:
             # Only the first rank has loggers. Lightning guesses the rank from `RANK`, which may be inherited.
             rank_zero_only.rank = 0  # type: ignore[attr-defined]
         for each in wanted:
-            own = _own_logger(each, folder) if isinstance(each, Code) else None
-            with self._guarded(own):
-                self.loggers.append(self._started(own or each, _settings(config)))
+            own = _build_own_logger(each, folder) if isinstance(each, Code) else None
+            with self._guarding(own):
+                self.loggers.append(self._start(own or each, _collect_settings(config)))
 
-    def _started(self, logger: Logger | AnyLogger, settings: dict[str, Any]) -> Logger:
+    def _start(self, logger: Logger | AnyLogger, settings: dict[str, Any]) -> Logger:
         if isinstance(logger, MlFlow):
-            return _mlflow_logger(logger, self.folder, settings)
+            return _start_mlflow_logger(logger, self.folder, settings)
         if not isinstance(logger, Logger):
             logger = TensorBoardLogger(self.folder, name="tensorboard", version="", default_hp_metric=False)
         # Its HParams tab shows settings only beside the first figures.
@@ -58,7 +60,7 @@ class Tracker:
         return logger
 
     def for_callbacks(self) -> list[Logger]:
-        """Where what callbacks log goes. Some refuse to run without a logger."""
+        """The loggers for Lightning's trainer. Some callbacks refuse to run without one, so a CSV logger stands in."""
         return self.loggers or [CSVLogger(self.folder, name="logs")]
 
     def log(self, epoch: int, figures: Mapping[str, float], **splits: Scores) -> None:
@@ -71,7 +73,7 @@ class Tracker:
             for metric, value in metrics.items()
         }
         for logger in self.loggers:
-            with self._guarded(logger):
+            with self._guarding(logger):
                 if (settings := self._unsent_settings.pop(logger, None)) is None:
                     logger.log_metrics(named, epoch)
                 else:
@@ -79,11 +81,11 @@ class Tracker:
 
     def close(self, succeeded: bool) -> None:
         for logger in self.loggers:
-            with self._guarded(logger):
+            with self._guarding(logger):
                 logger.finalize("success" if succeeded else "failed")
 
     @contextmanager
-    def _guarded(self, logger: Logger | None) -> Iterator[None]:
+    def _guarding(self, logger: Logger | None) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a store or a server can fail in any way
@@ -95,8 +97,8 @@ class Tracker:
                 self.console.say(details)
 
 
-def _own_logger(code: Code, folder: Path) -> Logger:
-    """One that needs a `save_dir` and is given none writes to the run folder."""
+def _build_own_logger(code: Code, folder: Path) -> Logger:
+    """Build a logger of the user's. If it takes a `save_dir` and is given none, it writes to the run folder."""
     needs_folder = (
         "save_dir" in (code.parameters() or ()) and not {"save_dir", "_args_"} & code.arguments.keys()
     )
@@ -109,7 +111,7 @@ def _own_logger(code: Code, folder: Path) -> Logger:
 
 
 class _UnicodeMlFlowLogger(MLFlowLogger):
-    """Lightning strips all but ASCII from the names of metrics, though MLflow takes the letters of any script."""
+    """An MLflow logger that keeps letters of any script in the names of metrics. Lightning's own keeps only ASCII."""
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         from mlflow.entities import Metric
@@ -134,8 +136,8 @@ def _key_for(name: str, keys: dict[str, str]) -> str:
     return keys[name]
 
 
-def _settings(config: RunConfig) -> dict[str, Any]:
-    """With layers by name, as overrides address them."""
+def _collect_settings(config: RunConfig) -> dict[str, Any]:
+    """The settings to log, with layers under their names, as overrides address them."""
 
     def by_name(options: dict[str, Any]) -> dict[str, Any]:
         layers = options.get("layers") or []
@@ -148,7 +150,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
     return kept | {"network": by_name(settings["network"])}
 
 
-def _mlflow_logger(config: MlFlow, folder: Path, settings: dict[str, Any]) -> Logger:
+def _start_mlflow_logger(config: MlFlow, folder: Path, settings: dict[str, Any]) -> Logger:
     import sqlalchemy
 
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

@@ -9,9 +9,11 @@ from trainer.storage.checkpoint import Checkpoint
 
 
 def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[str]]:
-    """Copy the layers that match by name and shape. Gives their names, and notes on the rest."""
+    """Copy the checkpoint's layers that match the network's by name and shape. Give their names, and notes for the
+    user.
+    """
     old, new = graph_of(checkpoint.config, checkpoint.encoding), network.graph
-    old_labels, new_labels = _labels_by_head(old), _labels_by_head(new)
+    old_labels, new_labels = _find_head_labels(old), _find_head_labels(new)
     reasons, kept = {}, set()
     for node in new.owners:
         if not node.params or isinstance(node.layer, Scored):  # the statistics of targets are found anew
@@ -41,8 +43,8 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
     )
 
 
-def _labels_by_head(graph: Graph) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """For each layer whose values an output scores, the task and the classes that they stand for."""
+def _find_head_labels(graph: Graph) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """For each head's last layer with weights, the name of its task and the labels that its values stand for."""
     return {
         graph.weights_before(node).name: (node.layer.task.name, node.layer.task.target.labels)
         for node in graph
