@@ -16,7 +16,8 @@ from trainer.serving.spools import Room, Spool
 from trainer.serving.transfer import NOTES_HEADER, SpooledResponse, receive_body, refusal_response
 
 ROOM_BYTES = 768 << 20
-"""For the bodies and answers that wait in temporary files, unless four bodies need more."""
+"""The disk space for the bodies and answers that wait in temporary files. It grows to fit four of the largest bodies.
+"""
 WATCH_SECONDS = 0.1
 
 FAULTS = {
@@ -40,7 +41,7 @@ FAULTS = {
 
 
 def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HOST,)) -> FastAPI:
-    """`max_body` is in bytes, and `hosts` are the names that a request's `Host` header may have."""
+    """Make the web application. `max_body` is in bytes, and `hosts` are the names that a `Host` header may have."""
     targets = list(service.model.network.graph.targets)
     app = FastAPI(title=f"stackfit: {', '.join(targets)}", version=version("stackfit"), redoc_url=None)
     app.add_middleware(HostCheck, hosts=hosts)
@@ -50,7 +51,9 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
     async def health() -> dict[str, Any]:
         return {"status": "ok", "targets": targets}
 
-    @app.post("/predict", summary="Predict a list of records", openapi_extra=_described(service, max_body))
+    @app.post(
+        "/predict", summary="Predict a list of records", openapi_extra=_describe_predict(service, max_body)
+    )
     async def predict(request: Request) -> Response:
         try:
             with Spool(room) as body, ExitStack() as until_answered:
@@ -72,7 +75,7 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
 
 
 async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
-    """Wait until the answer is whole. However the waiting ends, so does the work."""
+    """Wait until a request's answer is whole, and give its notes. If the waiting ends sooner, the work is abandoned."""
     outcome = asyncio.wrap_future(inquiry.outcome)
     try:
         while not (await asyncio.wait([outcome], timeout=WATCH_SECONDS))[0]:
@@ -86,7 +89,7 @@ async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
     return notes
 
 
-def _described(service: Service, max_body: int) -> dict[str, Any]:
+def _describe_predict(service: Service, max_body: int) -> dict[str, Any]:
     def as_json(schema: dict[str, Any]) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema}}}
 

@@ -11,10 +11,13 @@ SCALARS = ["string", "number", "boolean", "null"]
 
 @dataclass(frozen=True)
 class RecordField:
+    """One field that a request's records have."""
+
     name: str
     column: ColumnType | None
-    """`None` for an array, which no cell of a table could hold."""
+    """The type of the field's column, or `None` for an array, which no cell of a table could hold."""
     meaning: str
+    """What the model takes the field for, as the OpenAPI page and refusals tell it."""
     is_required: bool = True
     examples: tuple[object, ...] = ()
 
@@ -56,13 +59,13 @@ def record_fields(model: Model) -> list[RecordField]:
             kind,
             treatments.get(name, "given back" if name in layout.optional else "text"),
             name not in layout.optional,
-            _examples(kind),
+            _choose_examples(kind),
         )
         for name, kind in layout.types.items()
     ]
 
 
-def _examples(kind: ColumnType | None) -> tuple[object, ...]:
+def _choose_examples(kind: ColumnType | None) -> tuple[object, ...]:
     if isinstance(kind, Category):
         return tuple(kind.spellings[:10])
     return {"number": (1.5,), "date": ("2030-01-31",)}.get(kind.type, ()) if kind else ()

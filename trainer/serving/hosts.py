@@ -18,14 +18,18 @@ LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 def choose_hosts(host: str, address: str, allowed: Collection[str]) -> list[str]:
-    """For a server that was told `host`, and listens on `address`. Off loopback, its names are not known."""
+    """The names that a request's `Host` header may have, for a server that was told `host` and listens on `address`.
+
+    Off loopback the server's names are not known, so any name passes unless some are `allowed`.
+    """
     if not allowed and not ipaddress.ip_address(address).is_loopback:
         return [ANY_HOST]
     return [*LOOPBACK_NAMES, host, address, *allowed]
 
 
-def bare_name(host: str) -> str:
-    """
+def to_bare_name(host: str) -> str:
+    """A host's name in lower case, without its port, its brackets or a final dot.
+
     >>> [bare_name(each) for each in ("LocalHost.:80", "[::1]:8000", "::1")]
     ['localhost', '::1', '::1']
     """
@@ -34,15 +38,17 @@ def bare_name(host: str) -> str:
 
 
 class HostCheck:
-    """ASGI middleware. A request without the header passes, since no browser sends one."""
+    """ASGI middleware that refuses requests for other hosts. One with no `Host` header passes, since browsers always
+    send it.
+    """
 
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
         self.app = app
-        self.names = set(map(bare_name, hosts))
+        self.names = set(map(to_bare_name, hosts))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         host = Headers(scope=scope).get("host") if scope["type"] == "http" else None
-        if host is None or ANY_HOST in self.names or bare_name(host) in self.names:
+        if host is None or ANY_HOST in self.names or to_bare_name(host) in self.names:
             await self.app(scope, receive, send)
         else:
             problem = f"`{host:.100}` is not a name of this server; if it is, start it with --allow-host NAME"

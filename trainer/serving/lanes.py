@@ -1,4 +1,4 @@
-"""Whose turn it is. Work goes to one of three threads by its size, so that small work never queues behind large.
+"""Scheduling requests. Work goes to one of three threads by its size, so that small work never queues behind large.
 
 A size is in bytes of memory to fill, of which a core does about a thousand million in a second.
 """
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 CEILINGS = (8 << 20, 256 << 20, math.inf)
+"""The largest size of work that each lane takes, from the quickest lane to the slowest."""
 MOST_AT_ONCE = 64
 OVERTAKING_RATIO = 4
 """Work is interrupted only for work that is this many times smaller, so little is ever half done."""
@@ -21,17 +22,19 @@ LONGEST_PAUSE = 1.0
 
 
 class Abandoned(BaseException):
-    """Nobody waits for this work any more."""
+    """Raised to stop work that nobody waits for any more."""
 
 
 class Outgrown(BaseException):
-    """The work has proved too large for its lane, and must start again in another."""
+    """Raised when work has proved too large for its lane, and must start again in another."""
 
 
 @dataclass(eq=False, kw_only=True)
 class Work:
+    """Something for a lane to do."""
+
     size: float
-    """As far as it is known yet."""
+    """The bytes of memory that the work will fill, as far as that is known yet."""
     arrival: float = field(default_factory=time.monotonic)
     is_abandoned: bool = False
 
@@ -40,7 +43,7 @@ W = TypeVar("W", bound=Work)
 
 
 class Lane(Generic[W]):
-    """A thread, and the work that waits for it. The methods that take work in progress are for that thread."""
+    """A thread, and the work that waits for it. Only that thread may call `check` and `let_smaller_pass`."""
 
     def __init__(
         self, ceiling: float, quicker: Sequence["Lane[W]"], do: Callable[["Lane[W]", list[W]], None]
@@ -67,9 +70,10 @@ class Lane(Generic[W]):
                 self._thread.submit(self._drain)
 
     def check(self, work: W, size: float = 0) -> None:
-        """Between any two steps: stop if the work is abandoned or has outgrown this lane, and give way.
+        """Call this between steps of the work: it raises `Abandoned` or `Outgrown`, and gives way to quicker lanes.
 
-        Threads share the interpreter, so this one rests while quicker ones have work, for as long as it has run.
+        `size` is a new estimate of the work. Threads share the interpreter, so this one rests while quicker ones have
+        work, for at most as long as it has run.
         """
         work.size = max(work.size, size)
         if work.size > self.ceiling:
@@ -83,7 +87,7 @@ class Lane(Generic[W]):
             raise Abandoned
 
     def let_smaller_pass(self, work: W) -> None:
-        """Between two slices, when the work holds little memory: do the far smaller work that waits here."""
+        """Do any far smaller work that waits in this lane. Call it between slices, when `work` holds little memory."""
         while not work.is_abandoned:
             with self._lock:
                 taken = self._take(work.size / OVERTAKING_RATIO)
@@ -101,7 +105,7 @@ class Lane(Generic[W]):
             self._do(self, taken)
 
     def _take(self, largest: float) -> list[W]:
-        """The next work of at most that size. The quickest lane takes several, to be done as one batch."""
+        """Take the next waiting work whose size is at most `largest`. The quickest lane takes several, as one batch."""
         self._waiting.sort(key=lambda work: work.arrival + PATIENCE_PER_BYTE * work.size)
         taken: list[W] = []
         room = self.ceiling
@@ -116,6 +120,8 @@ class Lane(Generic[W]):
 
 
 class Lanes(Generic[W]):
+    """The three lanes. Work goes to the quickest one whose ceiling it is under."""
+
     def __init__(self, do: Callable[[Lane[W], list[W]], None]) -> None:
         """`do` is called on a lane's thread, and must not raise."""
         self._lanes: list[Lane[W]] = []

@@ -46,11 +46,13 @@ def parse_records(body: bytes) -> list[object]:
 
 
 class RequestReader:
+    """Checks a request's records against one model's fields, and reads them as rows."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.fields = record_fields(model)
         self.file_count = sum(each.is_media for each in self.fields)
-        """In each record."""
+        """How many fields of a record are images or sounds."""
         self._folded_names = {each.name: fold_name(each.name) for each in self.fields}
         encoding, data = model.encoding, model.config.data
         self._id = encoding.id_column(data)
@@ -72,22 +74,24 @@ class RequestReader:
         )
 
     def checked(self, records: Sequence[object], check: Callable[[], None]) -> list[Record]:
-        """With only the model's fields, under their names in training, each of a JSON type that it takes.
+        """Give the records with only the model's fields, under their names in training.
 
-        `check` is called between records.
+        Raises `Refusal` if a field is missing or has a JSON type that it does not take. `check` is called between
+        records.
         """
         faults: list[Fault] = []
         checked = []
         for index, record in enumerate(records):
             check()
-            checked.append(dict(self._cells(index, record, faults)))
+            checked.append(dict(self._read_cells(index, record, faults)))
             if len(faults) >= FAULTS_SHOWN:
                 break
         if faults:
             raise Refusal(UNPROCESSABLE, *faults)
         return checked
 
-    def _cells(self, index: int, record: object, faults: list[Fault]) -> Iterator[tuple[str, Any]]:
+    def _read_cells(self, index: int, record: object, faults: list[Fault]) -> Iterator[tuple[str, Any]]:
+        """The name and value of each of the model's fields in one record. What is wrong is appended to `faults`."""
         if not isinstance(record, dict):
             faults.append(Fault("a record must be a JSON object", index))
             return
@@ -106,25 +110,33 @@ class RequestReader:
                 yield field.name, None if value is ABSENT else value
 
     def count_items(self, records: Sequence[Record]) -> int:
-        """In the lists of tokens and the vectors. Arrays are read without a table."""
+        """Count the items of all the records' token lists and vectors. Arrays do not count, since they skip the table
+        reader.
+        """
         names = [each.name for each in self.fields if each.column and each.takes_lists]
         return sum(_count_items(each[name]) for name in names for each in records)
 
     def count_samples(self, records: Sequence[Record]) -> int:
-        """Where a sample has several records. Ids that are spelt differently may yet be read as one."""
+        """Count the samples, for a model whose samples have several records each.
+
+        The count may be too high, since ids that are spelt differently may be read as one.
+        """
         sample_id = self.layout.sample_id
         return len({str(each[sample_id]) for each in records}) if sample_id else 1
 
     def with_files(self, records: Sequence[Record], folder: Path, check: Callable[[], None]) -> list[Record]:
-        """Images and audio are written into `folder`, under names of our own."""
+        """Write the records' images and sounds into `folder`, and give the records with those paths. No client
+        chooses a name.
+        """
         written = []
         for index, record in enumerate(records):
             check()
-            written.append(self._with_files(index, record, folder))
+            written.append(self._write_files(index, record, folder))
         return written
 
     def rows(self, records: Sequence[Record]) -> list[Rows]:
-        if self._has_shortcut and (rows := self._plain_rows(records)) is not None:
+        """Read checked records as rows, by the rules of `stackfit predict`."""
+        if self._has_shortcut and (rows := self._build_plain_rows(records)) is not None:
             return [rows]
         source = as_source(list(records), [each.name for each in self.fields if each.column is None])
         parts = list(self.model.loader.read_input_rows(source, self.model.encoding))
@@ -134,8 +146,12 @@ class RequestReader:
             )
         return parts
 
-    def _plain_rows(self, records: Sequence[Record]) -> Rows | None:
-        """The table reader costs a millisecond for each column. Numbers and tidy labels need none of its rules."""
+    def _build_plain_rows(self, records: Sequence[Record]) -> Rows | None:
+        """Build rows directly from numbers and tidy labels, or give `None` if any cell needs the table reader's
+        rules.
+
+        That reader costs a millisecond for each column.
+        """
         columns, ids = [], None
         for field in self.fields:
             cells = [record.get(field.name) for record in records]
@@ -161,7 +177,7 @@ class RequestReader:
                 return None
         return Rows(Table(pl.DataFrame(columns), "frame", line_numbers(range(1, len(records) + 1))), ids=ids)
 
-    def _with_files(self, index: int, record: Record, folder: Path) -> Record:
+    def _write_files(self, index: int, record: Record, folder: Path) -> Record:
         paths = {}
         for place, field in enumerate(self.fields):
             if field.column is None or not field.is_media:
@@ -180,7 +196,9 @@ class RequestReader:
         return record | {name: str(path) for name, path in paths.items()}
 
     def fault(self, mistake: Mistake, count: int) -> Fault:
-        """The record and the field that a mistake in a request of `count` records is about, if it tells."""
+        """Turn a mistake in a request of `count` records into a `Fault`, with the record and the field if the mistake
+        tells them.
+        """
         is_for_run_files = "`data." in mistake.fix  # a client cannot follow such a remedy
         text = mistake.problem if is_for_run_files else f"{mistake.problem}; {mistake.fix}"
         if file := re.search(r"record-(\d+)-field-(\d+)$", mistake.place):
@@ -195,7 +213,7 @@ class RequestReader:
 
 
 def _look_up(record: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
-    """The values under those names, each of which comes with its folded form.
+    """Find a record's values for `names`, which maps each name to its folded form.
 
     As in a file, letter case does not matter, and `a.b` may be a field of a nested record.
     """
@@ -220,7 +238,7 @@ def _count_items(cell: list[Any] | str | None) -> int:
 
 
 def _holds_only_numbers(items: list[Any]) -> bool:
-    """NumPy would give every item of an array the room of its longest string."""
+    """Whether nested lists hold no strings or objects. NumPy would give every item the room of the longest string."""
     while (kinds := set(map(type, items))) == {list}:
         items = list(chain.from_iterable(items))
     return kinds <= {int, float, bool, type(None)}

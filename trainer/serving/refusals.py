@@ -7,9 +7,11 @@ FAULTS_SHOWN = 20
 
 
 class Fault(NamedTuple):
+    """One thing that is wrong with a request, and where."""
+
     message: str
     record: int | None = None
-    """Counting from 0."""
+    """The index of the record at fault, from 0."""
     field: str | None = None
 
 

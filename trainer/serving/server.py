@@ -12,14 +12,16 @@ from trainer.errors import Interrupted
 from trainer.serving.service import Service
 
 GRACE_SECONDS = 25
-"""For requests in flight, after a signal."""
+"""How long requests in flight may go on after a signal."""
 LAST_SLICE_SECONDS = 1
 SWITCH_SECONDS = 0.0002
-"""A small request lets go of the interpreter hundreds of times, and by default waits 5 ms to get it back."""
+"""The interpreter's switch interval. A small request lets go of it hundreds of times, and by default waits 5 ms each
+time.
+"""
 
 
 def run_server(app: FastAPI, service: Service, listener: socket.socket) -> None:
-    """Until a signal. The process then ends within 30 seconds, whatever it is working on."""
+    """Serve until a signal comes. The process then ends within 30 seconds, whatever it is working on."""
     sys.setswitchinterval(SWITCH_SECONDS)
     config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS)
     try:

@@ -34,7 +34,7 @@ from trainer.serving.spools import Spool
 from trainer.tasks.abilities import PredictionFile
 
 VALUE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, TypeError, OverflowError)
-"""What polars and NumPy raise for a field whose values have no one type, or lie outside the range of theirs."""
+"""What polars and NumPy raise for a field whose values are of mixed types, or outside the range of their type."""
 CELL_WORK, FILE_WORK = 1 << 10, 1 << 19
 """The time to check a record's field, and to write a file and read its header, as a size."""
 
@@ -45,51 +45,55 @@ class Inquiry(Work):
 
     body: Spool
     answer: Spool
-    """The JSON of its predictions goes here."""
+    """Where the JSON of the request's predictions is written."""
     outcome: Future[list[str] | BaseException] = field(default_factory=Future)
-    """The notes of `predict` once the answer is whole, or else why there is none."""
+    """The notes of `predict` once the answer is whole, or else the exception that kept it from being so."""
     tally: Tally = field(default_factory=Tally)
     record_count: int = 0
 
 
 class _Portion(NamedTuple):
+    """A slice of one request's rows, encoded."""
+
     inquiry: Inquiry
     rows: Rows
     start: int
     samples: Samples
-    """Those of the rows from `start` on."""
+    """The encoded samples of the slice, which begins at row `start` of `rows`."""
 
 
 class Service:
+    """Answers the requests for one model, on threads of its own."""
+
     def __init__(self, model: Model, threshold: float | None = None, max_decoded: int | None = None) -> None:
         self.model = model
         self.threshold = threshold
         self.reader = RequestReader(model)
         self.gauge = Gauge(model.encoding, model.network.graph, max_decoded or default_max_decoded())
-        self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_in_base64)
+        self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_to_base64)
         self.lanes = Lanes(self._answer)
         self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
         self._most_threads = allowed_threads()
-        self._predictor(Samples(0, {}))  # a bad threshold is refused now
+        self._make_predictor(Samples(0, {}))  # a bad threshold is refused now
 
     def submit(self, body: Spool, answer: Spool) -> Inquiry:
-        """No request waits for company: a batch is whatever came while the one before was running."""
+        """Queue a request. It never waits for others: a batch is whatever came while the one before was running."""
         inquiry = Inquiry(size=BODY_BYTE * body.size, body=body, answer=answer)
         inquiry.outcome.set_running_or_notify_cancel()  # it is stopped by `is_abandoned`
         self.lanes.add(inquiry)
         return inquiry
 
     def remove_files(self) -> None:
-        """Those of the requests in progress, for a process that ends without waiting for them."""
+        """Delete the temporary files of the requests in progress, for a process that ends without waiting for them."""
         for folder in list(self._folders):
             folder.cleanup()
 
     def _answer(self, lane: Lane[Inquiry], inquiries: list[Inquiry]) -> None:
-        """What goes wrong with one request touches no other."""
+        """Read, predict and answer some requests on a lane's thread. What goes wrong with one touches no other."""
         with ExitStack() as files:
             batch, ready = [], []
             for inquiry in inquiries:
-                with self._failure_delivered(inquiry):
+                with self._delivering_failure(inquiry):
                     slices = self._encode_slices(lane, inquiry, self._read(lane, inquiry, files))
                     if lane.is_quickest:
                         batch += list(slices)
@@ -100,7 +104,7 @@ class Service:
                     ready.append(inquiry)
             self._answer_together(batch)
             for inquiry in ready:
-                with self._failure_delivered(inquiry):
+                with self._delivering_failure(inquiry):
                     if not inquiry.outcome.done():
                         inquiry.answer.write(b"]" if inquiry.answer.size else b"[]")
                         inquiry.outcome.set_result(inquiry.tally.notes())
@@ -108,16 +112,20 @@ class Service:
             release_freed_memory()
 
     def _answer_together(self, batch: Sequence[_Portion]) -> None:
+        """Predict the slices of several small requests as one batch, and write each one's part of the answer."""
         try:
             tables = self._predict(batch) if len(batch) > 1 else None
         except (Exception, pl.exceptions.PanicException):  # each tries alone, to find whose fault it is
             tables = None
         for index, each in enumerate(batch):
-            with self._failure_delivered(each.inquiry):
+            with self._delivering_failure(each.inquiry):
                 self._write(each, tables[index] if tables else self._predict([each])[0])
 
     def _read(self, lane: Lane[Inquiry], inquiry: Inquiry, files: ExitStack) -> list[tuple[Rows, Sizes]]:
-        """Each step that could be large is measured first. Work that moves to another lane keeps only its body."""
+        """Read a request's body as rows with their sizes, measuring each step that could be large before taking it.
+
+        A request that proves too large for its lane starts again from its body in another.
+        """
         reader, gauge, check = self.reader, self.gauge, partial(lane.check, inquiry)
         check()
         gauge.check_body(body := inquiry.body.read())
@@ -149,14 +157,14 @@ class Service:
                 lane.check(inquiry)
                 yield _Portion(inquiry, rows, run.start, samples)
 
-    def _predictor(self, samples: Samples) -> Predictor:
+    def _make_predictor(self, samples: Samples) -> Predictor:
         predictor = Predictor(self.model.network, Split.whole(samples))
         if self.threshold is not None:
             predictor.use_threshold(self.threshold)
         return predictor
 
     def _predict(self, slices: Sequence[_Portion]) -> list[pl.DataFrame]:
-        predictor = self._predictor(concatenated([each.samples for each in slices]))
+        predictor = self._make_predictor(concatenated([each.samples for each in slices]))
         counts = [each.samples.count for each in slices]
         with torch_threads(self._most_threads):  # a lane's thread may have begun with another lane's count
             chunks = predictor.infer_apart(counts)
@@ -171,7 +179,8 @@ class Service:
             answer.write((b"," if answer.size else b"[") + items)
 
     @contextmanager
-    def _failure_delivered(self, inquiry: Inquiry) -> Iterator[None]:
+    def _delivering_failure(self, inquiry: Inquiry) -> Iterator[None]:
+        """Within the block, an exception ends only this request, or moves it to a slower lane."""
         try:
             yield
         except Outgrown:
@@ -183,7 +192,10 @@ class Service:
                 inquiry.outcome.set_result(self._as_refusal(error, inquiry.record_count) or error)
 
     def _as_refusal(self, error: BaseException, record_count: int) -> Refusal | None:
-        """A new one, whose traceback holds nothing that was decoded. `None` for a fault of the program."""
+        """The refusal that answers an error, or `None` for a fault of the program.
+
+        It is a new exception, so that no traceback keeps decoded data in memory.
+        """
         if isinstance(error, Refusal):
             return Refusal(error.status, *error.faults)
         if isinstance(error, InputError):
@@ -199,5 +211,5 @@ class Service:
         return None
 
 
-def _in_base64(target: str, file: PredictionFile) -> str:
+def _to_base64(target: str, file: PredictionFile) -> str:
     return base64.b64encode(file.content).decode()

@@ -17,42 +17,42 @@ from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
 from trainer.tasks.abilities import PredictsFiles
 
 SHARE_AT_ONCE = 8
-"""What cannot be cut into slices, such as one picture, may have the limit of a request over this."""
+"""What cannot be cut into slices, such as one picture, may take a request's limit divided by this number."""
 SLICE_BYTES = 32 << 20
 HEADERS_AT_ONCE = 16
 
 BODY_BYTE = 64
-"""Parsing JSON, and reading it as a table."""
+"""The memory for each byte of a body, to parse its JSON and read it as a table."""
 CONTAINER = 512
-"""A list or an object in the body."""
+"""The memory for each list or object in a body."""
 LIST_ITEM = 512
-"""A token, or a number of a vector, on its way into a table."""
+"""The memory for a token, or a number of a vector, on its way into a table."""
 TEXT_BYTE = 200
-"""A tokenizer keeps each piece with its text and its offsets."""
+"""The memory for each byte of a text. A tokenizer keeps each piece with its text and its offsets."""
 BYTES_PER_STEP = 4
-"""Of ordinary text, whose steps are not known until it is split."""
+"""The bytes that a step of ordinary text is taken to have, since its steps are not known until it is split."""
 NETWORK_VALUE = 8
 ANSWER_CELL = 256
 WINDOW_CELL = 16
 PRODUCTS_PER_BYTE = 16
-"""Multiplications that take as long as filling a byte does."""
+"""How many multiplications take as long as filling one byte of memory."""
 INNER_WIDTH = 16
 """A published model holds this many times its output for each step."""
 VALUES_PER_POSITION = 768
-"""A published model reads a picture or a sound in patches of about this size."""
+"""About how many values of a picture or a sound a published model reads as one patch."""
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of each sample."""
+    """The estimated bytes of each sample of a request."""
 
     decoded: Array
-    """Its files and texts, and its answer. This is what the limits count."""
+    """The bytes of each sample's decoded files, texts and answer. The server's limits count these."""
     work: Array
-    """With its pass through the network."""
+    """The decoded bytes of each sample, plus its pass through the network."""
 
     def slices(self) -> Iterator[range]:
-        """Runs of samples that are worked at once. A large sample is alone in its run."""
+        """Cut the samples into runs that are worked on at once. A large sample is alone in its run."""
         totals, start = np.cumsum(self.work), 0
         while start < len(totals):
             end = int(np.searchsorted(totals, totals[start] - self.work[start] + SLICE_BYTES, "right"))
@@ -70,49 +70,59 @@ class Gauge:
         self._ragged = {
             each.name: list(each.treatments()) for each in encoding.inputs if graph[each.name].timeline
         }
-        self._input_values = sum(_values(graph[each.name]) for each in encoding.inputs)
+        self._input_values = sum(_count_values(graph[each.name]) for each in encoding.inputs)
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
         in_table = [tasks[each.name] for each in encoding.targets if not isinstance(each, PredictsFiles)]
         self._cells = 1 + sum(task.width for task in in_table if not task.target.timeline)
         self._cells_per_step = sum(bool(task.target.timeline) for task in in_table)
         stepwise = [node for node in graph if node.timeline or any(graph[s].timeline for s in node.sources)]
         names = {node.name for node in stepwise}
-        self._work_per_sample = sum(_work(node, has_steps=False) for node in graph if node.name not in names)
-        self._work_per_step = sum(_work(node, has_steps=True) for node in stepwise)
+        self._work_per_sample = sum(
+            _estimate_work(node, has_steps=False) for node in graph if node.name not in names
+        )
+        self._work_per_step = sum(_estimate_work(node, has_steps=True) for node in stepwise)
         self._memory_per_step = NETWORK_VALUE * sum(
-            _values(node) * (INNER_WIDTH if isinstance(node.layer, CostlyLayer) else 1)
+            _count_values(node) * (INNER_WIDTH if isinstance(node.layer, CostlyLayer) else 1)
             for node in stepwise
             if node.timeline
         )
         self._attentions = sum(isinstance(node.layer, Attention) for node in stepwise)
 
     def check_body(self, body: bytes) -> None:
-        """Before it is parsed. Brackets within strings count too, which errs on the safe side."""
+        """Refuse an unparsed body with too many lists and objects. Brackets within strings count too, to be safe."""
         most = self.max_at_once // CONTAINER
         if len(body) > most and body.count(b"[") + body.count(b"{") > most:
             raise Refusal(TOO_LARGE, Fault(f"a request may have at most {most:,} lists and objects"))
 
     def measure_lists(self, items: int) -> int:
-        """Before they are read, which is done for all the records at once."""
+        """The bytes that reading this many list items takes. All records are read at once, so too many are refused."""
         if (size := LIST_ITEM * items) > self.max_at_once:
-            raise self._refusal(f"the {items:,} items of the lists take", size, self.max_at_once, "fewer")
+            raise self._make_refusal(
+                f"the {items:,} items of the lists take", size, self.max_at_once, "fewer"
+            )
         return size
 
     def measure_windows(self, series: int, cells_ahead: int) -> int:
-        """Before they are cut. Each series gets a whole window and horizon, however few rows it has."""
+        """The bytes that the windows of this many series take, refusing too many.
+
+        Each series gets a whole window and horizon, however few rows it has.
+        """
         size = series * WINDOW_CELL * (self._input_values + cells_ahead)
         if size > self.max_at_once:
-            raise self._refusal(
+            raise self._make_refusal(
                 f"the windows of {series:,} series take", size, self.max_at_once, "fewer series"
             )
         return size
 
     def measure(self, parts: Sequence[Rows], check: Callable[[], None]) -> list[Sizes]:
-        """From the headers of files and the lengths of texts and lists. `check` is called now and then."""
+        """Estimate each sample's sizes from the headers of its files and the lengths of its texts and lists.
+
+        Raises `Refusal` beyond a limit. `check` is called now and then.
+        """
         sizes, total = [], 0.0
         for rows in parts:
-            steps, text = self._steps_and_text(rows)
-            decoded = TEXT_BYTE * text + self._answer_bytes(rows, steps)
+            steps, text = self._measure_sequences(rows)
+            decoded = TEXT_BYTE * text + self._measure_answers(rows, steps)
             total += decoded.sum()
             for start in range(0, len(rows), HEADERS_AT_ONCE):
                 check()
@@ -124,19 +134,21 @@ class Gauge:
                 self._check_samples(some, decoded[run], "once decoded, this takes")
                 if total > self.max_decoded:
                     problem = "once decoded and answered, the records take at least"
-                    raise self._refusal(problem, total, self.max_decoded, "fewer at a time")
+                    raise self._make_refusal(problem, total, self.max_decoded, "fewer at a time")
             network = self._work_per_sample + self._work_per_step * steps + self._attentions * steps**2
             sizes.append(Sizes(decoded, decoded + network))
         return sizes
 
     def check_steps(self, rows: Rows, samples: Samples) -> None:
-        """Once the steps are known. A sequence passes through the network whole, and attention pairs its steps."""
+        """Refuse an encoded sequence that is too long for the network, which takes it whole and in attention pairs
+        its steps.
+        """
         if lengths := [each.lengths for each in samples.inputs.values() if isinstance(each, Ragged)]:
             steps = np.max(lengths, axis=0).astype(float)
             sizes = self._memory_per_step * steps + self._attentions * steps**2
             self._check_samples(rows, sizes, "in the network, the steps of this take")
 
-    def _steps_and_text(self, rows: Rows) -> tuple[Array, Array]:
+    def _measure_sequences(self, rows: Rows) -> tuple[Array, Array]:
         """For each sample, about how many steps its longest sequence has, and the bytes of its texts."""
         steps, text = np.zeros(len(rows)), np.zeros(len(rows))
         for name in [name for names in self._ragged.values() for name in names if name in rows]:
@@ -144,19 +156,19 @@ class Gauge:
             steps, text = np.maximum(steps, own_steps), text + own_text
         return steps, text
 
-    def _answer_bytes(self, rows: Rows, steps: Array) -> Array:
-        """A sample that is answered with a row for each step has its id in every one."""
+    def _measure_answers(self, rows: Rows, steps: Array) -> Array:
+        """The bytes of each sample's answer. An answer with a row for each step repeats the sample's id in every one."""
         repeats = 0 if rows.step_ids is None else lengths_of(rows.step_ids)
-        ids = 0 if rows.ids is None else _text_bytes(rows.ids)
+        ids = 0 if rows.ids is None else _count_text_bytes(rows.ids)
         cells = self._cells + self._cells_per_step * steps + repeats
         return np.asarray(ANSWER_CELL * cells + 4 * ids * (1 + repeats))
 
     def _check_samples(self, rows: Rows, sizes: Array, problem: str) -> None:
         if sizes.max(initial=0) > self.max_at_once:
             record = rows.table.lines[int(sizes.argmax())] - 1
-            raise self._refusal(problem, sizes.max(), self.max_at_once, "a smaller one", record)
+            raise self._make_refusal(problem, sizes.max(), self.max_at_once, "a smaller one", record)
 
-    def _refusal(
+    def _make_refusal(
         self, problem: str, size: float, most: int, wanted: str, record: int | None = None
     ) -> Refusal:
         message = (
@@ -166,19 +178,21 @@ class Gauge:
         return Refusal(TOO_LARGE, Fault(message, record))
 
 
-def _values(node: Node) -> int:
-    """For each sample, or for each step of a sequence."""
+def _count_values(node: Node) -> int:
+    """How many values a layer gives for each sample, or for each step of a sequence."""
     return math.prod(filter(None, node.shape))
 
 
-def _work(node: Node, *, has_steps: bool) -> float:
-    """For each sample or step. A weight is used once at each position, but a table of codes is only looked up."""
+def _estimate_work(node: Node, *, has_steps: bool) -> float:
+    """A layer's work for each sample or step, as a size. A weight is used once at each position, but an embedding is
+    only looked up.
+    """
     positions: float = math.prod(filter(None, node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]))
     if isinstance(node.layer, CostlyLayer):
         positions = 1 if has_steps else math.prod(filter(None, node.input_shapes[0])) / VALUES_PER_POSITION
     elif node.layer.takes_codes:
         positions = 0
-    return NETWORK_VALUE * _values(node) + node.owner.parameter_count * positions / PRODUCTS_PER_BYTE
+    return NETWORK_VALUE * _count_values(node) + node.owner.parameter_count * positions / PRODUCTS_PER_BYTE
 
 
 def _measure_sequence(rows: Rows, name: str) -> tuple[Array | int, Array | int]:
@@ -186,11 +200,11 @@ def _measure_sequence(rows: Rows, name: str) -> tuple[Array | int, Array | int]:
         return (array.lengths if isinstance(array, Ragged) else math.prod(array.shape[1:2])), 0
     column = rows.column(name)
     if column.dtype == pl.List(pl.String):
-        return lengths_of(column), _text_bytes(column.list.join(""))
+        return lengths_of(column), _count_text_bytes(column.list.join(""))
     if isinstance(column.dtype, pl.List):
         return lengths_of(column), 0
-    return _text_bytes(column) / BYTES_PER_STEP, _text_bytes(column)
+    return _count_text_bytes(column) / BYTES_PER_STEP, _count_text_bytes(column)
 
 
-def _text_bytes(column: pl.Series) -> Array:
+def _count_text_bytes(column: pl.Series) -> Array:
     return column.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(float)

@@ -19,7 +19,10 @@ class Room:
 
 
 class Spool:
-    """One thread may close it while another writes, which then raises `ValueError`."""
+    """A body or an answer, kept in memory if small and else in a temporary file.
+
+    One thread may close it while another writes, and that write then raises `ValueError`.
+    """
 
     def __init__(self, room: Room) -> None:
         self.size = 0
@@ -36,7 +39,9 @@ class Spool:
             self._room.used -= self._taken
 
     def write(self, part: bytes) -> None:
-        """A small spool takes no room, so large requests cannot crowd small ones out."""
+        """Append bytes, or raise `Refusal` if there is no room. A small spool takes no room, so large requests cannot
+        crowd it out.
+        """
         room, size = self._room, self.size + len(part)
         needed = size - self._taken if size > IN_MEMORY_BYTES else 0
         if size > room.size:

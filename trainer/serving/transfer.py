@@ -16,31 +16,33 @@ from trainer.serving.spools import IN_MEMORY_BYTES, Spool
 
 STALL_SECONDS = 15
 TRANSFER_SECONDS = 300
-"""For a whole body or answer, however steadily it trickles."""
+"""The longest that a whole body or answer may take, however steadily it trickles."""
 NOTES_HEADER = "Stackfit-Notes"
 NOTES_BYTES = 3500
-"""By default, nginx takes 4,096 bytes of headers."""
+"""The most bytes of notes in a response's header. By default, nginx takes 4,096 bytes of headers."""
 MESSAGE_CHARACTERS = 1000
 STATUS_HEADERS = {TIMED_OUT: {"Connection": "close"}, BUSY: {"Retry-After": str(STALL_SECONDS)}}
 
 T = TypeVar("T")
 
 
-async def _in_time(step: Awaitable[T], start: float) -> T:
-    """One step of a transfer that began at `start`. Raises `TimeoutError`."""
+async def _await_in_time(step: Awaitable[T], start: float) -> T:
+    """Await one step of a transfer that began at `start`. Raise `TimeoutError` if it stalls or the transfer's time is
+    up.
+    """
     async with asyncio.timeout(min(STALL_SECONDS, start + TRANSFER_SECONDS - time.monotonic())):
         return await step
 
 
 async def receive_body(request: Request, body: Spool, most: int) -> None:
-    """A body that is too large is not read to its end."""
+    """Receive a request's body into a spool. One of over `most` bytes is refused without being read to its end."""
     too_large = Fault(f"a request may have at most {most:,} bytes")
     stated, start = request.headers.get("content-length", ""), time.monotonic()
     if stated.isdecimal() and int(stated) > most:
         raise Refusal(TOO_LARGE, too_large)
     while True:
         try:
-            message = await _in_time(request.receive(), start)
+            message = await _await_in_time(request.receive(), start)
         except TimeoutError:
             problem = f"the body stalled for {STALL_SECONDS} seconds, or took over {TRANSFER_SECONDS} in all"
             raise Refusal(TIMED_OUT, Fault(problem)) from None
@@ -66,12 +68,12 @@ class SpooledResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.monotonic()
         with self.answer as answer, suppress(TimeoutError):
-            await _in_time(
+            await _await_in_time(
                 send({"type": "http.response.start", "status": 200, "headers": self.raw_headers}), start
             )
             for place in range(0, answer.size, IN_MEMORY_BYTES):
                 part, has_more = answer.read(place, IN_MEMORY_BYTES), place + IN_MEMORY_BYTES < answer.size
-                await _in_time(
+                await _await_in_time(
                     send({"type": "http.response.body", "body": part, "more_body": has_more}), start
                 )
                 if has_more:
@@ -81,7 +83,7 @@ class SpooledResponse(Response):
 
 
 def _as_header(notes: Sequence[str]) -> str:
-    """A JSON list in ASCII, of as many notes as fit."""
+    """The notes as a JSON list in ASCII, cut down to as many as fit in a header."""
     shown, room = [], NOTES_BYTES
     for note in notes:
         if (size := len(json.dumps(note)) + 2) <= room:
