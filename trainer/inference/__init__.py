@@ -1,0 +1,1 @@
+"""A trained model, and the running of it on data."""

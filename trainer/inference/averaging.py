@@ -19,19 +19,23 @@ if TYPE_CHECKING:
 
 
 def order_for_averaging(models: Sequence["Model"]) -> list["Model"]:
-    """Check that the models can be averaged, and sort them by what they hold. The first names the samples."""
+    """Check that the models can be averaged, and sort them by their weights, so that the given order does not matter.
+
+    A model with `data.id` comes first, since the first model names the samples.
+    """
     if len(models) == 1:
         return list(models)
-    outlines = [_outline(model) for model in models]
+    outlines = [_outline_targets(model) for model in models]
     if any(each != outlines[0] for each in outlines) or any(
         target.source for target in models[0].network.graph.targets.values()
     ):
         fix = "average models with the same targets, labels and kind of head; reconstructions cannot be averaged"
         raise InputError("the models do not predict the same thing", fix=fix)
-    return sorted(models, key=lambda model: (model.config.data.id is None, _digest_of_weights(model)))
+    return sorted(models, key=lambda model: (model.config.data.id is None, _digest_weights(model)))
 
 
-def _outline(model: "Model") -> object:
+def _outline_targets(model: "Model") -> object:
+    """What must be equal in models that are averaged: each target's task, labels, width and defining loss options."""
     tasks = {name: layer.task for name, layer in scored_layers(model.network.graph).items()}
     return {
         name: (task.name, task.target, task.width, task.loss.marked(DEFINES_PROBLEM))
@@ -39,7 +43,7 @@ def _outline(model: "Model") -> object:
     }
 
 
-def _digest_of_weights(model: "Model") -> bytes:
+def _digest_weights(model: "Model") -> bytes:
     digest = hashlib.sha256()
     for tensors in model.checkpoint.weights.values():
         for tensor in tensors.values():
@@ -48,7 +52,7 @@ def _digest_of_weights(model: "Model") -> bytes:
 
 
 class PredictionStream:
-    """One model's values for a source. It reads by its own rules and in its own chunks, as values are asked for."""
+    """One model's predictions for a source, made as they are asked for. The model reads the source by its own rules."""
 
     def __init__(self, model: "Model", source: Readable) -> None:
         self._chunks = self._predict(model, source)
@@ -63,7 +67,7 @@ class PredictionStream:
                 yield {name: predictor.values(chunk, name) for name in predictor.outputs}
 
     def take(self, target: str, count: int) -> Array:
-        """The values of the target's next `count` entries."""
+        """Give the predictions for the target's next `count` entries."""
         while not self._waiting[target] or sum(map(len, self._waiting[target])) < count:
             if (chunk := next(self._chunks, None)) is None:
                 raise InputError(

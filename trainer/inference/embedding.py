@@ -12,7 +12,10 @@ from trainer.inference.predictor import InferenceBatches
 
 
 def layer_outputs(network: Network, layer: str, splits: Iterable[Split]) -> Array | list[Array]:
-    """Only the layers that it depends on are run. A ragged layer gives an array for each sample."""
+    """A layer's output for all the samples of the splits. Only the layers that it depends on are run.
+
+    A ragged layer gives a list with an array for each sample.
+    """
     node = network.graph.find(layer)
     plan = network.plan(network.graph.fetching([node.name]), training=False)
     parts: list[Array] = []

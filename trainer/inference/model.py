@@ -44,6 +44,8 @@ log = logging.getLogger("stackfit")
 
 
 class Model:
+    """A trained network with the encoding of its data, ready to predict, embed and be scored."""
+
     def __init__(
         self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
     ) -> None:
@@ -54,7 +56,9 @@ class Model:
         self.config = config
         self.loader = loader_for(config.data)
         self.allowed = allowed_names()
-        """The code that was allowed when it was opened. Its loss and metrics are not needed until it is scored."""
+        """The user's code that was allowed when the model was opened. Scoring imports its loss and metrics only
+        later.
+        """
         for note in describe_changes(checkpoint.code_digests, config.to_dict()):
             log.warning(note)
         self.network = make_network(graph_of(config, self.encoding), config.train)
@@ -66,11 +70,14 @@ class Model:
         return cls(checkpoint, adapt_for_inference(checkpoint.config, overrides))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the weights and the settings, but no training rows."""
-        return _rebuilt, (self._current_checkpoint(), self.config, self.allowed)
+        """Pickle the weights and the settings, but no training rows."""
+        return _rebuild, (self._current_checkpoint(), self.config, self.allowed)
 
     def predict(self, data: Any, *, threshold: float | None = None) -> Any:
-        """One row per sample, in order. A frame, a list of records or a record gives the same; paths give polars."""
+        """Predict one row for each sample, in order.
+
+        A frame, a list of records or one record gives a result of the same kind. A path gives a polars frame.
+        """
         tally, source = Tally(), self._as_source(data)
         frame = pl.concat(self.predict_chunks(source, tally, PredictionOptions(threshold), typed_labels=True))
         _warn(tally)
@@ -91,7 +98,10 @@ class Model:
         return outputs
 
     def evaluate(self, data: Any = None) -> Scores:
-        """Score what `predict` takes; by default the run's test data, or else its validation rows."""
+        """Score the model on labelled `data`, in any form that `predict` takes.
+
+        Without `data`, the run's test data is scored, or else its validation rows.
+        """
         tally = Tally()
         with allowing(self.allowed), hold_frames(self._frames):
             split = self.read_labelled_split(None if data is None else self._as_source(data), tally)
@@ -115,7 +125,7 @@ class Model:
         return target.generate(self, prompt, GenerationOptions(length, temperature, top_k, seed))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a checkpoint. It replaces only another one, and never that of a run."""
+        """Write a checkpoint. An existing file is replaced only if it is a checkpoint, and does not belong to a run."""
         self._current_checkpoint().save_as(Path(path))
 
     def _current_checkpoint(self) -> Checkpoint:
@@ -144,7 +154,7 @@ class Model:
 
     @property
     def list_separators(self) -> dict[str, str]:
-        """What joins the items of a column of lists in a file that has no lists, where that is not a space."""
+        """By column, the text that joins a list's items in a file format without lists. Other columns use a space."""
         targets = [each for each in self.encoding.targets if isinstance(each, PredictsLists)]
         return {name: each.list_separator for each in targets for name in (each.name, f"{each.name}_actual")}
 
@@ -178,7 +188,7 @@ class Model:
         return self.loader.read_input_rows(source, self.encoding)
 
     def scored_source(self, given: Readable | None = None) -> Readable:
-        """What `read_labelled_split` reads."""
+        """The source that is scored: the `given` one, or else the run's test, validation or training data."""
         sources = self.config.data.sources()
         return (
             given
@@ -207,10 +217,11 @@ class Model:
 
 
 def require_code_for_scoring(config: RunConfig) -> None:
+    """Raise `InputError` unless the user's layers, losses and metrics that `config` names are allowed."""
     require_allowed(targets_in([config.network.to_dict(), config.train.to_dict()]))
 
 
-def _rebuilt(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:
+def _rebuild(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:
     with allowing(allowed):
         return Model(checkpoint, config)
 

@@ -22,16 +22,18 @@ if TYPE_CHECKING:
     from trainer.inference.model import Model
 
 CHUNKS_PER_TABLE = 8
-"""A table costs time for each of its columns, so one with thousands of classes must not have too few rows."""
+"""How many chunks go into one table. A table costs time for each column, so a wide one must not have too few rows."""
 
 
 @dataclass(frozen=True)
 class PredictionOptions:
+    """What `predict` is asked for besides the plain predictions."""
+
     threshold: float | None = None
     keep: Sequence[str] = ()
-    """Columns of the source to copy."""
+    """The columns of the source to copy into the predictions."""
     layer: str | None = None
-    """Its output becomes a column of lists."""
+    """The layer whose output is added as a column of lists."""
     others: Sequence["Model"] = ()
     """Further models, as `order_for_averaging` gives them, whose predictions are averaged with the first one's."""
 
@@ -59,25 +61,26 @@ def predicted_tables(
             tally.remarks += [text for text in rules if text not in tally.remarks]
         for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
             own = start + np.arange(chunk.samples.count)
-            values = {name: _mean(predictor, chunk, name, others) for name in predictor.outputs}
+            values = {name: _average(predictor, chunk, name, others) for name in predictor.outputs}
             table = tables.of(
                 predictor, chunk, rows, start, values, kept.take(rows.table.take(own)) if kept else ()
             )
             yield (
-                _with_layer(table, model, options.layer, Split(split.samples, own))
+                _add_layer_column(table, model, options.layer, Split(split.samples, own))
                 if options.layer
                 else table
             )
             start += len(own)
 
 
-def _mean(predictor: Predictor, chunk: Chunk, target: str, others: Sequence[PredictionStream]) -> Array:
+def _average(predictor: Predictor, chunk: Chunk, target: str, others: Sequence[PredictionStream]) -> Array:
+    """The mean of all the models' predictions for one target of a chunk."""
     own = predictor.values(chunk, target)
     return np.mean([own, *(each.take(target, len(own)) for each in others)], 0) if others else own
 
 
 def _decide_together(predictor: Predictor, split: Split, options: PredictionOptions) -> None:
-    """Have the predictor answer by a rule that stands for all the models."""
+    """Merge the other models' evaluators into the predictor's, so that its thresholds stand for all the models."""
     others = [Predictor(each.network, split).evaluators for each in options.others]
     for name, own in predictor.evaluators.items():
         predictor.evaluators[name] = own.merge(
@@ -85,6 +88,6 @@ def _decide_together(predictor: Predictor, split: Split, options: PredictionOpti
         )
 
 
-def _with_layer(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
+def _add_layer_column(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
     outputs = [pl.Series(each.ravel()) for each in layer_outputs(model.network, layer, [split])]
     return table.with_columns(pl.Series(f"{layer}_" if layer in table else layer, outputs))

@@ -18,7 +18,7 @@ EXACT_UP_TO = 2**53
 
 
 FileKeeper = Callable[[str, PredictionFile], str | bytes]
-"""From a target's name and one of its predictions to what stands for that file in the table."""
+"""A function that takes a target's name and one predicted file, and gives what stands for that file in the table."""
 
 
 def file_content(target: str, file: PredictionFile) -> bytes:
@@ -27,14 +27,17 @@ def file_content(target: str, file: PredictionFile) -> bytes:
 
 @dataclass(frozen=True)
 class PredictionTables:
-    """Turns chunks of predicted rows into what users get."""
+    """Turns chunks of predictions into the tables that users get."""
 
     encoding: Encoding
     loader: DatasetLoader
     typed_labels: bool = False
-    """Labels are integers or truth values, if the training column held those."""
+    """Whether labels are given as integers or truth values where the training column held those, rather than as text.
+    """
     keep_file: FileKeeper = file_content
-    """A prediction that is a file, such as a mask, goes there. By default its bytes are in the table."""
+    """Takes each prediction that is a file, such as a mask, and gives its cell. By default the cell holds the file's
+    bytes.
+    """
 
     def of(
         self,
@@ -45,12 +48,15 @@ class PredictionTables:
         values: Mapping[str, Array] | None = None,
         kept: Sequence[pl.Series] = (),
     ) -> pl.DataFrame:
-        """The chunk's samples are the rows from `start` on. `values` replace its own, and `kept` follow the id."""
+        """The table for a chunk whose samples are the `rows` from `start` on.
+
+        `values` replace the chunk's own predictions, and the `kept` columns follow the id.
+        """
         count, targets = chunk.samples.count, predictor.network.graph.targets
         values = values or {name: predictor.values(chunk, name) for name in targets}
         names = [] if rows.ids is None else [_as_text(rows.ids.slice(start, count))]
         if rows.step_ids is not None and any(target.timeline for target in targets.values()):
-            names.append(_whole_if_possible(rows.step_ids).slice(start, count))
+            names.append(_cast_whole_numbers(rows.step_ids).slice(start, count))
         files = {}
         for encoder in [each for each in self.encoding.targets if isinstance(each, PredictsFiles)]:
             made = encoder.prediction_files(values[encoder.name], rows.take(start + np.arange(count)))
@@ -71,7 +77,9 @@ def prediction_table(
     files: Mapping[str, pl.Series] | None = None,
     values: Mapping[str, Array] | None = None,
 ) -> pl.DataFrame:
-    """Labels take the dtype of their target's column, if that is among `types`."""
+    """A chunk's predictions as a table, after the `ids`. Labels take the dtype of their column, if that is among
+    `types`.
+    """
     targets = predictor.network.graph.targets
     columns: list[tuple[str | None, pl.Series]] = [(None, each) for each in ids]
     for name in targets:
@@ -80,19 +88,19 @@ def prediction_table(
         else:
             own = values[name] if values else predictor.values(chunk, name)
             columns += [
-                (name, each) for each in _target_columns(predictor, chunk, name, own, types.get(name))
+                (name, each) for each in _make_target_columns(predictor, chunk, name, own, types.get(name))
             ]
-    return _with_own_names(columns, targets)
+    return _join_with_unique_names(columns, targets)
 
 
 def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -> pl.DataFrame:
-    """Those targets' columns, with `TARGET_actual` after them where the data has the truth."""
+    """The predictions for the targets in `names`, each followed by `TARGET_actual` where the data has the truth."""
     columns: list[tuple[str | None, pl.Series]] = []
     for name in names:
         evaluator, target = predictor.evaluators[name], predictor.network.graph.targets[name]
         columns += [
             (name, each)
-            for each in _target_columns(predictor, chunk, name, predictor.values(chunk, name), None)
+            for each in _make_target_columns(predictor, chunk, name, predictor.values(chunk, name), None)
         ]
         if target.source is None:
             actual = evaluator.actual_column(
@@ -104,7 +112,7 @@ def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -
             columns.append(
                 (name, as_lists(actual, chunk.lengths(target.timeline)) if target.timeline else actual)
             )
-    return _with_own_names(columns, names)
+    return _join_with_unique_names(columns, names)
 
 
 def files_with_truth(
@@ -117,7 +125,7 @@ def files_with_truth(
         yield rows.column(encoder.name).rename(f"{encoder.name}_actual")
 
 
-def _target_columns(
+def _make_target_columns(
     predictor: Predictor, chunk: Chunk, name: str, predicted: Array, kind: ColumnType | None
 ) -> Iterator[pl.Series]:
     evaluator = predictor.evaluators[name]
@@ -128,8 +136,12 @@ def _target_columns(
         yield typed if timeline is None else as_lists(typed, chunk.lengths(timeline))
 
 
-def _with_own_names(columns: list[tuple[str | None, pl.Series]], targets: Collection[str]) -> pl.DataFrame:
-    """Each column comes with its target. Any other that would have a target's name, or another's, gets a `_`."""
+def _join_with_unique_names(
+    columns: list[tuple[str | None, pl.Series]], targets: Collection[str]
+) -> pl.DataFrame:
+    """Make a frame of `(target, column)` pairs. A column whose name is taken, or is another target's, gets a `_`
+    after it.
+    """
     taken, named = set(targets), []
     for target, column in columns:
         name = column.name
@@ -141,11 +153,11 @@ def _with_own_names(columns: list[tuple[str | None, pl.Series]], targets: Collec
 
 
 def _as_text(ids: pl.Series) -> pl.Series:
-    """An id that the network also reads as a number is spelt as it was, without `.0`."""
+    """Spell numeric ids as text without `.0`, for an id column that the network also reads as numbers."""
     return ids.cast(pl.String).str.strip_suffix(".0") if ids.dtype.is_float() else ids
 
 
-def _whole_if_possible(lists: pl.Series) -> pl.Series:
+def _cast_whole_numbers(lists: pl.Series) -> pl.Series:
     items = lists.explode()
     is_whole = items.dtype.is_float() and ((items % 1 == 0) & (items.abs() < EXACT_UP_TO)).all()
     return lists.cast(pl.List(pl.Int64)) if is_whole else lists

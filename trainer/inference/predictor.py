@@ -62,7 +62,7 @@ def _losses_name_values(tasks: Iterable[Task]) -> bool:
 
 
 def with_targets_only(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
-    """Of the inputs, only those are taken whose steps a target follows."""
+    """Take samples for scoring: their targets and context, and only the inputs whose steps a target follows."""
     samples = sampler.take(
         indices, inputs={each.timeline for each in graph.targets.values() if each.timeline}
     )
@@ -88,7 +88,7 @@ class Chunk:
     """The network's values for some samples."""
 
     samples: Samples
-    """With their targets, and only the inputs whose steps a target follows."""
+    """The samples with their targets, and with only the inputs whose steps a target follows."""
     entries: Mapping[str, Tensor]
     """The values for each target, as `(entries, width)`."""
     loss_contexts: Mapping[str, LossContext] = field(default_factory=dict)
@@ -104,7 +104,7 @@ class Chunk:
 
 
 class Predictor:
-    """Make it once the network has the weights to be used, since it reads the targets' statistics."""
+    """Runs a network over a split. Make it once the network has its weights, since it reads the targets' statistics."""
 
     def __init__(self, network: Network, split: Split) -> None:
         self.network = network
@@ -143,20 +143,20 @@ class Predictor:
         return map(self.infer, self.chunk_indices())
 
     def joined_chunks(self, count: int) -> Iterator[Chunk]:
-        """The same values as `chunks` gives, with up to `count` chunks as one."""
+        """Infer all the samples, and give up to `count` chunks at a time as one. The values are those of `chunks`."""
         runs = self.chunk_indices()
         for start in range(0, len(runs), count):
             group = runs[start : start + count]
             parts = [self.infer(indices).entries for indices in group]
             entries = {name: torch.cat([part[name] for part in parts]) for name in self.outputs}
             del parts
-            yield Chunk(self._targets(np.concatenate(group)), entries)
+            yield Chunk(self._take_targets(np.concatenate(group)), entries)
 
     def infer_apart(self, counts: Sequence[int]) -> list[Chunk]:
-        """All the samples at once, cut afterwards into runs of these lengths."""
+        """Infer all the samples at once, and cut the result into chunks of `counts` samples."""
         indices, targets = self.sampler.indices, self.network.graph.targets
         whole = self.infer(indices)
-        chunks = [Chunk(self._targets(run), {}) for run in np.split(indices, np.cumsum(counts)[:-1])]
+        chunks = [Chunk(self._take_targets(run), {}) for run in np.split(indices, np.cumsum(counts)[:-1])]
         parts = {
             name: whole.entries[name].split([chunk.entry_count(target) for chunk in chunks])
             for name, target in targets.items()
@@ -171,10 +171,13 @@ class Predictor:
         runs = self.sampler.batches(indices)
         batches = (make_batch(self.sampler.take(each), self.network.device) for each in runs)
         with threads_for_samples(self.network, self.sampler, indices):
-            return self.run(batches, self._targets(indices))
+            return self.run(batches, self._take_targets(indices))
 
     def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
-        """`samples` are those of all the batches, as `with_targets_only` gives them."""
+        """Run the network on the batches, and give their values as one chunk.
+
+        `samples` are the samples of all the batches, as `with_targets_only` gives them.
+        """
         network, parts = self.network, []
         can_score = samples.targets.keys() >= self.outputs.keys()
         contexts: dict[str, list[LossContext]] = {
@@ -197,10 +200,10 @@ class Predictor:
         return Chunk(samples, entries, {name: LossContext.join(found) for name, found in contexts.items()})
 
     def constant(self, indices: Indices) -> Chunk:
-        """The best values that ignore the inputs. A loss that needs layers is still given the network's."""
+        """A chunk with the best values that ignore the inputs. A loss that names layers is still given the network's."""
         own_losses = self.network.own_losses.values()
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
-        samples, entries = self._targets(indices), {}
+        samples, entries = self._take_targets(indices), {}
         for name, output in self.outputs.items():
             answer = output.objective.constant_output().to(self.network.device)
             entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
@@ -213,20 +216,20 @@ class Predictor:
         if self._chunks_made % CHUNKS_BETWEEN_RELEASES == 0:
             release_freed_memory()
 
-    def _targets(self, indices: Indices) -> Samples:
+    def _take_targets(self, indices: Indices) -> Samples:
         return with_targets_only(self.sampler, indices, self.network.graph)
 
     def values(self, chunk: Chunk, target: str) -> Array:
-        """All that is predicted for each entry, in the user's terms."""
+        """A target's predictions for each entry of a chunk, in the user's terms, such as probabilities or prices."""
         return self.outputs[target].objective.predict(chunk.entries[target]).cpu().numpy()
 
     def actual(self, samples: Samples, target: str) -> Array:
-        """The truth for each entry, in the terms of `values`."""
+        """A target's true value for each entry, in the form that metrics compare with predictions."""
         wanted = torch.from_numpy(values_of(samples.targets[target])).to(self.network.device)
         return self.outputs[target].objective.comparable(wanted).cpu().numpy()
 
     def losses(self, chunk: Chunk, target: str) -> Array:
-        """`(entries, 2)`: each entry's loss, and what it counts for in the mean."""
+        """For each entry of a chunk, its loss and its share in the divisor of the mean loss, as `(entries, 2)`."""
         output, y = self.outputs[target], chunk.entries[target].double()
         row_weights = chunk.samples.target_weights(target)
         batch = LossBatch(

@@ -13,7 +13,7 @@ PART = ".stackfit-part"
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only when all has gone well.
+    """Yield a temporary file beside `path`, which takes its place only if the block ends without an error.
 
     `durable` waits for the disk, so that a power cut cannot leave the new name on missing data.
     """
@@ -35,7 +35,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """The unfinished files of writers that were killed."""
+    """Delete the unfinished files that killed writers have left in `folder`."""
     for part in folder.glob(f".*{PART}"):
         part.unlink(missing_ok=True)
 

@@ -20,29 +20,33 @@ Snapshot = dict[str, dict[str, torch.Tensor]]
 
 @dataclass(frozen=True)
 class Checkpoint(Description):
+    """A network's weights, with all that is needed to use them."""
+
     weights: Snapshot
     epoch: int
-    """The finished epochs behind these weights."""
+    """How many epochs were finished when the weights were taken."""
     data_digest: str
     training: dict[str, Any] | None = None
-    """In `last.ckpt`: all else that resuming needs."""
+    """All that resuming needs besides the weights. Only `last.ckpt` has it."""
     code_digests: Mapping[str, str] = field(default_factory=dict)
-    """Of the user's own files, as they were in training."""
+    """The digest of each of the user's own source files, as it was in training."""
 
     def write(self, path: Path, without: Snapshot | None = None) -> None:
-        """`without` are tensors to leave out, which `write_fixed` has put beside it."""
+        """Write the checkpoint to `path`, leaving out the tensors in `without`, which `write_fixed` has put beside
+        it.
+        """
         config = self.config.model_copy(update={"plugins": []}).to_dict()
         content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
         content["whereabouts"] = Whereabouts.of(list_stored_paths(config), folders.home_of(path)).to_dict()
         if without:
-            content = _changed_weights(
+            content = _change_weights(
                 content, lambda layer, own: {k: v for k, v in own.items() if k not in without.get(layer, {})}
             )
             content["needs"] = FIXED_WEIGHTS
         _save({"format": FORMAT, "format_version": VERSION, **content}, path)
 
     def save_as(self, path: Path) -> None:
-        """Write to a path that the user names. It replaces only another checkpoint, and never that of a run."""
+        """Write to a path that the user names. An existing file is replaced only if it is a checkpoint outside a run."""
         if folders.is_own_file(path.name) and folders.holds_run(path.parent):
             raise InputError(f"{path} belongs to the run in its folder", fix="name another file")
         if path.is_dir():
@@ -63,7 +67,7 @@ class Checkpoint(Description):
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             content = upgrade(content, path, foreign(path))
             if content.get("needs"):
-                content = _with_fixed(content, path)
+                content = _add_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
             rest.append(dict(content.get("code_digests", {})))
         except InputError:
@@ -74,6 +78,7 @@ class Checkpoint(Description):
 
 
 def write_fixed(weights: Snapshot, folder: Path) -> None:
+    """Write the frozen weights that a running run's checkpoints leave out."""
     _save(weights, folder / FIXED_WEIGHTS)
 
 
@@ -83,18 +88,19 @@ def _save(content: object, path: Path) -> None:
     atomic.write(path, buffer.getvalue())
 
 
-def _with_fixed(content: dict[str, Any], path: Path) -> dict[str, Any]:
+def _add_fixed(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A checkpoint's content, with the frozen weights from the file beside it put back."""
     if not path.with_name(FIXED_WEIGHTS).is_file():
         problem = f"{path} was saved in the middle of a run, and its frozen weights are in that run's {FIXED_WEIGHTS}"
         raise InputError(problem, fix="put that file beside it, or use the checkpoint of the ended run")
     fixed = torch.load(path.with_name(FIXED_WEIGHTS), map_location="cpu", weights_only=True)
-    return _changed_weights(content, lambda layer, own: own | fixed.get(layer, {}))
+    return _change_weights(content, lambda layer, own: own | fixed.get(layer, {}))
 
 
-def _changed_weights(
+def _change_weights(
     content: dict[str, Any], change: Callable[[str, dict[str, Any]], object]
 ) -> dict[str, Any]:
-    """With `change` applied to each layer's tensors, among the latest weights and the best."""
+    """A checkpoint's content, with `change` applied to each layer's tensors among the latest weights and the best."""
 
     def changed(weights: Snapshot) -> dict[str, object]:
         return {layer: change(layer, own) for layer, own in weights.items()}

@@ -22,13 +22,15 @@ T = TypeVar("T", bound=Options)
 
 @dataclass(frozen=True)
 class Description:
+    """The settings of a stored run, and how it encodes its data."""
+
     config: RunConfig
-    """With every layer and option spelt out, so that no later default can change it."""
+    """The run's settings, with every layer and option spelt out, so that no later default can change them."""
     encoding: Encoding
 
 
 class _WithoutTensors(pickle.Unpickler):
-    """It never imports or calls what the file names: each tensor comes back as `None`."""
+    """An unpickler that never imports or calls what the file names. Each tensor comes back as `None`."""
 
     def find_class(self, module: str, name: str) -> Any:
         return lambda *arguments: None
@@ -38,7 +40,7 @@ class _WithoutTensors(pickle.Unpickler):
 
 
 def describe(path: Path, data: bytes | None = None) -> Description:
-    """`data` is the file's content, if it has been read already."""
+    """Check a checkpoint, and read its settings and encoding without torch. `data` is its content, if read already."""
     source = io.BytesIO(path.read_bytes() if data is None else data)
     try:  # damaged bytes can make either reader raise nearly anything
         archive = zipfile.ZipFile(source)
@@ -74,11 +76,13 @@ def follow_whereabouts(content: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def foreign(path: Path) -> InputError:
+    """The error for a file that is not a stackfit checkpoint."""
     problem = f"{path} is not a stackfit checkpoint, which holds only plain data and tensors"
     return InputError(problem, fix="use one that `stackfit train` wrote")
 
 
 def parse_stored(kind: type[T], values: object, path: Path) -> T:
+    """Validate stored `values` as `kind`. A mistake is reported as one of the file at `path`."""
     try:
         return kind.parse(values)
     except InputError as error:

@@ -29,11 +29,11 @@ STUDY = "study.db"
 FAILURE = "failure.txt"
 PRUNED = "pruned.txt"
 FIXED_WEIGHTS = "fixed_weights.pt"
-"""While a run trains, the frozen pretrained weights that its checkpoints leave out."""
+"""The file that holds the frozen pretrained weights while a run trains, since its checkpoints then leave them out."""
 OUTPUTS = "stored_outputs"
 REPORT_FAILURE = "report_failure.txt"
 MLFLOW_RUN = "mlflow_run.txt"
-"""Holds MLflow's id of the run, so that resuming continues it."""
+"""The file that holds MLflow's id of the run, so that resuming continues the same MLflow run."""
 OWN_FILES = (
     *(
         CONFIG,
@@ -51,11 +51,12 @@ OWN_FILES = (
     *(SWEEP, TRIALS, OUT_OF_FOLD, STUDY, FAILURE, PRUNED),
 )
 REFIT = "refit"
-"""With a trial's number, the folder in which a sweep with folds fits its winner on all training rows."""
+"""How the folder's name starts in which a sweep with folds fits its best trial on all training rows."""
 LOCK = ".lock"
 
 
 def kept_epoch(number: int) -> str:
+    """The name of the checkpoint that `train.keep_epochs` keeps for an epoch."""
     return f"epoch_{number}.ckpt"
 
 
@@ -65,12 +66,12 @@ def is_own_file(name: str) -> bool:
 
 
 def quoted(path: Path) -> str:
-    """As it must be typed in a shell."""
+    """A path as it must be typed in a shell."""
     return shlex.quote(str(path))
 
 
 def checkpoint_path(model: Path) -> Path:
-    """A folder stands for its best checkpoint."""
+    """The checkpoint that a user means by `model`: that file, or the best checkpoint of that folder."""
     path = model / BEST if model.is_dir() else model
     if not path.is_file():
         raise InputError(f"there is no checkpoint {path}", fix="name a checkpoint, or the folder of a run")
@@ -92,18 +93,21 @@ def home_of(path: Path) -> Path:
 
 
 def shared_cache(run: Path) -> Path | None:
-    """Where the runs of a sweep keep the outputs of frozen layers for each other."""
+    """The folder in which the runs of a sweep share the outputs of frozen layers, or `None` for a run outside a
+    sweep.
+    """
     sweep = sweep_around(run)
     return None if sweep is None else sweep / OUTPUTS
 
 
 def holds_run(folder: Path) -> bool:
-    """Whether a run or a sweep has begun here. A copied checkpoint beside a run file is neither."""
+    """Whether a run or a sweep has begun in `folder`. A copied checkpoint beside a run file does not count."""
     has_begun = any((folder / name).exists() for name in (LOCK, LOG, LAST, HISTORY, METRICS))
     return is_sweep(folder) or (has_begun and (folder / CONFIG).exists())
 
 
 def require_unused(folder: Path) -> None:
+    """Raise `InputError` if `folder` holds anything that a new run would write over."""
     if folder.is_file():
         raise InputError(f"{folder} is a file", fix="name a folder")
     taken = [name for name in OWN_FILES if os.path.lexists(folder / name)]
@@ -119,10 +123,10 @@ def require_unused(folder: Path) -> None:
 
 
 def fresh_folder(name: str) -> Path:
-    """A new folder under `runs/NAME`, also when others start in the same second."""
+    """Make a new folder under `runs/NAME`, named by the time. Runs that start in the same second get different ones."""
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     parent = Path("runs", name)
-    with _writable(parent):
+    with _reporting_unwritable(parent):
         parent.mkdir(parents=True, exist_ok=True)
         for attempt in count(1):
             folder = parent / (stamp if attempt == 1 else f"{stamp}_{attempt}")
@@ -135,7 +139,7 @@ def fresh_folder(name: str) -> Path:
 
 
 def is_in_use(folder: Path) -> bool:
-    """Whether a process is working in it."""
+    """Whether a process holds the lock of a run's or a sweep's folder."""
     if not (folder / LOCK).exists():
         return False
     try:
@@ -147,9 +151,11 @@ def is_in_use(folder: Path) -> bool:
 
 @contextmanager
 def working_in(folder: Path, *, wait: bool = False) -> Iterator[None]:
-    """The operating system frees the lock however the process ends."""
+    """Make `folder` if needed, and hold its lock within the block. The system frees the lock however the process
+    ends.
+    """
     lock = FileLock(folder / LOCK)
-    with _writable(folder):
+    with _reporting_unwritable(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(blocking=wait)
@@ -165,7 +171,8 @@ def working_in(folder: Path, *, wait: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def _writable(folder: Path) -> Iterator[None]:
+def _reporting_unwritable(folder: Path) -> Iterator[None]:
+    """Within the block, report an `OSError` as a folder that cannot be written."""
     try:
         yield
     except OSError as error:

@@ -15,6 +15,8 @@ from trainer.storage.table_writer import write_table
 
 
 class Epoch(TypedDict):
+    """The figures of one finished epoch."""
+
     epoch: int
     step: int
     lr: float
@@ -23,11 +25,11 @@ class Epoch(TypedDict):
     improved: bool
     validation: Scores
     seconds: float
-    """Spent on training, without validation."""
+    """The seconds that the epoch's training took, without its validation."""
 
 
 def write_history(folder: Path, history: Sequence[Epoch]) -> None:
-    """It is written whole each time, from what `last.ckpt` also holds, so it need not wait for the disk."""
+    """Write the whole of `history.csv` anew. `last.ckpt` holds the same figures, so this does not wait for the disk."""
     rows = [
         {"epoch": epoch["epoch"], "step": epoch["step"], "lr": epoch["lr"], "train_loss": epoch["train_loss"]}
         | {
@@ -44,7 +46,7 @@ def write_history(folder: Path, history: Sequence[Epoch]) -> None:
 
 
 def read_history(path: Path) -> pl.DataFrame | None:
-    """`None` if the file is missing, or is not one that `write_history` wrote."""
+    """Read a `history.csv`, or give `None` if it is missing or is not one that `write_history` wrote."""
     try:
         history = pl.read_csv(path.read_bytes(), infer_schema=False).cast(pl.Float64)
     except (OSError, pl.exceptions.PolarsError):

@@ -27,12 +27,18 @@ Origin = dict[str, Any]
 
 
 def find_origin(command: Sequence[str], project: Path | None) -> Origin:
-    """`project` is the folder of the run file, if there is one."""
-    return {"command": list(command), "working_folder": str(Path.cwd()), "git": _git_state(project or Path())}
+    """Note how this process was started. `project` is the run file's folder, if there is one, whose git commit is
+    noted.
+    """
+    return {
+        "command": list(command),
+        "working_folder": str(Path.cwd()),
+        "git": _read_git_state(project or Path()),
+    }
 
 
 def read_origin(sweep: Path) -> Origin:
-    """That of a sweep, for its runs. A sweep of an earlier format has none."""
+    """Read how a sweep was started, to pass that on to its runs. A sweep of an earlier format gives an empty mapping."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads((sweep / folders.PROVENANCE).read_bytes())
         return {key: stored[key] for key in ("command", "working_folder", "git")}
@@ -44,7 +50,7 @@ def write_provenance(folder: Path, origin: Origin, config: RunConfig, dataset: D
     content = {
         **origin,
         "platform": platform.platform(),
-        "versions": {"python": platform.python_version(), **_library_versions()},
+        "versions": {"python": platform.python_version(), **_find_library_versions()},
         "data": {split: list(_describe(source, folder)) for split, source in config.data.sources().items()},
         "encoded_data": dataset.digest,
         "code": digest_code(config.to_dict()),
@@ -53,8 +59,10 @@ def write_provenance(folder: Path, origin: Origin, config: RunConfig, dataset: D
     atomic.write(folder / folders.PROVENANCE, json.dumps(content, indent=2) + "\n", durable=False)
 
 
-def _git_state(folder: Path) -> dict[str, Any] | None:
-    """`None` outside a repository, before its first commit, or without git."""
+def _read_git_state(folder: Path) -> dict[str, Any] | None:
+    """A folder's git commit and whether it has changes, or `None` outside a repository, before a commit or without
+    git.
+    """
 
     def ask(*words: str) -> str:
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *words]
@@ -70,8 +78,8 @@ def _git_state(folder: Path) -> dict[str, Any] | None:
 
 
 @cache
-def _library_versions() -> dict[str, str]:
-    """Of stackfit, and of the installed libraries that it or one of its extras for users asks for."""
+def _find_library_versions() -> dict[str, str]:
+    """The versions of stackfit, and of the installed libraries that it or one of its extras for users asks for."""
     names, versions = ["stackfit"], {}
     with suppress(metadata.PackageNotFoundError):
         required = [each for each in metadata.requires("stackfit") or [] if '"dev"' not in each]
@@ -83,7 +91,7 @@ def _library_versions() -> dict[str, str]:
 
 
 def _describe(source: AnySource, home: Path) -> Iterator[dict[str, str]]:
-    """Each file or folder of a source, by its path from the run's folder."""
+    """The digest of each file or folder of a source, with its path from the run's folder `home`."""
     for path in list_paths(source):
         is_on_same_drive = path.anchor == home.resolve().anchor
         name = os.path.relpath(path, home.resolve()) if is_on_same_drive else path

@@ -14,7 +14,8 @@ from trainer.storage import atomic
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*SEPARATORS, ".parquet", ".jsonl", ".ndjson")
 ROW_GROUP_CELLS = 8_000_000
-"""Polars holds a whole row group of Parquet in memory, and by default sizes it by its rows alone."""
+"""The most cells in a Parquet row group. Polars holds a whole group in memory, and by default sizes it by rows alone.
+"""
 FORMULA_START = r"^[=+\-@\t\r]"
 SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
@@ -33,7 +34,7 @@ def write_table(
     durable: bool = True,
     joiners: Mapping[str, str] | None = None,
 ) -> int:
-    """Write chunk by chunk, whole or not at all. Returns how many cells got an apostrophe.
+    """Write a table chunk by chunk, whole or not at all. Give how many cells got an apostrophe against spreadsheets.
 
     In a text file, the items of a list are joined by their column's entry in `joiners`, or else by spaces.
     """
@@ -44,7 +45,7 @@ def write_table(
             return 0
         for index, chunk in enumerate(chunks):
             if suffix in SEPARATORS:
-                safe, changed = _spreadsheet_safe(chunk, joiners or {}, count_header=index == 0)
+                safe, changed = _make_spreadsheet_safe(chunk, joiners or {}, count_header=index == 0)
                 file.write(safe.write_csv(separator=SEPARATORS[suffix], include_header=index == 0).encode())
                 guarded += changed
             else:
@@ -53,7 +54,7 @@ def write_table(
 
 
 def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
-    """Polars cannot append to a Parquet file, but it can stream several into one."""
+    """Write the chunks as one Parquet file. Polars cannot append, so each goes to a temporary file in `folder` first."""
     with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as parts:
         paths, width = [], 1
         for index, chunk in enumerate(chunks):
@@ -69,7 +70,9 @@ def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path)
 
 @contextmanager
 def _as_os_error() -> Iterator[None]:
-    """Polars' Parquet writer reports a full disk as an error in computing."""
+    """Within the block, raise `OSError` for polars' `ComputeError`, which is how its Parquet writer reports a full
+    disk.
+    """
     try:
         yield
     except pl.exceptions.ComputeError as error:
@@ -77,15 +80,16 @@ def _as_os_error() -> Iterator[None]:
 
 
 def _guard(text: pl.Series) -> tuple[pl.Series, int]:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula, and count those texts."""
     is_formula = text.str.contains(FORMULA_START) & ~text.str.contains(SIGNED_NUMBER)
     guarded = ("'" + text).zip_with(is_formula.fill_null(False), text)
     return guarded.rename(text.name), int(is_formula.sum())
 
 
-def _spreadsheet_safe(
+def _make_spreadsheet_safe(
     frame: pl.DataFrame, joiners: Mapping[str, str], count_header: bool
 ) -> tuple[pl.DataFrame, int]:
-    """Lists joined, and an apostrophe before any text that a spreadsheet would run."""
+    """Make a frame fit for CSV: join its lists, and put an apostrophe before formulas. Also give how many got one."""
     header, changed = _guard(pl.Series(frame.columns))
     if not count_header:
         changed = 0

@@ -7,11 +7,11 @@ from pathlib import Path
 from trainer.storage.digests import digest_file
 
 RECORD = ".stackfit-written"
-"""A line for each output: its SHA-256 and its name. Lines are only appended, so commands may run side by side."""
+"""The file that lists each output's SHA-256 and name. Lines are only appended, so commands may run side by side."""
 
 
 def record_output(path: Path) -> None:
-    """Note a finished output. If that fails, the only cost is that replacing it takes `--overwrite`."""
+    """Add a finished output to its folder's record. If that fails, replacing the output later takes `--overwrite`."""
     with suppress(OSError):
         line = _line_for(path)
         with path.with_name(RECORD).open("ab") as record:
@@ -19,7 +19,7 @@ def record_output(path: Path) -> None:
 
 
 def is_unchanged_output(path: Path) -> bool:
-    """Whether a command wrote this very content under this name."""
+    """Whether a command wrote the file at `path`, and it has not changed since."""
     try:
         return _line_for(path) in path.with_name(RECORD).read_bytes()
     except OSError:
@@ -32,7 +32,7 @@ def record_folder(folder: Path) -> None:
 
 
 def find_foreign_entries(folder: Path) -> list[Path]:
-    """What a folder holds besides unchanged outputs."""
+    """The files and folders in `folder` that are not unchanged outputs of stackfit."""
     record = folder / RECORD
     known = set(record.read_bytes().splitlines(keepends=True)) if record.is_file() else set()
     entries = sorted(set(folder.iterdir()) - {record})
