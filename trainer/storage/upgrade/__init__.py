@@ -26,7 +26,7 @@ def upgrade(
     invalid: InputError,
     encoding_of: Callable[[Path], Stored | None] = lambda _: None,
 ) -> Stored:
-    """The content of a checkpoint or of `sweep.json`, or a run's `config`, in the newest format.
+    """Bring the content of a checkpoint or of `sweep.json`, or a run's `config`, up to the newest format.
 
     `invalid` is raised for content that no release wrote. For a sweep, `encoding_of` gives the encoding in the
     checkpoint at a path, if there is one.

@@ -15,17 +15,23 @@ def upgrade_sweep(
     encoding_of: Callable[[Path], Stored | None],
     upgrade_config: Callable[[Stored, Stored | None], Stored],
 ) -> Stored:
-    """Give the fields of `sweep.json` that change. Only a checkpoint can say how an old digest came about."""
+    """Give the fields of an old `sweep.json` that change in the newest format.
+
+    A trial keeps its data's digest only if it has a checkpoint, whose encoding says how that digest came about.
+    """
     valid = [trial for trial in record["trials"] if trial["config"]]
-    own = {trial["number"]: _encoding(_first_run(folder, record, trial), encoding_of) for trial in valid}
-    shared = {_reading(trial): own[trial["number"]] for trial in valid if own[trial["number"]]}
+    own = {
+        trial["number"]: _read_encoding(_find_first_run(folder, record, trial), encoding_of)
+        for trial in valid
+    }
+    shared = {_describe_reading(trial): own[trial["number"]] for trial in valid if own[trial["number"]]}
     if record["search_trials"] and any(map(_varies_data, valid)):
         shared = {}  # one list of arguments cannot name the columns of all the trials to come
 
     def upgraded(trial: Stored) -> Stored:
         if not trial["config"]:
             return trial
-        config = upgrade_config(trial["config"], shared.get(_reading(trial)))
+        config = upgrade_config(trial["config"], shared.get(_describe_reading(trial)))
         return trial | {
             "config": config,
             "data_digest": trial["data_digest"] if own[trial["number"]] else None,
@@ -34,7 +40,7 @@ def upgrade_sweep(
     arguments = list(record["arguments"])
     if valid and record["search_trials"]:  # further trials are composed from the arguments
         first = valid[0]
-        changes = _changes("data", first["config"]["data"], upgraded(first)["config"]["data"])
+        changes = _list_changes("data", first["config"]["data"], upgraded(first)["config"]["data"])
         arguments += [
             f"{key}={json.dumps(value, ensure_ascii=False)}"
             for key, value in changes
@@ -53,8 +59,8 @@ def _has_default_table_network(trial: Stored) -> bool:
     return last["type"] == "ensemble" and names[:1] == ["hidden"] and "hidden_2" in names and not is_chosen
 
 
-def _first_run(folder: Path, record: Stored, trial: Stored) -> Path:
-    """A trial's digest is that of its first fold."""
+def _find_first_run(folder: Path, record: Stored, trial: Stored) -> Path:
+    """The folder of a trial's first seed and fold, whose data the trial's digest is of."""
     seeds, parts = record["settings"]["seeds"], []
     if seeds:
         parts.append(f"seed_{seeds[0] if len(seeds) > 1 else trial['config']['train']['seed']}")
@@ -63,14 +69,14 @@ def _first_run(folder: Path, record: Stored, trial: Stored) -> Path:
     return folder / f"trial_{trial['number']}" / "_".join(parts)
 
 
-def _encoding(run: Path, encoding_of: Callable[[Path], Stored | None]) -> Stored | None:
-    """`None` for a run that will start again."""
+def _read_encoding(run: Path, encoding_of: Callable[[Path], Stored | None]) -> Stored | None:
+    """The encoding in a run's best checkpoint, or `None` for a run that will start again."""
     is_kept = (run / folders.LAST).exists() or (run / folders.METRICS).exists()
     return encoding_of(run / folders.BEST) if is_kept else None
 
 
-def _reading(trial: Stored) -> str:
-    """Trials that agree in this gave their columns the same types."""
+def _describe_reading(trial: Stored) -> str:
+    """A trial's settings that decide the types of its columns, as text by which trials can be compared."""
     data = trial["config"]["data"]
     return json.dumps([data[key] for key in ("train", "target", "types", "format", "sequence")])
 
@@ -79,10 +85,13 @@ def _varies_data(trial: Stored) -> bool:
     return any(key.startswith("data") and not key.startswith("data.augment") for key in trial["point"])
 
 
-def _changes(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any]]:
-    """The types are set as a whole, since a column's name may hold what a key cannot."""
+def _list_changes(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any]]:
+    """The dotted keys whose values differ between `before` and `after`, with their new values.
+
+    `data.types` changes as a whole, since a column's name may hold what a key cannot.
+    """
     if isinstance(before, dict) and key != "data.types":
         for name, value in after.items():
-            yield from _changes(f"{key}.{name}", before.get(name), value)
+            yield from _list_changes(f"{key}.{name}", before.get(name), value)
     elif before != after:
         yield key, after

@@ -1,1 +1,1 @@
-"""From format 1 to format 2."""
+"""Upgrading what was stored in format 1 to format 2."""

@@ -4,21 +4,23 @@ from trainer.storage.upgrade.stored import Stored
 
 RENAMED_ENCODERS = {"tokens": "text", "images": "image", "arrays": "array", "quantity": "number"}
 LATER_MISSING_MARKS = ["#NAME?", "#NULL!"]
-"""Format 1 read these as labels."""
+"""Spreadsheet errors that now mean a missing value, and that format 1 read as labels."""
 DATE_READING = {"year_first": False, "first_year": 1970}
-"""Two-digit years came last, and began with 1970."""
+"""How format 1 read two-digit years: they came last in a date, and began with 1970."""
 
 
 def upgraded_encoding(encoding: Stored) -> Stored:
     return encoding | {
         "types": {name: column_type(stored) for name, stored in encoding["types"].items()},
-        "inputs": [_encoder(stored) for stored in encoding["inputs"]],
-        "targets": [_encoder(stored) for stored in encoding["targets"]],
+        "inputs": [_upgrade_encoder(stored) for stored in encoding["inputs"]],
+        "targets": [_upgrade_encoder(stored) for stored in encoding["targets"]],
     }
 
 
 def column_type(stored: Stored) -> Stored:
-    """Labels were strings that matched in letter case, and typed numbers were printed and read again."""
+    """Upgrade a column's type. In format 1, labels were strings that matched in case, and typed numbers were read as
+    printed.
+    """
     if stored["type"] == "category":
         spellings = [*stored["spellings"], *LATER_MISSING_MARKS]
         return stored | {"spellings": spellings, "match_case": True, "dtype": "String"}
@@ -29,7 +31,7 @@ def column_type(stored: Stored) -> Stored:
     return stored
 
 
-def _encoder(encoder: Stored) -> Stored:
+def _upgrade_encoder(encoder: Stored) -> Stored:
     kind = encoder["type"]
     if kind == "images":
         encoder = image_encoder(encoder)
@@ -39,6 +41,8 @@ def _encoder(encoder: Stored) -> Stored:
 
 
 def image_encoder(stored: Stored) -> Stored:
-    """Files of every depth were brought to 8 bits, and of the training range only the type was kept."""
+    """Upgrade an image encoder. Format 1 brought files of every depth to 8 bits, and kept no range of training
+    values.
+    """
     scale = {"low": 0.0, "high": 255.0, "dim_peak": 0.0} if stored["eight_bit"] else None
     return stored | {"files_to_bytes": True, "scale": scale}

@@ -15,24 +15,26 @@ INFERRED_REASONS = (
 
 
 def upgraded_config(config: Stored, encoding: Stored | None) -> Stored:
-    """With the `encoding` of a run on the same data, no column is left to today's inference."""
-    data = _with_former_defaults(config["data"])
-    network = _uncalibrated(config["network"])
-    return config | {"data": _with_columns(data, encoding) if encoding else data, "network": network}
+    """Spell out format 1's defaults in a config. With the `encoding` of a run on its data, pin each column's role
+    too.
+    """
+    data = _add_former_defaults(config["data"])
+    network = _switch_off_calibration(config["network"])
+    return config | {"data": _pin_columns(data, encoding) if encoding else data, "network": network}
 
 
-def _uncalibrated(value: Any) -> Any:
-    """Class weights showed in a head's probabilities."""
+def _switch_off_calibration(value: Any) -> Any:
+    """Set `calibrate: false` on each head with class weights, since in format 1 those showed in its probabilities."""
     if isinstance(value, list):
-        return list(map(_uncalibrated, value))
+        return list(map(_switch_off_calibration, value))
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("loss"), dict) and value["loss"].get("class_weights"):
         return value | {"calibrate": False}
-    return {key: _uncalibrated(inner) for key, inner in value.items()}
+    return {key: _switch_off_calibration(inner) for key, inner in value.items()}
 
 
-def _with_former_defaults(data: Stored) -> Stored:
+def _add_former_defaults(data: Stored) -> Stored:
     return data | {
         "format": table_format(data["format"]),
         "split": data["split"] | {"type": "random"},
@@ -45,7 +47,9 @@ def _with_former_defaults(data: Stored) -> Stored:
 
 
 def table_format(stored: Stored) -> Stored:
-    """`NA` was missing, bytes that were not Unicode were Western, nested records text, and subtotals data."""
+    """Upgrade `data.format`. Format 1 read `NA` as missing, other bytes than Unicode as Western, nested records as
+    text, and subtotals as data.
+    """
     is_na_settled = "NA" in (*stored["missing"], *stored["not_missing"])
     former = {
         "missing": stored["missing"] if is_na_settled else [*stored["missing"], "NA"],
@@ -57,7 +61,8 @@ def table_format(stored: Stored) -> Stored:
     return stored | former | DATE_READING
 
 
-def _with_columns(data: Stored, encoding: Stored) -> Stored:
+def _pin_columns(data: Stored, encoding: Stored) -> Stored:
+    """Write the column types and the ignored columns that an encoding shows into the `data` section."""
     sequence = data["sequence"]
     roles = {data["id"], data["split"]["group"], sequence and sequence["id"]}
     types = {name: kind["type"] for name, kind in encoding["types"].items() if name not in roles}

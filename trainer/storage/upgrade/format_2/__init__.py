@@ -1,4 +1,4 @@
-"""From format 2 to format 3. Each module of this package holds the steps of one topic."""
+"""Upgrading what was stored in format 2 to format 3. Each module of this package holds the steps of one topic."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
     times.keep_dates,
     times.keep_time_axis,
 ]
-"""Each takes an encoding and the run's config in format 2, and gives the changed encoding."""
+"""The upgrades of an encoding. Each takes it and the run's config in format 2, and gives the changed encoding."""
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     keep_no_shared_inputs_together,
     images.keep_image_settings,
@@ -22,7 +22,9 @@ CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     tables.keep_column_roles,
     times.keep_forecast_settings,
 ]
-"""Each takes a config and the upgraded encoding of a run on its data, if there is one, and gives the changed config."""
+"""The upgrades of a config. Each takes it and the upgraded encoding of a run on its data, if any, and gives the
+changed config.
+"""
 
 
 def upgrade_encoding(encoding: Stored, config: Stored) -> Stored:

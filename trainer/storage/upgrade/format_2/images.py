@@ -4,13 +4,17 @@ from trainer.storage.upgrade.stored import Stored
 
 
 def keep_image_encoders(encoding: Stored, config: Stored) -> Stored:
-    """Transparent pictures were laid on plain white, and every value of a mask was a class."""
+    """Keep format 2's image and mask encoders: transparent pictures lie on white, and every value of a mask is a
+    class.
+    """
     inputs = [each | {"shadow": False} if each["type"] == "image" else each for each in encoding["inputs"]]
-    targets = [_mask_encoder(each) if each["type"] == "mask" else each for each in encoding["targets"]]
+    targets = [
+        _upgrade_mask_encoder(each) if each["type"] == "mask" else each for each in encoding["targets"]
+    ]
     return encoding | {"inputs": inputs, "targets": targets}
 
 
-def _mask_encoder(stored: Stored) -> Stored:
+def _upgrade_mask_encoder(stored: Stored) -> Stored:
     kept = dict(stored)
     config = {
         "classes": "all",
@@ -23,7 +27,9 @@ def _mask_encoder(stored: Stored) -> Stored:
 
 
 def keep_image_settings(config: Stored, encoding: Stored | None) -> Stored:
-    """As the encoders did. Subfolders were classes, even `images` beside `masks`."""
+    """Keep format 2's image settings: plain white behind pictures, a class for each mask value, and a class for each
+    subfolder.
+    """
     data = config["data"]
     image = data["image"] | {"shadow": False, "pair_folders": False}
     return config | {"data": data | {"image": image, "mask": data.get("mask", {}) | {"classes": "all"}}}

@@ -6,14 +6,18 @@ FORMER_READING = {"notation": "file", "footnotes": "keep", "times_as_dates": Tru
 
 
 def keep_table_format(config: Stored, encoding: Stored | None) -> Stored:
-    """Text that was not Unicode was Western, and each later file showed its own notation."""
+    """Keep format 2's reading of tables: text that is not Unicode is Western, and each later file shows its own
+    notation.
+    """
     data = config["data"]
     former = FORMER_READING | {"encoding": data["format"]["encoding"] or "cp1252"}
     return config | {"data": data | {"format": data["format"] | former}}
 
 
 def keep_column_roles(config: Stored, encoding: Stored | None) -> Stored:
-    """Counters were told by the order of the rows, and repeated sentences and printed lists were categories."""
+    """Pin the roles that format 2 gave columns. It told counters by the rows' order, and took repeated sentences for
+    categories.
+    """
     if encoding is None:
         return config
     data = config["data"]

@@ -6,7 +6,9 @@ BUSINESS_DAYS = {"unit": "day", "slots": {"per_day": 1, "spans": [[0, 5]]}}
 
 
 def keep_dates(encoding: Stored, config: Stored) -> Stored:
-    """No cell named a whole month or quarter, so `Jan 2019` was the 20th of January in the year 19."""
+    """Keep format 2's dates, in which no cell names a whole month or quarter: `Jan 2019` is 20 January of the year
+    19.
+    """
     types = encoding["types"].items()
     return encoding | {
         "types": {name: each | {"periods": False} if each["type"] == "date" else each for name, each in types}
@@ -14,7 +16,9 @@ def keep_dates(encoding: Stored, config: Stored) -> Stored:
 
 
 def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
-    """The time column was read like any other, as numbers or in UTC, and its history as float32 alone."""
+    """Keep format 2's forecasts, which read the time column as numbers or in UTC, and held a history in float32
+    alone.
+    """
     if encoding.get("sampler") != "windows":
         return encoding
     sampling = dict(encoding["sampling"])
@@ -32,7 +36,7 @@ def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
 
 
 def keep_forecast_settings(config: Stored, encoding: Stored | None) -> Stored:
-    """Each series held out its own end, and a step without a row was missing."""
+    """Keep format 2's forecast settings: each series holds out its own end, and a step without a row is missing."""
     data = config.get("data") or {}
     if not data.get("forecast"):
         return config
