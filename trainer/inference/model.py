@@ -49,7 +49,7 @@ class Model:
     def __init__(
         self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
     ) -> None:
-        """`config` is the checkpoint's, as `adapt_for_inference` gives it. `frames` are the data that it names in memory."""
+        """`config` comes from `adapt_for_inference`. `frames` are the data in memory that its sources name."""
         self._frames = frames or {}
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
