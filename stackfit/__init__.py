@@ -79,7 +79,10 @@ def lightning(
     overrides: Sequence[str] = (),
     allow: Iterable[str] = (),
 ) -> "tuple[NetworkModule, DataModule]":
-    """The module and the data of a run file, for a `Trainer` of your own. `allow` is for `train.init_from`."""
+    """Make a run file's Lightning module and data module, for a `Trainer` of your own.
+
+    `allow` names the modules whose code a checkpoint in `train.init_from` may run.
+    """
     with _take_turn(allow):
         from trainer.api.fitting import as_run_file
         from trainer.config.composition import compose

@@ -1,4 +1,4 @@
-"""Standard output and error, which may be closed or full, and which must not obey users' control characters."""
+"""Printing safely: standard output and error may be closed or full, and users' text may hold control characters."""
 
 import io
 import json

@@ -38,7 +38,7 @@ def draw(arguments: Namespace) -> None:
 
 
 def _is_picture(out: Path) -> bool:
-    """Whether `out` asks for an SVG rather than Graphviz text. Rejects other suffixes, and an SVG without Graphviz."""
+    """Whether `out` asks for an SVG, not Graphviz text. Rejects other suffixes, and an SVG without Graphviz."""
     suffix = out.suffix.lower()
     if suffix not in (".dot", ".svg"):
         raise InputError(f"cannot draw into {out}", fix="end the name with .dot or .svg")

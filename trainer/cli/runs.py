@@ -103,7 +103,7 @@ def _read_sweep(folder: Path, run: ListedRun) -> bool:
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each setting under the dotted key that an override would use. A list of layers also yields their names."""
+    """Yield each setting under the dotted key of its override. A list of layers also yields their names."""
     for key, value in values.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")

@@ -101,7 +101,7 @@ def _use_integer_arithmetic(
 def _spread_grids(
     graph: onnx.GraphProto, trained: dict[str, tuple[float, int]]
 ) -> dict[str, tuple[float, int]]:
-    """Extend the `trained` scales and zero points, by tensor name, through operators that only move or pick values."""
+    """Carry the `trained` scales and zero points, by tensor name, through operators that only move values."""
     grids = dict(trained)
     for node in graph.node:
         if node.op_type in ("Reshape", "Transpose", "MaxPool", "Slice", "Pad") and node.input[0] in grids:

@@ -1,4 +1,4 @@
-"""What exported models of either format share: their names, their metadata, and how rows go in and come out."""
+"""What ONNX and torch exports share: the names of inputs and outputs, metadata, and batches in and out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any

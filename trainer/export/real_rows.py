@@ -47,7 +47,7 @@ class RealRows:
         return _draw(training, CALIBRATION_ROWS)
 
     def find_for_scoring(self) -> tuple[str, Rows] | None:
-        """Find rows with targets, and the name of their split: test rows, else validation rows, else the given ones."""
+        """Find rows with targets, and their split's name: test rows, else validation rows, else the given ones."""
         sources = self.data.sources()
         for name in ("test", "validation"):
             with suppress(InputError):

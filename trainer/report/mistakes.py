@@ -1,4 +1,4 @@
-"""The samples that a model gets most wrong, as rows, pictures or tagged text. They show what the network saw."""
+"""The samples that a model gets most wrong, shown as the network saw them: rows, pictures or tagged text."""
 
 import base64
 import os
@@ -45,7 +45,8 @@ def draw_mistakes(
         painted = result.evaluator.overlay_caption(result.labels)
         caption = painted or f"{CAPTION} Pictures are as the network saw them."
         yield Gallery(TITLE, caption, pictures, are_pairs=painted is not None)
-    if len(columns) > bool(pictures):
+    columns_drawn = 1 if pictures else 0
+    if len(columns) > columns_drawn:
         yield samples.tabulate(columns)
 
 

@@ -1,4 +1,4 @@
-"""The second round of a sweep's checks: each trial against the data, and the objective against the trials."""
+"""The checks of a sweep that need the data: each trial against it, and the objective against the trials."""
 
 from collections.abc import Sequence
 from contextlib import suppress

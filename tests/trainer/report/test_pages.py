@@ -115,6 +115,16 @@ def test_evaluate_writes_the_page_for_other_data_and_names_unseen_labels(fit, st
     assert "Loss" in report.cards
 
 
+def test_the_terminal_and_the_page_show_one_table_of_groups_with_values_as_text(
+    fit, stackfit, put, sample, read
+):
+    put("new.csv", sample(seed=2).with_columns(shop=pl.Series(["<i>a</i>", "[bold]b"] * 40)))
+    outcome = stackfit("evaluate", fit().folder, "--data", "new.csv", "--by", "shop", "--report", "page.html")
+    rows = read("page.html").cards["Scores"].rows
+    assert {row[0] for row in rows} == {"shop (rows)", "<i>a</i> (40)", "[bold]b (40)"}
+    assert [re.split("  +", line) for line in outcome.out.splitlines()[-4:-1]] == rows
+
+
 @pytest.mark.parametrize("name", ["train.csv", "run1/best.ckpt", "run1/history.csv"])
 def test_a_report_never_replaces_an_input(fit, stackfit, name):
     folder, before = fit().folder, Path(name).read_bytes()
