@@ -80,8 +80,16 @@ def beside_truth(
         owners = np.repeat(owners, field.lengths)
     if filled := samples.filled.get(evaluator.name):
         values, actual, owners, losses = (each[filled.values] for each in (values, actual, owners, losses))
-    answers, context = evaluator.comparable_answers(values, actual), samples.context.get(evaluator.name, {})
+    answers = _pad_unseen_labels(evaluator.answers(values), actual)
+    context = samples.context.get(evaluator.name, {})
     return Predictions(values, answers, actual, owners, samples.count, losses, context)
+
+
+def _pad_unseen_labels(answers: Array, actual: Array) -> Array:
+    """Widen answers of `(entries, labels)` to match the truth. A label that training never saw is never chosen."""
+    if answers.ndim == actual.ndim == 2 and answers.shape[1] < actual.shape[1]:
+        return np.pad(answers, [(0, 0), (0, actual.shape[1] - answers.shape[1])])
+    return answers
 
 
 def sample_weights(samples: Samples) -> Array:

@@ -13,6 +13,7 @@ from trainer.evaluation.scoring import predictions_in, sample_weights
 from trainer.inference.predictor import Predictor
 from trainer.scores.metrics import Predictions
 from trainer.tasks.base import Evaluator
+from trainer.tasks.evaluator_abilities import TunesStatistics, WeightedBatches, list_tuned_statistics
 
 Tuned = Mapping[str, Mapping[str, float | list[float]]]
 """The values of tuned statistics, as `train.tuned` holds them: by target, then by statistic."""
@@ -29,24 +30,29 @@ def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = Tr
         head = predictor.outputs[name].node.name
         if name in given:
             network.load_weights(head, **{key: np.array(values) for key, values in given[name].items()})
-        elif is_held_out or evaluator.tunes_on_training_rows:
+        elif isinstance(evaluator, TunesStatistics) and _needs_tuning(evaluator, is_held_out=is_held_out):
             network.load_weights(head, **evaluator.tune(_batches(predictor, name)))
+
+
+def _needs_tuning(evaluator: TunesStatistics[Task], *, is_held_out: bool) -> bool:
+    return bool(evaluator.tuned_statistics) and (is_held_out or evaluator.tunes_on_training_rows)
 
 
 def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, Split]]) -> dict[str, Array]:
     """Choose an untuned evaluator's statistics from what each fold's network predicts for the rows that it held out."""
 
-    def batches_of(network: Network, split: Split) -> Iterator[tuple[Predictions, Array]]:
+    def batches_of(network: Network, split: Split) -> WeightedBatches:
         _forget_tuning(network, Predictor(network, split), evaluator.name)
         own, wanted = split.samples.labels[evaluator.name], evaluator.task.target.labels
         for batch, weights in _batches(Predictor(network, split), evaluator.name):
             yield _relabel(batch, own, wanted) if wanted else batch, weights
 
+    assert isinstance(evaluator, TunesStatistics)
     return evaluator.tune(chain.from_iterable(batches_of(*fold) for fold in folds))
 
 
-def _batches(predictor: Predictor, target: str) -> Iterator[tuple[Predictions, Array]]:
-    for chunk in predictor.chunks():  # nothing is inferred unless the task asks for a batch
+def _batches(predictor: Predictor, target: str) -> WeightedBatches:
+    for chunk in predictor.chunks():
         yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
 
 
@@ -54,7 +60,9 @@ def _forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
     """Put the tuned statistics of one target's head back to their starting values."""
     evaluator = predictor.evaluators[target]
     starts = evaluator.task.statistics()
-    untuned = {name: np.full(starts[name].shape, starts[name].init) for name in evaluator.tuned_statistics}
+    untuned = {
+        name: np.full(starts[name].shape, starts[name].init) for name in list_tuned_statistics(evaluator)
+    }
     network.load_weights(predictor.outputs[target].node.name, **untuned)
 
 

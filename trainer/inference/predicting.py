@@ -17,6 +17,8 @@ from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Chunk, Predictor
 from trainer.readers.in_memory import Readable
 from trainer.readers.tables.source_columns import SourceColumns
+from trainer.tasks.evaluator_abilities import select_threshold_users
+from trainer.tasks.merging import merge_evaluators
 
 if TYPE_CHECKING:
     from trainer.inference.model import Model
@@ -57,7 +59,9 @@ def predicted_tables(
         if options.threshold is not None:
             predictor.use_threshold(options.threshold)
         if others and options.threshold is not None:  # the models may have looked for different classes
-            rules = [text for each in predictor.evaluators.values() for text in each.describe_tuning()]
+            rules = [
+                each.describe_threshold() for each in select_threshold_users(predictor.evaluators.values())
+            ]
             tally.remarks += [text for text in rules if text not in tally.remarks]
         for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
             own = start + np.arange(chunk.samples.count)
@@ -83,8 +87,8 @@ def _decide_together(predictor: Predictor, split: Split, options: PredictionOpti
     """Merge the other models' evaluators into the predictor's, so that its thresholds stand for all the models."""
     others = [Predictor(each.network, split).evaluators for each in options.others]
     for name, own in predictor.evaluators.items():
-        predictor.evaluators[name] = own.merge(
-            [each[name] for each in others], has_given_threshold=options.threshold is not None
+        predictor.evaluators[name] = merge_evaluators(
+            own, [each[name] for each in others], has_given_threshold=options.threshold is not None
         )
 
 

@@ -22,6 +22,7 @@ from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
 from trainer.dataset.sampler import Sampler, sampler_for
 from trainer.inference.threads import threads_for_samples
 from trainer.tasks.base import evaluator_for
+from trainer.tasks.evaluator_abilities import select_threshold_users
 
 CHUNKS_BETWEEN_RELEASES = 4
 
@@ -122,7 +123,7 @@ class Predictor:
 
     def use_threshold(self, threshold: float) -> None:
         """In place of the stored one, for each target that takes one."""
-        takers = [each for each in self.evaluators.values() if each.task.takes_threshold]
+        takers = select_threshold_users(self.evaluators.values())
         if not takers or not 0 <= threshold <= 1:
             problem = (
                 f"a threshold cannot be {threshold:g}"
@@ -133,8 +134,7 @@ class Predictor:
                 problem, fix="give a probability, for a model of classes or labels", place="--threshold"
             )
         for evaluator in takers:
-            evaluator.check_threshold()
-            evaluator.statistics = {**evaluator.statistics, "threshold": np.array(threshold)}
+            evaluator.use_threshold(threshold)
 
     def chunk_indices(self) -> list[Indices]:
         return chunk_indices(self.sampler, self._tasks)

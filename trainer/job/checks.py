@@ -13,6 +13,7 @@ from trainer.job import LAYERS, Job
 from trainer.job.own_code import check_code_against
 from trainer.job.weights import check_no_decay
 from trainer.tasks.base import evaluator_for
+from trainer.tasks.evaluator_abilities import list_tuned_statistics
 from trainer.tasks.monitor import Monitor
 
 BYTES_PER_WEIGHT = 24
@@ -66,7 +67,7 @@ def _check_tuned(job: Job, target: str) -> None:
     if layer is None:
         raise InputError(f"`{target}` is not a target", fix="remove `train.tuned`")
     evaluator = evaluator_for(target, layer.task)
-    wanted = {name: evaluator.statistics[name].shape for name in evaluator.tuned_statistics}
+    wanted = {name: evaluator.statistics[name].shape for name in list_tuned_statistics(evaluator)}
     if {name: np.shape(values) for name, values in job.config.train.tuned[target].items()} != wanted:
         raise InputError(
             f"these are not the values that the head of `{target}` tunes", fix="remove `train.tuned`"

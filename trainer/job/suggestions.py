@@ -5,7 +5,8 @@ from collections import defaultdict
 from layers.graph import Graph
 from layers.kinds.boundary.spec import Scored
 from trainer.dataset.loading import Dataset
-from trainer.tasks.base import Suggestion, evaluator_for
+from trainer.tasks.base import evaluator_for
+from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
 
 
 def suggest_overrides(graph: Graph, dataset: Dataset) -> dict[str, Suggestion]:
@@ -14,7 +15,9 @@ def suggest_overrides(graph: Graph, dataset: Dataset) -> dict[str, Suggestion]:
     for name, source in graph.outputs.items():
         if isinstance(layer := graph[source].layer, Scored):
             head = name.removesuffix(f".{layer.target}").rpartition(".")[2]
-            by_head[head].append(evaluator_for(layer.target, layer.task).suggestions(dataset.splits))
+            evaluator = evaluator_for(layer.target, layer.task)
+            own = evaluator.suggest_options(dataset.splits) if isinstance(evaluator, SuggestsOptions) else []
+            by_head[head].append(own)
     return {
         f"network.layers.{head}.{option}": Suggestion(option, value, reason)
         for head, (first, *others) in by_head.items()

@@ -14,6 +14,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.evaluation.scoring import Evaluation, predictions_in
 from trainer.figures.blocks import Block, Gallery, Picture, Tagged, TaggedStep, TextTable
 from trainer.figures.formatting import shorten
+from trainer.tasks.evaluator_abilities import PaintsMistakes
 
 TITLE = "Worst mistakes"
 CAPTION = "The largest errors, and the surest of wrong answers."
@@ -42,9 +43,12 @@ def draw_mistakes(
         return
     if pictures := samples.draw_pictures():
         result = evaluation.results[target]
-        painted = result.evaluator.overlay_caption(result.labels)
-        caption = painted or f"{CAPTION} Pictures are as the network saw them."
-        yield Gallery(TITLE, caption, pictures, are_pairs=painted is not None)
+        if isinstance(result.evaluator, PaintsMistakes):
+            yield Gallery(TITLE, result.evaluator.describe_painting(result.labels), pictures, are_pairs=True)
+        else:
+            yield Gallery(
+                TITLE, f"{CAPTION} Pictures are as the network saw them.", pictures, are_pairs=False
+            )
     columns_drawn = 1 if pictures else 0
     if len(columns) > columns_drawn:
         yield samples.tabulate(columns)
@@ -86,10 +90,9 @@ class _WorstSamples:
         for index, number in enumerate(self.numbers):
             drawn = (each.preview_picture(self._get_input(each.name, index)) for each in self.encoding.inputs)
             if png := next(filter(None, drawn), None):
-                png, texts = (
-                    self.evaluator.overlaid(png, self.predictions, index),
-                    self._describe_entry(index),
-                )
+                if isinstance(self.evaluator, PaintsMistakes):
+                    png = self.evaluator.paint_mistake(png, self.predictions, index)
+                texts = self._describe_entry(index)
                 title = texts.pop("actual", "")
                 remark = ", ".join(f"{heading} {text}" for heading, text in texts.items())
                 files = ", ".join(paths[index] for paths in self.files.values())

@@ -12,6 +12,7 @@ from trainer.sweeps.out_of_fold import load_fold_models
 from trainer.sweeps.record import SweepRecord, Trial
 from trainer.sweeps.results import TrialResult
 from trainer.tasks.base import evaluator_for
+from trainer.tasks.evaluator_abilities import list_tuned_statistics
 
 
 def make_refit_config(record: SweepRecord, winner: TrialResult) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfi
     tasks = {
         name: layer.task for name, layer in scored_layers(job.graph).items() if name not in refit.train.tuned
     }
-    names = [name for name, task in tasks.items() if evaluator_for(name, task).tuned_statistics]
+    names = [name for name, task in tasks.items() if list_tuned_statistics(evaluator_for(name, task))]
     tuned: dict[str, Any] = dict(refit.train.tuned)
     if not names:
         return tuned

@@ -105,13 +105,11 @@ class PredictionColumn(NamedTuple):
     holds_labels: bool = False
     """They are spelt like the target's cells."""
 
-
-class Suggestion(NamedTuple):
-    """An option of a head that is likely to give a better model. `init` writes it, and a run points to it."""
-
-    option: str
-    value: str
-    reason: str
+    @classmethod
+    def of(cls, name: str, values: Array) -> Self:
+        """Make a column of numbers from `(entries,)`, or a column of lists from `(entries, length)`."""
+        column = pl.Series(name, np.ascontiguousarray(values))
+        return cls(column if values.ndim == 1 else column.arr.to_list())
 
 
 T_co = TypeVar("T_co", bound=Task, covariant=True)
@@ -120,8 +118,6 @@ T_co = TypeVar("T_co", bound=Task, covariant=True)
 class Evaluator(ABC, Generic[T_co]):
     """Scores one target's predictions, and shows them. Passing `of=` to a subclass registers it for that task."""
 
-    tunes_on_training_rows: ClassVar[bool] = True
-    """In a run that holds no rows out, whether `tune` does more good than harm."""
     lists_mistakes: ClassVar[bool] = True
     """Whether the report shows the samples with the largest `errors`, after the task's own `blocks`."""
 
@@ -145,48 +141,17 @@ class Evaluator(ABC, Generic[T_co]):
     def check(self, split: Split) -> None:
         """Raise `InputError` for a target value that the head cannot learn."""
 
-    def suggestions(self, splits: Mapping[str, Split]) -> list[Suggestion]:
-        """Options that the head lacks and that suit the target's values."""
-        return []
-
     def answers(self, values: Array) -> Array:
         """The one answer for each entry, from all that is predicted for it."""
         return values
-
-    def comparable_answers(self, values: Array, actual: Array) -> Array:
-        """The answers in the form of `actual`, which may know more labels than training did."""
-        return self.answers(values)
-
-    def merge(self, others: Sequence[Self], *, has_given_threshold: bool) -> Self:
-        """An evaluator for the mean of this model's predictions and those of others, with their mean statistics.
-
-        Raise `InputError` if the models turn predictions into answers by rules that conflict.
-        """
-        evaluators = [self, *others]
-        shared = [name for name in self.statistics if all(name in each.statistics for each in others)]
-        means = {name: np.mean([each.statistics[name] for each in evaluators], 0) for name in shared}
-        return type(self)(self.name, self.task, means)
-
-    @property
-    def tuned_statistics(self) -> Sequence[str]:
-        """The names of the statistics that `tune` chooses."""
-        return ()
-
-    def describe_tuning(self) -> Iterator[str]:
-        """Sentences on the thresholds or factors that are in use."""
-        return iter(())
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         """The batch as a user's metric takes it: an entry for each thing that is scored, and none missing."""
         return [batch]
 
-    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        """Statistics to choose anew after each epoch, from held-out predictions and the weights of their samples."""
-        return {}
-
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """What `predict` writes. `actual` is given only for a target that follows from the inputs."""
-        return [PredictionColumn(pl.Series(self.name, self.answers(values)))]
+        return [PredictionColumn.of(self.name, self.answers(values))]
 
     def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
         """The truth for each entry, in the form of the first of `columns`."""
@@ -195,9 +160,6 @@ class Evaluator(ABC, Generic[T_co]):
             if actual.ndim == 1
             else pl.Series(as_rows(actual)).arr.to_list()
         )
-
-    def check_threshold(self) -> None:
-        """Raise `InputError` if a task that takes a threshold cannot be given one after training."""
 
     def rounding_scale(self, values: Array) -> Array:
         """What a difference from these predictions is measured against, when an export is checked."""
@@ -227,14 +189,6 @@ class Evaluator(ABC, Generic[T_co]):
             "actual": self.actual_text(batch.actual[entry], labels),
             "predicted": self.predicted_text(batch.values[entry]),
         }
-
-    def overlay_caption(self, labels: Sequence[str]) -> str | None:
-        """What `overlaid` paints, if it gives two pictures side by side."""
-        return None
-
-    def overlaid(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
-        """The PNG file that the report shows for a mistaken entry, given that of its input."""
-        return picture
 
     def baseline(self, constant: Predictions) -> Predictions:
         """What the model is compared with, given the predictions of the best constant answer."""

@@ -19,6 +19,7 @@ from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.history import write_history
+from trainer.tasks.evaluator_abilities import select_threshold_users
 from trainer.tasks.verdict import find_shortfalls
 from trainer.terminal import training as display
 from trainer.terminal.console import Console
@@ -171,10 +172,8 @@ class Run:
         if "validation" in splits:  # as they chose the epoch, to the last bit
             results["validation"] = progress.best["validation"]
         results["baseline"] = {name: evaluation.baseline for name, evaluation in held_out.items()}
-        evaluators = Predictor(self.network, splits["train"]).evaluators.values()
-        if tuning := [
-            text for each in evaluators if each.tuned_statistics for text in each.describe_tuning()
-        ]:
+        evaluators = select_threshold_users(Predictor(self.network, splits["train"]).evaluators.values())
+        if tuning := [each.describe_threshold() for each in evaluators if each.tuned_statistics]:
             results["tuning"] = tuning
         shortfalls = find_shortfalls(results.get("validation", {}), results["baseline"].get("validation", {}))
         epochs = len(progress.history)

@@ -1,5 +1,4 @@
 import math
-from functools import cached_property
 from typing import TypeVar
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 from layers.runtime.objective import Objective
 from layers.tasks.forecast.spec import Forecast, QuantileForecast
 from layers.tasks.number.objective import errors
-from layers.tasks.quantiles.objective import pinball, stretched
+from layers.tasks.quantiles.objective import PinballObjective
 
 BOUND = 20.0
 """In spreads. A step further from the level counts as this far, so that one jump cannot decide a loss."""
@@ -75,18 +74,13 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return torch.maximum(values * spread + level + sum(anchor), self.statistics["floor"])
 
 
-class QuantileForecastObjective(ForecastObjective[QuantileForecast], of=QuantileForecast):
+class QuantileForecastObjective(
+    PinballObjective[QuantileForecast], ForecastObjective[QuantileForecast], of=QuantileForecast
+):
     """Predictions are `(windows, horizon, levels)`."""
 
-    @cached_property
-    def _levels(self) -> Tensor:
-        return self.statistics["floor"].new_tensor(self.task.levels)
-
     def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
-        return pinball(values, wanted, self._levels)
+        return self.compute_pinball(values, wanted)
 
     def scaled_predictions(self, y: Tensor) -> Tensor:
-        return stretched(self.loss_input(y), self.statistics["stretch"], self.task.median_index)
-
-    def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
-        return [predicted, predicted[..., self.task.median_index]]
+        return self.stretch(self.loss_input(y), self.statistics["stretch"])

@@ -12,7 +12,7 @@ from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 from layers.tasks.base import OnnxOutput, Task
 from layers.tasks.forecast.window.spec import HISTORY
-from layers.tasks.quantiles.spec import WithLevels, stretched_in_onnx
+from layers.tasks.quantiles.spec import QuantileTask
 
 if TYPE_CHECKING:
     from layers.wiring import Site
@@ -98,27 +98,21 @@ class Forecast(Task, name="forecast"):
         return graph.node("Max", values, graph.constant(floor, "float64"))
 
 
-class QuantileForecast(WithLevels, Forecast, name="forecast_quantiles", learns="forecast"):
+class QuantileForecast(QuantileTask, Forecast, name="forecast_quantiles", learns="forecast"):
     """Several quantiles of each step. They are sorted, so that they never cross."""
-
-    losses = {"quantile": ("levels",)}
-    onnx_outputs = ("quantiles", "value")
 
     @property
     def value_shape(self) -> tuple[int, ...]:
         return *self.target.shape, len(self.levels)
 
     def statistics(self) -> dict[str, Param]:
-        """`stretch` is the factor on each quantile's distance from the median."""
-        return super().statistics() | {"stretch": Param((len(self.levels),), 1.0, "precomputed")}
+        return super().statistics() | {"stretch": self.stretch_param}
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        stretched = stretched_in_onnx(
-            graph, self.own_values(graph, y), statistics["stretch"], self.median_index
-        )
+        stretched = self.stretch_in_onnx(graph, self.own_values(graph, y), statistics["stretch"])
         quantiles = self.in_own_units(graph, stretched, y, statistics["floor"])
         median = graph.node("Gather", quantiles, self.median_index, axis=-1)
-        meaning = f"the quantiles at {', '.join(map(str, self.levels))} of each step, in the target's units"
+        meaning = f"the quantiles at {self.levels_text} of each step, in the target's units"
         return [
             OnnxOutput(quantiles, "float64", self.value_shape, meaning),
             OnnxOutput(median, "float64", self.target.shape, "the median of each step"),

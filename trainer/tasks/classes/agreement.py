@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from trainer.tasks.classes.evaluator import ClassEvaluator
 
 
-def agreed_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold: bool) -> Classes:
+def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold: bool) -> Classes:
     """A task that decides as all the models do. A threshold that the user gives replaces their own rules."""
     task = evaluators[0].task
     rules = sorted({_describe_rule(each) for each in evaluators})

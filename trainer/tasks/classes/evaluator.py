@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -13,15 +13,16 @@ from trainer.figures.blocks import Block, TextTable
 from trainer.scores.classification import Accuracy, BalancedAccuracy, LogLoss, MacroF1
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
-from trainer.tasks.base import Evaluator, PredictionColumn
-from trainer.tasks.classes.agreement import agreed_task
+from trainer.tasks.base import PredictionColumn
+from trainer.tasks.classes.agreement import agree_on_task
 from trainer.tasks.classes.encoder import RARE_SHARE
 from trainer.tasks.classes.spans import SpanF1, span_notation
 from trainer.tasks.classes.thresholds import best_threshold
+from trainer.tasks.evaluator_abilities import ReconcilesRules, UsesThreshold, WeightedBatches
 from trainer.tasks.result import EvaluationResult
 
 
-class ClassEvaluator(Evaluator[Classes], of=Classes):
+class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classes):
     @cached_property
     def positive(self) -> int | None:
         return self.task.positive(self.statistics["prior"].tolist())
@@ -55,33 +56,31 @@ class ClassEvaluator(Evaluator[Classes], of=Classes):
             scores[:, self.positive] = np.where(values[:, self.positive] >= threshold, np.inf, -np.inf)
         return np.asarray(scores.argmax(1))
 
-    def merge(self, others: Sequence[Self], *, has_given_threshold: bool) -> Self:
-        merged = super().merge(others, has_given_threshold=has_given_threshold)
-        merged.task = agreed_task([self, *others], has_given_threshold=has_given_threshold)
-        return merged
+    def reconcile(self, others: Sequence[Self], *, has_given_threshold: bool) -> Classes:
+        return agree_on_task([self, *others], has_given_threshold=has_given_threshold)
 
     @property
     def tuned_statistics(self) -> Sequence[str]:
         return ["threshold"] if isinstance(self.task.decision.threshold, str) else []
 
-    def describe_tuning(self) -> Iterator[str]:
-        if (threshold := self.statistics.get("threshold")) is not None:
-            label = self.task.target.labels[self.positive or 0]
-            yield f"`{self.name}` is `{label}` from a threshold of {float(threshold):.3g} on"
+    def describe_threshold(self) -> str:
+        label, threshold = self.task.target.labels[self.positive or 0], float(self.statistics["threshold"])
+        return f"`{self.name}` is `{label}` from a threshold of {threshold:.3g} on"
 
-    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        if not isinstance(metric := self.task.decision.threshold, str):
-            return {}
+    def tune(self, batches: WeightedBatches) -> dict[str, Array]:
         parts = [
-            (each.values[:, self.positive], each.actual == self.positive, weights[each.owners])
-            for each, weights in batches
+            (batch.values[:, self.positive], batch.actual == self.positive, weights[batch.owners])
+            for batch, weights in batches
         ]
-        return {"threshold": np.array(best_threshold(metric, *map(np.concatenate, zip(*parts, strict=True))))}
+        chances, is_positive, weights = map(np.concatenate, zip(*parts, strict=True))
+        metric = str(self.task.decision.threshold)
+        return {"threshold": np.array(best_threshold(metric, chances, is_positive, weights))}
 
-    def check_threshold(self) -> None:
+    def use_threshold(self, threshold: float) -> None:
         if self.positive is None:
             problem = f"`{self.name}` has {self.task.width} classes, and none is `positive`"
             raise InputError(problem, fix="train with `positive` on its head", place="--threshold")
+        super().use_threshold(threshold)
 
     def baseline(self, constant: Predictions) -> Predictions:
         return replace(constant, answers=constant.values.argmax(1))

@@ -5,18 +5,16 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
 from layers.tasks.forecast.spec import Forecast, QuantileForecast
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError
-from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.base import Evaluator
 from trainer.tasks.forecast.metrics import ScaledError, SymmetricPercentageError, scaled_errors
 from trainer.tasks.forecast.report import forecast_blocks
-from trainer.tasks.quantiles.calibration import choose_stretch
-from trainer.tasks.quantiles.evaluator import Coverage, Pinball, quantile_name
+from trainer.tasks.quantiles.evaluator import PinballEvaluator
 from trainer.tasks.result import EvaluationResult
 
 F = TypeVar("F", bound=Forecast)
@@ -32,9 +30,6 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         return [batch.by_number()]
-
-    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        return [_list_column(self.name, self.answers(values))]
 
     def rounding_scale(self, values: Array) -> Array:
         """Give the largest absolute value that is predicted for each window, or 1 if all are 0."""
@@ -66,45 +61,16 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
         return forecast_blocks(result, interval=None)
 
 
-class QuantileForecastEvaluator(ForecastEvaluator[QuantileForecast], of=QuantileForecast):
+class QuantileForecastEvaluator(
+    PinballEvaluator[QuantileForecast], ForecastEvaluator[QuantileForecast], of=QuantileForecast
+):
     """Scores and shows a forecast with several quantiles for each step of the horizon."""
 
-    tunes_on_training_rows = False
-
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
-        return [Pinball(self.task.levels), Coverage(), *super().metrics(labels, samples)]
-
-    def answers(self, values: Array) -> Array:
-        return values[..., self.task.median_index]
-
-    @property
-    def tuned_statistics(self) -> Sequence[str]:
-        return ["stretch"]
-
-    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        values, actual = map(
-            np.concatenate, zip(*((each.values, each.actual) for each, _ in batches), strict=True)
-        )
-        is_filled = ~np.isnan(actual)
-        values, actual = values[is_filled], actual[is_filled]
-        median = self.answers(values)
-        offsets = (values - median[:, None]) / self.statistics["stretch"]
-        return {"stretch": choose_stretch(self.task.levels, offsets, actual - median, np.ones(len(actual)))}
-
-    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        quantiles = [
-            _list_column(quantile_name(self.name, level), values[..., index])
-            for index, level in enumerate(self.task.levels)
-        ]
-        return [*super().columns(values, actual), *quantiles]
+        return [*self.quantile_metrics, *super().metrics(labels, samples)]
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         return super().details(batch) | {"low": batch.values[..., 0], "high": batch.values[..., -1]}
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        low, *_, high = self.task.levels
-        return forecast_blocks(result, interval=f"{100 * low:.6g}% to {100 * high:.6g}%")
-
-
-def _list_column(name: str, values: Array) -> PredictionColumn:
-    return PredictionColumn(pl.Series(name, np.ascontiguousarray(values)).arr.to_list())
+        return forecast_blocks(result, interval=" to ".join(self.outer_levels))

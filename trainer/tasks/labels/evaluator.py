@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -10,13 +10,14 @@ from trainer.figures.blocks import Block
 from trainer.scores.classification import Accuracy, MacroF1, MicroF1
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AveragePrecision
-from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.base import PredictionColumn
 from trainer.tasks.classes.evaluator import probability_columns
+from trainer.tasks.evaluator_abilities import UsesThreshold, WeightedBatches
 from trainer.tasks.labels.thresholds import choose_thresholds
 from trainer.tasks.result import EvaluationResult
 
 
-class LabelsEvaluator(Evaluator[Labels], of=Labels):
+class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [
             MicroF1(len(labels)),
@@ -29,21 +30,15 @@ class LabelsEvaluator(Evaluator[Labels], of=Labels):
         is_chosen: Array = values >= self.statistics["threshold"]
         return is_chosen
 
-    def comparable_answers(self, values: Array, actual: Array) -> Array:
-        """Labels that training never saw are never chosen."""
-        return np.pad(self.answers(values), [(0, 0), (0, actual.shape[1] - values.shape[1])])
-
     @property
     def tuned_statistics(self) -> Sequence[str]:
         return [] if isinstance(self.task.decision.threshold, int | float) else ["threshold"]
 
-    def describe_tuning(self) -> Iterator[str]:
+    def describe_threshold(self) -> str:
         thresholds = self.statistics["threshold"]
-        yield f"the labels of `{self.name}` have thresholds from {thresholds.min():.3g} to {thresholds.max():.3g}"
+        return f"the labels of `{self.name}` have thresholds from {thresholds.min():.3g} to {thresholds.max():.3g}"
 
-    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        if not self.tuned_statistics:
-            return {}
+    def tune(self, batches: WeightedBatches) -> dict[str, Array]:
         return {"threshold": choose_thresholds(batches, self.task.width)}
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:

@@ -10,7 +10,8 @@ from trainer.data.rows import Array, Split, values_of
 from trainer.figures.blocks import Block, TextTable
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions
-from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.base import PredictionColumn
+from trainer.tasks.evaluator_abilities import PaintsMistakes
 from trainer.tasks.mask import overlays
 from trainer.tasks.mask.files import as_png
 from trainer.tasks.mask.metrics import (
@@ -27,7 +28,7 @@ from trainer.tasks.result import EvaluationResult
 WEAKEST_SHOWN = 3
 
 
-class MaskEvaluator(Evaluator[Mask], of=Mask):
+class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
     @cached_property
     def _counter(self) -> PixelCounter:
         return PixelCounter()
@@ -71,10 +72,10 @@ class MaskEvaluator(Evaluator[Mask], of=Mask):
     def baseline_text(self, values: Array) -> str:
         return f"the commonest class in training, {self.task.target.labels[self._commonest]}, at every pixel"
 
-    def overlay_caption(self, labels: Sequence[str]) -> str:
+    def describe_painting(self, labels: Sequence[str]) -> str:
         return overlays.caption(labels, self._commonest)
 
-    def overlaid(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
+    def paint_mistake(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
         return overlays.side_by_side(picture, full_size_masks(batch, entry), self._commonest)
 
     def advice(self, result: EvaluationResult) -> TextTable:

@@ -10,7 +10,7 @@ from trainer.figures.blocks import Block
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
-from trainer.tasks.base import Evaluator, Suggestion
+from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
 from trainer.tasks.number.report import regression_blocks
 from trainer.tasks.number.skew import suits_logarithm
 from trainer.tasks.result import EvaluationResult
@@ -23,7 +23,7 @@ class NegativeTarget(NamedTuple):
     place: str
 
 
-class RegressionEvaluator(Evaluator[R], of=Regression):
+class RegressionEvaluator(SuggestsOptions[R], of=Regression):
     """Scores and shows a target that is a number, in the user's units."""
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -35,7 +35,7 @@ class RegressionEvaluator(Evaluator[R], of=Regression):
             fix = "correct it, or remove `transform` from the head"
             raise InputError(problem, fix=fix, place=negative.place)
 
-    def suggestions(self, splits: Mapping[str, Split]) -> list[Suggestion]:
+    def suggest_options(self, splits: Mapping[str, Split]) -> list[Suggestion]:
         task = self.task
         if task.transform or not task.takes_transform or task.target.shape:
             return []

@@ -1,23 +1,26 @@
 """Scoring, tuning and showing the predicted quantiles of a number."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
-from layers.tasks.quantiles.spec import QuantileRegression
+from layers.tasks.quantiles.spec import QuantileRegression, QuantileTask
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import MeanMetric, Metric, Predictions
 from trainer.tasks.base import PredictionColumn
+from trainer.tasks.evaluator_abilities import TunesStatistics, WeightedBatches
 from trainer.tasks.number.evaluator import RegressionEvaluator
 from trainer.tasks.quantiles.calibration import choose_stretch
 from trainer.tasks.result import EvaluationResult
 from trainer.tasks.share_charts import draw_calibration
 
 POINTS = 300
+
+Q = TypeVar("Q", bound=QuantileTask)
 
 
 class Pinball(MeanMetric, name="pinball", higher_is_better=False):
@@ -44,27 +47,34 @@ class Coverage(MeanMetric, name="coverage", higher_is_better=None):
         return np.where(np.isnan(low + batch.actual), np.nan, (low <= batch.actual) & (batch.actual <= high))
 
 
-def quantile_name(target: str, level: float) -> str:
-    return f"{target}_q{100 * level:.6g}"
-
-
-class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegression):
-    """Scores and shows several quantiles of one number. The median is the answer."""
+class PinballEvaluator(TunesStatistics[Q]):
+    """What the evaluators of all tasks that predict quantiles share. The quantiles lie along the last axis."""
 
     tunes_on_training_rows = False
 
-    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
-        return [Pinball(self.task.levels), Coverage(), *super().metrics(labels, samples)]
+    @property
+    def quantile_metrics(self) -> list[Metric]:
+        """New metrics that score the quantiles themselves, and not only their median."""
+        return [Pinball(self.task.levels), Coverage()]
+
+    @property
+    def outer_levels(self) -> tuple[str, str]:
+        """The lowest level and the highest, as percentages such as `10%`."""
+        return f"{_format_percent(self.task.levels[0])}%", f"{_format_percent(self.task.levels[-1])}%"
 
     def answers(self, values: Array) -> Array:
-        return values[:, self.task.median_index]
+        return values[..., self.task.median_index]
 
     @property
     def tuned_statistics(self) -> Sequence[str]:
         return ["stretch"]
 
-    def tune(self, batches: Iterable[tuple[Predictions, Array]]) -> dict[str, Array]:
-        parts = [(batch.values, batch.actual, weights[batch.owners]) for batch, weights in batches]
+    def tune(self, batches: WeightedBatches) -> dict[str, Array]:
+        parts = [
+            (part.values, part.actual, weights[part.owners])
+            for batch, weights in batches
+            for part in self.observations(batch)
+        ]
         values, actual, weights = map(np.concatenate, zip(*parts, strict=True))
         if self.task.transform == "log":
             values, actual = np.log1p(values), np.log1p(actual)
@@ -74,10 +84,23 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         quantiles = [
-            PredictionColumn(pl.Series(quantile_name(self.name, level), column))
-            for level, column in zip(self.task.levels, values.T, strict=True)
+            PredictionColumn.of(f"{self.name}_q{_format_percent(level)}", values[..., index])
+            for index, level in enumerate(self.task.levels)
         ]
         return [*super().columns(values, actual), *quantiles]
+
+
+def _format_percent(level: float) -> str:
+    return f"{100 * level:.6g}"
+
+
+class QuantileEvaluator(
+    PinballEvaluator[QuantileRegression], RegressionEvaluator[QuantileRegression], of=QuantileRegression
+):
+    """Scores and shows several quantiles of one number. The median is the answer."""
+
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        return [*self.quantile_metrics, *super().metrics(labels, samples)]
 
     def predicted_text(self, values: Array) -> str:
         return f"{super().predicted_text(values)} ({format_number(values[0])} to {format_number(values[-1])})"
@@ -99,7 +122,7 @@ class QuantileEvaluator(RegressionEvaluator[QuantileRegression], of=QuantileRegr
     def _intervals(self, actual: Array, quantiles: Array) -> Chart:
         shown = np.random.default_rng(0).permutation(len(actual))[:POINTS]
         median, actual, quantiles = self.answers(quantiles)[shown], actual[shown], quantiles[shown]
-        low, high = (f"{100 * self.task.levels[end]:.6g}%" for end in (0, -1))
+        low, high = self.outer_levels
         traces = [
             Trace("cloud", median, actual, "actual"),
             Trace("cloud", median, quantiles[:, 0], f"{low} quantile", 1),

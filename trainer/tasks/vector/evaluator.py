@@ -1,14 +1,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from layers.tasks.vector.spec import VectorRegression
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, TextTable
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Predictions
-from trainer.tasks.base import PredictionColumn
 from trainer.tasks.number.evaluator import RegressionEvaluator
 from trainer.tasks.number.report import regression_blocks
 from trainer.tasks.result import EvaluationResult
@@ -18,9 +16,6 @@ POSITIONS_SHOWN = 50
 
 class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression):
     """Scores and shows a target that is several numbers for each sample."""
-
-    def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        return [PredictionColumn(pl.Series(self.name, values).arr.to_list())]
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         shown = self._positions
