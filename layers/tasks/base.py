@@ -25,9 +25,11 @@ class Decision:
     """How a head turns its probabilities into an answer."""
 
     threshold: float | str | None = None
-    """A probability, or the metric for which one is chosen on validation rows."""
+    """The probability from which a label is given, or the name of a metric for which to choose that probability."""
     positive: str | None = None
+    """The label of the class that the threshold is for. Of two classes, the rarer is the default."""
     calibrate: bool = True
+    """Whether to take the effect of class weights out of the predicted probabilities."""
 
     @property
     def starting_threshold(self) -> float:
@@ -36,32 +38,37 @@ class Decision:
 
 
 class OnnxOutput(NamedTuple):
+    """One output of an exported model: the name of its value in the ONNX graph, and its description for users."""
+
     value: str
     dtype: str
     shape: Sequence[int]
-    """Of one sample, or of one step."""
+    """The output's shape for one sample, or for one step if the target has a value for each."""
     meaning: str
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A target as one head learns it. Passing `name=` to a subclass registers it."""
+    """How a head learns a target: its size, losses, statistics and exports. Passing `name=` to a subclass registers
+    it."""
 
     name: ClassVar[str]
     learns: ClassVar[str]
-    """The `Target.task` of the targets that it can learn. By default its own name."""
+    """The kind of target, as in `Target.task`, that this task can learn. By default the task's own name."""
     noun: ClassVar[str]
-    """What such a target is, for messages."""
+    """What messages call a target of this task, such as "a category"."""
     losses: ClassVar[Mapping[str, Sequence[str]]]
     """The types of loss that choose this task, the default first, each with the options that it takes."""
     other_type: ClassVar[str | None] = None
-    """The entry of `data.types` that someone who asks for an unsuitable loss is likely to want."""
+    """The column type to suggest under `data.types` when a user asks for a loss that does not suit this task."""
     takes_transform: ClassVar[bool] = False
+    """Whether the head's option `transform` applies to this task."""
     takes_threshold: ClassVar[bool] = False
+    """Whether the head's options `threshold` and `positive` apply to this task."""
     takes_softmax: ClassVar[bool] = False
-    """Its output may read probabilities, which reach the task as their logarithms."""
+    """Whether a network may end in a softmax for this task. The task then gets the logarithms of the probabilities."""
     onnx_outputs: ClassVar[Sequence[str]]
-    """What follows `TARGET.` in the names of its ONNX outputs. The first holds what `predict` computes."""
+    """The names of the task's exported outputs, each of which follows `TARGET.`. The first holds the predictions."""
 
     target: Target
     loss: "Loss"
@@ -80,7 +87,7 @@ class Task(ABC):
         """How many values the network gives for each sample or step."""
 
     def output_shapes(self) -> list[Shape]:
-        """The shapes in which a network may give those values for a sample."""
+        """List the shapes in which a network may give the task's `width` values for one sample."""
         return [(self.width,)]
 
     def check_output(self, name: str, shape: Shape) -> None:
@@ -92,13 +99,14 @@ class Task(ABC):
             raise InputError(f"`{name}` needs {self.width} values", fix="use `head`, which sizes itself")
 
     def head_layers(self, name: str, x: Shape) -> list[Layer]:
-        """What a `head` puts between its input and its output. One of the layers has weights."""
+        """List the layers of a `head` that reads the shape `x` and predicts the target `name`. One of them has
+        weights."""
         return [Dense(units=self.width)]
 
     def connect(self, site: "Site", source: Node) -> Node:
-        """Give the node that the loss reads, from the one that predicts the target.
+        """Give the node that the loss reads, given the node `source` that predicts the target.
 
-        A task may add layers here, or note in `site.draft.mistakes` that an earlier layer does not suit it.
+        A task may add layers here, or note in `site.draft.mistakes` that an earlier layer does not suit the task.
         """
         return source
 
@@ -107,7 +115,7 @@ class Task(ABC):
 
     @abstractmethod
     def statistics(self) -> dict[str, Param]:
-        """What is precomputed from the training targets, and stored with the weights."""
+        """Declare the values that are computed from the training targets and stored with the weights, by name."""
 
     @abstractmethod
     def to_onnx(self, graph: OnnxBuilder, y: str, *inputs: Any, **_: Any) -> Sequence[OnnxOutput]:
@@ -117,5 +125,5 @@ class Task(ABC):
         """
 
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:
-        """From `(..., members, width)` to the values of the whole ensemble."""
+        """Write the ONNX nodes that average an ensemble's members, from `(..., members, width)` to `(..., width)`."""
         return graph.node("ReduceMean", members, axes=[-2], keepdims=0)

@@ -20,7 +20,10 @@ def record(recorder: Recorder[Any], objective: ClassesObjective, buffers: LossBu
 def cross_entropy(
     y: Array, dy: Array, target: Array, shares: Array, total: Array, weights: Array, smoothing: Any
 ) -> None:
-    """`-sum(q * log(softmax(y)))`, where `q` is the smoothed target times each class's weight."""
+    """Add the loss `-sum(q * log(softmax(y)))` to `total`, and write its gradient to `dy`.
+
+    `q` is the smoothed target times each class's weight.
+    """
     rows, members, classes = y.shape
     even = smoothing / f32(classes)
     even_mass = even * weights.sum()

@@ -11,7 +11,7 @@ from layers.tasks.classes.spec import Classes
 
 
 class ClassesObjective(Objective[Classes], of=Classes):
-    """Targets are class indices, and predictions `(entries, classes)` of probabilities."""
+    """The cross-entropy loss. Targets are class indices, and predictions are `(entries, classes)` of probabilities."""
 
     _counts: Tensor | float = 0.0
 
@@ -21,7 +21,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
             task.options.class_weights or task.decision.threshold is not None
         )
         self._prior: list[float] = statistics["prior"].tolist() if needs_prior else []
-        """Read at once, since a traced program cannot read a tensor."""
+        """Each class's share in training, as plain numbers, since a traced program cannot read a tensor."""
         weights = task.class_weights(self._prior) if self._prior else None
         self.class_weights = None if weights is None else statistics["prior"].new_tensor(weights)
         self._divided_out = self.class_weights if self._prior and task.divided_out(self._prior) else None
@@ -38,7 +38,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return logits if self._divided_out is None else logits + self._divided_out.log()
 
     def can_learn(self, target: Tensor) -> Tensor:
-        """A label that training never saw comes after the known ones."""
+        """Mark the entries whose class training saw. Other classes have codes above the known ones."""
         return target < self.task.width
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
@@ -50,7 +50,8 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return None if self.class_weights is None else self.class_weights[target]
 
     def predict(self, y: Tensor) -> Tensor:
-        return (y.double() if self._divided_out is None else y.double() - self._divided_out.log()).softmax(1)
+        logits = y.double() if self._divided_out is None else y.double() - self._divided_out.log()
+        return logits.softmax(1)
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
         scores = predicted if self._divided_out is None else predicted * self._divided_out
@@ -62,5 +63,5 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return [predicted, scores.argmax(1)]
 
     def average(self, members: Tensor) -> Tensor:
-        """The logarithm of the members' mean probability."""
+        """Average an ensemble's members as probabilities, and give the logarithms of the mean."""
         return members.log_softmax(-1).logsumexp(-2) - math.log(members.shape[-2])

@@ -24,6 +24,6 @@ ClassWeights = Annotated[
 
 class ClassLossOptions(LossExtension):
     class_weights: ClassWeights | None = None
-    """`balanced`, which weighs each class by its inverse frequency, or `{LABEL: weight}`."""
+    """The weight of each class in the loss: `{LABEL: weight}`, or `balanced` for the inverse of its frequency."""
     label_smoothing: Rate = 0.0
     """The share of the target that is spread evenly over all classes."""

@@ -10,7 +10,7 @@ from layers.tasks.classes.base import SMALLEST_PRIOR, LogitTask
 
 
 class Classes(LogitTask, name="classes"):
-    """One class out of several. The network gives a logit for each."""
+    """The task of choosing one class out of several. The network gives a logit for each class."""
 
     noun = "a category"
     losses: ClassVar[Mapping[str, Sequence[str]]] = {"cross_entropy": ("class_weights", "label_smoothing")}
@@ -35,7 +35,10 @@ class Classes(LogitTask, name="classes"):
 
     @property
     def _named_positive(self) -> int | None:
-        """YAML reads `True` as a truth value, which loses its letter case."""
+        """The index of the class that the option `positive` names, if there is such a class.
+
+        YAML reads `True` as a truth value and so loses its letter case, which is why other cases are tried.
+        """
         labels, wanted = self.target.labels, str(self.decision.positive)
         spellings = [wanted]
         if wanted in ("true", "false"):
@@ -43,19 +46,23 @@ class Classes(LogitTask, name="classes"):
         return next((labels.index(each) for each in spellings if each in labels), None)
 
     def positive(self, prior: Sequence[float]) -> int | None:
-        """The class that is looked for: the named one, or else the rarer of two."""
+        """Give the index of the class that is looked for: the one that the head names, or else the rarer of two."""
         if self.decision.positive is not None:
             return self._named_positive
         return int(prior[1] <= prior[0]) if len(prior) == 2 else None
 
     def class_weights(self, prior: Sequence[float]) -> list[float] | None:
+        """Give each class's weight in the loss, or `None` without class weights. `prior` holds each class's share."""
         weights = self.options.class_weights
         if isinstance(weights, dict):
             return [weights.get(label, 1.0) for label in self.target.labels]
         return None if weights is None else [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]
 
     def divided_out(self, prior: Sequence[float]) -> list[float] | None:
-        """A weighted loss teaches each probability times its weight. These weights are taken out again."""
+        """Give the class weights by which calibration divides the probabilities, or `None` if it does not.
+
+        A weighted loss teaches a network each probability times its class's weight, which this division undoes.
+        """
         return self.class_weights(prior) if self.can_calibrate and self.decision.calibrate else None
 
     def statistics(self) -> dict[str, Param]:

@@ -20,18 +20,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class ForecastTarget(Target):
+    """A target that is the next steps of one of the series in the input `history`."""
+
     position: int
-    """Which of the series in the input `history` it continues."""
+    """The index, among the series in the input `history`, of the series that this target continues."""
     series: int
-    """How many series that input has."""
+    """How many series the input `history` holds."""
     is_anchored: bool
-    """Whether `history` has remainders, so that its level is measured from an anchor."""
+    """Whether the input `history` also holds what float32 rounds off, so that levels are measured from an anchor."""
 
 
 class Forecast(Task, name="forecast"):
-    """The next steps of a series. The network gives them in spreads from the level of its window.
+    """The task of predicting the next steps of a series, each as `(value - level) / spread` of its window's
+    history.
 
-    The levels, the spreads and any anchors of all the targets follow those values, to scale them back.
+    The head appends the levels, the spreads and any anchors of all the targets to those values, so that they can be
+    scaled back.
     """
 
     noun = "a forecast"
@@ -42,16 +46,17 @@ class Forecast(Task, name="forecast"):
 
     @property
     def value_shape(self) -> tuple[int, ...]:
-        """Of all that is predicted for a window."""
+        """The shape of all that is predicted for one window."""
         return self.target.shape
 
     @property
     def own_width(self) -> int:
+        """How many values the network predicts for a window, without the levels and spreads that the head appends."""
         return math.prod(self.value_shape)
 
     @property
     def scale_places(self) -> range:
-        """Where this target's level, its spread and any anchor lie among the network's values."""
+        """The indices of this target's level, its spread and any anchor among the head's values."""
         return range(self.own_width + self.target.position, self.width, self.target.series)
 
     @property
@@ -73,16 +78,17 @@ class Forecast(Task, name="forecast"):
         return site.add(Concat(), source, site.draft.nodes[f"{HISTORY}.statistics"], part="with_scale")
 
     def statistics(self) -> dict[str, Param]:
-        """`floor` is 0 for a target that is often 0 and never less, such as sales."""
+        """Declare `floor`, the lowest possible forecast. It is 0 for a target that is often 0 and never less, such
+        as sales."""
         return {"floor": Param((), -math.inf, "precomputed", double=True)}
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        values = self.in_own_units(graph, self.own_values(graph, y), y, statistics["floor"])
+        values = self.in_own_units(graph, self.slice_own_values(graph, y), y, statistics["floor"])
         return [
             OnnxOutput(values, "float64", self.value_shape, "each step of the horizon, in the target's units")
         ]
 
-    def own_values(self, graph: OnnxBuilder, y: str) -> str:
+    def slice_own_values(self, graph: OnnxBuilder, y: str) -> str:
         return graph.reshape(graph.node("Slice", y, [0], [self.own_width], [1]), 1, *self.value_shape)
 
     def in_own_units(self, graph: OnnxBuilder, values: str, y: str, floor: Array) -> str:
@@ -99,7 +105,7 @@ class Forecast(Task, name="forecast"):
 
 
 class QuantileForecast(QuantileTask, Forecast, name="forecast_quantiles", learns="forecast"):
-    """Several quantiles of each step. They are sorted, so that they never cross."""
+    """The task of predicting several quantiles of each step of a series. They are sorted, so that they never cross."""
 
     @property
     def value_shape(self) -> tuple[int, ...]:
@@ -109,7 +115,7 @@ class QuantileForecast(QuantileTask, Forecast, name="forecast_quantiles", learns
         return super().statistics() | {"stretch": self.stretch_param}
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        stretched = self.stretch_in_onnx(graph, self.own_values(graph, y), statistics["stretch"])
+        stretched = self.stretch_in_onnx(graph, self.slice_own_values(graph, y), statistics["stretch"])
         quantiles = self.in_own_units(graph, stretched, y, statistics["floor"])
         median = graph.node("Gather", quantiles, self.median_index, axis=-1)
         meaning = f"the quantiles at {self.levels_text} of each step, in the target's units"

@@ -10,7 +10,7 @@ from layers.tasks.labels.spec import Labels
 
 
 class LabelsObjective(Objective[Labels], of=Labels):
-    """Targets are `(entries, labels)` of truth values, and predictions the same of probabilities.
+    """Binary cross-entropy. Targets are truth values and predictions are probabilities, both `(entries, labels)`.
 
     Labels that training never saw come in further columns of the target, and stay out of the loss.
     """

@@ -8,7 +8,7 @@ from layers.tasks.classes.base import LogitTask
 
 
 class Labels(LogitTask, name="labels"):
-    """Any number of classes. The network gives a logit for each, and a label is chosen from its threshold on."""
+    """The task of choosing any number of labels. A label is chosen when its probability reaches its threshold."""
 
     noun = "a set of labels"
     losses = {"binary_cross_entropy": ("label_smoothing",)}

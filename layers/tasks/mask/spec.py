@@ -15,7 +15,7 @@ IGNORED = 255
 
 
 class Mask(Classes, name="mask"):
-    """A class for each pixel. The network gives `(classes, height, width)` of logits."""
+    """The task of choosing a class for each pixel. The network gives `(classes, height, width)` of logits."""
 
     noun = "a mask"
     losses = {

@@ -3,4 +3,4 @@ from layers.tasks.next_token.spec import NextToken
 
 
 class NextTokenObjective(ClassesObjective, of=NextToken):
-    """The loss is in nats for each token."""
+    """Cross-entropy for the next token, in nats for each token."""

@@ -11,7 +11,7 @@ LOOK_BACK = "use `causal: true` on attention, `padding: causal` on conv1d, a one
 
 
 class NextToken(Classes, name="next_token"):
-    """At each step of a text, the token that follows. The network gives a logit for each of the vocabulary."""
+    """The task of predicting the next token at each step of a text. The network gives a logit for each known token."""
 
     noun = "the next token"
     other_type = None

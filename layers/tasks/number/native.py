@@ -26,9 +26,10 @@ def record_errors(
     levels: Sequence[float] = (0.5,),
     skips_gaps: bool = False,
 ) -> None:
-    """`scale` turns the target into the network's units, with NaN where it is missing.
+    """Record the native steps of a regression loss and its gradient.
 
-    A row's loss is the mean over all its values or, with `skips_gaps`, over those that are not missing.
+    `scale` turns the target into the network's units, with NaN where it is missing. A row's loss is the mean over
+    all its values or, with `skips_gaps`, over the values that are not missing.
     """
     target = torch.from_numpy(buffers.target)
     wanted = torch.zeros(len(target), target[0].numel())
@@ -54,7 +55,10 @@ def errors(
     levels: Array,
     skips_gaps: bool,
 ) -> None:
-    """Each wanted value has an output for each of the levels."""
+    """Add a regression loss of this `kind` to `total`, and write its gradient to `dy`.
+
+    For each wanted value, `y` has an output for each of the `levels`.
+    """
     rows, members, _ = y.shape
     dy[:] = 0
     for row in range(rows):

@@ -7,4 +7,4 @@ from layers.tasks.loss import LossExtension
 
 class HuberOptions(LossExtension):
     delta: PositiveFloat = 1.0
-    """Where `huber` turns from squared to absolute error."""
+    """The error at which the loss `huber` turns from squared to absolute."""

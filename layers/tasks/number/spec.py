@@ -7,9 +7,10 @@ from layers.tasks.base import OnnxOutput, Task
 
 
 class Regression(Task, name="number"):
-    """One number. The network gives it in standard deviations from the training mean.
+    """The task of predicting one number. The network gives the number in standard deviations from the training
+    mean.
 
-    With `transform: log`, those are the mean and the deviation of `log(1 + y)`.
+    With `transform: log`, the mean and the deviation are those of `log(1 + y)`.
     """
 
     noun = "a number"
@@ -34,6 +35,7 @@ class Regression(Task, name="number"):
         return [OnnxOutput(self.in_own_units(graph, y, **statistics), "float64", self.target.shape, meaning)]
 
     def in_own_units(self, graph: OnnxBuilder, y: str, mean: Array, deviation: Array, **_: Array) -> str:
+        """Write the ONNX nodes that turn the network's values into float64 in the target's own units."""
         y = graph.node("Mul", graph.cast(y, "float64"), graph.constant(deviation, "float64"))
         y = graph.node("Add", y, graph.constant(mean, "float64"))
         if self.transform != "log":

@@ -15,7 +15,7 @@ class QuantileOptions(LossExtension):
     levels: Annotated[OneOrMore[Annotated[float, Field(gt=0, lt=1)]], DEFINES_PROBLEM] = Field(
         default=[0.1, 0.5, 0.9], min_length=1, max_length=MAX_LEVELS
     )
-    """The quantiles that `quantile` predicts. The median is always among them."""
+    """The levels of the quantiles that the loss `quantile` learns. The median is always added."""
 
     @field_validator("levels")
     @classmethod

@@ -8,11 +8,14 @@ from layers.tasks.base import OnnxOutput
 from layers.tasks.number.spec import Regression
 
 BOUND = 20.0
-"""In deviations. A value further out counts as this far, so that one stray cell cannot decide a loss."""
+"""The most standard deviations that a value counts as from the mean, so that one stray cell cannot decide a loss."""
 
 
 class Reconstruction(Regression, name="reconstruction"):
-    """One of the network's own inputs, standardised for each feature or channel. Predictions stay so."""
+    """The task of giving back one of the network's own inputs, standardised for each feature or channel.
+
+    Predictions stay in the standardised units.
+    """
 
     noun = "a reconstruction of the input"
     other_type = None

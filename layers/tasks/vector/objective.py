@@ -5,7 +5,7 @@ from layers.tasks.vector.spec import VectorRegression
 
 
 class VectorObjective(RegressionObjective[VectorRegression], of=VectorRegression):
-    """A sample's loss is the mean over its numbers."""
+    """Regression losses on a vector, in which a sample's loss is the mean over its numbers."""
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
         return errors(self.task.loss, y, self.standardized(target).to(y.dtype)).mean(1)

@@ -2,7 +2,7 @@ from layers.tasks.number.spec import Regression
 
 
 class VectorRegression(Regression, name="vector"):
-    """Several numbers, each standardised by its own training mean and deviation."""
+    """The task of predicting several numbers, each standardised by its own training mean and deviation."""
 
     noun = "a vector of numbers"
     other_type = None

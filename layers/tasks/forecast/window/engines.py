@@ -14,8 +14,9 @@ from layers.tasks.forecast.window.spec import (
 )
 
 
-def _measured(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` less its level, with zeros for what is missing; then the level and the spread, `(batch, 1, features)`."""
+def _measure_window(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Give a window minus its level, with zeros for missing values; then its level and spread, each `(batch, 1,
+    features)`."""
     is_filled = ~x.isnan()
     count = is_filled.sum(1, keepdim=True).clamp(min=1)
     filled = torch.where(is_filled, x, 0)
@@ -27,18 +28,18 @@ def _measured(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @engine(WindowScale, "reference", "torch")
 def window_scale(call: Call[WindowScale], x: Tensor) -> Tensor:
-    centred, _, spread = _measured(x)
+    centred, _, spread = _measure_window(x)
     return centred / torch.where(spread > 0, spread, torch.inf)
 
 
 @engine(WindowStatistics, "reference", "torch")
 def window_statistics(call: Call[WindowStatistics], x: Tensor) -> Tensor:
-    return torch.cat(_measured(x)[1:], 2).flatten(1)
+    return torch.cat(_measure_window(x)[1:], 2).flatten(1)
 
 
 @engine(WindowAnchor, "reference", "torch")
 def window_anchor(call: Call[WindowAnchor], x: Tensor) -> Tensor:
-    _, level, spread = _measured(x[..., 0::2])
+    _, level, spread = _measure_window(x[..., 0::2])
     return torch.where(spread < BLURRED * level.abs(), level, 0).flatten(1)
 
 
@@ -50,11 +51,11 @@ def anchored_window(call: Call[AnchoredWindow], x: Tensor, anchors: Tensor) -> T
 
 @engine(JoinedWindow, "reference", "torch")
 def joined_window(call: Call[JoinedWindow], *inputs: Tensor) -> Tensor:
-    before, after = call.layer.steps(*call.node.input_shapes)
+    before, after = call.layer.count_steps(*call.node.input_shapes)
 
-    def placed(span: str, x: Tensor) -> Tensor:
+    def place_in_window(span: str, x: Tensor) -> Tensor:
         if span == "throughout":
             return x.unsqueeze(1).expand(-1, before + after, -1)
         return F.pad(x, (0, 0, 0, after) if span == "before" else (0, 0, before, 0))
 
-    return torch.cat(list(map(placed, call.layer.spans, inputs)), 2)
+    return torch.cat(list(map(place_in_window, call.layer.spans, inputs)), 2)

@@ -65,7 +65,7 @@ def subtract_anchors(x: Array, anchors: Array, y: Array) -> None:
 
 @kernel
 def measure(x: Array, statistics: Array) -> None:
-    """The level and the spread of each row's features."""
+    """Write the level and the spread of each window's features to `statistics`, `(rows, 2, features)`."""
     rows, steps, features = x.shape
     for row in range(rows):
         for feature in range(features):

@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 HISTORY: Final = "history"
 PAST: Final = "past"
 FUTURE: Final = "future"
-"""The inputs of a forecast: its targets up to the origin, other columns over the same steps, and what is known
-of the horizon."""
+"""The names of a forecast's inputs: `history` holds its targets up to the origin, `past` holds other columns over
+the same steps, and `future` holds what is known of the horizon."""
 ROUNDING = 1e-6
-"""A spread below this share of the level is float32's rounding, and counts as none."""
+"""A window's spread below this share of its level is only float32's rounding, and counts as no spread."""
 BLURRED = 1e-4
-"""With a spread below this share of the level, float32 has under a thousand values for a window."""
+"""A window whose spread is below this share of its level needs an anchor: float32 has under a thousand values for
+it."""
 
 
 class WindowScale(Layer, kind="window_scale"):
@@ -40,13 +41,13 @@ class WindowScale(Layer, kind="window_scale"):
         return fixed(sequence_shape(x))
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        level, spread = _level_and_spread(graph, x)
+        level, spread = _measure_window(graph, x)
         is_zero = graph.node("Or", graph.node("IsNaN", x), graph.node("Equal", spread, 0.0))
         return graph.node("Where", is_zero, 0.0, graph.node("Div", graph.node("Sub", x, level), spread))
 
 
 class WindowStatistics(Layer):
-    """What `window_scale` finds: the level of each feature, and then the spread of each."""
+    """The level of each feature of a window, and then the spread of each, as `window_scale` measures them."""
 
     type_name = "window_statistics"
 
@@ -54,13 +55,13 @@ class WindowStatistics(Layer):
         return (2 * sequence_shape(x)[1],)
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        return graph.node("Flatten", graph.node("Concat", *_level_and_spread(graph, x), axis=2))
+        return graph.node("Flatten", graph.node("Concat", *_measure_window(graph, x), axis=2))
 
 
 class WindowAnchor(Layer):
-    """For each value of a window with remainders, its level if float32 blurs the window, and otherwise 0.
+    """The anchor of each series in a window: its level if float32 is too coarse for the series, and otherwise 0.
 
-    The window's features come in pairs: a value in float32, and what that rounds off.
+    The window's features come in pairs: a value in float32, and the remainder that float32 rounds off.
     """
 
     type_name = "window_anchor"
@@ -69,13 +70,16 @@ class WindowAnchor(Layer):
         return (sequence_shape(x)[1] // 2,)
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        level, spread = _level_and_spread(graph, _split_pairs(graph, x)[0])
+        level, spread = _measure_window(graph, _split_pairs(graph, x)[0])
         is_blurred = graph.node("Less", spread, graph.node("Mul", graph.node("Abs", level), BLURRED))
         return graph.node("Flatten", graph.node("Where", is_blurred, level, 0.0))
 
 
 class AnchoredWindow(Layer):
-    """The values of a window as distances from their anchors, where those leave room for the remainders."""
+    """A window's values minus their anchors, plus the remainders that float32 rounded off.
+
+    A series whose anchor is 0 keeps its values as they are.
+    """
 
     type_name = "window_from_anchor"
     arity = (2, 2)
@@ -95,8 +99,8 @@ def _split_pairs(graph: OnnxBuilder, x: str) -> tuple[str, str]:
     return values, remainders
 
 
-def _level_and_spread(graph: OnnxBuilder, x: str) -> tuple[str, str]:
-    """Each is `(batch, 1, features)`."""
+def _measure_window(graph: OnnxBuilder, x: str) -> tuple[str, str]:
+    """Write the ONNX nodes for a window's level and its spread, each `(batch, 1, features)`."""
     is_missing = graph.node("IsNaN", x)
     count = graph.node("ReduceSum", graph.cast(graph.node("Not", is_missing), "float32"), [1])
 
@@ -117,34 +121,35 @@ def _level_and_spread(graph: OnnxBuilder, x: str) -> tuple[str, str]:
 class JoinedWindow(Layer):
     """All the inputs of a forecast side by side, over the steps of the history and then of the horizon.
 
-    Each is zero at the steps that it does not cover.
+    An input is zero at the steps that it does not cover.
     """
 
     type_name = "window"
     arity = (1, 4)
 
     spans: list[Literal["before", "after", "throughout"]]
-    """For each source, where it lies in relation to the origin. The last kind is a vector."""
+    """Which steps each source covers: those before the origin, those after it, or all, for a source that is a
+    vector."""
 
-    def steps(self, *inputs: Shape) -> tuple[int, int]:
-        """Before the origin, and after it."""
+    def count_steps(self, *inputs: Shape) -> tuple[int, int]:
+        """Count the steps before the forecast's origin, and the steps after it."""
         lengths = {span: fixed(shape)[0] for span, shape in zip(self.spans, inputs, strict=True)}
         return lengths["before"], lengths.get("after", 0)
 
     def output_shape(self, *inputs: Shape) -> Shape:
-        return sum(self.steps(*inputs)), sum(fixed(shape)[-1] for shape in inputs)
+        return sum(self.count_steps(*inputs)), sum(fixed(shape)[-1] for shape in inputs)
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
-        before, after = self.steps(*graph.input_shapes)
+        before, after = self.count_steps(*graph.input_shapes)
 
-        def placed(span: str, x: str) -> str:
+        def place_in_window(span: str, x: str) -> str:
             if span == "throughout":
                 return graph.node("Expand", graph.node("Unsqueeze", x, [1]), [before + after, 1])
             return graph.node(
                 "Pad", x, [0, 0, 0, 0, after, 0] if span == "before" else [0, before, 0, 0, 0, 0]
             )
 
-        return graph.node("Concat", *map(placed, self.spans, inputs), axis=2)
+        return graph.node("Concat", *map(place_in_window, self.spans, inputs), axis=2)
 
 
 class Window(Composite, kind="window"):
@@ -173,7 +178,7 @@ class HistoryInput(Input):
     joined_by = Window
 
     remainders: bool
-    """Whether each value is followed by what float32 rounds off it."""
+    """Whether each feature is followed by another that holds the remainder which float32 rounds off."""
 
     def prepare(self, site: "Site", fed: Node) -> Node:
         """Add what a head needs to scale a forecast back: levels, spreads, and then any anchors."""
