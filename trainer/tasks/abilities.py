@@ -1,4 +1,4 @@
-"""What only some kinds of target can do. An encoder has an ability by inheriting from it."""
+"""What only some kinds of target can do. A target encoder has an ability by inheriting from its class."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,21 +14,25 @@ if TYPE_CHECKING:
 
 
 class Overlay(NamedTuple):
-    """Says that a target holds a class index for each pixel of an image, as `(samples, height, width)`."""
+    """How a target of `(samples, height, width)`, with a class index for each pixel, lies over an input image."""
 
     input: str
-    """The image, which has the same height and width."""
+    """The name of the input image, which has the same height and width as the target."""
     ignore_index: int
-    """Marks a pixel that the loss leaves out. It must fit the target's integer type."""
+    """The code of a pixel that the loss leaves out. The code must fit the target's integer type."""
 
 
 class PredictionFile(NamedTuple):
+    """One sample's prediction as a file, such as a mask in PNG."""
+
     name: str
-    """A file name that suits it. Other samples may suggest the same."""
+    """The name proposed for the file. Two samples may propose the same name."""
     content: bytes
 
 
 class GenerationOptions(NamedTuple):
+    """The settings with which a model continues a text."""
+
     length: int
     temperature: float
     top_k: int | None
@@ -36,54 +40,55 @@ class GenerationOptions(NamedTuple):
 
 
 class PredictsFiles(TargetEncoder):
-    """Each prediction is a file, which takes the place of the evaluator's `columns`."""
+    """A target whose predictions are written as one file for each sample, instead of as columns of a table."""
 
     @abstractmethod
     def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
-        """A file for each of the rows, from all that is predicted for it."""
+        """Make a file for each of the rows, from the values that the task predicts for that row."""
 
 
 class PredictsLists(TargetEncoder):
-    """Each prediction is a list whose items are not parted by spaces."""
+    """A target whose predictions are lists, and which chooses the separator of their items itself."""
 
     @property
     @abstractmethod
     def list_separator(self) -> str:
-        """What joins the items, in a file that has no lists."""
+        """The text that joins the items of a predicted list, in a format that has no lists, such as CSV."""
 
 
 class LiesOverImage(TargetEncoder):
-    """The target has a value for each pixel of an input, so that augmentation moves the two together."""
+    """A target with a value for each pixel of an input image, so that augmentation must move the two together."""
 
     @classmethod
     @abstractmethod
     def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
-        """The settings with which to fit the inputs, such as a size that suits the target."""
+        """Give the `data` settings with which to fit the inputs, such as an image size that suits the target."""
 
     @abstractmethod
-    def overlay(self) -> Overlay: ...
+    def overlay(self) -> Overlay:
+        """Say which input image the target lies over, and which code marks a pixel to leave out."""
 
 
 class FollowsFromInputs(TargetEncoder):
-    """The target is computed from the inputs. It has no field, and is known when predicting too."""
+    """A target that is computed from the inputs. It has no field in the data, and is known when predicting too."""
 
     @classmethod
     @abstractmethod
     def implied(cls, data: DataConfig, inputs: Sequence[InputEncoder]) -> list[Self]:
-        """The targets of this kind that the settings ask for."""
+        """Make an encoder for each target of this kind that the `data` settings ask for."""
 
 
 class ChoosesObjective(TargetEncoder):
-    """The training rows can make the task's headline metric a poor guide."""
+    """A target whose training rows can make the task's headline metric a poor guide, as a rare class does accuracy."""
 
     @abstractmethod
     def leading_metric(self, training: Split) -> str | None:
-        """The metric by which a sweep should rank instead, if any."""
+        """Name the metric by which a sweep should rank its trials, or give `None` if the headline metric will do."""
 
 
 class Generates(TargetEncoder):
-    """A model of this target can continue a text."""
+    """A target whose trained model can continue a text."""
 
     @abstractmethod
     def generate(self, model: "Model", prompt: str, options: GenerationOptions) -> str:
-        """Give the prompt, and the text that the model draws after it."""
+        """Give the prompt, followed by the text that the model draws after the prompt."""

@@ -30,20 +30,22 @@ EVALUATORS: "Registry[Evaluator[Any]]" = Registry("task", "trainer/tasks/*/evalu
 
 
 class EncodedTarget(NamedTuple):
+    """A target's values for some rows, as training and scoring take them."""
+
     values: Field
     labels: tuple[str, ...] = ()
-    """What its codes stand for: the training labels, then any that only these rows have."""
+    """The label that each code stands for: the training labels, then any that only these rows have."""
     filled: Ragged | None = None
-    """True at each step that has a value, if some do not. Those hold a placeholder."""
+    """For a target with blank steps, true at each step that has a value. A blank step holds a placeholder."""
     context: Mapping[str, Array] = MappingProxyType({})
-    """What scoring needs of each sample besides `values`. Metrics find it in `Predictions.context`."""
+    """Further arrays that scoring needs, with a row for each sample. Metrics find them in `Predictions.context`."""
 
 
 class TargetEncoder(Encoder):
-    """Reads one target. Passing `kind=` to a subclass registers it."""
+    """Turns one target's cells into the values that a network learns. Passing `kind=` to a subclass registers it."""
 
     timeline: str | None = None
-    """The input whose steps each have a value."""
+    """For a target with a value at each step of a sequence, the name of the input that holds the sequence."""
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -53,26 +55,28 @@ class TargetEncoder(Encoder):
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
+        """Make the encoder from the target's training rows. The encoders in `inputs` have been fitted already."""
         return cls(name=field.name, timeline=field.timeline)
 
     @abstractmethod
-    def signature(self) -> Target: ...
+    def signature(self) -> Target:
+        """Describe the target to the network: its task, and its labels or its shape."""
 
     @abstractmethod
     def treatment(self) -> str:
-        """A few words on what the field is taken for."""
+        """Tell the user in a few words how the target is learnt, such as "regression"."""
 
     @abstractmethod
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        """`inputs` are those of the same rows, encoded."""
+        """Encode the target of some rows. `inputs` holds the encoded inputs of those rows, by name."""
 
     def entries(self, rows: Rows) -> pl.Series:
-        """The target's cells: one for each sample, or for each step. A blank step is null."""
+        """Give the target's cells: one for each sample, or one for each step of each sample. A blank step is null."""
         column = rows.column(self.name)
         return column if self.timeline is None else filled_steps(column)
 
     def from_entries(self, rows: Rows, values: Array, labels: tuple[str, ...] = ()) -> EncodedTarget:
-        """The target, given a value for each of `entries`."""
+        """Make the encoded target from a flat array, which has a value for each sample or for each step of the rows."""
         if self.timeline is None:
             return EncodedTarget(values, labels)
         lengths, entries = lengths_of(rows.column(self.name)), self.entries(rows)
@@ -80,30 +84,32 @@ class TargetEncoder(Encoder):
         return EncodedTarget(Ragged(values, lengths), labels, filled)
 
     def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
-        """Before a new run, reject placeholders such as -999."""
+        """Before a new run, raise `InputError` if the target holds placeholders such as -999."""
 
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence["TargetEncoder"], *, is_pretrained: bool
     ) -> Layers | None:
-        """The whole default network, if the usual branches and head would not do."""
+        """Give the whole default network for this target, or `None` for the usual branch for each input and a head."""
         return None
 
     def recipe(self) -> Recipe:
-        """The training settings that suit this target."""
+        """Give the default training settings that suit this target."""
         return Recipe()
 
 
 def filled_steps(lists: pl.Series) -> pl.Series:
-    """The items of all the lists, with null for a blank one."""
+    """Put the items of all the lists into one series, with null for an empty string."""
     steps = steps_of(lists)
     return steps.replace("", None) if steps.dtype == pl.String else steps
 
 
 class PredictionColumn(NamedTuple):
+    """One column of the table that `predict` writes."""
+
     values: pl.Series
-    """One for each entry."""
+    """The column's name and cells, with a cell for each sample, or for each step if the target has steps."""
     holds_labels: bool = False
-    """They are spelt like the target's cells."""
+    """Whether the cells are the target's labels, which are then spelt as the training data spelt them."""
 
     @classmethod
     def of(cls, name: str, values: Array) -> Self:
@@ -116,10 +122,14 @@ T_co = TypeVar("T_co", bound=Task, covariant=True)
 
 
 class Evaluator(ABC, Generic[T_co]):
-    """Scores one target's predictions, and shows them. Passing `of=` to a subclass registers it for that task."""
+    """Scores one target's predictions, and shows them. Passing `of=` to a subclass registers it for that task.
+
+    An entry is a sample, or one step of a sample if the target has a value for each. `values` holds all that the
+    task predicts for each entry, such as a probability for each class, and `actual` holds the truth.
+    """
 
     lists_mistakes: ClassVar[bool] = True
-    """Whether the report shows the samples with the largest `errors`, after the task's own `blocks`."""
+    """Whether the report shows the samples with the largest errors, after the task's own tables and charts."""
 
     def __init_subclass__(cls, of: type[Task] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -127,34 +137,37 @@ class Evaluator(ABC, Generic[T_co]):
             EVALUATORS.add(of.name, cls)
 
     def __init__(self, name: str, task: T_co, statistics: Mapping[str, Array]) -> None:
-        """`statistics` are the task's, as the network stores them."""
+        """`name` is the target's name, and `statistics` holds the task's statistics as the network stores them."""
         self.name = name
         self.task = task
         self.statistics = statistics
         self.head = "head"
-        """What overrides call the layer that predicts it."""
+        """The name of the layer that predicts the target, as in `network.layers.NAME.threshold`."""
 
     @abstractmethod
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
-        """Fresh ones for a split with these labels and this many samples, the headline first. The loss is added."""
+        """Make new metrics for a split with these labels and this many samples.
+
+        The headline metric comes first. The loss is not listed, since every task reports it.
+        """
 
     def check(self, split: Split) -> None:
         """Raise `InputError` for a target value that the head cannot learn."""
 
     def answers(self, values: Array) -> Array:
-        """The one answer for each entry, from all that is predicted for it."""
+        """Reduce all that is predicted for each entry to one answer, such as probabilities to the likeliest class."""
         return values
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
-        """The batch as a user's metric takes it: an entry for each thing that is scored, and none missing."""
+        """Recast a batch for the user's own metrics: with an entry for each thing that is scored, and none missing."""
         return [batch]
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        """What `predict` writes. `actual` is given only for a target that follows from the inputs."""
+        """Make the columns that `predict` writes. `actual` is given only for a target that follows from the inputs."""
         return [PredictionColumn.of(self.name, self.answers(values))]
 
     def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
-        """The truth for each entry, in the form of the first of `columns`."""
+        """Make a column of the true values, in the same form as the column of predicted answers."""
         return (
             pl.Series(actual, nan_to_null=True)
             if actual.ndim == 1
@@ -162,71 +175,76 @@ class Evaluator(ABC, Generic[T_co]):
         )
 
     def rounding_scale(self, values: Array) -> Array:
-        """What a difference from these predictions is measured against, when an export is checked."""
+        """Give the scale by which an export's difference from each of these predictions is divided, when it is
+        checked."""
         scale: Array = np.maximum(np.abs(values), 1)
         return scale
 
     def loss_definition(self) -> Hashable:
-        """Equal for models whose losses can be compared."""
+        """Give a value that is equal for two models only if their losses on this target can be compared."""
         return self.task.name, str(self.task.loss), self.task.transform
 
     def errors(self, batch: Predictions) -> Array:
-        """How bad each entry's answer is, with 0 for a right one. The report shows the worst."""
+        """Rate how bad each entry's answer is, with 0 for a right one. The report shows the worst."""
         errors: Array = np.nanmean(as_rows(np.abs(batch.answers - batch.actual)), 1)
         return errors
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
-        """One entry of the truth, for people."""
+        """Spell one entry's true value for the report."""
         return format_numbers(np.ravel(actual))
 
     def predicted_text(self, values: Array) -> str:
-        """One entry of the predictions, for people."""
+        """Spell one entry's prediction for the report."""
         return self.actual_text(self.answers(values[None])[0], self.task.target.labels)
 
     def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
-        """What the report says of a mistaken entry, by heading."""
+        """Give the texts that the report shows for a mistaken entry, by the heading of each."""
         return {
             "actual": self.actual_text(batch.actual[entry], labels),
             "predicted": self.predicted_text(batch.values[entry]),
         }
 
     def baseline(self, constant: Predictions) -> Predictions:
-        """What the model is compared with, given the predictions of the best constant answer."""
+        """Give the predictions that the model is compared with. `constant` holds those of the best constant answer."""
         return constant
 
     def baseline_caption(self, values: Array) -> str:
+        """Explain the baseline in a sentence. `values` is the best constant prediction for one entry."""
         return f"The baseline ignores the inputs and always answers {self.baseline_text(values)}."
 
     def baseline_text(self, values: Array) -> str:
-        """What the baseline, which always predicts `values`, answers."""
+        """Complete the sentence "The baseline always answers ...", given its prediction for one entry."""
         return self.predicted_text(values)
 
     def details(self, batch: Predictions) -> dict[str, Array]:
-        """What `blocks` needs of each entry besides the metrics. It is kept, so it must be a few numbers."""
+        """Pick the arrays that the report's charts need, with a row for each entry.
+
+        They are kept for the whole split, so each row must be only a few numbers.
+        """
         return {}
 
     def advice(self, result: "EvaluationResult") -> TextTable | None:
-        """What the console shows under the scores, where those alone would mislead."""
+        """Make a table for the terminal to show under the scores, if the scores alone would mislead."""
         return None
 
     def blocks(self, result: "EvaluationResult") -> Iterator[Block]:
-        """The task's own part of the report."""
+        """Make the task's own tables and charts for the report."""
         return iter(())
 
 
 def evaluator_for(name: str, task: Task, statistics: Mapping[str, Array] | None = None) -> Evaluator[Task]:
-    """Without `statistics`, as before training, each has its starting value."""
+    """Make the evaluator of the target called `name`. Without `statistics`, each statistic has its starting value."""
     if statistics is None:
         statistics = {key: np.full(param.shape, param.init) for key, param in task.statistics().items()}
     return EVALUATORS.called(task.name)(name, task, statistics)
 
 
 def metric_names(task: Task) -> list[str]:
-    """What is reported for a task: the loss, the headline metric, then the others."""
+    """Name the metrics that are reported for a task: the loss, the headline metric, then the others."""
     return ["loss", *(metric.name for metric in evaluator_for("", task).metrics(task.target.labels, 1))]
 
 
 def declared_metrics() -> dict[str, type[Metric]]:
-    """Those of every task, by name."""
+    """Import every task's evaluator, and give all the metrics that are then declared, by name."""
     EVALUATORS.load()
     return METRICS

@@ -1,4 +1,4 @@
-"""One score out of many, as `train.monitor` names it."""
+"""The one score by which epochs or trials are ranked, as `train.monitor` names it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,23 +17,26 @@ from trainer.tasks.base import declared_metrics, evaluator_for, metric_names
 
 @dataclass(frozen=True)
 class Monitor:
-    """`loss` is the weighted sum over the targets, and a bare `METRIC` its mean over those that have it."""
+    """The score by which epochs or trials are ranked: `loss`, `METRIC` or `TARGET.METRIC`.
+
+    `loss` is the weighted sum over the targets. A bare `METRIC` is the mean over the targets that have that metric.
+    """
 
     text: str
     own: Mapping[str, bool | None] = field(default_factory=dict)
-    """Whether more is better, for each of the user's own metrics."""
+    """Whether more is better, for each metric in `train.metrics`. `None` where the user has not said."""
     own_targets: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
-    """The targets that each of those scores, unless it scores all."""
+    """The targets that each metric in `train.metrics` scores, or `None` for a metric that scores them all."""
 
     @classmethod
     def of(cls, train: TrainConfig, text: str | None = None) -> Self:
         directions = {name: each.higher_is_better for name, each in train.metrics.items()}
-        return cls(
-            text or train.monitor, directions, {name: each.targets for name, each in train.metrics.items()}
-        )
+        targets = {name: each.targets for name, each in train.metrics.items()}
+        return cls(text or train.monitor, directions, targets)
 
     @property
     def directions(self) -> dict[str, bool | None]:
+        """Whether more is better, for every built-in metric and every one of the user's."""
         return {**{name: each.higher_is_better for name, each in declared_metrics().items()}, **self.own}
 
     @property
@@ -45,7 +48,7 @@ class Monitor:
         return self.text.rpartition(".")[2]
 
     def require_known(self) -> None:
-        """The check that needs no network."""
+        """Raise `InputError` unless the monitored metric exists and says whether more is better."""
         metrics = self.directions
         if self.metric not in metrics:
             raise InputError(f"there is no metric `{self.metric}`", fix=suggestion(self.metric, metrics))
@@ -62,7 +65,8 @@ class Monitor:
         return bool(self.directions[self.metric])
 
     def check(self, graph: Graph, validation: Split | None) -> None:
-        """Refuse a score that could not be computed for this network, on these validation rows."""
+        """Raise `InputError` if the monitored score could not be computed for this network, on these validation
+        rows."""
         self.require_known()
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
         if self.target and self.target not in tasks:
@@ -82,7 +86,7 @@ class Monitor:
             self._require_defined(chosen, validation)
 
     def _require_defined(self, tasks: Mapping[str, Task], validation: Split) -> None:
-        """For at least one of the targets."""
+        """Raise `InputError` unless the validation rows can give the monitored metric for at least one target."""
         reasons: list[Mistake] = []
         for name, task in tasks.items():
             metrics = evaluator_for(name, task).metrics(validation.samples.labels[name], len(validation))
@@ -97,7 +101,8 @@ class Monitor:
         return None
 
     def value(self, scores: Scores, graph: Graph | None = None) -> float:
-        """NaN where the metric is not defined on these rows. `graph` gives the weights of the losses."""
+        """Compute the monitored score, which is NaN where its metric is undefined. `graph` gives the losses'
+        weights."""
         if self.text == "loss":
             weights = {name: layer.weight for name, layer in scored_layers(graph).items()} if graph else {}
             losses = [weights.get(name, 1) * each.get("loss", math.nan) for name, each in scores.items()]
@@ -106,7 +111,7 @@ class Monitor:
         return sum(values) / len(values) if values else math.nan
 
     def parts(self, scores: Scores) -> list[float]:
-        """The metric of each target that counts and has it."""
+        """List the monitored metric's value for each target that is monitored and has a value."""
         return [
             metrics[self.metric]
             for target, metrics in scores.items()
@@ -114,5 +119,7 @@ class Monitor:
         ]
 
     def badness(self, value: float) -> float:
-        """A sort key: lower is better, and NaN is worst."""
-        return math.inf if math.isnan(value) else -value if self.higher_is_better else value
+        """Turn a monitored score into a sort key, for which lower is better and NaN is worst."""
+        if math.isnan(value):
+            return math.inf
+        return -value if self.higher_is_better else value

@@ -16,11 +16,12 @@ from trainer.tasks.base import Evaluator
 
 M = TypeVar("M", bound=Metric)
 Scope = Literal["loss", "scores", "report"]
-"""What an evaluation is for. Each needs more than the one before."""
+"""What an evaluation computes: the loss alone, every metric, or every metric and the details for a report."""
 
 
 class EvaluationResult:
-    """It grows batch by batch, by a few numbers for each sample."""
+    """The metrics and details of one target on one split. It takes in batches, and keeps a few numbers for each
+    sample."""
 
     def __init__(self, evaluator: Evaluator[Task], labels: Sequence[str], samples: int, scope: Scope) -> None:
         self.evaluator = evaluator
@@ -31,7 +32,7 @@ class EvaluationResult:
         self._kept: defaultdict[str, list[Array]] = defaultdict(list)
 
     def add(self, batch: Predictions, weights: Array) -> None:
-        """`weights` are those of the batch's samples."""
+        """Take in the next batch of predictions, with the `(samples,)` weights of its samples."""
         for metric in self.metrics:
             metric.update(batch)
         kept = {"weights": weights}
@@ -46,25 +47,29 @@ class EvaluationResult:
             self._kept[name].append(values)
 
     def detail(self, name: str) -> Array:
-        """One of the evaluator's `details`; `errors` for each sample; or `entry_weights`."""
+        """Give an array that was kept for the whole split.
+
+        `name` is a key of `Evaluator.details`, or `errors` for each sample's error, or `entry_weights`.
+        """
         return np.concatenate(self._kept[name])
 
     @cached_property
     def weights(self) -> Array:
-        """`(samples, 1)`."""
+        """The weight of each sample of the split, as `(samples, 1)`."""
         return self.detail("weights")[:, None]
 
     def metric(self, kind: type[M]) -> M:
         return next(metric for metric in self.metrics if isinstance(metric, kind))
 
     def resampled(self, counts: Array) -> Draws:
-        """Each metric, when the samples occur as often as each column of `counts` says."""
+        """Compute each metric on several resamples. `counts`, `(samples, resamples)`, says how often each sample
+        occurs."""
         weights = counts * self.weights
         with np.errstate(divide="ignore", invalid="ignore"):  # NaN where a metric is not defined
             return {metric.name: metric.compute(weights) for metric in self.metrics}
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        """Without the metrics that these rows leave undefined."""
+        """The value of each metric on the whole split, without the metrics that these rows leave undefined."""
         values = {name: float(each[0]) for name, each in self.resampled(np.ones_like(self.weights)).items()}
         return {name: value for name, value in values.items() if math.isfinite(value)}

@@ -11,15 +11,21 @@ LEAST_BINS, MOST_BINS = 4, 64
 ROWS_PER_BINNED_COLUMN = 40
 MOST_PERIODIC_COLUMNS = 64
 MOST_LOGITS = 8_000
-"""Of all the members together. With thousands of classes, the heads take nearly all of a step's time and memory."""
+"""The limit on the logits of all an ensemble's members together. With thousands of classes, the heads take nearly
+all of a step's time and memory."""
 OWN_NETWORK_STEPS = 3000
+"""The optimizer steps for which a network that the user wrote is trained on a table, by default."""
 GAIN = {"type": "gain", "lr_scale": 8}
-"""This layer learns quickly which features matter."""
+"""A layer that scales each feature, with a high learning rate, so that it soon learns which features matter."""
 
 
 @dataclass(frozen=True)
 class TableRecipe:
-    """For targets such as numbers, which tell much about each row. More than a little noise would blur them."""
+    """Designs the default network for a table, and its training, from the table's size.
+
+    This base suits targets such as numbers, which tell much about each row. More than a little dropout would blur
+    them.
+    """
 
     members: ClassVar[int] = 3
     rows_per_bin: ClassVar[int] = 100
@@ -31,11 +37,12 @@ class TableRecipe:
     number_input: str | None
     """The name of the input that holds the table's numbers."""
     numbers: int
-    """How many features that input has."""
+    """How many numeric features the table has."""
     classes: int
-    """Of all the targets together."""
+    """How many classes all the targets have together."""
 
     def layers(self) -> Layers:
+        """List the layers of the whole default network."""
         embeddings = [each | {"from": self.number_input, "size": 4} for each in self.number_embeddings()]
         joined = {"type": "concat", "from": [*(each["name"] for each in embeddings), "features"]}
         members = min(max(MOST_LOGITS // max(self.classes, 1), 1), self.members)
@@ -43,28 +50,33 @@ class TableRecipe:
         return [*embeddings, *([joined] if embeddings else []), *self.shared_layers(), ensemble]
 
     def bins(self) -> Layers:
-        """Bins let a network bend where a tree would split, but they need rows: few rows or many columns get none."""
+        """List a layer that cuts each number into bins, or no layer if the rows are too few for the columns.
+
+        Bins let a network bend where a tree would split.
+        """
         bins = min(self.rows // self.rows_per_bin, MOST_BINS, self.most_bin_features // max(self.numbers, 1))
         if bins >= LEAST_BINS and 0 < self.numbers <= self.rows / ROWS_PER_BINNED_COLUMN:
             return [{"type": "piecewise_linear", "name": "binned", "bins": bins}]
         return []
 
     def number_embeddings(self) -> Layers:
+        """List the layers that turn each number into several features. Each layer reads the numbers directly."""
         waves = {"type": "periodic", "name": "waves", "frequencies": 8, "scale": 1.0, "lr_scale": 10}
         bins = self.bins()
         return [*bins, waves] if bins and self.numbers <= MOST_PERIODIC_COLUMNS else bins
 
     @property
     def redundancy(self) -> float:
-        """From 0 to 1: how well the table can spare what dropout takes. A few columns cannot."""
+        """How well the table can spare the features that dropout takes, from 0 with no columns to 1 with ten or
+        more."""
         return min(self.columns / 10, 1) ** 2
 
     def shared_layers(self) -> Layers:
-        """The layers before the ensemble."""
+        """List the layers before the ensemble, which all its members share."""
         return [GAIN]
 
     def member_layers(self) -> Layers:
-        """The layers of one member of the ensemble, without its head."""
+        """List the layers of one member of the ensemble, without its head."""
         units = 192 if self.rows >= VERY_MANY_ROWS else 96
         rate = round((0.06 if self.rows >= MANY_ROWS else 0.12) * self.redundancy, 3)
         layers: Layers = []
@@ -83,5 +95,5 @@ class TableRecipe:
         return min(max(round(1_000_000 / self.rows), 5), max(self.rows // 6, 60), 200)
 
     def own_network_steps(self, steps_per_epoch: int) -> int:
-        """About how many optimizer steps a network of the user's needs on this table."""
+        """Estimate how many optimizer steps a network that the user wrote needs on this table."""
         return OWN_NETWORK_STEPS
