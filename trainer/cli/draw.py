@@ -15,7 +15,7 @@ from trainer.cli.arguments import (
 from trainer.config.composition import adapt_for_inference, compose
 from trainer.config.run import RunConfig
 from trainer.errors import RunError
-from trainer.job import graph_of
+from trainer.job import build_graph
 from trainer.job.preparation import check_network
 from trainer.storage import atomic
 from trainer.storage.checkpoint import Checkpoint
@@ -56,7 +56,7 @@ def _read_graph(arguments: Namespace) -> tuple[Graph, RunConfig, list[Path]]:
         checkpoint = Checkpoint.read(path)
         config = adapt_for_inference(checkpoint.config, overrides)
         config = config.model_copy(update={"train": config.train.clone(accelerator="auto")})
-        return graph_of(config, checkpoint.encoding), config, [path]
+        return build_graph(config, checkpoint.encoding), config, [path]
     run_file, overrides = find_run_file_and_overrides(arguments)
     composition = compose(run_file, overrides, arguments.config_dir)
     return check_network(composition)[0], composition.config, [run_file] if run_file else []

@@ -82,7 +82,7 @@ class Blocks:
             interpolator, is_changed = Interpolator(self.settings, composed), False
             for parent, key in list(self._find_structural_references()):
                 with suppress(InputError):  # it is reported with the other references
-                    parent[key[-1]], is_changed = escape_references(interpolator.value_at(key)), True
+                    parent[key[-1]], is_changed = escape_references(interpolator.resolve_key(key)), True
 
     def close_uses(self, resolved: dict[str, Any], mistakes: Mistakes) -> None:
         """Turn each use in the `resolved` settings into a plain `block` layer, which keeps the use's name."""

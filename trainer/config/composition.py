@@ -16,7 +16,7 @@ from layers.user_code.finding import folder_of
 from layers.user_code.permission import allow, require_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
-from trainer.config.groups import Groups, RunFile, compose_default_config, packaged
+from trainer.config.groups import Groups, RunFile, compose_default_config, load_packaged
 from trainer.config.hydra_section import HydraSettings, find_ineffective_settings, move_sweeper
 from trainer.config.interpolation import Interpolator, find_idle_overrides
 from trainer.config.misplaced import suggest_right_section
@@ -45,7 +45,7 @@ class Composition:
     is_given: bool = False
     """Whether the user gave these settings directly, which allows the code that they name to run."""
 
-    def with_layers(self, layers: list[Any]) -> "Composition":
+    def fill_layers(self, layers: list[Any]) -> "Composition":
         """Return a copy with `layers` as its network, and with the waiting overrides applied to them."""
         settings = self.config.to_dict() | {"network": {"layers": copy.deepcopy(layers)}}
         places = copy.deepcopy(self.places)
@@ -93,7 +93,7 @@ class Composer:
             if self.groups.path and not self.groups.document.values:  # as a failed `init > FILE` leaves it
                 fix = "`stackfit init DATA --target NAME` prints one"
                 raise InputError("the run file is empty", fix=fix, place=str(self.groups.path))
-            config = config.clone(data=config.data.to_dict() | packaged("data", "digits"))
+            config = config.clone(data=config.data.to_dict() | load_packaged("data", "digits"))
         return Composition(config, draft.places, draft.waiting, draft.hydra, self.folder, self.is_given)
 
     def draft(self, overrides: Sequence[Override], mistakes: Mistakes) -> Draft:

@@ -31,7 +31,7 @@ __all__ = [
     "RunFile",
     "compose_default_config",
     "list_packaged_options",
-    "packaged",
+    "load_packaged",
 ]
 
 ROOT = "_stackfit_"
@@ -43,7 +43,7 @@ Choices = dict[str, str | None]
 """The option chosen for each config group. None cancels an earlier choice."""
 
 
-def packaged(group: str, option: str) -> Any:
+def load_packaged(group: str, option: str) -> Any:
     return yaml_text.load_file(list_packaged_options(group)[option]).values
 
 
@@ -98,7 +98,7 @@ class Groups:
         return is_name and override.key != "hydra" and bool(self.options(override.key))
 
     @contextmanager
-    def session(
+    def open_session(
         self, choices: Sequence[Override], places: Places, mistakes: Mistakes | None = None
     ) -> Iterator[list[str]]:
         """Start Hydra with the run file stored as `RUN_FILE`, and yield the arguments that make the `choices`.
@@ -146,7 +146,7 @@ class Groups:
         places.add_file(self.path, self.document.lines)
         for override in for_hydra:
             places.add_override(key_of(override.key), override.text)
-        with places.locate_mistakes(), self.session(choices, places, mistakes) as arguments:
+        with places.locate_mistakes(), self.open_session(choices, places, mistakes) as arguments:
             arguments += [override.text for override in for_hydra]
             if self._may_use_own_files(choices):
                 self._note_own_files(arguments, places)
@@ -154,7 +154,7 @@ class Groups:
 
     def list_merged(self, choices: Sequence[Override], for_hydra: Sequence[Override]) -> list[str]:
         """The names of the configs that make up the run, from weakest to strongest."""
-        with self.session(choices, Places()) as arguments:
+        with self.open_session(choices, Places()) as arguments:
             names = [name for name, _ in _list_merge_order([*arguments, *(each.text for each in for_hydra)])]
         files = [str(self.path or ROOT) if name == RUN_FILE else name for name in names]
         last_first = dict.fromkeys(name for name in reversed(files) if not name.startswith(("hydra/", ROOT)))
@@ -232,7 +232,7 @@ class Groups:
 
 
 def _list_merge_order(arguments: list[str]) -> list[tuple[str, str]]:
-    """The name and package of each config, in the order of merging. Call this within `Groups.session`."""
+    """The name and package of each config, in the order of merging. Call this within `Groups.open_session`."""
     listed = GlobalHydra.instance().config_loader().compute_defaults_list(RUN_FILE, arguments, RunMode.RUN)
     return [(str(each.config_path).removesuffix(".yaml"), str(each.package)) for each in listed.defaults]
 

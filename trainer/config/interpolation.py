@@ -102,7 +102,7 @@ class Interpolator:
 
         def resolve(text: str, key: Key) -> Any:
             with (handed_on if "${." in text else direct).gather():
-                return text if key[:2] == BLOCKS else self.value_at(key)
+                return text if key[:2] == BLOCKS else self.resolve_key(key)
             return text
 
         settings: dict[str, Any] = map_references(self.settings, resolve)
@@ -111,7 +111,7 @@ class Interpolator:
             mistakes.raise_any()
         return settings
 
-    def value_at(self, key: Key) -> Any:
+    def resolve_key(self, key: Key) -> Any:
         root = self._root
         if key in self._refused:
             raise InputError.of([self._refused[key]])

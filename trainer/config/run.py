@@ -156,14 +156,14 @@ class SweepConfig(Options):
             params = {key: value for key, value in params.items() if key not in nested} | inner
         return params
 
-    def seed_list(self, first: int) -> Sequence[int]:
+    def list_seeds(self, first: int) -> Sequence[int]:
         if self.seeds is not None and len(self.seeds) > 1:
             return list(dict.fromkeys(self.seeds))
         return range(first, first + max(self.seeds[0] if self.seeds else 1, 1))
 
     @property
     def runs_per_trial(self) -> int:
-        return len(self.seed_list(0)) * (self.folds or 1)
+        return len(self.list_seeds(0)) * (self.folds or 1)
 
 
 class RunConfig(Options):

@@ -47,7 +47,7 @@ class Dataset:
         """A hash of the encoded training and validation data. Saving a file again with the same values keeps it."""
         digest = hashlib.sha256()
         for split in [split for name, split in self.splits.items() if name != "test"]:
-            for piece in sampler_for(split).stored_values():
+            for piece in sampler_for(split).list_stored_values():
                 digest.update(piece.tobytes())
         return digest.hexdigest()
 

@@ -68,11 +68,11 @@ class Sampler(ABC):
         """By target, further arrays that scoring needs for the samples at `indices`, such as a forecast's baseline."""
         return {}
 
-    def for_statistics(self) -> Split:
+    def choose_statistics_samples(self) -> Split:
         """The samples from which to precompute statistics. A sampler of overlapping samples returns a subset."""
         return self.split
 
-    def stored_values(self) -> Iterator[Array]:
+    def list_stored_values(self) -> Iterator[Array]:
         """Yield, piece by piece, all the arrays that the samples are made of, for the dataset's digest."""
         samples = self.split.samples
         fields = [*samples.inputs.values(), *samples.targets.values(), *samples.filled.values()]

@@ -32,7 +32,7 @@ from trainer.inference.prediction_frames import (
     table_with_truth,
 )
 from trainer.inference.predictor import Predictor
-from trainer.job import graph_of
+from trainer.job import build_graph
 from trainer.readers.in_memory import Readable, as_source, hold_frames, match_input_form
 from trainer.scores.metrics import Scores
 from trainer.storage import folders
@@ -61,7 +61,7 @@ class Model:
         """
         for note in describe_changes(checkpoint.code_digests, config.to_dict()):
             log.warning(note)
-        self.network = make_network(graph_of(config, self.encoding), config.train)
+        self.network = make_network(build_graph(config, self.encoding), config.train)
         self.network.restore(checkpoint.weights)
 
     @classmethod

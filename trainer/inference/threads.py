@@ -11,7 +11,7 @@ import torch
 from layers.runtime.network import Network
 from trainer.data.rows import Indices
 from trainer.dataset.sampler import Sampler
-from trainer.job.threads import TYPICAL_LENGTH, default_threads
+from trainer.job.threads import TYPICAL_LENGTH, choose_threads
 
 _are_pinned = ContextVar("are_pinned", default=False)
 _choosers: WeakKeyDictionary[Network, Callable[[int], int]] = WeakKeyDictionary()
@@ -50,7 +50,7 @@ def threads_for_samples(network: Network, sampler: Sampler, indices: Indices) ->
     if most == 1 or _are_pinned.get():
         return nullcontext()
     if network not in _choosers:
-        _choosers[network] = lru_cache(partial(default_threads, network.graph))
+        _choosers[network] = lru_cache(partial(choose_threads, network.graph))
     steps = sampler.steps(indices)
     typical_samples = 0 if steps is None else int(steps.sum()) // TYPICAL_LENGTH
     return torch_threads(min(_choosers[network](max(len(indices), typical_samples)), most))

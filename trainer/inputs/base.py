@@ -9,7 +9,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TableInput
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.config.groups import packaged
+from trainer.config.groups import load_packaged
 from trainer.data.column_types import ColumnType
 from trainer.data.encoder import Encoder
 from trainer.data.rows import Array, Field, Rows, TrainingField
@@ -148,5 +148,5 @@ class ScaledEncoder(InputEncoder):
 
 def packaged_body(network: str) -> Layers:
     """A packaged network without its head."""
-    layers: Layers = packaged("network", network)["layers"]
+    layers: Layers = load_packaged("network", network)["layers"]
     return layers[:-1]

@@ -65,7 +65,7 @@ class Job:
         return {name: reason for name, reason in self.dataset.encoding.left_out.items() if name not in named}
 
 
-def graph_of(config: RunConfig, encoding: Encoding | None) -> Graph:
+def build_graph(config: RunConfig, encoding: Encoding | None) -> Graph:
     inputs = encoding.input_signatures() if encoding else {}
     targets = encoding.target_signatures() if encoding else {}
     with filed_under(*LAYERS):

@@ -13,7 +13,7 @@ from trainer.config.composition import Composition
 from trainer.config.data import DataConfig
 from trainer.config.logger import require_installed
 from trainer.dataset.loading import Dataset
-from trainer.job import LAYERS, Job, graph_of
+from trainer.job import LAYERS, Job, build_graph
 from trainer.job.checks import check_job
 from trainer.job.defaults.choice import choose_defaults
 from trainer.job.loading import Loader, load_fresh, load_or_report
@@ -52,7 +52,7 @@ def prepare(composition: Composition, load: Loader = load_fresh) -> Job:
         with mistakes.gather():
             require_installed(config.logger)
         with mistakes.gather():
-            job = defaults.fill_length(Job(config, dataset, graph_of(config, dataset.encoding), notes))
+            job = defaults.fill_length(Job(config, dataset, build_graph(config, dataset.encoding), notes))
             check_job(job)
         mistakes.raise_any()
     return job
@@ -65,7 +65,7 @@ def check_network(composition: Composition) -> tuple[Graph, Job | None]:
     """
     if composition.config.data == DataConfig():
         with composition.places.locate_mistakes():
-            return graph_of(composition.config, None), None
+            return build_graph(composition.config, None), None
     job = prepare(composition)
     return job.graph, job
 

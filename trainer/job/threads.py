@@ -15,15 +15,15 @@ ONE_BLAS_THREAD_BELOW = 80_000_000
 TYPICAL_LENGTH = 16
 
 
-def allowed_threads(sharing: int = 1) -> int:
-    """For each process, when `sharing` of them use this machine."""
+def count_allowed_threads(sharing: int = 1) -> int:
+    """The most threads for each process, when `sharing` processes use this machine."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(
         min(count_usable_cores() // sharing, int(limit) if limit.isdecimal() else count_usable_cores()), 1
     )
 
 
-def default_threads(
+def choose_threads(
     graph: Graph, batch_size: int, sharing: int = 1, *, but: Collection[Node] = (), are_native: bool = False
 ) -> int:
     """The number of threads for each process, by the work of all the layers `but` some.
@@ -38,4 +38,4 @@ def default_threads(
         positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
         work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
     least = ONE_BLAS_THREAD_BELOW if are_native else ONE_THREAD_BELOW
-    return min(work * batch_size // least + 1, allowed_threads(sharing))
+    return min(work * batch_size // least + 1, count_allowed_threads(sharing))

@@ -14,7 +14,7 @@ from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
 from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.formatting import format_number
-from trainer.job import Job, graph_of
+from trainer.job import Job, build_graph
 from trainer.report.learning import build_learning_section
 from trainer.report.mistakes import draw_mistakes
 from trainer.report.network import build_network_section
@@ -126,7 +126,7 @@ def _assemble_page(
     ]
     sections += [
         learning,
-        build_network_section(network, graph_of(config, encoding)),
+        build_network_section(network, build_graph(config, encoding)),
         Section(
             "Data and settings", [tabulate_fields(encoding, every_name=True), _tabulate_settings(config)]
         ),

@@ -24,7 +24,7 @@ from trainer.inference.model import Model
 from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Predictor
 from trainer.inference.threads import torch_threads
-from trainer.job.threads import allowed_threads
+from trainer.job.threads import count_allowed_threads
 from trainer.serving.lanes import Abandoned, Lane, Lanes, Outgrown, Work
 from trainer.serving.memory import default_max_decoded
 from trainer.serving.records import RequestReader, parse_records
@@ -73,7 +73,7 @@ class Service:
         self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_to_base64)
         self.lanes = Lanes(self._answer)
         self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
-        self._most_threads = allowed_threads()
+        self._most_threads = count_allowed_threads()
         self._make_predictor(Samples(0, {}))  # a bad threshold is refused now
 
     def submit(self, body: Spool, answer: Spool) -> Inquiry:

@@ -12,7 +12,7 @@ from trainer.dataset.loading import load_dataset
 from trainer.job import Job
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
-from trainer.job.threads import default_threads
+from trainer.job.threads import choose_threads
 from trainer.storage import folders
 from trainer.storage.description import describe, parse_stored
 from trainer.sweeps.record import SweepRecord, Trial
@@ -40,7 +40,7 @@ def as_trial(number: int, point: Point, job: Job | InputError, workers: int) -> 
     if isinstance(job, InputError):
         return Trial(number=number, point=point, error=to_one_line(job))
     train = job.config.train
-    threads = train.threads or default_threads(job.graph, job.batch_size, sharing=workers * train.devices)
+    threads = train.threads or choose_threads(job.graph, job.batch_size, sharing=workers * train.devices)
     config = job.config.model_copy(update={"train": train.clone(threads=threads)})
     return Trial(number=number, point=point, config=config.to_dict(), data_digest=job.dataset.digest)
 

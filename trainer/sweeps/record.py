@@ -89,7 +89,7 @@ class SweepRecord(Options):
         if (config := trial.config) is None:
             return {}
         runs = {}
-        for seed in self.settings.seed_list(config["train"]["seed"]):
+        for seed in self.settings.list_seeds(config["train"]["seed"]):
             for fold in range(self.settings.folds or 1):
                 split = config["data"]["split"] | ({"fold": fold} if self.settings.folds else {})
                 changes = {

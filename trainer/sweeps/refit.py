@@ -43,7 +43,7 @@ def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfi
     if not names:
         return tuned
     network = make_network(job.graph, adapt_for_inference(refit, []).train)
-    split = job.dataset.sampler.for_statistics()
+    split = job.dataset.sampler.choose_statistics_samples()
     heads = [Predictor(network, split).outputs[name].node.name for name in names]
     # The statistics of the heads say which class is the rarer.
     sweep(network, InferenceBatches(split, network.device), heads)

@@ -18,7 +18,7 @@ from trainer.config.run import RunConfig
 from trainer.errors import Interrupted
 from trainer.inference.hardware import tuned_for_training
 from trainer.job import Job
-from trainer.job.threads import allowed_threads, default_threads
+from trainer.job.threads import choose_threads, count_allowed_threads
 from trainer.training.progress import Stopwatch
 
 if TYPE_CHECKING:
@@ -50,10 +50,10 @@ def training_threads(module: "NetworkModule", job: Job, sharing: int) -> Iterato
     network, given = module.network, module.config.train.threads
     has_native_steps = module.engine_choice(job).has_native_steps
     native = [node for node in network.graph if node.prefer[0] == "native"]
-    threads = given or default_threads(
+    threads = given or choose_threads(
         network.graph, job.batch_size, sharing, but=native, are_native=has_native_steps
     )
-    network.environment.threads = given or min(allowed_threads(sharing), 2)
+    network.environment.threads = given or min(count_allowed_threads(sharing), 2)
     has_two_ways = any(getattr(node.layer, "bidirectional", False) for node in native)
     with ExitStack() as stack:
         stack.enter_context(tuned_for_training(threads))

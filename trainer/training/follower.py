@@ -10,7 +10,7 @@ from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.dataset.loading import load_dataset
 from trainer.errors import RunError
-from trainer.job import Job, graph_of
+from trainer.job import Job, build_graph
 from trainer.job.preparation import prepare
 from trainer.processes import serve
 from trainer.storage import folders
@@ -28,7 +28,7 @@ def follow(message: dict[str, Any], reply: Callable[[Any], None]) -> None:
     config, folder, last = RunConfig.parse(message["config"]), Path(message["folder"]), None
     if message["resumes"]:
         last = Checkpoint.read(folder / folders.LAST)
-        job = Job(config, load_dataset(config.data, last.encoding), graph_of(config, last.encoding))
+        job = Job(config, load_dataset(config.data, last.encoding), build_graph(config, last.encoding))
     else:
         job = prepare(Composition(config))
     run = Run(job, folder, Console(quiet=True), Ranks(**message["ranks"]), message["port"], last)

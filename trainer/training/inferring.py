@@ -15,7 +15,7 @@ from trainer.evaluation.tuning import tune
 from trainer.inference.hardware import make_network
 from trainer.inference.prediction_frames import prediction_table
 from trainer.inference.predictor import Predictor
-from trainer.job import graph_of
+from trainer.job import build_graph
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Snapshot
 from trainer.tasks.monitor import Monitor
@@ -34,7 +34,7 @@ class InferringModule(pl.LightningModule):
         super().__init__()
         self.config = config
         self.encoding = encoding
-        self.network = make_network(graph_of(config, encoding), config.train, local_rank)
+        self.network = make_network(build_graph(config, encoding), config.train, local_rank)
         self.progress = Progress()
         self.average: MovingAverage | None = None
         self.logs_epochs = True

@@ -17,7 +17,7 @@ from trainer.config.run import RunConfig
 from trainer.config.stamp import follow_stamp, make_stamp, read_stamped_version
 from trainer.dataset.loading import load_dataset
 from trainer.errors import RunError
-from trainer.job import Job, graph_of
+from trainer.job import Job, build_graph
 from trainer.job.preparation import prepare
 from trainer.processes import Child
 from trainer.storage import atomic, folders
@@ -138,7 +138,7 @@ def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoin
     if dataset.digest != last.data_digest:
         fix = "bring back the data, or start a new run from these weights with `train.init_from`"
         raise InputError(f"the data has changed since the run began: {config.data.train}", fix=fix)
-    return Job(config, dataset, graph_of(config, last.encoding)), last
+    return Job(config, dataset, build_graph(config, last.encoding)), last
 
 
 def carry_out(

@@ -169,7 +169,7 @@ class NetworkModule(InferringModule):
         if not self.is_precomputed:
             for note in self.transfer_notes:
                 log.info(note)
-            self.precompute(self.data.sampler.for_statistics())
+            self.precompute(self.data.sampler.choose_statistics_samples())
         if world_size > 1:  # machines of different kinds can round what they precompute differently
             network.restore(self.distributed.gathered(network.snapshot())[0])
         self.trainable = trainable_weights(network)

@@ -4,7 +4,7 @@ from layers.errors import listing
 from layers.graph import Graph
 from layers.kinds.boundary.spec import Scored
 from layers.runtime.network import Network
-from trainer.job import graph_of
+from trainer.job import build_graph
 from trainer.storage.checkpoint import Checkpoint
 
 
@@ -12,7 +12,7 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
     """Copy the checkpoint's layers that match the network's by name and shape. Give their names, and notes for the
     user.
     """
-    old, new = graph_of(checkpoint.config, checkpoint.encoding), network.graph
+    old, new = build_graph(checkpoint.config, checkpoint.encoding), network.graph
     old_labels, new_labels = _find_head_labels(old), _find_head_labels(new)
     reasons, kept = {}, set()
     for node in new.owners:

@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 from layers.errors import InputError
 from tests.layers.cases import CASES
 from trainer.config.composition import compose
-from trainer.config.groups import GROUPS, list_packaged_options, packaged
+from trainer.config.groups import GROUPS, list_packaged_options, load_packaged
 from trainer.config.own_files import WHOLE_RUN_GROUPS
 from trainer.config.schema import build_run_file_schema
 
@@ -59,7 +59,7 @@ def test_the_command_prints_a_valid_schema(stackfit):
 def test_every_packaged_option_fits(validator):
     for group in GROUPS:
         for option in list_packaged_options(group):
-            values = packaged(group, option)
+            values = load_packaged(group, option)
             assert list(validator.iter_errors(values if group in WHOLE_RUN_GROUPS else {group: values})) == []
 
 

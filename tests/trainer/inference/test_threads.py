@@ -15,7 +15,7 @@ from trainer.inference.threads import pinned_threads, torch_threads
     [(1, 2, False, 1), (60, 2, False, 2), (60, 1, False, 1), (1, 2, True, 2)],
 )
 def test_threads_follow_the_samples_unless_pinned(job, monkeypatch, rows, available, is_pinned, wanted):
-    monkeypatch.setattr("trainer.job.threads.allowed_threads", lambda sharing: 8)
+    monkeypatch.setattr("trainer.job.threads.count_allowed_threads", lambda sharing: 8)
     monkeypatch.setattr("trainer.job.threads.ONE_THREAD_BELOW", 1000)
     ready, seen = job(), []
     predictor = Predictor(Network(ready.graph), ready.dataset.splits["train"])

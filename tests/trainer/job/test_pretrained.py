@@ -284,6 +284,6 @@ def test_a_real_model_by_name_tells_meanings_apart():
 
 
 def test_its_work_counts_towards_the_threads(files, monkeypatch):
-    monkeypatch.setattr(threads, "allowed_threads", lambda _: 8)
+    monkeypatch.setattr(threads, "count_allowed_threads", lambda _: 8)
     job = prepare(compose(None, settings(files, ["text"], f"{encoder('text')},head")))
-    assert threads.default_threads(job.graph, 100_000) == 8
+    assert threads.choose_threads(job.graph, 100_000) == 8

@@ -48,7 +48,7 @@ class Defaults:
             "optimizer": _fill_unsaid(config.optimizer, self.optimizer) if is_adamw else config.optimizer,
         }
         composition = replace(composition, config=config.model_copy(update=changes))
-        return composition if self.layers is None else composition.with_layers(self.layers)
+        return composition if self.layers is None else composition.fill_layers(self.layers)
 
     def fill_length(self, job: Job) -> Job:
         """Set the epochs and the moving average, which depend on the wired network."""

@@ -88,7 +88,7 @@ class FilledCells:
     def are_few_valued(self) -> bool:
         return len(self.counts) <= min(FEW_VALUES, self.rows / 2)
 
-    def share(self, chosen: NDArray[np.bool_]) -> float:
+    def compute_share(self, chosen: NDArray[np.bool_]) -> float:
         """The share of the rows that hold the `chosen` cells."""
         return float(self.weights[chosen].sum() / self.rows)
 
@@ -201,7 +201,7 @@ def _infer_numbers(cells: FilledCells, format: TableFormat, is_target: bool) -> 
     """
     type, is_read = _choose_number_style(cells, format)
     strays = cells.series.filter(~is_read).to_list()
-    stray_share = cells.share(~is_read)
+    stray_share = cells.compute_share(~is_read)
     has_own_missing_mark = len(strays) == 1 and is_read.sum() > FEW_VALUES
     if stray_share > 0.5 and not has_own_missing_mark:
         return None
@@ -249,7 +249,7 @@ def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
         return False  # times of day, such as `0930`
     widths = cells.series.str.len_chars()
     padded = widths.filter(cells.series.str.contains(r"^0\d+$") & (widths >= (2 if is_target else 3)))
-    return cells.share(widths.is_in(padded.implode()).to_numpy()) > 0.5
+    return cells.compute_share(widths.is_in(padded.implode()).to_numpy()) > 0.5
 
 
 def _are_read(cells: pl.Series, type: Number) -> NDArray[np.bool_]:
@@ -266,12 +266,12 @@ def _choose_number_style(cells: FilledCells, format: TableFormat) -> tuple[Numbe
     others = ~is_plain
     if others.sum() > 1 or others.all():  # one odd cell is a typing error
         glance = _take_sample(cells.series.filter(others))
-        unit = find_commonest_unit(glance) if cells.share(others) > 0.5 else None
+        unit = find_commonest_unit(glance) if cells.compute_share(others) > 0.5 else None
         for type in _list_styles(cells.series, unit, format):
             if _are_read(glance, type).mean() < 0.5:
                 continue
             is_read = _are_read(cells.series, type)
-            if cells.share(is_read & others) >= NEARLY_ALL * cells.share(others):
+            if cells.compute_share(is_read & others) >= NEARLY_ALL * cells.share_of(others):
                 return type, is_read
     return Number(), is_plain
 

@@ -150,10 +150,10 @@ class WindowSampler(Sampler, name="windows"):
             len(indices), sum(values_of(each).size for each in self.take(indices[:1]).inputs.values())
         )
 
-    def for_statistics(self) -> Split:
+    def choose_statistics_samples(self) -> Split:
         return self.split.drawn(STATISTICS_WINDOWS)
 
-    def stored_values(self) -> Iterator[Array]:
+    def list_stored_values(self) -> Iterator[Array]:
         yield self.indices
         yield from map(values_of, (*self.stored.inputs.values(), *self.stored.targets.values()))
 

@@ -54,10 +54,10 @@ class TokenSampler(Sampler, name="tokens"):
     def sizes(self, indices: Indices) -> Array:
         return self.steps(indices) * LEAST_STEP_SIZE
 
-    def for_statistics(self) -> Split:
+    def choose_statistics_samples(self) -> Split:
         return self.split.drawn(STATISTICS_RUNS)
 
-    def stored_values(self) -> Iterator[Array]:
+    def list_stored_values(self) -> Iterator[Array]:
         yield self.stored.codes
 
     def draw(self, random: np.random.Generator) -> Indices:
