@@ -17,7 +17,7 @@ from PIL import Image
 
 from layers.base import KINDS, Layer
 from layers.tasks.base import TASKS, Task
-from layers.tasks.loss import Loss, loss_types
+from layers.tasks.loss import Loss, list_loss_types
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.column_types import column_type_names
 from trainer.data.encoder import Encoder
@@ -186,7 +186,7 @@ def asks_for_a_kind(node):
         parts = [node.subject]
         items = [item for case in node.cases for item in ast.walk(case.pattern)]
     literals = {item.value for item in items if isinstance(item, ast.Constant)}
-    names = literals & {*TASKS, *loss_types(), *TARGET_ENCODERS, *INPUT_KINDS, *SAMPLERS}
+    names = literals & {*TASKS, *list_loss_types(), *TARGET_ENCODERS, *INPUT_KINDS, *SAMPLERS}
     is_of_a_kind = any(
         re.search(r"(\.kind|\btask|task\.name|\.learns)$", ast.unparse(part)) for part in parts
     )

@@ -24,25 +24,25 @@ from layers.tasks.own_loss import LossCode
 from layers.user_code.spec import names_code
 
 
-def loss_types() -> list[str]:
+def list_loss_types() -> list[str]:
     return list(dict.fromkeys(name for task in TASKS.values() for name in task.losses))
 
 
-def _known_loss(name: str) -> str:
-    if name not in loss_types():
+def _check_loss_name(name: str) -> str:
+    if name not in list_loss_types():
         load_installed_plugins()
-    if name not in loss_types():
-        raise InputError(f"unknown loss `{name}`", fix=suggestion(name, loss_types()))
+    if name not in list_loss_types():
+        raise InputError(f"unknown loss `{name}`", fix=suggestion(name, list_loss_types()))
     return name
 
 
 class _RegisteredLosses:
-    """Offers editors the losses of the tasks that are registered when the schema is made."""
+    """Makes the JSON Schema list the losses of all the tasks that are registered when the schema is made."""
 
     def __get_pydantic_json_schema__(
         self, core: CoreSchema, handler: GetJsonSchemaHandler
     ) -> JsonSchemaValue:
-        return {"enum": loss_types()}
+        return {"enum": list_loss_types()}
 
 
 class Loss(ExtensibleOptions):
@@ -50,15 +50,16 @@ class Loss(ExtensibleOptions):
 
     extensions: ClassVar = Registry("loss option", "layers/tasks/*/settings.py")
 
-    type: Annotated[str, AfterValidator(_known_loss), _RegisteredLosses()] | None = None
-    """By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for numbers."""
+    type: Annotated[str, AfterValidator(_check_loss_name), _RegisteredLosses()] | None = None
+    """The name of the loss. By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for
+    numbers."""
     own: SkipJsonSchema[LossCode | None] = Field(default=None, exclude=True)
-    """Code that computes the loss in place of the task's default. It is written as the whole of `loss`."""
+    """The user's code that computes the loss, if `loss` is written as `{_target_: ...}`."""
 
     @model_validator(mode="after")
-    def _options_have_an_effect(self) -> Self:
-        """Without a `type`, an option must belong to the default loss of some task."""
-        for option in self.changed_options():
+    def _check_options(self) -> Self:
+        """Reject an option that the loss does not take. Without a `type`, some task's default loss must take it."""
+        for option in self.list_changed_options():
             takers = [name for task in TASKS.values() for name, own in task.losses.items() if option in own]
             defaults = [next(iter(task.losses)) for task in TASKS.values() if task.learns == task.name]
             if not set(takers).intersection([self.type] if self.type else defaults):
@@ -67,8 +68,8 @@ class Loss(ExtensibleOptions):
                 raise InputError(problem, fix=f"remove it{other}", key=(option,))
         return self
 
-    def changed_options(self) -> list[str]:
-        """The names of the options that differ from their defaults."""
+    def list_changed_options(self) -> list[str]:
+        """Name the options of the loss that differ from their defaults."""
         fields = self.option_fields()
         return [name for name, value in (self.model_extra or {}).items() if value != fields[name].default]
 
@@ -77,20 +78,20 @@ class LossExtension(Extension, section=Loss):
     """Options of a head's `loss`. A task lists those that each of its losses takes in `Task.losses`."""
 
 
-def _named_loss(value: Any) -> Any:
+def _parse_loss(value: Any) -> Any:
     if names_code(value):
         return {"own": LossCode.parse(value)}
     return {"type": value} if isinstance(value, str) else value
 
 
-def _written_loss(loss: Loss, written: SerializerFunctionWrapHandler) -> Any:
+def _write_loss(loss: Loss, written: SerializerFunctionWrapHandler) -> Any:
     return written(loss) if loss.own is None else loss.own.to_dict()
 
 
 LossOrName = Annotated[
     Loss,
-    BeforeValidator(_named_loss),
-    WrapSerializer(_written_loss),
+    BeforeValidator(_parse_loss),
+    WrapSerializer(_write_loss),
     AlsoWritten(
         lambda full: {"anyOf": [full["properties"]["type"], {"type": "object", "required": ["_target_"]}]}
     ),
@@ -100,7 +101,7 @@ LossOrName = Annotated[
 def choose_task(
     name: str, target: Target, loss: Loss, transform: str | None, decision: Decision | None = None
 ) -> Task:
-    """The task that learns the target called `name` with this loss, which comes back with its type decided."""
+    """Make the task that learns the target called `name` with this loss. A loss without a type gets the default one."""
     usual = TASKS.called(target.task)
     able = [usual, *(task for task in TASKS.values() if task.learns == usual.name and task is not usual)]
     by_loss = {type_name: task for task in reversed(able) for type_name in task.losses}
@@ -110,7 +111,7 @@ def choose_task(
         problem = f"the loss `{type_name}` does not suit `{name}`, which is {usual.noun}"
         raise InputError(problem, fix=f"use {listing(sorted(by_loss))}{retype}", key=("loss",))
     chosen = by_loss[type_name]
-    for option in loss.changed_options():
+    for option in loss.list_changed_options():
         if option not in chosen.losses[type_name]:
             problem = f"`{option}` does not suit `{name}`, which is {usual.noun}"
             raise InputError(problem, fix=f"remove it{retype}", key=("loss", option))

@@ -22,9 +22,9 @@ class ClassesObjective(Objective[Classes], of=Classes):
         )
         self._prior: list[float] = statistics["prior"].tolist() if needs_prior else []
         """Each class's share in training, as plain numbers, since a traced program cannot read a tensor."""
-        weights = task.class_weights(self._prior) if self._prior else None
+        weights = task.compute_class_weights(self._prior) if self._prior else None
         self.class_weights = None if weights is None else statistics["prior"].new_tensor(weights)
-        self._divided_out = self.class_weights if self._prior and task.divided_out(self._prior) else None
+        self._divisors = self.class_weights if self._prior and task.compute_divisors(self._prior) else None
 
     def observe(self, target: Tensor, weights: Tensor) -> None:
         self._counts = self._counts + torch.bincount(target, weights, minlength=self.task.width)
@@ -35,7 +35,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
 
     def constant_output(self) -> Tensor:
         logits = self.statistics["prior"].clamp(min=SMALLEST_PRIOR).log()
-        return logits if self._divided_out is None else logits + self._divided_out.log()
+        return logits if self._divisors is None else logits + self._divisors.log()
 
     def can_learn(self, target: Tensor) -> Tensor:
         """Mark the entries whose class training saw. Other classes have codes above the known ones."""
@@ -50,13 +50,13 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return None if self.class_weights is None else self.class_weights[target]
 
     def predict(self, y: Tensor) -> Tensor:
-        logits = y.double() if self._divided_out is None else y.double() - self._divided_out.log()
+        logits = y.double() if self._divisors is None else y.double() - self._divisors.log()
         return logits.softmax(1)
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
-        scores = predicted if self._divided_out is None else predicted * self._divided_out
+        scores = predicted if self._divisors is None else predicted * self._divisors
         if (threshold := self.statistics.get("threshold")) is not None:
-            is_positive = torch.arange(self.task.width).eq(self.task.positive(self._prior) or 0)
+            is_positive = torch.arange(self.task.width).eq(self.task.find_positive(self._prior) or 0)
             scores = torch.where(
                 is_positive, torch.where(predicted >= threshold, math.inf, -math.inf), scores
             )

@@ -45,25 +45,25 @@ class Classes(LogitTask, name="classes"):
             spellings += [wanted.capitalize(), wanted.upper()]
         return next((labels.index(each) for each in spellings if each in labels), None)
 
-    def positive(self, prior: Sequence[float]) -> int | None:
+    def find_positive(self, prior: Sequence[float]) -> int | None:
         """Give the index of the class that is looked for: the one that the head names, or else the rarer of two."""
         if self.decision.positive is not None:
             return self._named_positive
         return int(prior[1] <= prior[0]) if len(prior) == 2 else None
 
-    def class_weights(self, prior: Sequence[float]) -> list[float] | None:
+    def compute_class_weights(self, prior: Sequence[float]) -> list[float] | None:
         """Give each class's weight in the loss, or `None` without class weights. `prior` holds each class's share."""
         weights = self.options.class_weights
         if isinstance(weights, dict):
             return [weights.get(label, 1.0) for label in self.target.labels]
         return None if weights is None else [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]
 
-    def divided_out(self, prior: Sequence[float]) -> list[float] | None:
+    def compute_divisors(self, prior: Sequence[float]) -> list[float] | None:
         """Give the class weights by which calibration divides the probabilities, or `None` if it does not.
 
         A weighted loss teaches a network each probability times its class's weight, which this division undoes.
         """
-        return self.class_weights(prior) if self.can_calibrate and self.decision.calibrate else None
+        return self.compute_class_weights(prior) if self.can_calibrate and self.decision.calibrate else None
 
     def statistics(self) -> dict[str, Param]:
         statistics = {"prior": Param((self.width,), 1 / self.width, "precomputed")}
@@ -73,13 +73,13 @@ class Classes(LogitTask, name="classes"):
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
         prior, rule = statistics["prior"].tolist(), "the likeliest class"
-        weights, logits = self.divided_out(prior), y
+        weights, logits = self.compute_divisors(prior), y
         if weights is not None:
             logits = graph.node("Sub", y, list(map(math.log, weights)))
             rule = "the likeliest class, times its weight"
         probabilities = graph.node("Softmax", logits)
         if (threshold := statistics.get("threshold")) is not None:
-            positive = self.positive(prior)
+            positive = self.find_positive(prior)
             reaches = graph.node("GreaterOrEqual", probabilities, float(threshold))
             is_positive = graph.constant([each == positive for each in range(self.width)], "bool")
             y = graph.node("Where", is_positive, graph.node("Where", reaches, math.inf, -math.inf), y)

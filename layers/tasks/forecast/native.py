@@ -13,7 +13,7 @@ from layers.tasks.number.native import record_errors
 @native_loss(Forecast, QuantileForecast)
 def record(recorder: Recorder[Any], objective: ForecastObjective[Any], buffers: LossBuffers) -> None:
     first_member = torch.from_numpy(buffers.y)[:, 0]  # all have the same levels and spreads
-    task, scale = objective.task, partial(objective.scaled_target, first_member)
+    task, scale = objective.task, partial(objective.scale_target, first_member)
     if isinstance(task, QuantileForecast):
         record_errors(recorder, task, buffers, scale, levels=task.levels)
     else:

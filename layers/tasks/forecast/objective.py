@@ -6,21 +6,22 @@ from torch import Tensor
 
 from layers.runtime.objective import Objective
 from layers.tasks.forecast.spec import Forecast, QuantileForecast
-from layers.tasks.number.objective import errors
+from layers.tasks.number.objective import compute_errors
 from layers.tasks.quantiles.objective import PinballObjective
 
 BOUND = 20.0
-"""In spreads. A step further from the level counts as this far, so that one jump cannot decide a loss."""
+"""The most spreads that a step counts as from its window's level, so that one jump cannot decide a loss."""
 OFTEN = 0.01
+"""If a target is never negative and at least this share of its steps are 0, its forecasts stop at 0."""
 
 F_co = TypeVar("F_co", bound=Forecast, covariant=True)
 
 
 class ForecastObjective(Objective[F_co], of=Forecast):
-    """Targets are `(windows, horizon)` in the user's units, with NaN for a missing step.
+    """Losses on forecasts. Targets are `(windows, horizon)` in the user's units, with NaN for a missing step.
 
-    A window's loss is the mean over its horizon, in which a missing step has none. A window whose history is
-    constant is forecast to stay so, and has no loss either.
+    A window's loss is the mean over its horizon, with 0 for a missing step. A window whose history is constant is
+    forecast to stay constant, and its loss is 0.
     """
 
     _filled = _zeros = _negatives = 0
@@ -41,33 +42,37 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return torch.unflatten(y[:, : self.task.own_width], 1, self.task.value_shape)
 
     def loss_target(self, y: Tensor, target: Tensor) -> Tensor:
-        return self.scaled_target(y, target).nan_to_num(0.0)
+        return self.scale_target(y, target).nan_to_num(0.0)
 
     def unscaled_pair(self, y: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """A missing step counts as exactly predicted. The floor is left out, since no gradient would pass it."""
+        """Give the forecasts and the targets in the user's units. A missing step counts as exactly predicted.
+
+        The forecasts are not cut off at the statistic `floor`, since no gradient would pass the cut.
+        """
         level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
         predicted = self.loss_input(y) * spread + level + sum(anchor)
         return predicted, torch.where(target.isnan(), predicted.detach(), target.to(y.dtype))
 
-    def scaled_target(self, y: Tensor, target: Tensor) -> Tensor:
+    def scale_target(self, y: Tensor, target: Tensor) -> Tensor:
+        """Express the target in spreads from its window's level, with NaN for a missing step or a constant history."""
         level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
         target = target - anchor[0] if anchor else target
         return ((target - level) / torch.where(spread > 0, spread, math.nan)).clamp(-BOUND, BOUND).to(y.dtype)
 
-    def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
-        return errors(self.task.loss, values, wanted)
+    def compute_step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
+        return compute_errors(self.task.loss, values, wanted)
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        wanted = self.scaled_target(y, target)
+        wanted = self.scale_target(y, target)
         is_filled = ~wanted.isnan()
-        losses = self.step_losses(self.loss_input(y), wanted.nan_to_num(0.0))
+        losses = self.compute_step_losses(self.loss_input(y), wanted.nan_to_num(0.0))
         return (losses * is_filled).sum(1) / self.task.target.shape[0]
 
-    def scaled_predictions(self, y: Tensor) -> Tensor:
+    def predict_scaled(self, y: Tensor) -> Tensor:
         return self.loss_input(y)
 
     def predict(self, y: Tensor) -> Tensor:
-        values = self.scaled_predictions(y).double()
+        values = self.predict_scaled(y).double()
         level, spread, *anchor = (
             y[:, place].view(-1, *[1] * (values.ndim - 1)) for place in self.task.scale_places
         )
@@ -77,10 +82,10 @@ class ForecastObjective(Objective[F_co], of=Forecast):
 class QuantileForecastObjective(
     PinballObjective[QuantileForecast], ForecastObjective[QuantileForecast], of=QuantileForecast
 ):
-    """Predictions are `(windows, horizon, levels)`."""
+    """The pinball loss on forecasts. Predictions are `(windows, horizon, levels)`."""
 
-    def step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
+    def compute_step_losses(self, values: Tensor, wanted: Tensor) -> Tensor:
         return self.compute_pinball(values, wanted)
 
-    def scaled_predictions(self, y: Tensor) -> Tensor:
+    def predict_scaled(self, y: Tensor) -> Tensor:
         return self.stretch(self.loss_input(y), self.statistics["stretch"])

@@ -87,4 +87,4 @@ def errors(
 
 @native_loss(Regression)
 def record(recorder: Recorder[Any], objective: RegressionObjective[Any], buffers: LossBuffers) -> None:
-    record_errors(recorder, objective.task, buffers, objective.standardized)
+    record_errors(recorder, objective.task, buffers, objective.standardize)

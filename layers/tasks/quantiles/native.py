@@ -9,4 +9,4 @@ from layers.tasks.quantiles.spec import QuantileRegression
 
 @native_loss(QuantileRegression)
 def record(recorder: Recorder[Any], objective: RegressionObjective[Any], buffers: LossBuffers) -> None:
-    record_errors(recorder, objective.task, buffers, objective.standardized, levels=objective.task.levels)
+    record_errors(recorder, objective.task, buffers, objective.standardize, levels=objective.task.levels)

@@ -46,7 +46,7 @@ class QuantileObjective(
 
     def observe(self, target: Tensor, weights: Tensor) -> None:
         super().observe(target, weights)
-        self._sample.add(self.transformed(target)[:, None], weights)
+        self._sample.add(self.transform(target)[:, None], weights)
 
     def estimate(self) -> dict[str, Tensor]:
         found = super().estimate()
@@ -58,7 +58,7 @@ class QuantileObjective(
         return self.stretch(self.statistics["marginal"], 1 / self.statistics["stretch"])
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        return self.compute_pinball(y, self.standardized(target).to(y.dtype))
+        return self.compute_pinball(y, self.standardize(target).to(y.dtype))
 
     def predict(self, y: Tensor) -> Tensor:
         return self.in_own_units(self.stretch(y, self.statistics["stretch"]))

@@ -9,4 +9,4 @@ from layers.tasks.reconstruction.spec import Reconstruction
 
 @native_loss(Reconstruction)
 def record(recorder: Recorder[Any], objective: ReconstructionObjective, buffers: LossBuffers) -> None:
-    record_errors(recorder, objective.task, buffers, objective.standardized, skips_gaps=True)
+    record_errors(recorder, objective.task, buffers, objective.standardize, skips_gaps=True)

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from layers.tasks.number.objective import RegressionObjective, errors
+from layers.tasks.number.objective import RegressionObjective, compute_errors
 from layers.tasks.vector.spec import VectorRegression
 
 
@@ -8,7 +8,7 @@ class VectorObjective(RegressionObjective[VectorRegression], of=VectorRegression
     """Regression losses on a vector, in which a sample's loss is the mean over its numbers."""
 
     def losses(self, y: Tensor, target: Tensor) -> Tensor:
-        return errors(self.task.loss, y, self.standardized(target).to(y.dtype)).mean(1)
+        return compute_errors(self.task.loss, y, self.standardize(target).to(y.dtype)).mean(1)
 
     def predict(self, y: Tensor) -> Tensor:
         return self.in_own_units(y)

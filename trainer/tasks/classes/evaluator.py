@@ -24,8 +24,8 @@ from trainer.tasks.result import EvaluationResult
 
 class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classes):
     @cached_property
-    def positive(self) -> int | None:
-        return self.task.positive(self.statistics["prior"].tolist())
+    def find_positive(self) -> int | None:
+        return self.task.find_positive(self.statistics["prior"].tolist())
 
     @property
     def is_rare(self) -> bool:
@@ -46,7 +46,7 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
 
     def answers(self, values: Array) -> Array:
         weights = (
-            self.task.divided_out(self.statistics["prior"].tolist())
+            self.task.compute_divisors(self.statistics["prior"].tolist())
             if self.task.options.class_weights
             else None
         )
