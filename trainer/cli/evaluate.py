@@ -121,14 +121,14 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
-    from trainer.evaluation.groups import scores_by
+    from trainer.evaluation.groups import score_groups
     from trainer.evaluation.stored import evaluate_stored
     from trainer.report.model import build_checkpoint_page
     from trainer.report.writing import write_page
 
     evaluated = evaluate_stored(path, config, source)
     model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
-    groups = scores_by(arguments.by, evaluated) if arguments.by else {}
+    groups = score_groups(arguments.by, evaluated) if arguments.by else {}
     Console(sys.stderr).show_notes(evaluated.notes)
     if arguments.predictions:
         outputs = PredictionFolders(

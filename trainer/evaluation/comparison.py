@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from trainer.scores.bootstrap import ConfidenceInterval, Draws, bootstrap, interval
+from trainer.scores.bootstrap import ConfidenceInterval, Draws, bootstrap, compute_interval
 from trainer.scores.metrics import Scores
 from trainer.tasks.result import EvaluationResult
 
@@ -63,25 +63,25 @@ def compare(models: Sequence[ComparedModel]) -> dict[str, TargetComparison]:
 
 def _compare(target: str, models: Sequence[ComparedModel]) -> TargetComparison:
     results = [model.results[target] for model in models]
-    draws = [bootstrap(result.samples, result.resampled) for result in results]
+    draws = [bootstrap(result.samples, result.score_resamples) for result in results]
     losses_differ = len({result.evaluator.loss_definition() for result in results}) > 1
     own_metrics = [metric.name for metric in results[0].metrics[1:]]
     headline = next((name for name in own_metrics if all(name in each for each in draws)), own_metrics[0])
 
-    def scores_of(model: ComparedModel, own: Draws) -> ModelScores:
+    def estimate_scores(model: ComparedModel, own: Draws) -> ModelScores:
         scores, first = model.results[target].scores, results[0].scores
         comparable = [name for name in scores if name != "loss" or not losses_differ]
         is_paired = model is not models[0] and model.rows == models[0].rows
         paired = [name for name in comparable if is_paired and name in first]
         return ModelScores(
             model.name,
-            {name: Estimate(scores[name], interval(own[name])) for name in comparable},
+            {name: Estimate(scores[name], compute_interval(own[name])) for name in comparable},
             {
-                name: Estimate(scores[name] - first[name], interval(own[name] - draws[0][name]))
+                name: Estimate(scores[name] - first[name], compute_interval(own[name] - draws[0][name]))
                 for name in paired
             },
         )
 
     return TargetComparison(
-        headline, list(map(scores_of, models, draws)), models[0].baseline[target], losses_differ
+        headline, list(map(estimate_scores, models, draws)), models[0].baseline[target], losses_differ
     )

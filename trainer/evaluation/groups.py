@@ -22,7 +22,7 @@ class GroupScores(NamedTuple):
     scores: Scores
 
 
-def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]:
+def score_groups(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]:
     """Score a model on each group of rows that share a value of `column`. Undefined metrics are left out.
 
     A group is a weighting of the samples, as a resample is, so the network need not run again.
@@ -47,7 +47,9 @@ def scores_by(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScores]
     for part in np.array_split(np.arange(len(names)), passes):
         # The spare column marks these as resamples, which users' metrics cannot score.
         members = (codes[:, None] == np.r_[part, -1]).astype(float)
-        draws = {target: result.resampled(members) for target, result in evaluated.evaluation.results.items()}
+        draws = {
+            target: result.score_resamples(members) for target, result in evaluated.evaluation.results.items()
+        }
         for at, code in enumerate(part):
             scores = {
                 target: {metric: float(each[at]) for metric, each in own.items() if math.isfinite(each[at])}

@@ -12,7 +12,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.dataset.sampler import sampler_for
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.scoring import Evaluation
-from trainer.scores.bootstrap import interval, resamples
+from trainer.scores.bootstrap import compute_interval, draw_resamples
 
 MOST_ROWS = 2000
 FEWEST_ROWS = 50
@@ -28,7 +28,7 @@ class Importance:
     """How much the loss rises when a column is shuffled: by target, then by column, with the largest rise first."""
 
 
-def importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
+def measure_importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
     """Measure how much the loss rises when each column is shuffled.
 
     At most `budget` samples pass through the network. If that is too few to tell, the result is `None`.
@@ -42,36 +42,38 @@ def importance(network: Network, encoding: Encoding, split: Split, budget: int) 
         return None
     samples = sampler_for(split).take(split.drawn(rows).rows)
 
-    counts = np.column_stack([np.ones(rows), next(resamples(rows, RESAMPLES))])
+    counts = np.column_stack([np.ones(rows), next(draw_resamples(rows, RESAMPLES))])
 
-    def losses_with(changed: Mapping[str, Field]) -> dict[str, Array]:
+    def compute_losses(changed: Mapping[str, Field]) -> dict[str, Array]:
         """Give each target's loss with these inputs replaced: on the samples themselves, then on each resample."""
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
         return {
-            name: each.resampled(counts)["loss"]
+            name: each.score_resamples(counts)["loss"]
             for name, each in Evaluation.of(network, whole, "loss").results.items()
         }
 
-    def shuffled(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
+    def shuffle_inputs(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
         """Shuffle these places of the inputs, and of any stored outputs of the layers that read those inputs."""
         return {
-            name: _shuffled(samples.inputs[name], place)
+            name: _shuffle_field(samples.inputs[name], place)
             for field, place in places
             for name in (field, *network.graph.readers.get(field, ()))
             if name in samples.inputs
         }
 
-    before = losses_with({})
-    after = {name: losses_with(shuffled(places)) for name, places in columns.items()}
+    before = compute_losses({})
+    after = {name: compute_losses(shuffle_inputs(places)) for name, places in columns.items()}
     rises = {}
     for target in before:
         draws = {name: after[name][target] - before[target] for name in after}
         ranked = sorted(draws, key=lambda name: -draws[name][0])
-        rises[target] = {name: Estimate(float(draws[name][0]), interval(draws[name][1:])) for name in ranked}
+        rises[target] = {
+            name: Estimate(float(draws[name][0]), compute_interval(draws[name][1:])) for name in ranked
+        }
     return Importance(rows, rises)
 
 
-def _shuffled(field: Field, place: slice) -> Field:
+def _shuffle_field(field: Field, place: slice) -> Field:
     """Copy a field with the features at `place` shuffled among its samples.
 
     In sequences the steps trade places and the lengths stay, since other inputs and the tags must line up.

@@ -44,13 +44,13 @@ class OwnScore:
         self.takes_one_probability = self.is_scikit or is_binary
         """Whether, for two classes, the metric gets only the probability of the second class."""
 
-    def fresh(self, evaluator: Evaluator[Task]) -> Metric:
+    def make_metric(self, evaluator: Evaluator[Task]) -> Metric:
         metric = (_Streamed if hasattr(self.code, "update") else _AllAtOnce)(self, evaluator)
         vars(metric)["name"] = self.name
         return metric
 
 
-def own_metrics(train: TrainConfig) -> list[OwnScore]:
+def load_own_metrics(train: TrainConfig) -> list[OwnScore]:
     scores = []
     for name, config in train.metrics.items():
         with filed_under("train", "metrics", name):
@@ -81,23 +81,25 @@ class _UsersMetric(Metric):
     def add(self, arguments: _Arguments) -> None: ...
 
     @abstractmethod
-    def value(self, weights: Array) -> Any: ...
+    def compute_value(self, weights: Array) -> Any: ...
 
     def update(self, batch: Predictions) -> None:
         for part in self.evaluator.observations(batch):
-            arguments = self._for_numbers(part) if part.actual.dtype.kind == "f" else self._for_classes(part)
+            arguments = (
+                self._arrange_numbers(part) if part.actual.dtype.kind == "f" else self._arrange_classes(part)
+            )
             if len(arguments.actual):
                 self.add(arguments._replace(owners=arguments.owners + self.seen))
                 self.is_empty = False
         self.seen += batch.samples
 
-    def _for_numbers(self, batch: Predictions) -> _Arguments:
+    def _arrange_numbers(self, batch: Predictions) -> _Arguments:
         quantiles = as_rows(batch.values)
         if QUANTILES not in self.score.parameters:
             quantiles = quantiles[:, :0]
         return _Arguments(batch.answers, batch.actual, batch.owners, quantiles)
 
-    def _for_classes(self, batch: Predictions) -> _Arguments:
+    def _arrange_classes(self, batch: Predictions) -> _Arguments:
         """Arrange a batch of classes or labels for the user's metric, as answers or as probabilities.
 
         A label that training never saw has no probability, so a metric of probabilities does not get that label.
@@ -116,7 +118,7 @@ class _UsersMetric(Metric):
     def compute(self, weights: Array) -> Array:
         if weights.shape[1] > 1 or self.is_empty:
             return np.full(weights.shape[1], math.nan)
-        value = self.value(weights[:, 0])
+        value = self.compute_value(weights[:, 0])
         try:
             return np.array([float(value)])
         except (TypeError, ValueError, RuntimeError):
@@ -158,7 +160,7 @@ class _Streamed(_UsersMetric):
             (true == classes).long() if form == "one-hot" else true,
         )
 
-    def value(self, weights: Array) -> Any:
+    def compute_value(self, weights: Array) -> Any:
         self.require_unweighted(weights)
         return self.state.compute()
 
@@ -173,7 +175,7 @@ class _AllAtOnce(_UsersMetric):
     def add(self, arguments: _Arguments) -> None:
         self._kept.append(arguments)
 
-    def value(self, weights: Array) -> Any:
+    def compute_value(self, weights: Array) -> Any:
         predicted, actual, owners, quantiles = map(np.concatenate, zip(*self._kept, strict=True))
         named = {QUANTILES: quantiles} if quantiles.size else {}
         if "sample_weight" in self.score.parameters:

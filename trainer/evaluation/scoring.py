@@ -32,7 +32,7 @@ class Evaluation:
         }
         for target, result in self.results.items():
             result.metrics += [
-                each.fresh(result.evaluator) for each in own if target in (each.targets or [target])
+                each.make_metric(result.evaluator) for each in own if target in (each.targets or [target])
             ]
 
     @classmethod
@@ -47,7 +47,7 @@ class Evaluation:
 
     def add(self, chunk: Chunk) -> None:
         for name, result in self.results.items():
-            result.add(predictions_in(chunk, name, self.predictor), sample_weights(chunk.samples))
+            result.add(collect_predictions(chunk, name, self.predictor), get_sample_weights(chunk.samples))
 
     @property
     def scores(self) -> Scores:
@@ -59,19 +59,19 @@ class Evaluation:
         plain = Evaluation(self.network, self.split, own=self.own)
         for chunk in map(plain.predictor.constant, plain.predictor.chunk_indices()):
             for name, result in plain.results.items():
-                constant = predictions_in(chunk, name, plain.predictor)
-                result.add(result.evaluator.baseline(constant), sample_weights(chunk.samples))
+                constant = collect_predictions(chunk, name, plain.predictor)
+                result.add(result.evaluator.baseline(constant), get_sample_weights(chunk.samples))
         return plain.scores
 
 
-def predictions_in(chunk: Chunk, target: str, predictor: Predictor) -> Predictions:
+def collect_predictions(chunk: Chunk, target: str, predictor: Predictor) -> Predictions:
     """Gather one target's predictions, truth and losses from a chunk of the network's outputs."""
     actual = predictor.actual(chunk.samples, target)
     values, losses = predictor.values(chunk, target), predictor.losses(chunk, target)
-    return beside_truth(predictor.evaluators[target], chunk.samples, values, actual, losses)
+    return pair_with_truth(predictor.evaluators[target], chunk.samples, values, actual, losses)
 
 
-def beside_truth(
+def pair_with_truth(
     evaluator: Evaluator[Task], samples: Samples, values: Array, actual: Array, losses: Array
 ) -> Predictions:
     """Make a batch for the metrics from arrays with a row for each entry of a target. Blank steps are left out."""
@@ -92,5 +92,5 @@ def _pad_unseen_labels(answers: Array, actual: Array) -> Array:
     return answers
 
 
-def sample_weights(samples: Samples) -> Array:
+def get_sample_weights(samples: Samples) -> Array:
     return np.ones(samples.count) if samples.weights is None else samples.weights

@@ -9,7 +9,7 @@ import numpy as np
 from layers.runtime.network import Network
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Split
-from trainer.evaluation.scoring import predictions_in, sample_weights
+from trainer.evaluation.scoring import collect_predictions, get_sample_weights
 from trainer.inference.predictor import Predictor
 from trainer.scores.metrics import Predictions
 from trainer.tasks.base import Evaluator
@@ -31,7 +31,7 @@ def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = Tr
         if name in given:
             network.load_weights(head, **{key: np.array(values) for key, values in given[name].items()})
         elif isinstance(evaluator, TunesStatistics) and _needs_tuning(evaluator, is_held_out=is_held_out):
-            network.load_weights(head, **evaluator.tune(_batches(predictor, name)))
+            network.load_weights(head, **evaluator.tune(_predict_batches(predictor, name)))
 
 
 def _needs_tuning(evaluator: TunesStatistics[Task], *, is_held_out: bool) -> bool:
@@ -41,19 +41,19 @@ def _needs_tuning(evaluator: TunesStatistics[Task], *, is_held_out: bool) -> boo
 def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, Split]]) -> dict[str, Array]:
     """Choose an untuned evaluator's statistics from what each fold's network predicts for the rows that it held out."""
 
-    def batches_of(network: Network, split: Split) -> WeightedBatches:
+    def predict_fold(network: Network, split: Split) -> WeightedBatches:
         _forget_tuning(network, Predictor(network, split), evaluator.name)
         own, wanted = split.samples.labels[evaluator.name], evaluator.task.target.labels
-        for batch, weights in _batches(Predictor(network, split), evaluator.name):
+        for batch, weights in _predict_batches(Predictor(network, split), evaluator.name):
             yield _relabel(batch, own, wanted) if wanted else batch, weights
 
     assert isinstance(evaluator, TunesStatistics)
-    return evaluator.tune(chain.from_iterable(batches_of(*fold) for fold in folds))
+    return evaluator.tune(chain.from_iterable(predict_fold(*fold) for fold in folds))
 
 
-def _batches(predictor: Predictor, target: str) -> WeightedBatches:
+def _predict_batches(predictor: Predictor, target: str) -> WeightedBatches:
     for chunk in predictor.chunks():
-        yield predictions_in(chunk, target, predictor), sample_weights(chunk.samples)
+        yield collect_predictions(chunk, target, predictor), get_sample_weights(chunk.samples)
 
 
 def _forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
@@ -71,10 +71,10 @@ def _relabel(batch: Predictions, own: Sequence[str], wanted: Sequence[str]) -> P
     place_of = {label: place for place, label in enumerate(wanted)}
     places = np.array([place_of.get(label, len(wanted)) for label in own])
 
-    def moved(columns: Array) -> Array:
+    def reorder(columns: Array) -> Array:
         result = np.zeros((len(columns), len(wanted) + 1), columns.dtype)  # the last takes unwanted labels
         result[:, places[: columns.shape[1]]] = columns
         return result[:, :-1]
 
-    actual = places[batch.actual] if batch.actual.ndim == 1 else moved(batch.actual)
-    return replace(batch, values=moved(batch.values), actual=actual)
+    actual = places[batch.actual] if batch.actual.ndim == 1 else reorder(batch.actual)
+    return replace(batch, values=reorder(batch.values), actual=actual)

@@ -17,7 +17,7 @@ from trainer.data.rows import Array, Rows, Split
 from trainer.data.table import Table, line_numbers
 from trainer.data.tally import Tally
 from trainer.errors import RunError
-from trainer.evaluation.scoring import Evaluation, beside_truth, sample_weights
+from trainer.evaluation.scoring import Evaluation, get_sample_weights, pair_with_truth
 from trainer.export.conversion import Conversion, OnnxSession
 from trainer.inference.model import Model
 from trainer.inference.predictor import Predictor
@@ -122,6 +122,6 @@ def _score_predictions(model: Model, rows: Rows, predicted: dict[str, Array]) ->
         values, actual = predicted[name].astype(np.float64), evaluation.predictor.actual(samples, name)
         no_losses = np.full((len(values), 2), np.nan)
         result.add(
-            beside_truth(result.evaluator, samples, values, actual, no_losses), sample_weights(samples)
+            pair_with_truth(result.evaluator, samples, values, actual, no_losses), get_sample_weights(samples)
         )
     return evaluation.scores

@@ -19,7 +19,7 @@ from trainer.config.sources import AnySource, list_source_names
 from trainer.data.rows import Array, Rows, Split, joined
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, loader_for
-from trainer.evaluation.own_metrics import own_metrics
+from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
 from trainer.inference.embedding import layer_outputs
 from trainer.inference.hardware import make_network
@@ -138,7 +138,7 @@ class Model:
     def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
         with allowing(self.allowed):
             require_code_for_scoring(self.config)
-            return Evaluation.of(self.network, split, scope, own_metrics(self.config.train))
+            return Evaluation.of(self.network, split, scope, load_own_metrics(self.config.train))
 
     def predict_chunks(
         self,

@@ -11,7 +11,7 @@ import polars as pl
 
 from trainer.data.rows import Array, Indices, values_of
 from trainer.dataset.encoding import Encoding
-from trainer.evaluation.scoring import Evaluation, predictions_in
+from trainer.evaluation.scoring import Evaluation, collect_predictions
 from trainer.figures.blocks import Block, Gallery, Picture, Tagged, TaggedStep, TextTable
 from trainer.figures.formatting import shorten
 from trainer.tasks.evaluator_abilities import PaintsMistakes
@@ -73,7 +73,7 @@ class _WorstSamples:
             name: _shorten_paths(paths, indices)
             for name, paths in predictor.sampler.split.samples.files.items()
         }
-        self.predictions = predictions_in(predictor.infer(indices), target, predictor)
+        self.predictions = collect_predictions(predictor.infer(indices), target, predictor)
         self.evaluator = predictor.evaluators[target]
 
     def _get_input(self, name: str, index: int) -> Array:

@@ -9,7 +9,7 @@ from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.groups import GroupScores
-from trainer.evaluation.importance import Importance, importance
+from trainer.evaluation.importance import Importance, measure_importance
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
 from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles
@@ -110,7 +110,7 @@ def _assemble_page(
     network, names = evaluation.network, list(evaluation.results)
     measured = None
     if len(encoding.input_fields) > 1:
-        measured = importance(network, encoding, evaluation.split, budget)
+        measured = measure_importance(network, encoding, evaluation.split, budget)
         if measured is None:
             note = (
                 "column importance is left out for its cost; `stackfit evaluate --report` allows it more work"

@@ -19,7 +19,7 @@ Draws = dict[str, Array]
 """The values of each metric on all the resamples, by the metric's name."""
 
 
-def resamples(samples: int, count: int = RESAMPLES) -> Iterator[Array]:
+def draw_resamples(samples: int, count: int = RESAMPLES) -> Iterator[Array]:
     """Draw resamples, a few at a time, as `(samples, resamples)` of how often each sample occurs.
 
     The seed is fixed, so the same number of samples always gives the same resamples.
@@ -35,11 +35,11 @@ def bootstrap(samples: int, compute: Callable[[Array], Draws]) -> Draws:
 
     All callers with the same number of samples get the same resamples, so their results can be subtracted.
     """
-    parts = [compute(counts) for counts in resamples(samples)]
+    parts = [compute(counts) for counts in draw_resamples(samples)]
     return {metric: np.concatenate([part[metric] for part in parts]) for metric in parts[0]}
 
 
-def interval(draws: Array) -> ConfidenceInterval | None:
+def compute_interval(draws: Array) -> ConfidenceInterval | None:
     """Give the central 95% of a metric's values on the resamples, or `None` if the metric is defined on none."""
     defined = draws[np.isfinite(draws)]
     if not len(defined):

@@ -14,7 +14,7 @@ from trainer.scores.metrics import (
     SumMetric,
     Terms,
     as_rows,
-    mean_of_defined,
+    average_defined,
     one_hot,
 )
 
@@ -53,21 +53,21 @@ class CountMetric(SumMetric):
         )
         return hstack([present, chosen, present * chosen], format="csr")
 
-    def sums(self, weights: Array) -> Array:
+    def compute_sums(self, weights: Array) -> Array:
         """Sum the weighted counts of all batches in one product, since each batch's own would be as large as the
         whole."""
         from scipy.sparse import vstack
 
         if len(self._terms) > 1:
             self._terms = [vstack(self._terms, format="csr")]
-        return super().sums(weights)
+        return super().compute_sums(weights)
 
     def compute(self, weights: Array) -> Array:
         width = max(COUNTS_HELD // self.classes, 1)
         parts = (weights[:, start : start + width] for start in range(0, weights.shape[1], width))
-        return np.concatenate([self.formula(self.sums(part)) for part in parts])
+        return np.concatenate([self.formula(self.compute_sums(part)) for part in parts])
 
-    def counts(self, sums: Array) -> ClassCounts:
+    def split_counts(self, sums: Array) -> ClassCounts:
         return ClassCounts(*np.split(sums, 3))
 
 
@@ -75,15 +75,15 @@ class MacroF1(CountMetric, name="f1_macro", higher_is_better=True):
     """The mean F1 over the classes that are present or chosen."""
 
     def formula(self, sums: Array) -> Array:
-        present, chosen, hits = self.counts(sums)
-        return mean_of_defined(2 * hits / (present + chosen))
+        present, chosen, hits = self.split_counts(sums)
+        return average_defined(2 * hits / (present + chosen))
 
 
 class MicroF1(CountMetric, name="f1_micro", higher_is_better=True):
     """F1 of the counts of all the classes together."""
 
     def formula(self, sums: Array) -> Array:
-        present, chosen, hits = (each.sum(0) for each in self.counts(sums))
+        present, chosen, hits = (each.sum(0) for each in self.split_counts(sums))
         f1: Array = 2 * hits / (present + chosen)
         return f1
 
@@ -92,8 +92,8 @@ class BalancedAccuracy(CountMetric, name="balanced_accuracy", higher_is_better=T
     """The mean recall of the classes that are present."""
 
     def formula(self, sums: Array) -> Array:
-        present, _, hits = self.counts(sums)
-        return mean_of_defined(hits / present)
+        present, _, hits = self.split_counts(sums)
+        return average_defined(hits / present)
 
 
 class LogLoss(MeanMetric, name="log_loss", higher_is_better=False):

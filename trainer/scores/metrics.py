@@ -44,14 +44,14 @@ class Predictions:
     context: Mapping[str, Array] = field(default_factory=dict)
     """Further arrays with a row for each sample, such as a forecast's baseline, by name."""
 
-    def by_number(self) -> "Predictions":
+    def split_into_numbers(self) -> "Predictions":
         """Make each number of each answer an entry of its own, leaving out those whose truth or answer is missing."""
         is_counted = ~np.isnan(self.actual + self.answers)
         owners = self.owners[np.nonzero(is_counted)[0]]
         values, answers, actual = (each[is_counted] for each in (self.values, self.answers, self.actual))
         return Predictions(values, answers, actual, owners, self.samples, np.full((len(owners), 2), np.nan))
 
-    def by_sample(self, terms: Terms) -> Terms:
+    def sum_by_sample(self, terms: Terms) -> Terms:
         """Turn terms with a row for each entry into a row for each sample, by summing each sample's entries."""
         if np.array_equal(self.owners, np.arange(self.samples)):
             return terms
@@ -115,16 +115,16 @@ class SumMetric(Metric):
         return ratio
 
     def update(self, batch: Predictions) -> None:
-        self._terms.append(batch.by_sample(self.terms(batch)))
+        self._terms.append(batch.sum_by_sample(self.terms(batch)))
 
-    def sums(self, weights: Array) -> Array:
+    def compute_sums(self, weights: Array) -> Array:
         """Sum the terms of all samples under each weighting, from `(samples, weightings)` to `(terms, weightings)`."""
         ends = np.cumsum([terms.shape[0] for terms in self._terms])
         parts = zip(self._terms, np.split(weights, ends[:-1]), strict=True)
         return np.asarray(sum(terms.T @ part for terms, part in parts))
 
     def compute(self, weights: Array) -> Array:
-        return self.formula(self.sums(weights))
+        return self.formula(self.compute_sums(weights))
 
 
 class MeanMetric(SumMetric):
@@ -155,7 +155,7 @@ def one_hot(codes: Array, size: int) -> "csr_array":
     return csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(len(codes), size))
 
 
-def mean_of_defined(values: Array) -> Array:
+def average_defined(values: Array) -> Array:
     """Take the mean along the first axis, leaving out NaN."""
     mean: Array = np.nansum(values, 0) / np.isfinite(values).sum(0)
     return mean

@@ -14,7 +14,7 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.data.rows import Array, Indices, Split, values_of
-from trainer.scores.metrics import Metric, Predictions, mean_of_defined
+from trainer.scores.metrics import Metric, Predictions, average_defined
 
 KEPT_VALUES = 8_000_000
 """A ranking metric keeps all probabilities if there are at most this many in all."""
@@ -34,7 +34,9 @@ class Ranking(NamedTuple):
     negatives: Indices
     negative_scores: Array
 
-    def weights_by_level(self, weights: Array, tolerance: float = 0.0) -> tuple[Array, Array, Array, Array]:
+    def sum_weights_by_level(
+        self, weights: Array, tolerance: float = 0.0
+    ) -> tuple[Array, Array, Array, Array]:
         """Sum the samples' weights at each distinct score of a positive, with a column for each weighting.
 
         The four results are the weight of the positives at each score, of the negatives below it, of the negatives
@@ -97,7 +99,7 @@ class RankingMetric(Metric):
         self._kept.clear()
         return rows[order], scores[order], np.searchsorted(labels[order], np.arange(self.classes + 1)), kept
 
-    def rankings(self) -> Iterator[Ranking]:
+    def rank_by_class(self) -> Iterator[Ranking]:
         """Rank the samples for each class that some samples have and some lack."""
         rows, scores, starts, kept = self._by_class
         for column, label in enumerate(self.among):
@@ -111,19 +113,19 @@ class RankingMetric(Metric):
                 yield Ranking(label, rows[own], scores[own], others * self.spacing, kept[others, column])
 
     @abstractmethod
-    def of_class(self, ranking: Ranking, weights: Array) -> Array:
+    def score_class(self, ranking: Ranking, weights: Array) -> Array:
         """Compute the metric of one class for each column of `weights`, `(samples, weightings)`."""
 
     def compute(self, weights: Array) -> Array:
-        values = [self.of_class(ranking, weights) for ranking in self.rankings()]
-        return mean_of_defined(np.reshape(values, (-1, weights.shape[1])))
+        values = [self.score_class(ranking, weights) for ranking in self.rank_by_class()]
+        return average_defined(np.reshape(values, (-1, weights.shape[1])))
 
 
 class AreaUnderRoc(RankingMetric, name="auc", higher_is_better=True):
     """The area under the ROC curve: the chance that a positive outranks a negative, with ties counting half."""
 
-    def of_class(self, ranking: Ranking, weights: Array) -> Array:
-        positives, below, up_to, negatives = ranking.weights_by_level(weights)
+    def score_class(self, ranking: Ranking, weights: Array) -> Array:
+        positives, below, up_to, negatives = ranking.sum_weights_by_level(weights)
         area: Array = (positives * (below + up_to)).sum(0) / (2 * positives.sum(0) * negatives)
         return area
 
@@ -144,11 +146,11 @@ class AveragePrecision(RankingMetric, name="average_precision", higher_is_better
         if self.spacing == 1:
             super().update(batch)
 
-    def rankings(self) -> Iterator[Ranking]:
-        return super().rankings() if self.spacing == 1 else iter(())
+    def rank_by_class(self) -> Iterator[Ranking]:
+        return super().rank_by_class() if self.spacing == 1 else iter(())
 
-    def of_class(self, ranking: Ranking, weights: Array) -> Array:
-        positives, below, _, negatives = ranking.weights_by_level(weights, ROUNDING)
+    def score_class(self, ranking: Ranking, weights: Array) -> Array:
+        positives, below, _, negatives = ranking.sum_weights_by_level(weights, ROUNDING)
         found = positives[::-1].cumsum(0)[::-1]
         precision = np.nan_to_num(found / (found + negatives - below))
         average: Array = (positives * precision).sum(0) / positives.sum(0)

@@ -58,10 +58,10 @@ class EvaluationResult:
         """The weight of each sample of the split, as `(samples, 1)`."""
         return self.detail("weights")[:, None]
 
-    def metric(self, kind: type[M]) -> M:
+    def get_metric(self, kind: type[M]) -> M:
         return next(metric for metric in self.metrics if isinstance(metric, kind))
 
-    def resampled(self, counts: Array) -> Draws:
+    def score_resamples(self, counts: Array) -> Draws:
         """Compute each metric on several resamples. `counts`, `(samples, resamples)`, says how often each sample
         occurs."""
         weights = counts * self.weights
@@ -71,5 +71,7 @@ class EvaluationResult:
     @cached_property
     def scores(self) -> dict[str, float]:
         """The value of each metric on the whole split, without the metrics that these rows leave undefined."""
-        values = {name: float(each[0]) for name, each in self.resampled(np.ones_like(self.weights)).items()}
+        values = {
+            name: float(each[0]) for name, each in self.score_resamples(np.ones_like(self.weights)).items()
+        }
         return {name: value for name, value in values.items() if math.isfinite(value)}

@@ -9,7 +9,7 @@ import pytorch_lightning as pl
 from layers.runtime.feeding import Feed, Outputs
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
-from trainer.evaluation.own_metrics import own_metrics
+from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.tuning import tune
 from trainer.inference.hardware import make_network
@@ -41,7 +41,7 @@ class InferringModule(pl.LightningModule):
         """Whether each epoch's figures go to the trainer's loggers, and not only to its callbacks."""
         # The user's code is found here, since later it may no longer be allowed.
         self.own_losses = self.network.own_losses
-        self.own_metrics = own_metrics(config.train)
+        self.own_metrics = load_own_metrics(config.train)
         self._evaluation: Evaluation | None = None
         self._predictor: Predictor | None = None
 

@@ -12,9 +12,9 @@ from sklearn import metrics as sk
 from layers.graph import Target
 from layers.tasks.loss import Loss, choose_task
 from trainer.data.rows import Ragged, Samples, values_of
-from trainer.evaluation.scoring import beside_truth
+from trainer.evaluation.scoring import pair_with_truth
 from trainer.scores import classification, ranking
-from trainer.scores.bootstrap import bootstrap, interval, resamples
+from trainer.scores.bootstrap import bootstrap, compute_interval, draw_resamples
 from trainer.tasks.base import evaluator_for
 from trainer.tasks.result import EvaluationResult
 
@@ -37,7 +37,9 @@ class Case:
         for part, own in zip(np.array_split(rows, batches), np.array_split(weights, batches), strict=True):
             samples, values = Samples(len(part), {}, {"y": self.truth[part]}), values_of(self.values[part])
             no_losses = np.full((len(values), 2), np.nan)
-            result.add(beside_truth(evaluator, samples, values, values_of(self.truth[part]), no_losses), own)
+            result.add(
+                pair_with_truth(evaluator, samples, values, values_of(self.truth[part]), no_losses), own
+            )
         return result
 
 
@@ -160,14 +162,16 @@ def test_whole_weights_in_any_batches_give_the_scores_of_repeated_rows(name, bat
 @pytest.mark.parametrize("name", CASES)
 def test_each_draw_equals_the_metrics_of_its_resampled_rows(name):
     case = CASES[name]
-    draws = bootstrap(SAMPLES, case.result().resampled)
-    for index, counts in enumerate(islice(next(resamples(SAMPLES)).T, 5)):
+    draws = bootstrap(SAMPLES, case.result().score_resamples)
+    for index, counts in enumerate(islice(next(draw_resamples(SAMPLES)).T, 5)):
         expected = case.result(np.repeat(np.arange(SAMPLES), counts.astype(int))).scores
         assert {name: draws[name][index] for name in expected} == pytest.approx(expected)
 
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
-    low, high = interval(bootstrap(2500, classes(2, samples=2500).result().resampled)["accuracy"])
+    low, high = compute_interval(
+        bootstrap(2500, classes(2, samples=2500).result().score_resamples)["accuracy"]
+    )
     assert high - low == pytest.approx(2 * 1.96 * 0.5 / 50, rel=0.1)
 
 
@@ -196,8 +200,8 @@ def test_with_many_classes_a_share_of_the_negatives_gives_nearly_the_same_auc(mo
 
 
 def test_counting_classes_for_a_few_resamples_at_a_time_changes_no_draw(monkeypatch):
-    whole = bootstrap(SAMPLES, classes(5).result().resampled)
+    whole = bootstrap(SAMPLES, classes(5).result().score_resamples)
     monkeypatch.setattr(classification, "COUNTS_HELD", 35)
-    in_pieces = bootstrap(SAMPLES, classes(5).result(batches=4).resampled)
+    in_pieces = bootstrap(SAMPLES, classes(5).result(batches=4).score_resamples)
     for name in ("f1_macro", "balanced_accuracy"):
         np.testing.assert_allclose(in_pieces[name], whole[name])

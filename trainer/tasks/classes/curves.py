@@ -47,14 +47,18 @@ PRECISION_RECALL = Curve(
 
 def measure_areas(curve: Curve, result: EvaluationResult) -> dict[int, float]:
     """Give the area under the curve by class index, for each class that some samples have and some lack."""
-    metric = result.metric(curve.area)
+    metric = result.get_metric(curve.area)
     with np.errstate(invalid="ignore"):
-        return {each.label: float(metric.of_class(each, result.weights)[0]) for each in metric.rankings()}
+        return {
+            each.label: float(metric.score_class(each, result.weights)[0]) for each in metric.rank_by_class()
+        }
 
 
 def draw_curves(curve: Curve, result: EvaluationResult, areas: Mapping[int, float], caption: str) -> Chart:
     """Chart the curve of each class in `areas`, in that order, with its area in the legend."""
-    rankings = {each.label: each for each in result.metric(curve.area).rankings() if each.label in areas}
+    rankings = {
+        each.label: each for each in result.get_metric(curve.area).rank_by_class() if each.label in areas
+    }
     traces = list(curve.guides)
     for colour, (label, area) in enumerate(areas.items()):
         ranking = rankings[label]

@@ -46,8 +46,10 @@ def _confusion(actual: Array, chosen: Array, labels: Sequence[str]) -> Matrix:
 
 def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] | None = None) -> TextTable:
     """`further` columns have a figure for each class that training saw."""
-    counter, known = result.metric(MacroF1), len(result.evaluator.task.target.labels)
-    present, chosen, hits = (each[:, 0] for each in counter.counts(counter.sums(result.weights)))
+    counter, known = result.get_metric(MacroF1), len(result.evaluator.task.target.labels)
+    present, chosen, hits = (
+        each[:, 0] for each in counter.split_counts(counter.compute_sums(result.weights))
+    )
     with np.errstate(invalid="ignore"):
         ratios = {"precision": hits / chosen, "recall": hits / present, "F1": 2 * hits / (present + chosen)}
     ratios |= {

@@ -29,7 +29,7 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
         return [MeanAbsoluteError(), RootMeanSquaredError(), SymmetricPercentageError(), ScaledError()]
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
-        return [batch.by_number()]
+        return [batch.split_into_numbers()]
 
     def rounding_scale(self, values: Array) -> Array:
         """Give the largest absolute value that is predicted for each window, or 1 if all are 0."""

@@ -8,7 +8,7 @@ from trainer.data.rows import Array, Indices
 from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.figures.formatting import format_number, shorten
-from trainer.scores.metrics import mean_of_defined
+from trainer.scores.metrics import average_defined
 from trainer.tasks.result import EvaluationResult
 
 SHOWN = 3
@@ -17,8 +17,8 @@ SHOWN = 3
 def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[Block]:
     errors = result.detail("scaled_errors")
     with np.errstate(invalid="ignore"):  # NaN where all is missing
-        by_window, by_step = mean_of_defined(errors.T), mean_of_defined(errors)
-        naive_by_step = mean_of_defined(result.detail("naive_errors"))
+        by_window, by_step = average_defined(errors.T), average_defined(errors)
+        naive_by_step = average_defined(result.detail("naive_errors"))
     ranked = np.argsort(-np.nan_to_num(by_window), kind="stable")
     series = result.detail("series")
     middle = len(ranked) // 2

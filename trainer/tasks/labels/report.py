@@ -17,7 +17,7 @@ def label_blocks(result: EvaluationResult) -> Iterator[Block]:
     thresholds, areas = result.evaluator.statistics["threshold"], measure_areas(PRECISION_RECALL, result)
     precisions = np.array([areas.get(label, np.nan) for label in range(len(thresholds))])
     yield by_class("By label", result, {"average precision": precisions, "threshold": thresholds})
-    rankings = result.metric(AveragePrecision).rankings()
+    rankings = result.get_metric(AveragePrecision).rank_by_class()
     sizes = {each.label: result.weights[each.positives].sum() for each in rankings}
     commonest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_CURVES]
     if drawn := {label: areas[label] for label in commonest if sizes[label]}:

@@ -96,6 +96,6 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
 
 def _iou_by_class(result: EvaluationResult) -> Array:
     """NaN for a class that is neither present nor predicted."""
-    metric = result.metric(MeanIoU)
+    metric = result.get_metric(MeanIoU)
     with np.errstate(invalid="ignore"):
-        return metric.by_class(metric.sums(result.weights))[:, 0]
+        return metric.by_class(metric.compute_sums(result.weights))[:, 0]

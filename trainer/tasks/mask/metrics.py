@@ -8,7 +8,7 @@ from trainer.data.rows import Array
 from trainer.inputs.files import process_files
 from trainer.inputs.image.pictures import resize
 from trainer.scores.classification import Accuracy, CountMetric, MacroF1
-from trainer.scores.metrics import Predictions, Terms, mean_of_defined
+from trainer.scores.metrics import Predictions, Terms, average_defined
 from trainer.tasks.mask.files import likeliest
 from trainer.tasks.mask.reading import TrueMask
 
@@ -68,12 +68,12 @@ class MeanIoU(PixelCounts, name="iou", higher_is_better=True):
     """Intersection over union, as a mean over the classes that are present or chosen."""
 
     def by_class(self, sums: Array) -> Array:
-        present, chosen, hits = self.counts(sums)
+        present, chosen, hits = self.split_counts(sums)
         ratios: Array = hits / (present + chosen - hits)
         return ratios
 
     def formula(self, sums: Array) -> Array:
-        return mean_of_defined(self.by_class(sums))
+        return average_defined(self.by_class(sums))
 
 
 class WorstIoU(MeanIoU, name="iou_worst", higher_is_better=True):
@@ -90,6 +90,6 @@ class MeanDice(PixelCounts, MacroF1, name="dice", higher_is_better=True):
 
 class PixelAccuracy(PixelCounts, Accuracy):
     def formula(self, sums: Array) -> Array:
-        present, _, hits = self.counts(sums)
+        present, _, hits = self.split_counts(sums)
         shares: Array = hits.sum(0) / present.sum(0)
         return shares

@@ -23,7 +23,7 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
         return [RootMeanSquaredError(), MeanAbsoluteError(), RSquared(one_mean=True)]
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
-        return [batch.by_number()]
+        return [batch.split_into_numbers()]
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         assert actual is not None
