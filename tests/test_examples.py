@@ -91,5 +91,5 @@ def test_the_example_beats_its_baseline(example, stackfit, monkeypatch, request)
     assert scores
     for target, metrics in scores.items():
         headline = list(metrics)[1]
-        badness = Monitor(headline).badness
+        badness = Monitor(headline).to_sort_key
         assert badness(metrics[headline]) < badness(baseline[target][headline]), (target, headline)

@@ -123,7 +123,7 @@ class DatasetLoader(ABC):
         mistakes = Mistakes()
         for encoder in encoding.targets:
             with mistakes.gather():
-                encoder.refuse_marks(rows, self.data.format)
+                encoder.check_sentinels(rows, self.data.format)
         mistakes.raise_any()
 
 

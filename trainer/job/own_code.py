@@ -11,7 +11,7 @@ from layers.user_code.permission import is_allowed
 from layers.user_code.spec import FOLDER, Code, code_in, targets_in
 from trainer.config.run import RunConfig
 from trainer.job import LAYERS
-from trainer.tasks.base import declared_metrics
+from trainer.tasks.base import load_metrics
 
 
 def check_own_code(config: RunConfig) -> RunConfig:
@@ -34,7 +34,7 @@ def check_own_code(config: RunConfig) -> RunConfig:
                 callback.check()
     for name, metric in config.train.metrics.items():
         with mistakes.gather("train", "metrics", name):
-            if name in declared_metrics() or "." in name:
+            if name in load_metrics() or "." in name:
                 raise InputError(
                     f"`{name}` cannot name a metric", fix="use a name that is not built in and has no dot"
                 )

@@ -10,7 +10,7 @@ from layers.kinds.boundary.spec import Scored, scored_layers
 from trainer.figures.blocks import Section
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.storage.history import read_history
-from trainer.tasks.base import metric_names
+from trainer.tasks.base import list_metric_names
 
 TARGETS_DRAWN = 4
 """The most targets that get learning curves of their own. With more, only the whole loss is drawn."""
@@ -59,6 +59,6 @@ def _draw_curves(history: pl.DataFrame, targets: Mapping[str, Scored], kept: int
         "Loss", "The training loss is the mean over each epoch, as it went.", "loss", losses
     )
     for name, layer in targets.items():
-        metric = metric_names(layer.task)[1]
+        metric = list_metric_names(layer.task)[1]
         columns = {name_validation_curve(name): f"validation.{name}.{metric}"}
         yield from draw_chart(f"Validation {metric}", f"For {name}, after each epoch.", metric, columns)

@@ -18,7 +18,7 @@ from trainer.storage.description import describe, parse_stored
 from trainer.sweeps.record import SweepRecord, Trial
 from trainer.sweeps.space import Point
 from trainer.tasks.abilities import ChoosesObjective
-from trainer.tasks.base import declared_metrics, metric_names
+from trainer.tasks.base import list_metric_names, load_metrics
 from trainer.tasks.monitor import Monitor
 
 
@@ -82,11 +82,11 @@ def _list_likely_objectives(jobs: Sequence[Job]) -> list[str]:
     outputs = [scored_layers(job.graph) for job in jobs]
     monitors = {job.config.train.monitor for job in jobs}
     name = next(iter(outputs[0]))
-    offered = [metric_names(each[name].task)[1:] for each in outputs if name in each]
+    offered = [list_metric_names(each[name].task)[1:] for each in outputs if name in each]
     common = [metric for metric in offered[0] if all(metric in each for each in offered)]
     prefix = f"{name}." if len(outputs[0]) > 1 else ""
     monitored = [each for each in monitors if len(monitors) == 1 and Monitor(each).metric != "loss"]
-    directed = [metric for metric in common if declared_metrics()[metric].higher_is_better is not None]
+    directed = [metric for metric in common if load_metrics()[metric].higher_is_better is not None]
     dataset = jobs[0].dataset
     encoder = next(each for each in dataset.encoding.targets if each.name == name)
     leading = (

@@ -30,7 +30,7 @@ class Pruner(RunCallback):
         if module.progress.reason_to_stop(train) is not None:
             return
         monitor = Monitor.of(train, rivals.objective)
-        curve = [monitor.value(epoch["validation"]) for epoch in module.progress.history]
+        curve = [monitor.compute(epoch["validation"]) for epoch in module.progress.history]
         if is_behind(curve, rivals.curves, rivals.settings, train.epochs or 0, monitor.higher_is_better):
             atomic.write(self.folder / folders.PRUNED, f"pruned after epoch {len(curve)}\n")
             trainer.should_stop = True

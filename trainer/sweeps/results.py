@@ -111,13 +111,15 @@ def read_trial_result(folder: Path, record: SweepRecord, trial: Trial) -> TrialR
             loss = sum(metrics.get("loss", math.inf) for metrics in scores.values())
             baseline = stored.baseline.get("validation", {})
             runs.append(
-                RunScore(path, monitor.value(scores), loss, stored.best_epoch, scores, baseline, stored.test)
+                RunScore(
+                    path, monitor.compute(scores), loss, stored.best_epoch, scores, baseline, stored.test
+                )
             )
             if math.isnan(runs[-1].objective):
                 error = error or f"`{record.objective}` is not defined on its validation rows"
         elif (folder / path / folders.FAILURE).exists():
             error = error or (folder / path / folders.FAILURE).read_text(encoding="utf-8").strip()
-    runs.sort(key=lambda run: monitor.badness(run.objective))
+    runs.sort(key=lambda run: monitor.to_sort_key(run.objective))
     is_pruned = any((folder / run.path / folders.PRUNED).exists() for run in runs)
     ended = is_pruned or all(has_ended(folder / path) for path in paths)
     return TrialResult(trial, runs, error, ended, is_pruned)
@@ -132,7 +134,7 @@ def read_objective_curve(run: Path, record: SweepRecord) -> list[float]:
             if column.startswith("validation.") and value is not None:
                 target, _, metric = column.removeprefix("validation.").rpartition(".")
                 scores.setdefault(target, {})[metric] = value
-        curve.append(record.monitor.value(scores))
+        curve.append(record.monitor.compute(scores))
     return list(takewhile(math.isfinite, curve))
 
 
@@ -141,7 +143,7 @@ def rank_results(results: Iterable[TrialResult], record: SweepRecord) -> list[Tr
 
     def measure_badness(each: TrialResult) -> tuple[float, float]:
         loss = sum(run.loss for run in each.runs) if each.is_ranked else float(not each.is_pruned)
-        return record.monitor.badness(each.objective), loss
+        return record.monitor.to_sort_key(each.objective), loss
 
     return sorted(sorted(results, key=lambda each: each.trial.number), key=measure_badness)
 

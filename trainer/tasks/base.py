@@ -70,7 +70,7 @@ class TargetEncoder(Encoder):
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         """Encode the target of some rows. `inputs` holds the encoded inputs of those rows, by name."""
 
-    def entries(self, rows: Rows) -> pl.Series:
+    def read_entries(self, rows: Rows) -> pl.Series:
         """Give the target's cells: one for each sample, or one for each step of each sample. A blank step is null."""
         column = rows.column(self.name)
         return column if self.timeline is None else filled_steps(column)
@@ -79,11 +79,11 @@ class TargetEncoder(Encoder):
         """Make the encoded target from a flat array, which has a value for each sample or for each step of the rows."""
         if self.timeline is None:
             return EncodedTarget(values, labels)
-        lengths, entries = lengths_of(rows.column(self.name)), self.entries(rows)
+        lengths, entries = lengths_of(rows.column(self.name)), self.read_entries(rows)
         filled = Ragged(entries.is_not_null().to_numpy(), lengths) if entries.has_nulls() else None
         return EncodedTarget(Ragged(values, lengths), labels, filled)
 
-    def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
+    def check_sentinels(self, rows: Rows, format: TableFormat) -> None:
         """Before a new run, raise `InputError` if the target holds placeholders such as -999."""
 
     def default_network(
@@ -239,12 +239,12 @@ def evaluator_for(name: str, task: Task, statistics: Mapping[str, Array] | None 
     return EVALUATORS.called(task.name)(name, task, statistics)
 
 
-def metric_names(task: Task) -> list[str]:
+def list_metric_names(task: Task) -> list[str]:
     """Name the metrics that are reported for a task: the loss, the headline metric, then the others."""
     return ["loss", *(metric.name for metric in evaluator_for("", task).metrics(task.target.labels, 1))]
 
 
-def declared_metrics() -> dict[str, type[Metric]]:
+def load_metrics() -> dict[str, type[Metric]]:
     """Import every task's evaluator, and give all the metrics that are then declared, by name."""
     EVALUATORS.load()
     return METRICS

@@ -12,7 +12,7 @@ from layers.tasks.base import Task
 from trainer.config.run import TrainConfig
 from trainer.data.rows import Split
 from trainer.scores.metrics import Scores
-from trainer.tasks.base import declared_metrics, evaluator_for, metric_names
+from trainer.tasks.base import evaluator_for, list_metric_names, load_metrics
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Monitor:
     @property
     def directions(self) -> dict[str, bool | None]:
         """Whether more is better, for every built-in metric and every one of the user's."""
-        return {**{name: each.higher_is_better for name, each in declared_metrics().items()}, **self.own}
+        return {**{name: each.higher_is_better for name, each in load_metrics().items()}, **self.own}
 
     @property
     def target(self) -> str:
@@ -77,9 +77,9 @@ class Monitor:
                 fix = f"add it to `train.metrics.{self.metric}.targets`"
                 raise InputError(f"`{self.metric}` does not score `{self.target}`", fix=fix)
             return
-        offered = dict.fromkeys(name for task in chosen.values() for name in metric_names(task))
+        offered = dict.fromkeys(name for task in chosen.values() for name in list_metric_names(task))
         if self.metric not in offered:
-            remedies = [declared_metrics()[self.metric].remedy, f"use one of {listing(offered)}"]
+            remedies = [load_metrics()[self.metric].remedy, f"use one of {listing(offered)}"]
             problem = f"`{self.metric}` does not apply to this target"
             raise InputError(problem, fix="; or ".join(filter(None, remedies)))
         if validation is not None:
@@ -100,17 +100,17 @@ class Monitor:
             raise InputError(problem, fix=f"use another metric, such as `loss`, or {reasons[0].fix}")
         return None
 
-    def value(self, scores: Scores, graph: Graph | None = None) -> float:
+    def compute(self, scores: Scores, graph: Graph | None = None) -> float:
         """Compute the monitored score, which is NaN where its metric is undefined. `graph` gives the losses'
         weights."""
         if self.text == "loss":
             weights = {name: layer.weight for name, layer in scored_layers(graph).items()} if graph else {}
             losses = [weights.get(name, 1) * each.get("loss", math.nan) for name, each in scores.items()]
             return sum(losses) if losses else math.nan
-        values = self.parts(scores)
+        values = self.list_values(scores)
         return sum(values) / len(values) if values else math.nan
 
-    def parts(self, scores: Scores) -> list[float]:
+    def list_values(self, scores: Scores) -> list[float]:
         """List the monitored metric's value for each target that is monitored and has a value."""
         return [
             metrics[self.metric]
@@ -118,7 +118,7 @@ class Monitor:
             if self.target in ("", target) and self.metric in metrics
         ]
 
-    def badness(self, value: float) -> float:
+    def to_sort_key(self, value: float) -> float:
         """Turn a monitored score into a sort key, for which lower is better and NaN is worst."""
         if math.isnan(value):
             return math.inf

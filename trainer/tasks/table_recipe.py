@@ -41,7 +41,7 @@ class TableRecipe:
     classes: int
     """How many classes all the targets have together."""
 
-    def layers(self) -> Layers:
+    def list_layers(self) -> Layers:
         """List the layers of the whole default network."""
         embeddings = [each | {"from": self.number_input, "size": 4} for each in self.number_embeddings()]
         joined = {"type": "concat", "from": [*(each["name"] for each in embeddings), "features"]}
@@ -94,6 +94,6 @@ class TableRecipe:
     def epochs(self) -> int:
         return min(max(round(1_000_000 / self.rows), 5), max(self.rows // 6, 60), 200)
 
-    def own_network_steps(self, steps_per_epoch: int) -> int:
+    def estimate_own_network_steps(self, steps_per_epoch: int) -> int:
         """Estimate how many optimizer steps a network that the user wrote needs on this table."""
         return OWN_NETWORK_STEPS

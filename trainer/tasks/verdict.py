@@ -2,7 +2,7 @@
 
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Scores
-from trainer.tasks.base import declared_metrics
+from trainer.tasks.base import load_metrics
 
 TARGETS_NAMED = 3
 
@@ -28,7 +28,7 @@ def find_shortfalls(scores: Scores, baseline: Scores, rows: str = "validation") 
 
 def _find_losing_metric(own: dict[str, float], baseline: dict[str, float]) -> str | None:
     """Name the headline metric, or else the loss, if the model's value is no better than the baseline's."""
-    directions = {name: metric.higher_is_better for name, metric in declared_metrics().items()}
+    directions = {name: metric.higher_is_better for name, metric in load_metrics().items()}
     ranking = [name for name in own if name in baseline and directions.get(name) is not None]
     headline = [name for name in ranking if name != "loss"][:1]
     for name in [*headline, *(name for name in ranking if name == "loss")]:

@@ -95,7 +95,7 @@ def _format_validation(job: Job, scores: Scores) -> Iterator[str]:
     for name in dict.fromkeys(["loss", *shares[:1], monitor.text]):
         is_mean = name != "loss" and not Monitor(name).target
         texts.append(
-            f"{'mean ' if is_mean else ''}{name} {format_number(Monitor(name).value(scores, job.graph))}"
+            f"{'mean ' if is_mean else ''}{name} {format_number(Monitor(name).compute(scores, job.graph))}"
         )
     yield f"validation {'  '.join(texts)}"
 

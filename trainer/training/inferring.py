@@ -129,7 +129,7 @@ class InferringModule(pl.LightningModule):
         monitors = {f"{split}/{metric}": Monitor(metric) for _, metric in pairs}
         for target, metric in pairs:
             monitors[f"{split}/{target}/{metric}"] = Monitor(f"{target}.{metric}")
-        return {key: monitor.value(scores, self.network.graph) for key, monitor in monitors.items()}
+        return {key: monitor.compute(scores, self.network.graph) for key, monitor in monitors.items()}
 
     def _log_figures(self, figures: Mapping[str, float]) -> None:
         """Log figures that are equal in every process. The fast path has no callback to hear them, and logs none."""

@@ -283,7 +283,7 @@ class NetworkModule(InferringModule):
             lr=self.schedule.used_rate,
             rows=data.samples_taken(),
             scores=scores,
-            monitored=self.monitor.value(scores, self.network.graph),
+            monitored=self.monitor.compute(scores, self.network.graph),
             monitor=self.monitor,
         )
         self.schedule.end_epoch(self.progress.history)

@@ -81,7 +81,7 @@ class Progress:
     ) -> Epoch:
         def rank(scores: Scores, monitored: float) -> tuple[int, float]:
             """A mean that lacks one of its targets loses to one that has them all."""
-            return -len(monitor.parts(scores)), monitor.badness(monitored)
+            return -len(monitor.list_values(scores)), monitor.to_sort_key(monitored)
 
         if not scores:  # until there is a validation to go by, the latest epoch is the best
             improved = not self.best_number or not self.best["validation"]

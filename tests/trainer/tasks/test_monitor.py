@@ -18,9 +18,9 @@ def test_loss_is_the_weighted_sum_and_a_metric_the_mean(job, put, sample, text, 
     put("train.csv", sample(targets=SCORES))
     layers = "network.layers=[{type:head,target:price,weight:0.5},{type:head,from:features}]"
     graph = job("data.target=[label,grade,price]", layers).graph
-    assert Monitor(text).value(SCORES, graph) == pytest.approx(value)
+    assert Monitor(text).compute(SCORES, graph) == pytest.approx(value)
 
 
 @pytest.mark.parametrize(("text", "best"), [("loss", 0.1), ("y.mae", 0.1), ("auc", 0.9), ("a.b.r2", 0.9)])
 def test_the_direction_is_implied_and_nan_never_wins(text, best):
-    assert min([math.nan, 0.1, 0.9], key=Monitor(text).badness) == best
+    assert min([math.nan, 0.1, 0.9], key=Monitor(text).to_sort_key) == best

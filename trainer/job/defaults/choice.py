@@ -82,7 +82,11 @@ def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
             max(round(steps / steps_per_epoch), LEAST_EPOCHS), max(each.most_epochs for each in recipes)
         )
 
-    steps = table.own_network_steps(steps_per_epoch) if table else max(each.default_steps for each in inputs)
+    steps = (
+        table.estimate_own_network_steps(steps_per_epoch)
+        if table
+        else max(each.default_steps for each in inputs)
+    )
     return Defaults(batch_size, count_epochs(steps), count_epochs(FINE_TUNING_STEPS))
 
 
@@ -109,7 +113,7 @@ def _add_network(
     train = {"batch_size": table.batch_size, "patience": TABLE_PATIENCE}
     train |= {} if config.train.max_steps else {"epochs": table.epochs}
     return replace(
-        defaults, layers=table.layers(), train=train, optimizer=table.optimizer, averages_weights=True
+        defaults, layers=table.list_layers(), train=train, optimizer=table.optimizer, averages_weights=True
     )
 
 

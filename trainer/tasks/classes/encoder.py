@@ -58,7 +58,7 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
         return f"{task}, {len(self.labels):,} classes ({some_names(self.labels)})"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        entries = with_names(self.entries(rows), self.names)
+        entries = with_names(self.read_entries(rows), self.names)
         is_of_tokens = self.timeline is not None and values_of(inputs[self.timeline]).dtype.kind in "iu"
         if is_of_tokens and all(map(integer_in, self.labels)):
             tally.remarks.append(

@@ -35,5 +35,5 @@ class ClassTableRecipe(TableRecipe):
     def epochs(self) -> int:
         return min(max(round(2500 * self.batch_size / self.rows), 5), 40)
 
-    def own_network_steps(self, steps_per_epoch: int) -> int:
+    def estimate_own_network_steps(self, steps_per_epoch: int) -> int:
         return min(max(20 * steps_per_epoch, 500), OWN_NETWORK_STEPS)

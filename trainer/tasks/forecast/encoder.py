@@ -64,14 +64,14 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         return EncodedTarget(as_float64(cells_of(rows, self.name)).reshape(-1, self.horizon).copy())
 
-    def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
+    def check_sentinels(self, rows: Rows, format: TableFormat) -> None:
         """Reject a placeholder such as -999 only if it is the one negative value of the target.
 
         Series have spikes, and differ in size, so a large positive value may well be real.
         """
         values = as_float64(rows.column(self.name))
         if len(np.unique(values[values < 0])) == 1:
-            super().refuse_marks(rows.take(np.flatnonzero(values <= np.nanquantile(values, 0.9))), format)
+            super().check_sentinels(rows.take(np.flatnonzero(values <= np.nanquantile(values, 0.9))), format)
 
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool

@@ -27,10 +27,10 @@ class QuantityEncoder(TargetEncoder, kind="number"):
         return f"regression at each step of `{self.timeline}`" if self.timeline else "regression"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        return self.from_entries(rows, self.entries(rows).fill_null(0).to_numpy().astype(np.float64))
+        return self.from_entries(rows, self.read_entries(rows).fill_null(0).to_numpy().astype(np.float64))
 
-    def refuse_marks(self, rows: Rows, format: TableFormat) -> None:
-        values = as_float64(self.entries(rows))
+    def check_sentinels(self, rows: Rows, format: TableFormat) -> None:
+        values = as_float64(self.read_entries(rows))
         stray = stray_value(values[~np.isnan(values)], format.not_missing)
         if stray is None:
             return
