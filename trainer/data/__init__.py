@@ -1,1 +1,1 @@
-"""From files to named fields: the readers, and the values that they and the encoders pass on."""
+"""The value types that readers, encoders and tasks pass to each other, such as rows, column types and samples."""

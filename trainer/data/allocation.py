@@ -1,4 +1,4 @@
-"""Room for arrays that may not fit in memory, and handing back the room of those that are gone."""
+"""Allocating arrays that may not fit in memory, and returning freed memory to the system."""
 
 import ctypes
 import math
@@ -16,7 +16,10 @@ IN_MEMORY_BYTES = 128 << 20
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """A large array is mapped from a nameless temporary file, so the system keeps only what is in use."""
+    """Make an uninitialised array.
+
+    A large one is mapped from a temporary file, so only the parts in use take memory.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= IN_MEMORY_BYTES:
         return np.empty(shape, dtype)

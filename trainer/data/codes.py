@@ -1,4 +1,4 @@
-"""Between labels and integer codes."""
+"""Counting labels, and turning them into integer codes."""
 
 import math
 from collections import Counter
@@ -10,11 +10,11 @@ import polars as pl
 from trainer.data.rows import Array
 
 FEW_VALUES = 64
-"""For so few, as in a request, a call of polars costs more than looking each one up."""
+"""Up to this many values, as in a request to a server, a dict finds their codes faster than a call to polars."""
 
 
-def enum_codes(values: pl.Series) -> Array:
-    """The position of each value among the labels of its Enum. A missing one comes after them all."""
+def to_enum_codes(values: pl.Series) -> Array:
+    """Return the position of each value among the labels of its Enum. A missing value comes after all the labels."""
     assert isinstance(values.dtype, pl.Enum)
     codes = values.to_physical()
     if codes.has_nulls():
@@ -23,16 +23,16 @@ def enum_codes(values: pl.Series) -> Array:
 
 
 def label_counts(values: pl.Series) -> Counter[str]:
-    """How often each label occurs. Missing values are not counted."""
+    """Count how often each label occurs in a column. Missing values are not counted."""
     if isinstance(values.dtype, pl.Enum):
-        by_code = np.bincount(enum_codes(values)).tolist()
+        by_code = np.bincount(to_enum_codes(values)).tolist()
         return +Counter(dict(zip(values.dtype.categories, by_code, strict=False)))
     counts = values.drop_nulls().rename("label").value_counts()
     return Counter(dict(zip(counts["label"].cast(pl.String), counts["count"], strict=True)))
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
-    """Numbers by value, then text, so that codes do not depend on the order of the rows.
+    """Sort labels: numbers by value, then text. Codes then do not depend on the order of the rows.
 
     >>> in_order(["b", "10", "9"])
     ['9', '10', 'b']
@@ -48,10 +48,10 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 
 def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other: int = 0) -> Array:
-    """The position of each value in `labels`, counted from `first`; `other` where there is none."""
+    """Return each value's position in `labels`, counted from `first`. A blank or unlisted value gets `other`."""
     if isinstance(values.dtype, pl.Enum):
         own_labels = values.dtype.categories.extend_constant(None, 1)
-        return codes_of(own_labels, labels, first=first, other=other).take(enum_codes(values))
+        return codes_of(own_labels, labels, first=first, other=other).take(to_enum_codes(values))
     if len(values) <= FEW_VALUES and values.dtype == pl.String:
         positions_by_label = {label: first + index for index, label in enumerate(labels)}
         return np.array([positions_by_label.get(value, other) for value in values.to_list()], np.int32)
@@ -61,6 +61,6 @@ def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other:
 
 
 def sorted_codes(values: pl.Series) -> Array:
-    """From 1, in the order of the values, with 0 for a blank."""
+    """Number the distinct values of a column from 1, in sorted order. A blank gets 0."""
     values = values.cast(pl.String) if values.dtype.is_numeric() or values.dtype.is_temporal() else values
     return codes_of(values, in_order(label_counts(values)), first=1)

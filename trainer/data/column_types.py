@@ -1,4 +1,4 @@
-"""What a column holds, with what training taught about reading it. Checkpoints store these."""
+"""The types of a table's columns, each with what training learnt about reading its cells. Checkpoints store them."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,25 +13,25 @@ LabelDtype = Literal[
 
 
 class Number(Options):
-    """A quantity, read as Float64."""
+    """A column of quantities, read as Float64."""
 
     type: Literal["number"] = "number"
     decimal: Literal[".", ","] | None = None
     """The training file's decimal mark, if it showed one."""
     separator: str | None = None
-    """What stood between the training file's cells, if it was delimited text."""
+    """The character between the training file's cells, if that file was delimited text."""
     unit: str | None = None
     """A unit or currency code that cells may carry, such as `kg` or `EUR`."""
     abbreviated: bool = False
     """Whether cells may be written as `1.2K` or `3M`."""
     clock: Literal["hours", "minutes"] | None = None
-    """Set for durations and times of day, which are read as seconds: what the 12 of `12:30` counts."""
+    """For durations and times of day, which are read as seconds: the unit of the 12 in `12:30`."""
     float32_as_printed: bool = False
-    """Whether a Float32 counts as the decimal that it prints as, 0.1, and not as 0.10000000149. That is slow."""
+    """Whether a Float32 is read as the decimal that it prints as (0.1, not 0.10000000149), which is slow."""
 
 
 class Date(Options):
-    """A day or a moment, read as a naive datetime in UTC."""
+    """A column of days or moments, read as naive datetimes in UTC."""
 
     type: Literal["date"] = "date"
     day_first: bool | None = None
@@ -51,11 +51,11 @@ class Verbatim(Options):
 
 
 class Category(Options):
-    """One of a set of labels."""
+    """A column in which each cell is one of a set of labels."""
 
     type: Literal["category"] = "category"
     spellings: list[str] = Field(default_factory=list)
-    """The training labels that a cell may match in another spelling, and those that look like missing marks."""
+    """The training labels that cells may spell another way, such as `1` for `1.0`, or that look like missing marks."""
     match_case: bool = False
     """Whether `Yes` and `yes` are two labels."""
     dtype: LabelDtype = "String"
@@ -63,40 +63,41 @@ class Category(Options):
 
 
 class Text(Options):
-    """Free text, kept as it is apart from the spaces around it."""
+    """A column of free text. Only the spaces around each text are removed."""
 
     type: Literal["text"] = "text"
 
 
 class Tokens(Options):
-    """A list of strings."""
+    """A column with a list of strings in each cell."""
 
     type: Literal["tokens"] = "tokens"
 
 
 class Vector(Options):
-    """A fixed count of numbers, read as a list of Float64. Missing ones are null."""
+    """A column with `length` numbers in each cell, read as a list of Float64. A missing number is null."""
 
     type: Literal["vector"] = "vector"
     length: int
 
 
 class File(Options):
-    """The path of a file, or its content as bytes."""
+    """A column in which each cell is the path of a file, or a file's content as bytes."""
 
     type: Annotated[str, AfterValidator(lambda name: MEDIA.called(name).name)]
-    """The name of its medium, such as `image`."""
+    """The name of the files' medium, such as `image`."""
 
 
 PLAIN_TYPES = ("number", "date", "category", "text", "tokens", "vector")
 
 
 def column_type_names() -> list[str]:
-    """The column types that `data.types` can name."""
+    """List the names of the column types that `data.types` accepts."""
     return [*PLAIN_TYPES, *MEDIA]
 
 
 def _choose_tag(stored: Any) -> str:
+    """Tell pydantic which class a stored column type belongs to. Any name that is not a plain type is a medium."""
     name = stored.get("type") if isinstance(stored, dict) else getattr(stored, "type", None)
     return str(name) if name in (*PLAIN_TYPES, "verbatim") else "file"
 

@@ -13,35 +13,38 @@ from trainer.data.rows import Array, Rows, TrainingField
 
 
 class Encoder(Options):
-    """It is fitted on training rows, stored in checkpoints, and applied alike to all later rows."""
+    """Turns fields into arrays.
+
+    An encoder is fitted on training rows, stored in checkpoints, and applied to any rows.
+    """
 
     kind: ClassVar[str]
     own_types: ClassVar[Mapping[str, str]] = {}
-    """Names that it adds to `data.types`, each with the column type in which such cells are read."""
+    """The names that this kind adds to `data.types`, each with the column type in which such cells are read."""
     is_fallback: ClassVar[bool] = False
-    """It takes a field only if no other kind does."""
+    """Whether this kind gets a field only when no other kind recognises the field."""
 
     name: str
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
-        """Whether the field is of this kind. By default, whether it was declared as one of `own_types`."""
+        """Whether this kind of encoder takes the field. By default, whether the field's type is among `own_types`."""
         return field.type in cls.own_types
 
     @classmethod
     def fingerprints(cls, rows: Rows, name: str) -> Array:
-        """Hashes that are equal for samples in which the field is the same."""
+        """Hash the field `name` of each sample to a uint64, such that equal values have equal hashes."""
         return fingerprints.fingerprints(rows, name)
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
-        """About how much memory the files of each row take while they are decoded or written, by their headers.
+        """Estimate from their headers how much memory each row's files take while they are decoded or written.
 
         A small file can hold a huge picture or hours of silence, so `serve` asks this before it does the work.
         """
         return 0
 
     def declared_type(self) -> str | None:
-        """What `data.types` must say to get this kind again, if the column's own type does not lead to it."""
+        """Return the entry of `data.types` that selects this kind, or `None` if the column's own type does."""
         return next(iter(self.own_types), None)
 
     @classmethod
@@ -58,12 +61,14 @@ E = TypeVar("E", bound=Encoder)
 
 
 def kind_for(field: TrainingField, kinds: Registry[E]) -> type[E] | None:
-    """The kinds of plug-ins are asked first, and fallbacks last."""
+    """Find the first kind of encoder that recognises a field. Those of plug-ins are asked first, and fallbacks last."""
     ordered = sorted(kinds.values(), key=lambda kind: (kind.is_fallback, kinds.is_built_in(kind)))
     return next((kind for kind in ordered if kind.recognises(field)), None)
 
 
 def stored_as_one_of(kinds: Registry[E]) -> PlainValidator:
+    """Make a pydantic validator that parses a stored encoder with the registered class that its `type` names."""
+
     def validate(stored: object) -> object:
         if isinstance(stored, Encoder):
             return stored

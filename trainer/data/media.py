@@ -8,13 +8,16 @@ MEDIA: "Registry[Medium]" = Registry("column type", "trainer/inputs/*/settings.p
 
 
 class Medium:
-    """Passing `name=` to a subclass registers a column type of that name, whose cells are paths or bytes."""
+    """A kind of file, such as images.
+
+    A subclass with `name=` registers a column type whose cells are paths or bytes.
+    """
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]
-    """In lower case, each with its dot."""
+    """The endings of the names of such files, in lower case and each with its dot."""
     singular: ClassVar[str]
-    """One such file with its article, for messages."""
+    """What messages call one such file, with its article: `an image`."""
     plural: ClassVar[str]
 
     def __init_subclass__(cls, name: str, **kwargs: Any) -> None:

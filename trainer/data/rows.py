@@ -39,7 +39,8 @@ class Ragged:
         return len(self.lengths)
 
     def __getitem__(self, rows: Indices) -> "Ragged":
-        """
+        """Pick the sequences at these positions.
+
         >>> Ragged(np.arange(6), np.array([1, 3, 2]))[np.array([2, 0])].values
         array([4, 5, 0])
         """
@@ -52,16 +53,17 @@ Field = Array | Ragged
 
 
 def values_of(field: Field) -> Array:
-    """One entry per sample, or per step of a ragged field."""
+    """Return a field as one array, with an entry for each sample, or for each step if the field is ragged."""
     return field.values if isinstance(field, Ragged) else field
 
 
 def steps_of(lists: pl.Series) -> pl.Series:
-    """The items of all the lists, one after another."""
+    """Flatten a column of lists into the items of all the lists, one after another."""
     return lists.filter(lists.list.len().fill_null(0) > 0).explode()
 
 
 def lengths_of(lists: pl.Series) -> Indices:
+    """Return the length of each list in a column of lists. A blank cell has the length 0."""
     lengths: Indices = lists.list.len().fill_null(0).to_numpy().astype(np.intp)
     return lengths
 
@@ -72,13 +74,13 @@ def sample_of(step: int, lengths: Indices) -> int:
 
 
 def as_lists(steps: pl.Series, lengths: Indices) -> pl.Series:
-    """The inverse of `steps_of`."""
+    """Cut a column of steps into a list for each sample, with these lengths."""
     lists = [steps.slice(end - length, length) for end, length in zip(lengths.cumsum(), lengths, strict=True)]
     return pl.Series(steps.name, lists, pl.List(steps.dtype))
 
 
 def as_float64(values: pl.Series) -> Array:
-    """Numbers as they are and dates as days since 1970, with NaN for what is missing."""
+    """Convert a column to float64: numbers as they are, dates as days since 1970, and blanks as NaN."""
     if values.dtype.is_temporal():
         values = values.dt.epoch("us") / MICROSECONDS_PER_DAY
     array: Array = (values if values.dtype == pl.Float64 else values.cast(pl.Float64)).to_numpy()
@@ -86,6 +88,7 @@ def as_float64(values: pl.Series) -> Array:
 
 
 def first_true(flags: Array | np.bool_ | pl.Series) -> int | None:
+    """Return the position of the first true flag, or `None` if all are false."""
     return (
         int(np.argmax(flags.to_numpy() if isinstance(flags, pl.Series) else flags)) if flags.any() else None
     )
@@ -98,9 +101,9 @@ class Rows:
     table: Table
     arrays: Mapping[str, Field] = field(default_factory=dict)
     ids: pl.Series | None = None
-    """What predictions carry, where the source itself names its samples."""
+    """The name of each sample, such as its file's, if the source names them. Predictions carry these names."""
     step_ids: pl.Series | None = None
-    """For each sample, what names its steps, where the source does."""
+    """For each sample, a list of the names of its steps, if the source names them."""
     notes: Sequence[str] = ()
 
     def __len__(self) -> int:
@@ -113,7 +116,10 @@ class Rows:
         return self.table.frame[name]
 
     def step_counts(self, lists: pl.Series) -> Indices:
-        """The length of each of these rows' lists, none of which may be past the limit."""
+        """Return the length of each list in one of these rows' columns.
+
+        A list beyond `MAX_STEPS` raises `InputError`.
+        """
         lengths = lengths_of(lists)
         if (row := first_true(lengths > MAX_STEPS)) is not None:
             problem = f"`{lists.name}` has {lengths[row]:,} steps, and the limit is {MAX_STEPS:,}"
@@ -126,7 +132,7 @@ class Rows:
 
 
 def joined(chunks: Iterable[Rows]) -> Rows:
-    """All the chunks of one source. A source with arrays comes in one."""
+    """Join the chunks that a reader yields for one source. A source with arrays always comes as a single chunk."""
     first, *rest = chunks
     if not rest:
         return first
@@ -136,37 +142,37 @@ def joined(chunks: Iterable[Rows]) -> Rows:
 
 @dataclass(frozen=True)
 class LearntRows:
-    """Training rows, with what was learnt about reading more of them."""
+    """The rows of the training source, with what was learnt from them about reading other sources."""
 
     rows: Rows
     types: dict[str, ColumnType]
     left_out: dict[str, str]
-    """Why each of these columns is of no use."""
+    """The columns that are not used, each with the reason."""
     stepwise: Sequence[str] = ()
     """The columns of a long table that have become a list for each sample."""
     evidence: Mapping[str, str] = field(default_factory=dict)
     """What decided the type of each column whose cells leave it open."""
     combined: Mapping[str, list[str]] = field(default_factory=dict)
-    """The columns behind each field of `data.combine`."""
+    """For each field of `data.combine`, the columns that it is made of."""
 
 
 @dataclass(frozen=True)
 class TrainingField:
-    """One field of the training file, as input kinds and tasks are shown it to recognise it and to fit on it."""
+    """One field of the training source, as input kinds and tasks get it in order to recognise it and fit on it."""
 
     name: str
     type: str | None
-    """As declared, or else the type of its column. An array has none of its own."""
+    """The field's type in `data.types`, or else that of its column. `None` for an array of no declared type."""
     rows: Rows
     training: Indices
-    """Which of the rows may be learnt from."""
+    """The positions of the rows that may be learnt from."""
     is_declared: bool = False
     timeline: str | None = None
     """For a target with a value for each step: the input that has those steps."""
     members: Sequence[str] = ()
-    """For a field of `data.combine`: its columns."""
+    """For a field of `data.combine`: the columns that it is made of."""
     format: TableFormat = field(default_factory=TableFormat)
-    """What the settings say of how its cells are written."""
+    """The settings of `data.format`, which say how the source's cells are written."""
 
     @property
     def is_array(self) -> bool:
@@ -174,34 +180,35 @@ class TrainingField:
 
     @property
     def is_list(self) -> bool:
-        """Whether it is a column with a list for each sample."""
+        """Whether the field is a column with a list in each cell."""
         return not self.is_array and isinstance(self.rows.column(self.name).dtype, pl.List)
 
     @property
     def array(self) -> Field:
-        """Of all the rows, since a large one is never copied."""
+        """The field's array, with the held-out rows too, since picking the training rows would copy it."""
         return self.rows.arrays[self.name]
 
     @cached_property
     def column(self) -> pl.Series:
-        """Of the training rows."""
+        """The field's cells in the training rows."""
         return self.rows.column(self.name)[self.training]
 
     @property
     def lengths(self) -> Indices | None:
-        """The steps of each training sample, if the file itself counts them out."""
+        """The number of steps in each training sample, or `None` unless the field is ragged or holds lists."""
         if self.is_array:
             return self.array.lengths[self.training] if isinstance(self.array, Ragged) else None
         return lengths_of(self.column) if self.is_list else None
 
 
 def in_column_order(fields: Sequence[TrainingField], order: str | None) -> Sequence[TrainingField]:
-    """By name, so that moving a column in the file changes no bit of the result, unless `order` is `file`."""
+    """Sort fields by name, so that moving a column in the file changes no result, unless `order` is `file`."""
     return fields if order == "file" else sorted(fields, key=lambda field: natural_order(field.name))
 
 
 def natural_order(name: str) -> list[str | int]:
-    """
+    """Make a key that sorts names regardless of case, and the numbers in them by value.
+
     >>> sorted(["x10", "y", "X9"], key=natural_order)
     ['X9', 'x10', 'y']
     """
@@ -211,7 +218,7 @@ def natural_order(name: str) -> list[str | int]:
 
 @dataclass(frozen=True)
 class Samples:
-    """Encoded rows."""
+    """Rows after encoding: an array for each input and each target of the network."""
 
     count: int
     inputs: Mapping[str, Field]
@@ -219,15 +226,15 @@ class Samples:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What each target's codes stand for: the training labels, then any that only these rows have."""
     weights: Array | None = None
-    """What each sample counts for, unless all count alike."""
+    """The weight of each sample in losses and scores, or `None` if all weigh the same."""
     filled: Mapping[str, Ragged] = field(default_factory=dict)
-    """For each target that is blank at some steps: true at the others."""
+    """For each target that is blank at some steps, a flag for each step that is true where it has a value."""
     sampler: str = "rows"
-    """The sampler that cuts these into what the network sees."""
+    """The name of the sampler that cuts these samples into what the network sees."""
     table: Table | None = None
-    """The files and lines that they come from, without any column."""
+    """The file and line that each sample comes from, as a table without columns."""
     files: Mapping[str, pl.Series] = field(default_factory=dict)
-    """For each input that has a file for each sample, their paths."""
+    """For each input that has a file for each sample, the paths of those files."""
     context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     """By target: what scoring needs of each sample besides the truth, such as a forecast's past."""
 
@@ -235,7 +242,7 @@ class Samples:
         return str(row) if self.table is None else self.table.place(row)
 
     def target_weights(self, name: str) -> Array | None:
-        """What each value of a target counts for, unless all count alike."""
+        """Return the weight of each value of a target, with 0 for a blank step, or `None` if all weigh the same."""
         target, weights = self.targets[name], self.weights
         if weights is not None and isinstance(target, Ragged):
             weights = np.repeat(weights, target.lengths)
@@ -246,7 +253,7 @@ class Samples:
 
 
 def concatenated(parts: Sequence[Samples]) -> Samples:
-    """For predicting: their inputs, and the targets that follow from those."""
+    """Join sets of samples in order to predict them at once. Weights, files and contexts are dropped."""
 
     def join(fields: Sequence[Field]) -> Field:
         values, lengths = (
@@ -263,7 +270,7 @@ def concatenated(parts: Sequence[Samples]) -> Samples:
 
 @dataclass(frozen=True)
 class Split:
-    """Some of the samples. Splits of one file share its arrays."""
+    """A selection of encoded samples, such as the validation rows. The splits of one file share its arrays."""
 
     samples: Samples
     rows: Indices
@@ -277,7 +284,7 @@ class Split:
         return len(self.rows)
 
     def drawn(self, count: int) -> "Split":
-        """At most `count` of the samples, in order, and the same ones every time."""
+        """Pick at most `count` of the split's samples at random, in their order. Every call picks the same ones."""
         return Split(
             self.samples, self.rows[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
         )
@@ -286,6 +293,6 @@ class Split:
         return self.samples.targets[name][self.rows]
 
     def pieces(self, field: Field) -> Iterator[Field]:
-        """The split's share of a field, in order, in pieces that are small whatever a sample's size."""
+        """Yield the split's samples of a field in order, in pieces of about `PIECE_VALUES` values."""
         count = max(PIECE_VALUES * len(field) // max(values_of(field).size, 1), 1)
         return (field[self.rows[start : start + count]] for start in range(0, len(self), count))

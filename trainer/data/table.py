@@ -17,12 +17,14 @@ LINES_PER_FILE = 1 << 32
 
 @dataclass(frozen=True)
 class Table:
+    """A frame of rows, with the file and the line that each row came from."""
+
     frame: pl.DataFrame
     source: str
     lines: pl.Series
     """Where each row starts, counting from 1: a line of a text file, or a row of a sheet or frame.
 
-    The lines of the second of `files` count from `LINES_PER_FILE + 1`, and so on.
+    A line of the file at position `n` in `files` has `n * LINES_PER_FILE` added.
     """
     files: Sequence[str] = ()
     """The files that make up the source, if it has any."""
@@ -69,7 +71,7 @@ class Table:
 
 
 def chunk_rows(width: int) -> int:
-    """How many rows to hold as uncompressed text at a time."""
+    """Choose how many rows of a table with `width` columns to hold as uncompressed text at a time."""
     return max(MIN_CHUNK_ROWS, CHUNK_CELLS // max(width, 1))
 
 

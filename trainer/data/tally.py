@@ -1,4 +1,4 @@
-"""Counts of what encoding could not take as it came."""
+"""Counting the missing, unknown and overlong values that encoding meets, for notes to the user."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ SHOWN = 5
 
 @dataclass
 class Tally:
+    """What encoders met in a source that the user should know of. Most counts are kept by the name of the field."""
+
     blank_targets: int = 0
     remarks: list[str] = field(default_factory=list)
     empty_sequences: Counter[str] = field(default_factory=Counter)
@@ -17,42 +19,46 @@ class Tally:
     far_values: Counter[str] = field(default_factory=Counter)
     blank_steps: Counter[str] = field(default_factory=Counter)
     shortened: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Samples that were too long, by their field and a phrase that says what they were cut to."""
+    """The number of samples that were too long, by their field and a phrase that says what they were cut to."""
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def notes(self) -> list[str]:
+        """Describe each count that is not zero, in a sentence for the user."""
         notes = list(dict.fromkeys(self.remarks))
         if self.empty_sequences:
-            notes.append(f"empty sequences in {_counts(self.empty_sequences)}")
+            notes.append(f"empty sequences in {_list_counts(self.empty_sequences)}")
         if self.blank_targets:
             notes.append(f"{counted(self.blank_targets, 'row')} with a blank target left out")
         if blank := +self.blank_steps:
             notes.append(
-                f"{counted(blank.total(), 'step')} with a blank target left out, in {_counts(blank)}"
+                f"{counted(blank.total(), 'step')} with a blank target left out, in {_list_counts(blank)}"
             )
         if far := +self.far_values:
-            notes.append(f"{counted(far.total(), 'value')} far outside the training range, in {_counts(far)}")
+            notes.append(
+                f"{counted(far.total(), 'value')} far outside the training range, in {_list_counts(far)}"
+            )
         if missing := +self.missing:
-            notes.append(f"{counted(missing.total(), 'missing value')}, in {_counts(missing)}")
+            notes.append(f"{counted(missing.total(), 'missing value')}, in {_list_counts(missing)}")
         notes += [
             f"{counted(count, 'sample')} of `{name}` cut {how}"
             for (name, how), count in (+self.shortened).items()
         ]
         notes += [
-            f"`{column}` has values not seen in training, which count as unknown: {_counts(values)}"
+            f"`{column}` has values not seen in training, which count as unknown: {_list_counts(values)}"
             for column, values in self.unseen_values.items()
             if values
         ]
         notes += [
-            f"`{target}` has labels not seen in training, which count as wrong: {_counts(labels)}"
+            f"`{target}` has labels not seen in training, which count as wrong: {_list_counts(labels)}"
             for target, labels in self.unseen_labels.items()
             if labels
         ]
         return notes
 
 
-def _counts(counter: Counter[str]) -> str:
+def _list_counts(counter: Counter[str]) -> str:
+    """List the commonest names with their counts, for a message."""
     ranked = sorted(counter.items(), key=lambda item: (-item[1], item[0]))
     more = f" and {len(ranked) - SHOWN:,} more" if len(ranked) > SHOWN else ""
     return ", ".join(f"`{name:.40}` ({count:,})" for name, count in ranked[:SHOWN]) + more

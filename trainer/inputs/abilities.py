@@ -1,4 +1,4 @@
-"""What only some input kinds can do. An encoder has an ability by inheriting from it."""
+"""What only some input kinds can do. An encoder gets an ability by inheriting from the ability's class."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -12,56 +12,63 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.5}]
-"""Not `standardize`: encoders have features that hardly vary, whose rounding errors it would blow up."""
+"""The layers that follow a pretrained encoder in a default network.
+
+`standardize` would not do: some features hardly vary, and it would blow up their rounding errors.
+"""
 
 
 class HasVocabulary(InputEncoder):
-    """Its codes stand for the entries of a vocabulary, which several fields can share."""
+    """An input whose codes stand for the entries of a vocabulary, which several fields can share."""
 
     @classmethod
     @abstractmethod
     def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
-        """An encoder for each field, such that a code means the same in all of them."""
+        """Fit an encoder for each field, such that a code stands for the same entry in all of them."""
 
     @abstractmethod
     def code_labels(self) -> list[str]:
-        """What the codes from 1 on stand for."""
+        """List the vocabulary's entries in the order of their codes, which start at 1."""
 
 
 class HasDefaultModel(InputEncoder):
-    """`network=pretrained` has a published model for it."""
+    """An input kind for which `network=pretrained` knows a published model."""
 
     @abstractmethod
     def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
-        """Its branch of the network, with a model that suits the training rows. `None` if no model does."""
+        """Return this input's layers, with a published model that suits the training rows, or `None` if none does."""
 
     def pretrained_settings(self, data: DataConfig) -> dict[str, Any]:
-        """The changes to the `data` section that go with that model."""
+        """Return the changes to the `data` section that the default published model needs."""
         return {}
 
 
 class Warp(Protocol):
     """One movement for each sample of a batch, which an input and the targets that lie over it share."""
 
-    def move_input(self, values: "Tensor") -> "Tensor": ...
+    def move_input(self, values: "Tensor") -> "Tensor":
+        """Move the content of each sample in a batch of the input."""
 
     def move_overlay(self, classes: "Tensor", ignore_index: int) -> "Tensor":
-        """Each place takes the nearest class, or `ignore_index` if it comes from outside the sample."""
+        """Move a batch of classes that lie over the input. A place that comes from outside gets `ignore_index`."""
 
 
 GeometricAugmentation = Callable[["Tensor"], Warp]
 
 
 class CanBeWarped(InputEncoder):
-    """Augmentation can move its content, together with the targets that lie over it."""
+    """An input whose content augmentation can move, together with any targets that lie over the input."""
 
     @abstractmethod
     def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:
-        """A function that draws a movement for a training batch. The movement comes before `augmentation`."""
+        """Return a function that draws a `Warp` for a training batch, or `None` if the settings ask for no movement.
+
+        The warp is applied before the encoder's `augmentation`.
+        """
 
 
 class ScreensUploads(InputEncoder):
-    """Some files that its decoder would open are unsafe to take from a server's clients."""
+    """An input whose decoder opens some files that are unsafe to take from a server's clients."""
 
     @abstractmethod
     def screen_upload(self, content: bytes) -> None:

@@ -1,4 +1,4 @@
-"""What an input kind offers: recognising its fields, encoding them, and all that the other commands ask of it."""
+"""The base class of input kinds, which recognise their fields, encode them, and export that encoding."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -26,7 +26,7 @@ INPUT_KINDS: "Registry[InputEncoder]" = Registry(
 )
 
 Layers = list[Any]
-"""As in a run file."""
+"""A list of layers, written as in a run file."""
 Augmentation = Callable[["Tensor"], "Tensor"]
 
 
@@ -34,14 +34,14 @@ class InputEncoder(Encoder):
     """Makes one input of the network from some fields. Passing `kind=` to a subclass registers it."""
 
     joint_place: ClassVar[int | None] = None
-    """Set if all its fields make one input, named after the kind. Such inputs come first, in this order."""
+    """For a kind whose fields all make one input, named after the kind: that input's rank among the first inputs."""
     default_steps: ClassVar[int] = 2000
-    """About how many optimizer steps its default layers need."""
+    """About how many optimizer steps this kind's default layers need in order to learn."""
     is_cheap: ClassVar[bool] = False
-    """Its default layers are a few dense ones, so that large batches pay."""
+    """Whether this kind's default layers are only a few dense ones, so that large batches pay."""
 
     card: ModelCard | None = None
-    """The published model that it prepares its field for."""
+    """The published model that the field is prepared for, if a `pretrained` layer reads the field."""
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -52,91 +52,99 @@ class InputEncoder(Encoder):
     @classmethod
     @abstractmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        """There is one field, unless the kind has a `joint_place`."""
+        """Learn an encoder from the training rows. `fields` holds one field, unless the kind has a `joint_place`."""
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> "InputEncoder | None":
-        """An encoder that gives its field as that model takes it, or `None` if the model reads another medium."""
+        """Return an encoder that gives the field as the model of `card` takes it, or `None` for another medium."""
         return None
 
     @abstractmethod
-    def signature(self) -> Input: ...
+    def signature(self) -> Input:
+        """Return the `input` layer that takes the encoded values, with the shape of one sample."""
 
     @property
     def is_table_part(self) -> bool:
-        """Whether the layer `features` takes it in."""
+        """Whether this input is a part of a table, and so is read by the layer `features`."""
         return isinstance(self.signature(), TableInput)
 
     @abstractmethod
-    def encode(self, rows: Rows, tally: Tally) -> Field: ...
+    def encode(self, rows: Rows, tally: Tally) -> Field:
+        """Turn the rows into this input's values, a sample for each row. Count what is missing or cut in `tally`."""
 
     @abstractmethod
     def treatments(self) -> dict[str, str]:
-        """For each field that this reads, a few words on what it is taken for."""
+        """Say in a few words, for each field that the encoder reads, what the field is taken for."""
 
     def column_types(self) -> Mapping[str, ColumnType]:
-        """How to read its fields from a table, if training gave them in another form."""
+        """Return the column types in which a table gives this encoder's fields, in case training had arrays."""
         return {}
 
     def places(self) -> dict[str, slice]:
-        """Where each of its fields lies on the last axis of the input."""
+        """Return the slice of the input's last axis that each of the encoder's fields takes."""
         return {self.name: slice(None)}
 
     def default_layers(self) -> Layers:
-        """Its branch of the default network, which ends in a vector. For a sequence, the last layer pools it."""
+        """Return this input's branch of the default network, which ends in a vector for each sample.
+
+        For a sequence, the last layer is the one that pools the steps.
+        """
         return packaged_body("mlp")
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
-        """Settings of `data.augment` for the default network. They must never change a label."""
+        """Return the settings of `data.augment` for the default network. They must never change a label."""
         return {}
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        """A random change to a training batch of this input, drawn from torch's generator."""
+        """Return a function that changes a training batch of this input at random, by torch's generator, or `None`."""
         return None
 
     def ports(self) -> list[Port]:
-        """The inputs of an exported model. By default one, which takes the encoded values."""
+        """Describe the inputs that an exported model has for this encoder. By default one takes the encoded values."""
         shape = tuple(self.signature().shape or ())
         meaning = f"as encoded for training ({self.treatments()[self.name]})"
         return [Port(self.name, "float32", shape, meaning, lambda rows: self.encode(rows, Tally()))]
 
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
-        """Write the operators from the ports to the network's input, and give the name of the result."""
+        """Write the ONNX operators from the ports to the network's input, and return the name of the result."""
         return onnx.graph.cast(ports[0].name, "int64" if self.signature().levels else "float32")
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
-        """From the tensor at each port to the parts of the network's input, which are joined on the last axis.
+        """Turn the tensor at each port into the parts of the network's input, which are joined on the last axis.
 
         A port with one value for each sample comes as a column, and one that takes strings comes as codes.
         """
         return list(values)
 
     def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
-        """For each port that takes strings, the codes that a .pt2 program takes in their place."""
+        """For each port that takes strings, map the strings to the codes that a .pt2 program takes in their place."""
         return []
 
     @abstractmethod
     def probe(self, probes: Probes) -> Probe:
-        """Made-up values of its fields, on which an export is checked."""
+        """Make up values of this encoder's fields, on which an exported model is compared with the original."""
 
     def files(self, rows: Rows) -> "pl.Series | None":
-        """The path of each sample, if each is a file. The report names those that the model gets wrong."""
+        """Return the path of each sample's file, or `None` if samples are no files.
+
+        The report names mistakes by them.
+        """
         return None
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
-        """The `wanted` fields of one encoded sample as text, for the report."""
+        """Write the `wanted` fields of one encoded sample as text, for the report."""
         return {}
 
     def preview_steps(self, sample: Array) -> list[str]:
-        """A caption for each step of one encoded sample."""
+        """Write a caption for each step of one encoded sample, for the report."""
         return [f"step {step + 1}" for step in range(len(sample))]
 
     def preview_picture(self, sample: Array) -> bytes | None:
-        """One encoded sample as a PNG file, if it can be drawn."""
+        """Draw one encoded sample as a PNG file for the report, or return `None` if this kind has no picture."""
         return None
 
 
 class ScaledEncoder(InputEncoder):
-    """For inputs of numbers in the user's units, which the network scales. NaN is a missing value."""
+    """An input of numbers in the user's units, which the network scales. NaN is a missing value."""
 
     scaling: Literal["robust", "standard"]
 
@@ -147,6 +155,6 @@ class ScaledEncoder(InputEncoder):
 
 
 def packaged_body(network: str) -> Layers:
-    """A packaged network without its head."""
+    """Load the layers of a packaged network, such as `mlp`, without its head."""
     layers: Layers = load_packaged("network", network)["layers"]
     return layers[:-1]
