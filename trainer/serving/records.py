@@ -159,7 +159,7 @@ class RequestReader:
             is_text = all(isinstance(cell, str) and cell and cell == cell.strip() for cell in given)
             if field.name in self._labels and is_text:
                 columns.append(
-                    pl.Series(field.name, list(map(self._labels[field.name].label, cells)), pl.String)
+                    pl.Series(field.name, list(map(self._labels[field.name].read, cells)), pl.String)
                 )
             elif field.name == self._id and is_text:
                 ids = (

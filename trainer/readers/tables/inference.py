@@ -271,7 +271,7 @@ def _choose_number_style(cells: FilledCells, format: TableFormat) -> tuple[Numbe
             if _are_read(glance, type).mean() < 0.5:
                 continue
             is_read = _are_read(cells.series, type)
-            if cells.compute_share(is_read & others) >= NEARLY_ALL * cells.share_of(others):
+            if cells.compute_share(is_read & others) >= NEARLY_ALL * cells.compute_share(others):
                 return type, is_read
     return Number(), is_plain
 

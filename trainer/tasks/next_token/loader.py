@@ -106,7 +106,8 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         if not paths:
             raise InputError("there is no file of text", fix="name one, or a pattern such as `books/*.txt`")
         texts = [
-            "".join(TextFile.open(path, self.data.format.encoding).blocks(BLOCK_CHARACTERS)) for path in paths
+            "".join(TextFile.open(path, self.data.format.encoding).read_blocks(BLOCK_CHARACTERS))
+            for path in paths
         ]
         return Table(pl.DataFrame({TEXT: texts}), str(paths[0]), line_numbers([1] * len(paths)))
 
