@@ -11,12 +11,14 @@ MISSING_SHARE = 0.1
 UNSEEN = "neverseenintraining"
 
 Probe = Mapping[str, pl.Series | Field]
-"""A column or an array for each field, with a sample for each of `Probes.lengths`."""
+"""Made-up values by the name of the field: a column or an array, with a sample for each of `Probes.lengths`."""
 
 
 class Probes:
+    """Makes up values for a model's inputs, on which an export is checked. Every check gets the same values."""
+
     lengths = np.array([5, 1, 0, 50, 2, 13, 3, 8, 21])
-    """The steps of each sample."""
+    """The number of steps in each made-up sample, for inputs that are sequences."""
 
     def __init__(self, scales: Mapping[str, tuple[Array, Array]]) -> None:
         """`scales` has the center and the inverse spread of each input that the network scales."""
@@ -32,7 +34,10 @@ class Probes:
         return int(self.lengths.sum())
 
     def numbers(self, name: str, shape: Sequence[int]) -> Array:
-        """Spread like that input of the network in training, if it is scaled. `shape` starts with the batch."""
+        """Draw numbers in `shape`, batch first.
+
+        If the input `name` is scaled, they spread as in training, with gaps.
+        """
         values = self.random.standard_normal(shape)
         if name not in self.scales:
             return values
@@ -42,7 +47,10 @@ class Probes:
         return np.where(self.random.random(shape) < MISSING_SHARE, np.nan, values)
 
     def labels(self, name: str, known: Sequence[str | None], count: int) -> pl.Series:
-        """The last known one and an unknown one are always among them."""
+        """Draw a column of `count` labels.
+
+        It starts with the last of the `known` ones, and one never seen in training.
+        """
         choices = pl.Series(name, [*known, UNSEEN], pl.String)
         drawn = choices.gather(self.random.integers(len(choices), size=count))
         return pl.concat([choices.tail(2), drawn]).head(count)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, make_portable, split_text
 
 WORDS = ["to", "from", "Paris", "Rome", "fly", "back"]
 LSTM = {"type": "rnn", "hidden_size": 4, "bidirectional": True}
@@ -54,7 +54,9 @@ def test_text_beside_columns_is_split_by_the_pattern_in_the_metadata(put, sample
 
 def test_python_splits_any_script_as_training_does():
     texts = ["नमस्ते दुनिया", "東京タワーへ go_2!", "สวัสดี x²", "naïve—café 🙂", "مَرْحَبًا"]
-    found = [re.findall(portable(TOKEN_PATTERN), unicodedata.normalize("NFKC", t).lower()) for t in texts]
+    found = [
+        re.findall(make_portable(TOKEN_PATTERN), unicodedata.normalize("NFKC", t).lower()) for t in texts
+    ]
     assert found == split_text(pl.Series(texts), TOKEN_PATTERN).to_list()
 
 

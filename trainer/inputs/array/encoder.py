@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 CHECKED_VALUES = 1 << 22
 
 
-def sample_shape(field: Field) -> list[int | None]:
+def shape_of(field: Field) -> list[int | None]:
+    """Return the shape of one sample of an array field, with `None` first if samples differ in length."""
     return [*([None] if isinstance(field, Ragged) else []), *values_of(field).shape[1:]]
 
 
 def check_values(name: str, values: Array, source: str, tally: Tally) -> None:
-    """Count what is missing, and refuse what float32 cannot hold."""
+    """Count the NaNs of a field as missing, and raise `InputError` for a value that float32 cannot hold."""
     if values.dtype.kind != "f":
         return
     for part in np.array_split(values, 1 + values.size // CHECKED_VALUES):
@@ -38,7 +39,10 @@ def check_values(name: str, values: Array, source: str, tally: Tally) -> None:
 
 
 def _find_origins(field: TrainingField, scaling: str) -> list[float] | None:
-    """An origin for each place on the last axis, if any needs one. It looks at a bounded share of the training rows."""
+    """Find what to subtract at each place of an array's last axis so that float32 keeps the values apart.
+
+    Returns `None` if no place needs that. Only a sample of the training rows is examined.
+    """
     stored = values_of(field.array)
     if stored.ndim < 2 or np.can_cast(stored.dtype, np.float32):
         return None
@@ -50,11 +54,14 @@ def _find_origins(field: TrainingField, scaling: str) -> list[float] | None:
 
 
 class ArrayEncoder(ScaledEncoder, kind="array"):
+    """An input from an array of numbers that no other kind takes: a vector, a window or a series for each sample."""
+
     is_fallback = True
 
     shape: list[int | None]
     origins: list[float] | None = None
-    """Subtracted along the last axis in float64, where float32 would blur a small spread around a large value."""
+    """What is subtracted along the last axis in float64, since float32 would blur a small spread around a large value.
+    """
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -64,7 +71,7 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         (field,) = fields
         origins = _find_origins(field, data.scaling)
-        return cls(name=field.name, scaling=data.scaling, shape=sample_shape(field.array), origins=origins)
+        return cls(name=field.name, scaling=data.scaling, shape=shape_of(field.array), origins=origins)
 
     def signature(self) -> Input:
         return Input(shape=list(self.shape), standardize=self.standardize)
@@ -80,15 +87,15 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
         field, source = rows.arrays.get(self.name), rows.table.source
         if self.shape[0] is None and isinstance(field, np.ndarray):
             field = self._as_ragged(field)
-        if field is None or sample_shape(field) != self.shape:
-            found = "no array" if field is None else f"samples of shape {tuple(sample_shape(field))}"
+        if field is None or shape_of(field) != self.shape:
+            found = "no array" if field is None else f"samples of shape {tuple(shape_of(field))}"
             fix = f"give samples of shape {tuple(self.shape)}, as in training"
             raise InputError(f"`{self.name}` holds {found}", fix=fix, place=source)
         check_values(self.name, values_of(field), source, tally)
         return field
 
     def _as_ragged(self, array: Array) -> Ragged:
-        """Sequences of one length. An axis of size 1, for the steps or for their values, may be left out."""
+        """Take an array as sequences of one length. An axis of size 1, for the steps or their values, may be absent."""
         if array.ndim == 2:
             array = array[:, :, None] if self.shape == [None, 1] else array[:, None]
         return Ragged(array.reshape(-1, *array.shape[2:]), np.full(len(array), array.shape[1], np.intp))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class CategoryColumn(Options):
-    """Code 0 is unknown, and `values` count from 1.
+    """A column of labels as integer codes. Code 0 is unknown, and `values` count from 1.
 
     A missing value has the last code if training had any. Otherwise it is unknown, like one that training never saw.
     """

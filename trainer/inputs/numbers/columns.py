@@ -22,13 +22,14 @@ DATE_MEANING = "the seconds since 1970-01-01 00:00 UTC (a moment without a zone 
 BLURRED_BEYOND = 1e4
 """Further from 0 than this many times its range, a column has under a thousand distinct float32 values."""
 STRAY_BEYOND = 10
+"""A value is a stray if it lies this many times the range of the middle 90% of the values outside that range."""
 SAMPLED_ROWS = 10_000
 FAR_SHARE = 0.5
 """A value is far outside the training range if it lies this share of that range beyond one end."""
 
 Cycle = Literal["year", "week", "day"]
 CYCLES: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
-"""In days."""
+"""The length of each calendar cycle, in days."""
 
 
 class NumberColumn(Options):
@@ -41,11 +42,11 @@ class NumberColumn(Options):
     name: str
     is_date: bool
     origin: float
-    """Subtracted in float64, so that a small spread around a large value survives float32."""
+    """What is subtracted from each value in float64, so that a small spread around a large value survives float32."""
     cycles: list[Cycle]
     flags_missing: bool
     extremes: list[float] | None = None
-    """The lowest and the highest training value, by which later ones are counted as far out."""
+    """The lowest and the highest training value. Later values far outside them are counted in a note."""
 
     @classmethod
     def fit(cls, values: pl.Series, scaling: str) -> Self:
@@ -53,7 +54,7 @@ class NumberColumn(Options):
         known = as_float64(values.drop_nulls() if values.has_nulls() else values)
         low, high = extremes = [float(known.min()), float(known.max())]
         if scaling == "robust" and is_date:
-            low, high = _usual_range(known)
+            low, high = _find_usual_range(known)
         cycles: list[Cycle] = []
         if is_date:
             cycles = ["year", "week"] if high - low >= CYCLES["year"] else ["week"]
@@ -130,16 +131,18 @@ class NumberColumn(Options):
         return int(np.count_nonzero((values < low - allowance) | (values > high + allowance)))
 
     def to_port_values(self, values: pl.Series) -> Array:
-        """As an exported model takes them."""
+        """Convert cells to what an exported model takes: numbers as they are, and dates as seconds since 1970."""
         return as_float64(values) * (SECONDS_PER_DAY if self.is_date else 1)
 
     def decode(self, first_feature: Array) -> pl.Series:
+        """Recover the column's numbers or dates from the first of its features."""
         values = pl.Series(self.name, first_feature + self.origin, nan_to_null=True)
         if not self.is_date:
             return values
         return (values * MICROSECONDS_PER_DAY).cast(pl.Int64).cast(pl.Datetime("us"))
 
     def to_text(self, first_feature: np.float32) -> str:
+        """Write the number or the date that a value of the column's first feature stands for."""
         if math.isnan(first_feature):
             return "(missing)"
         value = float(str(first_feature)) + self.origin  # the shortest decimal that gives this float32
@@ -151,31 +154,32 @@ class NumberColumn(Options):
 
 
 def find_origin(values: Array, scaling: str) -> float:
-    """What to subtract from numbers so that float32 keeps them apart, or 0 if it does anyway."""
+    """Find what to subtract from numbers so that float32 keeps them apart. Returns 0 if float32 does so anyway."""
     ranges = [(float(values.min()), float(values.max()))]
     if scaling == "robust" and np.abs(ranges).max() > BLURRED_BEYOND:
         # Robust scaling spreads out the middle half, even if many other rows hold a 0.
         lower, upper = np.quantile(values[:: 1 + len(values) // SAMPLED_ROWS], [0.25, 0.75], method="nearest")
-        ranges = [_usual_range(values), (float(lower), float(upper))]
+        ranges = [_find_usual_range(values), (float(lower), float(upper))]
     return next((low for low, high in ranges if abs(low) > BLURRED_BEYOND * (high - low) > 0), 0.0)
 
 
-def _usual_range(values: Array) -> tuple[float, float]:
-    """The lowest and the highest value, but for those very far from the rest, such as the date 9999-12-31."""
+def _find_usual_range(values: Array) -> tuple[float, float]:
+    """Find the lowest and the highest value, leaving out strays far from the rest, such as the date 9999-12-31."""
     lower, upper = np.quantile(values[:: 1 + len(values) // SAMPLED_ROWS], [0.05, 0.95], method="nearest")
     reach = STRAY_BEYOND * (upper - lower) or math.inf
     usual = values[(lower - reach <= values) & (values <= upper + reach)]
     return float(usual.min()), float(usual.max())
 
 
-def port_type(columns: Sequence[NumberColumn]) -> str:
-    """A column has an origin when float32 would blur its values, so it must not arrive as that."""
+def choose_port_type(columns: Sequence[NumberColumn]) -> str:
+    """Choose the dtype in which an exported model takes these columns: float64 if float32 would blur any of them."""
     return "float64" if any(column.is_date or column.origin for column in columns) else "float32"
 
 
 def encode_columns(
     columns: Sequence[NumberColumn], frame: pl.DataFrame, tally: Tally, place: Callable[[int], str]
 ) -> Array:
+    """Encode columns of a frame as `(rows, features)` of float32. `place` names a row for an error message."""
     encoded = np.empty((len(frame), sum(column.width for column in columns)), np.float32)
     slots = iter(encoded.T)
     for column in columns:

@@ -11,7 +11,7 @@ from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
 from trainer.inputs.base import ScaledEncoder
 from trainer.inputs.columns import ColumnsEncoder
-from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -59,7 +59,7 @@ class NumbersEncoder(ColumnsEncoder, ScaledEncoder, kind="numbers"):
 def _make_port(column: NumberColumn) -> Port:
     return Port(
         column.name,
-        port_type([column]),
+        choose_port_type([column]),
         (),
         f"{DATE_MEANING if column.is_date else 'a number'}; NaN is missing",
         lambda rows: column.to_port_values(rows.column(column.name)),

@@ -1,4 +1,4 @@
-"""How much of some texts a model's tokenizer can read, and the default model that follows from that."""
+"""Measuring how much of some texts a tokenizer can read, and choosing the default model for text by that."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +10,23 @@ from layers.kinds.pretrained.hub import read_card
 from layers.kinds.pretrained.library import require_extra
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-"""23 million weights, Apache 2.0. It was trained to sum up sentences, so it needs no fine-tuning."""
+"""The default model for English: 23 million weights, Apache 2.0. It sums up sentences without fine-tuning."""
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-"""Its like for over 50 languages, and emoji: 118 million weights, Apache 2.0."""
+"""The default model for over 50 other languages, and for emoji: 118 million weights, Apache 2.0."""
 FOREIGN_SHARE = 0.01
-"""With more foreign pieces than this, the English model does not suit the texts."""
+"""The English model does not suit texts in which more than this share of the pieces are foreign to it."""
 TEXTS_MEASURED = 2000
 
 
 @dataclass(frozen=True)
 class PieceShares:
+    """The shares of some texts that a tokenizer cannot read well."""
+
     unknown_pieces: float
     unknown_characters: float
-    """A whole phrase of a script without spaces may be one unknown piece."""
+    """The share of the characters that lie in unknown pieces. In a script without spaces, one may be a whole phrase."""
     foreign_pieces: float
-    """Those that are unknown, or that only spell out one letter of a script beyond ASCII."""
+    """The share of the pieces that are unknown, or that only spell out one letter of a script beyond ASCII."""
 
 
 def load_splitter(tokenizer: PieceTokenizer) -> Any:
@@ -35,7 +37,7 @@ def load_splitter(tokenizer: PieceTokenizer) -> Any:
 
 
 def measure_coverage(tokenizer: PieceTokenizer, column: pl.Series) -> PieceShares:
-    """Give the shares for a column of texts or of lists of words."""
+    """Measure how much of a column of texts, or of lists of words, the tokenizer cannot read."""
     column = column.sample(min(len(column), TEXTS_MEASURED), seed=0)
     if isinstance(column.dtype, pl.List):
         column = column.cast(pl.List(pl.String)).list.join(" ")
@@ -59,6 +61,7 @@ def measure_coverage(tokenizer: PieceTokenizer, column: pl.Series) -> PieceShare
 
 
 def choose_default_model(column: pl.Series | None) -> str:
+    """Choose the English model, unless its tokenizer finds too much in the column's texts foreign."""
     if column is None:
         return ENGLISH_MODEL
     tokenizer = read_card(ModelSource(model=ENGLISH_MODEL)).tokenizer

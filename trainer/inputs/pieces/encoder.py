@@ -23,9 +23,10 @@ PROBE_WORDS = ("the", "river", "unbelievably", "42", "naïve", "?")
 
 
 class PieceEncoder(InputEncoder, kind="pieces"):
-    """A text is the codes of its pieces, with the model's marks around them.
+    """An input of text for a published model: the codes of each text's pieces, with the model's marks around them.
 
-    A list keeps a step for each word, so that tags line up: its pieces' codes plus 1, then zeros.
+    A list of words keeps a step for each word, so that tags line up. A step holds the codes of the word's pieces plus
+    1, and then zeros.
     """
 
     default_steps = 3000
@@ -33,13 +34,16 @@ class PieceEncoder(InputEncoder, kind="pieces"):
     card: ModelCard
     by_word: bool
     unknown_share: float = 0.0
-    """Of the pieces of the training texts."""
+    """The share of the pieces of the training texts that the tokenizer does not know."""
     cuts_lists: bool = False
-    """Whether a list loses the words beyond the model's limit. Otherwise the layer reads it in windows."""
+    """Whether a list of words loses those beyond the model's limit, in place of being read in windows."""
 
     @classmethod
     def for_model(cls, card: ModelCard, field: TrainingField, *, by_word: bool) -> Self:
-        """Refuse a model that cannot read most of the training texts."""
+        """Make the encoder for a published model.
+
+        Raises `InputError` if the model cannot read most of the training texts.
+        """
         assert card.tokenizer is not None
         coverage = measure_coverage(card.tokenizer, field.column)
         if (unread := max(coverage.unknown_pieces, coverage.unknown_characters)) > 0.5:
@@ -69,30 +73,32 @@ class PieceEncoder(InputEncoder, kind="pieces"):
             return Input(shape=[None, PIECES_PER_WORD], standardize=False)
         return Input(shape=[None], levels=[self._tokenizer.size])
 
-    def _pieces(self, texts: pl.Series) -> list[list[int]]:
+    def _split_texts(self, texts: pl.Series) -> list[list[int]]:
         return [
             each.ids for each in self._splitter.encode_batch_fast(texts.to_list(), add_special_tokens=False)
         ]
 
     def encode(self, rows: Rows, tally: Tally) -> Ragged:
-        encoded, cut = (self._words if self.by_word else self._texts)(rows)
+        encoded, cut = (self._encode_words if self.by_word else self._encode_texts)(rows)
         tally.shortened[self.name, f"to the model's {self._tokenizer.limit:,} pieces"] += cut
         return encoded
 
-    def _texts(self, rows: Rows) -> tuple[Ragged, int]:
+    def _encode_texts(self, rows: Rows) -> tuple[Ragged, int]:
+        """Encode a column of texts, and count those that were cut to the model's limit."""
         tokenizer = self._tokenizer
-        texts = self._pieces(tokenizer.prompt + rows.column(self.name).cast(pl.String).fill_null(""))
+        texts = self._split_texts(tokenizer.prompt + rows.column(self.name).cast(pl.String).fill_null(""))
         marked = list(map(tokenizer.mark, texts))
         codes = np.array([code for each in marked for code in each], np.int64)
         cut = sum(len(each) > tokenizer.room for each in texts)
         return Ragged(codes, np.array(list(map(len, marked)), np.intp)), cut
 
-    def _words(self, rows: Rows) -> tuple[Ragged, int]:
+    def _encode_words(self, rows: Rows) -> tuple[Ragged, int]:
+        """Encode a column of lists of words, and count those that were cut to the model's limit."""
         lists = rows.column(self.name)
         lengths, words = rows.step_counts(lists), steps_of(lists).cast(pl.String).fill_null("")
         codes = np.zeros((len(words), PIECES_PER_WORD), np.float32)
         # Some tokenizers mark the start of a word by the space before it.
-        for slots, pieces in zip(codes, self._pieces(" " + words), strict=True):
+        for slots, pieces in zip(codes, self._split_texts(" " + words), strict=True):
             slots[: len(pieces)] = np.add(pieces[:PIECES_PER_WORD], 1)
         encoded = Ragged(codes, lengths)
         return encoded, self._cut_to_limit(encoded) if self.cuts_lists else 0
@@ -112,8 +118,11 @@ class PieceEncoder(InputEncoder, kind="pieces"):
         noun = "tokens" if self.by_word else "text"
         return {self.name: f"{noun}, in the pieces of {self.card.source.model}{unknown}"}
 
-    def _exported_tokenizer(self) -> str:
-        """For a text, it adds the prompt and cuts to the limit itself."""
+    def _export_tokenizer(self) -> str:
+        """Serialise the tokenizer for an export's callers.
+
+        For whole texts, it adds the prompt and cuts to the limit.
+        """
         from tokenizers import normalizers
 
         tokenizer, splitter = self._tokenizer, load_splitter(self._tokenizer)
@@ -147,7 +156,7 @@ class PieceEncoder(InputEncoder, kind="pieces"):
                 meaning,
                 lambda rows: self.encode(rows, Tally()),
                 example,
-                tokenizer=self._exported_tokenizer(),
+                tokenizer=self._export_tokenizer(),
             )
         ]
 

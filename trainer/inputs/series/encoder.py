@@ -12,7 +12,7 @@ from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of,
 from trainer.data.tally import Tally
 from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
 from trainer.inputs.columns import ColumnsEncoder
-from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -60,7 +60,7 @@ class SeriesEncoder(ColumnsEncoder, ScaledEncoder, kind="series"):
             f"`{each.name}` as {DATE_MEANING}" if each.is_date else f"`{each.name}`" for each in self.columns
         ]
         meaning = f"the steps in order, each holding {', '.join(names)}; NaN is missing"
-        return [Port(self.name, port_type(self.columns), (None, len(self.columns)), meaning, read)]
+        return [Port(self.name, choose_port_type(self.columns), (None, len(self.columns)), meaning, read)]
 
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
         (port,) = ports

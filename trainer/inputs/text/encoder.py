@@ -21,22 +21,22 @@ from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.inputs.text.settings import TokenAugmentations
-from trainer.inputs.text.tokenizer import TOKEN_PATTERN, portable, split_text
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, make_portable, split_text
 
 LEAST_COUNT = 2
-"""Rarer tokens are unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
+"""A token seen fewer times is unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
 MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
 
 
 class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
-    """Code 0 is unknown, and the vocabulary counts from 1. Lists are taken as they are; text is split."""
+    """An input of token codes, from texts or lists of tokens. Code 0 is unknown, and the vocabulary counts from 1."""
 
     default_steps = 3000
 
     vocabulary: list[str]
     pattern: str | None
-    """For text: what a token is, once the text is normalised (NFKC) and in lower case."""
+    """The regular expression that finds the tokens of a normalised (NFKC), lower-case text. `None` for lists."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -70,18 +70,18 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
     def signature(self) -> Input:
         return Input(shape=[None], levels=[len(self.vocabulary) + 1])
 
-    def _tokens(self, rows: Rows) -> pl.Series:
+    def _read_tokens(self, rows: Rows) -> pl.Series:
         values = rows.column(self.name)
         return split_text(values, self.pattern) if self.pattern else values
 
-    def _codes(self, tokens: pl.Series) -> Array:
+    def _encode_tokens(self, tokens: pl.Series) -> Array:
         return codes_of(tokens, self.vocabulary, first=1)
 
     def encode(self, rows: Rows, tally: Tally) -> Ragged:
-        lists = self._tokens(rows)
+        lists = self._read_tokens(rows)
         lengths = rows.step_counts(lists)
         tally.empty_sequences += Counter({self.name: int((lengths == 0).sum())})
-        return Ragged(self._codes(steps_of(lists)), lengths)
+        return Ragged(self._encode_tokens(steps_of(lists)), lengths)
 
     def treatments(self) -> dict[str, str]:
         return {self.name: f"{'text' if self.pattern else 'tokens'}, vocabulary of {len(self.vocabulary):,}"}
@@ -106,7 +106,7 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Ragged:
-            lists = self._tokens(rows)
+            lists = self._read_tokens(rows)
             return Ragged(steps_of(lists).cast(pl.String).fill_null("").to_numpy(), lengths_of(lists))
 
         example = list(islice(cycle(self.vocabulary or ["unknown"]), EXAMPLE_STEPS))
@@ -118,13 +118,13 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
             "the tokens of a text: normalise it (NFKC), put it in lower case, and find all matches of the "
             "metadata's `token_pattern`"
         )
-        return [Port(self.name, STRING, (None,), meaning, read, example, portable(self.pattern))]
+        return [Port(self.name, STRING, (None,), meaning, read, example, make_portable(self.pattern))]
 
     def to_onnx(self, onnx: OnnxInputs, ports: Sequence[Port]) -> str:
-        return onnx.look_up(ports[0], self.name, self.vocabulary, self._codes)
+        return onnx.look_up(ports[0], self.name, self.vocabulary, self._encode_tokens)
 
     def code_tables(self, reading: CellReading) -> list[dict[str, int]]:
-        return [reading.codes(self.name, self.vocabulary, self._codes)]
+        return [reading.codes(self.name, self.vocabulary, self._encode_tokens)]
 
     def probe(self, probes: Probes) -> Probe:
         lists = as_lists(probes.labels(self.name, self.vocabulary, probes.steps), probes.lengths)

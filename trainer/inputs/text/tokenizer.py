@@ -1,4 +1,4 @@
-"""Splitting text into tokens, here and in the hands of those who run an exported model."""
+"""Splitting text into tokens, and a form of the pattern that the callers of an exported model can use."""
 
 from functools import cache
 
@@ -7,9 +7,9 @@ import polars as pl
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 TOKEN_PATTERN = rf"[\w--[{UNSPACED}]]+|\S"
-"""A run of letters and digits, or else one character: a sign, or a letter of a script without spaces."""
+"""A token is a run of letters and digits, or else one character: a sign, or a letter of a script without spaces."""
 ASSIGNED = (range(0x21, 0xD800), range(0xE000, 0x40000), range(0xE0000, 0xE1000))
-"""Where Unicode has characters that could be part of a word."""
+"""The ranges of Unicode that have characters which could be part of a word."""
 
 
 def split_text(texts: pl.Series, pattern: str) -> pl.Series:
@@ -17,10 +17,10 @@ def split_text(texts: pl.Series, pattern: str) -> pl.Series:
 
 
 @cache
-def portable(pattern: str) -> str:
-    r"""Libraries differ on `\w` and on scripts, so the characters that join into words are spelt out.
+def make_portable(pattern: str) -> str:
+    r"""Rewrite a token pattern with its word characters spelt out, since libraries differ on `\w` and on scripts.
 
-    >>> portable(r"[a-cx]+|\S")
+    >>> make_portable(r"[a-cx]+|\S")
     '[a-cx-x]+|\\S'
     """
     points = np.concatenate(ASSIGNED)

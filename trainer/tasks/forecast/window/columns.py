@@ -15,7 +15,7 @@ from trainer.data.codes import in_order, label_counts
 from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
 from trainer.data.tally import Tally
 from trainer.inputs.categories.encoder import CategoryColumn
-from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, encode_columns, port_type
+from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probes
 
@@ -70,7 +70,7 @@ class NumberSteps(Options):
         def read(rows: Rows) -> Array:
             return self.number.to_port_values(cells_of(rows, name)).reshape(-1, steps)
 
-        return Port(name, port_type([self.number]), (steps,), meaning, read)
+        return Port(name, choose_port_type([self.number]), (steps,), meaning, read)
 
     def to_onnx(self, onnx: OnnxInputs, port: Port) -> Iterator[str]:
         return islice(self.number.to_onnx(onnx, port), self._first_feature, None)
