@@ -19,8 +19,8 @@ from trainer.cli.main import main
 from trainer.config.composition import compose
 from trainer.config.data import AugmentConfig
 from trainer.inputs.audio import clips
-from trainer.inputs.audio.augmentation import augmented
-from trainer.inputs.audio.clips import AudioFile, with_length
+from trainer.inputs.audio.augmentation import augment_waves
+from trainer.inputs.audio.clips import AudioFile, pad_or_cut
 from trainer.job.preparation import prepare
 
 soundfile = pytest.importorskip("soundfile")
@@ -123,7 +123,7 @@ def test_a_long_clip_keeps_its_sound_and_a_short_one_is_padded(tmp_path, stackfi
 @given(st.lists(st.floats(-1, 1, width=32), max_size=30), st.integers(1, 12))
 def test_no_stretch_is_much_louder_than_the_one_that_is_kept(values, samples):
     wave = np.array(values)
-    kept = with_length(wave, samples)
+    kept = pad_or_cut(wave, samples)
     loudest = max(np.square(wave[start : start + samples]).sum() for start in range(len(wave) + 1))
     assert len(kept) == samples
     assert np.square(kept).sum() >= 0.99 * loudest - 1e-9
@@ -196,7 +196,7 @@ def test_a_missing_extra_gets_one_error_that_names_it(tmp_path, stackfit, monkey
 def augmented_noise(**settings):
     torch.manual_seed(0)
     waves = torch.randn(1000).expand(32, -1)
-    return waves, augmented(waves, AugmentConfig(**settings), 8000)
+    return waves, augment_waves(waves, AugmentConfig(**settings), 8000)
 
 
 @pytest.mark.parametrize("shift", [0.1, 100])

@@ -9,18 +9,21 @@ from trainer.data.rows import Array
 
 HOP = 256
 WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float32)
-"""The squares of overlapping windows add up to 1."""
+"""The window of each frame of the spectrogram. The squares of overlapping windows add up to 1."""
 SPECTRA_AT_ONCE = 512
 WEAKENED, ERASED = 0.1, 0.001
-"""The power of the channels' sum in a cell of the spectrogram, as a share of the sum of their powers."""
+"""A spectrogram's cell is weakened or erased if the channels' sum has under this share of their separate powers."""
 BY_CHANCE = {WEAKENED: 0.2, ERASED: 0.03}
-"""The share of a clip's energy that may lie in such cells. A delay between two microphones gives 14% and 1.4%."""
+"""The share of a clip's energy that may lie in weakened and in erased cells without the channels opposing.
+
+A delay between two microphones gives 14% and 1.4%.
+"""
 
 
 def mix_channels(channels: Array) -> Array:
-    """The mean of `(samples, channels)`, unless that cancels more of the sound than chance explains.
+    """Mix `(samples, channels)` into one channel: their mean, unless that cancels more sound than chance explains.
 
-    Then one channel stands for the mean, at just those times and pitches at which the channels cancel.
+    In that case one channel stands in for the mean, at just the times and pitches at which the channels cancel.
 
     >>> wave = np.array([0.5, -0.25, 0, -0.25])
     >>> np.allclose(mix_channels(np.stack([wave, -wave], 1)), wave, atol=1e-6)
@@ -31,10 +34,10 @@ def mix_channels(channels: Array) -> Array:
         return mean
     padded = np.pad(channels.astype(np.float32, copy=False), [(HOP, HOP + -len(channels) % HOP), (0, 0)])
     padded[HOP : HOP + len(channels)] -= channels.mean(0, np.float64)  # an offset is no sound
-    if not _cancels(padded):
+    if not _is_cancelled(padded):
         return mean
     lost = np.zeros((len(padded) // HOP, HOP), np.float32)
-    for start, spectra, powers, sum_power in _spectra(padded):
+    for start, spectra, powers, sum_power in _compute_spectra(padded):
         # The first channel that is loud, since the loudest of two opposed ones would alternate.
         chosen = (powers >= powers.max(1, keepdims=True) / 4).argmax(1, keepdims=True)
         missing = np.take_along_axis(spectra, chosen, 1)[:, 0] - spectra.mean(1)
@@ -45,9 +48,10 @@ def mix_channels(channels: Array) -> Array:
     return mean
 
 
-def _cancels(padded: Array) -> bool:
+def _is_cancelled(padded: Array) -> bool:
+    """Whether averaging the channels would cancel more of a clip's energy than chance explains."""
     energy, cancelled = 0.0, dict.fromkeys(BY_CHANCE, 0.0)
-    for _, _, powers, sum_power in _spectra(padded):
+    for _, _, powers, sum_power in _compute_spectra(padded):
         cells = powers.sum(1)
         energy += float(cells.sum())
         for depth in cancelled:
@@ -55,8 +59,12 @@ def _cancels(padded: Array) -> bool:
     return any(cancelled[depth] > share * energy for depth, share in BY_CHANCE.items())
 
 
-def _spectra(padded: Array) -> Iterator[tuple[int, Array, Array, Array]]:
-    """For each run of frames: its start, its `(frames, channels, pitches)`, their powers, and that of their sum."""
+def _compute_spectra(padded: Array) -> Iterator[tuple[int, Array, Array, Array]]:
+    """Yield the spectrogram of a clip in runs of frames.
+
+    A run is the number of its first frame, its spectra as `(frames, channels, pitches)`, their powers, and the power
+    of their sum over the channels.
+    """
     frames = sliding_window_view(padded, 2 * HOP, axis=0)[::HOP]
     count = max(SPECTRA_AT_ONCE // padded.shape[1], 1)
     for start in range(0, len(frames), count):

@@ -21,19 +21,21 @@ if TYPE_CHECKING:
 
 MAX_FILE_SECONDS = 600
 MAX_FILE_SAMPLES = 250_000_000
-"""Of all the channels together."""
+"""The most samples that an audio file may hold, in all its channels together."""
 UNKNOWN_LENGTH = 2**63 - 1
-"""What libsndfile reports for a stream that was never finished."""
+"""The number of frames that libsndfile reports for a stream that was never finished."""
 DATA_SIZES = re.compile(r"(?im)^ *(?:data|SSND|data size) *: (\d+) \(should be (\d+)\)")
-"""In libsndfile's log of a file that ends early: the bytes of sound that its header states, and those it has."""
+"""Finds in libsndfile's log the bytes of sound that a truncated file's header states, and those that the file has."""
 STREAMED_SIZE = 0x7F00_0000
+"""A header that states this many bytes or more holds a placeholder, written by a program that could not know the size.
+"""
 MOST_UPSAMPLING = 2**16
-"""soxr has a limit too."""
+"""The largest factor by which a clip's rate may be raised, since soxr has a limit."""
 MAX_PEAK = 8
-"""Lossy codecs and float files overshoot 1 a little. Samples beyond this are on another scale."""
+"""Samples beyond this are not on the scale from -1 to 1. Lossy codecs and float files overshoot 1 a little."""
 
 Mixer = Callable[[Array], Array]
-"""From `(samples, channels)` to `(samples,)`."""
+"""A function that mixes `(samples, channels)` into `(samples,)`."""
 
 
 def require_extra() -> None:
@@ -45,7 +47,7 @@ def require_extra() -> None:
 
 
 class Header(NamedTuple):
-    """What one recording in a file says of itself."""
+    """The rate, the length and the channels that one recording in an audio file states."""
 
     rate: int
     frames: int
@@ -59,29 +61,29 @@ class Header(NamedTuple):
 @dataclass(frozen=True)
 class AudioFile:
     source: str | bytes
-    """Its path, or its content."""
+    """The file's path, or its content."""
     place: str
-    """What messages call it."""
+    """What messages call the file."""
     trusts_header: bool = False
     """Whether reading stops at the length that the first header states, or that libsndfile estimates."""
 
     def read_headers(self) -> list[Header]:
-        """One for each recording, since files can be joined end to end. Nothing is decoded."""
-        with self._errors_explained():
-            return self._checked_headers(self._recordings())
+        """Read the header of each recording in the file, without decoding. Files joined end to end have several."""
+        with self._explain_errors():
+            return self._read_checked_headers(self._read_recordings())
 
     def decode(self, rate: int, mix: Mixer = mix_channels) -> Array:
-        """All its sound in one channel at this rate, as float32."""
+        """Decode all the file's sound into one channel of float32, resampled to `rate`."""
         import soxr
 
         waves = []
-        with self._errors_explained():
-            recordings = self._recordings()
-            for recording, header in zip(recordings, self._checked_headers(recordings), strict=True):
+        with self._explain_errors():
+            recordings = self._read_recordings()
+            for recording, header in zip(recordings, self._read_checked_headers(recordings), strict=True):
                 with _open(recording) as sound:
                     channels = sound.read(header.frames, dtype="float32", always_2d=True)
                 if rate > MOST_UPSAMPLING * header.rate:
-                    raise self._unreadable(f"its rate is only {header.rate:,} Hz")
+                    raise self._make_unreadable_error(f"its rate is only {header.rate:,} Hz")
                 check_scale(channels, self.place)
                 if len(wave := mix(channels)):
                     waves.append(wave if header.rate == rate else soxr.resample(wave, header.rate, rate))
@@ -89,15 +91,15 @@ class AudioFile:
             raise InputError("the audio file is empty", fix="replace it or remove it", place=self.place)
         return np.concatenate(waves)
 
-    def _recordings(self) -> list[bytes]:
+    def _read_recordings(self) -> list[bytes]:
         content = self.source if isinstance(self.source, bytes) else Path(self.source).read_bytes()
         try:
             return [content] if self.trusts_header else split_recordings(content)
         except ValueError as error:
-            raise self._unreadable(str(error)) from None
+            raise self._make_unreadable_error(str(error)) from None
 
     @contextmanager
-    def _errors_explained(self) -> Iterator[None]:
+    def _explain_errors(self) -> Iterator[None]:
         import soundfile
 
         try:
@@ -106,16 +108,16 @@ class AudioFile:
             fix = "check the path; in a table it starts from the table's folder"
             raise InputError("there is no such audio file", fix=fix, place=self.place) from None
         except OSError as error:
-            raise self._unreadable(str(error.strerror)) from None
+            raise self._make_unreadable_error(str(error.strerror)) from None
         except soundfile.LibsndfileError:
-            raise self._unreadable("it is damaged, or in another format") from None
+            raise self._make_unreadable_error("it is damaged, or in another format") from None
 
-    def _unreadable(self, reason: str) -> InputError:
+    def _make_unreadable_error(self, reason: str) -> InputError:
         fix = "save it again as WAV, FLAC, Ogg or MP3, or remove it"
         return InputError(f"the audio file cannot be read: {reason}", fix=fix, place=self.place)
 
-    def _checked_headers(self, recordings: list[bytes]) -> list[Header]:
-        headers = list(map(self._header, recordings))
+    def _read_checked_headers(self, recordings: list[bytes]) -> list[Header]:
+        headers = list(map(self._read_header, recordings))
         if (seconds := sum(each.seconds for each in headers)) > MAX_FILE_SECONDS:
             problem = f"the audio lasts {seconds:,.1f} seconds, and the limit is {MAX_FILE_SECONDS}"
             raise InputError(problem, fix="cut it into shorter clips", place=self.place)
@@ -124,12 +126,15 @@ class AudioFile:
             raise InputError(problem, fix="cut it into shorter clips, or mix it to mono", place=self.place)
         return headers
 
-    def _header(self, recording: bytes) -> Header:
-        """A program that writes to a pipe cannot know the size, and states more than any clip could have."""
+    def _read_header(self, recording: bytes) -> Header:
+        """Read a recording's header, and raise `InputError` if the recording is cut short of the size stated there.
+
+        A size larger than any clip could have is accepted: a program that writes to a pipe cannot know the real one.
+        """
         with _open(recording) as sound:
             header, log = Header(sound.samplerate, sound.frames, sound.channels), sound.extra_info
         if header.frames == UNKNOWN_LENGTH:
-            raise self._unreadable("it does not state its length")
+            raise self._make_unreadable_error("it does not state its length")
         for sizes in DATA_SIZES.findall(log):
             stated, found = map(int, sizes)
             is_streamed = stated >= STREAMED_SIZE or header.seconds * stated > MAX_FILE_SECONDS * found
@@ -144,7 +149,7 @@ class AudioFile:
 
 class _Content(io.BytesIO):
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        """A damaged header may point before the start. An exception cannot pass through libsndfile."""
+        """Seek, and return -1 where a damaged header points before the start: libsndfile cannot pass on an exception."""
         try:
             return super().seek(offset, whence)
         except (ValueError, OverflowError):
@@ -158,6 +163,7 @@ def _open(recording: bytes) -> "SoundFile":
 
 
 def check_scale(wave: Array, place: str) -> None:
+    """Raise `InputError` for a waveform that is not finite, or that reaches far beyond the range from -1 to 1."""
     peak = np.maximum(wave.max(initial=0), -float(wave.min(initial=0)))
     if not np.isfinite(peak):
         raise InputError("the audio has a sample that is NaN or infinite", fix="correct it", place=place)
@@ -166,12 +172,12 @@ def check_scale(wave: Array, place: str) -> None:
         raise InputError(f"the audio has samples as large as {peak:,.0f}", fix=fix, place=place)
 
 
-def with_length(wave: Array, samples: int) -> Array:
-    """A shorter wave with silence after it, or the loudest stretch of a longer one.
+def pad_or_cut(wave: Array, samples: int) -> Array:
+    """Bring a waveform to a length: add silence after a shorter one, and keep the loudest stretch of a longer one.
 
     Of stretches that are about as loud, the middle one is taken, which puts a lone sound at the centre.
 
-    >>> with_length(np.array([0, 0, 0, 0, 1, 0, 0.0]), 3), with_length(np.array([1.0]), 3)
+    >>> pad_or_cut(np.array([0, 0, 0, 0, 1, 0, 0.0]), 3), pad_or_cut(np.array([1.0]), 3)
     (array([0., 1., 0.]), array([1., 0., 0.]))
     """
     if len(wave) <= samples:

@@ -1,4 +1,4 @@
-"""Finding all the sound in a file whose header does not tell of it: one written to a pipe, or several joined."""
+"""Finding all the sound in a file whose header states too little, as when it was piped or several were joined."""
 
 import re
 from functools import reduce
@@ -19,12 +19,15 @@ LONGEST_FLAC_FRAME = 1 << 18
 FLAC_BLOCKS = (
     {1: 192} | {code: 144 << code for code in range(2, 6)} | {code: 1 << code for code in range(8, 16)}
 )
-"""The samples in a frame, by the code in its header. With 6 and 7, the number follows in one or two bytes."""
+"""The samples in a FLAC frame, by the code in its header. With 6 and 7, the number follows in one or two bytes."""
 UNKNOWN_SIZE = b"\xff" * 4
 
 
 def split_recordings(content: bytes) -> list[bytes]:
-    """A file for each recording in this one, whose header leads libsndfile to its end. Raises `ValueError`."""
+    """Split an audio file into one file for each recording in it, with a header that states the whole length.
+
+    Raises `ValueError` if there are too many recordings or frames.
+    """
     if WAV_START.match(content):
         recordings = list(map(_mend_wav, _split_at(WAV_START, content)))
     elif AIFF_START.match(content):
@@ -55,7 +58,7 @@ def _replace_bytes(content: bytes, start: int, new: bytes) -> bytes:
 
 
 def _mend_wav(content: bytes) -> bytes:
-    """A header is written before the sound, and is left at too small a size if the writer cannot go back to it."""
+    """Mark a WAV file's size as unknown if sound goes on past it, as when the writer could not go back to the header."""
     position = 12
     for _ in range(MOST_CHUNKS):
         size = int.from_bytes(content[position + 4 : position + 8], "little")
@@ -64,41 +67,44 @@ def _mend_wav(content: bytes) -> bytes:
             break
         if content.startswith(b"data", position):
             # Some writers leave out the byte that pads a chunk of odd size.
-            if any(_ends_sound(content, each) for each in (end, end + size % 2)):
+            if any(_is_end_of_sound(content, each) for each in (end, end + size % 2)):
                 break
             return _replace_bytes(_replace_bytes(content, position + 4, UNKNOWN_SIZE), 4, UNKNOWN_SIZE)
         position = end + size % 2
     return content
 
 
-def _ends_sound(content: bytes, position: int) -> bool:
-    """Whether the file ends here, or goes on with a tag or a chunk."""
+def _is_end_of_sound(content: bytes, position: int) -> bool:
+    """Whether a WAV file ends at `position`, or goes on there with a tag or a chunk and not with more sound."""
     chunk = CHUNK_START.match(content, position)
     fits = chunk is not None and int.from_bytes(chunk[1], "little") <= len(content)
     return fits or position + 8 > len(content) or TAG_START.match(content, position) is not None
 
 
 def _mend_aiff(content: bytes) -> bytes:
-    """For a sound chunk of size 0, libsndfile reads to the end. One that is written empty has the size 8."""
+    """Change the size of an AIFF sound chunk that claims to be empty to 0, for which libsndfile reads to the end."""
     empty = content.find(b"SSND" + (8).to_bytes(4) + bytes(8))
     return content if empty < 0 else _replace_bytes(content, empty + 4, bytes(4))
 
 
 def _mend_flac(content: bytes) -> bytes:
-    """Where the header counts no samples, the last frame tells its own place."""
+    """Fill in the count of samples in a FLAC header that lacks one, from the position that the last frame states."""
     packed = int.from_bytes(content[18:26])  # its last 36 bits are the count
     if packed % 2**36:
         return content
     tail, usual_block = content[-LONGEST_FLAC_FRAME:], int.from_bytes(content[10:12])
     starts = [found.start() for found in FLAC_FRAME_START.finditer(tail)]
     for start in islice(reversed(starts), MOST_CHUNKS):
-        if count := _samples_through(tail[start : start + 16].ljust(16, b"\0"), usual_block):
+        if count := _count_samples_through(tail[start : start + 16].ljust(16, b"\0"), usual_block):
             return _replace_bytes(content, 18, (packed + count % 2**36).to_bytes(8))
     return content
 
 
-def _samples_through(header: bytes, usual_block: int) -> int | None:
-    """Of a FLAC stream up to the end of the frame with this header, unless its checksum shows that it is none."""
+def _count_samples_through(header: bytes, usual_block: int) -> int | None:
+    """Count the samples of a FLAC stream up to the end of the frame with this header.
+
+    `None` if it is no valid header.
+    """
     code, rate_code = header[2] >> 4, header[2] & 15
     ones = 8 - (header[4] ^ 0xFF).bit_length()  # the frame's number is coded as in UTF-8
     end = 4 + max(ones, 1)
@@ -106,13 +112,13 @@ def _samples_through(header: bytes, usual_block: int) -> int | None:
     block_bytes, rate_bytes = {6: 1, 7: 2}.get(code, 0), {12: 1, 13: 2, 14: 2}.get(rate_code, 0)
     block = FLAC_BLOCKS.get(code) or int.from_bytes(header[end : end + block_bytes]) + 1
     is_valid = code and rate_code < 15 and ones in (0, 2, 3, 4, 5, 6, 7) and not header[3] & 1
-    if not is_valid or _crc8(header[: end + block_bytes + rate_bytes + 1]):
+    if not is_valid or _compute_crc8(header[: end + block_bytes + rate_bytes + 1]):
         return None
     counts_samples = header[1] & 1
     return number * (1 if counts_samples else usual_block) + block
 
 
-def _crc8(data: bytes) -> int:
+def _compute_crc8(data: bytes) -> int:
     remainder = 0
     for byte in data:
         remainder ^= byte

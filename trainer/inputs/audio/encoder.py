@@ -17,10 +17,10 @@ from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.inputs.audio.channels import mix_channels
-from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, require_extra, with_length
+from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, pad_or_cut, require_extra
 from trainer.inputs.audio.rates import choose_rate
 from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings, Sounds
-from trainer.inputs.audio.spectrograms import audio_layers, spectrogram_picture
+from trainer.inputs.audio.spectrograms import build_audio_layers, draw_spectrogram
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.files import FileEncoder, has_file_in_every_row, process_files
 from trainer.inputs.ports import Port
@@ -32,13 +32,13 @@ WHOLE_SHARE = 0.95
 DEFAULT_SHIFT = 0.1
 MOST_ARRAY_CHANNELS = 8
 END_MARK = 1e-20
-"""Far too quiet to hear, but not zero."""
+"""Replaces a zero at a clip's end, where a pretrained layer would take it for padding. It is far too quiet to hear."""
 BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
-"""What mixing holds for each sample of a file, and the search for the loudest stretch for each at the new rate."""
+"""The memory that decoding takes for each sample of a file, and for each sample after resampling."""
 
 
 class AudioEncoder(FileEncoder, kind="audio"):
-    """The network's input is the waveform: `(samples,)`, float32, from -1 to 1."""
+    """An input of sound, which the network gets as a waveform: `(samples,)` of float32, from -1 to 1."""
 
     medium = Sounds
 
@@ -81,13 +81,13 @@ class AudioEncoder(FileEncoder, kind="audio"):
         return Input(shape=[self.samples], rate=self.rate, standardize=False)
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
-        wave_at = self._wave_reader(rows)
+        wave_at = self._make_wave_reader(rows)
         waves = allocate((len(rows), self.samples), np.float32)
 
         def fill(row: int) -> bool:
             """Store one row's waveform, and return whether it was too long."""
             wave = wave_at(row)
-            waves[row] = with_length(wave, self.samples).clip(-1, 1)
+            waves[row] = pad_or_cut(wave, self.samples).clip(-1, 1)
             if self.card and self.card.masks_padding:  # the layer takes closing zeros for padding
                 end = min(len(wave), self.samples) - 1
                 waves[row, end] = waves[row, end] or END_MARK
@@ -105,34 +105,34 @@ class AudioEncoder(FileEncoder, kind="audio"):
             resampled = header.seconds * self.rate
             return BYTES_PER_SAMPLE * header.frames * (header.channels + 1) + BYTES_PER_RESAMPLED * resampled
 
-        files = _files(rows, self.name, np.arange(len(rows)), self.trusts_header)
+        files = _list_files(rows, self.name, np.arange(len(rows)), self.trusts_header)
         return np.array([sum(map(measure, file.read_headers())) for file in files])
 
-    def _wave_reader(self, rows: Rows) -> Callable[[int], Array]:
-        """A function from the number of a row to its whole waveform, at this rate."""
+    def _make_wave_reader(self, rows: Rows) -> Callable[[int], Array]:
+        """Make a function that takes the number of a row and returns its whole waveform, at the encoder's rate."""
         mix: Mixer = (lambda wave: wave.mean(1)) if self.averages_channels else mix_channels
         if self.name in rows.arrays:
-            return partial(_array_wave, rows, self.name, mix)
+            return partial(_read_array_wave, rows, self.name, mix)
         self.require_files(rows)
-        files = _files(rows, self.name, np.arange(len(rows)), self.trusts_header)
+        files = _list_files(rows, self.name, np.arange(len(rows)), self.trusts_header)
         return lambda row: files[row].decode(self.rate, mix)
 
     def treatments(self) -> dict[str, str]:
         return {self.name: f"audio of {self.seconds:g} s at {self.rate:,} Hz"}
 
     def default_layers(self) -> Layers:
-        return audio_layers(self.rate, self.samples)
+        return build_audio_layers(self.rate, self.samples)
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
-        """A mask can hide the one click or tone that gives a clip its label, so there are none."""
+        """Only shift the clips. Masking could hide the one click or tone that gives a clip its label."""
         return {"shift": DEFAULT_SHIFT}
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        from trainer.inputs.audio.augmentation import augmented
+        from trainer.inputs.audio.augmentation import augment_waves
 
         masks = AudioAugmentations.of(config)
         is_wanted = config.shift or masks.time_mask or masks.frequency_mask
-        return partial(augmented, shift=config.shift, masks=masks, rate=self.rate) if is_wanted else None
+        return partial(augment_waves, shift=config.shift, masks=masks, rate=self.rate) if is_wanted else None
 
     def ports(self) -> list[Port]:
         meaning = (
@@ -144,16 +144,16 @@ class AudioEncoder(FileEncoder, kind="audio"):
         return [replace(port, meaning=meaning) for port in super().ports()]
 
     def probe(self, probes: Probes) -> Probe:
-        """Noise, from silent to loud."""
+        """Make up clips of noise, from silent to loud, to check an export on."""
         noise = probes.random.uniform(-1, 1, (probes.samples, self.samples))
         return {self.name: (noise * np.linspace(0, 1, probes.samples)[:, None] ** 3).astype(np.float32)}
 
     def preview_picture(self, sample: Array) -> bytes:
-        return spectrogram_picture(sample, self.rate)
+        return draw_spectrogram(sample, self.rate)
 
 
-def _files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = False) -> list[AudioFile]:
-    """The files of the chosen rows that are not blank. Content has no name, so its row stands for it."""
+def _list_files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = False) -> list[AudioFile]:
+    """List the audio files of the chosen rows, without blanks. Messages name a file given as bytes by its row."""
     require_extra()
     return [
         AudioFile(cell, rows.table.place(row) if isinstance(cell, bytes) else cell, trusts_header)
@@ -163,9 +163,9 @@ def _files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = False) 
 
 
 def _measure_files(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
-    """The rate to use, and the seconds of each training clip."""
+    """Choose the sampling rate for a column of audio files, and measure each training clip in seconds."""
     rates, durations = {}, []
-    for file in _files(field.rows, field.name, field.training):
+    for file in _list_files(field.rows, field.name, field.training):
         with suppress(InputError):  # encoding reports all the broken files together
             headers = file.read_headers()
             rates[file] = max(each.rate for each in headers)
@@ -174,6 +174,7 @@ def _measure_files(field: TrainingField, config: AudioConfig) -> tuple[int, Arra
 
 
 def _measure_arrays(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
+    """Return `data.audio.rate`, which an array of waveforms needs, and the lengths of the clips in seconds."""
     if config.rate is None:
         problem = f"`{field.name}` holds waveforms, which do not tell their rate"
         raise InputError(problem, fix="set `data.audio.rate`", key=("data", "types", field.name))
@@ -181,8 +182,8 @@ def _measure_arrays(field: TrainingField, config: AudioConfig) -> tuple[int, Arr
     return config.rate, lengths / config.rate
 
 
-def _array_wave(rows: Rows, name: str, mix: Mixer, row: int) -> Array:
-    """An array is taken to have the model's rate. 16-bit integers span their whole range, as in a WAV file."""
+def _read_array_wave(rows: Rows, name: str, mix: Mixer, row: int) -> Array:
+    """Take one row of an array as a mono waveform at the model's rate. 16-bit integers are scaled as in a WAV file."""
     field = rows.arrays[name]
     wave = field[np.array([row])].values if isinstance(field, Ragged) else field[row]
     if wave.ndim > 2 or (wave.ndim == 2 and not 1 <= wave.shape[1] <= MOST_ARRAY_CHANNELS):

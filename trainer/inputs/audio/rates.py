@@ -1,4 +1,4 @@
-"""The default sampling rate: the usual one for speech, unless the training clips lie above what that holds."""
+"""Choosing the default sampling rate: 16,000 Hz, unless the training clips' sound is too high for that rate."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from layers.errors import InputError
-from trainer.inputs.audio.clips import AudioFile, with_length
+from trainer.inputs.audio.clips import AudioFile, pad_or_cut
 
 RATES = (16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
 PASSED_SHARE = 0.95
@@ -15,25 +15,29 @@ PASSED_SHARE = 0.95
 CLIPS_MEASURED = 100
 SECONDS_MEASURED = 1
 LEAST_ENERGY = 0.05
-"""A clip is erased by a rate that keeps less of its energy. Of white noise at 48,000 Hz, 16,000 keeps a third."""
+"""A rate erases a clip if it keeps less than this share of the energy.
+
+Of white noise at 48 kHz, 16 kHz keeps a third.
+"""
 ERASED_SHARE = 0.05
-"""Of the clips. So few may be oddities, for which all the others should not pay."""
+"""The share of the clips that the chosen rate may erase. So few may be oddities, not worth slowing all the others."""
 
 
 def choose_rate(own_rates: Mapping[AudioFile, int]) -> int:
-    """The lowest of `RATES` that erases hardly any clip, but no more than the clips' highest."""
+    """Choose the lowest of `RATES` that erases hardly any clip, but no rate above the highest of the clips' own."""
     highest = max(own_rates.values(), default=RATES[0])
     if highest <= RATES[0]:
         return highest
     files, needed = list(own_rates), [RATES[0]]
     for index in np.random.default_rng(0).permutation(len(files))[:CLIPS_MEASURED]:
         with suppress(InputError):  # encoding reports all the broken files together
-            needed.append(_needed_rate(files[index], min(own_rates[files[index]], RATES[-1])))
+            needed.append(_find_needed_rate(files[index], min(own_rates[files[index]], RATES[-1])))
     return min(sorted(needed)[math.ceil((1 - ERASED_SHARE) * len(needed)) - 1], highest)
 
 
-def _needed_rate(file: AudioFile, own_rate: int) -> int:
-    wave = with_length(file.decode(own_rate), SECONDS_MEASURED * own_rate)
+def _find_needed_rate(file: AudioFile, own_rate: int) -> int:
+    """Find the lowest of `RATES` that keeps one clip's sound."""
+    wave = pad_or_cut(file.decode(own_rate), SECONDS_MEASURED * own_rate)
     energy_below = np.cumsum(np.abs(np.fft.rfft(wave)) ** 2)
     pitches = np.fft.rfftfreq(len(wave), 1 / own_rate)
     lowest = pitches[np.searchsorted(energy_below, LEAST_ENERGY * energy_below[-1])]

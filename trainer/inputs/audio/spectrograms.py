@@ -14,11 +14,11 @@ from trainer.inputs.base import Layers, packaged_body
 MOST_FRAMES = 256
 PICTURE_SIDE = 128
 PICTURE_DECIBELS = 70
-"""How far below the loudest cell a picture turns black."""
+"""How many decibels below its loudest cell the picture of a spectrogram turns black."""
 
 
-def audio_layers(rate: int, samples: int) -> Layers:
-    """The packaged network. A long clip gets longer frames, which bounds the cost of a step."""
+def build_audio_layers(rate: int, samples: int) -> Layers:
+    """Return the default layers for sound. A long clip gets longer frames, which bounds the cost of a step."""
     mel, *rest = packaged_body("audio")
     hop = math.ceil(samples / MOST_FRAMES)
     if hop > MelSpectrogram(rate=rate).hop_samples:
@@ -26,8 +26,8 @@ def audio_layers(rate: int, samples: int) -> Layers:
     return [mel, *rest]
 
 
-def spectrogram_picture(wave: Array, rate: int) -> bytes:
-    """A PNG file, with time running to the right, pitch upwards on the mel scale, and loud cells bright."""
+def draw_spectrogram(wave: Array, rate: int) -> bytes:
+    """Draw a waveform's mel spectrogram as a PNG file, with time to the right, pitch upwards, and loud cells bright."""
     from scipy.signal import ShortTimeFFT
 
     layer = MelSpectrogram(rate=rate)

@@ -14,13 +14,13 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-"""What makes a picture upright, by its EXIF orientation."""
+"""The transposition that makes a picture upright, by its EXIF orientation."""
 SHADOW_REACH = 1 / 32
-"""As a share of the picture's longer side, so that the shadow outlasts resizing."""
+"""The width of a transparent picture's shadow, as a share of the longer side, so that the shadow outlasts resizing."""
 
 
 def orientation_of(image: Image.Image) -> int:
-    """The EXIF orientation, from 1 to 8. A picture with an unreadable one is upright, as viewers show it."""
+    """Read a picture's EXIF orientation, from 1 to 8. An unreadable one counts as 1, upright, as it does in viewers."""
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     except (SyntaxError, struct.error):
@@ -29,7 +29,7 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def turn_upright(image: Image.Image) -> Image.Image:
-    """An upright copy without EXIF tags.
+    """Copy a picture, turned as its EXIF orientation says, and without EXIF tags.
 
     `ImageOps.exif_transpose` writes all the other tags back, and fails on one that a camera gave the wrong type.
     """
@@ -41,16 +41,16 @@ def turn_upright(image: Image.Image) -> Image.Image:
 
 
 def make_opaque(image: Image.Image, *, shadow: bool) -> Image.Image:
-    """Lay a picture that has transparency on white. With `shadow`, its light parts stand out by casting one."""
+    """Lay a picture that has transparency on white. With `shadow`, its light parts cast a shadow, so that they show."""
     if not image.has_transparency_data:
         return image
     image = image.convert("RGBA")
-    ground = shadowed_ground(image) if shadow else Image.new("L", image.size, "white")
+    ground = draw_shadowed_ground(image) if shadow else Image.new("L", image.size, "white")
     return Image.alpha_composite(ground.convert("RGBA"), image)
 
 
-def shadowed_ground(image: Image.Image) -> Image.Image:
-    """A white ground for an RGBA picture, darkened around whatever is lighter than middle grey.
+def draw_shadowed_ground(image: Image.Image) -> Image.Image:
+    """Draw a white ground for an RGBA picture, darkened around whatever is lighter than middle grey.
 
     Any plain ground would erase the drawings of its own colour.
     """

@@ -5,22 +5,22 @@ from torch import Tensor
 from torch.nn import functional
 
 ERASED_AREA = (0.02, 1 / 3)
-"""The least and the greatest share of an image, as in torchvision's `RandomErasing`."""
+"""The least and the greatest share of an image that is painted over, as in torchvision's `RandomErasing`."""
 
 
 class ImageWarp:
-    """A crop, a shift and a flip for each of `images`, which are `(batch, channels, height, width)`."""
+    """A random crop, shift and flip for each image of a batch of `(batch, channels, height, width)`."""
 
     def __init__(self, images: Tensor, *, shift: float, flip: bool, crop: float) -> None:
-        self._grid = _crop_grid(images, crop) if crop < 1 else None
-        self._places = _shifted_places(images, shift, flip=flip) if flip or shift else None
+        self._grid = _draw_crop_grid(images, crop) if crop < 1 else None
+        self._places = _draw_shifts(images, shift, flip=flip) if flip or shift else None
 
     def move_input(self, values: Tensor) -> Tensor:
-        """A shift repeats the edge pixels."""
-        return self._shifted(self._cropped(values, "bilinear"))
+        """Crop, shift and flip the images. The gap that a shift leaves is filled with the edge pixels."""
+        return self._shift(self._crop(values, "bilinear"))
 
     def move_overlay(self, classes: Tensor, ignore_index: int) -> Tensor:
-        moved = self._shifted(self._cropped(classes[:, None], "nearest"))[:, 0].to(classes.dtype)
+        moved = self._shift(self._crop(classes[:, None], "nearest"))[:, 0].to(classes.dtype)
         if self._places is None:
             return moved
         (rows, columns), (height, width) = self._places, classes.shape[1:]
@@ -29,14 +29,14 @@ class ImageWarp:
         ]
         return moved.masked_fill(is_outside, ignore_index)
 
-    def _cropped(self, images: Tensor, mode: str) -> Tensor:
+    def _crop(self, images: Tensor, mode: str) -> Tensor:
         if self._grid is None:
             return images
         pixels = images if images.is_floating_point() else images.float()
         grid = self._grid.to(pixels.dtype)
         return functional.grid_sample(pixels, grid, mode, padding_mode="border", align_corners=False)
 
-    def _shifted(self, images: Tensor) -> Tensor:
+    def _shift(self, images: Tensor) -> Tensor:
         if self._places is None:
             return images
         if images.dtype != torch.uint8:  # `gather` lacks wider unsigned types
@@ -46,8 +46,8 @@ class ImageWarp:
         return images.gather(3, columns.clamp(0, width - 1)[:, None, None, :].expand(images.shape))
 
 
-def _crop_grid(images: Tensor, least_area: float) -> Tensor:
-    """Where to sample a random part of each image, of the same proportions, to enlarge it to the whole size."""
+def _draw_crop_grid(images: Tensor, least_area: float) -> Tensor:
+    """Draw the grid for `grid_sample` that enlarges a random part of each image, of its own proportions, to full size."""
     count, device = len(images), images.device
     side = torch.empty(count, 1, device=device).uniform_(least_area, 1).sqrt()
     centre = (1 - side) * torch.empty(count, 2, device=device).uniform_(-1, 1)
@@ -55,34 +55,36 @@ def _crop_grid(images: Tensor, least_area: float) -> Tensor:
     return functional.affine_grid(transforms, list(images.shape), align_corners=False)
 
 
-def _shifted_places(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, Tensor]:
-    """The row and the column that each row and column comes from, which may lie outside the image."""
+def _draw_shifts(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, Tensor]:
+    """Draw a shift and a flip for each image, as the old row and column of each new one. These may lie outside."""
     count, device = len(images), images.device
 
-    def shifted(size: int) -> Tensor:
+    def draw_shift(size: int) -> Tensor:
         reach = round(shift * size if shift < 1 else shift)
         return torch.arange(size, device=device) + torch.randint(-reach, reach + 1, (count, 1), device=device)
 
-    rows, columns = shifted(images.shape[2]), shifted(images.shape[3])
+    rows, columns = draw_shift(images.shape[2]), draw_shift(images.shape[3])
     if flip:
         columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
     return rows, columns
 
 
-def erased(images: Tensor, share: float) -> Tensor:
-    """In that share of the images, a rectangle takes the image's mean colour, which suits any scale of pixels."""
+def erase_rectangles(images: Tensor, share: float) -> Tensor:
+    """Paint a random rectangle over `share` of the images, in the image's mean colour, which suits any scale of
+    pixels.
+    """
     pixels = images if images.is_floating_point() else images.float()
     count, device = len(images), images.device
     area = torch.empty(count, 1, device=device).uniform_(*ERASED_AREA)
     aspect = 3 ** torch.empty(count, 1, device=device).uniform_(-1, 1)
 
-    def covered(size: int, extent: Tensor) -> Tensor:
+    def draw_span(size: int, extent: Tensor) -> Tensor:
         length = (extent * size).round().clamp(1, size)
         start = (torch.rand(count, 1, device=device) * (size - length + 1)).floor()
         places = torch.arange(size, device=device)
         return (places >= start) & (places < start + length)
 
-    rows = covered(images.shape[2], (area * aspect).sqrt()) & (torch.rand(count, 1, device=device) < share)
-    columns = covered(images.shape[3], (area / aspect).sqrt())
+    rows = draw_span(images.shape[2], (area * aspect).sqrt()) & (torch.rand(count, 1, device=device) < share)
+    columns = draw_span(images.shape[3], (area / aspect).sqrt())
     is_erased = rows[:, None, :, None] & columns[:, None, None, :]
     return torch.where(is_erased, pixels.mean((2, 3), keepdim=True), pixels)

@@ -212,10 +212,10 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
         return partial(ImageWarp, shift=config.shift, flip=own.flip, crop=own.crop) if is_wanted else None
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        from trainer.inputs.image.augmentation import erased
+        from trainer.inputs.image.augmentation import erase_rectangles
 
         share = ImageAugmentations.of(config).erase
-        return partial(erased, share=share) if share else None
+        return partial(erase_rectangles, share=share) if share else None
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Array:

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from layers.errors import InputError
 from trainer.data.rows import Array
-from trainer.inputs.image.appearance import make_opaque, orientation_of, shadowed_ground, turn_upright
+from trainer.inputs.image.appearance import draw_shadowed_ground, make_opaque, orientation_of, turn_upright
 
 ImageShape = tuple[int, int, int]
 """Channels, height and width."""
@@ -202,7 +202,7 @@ def _wide_colour(path: str, shadow: bool) -> Array:
     values = (256 * np.asarray(high, np.float32) + np.asarray(low, np.float32)).transpose(2, 0, 1)
     if not (shadow and high.mode == "RGBA"):
         return values
-    opacity, ground = values[3] / WIDE_WHITE, np.asarray(shadowed_ground(high), np.float32) / 255
+    opacity, ground = values[3] / WIDE_WHITE, np.asarray(draw_shadowed_ground(high), np.float32) / 255
     opaque: Array = opacity * values[:3] + (1 - opacity) * ground * WIDE_WHITE
     return opaque
 
