@@ -24,7 +24,7 @@ from trainer.tasks.result import EvaluationResult
 
 class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classes):
     @cached_property
-    def find_positive(self) -> int | None:
+    def positive(self) -> int | None:
         return self.task.find_positive(self.statistics["prior"].tolist())
 
     @property
