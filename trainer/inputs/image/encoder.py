@@ -29,8 +29,8 @@ from trainer.inputs.image import pictures
 from trainer.inputs.image.arrays import draw_preview, frame_images, resize_images, to_channels_first
 from trainer.inputs.image.files import choose_shape, decode_files, pick_evenly
 from trainer.inputs.image.footprint import measure_decoding
-from trainer.inputs.image.network import image_layers
-from trainer.inputs.image.pixel_scale import PixelScale, extremes
+from trainer.inputs.image.network import build_image_layers
+from trainer.inputs.image.pixel_scale import PixelScale, find_extremes
 from trainer.inputs.image.published import (
     PRETRAINED_MODEL,
     PRETRAINED_SIDE,
@@ -46,11 +46,13 @@ from trainer.inputs.probes import Probe, Probes
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
 UPLOAD_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
-"""Not all that Pillow opens: for some it would run another program."""
+"""The image formats that a server accepts. For some of the others that Pillow opens, it would run another program."""
 FILES_MEASURED = 128
 
 
 class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
+    """An input of images, which the network gets as `(channels, height, width)`, on the scale of their own pixels."""
+
     medium = Images
 
     channels: int
@@ -61,15 +63,18 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
     scale: PixelScale | None = None
     """The range of the training pixels. Later images on another scale are refused."""
     files_to_bytes: bool = False
-    """Whether 16-bit and float files are brought to 8 bits, in place of keeping their values."""
+    """Whether 16-bit and float image files are brought to 8 bits, in place of keeping their values."""
     framing: Framing | None = None
-    """How a picture gets the size that the model of `card` takes."""
+    """How a picture gets the size that a published model takes, if the images are prepared for one."""
     shadow: bool = True
     """Whether the light parts of a transparent picture cast a shadow on its white ground."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
-        """Samples with three axes are images. Those with two are too if they are bytes or are called so."""
+        """Take image files, and arrays whose samples have three axes.
+
+        Two axes need bytes, or `image` as type or name.
+        """
         if not field.is_array:
             return field.type == "image"
         if isinstance(field.array, Ragged) or field.array.ndim < 3:
@@ -94,7 +99,7 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
             height=height,
             width=width,
             eight_bit=measured.dtype == np.uint8,
-            scale=PixelScale.fit(extremes(measured)),
+            scale=PixelScale.fit(find_extremes(measured)),
             shadow=config.shadow,
         )
 
@@ -108,7 +113,7 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
             height=height,
             width=width,
             eight_bit=images.dtype == np.uint8,
-            scale=PixelScale.fit(extremes(images)[training]),
+            scale=PixelScale.fit(find_extremes(images)[training]),
             shadow=config.shadow,
         )
 
@@ -184,7 +189,7 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
         return {self.name: f"image of {self.channels} x {self.height} x {self.width}"}
 
     def default_layers(self) -> Layers:
-        return image_layers(self.height, self.width)
+        return build_image_layers(self.height, self.width)
 
     def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
         is_ordinary = self.eight_bit and self.channels in pictures.CHANNELS
@@ -201,7 +206,7 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
             raise OverflowError("the image has too many pixels; send a smaller one") from None
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
-        """A mirrored digit or letter is another one, so there are no flips."""
+        """Shift the images of a small data set. There are no flips, since a mirrored digit or letter is another one."""
         return {"shift": DEFAULT_SHIFT} if training_rows < FEW_IMAGES else {}
 
     def geometric_augmentation(self, config: AugmentConfig) -> GeometricAugmentation | None:

@@ -5,40 +5,49 @@ from PIL import ExifTags, Image, ImageFile
 from trainer.inputs.image import pictures
 
 GREY, COLOUR, TRANSPARENT, WIDE_GREY, WIDE_COLOUR = 8, 12, 24, 32, 96
-"""The bytes of a pixel in all the copies that decoding makes."""
+"""The memory that one pixel of each kind takes, in bytes, in all the copies that decoding makes."""
 JPEG_COEFFICIENTS = 6
-"""A progressive JPEG keeps these for every pixel, even if it is decoded at a fraction of its size."""
+"""The bytes that a progressive JPEG needs for every pixel, even if it is decoded at a fraction of its size."""
 RESIZING = 64
-"""For each row and column."""
+"""The bytes that resizing needs for each row and each column of a picture."""
 
 
 def count_pixels(source: str | bytes) -> int:
-    """It reads no EXIF tags, for which Pillow would decode a PNG."""
-    with pictures.opened(source) as image:
+    """Count an image file's pixels from its header.
+
+    EXIF tags are not read, since Pillow would decode a PNG for them.
+    """
+    with pictures.open_image(source) as image:
         return image.width * image.height
 
 
 def measure_decoding(source: str | bytes, shape: pictures.ImageShape, *, by_processor: bool) -> float:
-    """In bytes. A published model's processor takes the whole picture, and may enlarge its shorter side."""
-    with pictures.opened(source) as image:
+    """Estimate the bytes of memory that it takes to decode an image file to `shape`.
+
+    `by_processor` is for a published model's processor, which takes the whole picture and may enlarge its shorter
+    side.
+    """
+    with pictures.open_image(source) as image:
         held = JPEG_COEFFICIENTS * image.width * image.height if image.info.get("progressive") else 0
         if by_processor:
             enlarged = max(shape[1:]) ** 2 * max(image.size) / min(image.size)
             held += int(COLOUR * (image.width * image.height + 2 * enlarged))
         else:
-            pictures.draft_for(image, shape)
-        pixels = max(image.width * image.height, _tile_pixels(image))
-        return held + pixels * _pixel_bytes(image) + RESIZING * sum(image.size)
+            pictures.request_draft(image, shape)
+        pixels = max(image.width * image.height, _count_tile_pixels(image))
+        return held + pixels * _estimate_pixel_bytes(image) + RESIZING * sum(image.size)
 
 
-def _tile_pixels(image: Image.Image) -> int:
-    """The tiles of a TIFF are decoded whole, even if they are larger than the picture."""
+def _count_tile_pixels(image: Image.Image) -> int:
+    """Count the pixels of a TIFF's tile, which is decoded whole even if it is larger than the picture. 0 without
+    tiles.
+    """
     tags = getattr(image, "tag_v2", {})
     width, length = tags.get(ExifTags.Base.TileWidth), tags.get(ExifTags.Base.TileLength)
     return width * length if isinstance(width, int) and isinstance(length, int) else 0
 
 
-def _pixel_bytes(image: ImageFile.ImageFile) -> int:
+def _estimate_pixel_bytes(image: ImageFile.ImageFile) -> int:
     is_grey = pictures.count_channels(image) == 1
     if pictures.depth_of(image) != "8-bit":
         return WIDE_GREY if is_grey else WIDE_COLOUR

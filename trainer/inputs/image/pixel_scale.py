@@ -14,33 +14,38 @@ BYTE = 255
 WIDER_THAN_BYTES = 2 * BYTE
 """Pixels beyond this are not on the scale of bytes, however much a filter has made them overshoot."""
 MANY_IMAGES = 16
-"""So many images are not all nearly black by chance."""
+"""From this many images on, it is no chance if all of them are nearly black."""
 DIM_SHARE = 0.05
 
 
-def extremes(images: Array) -> Array:
-    """The lowest and the highest known pixel of each image, as `(images, 2)`. Nothing is copied."""
+def find_extremes(images: Array) -> Array:
+    """Find the lowest and the highest pixel of each image, as `(images, 2)`, ignoring NaN. The images are not copied."""
     ends = [reduction.reduce(images, axis=(1, 2, 3)) for reduction in (np.fmin, np.fmax)]
     return np.stack(ends, 1).astype(np.float64)
 
 
-def _peaks(ends: Array) -> Array:
-    """The largest magnitude in each image that is not blank."""
+def _find_peaks(ends: Array) -> Array:
+    """From each image's lowest and highest pixel, find the largest magnitude. Blank images are left out."""
     peaks: Array = np.abs(ends).max(1)
     return peaks[peaks > 0]
 
 
 class PixelScale(Options):
+    """The range of the training pixels, by which images on another scale are recognised, such as 0 to 1 for 0 to 255."""
+
     low: float
     high: float
     dim_peak: float
-    """What the peak of all but the dimmest twentieth of the images reaches."""
+    """A magnitude that the brightest pixel reaches in all but the dimmest twentieth of the training images."""
 
     @classmethod
     def fit(cls, ends: Array) -> Self | None:
-        """From the `extremes` of the training images. Blank images show no scale."""
+        """Fit on each image's lowest and highest pixel, as `(images, 2)`.
+
+        Returns `None` if all the images are blank.
+        """
         ends = ends[np.isfinite(ends).all(1)]
-        if not len(peaks := _peaks(ends)):
+        if not len(peaks := _find_peaks(ends)):
             return None
         dim_peak = np.quantile(peaks, DIM_SHARE, method="higher")
         return cls(low=float(ends.min()), high=float(ends.max()), dim_peak=float(dim_peak))
@@ -53,9 +58,12 @@ class PixelScale(Options):
         return f"{self.low:,.6g} to {self.high:,.6g}"
 
     def check(self, name: str, images: Array, source: str, *, from_bytes: bool) -> None:
-        """Refuse images that are on another scale. `from_bytes` says that the training pixels were bytes."""
-        ends = extremes(images)
-        if not len(peaks := _peaks(ends)):
+        """Raise `InputError` for images on another scale than in training.
+
+        `from_bytes` says that training had bytes.
+        """
+        ends = find_extremes(images)
+        if not len(peaks := _find_peaks(ends)):
             return
         # Dark bytes may be followed by bright ones, but a mask of 0 and 1 is a scale of its own.
         ceiling = WIDER_THAN_BYTES if from_bytes and self.peak > 1 else OTHER_SCALE * self.peak
@@ -65,7 +73,10 @@ class PixelScale(Options):
             raise InputError(problem, fix="bring the pixels to the scale of training", place=source)
 
     def _is_smaller(self, images: Array, peaks: Array, from_bytes: bool) -> bool:
-        """Small values may be a dark image, so it takes a second sign: fractions, bytes, or many images."""
+        """Whether images are on a smaller scale than in training.
+
+        Low values may just be a dark image, so a second sign is needed: fractions, bytes, or many such images.
+        """
         is_many = len(peaks) >= MANY_IMAGES
         if peaks.max() <= 1 and self.peak > OTHER_SCALE:
             has_fractions = images.dtype.kind == "f" and any((image % 1 > 0).any() for image in images)

@@ -14,21 +14,21 @@ from trainer.data.rows import Array
 from trainer.inputs.image.pictures import ImageShape, to_pixels
 
 PRETRAINED_MODEL = "facebook/dinov2-small"
-"""22 million weights, Apache 2.0. It was trained without labels, to give features that need no fine-tuning."""
+"""The default model for images: 22 million weights, Apache 2.0. Its features need no fine-tuning."""
 PRETRAINED_SIDE = 140
-"""It takes 0.4 times the work of the usual 224."""
+"""The side of the images that the default model gets. That takes 0.4 times the work of the usual 224 pixels."""
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 Framing = Literal["processor", "stretched", "unscaled"]
-"""How a picture gets the model's size.
+"""How a picture gets the size that a published model takes.
 
 - `processor`: as the model's image processor does it, for files and arrays alike.
 - `stretched`: the whole picture is resized, with no crop.
 - `unscaled`: files go through the processor with its scaling switched off, and its result is cast to bytes.
 """
 Framer = Callable[[PIL.Image.Image], Array]
-"""From an RGB picture to bytes, channels first."""
+"""A function that turns an RGB picture into bytes of `(channels, height, width)`, in a published model's size."""
 
 
 def make_framer(card: ModelCard, framing: Framing, shape: ImageShape) -> Framer:
@@ -56,7 +56,7 @@ def make_framer(card: ModelCard, framing: Framing, shape: ImageShape) -> Framer:
 
 
 def measure_frame(card: ModelCard, framing: Framing) -> tuple[int, ...]:
-    """Give the height and width at which the processor hands a square picture to the model."""
+    """Measure the height and width at which a published model's processor hands a square picture to the model."""
     processor = build_preprocessor(card.source.model, card.preprocessor)
     mode = MODES[card.config.get("num_channels", 3)]
     square, oblong = (

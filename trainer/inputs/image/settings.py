@@ -25,17 +25,17 @@ class ImageConfig(Options):
     size: Pair | None = None
     """The height and width to scale to. By default 64 (128 for masks), or the images' own size if it is smaller."""
     channels: Literal[1, 3] | None = None
-    """By default 3, or 1 if the training images are grey."""
+    """The channels to convert images to: 1 for grey, 3 for RGB. By default 3, or 1 if the training images are grey."""
     split_folders: bool = True
-    """Whether subfolders such as `train` and `val` are splits. Otherwise they are classes."""
+    """Whether subfolders such as `train` and `val` are taken for splits, and not for classes."""
     pair_folders: bool = True
-    """Whether subfolders such as `images` and `masks` are paired by file name. Otherwise they are classes."""
+    """Whether subfolders such as `images` and `masks` are paired by file name, and not taken for classes."""
     shadow: bool = True
-    """Whether the light parts of a transparent picture cast a shadow. Without one, white vanishes on the ground."""
+    """Whether the light parts of a transparent picture cast a shadow, without which they vanish on the white ground."""
 
     @field_validator("size")
     @classmethod
-    def _within_limit(cls, size: list[int] | None) -> list[int] | None:
+    def _check_size(cls, size: list[int] | None) -> list[int] | None:
         if size and max(size) > MAX_SIDE:
             raise ValueError(f"use at most {MAX_SIDE}")
         return size

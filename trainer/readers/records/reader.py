@@ -26,6 +26,8 @@ from trainer.readers.python_values import (
 
 
 class RecordReader(FieldsReader[Records], name="records"):
+    """Reads a list of mappings from field names to values."""
+
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
         return isinstance(source, Records)
@@ -35,10 +37,12 @@ class RecordReader(FieldsReader[Records], name="records"):
         return "records"
 
     def fields(self, request: Request | None) -> Fields:
-        return _fields(self.source.items, request, self.data)
+        return _gather_fields(self.source.items, request, self.data)
 
 
 class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
+    """Reads the samples of a torch `Dataset`, or of any iterable, that the settings name with `_target_`."""
+
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:
         return names_code(source)
@@ -60,12 +64,12 @@ class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
     def fields(self, request: Request | None) -> Fields:
         with filed_under("data", "train") if request is None else nullcontext():
             self.code.check()
-            return _fields(self._samples(), request, self.data)
+            return _gather_fields(self._read_samples(), request, self.data)
 
     def declared_types(self, columns: pl.DataFrame) -> dict[str, str]:
         return declare_picture_columns(columns, self.data)
 
-    def _samples(self) -> Iterator[Any]:
+    def _read_samples(self) -> Iterator[Any]:
         dataset = self.code.build(self.setting)
         is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
         if not is_indexed and not hasattr(dataset, "__iter__"):
@@ -84,8 +88,9 @@ class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
             raise InputError(problem, fix="correct that code, or its arguments") from None
 
 
-def _fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -> Fields:
-    cells = records_to_columns(_copied(sample, index, data) for index, sample in enumerate(samples))
+def _gather_fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -> Fields:
+    """Gather samples, each a mapping, into a column or an array for each field. `request` is `None` in training."""
+    cells = records_to_columns(_copy_sample(sample, index, data) for index, sample in enumerate(samples))
     if not cells:
         raise InputError("there are no samples", fix="give some, each a mapping from field names to values")
     named: dict[str, pl.Series | Field] = {}
@@ -94,12 +99,12 @@ def _fields(samples: Iterable[Any], request: Request | None, data: DataConfig) -
         if is_unused:
             named[name] = as_column(name, (None if is_array_like(cell) else cell for cell in column))
         else:
-            named[name] = _field(name, column, request)
+            named[name] = _build_field(name, column, request)
     return Fields(named)
 
 
-def _copied(sample: Any, index: int, data: DataConfig) -> Record:
-    """A `Dataset` may fill the same buffer again, and its images may be too large to keep as they are."""
+def _copy_sample(sample: Any, index: int, data: DataConfig) -> Record:
+    """Copy a sample, since a `Dataset` may fill the same buffer again. Its pictures are made small enough to keep."""
     if not isinstance(sample, Mapping):
         fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
         raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
@@ -114,7 +119,8 @@ def _copy_value(name: str, value: Any, data: DataConfig) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else as_plain_value(value)
 
 
-def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | Field:
+def _build_field(name: str, cells: list[Any], request: Request | None) -> pl.Series | Field:
+    """Turn one field's cells into a column, or into an array if they are pictures, arrays or nested lists."""
     is_wanted_as_array = request is not None and name in request.arrays
     if not is_wanted_as_array and not any(is_array_like(cell) or _is_nested(cell) for cell in cells):
         return as_column(name, cells)
@@ -132,15 +138,18 @@ def _field(name: str, cells: list[Any], request: Request | None) -> pl.Series | 
         arrays = [np.asarray(cell) for cell in cells]
     except ValueError:
         raise InputError(f"`{name}` holds lists of uneven lengths", fix="give each as an array") from None
-    return _stacked_arrays(name, arrays, may_be_tokens=not is_wanted_as_array)
+    return _stack_arrays(name, arrays, may_be_tokens=not is_wanted_as_array)
 
 
 def _is_nested(cell: Any) -> bool:
     return isinstance(cell, list) and bool(cell) and isinstance(cell[0], list)
 
 
-def _stacked_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:
-    """Arrays may differ in their first axis alone, which then counts steps."""
+def _stack_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:
+    """Stack one field's arrays. If their first axes differ, those count steps, and the field is ragged.
+
+    With `may_be_tokens`, vectors of strings, or of integers in several lengths, become a column of lists.
+    """
     first = arrays[0]
     for index, array in enumerate(arrays):
         if array.ndim != first.ndim or array.shape[1:] != first.shape[1:]:

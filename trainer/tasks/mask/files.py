@@ -11,7 +11,7 @@ from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
 from trainer.inputs.image.appearance import orientation_of, turn_upright
-from trainer.inputs.image.pictures import opened, resize, to_png
+from trainer.inputs.image.pictures import open_image, resize, to_png
 from trainer.tasks.mask.settings import MaskConfig
 from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 
@@ -63,7 +63,7 @@ class MaskFile:
 
     @classmethod
     def read(cls, path: str, config: MaskConfig) -> Self:
-        with opened(path) as file:
+        with open_image(path) as file:
             is_turned = orientation_of(file) != 1
             image, is_jpeg = turn_upright(file), file.format in ("JPEG", "MPO")
         storage: Storage
