@@ -32,9 +32,9 @@ from trainer.tasks.mask.files import (
     Contents,
     MaskFile,
     as_png,
-    in_order,
-    likeliest,
-    nearest,
+    choose_likeliest,
+    resize_nearest,
+    sort_classes,
 )
 from trainer.tasks.mask.legend import Legend
 from trainer.tasks.mask.network import mask_layers
@@ -44,17 +44,19 @@ from trainer.tasks.mask.settings import MaskSettings
 from trainer.tasks.recipe import Recipe
 
 DEFAULT_SIDE = 128
-"""The side of a square with as many pixels as images get by default."""
+"""By default, the images of a mask task are scaled down to as many pixels as a square with this side has."""
 BYTES_PER_PIXEL = 20
-"""In all the planes that it takes to enlarge a prediction."""
+"""The memory that it takes to enlarge a predicted mask, for each pixel of its image."""
 KEY = ("data", "target")
 OFF_CENTRE = 0.05
-"""A class whose mean place is this share of the width from the middle keeps to that side."""
+"""A class keeps to one side of the images if its mean place is this share of the width away from the middle."""
 
 
 class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
+    """A target of mask files, which the network learns as a class for each pixel of an input image."""
+
     image: str
-    """The input that it lies over."""
+    """The name of the image input that the masks lie over."""
     height: int
     width: int
     labels: list[str]
@@ -68,7 +70,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
 
     @classmethod
     def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
-        """Outlines need more pixels than a class does. Images keep their usual proportions."""
+        """Set `data.image.size`, if it is open, to the images' usual proportions and enough pixels for outlines."""
         if image_config(data).size:
             return data
         paths = pick_evenly(field.column, HEADERS_READ)
@@ -86,7 +88,11 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
 
         def survey(row: int) -> tuple[Contents, DrawnOn | None, list[float]]:
             mask = MaskFile.read(paths[row], MaskSettings.of(data).mask)
-            return mask.contents, find_image(field.rows, image.name, row).drawn_on(mask), _offsets(mask)
+            return (
+                mask.contents,
+                find_image(field.rows, image.name, row).drawn_on(mask),
+                _measure_offsets(mask),
+            )
 
         contents, forms, offsets = zip(*process_files(survey, field.training.tolist()), strict=True)
         told = set(forms) - {None}
@@ -99,8 +105,8 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             for label, offset in zip(own_classes, own_offsets, strict=True):
                 if label is not None:
                     offsets_by_class[label].append(offset)
-        _require_few(field.name, len(offsets_by_class))
-        check_classes(_by_file(field.column, classes), reader)
+        _check_class_count(field.name, len(offsets_by_class))
+        check_classes(_group_by_file(field.column, classes), reader)
         _check_labels(field.name, set(offsets_by_class))
         _check_labels(field.name, labels := reader.listed or set(offsets_by_class))
         return cls(
@@ -108,7 +114,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             image=image.name,
             height=image.height,
             width=image.width,
-            labels=in_order(labels),
+            labels=sort_classes(labels),
             reader=reader,
             has_sides=any(abs(np.mean(each)) > OFF_CENTRE for each in offsets_by_class.values()),
         )
@@ -127,21 +133,27 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         return f"mask of `{self.image}`, {classes}{cut}{ignoring}, learnt at {self.height} x {self.width}"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        """The codes have the network's size, for the loss. Scores read the files, through the context's `truth`."""
+        """Encode the masks at the network's size, for the loss.
+
+        Scores read the files again, through the context's `truth`.
+        """
         paths, size, reader = rows.column(self.name), (self.height, self.width), self.reader
         codes = allocate((len(rows), *size), np.uint8)
 
         def decode(row: int) -> tuple[RowImage, list[str | None]]:
-            """Leaves each pixel as a place in the classes of its own file."""
+            """Store one row's mask, with each pixel as a position among that file's values.
+
+            Return its image and classes.
+            """
             mask, image = reader.read(paths[row]), find_image(rows, self.image, row)
-            codes[row] = mask.places(nearest(image.align(mask, reader.config.drawn_on), size))
+            codes[row] = mask.to_positions(resize_nearest(image.align(mask, reader.config.drawn_on), size))
             return image, reader.classes(mask.contents)
 
         images, classes = zip(*process_files(decode, range(len(rows))), strict=True)
-        files = _by_file(paths, classes)
+        files = _group_by_file(paths, classes)
         unseen = Counter(label for path in paths for label in files[path] if label not in self.labels)
-        labels = (*self.labels, *in_order(unseen))
-        _require_few(self.name, len(labels))
+        labels = (*self.labels, *sort_classes(unseen))
+        _check_class_count(self.name, len(labels))
         check_classes(files, reader, trained=self.labels)
         tally.unseen_labels[self.name].update(unseen)
         code_of = {label: code for code, label in enumerate(labels)}
@@ -151,7 +163,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         return EncodedTarget(codes, labels, context={"truth": np.array(truth, object)})
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
-        """A predicted mask has the size of its image."""
+        """Estimate the memory that it takes to write each row's predicted mask, which has the size of its image."""
         if not has_file_in_every_row(rows, self.image):
             return 0
         return np.array([BYTES_PER_PIXEL * count_pixels(each) for each in rows.column(self.image)])
@@ -159,7 +171,9 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
     def prediction_files(self, values: Array, rows: Rows) -> list[PredictionFile]:
         def file(row: int) -> PredictionFile:
             image = find_image(rows, self.image, row)
-            content = as_png(likeliest(values[row], image.size), self.labels, self.reader.legend.palette)
+            content = as_png(
+                choose_likeliest(values[row], image.size), self.labels, self.reader.legend.palette
+            )
             return PredictionFile(f"{Path(image.name).stem}.png", content)
 
         return process_files(file, range(len(rows)))
@@ -177,7 +191,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         )
 
     def recipe(self) -> Recipe:
-        """Scores on a few images swing until the rate has fallen, so a run is not stopped before that."""
+        """Return the training defaults for masks. Scores swing until the learning rate falls, so no run stops early."""
         return Recipe(
             largest_batch=8,
             most_epochs=100,
@@ -187,9 +201,9 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         )
 
 
-def _offsets(mask: MaskFile) -> list[float]:
-    """How far to the right of the middle each of its values lies on average, as a share of the width."""
-    places, width = mask.places(mask.pixels), mask.pixels.shape[1]
+def _measure_offsets(mask: MaskFile) -> list[float]:
+    """Measure how far right of the middle each of a mask's values lies on average, as a share of the width."""
+    places, width = mask.to_positions(mask.pixels), mask.pixels.shape[1]
     across = np.broadcast_to((np.arange(width) + 0.5) / width - 0.5, places.shape)
     offsets: list[float] = (
         np.bincount(places.ravel(), across.ravel()) / np.bincount(places.ravel())
@@ -197,12 +211,12 @@ def _offsets(mask: MaskFile) -> list[float]:
     return offsets
 
 
-def _by_file(paths: Iterable[str], classes: Iterable[list[str | None]]) -> ClassesByFile:
+def _group_by_file(paths: Iterable[str], classes: Iterable[list[str | None]]) -> ClassesByFile:
     return {path: set(filter(None, own)) for path, own in zip(paths, classes, strict=True)}
 
 
 def _check_labels(name: str, labels: set[str]) -> None:
-    _require_few(name, len(labels))
+    _check_class_count(name, len(labels))
     if len(labels) < 2:
         problem = f"the training masks of `{name}` have fewer than two classes"
         fix = "give masks with two or more values, which the settings of `data.mask` do not ignore or join"
@@ -216,7 +230,7 @@ def _check_labels(name: str, labels: set[str]) -> None:
         raise InputError(problem, fix="number the classes from 0, or list it in `data.mask.ignore`", key=KEY)
 
 
-def _require_few(name: str, classes: int) -> None:
+def _check_class_count(name: str, classes: int) -> None:
     if classes > MAX_CLASSES:
         problem = f"the masks of `{name}` have {classes:,} different values, and the limit is {MAX_CLASSES}"
         raise InputError(problem, fix=SHARPEN, key=KEY)

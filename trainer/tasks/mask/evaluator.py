@@ -52,12 +52,14 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return (by_pixel(batch, sample) for sample in range(batch.samples))
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        """For samples that come without their rows, and so without their own sizes."""
+        """Return the predicted masks as PNG files at the network's size, for samples whose images' sizes are not
+        known.
+        """
         files = [as_png(codes, self.task.target.labels) for codes in self.answers(values)]
         return [PredictionColumn(pl.Series(self.name, files, pl.Binary))]
 
     def errors(self, batch: Predictions) -> Array:
-        """The share of each image's pixels that are wrong."""
+        """Return the share of each image's pixels that are predicted wrongly."""
         present, _, hits = self._counter.count(batch).sum(2).T
         shares: Array = (present - hits) / present.clip(min=1)
         return shares
@@ -79,7 +81,7 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return overlays.side_by_side(picture, full_size_masks(batch, entry), self._commonest)
 
     def advice(self, result: EvaluationResult) -> TextTable:
-        ratios = _iou_by_class(result)
+        ratios = _compute_iou_by_class(result)
         weakest = np.argsort(ratios, kind="stable")[: min(WEAKEST_SHOWN, np.isfinite(ratios).sum())]
         height, width = self.task.target.shape
         caption = f"The network sees {height} x {width} pixels. For finer detail, raise `data.image.size`."
@@ -90,12 +92,12 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         from trainer.tasks.classes.report import by_class
 
         yield by_class(
-            "Pixels by class", result, {"IoU": _iou_by_class(result)[: len(self.task.target.labels)]}
+            "Pixels by class", result, {"IoU": _compute_iou_by_class(result)[: len(self.task.target.labels)]}
         )
 
 
-def _iou_by_class(result: EvaluationResult) -> Array:
-    """NaN for a class that is neither present nor predicted."""
+def _compute_iou_by_class(result: EvaluationResult) -> Array:
+    """Compute each class's intersection over union, with NaN for a class that is neither present nor predicted."""
     metric = result.get_metric(MeanIoU)
     with np.errstate(invalid="ignore"):
         return metric.by_class(metric.compute_sums(result.weights))[:, 0]

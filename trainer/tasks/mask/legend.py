@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from layers.options import Options
-from trainer.tasks.mask.files import Contents, Storage, colour_text, grey_level
+from trainer.tasks.mask.files import Contents, Storage, format_colour, to_grey_level
 
 
 class Legend(Options):
@@ -18,7 +18,7 @@ class Legend(Options):
         """Entries are the classes if the files agree on their colours. Optimisers give each file its own order."""
         storages = {each.storage for each in files}
         pairs = {pair for each in files if each.storage != "grey" for pair in each.colours.items()}
-        is_grey = all(grey_level(colour) is not None for _, colour in pairs)
+        is_grey = all(to_grey_level(colour) is not None for _, colour in pairs)
         has_entries = storages == {"palette"} or (storages == {"palette", "grey"} and not is_grey)
         if has_entries and len(dict(pairs)) == len(pairs):
             return cls(storage="palette", palette={str(entry): colour for entry, colour in sorted(pairs)})
@@ -42,8 +42,8 @@ class Legend(Options):
         """The class of a value or of a colour."""
         if isinstance(pixel, int):
             is_colour = self.storage == "colour" and 0 <= pixel < 256
-            return colour_text(pixel, pixel, pixel) if is_colour else str(pixel)
-        colour = colour_text(*bytes.fromhex(pixel[1:]))
-        if self.storage == "grey" and (level := grey_level(colour)) is not None:
+            return format_colour(pixel, pixel, pixel) if is_colour else str(pixel)
+        colour = format_colour(*bytes.fromhex(pixel[1:]))
+        if self.storage == "grey" and (level := to_grey_level(colour)) is not None:
             return str(level)
         return next((entry for entry, known in self.palette.items() if known == colour), colour)

@@ -9,14 +9,14 @@ from trainer.inputs.files import process_files
 from trainer.inputs.image.pictures import resize
 from trainer.scores.classification import Accuracy, CountMetric, MacroF1
 from trainer.scores.metrics import Predictions, Terms, average_defined
-from trainer.tasks.mask.files import likeliest
+from trainer.tasks.mask.files import choose_likeliest
 from trainer.tasks.mask.reading import TrueMask
 
 
 def full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]:
     """The true and the predicted codes of one sample, in the size of its image."""
     truth: TrueMask = batch.context["truth"][sample]
-    return truth.read_codes(), likeliest(batch.values[sample], truth.image.size)
+    return truth.read_codes(), choose_likeliest(batch.values[sample], truth.image.size)
 
 
 def by_pixel(batch: Predictions, sample: int) -> Predictions:

@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
 from trainer.inputs.image.pictures import to_png
-from trainer.tasks.mask.files import nearest
+from trainer.tasks.mask.files import resize_nearest
 
 COLOURS = ("orange", "blue", "lime", "magenta", "cyan", "red", "yellow", "purple", "teal", "brown")
 OPACITY = 0.55
@@ -39,6 +39,6 @@ def side_by_side(picture: bytes, masks: Sequence[Array], clear: int) -> bytes:
     paints[IGNORED], opacities[IGNORED], opacities[clear] = 255, 1, 0
     panels = []
     for mask in masks:
-        codes = nearest(mask, (height, width))
+        codes = resize_nearest(mask, (height, width))
         panels += [grey + opacities[codes] * (paints[codes] - grey), np.full((len(grey), GAP, 3), 255)]
     return to_png(Image.fromarray(np.hstack(panels[:-1]).round().astype(np.uint8)))

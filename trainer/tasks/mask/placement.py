@@ -6,7 +6,7 @@ from layers.errors import InputError
 from trainer.data.rows import Array, Rows, values_of
 from trainer.inputs.image import pictures
 from trainer.inputs.image.arrays import to_channels_first
-from trainer.tasks.mask.files import MaskFile, Size, turned
+from trainer.tasks.mask.files import MaskFile, Size, turn_pixels
 
 DrawnOn = Literal["upright", "stored"]
 
@@ -36,7 +36,7 @@ class RowImage(NamedTuple):
                 )
                 fix = "train with `data.mask.drawn_on` set to `upright` or `stored`, or save both upright"
                 raise InputError(problem, fix=fix, place=mask.path)
-            pixels = turned(pixels, self.orientation) if drawn_on == "stored" else pixels
+            pixels = turn_pixels(pixels, self.orientation) if drawn_on == "stored" else pixels
         if pixels.shape != self.size:
             sizes = [f"{width} wide and {height} high" for height, width in (pixels.shape, self.size)]
             problem = f"the mask is {sizes[0]}, but its image {self.name} is {sizes[1]}"

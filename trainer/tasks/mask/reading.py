@@ -63,7 +63,7 @@ class TrueMask:
         """`(height, width)` of codes, in the size of the upright image."""
         mask = self.reader.read(self.path)
         pixels = self.image.align(mask, self.reader.config.drawn_on)
-        return self.code_table(self.reader.classes(mask.contents))[mask.places(pixels)]
+        return self.code_table(self.reader.classes(mask.contents))[mask.to_positions(pixels)]
 
     def code_table(self, classes: list[str | None]) -> Array:
         """The code of each of the file's distinct pixels, given their classes."""

@@ -18,11 +18,15 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def name_of(file: Path, folder: Path) -> str:
-    """What pairs a file: its path below the folder, without the suffix."""
+    """Return the name by which a file is paired: its path below the folder, without the suffix."""
     return normalize("NFC", file.relative_to(folder.absolute()).with_suffix("").as_posix())
 
 
 def require_images(folder: Path) -> FilesByName:
+    """List a folder's images by the names that pair them.
+
+    Raises `InputError` if there are none, or two share a name.
+    """
     if not folder.is_dir() or not (files := list_images(folder)):
         fix = "give a folder of images for each field, or an array file for each"
         raise InputError("this is no folder of images", fix=fix, place=str(folder))
@@ -36,7 +40,7 @@ def require_images(folder: Path) -> FilesByName:
 
 
 def match_names(images: FilesByName, partners: FilesByName) -> FilesByName:
-    """The partners under the names of their images. One that has no image keeps its own.
+    """Key each partner file, such as a mask, by the name of its image. A partner without an image keeps its own name.
 
     If no names are equal, the words that all the names of a folder share do not count.
 

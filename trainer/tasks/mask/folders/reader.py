@@ -42,13 +42,13 @@ class MaskFolderReader(FolderReader, name="mask_folder"):
         return SourceSettings(splits, MASK, notes)
 
     def list_files(self) -> list[Path]:
-        """The masks are left out."""
+        """List the folder's files, without the masks."""
         is_paired = image_config(self.data).pair_folders
         masks = set(find_mask_folders(self.path.absolute())) if is_paired else set()
         return [file for file in super().list_files() if masks.isdisjoint(file.parents)]
 
     def read(self, request: Request) -> Iterator[Rows]:
-        """Of a folder of splits, the one that is furthest from training is scored."""
+        """Yield images paired with their masks. Of a folder of splits, the one furthest from training is read."""
         fields = [*request.inputs, *request.targets]
         are_images = all(request.types.get(name) == File(type=Images.name) for name in fields)
         is_pair = are_images and len(request.inputs) == len(request.targets) == 1
@@ -101,7 +101,11 @@ class PairedFolderReader(Reader[Mapping[str, str]], name="paired_folders"):
             yield Rows(chunk, ids=ids.slice(start, CHUNK_FILES), notes=() if start else notes)
 
     def _pair(self, fields: Sequence[str], targets: Sequence[str]) -> tuple[Table, pl.Series, list[str]]:
-        """A row for each image of the first input, those images' names, and notes. One may lack a target."""
+        """Pair the folders' files by name. Returns a row for each image of the first input, the images' names, and
+        notes.
+
+        An image may lack a file for a target, but not for an input.
+        """
         if not (inputs := [name for name in fields if name not in targets]):
             raise InputError("every folder is a target", fix="add a folder of images", place=self.place)
         leader = self.folders[inputs[0]]
