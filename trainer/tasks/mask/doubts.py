@@ -111,7 +111,7 @@ def _check_rim(label: str, files: ClassesByFile, reader: MaskReader, lead: str) 
 def _is_rim(label: str, path: str, reader: MaskReader) -> bool:
     """Whether nearly all of a class's pixels lie next to values, on both sides, of which it could be a blend."""
     mask = reader.read(path)
-    places, classes = mask.to_positions(mask.pixels), reader.classes(mask.contents)
+    places, classes = mask.to_positions(mask.pixels), reader.list_classes(mask.contents)
     if (places[:, 1:] == places[:, :-1]).sum() < LEAST_FLATNESS * places[:, 1:].size:
         return False
     offsets = np.array([_to_rgba(other or label) for other in classes]) - _to_rgba(label)

@@ -37,7 +37,7 @@ from trainer.tasks.mask.files import (
     sort_classes,
 )
 from trainer.tasks.mask.legend import Legend
-from trainer.tasks.mask.network import mask_layers
+from trainer.tasks.mask.network import build_mask_layers
 from trainer.tasks.mask.placement import DrawnOn, RowImage, find_image
 from trainer.tasks.mask.reading import MaskReader, TrueMask
 from trainer.tasks.mask.settings import MaskSettings
@@ -90,7 +90,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             mask = MaskFile.read(paths[row], MaskSettings.of(data).mask)
             return (
                 mask.contents,
-                find_image(field.rows, image.name, row).drawn_on(mask),
+                find_image(field.rows, image.name, row).infer_drawn_on(mask),
                 _measure_offsets(mask),
             )
 
@@ -147,7 +147,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
             """
             mask, image = reader.read(paths[row]), find_image(rows, self.image, row)
             codes[row] = mask.to_positions(resize_nearest(image.align(mask, reader.config.drawn_on), size))
-            return image, reader.classes(mask.contents)
+            return image, reader.list_classes(mask.contents)
 
         images, classes = zip(*process_files(decode, range(len(rows))), strict=True)
         files = _group_by_file(paths, classes)
@@ -159,7 +159,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         code_of = {label: code for code, label in enumerate(labels)}
         truth = [TrueMask(path, image, reader, code_of) for path, image in zip(paths, images, strict=True)]
         for row, mask in enumerate(truth):
-            codes[row] = mask.code_table(classes[row])[codes[row]]
+            codes[row] = mask.look_up_codes(classes[row])[codes[row]]
         return EncodedTarget(codes, labels, context={"truth": np.array(truth, object)})
 
     def decoded_bytes(self, rows: Rows) -> Array | int:
@@ -182,7 +182,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
         masks = [each.name for each in targets if isinstance(each, MaskEncoder)]
-        return mask_layers(
+        return build_mask_layers(
             self.image,
             inputs,
             masks,

@@ -20,8 +20,8 @@ from trainer.tasks.mask.metrics import (
     PixelAccuracy,
     PixelCounter,
     WorstIoU,
-    by_pixel,
-    full_size_masks,
+    read_full_size_masks,
+    to_pixel_predictions,
 )
 from trainer.tasks.result import EvaluationResult
 
@@ -49,7 +49,7 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return codes
 
     def observations(self, batch: Predictions) -> Iterator[Predictions]:
-        return (by_pixel(batch, sample) for sample in range(batch.samples))
+        return (to_pixel_predictions(batch, sample) for sample in range(batch.samples))
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         """Return the predicted masks as PNG files at the network's size, for samples whose images' sizes are not
@@ -75,18 +75,20 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return f"the commonest class in training, {self.task.target.labels[self._commonest]}, at every pixel"
 
     def describe_painting(self, labels: Sequence[str]) -> str:
-        return overlays.caption(labels, self._commonest)
+        return overlays.write_caption(labels, self._commonest)
 
     def paint_mistake(self, picture: bytes, batch: Predictions, entry: int) -> bytes:
-        return overlays.side_by_side(picture, full_size_masks(batch, entry), self._commonest)
+        return overlays.paint_side_by_side(picture, read_full_size_masks(batch, entry), self._commonest)
 
     def advice(self, result: EvaluationResult) -> TextTable:
         ratios = _compute_iou_by_class(result)
         weakest = np.argsort(ratios, kind="stable")[: min(WEAKEST_SHOWN, np.isfinite(ratios).sum())]
         height, width = self.task.target.shape
-        caption = f"The network sees {height} x {width} pixels. For finer detail, raise `data.image.size`."
+        write_caption = (
+            f"The network sees {height} x {width} pixels. For finer detail, raise `data.image.size`."
+        )
         rows = [(result.labels[code], format_number(ratios[code])) for code in weakest]
-        return TextTable(f"The weakest classes of `{self.name}`", caption, ("class", "iou"), rows)
+        return TextTable(f"The weakest classes of `{self.name}`", write_caption, ("class", "iou"), rows)
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         from trainer.tasks.classes.report import by_class

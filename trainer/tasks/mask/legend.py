@@ -8,14 +8,20 @@ from trainer.tasks.mask.files import Contents, Storage, format_colour, to_grey_l
 
 
 class Legend(Options):
+    """How the pixels of a set of masks name their classes, so that a class is the same however a file stores it."""
+
     storage: Storage
     """Whether the classes are grey values, palette entries or colours."""
     palette: dict[str, str] = {}
-    """The colour of each entry, if those are the classes."""
+    """The colour of each palette entry, if the classes are palette entries."""
 
     @classmethod
     def of(cls, files: Sequence[Contents]) -> Self:
-        """Entries are the classes if the files agree on their colours. Optimisers give each file its own order."""
+        """Work out how the training masks name their classes.
+
+        Palette entries are the classes only if the files agree on their colours: PNG optimisers reorder each file's
+        palette.
+        """
         storages = {each.storage for each in files}
         pairs = {pair for each in files if each.storage != "grey" for pair in each.colours.items()}
         is_grey = all(to_grey_level(colour) is not None for _, colour in pairs)
@@ -24,14 +30,16 @@ class Legend(Options):
             return cls(storage="palette", palette={str(entry): colour for entry, colour in sorted(pairs)})
         return cls(storage="grey" if is_grey else "colour")
 
-    def labels(self, file: Contents) -> list[str]:
-        """The class of each of a file's distinct pixels."""
-        if file.storage == "grey" or (file.storage == self.storage == "palette" and self._agrees(file)):
+    def name_classes(self, file: Contents) -> list[str]:
+        """Name the class of each distinct pixel value of a mask file."""
+        if file.storage == "grey" or (
+            file.storage == self.storage == "palette" and self._has_same_palette(file)
+        ):
             return [self.label_of(value) for value in file.colours]
         return [self.label_of(colour) for colour in file.colours.values()]
 
-    def _agrees(self, file: Contents) -> bool:
-        """Whether no colour of the file is known under another entry."""
+    def _has_same_palette(self, file: Contents) -> bool:
+        """Whether a file's palette fits the legend's: none of its colours is known under another entry."""
         known = set(self.palette.values())
         return all(
             self.palette.get(str(entry)) == colour or colour not in known
@@ -39,7 +47,7 @@ class Legend(Options):
         )
 
     def label_of(self, pixel: int | str) -> str:
-        """The class of a value or of a colour."""
+        """Name the class of a pixel value or of a colour."""
         if isinstance(pixel, int):
             is_colour = self.storage == "colour" and 0 <= pixel < 256
             return format_colour(pixel, pixel, pixel) if is_colour else str(pixel)

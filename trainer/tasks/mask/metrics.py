@@ -13,15 +13,15 @@ from trainer.tasks.mask.files import choose_likeliest
 from trainer.tasks.mask.reading import TrueMask
 
 
-def full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]:
-    """The true and the predicted codes of one sample, in the size of its image."""
+def read_full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]:
+    """Return the true and the predicted class codes of one sample, both in the size of its image."""
     truth: TrueMask = batch.context["truth"][sample]
     return truth.read_codes(), choose_likeliest(batch.values[sample], truth.image.size)
 
 
-def by_pixel(batch: Predictions, sample: int) -> Predictions:
-    """An entry for each pixel of one sample's full-size mask that is not ignored."""
-    actual, chosen = full_size_masks(batch, sample)
+def to_pixel_predictions(batch: Predictions, sample: int) -> Predictions:
+    """Turn one sample's mask into predictions of classes, with an entry for each full-size pixel that is not ignored."""
+    actual, chosen = read_full_size_masks(batch, sample)
     is_counted = actual != IGNORED
     planes = (
         resize(Image.fromarray(plane), *actual.shape) for plane in batch.values[sample].astype(np.float32)
@@ -33,16 +33,16 @@ def by_pixel(batch: Predictions, sample: int) -> Predictions:
 
 
 class PixelCounter:
-    """Counts a batch once for all the metrics that share it, with one full-size mask in memory for each core."""
+    """Counts a batch's pixels once for all the mask metrics, with one full-size mask in memory for each core."""
 
     def __init__(self) -> None:
         self._last: tuple[Predictions, Array] | None = None
 
     def count(self, batch: Predictions) -> Array:
-        """`(samples, 3, codes)`: at how many pixels a class is present, is chosen, and is both."""
+        """Count the pixels at which each class is present, is predicted, and is both, as `(samples, 3, codes)`."""
 
         def count_sample(sample: int) -> list[list[int]]:
-            actual, chosen = full_size_masks(batch, sample)
+            actual, chosen = read_full_size_masks(batch, sample)
             counted = (actual, actual != IGNORED), (chosen, actual != IGNORED), (actual, actual == chosen)
             return [Image.fromarray(codes).histogram(Image.fromarray(where)) for codes, where in counted]
 
@@ -52,7 +52,7 @@ class PixelCounter:
 
 
 class PixelCounts(CountMetric):
-    """The pixels of all the images are counted together, without the ignored ones."""
+    """A metric of masks that counts the pixels of all the images together, without the ignored ones."""
 
     def __init__(self, classes: int, counter: PixelCounter) -> None:
         super().__init__(classes)
@@ -77,7 +77,7 @@ class MeanIoU(PixelCounts, name="iou", higher_is_better=True):
 
 
 class WorstIoU(MeanIoU, name="iou_worst", higher_is_better=True):
-    """The lowest of those classes' IoUs, which a large background cannot lift."""
+    """The lowest intersection over union of any class. Unlike the mean, a large background cannot lift it."""
 
     def formula(self, sums: Array) -> Array:
         lowest: Array = np.fmin.reduce(self.by_class(sums))
@@ -85,7 +85,7 @@ class WorstIoU(MeanIoU, name="iou_worst", higher_is_better=True):
 
 
 class MeanDice(PixelCounts, MacroF1, name="dice", higher_is_better=True):
-    """A class's Dice score is its F1 over the pixels."""
+    """The mean of the classes' Dice scores. A class's Dice score is its F1 over the pixels."""
 
 
 class PixelAccuracy(PixelCounts, Accuracy):

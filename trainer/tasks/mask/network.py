@@ -6,11 +6,11 @@ from trainer.inputs.abilities import HasDefaultModel
 from trainer.inputs.base import InputEncoder, Layers, packaged_body
 
 FULL_SIZE_PIXELS = 64 * 64
-"""Up to this many, the U-Net starts at the image's own size, and not at half of it."""
+"""For an image of up to this many pixels, the U-Net starts at the image's own size, and not at half of it."""
 CONTEXT_CHANNELS = 4
 
 
-def mask_layers(
+def build_mask_layers(
     image: str,
     inputs: Sequence[InputEncoder],
     masks: Sequence[str],
@@ -18,7 +18,11 @@ def mask_layers(
     has_other_targets: bool,
     is_pretrained: bool,
 ) -> Layers:
-    """Further images of the same size become channels. Any other input becomes a few that are constant."""
+    """Build the default layers for masks over the input `image`.
+
+    Further images of its size become more channels. All other inputs become a few channels that are the same at every
+    pixel.
+    """
     shapes = {each.name: each.signature().output_shape() for each in inputs}
     _, height, width = shapes[image]
     images = [each for each in inputs if shapes[each.name][1:] == (height, width)]
@@ -29,13 +33,13 @@ def mask_layers(
                 name = f"pretrained_{index}" if layers else "pretrained"
                 layers.append(backbone[0] | {"name": name, "from": each.name, "output": "map"})
     if layers:
-        maps, (first, *rest) = [layer["name"] for layer in layers], _decoder()
+        maps, (first, *rest) = [layer["name"] for layer in layers], _build_decoder()
     else:
         maps, (first, *rest) = [each.name for each in images], packaged_body("unet")
         if (height or 0) * (width or 0) <= FULL_SIZE_PIXELS:
             first["layers"][0]["stride"] = 1
     if others := [each for each in inputs if each not in images]:
-        layers += _context(others, like=maps[0])
+        layers += _build_context(others, like=maps[0])
         maps.append("context")
     layers += [{"type": "concat", "name": "channels", "from": maps}] if len(maps) > 1 else []
     layers += [first | {"from": "channels" if len(maps) > 1 else maps[0]}, *rest]
@@ -45,8 +49,10 @@ def mask_layers(
     return [*layers, *heads, {"type": "global_pool", "from": "bottom"}, "head"]
 
 
-def _decoder() -> Layers:
-    """Each pixel of a pretrained map stands for a whole patch, and also tells where in it an outline runs."""
+def _build_decoder() -> Layers:
+    """Build the layers that enlarge a pretrained feature map, whose pixels each stand for a patch and the outlines in
+    it.
+    """
     narrowing = [{"type": "conv2d", "filters": 64, "kernel": 1, "bias": False}, "batch_norm", "relu"]
     enlarging = [{"type": "conv_transpose2d", "filters": 32, "bias": False}, "batch_norm", "relu"]
     return [
@@ -57,8 +63,8 @@ def _decoder() -> Layers:
     ]
 
 
-def _context(inputs: Sequence[InputEncoder], like: str) -> Layers:
-    """Ends in `context`, which has the same values at each pixel of the map called `like`."""
+def _build_context(inputs: Sequence[InputEncoder], like: str) -> Layers:
+    """Build layers that turn other inputs into `context`: a map of the size of `like`, equal at every pixel."""
     others = [each for each in inputs if not each.is_table_part]
     branches: Layers = [
         {"type": "block", "name": f"branch_{index}", "from": each.name, "layers": each.default_layers()}

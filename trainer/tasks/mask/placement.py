@@ -12,24 +12,30 @@ DrawnOn = Literal["upright", "stored"]
 
 
 class RowImage(NamedTuple):
-    """The input image of one row."""
+    """The name, the size and the EXIF orientation of the image that one row's mask lies over."""
 
     name: str
     size: Size
-    """When it stands upright."""
+    """The image's height and width when it stands upright."""
     orientation: int = 1
 
-    def drawn_on(self, mask: MaskFile) -> DrawnOn | None:
-        """Which of the image's two forms the mask was drawn on, if their sizes tell."""
+    def infer_drawn_on(self, mask: MaskFile) -> DrawnOn | None:
+        """Tell from their sizes whether a mask was drawn on the upright or the stored image.
+
+        `None` if sizes cannot tell.
+        """
         if self.orientation not in pictures.SIDEWAYS or self.size[0] == self.size[1] or mask.is_turned:
             return None
         return "stored" if mask.size == self.size[::-1] else "upright"
 
     def align(self, mask: MaskFile, usual_form: DrawnOn | None) -> Array:
-        """The mask's pixels as they lie over the upright image. `usual_form` decides where the sizes do not."""
+        """Turn a mask's pixels to lie over the upright image.
+
+        `usual_form` says what it was drawn on if sizes do not.
+        """
         pixels = mask.pixels
         if self.orientation != 1 and not mask.is_turned:
-            drawn_on = self.drawn_on(mask) or usual_form
+            drawn_on = self.infer_drawn_on(mask) or usual_form
             if drawn_on is None:
                 problem = (
                     f"{self.name} has an EXIF turn, and its size does not tell whether the mask follows that"

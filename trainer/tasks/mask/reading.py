@@ -17,6 +17,8 @@ from trainer.tasks.mask.threshold import BACKGROUND, LEFT_OUT, OBJECT
 
 
 class MaskReader(Options):
+    """Reads mask files, and names their classes by the settings of `data.mask` and the training masks' legend."""
+
     config: MaskConfig
     legend: Legend
 
@@ -26,7 +28,7 @@ class MaskReader(Options):
 
     @cached_property
     def listed(self) -> set[str] | None:
-        """All the classes, if the settings leave none to be found in the files."""
+        """All the classes if the settings fix them, or `None` if they are to be found in the mask files."""
         if self.config.threshold:
             return {str(BACKGROUND), str(OBJECT)}
         if isinstance(self.config.classes, list):
@@ -35,7 +37,7 @@ class MaskReader(Options):
 
     @cached_property
     def joined(self) -> dict[str, str]:
-        """The class of each value that the settings map onto another."""
+        """For each value that `data.mask.classes` maps onto another, the class that it becomes."""
         label_of, classes = self.legend.label_of, self.config.classes
         pairs = classes.items() if isinstance(classes, dict) else ()
         return {label_of(parse_pixel(pixel)): label_of(other) for pixel, other in pairs}
@@ -43,16 +45,16 @@ class MaskReader(Options):
     def read(self, path: str) -> MaskFile:
         return MaskFile.read(path, self.config)
 
-    def classes(self, contents: Contents) -> list[str | None]:
-        """The class of each of a file's distinct pixels, or None for one that is ignored."""
+    def list_classes(self, contents: Contents) -> list[str | None]:
+        """Name the class of each distinct pixel value of a mask file, with `None` for a value that is ignored."""
         ignored = [str(LEFT_OUT)] if self.config.threshold else self.ignored
-        pairs = ((label, self.joined.get(label, label)) for label in self.legend.labels(contents))
+        pairs = ((label, self.joined.get(label, label)) for label in self.legend.name_classes(contents))
         return [None if label in ignored or joined in ignored else joined for label, joined in pairs]
 
 
 @dataclass(frozen=True)
 class TrueMask:
-    """The mask of one row. It is read again whenever it is scored, so that no split holds masks in their full size."""
+    """The true mask of one row. Its file is read whenever it is scored, so that no split holds full-size masks."""
 
     path: str
     image: RowImage
@@ -60,11 +62,11 @@ class TrueMask:
     code_of: Mapping[str, int]
 
     def read_codes(self) -> Array:
-        """`(height, width)` of codes, in the size of the upright image."""
+        """Read the mask as `(height, width)` of class codes, in the size of the upright image."""
         mask = self.reader.read(self.path)
         pixels = self.image.align(mask, self.reader.config.drawn_on)
-        return self.code_table(self.reader.classes(mask.contents))[mask.to_positions(pixels)]
+        return self.look_up_codes(self.reader.list_classes(mask.contents))[mask.to_positions(pixels)]
 
-    def code_table(self, classes: list[str | None]) -> Array:
-        """The code of each of the file's distinct pixels, given their classes."""
+    def look_up_codes(self, classes: list[str | None]) -> Array:
+        """Look up the code of each class in a list. `None`, for an ignored value, gets the code `IGNORED`."""
         return np.array([self.code_of.get(label or "", IGNORED) for label in classes], np.uint8)

@@ -18,7 +18,8 @@ ClassChoice = list[Pixel] | dict[str, Pixel] | Literal["all"] | None
 
 
 def parse_pixel(value: object) -> Pixel:
-    """
+    """Parse a mask's pixel value or colour from the settings. Raises `ValueError` for anything else.
+
     >>> parse_pixel(255), parse_pixel("255"), parse_pixel("#e0e0c0")
     (255, 255, '#e0e0c0')
     """
@@ -55,7 +56,7 @@ def _parse_classes(value: object) -> ClassChoice:
 
 
 class MaskConfig(Options):
-    """How a target of image paths is read."""
+    """How the mask files of a target are read."""
 
     classes: Annotated[
         ClassChoice,
@@ -83,7 +84,7 @@ class MaskConfig(Options):
     """A mask with more values than this is refused if most of them fill no region, as after smooth resizing."""
 
     @model_validator(mode="after")
-    def _classes_or_threshold(self) -> Self:
+    def _check_classes_or_threshold(self) -> Self:
         if self.threshold and self.classes not in (None, "all"):
             problem = "a threshold makes the classes 0 and 255, so `classes` does not go with it"
             raise InputError(problem, fix="remove one of them", key=("classes",))

@@ -13,8 +13,8 @@ BACKGROUND, OBJECT, LEFT_OUT = 0, 255, -1
 
 
 def apply_threshold(image: Image.Image, threshold: float, ignore: Sequence[Pixel]) -> Array:
-    """`(height, width)` of `BACKGROUND`, `OBJECT`, and `LEFT_OUT` where a pixel is to be ignored."""
-    levels = _levels(image)
+    """Cut a mask into `(height, width)` of `BACKGROUND` and `OBJECT`, with `LEFT_OUT` for the pixels to be ignored."""
+    levels = _read_levels(image)
     stored = np.asarray(image) if image.mode == "P" else levels
     is_ignored = np.isin(stored, [each for each in ignore if isinstance(each, int)])
     for colour in [each for each in ignore if isinstance(each, str)]:
@@ -28,14 +28,16 @@ def apply_threshold(image: Image.Image, threshold: float, ignore: Sequence[Pixel
 
 def check_threshold(image: Image.Image, threshold: float, path: str) -> None:
     """Reject a threshold that would erase the object of a mask of 0 and 1."""
-    if threshold > 1 and _levels(image).max() == 1:
+    if threshold > 1 and _read_levels(image).max() == 1:
         problem = f"the mask's highest value is 1, so the threshold {threshold:g} would leave nothing of it"
         fix = "set `data.mask.threshold=0.5`, which is half of each mask's highest value"
         raise InputError(problem, fix=fix, place=path)
 
 
-def _levels(image: Image.Image) -> Array:
-    """A grey value; else the opacity, if the mask is drawn on a transparent ground; else the brightest channel."""
+def _read_levels(image: Image.Image) -> Array:
+    """Read how strongly each pixel is marked: its grey value, its opacity if the ground is clear, or its brightest
+    channel.
+    """
     if image.mode == "L" or image.mode.startswith(("I", "F")):
         return np.asarray(image)
     red, green, blue, opacity = map(np.asarray, image.convert("RGBA").split())

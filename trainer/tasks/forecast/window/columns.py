@@ -23,20 +23,22 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MOST_LABELS = 16
-"""Each label is a feature at every step. Rarer ones count as unknown."""
+"""The most labels of a category that become a feature at every step of a window. Rarer ones count as unknown."""
 LOCAL_MEANING = "the seconds from 1970-01-01 00:00 to what the local clock shows"
 LARGEST_TARGET = 1e33
-"""The distances within a window of larger values could add up to more than float32 holds."""
+"""The largest value that a forecast's target may have. Sums over a window of larger ones could overflow float32."""
 BLURRED_CHANGE = 1e-5
-"""A change of less than this share of a value is under a hundred of float32's steps."""
+"""float32 blurs a series whose changes are under this share of its values: they span under a hundred of its steps."""
 
 
 class NumberSteps(Options):
+    """A column of numbers or dates, as features at each step of a window."""
+
     number: NumberColumn
     is_calendar: bool = False
-    """It gives only its place in the cycles. The date itself would be new at every forecast."""
+    """Whether the column is the time, of which only the place in its cycles is given. The date itself never recurs."""
     is_local: bool = False
-    """Whether the calendar is that of a zone, so that an exported model takes local times."""
+    """Whether the calendar is that of a time zone, so that an exported model takes local times."""
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class NumberSteps(Options):
         return f"time, as its place in the {cycles}" if self.is_calendar else self.number.treatment()
 
     def encode(self, cells: pl.Series, rows: Rows, tally: Tally) -> Array:
-        """`cells` hold the same number of steps for each of the rows."""
+        """Encode cells as `(cells, features)`. Each of `rows`, which errors name, has the same number of cells."""
         steps = max(len(cells) // max(len(rows), 1), 1)
         features = encode_columns(
             [self.number], cells.to_frame(), tally, lambda at: rows.table.place(at // steps)
@@ -86,11 +88,14 @@ class TargetSteps(NumberSteps):
     """A target's history, as two features: each value in float32, and the remainder that this rounds off."""
 
     dtype: Literal["float32", "float64"]
-    """What an exported model takes."""
+    """The dtype in which an exported model takes the target's history."""
 
     @classmethod
     def fit(cls, values: pl.Series, series: Indices) -> Self:
-        """`series` has the number of each value's series."""
+        """Choose float64 for an export if float32 would blur any series.
+
+        `series` has the number of each value's series.
+        """
         value = pl.col("value").drop_nulls()
         change = value.diff().abs()
         is_blurred = change.filter(change > 0).mean() < BLURRED_CHANGE * value.abs().mean()
@@ -123,7 +128,7 @@ class TargetSteps(NumberSteps):
 
 
 class CategorySteps(Options):
-    """A feature for each label, which is 1 at the steps that have it."""
+    """A column of categories in a window, as a feature for each label that is 1 at the steps with that label."""
 
     category: CategoryColumn
 
@@ -169,7 +174,7 @@ class CategorySteps(Options):
 
 
 def check_target_size(cells: pl.Series, rows: Rows) -> None:
-    """`cells` hold the same number of steps of a target for each of the rows."""
+    """Raise `InputError` for a target value beyond `LARGEST_TARGET`. Each of `rows` has the same number of `cells`."""
     if (step := first_true(np.abs(as_float64(cells)) > LARGEST_TARGET)) is not None:
         raise InputError(
             f"`{cells.name}` holds {cells[step]:g}, and a forecast takes values up to {LARGEST_TARGET:g}",
@@ -179,5 +184,5 @@ def check_target_size(cells: pl.Series, rows: Rows) -> None:
 
 
 def cells_of(rows: Rows, name: str) -> pl.Series:
-    """The steps of all the windows in a column of arrays, one after another."""
+    """Flatten a column with a window in each cell into the steps of all the windows, one after another."""
     return rows.column(name).reshape((-1,))
