@@ -80,9 +80,10 @@ def nested_layers(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 def kind_called(name: str) -> type[Layer]:
     """The `Layer` class for a `type`, which may be one of the class's shorthands."""
-    if name not in layer_types():
-        load_installed_plugins()
     types = layer_types()
+    if name not in types:
+        load_installed_plugins()
+        types = layer_types()
     if name not in types:
         raise InputError(f"unknown layer type `{name}`", fix=suggestion(name, types))
     return types[name]

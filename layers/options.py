@@ -93,13 +93,9 @@ class Options(BaseModel):
         """
         if not isinstance(values, dict):
             return values
-        switches = {
-            name for name, field in cls.model_fields.items() if field.annotation in (bool, bool | None)
-        }
-        return values | {
-            name: SWITCH_WORDS.get(str(values[name]).lower(), values[name])
-            for name in switches & values.keys()
-        }
+        fields = cls.model_fields
+        switches = [name for name in fields.keys() & values if fields[name].annotation in (bool, bool | None)]
+        return values | {name: SWITCH_WORDS.get(str(values[name]).lower(), values[name]) for name in switches}
 
     @classmethod
     def parse(cls, values: object) -> Self:

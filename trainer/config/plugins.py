@@ -13,7 +13,7 @@ PREFIX = "stackfit_plugin_"
 
 def list_loaded_plugins() -> list[str]:
     """The plug-in files that this process has run, so that the processes it starts can run them too."""
-    return [str(module.__file__) for name, module in list(sys.modules.items()) if name.startswith(PREFIX)]
+    return [str(module.__file__) for name, module in sys.modules.copy().items() if name.startswith(PREFIX)]
 
 
 def load_plugin(path: Path) -> None:

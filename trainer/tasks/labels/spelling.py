@@ -52,7 +52,7 @@ def are_printed_lists(cells: pl.Series) -> bool:
 def find_separator(cells: pl.Series) -> str | None:
     """The character that joins labels, most of which also occur alone. In `Paris, TX` the parts do not."""
     alone = set(_distinct(cells))
-    for separator in SEPARATORS + RARE_SEPARATORS:
+    for separator in _list_present_separators(cells):
         parts = [part for each in _joined_parts(cells, separator) for part in each]
         if separator in SEPARATORS:
             if 2 * sum(part in alone for part in parts) > len(parts):
@@ -67,7 +67,7 @@ def find_doubtful_separator(cells: pl.Series) -> str | None:
 
     A class such as `red, small` keeps each part in its own place, and a sequence repeats its parts.
     """
-    for separator in SEPARATORS + RARE_SEPARATORS:
+    for separator in _list_present_separators(cells):
         joined = _joined_parts(cells, separator)
         places = Counter(part for part, _ in {(part, at) for each in joined for at, part in enumerate(each)})
         are_sets = all(len(set(each)) == len(each) for each in joined)
@@ -86,6 +86,12 @@ def find_used_separator(cells: pl.Series) -> str:
 
 def _distinct(cells: pl.Series) -> pl.Series:
     return cells.unique().drop_nulls().cast(pl.String)
+
+
+def _list_present_separators(cells: pl.Series) -> list[str]:
+    """The possible separators that occur in any cell, the likeliest first."""
+    text = "".join(_distinct(cells))
+    return [separator for separator in SEPARATORS + RARE_SEPARATORS if separator in text]
 
 
 def _is_common(cells: pl.Series, separator: str) -> bool:
