@@ -18,6 +18,9 @@ test: install
 types:
 	$(BIN)/mypy
 
+# Each worker and subprocess would otherwise compile the tests and whatever has changed since `install`.
+pytest slow lowest: export PYTHONDONTWRITEBYTECODE :=
+
 pytest:
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(ARGS)
 

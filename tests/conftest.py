@@ -1,4 +1,3 @@
-import copy
 import gc
 import os
 import re
@@ -6,6 +5,8 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
 from json import loads
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,14 +19,15 @@ from trainer.readers.base import READERS
 # Before torch loads: test workers already fill the cores, and threads that wait for one are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 
-import hydra
 import pytest
 from hypothesis import settings
 
 from layers.base import KINDS
 from layers.tasks.base import TASKS
 from tests.forking import ForkedModule
+from tests.hydra_memory import compose_from_memory
 from trainer.cli.main import COLLECT_AFTER, main
+from trainer.cli.parsers import build_parsers
 from trainer.config.groups import Groups
 from trainer.dataset.sampler import SAMPLERS
 from trainer.inputs.base import INPUT_KINDS
@@ -56,28 +58,27 @@ def forked_children():
 
 @pytest.fixture(scope="session", autouse=True)
 def remembered_compositions():
-    """Hydra takes half of a small run's time, so it composes a run file that uses only packaged groups once."""
-    compose_groups, compose, known = Groups.compose, hydra.compose, {}
-
-    def compose_remembering(groups, choices, for_hydra):
-        if for_hydra or "hydra" in groups.document.values or groups._may_use_own_files(choices):
-            return compose_groups(groups, choices, for_hydra)
-        key = repr((groups.document.values, [choice.text for choice in choices], bool(groups.folders)))
-
-        def recall(*arguments, **options):
-            if key not in known:
-                known[key] = compose(*arguments, **options)
-            composed = copy.deepcopy(known[key])
-            composed.hydra.runtime.cwd = str(Path.cwd())
-            return composed
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(hydra, "compose", recall)
-            return compose_groups(groups, choices, for_hydra)
-
+    """Hydra would take half of a small run's time, so what it makes of the packaged configs is reused."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Groups, "compose", compose_remembering)
+        patch.setattr(Groups, "compose", compose_from_memory)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_set_up():
+    """The parsers are built once, and Lightning searches the installed packages for callbacks once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("trainer.cli.main.build_parsers", cache(build_parsers))
+        patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_survivors():
+    """Keep later collections from walking through the libraries and caches that a module's tests loaded."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @dataclass

@@ -1,6 +1,6 @@
-"""Python processes that start from a server which has imported Lightning already.
+"""Python processes that start from a server which has imported Lightning and stackfit already.
 
-The import takes eight seconds, and most tests of workers and ranks need only a tenth of that. These are real
+The imports take eight seconds, and most tests of workers and ranks need only a tenth of that. These are real
 processes, with their own session, signals and exit status.
 """
 
@@ -11,11 +11,15 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import cache
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
+from pathlib import Path
+from unittest import mock
 
 CONTEXT = multiprocessing.get_context("forkserver")
-# Not polars, whose threads would not survive the fork.
-CONTEXT.set_forkserver_preload(["pytorch_lightning", "sklearn.calibration", "torch._dynamo"])
+CONTEXT.set_forkserver_preload(["tests.preloaded"])
+ROOT = Path(__file__).parents[1]
 FIRST_PATH = list(sys.path)
 """Before any test added a folder of user's code, which a new process must find by itself."""
 STATUS_LOCK = threading.Lock()
@@ -34,6 +38,13 @@ def _run_module(module, environment, path, stdin, stdout):
     runpy.run_module(module, run_name="__main__")
 
 
+@cache
+def _start_server():
+    """The server must import from the repository, and never from the working folder of a test."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT), PYTHONSAFEPATH="1"):
+        forkserver.ensure_running()
+
+
 def _as_text(end, mode):
     with end:
         return os.fdopen(os.dup(end.fileno()), mode)
@@ -48,6 +59,7 @@ class ForkedModule:
             target=_run_module, args=(command[-1], env, FIRST_PATH, its_stdin, its_stdout)
         )
         with STATUS_LOCK, its_stdin, its_stdout:
+            _start_server()
             self._process.start()
         self.stdin, self.stdout = _as_text(stdin, "w"), _as_text(stdout, "r")
 
