@@ -8,38 +8,42 @@ Medium = Literal["text", "images", "sound"]
 
 
 class ModelSource(Options):
+    """Where a published model comes from."""
+
     model: str
-    """A name on the Hugging Face hub, or a folder."""
+    """The model's name on the Hugging Face hub, or its folder."""
     revision: str | None = None
-    """A branch, a tag or a commit."""
+    """A branch, a tag or a commit of the model on the hub."""
 
 
 class PieceTokenizer(Options):
+    """A published model's tokenizer, which splits a text into pieces of words."""
+
     definition: str
-    """As the `tokenizers` library writes it."""
+    """The tokenizer as JSON, as the `tokenizers` library writes it."""
     size: int
     limit: int
-    """The most pieces that the model takes, with its marks."""
+    """The most pieces that the model takes in one text, counting the marks around the text."""
     opening: list[int]
     closing: list[int]
-    """The marks that stand before and after a text, such as [CLS] and [SEP]."""
+    """The codes of the marks after a text, such as [SEP]. `opening` has those before it, such as [CLS]."""
     padding: int
     unknown: int | None = None
-    """The piece that stands for whatever the vocabulary lacks."""
+    """The code of the piece that stands for whatever the vocabulary lacks."""
     keeps_end: bool = False
-    """Whether a text beyond the limit loses its start, and not its end."""
+    """Whether a text that is too long for the model loses its start, and not its end."""
     prompt: str = ""
-    """What the model's makers put before every text."""
+    """The words that the model's makers put before every text."""
     prompt_length: int = 0
-    """The pieces of the prompt and the opening marks, which some models leave out when they pool."""
+    """The number of pieces in the opening marks and the prompt, which some models leave out when they pool."""
 
     @property
     def room(self) -> int:
-        """The most pieces of a text itself."""
+        """The most pieces of a text that fit between the model's opening and closing marks."""
         return self.limit - len(self.opening) - len(self.closing)
 
     def mark(self, pieces: list[int]) -> list[int]:
-        """Cut a text's pieces to the limit, and put the marks around them."""
+        """Cut a text's pieces to the model's limit, and put the opening and closing marks around them."""
         kept = pieces[-self.room :] if self.keeps_end else pieces[: self.room]
         return [*self.opening, *kept, *self.closing]
 
@@ -50,7 +54,7 @@ class SentenceModule(Options):
     kind: Literal["Pooling", "Dense", "LayerNorm", "Normalize", "Dropout"]
     options: dict[str, Any] = {}
     folder: str = ""
-    """Where its weights are published, within the model's folder."""
+    """The subfolder of the model in which this module's weights are published."""
 
 
 class ColourMap(Options):
@@ -62,9 +66,11 @@ class ColourMap(Options):
 
 
 class ModelCard(Options):
+    """All that it takes to rebuild a published model and prepare its input, apart from the weights."""
+
     source: ModelSource
     commit: str | None
-    """What the revision stood for, so that the weights are those of this config."""
+    """The hub's commit that the config was read from, so that the weights come from the same. `None` for a folder."""
     medium: Medium
     config: dict[str, Any]
     preprocessor: dict[str, Any] = {}
@@ -75,6 +81,6 @@ class ModelCard(Options):
     uses_pooler: bool = True
     """Whether `pooled` is the output of the model's own pooler, if it has one."""
     uses_reported_grid: bool = True
-    """Whether an image's patches are laid out as the model reports, if it does."""
+    """Whether an image's feature map has the height and width that the model reports, if it reports any."""
     masks_padding: bool = True
-    """Whether the zeros after a sound are kept out of the result."""
+    """Whether the zeros that pad a sound are kept out of the model's output."""

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 PROBE_SIDE = 64
 MIXED_COLOUR = (200, 31, 97, 150)
 TOLERANCE = 0.01
-"""In levels of a byte."""
+"""By how much a colour may change, on the scale from 0 to 255, when it goes through a processor and is undone."""
 
 
 def run_processor(processor: Any, picture: "Image") -> Array:
-    """Give `(channels, height, width)`, as the model takes it."""
+    """Prepare a picture with a model's image processor, as the `(channels, height, width)` that the model takes."""
     import numpy as np
 
     (pixels,) = processor(picture)["pixel_values"]
@@ -28,6 +28,7 @@ def run_processor(processor: Any, picture: "Image") -> Array:
 
 
 def measure_colours(model: str, processor: Any, channels: int) -> ColourMap:
+    """Measure how an image processor scales and reorders channels. Raises `InputError` if it does more to colours."""
     import numpy as np
     import PIL.Image
 
@@ -38,7 +39,7 @@ def measure_colours(model: str, processor: Any, channels: int) -> ColourMap:
     )
 
     def process_plain(colour: Any) -> Array:
-        """The middle pixel, which no border reaches."""
+        """Run a picture of one colour through the processor, and return the middle pixel, which no border reaches."""
         plain = np.full((PROBE_SIDE, PROBE_SIDE, channels), colour, np.uint8)
         pixels = run_processor(processor, PIL.Image.fromarray(plain.squeeze()))
         if pixels.ndim != 3 or len(pixels) != channels:
@@ -59,7 +60,7 @@ def measure_colours(model: str, processor: Any, channels: int) -> ColourMap:
 
 
 def undo_colours(pixels: Array, colours: ColourMap) -> Array:
-    """From a processor's `(channels, height, width)` to levels from 0 to 255, in the picture's own order."""
+    """Turn a processor's `(channels, height, width)` back into levels from 0 to 255, in the picture's channel order."""
     import numpy as np
 
     scale, offset = (np.array(each, np.float32)[:, None, None] for each in (colours.scale, colours.offset))

@@ -16,21 +16,22 @@ Comparison = tuple[Tensor, Tensor]
 
 
 class EncoderModule(nn.Module):
-    """A published encoder, from a prepared input to the layer's output."""
+    """The torch module of a `pretrained` layer: a published encoder, with the steps before and after it."""
 
     def __init__(self, layer: PublishedEncoder, model: Any) -> None:
         super().__init__()
         self.card, self.output, self.model = layer.card, layer.output, model
 
     def train(self, mode: bool = True) -> Self:
+        """Switch to training or inference, but keep the batch norms on their published statistics."""
         super().train(mode)
         for module in self.modules():
             if hasattr(module, "running_mean"):
                 module.eval()
         return self
 
-    def own_summary(self, outputs: Any) -> Tensor | None:
-        """The result of the model's pooler, unless that is a dense layer for the task it was pretrained on."""
+    def read_pooler(self, outputs: Any) -> Tensor | None:
+        """Return the output of the model's own pooler, or `None` if it has none or only a dense one for pretraining."""
         is_dense = isinstance(getattr(self.model, "pooler", None), nn.Identity | nn.Linear)
         summary: Tensor | None = getattr(outputs, "pooler_output", None)
         return summary.flatten(1) if summary is not None and self.card.uses_pooler and not is_dense else None
@@ -43,20 +44,20 @@ class EncoderModule(nn.Module):
         raise NotImplementedError
 
 
-def mean_of_real(values: Tensor, mask: Tensor) -> Tensor:
+def average_real_steps(values: Tensor, mask: Tensor) -> Tensor:
     """Average `(batch, steps, features)` over the steps that the mask calls real."""
     return torch.where(mask[..., None], values, 0).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
-def blank_encoder(card: ModelCard) -> Any:
-    """Build the encoder with random weights."""
+def build_blank_encoder(card: ModelCard) -> Any:
+    """Build the encoder of a published model with random weights."""
     with reading(card.source.model) as library:
         config = choose_model_class(card.source.model, card.config)[1]
-        return _encoder_of(library.AutoModel.from_config(config, trust_remote_code=False))
+        return _extract_encoder(library.AutoModel.from_config(config, trust_remote_code=False))
 
 
 def load_encoder(card: ModelCard, folder: Path) -> tuple[Any, dict[str, Tensor]]:
-    """Give the encoder with its published weights, and those of its tensors that the files lack."""
+    """Load an encoder with its published weights. Also return, by name, those of its tensors that the files lack."""
     with reading(card.source.model):
         kind, config = choose_model_class(card.source.model, card.config)
         whole, found = kind.from_pretrained(
@@ -68,22 +69,22 @@ def load_encoder(card: ModelCard, folder: Path) -> tuple[Any, dict[str, Tensor]]
             output_loading_info=True,
         )
     lacking = {id(tensor) for name, tensor in whole.named_parameters() if name in found["missing_keys"]}
-    encoder = _encoder_of(whole)
+    encoder = _extract_encoder(whole)
     return encoder, {name: tensor for name, tensor in encoder.named_parameters() if id(tensor) in lacking}
 
 
 def count_positions(card: ModelCard) -> int | None:
-    """The longest text that a model has positions for. RoBERTa and its kin start counting after their padding."""
+    """Count the pieces that a text model has positions for. RoBERTa and its kin count from after their padding code."""
     with torch.device("meta"):
-        encoder = blank_encoder(card)
+        encoder = build_blank_encoder(card)
     for name, table in encoder.named_modules():
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
             return int(len(table.weight) - table.padding_idx - 1)
     return getattr(encoder.config, "max_position_embeddings", None)
 
 
-def _encoder_of(model: Any) -> Any:
-    """A dense pooler goes too: its weights are often not published, and the family's embedders do without it."""
+def _extract_encoder(model: Any) -> Any:
+    """Strip a model of its decoder, and of a dense pooler, whose weights are often not published or used."""
     encoder = model.get_encoder() if hasattr(model, "encoder") and hasattr(model, "decoder") else model
     if hasattr(getattr(encoder, "pooler", None), "dense"):
         encoder.pooler = nn.Identity()

@@ -10,7 +10,7 @@ TEXTS_AT_ONCE = 32
 
 @engine(PublishedEncoder, "torch")
 def published(call: Call[PublishedEncoder], x: Tensor, /, **_: Tensor) -> Tensor:
-    """Texts of like length are run together, which saves most of the padding."""
+    """Run a pretrained layer's module. Texts of similar length go through together, which saves most of the padding."""
     assert call.module is not None
     module = call.module if call.module.training == call.updating else call.module.train(call.updating)
     if call.steps is None or torch.compiler.is_exporting():

@@ -32,7 +32,7 @@ class ImageModule(EncoderModule):
 
     def forward(self, pixels: Tensor) -> Tensor:
         outputs = self._run(pixels)
-        if self.output == "pooled" and (summary := self.own_summary(outputs)) is not None:
+        if self.output == "pooled" and (summary := self.read_pooler(outputs)) is not None:
             return summary
         hidden: Tensor = outputs.last_hidden_state
         if hidden.ndim == 3:  # (batch, tokens, features), with any class token and registers first

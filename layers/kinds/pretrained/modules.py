@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from layers.base import Param
 from layers.errors import InputError
-from layers.kinds.pretrained.encoders import EncoderModule, blank_encoder
+from layers.kinds.pretrained.encoders import EncoderModule, build_blank_encoder
 from layers.kinds.pretrained.images import ImageModule
 from layers.kinds.pretrained.library import first_line
 from layers.kinds.pretrained.sound import SoundModule
@@ -34,7 +34,7 @@ def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule
 
 def blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
     """Only the weights that are to be fine-tuned need gradients."""
-    module = wrap_encoder(layer, x, blank_encoder(layer.card))
+    module = wrap_encoder(layer, x, build_blank_encoder(layer.card))
     weights = list(module.parameters())
     first_learnt = len(weights) if layer.frozen else 0
     if layer.unfreeze:

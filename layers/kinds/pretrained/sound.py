@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from layers.kinds.pretrained.encoders import Comparison, EncoderModule, mean_of_real
+from layers.kinds.pretrained.encoders import Comparison, EncoderModule, average_real_steps
 from layers.kinds.pretrained.library import build_preprocessor
 from layers.kinds.pretrained.padding import add_padding_hooks, padded, real_frames, standardize_real
 from layers.kinds.pretrained.spec import PublishedEncoder
@@ -53,7 +53,7 @@ class SoundModule(EncoderModule):
         return (
             torch.where(is_real[..., None], hidden, 0)
             if self.output == "steps"
-            else mean_of_real(hidden, is_real)
+            else average_real_steps(hidden, is_real)
         )
 
     def _find_lengths(self, wave: Tensor) -> Tensor | None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from layers.errors import InputError
 from layers.kinds.pretrained.card import SentenceModule
-from layers.kinds.pretrained.encoders import Comparison, EncoderModule, mean_of_real
+from layers.kinds.pretrained.encoders import Comparison, EncoderModule, average_real_steps
 from layers.kinds.pretrained.files import WEIGHTS_FILE, no_safetensors
 from layers.kinds.pretrained.library import reading
 from layers.kinds.pretrained.sentences import module_class, read_sentence_settings
@@ -55,8 +55,8 @@ class TextModule(EncoderModule):
             # The library leaves a prompt out with a branch on the mask's values, which cannot be exported.
             is_counted = torch.arange(mask.shape[1], device=mask.device) >= self.uncounted
             return self._embed_sentences(outputs, attention_mask=_attention_mask(mask) * is_counted)
-        summary = self.own_summary(outputs)
-        return mean_of_real(outputs.last_hidden_state, mask) if summary is None else summary
+        summary = self.read_pooler(outputs)
+        return average_real_steps(outputs.last_hidden_state, mask) if summary is None else summary
 
     def _embed_sentences(self, outputs: Any, **features: Any) -> Tensor:
         features["token_embeddings"] = outputs.last_hidden_state
@@ -124,7 +124,7 @@ class WordsModule(TextModule):
         values = self._read(codes.flatten(0, 1), is_real.flatten(0, 1))
         firsts = windows.shape[0] * torch.arange(words.shape[0], device=words.device)[:, None]
         if self.output == "pooled":
-            return mean_of_real(values[firsts + windows], windows <= last)
+            return average_real_steps(values[firsts + windows], windows <= last)
 
         starts = places.reshape(pieces.shape)[..., 0].clamp(min=0)  # (batch, words)
         window = torch.minimum((starts - self.margin).clamp(min=0) // self.stride, last)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
-    """It encodes the steps of whole series, from which windows are cut, or rows that each hold one window."""
+    """An input of a forecast. It encodes whole series, from which windows are cut, or rows that each hold a window."""
 
     default_steps = 3500
     is_cheap = True
@@ -39,7 +39,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        """Without its name and its `steps`, which the loader of windows decides."""
+        """Fit the columns of a window. The loader of windows sets the encoder's name and `steps` afterwards."""
         columns = [
             CategorySteps.fit(field.column)
             if field.type == "category"
@@ -52,7 +52,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
     def is_future(self) -> bool:
         return self.name == FUTURE
 
-    def part(self, column: NumberSteps | CategorySteps) -> str:
+    def name_part(self, column: NumberSteps | CategorySteps) -> str:
         """Name this input's side of a column's window, as `Rows` and an exported model do: `price.future`."""
         return f"{column.name}.{'future' if self.is_future else 'past'}"
 
@@ -71,7 +71,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
         return column.encode(cells, rows, tally)
 
     def encode_steps(self, steps: Rows, tally: Tally) -> Array:
-        """`(steps, features)`, from a row for each step."""
+        """Encode rows that each hold one step of a series, as `(steps, features)`."""
         return np.hstack(
             [self._encode_column(each, steps.column(each.name), steps, tally) for each in self.columns]
         )
@@ -79,7 +79,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
     def encode(self, rows: Rows, tally: Tally) -> Array:
         own = Tally(unseen_values=tally.unseen_values, far_values=tally.far_values)  # padding is no gap
         parts = [
-            self._encode_column(each, cells_of(rows, self.part(each)).rename(each.name), rows, own)
+            self._encode_column(each, cells_of(rows, self.name_part(each)).rename(each.name), rows, own)
             for each in self.columns
         ]
         return np.hstack(parts).reshape(len(rows), self.steps, self.width)
@@ -90,7 +90,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
 
     def ports(self) -> list[Port]:
         span = f"each of the {self.steps} steps {'to forecast' if self.is_future else 'before the forecast'}"
-        return [column.make_port(self.part(column), self.steps, span) for column in self.columns]
+        return [column.make_port(self.name_part(column), self.steps, span) for column in self.columns]
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
         return super().to_torch(reading, [x.unsqueeze(2) for x in values])
@@ -102,5 +102,6 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
         features = self.draw_first_features(probes, probes.samples * self.steps)
         shape = (probes.samples, self.steps)
         return {
-            self.part(each): each.probe(probes, features[each.name]).reshape(shape) for each in self.columns
+            self.name_part(each): each.probe(probes, features[each.name]).reshape(shape)
+            for each in self.columns
         }

@@ -11,12 +11,12 @@ LEAST_HISTORY = 2
 
 
 def is_cut_once(grid: Grid) -> bool:
-    """Whether all series are divided at one time. Otherwise what training sees of one may give away another."""
+    """Whether all series are held out from one moment on, so that training on one cannot give away another's future."""
     return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
 
 
 def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
-    """For each series, where training ends and where validation does.
+    """Find, for each series, the step at which training ends and the step at which validation ends.
 
     Whole horizons are held out. Folds are such stretches one after another, and each learns from all before it.
     """
@@ -28,16 +28,16 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
         else 0
     )
 
-    def in_horizons(steps: Array) -> Indices:
+    def round_to_horizons(steps: Array) -> Indices:
         return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)
 
     if is_cut_once(grid) and lengths.any():
         # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
-        early = _steps_to_last(grid, ends)
-        stretch = in_horizons(_latest_steps(early, lengths, folds * share) / folds)
+        early = _count_steps_to_last(grid, ends)
+        stretch = round_to_horizons(_measure_reach(early, lengths, folds * share) / folds)
         cut = ends + early - (folds - data.split.fold) * stretch
     else:
-        stretch = in_horizons(share * lengths)
+        stretch = round_to_horizons(share * lengths)
         stretch[lengths < folds * stretch + LEAST_HISTORY] = 0
         cut = ends - (folds - data.split.fold) * stretch
     training_ends, validation_ends = (np.clip(each, grid.starts, ends) for each in (cut, cut + stretch))
@@ -52,16 +52,19 @@ def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     return training_ends, validation_ends
 
 
-def _steps_to_last(grid: Grid, ends: Indices) -> Indices:
-    """By how many steps each series ends before the latest one."""
+def _count_steps_to_last(grid: Grid, ends: Indices) -> Indices:
+    """Count by how many steps each series ends before the series that ends last."""
     lasts = np.maximum(ends - 1, grid.starts)
     times = grid.axis.get_counted_times(grid.rows.table, grid.forecast)[lasts]
     latest = int(np.where(ends > grid.starts, as_float64(times), -np.inf).argmax())
     return np.maximum(grid.axis.frequency.count_steps_to(times, latest), 0).astype(np.intp)
 
 
-def _latest_steps(early: Indices, lengths: Indices, share: float) -> Array:
-    """How far back from the last time that share of all the steps reaches."""
+def _measure_reach(early: Indices, lengths: Indices, share: float) -> Array:
+    """Find how many steps back from the latest time one must go to cover `share` of all the series' steps.
+
+    `early` says by how many steps each series ends before that time.
+    """
     edges, changes = np.r_[early, early + lengths], np.repeat([1, -1], len(early))
     order = np.argsort(edges, kind="stable")
     covered = np.r_[0, np.cumsum(np.cumsum(changes[order])[:-1] * np.diff(edges[order]))]
@@ -69,29 +72,36 @@ def _latest_steps(early: Indices, lengths: Indices, share: float) -> Array:
 
 
 def training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:
-    """Every step with some history and a whole horizon. A series too short for that gives what it has."""
+    """List the origins to train on: every step with some history before it and a whole horizon from it on.
+
+    A series that is too short for that gives windows with part of a horizon.
+    """
     last = ends - grid.starts - grid.forecast.horizon
     first = np.maximum(np.minimum(usual_history, last // 2), LEAST_HISTORY)
     last = np.where(last >= LEAST_HISTORY, last, ends - grid.starts - 1)
-    return _ranges(grid.starts + first, np.maximum(last - first + 1, 0), 1)
+    return _join_ranges(grid.starts + first, np.maximum(last - first + 1, 0), 1)
 
 
 def rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
-    """A `stride` apart from `firsts` on, until a horizon reaches the end."""
+    """List the origins to score: in each series `stride` apart, from its entry in `firsts` until a horizon ends it."""
     horizon, lengths = grid.forecast.horizon, np.maximum(ends - firsts, 0)
     stride = grid.forecast.stride or horizon
     counts = np.minimum(1 + np.ceil(np.maximum(lengths - horizon, 0) / stride), np.ceil(lengths / stride))
-    return _ranges(firsts, counts.astype(np.intp), stride)
+    return _join_ranges(firsts, counts.astype(np.intp), stride)
 
 
 def with_values(origins: Indices, grid: Grid, ends: Indices, is_filled: Array, history: int) -> Indices:
-    """Those that have a filled step on either side."""
+    """Keep the origins whose window has a filled step both in its history and in its horizon."""
     before, series = np.r_[0, np.cumsum(is_filled)], grid.series[origins]
     low = np.maximum(origins - history, grid.starts[series])
     high = np.minimum(origins + grid.forecast.horizon, ends[series])
     return np.compress((before[origins] > before[low]) & (before[high] > before[origins]), origins)
 
 
-def _ranges(firsts: Indices, counts: Indices, stride: int) -> Indices:
+def _join_ranges(firsts: Indices, counts: Indices, stride: int) -> Indices:
+    """Join ranges into one array.
+
+    Each starts at an entry of `firsts`, and has its entry of `counts` steps of `stride`.
+    """
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.asarray(np.repeat(firsts, counts) + stride * within)

@@ -1,4 +1,4 @@
-"""What suits the series, for the settings of `data.forecast` that are left open."""
+"""Choosing the history and the season of a forecast, where `data.forecast` leaves them open."""
 
 from typing import Self
 
@@ -17,24 +17,24 @@ LONGEST_SEASON = 400
 SERIES_EXAMINED = 200
 STEPS_EXAMINED = 5000
 LEAST_RISE = 0.25
-"""By which the autocorrelation must climb from a trough to a peak, for that to be a season."""
+"""How far the autocorrelation must climb from a trough to a peak for the peak's lag to be a season."""
 NEARLY_AS_HIGH = 0.1
 
 
 class WindowPlan(Options):
-    """Checkpoints store it as the `sampling` of their encoding."""
+    """The time axis, the history and the season by which windows are cut. Checkpoints store it as `sampling`."""
 
     axis: TimeAxis
     history: int
     season: int
     digests: dict[str, str] = {}
-    """Of the series in the training and the validation file, which are the history of later files."""
+    """The digests of the series in the training and the validation file, which serve as the history of later files."""
     trained_until: float | None = None
     """The latest moment with a target in the training file: a step number, or days since 1970."""
 
     @classmethod
     def fit(cls, grid: Grid, target: str, ends: Indices) -> Self:
-        """From the steps of each series before its entry in `ends`."""
+        """Choose the history and the season from the training steps, which in each series end at its entry in `ends`."""
         forecast, lengths = grid.forecast, ends - grid.starts
         season = forecast.season or grid.axis.frequency.season
         if season is None:
@@ -54,13 +54,13 @@ class WindowPlan(Options):
 
 
 def find_season(series: list[Array]) -> int:
-    """The shortest lag at which the mean autocorrelation has one of its highest peaks, or 1 if it has none.
+    """Find the shortest lag at which the series' mean autocorrelation has one of its highest peaks, or 1 for none.
 
     >>> find_season([np.tile([1.0, 5, 2, 2, 0], 20)]), find_season([np.arange(100.0)])
     (5, 1)
     """
     lags = min(max(map(len, series)) // 3, LONGEST_SEASON) + 1
-    each = [found for values in series if (found := _autocorrelation(values, lags + 1)) is not None]
+    each = [found for values in series if (found := _compute_autocorrelation(values, lags + 1)) is not None]
     if not each:
         return 1
     mean = np.mean(each, 0)
@@ -73,8 +73,11 @@ def find_season(series: list[Array]) -> int:
     return next((lag for lag in peaks if mean[lag] >= mean[peaks].max() - NEARLY_AS_HIGH), 1)
 
 
-def _autocorrelation(values: Array, lags: int) -> Array | None:
-    """Of what a straight line leaves. `None` if that is nothing."""
+def _compute_autocorrelation(values: Array, lags: int) -> Array | None:
+    """Compute a series' autocorrelation without its linear trend.
+
+    `None` if it is too short, or just a straight line.
+    """
     steps = np.flatnonzero(~np.isnan(values))
     if len(steps) < 2 * lags:
         return None

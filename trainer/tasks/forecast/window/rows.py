@@ -17,13 +17,17 @@ TIMES_LISTED = 4
 
 
 def static_columns(encoding: Encoding) -> list[str]:
+    """List the input columns of a forecast that have one value for a whole window."""
     return [
         name for each in encoding.inputs if not isinstance(each, WindowEncoder) for name in each.treatments()
     ]
 
 
 def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding) -> Rows:
-    """Each target's column holds its horizon. Steps outside the series, or from its entry in `ends` on, are null."""
+    """Cut a row of raw values for the window at each origin. Each target's column holds the horizon.
+
+    Steps before a series starts, or from its entry in `ends` on, are null.
+    """
     series, static = grid.series[origins], static_columns(encoding)
 
     def cut(column: str, first: int, count: int) -> pl.Series:
@@ -39,13 +43,17 @@ def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding)
         if isinstance(encoder, WindowEncoder):
             first = 0 if encoder.is_future else -encoder.steps
             columns += [
-                cut(each.name, first, encoder.steps).rename(encoder.part(each)) for each in encoder.columns
+                cut(each.name, first, encoder.steps).rename(encoder.name_part(each))
+                for each in encoder.columns
             ]
     return Rows(replace(at_origin, frame=pl.DataFrame(columns)))
 
 
 def forecast_origins(grid: Grid, encoding: Encoding) -> Indices:
-    """The step after each series' last filled target. The known columns must be there for a horizon from it."""
+    """Find the step after each series' last target, from which `predict` forecasts.
+
+    Raises `InputError` for a series without a recent target, or without its known columns over the horizon.
+    """
     forecast, table = grid.forecast, grid.rows.table
     origins = grid.find_end_of(grid.has_any(encoding.target_fields))
     for target in encoding.target_fields:
