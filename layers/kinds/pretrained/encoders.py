@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from layers.kinds.pretrained.card import ModelCard
-from layers.kinds.pretrained.library import choose_model_class, reading
+from layers.kinds.pretrained.library import choose_model_class, use_transformers
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape
 
@@ -51,14 +51,14 @@ def average_real_steps(values: Tensor, mask: Tensor) -> Tensor:
 
 def build_blank_encoder(card: ModelCard) -> Any:
     """Build the encoder of a published model with random weights."""
-    with reading(card.source.model) as library:
+    with use_transformers(card.source.model) as library:
         config = choose_model_class(card.source.model, card.config)[1]
         return _extract_encoder(library.AutoModel.from_config(config, trust_remote_code=False))
 
 
 def load_encoder(card: ModelCard, folder: Path) -> tuple[Any, dict[str, Tensor]]:
     """Load an encoder with its published weights. Also return, by name, those of its tensors that the files lack."""
-    with reading(card.source.model):
+    with use_transformers(card.source.model):
         kind, config = choose_model_class(card.source.model, card.config)
         whole, found = kind.from_pretrained(
             folder,

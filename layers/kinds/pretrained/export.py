@@ -13,8 +13,8 @@ from torch.export import Dim
 from layers.errors import InputError
 from layers.export.builder import Array
 from layers.export.onnx_model import OPSETS
-from layers.kinds.pretrained.library import first_line
-from layers.kinds.pretrained.modules import blank_module, example_inputs
+from layers.kinds.pretrained.library import summarize_error
+from layers.kinds.pretrained.modules import blank_module, make_example_inputs
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape, is_ragged
 
@@ -22,8 +22,11 @@ from layers.shapes import Shape, is_ragged
 def as_onnx(
     layer: PublishedEncoder, x: Shape, weights: Mapping[str, Array]
 ) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """Give the operators, and apart from them the tensors that they read, which may be too large for one message."""
-    module, inputs = blank_module(layer, x), example_inputs(x)
+    """Export a pretrained layer as ONNX operators.
+
+    Their tensors are returned apart, as they may outgrow one message.
+    """
+    module, inputs = blank_module(layer, x), make_example_inputs(x)
     # Not strictly, since a tensor that is tied to another is stored once.
     module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, strict=False)
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)
@@ -43,7 +46,7 @@ def as_onnx(
     except torch.onnx.OnnxExporterError as error:
         problem = f"`{layer.model}` ({layer.card.config['model_type']}) cannot be written as ONNX"
         fix = "export the model as M.pt2, or use a model of another family"
-        raise InputError(f"{problem}: {first_line(error.__cause__ or error)}", fix=fix) from None
+        raise InputError(f"{problem}: {summarize_error(error.__cause__ or error)}", fix=fix) from None
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None

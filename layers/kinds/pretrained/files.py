@@ -8,7 +8,7 @@ from typing import Any
 
 from layers.errors import InputError
 from layers.kinds.pretrained.card import ModelCard, ModelSource
-from layers.kinds.pretrained.library import quietly, require_extra
+from layers.kinds.pretrained.library import require_extra, silence_transformers
 
 SETTINGS_FILES = (
     *("*config.json", "config_sentence_transformers.json", "modules.json"),
@@ -19,33 +19,33 @@ WEIGHTS_FILES = (WEIGHTS_FILE, "model-*.safetensors", "model.safetensors.index.j
 
 
 class HubUnreachableError(InputError):
-    """The model may exist, but there is no connection to find out."""
+    """The Hugging Face hub cannot be reached, so it is unknown whether a model exists."""
 
 
 def read_json(path: Path) -> Any:
-    """The content of a settings file, or no settings if there is no such file."""
+    """Read a JSON file of settings. A file that does not exist gives an empty dict."""
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def fetch_settings(source: ModelSource) -> Path:
-    """Give a folder with the model's config, tokenizer and preprocessor."""
-    with quietly():
+    """Return a folder with a model's config, tokenizer and preprocessor, downloading them if need be."""
+    with silence_transformers():
         return _fetch(source.model, source.revision, SETTINGS_FILES)
 
 
 def fetch_weights(card: ModelCard) -> Path:
-    """Give a folder with the model's weights too. Progress is shown only if they have to be downloaded."""
+    """Return a folder with a model's settings and weights. Progress is shown only if the weights must be downloaded."""
     model = card.source.model
     folder = fetch_settings(ModelSource(model=model, revision=card.commit))
     of_modules = [f"{each.folder}/{WEIGHTS_FILE}" for each in card.sentence_modules]
-    with quietly() if _has_weights(folder) else nullcontext():
+    with silence_transformers() if _has_weights(folder) else nullcontext():
         folder = _fetch(model, card.commit, (*WEIGHTS_FILES, *of_modules))
     if not _has_weights(folder):
-        raise no_safetensors(model)
+        raise make_no_safetensors_error(model)
     return folder
 
 
-def no_safetensors(place: str) -> InputError:
+def make_no_safetensors_error(place: str) -> InputError:
     problem = f"`{place}` has no {WEIGHTS_FILE}, and weights in other formats can run code"
     return InputError(problem, fix="use a copy of the model that is saved as safetensors")
 

@@ -8,7 +8,12 @@ from layers.errors import InputError
 from layers.kinds.pretrained.card import Medium, ModelCard, ModelSource
 from layers.kinds.pretrained.colours import measure_colours
 from layers.kinds.pretrained.files import fetch_settings, read_json
-from layers.kinds.pretrained.library import build_preprocessor, choose_model_class, plain_settings, reading
+from layers.kinds.pretrained.library import (
+    build_preprocessor,
+    choose_model_class,
+    drop_loading_keys,
+    use_transformers,
+)
 from layers.kinds.pretrained.sentences import read_sentence_settings
 from layers.kinds.pretrained.tokenizer import read_tokenizer
 
@@ -18,14 +23,14 @@ MEDIA: dict[str, Medium] = {
     "input_values": "sound",
     "input_features": "sound",
 }
-"""By the name of an encoder's first argument."""
+"""What an encoder reads, by the name of its first argument."""
 SOUND_EXTRACTORS = ("Wav2Vec2FeatureExtractor", "WhisperFeatureExtractor")
-"""Those whose work an exported model can do itself."""
+"""The feature extractors of transformers whose work an exported model can do itself."""
 
 
 def read_card(source: ModelSource) -> ModelCard:
     model, folder = source.model, fetch_settings(source)
-    with reading(model) as library:
+    with use_transformers(model) as library:
         config = _read_config(model, folder)
         medium = MEDIA.get(choose_model_class(model, config)[0].main_input_name)
         if medium is None:
@@ -53,11 +58,14 @@ def _read_config(model: str, folder: Path) -> dict[str, Any]:
         raise InputError(problem, fix="use the model that it was made from, with float weights")
     if "mask_ratio" in config:  # a masked autoencoder hides that share of the patches even when it infers
         config["mask_ratio"] = 0.0
-    return plain_settings(config)
+    return drop_loading_keys(config)
 
 
 def _read_image_settings(library: Any, model: str, folder: Path) -> dict[str, Any]:
-    """Older models call their image processor a feature extractor, and some name its torchvision version."""
+    """Read the settings of a model's image processor, under the processor's present name.
+
+    Older models call it a feature extractor, and some name its torchvision version.
+    """
     settings = library.ImageProcessingMixin.get_image_processor_dict(folder)[0]
     name = settings.get("image_processor_type") or settings.get("feature_extractor_type")
     if name is None:

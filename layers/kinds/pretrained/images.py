@@ -14,7 +14,7 @@ from layers.shapes import Shape, fixed
 
 
 class ImageModule(EncoderModule):
-    """From pixels of 0 to 255."""
+    """Runs a published encoder of images on `(batch, channels, height, width)` of pixels from 0 to 255."""
 
     scale: Tensor
     offset: Tensor
@@ -59,7 +59,10 @@ class ImageModule(EncoderModule):
         return pixels.shape[2] // height, pixels.shape[3] // width
 
     def _find_grid(self, pixels: Tensor, outputs: Any) -> tuple[int, int]:
-        """The rows and columns of the last tokens. Some models merge their patches, four into one."""
+        """Find the rows and columns in which the last layer's tokens lie.
+
+        Some models merge their patches, four into one.
+        """
         tokens = outputs.last_hidden_state.shape[1]
         if self.card.uses_reported_grid and (maps := getattr(outputs, "reshaped_hidden_states", None)):
             sizes = maps[-1].shape  # with the channels first or last
@@ -74,7 +77,7 @@ class ImageModule(EncoderModule):
         return height, width
 
     def compare(self, folder: Path, x: Shape) -> list[Comparison]:
-        """The colours were held to the processor when the card was read, so only the batch is left to differ."""
+        """Pair each picture's output in a batch with its output alone. Colours were checked when the card was read."""
         pictures = torch.rand(2, *fixed(x)) * torch.tensor([255, 60])[:, None, None, None]
         return [
             (ours, self(picture[None])[0]) for ours, picture in zip(self(pictures), pictures, strict=True)

@@ -10,7 +10,7 @@ from layers.base import Param
 from layers.errors import InputError
 from layers.kinds.pretrained.encoders import EncoderModule, build_blank_encoder
 from layers.kinds.pretrained.images import ImageModule
-from layers.kinds.pretrained.library import first_line
+from layers.kinds.pretrained.library import summarize_error
 from layers.kinds.pretrained.sound import SoundModule
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.kinds.pretrained.text import TextModule, WordsModule
@@ -24,7 +24,7 @@ REMEDIES = {
 
 
 def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule:
-    """Put the steps before and after a transformers model around it."""
+    """Wrap a transformers model in the module for its medium, which adds the steps before and after the model."""
     for_text = TextModule if len(x) == 1 else WordsModule
     module: EncoderModule = {"text": for_text, "images": ImageModule, "sound": SoundModule}[
         layer.card.medium
@@ -33,7 +33,7 @@ def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule
 
 
 def blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
-    """Only the weights that are to be fine-tuned need gradients."""
+    """Build a pretrained layer's module with random weights. Only those that are to be fine-tuned require gradients."""
     module = wrap_encoder(layer, x, build_blank_encoder(layer.card))
     weights = list(module.parameters())
     first_learnt = len(weights) if layer.frozen else 0
@@ -52,7 +52,7 @@ def blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
     return module
 
 
-def example_inputs(x: Shape) -> tuple[Tensor, ...]:
+def make_example_inputs(x: Shape) -> tuple[Tensor, ...]:
     if not is_ragged(x):
         return (torch.zeros(2, *fixed(x)),)
     mask = torch.ones(2, 3, dtype=torch.bool)
@@ -62,13 +62,16 @@ def example_inputs(x: Shape) -> tuple[Tensor, ...]:
 
 
 def try_out(layer: PublishedEncoder, x: Shape) -> tuple[Shape, dict[str, Param]]:
+    """Run a pretrained layer once with random weights, to find the shape of its output and the tensors that it holds."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         module = blank_module(layer, x)
         try:
-            shape: Shape = tuple(module(*example_inputs(x)).shape[1:])
+            shape: Shape = tuple(module(*make_example_inputs(x)).shape[1:])
         except Exception as error:  # each model has its own ways to refuse an input
             problem = f"`{layer.model}` ({layer.card.config['model_type']}) cannot take this input"
-            raise InputError(f"{problem}: {first_line(error)}", fix=REMEDIES[layer.card.medium]) from None
+            raise InputError(
+                f"{problem}: {summarize_error(error)}", fix=REMEDIES[layer.card.medium]
+            ) from None
     stored = module.state_dict().keys()
     params = {
         name: Param(tuple(tensor.shape), role="learnt" if tensor.requires_grad else "fixed")

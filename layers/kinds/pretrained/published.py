@@ -8,7 +8,7 @@ from torch import Tensor
 from layers.errors import InputError
 from layers.kinds.pretrained.encoders import Comparison, load_encoder
 from layers.kinds.pretrained.files import fetch_weights
-from layers.kinds.pretrained.library import reading
+from layers.kinds.pretrained.library import use_transformers
 from layers.kinds.pretrained.modules import wrap_encoder
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape
@@ -20,7 +20,7 @@ TOLERANCE = 1e-4
 def load_checked_weights(layer: PublishedEncoder, x: Shape) -> dict[str, Tensor]:
     """Give the module's tensors by name, or refuse a model that differs from transformers' own pipeline."""
     folder = fetch_weights(layer.card)
-    with torch.random.fork_rng(devices=[]), torch.no_grad(), reading(layer.model):
+    with torch.random.fork_rng(devices=[]), torch.no_grad(), use_transformers(layer.model):
         torch.default_generator.manual_seed(0)
         model, lacking = load_encoder(layer.card, folder)
         module = wrap_encoder(layer, x, model)

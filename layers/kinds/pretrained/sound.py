@@ -10,7 +10,12 @@ from torch import Tensor
 
 from layers.kinds.pretrained.encoders import Comparison, EncoderModule, average_real_steps
 from layers.kinds.pretrained.library import build_preprocessor
-from layers.kinds.pretrained.padding import add_padding_hooks, padded, real_frames, standardize_real
+from layers.kinds.pretrained.padding import (
+    add_padding_hooks,
+    flag_real_frames,
+    ignore_padding,
+    standardize_real,
+)
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape, fixed
 
@@ -71,11 +76,11 @@ class SoundModule(EncoderModule):
                 self._normalize(wave, torch.ones_like(wave, dtype=torch.bool))
             ).last_hidden_state, None
         is_real = torch.arange(wave.shape[1], device=wave.device) < lengths[:, None]
-        with padded(wave.shape[1], lengths):
+        with ignore_padding(wave.shape[1], lengths):
             hidden = self.model(
                 self._normalize(wave, is_real), attention_mask=is_real.long()
             ).last_hidden_state
-            return hidden, real_frames(hidden.shape[1])
+            return hidden, flag_real_frames(hidden.shape[1])
 
     def _normalize(self, wave: Tensor, is_real: Tensor) -> Tensor:
         if not self.extractor.do_normalize:

@@ -9,7 +9,7 @@ from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard, ModelSource
-from layers.kinds.pretrained.library import with_torch
+from layers.kinds.pretrained.library import import_on_demand
 from layers.kinds.standardize.spec import Standardize
 from layers.options import Name
 from layers.shapes import Shape
@@ -93,7 +93,7 @@ class PublishedEncoder(Pretrained, CostlyLayer):
         card = self.card.model_dump(exclude={"tokenizer": {"definition"}})
         key = repr((card, self.output, self.frozen, self.unfreeze, x))
         if key not in _trials:
-            _trials[key] = with_torch("modules").try_out(self, x)
+            _trials[key] = import_on_demand("modules").try_out(self, x)
         return _trials[key]
 
     def output_shape(self, x: Shape) -> Shape:
@@ -105,16 +105,16 @@ class PublishedEncoder(Pretrained, CostlyLayer):
         return self._tried(x)[1]
 
     def module(self, x: Shape) -> "nn.Module":
-        made: nn.Module = with_torch("modules").blank_module(self, x)
+        made: nn.Module = import_on_demand("modules").blank_module(self, x)
         return made
 
     def published_weights(self, x: Shape) -> "dict[str, Tensor]":
-        weights: dict[str, Tensor] = with_torch("published").load_checked_weights(self, x)
+        weights: dict[str, Tensor] = import_on_demand("published").load_checked_weights(self, x)
         return weights
 
     def spans_time(self, x: Shape) -> bool:
         return True
 
     def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
-        model, tensors = with_torch("export").as_onnx(self, graph.input_shapes[0], weights)
+        model, tensors = import_on_demand("export").as_onnx(self, graph.input_shapes[0], weights)
         return graph.embed(model, tensors, [x] if graph.lengths is None else [x, graph.mask(x)])

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from layers.errors import InputError
 from layers.kinds.pretrained.card import SentenceModule
 from layers.kinds.pretrained.encoders import Comparison, EncoderModule, average_real_steps
-from layers.kinds.pretrained.files import WEIGHTS_FILE, no_safetensors
-from layers.kinds.pretrained.library import reading
+from layers.kinds.pretrained.files import WEIGHTS_FILE, make_no_safetensors_error
+from layers.kinds.pretrained.library import use_transformers
 from layers.kinds.pretrained.sentences import module_class, read_sentence_settings
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.kinds.pretrained.tokenizer import PROBE_TEXTS, load_tokenizer
@@ -26,7 +26,7 @@ class TextModule(EncoderModule):
         assert layer.card.tokenizer is not None
         self.tokenizer = layer.card.tokenizer
         listed = self.card.sentence_modules if self.output == "pooled" else []
-        with reading(layer.model):
+        with use_transformers(layer.model):
             self.sentence_modules = nn.Sequential(*map(_build_sentence_module, listed))
         counts_prompt = all(each.options.get("include_prompt", True) for each in listed)
         self.uncounted = 0 if counts_prompt else self.tokenizer.prompt_length
@@ -67,7 +67,7 @@ class TextModule(EncoderModule):
         for module, listed in zip(self.sentence_modules, self.card.sentence_modules, strict=False):
             if module.state_dict():
                 if not (path := folder / listed.folder / WEIGHTS_FILE).is_file():
-                    raise no_safetensors(f"{self.card.source.model}/{listed.folder}")
+                    raise make_no_safetensors_error(f"{self.card.source.model}/{listed.folder}")
                 module.load_state_dict(load_file(path))
 
     def compare(self, folder: Path, x: Shape) -> list[Comparison]:

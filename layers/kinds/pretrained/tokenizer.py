@@ -5,7 +5,7 @@ from typing import Any
 
 from layers.errors import InputError
 from layers.kinds.pretrained.card import ModelCard, PieceTokenizer
-from layers.kinds.pretrained.library import transformers_library, with_torch
+from layers.kinds.pretrained.library import import_on_demand, import_transformers
 from layers.kinds.pretrained.sentences import SentenceSettings
 
 USUAL_LIMIT = 512
@@ -19,7 +19,7 @@ def load_tokenizer(folder: Path, *, lower_case: bool) -> Any:
     """Load transformers' own tokenizer."""
     from tokenizers import normalizers
 
-    tokenizer = transformers_library().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    tokenizer = import_transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     if lower_case:
         backend = tokenizer.backend_tokenizer
         own = [] if backend.normalizer is None else [backend.normalizer]
@@ -56,7 +56,7 @@ def read_tokenizer(card: ModelCard, folder: Path, sentences: SentenceSettings) -
 
 
 def _find_limit(card: ModelCard, stated: int) -> int:
-    limits = [stated, with_torch("encoders").count_positions(card)]
+    limits = [stated, import_on_demand("encoders").count_positions(card)]
     return min((int(each) for each in limits if each and 0 < each < NO_LIMIT), default=USUAL_LIMIT)
 
 
