@@ -14,11 +14,11 @@ from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape
 
 TOLERANCE = 1e-4
-"""Of the largest output. Rounding in float32 stays well below it."""
+"""How far a layer may differ from transformers, as a share of the largest output. float32's rounding is far less."""
 
 
 def load_checked_weights(layer: PublishedEncoder, x: Shape) -> dict[str, Tensor]:
-    """Give the module's tensors by name, or refuse a model that differs from transformers' own pipeline."""
+    """Load a layer's published tensors, by name. Raises `InputError` if its output differs from transformers' own."""
     folder = fetch_weights(layer.card)
     with torch.random.fork_rng(devices=[]), torch.no_grad(), use_transformers(layer.model):
         torch.default_generator.manual_seed(0)
@@ -35,7 +35,7 @@ def load_checked_weights(layer: PublishedEncoder, x: Shape) -> dict[str, Tensor]
             f"the weights of `{layer.model}` lack `{next(iter(lacking))}`",
             fix="use a whole copy of the model",
         )
-    if not (difference := _largest_difference(comparisons)) <= TOLERANCE:
+    if not (difference := _measure_largest_difference(comparisons)) <= TOLERANCE:
         raise InputError(
             f"`{layer.model}` ({layer.card.config['model_type']}) does not match transformers' own pipeline: in a "
             f"batch, its output for a sample differs by {difference:.2%} from the library's for that sample alone",
@@ -44,6 +44,6 @@ def load_checked_weights(layer: PublishedEncoder, x: Shape) -> dict[str, Tensor]
     return dict(module.state_dict())
 
 
-def _largest_difference(comparisons: list[Comparison]) -> float:
+def _measure_largest_difference(comparisons: list[Comparison]) -> float:
     ours, theirs = (torch.cat([each.flatten() for each in side]) for side in zip(*comparisons, strict=True))
     return float((ours - theirs).abs().max() / theirs.abs().max().clamp(min=torch.finfo().tiny))

@@ -1,4 +1,4 @@
-"""Published encoders of sound. Their feature extractors work in NumPy, so an exportable version is here."""
+"""Published encoders of sound, with their feature extractors rewritten in torch so that they can be exported."""
 
 import math
 from pathlib import Path
@@ -20,11 +20,14 @@ from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape, fixed
 
 EPSILON = 1e-7
-"""What the extractors add to a clip's variance."""
+"""What transformers' feature extractors add to a clip's variance before they divide by its root."""
 
 
 class SoundModule(EncoderModule):
-    """From a waveform at the model's rate. Zeros at its end are padding, and give zeros in `steps`."""
+    """Runs a published encoder of sound on waveforms at its rate.
+
+    Closing zeros are padding, and give zeros in `steps`.
+    """
 
     fourier: Tensor
     mel_filters: Tensor
@@ -62,7 +65,7 @@ class SoundModule(EncoderModule):
         )
 
     def _find_lengths(self, wave: Tensor) -> Tensor | None:
-        """The samples of each clip before its padding, or `None` if all the samples count."""
+        """Count each clip's samples before its padding, or return `None` if no sample is to be taken for padding."""
         if not self.card.masks_padding:
             return None
         counts = torch.arange(1, wave.shape[1] + 1, device=wave.device)
@@ -70,7 +73,10 @@ class SoundModule(EncoderModule):
         return lengths if torch.compiler.is_exporting() or (lengths < wave.shape[1]).any() else None
 
     def _read_waves(self, wave: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Give the frames, and a mask of the real ones unless all are."""
+        """Run a model that takes waveforms.
+
+        Returns its frames, and a mask of the real ones, or `None` if all are real.
+        """
         if (lengths := self._find_lengths(wave)) is None:
             return self.model(
                 self._normalize(wave, torch.ones_like(wave, dtype=torch.bool))
@@ -88,15 +94,18 @@ class SoundModule(EncoderModule):
         return standardize_real(wave[:, None], is_real[:, None], EPSILON)[:, 0]
 
     def _read_spectra(self, wave: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Whisper always hears 30 seconds. The frames past a clip's end are left out afterwards."""
-        hidden = self.model(self._log_mel(wave)).last_hidden_state
+        """Run Whisper, which always hears 30 seconds.
+
+        Returns the frames that the batch spans, and a mask of the real ones.
+        """
+        hidden = self.model(self._compute_log_mel(wave)).last_hidden_state
         hop = self.extractor.n_samples // hidden.shape[1]
         starts = torch.arange(0, wave.shape[1], hop, device=wave.device)
         lengths = self._find_lengths(wave)
         return hidden[:, : len(starts)], None if lengths is None else starts < lengths[:, None]
 
-    def _log_mel(self, wave: Tensor) -> Tensor:
-        """Whisper's: within 80 dB of the loudest cell, and scaled to about -1 to 1."""
+    def _compute_log_mel(self, wave: Tensor) -> Tensor:
+        """Compute Whisper's log-mel spectrogram: within 80 dB of the loudest cell, and scaled to about -1 to 1."""
         half = self.extractor.n_fft // 2
         whole = F.pad(wave, (0, self.extractor.n_samples - wave.shape[1]))[:, None]
         spectra = F.conv1d(

@@ -25,7 +25,7 @@ _trials: dict[str, tuple[Shape, dict[str, Param]]] = {}
 
 
 class PreparedInput(Input):
-    """A field that is encoded as a published model takes it."""
+    """An input whose field is encoded in the way that a published model takes it."""
 
     card: ModelCard
 
@@ -60,7 +60,7 @@ class Pretrained(Layer, kind="pretrained"):
         return ModelSource(model=self.model, revision=self.revision)
 
     def output_shape(self, x: Shape) -> Shape:
-        """Until its field is prepared, it only shows which field that is."""
+        """Return a stand-in shape, so that a network can be wired far enough to find which field the layer reads."""
         return STAND_IN_SHAPES[self.output]
 
     def place(self, site: "Site", *sources: Node) -> Node:
@@ -84,12 +84,15 @@ class Pretrained(Layer, kind="pretrained"):
 
 
 class PublishedEncoder(Pretrained, CostlyLayer):
-    """A `pretrained` layer that has been matched with its model."""
+    """A `pretrained` layer together with the card of its model, from which its shapes and tensors follow."""
 
     card: ModelCard = Field(exclude=True, repr=False)
 
-    def _tried(self, x: Shape) -> tuple[Shape, dict[str, Param]]:
-        """A network is wired several times, and a trial takes about a second."""
+    def _try_out(self, x: Shape) -> tuple[Shape, dict[str, Param]]:
+        """Find the layer's output shape and tensors by running it.
+
+        That takes about a second, so results are remembered.
+        """
         card = self.card.model_dump(exclude={"tokenizer": {"definition"}})
         key = repr((card, self.output, self.frozen, self.unfreeze, x))
         if key not in _trials:
@@ -99,10 +102,10 @@ class PublishedEncoder(Pretrained, CostlyLayer):
     def output_shape(self, x: Shape) -> Shape:
         if self.output == "map" and self.card.medium != "images":
             raise InputError(f"{self.card.medium} has no feature map", fix="use `steps`", key=("output",))
-        return self._tried(x)[0]
+        return self._try_out(x)[0]
 
     def params(self, x: Shape) -> dict[str, Param]:
-        return self._tried(x)[1]
+        return self._try_out(x)[1]
 
     def module(self, x: Shape) -> "nn.Module":
         made: nn.Module = import_on_demand("modules").blank_module(self, x)

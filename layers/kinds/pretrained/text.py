@@ -12,14 +12,14 @@ from layers.kinds.pretrained.card import SentenceModule
 from layers.kinds.pretrained.encoders import Comparison, EncoderModule, average_real_steps
 from layers.kinds.pretrained.files import WEIGHTS_FILE, make_no_safetensors_error
 from layers.kinds.pretrained.library import use_transformers
-from layers.kinds.pretrained.sentences import module_class, read_sentence_settings
+from layers.kinds.pretrained.sentences import find_module_class, read_sentence_settings
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.kinds.pretrained.tokenizer import PROBE_TEXTS, load_tokenizer
 from layers.shapes import Shape
 
 
 class TextModule(EncoderModule):
-    """From `(batch, pieces)` of codes, and a mask of the real ones."""
+    """Runs a published encoder of text on `(batch, pieces)` of codes, with a mask of those that are not padding."""
 
     def __init__(self, layer: PublishedEncoder, model: Any) -> None:
         super().__init__(layer, model)
@@ -36,14 +36,14 @@ class TextModule(EncoderModule):
         return self._read(codes, mask)
 
     def _read(self, codes: Tensor, mask: Tensor) -> Tensor:
-        """The model sees as many positions as the longest text has, however wide the padding is."""
+        """Run the model on as many positions as the longest text has, however wide the padding is."""
         width = _as_size(mask.long().sum(1).max(), 2, self.tokenizer.limit)
         positions, own = (torch.arange(size, device=codes.device) for size in (width, codes.shape[1]))
         columns = positions.clamp(max=codes.shape[1] - 1)
         is_real = mask.index_select(1, columns) & (positions == columns)
         outputs = self.model(
             input_ids=torch.where(is_real, codes.index_select(1, columns), self.tokenizer.padding),
-            attention_mask=_attention_mask(is_real),
+            attention_mask=_to_attention_mask(is_real),
         )
         if self.output == "pooled":
             return self._pool(outputs, is_real)
@@ -54,7 +54,7 @@ class TextModule(EncoderModule):
         if self.sentence_modules:
             # The library leaves a prompt out with a branch on the mask's values, which cannot be exported.
             is_counted = torch.arange(mask.shape[1], device=mask.device) >= self.uncounted
-            return self._embed_sentences(outputs, attention_mask=_attention_mask(mask) * is_counted)
+            return self._embed_sentences(outputs, attention_mask=_to_attention_mask(mask) * is_counted)
         summary = self.read_pooler(outputs)
         return average_real_steps(outputs.last_hidden_state, mask) if summary is None else summary
 
@@ -97,7 +97,9 @@ class TextModule(EncoderModule):
 
 
 class WordsModule(TextModule):
-    """From `(batch, words, pieces)` of codes plus 1, with 0 for no piece. A word's value is its first piece's.
+    """Runs a text encoder on `(batch, words, pieces)` of codes plus 1, with 0 for none.
+
+    A word gets its first piece's value.
 
     A list that is beyond the model's limit is read in overlapping windows, and each word takes its value from the
     window in whose middle it lies. Pooled, such a list is the mean of its windows.
@@ -132,7 +134,10 @@ class WordsModule(TextModule):
         return torch.where(pieces[..., :1] > 0, values[firsts + window, column], 0)
 
     def _cut_windows(self, stream: Tensor, totals: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the codes of each window with its marks, and a mask of the real ones: `(batch, windows, width)`."""
+        """Cut the pieces into windows with the model's marks.
+
+        Returns codes and a mask, as `(batch, windows, width)`.
+        """
         opening, closing = self.tokenizer.opening, self.tokenizer.closing
         width = _as_size(totals.max() + len(opening) + len(closing), 2, self.tokenizer.limit)
         positions = torch.arange(width, device=stream.device)
@@ -153,8 +158,8 @@ def _as_size(count: Tensor, least: int, most: int) -> Any:
     return size
 
 
-def _attention_mask(is_real: Tensor) -> Tensor:
-    """A text may have no piece at all, and attention needs one."""
+def _to_attention_mask(is_real: Tensor) -> Tensor:
+    """Turn flags of the real pieces into an attention mask. The first place is always on, since a text may be empty."""
     return (is_real | (torch.arange(is_real.shape[1], device=is_real.device) == 0)).long()
 
 
@@ -166,5 +171,5 @@ def _build_sentence_module(listed: SentenceModule) -> nn.Module:
             problem = f"the activation `{path}` is not one of torch's, and a model's own code is never run"
             raise InputError(problem, fix="use another model")
         options["activation_function"] = activation()
-    module: nn.Module = module_class(listed.kind)(**options)
+    module: nn.Module = find_module_class(listed.kind)(**options)
     return module

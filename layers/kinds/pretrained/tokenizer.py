@@ -9,14 +9,14 @@ from layers.kinds.pretrained.library import import_on_demand, import_transformer
 from layers.kinds.pretrained.sentences import SentenceSettings
 
 USUAL_LIMIT = 512
-"""For a model that states none."""
+"""The most pieces in a text, for a model that states no limit."""
 NO_LIMIT = 10**9
-"""A tokenizer without a limit states a larger one."""
+"""A tokenizer that states a limit of this size or more has none."""
 PROBE_TEXTS = ("The river was unbelievably cold, wasn't it?", "a", " Naïve  42\n你好 🎉 ", "good film " * 4)
 
 
 def load_tokenizer(folder: Path, *, lower_case: bool) -> Any:
-    """Load transformers' own tokenizer."""
+    """Load a model's tokenizer with transformers. `lower_case` makes it put texts in lower case first."""
     from tokenizers import normalizers
 
     tokenizer = import_transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -28,8 +28,14 @@ def load_tokenizer(folder: Path, *, lower_case: bool) -> Any:
 
 
 def read_tokenizer(card: ModelCard, folder: Path, sentences: SentenceSettings) -> PieceTokenizer:
+    """Convert a model's tokenizer to the stored form.
+
+    Raises `InputError` if that form would split texts differently.
+    """
     model, own = card.source.model, load_tokenizer(folder, lower_case=sentences.lower_case)
-    backend = own.backend_tokenizer if hasattr(own, "backend_tokenizer") else _of_bytes(model, own)
+    backend = (
+        own.backend_tokenizer if hasattr(own, "backend_tokenizer") else _build_byte_tokenizer(model, own)
+    )
     if backend.get_vocab_size() <= len(own.all_special_ids):
         raise InputError(f"`{model}` has no tokenizer", fix="save the tokenizer beside it")
     backend.no_padding()
@@ -51,7 +57,7 @@ def read_tokenizer(card: ModelCard, folder: Path, sentences: SentenceSettings) -
     )
     ours = [tokenizer.mark(backend.encode(text, add_special_tokens=False).ids) for text in PROBE_TEXTS]
     if ours != own(list(PROBE_TEXTS), truncation=True, max_length=tokenizer.limit)["input_ids"]:
-        raise _not_portable(model, own)
+        raise _make_not_portable_error(model, own)
     return tokenizer
 
 
@@ -60,13 +66,13 @@ def _find_limit(card: ModelCard, stated: int) -> int:
     return min((int(each) for each in limits if each and 0 < each < NO_LIMIT), default=USUAL_LIMIT)
 
 
-def _of_bytes(model: str, own: Any) -> Any:
+def _build_byte_tokenizer(model: str, own: Any) -> Any:
     """Build a `tokenizers` version of a tokenizer that has a piece for each byte, as ByT5's has."""
     from tokenizers import Tokenizer, decoders, models, processors
 
     vocabulary, pieces = own.get_vocab(), {chr(byte): f"<0x{byte:02X}>" for byte in range(256)}
     if vocabulary.keys() - own.get_added_vocab().keys() != pieces.keys():
-        raise _not_portable(model, own)
+        raise _make_not_portable_error(model, own)
     codes = {pieces.get(token, token): code for token, code in vocabulary.items()}
     backend = Tokenizer(models.BPE(codes, [], byte_fallback=True))
     backend.decoder = decoders.ByteFallback()
@@ -77,7 +83,7 @@ def _of_bytes(model: str, own: Any) -> Any:
     return backend
 
 
-def _not_portable(model: str, own: Any) -> InputError:
+def _make_not_portable_error(model: str, own: Any) -> InputError:
     problem = (
         f"`{model}` splits text with {type(own).__name__}, which is Python code that no checkpoint can hold"
     )
