@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold: bool) -> Classes:
-    """A task that decides as all the models do. A threshold that the user gives replaces their own rules."""
+    """Make a task that picks a class as all the models do, or raise `InputError` if their rules differ.
+
+    A threshold that the user gives replaces the models' own rules.
+    """
     task = evaluators[0].task
     rules = sorted({_describe_rule(each) for each in evaluators})
     named = {
@@ -37,7 +40,7 @@ def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold
 
 
 def _shifting_weights(evaluator: "ClassEvaluator") -> object:
-    """The class weights that a model applies to its probabilities when it answers, if any."""
+    """Give the class weights that a model applies to its probabilities when it answers, in a form to compare."""
     weights = evaluator.task.options.class_weights if evaluator.task.decision.calibrate else None
     return sorted(weights.items()) if isinstance(weights, dict) else weights
 

@@ -23,15 +23,17 @@ from trainer.tasks.recipe import Recipe
 MAX_CLASSES = 10_000
 NAMES_SHOWN, CHARACTERS_SHOWN = 10, 60
 RARE_SHARE = 0.15
-"""Below this share of the positive class, accuracy says little: never finding it scores nearly as well."""
+"""A class with less than this share of the rows is rare. A model that never finds such a class is still accurate."""
 
 
 class ClassEncoder(ChoosesObjective, kind="classes"):
+    """Encodes a target that is one class out of several as the index of its label."""
+
     is_fallback = True
 
     labels: list[str]
     names: dict[str, str] = {}
-    """From `data.labels`, by the integers that stand for them."""
+    """The names that `data.labels` gives the classes, by the integer that stands for each in the data."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -79,6 +81,7 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
 
 
 def within_limit(name: str, labels: list[str]) -> list[str]:
+    """Give the labels back, or raise `InputError` if the target called `name` has too many."""
     if len(labels) > MAX_CLASSES:
         problem = f"`{name}` has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}"
         raise InputError(problem, fix="choose another target, or merge rare labels", key=("data", "target"))
@@ -86,13 +89,14 @@ def within_limit(name: str, labels: list[str]) -> list[str]:
 
 
 def with_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str]) -> tuple[str, ...]:
-    """The known labels, then the others that were found, which are also counted in `unseen`."""
+    """List the known labels, then any others that were found. The counts of those others are added to `unseen`."""
     others = in_order(found.keys() - known)
     unseen.update({label: found[label] for label in others})
     return (*known, *others)
 
 
 def some_names(labels: Sequence[str]) -> str:
+    """Join the labels for a message. If they are many or long, only the first three are named."""
     names = [shorten(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
     all_fit = len(labels) <= NAMES_SHOWN and (len(names) <= 3 or sum(map(len, names)) <= CHARACTERS_SHOWN)
     return ", ".join(names if all_fit else [*names[:3], "…"])

@@ -23,12 +23,16 @@ from trainer.tasks.result import EvaluationResult
 
 
 class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classes):
+    """Scores and shows a target that is one class out of several, for each sample or for each step."""
+
     @cached_property
     def positive(self) -> int | None:
+        """The index of the class that is looked for: the one that the head names, or else the rarer of two."""
         return self.task.find_positive(self.statistics["prior"].tolist())
 
     @property
     def is_rare(self) -> bool:
+        """Whether the positive class is so rare in training that accuracy says little."""
         has_one_each = self.positive is not None and self.task.target.timeline is None
         return has_one_each and bool(self.statistics["prior"][self.positive] < RARE_SHARE)
 
@@ -45,12 +49,10 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
         return [*first, BalancedAccuracy(len(labels)), LogLoss()]
 
     def answers(self, values: Array) -> Array:
-        weights = (
-            self.task.compute_divisors(self.statistics["prior"].tolist())
-            if self.task.options.class_weights
-            else None
-        )
-        scores = values if weights is None else values * weights
+        scores = values
+        if self.task.options.class_weights:
+            weights = self.task.compute_divisors(self.statistics["prior"].tolist())
+            scores = values if weights is None else values * weights
         if (threshold := self.statistics.get("threshold")) is not None:
             scores = scores.copy()
             scores[:, self.positive] = np.where(values[:, self.positive] >= threshold, np.inf, -np.inf)
@@ -90,17 +92,14 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels = self.task.target.labels
-        answers = PredictionColumn(
-            pl.Series(self.name, labels).gather(self.answers(values)), holds_labels=True
-        )
-        return (
-            [answers]
-            if self.task.target.timeline
-            else [answers, *probability_columns(self.name, labels, values)]
-        )
+        chosen = pl.Series(self.name, labels).gather(self.answers(values))
+        answers = PredictionColumn(chosen, holds_labels=True)
+        if self.task.target.timeline:
+            return [answers]
+        return [answers, *probability_columns(self.name, labels, values)]
 
     def errors(self, batch: Predictions) -> Array:
-        """The confidence in a wrong answer."""
+        """Give the probability of the chosen class for each wrong answer, and 0 for each right one."""
         return np.where(batch.answers == batch.actual, 0, _confidence(batch))
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
@@ -108,30 +107,30 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
 
     def predicted_text(self, values: Array) -> str:
         label = super().predicted_text(values)
-        return (
-            label if self.task.target.timeline else f"{label} ({values[self.answers(values[None])[0]]:.1%})"
-        )
+        if self.task.target.timeline:
+            return label
+        chosen = self.answers(values[None])[0]
+        return f"{label} ({values[chosen]:.1%})"
 
     def baseline_text(self, values: Array) -> str:
         return f"the commonest class in training, {self.task.target.labels[values.argmax()]}"
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         details = {"actual": batch.actual, "chosen": batch.answers, "confidence": _confidence(batch)}
-        return (
-            details if self.positive is None else details | {"chance": batch.values[:, self.positive].copy()}
-        )
+        if self.positive is not None:
+            details["chance"] = batch.values[:, self.positive].copy()
+        return details
 
     def advice(self, result: EvaluationResult) -> TextTable | None:
         from trainer.tasks.classes.positive import threshold_table
 
-        return (
-            threshold_table(result, self.positive)
-            if self.positive is not None and self._looks_for_one
-            else None
-        )
+        if self.positive is not None and self._looks_for_one:
+            return threshold_table(result, self.positive)
+        return None
 
     @property
     def _looks_for_one(self) -> bool:
+        """Whether the user is likely to care about finding the positive class more than about the others."""
         decision = self.task.decision
         return self.is_rare or decision.threshold is not None or decision.positive is not None
 
@@ -145,6 +144,7 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
 
 
 def _confidence(batch: Predictions) -> Array:
+    """Give the probability of the class that was chosen for each entry."""
     return np.take_along_axis(batch.values, batch.answers[:, None], 1)[:, 0]
 
 

@@ -9,11 +9,12 @@ from layers.errors import InputError
 from trainer.data.codes import in_order
 
 INTEGER = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
-"""A column of floats spells them as `1.0`, and folders as `01`."""
+"""Matches an integer, also as a column of floats spells it (`1.0`) or as a folder's name may (`01`)."""
 
 
 def integer_in(label: str) -> str | None:
-    """
+    """Give the integer that a label spells, in its plainest spelling, or `None` if the label is no integer.
+
     >>> integer_in("07"), integer_in("7.0"), integer_in("B-7")
     ('7', '7', None)
     """
@@ -21,7 +22,7 @@ def integer_in(label: str) -> str | None:
 
 
 def named_labels(target: str, found: Collection[str], names: Mapping[str, str]) -> list[str]:
-    """The labels that were found in training, under their names if there are any, and then in the order of those."""
+    """Put a target's labels in order. With `names`, integers are replaced by their names, in the order of `names`."""
     if not names:
         return in_order(found)
     present = {_name(label, names) for label in found}
@@ -33,7 +34,7 @@ def named_labels(target: str, found: Collection[str], names: Mapping[str, str]) 
 
 
 def with_names(labels: pl.Series, names: Mapping[str, str]) -> pl.Series:
-    """Integers become their names. Other labels stay, so a file may hold the names themselves."""
+    """Replace integer labels by their names. Other labels stay, so a file may hold the names themselves."""
     if not names:
         return labels
     texts = labels.cast(pl.String)

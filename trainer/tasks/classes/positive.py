@@ -1,4 +1,4 @@
-"""For a class that is looked for: precision against recall, and what each threshold would catch."""
+"""The report on a class that is looked for: precision against recall, and what each threshold would catch."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from trainer.tasks.result import EvaluationResult
 from trainer.tasks.share_charts import draw_shares
 
 RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
-"""The table has a threshold that catches about each of these shares."""
+"""The table of thresholds has a row that catches about each of these shares of the positive class."""
 
 
 def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:

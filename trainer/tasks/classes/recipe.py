@@ -4,11 +4,14 @@ from trainer.inputs.base import Layers
 from trainer.tasks.table_recipe import GAIN, MANY_ROWS, OWN_NETWORK_STEPS, VERY_MANY_ROWS, TableRecipe
 
 ROWS_FOR_GAIN = 2_000
-"""With fewer rows, which features matter cannot be told from chance."""
+"""The fewest rows for a `gain` layer. With fewer, the features that matter cannot be told from chance."""
 
 
 class ClassTableRecipe(TableRecipe):
-    """A class tells a bit or two about each row, so a network soon learns the rows by heart, and needs noise."""
+    """Designs the default network for a table whose targets are all classes.
+
+    A class tells only a bit or two about each row, so a network soon learns the rows by heart, and needs dropout.
+    """
 
     members = 4
     rows_per_bin = 300

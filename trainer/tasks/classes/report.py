@@ -1,4 +1,4 @@
-"""How a classifier or a tagger does: confusions, figures by class, ROC and calibration."""
+"""The report on a classifier or a tagger: confusions, figures by class, ROC and calibration."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,7 +45,10 @@ def _confusion(actual: Array, chosen: Array, labels: Sequence[str]) -> Matrix:
 
 
 def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] | None = None) -> TextTable:
-    """`further` columns have a figure for each class that training saw."""
+    """Make a table of each class's count, precision, recall and F1, with the largest class first.
+
+    `further` holds more columns by heading, each with a figure for every class that training saw.
+    """
     counter, known = result.get_metric(MacroF1), len(result.evaluator.task.target.labels)
     present, chosen, hits = (
         each[:, 0] for each in counter.split_counts(counter.compute_sums(result.weights))

@@ -13,15 +13,15 @@ from trainer.scores.metrics import Predictions, SumMetric, Terms
 NO_SPAN = -1
 OUTSIDE = "O"
 SCHEMES = ("BIES", "BILU", "BMES", "BMEW")
-"""The roles that go together. IO, IOB1, IOB2, IOE1 and IOE2 use some of the first."""
+"""The letters that each tagging scheme uses for roles. IO, IOB1, IOB2, IOE1 and IOE2 use some of `BIES`."""
 OPENING, CLOSING = set("BSUW"), set("ELSUW")
 NOTATIONS = (
     re.compile(r"(?P<role>[BIELMSUW])(?:[-_](?P<type>.+))?", re.IGNORECASE),
     re.compile(r"(?P<type>.+)[-_](?P<role>[BIELMSUW])", re.IGNORECASE),
 )
-"""`B-PER` or `B` alone, and `PER-B`."""
+"""The ways to write a tag with a role: the role first, as in `B-PER` or `B` alone, or last, as in `PER-B`."""
 TYPE_ALONE = re.compile(r"(?P<role>)(?P<type>(?![Oo]$).+)")
-"""`PER`, for each word of a name."""
+"""Matches a tag that has a type and no role, such as `PER` on each word of a name."""
 
 
 class Tag(NamedTuple):
@@ -30,13 +30,16 @@ class Tag(NamedTuple):
 
 
 def read_tag(label: str, notation: re.Pattern[str]) -> Tag | None:
-    """`None` for a label outside all spans, as `O` and `[PAD]` are."""
+    """Split a label into its role and its type, or give `None` for a label outside all spans, such as `O`."""
     match = notation.fullmatch(label)
     return Tag(match["role"].upper(), match["type"] or "") if match else None
 
 
 def span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
-    """How these labels mark spans, if they do: most have roles of one scheme, or else they are types beside `O`."""
+    """Find the pattern by which these labels mark spans, or give `None` if they mark none.
+
+    Labels mark spans if most have the roles of one scheme, or else if `O` is among them.
+    """
     others = [label for label in labels if label.upper() != OUTSIDE]
     roles = {each: [tag.role for label in others if (tag := read_tag(label, each))] for each in NOTATIONS}
     notation, found = max(roles.items(), key=lambda item: len(item[1]))
@@ -46,7 +49,7 @@ def span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
 
 
 class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
-    """A span is right if its start, its end and its type all are."""
+    """F1 over spans of tags. A predicted span is right if its start, its end and its type are all right."""
 
     remedy = "give tags such as `B-PER`, or name integer tags under `data.labels`"
 
@@ -63,14 +66,14 @@ class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
             raise InputError("they hold no span", fix="give them some")
 
     def terms(self, batch: Predictions) -> Terms:
-        """Each span is counted at its first step."""
+        """Give F1's numerator and denominator for each step. Each span is counted at its first step."""
         chosen, actual = (self._spans(tags, batch.owners) for tags in (batch.answers, batch.actual))
         is_chosen, is_actual = chosen[:, 0] != NO_SPAN, actual[:, 0] != NO_SPAN
         is_right = is_actual & (chosen == actual).all(1)
         return np.column_stack([2.0 * is_right, is_chosen.astype(float) + is_actual])
 
     def _spans(self, tags: Array, owners: Indices) -> Array:
-        """`(steps, 2)`: the type and the end of the span that starts at each step, if one does."""
+        """Give `(steps, 2)`: the type and the end of the span that starts at each step, or `NO_SPAN` if none does."""
         types = self._types[tags]
         is_start = self._opens[tags] | (np.diff(owners, prepend=-1) != 0)
         is_start[1:] |= self._closes[tags[:-1]] | (types[1:] != types[:-1])

@@ -8,7 +8,7 @@ from trainer.data.rows import Array
 
 
 class Outcomes(NamedTuple):
-    """Weighted counts, at each of some rising thresholds."""
+    """What a class's probabilities would catch at each of some rising thresholds, as weighted counts of samples."""
 
     hits: Array
     false_alarms: Array
@@ -17,6 +17,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def at(cls, thresholds: Array, chances: Array, is_positive: Array, weights: Array) -> Self:
+        """Count the outcomes at these rising thresholds. The other arrays have a value for each sample."""
         reached = np.searchsorted(thresholds, chances, "right")
         hits, false_alarms = (
             np.bincount(reached, weights * side, len(thresholds) + 1)[::-1].cumsum()[::-1]
@@ -25,7 +26,7 @@ class Outcomes(NamedTuple):
         return cls(hits[1:], false_alarms[1:], hits[0], false_alarms[0])
 
     def score(self, metric: str) -> Array:
-        """Of the positive class against all the others. NaN where it is not defined."""
+        """Compute a metric of the positive class against the rest at each threshold, with NaN where it is undefined."""
         hits, rejections = self.hits, self.negatives - self.false_alarms
         errors = self.positives - hits + self.false_alarms
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -42,7 +43,9 @@ class Outcomes(NamedTuple):
 
 
 def best_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
-    """It lies halfway between two of the chances, so that rounding tips neither. Without both kinds of row it is 0.5.
+    """Choose the threshold with the best value of a metric, or 0.5 unless there are both positives and negatives.
+
+    The threshold lies halfway between two of the chances, so that rounding tips neither.
 
     >>> best_threshold("f1", np.array([0.125, 0.25, 0.5, 0.75]), np.array([False, True, True, True]), np.ones(4))
     0.1875

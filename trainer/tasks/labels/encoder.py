@@ -31,17 +31,17 @@ from trainer.tasks.vector.encoder import matrix
 
 
 class LabelSetEncoder(PredictsLists, kind="labels"):
-    """It gives `(samples, labels)` of truth values."""
+    """Encodes a target that is any number of labels as `(samples, labels)` of truth values."""
 
     own_types = {"labels": "category"}
 
     labels: list[str]
     separator: str | None
-    """What parts the labels of a cell, or `None` if the field has a 0 or a 1 for each label."""
+    """The text between the labels of a cell, or `None` if the field has a 0 or a 1 for each label."""
     reads_lists: bool = False
     """Whether cells are lists that a program printed, such as `['a', 'b']`."""
     names: dict[str, str] = {}
-    """From `data.labels`, by the integers that stand for them."""
+    """The names that `data.labels` gives the labels, by the integer that stands for each in the data."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -50,20 +50,17 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
         if field.type == "labels" or (field.type == "tokens" and field.is_list):
             return True
         if field.is_array:
-            return (
-                bool(field.members)
-                and field.type is None
-                and _is_flag(matrix(field.rows, field.name)).all().item()
-            )
+            may_be_flags = bool(field.members) and field.type is None
+            return may_be_flags and bool(_is_flag(matrix(field.rows, field.name)).all())
         is_open = field.type == "category" and not field.is_declared
         return is_open and _holds_labels(field.column, field.format.label_separator)
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         if field.is_array:
-            labels = list(field.members) or [
-                str(index) for index in range(matrix(field.rows, field.name).shape[1])
-            ]
+            labels = list(field.members)
+            if not labels:
+                labels = [str(index) for index in range(matrix(field.rows, field.name).shape[1])]
             return cls(name=field.name, labels=within_limit(field.name, labels), separator=None)
         cells, separator = field.column, data.format.label_separator
         reads_lists = not field.is_list and are_printed_lists(cells)
@@ -119,7 +116,7 @@ def _is_flag(values: Array) -> Array:
 
 
 def _holds_labels(cells: pl.Series, separator: str | None) -> bool:
-    """Whether a column of text has several labels in a cell. It stops where they may be classes as well."""
+    """Tell whether a column of text has several labels in a cell. Raise `InputError` if it could be read either way."""
     if separator is not None and cells.cast(pl.String).str.contains(separator, literal=True).any():
         return True
     if are_printed_lists(cells) or find_separator(cells) is not None:

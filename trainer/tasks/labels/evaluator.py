@@ -18,6 +18,8 @@ from trainer.tasks.result import EvaluationResult
 
 
 class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
+    """Scores and shows a target that is any number of labels, each with a threshold of its own."""
+
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [
             MicroF1(len(labels)),
@@ -50,7 +52,7 @@ class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
         return as_lists(pl.Series(labels).gather(np.nonzero(actual)[1]), actual.sum(1))
 
     def errors(self, batch: Predictions) -> Array:
-        """How far the probabilities of the wrong labels are from the truth, in all."""
+        """Sum, over each sample's wrongly decided labels, how far the probability is from the truth."""
         gaps = np.abs(batch.actual[:, : self.task.width] - batch.values)
         errors: Array = (gaps * (batch.answers != batch.actual)[:, : self.task.width]).sum(1)
         return errors

@@ -1,4 +1,4 @@
-"""How a model of several labels does: figures by label, precision against recall, and how many it gives."""
+"""The report on a model of several labels: figures by label, precision against recall, and labels per sample."""
 
 from collections.abc import Iterator
 

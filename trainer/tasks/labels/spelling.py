@@ -10,16 +10,16 @@ import polars as pl
 
 SEPARATORS = "|;,"
 RARE_SEPARATORS = "#+/&^~\t\n "
-"""These also occur inside the names of classes, so it takes more to show that they join labels."""
+"""Separators that also occur inside the names of classes, so it takes more evidence to show that they join labels."""
 LEAST_JOINED_ROWS = 0.05
-"""A rare separator in a smaller share of the rows marks a few compound classes."""
+"""The share of the rows that must hold a rare separator. In fewer, it is taken as part of a few classes' names."""
 PRINTED_LIST = r"(?s)^(\[.*\]|\{.*\}|\(\s*(['\"].*)?\)|set\(\))$"
 QUOTED_ITEM = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\"")
 ITEM = re.compile(rf"(?:np\.str_\()?({QUOTED_ITEM})\)?|([^,\s][^,]*)")
 
 
 def split_labels(cells: pl.Series, separator: str, *, reads_lists: bool) -> pl.Series:
-    """The labels of each cell. With `reads_lists`, a cell such as `['a', 'b']` gives its items."""
+    """Split each cell into a list of labels. With `reads_lists`, a cell such as `['a', 'b']` gives its items."""
     lists = cells
     if not isinstance(cells.dtype, pl.List):
         text = cells.cast(pl.String)
@@ -32,7 +32,7 @@ def split_labels(cells: pl.Series, separator: str, *, reads_lists: bool) -> pl.S
 
 
 def parse_list(cell: str) -> list[str]:
-    """The items of a list as Python, JSON, NumPy or PostgreSQL prints it.
+    """Read the items of a list as Python, JSON, NumPy or PostgreSQL prints it.
 
     >>> parse_list("['a, b', 'c']"), parse_list("{red,dark blue}"), parse_list("[3 7]")
     (['a, b', 'c'], ['red', 'dark blue'], ['3', '7'])
@@ -44,13 +44,16 @@ def parse_list(cell: str) -> list[str]:
 
 
 def are_printed_lists(cells: pl.Series) -> bool:
-    """Whether all the cells are lists. `[low]` and `[high]` alone are just classes in brackets."""
+    """Tell whether all the cells are printed lists. A column of only `[low]` and `[high]` is classes in brackets."""
     distinct = _distinct(cells)
     return distinct.str.contains(PRINTED_LIST).all() and any(len(parse_list(cell)) != 1 for cell in distinct)
 
 
 def find_separator(cells: pl.Series) -> str | None:
-    """The character that joins labels, most of which also occur alone. In `Paris, TX` the parts do not."""
+    """Find a character that joins labels, judged by whether most of the parts also occur alone in a cell.
+
+    In `Paris, TX` the parts never occur alone, so that comma is no separator.
+    """
     alone = set(_distinct(cells))
     for separator in _list_present_separators(cells):
         parts = [part for each in _joined_parts(cells, separator) for part in each]
@@ -63,9 +66,10 @@ def find_separator(cells: pl.Series) -> str | None:
 
 
 def find_doubtful_separator(cells: pl.Series) -> str | None:
-    """A character between a few parts that combine as freely as labels do, though they seldom occur alone.
+    """Find a character between a few parts that combine as freely as labels do, though they seldom occur alone.
 
-    A class such as `red, small` keeps each part in its own place, and a sequence repeats its parts.
+    Classes such as `red, small` do not count, since each part keeps its place. Nor do sequences, which repeat
+    parts.
     """
     for separator in _list_present_separators(cells):
         joined = _joined_parts(cells, separator)
@@ -78,7 +82,10 @@ def find_doubtful_separator(cells: pl.Series) -> str | None:
 
 
 def find_used_separator(cells: pl.Series) -> str:
-    """The separator of cells that are known to hold labels. A space is as likely to lie within one."""
+    """Choose the separator for cells that are known to hold labels.
+
+    A usual separator is taken on sight. A space needs evidence, since it is as likely to lie within a label.
+    """
     distinct = _distinct(cells)
     used = (each for each in SEPARATORS if distinct.str.contains(each, literal=True).any())
     return next(used, None) or find_doubtful_separator(cells) or SEPARATORS[0]
@@ -99,7 +106,7 @@ def _is_common(cells: pl.Series, separator: str) -> bool:
 
 
 def _joined_parts(cells: pl.Series, separator: str) -> list[list[str]]:
-    """The parts of each distinct cell that has several. `A+` has one."""
+    """Split each distinct cell that the separator joins. A rare separator at one end, as in `A+`, joins nothing."""
     distinct = _distinct(cells)
     joined = distinct.filter(distinct.str.contains(separator, literal=True))
     least = 1 if separator in SEPARATORS else 2

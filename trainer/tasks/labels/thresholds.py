@@ -1,4 +1,4 @@
-"""Choosing the probability from which each label is given."""
+"""Choosing, for each label, the probability from which the label is given."""
 
 from collections.abc import Iterable
 
@@ -12,11 +12,11 @@ DOUBT = 100
 """With this many positives among the held-out samples, a label's threshold lies halfway between its own best and
 the one that is best for all labels. On few samples, its own best is mostly chance."""
 NEAR_BEST = 0.98
-"""Thresholds whose F1 reaches this share of the best are as good as it, for all that the samples can tell."""
+"""A threshold whose F1 reaches this share of the best F1 is as good, for all that the samples can tell."""
 
 
 def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int) -> Array:
-    """For each label, a threshold with about the best F1."""
+    """Choose a threshold with about the best F1 for each label, from batches and the weights of their samples."""
     slots = len(CANDIDATES) + 1
     histogram = np.zeros(2 * labels * slots)
     for batch, weights in batches:
@@ -33,7 +33,8 @@ def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int)
 
 
 def _best(false: Array, hits: Array, positives: Array) -> Array:
-    """The mean of the candidates that are near the best, which varies less than the very best does."""
+    """Give the mean of the thresholds whose F1 is near the best, which varies less than the very best threshold
+    does."""
     f1 = 2 * hits / (hits + false + positives).clip(min=np.finfo(float).tiny)
     is_good = f1 >= NEAR_BEST * f1.max(-1, keepdims=True)
     best: Array = (is_good * CANDIDATES).sum(-1) / is_good.sum(-1)
