@@ -41,7 +41,7 @@ class LossCode(Code):
         groups = {"fields": self.fields, "layers": self.layers}
         offered = (LENGTHS, *self.fields, *self.layers, *(key for key, names in groups.items() if names))
         function = self.callable(f"the loss of {target}", offered)
-        parameters, takes_any = _keyword_parameters(function)
+        parameters, takes_any = _list_keyword_parameters(function)
         keywords = [LENGTHS] if LENGTHS in parameters and LENGTHS not in self.arguments else []
         for key, names in groups.items():
             if names and key in parameters:
@@ -56,7 +56,7 @@ class LossCode(Code):
         return BoundLoss(function, keywords)
 
 
-def _keyword_parameters(loss: Callable[..., Any]) -> tuple[list[str], bool]:
+def _list_keyword_parameters(loss: Callable[..., Any]) -> tuple[list[str], bool]:
     """The names of a loss's parameters after the values and the target, and whether it has `**keywords`."""
     called = loss.function if isinstance(loss, LabelledCall) else getattr(loss, "forward", loss)
     try:

@@ -14,7 +14,7 @@ from sklearn.metrics import average_precision_score
 import stackfit as api
 from trainer.scores import ranking
 from trainer.scores.metrics import Predictions
-from trainer.tasks.classes.spans import SpanF1, span_notation
+from trainer.tasks.classes.spans import SpanF1, find_span_notation
 
 QUICK = ("train.epochs=2", "train.accelerator=cpu")
 LINEAR = (*QUICK, "network.layers=[head]")
@@ -154,7 +154,7 @@ def test_every_scheme_gives_the_f1_of_the_spans_that_it_spells(scheme, spelling,
     tags = [tagged(runs, scheme, spelling) for runs in (chosen, true)]
     labels = sorted({*tags[0], *tags[1]})
     answers, actual = (np.array([labels.index(tag) for tag in each]) for each in tags)
-    metric = SpanF1(labels, span_notation(labels))
+    metric = SpanF1(labels, find_span_notation(labels))
     metric.update(Predictions(answers, answers, actual, np.zeros(len(actual), int), 1, losses=None))
     found, wanted = spans_in(chosen), spans_in(true)
     assert metric.compute(np.ones((1, 1)))[0] == pytest.approx(

@@ -73,7 +73,7 @@ class TargetEncoder(Encoder):
     def read_entries(self, rows: Rows) -> pl.Series:
         """Give the target's cells: one for each sample, or one for each step of each sample. A blank step is null."""
         column = rows.column(self.name)
-        return column if self.timeline is None else filled_steps(column)
+        return column if self.timeline is None else flatten_steps(column)
 
     def from_entries(self, rows: Rows, values: Array, labels: tuple[str, ...] = ()) -> EncodedTarget:
         """Make the encoded target from a flat array, which has a value for each sample or for each step of the rows."""
@@ -97,7 +97,7 @@ class TargetEncoder(Encoder):
         return Recipe()
 
 
-def filled_steps(lists: pl.Series) -> pl.Series:
+def flatten_steps(lists: pl.Series) -> pl.Series:
     """Put the items of all the lists into one series, with null for an empty string."""
     steps = steps_of(lists)
     return steps.replace("", None) if steps.dtype == pl.String else steps

@@ -43,13 +43,15 @@ class TableRecipe:
 
     def list_layers(self) -> Layers:
         """List the layers of the whole default network."""
-        embeddings = [each | {"from": self.number_input, "size": 4} for each in self.number_embeddings()]
+        embeddings = [
+            each | {"from": self.number_input, "size": 4} for each in self.choose_number_embeddings()
+        ]
         joined = {"type": "concat", "from": [*(each["name"] for each in embeddings), "features"]}
         members = min(max(MOST_LOGITS // max(self.classes, 1), 1), self.members)
-        ensemble = {"type": "ensemble", "members": members, "layers": [*self.member_layers(), "head"]}
-        return [*embeddings, *([joined] if embeddings else []), *self.shared_layers(), ensemble]
+        ensemble = {"type": "ensemble", "members": members, "layers": [*self.list_member_layers(), "head"]}
+        return [*embeddings, *([joined] if embeddings else []), *self.list_shared_layers(), ensemble]
 
-    def bins(self) -> Layers:
+    def choose_bins(self) -> Layers:
         """List a layer that cuts each number into bins, or no layer if the rows are too few for the columns.
 
         Bins let a network bend where a tree would split.
@@ -59,10 +61,10 @@ class TableRecipe:
             return [{"type": "piecewise_linear", "name": "binned", "bins": bins}]
         return []
 
-    def number_embeddings(self) -> Layers:
+    def choose_number_embeddings(self) -> Layers:
         """List the layers that turn each number into several features. Each layer reads the numbers directly."""
         waves = {"type": "periodic", "name": "waves", "frequencies": 8, "scale": 1.0, "lr_scale": 10}
-        bins = self.bins()
+        bins = self.choose_bins()
         return [*bins, waves] if bins and self.numbers <= MOST_PERIODIC_COLUMNS else bins
 
     @property
@@ -71,11 +73,11 @@ class TableRecipe:
         more."""
         return min(self.columns / 10, 1) ** 2
 
-    def shared_layers(self) -> Layers:
+    def list_shared_layers(self) -> Layers:
         """List the layers before the ensemble, which all its members share."""
         return [GAIN]
 
-    def member_layers(self) -> Layers:
+    def list_member_layers(self) -> Layers:
         """List the layers of one member of the ensemble, without its head."""
         units = 192 if self.rows >= VERY_MANY_ROWS else 96
         rate = round((0.06 if self.rows >= MANY_ROWS else 0.12) * self.redundancy, 3)

@@ -33,20 +33,20 @@ def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold
     if len(named) > 1 and task.width > 2 and has_given_threshold:
         problem = f"the models look for different classes, {listing(sorted(named))}"
         raise InputError(problem, fix="average models with the same `positive`", place="--threshold")
-    if len({repr(_shifting_weights(each)) for each in evaluators}) > 1:
+    if len({repr(_get_shifting_weights(each)) for each in evaluators}) > 1:
         task = replace(task, loss=task.loss.clone(class_weights=None))
     positive = named.pop() if len(named) == 1 else None  # of two classes, `None` is the rarer
     return replace(task, decision=replace(task.decision, positive=positive))
 
 
-def _shifting_weights(evaluator: "ClassEvaluator") -> object:
+def _get_shifting_weights(evaluator: "ClassEvaluator") -> object:
     """Give the class weights that a model applies to its probabilities when it answers, in a form to compare."""
     weights = evaluator.task.options.class_weights if evaluator.task.decision.calibrate else None
     return sorted(weights.items()) if isinstance(weights, dict) else weights
 
 
 def _describe_rule(evaluator: "ClassEvaluator") -> str:
-    weights = _shifting_weights(evaluator)
+    weights = _get_shifting_weights(evaluator)
     likeliest = f"the likeliest class with the weights {weights}" if weights else "the likeliest class"
     if "threshold" not in evaluator.statistics:
         return likeliest

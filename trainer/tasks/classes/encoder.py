@@ -15,8 +15,8 @@ from trainer.data.tally import Tally
 from trainer.figures.formatting import shorten
 from trainer.inputs.base import InputEncoder
 from trainer.tasks.abilities import ChoosesObjective
-from trainer.tasks.base import EncodedTarget, filled_steps
-from trainer.tasks.classes.names import integer_in, named_labels, with_names
+from trainer.tasks.base import EncodedTarget, flatten_steps
+from trainer.tasks.classes.names import apply_names, name_labels, parse_integer
 from trainer.tasks.classes.recipe import ClassTableRecipe
 from trainer.tasks.recipe import Recipe
 
@@ -43,31 +43,30 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         names = data.label_names(field.name)
-        found = label_counts(filled_steps(field.column) if field.timeline else field.column)
-        labels = named_labels(field.name, found, names)
+        found = label_counts(flatten_steps(field.column) if field.timeline else field.column)
+        labels = name_labels(field.name, found, names)
         if len(labels) < 2:
             problem = f"`{field.name}` has only one label in the training rows"
             raise InputError(problem, fix="give rows of at least two classes", key=("data", "target"))
-        return cls(
-            name=field.name, timeline=field.timeline, labels=within_limit(field.name, labels), names=names
-        )
+        check_label_count(field.name, labels)
+        return cls(name=field.name, timeline=field.timeline, labels=labels, names=names)
 
     def signature(self) -> Target:
         return Target("classes", tuple(self.labels), timeline=self.timeline)
 
     def treatment(self) -> str:
         task = f"a tag for each step of `{self.timeline}`" if self.timeline else "classification"
-        return f"{task}, {len(self.labels):,} classes ({some_names(self.labels)})"
+        return f"{task}, {len(self.labels):,} classes ({summarise_labels(self.labels)})"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        entries = with_names(self.read_entries(rows), self.names)
+        entries = apply_names(self.read_entries(rows), self.names)
         is_of_tokens = self.timeline is not None and values_of(inputs[self.timeline]).dtype.kind in "iu"
-        if is_of_tokens and all(map(integer_in, self.labels)):
+        if is_of_tokens and all(map(parse_integer, self.labels)):
             tally.remarks.append(
                 f"the tags of `{self.name}` are integers, so there is no `span_f1`; if they mark spans, "
                 f"name them, as in `data.labels: {{{self.name}: [O, B-PER, I-PER]}}`"
             )
-        labels = with_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
+        labels = append_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
         return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
 
     def recipe(self) -> Recipe:
@@ -80,22 +79,21 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
         return "average_precision" if min(share, 1 - share) < RARE_SHARE else None
 
 
-def within_limit(name: str, labels: list[str]) -> list[str]:
-    """Give the labels back, or raise `InputError` if the target called `name` has too many."""
+def check_label_count(name: str, labels: Sequence[str]) -> None:
+    """Raise `InputError` if the target called `name` has more labels than a head can have."""
     if len(labels) > MAX_CLASSES:
         problem = f"`{name}` has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}"
         raise InputError(problem, fix="choose another target, or merge rare labels", key=("data", "target"))
-    return labels
 
 
-def with_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str]) -> tuple[str, ...]:
+def append_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str]) -> tuple[str, ...]:
     """List the known labels, then any others that were found. The counts of those others are added to `unseen`."""
     others = in_order(found.keys() - known)
     unseen.update({label: found[label] for label in others})
     return (*known, *others)
 
 
-def some_names(labels: Sequence[str]) -> str:
+def summarise_labels(labels: Sequence[str]) -> str:
     """Join the labels for a message. If they are many or long, only the first three are named."""
     names = [shorten(" ".join(label.split()), 24) for label in labels[:NAMES_SHOWN]]
     all_fit = len(labels) <= NAMES_SHOWN and (len(names) <= 3 or sum(map(len, names)) <= CHARACTERS_SHOWN)

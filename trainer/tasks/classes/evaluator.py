@@ -16,8 +16,8 @@ from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.classes.agreement import agree_on_task
 from trainer.tasks.classes.encoder import RARE_SHARE
-from trainer.tasks.classes.spans import SpanF1, span_notation
-from trainer.tasks.classes.thresholds import best_threshold
+from trainer.tasks.classes.spans import SpanF1, find_span_notation
+from trainer.tasks.classes.thresholds import choose_threshold
 from trainer.tasks.evaluator_abilities import ReconcilesRules, UsesThreshold, WeightedBatches
 from trainer.tasks.result import EvaluationResult
 
@@ -39,7 +39,7 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         known, counted = self.task.width, [Accuracy(), MacroF1(len(labels))]
         if self.task.target.timeline is not None:
-            notation = span_notation(self.task.target.labels)
+            notation = find_span_notation(self.task.target.labels)
             spans = [SpanF1(labels, notation)] if notation else []
             return [*spans, *counted, BalancedAccuracy(len(labels)), LogLoss()]
         among = None if self.positive is None else [self.positive]
@@ -76,7 +76,7 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
         ]
         chances, is_positive, weights = map(np.concatenate, zip(*parts, strict=True))
         metric = str(self.task.decision.threshold)
-        return {"threshold": np.array(best_threshold(metric, chances, is_positive, weights))}
+        return {"threshold": np.array(choose_threshold(metric, chances, is_positive, weights))}
 
     def use_threshold(self, threshold: float) -> None:
         if self.positive is None:
@@ -96,11 +96,11 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
         answers = PredictionColumn(chosen, holds_labels=True)
         if self.task.target.timeline:
             return [answers]
-        return [answers, *probability_columns(self.name, labels, values)]
+        return [answers, *make_probability_columns(self.name, labels, values)]
 
     def errors(self, batch: Predictions) -> Array:
         """Give the probability of the chosen class for each wrong answer, and 0 for each right one."""
-        return np.where(batch.answers == batch.actual, 0, _confidence(batch))
+        return np.where(batch.answers == batch.actual, 0, _get_confidence(batch))
 
     def actual_text(self, actual: Array, labels: Sequence[str]) -> str:
         return labels[int(actual)]
@@ -116,16 +116,16 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
         return f"the commonest class in training, {self.task.target.labels[values.argmax()]}"
 
     def details(self, batch: Predictions) -> dict[str, Array]:
-        details = {"actual": batch.actual, "chosen": batch.answers, "confidence": _confidence(batch)}
+        details = {"actual": batch.actual, "chosen": batch.answers, "confidence": _get_confidence(batch)}
         if self.positive is not None:
             details["chance"] = batch.values[:, self.positive].copy()
         return details
 
     def advice(self, result: EvaluationResult) -> TextTable | None:
-        from trainer.tasks.classes.positive import threshold_table
+        from trainer.tasks.classes.positive import tabulate_thresholds
 
         if self.positive is not None and self._looks_for_one:
-            return threshold_table(result, self.positive)
+            return tabulate_thresholds(result, self.positive)
         return None
 
     @property
@@ -135,18 +135,18 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
         return self.is_rare or decision.threshold is not None or decision.positive is not None
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        from trainer.tasks.classes.positive import positive_blocks
-        from trainer.tasks.classes.report import class_blocks
+        from trainer.tasks.classes.positive import draw_positive_blocks
+        from trainer.tasks.classes.report import draw_class_blocks
 
         if self.positive is not None and self._looks_for_one:
-            yield from positive_blocks(result, self.positive)
-        yield from class_blocks(result)
+            yield from draw_positive_blocks(result, self.positive)
+        yield from draw_class_blocks(result)
 
 
-def _confidence(batch: Predictions) -> Array:
+def _get_confidence(batch: Predictions) -> Array:
     """Give the probability of the class that was chosen for each entry."""
     return np.take_along_axis(batch.values, batch.answers[:, None], 1)[:, 0]
 
 
-def probability_columns(name: str, labels: Sequence[str], values: Array) -> list[PredictionColumn]:
+def make_probability_columns(name: str, labels: Sequence[str], values: Array) -> list[PredictionColumn]:
     return [PredictionColumn(pl.Series(f"{name}_p_{label}", values[:, i])) for i, label in enumerate(labels)]

@@ -12,20 +12,20 @@ INTEGER = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
 """Matches an integer, also as a column of floats spells it (`1.0`) or as a folder's name may (`01`)."""
 
 
-def integer_in(label: str) -> str | None:
+def parse_integer(label: str) -> str | None:
     """Give the integer that a label spells, in its plainest spelling, or `None` if the label is no integer.
 
-    >>> integer_in("07"), integer_in("7.0"), integer_in("B-7")
+    >>> parse_integer("07"), parse_integer("7.0"), parse_integer("B-7")
     ('7', '7', None)
     """
     return "".join(match.groups()) if (match := INTEGER.fullmatch(label)) else None
 
 
-def named_labels(target: str, found: Collection[str], names: Mapping[str, str]) -> list[str]:
+def name_labels(target: str, found: Collection[str], names: Mapping[str, str]) -> list[str]:
     """Put a target's labels in order. With `names`, integers are replaced by their names, in the order of `names`."""
     if not names:
         return in_order(found)
-    present = {_name(label, names) for label in found}
+    present = {_look_up_name(label, names) for label in found}
     if unnamed := in_order(present - set(names.values())):
         problem = f"`{target}` has the label `{unnamed[0]}`, which `data.labels` does not name"
         fix = "list a name for each integer from 0 on, or map integers to names, as in `{1: cat, 2: dog}`"
@@ -33,13 +33,13 @@ def named_labels(target: str, found: Collection[str], names: Mapping[str, str]) 
     return [name for name in dict.fromkeys(names.values()) if name in present]
 
 
-def with_names(labels: pl.Series, names: Mapping[str, str]) -> pl.Series:
+def apply_names(labels: pl.Series, names: Mapping[str, str]) -> pl.Series:
     """Replace integer labels by their names. Other labels stay, so a file may hold the names themselves."""
     if not names:
         return labels
     texts = labels.cast(pl.String)
-    return texts.replace({label: _name(label, names) for label in texts.drop_nulls().unique()})
+    return texts.replace({label: _look_up_name(label, names) for label in texts.drop_nulls().unique()})
 
 
-def _name(label: str, names: Mapping[str, str]) -> str:
-    return names.get(integer_in(label) or label, label)
+def _look_up_name(label: str, names: Mapping[str, str]) -> str:
+    return names.get(parse_integer(label) or label, label)

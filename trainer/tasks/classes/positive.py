@@ -16,9 +16,9 @@ RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
 """The table of thresholds has a row that catches about each of these shares of the positive class."""
 
 
-def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
+def draw_positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
     label = result.labels[positive]
-    outcomes = _outcomes(result, positive, np.unique(result.detail("chance")))
+    outcomes = _count_outcomes(result, positive, np.unique(result.detail("chance")))
     if not outcomes.positives:
         return
     share = outcomes.positives / (outcomes.positives + outcomes.negatives)
@@ -30,11 +30,11 @@ def positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:
         f"At each threshold: the share of all {label} that is found, and the share of finds that are right."
     )
     yield draw_shares("Precision and recall", caption, ("recall", "precision"), traces)
-    if table := threshold_table(result, positive):
+    if table := tabulate_thresholds(result, positive):
         yield table
 
 
-def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None:
+def tabulate_thresholds(result: EvaluationResult, positive: int) -> TextTable | None:
     chances = result.detail("chance")[result.detail("actual") == positive]
     if not len(chances):
         return None
@@ -42,7 +42,7 @@ def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None
     in_use = None if stored is None else float(stored)
     rounded = (float(f"{each:.2g}") for each in np.quantile(chances, 1 - np.array(RECALLS)))
     thresholds = np.unique([*rounded, 0.5 if in_use is None else in_use])
-    outcomes = _outcomes(result, positive, thresholds)
+    outcomes = _count_outcomes(result, positive, thresholds)
     figures = zip(*map(outcomes.score, ("precision", "recall", "f1")), strict=True)
     rows = [
         (
@@ -63,6 +63,6 @@ def threshold_table(result: EvaluationResult, positive: int) -> TextTable | None
     )
 
 
-def _outcomes(result: EvaluationResult, positive: int, thresholds: Array) -> Outcomes:
+def _count_outcomes(result: EvaluationResult, positive: int, thresholds: Array) -> Outcomes:
     chances, actual, weights = map(result.detail, ("chance", "actual", "entry_weights"))
     return Outcomes.at(thresholds, chances, actual == positive, weights)

@@ -18,15 +18,15 @@ class ClassTableRecipe(TableRecipe):
     most_bin_features = 512
     optimizer = {"lr": 0.008, "weight_decay": 0.2, "betas": [0.9, 0.95]}
 
-    def number_embeddings(self) -> Layers:
-        return self.bins()
+    def choose_number_embeddings(self) -> Layers:
+        return self.choose_bins()
 
-    def shared_layers(self) -> Layers:
+    def list_shared_layers(self) -> Layers:
         rate = 0.05 if self.rows >= MANY_ROWS else round(0.2 * self.redundancy, 3)
         dropout = {"type": "dropout", "name": "input_dropout", "rate": rate}
         return [dropout, GAIN] if self.rows >= ROWS_FOR_GAIN else [dropout]
 
-    def member_layers(self) -> Layers:
+    def list_member_layers(self) -> Layers:
         units = 192 if self.rows >= VERY_MANY_ROWS else 128
         layers: Layers = []
         for name in ("hidden", "hidden_2"):

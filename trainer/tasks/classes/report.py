@@ -20,15 +20,15 @@ BINS = 10
 SMALLEST_BIN = 5
 
 
-def class_blocks(result: EvaluationResult) -> Iterator[Block]:
-    yield _confusion(result.detail("actual"), result.detail("chosen"), result.labels)
-    yield by_class("By class", result)
+def draw_class_blocks(result: EvaluationResult) -> Iterator[Block]:
+    yield _draw_confusion(result.detail("actual"), result.detail("chosen"), result.labels)
+    yield tabulate_classes("By class", result)
     if "auc" in result.scores:
-        yield _roc(result)
-    yield _calibration(result)
+        yield _draw_roc(result)
+    yield _draw_calibration(result)
 
 
-def _confusion(actual: Array, chosen: Array, labels: Sequence[str]) -> Matrix:
+def _draw_confusion(actual: Array, chosen: Array, labels: Sequence[str]) -> Matrix:
     shown, caption = np.union1d(actual, chosen), "Rows are the actual classes, columns the predicted ones."
     others = []
     if len(shown) > MATRIX_CLASSES:
@@ -44,7 +44,9 @@ def _confusion(actual: Array, chosen: Array, labels: Sequence[str]) -> Matrix:
     return Matrix("Confusion matrix", caption, names, counts.reshape(len(names), -1).tolist(), bool(others))
 
 
-def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] | None = None) -> TextTable:
+def tabulate_classes(
+    title: str, result: EvaluationResult, further: Mapping[str, Array] | None = None
+) -> TextTable:
     """Make a table of each class's count, precision, recall and F1, with the largest class first.
 
     `further` holds more columns by heading, each with a figure for every class that training saw.
@@ -73,7 +75,7 @@ def by_class(title: str, result: EvaluationResult, further: Mapping[str, Array] 
     return TextTable(title, caption, ("class", "count", *ratios), rows)
 
 
-def _roc(result: EvaluationResult) -> Chart:
+def _draw_roc(result: EvaluationResult) -> Chart:
     areas = measure_areas(ROC, result)
     ranked = sorted((label for label in areas if math.isfinite(areas[label])), key=areas.__getitem__)
     hardest = {label: areas[label] for label in ranked[:MOST_CURVES]}
@@ -81,7 +83,7 @@ def _roc(result: EvaluationResult) -> Chart:
     return draw_curves(ROC, result, hardest, f"{which} against the rest, with the area under its curve.")
 
 
-def _calibration(result: EvaluationResult) -> Chart:
+def _draw_calibration(result: EvaluationResult) -> Chart:
     actual, chosen, confidence = map(result.detail, ("actual", "chosen", "confidence"))
     if result.evaluator.task.width == 2:
         titles, subject = ("predicted probability", "actual share"), f"the probability of {result.labels[1]}"

@@ -35,7 +35,7 @@ def read_tag(label: str, notation: re.Pattern[str]) -> Tag | None:
     return Tag(match["role"].upper(), match["type"] or "") if match else None
 
 
-def span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
+def find_span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
     """Find the pattern by which these labels mark spans, or give `None` if they mark none.
 
     Labels mark spans if most have the roles of one scheme, or else if `O` is among them.
@@ -67,12 +67,12 @@ class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
 
     def terms(self, batch: Predictions) -> Terms:
         """Give F1's numerator and denominator for each step. Each span is counted at its first step."""
-        chosen, actual = (self._spans(tags, batch.owners) for tags in (batch.answers, batch.actual))
+        chosen, actual = (self._find_spans(tags, batch.owners) for tags in (batch.answers, batch.actual))
         is_chosen, is_actual = chosen[:, 0] != NO_SPAN, actual[:, 0] != NO_SPAN
         is_right = is_actual & (chosen == actual).all(1)
         return np.column_stack([2.0 * is_right, is_chosen.astype(float) + is_actual])
 
-    def _spans(self, tags: Array, owners: Indices) -> Array:
+    def _find_spans(self, tags: Array, owners: Indices) -> Array:
         """Give `(steps, 2)`: the type and the end of the span that starts at each step, or `NO_SPAN` if none does."""
         types = self._types[tags]
         is_start = self._opens[tags] | (np.diff(owners, prepend=-1) != 0)

@@ -42,12 +42,12 @@ class Outcomes(NamedTuple):
         return scores[metric]
 
 
-def best_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
+def choose_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
     """Choose the threshold with the best value of a metric, or 0.5 unless there are both positives and negatives.
 
     The threshold lies halfway between two of the chances, so that rounding tips neither.
 
-    >>> best_threshold("f1", np.array([0.125, 0.25, 0.5, 0.75]), np.array([False, True, True, True]), np.ones(4))
+    >>> choose_threshold("f1", np.array([0.125, 0.25, 0.5, 0.75]), np.array([False, True, True, True]), np.ones(4))
     0.1875
     """
     edges = np.unique(np.r_[0, chances, 1])

@@ -12,8 +12,8 @@ from trainer.figures.blocks import Block
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError
 from trainer.tasks.base import Evaluator
-from trainer.tasks.forecast.metrics import ScaledError, SymmetricPercentageError, scaled_errors
-from trainer.tasks.forecast.report import forecast_blocks
+from trainer.tasks.forecast.metrics import ScaledError, SymmetricPercentageError, compute_scaled_errors
+from trainer.tasks.forecast.report import draw_forecast_blocks
 from trainer.tasks.quantiles.evaluator import PinballEvaluator
 from trainer.tasks.result import EvaluationResult
 
@@ -53,12 +53,12 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
             **{name: batch.context[name] for name in ("series", "origin", "recent")},
             "actual": batch.actual,
             "predicted": batch.answers,
-            "scaled_errors": scaled_errors(batch, batch.answers),
-            "naive_errors": scaled_errors(batch, batch.context["naive"]),
+            "scaled_errors": compute_scaled_errors(batch, batch.answers),
+            "naive_errors": compute_scaled_errors(batch, batch.context["naive"]),
         }
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        return forecast_blocks(result, interval=None)
+        return draw_forecast_blocks(result, interval=None)
 
 
 class QuantileForecastEvaluator(
@@ -73,4 +73,4 @@ class QuantileForecastEvaluator(
         return super().details(batch) | {"low": batch.values[..., 0], "high": batch.values[..., -1]}
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        return forecast_blocks(result, interval=" to ".join(self.outer_levels))
+        return draw_forecast_blocks(result, interval=" to ".join(self.outer_levels))

@@ -21,10 +21,10 @@ class ScaledError(MeanMetric, name="mase", higher_is_better=False):
     """
 
     def values(self, batch: Predictions) -> Array:
-        return scaled_errors(batch, batch.answers)
+        return compute_scaled_errors(batch, batch.answers)
 
 
-def scaled_errors(batch: Predictions, forecasts: Array) -> Array:
+def compute_scaled_errors(batch: Predictions, forecasts: Array) -> Array:
     """Give MASE's term for each step of each window, with NaN for a missing step or a past that never changes."""
     scale = batch.context.get("scale", np.full(batch.samples, np.nan))
     return np.asarray(np.abs(forecasts - batch.actual) / np.where(scale > 0, scale, np.nan)[:, None])

@@ -14,7 +14,7 @@ from trainer.tasks.result import EvaluationResult
 SHOWN = 3
 
 
-def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[Block]:
+def draw_forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[Block]:
     errors = result.detail("scaled_errors")
     with np.errstate(invalid="ignore"):  # NaN where all is missing
         by_window, by_step = average_defined(errors.T), average_defined(errors)
@@ -23,8 +23,8 @@ def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[
     series = result.detail("series")
     middle = len(ranked) // 2
     for title, windows in {"Typical": ranked[middle:], "Worst": ranked[:middle]}.items():
-        for window in _of_different_series(windows, series):
-            yield _forecast(title, result, window, by_window[window], interval)
+        for window in _pick_varied_windows(windows, series):
+            yield _draw_forecast(title, result, window, by_window[window], interval)
     ahead = np.arange(1, len(by_step) + 1)
     yield Chart(
         "Error by step ahead",
@@ -35,13 +35,15 @@ def forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[
     )
 
 
-def _of_different_series(windows: Indices, series: Array) -> Indices:
+def _pick_varied_windows(windows: Indices, series: Array) -> Indices:
     """Pick the first few of the windows, each from a different series if there are enough series."""
     firsts = np.sort(np.unique(series[windows], return_index=True)[1])
     return windows[firsts[:SHOWN]] if len(firsts) >= SHOWN else windows[:SHOWN]
 
 
-def _forecast(title: str, result: EvaluationResult, window: int, error: float, interval: str | None) -> Chart:
+def _draw_forecast(
+    title: str, result: EvaluationResult, window: int, error: float, interval: str | None
+) -> Chart:
     series, origin, recent, actual, predicted = (
         result.detail(name)[window] for name in ("series", "origin", "recent", "actual", "predicted")
     )

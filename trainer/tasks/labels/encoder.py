@@ -17,8 +17,8 @@ from trainer.inputs.base import InputEncoder
 from trainer.readers.tables.cells.columns import quote_cell
 from trainer.tasks.abilities import PredictsLists
 from trainer.tasks.base import EncodedTarget
-from trainer.tasks.classes.encoder import some_names, with_unseen, within_limit
-from trainer.tasks.classes.names import named_labels, with_names
+from trainer.tasks.classes.encoder import append_unseen, check_label_count, summarise_labels
+from trainer.tasks.classes.names import apply_names, name_labels
 from trainer.tasks.labels.spelling import (
     SEPARATORS,
     are_printed_lists,
@@ -27,7 +27,7 @@ from trainer.tasks.labels.spelling import (
     find_used_separator,
     split_labels,
 )
-from trainer.tasks.vector.encoder import matrix
+from trainer.tasks.vector.encoder import read_matrix
 
 
 class LabelSetEncoder(PredictsLists, kind="labels"):
@@ -51,7 +51,7 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
             return True
         if field.is_array:
             may_be_flags = bool(field.members) and field.type is None
-            return may_be_flags and bool(_is_flag(matrix(field.rows, field.name)).all())
+            return may_be_flags and bool(_is_flag(read_matrix(field.rows, field.name)).all())
         is_open = field.type == "category" and not field.is_declared
         return is_open and _holds_labels(field.column, field.format.label_separator)
 
@@ -60,8 +60,9 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
         if field.is_array:
             labels = list(field.members)
             if not labels:
-                labels = [str(index) for index in range(matrix(field.rows, field.name).shape[1])]
-            return cls(name=field.name, labels=within_limit(field.name, labels), separator=None)
+                labels = [str(index) for index in range(read_matrix(field.rows, field.name).shape[1])]
+            check_label_count(field.name, labels)
+            return cls(name=field.name, labels=labels, separator=None)
         cells, separator = field.column, data.format.label_separator
         reads_lists = not field.is_list and are_printed_lists(cells)
         if separator is None:
@@ -69,13 +70,14 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
             separator = SEPARATORS[0] if are_lists else find_separator(cells) or find_used_separator(cells)
         names = data.label_names(field.name)
         found = label_counts(steps_of(split_labels(cells, separator, reads_lists=reads_lists)))
-        labels = named_labels(field.name, found, names)
+        labels = name_labels(field.name, found, names)
         if not labels:
             problem = f"`{field.name}` has no label in the training rows"
             raise InputError(problem, fix="choose another target", key=("data", "target"))
+        check_label_count(field.name, labels)
         return cls(
             name=field.name,
-            labels=within_limit(field.name, labels),
+            labels=labels,
             separator=separator,
             reads_lists=reads_lists,
             names=names,
@@ -89,20 +91,20 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
         return Target("labels", tuple(self.labels))
 
     def treatment(self) -> str:
-        return f"any number of {len(self.labels):,} labels ({some_names(self.labels)})"
+        return f"any number of {len(self.labels):,} labels ({summarise_labels(self.labels)})"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         if self.separator is None:
-            return EncodedTarget(self._flags(rows), tuple(self.labels))
+            return EncodedTarget(self._read_flags(rows), tuple(self.labels))
         lists = split_labels(rows.column(self.name), self.separator, reads_lists=self.reads_lists)
-        items = with_names(steps_of(lists), self.names)
-        labels = with_unseen(self.labels, label_counts(items), tally.unseen_labels[self.name])
+        items = apply_names(steps_of(lists), self.names)
+        labels = append_unseen(self.labels, label_counts(items), tally.unseen_labels[self.name])
         is_present = np.zeros((len(rows), len(labels)), bool)
         is_present[np.repeat(np.arange(len(rows)), lengths_of(lists)), codes_of(items, labels)] = True
         return EncodedTarget(is_present, labels)
 
-    def _flags(self, rows: Rows) -> Array:
-        values = matrix(rows, self.name, len(self.labels))
+    def _read_flags(self, rows: Rows) -> Array:
+        values = read_matrix(rows, self.name, len(self.labels))
         if (row := first_true(~_is_flag(values).all(1))) is not None:
             column = int(_is_flag(values[row]).argmin())
             problem = f"`{self.labels[column]}` of the labels `{self.name}` is {values[row, column]:g}"

@@ -11,7 +11,7 @@ from trainer.scores.classification import Accuracy, MacroF1, MicroF1
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AveragePrecision
 from trainer.tasks.base import PredictionColumn
-from trainer.tasks.classes.evaluator import probability_columns
+from trainer.tasks.classes.evaluator import make_probability_columns
 from trainer.tasks.evaluator_abilities import UsesThreshold, WeightedBatches
 from trainer.tasks.labels.thresholds import choose_thresholds
 from trainer.tasks.result import EvaluationResult
@@ -46,7 +46,7 @@ class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels, is_chosen = self.task.target.labels, self.answers(values)
         chosen = as_lists(pl.Series(self.name, labels).gather(np.nonzero(is_chosen)[1]), is_chosen.sum(1))
-        return [PredictionColumn(chosen), *probability_columns(self.name, labels, values)]
+        return [PredictionColumn(chosen), *make_probability_columns(self.name, labels, values)]
 
     def actual_column(self, actual: Array, labels: Sequence[str]) -> pl.Series:
         return as_lists(pl.Series(labels).gather(np.nonzero(actual)[1]), actual.sum(1))
@@ -67,6 +67,6 @@ class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
         return {"actual": batch.actual.sum(1), "chosen": batch.answers.sum(1)}
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        from trainer.tasks.labels.report import label_blocks
+        from trainer.tasks.labels.report import draw_label_blocks
 
-        return label_blocks(result)
+        return draw_label_blocks(result)

@@ -9,24 +9,24 @@ from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.scores.ranking import AveragePrecision
 from trainer.tasks.classes.curves import MOST_CURVES, PRECISION_RECALL, draw_curves, measure_areas
-from trainer.tasks.classes.report import by_class
+from trainer.tasks.classes.report import tabulate_classes
 from trainer.tasks.result import EvaluationResult
 
 
-def label_blocks(result: EvaluationResult) -> Iterator[Block]:
+def draw_label_blocks(result: EvaluationResult) -> Iterator[Block]:
     thresholds, areas = result.evaluator.statistics["threshold"], measure_areas(PRECISION_RECALL, result)
     precisions = np.array([areas.get(label, np.nan) for label in range(len(thresholds))])
-    yield by_class("By label", result, {"average precision": precisions, "threshold": thresholds})
+    yield tabulate_classes("By label", result, {"average precision": precisions, "threshold": thresholds})
     rankings = result.get_metric(AveragePrecision).rank_by_class()
     sizes = {each.label: result.weights[each.positives].sum() for each in rankings}
     commonest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_CURVES]
     if drawn := {label: areas[label] for label in commonest if sizes[label]}:
         caption = "The commonest labels at every threshold, each with its average precision."
         yield draw_curves(PRECISION_RECALL, result, drawn, caption)
-    yield _label_counts(result.detail("actual"), result.detail("chosen"))
+    yield _draw_label_counts(result.detail("actual"), result.detail("chosen"))
 
 
-def _label_counts(actual: Array, chosen: Array) -> Chart:
+def _draw_label_counts(actual: Array, chosen: Array) -> Chart:
     sizes = np.arange(max(actual.max(), chosen.max()) + 1)
     counts = {
         name: np.bincount(each, minlength=len(sizes))

@@ -45,7 +45,7 @@ def parse_list(cell: str) -> list[str]:
 
 def are_printed_lists(cells: pl.Series) -> bool:
     """Tell whether all the cells are printed lists. A column of only `[low]` and `[high]` is classes in brackets."""
-    distinct = _distinct(cells)
+    distinct = _list_distinct(cells)
     return distinct.str.contains(PRINTED_LIST).all() and any(len(parse_list(cell)) != 1 for cell in distinct)
 
 
@@ -54,9 +54,9 @@ def find_separator(cells: pl.Series) -> str | None:
 
     In `Paris, TX` the parts never occur alone, so that comma is no separator.
     """
-    alone = set(_distinct(cells))
+    alone = set(_list_distinct(cells))
     for separator in _list_present_separators(cells):
-        parts = [part for each in _joined_parts(cells, separator) for part in each]
+        parts = [part for each in _split_joined_cells(cells, separator) for part in each]
         if separator in SEPARATORS:
             if 2 * sum(part in alone for part in parts) > len(parts):
                 return separator
@@ -72,7 +72,7 @@ def find_doubtful_separator(cells: pl.Series) -> str | None:
     parts.
     """
     for separator in _list_present_separators(cells):
-        joined = _joined_parts(cells, separator)
+        joined = _split_joined_cells(cells, separator)
         places = Counter(part for part, _ in {(part, at) for each in joined for at, part in enumerate(each)})
         are_sets = all(len(set(each)) == len(each) for each in joined)
         are_mobile = 2 * sum(count > 1 for count in places.values()) > len(places)
@@ -86,18 +86,18 @@ def find_used_separator(cells: pl.Series) -> str:
 
     A usual separator is taken on sight. A space needs evidence, since it is as likely to lie within a label.
     """
-    distinct = _distinct(cells)
+    distinct = _list_distinct(cells)
     used = (each for each in SEPARATORS if distinct.str.contains(each, literal=True).any())
     return next(used, None) or find_doubtful_separator(cells) or SEPARATORS[0]
 
 
-def _distinct(cells: pl.Series) -> pl.Series:
+def _list_distinct(cells: pl.Series) -> pl.Series:
     return cells.unique().drop_nulls().cast(pl.String)
 
 
 def _list_present_separators(cells: pl.Series) -> list[str]:
     """The possible separators that occur in any cell, the likeliest first."""
-    text = "".join(_distinct(cells))
+    text = "".join(_list_distinct(cells))
     return [separator for separator in SEPARATORS + RARE_SEPARATORS if separator in text]
 
 
@@ -105,9 +105,9 @@ def _is_common(cells: pl.Series, separator: str) -> bool:
     return cells.cast(pl.String).str.contains(separator, literal=True).sum() >= LEAST_JOINED_ROWS * len(cells)
 
 
-def _joined_parts(cells: pl.Series, separator: str) -> list[list[str]]:
+def _split_joined_cells(cells: pl.Series, separator: str) -> list[list[str]]:
     """Split each distinct cell that the separator joins. A rare separator at one end, as in `A+`, joins nothing."""
-    distinct = _distinct(cells)
+    distinct = _list_distinct(cells)
     joined = distinct.filter(distinct.str.contains(separator, literal=True))
     least = 1 if separator in SEPARATORS else 2
     return [

@@ -26,13 +26,13 @@ def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int)
     # (negative or positive, label, slot): the weight of the samples in that slot or above it
     from_here_on = histogram.reshape(2, labels, slots)[..., ::-1].cumsum(2)[..., ::-1]
     false, hits, positives = from_here_on[0, :, 1:], from_here_on[1, :, 1:], from_here_on[1, :, :1]
-    common = _best(false.sum(0), hits.sum(0), positives.sum())
+    common = _choose_best(false.sum(0), hits.sum(0), positives.sum())
     trust = positives[:, 0] / (positives[:, 0] + DOUBT)
-    thresholds: Array = common + trust * (_best(false, hits, positives) - common)
+    thresholds: Array = common + trust * (_choose_best(false, hits, positives) - common)
     return thresholds
 
 
-def _best(false: Array, hits: Array, positives: Array) -> Array:
+def _choose_best(false: Array, hits: Array, positives: Array) -> Array:
     """Give the mean of the thresholds whose F1 is near the best, which varies less than the very best threshold
     does."""
     f1 = 2 * hits / (hits + false + positives).clip(min=np.finfo(float).tiny)

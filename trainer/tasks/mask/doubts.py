@@ -11,7 +11,7 @@ from PIL import Image, ImageColor, ImageFilter
 from layers.errors import InputError
 from trainer.data.rows import Array
 from trainer.inputs.image.pictures import LUMA
-from trainer.tasks.classes.encoder import some_names
+from trainer.tasks.classes.encoder import summarise_labels
 from trainer.tasks.mask.files import USE_THRESHOLD, sort_classes
 from trainer.tasks.mask.reading import MaskReader
 from trainer.tasks.mask.settings import parse_pixel
@@ -53,7 +53,7 @@ def _check_listed(files: ClassesByFile, listed: set[str]) -> None:
     """Raise `InputError` for a mask with a value that `data.mask.classes` does not list."""
     for path, own in files.items():
         if others := sort_classes(set(own) - listed):
-            problem = f"the mask holds {some_names(others)}, which `data.mask.classes` does not list"
+            problem = f"the mask holds {summarise_labels(others)}, which `data.mask.classes` does not list"
             example = _write_mapping([(others[0], min(listed, default="0"))])
             fix = f"add it there or to `data.mask.ignore`, or map it to a class, as in `{example}`"
             raise InputError(problem, fix=fix, place=path)
@@ -69,8 +69,8 @@ def _check_scales(files: ClassesByFile, labels: Sequence[str], doubtful: Sequenc
         dim, bright = ([path for path, own in files.items() if set(own) & set(side)] for side in sides)
         if set(dim).isdisjoint(bright) and not set(objects).isdisjoint(doubtful):
             problem = (
-                f"some masks mark objects with {some_names(sides[0])}, as {dim[0]} does, and others with "
-                f"{some_names(sides[1])}, as {bright[0]} does. No mask holds both, so they may mean the same"
+                f"some masks mark objects with {summarise_labels(sides[0])}, as {dim[0]} does, and others with "
+                f"{summarise_labels(sides[1])}, as {bright[0]} does. No mask holds both, so they may mean the same"
             )
             same = _write_mapping(zip(sides[1], sides[0], strict=False))
             fix = f"{lead}set `data.mask.classes` to `{same}` if they do, or to `all` if they are different classes"
@@ -85,7 +85,7 @@ def _check_void(files: ClassesByFile, labels: Sequence[str], doubtful: Sequence[
     *steps, last = np.diff(values)
     if last > VOID_GAP * np.median(steps):
         problem = (
-            f"beside the classes {some_names(list(map(str, values[:-1])))}, masks such as "
+            f"beside the classes {summarise_labels(list(map(str, values[:-1])))}, masks such as "
             f"{_find_files_with(void, files)[0]} hold {void}, which often marks unlabelled pixels"
         )
         fix = f"{lead}set `data.mask.ignore={void}` if it does, or `data.mask.ignore=[]` if it is a class"

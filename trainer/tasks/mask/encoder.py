@@ -24,7 +24,7 @@ from trainer.inputs.image.footprint import count_pixels
 from trainer.inputs.image.settings import image_config
 from trainer.tasks.abilities import LiesOverImage, Overlay, PredictionFile, PredictsFiles
 from trainer.tasks.base import EncodedTarget, TargetEncoder
-from trainer.tasks.classes.encoder import some_names
+from trainer.tasks.classes.encoder import summarise_labels
 from trainer.tasks.mask.doubts import ClassesByFile, check_classes
 from trainer.tasks.mask.files import (
     MAX_CLASSES,
@@ -126,10 +126,10 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         return Overlay(self.image, IGNORED)
 
     def treatment(self) -> str:
-        classes = f"{len(self.labels)} classes ({some_names(self.labels)})"
+        classes = f"{len(self.labels)} classes ({summarise_labels(self.labels)})"
         ignored, threshold = self.reader.ignored, self.reader.config.threshold
         cut = f", cut at {threshold:g}" if threshold else ""
-        ignoring = f", ignoring {some_names(ignored)}" if ignored else ""
+        ignoring = f", ignoring {summarise_labels(ignored)}" if ignored else ""
         return f"mask of `{self.image}`, {classes}{cut}{ignoring}, learnt at {self.height} x {self.width}"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:

@@ -91,9 +91,9 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return TextTable(f"The weakest classes of `{self.name}`", write_caption, ("class", "iou"), rows)
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        from trainer.tasks.classes.report import by_class
+        from trainer.tasks.classes.report import tabulate_classes
 
-        yield by_class(
+        yield tabulate_classes(
             "Pixels by class", result, {"IoU": _compute_iou_by_class(result)[: len(self.task.target.labels)]}
         )
 

@@ -12,7 +12,7 @@ from trainer.tasks.base import Evaluator, PredictionColumn
 from trainer.tasks.result import EvaluationResult
 
 
-def surprise(batch: Predictions) -> Array:
+def measure_surprise(batch: Predictions) -> Array:
     """Give the negative logarithm of the probability of each actual token, in nats."""
     chances = np.take_along_axis(batch.values, batch.actual[:, None], 1)[:, 0]
     return np.asarray(-np.log(np.maximum(chances, np.finfo(float).tiny)))
@@ -23,7 +23,7 @@ class Perplexity(MeanMetric, name="perplexity", higher_is_better=False):
     next."""
 
     def values(self, batch: Predictions) -> Array:
-        return surprise(batch)
+        return measure_surprise(batch)
 
     def formula(self, sums: Array) -> Array:
         return np.exp(super().formula(sums))
@@ -56,7 +56,7 @@ class NextTokenEvaluator(Evaluator[NextToken], of=NextToken):
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         position = np.arange(len(batch.owners)) - np.searchsorted(batch.owners, batch.owners)
-        return {"position": position.astype(np.int32), "surprise": surprise(batch).astype(np.float32)}
+        return {"position": position.astype(np.int32), "surprise": measure_surprise(batch).astype(np.float32)}
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         position = result.detail("position")

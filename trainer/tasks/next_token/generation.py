@@ -34,7 +34,7 @@ def carries_state(network: Network) -> bool:
     )
 
 
-def next_chances(
+def predict_chances(
     network: Network, output: TrainedOutput, codes: Array, states: dict[str, Any] | None
 ) -> Array:
     """Predict the probability of each token of the vocabulary to follow `codes`.
@@ -74,7 +74,7 @@ def continue_prompt(model: "Model", prompt: str, options: GenerationOptions) -> 
     kept = model.encoding.sampling["context"] if states is None else 1
     random, tokens = np.random.default_rng(options.seed), []
     for _ in range(options.length):
-        chances = next_chances(network, output, codes, states)
+        chances = predict_chances(network, output, codes, states)
         code = draw_code(chances, options.temperature, options.top_k, random)
         tokens.append(labels[code])
         codes = np.append(codes, code)[-kept:]

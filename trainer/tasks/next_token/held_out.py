@@ -14,14 +14,14 @@ def hold_out_stretch(tokens: pl.Series, start: float, end: float, *, with_copies
     With `with_copies`, a long line that repeats counts as standing where it first occurs, so that no held-out line
     is also learnt.
     """
-    places = _first_places(tokens) if with_copies else np.arange(len(tokens))
+    places = _find_first_places(tokens) if with_copies else np.arange(len(tokens))
     ordered = np.append(np.sort(places), len(tokens))
     low, high = (ordered[round(share * len(tokens))] for share in (start, end))
     is_held: Array = (low <= places) & (places < high)
     return is_held
 
 
-def _first_places(tokens: pl.Series) -> Array:
+def _find_first_places(tokens: pl.Series) -> Array:
     """Give each token the index that it has in the first copy of its line, or its own index if few lines repeat."""
     places = np.arange(len(tokens))
     line_of = (tokens == "\n").shift(fill_value=False).cum_sum().to_numpy()

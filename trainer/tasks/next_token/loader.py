@@ -54,16 +54,16 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
                 f"the target of running text is `{TEXT}`", fix="remove this", key=("data", "target")
             )
         with filed_under("data", "train"):
-            tokens = self._divided(self._tokens(data.sources()["train"]))
+            tokens = self._divide(self._read_tokens(data.sources()["train"]))
         reason = None
         if "validation" in tokens:
             reason = "one stretch of the text" if data.split.folds else "the end of the text"
         for split, source in data.sources().items():
             if split != "train":
                 with filed_under("data", split):
-                    tokens[split] = self._tokens(source)
+                    tokens[split] = self._read_tokens(source)
         encoding, tallies = earlier or self._fit(tokens["train"]), {split: Tally() for split in tokens}
-        splits = {split: self._split(each, encoding, tallies[split]) for split, each in tokens.items()}
+        splits = {split: self._make_split(each, encoding, tallies[split]) for split, each in tokens.items()}
         summary = (
             f"Text: {len(tokens['train']):,} {self.config.unit}s to learn from, in runs of {self.context:,}"
         )
@@ -73,18 +73,18 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         return RecordLayout({TEXT: Text()})
 
     def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
-        return self._split(self._tokens(source), encoding, tally)
+        return self._make_split(self._read_tokens(source), encoding, tally)
 
     def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
-        """The end of each text."""
-        table = self._texts(source)
+        """Give a row for each text to predict from, with as many of its last tokens as the context holds."""
+        table = self._read_texts(source)
         tokens = split_tokens(table.frame[TEXT], self.config.unit).list.tail(self.context).rename(TOKENS)
         if (row := first_true(tokens.list.len().fill_null(0) == 0)) is not None:
             raise InputError(f"`{TEXT}` is empty", fix="give some text to go on from", place=table.place(row))
         yield Rows(replace(table, frame=tokens.to_frame()))
 
     def arrange_predictions(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
-        """Only what follows the whole of each text."""
+        """Keep only the prediction after the last token of each text."""
         return predictions.select(pl.all().list.last())
 
     def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
@@ -94,7 +94,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         splits = self.load(encoding, new_targets=False).splits
         return _as_rows(splits["train"]), _as_rows(splits["validation"]) if "validation" in splits else None
 
-    def _texts(self, source: Readable) -> Table:
+    def _read_texts(self, source: Readable) -> Table:
         """Read a table with the one column `text`: from a table that has that column, or with a row for each plain
         file."""
         if isinstance(source, pl.DataFrame) and source.schema.get(TEXT) == pl.String:  # with its spaces
@@ -111,15 +111,15 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         ]
         return Table(pl.DataFrame({TEXT: texts}), str(paths[0]), line_numbers([1] * len(paths)))
 
-    def _tokens(self, source: Readable) -> pl.Series:
-        table = self._texts(source)
+    def _read_tokens(self, source: Readable) -> pl.Series:
+        table = self._read_texts(source)
         text = table.frame[TEXT].drop_nulls().str.join("\n")
         tokens = split_tokens(text, self.config.unit).explode().drop_nulls()
         if len(tokens) < 2:
             raise InputError("there is too little text", fix="give more", place=table.source)
         return tokens
 
-    def _divided(self, tokens: pl.Series) -> dict[str, pl.Series]:
+    def _divide(self, tokens: pl.Series) -> dict[str, pl.Series]:
         """Divide the tokens of `data.train` into `train` and any `validation`, and apply `data.limit`."""
         share, split = self.data.validation, self.data.split
         parts = {"train": tokens}
@@ -150,7 +150,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
             left_out={},
         )
 
-    def _split(self, tokens: pl.Series, encoding: Encoding, tally: Tally) -> Split:
+    def _make_split(self, tokens: pl.Series, encoding: Encoding, tally: Tally) -> Split:
         labels = encoding.targets[0].signature().labels
         codes = codes_of(tokens, labels[1:], first=1)
         if unknown := np.count_nonzero(codes == 0):

@@ -10,7 +10,7 @@ from trainer.config.table_format import TableFormat
 from trainer.data.rows import Field, Rows, TrainingField, as_float64, lengths_of, sample_of
 from trainer.data.tally import Tally
 from trainer.tasks.base import EncodedTarget, TargetEncoder
-from trainer.tasks.number.marks import stray_value
+from trainer.tasks.number.marks import find_stray
 
 
 class QuantityEncoder(TargetEncoder, kind="number"):
@@ -31,7 +31,7 @@ class QuantityEncoder(TargetEncoder, kind="number"):
 
     def check_sentinels(self, rows: Rows, format: TableFormat) -> None:
         values = as_float64(self.read_entries(rows))
-        stray = stray_value(values[~np.isnan(values)], format.not_missing)
+        stray = find_stray(values[~np.isnan(values)], format.not_missing)
         if stray is None:
             return
         found = np.flatnonzero(values == stray.value)

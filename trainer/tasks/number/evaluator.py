@@ -11,7 +11,7 @@ from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
-from trainer.tasks.number.report import regression_blocks
+from trainer.tasks.number.report import draw_regression_blocks
 from trainer.tasks.number.skew import suits_logarithm
 from trainer.tasks.result import EvaluationResult
 
@@ -75,4 +75,4 @@ class RegressionEvaluator(SuggestsOptions[R], of=Regression):
         return {"actual": batch.actual, "predicted": batch.answers}
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
-        return regression_blocks(result.detail("actual"), result.detail("predicted"))
+        return draw_regression_blocks(result.detail("actual"), result.detail("predicted"))

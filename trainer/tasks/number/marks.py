@@ -28,13 +28,13 @@ class Stray(NamedTuple):
     high: float
 
 
-def stray_value(values: Array, accepted: Iterable[str]) -> Stray | None:
+def find_stray(values: Array, accepted: Iterable[str]) -> Stray | None:
     """Find a value that cannot belong with the rest, passing over the numbers spelt in `accepted`.
 
     Zero is never a stray, since many amounts are often nothing.
     """
     distinct, counts = np.unique(values, return_counts=True)
-    is_open = ~np.isin(distinct, _numbers(accepted))
+    is_open = ~np.isin(distinct, _parse_numbers(accepted))
     distinct, counts = distinct[is_open], counts[is_open]
     for sign, step in ((1, 1), (-1, -1)):  # each end in turn becomes the upper one
         rising, repeats = sign * distinct[::step], counts[::step]
@@ -42,7 +42,8 @@ def stray_value(values: Array, accepted: Iterable[str]) -> Stray | None:
             value, others = rising[-apart], rising[:-apart]
             is_repeated = repeats[-apart] > 1
             if value != 0 and (
-                _is_apart(value, others, is_repeated) or _is_negative_mark(value, others, sign, is_repeated)
+                _is_apart(value, others, is_repeated)
+                or _is_negative_sentinel(value, others, sign, is_repeated)
             ):
                 low, high = sorted(sign * others[[0, -1]])
                 return Stray(float(sign * value), low, high)
@@ -62,7 +63,7 @@ def _is_apart(value: float, others: Array, is_repeated: bool) -> bool:
     return bool(surprise > SURPRISE or (is_repeated and value % 1 == 0))
 
 
-def _is_negative_mark(value: float, others: Array, sign: int, is_repeated: bool) -> bool:
+def _is_negative_sentinel(value: float, others: Array, sign: int, is_repeated: bool) -> bool:
     """Tell whether a value is a repeated negative integer, such as -1, in a quantity that has no other negative
     value.
 
@@ -73,7 +74,7 @@ def _is_negative_mark(value: float, others: Array, sign: int, is_repeated: bool)
     return bool(is_only_negative and is_repeated and value % 1 == 0 and not is_next_step)
 
 
-def _numbers(marks: Iterable[str]) -> list[float]:
+def _parse_numbers(marks: Iterable[str]) -> list[float]:
     numbers = []
     for mark in marks:
         with suppress(ValueError):

@@ -13,7 +13,7 @@ POINTS = 1500
 BINS = 41
 
 
-def regression_blocks(all_actual: Array, all_predicted: Array) -> Iterator[Block]:
+def draw_regression_blocks(all_actual: Array, all_predicted: Array) -> Iterator[Block]:
     shown = np.random.default_rng(0).permutation(len(all_actual))[:POINTS]
     actual, predicted = all_actual[shown], all_predicted[shown]
     sampled = f" {POINTS:,} of the {len(all_actual):,} points are drawn." if len(all_actual) > POINTS else ""

@@ -14,10 +14,10 @@ def suits_logarithm(values: Array) -> bool:
     """Tell whether amounts have a long upper tail, most of which `log(1 + y)` takes away."""
     if len(values) < LEAST_VALUES or values.min() < 0 or np.mean(values == 0) > MOST_ZEROS:
         return False
-    skewness = _skewness(values)
-    return skewness > LONG_TAIL and abs(_skewness(np.log1p(values))) < skewness / 2
+    skewness = _measure_skewness(values)
+    return skewness > LONG_TAIL and abs(_measure_skewness(np.log1p(values))) < skewness / 2
 
 
-def _skewness(values: Array) -> float:
+def _measure_skewness(values: Array) -> float:
     deviation = values.std()
     return float(np.mean(((values - values.mean()) / deviation) ** 3)) if deviation else 0.0

@@ -113,13 +113,13 @@ class QuantileEvaluator(
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         actual, quantiles, weights = map(result.detail, ("actual", "quantiles", "entry_weights"))
-        yield self._intervals(actual, quantiles)
+        yield self._draw_intervals(actual, quantiles)
         shares = np.average(actual[:, None] <= quantiles, 0, weights)
         caption = "On the diagonal, each quantile can be taken at its word."
         yield draw_calibration(caption, ("level", "share of targets at or below"), self.task.levels, shares)
         yield from super().blocks(result)
 
-    def _intervals(self, actual: Array, quantiles: Array) -> Chart:
+    def _draw_intervals(self, actual: Array, quantiles: Array) -> Chart:
         shown = np.random.default_rng(0).permutation(len(actual))[:POINTS]
         median, actual, quantiles = self.answers(quantiles)[shown], actual[shown], quantiles[shown]
         low, high = self.outer_levels

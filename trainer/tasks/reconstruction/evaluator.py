@@ -27,10 +27,10 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         assert actual is not None
-        return [PredictionColumn(pl.Series(f"{self.name}_error", _mean_squared_errors(values, actual)))]
+        return [PredictionColumn(pl.Series(f"{self.name}_error", _compute_squared_errors(values, actual)))]
 
     def errors(self, batch: Predictions) -> Array:
-        return _mean_squared_errors(batch.values, batch.actual)
+        return _compute_squared_errors(batch.values, batch.actual)
 
     def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
         return {"error": format_number(self.errors(batch)[entry])}
@@ -51,7 +51,7 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
         )
 
 
-def _mean_squared_errors(values: Array, actual: Array) -> Array:
+def _compute_squared_errors(values: Array, actual: Array) -> Array:
     """Give each sample's mean squared error, over those of its values that are not missing."""
     errors: Array = np.nansum((values - actual) ** 2, 1) / (~np.isnan(actual)).sum(1).clip(min=1)
     return errors

@@ -25,7 +25,7 @@ class VectorEncoder(TargetEncoder, kind="vector"):
 
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
-        return cls(name=field.name, length=matrix(field.rows, field.name).shape[1])
+        return cls(name=field.name, length=read_matrix(field.rows, field.name).shape[1])
 
     def signature(self) -> Target:
         return Target("vector", shape=(self.length,))
@@ -34,7 +34,7 @@ class VectorEncoder(TargetEncoder, kind="vector"):
         return f"regression of {self.length:,} numbers"
 
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
-        values = matrix(rows, self.name, self.length).astype(np.float64, copy=False)
+        values = read_matrix(rows, self.name, self.length).astype(np.float64, copy=False)
         if (row := first_true(np.isinf(values).any(1))) is not None:
             raise InputError(
                 f"`{self.name}` holds an infinite value", fix="correct it", place=rows.table.place(row)
@@ -42,7 +42,7 @@ class VectorEncoder(TargetEncoder, kind="vector"):
         return EncodedTarget(values)
 
 
-def matrix(rows: Rows, name: str, length: int | None = None) -> Array:
+def read_matrix(rows: Rows, name: str, length: int | None = None) -> Array:
     """Give a field as `(samples, length)`. Raise `InputError` if it holds no vectors, or none of the given length."""
     values = rows.arrays.get(name)
     if not isinstance(values, np.ndarray) or values.ndim != 2 or length not in (None, values.shape[1]):

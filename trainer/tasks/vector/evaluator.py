@@ -8,7 +8,7 @@ from trainer.figures.blocks import Block, TextTable
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Predictions
 from trainer.tasks.number.evaluator import RegressionEvaluator
-from trainer.tasks.number.report import regression_blocks
+from trainer.tasks.number.report import draw_regression_blocks
 from trainer.tasks.result import EvaluationResult
 
 POSITIONS_SHOWN = 50
@@ -42,4 +42,4 @@ class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression
         if len(rows) < self.task.width:
             caption += f" This table and the charts cover {len(rows)} of the {self.task.width:,}."
         yield TextTable("By position", caption, ("position", "rmse", "mae", "r2")[: 1 + len(metrics)], rows)
-        yield from regression_blocks(actual.ravel(), predicted.ravel())
+        yield from draw_regression_blocks(actual.ravel(), predicted.ravel())

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainer.scores.metrics import Predictions
-from trainer.tasks.classes.spans import SpanF1, span_notation
+from trainer.tasks.classes.spans import SpanF1, find_span_notation
 
 LABELS = ["B-city", "B-day", "I-city", "I-day", "O"]
 CODES = st.integers(0, len(LABELS) - 1)
@@ -31,7 +31,7 @@ def test_span_f1_agrees_with_counting_spans_one_by_one(sentences):
     total = len(predicted) + len(actual)
     chosen, truth = np.array([pair for each in sentences for pair in each], int).reshape(-1, 2).T
     owners = np.repeat(np.arange(len(sentences)), [len(each) for each in sentences])
-    metric = SpanF1(LABELS, span_notation(LABELS))
+    metric = SpanF1(LABELS, find_span_notation(LABELS))
     metric.update(Predictions(chosen, chosen, truth, owners, len(sentences), losses=None))
     with np.errstate(invalid="ignore"):
         (found,) = metric.compute(np.ones((len(sentences), 1)))
@@ -43,4 +43,4 @@ def test_span_f1_agrees_with_counting_spans_one_by_one(sentences):
     [["NOUN", "VERB", "INTJ"], ["0", "1", "2"], ["S", "M", "L"], ["C", "E", "H"], ["B-2", "C-1", "D-4"]],
 )
 def test_other_tags_have_no_spans(labels):
-    assert span_notation(labels) is None
+    assert find_span_notation(labels) is None

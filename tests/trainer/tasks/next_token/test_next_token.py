@@ -12,7 +12,7 @@ from layers.runtime.heads import trained_outputs
 from trainer.cli.main import main
 from trainer.data.rows import Ragged, Samples, Split
 from trainer.inference.predictor import Predictor
-from trainer.tasks.next_token.generation import carries_state, next_chances
+from trainer.tasks.next_token.generation import carries_state, predict_chances
 
 LINE = "the cat sat on a mat, and then slept.\n"
 NETWORKS = {
@@ -90,7 +90,7 @@ def test_a_recurrent_stack_carries_its_state(model, run):
             np.arange(1, 11, dtype=np.int32),
             {},
         )
-        stepwise = [next_chances(model.network, output, codes[at : at + 1], states) for at in range(10)]
+        stepwise = [predict_chances(model.network, output, codes[at : at + 1], states) for at in range(10)]
         np.testing.assert_allclose(stepwise, chances(model, codes), atol=1e-5)
 
 
