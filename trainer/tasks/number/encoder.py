@@ -10,7 +10,7 @@ from trainer.config.table_format import TableFormat
 from trainer.data.rows import Field, Rows, TrainingField, as_float64, lengths_of, sample_of
 from trainer.data.tally import Tally
 from trainer.tasks.base import EncodedTarget, TargetEncoder
-from trainer.tasks.number.marks import find_stray
+from trainer.tasks.number.sentinels import find_stray
 
 
 class QuantityEncoder(TargetEncoder, kind="number"):
