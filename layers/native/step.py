@@ -12,7 +12,7 @@ from layers.native.losses import LossBuffers, loss_recorder
 from layers.native.program import NativeProgram, objection
 from layers.native.recorder import Recorder, run
 from layers.runtime.batch import Batch
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.network import Network
 
 
@@ -45,7 +45,7 @@ class NativeStep:
         self._inputs, self._total = program.inputs, np.zeros(1)
         self._losses: dict[str, LossBuffers] = {}
         self._instructions = list(program.forwards)
-        for name, output in trained_outputs(network).items():
+        for name, output in find_trained_outputs(network).items():
             y = program.outputs[output.name].reshape(example.size, output.layer.members, -1)
             target, shares = np.zeros_like(example.targets[name].numpy()), np.zeros(example.size, np.float32)
             self._losses[name] = LossBuffers(y.value, y.gradient_or_scratch(), target, shares, self._total)

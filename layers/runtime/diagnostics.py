@@ -15,7 +15,7 @@ SHAPES, SUMMARIES, VALUES = 1, 1_000, 1_000_000
 log = logging.getLogger("layers.trace")
 
 
-def inspector(environment: Environment) -> Callable[[Node, Tensor], None] | None:
+def make_inspector(environment: Environment) -> Callable[[Node, Tensor], None] | None:
     """An observer that traces or checks each layer's output, or `None` if the environment asks for neither."""
     if environment.trace_level < SUMMARIES and not environment.track_gap_nans:
         return None

@@ -30,7 +30,7 @@ class Outputs(dict[str, Tensor]):
         return self[self._names[key]]
 
 
-def packed_batch(graph: Graph, inputs: Feed, lengths: Feed | None, device: torch.device) -> Batch:
+def pack_batch(graph: Graph, inputs: Feed, lengths: Feed | None, device: torch.device) -> Batch:
     """Check a caller's padded inputs against the graph, and pack them into a batch.
 
     A sequence without lengths takes those of the input that it is aligned with, or else fills its whole tensor.

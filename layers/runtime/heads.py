@@ -91,7 +91,7 @@ class TrainedOutput:
         return float((own.double() if weights is None else own * weights).sum())
 
 
-def trained_outputs(network: Network) -> dict[str, TrainedOutput]:
+def find_trained_outputs(network: Network) -> dict[str, TrainedOutput]:
     """The outputs of a network that have a target, by the name of that target."""
     graph = network.graph
     return {
@@ -103,6 +103,6 @@ def trained_outputs(network: Network) -> dict[str, TrainedOutput]:
 
 def start_heads_at_priors(network: Network, keep: Collection[str] = ()) -> None:
     """Set the bias of each head that is not in `keep`, so that it starts at the training average."""
-    for output in trained_outputs(network).values():
+    for output in find_trained_outputs(network).values():
         if output.layer.ends_head and (head := network.graph.weights_before(output.node).name) not in keep:
             network.load_weights(head, bias=output.objective.starting_bias().repeat(output.layer.members))

@@ -20,7 +20,7 @@ from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.engines import Call, Choice
-from layers.runtime.feeding import Feed, Outputs, packed_batch
+from layers.runtime.feeding import Feed, Outputs, pack_batch
 from layers.runtime.operation import Weights
 from layers.runtime.own_loss import OwnLoss
 from layers.runtime.plan import Observer, Plan
@@ -71,7 +71,7 @@ class Network(nn.Module):
     def forward(self, inputs: Feed, lengths: Feed | None = None) -> Outputs:
         """Run on padded tensors, which are fed and fetched by name or by binding id."""
         plan = self._current_plan()
-        values, timelines = plan.run_with_steps(packed_batch(self.graph, inputs, lengths, self.device))
+        values, timelines = plan.run_with_steps(pack_batch(self.graph, inputs, lengths, self.device))
         fill = math.nan if self.environment.track_gap_nans else 0.0
         for name, source in self.graph.outputs.items():
             if (timeline := self.graph[source].timeline) is not None:
@@ -230,7 +230,7 @@ class _Repacked:
                 yield batch
             else:
                 inputs, lengths = (batch, None) if isinstance(batch, Mapping) else batch
-                yield packed_batch(self.network.graph, inputs, lengths, self.network.device)
+                yield pack_batch(self.network.graph, inputs, lengths, self.network.device)
 
 
 def _nest_by_name(owners: Mapping[str, nn.Module]) -> nn.Module:

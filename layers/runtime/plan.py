@@ -13,7 +13,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.copy.spec import Placement, Transfer
 from layers.passes.copies import insert_copies
 from layers.runtime.batch import Batch, Steps
-from layers.runtime.diagnostics import inspector
+from layers.runtime.diagnostics import make_inspector
 from layers.runtime.engines import Choice, choose
 from layers.runtime.operation import Operation
 
@@ -66,7 +66,7 @@ class Plan:
         self, batch: Batch, observe: Observer | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Steps]]:
         """Run a batch, and give the outputs together with the lengths of each timeline that the layers met."""
-        observe = observe or inspector(self.environment)
+        observe = observe or make_inspector(self.environment)
         values, timelines = {}, {}
         for node in self.inputs:
             x = batch.inputs[node.name]

@@ -45,7 +45,7 @@ class Moments:
 
     @property
     def variance(self) -> Tensor:
-        """The biased variance of each column. It is exactly 0 for a constant one, where rounding would leave a trace."""
+        """The biased variance of each column. A constant one has exactly 0, where rounding would leave a trace."""
         variance = (self._squares / self.count).nan_to_num(0.0)
         return torch.where(variance.sqrt() > 1e-13 * self.mean.abs(), variance, 0.0)
 
@@ -74,9 +74,9 @@ class RowSample:
 
     def rows(self) -> tuple[Tensor, Tensor]:
         """The sampled rows, and their weights."""
-        return torch.cat([rows for rows, _ in self._parts]), torch.cat(
-            [weights for _, weights in self._parts]
-        )
+        rows = torch.cat([rows for rows, _ in self._parts])
+        weights = torch.cat([weights for _, weights in self._parts])
+        return rows, weights
 
     def quantiles(self, levels: Sequence[float]) -> Tensor:
         """Each column's quantiles at `levels`, as `(levels, columns)`. A column with no value gives NaN."""

@@ -132,7 +132,7 @@ class Code(Options):
         return LabelledCall(bound, f"`{setting}` ({self.target})")
 
     def build(self, setting: str, *supplied: Any, **named: Any) -> Any:
-        """Call the class or function with its own arguments and these. A failure is reported under the key `setting`."""
+        """Call the class or function with these arguments and its own. Failures are reported under `setting`."""
         maker = self.maker(setting)
         try:
             return labelled(maker(*supplied, **named), maker.label)

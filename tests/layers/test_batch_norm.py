@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from layers import Mode, build, scoped_mode
 from layers.kinds.batch_norm.engines import ENGINES
 from layers.kinds.batch_norm.interface import Running
-from layers.runtime.feeding import packed_batch
+from layers.runtime.feeding import pack_batch
 from layers.runtime.precompute import sweep
 
 EPSILON = 1e-3
@@ -94,7 +94,7 @@ def test_a_later_batch_does_not_change_an_earlier_gradient(engine, options):
 def test_exact_statistics_are_found_layer_by_layer(engine):
     network = build(["batch_norm", "relu", "batch_norm"], {"x": (2, 3, 3)}, engine)
     x = torch.randn(9, 2, 3, 3) + torch.arange(9.0).view(-1, 1, 1, 1)
-    batches = [packed_batch(network.graph, {"x": part}, None, network.device) for part in x.split(4)]
+    batches = [pack_batch(network.graph, {"x": part}, None, network.device) for part in x.split(4)]
     sweep(network, batches, ["batch_norm", "batch_norm_2"])
     y = network({"x": x})["batch_norm_2"]
     assert_close(network.weights("batch_norm")["running_var"], x.var(PIXELS))

@@ -7,7 +7,7 @@ from layers.declarations import parse_layers
 from layers.graph import Target
 from layers.kinds.boundary.spec import Input
 from layers.preference import preference
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import LossBatch
 from layers.runtime.network import Network
 from layers.wiring import wire
@@ -75,7 +75,7 @@ def separate_members(joint, target):
 
 def trained_once(network, x, y):
     with scoped_mode(network, Mode.TRAINING):
-        output = trained_outputs(network)["y"]
+        output = find_trained_outputs(network)["y"]
         total = output.loss_sum(LossBatch(output.entries(network({"x": x})[output.name]), y))
     loss = total / (output.loss_weight(y, None) * output.layer.members)
     loss.backward()
@@ -83,7 +83,7 @@ def trained_once(network, x, y):
 
 
 def prediction(network, x):
-    return trained_outputs(network)["y"].objective.predict(network({"x": x})["ensemble.head"])
+    return find_trained_outputs(network)["y"].objective.predict(network({"x": x})["ensemble.head"])
 
 
 @pytest.mark.parametrize(("target", "values"), TARGETS.values(), ids=TARGETS)

@@ -13,7 +13,7 @@ from layers.export.builder import STRING, OnnxBuilder
 from layers.export.onnx_files import OnnxFiles
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
-from layers.runtime.heads import TrainedOutput, trained_outputs
+from layers.runtime.heads import TrainedOutput, find_trained_outputs
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.errors import RunError
@@ -39,7 +39,7 @@ class Conversion:
     @classmethod
     def of(cls, model: Model, *, int8: bool = False) -> Self:
         graph, encoding, network = OnnxBuilder(int8), model.encoding, model.network
-        outputs = trained_outputs(network)
+        outputs = find_trained_outputs(network)
         tasks = {name: outputs[name].layer.task for name in network.graph.targets}
         answers, ports = declare_interface(graph, model, tasks)
         reading, inputs = OnnxInputs(encoding.types, model.config.data.format, graph), {}

@@ -12,7 +12,7 @@ from torch import Tensor
 from layers.errors import InputError
 from layers.export.builder import STRING, OnnxBuilder
 from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from trainer.data.rows import Array, Rows
 from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
 from trainer.inference.model import Model
@@ -30,7 +30,7 @@ class Program:
     def __init__(self, model: Model) -> None:
         self.encoders, self.names = model.encoding.inputs, OnnxBuilder()
         self.reading = CellReading(model.encoding.types, model.config.data.format)
-        self.outputs = trained_outputs(model.network)
+        self.outputs = find_trained_outputs(model.network)
         self.tasks = {name: self.outputs[name].layer.task for name in model.network.graph.targets}
         self.answers, self.ports_of = declare_interface(self.names, model, self.tasks)
         self.ports = [port for each in self.ports_of.values() for port in each]

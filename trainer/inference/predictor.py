@@ -12,7 +12,7 @@ from layers.errors import InputError, NonFiniteError
 from layers.graph import Graph, Target
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
 from layers.runtime.network import Network
 from layers.runtime.precision import true_float32
@@ -28,6 +28,8 @@ CHUNKS_BETWEEN_RELEASES = 4
 
 
 def make_batch(samples: Samples, device: torch.device) -> Batch:
+    """Turn encoded samples into tensors on a device."""
+
     def tensor(values: Array) -> Tensor:
         return torch.from_numpy(values).to(device)
 
@@ -110,7 +112,7 @@ class Predictor:
     def __init__(self, network: Network, split: Split) -> None:
         self.network = network
         self.sampler = sampler_for(split)
-        outputs = trained_outputs(network)
+        outputs = find_trained_outputs(network)
         self.outputs = {name: outputs[name] for name in network.graph.targets}
         self.evaluators = {
             name: evaluator_for(name, output.layer.task, _as_arrays(output.objective.statistics))
@@ -200,7 +202,7 @@ class Predictor:
         return Chunk(samples, entries, {name: LossContext.join(found) for name, found in contexts.items()})
 
     def constant(self, indices: Indices) -> Chunk:
-        """A chunk with the best values that ignore the inputs. A loss that names layers is still given the network's."""
+        """A chunk with the best values that ignore the inputs. A loss still gets the network's layers."""
         own_losses = self.network.own_losses.values()
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
         samples, entries = self._take_targets(indices), {}

@@ -30,7 +30,7 @@ def choose_hosts(host: str, address: str, allowed: Collection[str]) -> list[str]
 def to_bare_name(host: str) -> str:
     """A host's name in lower case, without its port, its brackets or a final dot.
 
-    >>> [bare_name(each) for each in ("LocalHost.:80", "[::1]:8000", "::1")]
+    >>> [to_bare_name(each) for each in ("LocalHost.:80", "[::1]:8000", "::1")]
     ['localhost', '::1', '::1']
     """
     found = re.fullmatch(r"(\[.*\]|[^:]*):\d*", host)

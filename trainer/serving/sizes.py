@@ -157,7 +157,7 @@ class Gauge:
         return steps, text
 
     def _measure_answers(self, rows: Rows, steps: Array) -> Array:
-        """The bytes of each sample's answer. An answer with a row for each step repeats the sample's id in every one."""
+        """The bytes of each sample's answer. An answer with a row for each step has the sample's id in each."""
         repeats = 0 if rows.step_ids is None else lengths_of(rows.step_ids)
         ids = 0 if rows.ids is None else _count_text_bytes(rows.ids)
         cells = self._cells + self._cells_per_step * steps + repeats

@@ -46,7 +46,7 @@ class Checkpoint(Description):
         _save({"format": FORMAT, "format_version": VERSION, **content}, path)
 
     def save_as(self, path: Path) -> None:
-        """Write to a path that the user names. An existing file is replaced only if it is a checkpoint outside a run."""
+        """Write to a path that the user names. Only a checkpoint that is not a run's own file is replaced."""
         if folders.is_own_file(path.name) and folders.holds_run(path.parent):
             raise InputError(f"{path} belongs to the run in its folder", fix="name another file")
         if path.is_dir():

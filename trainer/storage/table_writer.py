@@ -54,7 +54,7 @@ def write_table(
 
 
 def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
-    """Write the chunks as one Parquet file. Polars cannot append, so each goes to a temporary file in `folder` first."""
+    """Write the chunks as one Parquet file. Polars cannot append, so each is first a temporary file in `folder`."""
     with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as parts:
         paths, width = [], 1
         for index, chunk in enumerate(chunks):

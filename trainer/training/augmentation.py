@@ -98,5 +98,5 @@ class Mixup:
         return torch.where(other.isnan(), own, own.lerp(other, self.partner_share))
 
     def share_classes(self, classes: Tensor) -> LossShares:
-        """Each sample's class and its partner's, with their shares of the loss. Classes themselves cannot be blended."""
+        """Each sample's class and its partner's, with their shares of the loss, since classes cannot be blended."""
         return [(1 - self.partner_share, classes), (self.partner_share, classes[self.partners])]

@@ -11,7 +11,7 @@ from trainer.training.optimizers import trainable_weights
 
 
 def tracked_tensors(network: Network) -> dict[str, Tensor]:
-    """The real-valued tensors that layers update by themselves in training, such as running means, as `LAYER.TENSOR`."""
+    """The real tensors that layers update by themselves in training, such as running means, as `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
         for node in network.graph.pruned().owners
@@ -37,7 +37,7 @@ class MovingAverage:
 
     @torch.no_grad()
     def follow_network(self) -> None:
-        """Collect the network's tensors again. Call it when they may have changed device, or a layer may have thawed."""
+        """Collect the network's tensors again. Call it if they may have moved, or a layer may have thawed."""
         live = {**trainable_weights(self.network), **tracked_tensors(self.network)}
         for name, tensor in live.items():
             self.other[name] = self.other[name].to(tensor) if name in self.other else tensor.clone()

@@ -1,4 +1,4 @@
-"""The callbacks of a run that set its threads, apply its limits and hear signals, and the building of the user's own."""
+"""The callbacks of a run that set its threads, apply its limits and hear signals, and the user's own."""
 
 import signal
 import sys

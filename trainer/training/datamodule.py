@@ -138,7 +138,7 @@ class TrainingLoader:
             yield data.hand_out(step, minibatches, HOST)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place in the epoch. Having this method tells Lightning that the loader can resume in the middle of one."""
+        """The place in the epoch. This method tells Lightning that the loader can resume in mid-epoch."""
         return self.data.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

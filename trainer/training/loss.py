@@ -11,7 +11,7 @@ from torch import Tensor
 from layers.errors import NonFiniteError, listing
 from layers.runtime.batch import Batch
 from layers.runtime.diagnostics import require_finite
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import LossBatch
 from layers.runtime.network import Network
 from layers.runtime.plan import Observer
@@ -35,7 +35,7 @@ class StepLoss:
         self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
     ) -> None:
         self.network = network
-        self.outputs = trained_outputs(network)
+        self.outputs = find_trained_outputs(network)
         self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph)
         self.device = network.device
         self.is_mixed = config.train.precision == "bf16"

@@ -11,7 +11,7 @@ import torch
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.kinds.rnn.spec import Rnn
-from layers.runtime.heads import TrainedOutput, trained_outputs
+from layers.runtime.heads import TrainedOutput, find_trained_outputs
 from layers.runtime.network import Network
 from trainer.data.rows import Array, Ragged, Samples, joined, values_of
 from trainer.data.tally import Tally
@@ -65,7 +65,7 @@ def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.
 def continue_prompt(model: "Model", prompt: str, options: GenerationOptions) -> list[str]:
     """Draw tokens after a prompt. A network that carries no state reads its whole context anew for each token."""
     _check_options(options)
-    network, (output,) = model.network, trained_outputs(model.network).values()
+    network, (output,) = model.network, find_trained_outputs(model.network).values()
     labels = output.layer.task.target.labels
     if not prompt.strip(" \t"):
         prompt = "\n" if "\n" in labels else labels[1]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stackfit as api
-from layers.runtime.heads import trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from trainer.cli.main import main
 from trainer.data.rows import Ragged, Samples, Split
 from trainer.inference.predictor import Predictor
@@ -86,7 +86,7 @@ def test_a_recurrent_stack_carries_its_state(model, run):
     assert carries_state(model.network) == run.parent.name.startswith("lstm")
     if carries_state(model.network):
         (output,), codes, states = (
-            trained_outputs(model.network).values(),
+            find_trained_outputs(model.network).values(),
             np.arange(1, 11, dtype=np.int32),
             {},
         )
