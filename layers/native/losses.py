@@ -37,7 +37,7 @@ def native_loss(*tasks: type[Task]) -> Callable[[R], R]:
     return register
 
 
-def loss_recorder(task: Task) -> RecordLoss | None:
+def find_loss_recorder(task: Task) -> RecordLoss | None:
     """The function that records a task's native loss, if it has one. A subclass does not inherit it, since its loss
     may differ.
     """

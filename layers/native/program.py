@@ -12,7 +12,7 @@ from layers.base import CostlyLayer, Layer
 from layers.graph import Graph, Node
 from layers.kinds.boundary.spec import Input
 from layers.native.compiler import Array
-from layers.native.recorder import Instruction, NativeKind, Recorder, Slot, native_kind
+from layers.native.recorder import Instruction, NativeKind, Recorder, Slot, find_native_kind
 from layers.passes.pipeline import fused
 from layers.runtime.engines import choose
 from layers.runtime.operation import Operation
@@ -33,13 +33,13 @@ def find_differentiated(network: "Network", graph: Graph) -> set[str]:
     return found
 
 
-def objection(network: "Network", graph: Graph) -> str | None:
+def find_objection(network: "Network", graph: Graph) -> str | None:
     """The reason why a graph cannot run as a native program, or `None` if it can."""
     if network.device.type != "cpu" or network.dtype != torch.float32:
         return "computes only in float32 on a CPU"
     trained = find_differentiated(network, graph)
     for node in graph:
-        kind = native_kind(node, is_differentiated=node.name in trained)
+        kind = find_native_kind(node, is_differentiated=node.name in trained)
         is_plain = bool(node.sources) and not isinstance(node.layer, CostlyLayer)
         if (
             isinstance(kind, str)
@@ -109,7 +109,7 @@ class NativeProgram:
         weights = {name: self._use(key) for name, key in keys.items()}
         uses = [*inputs, *weights.values()]
         recorder = Recorder(node.layer, node, self.rows, any(slot.gradient is not None for slot, _ in uses))
-        kind = native_kind(node, is_differentiated=recorder.is_differentiated)
+        kind = find_native_kind(node, is_differentiated=recorder.is_differentiated)
         record = kind.record if isinstance(kind, NativeKind) else self._record_with_torch
         y = record(
             recorder, *(slot for slot, _ in inputs), **{name: slot for name, (slot, _) in weights.items()}

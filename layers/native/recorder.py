@@ -83,7 +83,7 @@ def register(kind: type[Layer], entry: NativeKind) -> None:
     _native_kinds[kind] = entry
 
 
-def native_kind(node: Node, *, is_differentiated: bool) -> NativeKind | str:
+def find_native_kind(node: Node, *, is_differentiated: bool) -> NativeKind | str:
     """A layer's native kernels, or the reason that it has none. A subclass of a kind does not inherit them."""
     KINDS.import_beside(type(node.layer), "native", if_present=True)
     if any(None in shape for shape in (node.shape, *node.input_shapes)):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from layers.base import Layer
 from layers.graph import Node
-from layers.native.recorder import NativeKind, R, Recorder, Slot, native_kind, register, run
+from layers.native.recorder import NativeKind, R, Recorder, Slot, find_native_kind, register, run
 from layers.runtime.engines import Backward, Call, choose, engine, with_backward
 
 
@@ -34,7 +34,7 @@ def native(
 def _find_objection(call: Call[Layer]) -> str | None:
     if call.node.channels_last or call.node.pooling:
         return "takes no images"
-    found = native_kind(call.node, is_differentiated=True)
+    found = find_native_kind(call.node, is_differentiated=True)
     return found if isinstance(found, str) else None
 
 
@@ -46,7 +46,7 @@ def _run_alone(call: Call[Layer], *inputs: Tensor, **weights: Tensor) -> Tensor:
         return choose(replace(call, node=replace(call.node, prefer=("tuned",)))).kernel(
             call, *inputs, **weights
         )
-    kind = native_kind(call.node, is_differentiated=True)
+    kind = find_native_kind(call.node, is_differentiated=True)
     assert not isinstance(kind, str)
 
     def forward(*tensors: Tensor) -> tuple[Tensor, Backward]:

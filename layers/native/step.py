@@ -8,8 +8,8 @@ from torch import Tensor
 
 from layers.graph import Graph
 from layers.kinds.boundary.spec import Scored, scored_layers
-from layers.native.losses import LossBuffers, loss_recorder
-from layers.native.program import NativeProgram, objection
+from layers.native.losses import LossBuffers, find_loss_recorder
+from layers.native.program import NativeProgram, find_objection
 from layers.native.recorder import Recorder, run
 from layers.runtime.batch import Batch
 from layers.runtime.heads import find_trained_outputs
@@ -24,12 +24,12 @@ def prune_to_trained(graph: Graph) -> Graph:
     return replace(graph, outputs=outputs).pruned()
 
 
-def objection_to_steps(network: Network) -> str | None:
+def find_objection_to_steps(network: Network) -> str | None:
     """The reason why a network's training steps cannot be native ones, or `None` if they can."""
-    if reason := objection(network, prune_to_trained(network.graph)):
+    if reason := find_objection(network, prune_to_trained(network.graph)):
         return reason
     without = [
-        name for name, layer in scored_layers(network.graph).items() if loss_recorder(layer.task) is None
+        name for name, layer in scored_layers(network.graph).items() if find_loss_recorder(layer.task) is None
     ]
     return f"has no kernel for the loss of `{without[0]}`" if without else None
 
@@ -51,7 +51,7 @@ class NativeStep:
             self._losses[name] = LossBuffers(y.value, y.gradient_or_scratch(), target, shares, self._total)
             recorder, record = (
                 Recorder(output.layer, output.node, example.size, True),
-                loss_recorder(output.layer.task),
+                find_loss_recorder(output.layer.task),
             )
             assert record is not None
             record(recorder, output.objective, self._losses[name])

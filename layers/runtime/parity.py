@@ -61,11 +61,11 @@ def compare_program(graph: Graph) -> Comparison | None:
 
     This also tests the program's fusing of layers and its sums of gradients.
     """
-    from layers.native.program import NativeProgram, objection
+    from layers.native.program import NativeProgram, find_objection
     from layers.native.recorder import run
 
     network, graph = Network(graph, torch.float32), graph.pruned()
-    if objection(network, graph):
+    if find_objection(network, graph):
         return None
     expected = _copy_to_reference(network)
     with (
@@ -75,7 +75,7 @@ def compare_program(graph: Graph) -> Comparison | None:
     ):
         _nudge(network)
         expected.restore(network.snapshot())
-        batch, weights = random_batch(network, positive=True), _collect_trainable(network, graph)
+        batch, weights = draw_batch(network, positive=True), _collect_trainable(network, graph)
         gradients = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
         program = NativeProgram(network, graph, batch.size, gradients)
         for name, buffer in program.inputs.items():
@@ -158,7 +158,7 @@ def _measure_errors(network: Network, expected: Network) -> tuple[float, float]:
 def _trace(network: Network, mode: Mode, seed: int, positive: bool) -> tuple[list[Tensor], list[Tensor]]:
     """The outputs and stored tensors after one random batch, and the gradients of a random mix of the outputs."""
     torch.manual_seed(seed)
-    batch = random_batch(network, positive)
+    batch = draw_batch(network, positive)
     with scoped_mode(network, mode):
         outputs = list(network.run(batch).values())
     torch.manual_seed(seed + 100)
@@ -168,7 +168,7 @@ def _trace(network: Network, mode: Mode, seed: int, positive: bool) -> tuple[lis
     return [*outputs, *network.buffers()], list(gradients)
 
 
-def random_batch(network: Network, positive: bool = False) -> Batch:
+def draw_batch(network: Network, positive: bool = False) -> Batch:
     """Draw a batch of inputs, in float32 on the host, so that one seed gives every network of a graph the same
     values.
     """

@@ -14,7 +14,7 @@ QUARTILES_APART = 1.349
 """The distance between the quartiles of a normal distribution, in standard deviations."""
 
 
-def channel_rows(values: Tensor, shape: Shape, weights: Tensor) -> tuple[Tensor, Tensor]:
+def to_channel_rows(values: Tensor, shape: Shape, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Reshape values to `(rows, channels)`, with a row for each position of each sample or step, and repeat the
     weights to match.
     """

@@ -7,7 +7,7 @@ from layers import Mode, build, scoped_mode
 from layers.kinds.boundary.spec import Loss
 from layers.kinds.quantize.spec import FakeQuantize
 from layers.runtime.network import Network
-from layers.runtime.parity import compare_layers, random_batch
+from layers.runtime.parity import compare_layers, draw_batch
 from tests.layers.cases import CASES
 
 
@@ -39,7 +39,7 @@ def test_recurrent_layers_keep_close_to_float32_under_autocast(engine, case):
     def run(mixed):
         torch.manual_seed(0)
         with scoped_mode(network, Mode.TRAINING), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
-            y = network.run(random_batch(network))["it"].float()
+            y = network.run(draw_batch(network))["it"].float()
         return y, torch.autograd.grad(y.mean(), list(network.parameters()))
 
     torch.testing.assert_close(run(mixed=True), run(mixed=False), atol=0.05, rtol=0.05)

@@ -5,7 +5,7 @@ from layers import Mode, scoped_mode
 from layers.base import KINDS
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.network import Network
-from layers.runtime.parity import LENGTHS, compare_layers, compare_whole, random_batch
+from layers.runtime.parity import LENGTHS, compare_layers, compare_whole, draw_batch
 from tests.layers.cases import CASES
 
 CPU = torch.device("cpu")
@@ -54,7 +54,7 @@ def has_true_gradient(case):
 def test_the_reference_passes_finite_differences(case):
     torch.manual_seed(0)
     network = Network(case.graph("reference"), torch.float64)
-    batch, start = random_batch(network, positive=case.options.get("function") == "sqrt"), network.snapshot()
+    batch, start = draw_batch(network, positive=case.options.get("function") == "sqrt"), network.snapshot()
     leaves = [tensor for tensor in (*batch.inputs.values(), *network.parameters()) if tensor.requires_grad]
 
     def run(*_):  # gradcheck nudges the leaves in place
@@ -75,7 +75,7 @@ def test_a_sequence_gives_the_same_alone_and_beside_others(engine, neighbours):
         torch.manual_seed(0)
         network = Network(case.graph(engine))
         network.environment.track_gap_nans = True
-        drawn = random_batch(network, positive=True)
+        drawn = draw_batch(network, positive=True)
 
         def first_output(lengths, drawn=drawn, network=network):
             inputs = {

@@ -75,6 +75,6 @@ def _find_objection(network: Network, job: Job) -> str | None:
     if augment != AugmentConfig():
         return "does not augment"
 
-    from layers.native.step import objection_to_steps
+    from layers.native.step import find_objection_to_steps
 
-    return objection_to_steps(network)
+    return find_objection_to_steps(network)

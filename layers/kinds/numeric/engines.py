@@ -6,7 +6,7 @@ from torch import Tensor
 from layers.kinds.numeric.spec import Periodic, PiecewiseLinear
 from layers.runtime.engines import Call, engine
 from layers.runtime.precompute import WeightedAccumulator
-from layers.runtime.statistics import RowSample, channel_rows
+from layers.runtime.statistics import RowSample, to_channel_rows
 
 
 @engine(PiecewiseLinear, "reference", "torch")
@@ -26,7 +26,7 @@ class BinEdges(WeightedAccumulator[PiecewiseLinear], of=PiecewiseLinear):
         self.sample = RowSample()
 
     def add_weighted(self, values: Tensor, weights: Tensor) -> None:
-        self.sample.add(*channel_rows(values, self.call.node.input_shapes[0], weights))
+        self.sample.add(*to_channel_rows(values, self.call.node.input_shapes[0], weights))
 
     def finish(self) -> dict[str, Tensor]:
         rows, weights = self.sample.rows()

@@ -5,7 +5,7 @@ from torch import Tensor
 from layers.kinds.robust_scale.spec import FARTHEST, RobustScale
 from layers.runtime.engines import Call, engine
 from layers.runtime.precompute import WeightedAccumulator
-from layers.runtime.statistics import RowSample, channel_rows
+from layers.runtime.statistics import RowSample, to_channel_rows
 
 
 @engine(RobustScale, "reference", "torch")
@@ -26,7 +26,7 @@ class RobustStatistics(WeightedAccumulator[RobustScale], of=RobustScale):
         self.sample = RowSample()
 
     def add_weighted(self, values: Tensor, weights: Tensor) -> None:
-        self.sample.add(*channel_rows(values, self.call.node.shape, weights))
+        self.sample.add(*to_channel_rows(values, self.call.node.shape, weights))
 
     def finish(self) -> dict[str, Tensor]:
         center, spread = self.sample.center_and_spread()

@@ -6,7 +6,7 @@ from torch import Tensor
 from layers.kinds.standardize.spec import Standardize
 from layers.runtime.engines import Call, engine
 from layers.runtime.precompute import WeightedAccumulator
-from layers.runtime.statistics import Moments, channel_rows
+from layers.runtime.statistics import Moments, to_channel_rows
 
 
 @engine(Standardize, "reference", "torch")
@@ -22,7 +22,7 @@ class InputStatistics(WeightedAccumulator[Standardize], of=Standardize):
         self.moments = Moments()
 
     def add_weighted(self, values: Tensor, weights: Tensor) -> None:
-        self.moments.add(*channel_rows(values, self.call.node.shape, weights))
+        self.moments.add(*to_channel_rows(values, self.call.node.shape, weights))
 
     def finish(self) -> dict[str, Tensor]:
         variance = self.moments.variance

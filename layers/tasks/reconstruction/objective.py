@@ -3,7 +3,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from layers.runtime.statistics import Moments, RowSample, channel_rows
+from layers.runtime.statistics import Moments, RowSample, to_channel_rows
 from layers.tasks.number.objective import RegressionObjective, compute_errors
 from layers.tasks.reconstruction.spec import BOUND, Reconstruction
 
@@ -19,7 +19,7 @@ class ReconstructionObjective(RegressionObjective[Reconstruction], of=Reconstruc
         return RowSample()
 
     def observe(self, target: Tensor, weights: Tensor) -> None:
-        self._sample.add(*channel_rows(target, self.task.target.shape, weights))
+        self._sample.add(*to_channel_rows(target, self.task.target.shape, weights))
 
     def estimate(self) -> dict[str, Tensor]:
         """Give the input's mean and standard deviation for each feature or channel.
