@@ -24,7 +24,7 @@ def declare_interface(
     }
     aligned = model.encoding.aligned
     ports = {
-        each.name: [port.declared(graph, aligned.get(each.name, each.name)) for port in each.ports()]
+        each.name: [port.declare(graph, aligned.get(each.name, each.name)) for port in each.ports()]
         for each in model.encoding.inputs
     }
     return answers, ports
@@ -47,7 +47,7 @@ def make_feeds(ports: Sequence[Port], rows: Rows, batch_size: int) -> Iterator[d
     """Cut rows into batches, each with an array for every input of the exported model."""
     fields = [(port, port.read(rows)) for port in ports]
     for batch in np.split(np.arange(len(rows)), range(batch_size, len(rows), batch_size)):
-        yield {name: array for port, field in fields for name, array in port.fed(field[batch]).items()}
+        yield {name: array for port, field in fields for name, array in port.to_feeds(field[batch]).items()}
 
 
 def join_predictions(

@@ -44,10 +44,8 @@ class Port:
     lengths: str | None = None
     """For a ragged input that is in an ONNX graph, the name of the input that takes the samples' lengths."""
 
-    def declared(self, graph: OnnxBuilder, timeline: str) -> Self:
-        """Add this input to an ONNX graph, and return the port with the name it got, which differs if its own is
-        taken.
-        """
+    def declare(self, graph: OnnxBuilder, timeline: str) -> Self:
+        """Add this input to an ONNX graph. Returns the port under the name it got, since its own may be taken."""
         shape: list[int | str] = ["batch", *(size or f"{timeline}.time" for size in self.shape)]
         name = graph.input(self.name, self.dtype, shape, f"`{self.name}`: {self.meaning}")
         if None not in self.shape:
@@ -55,7 +53,7 @@ class Port:
         meaning = f"how many steps of each sample of `{name}` are real; those after them may hold anything"
         return replace(self, name=name, lengths=graph.input(f"{name}.lengths", "int32", ["batch"], meaning))
 
-    def fed(self, field: Field) -> dict[str, Array]:
+    def to_feeds(self, field: Field) -> dict[str, Array]:
         """Turn samples from `read` into the arrays that ONNX Runtime takes.
 
         Sequences are padded, and their lengths added.
@@ -82,8 +80,7 @@ class CellReading:
         return list(_parse_numbers(self.format.missing))
 
     def codes(self, name: str, known: Sequence[str], encode: Callable[[pl.Series], Array]) -> dict[str, int]:
-        """Map each spelling of the `known` labels of a field to its code. Those with the unknown code, 0, are left
-        out.
+        """Map each spelling of a field's `known` labels to its code, leaving out those with the unknown code, 0.
 
         `encode` turns labels, as `predict` reads them, into codes.
         """

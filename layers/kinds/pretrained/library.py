@@ -16,8 +16,9 @@ from typing import Any
 from layers.errors import InputError
 
 LOADING_KEYS = ("auto_map", "quantization_config", "transformers_weights", "name_or_path")
-"""Config keys that could make transformers fetch code or read other files, as could private and `*_implementation`
-ones.
+"""Config keys that could make transformers fetch code or read other files.
+
+Private keys and those with `implementation` in their name could too.
 """
 UNUSED_KEYS = ("id2label", "label2id", "dtype", "torch_dtype")
 DOWNLOADING_CALL = re.compile(

@@ -149,7 +149,7 @@ class AudioFile:
 
 class _Content(io.BytesIO):
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        """Seek, and return -1 where a damaged header points before the start: libsndfile cannot pass on an exception."""
+        """Seek, but return -1 if a damaged header points before the start: libsndfile passes on no exception."""
         try:
             return super().seek(offset, whence)
         except (ValueError, OverflowError):

@@ -58,7 +58,7 @@ def _replace_bytes(content: bytes, start: int, new: bytes) -> bytes:
 
 
 def _mend_wav(content: bytes) -> bytes:
-    """Mark a WAV file's size as unknown if sound goes on past it, as when the writer could not go back to the header."""
+    """Mark a WAV file's size as unknown if sound goes on past it, as when the header was never finished."""
     position = 12
     for _ in range(MOST_CHUNKS):
         size = int.from_bytes(content[position + 4 : position + 8], "little")

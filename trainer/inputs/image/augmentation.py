@@ -47,7 +47,7 @@ class ImageWarp:
 
 
 def _draw_crop_grid(images: Tensor, least_area: float) -> Tensor:
-    """Draw the grid for `grid_sample` that enlarges a random part of each image, of its own proportions, to full size."""
+    """Draw a grid for `grid_sample` that enlarges a random part of each image, in its proportions, to full size."""
     count, device = len(images), images.device
     side = torch.empty(count, 1, device=device).uniform_(least_area, 1).sqrt()
     centre = (1 - side) * torch.empty(count, 2, device=device).uniform_(-1, 1)
@@ -70,9 +70,7 @@ def _draw_shifts(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, T
 
 
 def erase_rectangles(images: Tensor, share: float) -> Tensor:
-    """Paint a random rectangle over `share` of the images, in the image's mean colour, which suits any scale of
-    pixels.
-    """
+    """Paint a random rectangle over `share` of the images. Its colour is the image's mean, which suits any scale."""
     pixels = images if images.is_floating_point() else images.float()
     count, device = len(images), images.device
     area = torch.empty(count, 1, device=device).uniform_(*ERASED_AREA)

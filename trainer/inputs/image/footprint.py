@@ -39,9 +39,7 @@ def measure_decoding(source: str | bytes, shape: pictures.ImageShape, *, by_proc
 
 
 def _count_tile_pixels(image: Image.Image) -> int:
-    """Count the pixels of a TIFF's tile, which is decoded whole even if it is larger than the picture. 0 without
-    tiles.
-    """
+    """Count the pixels of a TIFF's tile, if any. A tile is decoded whole, even if it is larger than the picture."""
     tags = getattr(image, "tag_v2", {})
     width, length = tags.get(ExifTags.Base.TileWidth), tags.get(ExifTags.Base.TileLength)
     return width * length if isinstance(width, int) and isinstance(length, int) else 0

@@ -52,9 +52,7 @@ class MaskEvaluator(PaintsMistakes[Mask], of=Mask):
         return (to_pixel_predictions(batch, sample) for sample in range(batch.samples))
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
-        """Return the predicted masks as PNG files at the network's size, for samples whose images' sizes are not
-        known.
-        """
+        """Return the predicted masks as PNG files at the network's size, since the images' sizes are not known here."""
         files = [as_png(codes, self.task.target.labels) for codes in self.answers(values)]
         return [PredictionColumn(pl.Series(self.name, files, pl.Binary))]
 

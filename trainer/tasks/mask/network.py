@@ -50,9 +50,7 @@ def build_mask_layers(
 
 
 def _build_decoder() -> Layers:
-    """Build the layers that enlarge a pretrained feature map, whose pixels each stand for a patch and the outlines in
-    it.
-    """
+    """Build the layers that enlarge a pretrained feature map, each pixel of which stands for a whole patch."""
     narrowing = [{"type": "conv2d", "filters": 64, "kernel": 1, "bias": False}, "batch_norm", "relu"]
     enlarging = [{"type": "conv_transpose2d", "filters": 32, "bias": False}, "batch_norm", "relu"]
     return [

@@ -35,8 +35,9 @@ def check_threshold(image: Image.Image, threshold: float, path: str) -> None:
 
 
 def _read_levels(image: Image.Image) -> Array:
-    """Read how strongly each pixel is marked: its grey value, its opacity if the ground is clear, or its brightest
-    channel.
+    """Read how strongly each pixel of a mask is marked.
+
+    That is its grey value, or its opacity if the mask has a transparent ground, or else its brightest channel.
     """
     if image.mode == "L" or image.mode.startswith(("I", "F")):
         return np.asarray(image)

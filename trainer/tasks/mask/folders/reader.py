@@ -101,8 +101,7 @@ class PairedFolderReader(Reader[Mapping[str, str]], name="paired_folders"):
             yield Rows(chunk, ids=ids.slice(start, CHUNK_FILES), notes=() if start else notes)
 
     def _pair(self, fields: Sequence[str], targets: Sequence[str]) -> tuple[Table, pl.Series, list[str]]:
-        """Pair the folders' files by name. Returns a row for each image of the first input, the images' names, and
-        notes.
+        """Pair the folders' files by name. Returns a row for each image of the first input, their names, and notes.
 
         An image may lack a file for a target, but not for an input.
         """
