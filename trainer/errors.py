@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from layers.errors import InputError, NonFiniteError
-from layers.user_code.failures import explained
+from layers.user_code.failures import explain_failure
 
 ALLOCATION_FAILED = re.compile(
     r"out of memory|not enough memory|(can't|cannot|failed to) allocate memory|bad_alloc|ALLOC_FAILED",
@@ -64,7 +64,7 @@ def blame_own_code() -> Iterator[None]:
     except (InputError, RunError, NonFiniteError):
         raise
     except Exception as error:
-        if (text := explained(error)) is None:
+        if (text := explain_failure(error)) is None:
             raise
         raise RunError(text, "correct that code, or its arguments") from None
 

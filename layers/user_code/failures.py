@@ -12,14 +12,14 @@ PLUMBING = (str(Path(__file__).parent), "<frozen importlib", "importlib/__init__
 T = TypeVar("T")
 
 
-def labelled(built: T, label: str) -> T:
+def attach_label(built: T, label: str) -> T:
     """Attach `label` to an object, so that an exception in any of its methods can be reported under that label."""
     with suppress(AttributeError, TypeError):
         object.__setattr__(built, LABEL, label)
     return built
 
 
-def explained(error: BaseException) -> str | None:
+def explain_failure(error: BaseException) -> str | None:
     """A message that names the setting whose code raised `error`, with the traceback from that code on.
 
     It is `None` if the error came through no labelled object.
@@ -27,12 +27,12 @@ def explained(error: BaseException) -> str | None:
     step = error.__traceback__
     while step is not None:
         if label := inspect.getattr_static(step.tb_frame.f_locals.get("self"), LABEL, None):
-            return f"{label} failed:\n{own_traceback(error.with_traceback(step))}"
+            return f"{label} failed:\n{format_own_traceback(error.with_traceback(step))}"
         step = step.tb_next
     return None
 
 
-def own_traceback(error: BaseException) -> str:
+def format_own_traceback(error: BaseException) -> str:
     """Format an error's traceback without the frames that only found the user's code and called it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not any(part in frame.filename for part in PLUMBING)]

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from layers.errors import InputError, suggestion
-from layers.user_code.failures import own_traceback
+from layers.user_code.failures import format_own_traceback
 from layers.user_code.permission import require_allowed, require_own
 
 _added: list[str] = []
 """The users' folders that were put on `sys.path`. They go last, where they cannot hide an installed package."""
 
 
-def folder_of(target: str, folders: Iterable[Path]) -> str | None:
+def find_folder(target: str, folders: Iterable[Path]) -> str | None:
     """The first of `folders` that holds the module of the dotted name `target`. Nothing is imported."""
     top = target.partition(".")[0]
     for folder in folders:
@@ -32,7 +32,7 @@ def locate(target: str, folder: str | None) -> Any:
     """
     require_allowed([target])
     top = target.partition(".")[0]
-    if home := folder_of(target, [*([Path(folder)] if folder else []), Path()]):
+    if home := find_folder(target, [*([Path(folder)] if folder else []), Path()]):
         _make_importable(top, home)
     try:
         found = _resolve(target)
@@ -77,7 +77,7 @@ def _resolve(target: str) -> Any:
             found = importlib.import_module(dotted)
         except Exception as error:
             if not isinstance(error, ModuleNotFoundError) or error.name != dotted:
-                problem = f"`{dotted}` failed to load:\n{own_traceback(error)}"
+                problem = f"`{dotted}` failed to load:\n{format_own_traceback(error)}"
                 raise InputError(problem, fix="correct that file") from None
             if count == 1:
                 fix = f"install it, or put {part}.py beside the run file"

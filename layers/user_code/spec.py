@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from layers.errors import InputError, Key, Mistake, Mistakes, filed_under, suggestion
 from layers.options import Options
-from layers.user_code.failures import labelled, own_traceback
+from layers.user_code.failures import attach_label, format_own_traceback
 from layers.user_code.finding import locate
 from layers.user_code.permission import require_allowed
 
@@ -127,7 +127,7 @@ class Code(Options):
         try:
             bound = instantiate({"_convert_": "all", **self.for_hydra(), "_partial_": True})
         except InstantiationException as error:
-            problem = f"`{self.target}` could not be made:\n{own_traceback(error.__cause__ or error)}"
+            problem = f"`{self.target}` could not be made:\n{format_own_traceback(error.__cause__ or error)}"
             raise InputError(problem, fix="correct its arguments, or that code") from None
         return LabelledCall(bound, f"`{setting}` ({self.target})")
 
@@ -135,10 +135,11 @@ class Code(Options):
         """Call the class or function with these arguments and its own. Failures are reported under `setting`."""
         maker = self.maker(setting)
         try:
-            return labelled(maker(*supplied, **named), maker.label)
+            return attach_label(maker(*supplied, **named), maker.label)
         except Exception as error:
             raise InputError(
-                f"{maker.label} failed:\n{own_traceback(error)}", fix="correct its arguments, or that code"
+                f"{maker.label} failed:\n{format_own_traceback(error)}",
+                fix="correct its arguments, or that code",
             ) from None
 
     def is_function(self) -> bool:
@@ -169,7 +170,7 @@ class LabelledCall:
     def __init__(self, function: Callable[..., Any], label: str) -> None:
         self.function = function
         self.label = label
-        labelled(self, label)
+        attach_label(self, label)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return self.function(*arguments, **named)

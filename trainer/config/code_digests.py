@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from layers.errors import listing
-from layers.user_code.finding import folder_of
+from layers.user_code.finding import find_folder
 from layers.user_code.permission import is_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in
 from trainer.config.plugins import list_loaded_plugins
@@ -46,7 +46,7 @@ def describe_changes(stored: Mapping[str, str], settings: Mapping[str, Any]) -> 
 
 def _find_home(target: str, folders: list[Path]) -> Path | None:
     """The folder that holds a `_target_`'s top-level module, or None if that is an installed library."""
-    if home := folder_of(target, folders):
+    if home := find_folder(target, folders):
         return Path(home)
     with suppress(ImportError, ValueError):
         if (spec := importlib.util.find_spec(target.partition(".")[0])) and spec.has_location and spec.origin:

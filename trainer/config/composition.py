@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
-from layers.user_code.finding import folder_of
+from layers.user_code.finding import find_folder
 from layers.user_code.permission import allow, require_allowed
 from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
 from trainer.config.blocks import Blocks
@@ -254,7 +254,7 @@ def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Col
         if (target := str(code[TARGET])) not in but:
             if is_given:
                 allow([target])
-            if home := folder_of(target, [folder, Path()]):
+            if home := find_folder(target, [folder, Path()]):
                 outermost.setdefault(FOLDER, home)
 
 

@@ -6,7 +6,7 @@ from layers.errors import InputError, Mistakes, filed_under, suggestion
 from layers.graph import Graph
 from layers.loss_sources import check_one_timeline, loss_timelines, own_losses_in
 from layers.tasks.own_loss import LENGTHS
-from layers.user_code.finding import folder_of
+from layers.user_code.finding import find_folder
 from layers.user_code.permission import is_allowed
 from layers.user_code.spec import FOLDER, Code, code_in, targets_in
 from trainer.config.run import RunConfig
@@ -52,7 +52,7 @@ def check_no_namesakes(earlier: RunConfig, config: RunConfig) -> None:
         folder = code.get(FOLDER)
         for target in targets_in(code) if isinstance(folder, str) and folder not in own else ():
             module = target.rpartition(".")[0]
-            if is_allowed(target) and not is_allowed(module) and folder_of(target, [Path(str(folder))]):
+            if is_allowed(target) and not is_allowed(module) and find_folder(target, [Path(str(folder))]):
                 problem = f"the checkpoint's `{target}` is in {folder}, and is not the run file's"
                 raise InputError(problem, fix=f"if you trust that code too, add --allow {module}")
 

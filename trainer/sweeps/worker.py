@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from layers.errors import InputError
-from layers.user_code.failures import explained
+from layers.user_code.failures import explain_failure
 from trainer.config.composition import Composition
 from trainer.config.run import RunConfig
 from trainer.errors import RunError, explain_memory_failures
@@ -46,7 +46,7 @@ def train_run(message: dict[str, Any]) -> None:
         except Exception as error:  # whatever one trial does, the others go on
             with (folder / folders.LOG).open("a", encoding="utf-8") as log:
                 traceback.print_exc(file=log)
-            setting = (explained(error) or "").partition("\n")[0]
+            setting = (explain_failure(error) or "").partition("\n")[0]
             record_failure(folder, f"{setting} {type(error).__name__}: {to_one_line(error):.300}".lstrip())
 
 

@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from layers.errors import InputError
 from layers.runtime.network import Network
-from layers.user_code.failures import labelled
+from layers.user_code.failures import attach_label
 from trainer.config.optimization import AnyOptimizer, OwnOptimizer
 from trainer.job.weights import is_named
 
@@ -73,7 +73,7 @@ class OptimizerFactory:
         for group, (scale, _) in zip(optimizer.param_groups, kinds, strict=False):
             if scale != 1:
                 group["lr"] *= scale
-        return optimizer if self.label is None else labelled(optimizer, self.label)
+        return optimizer if self.label is None else attach_label(optimizer, self.label)
 
 
 def state_by_name(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from layers.user_code.failures import labelled
+from layers.user_code.failures import attach_label
 from trainer.config.optimization import Formula, OwnSchedule, Position
 from trainer.config.run import RunConfig
 from trainer.storage.history import Epoch
@@ -129,4 +129,4 @@ class ScheduleFactory:
         scheduler = self.maker(optimizer, **self.mode, **({"total_steps": total} if is_open else {}))
         counts_steps = is_open or bool({"total_steps", "steps_per_epoch"} & self.config.arguments.keys())
         is_by_step = self.config.interval == "step" or (self.config.interval is None and counts_steps)
-        return WrappedSchedule(optimizer, labelled(scheduler, self.maker.label), is_by_step)
+        return WrappedSchedule(optimizer, attach_label(scheduler, self.maker.label), is_by_step)

@@ -15,7 +15,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from layers.declarations import layer_names
 from layers.errors import InputError, filed_under
-from layers.user_code.failures import explained
+from layers.user_code.failures import explain_failure
 from layers.user_code.spec import Code
 from trainer.config.logger import AnyLogger, MlFlow, NoLogger
 from trainer.config.run import RunConfig
@@ -93,7 +93,7 @@ class Tracker:
             self.console.show_notes(
                 [f"the logger failed, and is off from here on: {str(error).strip():.200}"]
             )
-            if details := explained(error):
+            if details := explain_failure(error):
                 self.console.say(details)
 
 

@@ -7,7 +7,7 @@ from layers.base import Param
 from layers.errors import InputError
 from layers.kinds.module.spec import OwnModule, TrialFindings
 from layers.shapes import Shape, is_ragged
-from layers.user_code.failures import explained
+from layers.user_code.failures import explain_failure
 
 BATCH = 3
 LENGTHS = (37, 53)
@@ -68,7 +68,9 @@ def _run(module: nn.Module, shapes: tuple[Shape, ...], length: int) -> Tensor:
     try:
         output = module(*inputs)
     except Exception as error:
-        problem = f"on a trial batch of {', '.join(str(tuple(x.shape)) for x in inputs)}, {explained(error)}"
+        problem = (
+            f"on a trial batch of {', '.join(str(tuple(x.shape)) for x in inputs)}, {explain_failure(error)}"
+        )
         raise InputError(problem, fix="correct its arguments, or that code") from None
     if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != BATCH:
         found = (

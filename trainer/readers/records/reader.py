@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, filed_under
-from layers.user_code.failures import own_traceback
+from layers.user_code.failures import format_own_traceback
 from layers.user_code.spec import Code, names_code
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged
@@ -84,7 +84,7 @@ class DatasetReader(FieldsReader[dict[str, Any]], name="dataset"):
                 for index in range(len(dataset)):
                     yield dataset[index]
         except Exception as error:
-            problem = f"`{self.setting}` ({self.place}) failed:\n{own_traceback(error)}"
+            problem = f"`{self.setting}` ({self.place}) failed:\n{format_own_traceback(error)}"
             raise InputError(problem, fix="correct that code, or its arguments") from None
 
 
