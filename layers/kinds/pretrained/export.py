@@ -14,7 +14,7 @@ from layers.errors import InputError
 from layers.export.builder import Array
 from layers.export.onnx_model import OPSETS
 from layers.kinds.pretrained.library import summarize_error
-from layers.kinds.pretrained.modules import blank_module, make_example_inputs
+from layers.kinds.pretrained.modules import build_blank_module, make_example_inputs
 from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape, is_ragged
 
@@ -26,7 +26,7 @@ def as_onnx(
 
     Their tensors are returned apart, as they may outgrow one message.
     """
-    module, inputs = blank_module(layer, x), make_example_inputs(x)
+    module, inputs = build_blank_module(layer, x), make_example_inputs(x)
     # Not strictly, since a tensor that is tied to another is stored once.
     module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, strict=False)
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)

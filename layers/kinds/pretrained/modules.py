@@ -32,7 +32,7 @@ def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule
     return module.eval()
 
 
-def blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
+def build_blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
     """Build a pretrained layer's module with random weights. Only those that are to be fine-tuned require gradients."""
     module = wrap_encoder(layer, x, build_blank_encoder(layer.card))
     weights = list(module.parameters())
@@ -62,9 +62,9 @@ def make_example_inputs(x: Shape) -> tuple[Tensor, ...]:
 
 
 def try_out(layer: PublishedEncoder, x: Shape) -> tuple[Shape, dict[str, Param]]:
-    """Run a pretrained layer once with random weights, to find the shape of its output and the tensors that it holds."""
+    """Run a pretrained layer once with random weights, to find the shape of its output and its tensors."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        module = blank_module(layer, x)
+        module = build_blank_module(layer, x)
         try:
             shape: Shape = tuple(module(*make_example_inputs(x)).shape[1:])
         except Exception as error:  # each model has its own ways to refuse an input

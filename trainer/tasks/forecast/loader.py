@@ -28,14 +28,14 @@ from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
 from trainer.tasks.forecast.window.encoder import WindowEncoder
 from trainer.tasks.forecast.window.origins import (
-    hold_out_ends,
+    find_split_ends,
     is_cut_once,
-    rolling_origins,
-    training_origins,
-    with_values,
+    keep_filled_origins,
+    list_rolling_origins,
+    list_training_origins,
 )
 from trainer.tasks.forecast.window.plan import WindowPlan
-from trainer.tasks.forecast.window.rows import forecast_origins, static_columns, window_rows
+from trainer.tasks.forecast.window.rows import cut_window_rows, find_forecast_origins, list_static_columns
 
 CELLS_AT_ONCE = 2_000_000
 EXPORT_WINDOWS = 2048
@@ -72,7 +72,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
                 data,
             )
         grid = build_grid(table, data, axis)
-        training_ends, validation_ends = hold_out_ends(grid, data)
+        training_ends, validation_ends = find_split_ends(grid, data)
         encoding = earlier
         if encoding is None:
             plan = WindowPlan.fit(grid, data.target[0], training_ends)
@@ -84,11 +84,13 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         stored = _encode_series(grid, training_ends, encoding, tallies["train"])
         plan = stored.plan
         usual_history = min(plan.history, max(self.forecast.horizon, plan.season))
-        splits = {"train": self._make_split(stored, training_origins(grid, training_ends, usual_history))}
+        splits = {
+            "train": self._make_split(stored, list_training_origins(grid, training_ends, usual_history))
+        }
         if data.limit:
             splits["train"] = splits["train"].drawn(data.limit)
         if is_divided := bool((validation_ends > training_ends).any()):
-            origins = rolling_origins(grid, training_ends, validation_ends)
+            origins = list_rolling_origins(grid, training_ends, validation_ends)
             splits["validation"] = self._make_split(replace(stored, ends=validation_ends), origins)
         mistakes, past = Mistakes(), [table]
         for split, source in data.sources().items():
@@ -162,7 +164,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
     def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
         plan, forecast = WindowPlan.parse(encoding.sampling), self.forecast
         grid = build_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
-        origins = forecast_origins(grid, encoding)
+        origins = find_forecast_origins(grid, encoding)
         steps = origins[:, None] + np.arange(forecast.horizon)
         ahead = grid.write_times(steps.ravel()).reshape(steps.shape).arr.to_list()
         ids = grid.ids
@@ -175,7 +177,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         count = max(CELLS_AT_ONCE // ((plan.history + forecast.horizon) * len(encoding.types)), 1)
         for start in range(0, len(origins), count):
             own = origins[start : start + count]
-            rows = window_rows(grid, own, grid.ends, encoding)
+            rows = cut_window_rows(grid, own, grid.ends, encoding)
             own_ids = None if ids is None else ids.slice(start, count)
             yield replace(rows, ids=own_ids, step_ids=ahead.slice(start, count), notes=grid.rows.notes)
 
@@ -244,11 +246,13 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
     ) -> Split:
         grid, firsts = continue_series(past, later, WindowPlan.parse(encoding.sampling), self.data, tally)
         stored = _encode_series(grid, grid.find_end_of(grid.has_any(self.data.target)), encoding, tally)
-        return self._make_split(stored, rolling_origins(grid, firsts, stored.ends))
+        return self._make_split(stored, list_rolling_origins(grid, firsts, stored.ends))
 
     def _make_split(self, stored: StoredSeries, origins: Indices) -> Split:
         grid = stored.grid
-        origins = with_values(origins, grid, stored.ends, grid.has_any(self.data.target), stored.plan.history)
+        origins = keep_filled_origins(
+            origins, grid, stored.ends, grid.has_any(self.data.target), stored.plan.history
+        )
         if not len(origins):
             fix = "give longer series, or ones with fewer gaps"
             raise InputError(
@@ -261,7 +265,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
 
 def _encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> StoredSeries:
     tally.remarks += grid.rows.notes
-    rows = fill_forward(grid, static_columns(encoding))
+    rows = fill_forward(grid, list_static_columns(encoding))
     blank = Rows(replace(rows.table, frame=rows.table.frame.clear(1), lines=rows.table.lines[:1]))
     inputs: dict[str, Field] = {}
     blanks = {}
@@ -289,7 +293,7 @@ def _encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) 
 
 def _as_rows(split: Split, encoding: Encoding) -> Rows:
     stored = WindowSampler(split).stored
-    return window_rows(stored.grid, split.drawn(EXPORT_WINDOWS).rows, stored.ends, encoding)
+    return cut_window_rows(stored.grid, split.drawn(EXPORT_WINDOWS).rows, stored.ends, encoding)
 
 
 def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) -> str:

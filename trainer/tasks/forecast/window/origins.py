@@ -15,7 +15,7 @@ def is_cut_once(grid: Grid) -> bool:
     return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
 
 
-def hold_out_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
+def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     """Find, for each series, the step at which training ends and the step at which validation ends.
 
     Whole horizons are held out. Folds are such stretches one after another, and each learns from all before it.
@@ -71,7 +71,7 @@ def _measure_reach(early: Indices, lengths: Indices, share: float) -> Array:
     return np.asarray(np.interp(share * lengths.sum(), covered, edges[order]))
 
 
-def training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:
+def list_training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:
     """List the origins to train on: every step with some history before it and a whole horizon from it on.
 
     A series that is too short for that gives windows with part of a horizon.
@@ -82,7 +82,7 @@ def training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indices:
     return _join_ranges(grid.starts + first, np.maximum(last - first + 1, 0), 1)
 
 
-def rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
+def list_rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
     """List the origins to score: in each series `stride` apart, from its entry in `firsts` until a horizon ends it."""
     horizon, lengths = grid.forecast.horizon, np.maximum(ends - firsts, 0)
     stride = grid.forecast.stride or horizon
@@ -90,7 +90,9 @@ def rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
     return _join_ranges(firsts, counts.astype(np.intp), stride)
 
 
-def with_values(origins: Indices, grid: Grid, ends: Indices, is_filled: Array, history: int) -> Indices:
+def keep_filled_origins(
+    origins: Indices, grid: Grid, ends: Indices, is_filled: Array, history: int
+) -> Indices:
     """Keep the origins whose window has a filled step both in its history and in its horizon."""
     before, series = np.r_[0, np.cumsum(is_filled)], grid.series[origins]
     low = np.maximum(origins - history, grid.starts[series])

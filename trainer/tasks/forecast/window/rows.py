@@ -16,19 +16,19 @@ from trainer.tasks.forecast.window.encoder import WindowEncoder
 TIMES_LISTED = 4
 
 
-def static_columns(encoding: Encoding) -> list[str]:
+def list_static_columns(encoding: Encoding) -> list[str]:
     """List the input columns of a forecast that have one value for a whole window."""
     return [
         name for each in encoding.inputs if not isinstance(each, WindowEncoder) for name in each.treatments()
     ]
 
 
-def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding) -> Rows:
+def cut_window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding) -> Rows:
     """Cut a row of raw values for the window at each origin. Each target's column holds the horizon.
 
     Steps before a series starts, or from its entry in `ends` on, are null.
     """
-    series, static = grid.series[origins], static_columns(encoding)
+    series, static = grid.series[origins], list_static_columns(encoding)
 
     def cut(column: str, first: int, count: int) -> pl.Series:
         steps = origins[:, None] + np.arange(first, first + count)
@@ -49,7 +49,7 @@ def window_rows(grid: Grid, origins: Indices, ends: Indices, encoding: Encoding)
     return Rows(replace(at_origin, frame=pl.DataFrame(columns)))
 
 
-def forecast_origins(grid: Grid, encoding: Encoding) -> Indices:
+def find_forecast_origins(grid: Grid, encoding: Encoding) -> Indices:
     """Find the step after each series' last target, from which `predict` forecasts.
 
     Raises `InputError` for a series without a recent target, or without its known columns over the horizon.
