@@ -9,7 +9,7 @@ from layers.kinds.boundary.spec import Input, Scored
 from layers.tasks.own_loss import LossCode
 
 
-def own_losses_in(graph: Graph) -> Iterator[tuple[Node, Scored, LossCode]]:
+def find_own_losses(graph: Graph) -> Iterator[tuple[Node, Scored, LossCode]]:
     """Each output that is trained by a loss of the user's, with that loss."""
     for node in graph:
         if isinstance(node.layer, Scored) and node.layer.loss.own is not None:
@@ -24,7 +24,7 @@ def output_for_loss(layer: str) -> str:
 def expose_loss_layers(graph: Graph) -> Graph:
     """Make an output of each layer that a loss names, so that it is run and trained even if no head reads it."""
     mistakes, outputs = Mistakes(), dict(graph.outputs)
-    for head, scored, loss in own_losses_in(graph):
+    for head, scored, loss in find_own_losses(graph):
         for index, name in enumerate(loss.layers):
             with mistakes.gather(*head.key, "loss", "layers", index):
                 node = graph.find(name)
@@ -39,7 +39,7 @@ def expose_loss_layers(graph: Graph) -> Graph:
 def attach_loss_fields(graph: Graph, places: Mapping[str, FieldPlace]) -> Graph:
     """Note in the graph where each field that a loss names lies. `places` has every field of the data."""
     mistakes, named = Mistakes(), {}
-    for head, scored, loss in own_losses_in(graph):
+    for head, scored, loss in find_own_losses(graph):
         for index, name in enumerate(loss.fields):
             with mistakes.gather(*head.key, "loss", "fields", index):
                 if name not in places:
@@ -50,7 +50,7 @@ def attach_loss_fields(graph: Graph, places: Mapping[str, FieldPlace]) -> Graph:
     return replace(graph, loss_fields=named)
 
 
-def loss_timelines(graph: Graph, head: Node, scored: Scored, loss: LossCode) -> list[str]:
+def find_loss_timelines(graph: Graph, head: Node, scored: Scored, loss: LossCode) -> list[str]:
     """The sequences whose lengths could be a loss's `lengths`. A loss can be given those of only one.
 
     They are the sequences of its target, fields and layers, or without any the inputs that its head depends on.

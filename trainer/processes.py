@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from layers.user_code.permission import allowed_names, allowing
+from layers.user_code.permission import allowing, list_allowed
 from trainer.config.plugins import list_loaded_plugins, load_plugin
 from trainer.errors import Interrupted, RunError, blame_own_code, explain_memory_failures
 from trainer.streams import escape_text, tolerate_broken_streams
@@ -35,7 +35,7 @@ class TrustedCode(NamedTuple):
     @classmethod
     def here(cls) -> "TrustedCode":
         """Give the plug-ins and the allowed modules of the caller's process and thread."""
-        return cls(list_loaded_plugins(), allowed_names())
+        return cls(list_loaded_plugins(), list_allowed())
 
 
 class Child:

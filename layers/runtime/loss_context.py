@@ -7,7 +7,7 @@ from torch import Tensor
 
 from layers.graph import FieldPlace, Graph, Node
 from layers.kinds.boundary.spec import Scored
-from layers.loss_sources import loss_timelines, output_for_loss
+from layers.loss_sources import find_loss_timelines, output_for_loss
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.loss_batch import LossContext
 from layers.tasks.own_loss import LossCode
@@ -21,7 +21,7 @@ class ContextReader:
         self._layers = {name: graph[graph.outputs[output_for_loss(name)]] for name in loss.layers}
         self._members = scored.members
         self._target_timeline = scored.task.target.timeline
-        timelines = loss_timelines(graph, head, scored, loss)
+        timelines = find_loss_timelines(graph, head, scored, loss)
         self._timeline = timelines[0] if len(timelines) == 1 else None
 
     def read(

@@ -15,7 +15,7 @@ from layers.environment import Environment, Mode
 from layers.errors import InputError, suggestion
 from layers.graph import Graph, Node
 from layers.kinds.batch_norm.interface import folded
-from layers.loss_sources import own_losses_in
+from layers.loss_sources import find_own_losses
 from layers.passes.pipeline import optimized
 from layers.runtime import diagnostics
 from layers.runtime.batch import Batch, Steps
@@ -58,7 +58,7 @@ class Network(nn.Module):
     @cached_property
     def own_losses(self) -> dict[str, OwnLoss]:
         """The user's own losses, by target. They are made when first needed, so predicting runs none of their code."""
-        return {layer.target: OwnLoss(code, layer.target) for _, layer, code in own_losses_in(self.graph)}
+        return {layer.target: OwnLoss(code, layer.target) for _, layer, code in find_own_losses(self.graph)}
 
     @property
     def device(self) -> torch.device:

@@ -35,13 +35,13 @@ def allow(names: Iterable[str]) -> None:
         grants[-1].update(names)
 
 
-def allowed_names() -> list[str]:
+def list_allowed() -> list[str]:
     """The modules and dotted names that are allowed now. Pass them to `allowing` in a child process, or later on."""
     return sorted(set().union(*_grants.get()))
 
 
 def is_allowed(dotted: str) -> bool:
-    return any(f"{dotted}.".startswith(f"{name}.") for name in allowed_names())
+    return any(f"{dotted}.".startswith(f"{name}.") for name in list_allowed())
 
 
 def require_allowed(targets: Iterable[str]) -> None:
@@ -59,7 +59,7 @@ def require_own(target: str, found: object) -> None:
     """Raise `InputError` if `found` is reached through an allowed module but not defined in one, as `mine.os.system`
     is.
     """
-    if target in allowed_names():
+    if target in list_allowed():
         return
     home = getattr(found, "__module__", None)
     if (

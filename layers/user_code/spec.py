@@ -22,18 +22,18 @@ def names_code(value: object) -> bool:
     return isinstance(value, dict) and TARGET in value
 
 
-def code_in(settings: object, key: Key = ()) -> Iterator[tuple[Key, dict[str, Any]]]:
+def find_code(settings: object, key: Key = ()) -> Iterator[tuple[Key, dict[str, Any]]]:
     """Find every mapping with `_target_` in plain settings, with its key, also among another's arguments."""
     if isinstance(settings, dict) and TARGET in settings:
         yield key, settings
     if isinstance(settings, dict | list):
         for name, value in settings.items() if isinstance(settings, dict) else enumerate(settings):
-            yield from code_in(value, (*key, name))
+            yield from find_code(value, (*key, name))
 
 
-def targets_in(settings: object) -> list[str]:
+def list_targets(settings: object) -> list[str]:
     """The dotted name of every `_target_` in plain settings."""
-    return [str(code[TARGET]) for _, code in code_in(settings)]
+    return [str(code[TARGET]) for _, code in find_code(settings)]
 
 
 class Code(Options):
@@ -51,7 +51,7 @@ class Code(Options):
 
     @model_validator(mode="after")
     def _plain_data(self) -> Self:
-        for key, code in code_in(self.for_hydra()):
+        for key, code in find_code(self.for_hydra()):
             if not isinstance(code[TARGET], str) or not DOTTED_NAME.fullmatch(code[TARGET]):
                 fix = "write the module and the name, as in `my_file.MyClass`"
                 raise InputError(f"{code[TARGET]!r:.60} is no dotted name", fix=fix, key=(*key, TARGET))
@@ -74,9 +74,9 @@ class Code(Options):
 
     def located(self) -> Any:
         """Import the class or function, and all the code among its arguments."""
-        require_allowed(targets_in(self.for_hydra()))
+        require_allowed(list_targets(self.for_hydra()))
         found = []
-        for key, code in code_in(self.for_hydra()):
+        for key, code in find_code(self.for_hydra()):
             with filed_under(*key, TARGET):
                 found.append(locate(code[TARGET], self.folder))
         return found[0]

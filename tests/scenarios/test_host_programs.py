@@ -20,7 +20,7 @@ from omegaconf import OmegaConf
 
 import stackfit as api
 from layers.runtime.precision import true_float32
-from layers.user_code.permission import allowed_names
+from layers.user_code.permission import list_allowed
 
 LAYERS = [{"type": "dense", "units": 8}, {"type": "dropout", "rate": 0.3}, "head"]
 SETTINGS = {"network": {"layers": LAYERS}, "train": {"epochs": 2, "batch_size": 8, "accelerator": "cpu"}}
@@ -90,7 +90,7 @@ def test_fits_in_threads_give_what_they_give_one_by_one(frame):
 
 def test_what_one_thread_allows_is_not_allowed_in_another():
     with api.allowing(["mine"]), ThreadPoolExecutor(1) as pool:
-        assert (allowed_names(), pool.submit(allowed_names).result()) == (["mine"], [])
+        assert (list_allowed(), pool.submit(list_allowed).result()) == (["mine"], [])
 
 
 def test_a_mapping_is_a_run_file(frame):

@@ -12,7 +12,7 @@ from typing import Any
 from layers.errors import listing
 from layers.user_code.finding import find_folder
 from layers.user_code.permission import is_allowed
-from layers.user_code.spec import FOLDER, TARGET, code_in
+from layers.user_code.spec import FOLDER, TARGET, find_code
 from trainer.config.plugins import list_loaded_plugins
 
 OWN_PACKAGES = ("layers", "stackfit", "trainer")
@@ -24,7 +24,7 @@ def digest_code(settings: Mapping[str, Any]) -> dict[str, str]:
     The keys are paths within that folder. Line ends are ignored, since git may change them.
     """
     files = {Path(path).name: Path(path) for path in list_loaded_plugins()}
-    codes = [code for _, code in code_in(settings)]
+    codes = [code for _, code in find_code(settings)]
     folders = [*(Path(code[FOLDER]) for code in codes if code.get(FOLDER)), Path()]
     for target in filter(is_allowed, (str(code[TARGET]) for code in codes)):
         if home := _find_home(target, folders):

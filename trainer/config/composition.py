@@ -14,7 +14,7 @@ from layers.errors import InputError, Key, Mistakes, filed_under, listing
 from layers.preference import preference
 from layers.user_code.finding import find_folder
 from layers.user_code.permission import allow, require_allowed
-from layers.user_code.spec import FOLDER, TARGET, code_in, names_code, targets_in
+from layers.user_code.spec import FOLDER, TARGET, find_code, list_targets, names_code
 from trainer.config.blocks import Blocks
 from trainer.config.groups import Groups, RunFile, compose_default_config, load_packaged
 from trainer.config.hydra_section import HydraSettings, find_ineffective_settings, move_sweeper
@@ -49,7 +49,7 @@ class Composition:
         """Return a copy with `layers` as its network, and with the waiting overrides applied to them."""
         settings = self.config.to_dict() | {"network": {"layers": copy.deepcopy(layers)}}
         places = copy.deepcopy(self.places)
-        given = targets_in(settings)  # the layers may come from a checkpoint
+        given = list_targets(settings)  # the layers may come from a checkpoint
         mistakes = _apply(self.waiting, settings, places)
         if self.folder is not None:
             _adopt_code(settings, self.folder, self.is_given, but=given)
@@ -248,8 +248,8 @@ def _anchor_models(value: Any, key: Key, places: Places) -> None:
 def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Collection[str] = ()) -> None:
     """Allow the code that the user names, and note the folder of any that is not installed. Skip `but`."""
     outermost: dict[str, Any] = {}
-    for _, code in list(code_in(settings)):
-        if not any(code is inner for _, inner in code_in(outermost)):
+    for _, code in list(find_code(settings)):
+        if not any(code is inner for _, inner in find_code(outermost)):
             outermost = code
         if (target := str(code[TARGET])) not in but:
             if is_given:
@@ -288,8 +288,8 @@ def revise_config(config: RunConfig, arguments: Sequence[str], allowed: Sequence
             override = replace(override, value={"type": override.value})
         overrides.append(override)
     mistakes = _apply(overrides, settings, places)
-    typed = targets_in([{each.key.rpartition(".")[2]: each.value} for each in overrides])
-    _adopt_code(settings, Path(), is_given=True, but=set(targets_in(settings)) - set(typed))
+    typed = list_targets([{each.key.rpartition(".")[2]: each.value} for each in overrides])
+    _adopt_code(settings, Path(), is_given=True, but=set(list_targets(settings)) - set(typed))
     _anchor_paths(settings, places)
     return _validate(settings, places, mistakes)
 

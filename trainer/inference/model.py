@@ -10,8 +10,8 @@ from typing import Any, Self
 import polars as pl
 
 from layers.errors import InputError
-from layers.user_code.permission import allowed_names, allowing, require_allowed
-from layers.user_code.spec import targets_in
+from layers.user_code.permission import allowing, list_allowed, require_allowed
+from layers.user_code.spec import list_targets
 from trainer.config.code_digests import describe_changes
 from trainer.config.composition import adapt_for_inference
 from trainer.config.run import RunConfig
@@ -55,7 +55,7 @@ class Model:
         self.encoding = checkpoint.encoding
         self.config = config
         self.loader = loader_for(config.data)
-        self.allowed = allowed_names()
+        self.allowed = list_allowed()
         """The user's code that was allowed when the model was opened. Scoring imports its loss and metrics only
         later.
         """
@@ -218,7 +218,7 @@ class Model:
 
 def require_code_for_scoring(config: RunConfig) -> None:
     """Raise `InputError` unless the user's layers, losses and metrics that `config` names are allowed."""
-    require_allowed(targets_in([config.network.to_dict(), config.train.to_dict()]))
+    require_allowed(list_targets([config.network.to_dict(), config.train.to_dict()]))
 
 
 def _rebuild(checkpoint: Checkpoint, config: RunConfig, allowed: Sequence[str]) -> Model:

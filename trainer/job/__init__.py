@@ -6,7 +6,7 @@ from functools import cached_property
 
 from layers.errors import filed_under, listing
 from layers.graph import Graph
-from layers.loss_sources import attach_loss_fields, own_losses_in
+from layers.loss_sources import attach_loss_fields, find_own_losses
 from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
@@ -70,6 +70,6 @@ def build_graph(config: RunConfig, encoding: Encoding | None) -> Graph:
     targets = encoding.target_signatures() if encoding else {}
     with filed_under(*LAYERS):
         graph = wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))
-        if encoding is not None and any(loss.fields for _, _, loss in own_losses_in(graph)):
+        if encoding is not None and any(loss.fields for _, _, loss in find_own_losses(graph)):
             return attach_loss_fields(graph, locate_fields(encoding))
     return graph

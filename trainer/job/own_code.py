@@ -4,11 +4,11 @@ from pathlib import Path
 
 from layers.errors import InputError, Mistakes, filed_under, suggestion
 from layers.graph import Graph
-from layers.loss_sources import check_one_timeline, loss_timelines, own_losses_in
+from layers.loss_sources import check_one_timeline, find_loss_timelines, find_own_losses
 from layers.tasks.own_loss import LENGTHS
 from layers.user_code.finding import find_folder
 from layers.user_code.permission import is_allowed
-from layers.user_code.spec import FOLDER, Code, code_in, targets_in
+from layers.user_code.spec import FOLDER, Code, find_code, list_targets
 from trainer.config.run import RunConfig
 from trainer.job import LAYERS
 from trainer.tasks.base import load_metrics
@@ -47,10 +47,10 @@ def check_own_code(config: RunConfig) -> RunConfig:
 
 def check_no_namesakes(earlier: RunConfig, config: RunConfig) -> None:
     """Reject a checkpoint's `_target_` that has the name of one in the run file, but lives in another folder."""
-    own = {str(Path.cwd().resolve()), *(code.get(FOLDER) for _, code in code_in(config.to_dict()))}
-    for _, code in code_in(earlier.network.to_dict()):
+    own = {str(Path.cwd().resolve()), *(code.get(FOLDER) for _, code in find_code(config.to_dict()))}
+    for _, code in find_code(earlier.network.to_dict()):
         folder = code.get(FOLDER)
-        for target in targets_in(code) if isinstance(folder, str) and folder not in own else ():
+        for target in list_targets(code) if isinstance(folder, str) and folder not in own else ():
             module = target.rpartition(".")[0]
             if is_allowed(target) and not is_allowed(module) and find_folder(target, [Path(str(folder))]):
                 problem = f"the checkpoint's `{target}` is in {folder}, and is not the run file's"
@@ -66,10 +66,10 @@ def check_code_against(config: RunConfig, graph: Graph) -> None:
                     f"`{target}` is not a target", fix=suggestion(target, graph.targets), key=key
                 )
     mixes_samples = config.data.augment is not None and config.data.augment.mixup
-    for head, scored, loss in own_losses_in(graph):
+    for head, scored, loss in find_own_losses(graph):
         with filed_under(*LAYERS, *head.key, "loss"):
             if LENGTHS in loss.bind(scored.target).keywords:
-                check_one_timeline(loss_timelines(graph, head, scored, loss))
+                check_one_timeline(find_loss_timelines(graph, head, scored, loss))
             if mixes_samples and (targets := [name for name in loss.fields if name in graph.targets]):
                 problem = (
                     f"`mixup` would blend the samples, but not the field `{targets[0]}`, which is a target"

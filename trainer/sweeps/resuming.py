@@ -6,7 +6,7 @@ from pathlib import Path
 
 from layers.errors import InputError
 from layers.user_code.permission import require_allowed
-from layers.user_code.spec import targets_in
+from layers.user_code.spec import list_targets
 from trainer.config.overrides import parse_override
 from trainer.config.run import RunConfig
 from trainer.storage import folders
@@ -56,7 +56,7 @@ def _restore_planner(record: SweepRecord) -> Planner:
         config_dir = Path(record.config_dir).absolute() if record.config_dir else None
         planner = Planner(run_file, record.arguments, config_dir, is_given=False)
         to_come = keep_valid([composition for _, composition in planner.first_trials])
-        require_allowed(targets_in([each.config.to_dict() for each in to_come]))
+        require_allowed(list_targets([each.config.to_dict() for each in to_come]))
         if trial := next((trial for trial in record.trials if trial.config), None):
             again = checks.as_trial(
                 trial.number, trial.point, checks.try_prepare(planner.compose(trial.point)), 1

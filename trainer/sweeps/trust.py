@@ -6,7 +6,7 @@ from typing import Any
 
 from layers.errors import InputError
 from layers.user_code.permission import require_allowed
-from layers.user_code.spec import TARGET, targets_in
+from layers.user_code.spec import TARGET, list_targets
 from trainer.config.interpolation import KEY_REFERENCE, calls_resolver
 from trainer.sweeps.record import SweepRecord
 
@@ -18,7 +18,7 @@ LAUNCHER_PACKAGE = "hydra_plugins."
 def require_trusted(record: SweepRecord) -> None:
     """Reject a sweep whose trials or launcher name code that is not allowed, before any trial starts."""
     require_allowed(
-        [*targets_in([trial.config for trial in record.trials]), *_list_launcher_code(record.launcher)]
+        [*list_targets([trial.config for trial in record.trials]), *_list_launcher_code(record.launcher)]
     )
 
 
@@ -32,7 +32,7 @@ def _list_launcher_code(launcher: dict[str, Any] | None) -> list[str]:
         return []
     target = str(launcher.get(TARGET))
     is_harmless = target.startswith(LAUNCHER_PACKAGE) and all(map(_is_plain, launcher.values()))
-    return [] if is_harmless else [target, *targets_in(launcher)]
+    return [] if is_harmless else [target, *list_targets(launcher)]
 
 
 def _is_plain(value: object) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from layers.user_code.permission import require_allowed
-from layers.user_code.spec import targets_in
+from layers.user_code.spec import list_targets
 from trainer.config import yaml_text
 from trainer.config.code_digests import describe_changes
 from trainer.config.composition import Composition, revise_config
@@ -93,7 +93,7 @@ def _read_config(path: Path) -> RunConfig:
 def resume(folder: Path, overrides: Sequence[str], console: Console) -> None:
     """Continue the run in `folder`. Overrides are stored at once, so that they outlast a kill before the next save."""
     config = _revise_stored_config(folder, overrides)
-    require_allowed(targets_in(config.to_dict()))
+    require_allowed(list_targets(config.to_dict()))
     ranks = Ranks.detect(config.train)
     with folders.working_in(folder) if ranks.leads else nullcontext():
         job, last = reopen(folder, overrides)
