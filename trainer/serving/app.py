@@ -13,7 +13,7 @@ from trainer.serving.records import MOST_RECORDS
 from trainer.serving.refusals import BUSY, TIMED_OUT, TOO_LARGE, UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
 from trainer.serving.service import Inquiry, Service
 from trainer.serving.spools import Room, Spool
-from trainer.serving.transfer import NOTES_HEADER, SpooledResponse, receive_body, refusal_response
+from trainer.serving.transfer import NOTES_HEADER, SpooledResponse, make_refusal_response, receive_body
 
 ROOM_BYTES = 768 << 20
 """The disk space for the bodies and answers that wait in temporary files. It grows to fit four of the largest bodies.
@@ -63,13 +63,13 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
                 until_answered.pop_all()
             return SpooledResponse(answer, notes)
         except Refusal as refusal:
-            return refusal_response(refusal)
+            return make_refusal_response(refusal)
         except OSError:
-            return refusal_response(
+            return make_refusal_response(
                 Refusal(UNAVAILABLE, Fault("the server has no disk space for this request"))
             )
         except asyncio.CancelledError:  # by uvicorn, when the time after a signal is up
-            return refusal_response(Refusal(UNAVAILABLE, Fault("the server is stopping")))
+            return make_refusal_response(Refusal(UNAVAILABLE, Fault("the server is stopping")))
 
     return app
 

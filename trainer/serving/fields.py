@@ -51,7 +51,7 @@ class RecordField:
         return schema | ({"examples": list(self.examples)} if self.examples else {})
 
 
-def record_fields(model: Model) -> list[RecordField]:
+def list_record_fields(model: Model) -> list[RecordField]:
     layout, treatments = model.loader.record_layout(model.encoding), model.encoding.treatments()
     return [
         RecordField(

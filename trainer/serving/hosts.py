@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trainer.serving.refusals import BAD_REQUEST, Fault, Refusal
-from trainer.serving.transfer import refusal_response
+from trainer.serving.transfer import make_refusal_response
 
 ANY_HOST = "*"
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -52,4 +52,4 @@ class HostCheck:
             await self.app(scope, receive, send)
         else:
             problem = f"`{host:.100}` is not a name of this server; if it is, start it with --allow-host NAME"
-            await refusal_response(Refusal(BAD_REQUEST, Fault(problem)))(scope, receive, send)
+            await make_refusal_response(Refusal(BAD_REQUEST, Fault(problem)))(scope, receive, send)

@@ -23,7 +23,7 @@ from trainer.inputs.abilities import ScreensUploads
 from trainer.readers.in_memory import as_source
 from trainer.readers.tables.cells.labels import LabelReader
 from trainer.readers.tables.files.header import fold_name
-from trainer.serving.fields import RecordField, json_type, record_fields
+from trainer.serving.fields import RecordField, json_type, list_record_fields
 from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
 
 MOST_RECORDS = 10_000
@@ -50,7 +50,7 @@ class RequestReader:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.fields = record_fields(model)
+        self.fields = list_record_fields(model)
         self.file_count = sum(each.is_media for each in self.fields)
         """How many fields of a record are images or sounds."""
         self._folded_names = {each.name: fold_name(each.name) for each in self.fields}

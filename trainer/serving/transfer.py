@@ -93,7 +93,7 @@ def _as_header(notes: Sequence[str]) -> str:
     return json.dumps([*shown, *more])
 
 
-def refusal_response(refusal: Refusal) -> Response:
+def make_refusal_response(refusal: Refusal) -> Response:
     def describe(fault: Fault) -> dict[str, Any]:
         place = [each for each in (fault.record, fault.field) if each is not None]
         message = fault.message[:MESSAGE_CHARACTERS]

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from layers.kinds.quantize.spec import FakeQuantize
 from layers.runtime.network import Network
-from trainer.training.optimizers import trainable_weights
+from trainer.training.optimizers import collect_trainable_weights
 
 
-def tracked_tensors(network: Network) -> dict[str, Tensor]:
+def collect_tracked_tensors(network: Network) -> dict[str, Tensor]:
     """The real tensors that layers update by themselves in training, such as running means, as `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
@@ -38,7 +38,7 @@ class MovingAverage:
     @torch.no_grad()
     def follow_network(self) -> None:
         """Collect the network's tensors again. Call it if they may have moved, or a layer may have thawed."""
-        live = {**trainable_weights(self.network), **tracked_tensors(self.network)}
+        live = {**collect_trainable_weights(self.network), **collect_tracked_tensors(self.network)}
         for name, tensor in live.items():
             self.other[name] = self.other[name].to(tensor) if name in self.other else tensor.clone()
         self._pairs = [(tensor, self.other[name]) for name, tensor in live.items()]

@@ -17,7 +17,7 @@ RESIDENT_SHARE = 0.25
 """The share of the GPU's free memory that the training rows may take. The rest is left to the network."""
 
 
-def batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
+def make_batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
     """A function from runs of sample indices to their batches. Rows that fit are kept on the GPU."""
     samples = sampler.split.samples
     fields = [*samples.inputs.values(), *samples.targets.values()]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from trainer.job import Job
-from trainer.training.batches import batch_source
+from trainer.training.batches import make_batch_source
 from trainer.training.datamodule import DataModule, TrainingBatch
 from trainer.training.gradients import Gradients
 from trainer.training.lean_adam import LeanAdam
@@ -54,7 +54,7 @@ class FastEpoch:
         self.after_step = after_step
         self.gradients = module.native_gradients or Gradients(module.loss, module.trainable)
         self.adam = LeanAdam.of(module.optimizer)
-        self.batches = batch_source(data.sampler, module.network.device)
+        self.batches = make_batch_source(data.sampler, module.network.device)
         is_alone = module.distributed.is_alone
         self.defers_checks = module.network.device.type != "cpu" and self.adam is not None and is_alone
 

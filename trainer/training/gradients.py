@@ -8,7 +8,7 @@ from torch import Tensor
 
 from layers.runtime.batch import Batch
 from trainer.training.datamodule import TrainingBatch
-from trainer.training.loss import StepLoss, with_gradients
+from trainer.training.loss import StepLoss, attach_gradients
 
 if TYPE_CHECKING:
     from layers.native.step import NativeStep
@@ -83,7 +83,7 @@ class NativeGradients(Gradients):
     def whole(self, step: TrainingBatch) -> Tensor:
         """This process's part of a step's loss, as a tensor on which Lightning can call `backward`."""
         total = torch.tensor(self.find(step), dtype=torch.float64)
-        return with_gradients(total, self.weights, list(self.views.values()))
+        return attach_gradients(total, self.weights, list(self.views.values()))
 
 
 def _run_backward(loss: Tensor, one: Tensor, weights: tuple[Tensor, ...]) -> Sequence[Tensor | None]:

@@ -96,13 +96,15 @@ class StepLoss:
         total, gradients = parameters[0].new_zeros(()), [torch.zeros_like(each) for each in parameters]
         for count, part in enumerate(self.parts(step), 1):
             if count == len(step.minibatches):
-                return part + with_gradients(total, parameters, gradients)
+                return part + attach_gradients(total, parameters, gradients)
             total = total + part.detach()
             for gradient, found in zip(
                 gradients, torch.autograd.grad(part, parameters, materialize_grads=True), strict=True
             ):
                 gradient.add_(found)
-        return with_gradients(total, parameters, gradients)  # a small last batch has no row for this process
+        return attach_gradients(
+            total, parameters, gradients
+        )  # a small last batch has no row for this process
 
     def divergence(self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]) -> NonFiniteError:
         """Find why a step's loss or gradient is not finite, by taking it again. The weights must still be those that
@@ -128,7 +130,7 @@ class _KnownGradients(torch.autograd.Function):
         return None, None, *(gradient * scale for gradient in context.gradients)
 
 
-def with_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
+def attach_gradients(value: Tensor, parameters: Sequence[Tensor], gradients: list[Tensor]) -> Tensor:
     """Wrap `value` so that its backward pass gives `parameters` the `gradients` that were found already."""
     known: Tensor = _KnownGradients.apply(value, gradients, *parameters)
     return known

@@ -28,7 +28,7 @@ from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.folders import checkpoint_path
 from trainer.tasks.monitor import Monitor
 from trainer.terminal.console import Console
-from trainer.training.averaging import MovingAverage, tracked_tensors
+from trainer.training.averaging import MovingAverage, collect_tracked_tensors
 from trainer.training.callbacks import TunedProcess, own_callbacks
 from trainer.training.datamodule import DataModule, TrainingBatch
 from trainer.training.distributed import Distributed
@@ -37,10 +37,10 @@ from trainer.training.gradients import NativeGradients
 from trainer.training.inferring import InferringModule
 from trainer.training.loss import StepLoss
 from trainer.training.mps import leave_mps
-from trainer.training.optimizers import OptimizerFactory, trainable_weights
+from trainer.training.optimizers import OptimizerFactory, collect_trainable_weights
 from trainer.training.progress import Progress, Stopwatch
 from trainer.training.schedules import ScheduleFactory
-from trainer.training.stored_outputs import with_stored_outputs
+from trainer.training.stored_outputs import add_stored_outputs
 from trainer.training.transfer import transfer
 
 if TYPE_CHECKING:
@@ -165,15 +165,15 @@ class NetworkModule(InferringModule):
         network, world_size = self.network, self.trainer.world_size
         self.distributed = Distributed(world_size, network.device)
         has_native_steps = self.engine_choice(self.data.job).has_native_steps
-        self.data.use(with_stored_outputs(self.data.job, network, Console()))
+        self.data.use(add_stored_outputs(self.data.job, network, Console()))
         if not self.is_precomputed:
             for note in self.transfer_notes:
                 log.info(note)
             self.precompute(self.data.sampler.choose_statistics_samples())
         if world_size > 1:  # machines of different kinds can round what they precompute differently
             network.restore(self.distributed.gathered(network.snapshot())[0])
-        self.trainable = trainable_weights(network)
-        self._tracked = list(tracked_tensors(network).values())
+        self.trainable = collect_trainable_weights(network)
+        self._tracked = list(collect_tracked_tensors(network).values())
         self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
         self.native_gradients = NativeGradients(self.loss, self.trainable) if has_native_steps else None
         if self.native_gradients is not None:  # its kernels are compiled before the clock starts

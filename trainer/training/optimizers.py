@@ -24,7 +24,7 @@ STOCK: dict[str, Callable[..., Optimizer]] = {
 }
 
 
-def trainable_weights(network: Network) -> dict[str, nn.Parameter]:
+def collect_trainable_weights(network: Network) -> dict[str, nn.Parameter]:
     """The weights that training updates, named as `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
@@ -76,7 +76,7 @@ class OptimizerFactory:
         return optimizer if self.label is None else attach_label(optimizer, self.label)
 
 
-def state_by_name(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
+def collect_state_by_name(optimizer: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
     """The optimizer's state for each weight, by the weight's name. Names, unlike indices, outlast a change of the
     groups.
     """

@@ -28,7 +28,7 @@ from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
 from trainer.training.saving import Saver
-from trainer.training.stored_outputs import with_stored_outputs
+from trainer.training.stored_outputs import add_stored_outputs
 from trainer.training.tracking import Tracker
 
 
@@ -98,7 +98,7 @@ class Run:
                 self.console, job, self.network, engines, notes, self.ranks.world_size, threads
             )
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
-            self.job = with_stored_outputs(job, self.network, self.console, folders.shared_cache(self.folder))
+            self.job = add_stored_outputs(job, self.network, self.console, folders.shared_cache(self.folder))
             if self.progress.reason_to_stop(job.config.train) is None:
                 self._train(callbacks)
             elif self.progress.was_stopped:

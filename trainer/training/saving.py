@@ -20,7 +20,7 @@ from trainer.storage.checkpoint import Checkpoint, Snapshot, write_fixed
 from trainer.terminal.console import Console
 from trainer.training.callbacks import RunCallback, StopRequest
 from trainer.training.module import NetworkModule
-from trainer.training.optimizers import load_state_by_name, state_by_name, trainable_weights
+from trainer.training.optimizers import collect_state_by_name, collect_trainable_weights, load_state_by_name
 from trainer.training.schedules import FormulaSchedule
 
 SAVE_GAP = 1.0
@@ -133,9 +133,12 @@ def _collect_training_state(module: NetworkModule) -> dict[str, Any]:
     if module.own_callbacks or any(
         isinstance(each, Code) for each in (module.config.optimizer, module.config.schedule)
     ):
-        own["optimizer"] = {"groups": groups, "state": state_by_name(module.optimizer, module.trainable)}
+        own["optimizer"] = {
+            "groups": groups,
+            "state": collect_state_by_name(module.optimizer, module.trainable),
+        }
         own["schedule"] = module.schedule.state_dict()
-    state = {} if own else state_by_name(module.optimizer, module.trainable)
+    state = {} if own else collect_state_by_name(module.optimizer, module.trainable)
     packed = {setting: _pack(setting, value) for setting, value in own.items()}
     whole: dict[str, Any] = apply_to_collection(
         module.training_state() | {"optimizer": state}, Tensor, Tensor.cpu
@@ -148,7 +151,7 @@ def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
     own = {setting: _unpack(setting, packed) for setting, packed in stored["own"].items()}
     optimizer, progress = module.optimizer, module.progress
     state = own["optimizer"]["state"] if own else stored["optimizer"]
-    load_state_by_name(optimizer, trainable_weights(module.network), state)
+    load_state_by_name(optimizer, collect_trainable_weights(module.network), state)
     if own:
         for group, former in zip(optimizer.param_groups, own["optimizer"]["groups"], strict=True):
             group.update({key: value for key, value in former.items() if key != "params"})

@@ -28,7 +28,7 @@ SEQUENCES_AT_ONCE = 256
 SAMPLES_AT_ONCE = 16
 
 
-def with_stored_outputs(job: Job, network: Network, console: Console, cache: Path | None = None) -> Job:
+def add_stored_outputs(job: Job, network: Network, console: Console, cache: Path | None = None) -> Job:
     """Run the frozen costly layers once, and give the job with their outputs among its samples' inputs.
 
     Runs that have the same `cache` folder share those outputs.
