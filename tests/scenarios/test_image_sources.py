@@ -19,7 +19,7 @@ from trainer.dataset.loading import load_dataset
 from trainer.inputs.image import pictures
 from trainer.inputs.image.encoder import ImageEncoder
 from trainer.readers.sources import infer_settings
-from trainer.storage.upgrade.format_1.encodings import image_encoder
+from trainer.storage.upgrade.format_1.encodings import upgrade_image_encoder
 
 LABELS = np.arange(40) % 2
 
@@ -237,7 +237,9 @@ def test_an_encoder_of_format_1_still_brings_files_to_bytes(white, dtype):
     images = scaled(0, white, dtype, 2)
     dataset = load(save("img", images))
     stored = {"type": "images", "name": "image", "channels": 1, "height": 8, "width": 8, "eight_bit": True}
-    encoding = dataset.encoding.model_copy(update={"inputs": [ImageEncoder.parse(image_encoder(stored))]})
+    encoding = dataset.encoding.model_copy(
+        update={"inputs": [ImageEncoder.parse(upgrade_image_encoder(stored))]}
+    )
     found = pixels(load_dataset(DataConfig(train="img", target=["label"], validation=0), encoding))
     np.testing.assert_array_equal(found[:, 0], (images * (255 / white)).round().astype("uint8"), strict=True)
 

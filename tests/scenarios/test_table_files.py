@@ -21,7 +21,7 @@ from trainer.data.column_types import Number, Text
 from trainer.data.table import Table
 from trainer.readers.tables.files.opening import open_table
 from trainer.readers.tables.reading import learn_table, read_table
-from trainer.storage.upgrade.format_1.settings import table_format
+from trainer.storage.upgrade.format_1.settings import upgrade_table_format
 
 QUICK = ("data.target=y", "train.epochs=1", "--out", "run")
 
@@ -395,7 +395,7 @@ def test_western_text_needs_no_setting(write, labels):
 
 
 def test_format_1_runs_read_their_files_as_they_did(write, nested):
-    old = table_format({"encoding": None, "missing": [], "not_missing": []})
+    old = upgrade_table_format({"encoding": None, "missing": [], "not_missing": []})
     assert cells(nested, **old).frame.columns == ["device", "y"]
     assert len(cells(write(SHOPS.format("Subtotal", "B Total")), **old).frame) == 7
     assert cells(write("y\nдля\n".encode("cp1251")), **old).frame.item() == "äëÿ"

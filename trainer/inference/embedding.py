@@ -11,7 +11,7 @@ from trainer.data.rows import Array, Split
 from trainer.inference.predictor import InferenceBatches
 
 
-def layer_outputs(network: Network, layer: str, splits: Iterable[Split]) -> Array | list[Array]:
+def compute_layer_outputs(network: Network, layer: str, splits: Iterable[Split]) -> Array | list[Array]:
     """A layer's output for all the samples of the splits. Only the layers that it depends on are run.
 
     A ragged layer gives a list with an array for each sample.

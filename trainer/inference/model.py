@@ -21,15 +21,15 @@ from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, loader_for
 from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
-from trainer.inference.embedding import layer_outputs
+from trainer.inference.embedding import compute_layer_outputs
 from trainer.inference.hardware import make_network
-from trainer.inference.predicting import PredictionOptions, predicted_tables
+from trainer.inference.predicting import PredictionOptions, predict_tables
 from trainer.inference.prediction_frames import (
     FileKeeper,
     PredictionTables,
     file_content,
-    files_with_truth,
-    table_with_truth,
+    make_files_with_truth,
+    make_table_with_truth,
 )
 from trainer.inference.predictor import Predictor
 from trainer.job import build_graph
@@ -93,7 +93,7 @@ class Model:
             Split.whole(self.encoding.encode(rows, tally, with_targets=False))
             for rows in self._input_rows(self._as_source(data))
         )
-        outputs = layer_outputs(self.network, layer, splits)
+        outputs = compute_layer_outputs(self.network, layer, splits)
         _warn(tally)
         return outputs
 
@@ -150,7 +150,7 @@ class Model:
         keep_file: FileKeeper = file_content,
     ) -> Iterator[pl.DataFrame]:
         tables = PredictionTables(self.encoding, self.loader, typed_labels, keep_file)
-        return predicted_tables(self, source, tally, tables, options or PredictionOptions())
+        return predict_tables(self, source, tally, tables, options or PredictionOptions())
 
     @property
     def list_separators(self) -> dict[str, str]:
@@ -174,9 +174,11 @@ class Model:
         predictor, tables = Predictor(self.network, split), []
         for indices in predictor.chunk_indices():
             chunk = predictor.infer(indices)
-            columns = table_with_truth(predictor, chunk, names).get_columns()
+            columns = make_table_with_truth(predictor, chunk, names).get_columns()
             if keep_file and rows is not None:
-                columns += files_with_truth(predictor, chunk, self.encoding, rows.take(indices), keep_file)
+                columns += make_files_with_truth(
+                    predictor, chunk, self.encoding, rows.take(indices), keep_file
+                )
             tables.append(pl.DataFrame(columns))
         table = pl.concat(tables)
         return self.loader.arrange_scored_predictions(table, split, split.rows, source)

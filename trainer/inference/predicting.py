@@ -12,7 +12,7 @@ from trainer.data.rows import Array, Split
 from trainer.data.tally import Tally
 from trainer.dataset.row_loader import RowLoader
 from trainer.inference.averaging import PredictionStream
-from trainer.inference.embedding import layer_outputs
+from trainer.inference.embedding import compute_layer_outputs
 from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Chunk, Predictor
 from trainer.readers.in_memory import Readable
@@ -40,7 +40,7 @@ class PredictionOptions:
     """Further models, as `order_for_averaging` gives them, whose predictions are averaged with the first one's."""
 
 
-def predicted_tables(
+def predict_tables(
     model: "Model", source: Readable, tally: Tally, tables: PredictionTables, options: PredictionOptions
 ) -> Iterator[pl.DataFrame]:
     if (options.keep or options.layer) and not isinstance(model.loader, RowLoader):
@@ -93,5 +93,5 @@ def _decide_together(predictor: Predictor, split: Split, options: PredictionOpti
 
 
 def _add_layer_column(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
-    outputs = [pl.Series(each.ravel()) for each in layer_outputs(model.network, layer, [split])]
+    outputs = [pl.Series(each.ravel()) for each in compute_layer_outputs(model.network, layer, [split])]
     return table.with_columns(pl.Series(f"{layer}_" if layer in table else layer, outputs))

@@ -65,11 +65,11 @@ class PredictionTables:
             )
         further = [column for column in kept if column.name not in [each.name for each in names]]
         types = self.encoding.types if self.typed_labels else {}
-        table = prediction_table(predictor, chunk, types, [*names, *further], files, values)
+        table = make_prediction_table(predictor, chunk, types, [*names, *further], files, values)
         return self.loader.arrange_predictions(table, rows, start)
 
 
-def prediction_table(
+def make_prediction_table(
     predictor: Predictor,
     chunk: Chunk,
     types: Mapping[str, ColumnType],
@@ -93,7 +93,7 @@ def prediction_table(
     return _join_with_unique_names(columns, targets)
 
 
-def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -> pl.DataFrame:
+def make_table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -> pl.DataFrame:
     """The predictions for the targets in `names`, each followed by `TARGET_actual` where the data has the truth."""
     columns: list[tuple[str | None, pl.Series]] = []
     for name in names:
@@ -115,7 +115,7 @@ def table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[str]) -
     return _join_with_unique_names(columns, names)
 
 
-def files_with_truth(
+def make_files_with_truth(
     predictor: Predictor, chunk: Chunk, encoding: Encoding, rows: Rows, keep_file: FileKeeper
 ) -> Iterator[pl.Series]:
     """For each target whose predictions are files: those of the chunk's `rows`, then the true files' paths."""

@@ -64,7 +64,7 @@ def _losses_name_values(tasks: Iterable[Task]) -> bool:
     return any(own.fields or own.layers for task in tasks if (own := task.loss.own))
 
 
-def with_targets_only(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
+def take_for_scoring(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
     """Take samples for scoring: their targets and context, and only the inputs whose steps a target follows."""
     samples = sampler.take(
         indices, inputs={each.timeline for each in graph.targets.values() if each.timeline}
@@ -178,7 +178,7 @@ class Predictor:
     def run(self, batches: Iterable[Batch], samples: Samples, *, must_be_finite: bool = False) -> Chunk:
         """Run the network on the batches, and give their values as one chunk.
 
-        `samples` are the samples of all the batches, as `with_targets_only` gives them.
+        `samples` are the samples of all the batches, as `take_for_scoring` gives them.
         """
         network, parts = self.network, []
         can_score = samples.targets.keys() >= self.outputs.keys()
@@ -219,7 +219,7 @@ class Predictor:
             release_freed_memory()
 
     def _take_targets(self, indices: Indices) -> Samples:
-        return with_targets_only(self.sampler, indices, self.network.graph)
+        return take_for_scoring(self.sampler, indices, self.network.graph)
 
     def values(self, chunk: Chunk, target: str) -> Array:
         """A target's predictions for each entry of a chunk, in the user's terms, such as probabilities or prices."""

@@ -11,7 +11,7 @@ import torch
 from layers.errors import InputError
 from trainer.config.whereabouts import Whereabouts, list_stored_paths
 from trainer.storage import atomic, folders
-from trainer.storage.description import FORMAT, Description, describe, foreign
+from trainer.storage.description import FORMAT, Description, describe, make_foreign_error
 from trainer.storage.folders import FIXED_WEIGHTS
 from trainer.storage.upgrade import VERSION, upgrade
 
@@ -65,7 +65,7 @@ class Checkpoint(Description):
         described = describe(path, data)
         try:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-            content = upgrade(content, path, foreign(path))
+            content = upgrade(content, path, make_foreign_error(path))
             if content.get("needs"):
                 content = _add_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
@@ -73,7 +73,7 @@ class Checkpoint(Description):
         except InputError:
             raise
         except Exception:  # what torch raises depends on what it meets
-            raise foreign(path) from None
+            raise make_foreign_error(path) from None
         return cls(described.config, described.encoding, *rest)
 
 

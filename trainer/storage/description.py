@@ -54,10 +54,10 @@ def describe(path: Path, data: bytes | None = None) -> Description:
         content = _WithoutTensors(archive.open(name)).load()
         stamp = content["format"]
     except Exception:
-        raise foreign(path) from None
+        raise make_foreign_error(path) from None
     if stamp != FORMAT:
-        raise foreign(path)
-    content = follow_whereabouts(upgrade(content, path, foreign(path)), path)
+        raise make_foreign_error(path)
+    content = follow_whereabouts(upgrade(content, path, make_foreign_error(path)), path)
     return Description(
         parse_stored(RunConfig, content.get("config"), path),
         parse_stored(Encoding, content.get("encoding"), path),
@@ -75,7 +75,7 @@ def follow_whereabouts(content: dict[str, Any], path: Path) -> dict[str, Any]:
     return moved
 
 
-def foreign(path: Path) -> InputError:
+def make_foreign_error(path: Path) -> InputError:
     """The error for a file that is not a stackfit checkpoint."""
     problem = f"{path} is not a stackfit checkpoint, which holds only plain data and tensors"
     return InputError(problem, fix="use one that `stackfit train` wrote")

@@ -10,7 +10,7 @@ from layers.kinds.boundary.spec import scored_layers
 from layers.runtime.batch import Batch
 from trainer.data.rows import Indices, Samples, Split
 from trainer.dataset.sampler import cut, sampler_for
-from trainer.inference.predictor import chunk_indices, make_batch, with_targets_only
+from trainer.inference.predictor import chunk_indices, make_batch, take_for_scoring
 from trainer.job import Job
 
 HOST = torch.device("cpu")
@@ -159,5 +159,5 @@ class InferenceLoader:
     def __iter__(self) -> Iterator[InferenceBatch]:
         sampler = sampler_for(self.split)
         for run in self.runs:
-            scored = with_targets_only(sampler, run, self.graph)
+            scored = take_for_scoring(sampler, run, self.graph)
             yield InferenceBatch(make_batch(sampler.take(run), HOST), scored, sampler.split)

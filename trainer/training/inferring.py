@@ -13,7 +13,7 @@ from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.tuning import tune
 from trainer.inference.hardware import make_network
-from trainer.inference.prediction_frames import prediction_table
+from trainer.inference.prediction_frames import make_prediction_table
 from trainer.inference.predictor import Predictor
 from trainer.job import build_graph
 from trainer.scores.metrics import Scores
@@ -101,7 +101,7 @@ class InferringModule(pl.LightningModule):
         if self._predictor is None:
             self._predictor = Predictor(self.network, batch.split)
         chunk = self._predictor.run([batch.batch], batch.samples)
-        return prediction_table(self._predictor, chunk, self.encoding.types)
+        return make_prediction_table(self._predictor, chunk, self.encoding.types)
 
     def on_predict_epoch_end(self) -> None:
         self._swap_average()

@@ -11,8 +11,8 @@ from typing import Any
 
 from layers.errors import InputError
 from trainer.storage.upgrade import format_2
-from trainer.storage.upgrade.format_1.encodings import upgraded_encoding
-from trainer.storage.upgrade.format_1.settings import upgraded_config
+from trainer.storage.upgrade.format_1.encodings import upgrade_encoding
+from trainer.storage.upgrade.format_1.settings import upgrade_config
 from trainer.storage.upgrade.format_1.training import upgraded_training
 from trainer.storage.upgrade.stored import Stored
 from trainer.storage.upgrade.sweeps import upgrade_sweep
@@ -51,16 +51,16 @@ def upgrade(
 
 
 def _upgrade_config(version: int, config: Stored, encoding: Stored | None) -> Stored:
-    return format_2.upgrade_config(upgraded_config(config, encoding) if version == 1 else config, encoding)
+    return format_2.upgrade_config(upgrade_config(config, encoding) if version == 1 else config, encoding)
 
 
 def _upgrade_from_1(content: Stored) -> Stored:
     changes = {}
     if "encoding" in content:
-        changes["encoding"] = upgraded_encoding(content["encoding"])
+        changes["encoding"] = upgrade_encoding(content["encoding"])
     if content.get("training"):
         changes["training"] = upgraded_training(content["training"], content["config"]["optimizer"]["type"])
-    return content | changes | {"config": upgraded_config(content["config"], changes.get("encoding"))}
+    return content | changes | {"config": upgrade_config(content["config"], changes.get("encoding"))}
 
 
 def _upgrade_from_2(content: Stored) -> Stored:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from layers.errors import InputError
 from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens
-from trainer.storage.upgrade.format_1.encodings import column_type
+from trainer.storage.upgrade.format_1.encodings import upgrade_column_type
 
 seeded = settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -244,7 +244,8 @@ def test_types_of_format_1_read_as_they_did(read):
         "day": {"type": "date", "day_first": False},
     }
     types = {
-        name: TypeAdapter(ColumnType).validate_python(column_type(each)) for name, each in stored.items()
+        name: TypeAdapter(ColumnType).validate_python(upgrade_column_type(each))
+        for name, each in stored.items()
     }
     assert read("label,day\nNone,06/15/55\nnone,06/15/70\nNA,\n#NAME?,\n", types) == {
         "label": ["None", None, None, "#NAME?"],
@@ -254,5 +255,7 @@ def test_types_of_format_1_read_as_they_did(read):
 
 def test_format_1_reads_float32_as_it_prints(read):
     frame = pl.DataFrame({"x": [0.1]}, {"x": pl.Float32})
-    assert read(frame, {"x": Number.parse(column_type({"type": "number", "decimal": "."}))}) == {"x": [0.1]}
+    assert read(frame, {"x": Number.parse(upgrade_column_type({"type": "number", "decimal": "."}))}) == {
+        "x": [0.1]
+    }
     assert read(frame, {"x": Number()}) == frame.to_dict(as_series=False)

@@ -9,15 +9,15 @@ DATE_READING = {"year_first": False, "first_year": 1970}
 """How format 1 read two-digit years: they came last in a date, and began with 1970."""
 
 
-def upgraded_encoding(encoding: Stored) -> Stored:
+def upgrade_encoding(encoding: Stored) -> Stored:
     return encoding | {
-        "types": {name: column_type(stored) for name, stored in encoding["types"].items()},
+        "types": {name: upgrade_column_type(stored) for name, stored in encoding["types"].items()},
         "inputs": [_upgrade_encoder(stored) for stored in encoding["inputs"]],
         "targets": [_upgrade_encoder(stored) for stored in encoding["targets"]],
     }
 
 
-def column_type(stored: Stored) -> Stored:
+def upgrade_column_type(stored: Stored) -> Stored:
     """Upgrade a column's type. In format 1, labels were strings that matched in case, and typed numbers were read as
     printed.
     """
@@ -34,13 +34,13 @@ def column_type(stored: Stored) -> Stored:
 def _upgrade_encoder(encoder: Stored) -> Stored:
     kind = encoder["type"]
     if kind == "images":
-        encoder = image_encoder(encoder)
+        encoder = upgrade_image_encoder(encoder)
     if kind in ("numbers", "series", "arrays"):
         encoder = encoder | {"scaling": "standard"}
     return encoder | {"type": RENAMED_ENCODERS.get(kind, kind)}
 
 
-def image_encoder(stored: Stored) -> Stored:
+def upgrade_image_encoder(stored: Stored) -> Stored:
     """Upgrade an image encoder. Format 1 brought files of every depth to 8 bits, and kept no range of training
     values.
     """

@@ -14,7 +14,7 @@ INFERRED_REASONS = (
 """Why format 1 left a column out, when no setting told it to."""
 
 
-def upgraded_config(config: Stored, encoding: Stored | None) -> Stored:
+def upgrade_config(config: Stored, encoding: Stored | None) -> Stored:
     """Spell out format 1's defaults in a config. With the `encoding` of a run on its data, pin each column's role
     too.
     """
@@ -36,7 +36,7 @@ def _switch_off_calibration(value: Any) -> Any:
 
 def _add_former_defaults(data: Stored) -> Stored:
     return data | {
-        "format": table_format(data["format"]),
+        "format": upgrade_table_format(data["format"]),
         "split": data["split"] | {"type": "random"},
         "image": data["image"] | {"split_folders": False},
         "scaling": "standard",
@@ -46,7 +46,7 @@ def _add_former_defaults(data: Stored) -> Stored:
     }
 
 
-def table_format(stored: Stored) -> Stored:
+def upgrade_table_format(stored: Stored) -> Stored:
     """Upgrade `data.format`. Format 1 read `NA` as missing, other bytes than Unicode as Western, nested records as
     text, and subtotals as data.
     """
