@@ -42,7 +42,7 @@ def write_layers(
             raw.update([] if node.layer.levels else [node.name])
             continue
         graph.lengths = timelines[next(filter(None, (plan[name].timeline for name in node.sources)), None)]
-        weights = {name: t.detach().cpu().numpy() for name, t in network.weights_getter(node)().items()}
+        weights = {name: t.detach().cpu().numpy() for name, t in network.make_weights_getter(node)().items()}
         written = len(graph.steps)
         values[node.name] = ""
         with mistakes.gather():

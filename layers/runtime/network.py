@@ -182,7 +182,7 @@ class Network(nn.Module):
             self._owners.get(node.owner.name),
         )
 
-    def weights_getter(self, node: Node) -> Callable[[], Weights]:
+    def make_weights_getter(self, node: Node) -> Callable[[], Weights]:
         """A function that gives a layer's current tensors, with any batch norm that was folded into it applied."""
         weights = self.weights(node.name) if node.params else {}
         if node.folded is None:

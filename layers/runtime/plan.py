@@ -46,7 +46,7 @@ class Plan:
             )
             timeline = next(filter(None, (self.graph[source].timeline for source in node.sources)), None)
             choice = choices.get(node.name) or choose(call)
-            self.operations.append(Operation(call, choice, network.weights_getter(node), timeline))
+            self.operations.append(Operation(call, choice, network.make_weights_getter(node), timeline))
         last_reader = {source: node.name for node in self.graph for source in node.sources}
         self._spent: list[list[str]] = [
             [

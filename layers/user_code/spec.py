@@ -72,7 +72,7 @@ class Code(Options):
     def for_hydra(self) -> dict[str, Any]:
         return {TARGET: self.target, **self.arguments}
 
-    def located(self) -> Any:
+    def locate(self) -> Any:
         """Import the class or function, and all the code among its arguments."""
         require_allowed(list_targets(self.for_hydra()))
         found = []
@@ -85,7 +85,7 @@ class Code(Options):
         """The parameters of the class or function, or `None` if it has no signature, as with some of torch's
         functions.
         """
-        target = self.located()
+        target = self.locate()
         try:
             return dict(inspect.signature(target).parameters)
         except ValueError:
@@ -123,7 +123,7 @@ class Code(Options):
         from hydra.errors import InstantiationException
         from hydra.utils import instantiate
 
-        self.located()
+        self.locate()
         try:
             bound = instantiate({"_convert_": "all", **self.for_hydra(), "_partial_": True})
         except InstantiationException as error:
@@ -146,7 +146,7 @@ class Code(Options):
         """Whether the code is itself a loss or a metric, rather than a class or a factory that makes one."""
         if self.arguments.get("_partial_"):
             return True
-        if inspect.isclass(self.located()):
+        if inspect.isclass(self.locate()):
             return False
         parameters = self.parameters()
         required = [name for name, each in (parameters or {}).items() if each.default is each.empty]

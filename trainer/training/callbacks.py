@@ -126,7 +126,7 @@ class Limits(RunCallback):
 
     def after_epoch(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
         progress = module.progress
-        progress.elapsed_seconds = module.distributed.gathered(progress.elapsed_seconds)[0]
+        progress.elapsed_seconds = module.distributed.gather(progress.elapsed_seconds)[0]
         reason = progress.reason_to_stop(module.config.train)
         progress.was_stopped = bool(module.distributed.largest(trainer.should_stop)) and reason is None
         trainer.should_stop = reason is not None or progress.was_stopped

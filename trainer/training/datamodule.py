@@ -111,7 +111,7 @@ class DataModule(pl.LightningDataModule):
             return self.sampler.epoch_size
         return sum(map(len, self.steps()[: self.taken]))
 
-    def own_parts(self, step: Indices) -> list[Indices]:
+    def cut_own_parts(self, step: Indices) -> list[Indices]:
         """The indices of this process's minibatches, among the samples of one step."""
         rank, count = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         return [run[rank::count] for run in cut(step, self.job.batch_size) if len(run) > rank]
@@ -134,7 +134,7 @@ class TrainingLoader:
     def __iter__(self) -> Iterator[TrainingBatch]:
         data = self.data
         for step in data.remaining_steps():
-            minibatches = [make_batch(data.sampler.take(part), HOST) for part in data.own_parts(step)]
+            minibatches = [make_batch(data.sampler.take(part), HOST) for part in data.cut_own_parts(step)]
             yield data.hand_out(step, minibatches, HOST)
 
     def state_dict(self) -> dict[str, Any]:

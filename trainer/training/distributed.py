@@ -47,7 +47,7 @@ class Distributed:
             dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return int(tensor)
 
-    def gathered(self, value: T) -> list[T]:
+    def gather(self, value: T) -> list[T]:
         """The `value` of every process, in the order of their ranks, so that the leader's is first."""
         values = [value] * self.world_size
         if not self.is_alone:

@@ -80,7 +80,7 @@ class FastEpoch:
     def _make_batches(self) -> Iterator[TrainingBatch]:
         data, device = self.data, self.module.network.device
         steps = data.remaining_steps()
-        own = list(map(data.own_parts, steps))
+        own = list(map(data.cut_own_parts, steps))
         minibatches = self.batches(list(chain.from_iterable(own)))
         for step, parts in zip(steps, own, strict=True):
             yield data.hand_out(step, [next(minibatches) for _ in parts], device)
@@ -91,7 +91,7 @@ class FastEpoch:
         part = float(self.gradients.find(batch))
         module.distributed.sum_in_place(flat)
         total = module.record_loss(batch, part)
-        if (factor := module.clipping_factor(flat)) < 1:
+        if (factor := module.find_clipping_factor(flat)) < 1:
             flat.mul_(factor)
         return total
 

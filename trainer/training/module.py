@@ -171,7 +171,7 @@ class NetworkModule(InferringModule):
                 log.info(note)
             self.precompute(self.data.sampler.choose_statistics_samples())
         if world_size > 1:  # machines of different kinds can round what they precompute differently
-            network.restore(self.distributed.gathered(network.snapshot())[0])
+            network.restore(self.distributed.gather(network.snapshot())[0])
         self.trainable = collect_trainable_weights(network)
         self._tracked = list(collect_tracked_tensors(network).values())
         self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
@@ -229,13 +229,13 @@ class NetworkModule(InferringModule):
     ) -> None:
         gradients = [each.grad for each in self.trainable.values() if each.grad is not None]
         if self.trainer.scaler is None and gradients:  # with float16, the scaler skips a step that overflows
-            factor = self.clipping_factor(torch.cat([each.flatten() for each in gradients]))
+            factor = self.find_clipping_factor(torch.cat([each.flatten() for each in gradients]))
             if factor < 1:
                 for gradient in gradients:
                     gradient.mul_(factor)
         self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
 
-    def clipping_factor(self, gradient: Tensor) -> float:
+    def find_clipping_factor(self, gradient: Tensor) -> float:
         """The factor, at most 1, that brings the flat gradient's norm within `train.clip_norm`.
 
         Raises `NonFiniteError` if the loss or the gradient is not finite, before it can reach the weights.
@@ -265,7 +265,7 @@ class NetworkModule(InferringModule):
     def on_validation_epoch_end(self) -> None:
         scores = self._close_evaluation("validation")
         if self._validates_an_epoch:
-            self._scores = self.distributed.gathered(scores)[0]  # every process goes by the leader's figures
+            self._scores = self.distributed.gather(scores)[0]  # every process goes by the leader's figures
 
     def on_train_epoch_end(self) -> None:
         """Record the epoch in the history and tell the schedule. Lightning calls this after any validation."""

@@ -119,7 +119,7 @@ class ScheduleFactory:
         if isinstance(self.config, OwnSchedule):
             self.maker = self.config.maker("schedule")
             self.open_arguments = set(self.config.parameters() or ()) - set(self.config.arguments)
-            is_plateau = self.config.located() is ReduceLROnPlateau and "mode" in self.open_arguments
+            is_plateau = self.config.locate() is ReduceLROnPlateau and "mode" in self.open_arguments
             self.mode = {"mode": "max"} if is_plateau and higher_is_better else {}
 
     def __call__(self, optimizer: Optimizer, steps_per_epoch: int, total: int) -> RateSchedule:

@@ -13,7 +13,7 @@ from layers.errors import InputError
 from trainer.storage.upgrade import format_2
 from trainer.storage.upgrade.format_1.encodings import upgrade_encoding
 from trainer.storage.upgrade.format_1.settings import upgrade_config
-from trainer.storage.upgrade.format_1.training import upgraded_training
+from trainer.storage.upgrade.format_1.training import upgrade_training
 from trainer.storage.upgrade.stored import Stored
 from trainer.storage.upgrade.sweeps import upgrade_sweep
 
@@ -59,7 +59,7 @@ def _upgrade_from_1(content: Stored) -> Stored:
     if "encoding" in content:
         changes["encoding"] = upgrade_encoding(content["encoding"])
     if content.get("training"):
-        changes["training"] = upgraded_training(content["training"], content["config"]["optimizer"]["type"])
+        changes["training"] = upgrade_training(content["training"], content["config"]["optimizer"]["type"])
     return content | changes | {"config": upgrade_config(content["config"], changes.get("encoding"))}
 
 

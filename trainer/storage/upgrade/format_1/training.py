@@ -10,7 +10,7 @@ SLOTS = {
 }
 
 
-def upgraded_training(training: Stored, optimizer: str) -> Stored:
+def upgrade_training(training: Stored, optimizer: str) -> Stored:
     progress, slots = dict(training["progress"]), training["optimizer"]
     best_weights = progress.pop("best_weights")
     progress["elapsed_seconds"] = sum(epoch["seconds"] for epoch in progress["history"]) + progress["seconds"]
