@@ -89,7 +89,7 @@ def _train_single_run(
         job = prepare(composition)
         if (job.config.sweep != SweepConfig() or hydra.launcher or hydra.direction) and ranks.leads:
             console.show_notes(["this is a single run; add -m to carry out the `sweep` section"])
-        folder = named or (folders.fresh_folder(title) if ranks.leads else Path())
+        folder = named or (folders.make_fresh_folder(title) if ranks.leads else Path())
         start(job, folder, console, ranks, find_origin(command, composition.folder))
 
 

@@ -63,7 +63,7 @@ def predict_tables(
                 each.describe_threshold() for each in select_threshold_users(predictor.evaluators.values())
             ]
             tally.remarks += [text for text in rules if text not in tally.remarks]
-        for chunk in predictor.joined_chunks(CHUNKS_PER_TABLE):
+        for chunk in predictor.join_chunks(CHUNKS_PER_TABLE):
             own = start + np.arange(chunk.samples.count)
             values = {name: _average(predictor, chunk, name, others) for name in predictor.outputs}
             table = tables.of(

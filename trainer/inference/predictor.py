@@ -144,7 +144,7 @@ class Predictor:
     def chunks(self) -> Iterator[Chunk]:
         return map(self.infer, self.chunk_indices())
 
-    def joined_chunks(self, count: int) -> Iterator[Chunk]:
+    def join_chunks(self, count: int) -> Iterator[Chunk]:
         """Infer all the samples, and give up to `count` chunks at a time as one. The values are those of `chunks`."""
         runs = self.chunk_indices()
         for start in range(0, len(runs), count):

@@ -82,21 +82,21 @@ def is_sweep(folder: Path) -> bool:
     return (folder / SWEEP).is_file()
 
 
-def sweep_around(run: Path) -> Path | None:
+def find_sweep_around(run: Path) -> Path | None:
     """The sweep that a run's folder belongs to, if any."""
     return next(filter(is_sweep, run.resolve().parents[:2]), None)
 
 
 def home_of(path: Path) -> Path:
     """The folder from which a stored file finds its data. A sweep's checkpoints share one, so they can be copied."""
-    return sweep_around(path.parent) or path.parent
+    return find_sweep_around(path.parent) or path.parent
 
 
 def shared_cache(run: Path) -> Path | None:
     """The folder in which the runs of a sweep share the outputs of frozen layers, or `None` for a run outside a
     sweep.
     """
-    sweep = sweep_around(run)
+    sweep = find_sweep_around(run)
     return None if sweep is None else sweep / OUTPUTS
 
 
@@ -122,7 +122,7 @@ def require_unused(folder: Path) -> None:
         )
 
 
-def fresh_folder(name: str) -> Path:
+def make_fresh_folder(name: str) -> Path:
     """Make a new folder under `runs/NAME`, named by the time. Runs that start in the same second get different ones."""
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     parent = Path("runs", name)

@@ -21,7 +21,7 @@ def start_sweep(planner: Planner, named: Path | None, console: Console, origin: 
     if named:
         folders.require_unused(named)
     record, first = _make_record(planner, console)
-    folder = named or folders.fresh_folder(planner.run_file.stem if planner.run_file else "sweep")
+    folder = named or folders.make_fresh_folder(planner.run_file.stem if planner.run_file else "sweep")
     with folders.working_in(folder):
         folders.require_unused(folder)
         record.write(folder)

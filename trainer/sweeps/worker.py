@@ -56,7 +56,9 @@ def _train(config: RunConfig, folder: Path, rivals: dict[str, Any] | None) -> No
     else:
         write_config(config, folder)
         job, last = prepare(Composition(config), load_cached), None
-        write_provenance(folder, read_origin(folders.sweep_around(folder) or folder), config, job.dataset)
+        write_provenance(
+            folder, read_origin(folders.find_sweep_around(folder) or folder), config, job.dataset
+        )
     callbacks = []
     if rivals is not None:
         from trainer.sweeps.pruning import Pruner

@@ -113,5 +113,5 @@ class FastEpoch:
             module.schedule.step()
         for batch, (loss, norm) in zip(batches, torch.stack(findings).tolist(), strict=True):
             if not math.isfinite(loss + norm):
-                raise module.loss.divergence(batch, loss, self.gradients.weights)
+                raise module.loss.explain_divergence(batch, loss, self.gradients.weights)
             module.progress.loss_sum += loss * batch.whole.size

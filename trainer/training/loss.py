@@ -106,7 +106,9 @@ class StepLoss:
             total, parameters, gradients
         )  # a small last batch has no row for this process
 
-    def divergence(self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]) -> NonFiniteError:
+    def explain_divergence(
+        self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]
+    ) -> NonFiniteError:
         """Find why a step's loss or gradient is not finite, by taking it again. The weights must still be those that
         failed.
 

@@ -244,7 +244,7 @@ class NetworkModule(InferringModule):
         for batch, loss in self._unstepped.values():
             if not math.isfinite(loss + norm):
                 with scoped_mode(self.network, Mode.TRAINING):
-                    raise self.loss.divergence(batch, loss, list(self.trainable.values()))
+                    raise self.loss.explain_divergence(batch, loss, list(self.trainable.values()))
         return most / (norm + 1e-6) if most is not None and norm > most else 1.0
 
     def optimizer_step(self, *arguments: Any, **named: Any) -> None:

@@ -40,7 +40,7 @@ def test_runs_that_start_in_the_same_second_get_their_own_folders(stackfit, monk
             return cls(2030, 1, 1)
 
     monkeypatch.setattr(folders, "datetime", Frozen)
-    assert len({folders.fresh_folder("run") for _ in range(4)}) == 4
+    assert len({folders.make_fresh_folder("run") for _ in range(4)}) == 4
 
 
 def test_cfg_job_prints_a_run_file_that_means_the_same(stackfit, run_file, put):

@@ -119,7 +119,7 @@ def test_runs_in_the_same_second_get_their_own_folders(put, monkeypatch):
             return cls(2030, 1, 1)
 
     monkeypatch.setattr(folders, "datetime", Frozen)
-    assert len({folders.fresh_folder("run") for _ in range(4)}) == 4
+    assert len({folders.make_fresh_folder("run") for _ in range(4)}) == 4
 
 
 def test_a_full_disk_is_explained_and_the_earlier_checkpoint_survives(fit, stackfit, monkeypatch):
