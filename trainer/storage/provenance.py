@@ -60,9 +60,7 @@ def write_provenance(folder: Path, origin: Origin, config: RunConfig, dataset: D
 
 
 def _read_git_state(folder: Path) -> dict[str, Any] | None:
-    """A folder's git commit and whether it has changes, or `None` outside a repository, before a commit or without
-    git.
-    """
+    """A folder's git commit and whether it has changes. `None` outside a repository, or without a commit or git."""
 
     def ask(*words: str) -> str:
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *words]

@@ -15,6 +15,7 @@ from pytorch_lightning.callbacks import (
 )
 from pytorch_lightning.loggers import CSVLogger
 
+import stackfit as front_door
 from layers import InputError, Mode, build
 from stackfit import lightning
 
@@ -69,7 +70,7 @@ def test_it_tests_and_predicts_as_its_saved_model_does(run_file, put, sample):
     with pytest.raises(InputError, match="something other than a checkpoint"):
         module.save("test.csv")
     module.save("model.ckpt")
-    model = PLACE.load("model.ckpt")
+    model = front_door.load("model.ckpt")
     (scores,) = trainer.test(module, datamodule=data, verbose=False)
     assert scores["test/label/auc"] == scores["test/auc"] == pytest.approx(model.evaluate()["label"]["auc"])
     assert polars.concat(trainer.predict(module, datamodule=data)).equals(model.predict(rows))

@@ -40,7 +40,7 @@ def test_ranks_hold_equal_weights_stop_together_and_resume_exactly(fit, stackfit
         "from trainer.training.saving import Saver\n"
         "after_step = Saver.after_step\n"
         "def checked(self, trainer, module):\n"
-        "    snapshots = module.distributed.gathered(module.network.snapshot())\n"
+        "    snapshots = module.distributed.gather(module.network.snapshot())\n"
         "    torch.testing.assert_close(*snapshots, rtol=0, atol=0)\n"
         "    after_step(self, trainer, module)\n"
         "Saver.after_step = checked\n",
