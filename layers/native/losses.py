@@ -30,6 +30,8 @@ _losses: dict[type[Task], RecordLoss] = {}
 
 
 def native_loss(*tasks: type[Task]) -> Callable[[R], R]:
+    """Register a function that records the loss of these tasks in a native program."""
+
     def register(record: R) -> R:
         _losses.update(dict.fromkeys(tasks, record))
         return record

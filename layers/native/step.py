@@ -49,10 +49,8 @@ class NativeStep:
             y = program.outputs[output.name].reshape(example.size, output.layer.members, -1)
             target, shares = np.zeros_like(example.targets[name].numpy()), np.zeros(example.size, np.float32)
             self._losses[name] = LossBuffers(y.value, y.gradient_or_scratch(), target, shares, self._total)
-            recorder, record = (
-                Recorder(output.layer, output.node, example.size, True),
-                find_loss_recorder(output.layer.task),
-            )
+            recorder = Recorder(output.layer, output.node, example.size, is_differentiated=True)
+            record = find_loss_recorder(output.layer.task)
             assert record is not None
             record(recorder, output.objective, self._losses[name])
             self._instructions += recorder.forwards

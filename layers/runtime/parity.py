@@ -121,6 +121,8 @@ def _nudge(network: Network) -> None:
 
 
 def _isolate(graph: Graph, node: Node) -> Graph:
+    """A graph of only `node`, with an input in the place of each of its sources."""
+
     def as_input(source: Node) -> Node:
         layer = source.layer if isinstance(source.layer, Input) else Input(shape=list(source.shape))
         return Node(source.name, layer, (), (), source.shape, source.timeline)

@@ -90,6 +90,8 @@ async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
 
 
 def _describe_predict(service: Service, max_body: int) -> dict[str, Any]:
+    """The OpenAPI description of `/predict` for the service's model."""
+
     def as_json(schema: dict[str, Any]) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema}}}
 

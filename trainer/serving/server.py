@@ -31,6 +31,5 @@ def run_server(app: FastAPI, service: Service, listener: socket.socket) -> None:
     finally:
         if not service.lanes.wait_until_idle(LAST_SLICE_SECONDS):
             service.remove_files()
-            os._exit(
-                0
-            )  # a thread cannot be stopped within a library's call, and a normal exit would wait for it
+            # A thread cannot be stopped within a library's call, and a normal exit would wait for it.
+            os._exit(0)

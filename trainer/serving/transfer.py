@@ -77,9 +77,8 @@ class SpooledResponse(Response):
                     send({"type": "http.response.body", "body": part, "more_body": has_more}), start
                 )
                 if has_more:
-                    await asyncio.sleep(
-                        0
-                    )  # sending to a quick client never waits, and would hold up the others
+                    # Sending to a quick client never waits, and would hold up the others.
+                    await asyncio.sleep(0)
 
 
 def _as_header(notes: Sequence[str]) -> str:

@@ -35,20 +35,23 @@ REPORT_FAILURE = "report_failure.txt"
 MLFLOW_RUN = "mlflow_run.txt"
 """The file that holds MLflow's id of the run, so that resuming continues the same MLflow run."""
 OWN_FILES = (
-    *(
-        CONFIG,
-        BEST,
-        LAST,
-        HISTORY,
-        METRICS,
-        PROVENANCE,
-        LOG,
-        REPORT,
-        REPORT_FAILURE,
-        MLFLOW_RUN,
-        FIXED_WEIGHTS,
-    ),
-    *(SWEEP, TRIALS, OUT_OF_FOLD, STUDY, FAILURE, PRUNED),
+    CONFIG,
+    BEST,
+    LAST,
+    HISTORY,
+    METRICS,
+    PROVENANCE,
+    LOG,
+    REPORT,
+    REPORT_FAILURE,
+    MLFLOW_RUN,
+    FIXED_WEIGHTS,
+    SWEEP,
+    TRIALS,
+    OUT_OF_FOLD,
+    STUDY,
+    FAILURE,
+    PRUNED,
 )
 REFIT = "refit"
 """How the folder's name starts in which a sweep with folds fits its best trial on all training rows."""

@@ -38,21 +38,15 @@ class ResidentRows:
 
     def __call__(self, runs: Sequence[Indices]) -> Iterator[Batch]:
         """Give a batch for each run of indices. The indices of all the runs go to the device in one copy."""
-        whole, indices = (
-            self.everything,
-            torch.from_numpy(np.concatenate([np.empty(0, int), *runs])).to(self.device),
-        )
+        whole = self.everything
+        indices = torch.from_numpy(np.concatenate([np.empty(0, int), *runs])).to(self.device)
         for rows in indices.split(list(map(len, runs))):
-            inputs, targets, target_weights = (
-                _take(each, rows) for each in (whole.inputs, whole.targets, whole.target_weights)
-            )
             yield Batch(
                 len(rows),
-                inputs,
-                {},
-                targets,
-                None if whole.weights is None else whole.weights[rows],
-                target_weights,
+                _take(whole.inputs, rows),
+                targets=_take(whole.targets, rows),
+                weights=None if whole.weights is None else whole.weights[rows],
+                target_weights=_take(whole.target_weights, rows),
             )
 
 

@@ -62,13 +62,13 @@ class FastEpoch:
         module = self.module
         for weight, view in zip(self.gradients.weights, self.gradients.views.values(), strict=True):
             weight.grad = view  # Lightning clears them before validating
-        batches, step, trainer = self._make_batches(), self.adam or module.optimizer.step, module.trainer
+        batches, trainer = self._make_batches(), module.trainer
+        step = self.adam or module.optimizer.step
         for batch in batches:
             if self.defers_checks and self.adam and self.adam.kernels:
                 left = module.data.job.total_steps - module.progress.step
-                self._run_unchecked(
-                    [batch, *islice(batches, max(min(UNCHECKED_STEPS, left) - 1, 0))], self.adam
-                )
+                further = max(min(UNCHECKED_STEPS, left) - 1, 0)
+                self._run_unchecked([batch, *islice(batches, further)], self.adam)
             else:
                 step(partial(self._find_gradient, batch))
                 module.finish_step()

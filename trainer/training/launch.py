@@ -33,24 +33,22 @@ if TYPE_CHECKING:
     from trainer.training.callbacks import RunCallback
 
 CHANGEABLE = (
-    *(
-        f"train.{key}"
-        for key in (
-            "epochs",
-            "patience",
-            "max_steps",
-            "max_time",
-            "threads",
-            "accelerator",
-            "devices",
-            "num_nodes",
-        )
-    ),
-    *(
-        f"train.{key}"
-        for key in ("checkpoint_every", "keep_epochs", "profiler", "trace_level", "track_gap_nans")
-    ),
-    *(f"data.{key}" for key in ("train", "validation", "test")),
+    "train.epochs",
+    "train.patience",
+    "train.max_steps",
+    "train.max_time",
+    "train.threads",
+    "train.accelerator",
+    "train.devices",
+    "train.num_nodes",
+    "train.checkpoint_every",
+    "train.keep_epochs",
+    "train.profiler",
+    "train.trace_level",
+    "train.track_gap_nans",
+    "data.train",
+    "data.validation",
+    "data.test",
     "engine",
     "logger",
 )

@@ -57,9 +57,8 @@ class OptimizerFactory:
         for node in network.graph.pruned().owners:
             for name, tensor in network.weights(node.name).items():
                 if tensor.requires_grad:
-                    members[node.lr_scale, any(is_named(each, node, name) for each in self.no_decay)].append(
-                        tensor
-                    )
+                    is_spared = any(is_named(each, node, name) for each in self.no_decay)
+                    members[node.lr_scale, is_spared].append(tensor)
         kinds = sorted(members, key=lambda kind: (kind[0] != 1, kind))
         groups: list[dict[str, Any]] = [
             {"params": members[scale, is_spared], **({"weight_decay": 0.0} if is_spared else {})}

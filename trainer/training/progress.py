@@ -79,8 +79,10 @@ class Progress:
     def close_epoch(
         self, *, lr: float, rows: int, scores: Scores, monitored: float, monitor: Monitor
     ) -> Epoch:
+        """Add the epoch that has just ended to the history, noting whether it is the best so far."""
+
         def rank(scores: Scores, monitored: float) -> tuple[int, float]:
-            """A mean that lacks one of its targets loses to one that has them all."""
+            """A key that is lower for better scores. A mean that lacks a target loses to one that has them all."""
             return -len(monitor.list_values(scores)), monitor.to_sort_key(monitored)
 
         if not scores:  # until there is a validation to go by, the latest epoch is the best

@@ -19,13 +19,12 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
         if not node.params or isinstance(node.layer, Scored):  # the statistics of targets are found anew
             continue
         stored = checkpoint.weights.get(node.name)
+        shapes = {name: param.shape for name, param in node.params.items()}
         if stored is None:
             reasons[node.name] = "it is not in the checkpoint"
         elif node.name in new_labels and old_labels.get(node.name) != new_labels[node.name]:
             reasons[node.name] = "its labels differ"
-        elif {name: tuple(t.shape) for name, t in stored.items()} != {
-            n: p.shape for n, p in node.params.items()
-        }:
+        elif {name: tuple(tensor.shape) for name, tensor in stored.items()} != shapes:
             reasons[node.name] = "its shape differs"
         else:
             network.load_weights(node.name, **stored)
@@ -38,9 +37,9 @@ def transfer(checkpoint: Checkpoint, network: Network) -> tuple[set[str], list[s
     unused = [
         name for name in checkpoint.weights if name not in new and not isinstance(old[name].layer, Scored)
     ]
-    return kept, notes + (
-        [f"this network has no place for the checkpoint's {listing(unused)}"] if unused else []
-    )
+    if unused:
+        notes.append(f"this network has no place for the checkpoint's {listing(unused)}")
+    return kept, notes
 
 
 def _find_head_labels(graph: Graph) -> dict[str, tuple[str, tuple[str, ...]]]:
