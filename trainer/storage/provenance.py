@@ -38,7 +38,7 @@ def find_origin(command: Sequence[str], project: Path | None) -> Origin:
 
 
 def read_origin(sweep: Path) -> Origin:
-    """Read how a sweep was started, to pass that on to its runs. A sweep of an earlier format gives an empty mapping."""
+    """Read how a sweep was started, for its runs. A sweep of an earlier format gives an empty mapping."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads((sweep / folders.PROVENANCE).read_bytes())
         return {key: stored[key] for key in ("command", "working_folder", "git")}
