@@ -45,9 +45,8 @@ def of_column(values: pl.Series) -> Array:
 def _hash_sequences(steps: Ragged) -> Array:
     """Combine the hashes of each sequence's steps into one hash, which depends on the order of the steps."""
     positions = np.arange(len(steps.values)) - np.repeat(steps.starts, steps.lengths)
-    sums = np.concatenate(
-        [np.zeros(1, np.uint64), np.cumsum(_scramble(steps.values + positions.astype(np.uint64)))]
-    )
+    hashes = _scramble(steps.values + positions.astype(np.uint64))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])
     totals: Array = sums[steps.starts + steps.lengths] - sums[steps.starts]
     return totals
 

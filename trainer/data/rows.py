@@ -89,9 +89,9 @@ def as_float64(values: pl.Series) -> Array:
 
 def first_true(flags: Array | np.bool_ | pl.Series) -> int | None:
     """Return the position of the first true flag, or `None` if all are false."""
-    return (
-        int(np.argmax(flags.to_numpy() if isinstance(flags, pl.Series) else flags)) if flags.any() else None
-    )
+    if not flags.any():
+        return None
+    return int(np.argmax(flags.to_numpy() if isinstance(flags, pl.Series) else flags))
 
 
 @dataclass(frozen=True)
@@ -256,10 +256,8 @@ def concatenated(parts: Sequence[Samples]) -> Samples:
     """Join sets of samples in order to predict them at once. Weights, files and contexts are dropped."""
 
     def join(fields: Sequence[Field]) -> Field:
-        values, lengths = (
-            np.concatenate(list(map(values_of, fields))),
-            [each.lengths for each in fields if isinstance(each, Ragged)],
-        )
+        values = np.concatenate([values_of(each) for each in fields])
+        lengths = [each.lengths for each in fields if isinstance(each, Ragged)]
         return Ragged(values, np.concatenate(lengths)) if lengths else values
 
     first = parts[0]
@@ -285,9 +283,8 @@ class Split:
 
     def drawn(self, count: int) -> "Split":
         """Pick at most `count` of the split's samples at random, in their order. Every call picks the same ones."""
-        return Split(
-            self.samples, self.rows[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
-        )
+        chosen = np.random.default_rng(0).permutation(len(self))[:count]
+        return Split(self.samples, self.rows[np.sort(chosen)])
 
     def target(self, name: str) -> Field:
         return self.samples.targets[name][self.rows]

@@ -32,10 +32,8 @@ def as_onnx(
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)
     logging.disable(logging.CRITICAL)
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stderr(io.StringIO()),
-        ):  # it prints failed graphs
+        # The exporter prints the graphs that fail.
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 module.float(),
                 inputs,

@@ -26,9 +26,8 @@ REMEDIES = {
 def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule:
     """Wrap a transformers model in the module for its medium, which adds the steps before and after the model."""
     for_text = TextModule if len(x) == 1 else WordsModule
-    module: EncoderModule = {"text": for_text, "images": ImageModule, "sound": SoundModule}[
-        layer.card.medium
-    ](layer, model)
+    kind = {"text": for_text, "images": ImageModule, "sound": SoundModule}[layer.card.medium]
+    module: EncoderModule = kind(layer, model)
     return module.eval()
 
 

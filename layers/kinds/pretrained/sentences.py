@@ -35,9 +35,8 @@ def find_module_class(kind: str) -> Any:
 
 def read_sentence_settings(model: str, folder: Path) -> SentenceSettings:
     """Read what sentence-transformers saved with a model. The settings are empty unless it saved an embedder."""
-    listed, about = (
-        read_json(folder / name) for name in ("modules.json", "config_sentence_transformers.json")
-    )
+    listed = read_json(folder / "modules.json")
+    about = read_json(folder / "config_sentence_transformers.json")
     if not listed or about.get("model_type", "SentenceTransformer") != "SentenceTransformer":
         return SentenceSettings()
     first, *rest = listed

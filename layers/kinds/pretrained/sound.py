@@ -39,7 +39,7 @@ class SoundModule(EncoderModule):
         self.extractor = build_preprocessor(layer.model, layer.card.preprocessor)
         self.takes_spectra = hasattr(self.extractor, "mel_filters")
         self.shortest = 1
-        """The samples that make one frame. A shorter clip keeps that much of its padding."""
+        """How many samples make one of the model's frames. A shorter clip keeps padding up to this length."""
         if self.takes_spectra:
             window = torch.hann_window(self.extractor.n_fft, dtype=torch.float64)
             waves = torch.fft.rfft(torch.diag(window)).T
@@ -49,20 +49,17 @@ class SoundModule(EncoderModule):
             self.register_buffer("mel_filters", filters, persistent=False)
         elif self.card.masks_padding:
             add_padding_hooks(model)
-            for kernel, stride in zip(
-                model.config.conv_kernel[::-1], model.config.conv_stride[::-1], strict=True
-            ):
+            convolutions = list(zip(model.config.conv_kernel, model.config.conv_stride, strict=True))
+            for kernel, stride in reversed(convolutions):
                 self.shortest = (self.shortest - 1) * stride + kernel
 
     def forward(self, wave: Tensor) -> Tensor:
         hidden, is_real = (self._read_spectra if self.takes_spectra else self._read_waves)(wave)
         if is_real is None:
             return hidden if self.output == "steps" else hidden.mean(1)
-        return (
-            torch.where(is_real[..., None], hidden, 0)
-            if self.output == "steps"
-            else average_real_steps(hidden, is_real)
-        )
+        if self.output == "steps":
+            return torch.where(is_real[..., None], hidden, 0)
+        return average_real_steps(hidden, is_real)
 
     def _find_lengths(self, wave: Tensor) -> Tensor | None:
         """Count each clip's samples before its padding, or return `None` if no sample is to be taken for padding."""
@@ -78,14 +75,12 @@ class SoundModule(EncoderModule):
         Returns its frames, and a mask of the real ones, or `None` if all are real.
         """
         if (lengths := self._find_lengths(wave)) is None:
-            return self.model(
-                self._normalize(wave, torch.ones_like(wave, dtype=torch.bool))
-            ).last_hidden_state, None
+            is_real = torch.ones_like(wave, dtype=torch.bool)
+            return self.model(self._normalize(wave, is_real)).last_hidden_state, None
         is_real = torch.arange(wave.shape[1], device=wave.device) < lengths[:, None]
         with ignore_padding(wave.shape[1], lengths):
-            hidden = self.model(
-                self._normalize(wave, is_real), attention_mask=is_real.long()
-            ).last_hidden_state
+            outputs = self.model(self._normalize(wave, is_real), attention_mask=is_real.long())
+            hidden = outputs.last_hidden_state
             return hidden, flag_real_frames(hidden.shape[1])
 
     def _normalize(self, wave: Tensor, is_real: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ class PublishedEncoder(Pretrained, CostlyLayer):
         return self._try_out(x)[1]
 
     def module(self, x: Shape) -> "nn.Module":
-        made: nn.Module = import_on_demand("modules").blank_module(self, x)
+        made: nn.Module = import_on_demand("modules").build_blank_module(self, x)
         return made
 
     def published_weights(self, x: Shape) -> "dict[str, Tensor]":

@@ -88,10 +88,10 @@ class TextModule(EncoderModule):
             outputs, mask = self.model(**fed), torch.ones_like(fed["input_ids"], dtype=torch.bool)
             if self.sentence_modules:
                 (theirs,) = self._embed_sentences(outputs, attention_mask=mask, prompt_length=self.uncounted)
+            elif self.output == "pooled":
+                (theirs,) = self._pool(outputs, mask)
             else:
-                (theirs,) = (
-                    self._pool(outputs, mask) if self.output == "pooled" else outputs.last_hidden_state
-                )
+                (theirs,) = outputs.last_hidden_state
             pairs.append((ours[: len(theirs)], theirs))
         return pairs
 
@@ -109,7 +109,7 @@ class WordsModule(TextModule):
         super().__init__(layer, model)
         self.uncounted = 0
         self.margin = self.tokenizer.room // 4
-        """The pieces of context that a word has on each side, at the least."""
+        """The fewest pieces of context that a word has on each side when a long list is read in windows."""
         self.stride = self.tokenizer.room - 2 * self.margin
 
     def forward(self, words: Tensor, mask: Tensor) -> Tensor:

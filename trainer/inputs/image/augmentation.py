@@ -23,11 +23,11 @@ class ImageWarp:
         moved = self._shift(self._crop(classes[:, None], "nearest"))[:, 0].to(classes.dtype)
         if self._places is None:
             return moved
-        (rows, columns), (height, width) = self._places, classes.shape[1:]
-        is_outside = ((rows < 0) | (rows >= height))[:, :, None] | ((columns < 0) | (columns >= width))[
-            :, None
-        ]
-        return moved.masked_fill(is_outside, ignore_index)
+        rows, columns = self._places
+        height, width = classes.shape[1:]
+        is_row_outside = (rows < 0) | (rows >= height)
+        is_column_outside = (columns < 0) | (columns >= width)
+        return moved.masked_fill(is_row_outside[:, :, None] | is_column_outside[:, None, :], ignore_index)
 
     def _crop(self, images: Tensor, mode: str) -> Tensor:
         if self._grid is None:
@@ -41,7 +41,8 @@ class ImageWarp:
             return images
         if images.dtype != torch.uint8:  # `gather` lacks wider unsigned types
             images = images.float()
-        (rows, columns), (height, width) = self._places, images.shape[2:]
+        rows, columns = self._places
+        height, width = images.shape[2:]
         images = images.gather(2, rows.clamp(0, height - 1)[:, None, :, None].expand(images.shape))
         return images.gather(3, columns.clamp(0, width - 1)[:, None, None, :].expand(images.shape))
 

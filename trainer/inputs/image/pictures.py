@@ -184,7 +184,7 @@ def _load_upright(image: Image.Image, shape: ImageShape) -> Image.Image:
 
 
 def _decode_wide_grey(image: Image.Image) -> Array:
-    """Decode a grey image of over 8 bits as `(1, height, width)` of float32, with NaN for a GeoTIFF's missing pixels."""
+    """Decode a deep grey image as `(1, height, width)` of float32, with NaN for a GeoTIFF's missing pixels."""
     values = np.asarray(turn_upright(image))
     if image.format == "TIFF" and image.mode in ("L", "I"):  # Pillow gives these modes one sign each
         values = values.view(f"{'i' if _read_sample_format(image) == SIGNED else 'u'}{values.itemsize}")

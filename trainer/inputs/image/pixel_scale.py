@@ -19,7 +19,7 @@ DIM_SHARE = 0.05
 
 
 def find_extremes(images: Array) -> Array:
-    """Find the lowest and the highest pixel of each image, as `(images, 2)`, ignoring NaN. The images are not copied."""
+    """Find the lowest and the highest pixel of each image, as `(images, 2)`, ignoring NaN and copying nothing."""
     ends = [reduction.reduce(images, axis=(1, 2, 3)) for reduction in (np.fmin, np.fmax)]
     return np.stack(ends, 1).astype(np.float64)
 
@@ -31,7 +31,7 @@ def _find_peaks(ends: Array) -> Array:
 
 
 class PixelScale(Options):
-    """The range of the training pixels, by which images on another scale are recognised, such as 0 to 1 for 0 to 255."""
+    """The range of the training pixels. It shows when images come on another scale, such as 0 to 1 for 0 to 255."""
 
     low: float
     high: float

@@ -47,9 +47,8 @@ def make_framer(card: ModelCard, framing: Framing, shape: ImageShape) -> Framer:
         if framing == "unscaled":
             (pixels,) = processor(picture, do_rescale=False, do_normalize=False)["pixel_values"]
         else:
-            pixels = (
-                undo_colours(run_processor(processor, picture.convert(mode)), colours).round().clip(0, 255)
-            )
+            levels = undo_colours(run_processor(processor, picture.convert(mode)), colours)
+            pixels = levels.round().clip(0, 255)
         return np.asarray(pixels).astype(np.uint8)
 
     return frame
@@ -59,9 +58,8 @@ def measure_frame(card: ModelCard, framing: Framing) -> tuple[int, ...]:
     """Measure the height and width at which a published model's processor hands a square picture to the model."""
     processor = build_preprocessor(card.source.model, card.preprocessor)
     mode = MODES[card.config.get("num_channels", 3)]
-    square, oblong = (
-        run_processor(processor, PIL.Image.new(mode, size)).shape[1:] for size in ((64, 64), (64, 96))
-    )
+    square = run_processor(processor, PIL.Image.new(mode, (64, 64))).shape[1:]
+    oblong = run_processor(processor, PIL.Image.new(mode, (64, 96))).shape[1:]
     if framing == "processor" and square != oblong:
         problem = f"the image processor of `{card.source.model}` gives each image its own shape, and a batch has one"
         raise InputError(problem, fix=f"set `data.image.size`, for example to {square[0]}")
