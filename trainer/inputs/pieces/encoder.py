@@ -167,10 +167,9 @@ class PieceEncoder(InputEncoder, kind="pieces"):
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         if self.name not in wanted:
             return {}
-        text = (
-            " ".join(self.preview_steps(sample)) if self.by_word else self._splitter.decode(sample.tolist())
-        )
-        return {self.name: text}
+        if self.by_word:
+            return {self.name: " ".join(self.preview_steps(sample))}
+        return {self.name: self._splitter.decode(sample.tolist())}
 
     def preview_steps(self, sample: Array) -> list[str]:
         steps = [word[word > 0].astype(int) - 1 for word in sample] if self.by_word else sample[:, None]

@@ -108,7 +108,8 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         _check_class_count(field.name, len(offsets_by_class))
         check_classes(_group_by_file(field.column, classes), reader)
         _check_labels(field.name, set(offsets_by_class))
-        _check_labels(field.name, labels := reader.listed or set(offsets_by_class))
+        labels = reader.listed or set(offsets_by_class)
+        _check_labels(field.name, labels)
         return cls(
             name=field.name,
             image=image.name,
@@ -205,9 +206,8 @@ def _measure_offsets(mask: MaskFile) -> list[float]:
     """Measure how far right of the middle each of a mask's values lies on average, as a share of the width."""
     places, width = mask.to_positions(mask.pixels), mask.pixels.shape[1]
     across = np.broadcast_to((np.arange(width) + 0.5) / width - 0.5, places.shape)
-    offsets: list[float] = (
-        np.bincount(places.ravel(), across.ravel()) / np.bincount(places.ravel())
-    ).tolist()
+    sums, counts = np.bincount(places.ravel(), across.ravel()), np.bincount(places.ravel())
+    offsets: list[float] = (sums / counts).tolist()
     return offsets
 
 

@@ -20,7 +20,7 @@ def read_full_size_masks(batch: Predictions, sample: int) -> tuple[Array, Array]
 
 
 def to_pixel_predictions(batch: Predictions, sample: int) -> Predictions:
-    """Turn one sample's mask into predictions of classes, with an entry for each full-size pixel that is not ignored."""
+    """Turn one sample's full-size mask into predictions of classes, one for each pixel that is not ignored."""
     actual, chosen = read_full_size_masks(batch, sample)
     is_counted = actual != IGNORED
     planes = (

@@ -33,9 +33,11 @@ def build_mask_layers(
                 name = f"pretrained_{index}" if layers else "pretrained"
                 layers.append(backbone[0] | {"name": name, "from": each.name, "output": "map"})
     if layers:
-        maps, (first, *rest) = [layer["name"] for layer in layers], _build_decoder()
+        maps = [layer["name"] for layer in layers]
+        first, *rest = _build_decoder()
     else:
-        maps, (first, *rest) = [each.name for each in images], packaged_body("unet")
+        maps = [each.name for each in images]
+        first, *rest = packaged_body("unet")
         if (height or 0) * (width or 0) <= FULL_SIZE_PIXELS:
             first["layers"][0]["stride"] = 1
     if others := [each for each in inputs if each not in images]:

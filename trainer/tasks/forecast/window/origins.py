@@ -22,11 +22,9 @@ def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     """
     horizon, ends = grid.forecast.horizon, grid.find_end_of(grid.has_any(data.target))
     lengths, folds = ends - grid.starts, data.split.folds or 1
-    share = (
-        min(data.validation, 1 / (folds + 1) if data.split.folds else 1)
-        if isinstance(data.validation, float)
-        else 0
-    )
+    share = data.validation if isinstance(data.validation, float) else 0.0
+    if data.split.folds:
+        share = min(share, 1 / (folds + 1))
 
     def round_to_horizons(steps: Array) -> Indices:
         return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)

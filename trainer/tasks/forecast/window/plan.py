@@ -34,7 +34,7 @@ class WindowPlan(Options):
 
     @classmethod
     def fit(cls, grid: Grid, target: str, ends: Indices) -> Self:
-        """Choose the history and the season from the training steps, which in each series end at its entry in `ends`."""
+        """Choose the history and the season from the training steps, which end at each series' entry in `ends`."""
         forecast, lengths = grid.forecast, ends - grid.starts
         season = forecast.season or grid.axis.frequency.season
         if season is None:

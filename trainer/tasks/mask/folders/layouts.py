@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 from layers.errors import InputError, listing
@@ -58,7 +57,7 @@ def find_mask_folders(root: Path) -> list[Path]:
 
 
 def _find_field_folders(root: Path) -> dict[str | None, dict[str, list[Path]]]:
-    """Find the folders of pictures that are named like images or masks, by the split in their path and then by field."""
+    """Find the folders of pictures that are named like images or masks, by split and then by field."""
     found: dict[str | None, dict[str, list[Path]]] = defaultdict(dict)
     for folder in _list_subfolders(root):
         split, field = _split_of(folder), _field_of(folder)
@@ -81,7 +80,7 @@ def _has_pairs(folders: dict[str, list[Path]]) -> bool:
     Where the folders' names leave that open, the names of their files decide.
     """
     are_plain = all(len(_split_name(folder)) == 1 for own in folders.values() for folder in own)
-    are_alone = len(list(_list_subfolders(folders[IMAGE][0].parent))) <= len(FIELD_WORDS)
+    are_alone = len(_list_subfolders(folders[IMAGE][0].parent)) <= len(FIELD_WORDS)
     return (are_plain and are_alone) or _has_matching_names(folders)
 
 
@@ -104,12 +103,10 @@ def _choose_folders(candidates: dict[str, list[Path]], root: Path) -> dict[str, 
     return {field: candidates[field][0] for field in FIELD_WORDS}
 
 
-def _list_subfolders(folder: Path) -> Iterator[Path]:
-    return (
-        (entry for entry in sorted(list_visible_entries(folder)) if entry.is_dir())
-        if folder.is_dir()
-        else iter(())
-    )
+def _list_subfolders(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        return []
+    return [entry for entry in sorted(list_visible_entries(folder)) if entry.is_dir()]
 
 
 def _split_name(folder: Path) -> list[str]:
