@@ -51,7 +51,7 @@ class TargetComparison:
     """Whether the models define their losses differently, in which case the loss is left out of their scores."""
 
     @property
-    def list_metric_names(self) -> list[str]:
+    def metric_names(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.models for name in each.metrics))
 
 

@@ -1,18 +1,19 @@
 """One evaluator that stands for several models, whose predictions are averaged."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from layers.tasks.base import Task
 from trainer.tasks.base import Evaluator
 from trainer.tasks.evaluator_abilities import ReconcilesRules
 
-E = TypeVar("E", bound=Evaluator[Any])
 
-
-def merge_evaluators(first: E, others: Sequence[E], *, has_given_threshold: bool) -> E:
-    """Make an evaluator with the mean of each statistic that all the models have.
+def merge_evaluators(
+    first: Evaluator[Task], others: Sequence[Any], *, has_given_threshold: bool
+) -> Evaluator[Task]:
+    """Make an evaluator with the mean of each statistic that all the models have. `others` are of the class of `first`.
 
     Raise `InputError` if the models turn predictions into answers by rules that conflict.
     """
