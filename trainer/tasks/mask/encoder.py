@@ -99,7 +99,7 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         config = MaskSettings.of(data).mask
         config = config.clone(drawn_on=config.drawn_on or (told.pop() if len(told) == 1 else None))
         reader = MaskReader(config=config, legend=Legend.of(contents))
-        classes = list(map(reader.classes, contents))
+        classes = list(map(reader.list_classes, contents))
         offsets_by_class = defaultdict(list)
         for own_classes, own_offsets in zip(classes, offsets, strict=True):
             for label, offset in zip(own_classes, own_offsets, strict=True):
