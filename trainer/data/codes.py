@@ -22,7 +22,7 @@ def to_enum_codes(values: pl.Series) -> Array:
     return codes.to_numpy()
 
 
-def label_counts(values: pl.Series) -> Counter[str]:
+def count_labels(values: pl.Series) -> Counter[str]:
     """Count how often each label occurs in a column. Missing values are not counted."""
     if isinstance(values.dtype, pl.Enum):
         by_code = np.bincount(to_enum_codes(values)).tolist()
@@ -31,10 +31,10 @@ def label_counts(values: pl.Series) -> Counter[str]:
     return Counter(dict(zip(counts["label"].cast(pl.String), counts["count"], strict=True)))
 
 
-def in_order(labels: Iterable[str]) -> list[str]:
+def sort_labels(labels: Iterable[str]) -> list[str]:
     """Sort labels: numbers by value, then text. Codes then do not depend on the order of the rows.
 
-    >>> in_order(["b", "10", "9"])
+    >>> sort_labels(["b", "10", "9"])
     ['9', '10', 'b']
     """
 
@@ -60,7 +60,7 @@ def codes_of(values: pl.Series, labels: Sequence[str], *, first: int = 0, other:
     return codes.astype(np.int32, copy=False)
 
 
-def sorted_codes(values: pl.Series) -> Array:
+def to_sorted_codes(values: pl.Series) -> Array:
     """Number the distinct values of a column from 1, in sorted order. A blank gets 0."""
     values = values.cast(pl.String) if values.dtype.is_numeric() or values.dtype.is_temporal() else values
-    return codes_of(values, in_order(label_counts(values)), first=1)
+    return codes_of(values, sort_labels(count_labels(values)), first=1)

@@ -12,7 +12,7 @@ import polars as pl
 from layers.errors import InputError, counted
 from trainer.config.data import DataConfig
 from trainer.data import fingerprints
-from trainer.data.codes import sorted_codes
+from trainer.data.codes import to_sorted_codes
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, natural_order
 from trainer.dataset.families import (
@@ -109,7 +109,7 @@ def plan_split(
         )
     if split.group:
         return SplitPlan(
-            f"whole groups of `{split.group}`", split.group, groups=sorted_codes(rows.column(split.group))
+            f"whole groups of `{split.group}`", split.group, groups=to_sorted_codes(rows.column(split.group))
         )
     if split.type == "random":
         return SplitPlan("drawn at random")

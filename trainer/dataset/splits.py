@@ -6,7 +6,7 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.config.data import DataConfig, SplitConfig
-from trainer.data.codes import sorted_codes
+from trainer.data.codes import to_sorted_codes
 from trainer.data.rows import Array, Indices, LearntRows
 
 Mask = Array
@@ -104,7 +104,7 @@ def _find_strata(learnt: LearntRows, data: DataConfig) -> Array:
     """The class of each row in the first category target, or 0 for all rows if there is no such target."""
     for name in data.target:
         if name in learnt.types and learnt.types[name].type == "category" and name not in learnt.stepwise:
-            return sorted_codes(learnt.rows.column(name))
+            return to_sorted_codes(learnt.rows.column(name))
     return np.zeros(len(learnt.rows), np.int32)
 
 

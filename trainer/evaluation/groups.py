@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layers.errors import InputError
-from trainer.data.codes import codes_of, in_order
+from trainer.data.codes import codes_of, sort_labels
 from trainer.evaluation.stored import ModelEvaluation
 from trainer.readers.tables.cells.columns import as_text
 from trainer.readers.tables.source_columns import SourceColumns
@@ -38,7 +38,7 @@ def score_groups(column: str, evaluated: ModelEvaluation) -> dict[str, GroupScor
             rows
         )
     cells = as_text(cells).fill_null(BLANK)
-    names = in_order(cells.unique())
+    names = sort_labels(cells.unique())
     if len(names) > MOST_GROUPS:
         problem = f"`{column}` has {len(names):,} values, and the limit is {MOST_GROUPS:,}"
         raise InputError(problem, fix="use a column with fewer, such as bands of this one", place="--by")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from layers.errors import counted
-from trainer.data.codes import in_order
+from trainer.data.codes import sort_labels
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, Page, Section, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
@@ -61,7 +61,7 @@ def _place_on_axis(key: str, values: Sequence[str]) -> tuple[Axis, Array]:
     try:
         numbers = np.array(values, float)
     except ValueError:
-        names = in_order(set(values))
+        names = sort_labels(set(values))
         return Axis.of_names(key, names), np.array([names.index(value) for value in values])
     if 0 < numbers.min() * LOG_SCALE_FROM <= numbers.max():
         return Axis.of_powers(key, np.log10(numbers)), np.log10(numbers)

@@ -12,7 +12,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TableInput
 from layers.options import Options
 from trainer.config.data import DataConfig
-from trainer.data.codes import codes_of, in_order, label_counts
+from trainer.data.codes import codes_of, count_labels, sort_labels
 from trainer.data.rows import Array, Rows, TrainingField, in_column_order
 from trainer.data.tally import Tally
 from trainer.inputs.columns import ColumnsEncoder
@@ -35,7 +35,9 @@ class CategoryColumn(Options):
 
     @classmethod
     def fit(cls, values: pl.Series) -> Self:
-        return cls(name=values.name, values=in_order(label_counts(values)), knows_missing=values.has_nulls())
+        return cls(
+            name=values.name, values=sort_labels(count_labels(values)), knows_missing=values.has_nulls()
+        )
 
     @property
     def width(self) -> int:
@@ -49,7 +51,7 @@ class CategoryColumn(Options):
         codes = codes_of(values, self.values, first=1)
         tally.missing[self.name] += values.null_count()
         if not codes.all():
-            tally.unseen_values[self.name] += label_counts(values.filter(codes == 0))
+            tally.unseen_values[self.name] += count_labels(values.filter(codes == 0))
         is_marked = self.knows_missing and values.has_nulls()
         return np.where(values.is_null().to_numpy(), self.levels - 1, codes) if is_marked else codes
 

@@ -11,7 +11,7 @@ from layers.export.builder import STRING
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.data.codes import codes_of, label_counts
+from trainer.data.codes import codes_of, count_labels
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.abilities import AFTER_PRETRAINED, HasDefaultModel, HasVocabulary
@@ -55,7 +55,7 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
         for field in fields:
             pattern = patterns[field.name]
             counts.update(
-                label_counts(steps_of(split_text(field.column, pattern) if pattern else field.column))
+                count_labels(steps_of(split_text(field.column, pattern) if pattern else field.column))
             )
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[:MAX_VOCABULARY]
         vocabulary = [token for token in ranked if counts[token] >= LEAST_COUNT]

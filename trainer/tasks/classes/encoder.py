@@ -9,7 +9,7 @@ import numpy as np
 from layers.errors import InputError
 from layers.graph import Target
 from trainer.config.data import DataConfig
-from trainer.data.codes import codes_of, in_order, label_counts
+from trainer.data.codes import codes_of, count_labels, sort_labels
 from trainer.data.rows import Field, Rows, Split, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.figures.formatting import shorten
@@ -43,7 +43,7 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
     @classmethod
     def fit(cls, field: TrainingField, inputs: Sequence[InputEncoder], data: DataConfig) -> Self:
         names = data.label_names(field.name)
-        found = label_counts(flatten_steps(field.column) if field.timeline else field.column)
+        found = count_labels(flatten_steps(field.column) if field.timeline else field.column)
         labels = name_labels(field.name, found, names)
         if len(labels) < 2:
             problem = f"`{field.name}` has only one label in the training rows"
@@ -66,7 +66,7 @@ class ClassEncoder(ChoosesObjective, kind="classes"):
                 f"the tags of `{self.name}` are integers, so there is no `span_f1`; if they mark spans, "
                 f"name them, as in `data.labels: {{{self.name}: [O, B-PER, I-PER]}}`"
             )
-        labels = append_unseen(self.labels, label_counts(entries), tally.unseen_labels[self.name])
+        labels = append_unseen(self.labels, count_labels(entries), tally.unseen_labels[self.name])
         return self.from_entries(rows, codes_of(entries, labels).astype(np.int64), labels)
 
     def recipe(self) -> Recipe:
@@ -88,7 +88,7 @@ def check_label_count(name: str, labels: Sequence[str]) -> None:
 
 def append_unseen(known: Sequence[str], found: Counter[str], unseen: Counter[str]) -> tuple[str, ...]:
     """List the known labels, then any others that were found. The counts of those others are added to `unseen`."""
-    others = in_order(found.keys() - known)
+    others = sort_labels(found.keys() - known)
     unseen.update({label: found[label] for label in others})
     return (*known, *others)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from layers.errors import InputError
-from trainer.data.codes import in_order
+from trainer.data.codes import sort_labels
 
 INTEGER = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
 """Matches an integer, also as a column of floats spells it (`1.0`) or as a folder's name may (`01`)."""
@@ -24,9 +24,9 @@ def parse_integer(label: str) -> str | None:
 def name_labels(target: str, found: Collection[str], names: Mapping[str, str]) -> list[str]:
     """Put a target's labels in order. With `names`, integers are replaced by their names, in the order of `names`."""
     if not names:
-        return in_order(found)
+        return sort_labels(found)
     present = {_look_up_name(label, names) for label in found}
-    if unnamed := in_order(present - set(names.values())):
+    if unnamed := sort_labels(present - set(names.values())):
         problem = f"`{target}` has the label `{unnamed[0]}`, which `data.labels` does not name"
         fix = "list a name for each integer from 0 on, or map integers to names, as in `{1: cat, 2: dog}`"
         raise InputError(problem, fix=fix, key=("data", "labels", target))

@@ -10,7 +10,7 @@ import polars as pl
 from layers.errors import InputError
 from layers.graph import Target
 from trainer.config.data import DataConfig
-from trainer.data.codes import codes_of, label_counts
+from trainer.data.codes import codes_of, count_labels
 from trainer.data.rows import Array, Field, Rows, TrainingField, first_true, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder
@@ -69,7 +69,7 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
             are_lists = field.is_list or reads_lists
             separator = SEPARATORS[0] if are_lists else find_separator(cells) or find_used_separator(cells)
         names = data.label_names(field.name)
-        found = label_counts(steps_of(split_labels(cells, separator, reads_lists=reads_lists)))
+        found = count_labels(steps_of(split_labels(cells, separator, reads_lists=reads_lists)))
         labels = name_labels(field.name, found, names)
         if not labels:
             problem = f"`{field.name}` has no label in the training rows"
@@ -98,7 +98,7 @@ class LabelSetEncoder(PredictsLists, kind="labels"):
             return EncodedTarget(self._read_flags(rows), tuple(self.labels))
         lists = split_labels(rows.column(self.name), self.separator, reads_lists=self.reads_lists)
         items = apply_names(steps_of(lists), self.names)
-        labels = append_unseen(self.labels, label_counts(items), tally.unseen_labels[self.name])
+        labels = append_unseen(self.labels, count_labels(items), tally.unseen_labels[self.name])
         is_present = np.zeros((len(rows), len(labels)), bool)
         is_present[np.repeat(np.arange(len(rows)), lengths_of(lists)), codes_of(items, labels)] = True
         return EncodedTarget(is_present, labels)

@@ -9,7 +9,7 @@ import polars as pl
 
 from layers.errors import InputError, filed_under
 from trainer.config.sources import MEMORY_PREFIX, list_source_names
-from trainer.data.codes import codes_of, label_counts
+from trainer.data.codes import codes_of, count_labels
 from trainer.data.column_types import Text
 from trainer.data.rows import Rows, Split, as_lists, first_true, joined, values_of
 from trainer.data.table import Table, line_numbers
@@ -137,7 +137,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         return parts
 
     def _fit(self, tokens: pl.Series) -> Encoding:
-        target = NextTokenEncoder.from_counts(label_counts(tokens), self.config.unit)
+        target = NextTokenEncoder.from_counts(count_labels(tokens), self.config.unit)
         source = TextEncoder(name=TOKENS, vocabulary=target.vocabulary, pattern=None)
         return Encoding(
             types={},

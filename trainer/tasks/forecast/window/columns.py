@@ -11,7 +11,7 @@ import polars as pl
 from layers.errors import InputError
 from layers.export.builder import STRING
 from layers.options import Options
-from trainer.data.codes import in_order, label_counts
+from trainer.data.codes import count_labels, sort_labels
 from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
 from trainer.data.tally import Tally
 from trainer.inputs.categories.encoder import CategoryColumn
@@ -134,9 +134,11 @@ class CategorySteps(Options):
 
     @classmethod
     def fit(cls, values: pl.Series) -> Self:
-        counts = label_counts(values)
+        counts = count_labels(values)
         commonest = sorted(counts, key=lambda label: (-counts[label], label))[:MOST_LABELS]
-        return cls(category=CategoryColumn(name=values.name, values=in_order(commonest), knows_missing=False))
+        return cls(
+            category=CategoryColumn(name=values.name, values=sort_labels(commonest), knows_missing=False)
+        )
 
     @property
     def name(self) -> str:
