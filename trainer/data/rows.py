@@ -131,7 +131,7 @@ class Rows:
         return Rows(self.table.take(rows), arrays, notes=self.notes)
 
 
-def joined(chunks: Iterable[Rows]) -> Rows:
+def join_rows(chunks: Iterable[Rows]) -> Rows:
     """Join the chunks that a reader yields for one source. A source with arrays always comes as a single chunk."""
     first, *rest = chunks
     if not rest:
@@ -201,12 +201,12 @@ class TrainingField:
         return lengths_of(self.column) if self.is_list else None
 
 
-def in_column_order(fields: Sequence[TrainingField], order: str | None) -> Sequence[TrainingField]:
+def order_fields(fields: Sequence[TrainingField], order: str | None) -> Sequence[TrainingField]:
     """Sort fields by name, so that moving a column in the file changes no result, unless `order` is `file`."""
-    return fields if order == "file" else sorted(fields, key=lambda field: natural_order(field.name))
+    return fields if order == "file" else sorted(fields, key=lambda field: to_natural_key(field.name))
 
 
-def natural_order(name: str) -> list[str | int]:
+def to_natural_key(name: str) -> list[str | int]:
     """Make a key that sorts names regardless of case, and the numbers in them by value.
 
     >>> sorted(["x10", "y", "X9"], key=natural_order)
@@ -252,7 +252,7 @@ class Samples:
         return is_filled if weights is None else is_filled * weights
 
 
-def concatenated(parts: Sequence[Samples]) -> Samples:
+def concatenate_samples(parts: Sequence[Samples]) -> Samples:
     """Join sets of samples in order to predict them at once. Weights, files and contexts are dropped."""
 
     def join(fields: Sequence[Field]) -> Field:

@@ -8,7 +8,7 @@ import polars as pl
 
 from layers.errors import InputError, Mistakes, listing
 from trainer.data.column_types import ColumnType, Text
-from trainer.data.rows import Indices, Rows, Samples, Split, joined
+from trainer.data.rows import Indices, Rows, Samples, Split, join_rows
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.fitting import fit_encoding
@@ -103,7 +103,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
         return rows.take(file.training), None if file.validation is None else rows.take(file.validation)
 
     def _read_labelled(self, source: Readable, encoding: Encoding, tally: Tally) -> Rows:
-        rows = joined(encoding.read(source, self.data, with_targets=True))
+        rows = join_rows(encoding.read(source, self.data, with_targets=True))
         return keep_labelled(rows, encoding.target_fields, self.data, tally)
 
 

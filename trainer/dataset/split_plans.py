@@ -14,7 +14,7 @@ from trainer.config.data import DataConfig
 from trainer.data import fingerprints
 from trainer.data.codes import to_sorted_codes
 from trainer.data.encoder import Encoder, kind_for
-from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, natural_order
+from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, to_natural_key
 from trainer.dataset.families import (
     FEW_COPIES,
     MANY_VALUES,
@@ -52,7 +52,7 @@ def find_group(learnt: LearntRows, data: DataConfig) -> str | None:
     if data.sequence:
         settled |= {data.sequence.id, data.sequence.order}
     frame = learnt.rows.table.frame
-    names = sorted((name for name in frame.columns if name not in settled), key=natural_order)
+    names = sorted((name for name in frame.columns if name not in settled), key=to_natural_key)
     has_other_input = len({*frame.columns, *learnt.rows.arrays} - {*learnt.left_out, *data.target}) > 1
     joined = {
         name: frame[name].count() - frame[name].drop_nulls().n_unique()
@@ -162,7 +162,7 @@ def _find_time(learnt: LearntRows, data: DataConfig) -> str | None:
     The order may rise or fall, and may start again for each of several series.
     """
     orders = {}
-    for name in sorted(learnt.types, key=natural_order):
+    for name in sorted(learnt.types, key=to_natural_key):
         kind = learnt.types[name].type
         is_time = kind == "date" or (kind == "number" and TIME_NAME.search(name))
         if not is_time or name in (*data.target, *learnt.stepwise) or name not in learnt.rows.table.frame:

@@ -10,7 +10,7 @@ import polars as pl
 from layers.errors import InputError, Mistakes, listing
 from trainer.config.data import DataConfig, has_wildcards
 from trainer.data.column_types import ColumnType, Vector
-from trainer.data.rows import Array, Rows, as_float64, first_true, natural_order
+from trainer.data.rows import Array, Rows, as_float64, first_true, to_natural_key
 
 SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -18,7 +18,7 @@ SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 def find_combined_columns(data: DataConfig, found: Collection[str]) -> dict[str, list[str]]:
     """Resolve `data.combine` to the columns of each field. A pattern's matches come in the order of their names."""
     roles = {name for key, name in data.named_columns() if key[0] not in ("combine", "types")}
-    free = sorted((name for name in found if name not in roles), key=natural_order)
+    free = sorted((name for name in found if name not in roles), key=to_natural_key)
     mistakes, combined = Mistakes(), dict[str, list[str]]()
     for field, entries in data.combine.items():
         with mistakes.gather("data", "combine", field):

@@ -7,7 +7,7 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.config.sources import AnySource
-from trainer.data.rows import Rows, joined
+from trainer.data.rows import Rows, join_rows
 from trainer.inference.model import Model
 
 CHECKED_ROWS = 64
@@ -65,7 +65,7 @@ class RealRows:
     @cached_property
     def _given_rows(self) -> Rows:
         assert self.given is not None
-        rows = joined(self.model.loader.read_input_rows(self.given, self.model.encoding))
+        rows = join_rows(self.model.loader.read_input_rows(self.given, self.model.encoding))
         if not rows:
             raise InputError("there are no rows", fix="give some typical rows", place=rows.table.source)
         return rows

@@ -16,7 +16,7 @@ from trainer.config.code_digests import describe_changes
 from trainer.config.composition import adapt_for_inference
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, list_source_names
-from trainer.data.rows import Array, Rows, Split, joined
+from trainer.data.rows import Array, Rows, Split, join_rows
 from trainer.data.tally import Tally
 from trainer.dataset.loading import load_dataset, loader_for
 from trainer.evaluation.own_metrics import load_own_metrics
@@ -184,7 +184,9 @@ class Model:
         return self.loader.arrange_scored_predictions(table, split, split.rows, source)
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
-        return Split.whole(self.encoding.encode(joined(self._input_rows(source)), tally, with_targets=False))
+        return Split.whole(
+            self.encoding.encode(join_rows(self._input_rows(source)), tally, with_targets=False)
+        )
 
     def _input_rows(self, source: Readable) -> Iterator[Rows]:
         return self.loader.read_input_rows(source, self.encoding)

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 from layers.errors import InputError, NonFiniteError
 from trainer.data.allocation import release_freed_memory
-from trainer.data.rows import Rows, Samples, Split, concatenated
+from trainer.data.rows import Rows, Samples, Split, concatenate_samples
 from trainer.data.tally import Tally
 from trainer.errors import ALLOCATION_FAILED, RunError
 from trainer.inference.model import Model
@@ -164,7 +164,7 @@ class Service:
         return predictor
 
     def _predict(self, slices: Sequence[_Portion]) -> list[pl.DataFrame]:
-        predictor = self._make_predictor(concatenated([each.samples for each in slices]))
+        predictor = self._make_predictor(concatenate_samples([each.samples for each in slices]))
         counts = [each.samples.count for each in slices]
         with torch_threads(self._most_threads):  # a lane's thread may have begun with another lane's count
             chunks = predictor.infer_apart(counts)

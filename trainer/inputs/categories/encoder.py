@@ -13,7 +13,7 @@ from layers.kinds.embedding.spec import TableInput
 from layers.options import Options
 from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, count_labels, sort_labels
-from trainer.data.rows import Array, Rows, TrainingField, in_column_order
+from trainer.data.rows import Array, Rows, TrainingField, order_fields
 from trainer.data.tally import Tally
 from trainer.inputs.columns import ColumnsEncoder
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
@@ -103,7 +103,7 @@ class CategoriesEncoder(ColumnsEncoder, kind="categories"):
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
-        ordered = in_column_order(fields, data.column_order)
+        ordered = order_fields(fields, data.column_order)
         return cls(name=cls.kind, columns=[CategoryColumn.fit(field.column) for field in ordered])
 
     def signature(self) -> Input:

@@ -7,7 +7,7 @@ from typing import Self
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TableInput
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Rows, TrainingField, in_column_order
+from trainer.data.rows import Array, Rows, TrainingField, order_fields
 from trainer.data.tally import Tally
 from trainer.inputs.base import ScaledEncoder
 from trainer.inputs.columns import ColumnsEncoder
@@ -29,8 +29,7 @@ class NumbersEncoder(ColumnsEncoder, ScaledEncoder, kind="numbers"):
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         columns = [
-            NumberColumn.fit(field.column, data.scaling)
-            for field in in_column_order(fields, data.column_order)
+            NumberColumn.fit(field.column, data.scaling) for field in order_fields(fields, data.column_order)
         ]
         return cls(name=cls.kind, scaling=data.scaling, columns=columns)
 

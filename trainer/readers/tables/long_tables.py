@@ -8,7 +8,7 @@ import polars as pl
 from layers.errors import InputError
 from trainer.config.data import SequenceConfig
 from trainer.data.column_types import ColumnType, Text
-from trainer.data.rows import LearntRows, Rows, first_true, joined
+from trainer.data.rows import LearntRows, Rows, first_true, join_rows
 from trainer.data.table import Table
 from trainer.readers.base import Reader, Request
 from trainer.readers.tables.files.opening import TableSource
@@ -99,7 +99,7 @@ class LongTableReader(Reader[TableSource]):
         """Read the table as one chunk, since the rows of a sample may lie anywhere in the file."""
         types = {**request.types, self.sequence.id: Text()}
         optional = [name for name in request.optional if name != self.sequence.id]
-        whole = joined(self.table.read(Request(types, optional=optional)))
+        whole = join_rows(self.table.read(Request(types, optional=optional)))
         rows = self._group_steps(whole.table, request.stepwise)
         yield replace(rows, ids=rows.column(self.sequence.id))
 

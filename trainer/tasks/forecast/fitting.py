@@ -9,7 +9,7 @@ from layers.errors import InputError, listing
 from layers.tasks.forecast.window.spec import FUTURE, HISTORY, PAST
 from trainer.config.data import DataConfig
 from trainer.data.column_types import Category
-from trainer.data.rows import Indices, LearntRows, Rows, TrainingField, natural_order
+from trainer.data.rows import Indices, LearntRows, Rows, TrainingField, to_natural_key
 from trainer.dataset.encoding import Encoding
 from trainer.inputs.base import InputEncoder
 from trainer.inputs.categories.encoder import CategoriesEncoder
@@ -38,7 +38,7 @@ def fit_windows(
     }
     left_out = learnt.left_out | dict.fromkeys(data.ignore, "it is under `data.ignore`") | roles
     past, static = [], []
-    for name in sorted(learnt.types.keys() - {*left_out, *data.target}, key=natural_order):
+    for name in sorted(learnt.types.keys() - {*left_out, *data.target}, key=to_natural_key):
         field = TrainingField(name, learnt.types[name].type, grid.rows, training)
         if field.type not in STEP_TYPES or field.is_list:
             if name in forecast.known:

@@ -10,7 +10,7 @@ import polars as pl
 from layers.errors import InputError, Mistakes
 from trainer.config.sources import MEMORY_PREFIX, list_source_names
 from trainer.data.column_types import Date, Number, Verbatim
-from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, joined
+from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, join_rows
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
@@ -239,7 +239,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
     def _read(self, source: Readable, encoding: Encoding) -> SeriesTable:
         chunks = self._make_reader(source).read(Request(encoding.types, targets=encoding.target_fields))
         axis = WindowPlan.parse(encoding.sampling).axis
-        return axis.conform(axis.read(joined(chunks).table, self.data), self.forecast)
+        return axis.conform(axis.read(join_rows(chunks).table, self.data), self.forecast)
 
     def _make_later_split(
         self, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally

@@ -13,7 +13,7 @@ from layers.errors import InputError
 from layers.kinds.rnn.spec import Rnn
 from layers.runtime.heads import TrainedOutput, find_trained_outputs
 from layers.runtime.network import Network
-from trainer.data.rows import Array, Ragged, Samples, joined, values_of
+from trainer.data.rows import Array, Ragged, Samples, join_rows, values_of
 from trainer.data.tally import Tally
 from trainer.inference.predictor import make_batch
 from trainer.tasks.abilities import GenerationOptions
@@ -93,7 +93,7 @@ def _check_options(options: GenerationOptions) -> None:
 
 
 def _encode_prompt(model: "Model", prompt: str) -> Array:
-    rows = joined(model.loader.read_input_rows(pl.DataFrame({TEXT: [prompt]}), model.encoding))
+    rows = join_rows(model.loader.read_input_rows(pl.DataFrame({TEXT: [prompt]}), model.encoding))
     codes = values_of(model.encoding.inputs[0].encode(rows, Tally()))
     if not codes.all():
         log.warning("the model does not know %d of the prompt's tokens", (codes == 0).sum())

@@ -11,7 +11,7 @@ from layers.errors import InputError, filed_under
 from trainer.config.sources import MEMORY_PREFIX, list_source_names
 from trainer.data.codes import codes_of, count_labels
 from trainer.data.column_types import Text
-from trainer.data.rows import Rows, Split, as_lists, first_true, joined, values_of
+from trainer.data.rows import Rows, Split, as_lists, first_true, join_rows, values_of
 from trainer.data.table import Table, line_numbers
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
@@ -100,7 +100,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         if isinstance(source, pl.DataFrame) and source.schema.get(TEXT) == pl.String:  # with its spaces
             return Table(source[[TEXT]], "frame", line_numbers(range(1, len(source) + 1)))
         if isinstance(source, pl.DataFrame | Records) or any(map(_names_table, list_source_names(source))):
-            return joined(reader_for(source, self.data).read(Request({TEXT: Text()}))).table
+            return join_rows(reader_for(source, self.data).read(Request({TEXT: Text()}))).table
         require_files(source)
         paths = [path for path in list_paths(source) if path.is_file()]
         if not paths:
