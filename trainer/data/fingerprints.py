@@ -18,7 +18,7 @@ def fingerprints(rows: Rows, name: str) -> Array:
     return _hash_array(rows.arrays[name]) if name in rows.arrays else of_column(rows.column(name))
 
 
-def together(fields: Iterable[Array], count: int) -> Array:
+def combine_fields(fields: Iterable[Array], count: int) -> Array:
     """Combine the hashes of several fields into one hash for each of the `count` samples."""
     hashes = np.zeros(count, np.uint64)
     for field in fields:

@@ -241,7 +241,7 @@ class Samples:
     def place(self, row: int) -> str:
         return str(row) if self.table is None else self.table.place(row)
 
-    def target_weights(self, name: str) -> Array | None:
+    def weights_for(self, name: str) -> Array | None:
         """Return the weight of each value of a target, with 0 for a blank step, or `None` if all weigh the same."""
         target, weights = self.targets[name], self.weights
         if weights is not None and isinstance(target, Ragged):
@@ -281,7 +281,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def drawn(self, count: int) -> "Split":
+    def draw(self, count: int) -> "Split":
         """Pick at most `count` of the split's samples at random, in their order. Every call picks the same ones."""
         chosen = np.random.default_rng(0).permutation(len(self))[:count]
         return Split(self.samples, self.rows[np.sort(chosen)])

@@ -90,7 +90,7 @@ def fingerprint_samples(rows: Rows, encoding: Encoding) -> Array:
         encoder.fingerprints(rows, name) for encoder in encoding.inputs for name in encoder.treatments()
     )
     targets = (fingerprints.fingerprints(rows, name) for name in encoding.target_fields)
-    return fingerprints.together(chain(inputs, targets), len(rows))
+    return fingerprints.combine_fields(chain(inputs, targets), len(rows))
 
 
 def count_repeated_rows(training: Array, other: Array, *, has_copies: bool) -> int:

@@ -87,7 +87,7 @@ def _is_repeating_identifier(column: pl.Series, learnt: LearntRows, data: DataCo
 def _decides_targets(column: pl.Series, learnt: LearntRows, data: DataConfig) -> bool:
     """Whether rows with the same value in `column` always have the same targets, which a network could memorise."""
     rows, own = learnt.rows, fingerprints.of_column(column)
-    both = fingerprints.together(
+    both = fingerprints.combine_fields(
         [own, *(fingerprints.fingerprints(rows, name) for name in data.target)], len(rows)
     )
     is_filled = column.is_not_null().to_numpy()
@@ -205,7 +205,7 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
         return None
     rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
     hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
-    firsts = find_first_rows(pl.Series(fingerprints.together(hashes, len(rows))))
+    firsts = find_first_rows(pl.Series(fingerprints.combine_fields(hashes, len(rows))))
     own = np.arange(len(rows))
     originals = np.flatnonzero(firsts == own)
     most_distinct = (1 - FEW_COPIES) * len(rows)

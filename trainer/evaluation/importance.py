@@ -40,7 +40,7 @@ def measure_importance(network: Network, encoding: Encoding, split: Split, budge
     rows = min(len(split), MOST_ROWS, budget // (len(columns) + 1))
     if rows < min(len(split), FEWEST_ROWS):
         return None
-    samples = sampler_for(split).take(split.drawn(rows).rows)
+    samples = sampler_for(split).take(split.draw(rows).rows)
 
     counts = np.column_stack([np.ones(rows), next(draw_resamples(rows, RESAMPLES))])
 

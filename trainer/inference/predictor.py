@@ -39,7 +39,7 @@ def make_batch(samples: Samples, device: torch.device) -> Batch:
         if isinstance(encoded, Ragged):
             inputs[name] = inputs[name].unsqueeze(1)
             steps[name] = Steps(torch.from_numpy(encoded.lengths), device)
-    weights = {name: samples.target_weights(name) for name in samples.targets}
+    weights = {name: samples.weights_for(name) for name in samples.targets}
     return Batch(
         samples.count,
         inputs,
@@ -233,7 +233,7 @@ class Predictor:
     def losses(self, chunk: Chunk, target: str) -> Array:
         """For each entry of a chunk, its loss and its share in the divisor of the mean loss, as `(entries, 2)`."""
         output, y = self.outputs[target], chunk.entries[target].double()
-        row_weights = chunk.samples.target_weights(target)
+        row_weights = chunk.samples.weights_for(target)
         batch = LossBatch(
             y,
             torch.from_numpy(values_of(chunk.samples.targets[target])).to(y.device),

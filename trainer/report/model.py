@@ -55,7 +55,7 @@ def build_run_page(
     if name in held_out:
         evaluation = held_out[name]
     else:
-        evaluation = Evaluation.of(network, dataset.splits["train"].drawn(TRAINING_ROWS), "report")
+        evaluation = Evaluation.of(network, dataset.splits["train"].draw(TRAINING_ROWS), "report")
         notes.insert(0, "no rows were held out: these figures are from training rows, and flatter the model")
     scored = f"{len(evaluation.split):,} {name} {dataset.sampler.noun}"
     sentences = [

@@ -275,7 +275,7 @@ class NetworkModule(InferringModule):
             with self._using_average():
                 tune(
                     self.network,
-                    data.sampler.split.drawn(TUNING_ROWS),
+                    data.sampler.split.draw(TUNING_ROWS),
                     self.config.train.tuned,
                     is_held_out=False,
                 )

@@ -88,7 +88,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
             "train": self._make_split(stored, list_training_origins(grid, training_ends, usual_history))
         }
         if data.limit:
-            splits["train"] = splits["train"].drawn(data.limit)
+            splits["train"] = splits["train"].draw(data.limit)
         if is_divided := bool((validation_ends > training_ends).any()):
             origins = list_rolling_origins(grid, training_ends, validation_ends)
             splits["validation"] = self._make_split(replace(stored, ends=validation_ends), origins)
@@ -293,7 +293,7 @@ def _encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) 
 
 def _as_rows(split: Split, encoding: Encoding) -> Rows:
     stored = WindowSampler(split).stored
-    return cut_window_rows(stored.grid, split.drawn(EXPORT_WINDOWS).rows, stored.ends, encoding)
+    return cut_window_rows(stored.grid, split.draw(EXPORT_WINDOWS).rows, stored.ends, encoding)
 
 
 def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) -> str:

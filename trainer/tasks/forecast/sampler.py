@@ -151,7 +151,7 @@ class WindowSampler(Sampler, name="windows"):
         )
 
     def choose_statistics_samples(self) -> Split:
-        return self.split.drawn(STATISTICS_WINDOWS)
+        return self.split.draw(STATISTICS_WINDOWS)
 
     def list_stored_values(self) -> Iterator[Array]:
         yield self.indices

@@ -176,7 +176,7 @@ def _names_table(name: str) -> bool:
 
 def _as_rows(split: Split) -> Rows:
     """Spell some runs of a split as rows of tokens, on which an export can be checked."""
-    sampler, starts = TokenSampler(split), split.drawn(EXPORT_RUNS).rows
+    sampler, starts = TokenSampler(split), split.draw(EXPORT_RUNS).rows
     samples, labels = sampler.take(starts), pl.Series(split.samples.labels[TEXT])
     columns = [
         as_lists(labels.gather(values_of(codes)).rename(name), sampler.steps(starts))

@@ -55,7 +55,7 @@ class TokenSampler(Sampler, name="tokens"):
         return self.steps(indices) * LEAST_STEP_SIZE
 
     def choose_statistics_samples(self) -> Split:
-        return self.split.drawn(STATISTICS_RUNS)
+        return self.split.draw(STATISTICS_RUNS)
 
     def list_stored_values(self) -> Iterator[Array]:
         yield self.stored.codes
