@@ -20,7 +20,7 @@ from trainer.config.overrides import Override, parse_overrides
 from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
 from trainer.data.column_types import File
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.errors import Interrupted, blame_own_code, explain_memory_failures
 from trainer.job import Job
 from trainer.job.preparation import prepare
@@ -184,9 +184,9 @@ def _store_frames(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
             )
     files = [name for name, kind in job.dataset.encoding.types.items() if isinstance(kind, File)]
     for name, frame in frames.items():
-        rows = Table(frame, name, line_numbers(range(len(frame))))
+        rows = Table(frame, name, as_line_numbers(range(len(frame))))
         named = [frame[each] for each in files if each in frame and frame[each].dtype != pl.Binary]
-        anchored = [rows.absolute_paths(column.cast(pl.String)) for column in named]
+        anchored = [rows.resolve_paths(column.cast(pl.String)) for column in named]
         with atomic.replacing(paths[name]) as file:
             frame.with_columns(anchored).write_parquet(file)
     data = job.config.data.clone(**{path.stem: str(path) for path in paths.values()})

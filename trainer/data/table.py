@@ -47,7 +47,7 @@ class Table:
         file, line = divmod(self.lines[row], LINES_PER_FILE)
         return f"{self.files[file] if self.files else self.source}:{line}"
 
-    def absolute_paths(self, cells: pl.Series) -> pl.Series:
+    def resolve_paths(self, cells: pl.Series) -> pl.Series:
         """Resolve a path for each row, starting from the folder of the row's file."""
         folders = [Path(file).parent.absolute() for file in self.files] or [Path.cwd()]
         paths = [
@@ -70,10 +70,10 @@ class Table:
             yield replace(self, frame=self.frame.slice(start, rows), lines=self.lines.slice(start, rows))
 
 
-def chunk_rows(width: int) -> int:
+def choose_chunk_rows(width: int) -> int:
     """Choose how many rows of a table with `width` columns to hold as uncompressed text at a time."""
     return max(MIN_CHUNK_ROWS, CHUNK_CELLS // max(width, 1))
 
 
-def line_numbers(lines: Sequence[int] | NDArray[np.intp]) -> pl.Series:
+def as_line_numbers(lines: Sequence[int] | NDArray[np.intp]) -> pl.Series:
     return pl.Series("line", lines, pl.UInt64)

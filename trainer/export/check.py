@@ -14,7 +14,7 @@ from layers.kinds.quantize.spec import FakeQuantize
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
 from trainer.data.rows import Array, Rows, Split
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.data.tally import Tally
 from trainer.errors import RunError
 from trainer.evaluation.scoring import Evaluation, get_sample_weights, pair_with_truth
@@ -56,7 +56,7 @@ def make_probe_rows(model: Model) -> Rows:
     }
     columns = [field.rename(name) for name, field in fields.items() if isinstance(field, pl.Series)]
     arrays = {name: field for name, field in fields.items() if not isinstance(field, pl.Series)}
-    return Rows(Table(pl.DataFrame(columns), "made-up rows", line_numbers(range(probes.samples))), arrays)
+    return Rows(Table(pl.DataFrame(columns), "made-up rows", as_line_numbers(range(probes.samples))), arrays)
 
 
 def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:

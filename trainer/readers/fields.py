@@ -11,7 +11,7 @@ from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
 from trainer.data.column_types import ColumnType, File, Vector
 from trainer.data.rows import Array, Field, LearntRows, Rows, values_of
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.readers.base import Reader, Request, S, require_fields
 from trainer.readers.tables.reader import TableReader
 
@@ -89,7 +89,7 @@ class FieldsReader(Reader[S]):
             found = ", ".join(f"`{name}` {len(field):,}" for name, field in chosen.items())
             fix = "give every field the same samples along its first axis, or add the others to `data.ignore`"
             raise InputError(f"the numbers of samples are {found or 'none'}", fix=fix, place=self.place)
-        lines = line_numbers(fields.lines or range(1, counts.pop() + 1))
+        lines = as_line_numbers(fields.lines or range(1, counts.pop() + 1))
         return Rows(Table(pl.DataFrame(columns), self.place, lines), arrays)
 
 

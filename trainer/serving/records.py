@@ -16,7 +16,7 @@ from pydantic_core import from_json
 from layers.errors import Mistake
 from trainer.data.column_types import Category
 from trainer.data.rows import Rows
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.dataset.row_loader import RowLoader
 from trainer.inference.model import Model
 from trainer.inputs.abilities import ScreensUploads
@@ -175,7 +175,9 @@ class RequestReader:
                 columns.append(pl.Series(field.name, cells, pl.Float64, strict=False))
             else:
                 return None
-        return Rows(Table(pl.DataFrame(columns), "frame", line_numbers(range(1, len(records) + 1))), ids=ids)
+        return Rows(
+            Table(pl.DataFrame(columns), "frame", as_line_numbers(range(1, len(records) + 1))), ids=ids
+        )
 
     def _write_files(self, index: int, record: Record, folder: Path) -> Record:
         paths = {}

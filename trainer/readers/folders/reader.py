@@ -12,7 +12,7 @@ from trainer.config.data import DataConfig
 from trainer.data.column_types import Category, ColumnType, File
 from trainer.data.media import MEDIA, Medium, media_suffixes
 from trainer.data.rows import LearntRows, Rows
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.inputs.image.settings import image_config
 from trainer.readers.base import Reader, Request, SourceSettings, require_fields
 from trainer.readers.folders.listing import CHUNK_FILES, list_visible_files, require_utf8
@@ -128,7 +128,7 @@ class FolderReader(Reader[str], name="folder"):
         )
         skipped = [file.name for file in files if not medium.matches(file.name)]
         note = f"skipped {len(skipped):,} of the files as not {medium.plural}, such as {listing(skipped[:3])}"
-        table = Table(frame, str(self.path), line_numbers(range(1, len(paths) + 1)))
+        table = Table(frame, str(self.path), as_line_numbers(range(1, len(paths) + 1)))
         return Rows(
             table, ids=pl.Series([path.as_posix() for path in paths]), notes=[note] if skipped else []
         )

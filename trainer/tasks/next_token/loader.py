@@ -12,7 +12,7 @@ from trainer.config.sources import MEMORY_PREFIX, list_source_names
 from trainer.data.codes import codes_of, count_labels
 from trainer.data.column_types import Text
 from trainer.data.rows import Rows, Split, as_lists, first_true, join_rows, values_of
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
@@ -98,7 +98,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
         """Read a table with the one column `text`: from a table that has that column, or with a row for each plain
         file."""
         if isinstance(source, pl.DataFrame) and source.schema.get(TEXT) == pl.String:  # with its spaces
-            return Table(source[[TEXT]], "frame", line_numbers(range(1, len(source) + 1)))
+            return Table(source[[TEXT]], "frame", as_line_numbers(range(1, len(source) + 1)))
         if isinstance(source, pl.DataFrame | Records) or any(map(_names_table, list_source_names(source))):
             return join_rows(reader_for(source, self.data).read(Request({TEXT: Text()}))).table
         require_files(source)
@@ -109,7 +109,7 @@ class TokenLoader(DatasetLoader, of=TokenSampler):
             "".join(TextFile.open(path, self.data.format.encoding).read_blocks(BLOCK_CHARACTERS))
             for path in paths
         ]
-        return Table(pl.DataFrame({TEXT: texts}), str(paths[0]), line_numbers([1] * len(paths)))
+        return Table(pl.DataFrame({TEXT: texts}), str(paths[0]), as_line_numbers([1] * len(paths)))
 
     def _read_tokens(self, source: Readable) -> pl.Series:
         table = self._read_texts(source)
@@ -182,4 +182,4 @@ def _as_rows(split: Split) -> Rows:
         as_lists(labels.gather(values_of(codes)).rename(name), sampler.steps(starts))
         for name, codes in (*samples.inputs.items(), *samples.targets.items())
     ]
-    return Rows(Table(pl.DataFrame(columns), "the text", line_numbers(range(1, len(starts) + 1))))
+    return Rows(Table(pl.DataFrame(columns), "the text", as_line_numbers(range(1, len(starts) + 1))))

@@ -91,7 +91,7 @@ class Converter:
             case File() if cells.dtype == pl.Binary:
                 return cells
             case File():
-                return column.rows.absolute_paths(self.blank_missing(as_text(cells)))
+                return column.rows.resolve_paths(self.blank_missing(as_text(cells)))
 
     def settle_decimal_marks(self, types: Mapping[str, Number]) -> None:
         """Fix each column's decimal mark from the settings or from training, before its cells can suggest another."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
-from trainer.data.table import chunk_rows, line_numbers
+from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.dialects import Dialect, Record, UnclosedQuote, find_dialect
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.table_file import (
@@ -66,7 +66,7 @@ def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> 
 
 def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableFormat) -> Iterator[SplitRows]:
     width = len(header.cells)
-    size = min(chunk_rows(width) * width * CELL_CHARACTERS, MAX_BLOCK_CHARACTERS)
+    size = min(choose_chunk_rows(width) * width * CELL_CHARACTERS, MAX_BLOCK_CHARACTERS)
     line, rest = header.next_line + 1, ""
     for block, is_last in mark_last(_skip_lines(file.read_blocks(size), header.next_line)):
         ends_line = block.endswith("\n")
@@ -79,7 +79,7 @@ def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableF
             raise _make_quote_error(f"{file.path}:{line + split.line_count}")
         if len(split.starts):
             spacers = _may_be_spacers(text, split.starts) if width == 1 else True
-            rows = RowBlock(line_numbers(split.starts + line), split.read, may_be_spacer=spacers)
+            rows = RowBlock(as_line_numbers(split.starts + line), split.read, may_be_spacer=spacers)
             widths = pl.Series(split.widths)
             if is_last and format.footnotes == "skip":
                 rows = drop_footnotes(rows, width, widths == width)

@@ -11,7 +11,7 @@ from typing import cast
 import polars as pl
 
 from trainer.config.table_format import TableFormat
-from trainer.data.table import chunk_rows, line_numbers
+from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables import progress
 from trainer.readers.tables.cells.columns import stringify
 from trainer.readers.tables.files.header import Flattening
@@ -106,7 +106,7 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
 
 
 def _read_blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Iterator[RowBlock]:
-    height, rows = frame.select(pl.len()).collect().item(), chunk_rows(len(columns))
+    height, rows = frame.select(pl.len()).collect().item(), choose_chunk_rows(len(columns))
 
     @lru_cache(maxsize=2)
     def fetch(start: int, positions: tuple[int, ...]) -> pl.DataFrame:
@@ -118,5 +118,5 @@ def _read_blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -
 
     for start in range(0, height, rows):
         progress.advance(start / height)
-        lines = line_numbers(range(start + 1, min(start + rows, height) + 1))
+        lines = as_line_numbers(range(start + 1, min(start + rows, height) + 1))
         yield RowBlock(lines, partial(read, start))

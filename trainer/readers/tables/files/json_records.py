@@ -13,7 +13,7 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
-from trainer.data.table import chunk_rows, line_numbers
+from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.header import Flattening
 from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
 from trainer.readers.tables.files.text_files import TextFile
@@ -157,9 +157,9 @@ def _choose_dtype(kinds: set[type], element_kinds: set[type] | None) -> pl.DataT
 
 
 def _make_blocks(rows: Iterator[tuple[int, Cells]], dtypes: Mapping[str, pl.DataType]) -> Iterator[RowBlock]:
-    while block := list(islice(rows, chunk_rows(len(dtypes)))):
+    while block := list(islice(rows, choose_chunk_rows(len(dtypes)))):
         lines, records = zip(*block, strict=True)
-        yield RowBlock(line_numbers(lines), partial(_build_columns, records, list(dtypes.items())))
+        yield RowBlock(as_line_numbers(lines), partial(_build_columns, records, list(dtypes.items())))
 
 
 def _build_columns(

@@ -11,7 +11,7 @@ import polars as pl
 
 from layers.errors import InputError, listing, suggestion
 from trainer.config.table_format import TableFormat
-from trainer.data.table import Table, chunk_rows, line_numbers
+from trainer.data.table import Table, as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
 from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_last, select_columns, trim_cells
@@ -48,7 +48,9 @@ def _open_sheet(
     start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
     header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
     texts = trim_cells(texts)[start + 1 :]
-    whole = RowBlock(line_numbers(range(start + 2, start + 2 + len(texts))), partial(select_columns, texts))
+    whole = RowBlock(
+        as_line_numbers(range(start + 2, start + 2 + len(texts))), partial(select_columns, texts)
+    )
     if format.footnotes == "skip":
         whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
     rows = slice(start + 1, start + 1 + len(whole.lines))
@@ -64,7 +66,9 @@ def _open_sheet(
             footnote_rows=whole.footnote_rows if is_last else 0,
             may_be_spacer=True,
         )
-        for chunk, is_last in mark_last(Table(body, source, whole.lines).slices(chunk_rows(body.width)))
+        for chunk, is_last in mark_last(
+            Table(body, source, whole.lines).slices(choose_chunk_rows(body.width))
+        )
     )
     positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
     return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)

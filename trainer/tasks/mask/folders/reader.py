@@ -12,7 +12,7 @@ from trainer.config.data import DataConfig
 from trainer.config.sources import list_source_names
 from trainer.data.column_types import ColumnType, File
 from trainer.data.rows import LearntRows, Rows
-from trainer.data.table import Table, line_numbers
+from trainer.data.table import Table, as_line_numbers
 from trainer.inputs.image.settings import Images, image_config
 from trainer.readers.base import Reader, Request, SourceSettings, require_fields
 from trainer.readers.folders.listing import CHUNK_FILES
@@ -131,4 +131,4 @@ class PairedFolderReader(Reader[Mapping[str, str]], name="paired_folders"):
         ids = pl.Series(
             inputs[0], [path.relative_to(leader.absolute()).as_posix() for path in images.values()]
         )
-        return Table(pl.DataFrame(columns), self.place, line_numbers(range(1, len(ids) + 1))), ids, notes
+        return Table(pl.DataFrame(columns), self.place, as_line_numbers(range(1, len(ids) + 1))), ids, notes
