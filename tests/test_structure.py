@@ -19,7 +19,7 @@ from layers.base import KINDS, Layer
 from layers.tasks.base import TASKS, Task
 from layers.tasks.loss import Loss, list_loss_types
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.data.column_types import column_type_names
+from trainer.data.column_types import list_column_types
 from trainer.data.encoder import Encoder
 from trainer.dataset.loading import LOADERS, DatasetLoader
 from trainer.dataset.sampler import SAMPLERS, Sampler
@@ -190,7 +190,7 @@ def asks_for_a_kind(node):
     is_of_a_kind = any(
         re.search(r"(\.kind|\btask|task\.name|\.learns)$", ast.unparse(part)) for part in parts
     )
-    return bool(names if is_of_a_kind else names - set(column_type_names()))
+    return bool(names if is_of_a_kind else names - set(list_column_types()))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from layers.kinds.pretrained.card import ModelSource
 from layers.options import DEFINES_PROBLEM, AlsoWritten, Mark, Name, OneOrMore, Options
 from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import column_type_names
+from trainer.data.column_types import list_column_types
 
 SETTINGS_FILES = (
     "trainer/inputs/*/settings.py",
@@ -75,7 +75,7 @@ SplitOrType = Annotated[
     SplitConfig, BeforeValidator(_expand_split_type), AlsoWritten(lambda full: full["properties"]["type"])
 ]
 
-FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": column_type_names()})]
+FieldType = Annotated[str, AlsoWritten(lambda _: {"enum": list_column_types()})]
 """A value of `data.types`. Tasks and input kinds can add types, so it is checked only when the data is loaded."""
 
 

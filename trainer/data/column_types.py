@@ -91,7 +91,7 @@ class File(Options):
 PLAIN_TYPES = ("number", "date", "category", "text", "tokens", "vector")
 
 
-def column_type_names() -> list[str]:
+def list_column_types() -> list[str]:
     """List the names of the column types that `data.types` accepts."""
     return [*PLAIN_TYPES, *MEDIA]
 

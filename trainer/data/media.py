@@ -30,5 +30,5 @@ class Medium:
         return file_name.lower().endswith(cls.suffixes)
 
 
-def media_suffixes() -> tuple[str, ...]:
+def list_media_suffixes() -> tuple[str, ...]:
     return tuple(suffix for medium in MEDIA.values() for suffix in medium.suffixes)

@@ -10,7 +10,7 @@ import polars as pl
 from layers.discovery import load_installed_plugins
 from layers.errors import InputError, Mistakes, nearest, suggestion
 from trainer.config.data import DataConfig
-from trainer.data.column_types import ColumnType, column_type_names
+from trainer.data.column_types import ColumnType, list_column_types
 from trainer.data.encoder import Encoder, kind_for
 from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
@@ -143,9 +143,9 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
 
 def _resolve_declared_types(data: DataConfig) -> dict[str, str]:
     """Check `data.types`, and replace each type that a task or input kind adds by the column type that readers know."""
-    if set(data.types.values()) - {*column_type_names(), *collect_own_types()}:
+    if set(data.types.values()) - {*list_column_types(), *collect_own_types()}:
         load_installed_plugins()
-    read_as = {name: name for name in column_type_names()} | collect_own_types()
+    read_as = {name: name for name in list_column_types()} | collect_own_types()
     mistakes = Mistakes()
     for name, declared in data.types.items():
         with mistakes.gather("data", "types", name):

@@ -88,7 +88,7 @@ class InputEncoder(Encoder):
 
         For a sequence, the last layer is the one that pools the steps.
         """
-        return packaged_body("mlp")
+        return load_packaged_body("mlp")
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         """Return the settings of `data.augment` for the default network. They must never change a label."""
@@ -154,7 +154,7 @@ class ScaledEncoder(InputEncoder):
         return "robust" if self.scaling == "robust" else True
 
 
-def packaged_body(network: str) -> Layers:
+def load_packaged_body(network: str) -> Layers:
     """Load the layers of a packaged network, such as `mlp`, without its head."""
     layers: Layers = load_packaged("network", network)["layers"]
     return layers[:-1]

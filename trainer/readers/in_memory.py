@@ -12,7 +12,7 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.sources import AnySource
-from trainer.data.media import media_suffixes
+from trainer.data.media import list_media_suffixes
 from trainer.readers.arrays.reader import ArrayReader
 from trainer.readers.python_values import Records, as_column, is_array_like, records_to_columns
 from trainer.readers.tables.files.header import fold_name
@@ -86,7 +86,8 @@ def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]
         return False
     paths = {name: os.fspath(path).lower() for name, path in mapping.items()}
     return any(
-        path.endswith(ArrayReader.suffixes) or (name in array_fields and not path.endswith(media_suffixes()))
+        path.endswith(ArrayReader.suffixes)
+        or (name in array_fields and not path.endswith(list_media_suffixes()))
         for name, path in paths.items()
     )
 

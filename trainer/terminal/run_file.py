@@ -10,7 +10,7 @@ from layers.options import Options
 from trainer.config.overrides import Override
 from trainer.config.run import RunConfig
 from trainer.config.yaml_text import dump
-from trainer.data.column_types import column_type_names
+from trainer.data.column_types import list_column_types
 from trainer.job import Job
 from trainer.streams import escape_line
 
@@ -85,7 +85,7 @@ def _write_data(job: Job, data: dict[str, Any]) -> Iterator[str]:
         del data["target"]
     treatments = encoding.treatments()
     combined = {name for each in encoding.combined.values() for name in each}
-    declarable = column_type_names()
+    declarable = list_column_types()
     types = {name: kind.type for name, kind in encoding.types.items() if name not in combined}
     types = {name: kind for name, kind in types.items() if kind in declarable}
     types |= {each.name: own for each in encoding.targets if (own := each.declared_type())}

@@ -11,7 +11,7 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
 from trainer.figures.formatting import format_numbers
-from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
+from trainer.inputs.base import Layers, ScaledEncoder, load_packaged_body
 from trainer.inputs.numbers.columns import find_origin
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
@@ -105,7 +105,7 @@ class ArrayEncoder(ScaledEncoder, kind="array"):
         return {self.name: f"{kind} of {' x '.join(str(size) for size in self.shape if size)}"}
 
     def default_layers(self) -> Layers:
-        return packaged_body("mlp" if len(self.shape) == 1 else "rnn_series")
+        return load_packaged_body("mlp" if len(self.shape) == 1 else "rnn_series")
 
     def ports(self) -> list[Port]:
         dtype, meaning = "float64" if self.origins else "float32", "numbers; NaN is missing"

@@ -9,7 +9,7 @@ import PIL.ImageOps
 
 from layers.kinds.mel_spectrogram.spec import MelSpectrogram
 from trainer.data.rows import Array
-from trainer.inputs.base import Layers, packaged_body
+from trainer.inputs.base import Layers, load_packaged_body
 
 MOST_FRAMES = 256
 PICTURE_SIDE = 128
@@ -19,7 +19,7 @@ PICTURE_DECIBELS = 70
 
 def build_audio_layers(rate: int, samples: int) -> Layers:
     """Return the default layers for sound. A long clip gets longer frames, which bounds the cost of a step."""
-    mel, *rest = packaged_body("audio")
+    mel, *rest = load_packaged_body("audio")
     hop = math.ceil(samples / MOST_FRAMES)
     if hop > MelSpectrogram(rate=rate).hop_samples:
         mel = mel | {"hop": hop, "window": 2 ** math.ceil(math.log2(hop))}

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from trainer.inputs.base import Layers, packaged_body
+from trainer.inputs.base import Layers, load_packaged_body
 
 HALVED_BY_CNN = 32
 """The longest side of an image for which the packaged CNN has enough stages. Each doubling needs one more."""
@@ -20,4 +20,4 @@ def build_image_layers(height: int, width: int) -> Layers:
             return layer | {"repeat": repeat, "layers": list(map(adapt, layer["layers"]))}
         return {"type": "pool2d", "padding": "same"} if layer["type"] == "pool2d" and runs_out else layer
 
-    return list(map(adapt, packaged_body("cnn")))
+    return list(map(adapt, load_packaged_body("cnn")))

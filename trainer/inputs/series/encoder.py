@@ -10,7 +10,7 @@ from layers.kinds.boundary.spec import Input
 from trainer.config.data import DataConfig
 from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of, sample_of, steps_of
 from trainer.data.tally import Tally
-from trainer.inputs.base import Layers, ScaledEncoder, packaged_body
+from trainer.inputs.base import Layers, ScaledEncoder, load_packaged_body
 from trainer.inputs.columns import ColumnsEncoder
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
@@ -49,7 +49,7 @@ class SeriesEncoder(ColumnsEncoder, ScaledEncoder, kind="series"):
         return {column.name: f"series: {column.treatment()}" for column in self.columns}
 
     def default_layers(self) -> Layers:
-        return packaged_body("rnn_series")
+        return load_packaged_body("rnn_series")
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Ragged:

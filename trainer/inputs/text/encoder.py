@@ -15,7 +15,7 @@ from trainer.data.codes import codes_of, count_labels
 from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.inputs.abilities import AFTER_PRETRAINED, HasDefaultModel, HasVocabulary
-from trainer.inputs.base import Augmentation, InputEncoder, Layers, packaged_body
+from trainer.inputs.base import Augmentation, InputEncoder, Layers, load_packaged_body
 from trainer.inputs.pieces.coverage import choose_default_model
 from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
@@ -87,14 +87,14 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
         return {self.name: f"{'text' if self.pattern else 'tokens'}, vocabulary of {len(self.vocabulary):,}"}
 
     def default_layers(self) -> Layers:
-        return packaged_body("rnn_text")
+        return load_packaged_body("rnn_text")
 
     def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers:
         model = choose_default_model(read_rows().column(self.name) if read_rows else None)
         encoder = {"type": "pretrained", "model": model}
         if self.pattern:
             return [encoder, *AFTER_PRETRAINED]
-        return [encoder | {"output": "steps"}, *packaged_body("rnn_text")[1:]]
+        return [encoder | {"output": "steps"}, *load_packaged_body("rnn_text")[1:]]
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         return {"unknown": HIDDEN_SHARE}

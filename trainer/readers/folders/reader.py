@@ -10,7 +10,7 @@ import polars as pl
 from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
 from trainer.data.column_types import Category, ColumnType, File
-from trainer.data.media import MEDIA, Medium, media_suffixes
+from trainer.data.media import MEDIA, Medium, list_media_suffixes
 from trainer.data.rows import LearntRows, Rows
 from trainer.data.table import Table, as_line_numbers
 from trainer.inputs.image.settings import image_config
@@ -32,7 +32,7 @@ class FolderReader(Reader[str], name="folder"):
     def suits(cls, source: object, data: DataConfig) -> bool:
         if not isinstance(source, str) or is_pattern(path := Path(source)) or is_table_folder(path):
             return False
-        return path.is_dir() or source.lower().endswith(media_suffixes())
+        return path.is_dir() or source.lower().endswith(list_media_suffixes())
 
     @property
     def path(self) -> Path:

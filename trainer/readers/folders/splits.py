@@ -7,7 +7,7 @@ from unicodedata import normalize
 from layers.errors import InputError, listing
 from trainer.config.data import DataConfig
 from trainer.config.sources import AnySource, list_source_names
-from trainer.data.media import media_suffixes
+from trainer.data.media import list_media_suffixes
 from trainer.readers.folders.listing import SPLIT_NAMES, list_visible_entries, list_visible_files
 
 
@@ -69,5 +69,5 @@ def list_subfolders(folder: Path) -> dict[str, Path]:
         normalize("NFC", entry.name): entry
         for entry in sorted(list_visible_entries(folder))
         if entry.is_dir()
-        and any(file.name.lower().endswith(media_suffixes()) for file in list_visible_files(entry))
+        and any(file.name.lower().endswith(list_media_suffixes()) for file in list_visible_files(entry))
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trainer.inputs.abilities import HasDefaultModel
-from trainer.inputs.base import InputEncoder, Layers, packaged_body
+from trainer.inputs.base import InputEncoder, Layers, load_packaged_body
 
 FULL_SIZE_PIXELS = 64 * 64
 """For an image of up to this many pixels, the U-Net starts at the image's own size, and not at half of it."""
@@ -37,7 +37,7 @@ def build_mask_layers(
         first, *rest = _build_decoder()
     else:
         maps = [each.name for each in images]
-        first, *rest = packaged_body("unet")
+        first, *rest = load_packaged_body("unet")
         if (height or 0) * (width or 0) <= FULL_SIZE_PIXELS:
             first["layers"][0]["stride"] = 1
     if others := [each for each in inputs if each not in images]:

@@ -12,7 +12,7 @@ from layers.graph import Target
 from trainer.data.codes import codes_of
 from trainer.data.rows import Field, Ragged, Rows, lengths_of, steps_of
 from trainer.data.tally import Tally
-from trainer.inputs.base import InputEncoder, Layers, packaged_body
+from trainer.inputs.base import InputEncoder, Layers, load_packaged_body
 from trainer.tasks.abilities import Generates, GenerationOptions
 from trainer.tasks.base import EncodedTarget, TargetEncoder
 from trainer.tasks.classes.encoder import MAX_CLASSES
@@ -70,7 +70,7 @@ class NextTokenEncoder(Generates, kind="next_token"):
     ) -> Layers:
         is_large = len(self.vocabulary) > NARROW_ABOVE
         narrowing = [{"type": "dense", "name": "narrow", "units": 96}] if is_large else []
-        return [*packaged_body("lstm"), *narrowing, "head"]
+        return [*load_packaged_body("lstm"), *narrowing, "head"]
 
     def recipe(self) -> Recipe:
         return Recipe(largest_batch=32, most_epochs=20, augmentation={"unknown": 0.0})
