@@ -209,7 +209,7 @@ def order_fields(fields: Sequence[TrainingField], order: str | None) -> Sequence
 def to_natural_key(name: str) -> list[str | int]:
     """Make a key that sorts names regardless of case, and the numbers in them by value.
 
-    >>> sorted(["x10", "y", "X9"], key=natural_order)
+    >>> sorted(["x10", "y", "X9"], key=to_natural_key)
     ['X9', 'x10', 'y']
     """
     parts = re.split(r"([0-9]{1,18})", name.casefold())
