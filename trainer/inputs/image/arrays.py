@@ -21,7 +21,7 @@ def to_channels_first(images: Array) -> Array:
 
 
 def resize_images(images: Array, shape: ImageShape, *, shadow: bool) -> Array:
-    """Give each of `(samples, channels, height, width)` another shape. Bytes stay bytes; the rest becomes float32."""
+    """Bring `(samples, channels, height, width)` images to `shape`. Bytes stay bytes; other types become float32."""
     resized = allocate((len(images), *shape), np.uint8 if images.dtype == np.uint8 else np.float32)
     for slot, image in zip(resized, images, strict=True):
         slot[:] = pictures.fit_pixels(image, shape, shadow=shadow)

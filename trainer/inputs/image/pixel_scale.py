@@ -14,7 +14,7 @@ BYTE = 255
 WIDER_THAN_BYTES = 2 * BYTE
 """Pixels beyond this are not on the scale of bytes, however much a filter has made them overshoot."""
 MANY_IMAGES = 16
-"""From this many images on, it is no chance if all of them are nearly black."""
+"""If at least this many images are all nearly black, they are taken to be on another scale, and not just dark."""
 DIM_SHARE = 0.05
 
 

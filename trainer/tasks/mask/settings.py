@@ -1,4 +1,4 @@
-"""The `data.mask` section."""
+"""The settings of `data.mask`, which say how the values of mask files become classes."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -79,7 +79,10 @@ class MaskConfig(Options):
     """Values, palette entries or colours (`"#rrggbb"`) whose pixels count in no loss and no score. `[]` says that
     there are none."""
     drawn_on: Literal["upright", "stored"] | None = None
-    """For an image with an EXIF turn, the form that its mask fits. By default their sizes decide."""
+    """For an image with an EXIF turn, whether its mask was drawn on the upright or the stored image.
+
+    By default the sizes of the mask and the image decide.
+    """
     max_values: PositiveInt = 16
     """A mask with more values than this is refused if most of them fill no region, as after smooth resizing."""
 
