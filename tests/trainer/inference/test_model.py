@@ -33,7 +33,9 @@ def test_predict_gives_the_kind_of_frame_that_it_takes(fit, sample):
 @pytest.mark.parametrize("engine", ["reference", "torch"])
 def test_a_checkpoint_runs_on_any_engine(fit, sample, engine):
     folder = fit("network.layers.tanh=batch_norm").folder
-    usual, other = (front_door.load(folder, name).predict(sample())["label_p_yes"] for name in (None, engine))
+    usual, other = (
+        front_door.load(folder, engine=name).predict(sample())["label_p_yes"] for name in (None, engine)
+    )
     assert other.to_numpy() == pytest.approx(usual.to_numpy(), abs=1e-5)
 
 
