@@ -21,8 +21,9 @@ types:
 # Each worker and subprocess would otherwise compile the tests and whatever has changed since `install`.
 pytest slow lowest: export PYTHONDONTWRITEBYTECODE :=
 
+# The workers fill the cores, and polars handles tiny tables faster on one thread. `slow` and `lowest` leave it all.
 pytest:
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(ARGS)
+	POLARS_MAX_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(ARGS)
 
 slow: install
 	$(BIN)/pytest -q -n auto -m slow $(ARGS)

@@ -4,6 +4,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 INSTALLED_AS = {
     "layers": "layers",
@@ -13,6 +15,7 @@ INSTALLED_AS = {
 }
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_holds_every_source_file_and_config(tmp_path):
     source, expected = tmp_path / "source", set()
     for folder, installed in INSTALLED_AS.items():

@@ -209,7 +209,11 @@ def broken(how):
 
 
 @pytest.mark.parametrize(
-    ("how", "sweep", "run"), [("unread", [], "out"), ("full", ["-m", "train.seed=1"], "out/trial_0")]
+    ("how", "sweep", "run"),
+    [
+        ("unread", [], "out"),
+        pytest.param("full", ["-m", "train.seed=1"], "out/trial_0", marks=pytest.mark.slow),
+    ],
 )
 def test_a_broken_stream_does_not_cost_a_run(how, sweep, run):
     Path("chatty.py").write_text("print('loaded', flush=True)")

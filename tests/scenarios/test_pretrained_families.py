@@ -27,7 +27,6 @@ TEXTS = [
     "bad",
     "fine awful",
 ] * 2
-QUICK = ("roberta", "sentence-cls-dense", "efficientnet", "wav2vec2")
 
 
 @pytest.fixture(scope="module")
@@ -70,10 +69,14 @@ def assert_close(found, wanted):
     np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in FAMILIES]
-)
-def test_a_family_matches_the_library_and_runs_in_onnxruntime(stackfit, rows, tmp_path, name):
+def every_family(*quick):
+    """Run a test for each family, as a slow test for all but these."""
+    cases = [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in FAMILIES]
+    return pytest.mark.parametrize("name", cases)
+
+
+@every_family("roberta", "sentence-cls-dense", "efficientnet", "wav2vec2")
+def test_a_family_matches_the_library(stackfit, rows, tmp_path, name):
     family = FAMILIES[name]
     folder = family.save(tmp_path / "model")
     train(stackfit, rows, family.field, folder)
@@ -84,13 +87,19 @@ def test_a_family_matches_the_library_and_runs_in_onnxruntime(stackfit, rows, tm
     assert_close(model.embed(rows, "pretrained")[:5], wanted)
     assert_close(model.embed(rows[1:2], "pretrained"), wanted[1:2])
 
+
+@every_family("roberta")
+def test_a_family_runs_in_onnxruntime(stackfit, rows, tmp_path, name):
+    family = FAMILIES[name]
+    train(stackfit, rows, family.field, family.save(tmp_path / "model"))
+    shutil.rmtree(tmp_path / "model")
     assert stackfit("export", "run", "--out", "m.onnx").says("real rows, the float model differs")
     if family.field == "text":
         session = onnxruntime.InferenceSession("m.onnx")
         definition = json.loads(session.get_modelmeta().custom_metadata_map["tokenizers"])["text"]
         codes = tokenizers.Tokenizer.from_str(definition).encode(TEXTS[2]).ids
         (found,) = session.run(["y.probabilities"], {"text": [codes], "text.lengths": np.int32([len(codes)])})
-        predicted = model.predict(rows[2:3]).select(pl.selectors.float())
+        predicted = front_door.load("run").predict(rows[2:3]).select(pl.selectors.float())
         np.testing.assert_allclose(found.max(), predicted.to_numpy().max(), atol=1e-4)
 
 

@@ -114,6 +114,7 @@ def test_a_search_over_folds_and_seeds_refits_its_winner_and_can_be_extended(sta
     assert sorted(trial.value for trial in study.trials) == pytest.approx(objectives.to_list())
 
 
+@pytest.mark.slow
 def test_a_stopped_sweep_resumes_without_repeating_finished_trials(stackfit, run_file, put, sample):
     epochs = "train.epochs=1,2,3,400,5,6"
     command = [

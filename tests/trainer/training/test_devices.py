@@ -9,7 +9,7 @@ from PIL import Image
 from layers.errors import InputError
 from tests.pretend_device import GPU, pretending
 from trainer.config.run import TrainConfig
-from trainer.inference.hardware import _device
+from trainer.inference.hardware import _choose_device
 from trainer.training.lightning import _Cluster
 from trainer.training.ranks import Ranks
 
@@ -112,10 +112,10 @@ def test_a_gpu_that_is_too_old_is_passed_over_unless_it_was_asked_for(monkeypatc
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", refuse)
-    assert _device(TrainConfig(), 0).type == "cpu"
+    assert _choose_device(TrainConfig(), 0).type == "cpu"
     assert "the CPU is used" in caplog.text
     with pytest.raises(InputError, match="no kernel image"):
-        _device(TrainConfig(accelerator="cuda"), 0)
+        _choose_device(TrainConfig(accelerator="cuda"), 0)
 
 
 def test_srun_needs_no_count_of_tasks_for_each_node(monkeypatch):
