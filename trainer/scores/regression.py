@@ -21,7 +21,7 @@ class MeanAbsoluteError(MeanMetric, name="mae", higher_is_better=False):
 
 
 class RSquared(SumMetric, name="r2", higher_is_better=True):
-    """The share of the variance that is explained. Each number of a vector varies around a mean of its own."""
+    """R squared: the share of the variance that is explained. Each number of a vector has a mean of its own."""
 
     def __init__(self, *, one_mean: bool = False) -> None:
         """With `one_mean`, all the numbers of a vector vary around the same mean."""

@@ -48,14 +48,14 @@ class QuantileTask(Task):
 
 
 class QuantileRegression(QuantileTask, Regression, name="quantiles", learns="number"):
-    """Several quantiles of one number. Predictions are sorted, so that they never cross."""
+    """The task of predicting several quantiles of one number. Predictions are sorted, so that they never cross."""
 
     @property
     def width(self) -> int:
         return len(self.levels)
 
     def statistics(self) -> dict[str, Param]:
-        """`marginal` holds the quantiles of the standardised training targets."""
+        """Add the statistics `marginal`, the quantiles of the standardised training targets, and `stretch`."""
         marginal = Param((self.width,), 0.0, "precomputed")
         return super().statistics() | {"marginal": marginal, "stretch": self.stretch_param}
 

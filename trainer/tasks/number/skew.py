@@ -6,7 +6,7 @@ from trainer.data.rows import Array
 
 LEAST_VALUES = 30
 LONG_TAIL = 1.0
-"""The skewness from which a few large values make most of the squared error."""
+"""A target with more skewness than this has a long tail: a few large values make most of the squared error."""
 MOST_ZEROS = 0.05
 
 
