@@ -1,3 +1,5 @@
+import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -37,3 +39,23 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
+
+
+def test_the_extension_points_have_the_members_that_the_architecture_gives():
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text("utf-8")
+    tables = re.findall(r"\| `([\w.]+)`, with `\w+=` \|.*\n\|[-|]+\n((?:\|.*\n)+)", page)
+    assert len(tables) == 8
+    for dotted, rows in tables:
+        base = pkgutil.resolve_name(dotted)
+        members = re.findall(
+            r"`(\w+)(?:\((.*?)\))?`", " ".join(row.split("|")[1] for row in rows.splitlines())
+        )
+        assert base.__abstractmethods__ <= {name for name, _ in members}, dotted
+        for name, written in members:
+            assert hasattr(base, name) or name in base.__annotations__, (dotted, name)
+            if written:
+                parameters = [
+                    each for each in inspect.signature(getattr(base, name)).parameters if each != "self"
+                ]
+                wanted = written.replace("*", "").split(", ")
+                assert parameters[: len(wanted)] == wanted, (dotted, name)

@@ -13,7 +13,7 @@ from layers.user_code.failures import attach_label, format_own_traceback
 from layers.user_code.finding import locate
 from layers.user_code.permission import require_allowed
 
-TARGET, FOLDER = "_target_", "_folder_"
+TARGET, FOLDER, KEYWORDS = "_target_", "_folder_", "_kwargs_"
 HYDRA_KEYS = ("_args_", "_partial_", "_convert_", "_recursive_")
 DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
 
@@ -63,7 +63,14 @@ class Code(Options):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
+        """The code's arguments. Those whose names stackfit uses itself are written under `_kwargs_`."""
+        written = dict(self.model_extra or {})
+        apart = written.pop(KEYWORDS, {})
+        if not isinstance(apart, dict):
+            raise InputError(
+                f"`{KEYWORDS}` is no mapping", fix="write `name: value` pairs under it", key=(KEYWORDS,)
+            )
+        return written | apart
 
     @property
     def short_name(self) -> str:

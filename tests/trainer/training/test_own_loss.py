@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ import torch
 
 import stackfit as front_door
 from layers.runtime.loss_batch import LossBatch, LossContext
+from layers.tasks.own_loss import LossCode
+from trainer.storage.upgrade.format_2.losses import keep_loss_arguments
 
 LOSSES = """
 import torch
@@ -176,3 +179,14 @@ def test_lengths_must_be_those_of_one_sequence(stackfit, run_file, put):
     run = ("check", run_file, layers, "data.types={text:tokens,other:tokens}")
     assert stackfit(*run, loss("OnSequences"), status=2).says("takes `lengths`, but those of .* can differ")
     stackfit(*run, loss("OnSequences", "fields:[other]"))
+
+
+def test_an_argument_of_a_taken_name_still_reaches_a_loss_of_format_2(put):
+    put("perceptual.py", "def loss(y, target, layers):\n    return (y - target).square() * sum(layers)\n")
+    stored = {"_target_": "perceptual.loss", "_folder_": str(Path.cwd()), "layers": [3, 8]}
+    network = {"layers": [{"type": "block", "layers": [{"type": "head", "loss": stored}]}]}
+    (block,) = keep_loss_arguments({"network": network}, None)["network"]["layers"]
+    code = LossCode.parse(block["layers"][0]["loss"])
+    assert LossCode.parse(code.to_dict()) == code
+    with front_door.allowing(["perceptual"]):
+        assert code.bind("price").function(torch.ones(1), torch.zeros(1)) == 11

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trainer.storage.upgrade.format_2 import audio, images, pretrained, tables, times
+from trainer.storage.upgrade.format_2 import audio, images, losses, pretrained, tables, times
 from trainer.storage.upgrade.format_2.splits import keep_no_shared_inputs_together
 from trainer.storage.upgrade.stored import Stored
 
@@ -17,6 +17,7 @@ ENCODING_STEPS: list[Callable[[Stored, Stored], Stored]] = [
 CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     keep_no_shared_inputs_together,
     images.keep_image_settings,
+    losses.keep_loss_arguments,
     pretrained.keep_dataset_pictures,
     tables.keep_table_format,
     tables.keep_column_roles,
