@@ -392,7 +392,8 @@ def test_inputs_that_plainly_differ_do_not_become_equal(stackfit, name):
     if not job.published:  # those take long, and are exported above
         stackfit("export", "run", "--out", "model.onnx")  # which compares its answers with those of `predict`
     before = comparable(model.predict(table)).rows()
-    read = [each for each in model.loader.record_types(model.encoding) if each not in ARRANGING]
+    types = model.loader.record_layout(model.encoding).types
+    read = [field for field, kind in types.items() if kind is not None and field not in ARRANGING]
     assert read
     for column in read[:4]:
         after = comparable(model.predict(table.with_columns(pl.col(column).reverse()))).rows()

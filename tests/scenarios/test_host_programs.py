@@ -207,6 +207,7 @@ def test_a_module_that_hides_ours_from_a_program_is_named(frame, file, named, is
     assert "ModuleNotFoundError" not in said
 
 
+@pytest.mark.slow
 def test_a_script_called_trainer_works_beside_a_folder_called_layers(frame):
     write("layers/roads.csv", "a,b")
     script = "import stackfit\ntry: stackfit.fit('rows.csv', 'yy')\nexcept stackfit.InputError as e: print(e)"
@@ -214,6 +215,7 @@ def test_a_script_called_trainer_works_beside_a_folder_called_layers(frame):
     assert "has no column `yy`" in python("trainer.py").stdout
 
 
+@pytest.mark.slow
 def test_the_command_ignores_modules_that_have_our_names(frame):
     write("trainer.py")
     write("layers/__init__.py")

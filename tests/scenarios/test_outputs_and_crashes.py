@@ -208,12 +208,9 @@ def broken(how):
     os.close(descriptor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("how", "sweep", "run"),
-    [
-        ("unread", [], "out"),
-        pytest.param("full", ["-m", "train.seed=1"], "out/trial_0", marks=pytest.mark.slow),
-    ],
+    ("how", "sweep", "run"), [("unread", [], "out"), ("full", ["-m", "train.seed=1"], "out/trial_0")]
 )
 def test_a_broken_stream_does_not_cost_a_run(how, sweep, run):
     Path("chatty.py").write_text("print('loaded', flush=True)")
@@ -224,6 +221,7 @@ def test_a_broken_stream_does_not_cost_a_run(how, sweep, run):
     assert Path(run, "train.log").read_text().count("\nepoch ") == 2
 
 
+@pytest.mark.slow
 def test_a_command_started_without_streams_writes_its_file():
     words = ["sh", "-c", 'exec "$@" >&- 2>&-', "sh", *command_line("draw", "run", "--out", "g.dot")]
     assert subprocess.run(words).returncode == 0

@@ -45,6 +45,7 @@ def test_a_sweep_has_a_report_and_stands_for_its_best_trials(stackfit, run_file)
     assert all(Path(trial, "report.html").is_file() for trial in ranking)
 
 
+@pytest.mark.slow
 def test_mistakes_come_before_torch_and_lightning_never_comes(fit):
     script = """
 import sys

@@ -20,6 +20,7 @@ print(statuses, had_torch, "pytorch_lightning" in sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_mistakes_come_before_torch_and_lightning_never_loads(put, sample, train):
     put("train.csv", sample())
     train({"train": "train.csv"}, "head")
