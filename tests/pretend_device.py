@@ -118,7 +118,8 @@ def pretending(monkeypatch):
 
     device = PretendDevice()
     monkeypatch.setattr(
-        "trainer.inference.hardware._device", lambda train, rank: HOST if train.accelerator == "cpu" else GPU
+        "trainer.inference.hardware._choose_device",
+        lambda train, rank: HOST if train.accelerator == "cpu" else GPU,
     )
     monkeypatch.setattr(torch.cuda, "default_generators", (torch.default_generator,))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))

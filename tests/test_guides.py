@@ -78,7 +78,7 @@ def tiny_models(tmp_path, monkeypatch):
     )
     monkeypatch.setattr("trainer.inputs.pieces.coverage.ENGLISH_MODEL", str(text))
     monkeypatch.setattr("trainer.inputs.image.encoder.PRETRAINED_MODEL", str(image))
-    monkeypatch.setattr("trainer.job.preparation.PRETRAINED_SIDE", 16)
+    monkeypatch.setattr("trainer.inputs.image.encoder.PRETRAINED_SIDE", 16)
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
