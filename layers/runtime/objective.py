@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from layers.errors import InputError
 from layers.tasks.base import TASKS, Task
 
 T_co = TypeVar("T_co", bound=Task, covariant=True)
@@ -99,4 +100,7 @@ class Objective(ABC, Generic[T_co]):
 
 def objective_for(task: Task, statistics: Mapping[str, Tensor]) -> Objective[Task]:
     TASKS.import_beside(type(task), "objective")
+    if type(task) not in _objectives:
+        problem = f"the task `{task.name}` has no objective"
+        raise InputError(problem, fix=f"subclass `Objective` with `of={type(task).__name__}`")
     return _objectives[type(task)](task, statistics)

@@ -79,6 +79,8 @@ class Task(ABC):
         super().__init_subclass__(**kwargs)
         if name is not None:
             cls.name, cls.learns = name, learns or name
+            if learns is not None and not TASKS.is_built_in(cls):
+                TASKS.called(learns)  # a misspelt name would only make the task's losses suit no target
             TASKS.add(name, cls)
 
     @property

@@ -54,7 +54,7 @@ class FieldsReader(Reader[S]):
         targets = [name for name in self.data.target if name not in rows.arrays]
         of_columns = self.data.clone(target=targets, ignore=[], types=self.declared_types(columns) | declared)
         known_columns = {name: kind for name, kind in known.items() if name in columns}
-        learnt = TableReader(columns, of_columns).learn(known_columns)
+        learnt = TableReader(rows.table, of_columns).learn(known_columns)
         return replace(learnt, rows=replace(rows, table=replace(rows.table, frame=learnt.rows.table.frame)))
 
     def read(self, request: Request) -> Iterator[Rows]:
@@ -69,7 +69,7 @@ class FieldsReader(Reader[S]):
                 raise InputError(problem, fix=f"give one {kind.type}, as in training", place=self.place)
         columns = rows.table.frame
         if types := {name: kind for name, kind in request.types.items() if name in columns}:
-            chunks = TableReader(columns, self.data).read(Request(types))
+            chunks = TableReader(rows.table, self.data).read(Request(types))
             columns = pl.concat(chunk.table.frame for chunk in chunks)
         yield replace(rows, table=replace(rows.table, frame=columns))
 

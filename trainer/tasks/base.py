@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from layers.discovery import Registry
+from layers.errors import InputError
 from layers.graph import Target
 from layers.tasks.base import Task
 from trainer.config.data import DataConfig
@@ -233,10 +234,17 @@ class Evaluator(ABC, Generic[T_co]):
 
 
 def evaluator_for(name: str, task: Task, statistics: Mapping[str, Array] | None = None) -> Evaluator[Task]:
-    """Make the evaluator of the target called `name`. Without `statistics`, each statistic has its starting value."""
+    """Make the evaluator of the target called `name`. Without `statistics`, each has its starting value.
+
+    A task without an evaluator of its own gets that of the task that it builds on.
+    """
     if statistics is None:
         statistics = {key: np.full(param.shape, param.init) for key, param in task.statistics().items()}
-    return EVALUATORS.called(task.name)(name, task, statistics)
+    lineage = [each.name for each in type(task).__mro__ if issubclass(each, Task) and hasattr(each, "name")]
+    if (nearest := next((each for each in lineage if each in EVALUATORS), None)) is None:
+        problem = f"the task `{task.name}` has no evaluator"
+        raise InputError(problem, fix=f"subclass `Evaluator` with `of={type(task).__name__}`")
+    return EVALUATORS[nearest](name, task, statistics)
 
 
 def list_metric_names(task: Task) -> list[str]:

@@ -98,3 +98,39 @@ def test_a_setting_needs_a_free_name_and_a_default(stackfit, put, field, message
         "mine.py", f"from trainer.config.data import DataExtension\nclass Mine(DataExtension):\n    {field}\n"
     )
     assert stackfit("check", "--plugin", "mine.py", status=2).says(f"mine.py:2: .*{message}")
+
+
+def test_a_bad_cell_from_a_reader_has_its_file_and_line(stackfit, put):
+    put(
+        "reader.py",
+        "import polars as pl\nfrom trainer.readers.fields import Fields, FieldsReader\n"
+        "class Pairs(FieldsReader, name='pairs'):\n    suffixes = ('.pairs',)\n    def fields(self, request):\n"
+        "        rows = [line.split() for line in open(self.source).readlines()[::2]]\n"
+        "        x, y = map(pl.Series, zip(*rows))\n"
+        "        return Fields({'x': x, 'y': y}, range(1, 2 * len(rows), 2))\n",
+    )
+    put("data.pairs", "".join(f"{'1x9' if row == 30 else row / 7} {'ab'[row % 2]}\n#\n" for row in range(60)))
+    said = stackfit("check", "data.train=data.pairs", "data.target=y", "--plugin", "reader.py", status=2)
+    assert said.says("data.pairs:61: `1x9` in column `x` is not a number")
+
+
+@pytest.mark.parametrize(
+    ("learns", "has_objective", "status", "message"),
+    [
+        ("classes", True, 0, "accuracy"),
+        ("classes", False, 2, "`gentle` has no objective"),
+        ("class", True, 2, "(?s)mine.py:3: unknown task `class`.*did you mean `classes`"),
+    ],
+)
+def test_a_task_inherits_its_evaluator_and_is_told_what_it_lacks(
+    stackfit, put, learns, has_objective, status, message
+):
+    put(
+        "mine.py",
+        "from layers.tasks.classes.objective import ClassesObjective\nfrom layers.tasks.classes.spec import Classes\n"
+        f"class Gentle(Classes, name='gentle', learns={learns!r}):\n    losses = {{'gentle': ()}}\n"
+        + has_objective
+        * "class GentleObjective(ClassesObjective, of=Gentle): ...\n",
+    )
+    words = "network.layers=[{type:head,loss:gentle}]", "train.epochs=1", "--plugin", "mine.py"
+    assert stackfit("train", *words, "--out", "run", status=status).says(message)

@@ -10,8 +10,8 @@ from PIL import Image
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array
 from trainer.inputs.image import pictures
-from trainer.inputs.image.appearance import turn_upright
 from trainer.inputs.image.settings import DEFAULT_SIDE, ImageConfig, Images, image_config
+from trainer.inputs.image.upright_opaque import turn_upright
 
 
 def is_picture(value: object) -> TypeGuard[Image.Image]:

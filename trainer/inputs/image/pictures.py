@@ -13,7 +13,12 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from layers.errors import InputError
 from trainer.data.rows import Array
-from trainer.inputs.image.appearance import draw_shadowed_ground, make_opaque, orientation_of, turn_upright
+from trainer.inputs.image.upright_opaque import (
+    draw_shadowed_ground,
+    make_opaque,
+    orientation_of,
+    turn_upright,
+)
 
 ImageShape = tuple[int, int, int]
 """The channels, the height and the width of an image."""

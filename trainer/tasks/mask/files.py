@@ -10,8 +10,8 @@ from PIL import Image, ImageColor
 from layers.errors import InputError
 from layers.tasks.mask.spec import IGNORED
 from trainer.data.rows import Array
-from trainer.inputs.image.appearance import orientation_of, turn_upright
 from trainer.inputs.image.pictures import open_image, resize, to_png
+from trainer.inputs.image.upright_opaque import orientation_of, turn_upright
 from trainer.tasks.mask.settings import MaskConfig
 from trainer.tasks.mask.threshold import apply_threshold, check_threshold
 

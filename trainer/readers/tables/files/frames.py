@@ -81,7 +81,14 @@ def open_parquet(path: Path, wanted: Collection[str], format: TableFormat) -> Ta
     return open_frame(frame, str(path), wanted, format)
 
 
-def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format: TableFormat) -> TableFile:
+def open_frame(
+    frame: pl.LazyFrame,
+    source: str,
+    wanted: Collection[str],
+    format: TableFormat,
+    lines: pl.Series | None = None,
+) -> TableFile:
+    """Open a frame as a table. Its rows count from 1, unless `lines` tells where each stands in a file."""
     outer = {
         name: TypedColumn(pl.nth(position), dtype)
         for position, (name, dtype) in enumerate(frame.collect_schema().items())
@@ -93,7 +100,7 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
         source,
         [name for name, _ in named],
         dtypes,
-        _read_blocks(frame, columns, source),
+        _read_blocks(frame, columns, lines),
         stored_numbers=[
             position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
         ],
@@ -105,7 +112,9 @@ def open_frame(frame: pl.LazyFrame, source: str, wanted: Collection[str], format
     )
 
 
-def _read_blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -> Iterator[RowBlock]:
+def _read_blocks(
+    frame: pl.LazyFrame, columns: Sequence[pl.Expr], lines: pl.Series | None
+) -> Iterator[RowBlock]:
     height, rows = frame.select(pl.len()).collect().item(), choose_chunk_rows(len(columns))
 
     @lru_cache(maxsize=2)
@@ -118,5 +127,5 @@ def _read_blocks(frame: pl.LazyFrame, columns: Sequence[pl.Expr], source: str) -
 
     for start in range(0, height, rows):
         progress.advance(start / height)
-        lines = as_line_numbers(range(start + 1, min(start + rows, height) + 1))
-        yield RowBlock(lines, partial(read, start))
+        counted = as_line_numbers(range(start + 1, min(start + rows, height) + 1))
+        yield RowBlock(counted if lines is None else lines.slice(start, rows), partial(read, start))

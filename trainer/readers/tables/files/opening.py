@@ -25,8 +25,8 @@ from trainer.readers.tables.files.table_file import RowBlock, TableFile
 from trainer.readers.tables.files.text_files import TextFile
 from trainer.readers.tables.files.workbooks import open_workbook
 
-TableSource = Path | Sequence[Path] | pl.DataFrame
-"""Where a table comes from: a frame, or paths that are each a file, a folder of parts or a pattern."""
+TableSource = Path | Sequence[Path] | pl.DataFrame | Table
+"""Where a table comes from: paths of files, folders of parts or patterns; a frame; or what another reader has read."""
 
 OPENERS = {"delimited": open_delimited, "json": open_json, "parquet": open_parquet, "workbook": open_workbook}
 READING_ERRORS = (
@@ -120,6 +120,9 @@ def open_table(
     if isinstance(source, pl.DataFrame):
         with _report_unreadable(name):
             opened = [open_frame(source.lazy(), name, wanted, format)]
+    elif isinstance(source, Table):
+        with _report_unreadable(name):
+            opened = [open_frame(source.frame.lazy(), name, wanted, format, source.lines)]
     else:
         paths = [source] if isinstance(source, Path) else source
         parts = {part.path: part for path in paths for part in find_parts(path)}
@@ -127,7 +130,7 @@ def open_table(
     files = _unify_headers([file for file in opened if file.header], wanted)
     if not files:
         raise InputError("the table is empty", fix="give it a header and some rows", place=name)
-    places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
+    places = [] if isinstance(source, pl.DataFrame | Table) else [file.source for file in files]
     table = RawTable(name, files, places, optional, format)
     if missing := [column for column in wanted if column not in table.header and column not in optional]:
         raise MissingColumns(missing, table.header, name)
@@ -149,6 +152,8 @@ def find_guessed_file(paths: Iterable[Path]) -> TextFile | None:
 def describe_source(source: TableSource) -> str:
     if isinstance(source, pl.DataFrame):
         return "frame"
+    if isinstance(source, Table):
+        return source.source
     first, *others = [source] if isinstance(source, Path) else source
     return f"{first} and {len(others)} more" if others else str(first)
 
