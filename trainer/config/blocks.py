@@ -27,12 +27,12 @@ from trainer.config.yaml_text import MAX_DEPTH, escape_references
 USE_ONLY = ("name", "from")
 DEFINITION_KEYS = ("params", *(name for name in LayerBlock.option_names() if name not in USE_ONLY))
 RESERVED = ("type", *USE_ONLY, *STACK_OPTIONS)
-"""The names that no parameter may have.
+"""The names that a block's parameters may not have.
 
-A parameter may be named like another option, such as `repeat`, and hides it.
+A parameter may share its name with any other option of a block, such as `repeat`, and then shadows that option.
 """
 HIDDEN = "_hidden_"
-"""The prefix under which an open use keeps an option of its definition that a parameter of the same name hides."""
+"""The prefix added to a block's option while a parameter has the same name, so that a use can hold both keys."""
 PARAMETER_REFERENCE = re.compile(OPENING + r"params\.(?P<name>[^${}:.\[\s]+)")
 
 
@@ -130,7 +130,10 @@ class Blocks:
                 )
 
     def _bind_parameters(self, value: Any, block: str, at: Key) -> Any:
-        """Copy part of a definition for the key `at` of a use, pointing its `${params.NAME}` at that use's keys."""
+        """Copy `value` from a block's definition to the key `at`, in a layer that uses the block.
+
+        Each `${params.NAME}` becomes a relative reference to that layer's own `NAME` key.
+        """
 
         def bind(text: str, key: Key) -> str:
             for name in (match["name"] for match in PARAMETER_REFERENCE.finditer(text)):

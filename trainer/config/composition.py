@@ -28,7 +28,10 @@ from trainer.config.sources import MEMORY_PREFIX, PACKAGED_PREFIX
 from trainer.config.stamp import follow_stamp
 
 WAITING = "_waiting_"
-"""The temporary key that holds the values of waiting overrides, so that their references are resolved too."""
+"""A temporary settings key for the values of overrides that must wait until the default network is chosen.
+
+Storing them among the settings gets their `${...}` references resolved with the rest.
+"""
 
 
 @dataclass(frozen=True)
@@ -246,7 +249,10 @@ def _anchor_models(value: Any, key: Key, places: Places) -> None:
 
 
 def _adopt_code(settings: dict[str, Any], folder: Path, is_given: bool, but: Collection[str] = ()) -> None:
-    """Allow the code that the user names, and note the folder of any that is not installed. Skip `but`."""
+    """Record in `settings` the folder of each `_target_` that is not an installed library, skipping those in `but`.
+
+    If the user gave the settings directly (`is_given`), also allow those targets to be imported.
+    """
     outermost: dict[str, Any] = {}
     for _, code in list(find_code(settings)):
         if not any(code is inner for _, inner in find_code(outermost)):

@@ -127,7 +127,7 @@ class SequenceConfig(Options):
     order: Annotated[Name | None, NAMES_COLUMN] = None
     """A number or date column that orders a sample's rows. By default they keep the file's order."""
     per_step: OneOrMore[Name] = []
-    """Targets that have a value for each step, though they change within only a few samples."""
+    """Targets to predict at each step, even though they vary within so few samples that it looks like a mistake."""
     look_ahead: bool = False
     """Whether the default network may read later steps to answer for an earlier one."""
 
@@ -167,7 +167,7 @@ class DataConfig(ExtensibleOptions):
     weight: Annotated[Name | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
     """A column that says how much each row counts in the loss and the scores. It is not an input."""
     scaling: Literal["robust", "standard"] = "robust"
-    """Scale numbers by their quartiles and bound them smoothly, or by their mean and deviation."""
+    """How numbers are scaled: `robust` by quartiles, with outliers softly clipped; `standard` by mean and deviation."""
     partly_labelled: Annotated[Literal["keep", "drop"], DEFINES_PROBLEM] = "keep"
     """What to do with a sequence whose target is blank at some steps: learn from its other steps, or leave it out."""
     stray_targets: Literal["refuse", "keep"] = "refuse"
@@ -175,7 +175,10 @@ class DataConfig(ExtensibleOptions):
     id: Annotated[Name | None, NAMES_COLUMN] = None
     """A column that predictions carry and the network never sees."""
     column_order: Literal["name", "file"] | None = None
-    """The order of a table's columns in the network's inputs. By name, unless there is a `reshape` or `split` layer."""
+    """Whether a table's columns enter the network sorted by `name` or in `file` order.
+
+    By default `name`, unless the network has a `reshape` or `split` layer.
+    """
     shared_vocabulary: list[Annotated[list[Name], Field(min_length=2)]] = []
     """Groups of text fields that get one vocabulary. Fields that share an embedding are added automatically."""
     prepared_for: dict[Name, PreparedFor] = {}
@@ -241,7 +244,7 @@ class DataConfig(ExtensibleOptions):
 
     @property
     def implies_target(self) -> bool:
-        """Whether there is something to learn without `target`."""
+        """Whether a setting such as `reconstruct` or `next_token` defines what to learn, so `target` is not needed."""
         return any(self.marked(IMPLIES_TARGET).values())
 
     def label_names(self, target: str) -> dict[str, str]:

@@ -73,9 +73,9 @@ class Groups:
         return {name: path for each in folders for name, path in own_files.list_options(each / group).items()}
 
     def list_searched_packages(self, for_hydra: Sequence[Override]) -> list[str]:
-        """The modules that Hydra would import for `hydra.searchpath`.
+        """List the modules that Hydra would import for `hydra.searchpath`.
 
-        An entry with a reference may be one, so it counts.
+        An entry that contains `${...}` is included, since it may resolve to a module.
         """
         sections = [
             self.document.values.get("hydra"),
@@ -161,7 +161,10 @@ class Groups:
         return list(reversed(last_first))
 
     def _may_use_own_files(self, choices: Sequence[Override]) -> bool:
-        """Whether any of the user's other files could be merged. Finding out which costs half as much as composing."""
+        """Whether the run may merge any of the user's config files besides the run file.
+
+        This is a cheap test. Listing the files that are really merged costs half as much as composing the config.
+        """
         groups = {*GROUPS, *filter(str.isidentifier, self.document.values), *(each.key for each in choices)}
         return "defaults" in groups or any(map(self._list_own_options, groups))
 
@@ -240,9 +243,10 @@ def _list_merge_order(arguments: list[str]) -> list[tuple[str, str]]:
 def _build_defaults_list(
     listed: list[Any], chosen: Choices, named: list[str], on_top: list[str]
 ) -> list[Any]:
-    """Build Hydra's defaults list: the options of the `named` groups just under the run file, those `on_top` over it.
+    """Build Hydra's defaults list. The run file overrides the `named` groups, and the `on_top` groups override it.
 
-    Hydra merges a group where it is first listed, so the option of such a group is merged a second time.
+    Hydra merges a group where it is first listed. So for a group that is already listed, the chosen option is added
+    again as a plain config, to be merged at the right point.
     """
     late = [entry for entry in listed if isinstance(entry, dict) and str(*entry).startswith("override ")]
     entries = [entry for entry in listed if entry not in late]

@@ -10,7 +10,7 @@ from trainer.config.places import Places
 
 DEFAULT_SEARCH_TRIALS = 20
 SECTIONS = ("job", "run", "sweep", "sweeper")
-"""The parts of `hydra` in which each key is a setting. Any other key of `hydra` is one setting, whatever it holds."""
+"""The subsections of `hydra` whose keys are checked one by one. Any other key of `hydra` is checked as a whole."""
 COMPUTED = ("overrides", "runtime", "job.config_name", "job.name", "job.override_dirname")
 """The settings that Hydra fills in while it composes."""
 AS_SWEEP_KEYS = {"params": "params", "n_trials": "trials", "n_jobs": "workers"}

@@ -95,8 +95,8 @@ class Interpolator:
     def resolve_all(self, mistakes: Mistakes) -> dict[str, Any]:
         """Return the settings with references resolved. One that fails stays as written, and is added to `mistakes`.
 
-        A failed value that a block passes on would fail again wherever it is read, so its cause alone is raised at
-        once.
+        If a relative reference fails, as a block's parameter does when its value is bad, the mistakes are raised at
+        once. Only the cause is reported, since the value would fail again at every place that reads it.
         """
         direct, handed_on = Mistakes(), Mistakes()
 
@@ -160,7 +160,7 @@ class Interpolator:
 
     @cached_property
     def _walked(self) -> dict[str, Any]:
-        """A copy of the settings for `walk`, which adds any sections that are missing."""
+        """A copy of the settings to pass to `walk`, which adds missing sections to its argument."""
         return copy.deepcopy(self.settings)
 
     def _replace_names_by_indices(self, dotted: str) -> str:

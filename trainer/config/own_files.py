@@ -136,9 +136,9 @@ def _check_interpolations(values: dict[str, Any]) -> None:
 
 
 def take_choices(values: dict[str, Any], groups: tuple[str, ...]) -> dict[str, tuple[str | None, int | None]]:
-    """Remove the choices of `groups` from a file's values.
+    """Remove from a config file's `values` the entries that choose an option for one of the config `groups`.
 
-    Return each option, with its index if it was in `defaults`.
+    Return, by group, the chosen option and its index in `defaults`. The index is None for a top-level key.
     """
     choices: dict[str, tuple[str | None, int | None]] = {}
     others = []

@@ -33,7 +33,7 @@ class Origin(NamedTuple):
     folder: Path
     """The folder from which a relative path in the setting starts."""
     definition: str = ""
-    """For a key that a block's use took from its definition, the place in the definition; empty for other keys."""
+    """If the setting was copied from a block's definition, its place in that definition. Otherwise empty."""
 
 
 @dataclass
@@ -65,7 +65,10 @@ class Places:
         self.origins |= {target + known[len(source) :]: origin for known, origin in under.items()}
 
     def copy_into_use(self, source: Key, target: Key) -> None:
-        """Record that a block's use took `target` from `source` in the definition. The new places name both."""
+        """Record that the key `target`, in a layer that uses a block, was copied from `source` in its definition.
+
+        Errors about `target` then name both the definition and the use.
+        """
         if source not in self._definitions:
             under = [known for known in self.origins if known[: len(source)] == source]
             self._definitions[source] = {known[len(source) :]: self.origins[known] for known in under}
@@ -100,9 +103,9 @@ class Places:
 
     @contextmanager
     def locate_mistakes(self) -> Iterator[None]:
-        """Give a place to each mistake that the block raises with only a key.
+        """Add the file and line, or the override, to each mistake that the `with` body raises with only a key.
 
-        A mistake in a block's definition is told for the first use that shows it.
+        A mistake in the definition of a block of layers is reported once, at the first use that shows it.
         """
         try:
             yield

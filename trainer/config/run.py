@@ -67,7 +67,7 @@ class TrainConfig(Options):
     metrics: dict[Name, OwnMetric] = {}
     """Further scores, each under a name of your choice."""
     tuned: dict[str, dict[str, FiniteFloat | list[FiniteFloat]]] = {}
-    """By target, values such as `threshold` to use in place of those tuned on the validation rows.
+    """For each target, fixed values such as `threshold` that replace those tuned on the validation rows.
 
     A sweep with folds fills this in for its last fit, from the out-of-fold predictions.
     """
@@ -84,7 +84,7 @@ class TrainConfig(Options):
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` uses a CUDA GPU when there is one."""
     devices: Annotated[int, Field(ge=1, le=256)] = 1
-    """Processes on each machine, one for each GPU, that share every batch."""
+    """The number of processes on each machine, one for each GPU. Every batch is divided among them."""
     num_nodes: PositiveInt = 1
     """Machines, each started by torchrun or Slurm."""
     init_from: str | None = None
@@ -96,7 +96,7 @@ class TrainConfig(Options):
     profiler: Literal["simple", "advanced", "pytorch"] | None = None
     """One of Lightning's profilers, which writes its findings to the run folder."""
     trace_level: NonNegativeInt = 0
-    """1 logs shapes, 1000 a summary of each layer's output and gradient, 1000000 their values."""
+    """How much layers log: 1 for shapes, 1000 for a summary of each output and gradient, 1000000 for their values."""
     track_gap_nans: bool = False
     """Fill padding with NaN, and name the first layer that leaks it or makes a NaN."""
 

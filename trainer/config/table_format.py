@@ -22,7 +22,7 @@ class TableFormat(Options):
     day_first: bool | None = None
     """Whether `01/02/2024` is the first of February, for a column that can be read both ways."""
     notation: Literal["training", "file"] = "training"
-    """Whether later files must use training's decimal mark and order of day and month, or each may show its own."""
+    """Where files read after training get their decimal mark and date order: from `training`, or from each `file`."""
     year_first: bool | None = None
     """Whether `24-03-25` is a day of 2024, for a column that can be read both ways."""
     first_year: Annotated[int, Field(ge=1000, le=9900)] | None = None
@@ -46,7 +46,7 @@ class TableFormat(Options):
     footnotes: Literal["skip", "keep"] = "skip"
     """What to do with the sources, legends and footnotes under a table."""
     times_as_dates: bool = False
-    """Whether a workbook's cells that hold only a time are moments of its day zero, in 1899 or 1904."""
+    """Whether to read a workbook's time-only cells as datetimes on its epoch date (in 1899 or 1904), not as times."""
     flatten: bool = True
     """Whether a nested record becomes columns such as `device.temp`. If false, it is one column of text."""
     sheet: Name | None = None

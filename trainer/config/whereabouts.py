@@ -32,9 +32,10 @@ class Whereabouts(Options):
         return _replace_paths(stored, moves) if moves else stored
 
     def _find_moves(self, home: Path) -> dict[str, str]:
-        """Map old paths to new.
+        """Map each stored path to its new location, given that the run's folder has moved to `home`.
 
-        A path that still exists stays, unless all the files also lie around `home`, as in a copy.
+        A path that still exists is kept, unless the project was copied: every file is then also found at the same place
+        relative to `home`, with the same size.
         """
         if home == Path(self.home):
             return {}

@@ -39,10 +39,10 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def release_freed_memory() -> None:
-    """Return the holes in glibc's heap to the system.
+    """Return the free memory in glibc's heap to the operating system. Does nothing with other C libraries.
 
-    A freed tensor leaves a hole that is a little too small for the next aligned one of its size. So a loop that
-    keeps something small from each turn grows by a tensor in each.
+    A freed tensor leaves a gap slightly too small for the next aligned tensor of the same size. Without this call, a
+    loop that keeps a small object from each iteration grows by one tensor per iteration.
     """
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -168,7 +168,7 @@ class TrainingField:
     """The positions of the rows that may be learnt from."""
     is_declared: bool = False
     timeline: str | None = None
-    """For a target with a value for each step: the input that has those steps."""
+    """For a per-step target, the name of the sequence input whose steps it labels."""
     members: Sequence[str] = ()
     """For a field of `data.combine`: the columns that it is made of."""
     format: TableFormat = field(default_factory=TableFormat)
@@ -236,7 +236,7 @@ class Samples:
     files: Mapping[str, pl.Series] = field(default_factory=dict)
     """For each input that has a file for each sample, the paths of those files."""
     context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
-    """By target: what scoring needs of each sample besides the truth, such as a forecast's past."""
+    """For each target, extra arrays that scoring needs besides the true values, such as a forecast's history."""
 
     def place(self, row: int) -> str:
         return str(row) if self.table is None else self.table.place(row)
@@ -272,7 +272,7 @@ class Split:
 
     samples: Samples
     rows: Indices
-    """Where each sample lies: its row, or for a window or a run of tokens the stored step at which it is cut."""
+    """The position of each sample in the stored arrays: its row, or the step at which its window or tokens are cut."""
 
     @classmethod
     def whole(cls, samples: Samples) -> Self:

@@ -48,7 +48,7 @@ class Table:
         return f"{self.files[file] if self.files else self.source}:{line}"
 
     def resolve_paths(self, cells: pl.Series) -> pl.Series:
-        """Resolve a path for each row, starting from the folder of the row's file."""
+        """Make the path in each cell absolute. A relative path starts from the folder of its row's file."""
         folders = [Path(file).parent.absolute() for file in self.files] or [Path.cwd()]
         paths = [
             os.path.normpath(folders[line // LINES_PER_FILE] / cell.replace("\\", "/")) if cell else None

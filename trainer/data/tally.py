@@ -10,7 +10,7 @@ SHOWN = 5
 
 @dataclass
 class Tally:
-    """What encoders met in a source that the user should know of. Most counts are kept by the name of the field."""
+    """Counts of the missing, unseen and overlong values met while encoding a source, mostly by field name."""
 
     blank_targets: int = 0
     remarks: list[str] = field(default_factory=list)
@@ -19,7 +19,7 @@ class Tally:
     far_values: Counter[str] = field(default_factory=Counter)
     blank_steps: Counter[str] = field(default_factory=Counter)
     shortened: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """The number of samples that were too long, by their field and a phrase that says what they were cut to."""
+    """The number of truncated samples. Each key is a field's name and a phrase for the length they were cut to."""
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 

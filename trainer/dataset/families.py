@@ -30,7 +30,10 @@ def number_families(firsts: Array) -> Array:
 
 
 def join_families(families: Array, others: Array) -> Array | None:
-    """Merge families that are linked by a second grouping, `others`. None if one would then hold half of all rows."""
+    """Merge the families (groups of rows) that share a group of `others`, a second grouping of the same rows.
+
+    Return each row's merged family, or None if one family would hold half of the rows or more.
+    """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 

@@ -14,13 +14,16 @@ from trainer.dataset.encoding import Encoding
 
 MOST_ROWS, FEWEST_ROWS = 20_000, 500
 COMPARED_CELLS = 20_000_000
-"""The budget that sets how many rows are examined, where the columns or the targets are many."""
+"""Roughly the most cells that the search for leaks compares. With many columns or targets, it examines fewer rows."""
 SORTING_COST = 10
 LEAST_ROWS = 30
 TOLERATED_SHARE = 0.02
-"""A column gives a target away if it leaves no more than this share of the errors that guessing would make."""
+"""A column is reported as leaking a target if it leaves at most this share of the target's variation unexplained."""
 COPIED_SHARE = 0.25
-"""If training holds copies, a split is reported once this share of its rows repeat training rows, chance or not."""
+"""Warn if more than this share of a split's rows repeat training rows, even if chance could explain it.
+
+This applies only when the training data has duplicates of its own.
+"""
 
 
 def find_giveaways(rows: Rows, training: Indices, encoding: Encoding) -> Iterator[str]:
@@ -72,7 +75,11 @@ class _RankedTarget(NamedTuple):
         )
 
     def measure_unexplained(self, order: Indices, levels: int) -> float:
-        """How much the target changes along a column's `order`: 0 if no more than it must, 1 if as at random."""
+        """Measure how poorly a column predicts the target: 0 for perfectly, about 1 for no better than chance.
+
+        The measure is how much the target changes between neighbouring rows in `order`, which sorts them by the column.
+        `levels` is the column's number of labels, or 0 for floats and dates.
+        """
         least = self.least if self.is_number else max(self.least, min(levels, self.chance // 10) - 1)
         if self.chance <= 2 * least:
             return 1.0
@@ -94,10 +101,10 @@ def fingerprint_samples(rows: Rows, encoding: Encoding) -> Array:
 
 
 def count_repeated_rows(training: Array, other: Array, *, has_copies: bool) -> int:
-    """Count the fingerprints in `other` that also occur in `training`, or return 0 if chance explains them.
+    """Count the rows of `other` that also occur in `training`, or return 0 if chance explains them. Rows are hashes.
 
-    Rows with few distinct values coincide by chance, and training rows then do so among themselves. `has_copies`
-    says that the training rows also repeat beyond chance.
+    Rows with few distinct values coincide by chance, at a rate estimated from the repeats within `training`.
+    `has_copies` says that those repeats include true duplicates, so a large count is returned regardless.
     """
     distinct, counts = np.unique(training, return_counts=True)
     repeats = int(np.isin(other, distinct).sum())

@@ -54,7 +54,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class RecordLayout:
-    """The fields of a model's records, and how those records fall into samples."""
+    """The fields that a model expects in each input record, and how records are grouped into samples."""
 
     types: Mapping[str, ColumnType | None]
     """The type of each field, or None for an array, which no cell of a table could hold."""

@@ -10,7 +10,7 @@ from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
 from trainer.dataset.sampler import ROWS, Sampler
 
 LEAST_STEP_SIZE = 16
-"""The fewest values counted for a step of a sequence. A token is one value, but its embedding is a vector."""
+"""When batches are sized, a sequence step counts as at least this many values, since a token becomes a vector."""
 
 
 class RowSampler(Sampler, name=ROWS):

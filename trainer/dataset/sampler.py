@@ -19,7 +19,7 @@ ROWS = "rows"
 LENGTH_BLUR = 0.2
 INFERENCE_ROWS = 4096
 INFERENCE_VALUES = 100_000
-"""The input values in one batch at inference. Activations are a multiple of this, and are fastest in cache."""
+"""Roughly how many input values an inference batch holds. The limit keeps its activations in the CPU's cache."""
 OUTPUT_VALUES = 1_000_000
 """The most predicted values that are held in memory at a time."""
 
@@ -55,7 +55,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def steps(self, indices: Indices) -> Indices | None:
-        """For each of `indices`, the steps in all of the sample's sequences; None if samples have no ragged input."""
+        """For each sample at `indices`, the total length of its sequences. None if no input varies in length."""
 
     @abstractmethod
     def sizes(self, indices: Indices) -> Array:

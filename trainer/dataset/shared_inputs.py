@@ -16,9 +16,12 @@ from trainer.dataset.families import FEW_COPIES, MANY_VALUES, group_equal_values
 from trainer.inputs.base import INPUT_KINDS
 
 LONG_TEXT = 20
-"""The fewest bytes in a text that ties rows together. Short ones, such as "thank you", recur in later data too."""
+"""Rows that share a text of at least this many bytes are kept in one split.
+
+Shorter texts, such as "thank you", recur in new data too, so sharing them is no leak.
+"""
 PLACEHOLDER_SHARE = 0.2
-"""A value in more than this share of the rows is a placeholder, such as a "no photo" picture, and ties none."""
+"""Rows are not kept together for a value that more than this share of rows have, such as a "no photo" image."""
 
 
 class SharedInputs(NamedTuple):

@@ -41,11 +41,14 @@ LEAST_TIMES = 10
 IN_ORDER = 0.95
 """The share of changes between neighbouring rows that must go one way for a table to be in time order."""
 CHANCE = 0.05
-"""A repeated row is a true copy if chance would give it at most this many twins."""
+"""A repeated row counts as a true duplicate if the number of equal rows expected by chance is at most this."""
 
 
 def find_group(learnt: LearntRows, data: DataConfig) -> str | None:
-    """Find an identifier column with many values, each on a few rows. Of several, take the one that joins most rows."""
+    """Find an identifier column, such as a patient id, whose rows should stay in one split. None if there is none.
+
+    It must have many values, each on a few rows. If several columns qualify, the one with the most repeats wins.
+    """
     if data.split.type == "random":
         return None
     settled = {*data.target, *data.types, *learnt.stepwise, data.weight, data.split.time}
@@ -196,10 +199,10 @@ def _find_first_times(groups: Array, times: Array) -> Array:
 
 
 def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Array | None:
-    """Number the families of identical rows, or return None unless more than a few rows repeat beyond chance.
+    """Give each row a group number that it shares with its duplicates. Return None if duplicates are few.
 
-    `used` holds the inputs and the targets. Rows of common values coincide all the time, in later data too, so each
-    of those is a family by itself.
+    `used` holds the inputs and the targets. Rows made of common values are often equal by chance, in new data too, so
+    they do not count as duplicates and each gets its own number.
     """
     if not used:
         return None

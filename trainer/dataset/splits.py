@@ -26,7 +26,10 @@ class SplitPlan:
     groups: Array | None = None
     """The group of each row, if whole groups are to be held out whatever their classes. They may be few and large."""
     families: Array | None = None
-    """The family of each row, numbered from 0 without gaps, if many small groups are to be drawn whole, by class."""
+    """Each row's family, if many small groups of rows (families) are to be held out whole and stratified by class.
+
+    Families are numbered from 0 without gaps.
+    """
 
 
 def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Indices, Indices]:
@@ -54,7 +57,10 @@ def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Ind
 
 
 def limit_rows(training: Indices, learnt: LearntRows, data: DataConfig) -> Indices:
-    """Keep `data.limit` of the training rows: one of each class, then in proportion. A higher limit only adds rows."""
+    """Keep `data.limit` of the training rows: first one of each class, then more in proportion to class size.
+
+    A higher limit keeps all the rows that a lower one keeps.
+    """
     if data.limit is None or data.limit >= len(training):
         return training
     shuffled = np.random.default_rng(data.split.seed).permutation(training)
@@ -109,10 +115,10 @@ def _find_strata(learnt: LearntRows, data: DataConfig) -> Array:
 
 
 def _hold_out_by_class(strata: Array, share: float, random: np.random.Generator) -> Mask:
-    """Mark a share of each class as held out. Every class keeps a training row, and is in both splits if it can be.
+    """Mark `share` of each class's rows as held out. Every class keeps at least one training row.
 
-    Among many classes, those of under five rows are held out only in proportion, or they would swell the
-    validation rows far past their share.
+    A class with two rows or more also gets a validation row. With over 20 classes, that is guaranteed only from five
+    rows up, or tiny classes would make the validation split far larger than `share`.
     """
     order = _shuffle_within(strata, random)
     _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)

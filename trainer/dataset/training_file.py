@@ -24,7 +24,10 @@ from trainer.readers.tables.inference import NEARLY_ALL
 from trainer.tasks.base import TARGET_ENCODERS
 
 LEAST_ROWS = 100
-"""The fewest rows in which a target that hardly recurs is refused. In fewer, even true classes may not recur."""
+"""A class target whose values nearly all differ is rejected only if there are at least this many training rows.
+
+In fewer rows, even real classes may not repeat.
+"""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ LAYERS = ("network", "layers")
 
 @dataclass(frozen=True)
 class Job:
-    """A run that is ready to train: no setting is left to the data, and every shape fits."""
+    """A run that is ready to train: its data is loaded, its defaults are filled in, and its shapes are checked."""
 
     config: RunConfig
     dataset: Dataset

@@ -64,7 +64,10 @@ def load_or_report(config: RunConfig, load: Loader) -> Dataset:
 
 
 def _is_independent(mistake: Mistake, tried: DataConfig, written: DataConfig) -> bool:
-    """Whether a mistake holds for the settings as `written`, and cannot come from leaving some out of `tried`."""
+    """Whether a mistake found while retrying with the reduced settings `tried` also holds for those `written`.
+
+    If not, it may be only a side effect of the settings that the retry left out.
+    """
     is_taken_alike = tried.clone(validation=written.validation, test=written.test) == written
     return is_taken_alike or mistake.key[1:] not in ((), ("train",), ("target",))
 
@@ -99,7 +102,10 @@ def _check_wiring(layers: Sequence[Layer], dataset: Dataset | None) -> None:
 
 
 def _make_stand_in_inputs(layers: Sequence[Layer]) -> dict[str, Input]:
-    """Invent an input for each name that layers read, unless it looks like a misspelt layer. For when no data loads."""
+    """Make placeholder inputs, so that the network can be checked even when no data loads.
+
+    Each name that a layer reads gets one, unless it looks like a layer's name or a misspelling of one.
+    """
     every = list(nested_layers(layers))
     names = [*(str(layer.name) for layer in every), *KINDS]
     read = {name.partition(".")[0] for layer in every for name in layer.sources or ()}

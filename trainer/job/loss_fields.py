@@ -6,7 +6,7 @@ from trainer.dataset.encoding import Encoding
 
 
 def locate_fields(encoding: Encoding) -> dict[str, FieldPlace]:
-    """Where in a batch each input lies, each column within an input, and each target, by name."""
+    """Map the name of each input, each column within an input, and each target to its place in a batch."""
     places, signatures = {}, encoding.input_signatures()
     for encoder in encoding.inputs:
         signature = signatures[encoder.name]

@@ -46,7 +46,7 @@ def check_own_code(config: RunConfig) -> RunConfig:
 
 
 def check_no_namesakes(earlier: RunConfig, config: RunConfig) -> None:
-    """Reject a checkpoint's `_target_` that has the name of one in the run file, but lives in another folder."""
+    """Reject a checkpoint whose `_target_` has the same name as one in the run file but comes from another folder."""
     own = {str(Path.cwd().resolve()), *(code.get(FOLDER) for _, code in find_code(config.to_dict()))}
     for _, code in find_code(earlier.network.to_dict()):
         folder = code.get(FOLDER)

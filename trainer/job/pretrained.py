@@ -25,9 +25,9 @@ def find_first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str,
 
 
 def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> tuple[DataConfig, Dataset]:
-    """Load the data again, encoded for the pretrained layers in `readers`.
+    """Reload the data, encoding each field for the pretrained layer that reads it. `readers` maps fields to layers.
 
-    A model's mistakes are placed at its layer.
+    An error about a pretrained model is reported at that layer's `model` setting.
     """
     wanted = {
         name: PreparedFor(source=node.layer.source, whole=node.layer.output == "map")
@@ -47,7 +47,7 @@ def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> t
 
 
 def require_prepared(readers: dict[str, Node], encoding: Encoding) -> None:
-    """Reject a pretrained layer on a field that the `train.init_from` checkpoint does not encode for one."""
+    """Reject a pretrained layer if the `train.init_from` checkpoint encodes its input field for ordinary layers."""
     for encoder in encoding.inputs:
         if encoder.name in readers and encoder.card is None:
             problem = f"the checkpoint does not encode `{encoder.name}` for a pretrained layer"

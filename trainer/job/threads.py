@@ -9,9 +9,9 @@ from layers.graph import Graph, Node
 from trainer.processes import count_usable_cores
 
 ONE_THREAD_BELOW = 30_000_000
-"""The multiplications in a forward pass below which one thread is used, since sharing the work would not pay."""
+"""A batch whose forward pass takes fewer multiplications than this gets one thread, since more would not pay."""
 ONE_BLAS_THREAD_BELOW = 80_000_000
-"""The multiplications below which a native step gets one thread. Native steps share out only matrix products."""
+"""As `ONE_THREAD_BELOW`, for training steps in the native engine, where only matrix products use several threads."""
 TYPICAL_LENGTH = 16
 
 
@@ -26,9 +26,9 @@ def count_allowed_threads(sharing: int = 1) -> int:
 def choose_threads(
     graph: Graph, batch_size: int, sharing: int = 1, *, but: Collection[Node] = (), are_native: bool = False
 ) -> int:
-    """The number of threads for each process, by the work of all the layers `but` some.
+    """Choose each process's thread count from the multiplications in a batch, not counting the layers in `but`.
 
-    It is never decided by timing, since it can change a result's last bits.
+    The count is never chosen by timing, since it can change float rounding and runs must be reproducible.
     """
     work = 0
     for node in graph:

@@ -14,7 +14,10 @@ from trainer.inputs.abilities import HasVocabulary
 
 
 def make_trial_signatures(encoding: Encoding) -> dict[str, Input]:
-    """The inputs' signatures with all vocabularies of one size, so that a network can be wired before merging."""
+    """Return the inputs' signatures with every vocabulary enlarged to the size of the largest.
+
+    A network whose fields share an embedding can then be wired before their vocabularies are merged.
+    """
     inputs = encoding.input_signatures()
     sizes = {name: len(labels) + 1 for name, labels in _collect_vocabularies(encoding).items()}
     return inputs | {name: inputs[name].clone(levels=[max(sizes.values())]) for name in sizes}

@@ -9,7 +9,10 @@ from trainer.config.optimization import USUALLY_UNDECAYED
 
 
 def _list_names(node: Node, tensor: str) -> list[str]:
-    """The names that match a tensor: its layer's type, and each run of the parts of `BLOCK.LAYER.TENSOR`."""
+    """List the names by which `no_decay` can select a tensor.
+
+    They are its layer's type, and any consecutive parts of `BLOCK.LAYER.TENSOR`, such as `LAYER.TENSOR`.
+    """
     parts = f"{node.name}.{tensor}".split(".")
     runs = (parts[start:end] for start in range(len(parts)) for end in range(start + 1, len(parts) + 1))
     return [node.layer.type_name, *map(".".join, runs)]

@@ -41,7 +41,7 @@ class Request:
 
 @dataclass(frozen=True)
 class SourceSettings:
-    """What a training source says about settings that the user may have left open."""
+    """The splits and target that a training source's layout implies. They apply where the user has set none."""
 
     splits: Mapping[str, AnySource] = field(default_factory=dict)
     """Sources for `data.train`, `data.validation` and `data.test`, if the training source holds splits."""

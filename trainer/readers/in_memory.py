@@ -24,7 +24,7 @@ _held: ContextVar[Mapping[str, pl.DataFrame]] = ContextVar("held_frames", defaul
 
 @contextmanager
 def hold_frames(frames: Mapping[str, pl.DataFrame]) -> Iterator[None]:
-    """Let settings name these frames as sources, by keys such as `memory:train`, for the length of a `with` block."""
+    """Register data frames for the length of a `with` block, so that settings can name them, as in `memory:train`."""
     token = _held.set(frames)
     try:
         yield
@@ -81,7 +81,7 @@ def _is_path(value: object) -> bool:
 
 
 def _names_array_files(mapping: Mapping[str, Any], array_fields: Collection[str]) -> bool:
-    """Whether a mapping gives an array file for each field, as opposed to being one record of paths or texts."""
+    """Whether a mapping holds the path of an array file for each field. If not, it is a single record."""
     if not all(map(_is_path, mapping.values())):
         return False
     paths = {name: os.fspath(path).lower() for name, path in mapping.items()}

@@ -49,7 +49,7 @@ def _has_bare_offset(cell: Any) -> bool:
 
 
 def _write_fraction(number: float) -> str | float:
-    """Protect a float in a column that will become text: `1.234` could be read back as 1234, but `1.2340` cannot."""
+    """Append a zero to a float such as `1.234`, so that as text its point is not taken for a thousands separator."""
     return f"{number}0" if re.match(GROUPED_BY_POINT, str(number)) else number
 
 

@@ -30,7 +30,7 @@ def reader_for(source: Readable, data: DataConfig) -> Reader[Any]:
 
 
 def infer_settings(data: DataConfig) -> SourceSettings:
-    """What the training source says about the splits and the target. The source need not exist."""
+    """Infer the splits and the target from the layout of `data.train`. That source need not exist."""
     return SourceSettings() if data.train is None else _choose_reader(data.train, data).infer_settings()
 
 
@@ -47,7 +47,7 @@ def _choose_reader(source: Readable, data: DataConfig) -> Reader[Any]:
 
 
 def _check_no_shared_parts(train: AnySource, data: DataConfig) -> None:
-    """Reject training files that another split also names. A pattern such as `*.csv` easily takes those in."""
+    """Reject a training file that is also validation or test data, as easily happens with a pattern like `*.csv`."""
     parts = {path.resolve() for path in list_paths(train)}
     if isinstance(train, dict) or len(parts) < 2:
         return

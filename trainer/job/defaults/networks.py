@@ -14,7 +14,10 @@ from trainer.inputs.abilities import HasDefaultModel
 from trainer.inputs.base import Layers
 
 TAGS_WEIGHT = 4.0
-"""The weight of a head of tags beside a per-sample target. Its loss is a mean over steps, so 1 would be too little."""
+"""The loss weight of a per-step tagging head, when the network also predicts a per-sample target.
+
+The tagging loss is a mean over steps, so a weight of 1 would be too little.
+"""
 
 UNSET: dict[str, Any] = {"loss": {}, "transform": None, "threshold": None, "positive": None}
 """The options of a head that depend on its target, with the values that clear them."""
@@ -126,9 +129,10 @@ def _make_causal(layer: Any) -> Any:
 def _build_sequence_branch(
     name: str, body: Layers, inputs: Mapping[str, Input], tags: list[str], pooled: bool
 ) -> Layers:
-    """Build the branch of a ragged input, joined step by step with inputs of the same lengths.
+    """Build the layers for a sequence input, concatenating it at each step with other inputs of the same lengths.
 
-    The heads for `tags` also see the sample's table columns at every step.
+    Each per-step target in `tags` gets a head. If there are any, the sample's table columns are also concatenated at
+    every step.
     """
     *layers, pool = body
     steps = [name, *(other for other, signature in inputs.items() if signature.aligned_with == name)]

@@ -18,11 +18,11 @@ from trainer.readers.fields import Fields, FieldsReader
 
 
 class CtfReader(FieldsReader[str], name="ctf"):
-    """Reads a file in CNTK's text format.
+    """Reads a file in CNTK's text format, making a field of each stream.
 
-    A one-hot stream that is sparse or a target gives labels, spelt as their indices. Other streams give numbers. A
-    stream with exactly one sample in every sequence gives a value per sequence; a longer one gives a value per
-    step.
+    A one-hot stream gives class labels if it is sparse or is a target. Each label is the index of the 1, as text. Other
+    streams give numbers. A stream gives one value per sequence if every sequence holds exactly one sample of it, and
+    otherwise one value per step.
     """
 
     suffixes = (".ctf",)

@@ -15,12 +15,15 @@ SPLIT_NAMES = {
 
 
 def list_visible_entries(folder: Path) -> Iterator[Path]:
-    """The files and subfolders of a folder, without those that editors and archivers hide."""
+    """List a folder's files and subfolders, except hidden ones: names that start with `.` or `__MACOSX`."""
     return (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
 
 
 def list_visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """All visible files below a folder. Links are followed, unless they lead back to a folder `above`."""
+    """List the files below a folder, at any depth, except hidden ones.
+
+    Symbolic links are followed, unless they lead back to a folder that is being listed. `above` holds those folders.
+    """
     above = (*above, folder.resolve())
     for entry in list_visible_entries(folder):
         if not entry.is_dir():

@@ -12,7 +12,7 @@ from trainer.readers.folders.listing import SPLIT_NAMES, list_visible_entries, l
 
 
 def keep_open_splits(found: Mapping[str, AnySource], data: DataConfig) -> dict[str, AnySource]:
-    """Keep the splits `found` in a training folder, except those for which the settings make their own choice."""
+    """Filter the splits `found` as subfolders of the training folder, dropping any that the user has configured."""
     is_set = {"validation": data.validation != DataConfig().validation or data.split.folds, "test": data.test}
     return {split: source for split, source in found.items() if not is_set.get(split)}
 

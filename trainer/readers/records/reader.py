@@ -104,7 +104,7 @@ def _gather_fields(samples: Iterable[Any], request: Request | None, data: DataCo
 
 
 def _copy_sample(sample: Any, index: int, data: DataConfig) -> Record:
-    """Copy a sample, since a `Dataset` may fill the same buffer again. Its pictures are made small enough to keep."""
+    """Copy a sample, since a `Dataset` may reuse its buffers. Large images are shrunk to save memory."""
     if not isinstance(sample, Mapping):
         fix = 'give each sample as a mapping, such as `{"image": x, "label": y}`'
         raise InputError(f"the sample at index {index} is a {type(sample).__name__}", fix=fix)
@@ -146,9 +146,10 @@ def _is_nested(cell: Any) -> bool:
 
 
 def _stack_arrays(name: str, arrays: list[Array], *, may_be_tokens: bool) -> pl.Series | Field:
-    """Stack one field's arrays. If their first axes differ, those count steps, and the field is ragged.
+    """Stack the samples' arrays for one field. If they differ in length, they become a `Ragged` of sequences.
 
-    With `may_be_tokens`, vectors of strings, or of integers in several lengths, become a column of lists.
+    With `may_be_tokens`, 1-D arrays become a column of token lists if they hold strings, or if they hold integers and
+    differ in length.
     """
     first = arrays[0]
     for index, array in enumerate(arrays):

@@ -18,7 +18,10 @@ YEARS = range(1700, 2101)
 MOST_YEARS = 200
 UNIX_SECONDS_FROM = 5e8
 RESTARTS = 0.1
-"""The largest share of rows at which a sorted quantity may start again, as it does if sorted within groups."""
+"""The largest share of rows at which a target may reverse direction and still count as sorted.
+
+A target that is sorted within groups reverses once at the start of each group.
+"""
 LEAST_RESTART = 5
 """The shortest step back that counts as a restart, in units of the usual step. A shorter one is noise."""
 UNEVEN = 0.4
@@ -29,10 +32,10 @@ Sorted random numbers give 0.5.
 
 
 def is_row_counter(values: pl.Series, targets: Sequence[pl.Series]) -> bool:
-    """Whether a column of whole numbers only numbers the rows.
+    """Whether a column of whole numbers is just a row number, and not a measurement.
 
-    Such a column has no ties. Either it was counted off along a sorted target, which it would give away, or it
-    counts from 0 or 1 and no target depends on it.
+    A row number never repeats. In addition, either the rows were numbered after being sorted by a target, so that the
+    column would leak it, or the column counts from 0 or 1 and no target depends on it.
     """
     if names_measurement(values.name) or values.n_unique() < values.count():
         return False
@@ -48,9 +51,9 @@ def is_row_counter(values: pl.Series, targets: Sequence[pl.Series]) -> bool:
 
 
 def _could_be_counted(numbers: NDArray[np.float64]) -> bool:
-    """Whether rising numbers look like a count: they have a usual step, or are too dense to be untied by chance.
+    """Whether sorted, distinct integers look like row numbers. Years and Unix times never do.
 
-    Years and Unix times never do.
+    They do if at least half of the gaps are equal, or if they lie so densely that measurements would have had ties.
     """
     if len(numbers) < LEAST_ROWS:
         return False
@@ -70,7 +73,10 @@ def _as_numbers(target: pl.Series) -> NDArray[Any]:
 
 
 def _is_in_blocks(codes: NDArray[Any]) -> bool:
-    """Whether each class forms one block of rows, or two as in joined sorted files, and not by chance."""
+    """Whether the rows are grouped by class, far more than chance explains.
+
+    Each class may form about two runs of rows, as it does when two sorted files are concatenated.
+    """
     changes, shares = np.count_nonzero(np.diff(codes)), np.bincount(codes) / len(codes)
     by_chance = len(codes) * (1 - np.square(shares).sum())
     return bool(changes < 2 * np.count_nonzero(shares) and 0 < 4 * changes <= by_chance)

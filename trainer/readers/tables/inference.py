@@ -28,7 +28,10 @@ RARE = 0.01
 """If text makes up less than this share of a column of numbers, it is taken for typing errors."""
 MANY_PHRASES = 200
 MOST_LABELS = {3: 20, 5: 10, 8: 4}
-"""By the mean number of words in a cell, the most distinct cells that count as labels and not as sentences."""
+"""Pairs of (mean words per cell, distinct cells). A column with that many words and more distinct cells is text.
+
+This tells sentences from long category labels.
+"""
 
 NUMBER_HINT = re.compile(r"\W*([^\W\d]{1,3}[^\w-]+|[A-Z]{3}|R[spM]|kr)?-?\d|-?PT?\d+[\d.]*[A-Z]")
 """A quick test for cells that may be numbers, which spares most columns of labels the full parse."""
@@ -130,7 +133,7 @@ def infer_type(cells: FilledCells, format: TableFormat, *, is_target: bool) -> I
 
 
 def learn_number(cells: FilledCells, format: TableFormat, *, is_target: bool) -> Inference:
-    """Learn the unit and style of a column that is known to hold numbers."""
+    """Learn how a column of numbers is written: with a unit, abbreviated as in `1.2K`, or as durations."""
     dtype = cells.column.cells.dtype
     if isinstance(dtype, pl.Duration | pl.Time):
         return Inference(Number(clock=format.clock or "hours"), "durations or times of day, read as seconds")
@@ -140,7 +143,7 @@ def learn_number(cells: FilledCells, format: TableFormat, *, is_target: bool) ->
 
 
 def learn_date(cells: FilledCells, format: TableFormat) -> Inference:
-    """Learn the style of a column that is known to hold dates."""
+    """Learn where a column of dates writes its two-digit years, if it has any, and which century they are in."""
     if not isinstance(cells.column.cells.dtype, pl.Categorical) or not cells.counts:
         return Inference(Date())
     return Inference(*learn_years(cells.series, format, cells.place(cells.series[0])))
@@ -241,9 +244,9 @@ def _mixes_words_and_numbers(cells: FilledCells, strays: Collection[str]) -> boo
 
 
 def _are_zero_padded(cells: FilledCells, is_target: bool) -> bool:
-    """Whether most cells are padded with zeros to one width, as codes are.
+    """Whether most cells have the width of a zero-padded cell such as `007`, which suggests codes and not quantities.
 
-    Two-digit inputs, such as months, are not.
+    In an input column, padding to two digits does not count, since months are written that way.
     """
     if len(cells.counts) > FEW_VALUES and cells.series.str.contains(r"^([01]\d|2[0-4])[0-5]\d$").all():
         return False  # times of day, such as `0930`
@@ -258,9 +261,10 @@ def _are_read(cells: pl.Series, type: Number) -> NDArray[np.bool_]:
 
 
 def _choose_number_style(cells: FilledCells, format: TableFormat) -> tuple[Number, NDArray[np.bool_]]:
-    """Choose the first style, such as a unit or a clock, that reads nearly all cells that are not plain numbers.
+    """Choose how to parse the cells that are not plain numbers, such as `5 kg` or `12:30`.
 
-    Also return a mask of the distinct cells that can be read.
+    Return the first `Number` type that reads nearly all of them, or else the plain type. Also return a mask of the
+    distinct cells that it can read.
     """
     is_plain = _are_read(cells.series, Number())
     others = ~is_plain

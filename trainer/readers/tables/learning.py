@@ -26,7 +26,10 @@ from trainer.readers.tables.inference import (
 from trainer.readers.tables.names import is_identifier_name, names_classes, names_codes, names_saved_index
 
 MIN_ROWS_TO_JUDGE = 10
-"""The fewest rows in which all-different values get a column left out. In fewer, a true category may look so."""
+"""A column whose values nearly all differ is left out only if it has at least this many rows.
+
+In fewer rows, the values of a real category may all differ too.
+"""
 ALWAYS_CLASSES = 5
 """A target of whole numbers with at most this many distinct values is classes, whatever its name."""
 MAX_SCATTERED_CLASSES = 10

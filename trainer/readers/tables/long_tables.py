@@ -76,7 +76,7 @@ class LongTableReader(Reader[TableSource]):
         return LearntRows(rows, types, left_out, stepwise, learnt.evidence)
 
     def _check_stray_change(self, table: Table, target: str) -> None:
-        """Reject a target that changes within only a few samples, since it may be mistyped there."""
+        """Reject a target that is constant within most samples but varies in a few, which suggests typos."""
         id_, value = self.sequence.id, pl.col(target)
         samples = table.frame.group_by(id_).agg(value.drop_nulls().n_unique(), filled=value.count())
         changing, telling = int((samples[target] > 1).sum()), int((samples["filled"] > 1).sum())

@@ -146,7 +146,7 @@ def _add_notation(types: dict[str, ColumnType], converter: Converter) -> dict[st
 
 
 def _gather_runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
-    """Gather chunks into runs of about `CHUNK_BYTES`, since more rows are likelier to show the file's notation."""
+    """Group chunks into lists of about `CHUNK_BYTES`. More rows are likelier to show the decimal mark or date order."""
     for first in chunks:
         run, size = [first], _estimate_bytes(first.frame)
         while size < CHUNK_BYTES and (chunk := next(chunks, None)):

@@ -42,7 +42,10 @@ class SourceColumns:
         self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 
     def find_positions(self, rows: Table) -> Indices:
-        """The index in the source of each of `rows`. Their table may have other files before the source's."""
+        """Find the index in this source of each of `rows`, by its file and line.
+
+        `rows` may come from a joined table in which other files precede this source's.
+        """
         skipped = max(len(rows.files) - len(self.table.files), 0) * LINES_PER_FILE
         lines = rows.lines.to_numpy().astype(np.int64) - skipped
         return np.searchsorted(self.table.lines.to_numpy().astype(np.int64), lines).clip(

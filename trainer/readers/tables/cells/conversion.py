@@ -32,7 +32,7 @@ class Converter:
     def __init__(
         self, raw: RawTable, first_rows: pl.DataFrame, format: TableFormat, *, follows_training: bool = False
     ) -> None:
-        """With `follows_training`, each column is read in the notation that training stored in its type."""
+        """Set up conversion. With `follows_training`, columns keep the decimal mark and date order of training."""
         self.format = format
         self.marks = collect_missing_marks(format)
         self.first_rows = first_rows.head(WITNESS_ROWS)
@@ -100,10 +100,10 @@ class Converter:
                 self.numbers.chosen.setdefault(name, mark or ".")
 
     def _is_settled(self, convention: object) -> bool:
-        """Whether a column's notation is fixed, so that each cell is read regardless of the others.
+        """Whether a column read after training has a fixed decimal mark or date order, which its cells cannot change.
 
-        If training showed no `convention`, a file's own cells may still choose one, since one program wrote them
-        all.
+        `convention` is the mark or order known from training or the settings. If it is None, a file's cells may still
+        decide, since one program wrote them all. Rows passed in memory may not.
         """
         return self._follows_training and (convention is not None or not self._is_file)
 

@@ -43,15 +43,15 @@ UnixUnit = Literal["s", "ms", "us", "ns"]
 UNIX_UNITS: dict[UnixUnit, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 """The units of Unix times, each with its count per second."""
 UNIX_SECONDS = (2 * 10**8, 5 * 10**9)
-"""The range of numbers taken as Unix times: 1976 to 2128.
+"""The range of Unix times that are accepted, in seconds: the years 1976 to 2128.
 
-In so narrow a range a number's size tells its unit, and no day such as `20240325` falls inside.
+The range is narrow enough that a number's size shows its unit, and that a date such as `20240325` falls outside it.
 """
 COMPACT_MOMENT = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-4])([0-5]\d)?$"
 """The pattern of a date and hour in bare digits. `2024032513` matches, and so is not read as a Unix time in 2034."""
 
 EARLIEST_MIDDLE_YEAR = 1945
-"""The start of the hundred years in which the middle of a column's two-digit years is assumed to lie."""
+"""A column's two-digit years are expanded so that their midpoint falls in the 100 years that start with this one."""
 MIN_GAP_YEARS = 3
 MIN_MONTH_DAYS = 28
 
@@ -160,7 +160,11 @@ def _settle_century(
 
 
 def _is_year_first(cells: pl.Series, fields: pl.DataFrame, format: TableFormat, place: str) -> bool:
-    """Whether two-digit years come first: if more cells are then valid dates, or the last field varies as days do."""
+    """Whether dates such as `24-03-25` start with their two-digit year.
+
+    Unless the settings say, the order that gives more valid dates wins. In a tie, the year is first if the last field
+    has about as many distinct values as a month has days. Raise `InputError` if the order stays in doubt.
+    """
     if format.year_first is not None:
         return format.year_first
     as_last, as_first = (
@@ -178,7 +182,11 @@ def _is_year_first(cells: pl.Series, fields: pl.DataFrame, format: TableFormat, 
 
 
 def _choose_first_year(digits: pl.Series, name: str, place: str) -> int:
-    """Choose the century of sorted two-digit years. It starts in their widest gap, so that they stay together."""
+    """Choose the earliest year that a column's two-digit years can stand for. `digits` holds them, sorted.
+
+    The 100-year window starts in the widest gap between the years, so that they stay close together. For a column named
+    as birth dates, it ends with the current year.
+    """
     usual = Date().first_year
     if names_births(name):
         return date.today().year - 99

@@ -17,7 +17,7 @@ MISSING_MARKS = (
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 )
 WORDLIKE_MARKS = ("None", "none", "NONE", "nil", "missing", "Missing", "-", "--", "\u2013", "\u2014", ".")
-"""Cells that mean a missing value, except in a column where training found them among labels that are words."""
+"""Cells that usually mean a missing value. In a column of non-numeric labels, those seen in training are labels."""
 
 NUMERIC_LABEL = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?|(?i:true|false)")
 INTEGER_LABEL = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -64,7 +64,10 @@ def learn_labels(
 
 
 def limit_labels(type: Category, values: pl.Series) -> Category:
-    """Drop from a category the word labels that `values` lack, so that no label of held-out rows is stored."""
+    """Remove from a category's stored spellings the labels that are not in `values`, the training rows.
+
+    This keeps the labels of held-out rows out of the checkpoint. Numeric labels and missing-value marks always stay.
+    """
     labels = values.explode() if isinstance(values.dtype, pl.List) else values
     kept = {*labels.unique().to_list(), *MISSING_MARKS, *WORDLIKE_MARKS}
     spellings = [label for label in type.spellings if label in kept or NUMERIC_LABEL.fullmatch(label)]

@@ -17,10 +17,11 @@ Readings = Mapping[Convention, pl.Series]
 
 @dataclass
 class Notation(Generic[Convention]):
-    """How one file writes its numbers or its dates.
+    """Chooses between two conventions for each column of a file: decimal point or comma, or day or month first.
 
-    In a training file, a column's own cells decide first, then the user's setting, the file's other columns, and a
-    fallback. The choice then holds for the rest of that column. Later rows `follow` what training chose.
+    In a training file, the column's own cells decide if they can. Next come the user's setting, the file's other
+    columns, and a fallback. The choice then holds for the rest of that column. Data read after training goes through
+    `follow`, which applies the choice made in training.
     """
 
     noun: str
@@ -72,7 +73,10 @@ class Notation(Generic[Convention]):
         return self._require_read(column, cells, values, readings)
 
     def make_lookup(self) -> Callable[[str], Convention | None]:
-        """Return a function that gives a column's convention by name: its own, or else the one all others share."""
+        """Return a function from a column's name to its convention, such as its decimal mark.
+
+        A column that has none gets the one on which all the other columns agree, or else None.
+        """
         agreed = _find_unanimous(self.chosen.values())
         return lambda name: self.chosen.get(name, agreed)
 

@@ -65,7 +65,10 @@ def find_short_years(cells: pl.Series) -> pl.Series:
 
 
 def may_be_days(cells: pl.Series) -> bool:
-    """Whether cells such as `Jan-19` may be days of one year: read so, they lie no further apart than as months."""
+    """Whether cells such as `Jan-19` may mean 19 January and not January 2019.
+
+    They may if, read as days of one year, they span no more days than they would span months in the other reading.
+    """
     fields = parse_periods(cells)
     months = fields["name"].str.to_lowercase().replace_strict(MONTH_NUMBERS, default=None).cast(pl.Int64)
     numbers = fields["year"].cast(pl.Int64, strict=False)

@@ -15,7 +15,10 @@ PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 @dataclass(frozen=True)
 class PlainNumbers:
-    """Casts the columns of text that have one reading as numbers, and whose spelling says nothing more."""
+    """Casts columns of text to numbers where that is unambiguous and loses nothing.
+
+    Columns with cells such as `007`, which may be a code, or only cells such as `1.234`, which may be 1234, stay text.
+    """
 
     names: Collection[str]
     """The columns that may hold numbers."""

@@ -65,9 +65,10 @@ def read_data_rows(
 
 
 def _parse(block: RowBlock, file: TableFile, positions: Sequence[int], format: TableFormat) -> ParsedRows:
-    """Parse the columns at `positions`, and those needed to recognise totals and blank rows.
+    """Parse a block's columns at `positions`, plus any others needed to recognise blank rows and rows of totals.
 
-    Totals show in the first two columns. A row whose first cell is blank needs all the columns.
+    A label such as `Total` is looked for in the first two columns. If a row's first cell is blank, all columns are
+    parsed to find its first filled cell.
     """
     every = range(len(file.header))
     needs_first_cells = block.may_be_spacer is not False or bool(format.skip_rows)

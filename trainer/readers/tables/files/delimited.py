@@ -96,7 +96,10 @@ def _skip_lines(blocks: Iterator[str], count: int) -> Iterator[str]:
 
 
 def _may_be_spacers(text: str, starts: NDArray[np.intp]) -> pl.Series:
-    """Mark the rows of a one-column table that may be mere spacing. `""` is not: programs write a missing value so."""
+    """Mark the rows of a one-column file that, if empty, may be just blank lines.
+
+    That is every row but `""`, which is how programs write a missing value.
+    """
     return pl.Series(text.split("\n")).gather(starts) != '""'
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from trainer.readers.tables.files.table_file import RowBlock
 
 MOST_ROWS = 200
-"""The most rows of notes that are looked for, and the number of rows above that they are compared with."""
+"""Footnotes are looked for in this many of a table's last rows. As many rows above those are read for comparison."""
 NUMBER = re.compile(r"\W*\d[\d\W]*([eE][+-]?\d+)?")
 NOTE = re.compile(r"[^:]*[^\W\d]\s?:(\s|$)|[*†‡©¹²³]|[_=-]{3}|[(\[]?\w\w?[)\]]\s|\S+ .+ .+\.$")
 """The pattern of a note: `Source: census`, `* provisional`, a ruled line, `(1) estimated`, or a sentence."""
@@ -43,9 +43,9 @@ def drop_footnotes(block: RowBlock, width: int, is_whole: pl.Series) -> RowBlock
 
 
 def _find_footnotes(block: RowBlock, width: int, is_whole: pl.Series) -> int | None:
-    """Find the position of the first row of notes in a block, if there are any.
+    """Find the position in a block at which its footnotes start, or None if it has none.
 
-    Notes start with a row that is set apart or written as a note, and no row from there on holds data.
+    The first footnote either follows a gap or is worded like a note. No row from there on may hold data.
     """
     if width < 2:
         return None

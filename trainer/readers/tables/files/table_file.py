@@ -24,7 +24,7 @@ class RowBlock:
     footnote_rows: int = 0
     """How many rows of notes were left out after the block."""
     may_be_spacer: pl.Series | bool = False
-    """Whether an empty row may be there only for layout, as it often is in a sheet: one answer, or one for each row."""
+    """Whether an empty row may be only for layout, as is common in spreadsheets. One flag for all rows, or one each."""
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,16 @@ LABEL = rf"(?i)^({TOTAL})([ :(]|$)|[ (]({TOTAL})[:)]?$"
 """The pattern of a cell that starts or ends with a word for a total. Most such cells are ordinary labels."""
 MAX_LABEL_BYTES = 60
 SUMMING_SHARE = 0.4
-"""The share of distinct total-like labels that must add up. Among many ordinary labels, a few do so by chance."""
+"""The share of distinct labels like `North Total` whose rows must be sums of other rows, for sums to count.
+
+A lower share is put down to chance: among many ordinary labels, a few rows happen to add up.
+"""
 TOLERANCE = 0.002
 """The relative error allowed in a total, since its terms may have been rounded after summing."""
 
 
 def find_labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
-    """For each row, the label that may call it a total (its first filled cell or its second cell), or else null."""
+    """For each row, find a label such as `North Total` in its first filled cell or its second cell. Null if none."""
     leading = [first_cells, *(cells for cells in frame.get_columns()[1:2] if cells.dtype == pl.String)]
     cells = pl.DataFrame({str(index): cells for index, cells in enumerate(leading)})
     named = (pl.all().str.len_bytes() <= MAX_LABEL_BYTES) & pl.all().str.contains(LABEL)
@@ -28,7 +31,11 @@ def find_labels(first_cells: pl.Series, frame: pl.DataFrame) -> pl.Series:
 
 
 def are_subtotals(labels: pl.Series, cells: pl.DataFrame) -> pl.Series:
-    """Mark the subtotals: rows labelled `Subtotal` or the like, or whose label mostly stands beside sums."""
+    """Mark the rows that are subtotals.
+
+    A row is one if its label is `Subtotal` or the like, or if at least half of the rows with its label are sums of
+    other rows.
+    """
     rows = labels.is_not_null().arg_true().to_numpy().astype(np.intp)
     adds_up = np.zeros(len(labels), bool)
     for numbers in _read_numeric_columns(cells):
@@ -75,7 +82,10 @@ def _read_numeric_columns(cells: pl.DataFrame) -> Iterator[NDArray[np.float64]]:
 
 
 def _are_sums(numbers: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Whether each of `rows` is the sum of the ordinary rows since the previous one, until the next one, or so far."""
+    """For each candidate total in `rows`, whether it is the sum of a run of ordinary rows.
+
+    Three runs are tried: back to the previous candidate, on to the next candidate, and back to the first row.
+    """
     data = np.nan_to_num(numbers)
     data[rows] = 0
     running = data.cumsum(0)

@@ -71,10 +71,10 @@ class UnevenRows:
 def _find_first_misfit(
     cells: pl.DataFrame, widths: pl.Series, is_short: pl.Series, is_full: pl.Series
 ) -> int | None:
-    """The first short row that seems to lack something other than its last cells.
+    """Find the first row with too few cells that padding at its end would not repair. None if there is no such row.
 
-    Such a row has a cell unlike any in its column of the full rows, where all numbers count as alike.
-    That cell is either like one further right, from where it has slipped, or alone, as a footnote is.
+    Such a row has a value that the complete rows never have in that column (all numbers count as one value). Either the
+    value belongs to a column further right, so the cells have shifted, or it is the row's only cell, as in a footnote.
     """
     values = (
         cells.with_columns(width=widths, is_short=is_short)

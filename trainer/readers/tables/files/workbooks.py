@@ -19,7 +19,7 @@ from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_la
 MIDNIGHT = " 00:00:00"
 """The time that fastexcel prints after a date that has none."""
 DAY_ZERO = r"^(1899-12|190[04]-\d\d)-\d\d \d\d:"
-"""The pattern in which fastexcel prints a time or a duration, in either of Excel's calendars."""
+"""Matches a time of day or a duration as fastexcel prints it: a date near Excel's epoch, 1899 or 1904."""
 LONGEST_DURATION = timedelta(days=366)
 
 
@@ -77,7 +77,8 @@ def _open_sheet(
 def _write_times(texts: pl.Series, since_day_zero: pl.Series) -> pl.Series:
     """Write a column's times and durations as a CSV file would, such as `07:37:11` and `36:00:00`.
 
-    A workbook stores them as it does dates, by the time since its day zero. Among dates, that day is a placeholder.
+    A workbook stores them like dates, as the time since its epoch (day zero). A column that also holds real dates is
+    left alone, since day zero is then a placeholder date.
     """
     if not since_day_zero.count() or (since_day_zero >= LONGEST_DURATION).any():
         return texts
