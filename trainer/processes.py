@@ -55,7 +55,10 @@ class Child:
         )
 
     def send(self, message: Any, trusted: TrustedCode | None = None) -> None:
-        """Send a JSON value to the child, with the code that it may run: by default, what the caller may."""
+        """Send a JSON value to the child.
+
+        `trusted` lists the plug-ins and modules that the child may run. By default they are the same as the caller's.
+        """
         assert self._process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # `receive` tells of its end
             print(

@@ -37,7 +37,7 @@ def print_json(value: object) -> None:
 
 
 class TolerantStream(io.TextIOWrapper):
-    """A stream that keeps its first failure instead of raising it, and discards what comes after."""
+    """A text stream that stores its first write error instead of raising it, and discards all later output."""
 
     def __init__(self, buffer: BinaryIO, *, line_buffering: bool) -> None:
         # `init > run.yaml` must be UTF-8 in any locale.

@@ -1,6 +1,9 @@
-"""The lock by which threads take turns at the state that torch keeps for the whole process."""
+"""A lock that lets only one thread at a time use torch's process-wide state."""
 
 import threading
 
 TORCH_STATE = threading.RLock()
-"""Held while a network is made or trained, since both seed torch's one generator and training sets its threads."""
+"""The lock to hold while building or training a network.
+
+Both seed torch's global random generator, and training also sets torch's thread count.
+"""

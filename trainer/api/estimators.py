@@ -89,7 +89,10 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _choose_column_types(self, X: Any, names: Sequence[str]) -> dict[str, str]:
-        """Give the column types to declare: numbers for an array, and for a frame only its coded categories."""
+        """Give the column types to set in `data.types`.
+
+        Every column of an array is a number. In a frame, only pandas categoricals of numbers get a type: `category`.
+        """
         if not _is_frame(X):
             return dict.fromkeys(names, "number")
         return find_coded_categories(X.set_axis(names, axis=1)) if is_pandas(X) else {}
@@ -111,8 +114,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 class Classifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
     """A network that predicts classes, from an array or from a frame with columns of any type.
 
-    `config` is a run file or a mapping, and `overrides` are as on the command line. `random_state` sets
-    `train.seed`, and `allow` is for `train.init_from`.
+    `config` is a run file or a mapping, and `overrides` are as on the command line. `random_state` sets `train.seed`.
+    `allow` names the modules of user code that the checkpoint in `train.init_from` may import.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

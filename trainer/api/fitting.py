@@ -55,8 +55,9 @@ def fit(
 ) -> "Model":
     """Train one run on the data in `splits`, and give the model of its best epoch.
 
-    `settings` have dotted keys, and win over `overrides` and `config`. `types` are for the columns whose type
-    no setting gives. The caller must hold `TORCH_STATE`, and be within `allowing`.
+    `settings` have dotted keys, and take precedence over `overrides` and `config`. `types` gives the types of columns
+    that no setting covers. The caller must hold the lock `TORCH_STATE`, and be inside a `with allowing(...)` block,
+    which says what user code may be imported.
     """
     frames, given = {}, dict(settings)
     for split, data in splits.items():
@@ -164,7 +165,7 @@ def _translate_failures() -> Iterator[None]:
 
 
 def _name_frame(mistake: Mistake) -> Mistake:
-    """Add the split's name to the place of a mistake in a validation or test frame."""
+    """Prefix an error's location with `validation` or `test`, if the error is in that split's data frame."""
     if mistake.key[:2] in (("data", "validation"), ("data", "test")) and mistake.place.startswith("frame"):
         return replace(mistake, place=f"{mistake.key[1]} {mistake.place}")
     return mistake

@@ -86,7 +86,8 @@ def evaluate(arguments: Namespace) -> None:
 def _show_cross_validation(folder: Path, record: SweepRecord, top: int, arguments: Namespace) -> None:
     """Print the stored cross-validated scores of a sweep's `top` trials.
 
-    This serves a sweep with folds and no test data, where no row is left that the refit has not trained on.
+    This is for a sweep with folds and no test data. Its final model trained on every row, so none is left to score it
+    on.
     """
     from trainer.report.writing import write_page
     from trainer.sweeps.page import build_sweep_page

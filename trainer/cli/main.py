@@ -21,9 +21,15 @@ BROKEN_PIPE = 141
 WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
 """The commands that succeed even if their printed output is lost, since that is not their product."""
 COLLECT_AFTER = 200_000
-"""How many new objects start a garbage collection. Importing torch and Lightning makes a million that stay."""
+"""The number of new objects that triggers a garbage collection.
+
+It is high because importing torch and Lightning creates a million objects that are never freed.
+"""
 SPIN_COUNT = "2000"
-"""How long torch's threads spin before they sleep. At GNU's 300,000, they starve each other on a busy machine."""
+"""How many times an idle OpenMP thread spins before it sleeps (`GOMP_SPINCOUNT`).
+
+At GNU's default of 300,000, torch's threads starve each other on a busy machine.
+"""
 
 
 def main(arguments: Sequence[str]) -> int:

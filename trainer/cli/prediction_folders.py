@@ -38,8 +38,8 @@ class PredictionFolders:
     def write(self, chunks: Iterable[pl.DataFrame], joiners: Mapping[str, str]) -> int:
         """Write the table and the folders, or on a failure leave both as they were.
 
-        Making the `chunks` must call `keep` for each file. The result is how many cells were guarded against
-        being run as a spreadsheet's formulas.
+        The iterator `chunks` must call `keep` for each predicted file. Returns the number of cells that were escaped so
+        that a spreadsheet does not run them as formulas.
         """
         with ExitStack() as scratch, ExitStack() as undo:
 

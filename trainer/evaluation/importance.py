@@ -45,7 +45,7 @@ def measure_importance(network: Network, encoding: Encoding, split: Split, budge
     counts = np.column_stack([np.ones(rows), next(draw_resamples(rows, RESAMPLES))])
 
     def compute_losses(changed: Mapping[str, Field]) -> dict[str, Array]:
-        """Give each target's loss with these inputs replaced: on the samples themselves, then on each resample."""
+        """Give each target's loss with the `changed` inputs: first on all samples, then on each bootstrap resample."""
         whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
         return {
             name: each.score_resamples(counts)["loss"]
@@ -53,7 +53,10 @@ def measure_importance(network: Network, encoding: Encoding, split: Split, budge
         }
 
     def shuffle_inputs(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
-        """Shuffle these places of the inputs, and of any stored outputs of the layers that read those inputs."""
+        """Shuffle the features that `places` name, each as an input's name and a slice of its last axis.
+
+        The precomputed outputs of frozen layers that read those inputs are shuffled too.
+        """
         return {
             name: _shuffle_field(samples.inputs[name], place)
             for field, place in places
@@ -74,9 +77,10 @@ def measure_importance(network: Network, encoding: Encoding, split: Split, budge
 
 
 def _shuffle_field(field: Field, place: slice) -> Field:
-    """Copy a field with the features at `place` shuffled among its samples.
+    """Copy an input, with the features in the slice `place` shuffled among its samples.
 
-    In sequences the steps trade places and the lengths stay, since other inputs and the tags must line up.
+    For sequences, single steps are shuffled and each sequence keeps its length, so that it still lines up with the
+    other inputs and the tags.
     """
     values = values_of(field).copy()
     values[..., place] = np.random.default_rng(1).permutation(values[..., place])

@@ -59,7 +59,7 @@ def load_own_metrics(train: TrainConfig) -> list[OwnScore]:
 
 
 class _Arguments(NamedTuple):
-    """What a user's metric is given, with a row for each thing that is scored."""
+    """The arrays passed to a user's metric, with a row for each scored item, such as a sample or a step."""
 
     predicted: Array
     actual: Array
@@ -100,9 +100,9 @@ class _UsersMetric(Metric):
         return _Arguments(batch.answers, batch.actual, batch.owners, quantiles)
 
     def _arrange_classes(self, batch: Predictions) -> _Arguments:
-        """Arrange a batch of classes or labels for the user's metric, as answers or as probabilities.
+        """Prepare a classification batch for the user's metric, as predicted classes or labels, or as probabilities.
 
-        A label that training never saw has no probability, so a metric of probabilities does not get that label.
+        A label that was not in the training data has no probability, so it is left out for a metric of probabilities.
         """
         predicted, actual, owners = batch.answers, batch.actual, batch.owners
         if not self.score.takes_answers:
@@ -149,7 +149,10 @@ class _Streamed(_UsersMetric):
     def _as_images(
         self, probabilities: torch.Tensor, actual: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Recast one image's pixels as an image of one column, in the `input_format` of a segmentation metric."""
+        """Reshape one image's flat list of pixels into an image one pixel wide, for a segmentation metric.
+
+        The classes are indices or one-hot, as the metric's `input_format` asks.
+        """
         if hasattr(self.state, "distance_metric"):
             problem = f"`train.metrics.{self.name}` measures distances, and a metric gets pixels without their places"
             raise InputError(problem, fix="apply it to the masks that `stackfit predict` writes")

@@ -17,7 +17,10 @@ from trainer.tasks.result import EvaluationResult, Scope
 
 
 class Evaluation:
-    """The scores of a network on a split. It takes in chunks of predictions, and keeps only what its `scope` needs."""
+    """The scores of a network on a split, accumulated from chunks of predictions.
+
+    `scope` says what is computed and kept: only the loss, every metric, or also the details for a report.
+    """
 
     def __init__(
         self, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
@@ -74,7 +77,10 @@ def collect_predictions(chunk: Chunk, target: str, predictor: Predictor) -> Pred
 def pair_with_truth(
     evaluator: Evaluator[Task], samples: Samples, values: Array, actual: Array, losses: Array
 ) -> Predictions:
-    """Make a batch for the metrics from arrays with a row for each entry of a target. Blank steps are left out."""
+    """Bundle one target's predictions, true values and losses as a batch for the metrics.
+
+    The arrays have a row for each sample, or for each step of a sequence. Steps with a blank target are left out.
+    """
     field, owners = samples.targets[evaluator.name], np.arange(samples.count)
     if isinstance(field, Ragged):
         owners = np.repeat(owners, field.lengths)
@@ -86,7 +92,7 @@ def pair_with_truth(
 
 
 def _pad_unseen_labels(answers: Array, actual: Array) -> Array:
-    """Widen answers of `(entries, labels)` to match the truth. A label that training never saw is never chosen."""
+    """Pad multi-label predictions with a column of zeros for each label in `actual` that training never saw."""
     if answers.ndim == actual.ndim == 2 and answers.shape[1] < actual.shape[1]:
         return np.pad(answers, [(0, 0), (0, actual.shape[1] - answers.shape[1])])
     return answers

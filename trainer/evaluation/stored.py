@@ -42,7 +42,7 @@ class ModelEvaluation:
     def for_comparison(self) -> ComparedModel:
         """Prepare the scores for a comparison with other models.
 
-        Models may encode a row differently, so rows are recognised by their source, their place and their weight.
+        Models may encode the same row differently, so rows are identified by their source, row number and weight.
         """
         source = self.model.scored_source(self.source)
         evaluation, split = self.evaluation, self.evaluation.split

@@ -1,4 +1,4 @@
-"""Choosing thresholds and the width of intervals, from predictions for rows that a network has not learnt."""
+"""Choosing thresholds and the width of prediction intervals, from predictions for held-out rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +39,10 @@ def _needs_tuning(evaluator: TunesStatistics[Task], *, is_held_out: bool) -> boo
 
 
 def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, Split]]) -> dict[str, Array]:
-    """Choose an untuned evaluator's statistics from what each fold's network predicts for the rows that it held out."""
+    """Choose one target's thresholds or interval widths from out-of-fold predictions.
+
+    `folds` yields each fold's network with the rows that it held out. `evaluator` must not be tuned yet.
+    """
 
     def predict_fold(network: Network, split: Split) -> WeightedBatches:
         _forget_tuning(network, Predictor(network, split), evaluator.name)

@@ -26,7 +26,10 @@ from trainer.scores.metrics import Scores
 
 TOLERANCE = 1e-4
 ROUNDING_TOLERANCE = 1e-2
-"""The limit on the mean difference for a network that rounds, where a sum's last bit can tip a whole level."""
+"""The largest mean difference allowed between an export and `predict`, for a network with rounding layers.
+
+In such a network a tiny float error can change a result by a whole step, so single differences can be large.
+"""
 CHECKED_BATCH_SIZES = (1, 37)
 BATCH_SIZE = 64
 LEAST_SECONDS = 0.1

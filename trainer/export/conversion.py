@@ -1,4 +1,7 @@
-"""A whole model as one ONNX graph: preprocessing, layers, answers, and metadata on what is left to the caller."""
+"""Converting a whole model to one ONNX graph, with its preprocessing, layers and final predictions.
+
+The graph's metadata describes any steps that the caller must still do.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence

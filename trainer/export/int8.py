@@ -38,10 +38,10 @@ def quantize(conversion: Conversion, calibration: Rows) -> onnx.ModelProto:
 
 
 def _choose_integer_nodes(graph: onnx.GraphProto, unscaled: set[str]) -> list[str]:
-    """Name the nodes to run in integers: products with weights, and the ReLUs and reshapes that follow them.
+    """Name the nodes to run in int8: convolutions and products with weights, and the ReLUs and reshapes after them.
 
-    A ReLU lets all of a product's codes be positive. ONNX Runtime runs that pair in integers only if the next
-    node takes codes too, and for a grouped dense layer the next node is a `Reshape`.
+    Including the ReLU lets the product spend its whole 8-bit range on positive values. ONNX Runtime runs that pair in
+    integers only if the next node is quantised too, and for a grouped dense layer the next node is a `Reshape`.
     """
     ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
     products = [
@@ -101,7 +101,10 @@ def _use_integer_arithmetic(
 def _spread_grids(
     graph: onnx.GraphProto, trained: dict[str, tuple[float, int]]
 ) -> dict[str, tuple[float, int]]:
-    """Carry the `trained` scales and zero points, by tensor name, through operators that only move values."""
+    """Propagate quantisation scales and zero points through operators that only move values, such as `Reshape`.
+
+    `trained` and the result map a tensor's name to its scale and zero point.
+    """
     grids = dict(trained)
     for node in graph.node:
         if node.op_type in ("Reshape", "Transpose", "MaxPool", "Slice", "Pad") and node.input[0] in grids:

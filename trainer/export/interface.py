@@ -1,4 +1,4 @@
-"""What ONNX and torch exports share: the names of inputs and outputs, metadata, and batches in and out."""
+"""What ONNX and torch exports share: input and output names, metadata, and the splitting and joining of batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,9 +15,10 @@ from trainer.inputs.ports import Port
 def declare_interface(
     graph: OnnxBuilder, model: Model, tasks: Mapping[str, Task]
 ) -> tuple[dict[str, list[str]], dict[str, list[Port]]]:
-    """Reserve the names of an exported model's outputs and inputs. Give the outputs by target, and ports by input.
+    """Reserve the names of an exported model's outputs and inputs.
 
-    Outputs are named first, so an input whose name clashes with one is renamed.
+    Returns the output names for each target, and the exported inputs (ports) for each input of the network. Outputs are
+    named first, so an input whose name clashes with one is renamed.
     """
     answers = {
         name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()

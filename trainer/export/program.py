@@ -1,4 +1,7 @@
-"""A whole model as a `torch.export` program: preprocessing, layers, answers, and JSON on what is left to the caller."""
+"""Converting a whole model to a `torch.export` program, with its preprocessing, layers and final predictions.
+
+JSON metadata describes any steps that the caller must still do.
+"""
 
 import io
 import json

@@ -36,7 +36,7 @@ class RealRows:
         return None
 
     def draw_for_calibrating(self) -> Rows:
-        """Draw the rows from which an eight-bit model takes its ranges. Raises `InputError` if there are none."""
+        """Draw the rows used to calibrate an int8 model's activation ranges. Raises `InputError` if there are none."""
         if self.given is not None:
             return _draw(self._given_rows, CALIBRATION_ROWS)
         try:

@@ -73,7 +73,7 @@ def _choose_shown(ports: Sequence[Port]) -> list[tuple[Port, list[str]]]:
 
 
 def _takes_pieces(port: Port) -> bool:
-    """Whether the port takes a whole text, as the ids of a published tokenizer."""
+    """Whether an exported model's input takes a whole text, as token ids from a pretrained tokenizer."""
     return bool(port.tokenizer) and len(port.shape) == 1
 
 

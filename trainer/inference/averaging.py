@@ -52,7 +52,7 @@ def _digest_weights(model: "Model") -> bytes:
 
 
 class PredictionStream:
-    """One model's predictions for a source, made as they are asked for. The model reads the source by its own rules."""
+    """One model's predictions for a data source, computed on demand. The model reads the data with its own settings."""
 
     def __init__(self, model: "Model", source: Readable) -> None:
         self._chunks = self._predict(model, source)
@@ -67,7 +67,7 @@ class PredictionStream:
                 yield {name: predictor.values(chunk, name) for name in predictor.outputs}
 
     def take(self, target: str, count: int) -> Array:
-        """Give the predictions for the target's next `count` entries."""
+        """Give the next `count` predictions for `target`. There is one for each sample or sequence step."""
         while not self._waiting[target] or sum(map(len, self._waiting[target])) < count:
             if (chunk := next(self._chunks, None)) is None:
                 raise InputError(

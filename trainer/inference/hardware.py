@@ -86,7 +86,7 @@ def _flush_denormals(flush: bool) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, to fault them in again at the next step."""
+    """Make glibc keep freed memory, so that each training step does not page-fault its tensors in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES) or mallopt(M_MMAP_THRESHOLD, MOST_BEFORE_GLIBC_2_35):

@@ -49,15 +49,16 @@ class Model:
     def __init__(
         self, checkpoint: Checkpoint, config: RunConfig, frames: Mapping[str, pl.DataFrame] | None = None
     ) -> None:
-        """`config` comes from `adapt_for_inference`. `frames` are the data in memory that its sources name."""
+        """`config` comes from `adapt_for_inference`. `frames` holds any in-memory data that it refers to, by name."""
         self._frames = frames or {}
         self.checkpoint = checkpoint
         self.encoding = checkpoint.encoding
         self.config = config
         self.loader = loader_for(config.data)
         self.allowed = list_allowed()
-        """The user's code that was allowed when the model was opened. Scoring imports its loss and metrics only
-        later.
+        """The modules of user code that were allowed when the model was opened.
+
+        They are remembered because the user's loss and metrics are imported later, when the model is scored.
         """
         for note in describe_changes(checkpoint.code_digests, config.to_dict()):
             log.warning(note)
@@ -116,7 +117,7 @@ class Model:
         top_k: int | None = None,
         seed: int | None = None,
     ) -> str:
-        """The prompt, and `length` tokens that a next-token model draws after it."""
+        """Continue `prompt` with `length` tokens sampled from a next-token model. The result includes the prompt."""
         target = self.encoding.targets[0]
         if not isinstance(target, Generates):
             raise InputError(
@@ -166,7 +167,10 @@ class Model:
     def scored_table(
         self, split: Split, source: Readable, keep_file: FileKeeper | None = None
     ) -> pl.DataFrame:
-        """The predictions for a split that was read from `source`, beside the truth. Files need `keep_file`."""
+        """Make a table of the predictions and true values for a split that was read from `source`.
+
+        Targets whose predictions are files, such as masks, are included only if `keep_file` is given.
+        """
         names = [each.name for each in self.encoding.targets if not isinstance(each, PredictsFiles)]
         rows = (
             self.loader.read_labelled_rows(source, self.encoding) if keep_file and self.file_targets else None

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from trainer.inference.model import Model
 
 CHUNKS_PER_TABLE = 8
-"""How many chunks go into one table. A table costs time for each column, so a wide one must not have too few rows."""
+"""How many chunks of predictions are joined into one table.
+
+Building a table has a fixed cost for each column, so wide tables with few rows would be slow.
+"""
 
 
 @dataclass(frozen=True)

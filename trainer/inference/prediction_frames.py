@@ -1,4 +1,4 @@
-"""Predictions as tables: a row for each sample, with what names it and each task's columns."""
+"""Predictions as tables, with a row for each sample: its id, then the columns of each target."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ EXACT_UP_TO = 2**53
 
 
 FileKeeper = Callable[[str, PredictionFile], str | bytes]
-"""A function that takes a target's name and one predicted file, and gives what stands for that file in the table."""
+"""A function that takes a target's name and one predicted file, and gives that file's table cell, such as a path."""
 
 
 def file_content(target: str, file: PredictionFile) -> bytes:
@@ -48,9 +48,9 @@ class PredictionTables:
         values: Mapping[str, Array] | None = None,
         kept: Sequence[pl.Series] = (),
     ) -> pl.DataFrame:
-        """The table for a chunk whose samples are the `rows` from `start` on.
+        """Make the table of predictions for a chunk, whose first sample is row `start` of `rows`.
 
-        `values` replace the chunk's own predictions, and the `kept` columns follow the id.
+        `values`, if given, replace the chunk's own predictions. The `kept` columns are placed after the id.
         """
         count, targets = chunk.samples.count, predictor.network.graph.targets
         values = values or {name: predictor.values(chunk, name) for name in targets}
@@ -77,8 +77,9 @@ def make_prediction_table(
     files: Mapping[str, pl.Series] | None = None,
     values: Mapping[str, Array] | None = None,
 ) -> pl.DataFrame:
-    """A chunk's predictions as a table, after the `ids`. Labels take the dtype of their column, if that is among
-    `types`.
+    """Make a table of the `ids` columns followed by a chunk's predictions.
+
+    Predicted labels get the dtype of their target's column, if `types` lists that column.
     """
     targets = predictor.network.graph.targets
     columns: list[tuple[str | None, pl.Series]] = [(None, each) for each in ids]
@@ -118,7 +119,7 @@ def make_table_with_truth(predictor: Predictor, chunk: Chunk, names: Sequence[st
 def make_files_with_truth(
     predictor: Predictor, chunk: Chunk, encoding: Encoding, rows: Rows, keep_file: FileKeeper
 ) -> Iterator[pl.Series]:
-    """For each target whose predictions are files: those of the chunk's `rows`, then the true files' paths."""
+    """Yield two columns for each target whose predictions are files: the predicted files, and the true files' paths."""
     for encoder in [each for each in encoding.targets if isinstance(each, PredictsFiles)]:
         made = encoder.prediction_files(predictor.values(chunk, encoder.name), rows)
         yield pl.Series(encoder.name, [keep_file(encoder.name, file) for file in made])

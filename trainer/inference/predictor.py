@@ -51,7 +51,7 @@ def make_batch(samples: Samples, device: torch.device) -> Batch:
 
 
 def chunk_indices(sampler: Sampler, tasks: Sequence[Task]) -> list[Indices]:
-    """Cut a sampler's samples into runs for which all that scoring keeps is small enough to hold."""
+    """Split a sampler's indices into chunks, each small enough that the values needed to score it fit in memory."""
     per_step = sum(task.width for task in tasks if task.target.timeline)
     chunks = sampler.chunks(sum(task.width for task in tasks) - per_step, per_step)
     if _losses_name_values(tasks):  # fields and layers can be far larger than predictions
@@ -60,12 +60,15 @@ def chunk_indices(sampler: Sampler, tasks: Sequence[Task]) -> list[Indices]:
 
 
 def _losses_name_values(tasks: Iterable[Task]) -> bool:
-    """Whether any of the tasks has a loss of the user's that names fields or layers."""
+    """Whether any task has a custom loss that asks for data fields or layer outputs."""
     return any(own.fields or own.layers for task in tasks if (own := task.loss.own))
 
 
 def take_for_scoring(sampler: Sampler, indices: Indices, graph: Graph) -> Samples:
-    """Take samples for scoring: their targets and context, and only the inputs whose steps a target follows."""
+    """Take the samples at `indices` with only what scoring needs: their targets and context.
+
+    An input is included only if it is a sequence for whose every step a target has a value.
+    """
     samples = sampler.take(
         indices, inputs={each.timeline for each in graph.targets.values() if each.timeline}
     )
@@ -88,14 +91,14 @@ class InferenceBatches:
 
 @dataclass(frozen=True)
 class Chunk:
-    """The network's values for some samples."""
+    """The network's outputs for a group of samples, which may span several batches."""
 
     samples: Samples
-    """The samples with their targets, and with only the inputs whose steps a target follows."""
+    """The samples with their targets. The only inputs kept are sequences that have a target value at each step."""
     entries: Mapping[str, Tensor]
-    """The values for each target, as `(entries, width)`."""
+    """The outputs for each target, as `(entries, width)`. An entry is a sample, or one step of a sequence."""
     loss_contexts: Mapping[str, LossContext] = field(default_factory=dict)
-    """What each loss of the user's needs besides. It is there only if the samples have all their targets."""
+    """The extra arguments of each custom loss, by target. Empty unless the samples have all their targets."""
 
     def lengths(self, timeline: str) -> Indices:
         steps = self.samples.inputs[timeline]
@@ -124,7 +127,7 @@ class Predictor:
         self._chunks_made = 0
 
     def use_threshold(self, threshold: float) -> None:
-        """In place of the stored one, for each target that takes one."""
+        """Replace the stored decision threshold with `threshold`, for every target that has one."""
         takers = select_threshold_users(self.evaluators.values())
         if not takers or not 0 <= threshold <= 1:
             problem = (
@@ -145,7 +148,7 @@ class Predictor:
         return map(self.infer, self.chunk_indices())
 
     def join_chunks(self, count: int) -> Iterator[Chunk]:
-        """Infer all the samples, and give up to `count` chunks at a time as one. The values are those of `chunks`."""
+        """Run the network on all samples as `chunks` does, but join up to `count` chunks into each result."""
         runs = self.chunk_indices()
         for start in range(0, len(runs), count):
             group = runs[start : start + count]
@@ -202,7 +205,10 @@ class Predictor:
         return Chunk(samples, entries, {name: LossContext.join(found) for name, found in contexts.items()})
 
     def constant(self, indices: Indices) -> Chunk:
-        """A chunk with the best values that ignore the inputs. A loss still gets the network's layers."""
+        """Make a chunk of baseline outputs: for each target, the best constant output, which ignores the inputs.
+
+        A custom loss that asks for layer outputs still gets those of the real network.
+        """
         own_losses = self.network.own_losses.values()
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
         samples, entries = self._take_targets(indices), {}
@@ -231,7 +237,7 @@ class Predictor:
         return self.outputs[target].objective.comparable(wanted).cpu().numpy()
 
     def losses(self, chunk: Chunk, target: str) -> Array:
-        """For each entry of a chunk, its loss and its share in the divisor of the mean loss, as `(entries, 2)`."""
+        """Give `(entries, 2)`: the loss of each sample or step, and its weight in the denominator of the mean loss."""
         output, y = self.outputs[target], chunk.entries[target].double()
         row_weights = chunk.samples.weights_for(target)
         batch = LossBatch(

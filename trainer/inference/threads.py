@@ -15,12 +15,15 @@ from trainer.job.threads import TYPICAL_LENGTH, choose_threads
 
 _are_pinned = ContextVar("are_pinned", default=False)
 _choosers: WeakKeyDictionary[Network, Callable[[int], int]] = WeakKeyDictionary()
-"""For each network, from a batch size to its threads. A server asks at every request, so answers are kept."""
+"""For each network, a function from batch size to thread count. It is cached, as a server calls it on every request."""
 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Let torch use `count` threads within the block. Setting them drops its cached kernels, so only a change does."""
+    """Let torch use `count` threads within the block.
+
+    The count is set only if it differs, since setting it clears torch's cached kernels.
+    """
     earlier = torch.get_num_threads()
     if count == earlier:
         yield

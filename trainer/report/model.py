@@ -28,9 +28,9 @@ BARS = 15
 MANY_TARGETS = 3
 TARGETS_IN_TITLE = 4
 RUN_BUDGET_SHARE = 0.2
-"""For column importance, a run may predict this many samples for each that it trained on.
+"""The number of predictions that a run may spend on column importance, as a fraction of the samples it trained on.
 
-Predicting a sample costs at most a third as much as training on one.
+Samples count once for each epoch. Predicting a sample costs at most a third as much as training on one.
 """
 LEAST_BUDGET = 1000
 CHECKPOINT_BUDGET = 100_000

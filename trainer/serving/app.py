@@ -75,7 +75,10 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
 
 
 async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
-    """Wait until a request's answer is whole, and give its notes. If the waiting ends sooner, the work is abandoned."""
+    """Wait until a request's response is complete, and give its notes (the warnings from predicting).
+
+    If the wait ends early, as when the client disconnects, the work on the request is abandoned.
+    """
     outcome = asyncio.wrap_future(inquiry.outcome)
     try:
         while not (await asyncio.wait([outcome], timeout=WATCH_SECONDS))[0]:

@@ -17,7 +17,7 @@ class RecordField:
     column: ColumnType | None
     """The type of the field's column, or `None` for an array, which no cell of a table could hold."""
     meaning: str
-    """What the model takes the field for, as the OpenAPI page and refusals tell it."""
+    """A description of how the model interprets the field, for the OpenAPI page and for error responses."""
     is_required: bool = True
     examples: tuple[object, ...] = ()
 

@@ -1,6 +1,6 @@
-"""The names under which the server answers.
+"""Checking a request's `Host` header, against DNS rebinding.
 
-Any web page can point a name of its own at 127.0.0.1, and so reach a server that only this machine should.
+Any web page can point its own domain at 127.0.0.1, and so reach a server that is meant only for this machine.
 """
 
 import ipaddress
@@ -18,9 +18,10 @@ LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 def choose_hosts(host: str, address: str, allowed: Collection[str]) -> list[str]:
-    """The names that a request's `Host` header may have, for a server that was told `host` and listens on `address`.
+    """List the names that a request's `Host` header may have.
 
-    Off loopback the server's names are not known, so any name passes unless some are `allowed`.
+    `host` is the name that the server was started with, and `address` is the IP address that it listens on. Unless that
+    is a loopback address, the server's names are unknown, so any name is accepted if `allowed` is empty.
     """
     if not allowed and not ipaddress.ip_address(address).is_loopback:
         return [ANY_HOST]

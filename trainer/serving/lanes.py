@@ -1,6 +1,6 @@
-"""Scheduling requests. Work goes to one of three threads by its size, so that small work never queues behind large.
+"""Scheduling requests on three threads (lanes) by their size, so that small ones never queue behind large ones.
 
-A size is in bytes of memory to fill, of which a core does about a thousand million in a second.
+A size estimates the cost of work as the bytes of memory that it fills. One core fills about 1 GB a second.
 """
 
 import math
@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 CEILINGS = (8 << 20, 256 << 20, math.inf)
-"""The largest size of work that each lane takes, from the quickest lane to the slowest."""
+"""The largest request that each worker thread (lane) accepts, in estimated bytes, from the quickest to the slowest."""
 MOST_AT_ONCE = 64
 OVERTAKING_RATIO = 4
-"""Work is interrupted only for work that is this many times smaller, so little is ever half done."""
+"""A running request pauses only for one that is at least this many times smaller, so few are half done at once."""
 PATIENCE_PER_BYTE = 1e-7
-"""The seconds for which work lets smaller work go first in the queue, for each byte by which it is larger."""
+"""How many seconds later a smaller request may arrive and still go first, for each byte by which it is smaller."""
 LONGEST_PAUSE = 1.0
 
 
@@ -31,7 +31,7 @@ class Outgrown(BaseException):
 
 @dataclass(eq=False, kw_only=True)
 class Work:
-    """Something for a lane to do."""
+    """A unit of work, such as a request, that is queued on a worker thread (a lane)."""
 
     size: float
     """The bytes of memory that the work will fill, as far as that is known yet."""
@@ -70,10 +70,11 @@ class Lane(Generic[W]):
                 self._thread.submit(self._drain)
 
     def check(self, work: W, size: float = 0) -> None:
-        """Call this between steps of the work: it raises `Abandoned` or `Outgrown`, and gives way to quicker lanes.
+        """Call this between steps of `work`, to stop it if needed and to let the quicker lanes run.
 
-        `size` is a new estimate of the work. Threads share the interpreter, so this one rests while quicker ones have
-        work, for at most as long as it has run.
+        `size` is a new estimate of the work. Raises `Outgrown` if the work is now too large for this lane, and
+        `Abandoned` if nobody waits for it. Threads share the GIL, so this thread sleeps while quicker lanes are busy,
+        for at most as long as it has just run.
         """
         work.size = max(work.size, size)
         if work.size > self.ceiling:
@@ -120,7 +121,7 @@ class Lane(Generic[W]):
 
 
 class Lanes(Generic[W]):
-    """The three lanes. Work goes to the quickest one whose ceiling it is under."""
+    """Three worker threads (lanes) with rising size limits. Work goes to the first whose limit it fits."""
 
     def __init__(self, do: Callable[[Lane[W], list[W]], None]) -> None:
         """`do` is called on a lane's thread, and must not raise."""

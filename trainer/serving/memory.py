@@ -1,4 +1,4 @@
-"""Living under a cap on address space, such as `ulimit -v` sets, which also counts memory that is never used."""
+"""Serving under a limit on address space (`ulimit -v`), which also counts memory that is reserved but never used."""
 
 import ctypes
 import platform
@@ -9,7 +9,10 @@ import psutil
 M_ARENA_MAX = -8
 DEFAULT_MAX_DECODED = 4096 << 20
 DECODED_PER_SPARE_BYTE = 2
-"""The default limit of a request over the spare address space. One sample may then take a quarter of that space."""
+"""The default limit on a request's decoded size, as a multiple of the free address space.
+
+One sample may take an eighth of that limit, which is a quarter of the free space.
+"""
 
 
 def share_one_heap() -> None:

@@ -1,4 +1,4 @@
-"""From the records of one request to rows, by the rules of `predict`. No value is ever taken for a path."""
+"""Converting a request's JSON records to rows, by the rules of `predict`. No value is ever treated as a file path."""
 
 import base64
 import math
@@ -147,10 +147,9 @@ class RequestReader:
         return parts
 
     def _build_plain_rows(self, records: Sequence[Record]) -> Rows | None:
-        """Build rows directly from numbers and tidy labels, or give `None` if any cell needs the table reader's
-        rules.
+        """Build rows directly, as a fast path for records that hold only numbers and labels that need no cleaning.
 
-        That reader costs a millisecond for each column.
+        Returns `None` if any cell needs the general table reader, which costs a millisecond for each column.
         """
         columns, ids = [], None
         for field in self.fields:
@@ -198,8 +197,9 @@ class RequestReader:
         return record | {name: str(path) for name, path in paths.items()}
 
     def fault(self, mistake: Mistake, count: int) -> Fault:
-        """Turn a mistake in a request of `count` records into a `Fault`, with the record and the field if the mistake
-        tells them.
+        """Convert an input error into a `Fault` for the response, naming the record and the field where known.
+
+        `count` is the number of records in the request.
         """
         is_for_run_files = "`data." in mistake.fix  # a client cannot follow such a remedy
         text = mistake.problem if is_for_run_files else f"{mistake.problem}; {mistake.fix}"
@@ -240,7 +240,10 @@ def _count_items(cell: list[Any] | str | None) -> int:
 
 
 def _holds_only_numbers(items: list[Any]) -> bool:
-    """Whether nested lists hold no strings or objects. NumPy would give every item the room of the longest string."""
+    """Whether nested lists hold no strings or objects.
+
+    Given a string, NumPy would allocate the size of the longest one for every item.
+    """
     while (kinds := set(map(type, items))) == {list}:
         items = list(chain.from_iterable(items))
     return kinds <= {int, float, bool, type(None)}

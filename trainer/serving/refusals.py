@@ -1,4 +1,4 @@
-"""The ways in which a request gets no predictions."""
+"""The error responses with which the server refuses a request."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The life of a serving process: how it shares the interpreter, and how it ends in time."""
+"""Running the server process: its thread switch interval, and its shutdown within a time limit."""
 
 import os
 import socket
@@ -15,8 +15,9 @@ GRACE_SECONDS = 25
 """How long requests in flight may go on after a signal."""
 LAST_SLICE_SECONDS = 1
 SWITCH_SECONDS = 0.0002
-"""The interpreter's switch interval. A small request lets go of it hundreds of times, and by default waits 5 ms each
-time.
+"""Python's thread switch interval, in seconds.
+
+A small request releases the GIL hundreds of times, and by default would wait 5 ms to get it back each time.
 """
 
 

@@ -36,7 +36,10 @@ from trainer.tasks.abilities import PredictionFile
 VALUE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, TypeError, OverflowError)
 """What polars and NumPy raise for a field whose values are of mixed types, or outside the range of their type."""
 CELL_WORK, FILE_WORK = 1 << 10, 1 << 19
-"""The time to check a record's field, and to write a file and read its header, as a size."""
+"""The estimated costs of checking one field of a record, and of writing one file and reading its header.
+
+The unit is the scheduler's: the bytes of memory that could be filled in the same time.
+"""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,7 +50,7 @@ class Inquiry(Work):
     answer: Spool
     """Where the JSON of the request's predictions is written."""
     outcome: Future[list[str] | BaseException] = field(default_factory=Future)
-    """The notes of `predict` once the answer is whole, or else the exception that kept it from being so."""
+    """Resolves to the warnings from predicting once the response is complete, or to the exception that stopped it."""
     tally: Tally = field(default_factory=Tally)
     record_count: int = 0
 
@@ -89,7 +92,7 @@ class Service:
             folder.cleanup()
 
     def _answer(self, lane: Lane[Inquiry], inquiries: list[Inquiry]) -> None:
-        """Read, predict and answer some requests on a lane's thread. What goes wrong with one touches no other."""
+        """Read, predict and answer some requests on a worker thread. A failure in one does not affect the others."""
         with ExitStack() as files:
             batch, ready = [], []
             for inquiry in inquiries:
@@ -122,9 +125,10 @@ class Service:
                 self._write(each, tables[index] if tables else self._predict([each])[0])
 
     def _read(self, lane: Lane[Inquiry], inquiry: Inquiry, files: ExitStack) -> list[tuple[Rows, Sizes]]:
-        """Read a request's body as rows with their sizes, measuring each step that could be large before taking it.
+        """Parse a request's body into rows and their estimated sizes.
 
-        A request that proves too large for its lane starts again from its body in another.
+        The cost of each stage that could be large is estimated before it runs. A request that proves too large for this
+        worker thread (`lane`) starts again from its body on a slower one.
         """
         reader, gauge, check = self.reader, self.gauge, partial(lane.check, inquiry)
         check()
@@ -192,7 +196,7 @@ class Service:
                 inquiry.outcome.set_result(self._as_refusal(error, inquiry.record_count) or error)
 
     def _as_refusal(self, error: BaseException, record_count: int) -> Refusal | None:
-        """The refusal that answers an error, or `None` for a fault of the program.
+        """Convert an error into the `Refusal` to send to the client, or give `None` if the error is a bug in stackfit.
 
         It is a new exception, so that no traceback keeps decoded data in memory.
         """

@@ -1,4 +1,4 @@
-"""How large a request's work is, before it is done. All sizes are estimates, in bytes of memory."""
+"""Estimating the cost of a request before working on it. All sizes are in bytes of memory."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,29 +17,29 @@ from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
 from trainer.tasks.abilities import PredictsFiles
 
 SHARE_AT_ONCE = 8
-"""What cannot be cut into slices, such as one picture, may take a request's limit divided by this number."""
+"""Divides a request's memory limit to give the limit for anything that cannot be split, such as one image."""
 SLICE_BYTES = 32 << 20
 HEADERS_AT_ONCE = 16
 
 BODY_BYTE = 64
-"""The memory for each byte of a body, to parse its JSON and read it as a table."""
+"""The estimated bytes of memory needed to parse one byte of a request's JSON and read it as a table."""
 CONTAINER = 512
-"""The memory for each list or object in a body."""
+"""The estimated bytes of memory needed to parse one list or object in a request's JSON."""
 LIST_ITEM = 512
-"""The memory for a token, or a number of a vector, on its way into a table."""
+"""The estimated bytes of memory needed to read one list item, such as a token or a vector's number, into a table."""
 TEXT_BYTE = 200
-"""The memory for each byte of a text. A tokenizer keeps each piece with its text and its offsets."""
+"""The estimated bytes of memory needed to tokenize one byte of text, as each token keeps its text and its offsets."""
 BYTES_PER_STEP = 4
-"""The bytes that a step of ordinary text is taken to have, since its steps are not known until it is split."""
+"""The assumed bytes of text per token, used to estimate a text's length before it is tokenized."""
 NETWORK_VALUE = 8
 ANSWER_CELL = 256
 WINDOW_CELL = 16
 PRODUCTS_PER_BYTE = 16
 """How many multiplications take as long as filling one byte of memory."""
 INNER_WIDTH = 16
-"""A published model holds this many times its output for each step."""
+"""The estimated memory that a pretrained model uses for each step of a sequence, as a multiple of its output."""
 VALUES_PER_POSITION = 768
-"""About how many values of a picture or a sound a published model reads as one patch."""
+"""About how many input values of an image or a sound make up one patch in a pretrained model."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Sizes:
     decoded: Array
     """The bytes of each sample's decoded files, texts and answer. The server's limits count these."""
     work: Array
-    """The decoded bytes of each sample, plus its pass through the network."""
+    """Each sample's decoded bytes, plus the estimated cost of its forward pass in the same unit."""
 
     def slices(self) -> Iterator[range]:
-        """Cut the samples into runs that are worked on at once. A large sample is alone in its run."""
+        """Split the samples into consecutive ranges that are each processed at once. A large sample gets its own."""
         totals, start = np.cumsum(self.work), 0
         while start < len(totals):
             end = int(np.searchsorted(totals, totals[start] - self.work[start] + SLICE_BYTES, "right"))
@@ -95,7 +95,10 @@ class Gauge:
             raise Refusal(TOO_LARGE, Fault(f"a request may have at most {most:,} lists and objects"))
 
     def measure_lists(self, items: int) -> int:
-        """The bytes that reading this many list items takes. All records are read at once, so too many are refused."""
+        """Estimate the bytes needed to read this many list items.
+
+        Raises `Refusal` if they exceed the limit, since all of a request's records are read at once.
+        """
         if (size := LIST_ITEM * items) > self.max_at_once:
             raise self._make_refusal(
                 f"the {items:,} items of the lists take", size, self.max_at_once, "fewer"
@@ -103,7 +106,7 @@ class Gauge:
         return size
 
     def measure_windows(self, series: int, cells_ahead: int) -> int:
-        """The bytes that the windows of this many series take, refusing too many.
+        """Estimate the bytes of the forecast windows for this many series. Raises `Refusal` if they exceed the limit.
 
         Each series gets a whole window and horizon, however few rows it has.
         """
@@ -140,8 +143,9 @@ class Gauge:
         return sizes
 
     def check_steps(self, rows: Rows, samples: Samples) -> None:
-        """Refuse an encoded sequence that is too long for the network, which takes it whole and in attention pairs
-        its steps.
+        """Raise `Refusal` if an encoded sequence would need too much memory in the network.
+
+        A sequence cannot be split, and the memory for attention grows with the square of its length.
         """
         if lengths := [each.lengths for each in samples.inputs.values() if isinstance(each, Ragged)]:
             steps = np.max(lengths, axis=0).astype(float)
@@ -157,7 +161,7 @@ class Gauge:
         return steps, text
 
     def _measure_answers(self, rows: Rows, steps: Array) -> Array:
-        """The bytes of each sample's answer. An answer with a row for each step has the sample's id in each."""
+        """Estimate the bytes of each sample's response. A response with a row for each step repeats the id in each."""
         repeats = 0 if rows.step_ids is None else lengths_of(rows.step_ids)
         ids = 0 if rows.ids is None else _count_text_bytes(rows.ids)
         cells = self._cells + self._cells_per_step * steps + repeats
@@ -184,8 +188,10 @@ def _count_values(node: Node) -> int:
 
 
 def _estimate_work(node: Node, *, has_steps: bool) -> float:
-    """A layer's work for each sample or step, as a size. A weight is used once at each position, but an embedding is
-    only looked up.
+    """Estimate a layer's cost for one sample or step, as the bytes of memory that could be filled in the same time.
+
+    Each weight counts as one multiplication at each position. An embedding's weights count as none, since they are only
+    looked up.
     """
     positions: float = math.prod(filter(None, node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]))
     if isinstance(node.layer, CostlyLayer):

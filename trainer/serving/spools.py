@@ -1,4 +1,4 @@
-"""Where bodies wait for their turn, and answers for their clients: in memory if small, and else in temporary files."""
+"""Buffers (spools) for request bodies and responses: in memory if small, and otherwise in temporary files."""
 
 import threading
 from tempfile import SpooledTemporaryFile
@@ -10,7 +10,7 @@ IN_MEMORY_BYTES = 1 << 16
 
 
 class Room:
-    """The bytes that all the spools' files may take together."""
+    """The disk space, in bytes, that the temporary files of all request bodies and responses share."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -39,8 +39,9 @@ class Spool:
             self._room.used -= self._taken
 
     def write(self, part: bytes) -> None:
-        """Append bytes, or raise `Refusal` if there is no room. A small spool takes no room, so large requests cannot
-        crowd it out.
+        """Append bytes, or raise `Refusal` if the shared disk space is used up.
+
+        A small buffer stays in memory and takes none of that space, so large requests cannot crowd it out.
         """
         room, size = self._room, self.size + len(part)
         needed = size - self._taken if size > IN_MEMORY_BYTES else 0

@@ -32,8 +32,9 @@ class Checkpoint(Description):
     """The digest of each of the user's own source files, as it was in training."""
 
     def write(self, path: Path, without: Snapshot | None = None) -> None:
-        """Write the checkpoint to `path`, leaving out the tensors in `without`, which `write_fixed` has put beside
-        it.
+        """Write the checkpoint to `path`, leaving out the tensors in `without`.
+
+        `write_fixed` must have saved those tensors in the same folder.
         """
         config = self.config.model_copy(update={"plugins": []}).to_dict()
         content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
@@ -78,7 +79,7 @@ class Checkpoint(Description):
 
 
 def write_fixed(weights: Snapshot, folder: Path) -> None:
-    """Write the frozen weights that a running run's checkpoints leave out."""
+    """Write frozen weights to a file of their own, so that checkpoints saved during training can leave them out."""
     _save(weights, folder / FIXED_WEIGHTS)
 
 
@@ -100,7 +101,7 @@ def _add_fixed(content: dict[str, Any], path: Path) -> dict[str, Any]:
 def _change_weights(
     content: dict[str, Any], change: Callable[[str, dict[str, Any]], object]
 ) -> dict[str, Any]:
-    """A checkpoint's content, with `change` applied to each layer's tensors among the latest weights and the best."""
+    """Copy a checkpoint's content, applying `change` to each layer's tensors in the latest and the best weights."""
 
     def changed(weights: Snapshot) -> dict[str, object]:
         return {layer: change(layer, own) for layer, own in weights.items()}

@@ -82,7 +82,7 @@ def make_foreign_error(path: Path) -> InputError:
 
 
 def parse_stored(kind: type[T], values: object, path: Path) -> T:
-    """Validate stored `values` as `kind`. A mistake is reported as one of the file at `path`."""
+    """Validate stored `values` as the type `kind`. An error names the file at `path` as its cause."""
     try:
         return kind.parse(values)
     except InputError as error:

@@ -54,7 +54,7 @@ OWN_FILES = (
     PRUNED,
 )
 REFIT = "refit"
-"""How the folder's name starts in which a sweep with folds fits its best trial on all training rows."""
+"""The prefix of the folder in which a sweep with folds retrains its best trial on all the training rows."""
 LOCK = ".lock"
 
 
@@ -91,7 +91,10 @@ def find_sweep_around(run: Path) -> Path | None:
 
 
 def home_of(path: Path) -> Path:
-    """The folder from which a stored file finds its data. A sweep's checkpoints share one, so they can be copied."""
+    """The folder to which a stored file's data paths are relative: its sweep's folder, or else its own.
+
+    All the checkpoints of a sweep use the same folder, so they can be copied within the sweep.
+    """
     return find_sweep_around(path.parent) or path.parent
 
 

@@ -34,9 +34,10 @@ def write_table(
     durable: bool = True,
     joiners: Mapping[str, str] | None = None,
 ) -> int:
-    """Write a table chunk by chunk, whole or not at all. Give how many cells got an apostrophe against spreadsheets.
+    """Write a table atomically, chunk by chunk, and give the number of cells that were escaped.
 
-    In a text file, the items of a list are joined by their column's entry in `joiners`, or else by spaces.
+    In a CSV or TSV file, a cell that a spreadsheet would run as a formula is escaped with an apostrophe. The
+    items of a list are joined by their column's entry in `joiners`, or else by spaces.
     """
     suffix, guarded = path.suffix.lower(), 0
     with atomic.replacing(path, durable=durable) as file:

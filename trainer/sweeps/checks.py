@@ -33,9 +33,9 @@ def try_prepare(composition: Composition | InputError) -> Job | InputError:
 
 
 def as_trial(number: int, point: Point, job: Job | InputError, workers: int) -> Trial:
-    """Make the record of a trial from its job, or from the mistake that ruled it out.
+    """Make the record of a trial from its job, or from the error that ruled it out.
 
-    The thread count is written into its config, so that the same config run alone gives the same bits.
+    The thread count is written into its config, so that running the config alone gives bit-identical results.
     """
     if isinstance(job, InputError):
         return Trial(number=number, point=point, error=to_one_line(job))

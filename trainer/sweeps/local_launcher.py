@@ -110,5 +110,5 @@ def share_out_gpus(accelerator: str, devices: int) -> list[str]:
 
 
 def choose_worker_count(accelerator: str, devices: int) -> int:
-    """Choose how many runs train at once: as many as there are groups of `devices` GPUs, or else of cores."""
+    """Choose how many runs train at once: the number of GPUs, or without any of cores, divided by `devices`."""
     return len(share_out_gpus(accelerator, devices)) or max(count_usable_cores() // devices, 1)

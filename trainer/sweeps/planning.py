@@ -1,4 +1,4 @@
-"""From the command line and the `sweep` section to the points of a sweep, and a config for each."""
+"""Turning the command line and the `sweep` section into combinations of swept values (points), each with a config."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def keep_valid(results: Sequence[T | InputError]) -> list[T]:
-    """Drop the trials that are mistakes. If every trial is one, the sweep itself is wrong: raise the first."""
+    """Drop the errors from a list of trials. If every trial is an error, the sweep itself is wrong: raise the first."""
     if valid := [result for result in results if not isinstance(result, InputError)]:
         return valid
     assert isinstance(results[0], InputError)
@@ -36,7 +36,10 @@ class Planner:
         *,
         is_given: bool = True,
     ) -> None:
-        """`is_given` is false if a stored sweep names the run file and the arguments, and true if the user does."""
+        """`is_given` is true if the user supplied the run file and the arguments, and false if a stored sweep did.
+
+        If it is false, the code that they name is not trusted automatically.
+        """
         self.config_dir = config_dir
         self.run_file = run_file
         self.arguments = list(arguments)

@@ -16,7 +16,7 @@ from trainer.training.module import NetworkModule
 
 
 class Pruner(RunCallback):
-    """Stops a run after an epoch at which it is behind its rivals.
+    """Stops a run early if, after an epoch, it scores badly compared with the finished trials of earlier rounds.
 
     The decision depends only on the run's history, so a resumed trial stops where an unbroken one would.
     """

@@ -25,7 +25,10 @@ class Trial(Options):
     data_digest: str | None = None
     error: str | None = None
     round: int = 0
-    """The trial's round. With pruning, it starts after earlier rounds end and is compared with them alone."""
+    """The number of the group of trials (round) that this trial belongs to.
+
+    With pruning, a trial starts after all earlier rounds have ended, and is compared only with their trials.
+    """
 
 
 class Rivals(Options):

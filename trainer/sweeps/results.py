@@ -153,9 +153,9 @@ def read_ranking(folder: Path, record: SweepRecord) -> list[TrialResult]:
 
 
 def list_best_models(folder: Path, record: SweepRecord) -> list[Path]:
-    """List a run folder for each finished trial: first the source of the sweep's `best.ckpt`, then by rank.
+    """List a run folder for each finished trial: first the one that gave the sweep's `best.ckpt`, then by rank.
 
-    A trial is represented by its refit if it has one, else by its first fold, else by its best seed.
+    A trial's folder is that of its refit on all training rows if it has one, else its first fold, else its best seed.
     """
     models = []
     for result in [each for each in read_ranking(folder, record) if each.is_ranked]:

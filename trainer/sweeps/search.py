@@ -71,7 +71,10 @@ def explain_study_failures(folder: Path) -> Iterator[None]:
 
 
 def to_sqlite_url(path: Path) -> str:
-    """Give SQLAlchemy's URL for a database file. SQLite decodes the path, as SQLAlchemy's releases differ in that."""
+    """Give SQLAlchemy's URL for a database file.
+
+    The path is passed as a `file:` URI for SQLite to decode, since SQLAlchemy's releases decode paths differently.
+    """
     return str(sqlalchemy.URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true"}))
 
 

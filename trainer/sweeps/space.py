@@ -119,7 +119,10 @@ def list_grid_points(space: Space, runs_each: int) -> list[Point]:
 
 
 def list_probe_points(space: Space, share: float = 0.5) -> list[Point]:
-    """List a few points that together hold every choice, and that lie `share` of the way along every interval."""
+    """List a few combinations of swept values that together use every choice of every key.
+
+    A key with a numeric range takes the value that lies the fraction `share` of the way through that range.
+    """
 
     def pick_value(dimension: ChoiceDimension | IntervalDimension, index: int) -> str:
         if isinstance(dimension, ChoiceDimension):

@@ -128,7 +128,10 @@ class Sweeper:
             self._run_together([each for each in together if not self.results[each.number].has_ended])
 
     def _run_together(self, trials: Sequence[Trial], rivals: Rivals | None = None) -> None:
-        """Launch the unfinished runs of `trials` at once, or only each trial's first if `rivals` may prune it."""
+        """Launch the unfinished runs of `trials` at once.
+
+        Given `rivals`, the finished trials to prune against, only the first run of each trial is launched.
+        """
         owners, runs = {}, []
         for trial in trials:
             own = list(self.record.list_runs(trial).items())
@@ -153,8 +156,8 @@ class Sweeper:
     def _search(self, total: int) -> None:
         """Ask the search for trials and train them, until the sweep has `total`.
 
-        Each round has as many trials as fill the workers and ends before the next is chosen, so timing never
-        affects what is tried.
+        Trials run in rounds, each just large enough to keep all workers busy. A round ends before the next is chosen,
+        so timing never affects what is tried.
         """
         record, planner = self.record, self.planner
         from trainer.sweeps.search import Search

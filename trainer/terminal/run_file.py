@@ -16,9 +16,10 @@ from trainer.streams import escape_line
 
 SCHEMA_FILE = "stackfit.schema.json"
 MOST_LIKE_COLUMNS, LIKE_COLUMNS_SHOWN = 12, 3
-"""Of more than `MOST_LIKE_COLUMNS` neighbouring columns of one type, only `LIKE_COLUMNS_SHOWN` are listed.
+"""When a run file lists column types, a long series of neighbouring columns of one type is shortened.
 
-The types of the others are inferred again when the file is used.
+If it has more than `MOST_LIKE_COLUMNS` columns, only `LIKE_COLUMNS_SHOWN` are listed. The types of the others are
+inferred again when the file is used.
 """
 SHOWN = {
     "optimizer": {"type": "adamw, adam, sgd or rmsprop", "lr": "", "weight_decay": ""},

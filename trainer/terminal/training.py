@@ -23,7 +23,10 @@ TARGETS_IN_A_LINE = 2
 
 
 def describe_fallbacks(network: Network) -> list[str]:
-    """Say why layers did not get the engine that was asked for, and which they got. `auto` asks for none."""
+    """Explain which layers could not use the requested engine, why not, and which engine they use instead.
+
+    Layers whose engine is `auto` are skipped.
+    """
     refused = defaultdict(list)
     for name, choice in network.engines.items():
         if name in network.graph and network.graph[name].prefer != AUTO:

@@ -14,7 +14,10 @@ from trainer.inputs.abilities import CanBeWarped, Warp
 from trainer.tasks.abilities import LiesOverImage
 
 LossShares = list[tuple[float, Tensor]]
-"""The values that an output is compared with, each with its share of the loss. Mixup gives classes two."""
+"""The target tensors that an output is compared with, each with its fraction of the loss.
+
+With mixup, a class target has two: the sample's own class and that of the sample blended into it.
+"""
 
 
 class BatchAugmentation:
@@ -57,9 +60,10 @@ class BatchAugmentation:
         return replace(batch, inputs=inputs, targets=targets), shares
 
     def _warp(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Give a batch's inputs and targets after random warps.
+        """Apply random geometric transforms to a batch, and give its inputs and targets.
 
-        If there is a mask, images of one size are views of one scene, such as before and after, and move alike.
+        If a target is a mask, input images of the same size get the same transform. They are assumed to show one scene,
+        such as before and after a change.
         """
         inputs, targets = dict(batch.inputs), dict(batch.targets)
         warps: dict[Hashable, Warp] = {}
@@ -75,10 +79,10 @@ class BatchAugmentation:
 
 
 class Mixup:
-    """Gives each sample of a batch a partner, which has the smaller share in their blend.
+    """Mixup for one batch: blends each sample with a random partner, which gets the smaller share.
 
-    Partners are drawn by their weights and a blend keeps its sample's weight, so that a weight still counts as
-    so many copies of a row, and a row of weight 0 is never seen.
+    Partners are drawn in proportion to their sample weights, and a blend keeps the weight of its main sample. So a
+    weight still acts like that many copies of a row, and a row of weight 0 has no effect.
     """
 
     def __init__(self, concentration: float, batch: Batch) -> None:

@@ -11,7 +11,7 @@ from trainer.training.optimizers import collect_trainable_weights
 
 
 def collect_tracked_tensors(network: Network) -> dict[str, Tensor]:
-    """The real tensors that layers update by themselves in training, such as running means, as `LAYER.TENSOR`."""
+    """The floating-point tensors that layers update without gradients, such as running means, by `LAYER.TENSOR`."""
     return {
         f"{node.name}.{name}": tensor
         for node in network.graph.pruned().owners

@@ -18,7 +18,10 @@ RESIDENT_SHARE = 0.25
 
 
 def make_batch_source(sampler: Sampler, device: torch.device) -> BatchSource:
-    """A function from runs of sample indices to their batches. Rows that fit are kept on the GPU."""
+    """Make a function that turns arrays of sample indices into batches, one for each array.
+
+    The training rows are kept on the GPU if they have a fixed size and fit there.
+    """
     samples = sampler.split.samples
     fields = [*samples.inputs.values(), *samples.targets.values()]
     are_plain_rows = type(sampler) is RowSampler and not any(isinstance(field, Ragged) for field in fields)
@@ -37,7 +40,7 @@ class ResidentRows:
         self.device = device
 
     def __call__(self, runs: Sequence[Indices]) -> Iterator[Batch]:
-        """Give a batch for each run of indices. The indices of all the runs go to the device in one copy."""
+        """Give a batch for each array of sample indices. All the indices go to the device in one copy."""
         whole = self.everything
         indices = torch.from_numpy(np.concatenate([np.empty(0, int), *runs])).to(self.device)
         for rows in indices.split(list(map(len, runs))):

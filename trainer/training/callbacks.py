@@ -1,4 +1,4 @@
-"""The callbacks of a run that set its threads, apply its limits and hear signals, and the user's own."""
+"""A run's callbacks: those that set its threads, apply its limits and handle signals, and the user's own."""
 
 import signal
 import sys
@@ -66,7 +66,10 @@ def training_threads(module: "NetworkModule", job: Job, sharing: int) -> Iterato
 
 
 class TunedProcess(pl.Callback):
-    """Uses the run's threads during a fit, and afterwards restores torch's random state, which each step seeds."""
+    """Sets the run's thread counts during a fit.
+
+    Afterwards it also restores torch's random state, since each training step reseeds it.
+    """
 
     def __init__(self) -> None:
         self._changes = ExitStack()
@@ -85,9 +88,10 @@ class TunedProcess(pl.Callback):
 
 
 class RunCallback(Checkpoint):
-    """A callback of stackfit's own, which hears of every optimizer step, also when one Lightning step holds many.
+    """The base of stackfit's callbacks, which are called after every optimizer step and every epoch.
 
-    It extends `Checkpoint` because Lightning calls those last, after the module and the user's callbacks.
+    That holds even when one Lightning step contains many optimizer steps. The class extends `Checkpoint` because
+    Lightning calls those last, after the module and the user's callbacks.
     """
 
     def after_step(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
@@ -133,7 +137,10 @@ class Limits(RunCallback):
 
 
 class StopRequest(pl.Callback):
-    """Notes a signal, so that the run can save at its next exact point. A second Ctrl-C does not wait."""
+    """Records SIGINT or SIGTERM, so that the run can save and stop at the next point where it can resume exactly.
+
+    A second Ctrl-C stops the run at once.
+    """
 
     def __init__(self) -> None:
         self.signal_number = 0
@@ -147,9 +154,7 @@ class StopRequest(pl.Callback):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Within the block, note SIGINT and SIGTERM. Outside the main thread, which alone hears signals, it does
-        nothing.
-        """
+        """Within the block, record SIGINT and SIGTERM. This does nothing outside the main thread."""
         numbers = STOP_SIGNALS if _is_main_thread() else ()
         earlier = {number: signal.signal(number, self._note) for number in numbers}
         try:

@@ -17,7 +17,10 @@ HOST = torch.device("cpu")
 
 
 class TrainingBatch:
-    """This process's share of one optimizer step. It is no dataclass, which Lightning would take apart."""
+    """This process's share of the data for one optimizer step.
+
+    It is not a dataclass, because Lightning would take a dataclass apart.
+    """
 
     def __init__(self, number: int, minibatches: list[Batch], whole: Batch) -> None:
         self.number = number
@@ -25,7 +28,7 @@ class TrainingBatch:
         self.minibatches = minibatches
         """This process's samples: one batch, unless `train.accumulate` asks for more."""
         self.whole = whole
-        """A batch with the targets of the whole step, over all processes, from which the loss's divisor follows."""
+        """A batch with the step's targets from all processes, used to compute the denominator of the mean loss."""
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         return type(self)(
@@ -80,7 +83,7 @@ class DataModule(pl.LightningDataModule):
         return self._make_loader("validation")
 
     def test_dataloader(self) -> "InferenceLoader | list[Any]":
-        """The test rows, or without any the validation rows, as `stackfit evaluate` has it."""
+        """Load the test rows, or the validation rows if there are no test rows, as `stackfit evaluate` does."""
         return self._make_loader("test" if "test" in self.job.dataset.splits else "validation")
 
     def predict_dataloader(self) -> "InferenceLoader | list[Any]":

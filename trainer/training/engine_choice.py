@@ -1,4 +1,4 @@
-"""Where a run uses the native engine. `auto` goes by the size of the job, never by a timing."""
+"""Choosing where a run uses the native (Numba) engine. `auto` decides by the job's size, never by timing it."""
 
 from dataclasses import dataclass
 
@@ -13,15 +13,15 @@ from trainer.job import Job
 LEAST_STEPS = 1000
 """The fewest steps for which `auto` runs whole steps natively. Loading Numba and the kernels takes about a second."""
 LEAST_RECURRENT_STEPS = 100_000
-"""The fewest steps of sequences in a run for which `auto` runs recurrent layers natively.
+"""The fewest time steps, summed over all of a run's training sequences, for which `auto` runs RNNs natively.
 
-From there on a run takes seconds, and oneDNN's threads would stall on a busy machine.
+A run of that size takes seconds, and oneDNN's threads would stall on a busy machine.
 """
 
 
 @dataclass(frozen=True)
 class EngineChoice:
-    """Whether a run's training steps are whole native programs."""
+    """Whether the native (Numba) engine runs each whole training step as one program."""
 
     has_native_steps: bool = False
     note: str | None = None
@@ -29,9 +29,10 @@ class EngineChoice:
 
 
 def settle_engines(network: Network, job: Job) -> EngineChoice:
-    """Decide whether a job's steps are whole native programs, and set each layer's engines for running alone.
+    """Decide whether the native engine runs each whole training step as one program, and set the layers' own engines.
 
-    Outside a whole step, native kernels pay only for recurrent layers, so the other layers lose that preference.
+    A layer's own engine is used outside such a program. There, native kernels are faster only for recurrent layers, so
+    the other layers stop preferring them.
     """
     nodes = [node for node in network.graph.pruned() if not isinstance(node.layer, Input)]
     is_cpu = network.device.type == "cpu"
@@ -49,7 +50,7 @@ def settle_engines(network: Network, job: Job) -> EngineChoice:
 
 
 def _choose_engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
-    """The engines that a layer prefers when it runs alone, outside a whole native step."""
+    """The engines that a layer prefers, in order, when the training step does not run as one native program."""
     if not isinstance(node.layer, Rnn):
         return tuple(name for name in node.prefer if name != "native") or node.prefer
     if node.prefer != AUTO or not is_cpu or job.config.train.precision == "64":
@@ -64,7 +65,7 @@ def _choose_engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
 
 
 def _find_objection(network: Network, job: Job) -> str | None:
-    """The reason why a job's steps cannot be whole native programs, or `None` if they can."""
+    """The reason why the native engine cannot run a job's whole training step as one program, or `None` if it can."""
     train, augment = job.config.train, job.config.data.augment or AugmentConfig()
     if ragged := [node for node in network.graph.pruned() if node.timeline and node.sources]:
         return f"declines {ragged[0]}: it takes no sequences of varying length"

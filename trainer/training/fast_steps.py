@@ -1,6 +1,7 @@
-"""A whole epoch within one Lightning step, since Lightning's cost for a step exceeds a small network's.
+"""Running a whole epoch within one Lightning step, since Lightning's overhead exceeds a small network's step time.
 
-The results are those of Lightning's automatic optimization. Only its hooks are left out, when no callback hears them.
+The results equal those of Lightning's automatic optimization. Only its per-step hooks are skipped, so this path is used
+only when no callback needs them.
 """
 
 import math

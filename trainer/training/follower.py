@@ -1,4 +1,4 @@
-"""The program of a further training process on this machine, which the process that the user ran starts."""
+"""The program run by each extra training process on this machine. The process that the user ran starts them."""
 
 import signal
 from collections.abc import Callable

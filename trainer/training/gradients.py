@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 
 class Gradients:
-    """Finds a step's gradients by autograd. They lie in one buffer, so summing, checking and clipping take one kernel
-    each.
+    """Computes a step's gradients with autograd.
+
+    They are stored in one flat buffer, so that summing, checking and clipping each take a single kernel.
     """
 
     def __init__(self, loss: StepLoss, weights: Mapping[str, Tensor]) -> None:

@@ -132,7 +132,10 @@ class InferringModule(pl.LightningModule):
         return {key: monitor.compute(scores, self.network.graph) for key, monitor in monitors.items()}
 
     def _log_figures(self, figures: Mapping[str, float]) -> None:
-        """Log figures that are equal in every process. The fast path has no callback to hear them, and logs none."""
+        """Log metrics whose values are the same in every process.
+
+        Nothing is logged when a whole epoch runs in one Lightning step, since no callback would read the values then.
+        """
         if self.automatic_optimization:
             self.log_dict(
                 figures, batch_size=1, logger=self.logs_epochs, sync_dist=self.trainer.world_size > 1

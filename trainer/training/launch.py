@@ -1,4 +1,4 @@
-"""Starting or continuing a run: the folder, then torch, then the other processes of this machine."""
+"""Starting or resuming a run: prepare its folder, import torch, and start this machine's other training processes."""
 
 import socket
 from collections.abc import Iterator, Sequence
@@ -56,10 +56,10 @@ CHANGEABLE = (
 
 
 def start(job: Job, folder: Path, console: Console, ranks: Ranks, origin: Origin | None) -> list[str]:
-    """Train in a new folder, and give a sentence for each target on which the model does not beat its baseline.
+    """Train in a new folder, and give a warning for each target on which the model does not beat its baseline.
 
-    A run with no `origin` is in a temporary folder, and leaves only its checkpoints. The config is written before the
-    slow imports, so that a run killed during them can be resumed.
+    `origin` records how the run was started. It is `None` for a run in a temporary folder, which is neither tested nor
+    reported. The config is written before the slow imports, so that a run killed during them can be resumed.
     """
     if not ranks.leads:
         return carry_out(job, folder, console, ranks)
@@ -149,9 +149,9 @@ def carry_out(
     *,
     with_results: bool = True,
 ) -> list[str]:
-    """Train to the end, and give a sentence for each target on which the model does not beat its baseline.
+    """Train to the end, and give a warning for each target on which the model does not beat its baseline.
 
-    The leader must hold the folder's lock. With `last`, the run goes on from that checkpoint.
+    The leader (rank 0) must hold the folder's lock. Given `last`, the run resumes from that checkpoint.
     """
     with _start_followers(job, folder, ranks, resumes=last is not None) as (children, port):
         import_torchmetrics()

@@ -41,8 +41,9 @@ class _Cluster(LightningEnvironment):
 
     @property
     def main_address(self) -> str:
-        """The leader's address. Lightning's Slurm environment refuses `srun -n`, so only its reading of node lists is
-        used.
+        """The address of the leader (rank 0).
+
+        Lightning's `SLURMEnvironment` rejects jobs started with `srun -n`, so it is used only to parse the node list.
         """
         if self.port is not None:
             return "127.0.0.1"
@@ -135,7 +136,7 @@ def _quiet_lightning() -> Iterator[None]:
 def _wind_forward(trainer: pl.Trainer, module: NetworkModule) -> None:
     """Set Lightning's counters to the module's progress, so that callbacks see a resumed run as an unbroken one.
 
-    Lightning's own way, from its checkpoint, can skip a validation. This one uses its loops' private attributes.
+    Resuming from a Lightning checkpoint can skip a validation, so this sets private attributes of its loops instead.
     """
     progress, loop = module.progress, trainer.fit_loop
     within = progress.steps_in_epoch if module.automatic_optimization else 0

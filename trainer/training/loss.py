@@ -21,7 +21,9 @@ from trainer.training.augmentation import BatchAugmentation, LossShares
 from trainer.training.datamodule import TrainingBatch
 
 SEED_SPACING = 2_654_435_761
-"""The distance between the step seeds of neighbouring run seeds. It is odd and large, so runs share no dropout masks.
+"""The multiplier that turns a run's seed into the seed of its first training step.
+
+It is odd and large, so that runs with neighbouring seeds share no dropout masks.
 """
 
 
@@ -43,8 +45,9 @@ class StepLoss:
         self._world_size = world_size
 
     def parts(self, step: TrainingBatch, observe: Observer | None = None) -> Iterator[Tensor]:
-        """Give the loss of each minibatch. They add up to the sum of each target's mean loss times that target's
-        weight.
+        """Yield the loss of each minibatch of a step.
+
+        Together they add up to the step's loss: the weighted sum of the targets' mean losses.
         """
         factors = self.begin(step)
         for minibatch in step.minibatches:
@@ -109,10 +112,9 @@ class StepLoss:
     def explain_divergence(
         self, step: TrainingBatch, loss: float, parameters: Sequence[Tensor]
     ) -> NonFiniteError:
-        """Find why a step's loss or gradient is not finite, by taking it again. The weights must still be those that
-        failed.
+        """Repeat a step to find why its loss or gradient is not finite. The weights must not have changed since.
 
-        The error is raised if one layer is at fault, and is returned if none is.
+        Raises `NonFiniteError` if one layer is at fault. Otherwise it returns that error for the caller to raise.
         """
         with torch.enable_grad():
             for part in self.parts(step, require_finite):

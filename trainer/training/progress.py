@@ -82,7 +82,7 @@ class Progress:
         """Add the epoch that has just ended to the history, noting whether it is the best so far."""
 
         def rank(scores: Scores, monitored: float) -> tuple[int, float]:
-            """A key that is lower for better scores. A mean that lacks a target loses to one that has them all."""
+            """A sort key that is lower for better scores. An epoch with scores for more targets always ranks better."""
             return -len(monitor.list_values(scores)), monitor.to_sort_key(monitored)
 
         if not scores:  # until there is a validation to go by, the latest epoch is the best

@@ -10,7 +10,7 @@ from trainer.config.run import TrainConfig
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's rank, and how many processes share the run on each of how many nodes."""
+    """This process's rank, the number of processes on each node, and the number of nodes."""
 
     rank: int = 0
     per_node: int = 1

@@ -81,9 +81,9 @@ class Run:
         self.tracker = Tracker(job.config, folder, console, is_leader=ranks.leads)
 
     def complete(self, callbacks: Sequence[RunCallback] = (), *, with_results: bool = True) -> list[str]:
-        """Train, and give a sentence for each target on which the model does not beat its baseline.
+        """Train, and give a warning for each target on which the model does not beat its baseline.
 
-        `callbacks` hear of each step and epoch before the limits are applied and the run is saved. Without
+        `callbacks` are called after each step and epoch, before the limits are applied and the run is saved. Without
         `with_results`, the best epoch is saved, but neither tested nor reported.
         """
         job = self.job
@@ -152,7 +152,7 @@ class Run:
             raise Interrupted(self.stop.signal_number)
 
     def _finish(self) -> list[str]:
-        """Score and report the best epoch, and give its shortfalls."""
+        """Score and report the best epoch. Give a warning for each target on which it does not beat the baseline."""
         progress, splits = self.progress, self.job.dataset.splits
         write_history(self.folder, progress.history)
         seconds = sum(epoch["seconds"] for epoch in progress.history)

@@ -28,7 +28,10 @@ SAVE_GAP = 1.0
 
 
 class Saver(RunCallback):
-    """Writes `last.ckpt`, `best.ckpt` and the kept epochs, and stops the run at an exact point after a signal."""
+    """Writes `last.ckpt`, `best.ckpt` and the checkpoints of `train.keep_epochs`.
+
+    After a signal, it stops the run at a point from which it can resume exactly.
+    """
 
     def __init__(self, folder: Path, console: Console, stop: StopRequest, last: Checkpoint | None) -> None:
         self.folder = folder
@@ -166,7 +169,10 @@ def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
 
 
 def _pack(setting: str, state: object) -> Tensor:
-    """Serialise the state of the user's code as bytes, so that the rest of the checkpoint opens whatever that holds."""
+    """Serialise the state of a user's object into a tensor of bytes.
+
+    The rest of the checkpoint can then be loaded whatever that state contains.
+    """
     buffer = io.BytesIO()
     try:
         torch.save(apply_to_collection(state, np.generic, lambda number: number.item()), buffer)

@@ -34,7 +34,10 @@ class RateSchedule(LRScheduler, ABC):
 
 
 class FormulaSchedule(RateSchedule):
-    """A built-in schedule. Its rate follows from the step and the history alone, so more epochs stretch it."""
+    """A built-in learning-rate schedule.
+
+    The rate is computed afresh from the step and the history, so resuming with more epochs stretches the schedule.
+    """
 
     def __init__(self, optimizer: Optimizer, formula: Formula, steps_per_epoch: int, total: int) -> None:
         super().__init__(optimizer)

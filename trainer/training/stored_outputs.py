@@ -1,4 +1,4 @@
-"""Running frozen costly layers once for each row, so that epochs and a sweep's trials need not."""
+"""Caching the outputs of slow frozen layers, so that they run once per row rather than in every epoch and trial."""
 
 import hashlib
 import json

@@ -123,7 +123,7 @@ class _UnicodeMlFlowLogger(MLFlowLogger):
 
 
 def _key_for(name: str, keys: dict[str, str]) -> str:
-    """A part of a key that MLflow accepts for `name`, and that no other name in `keys` has. It is added to them.
+    """Turn `name` into a unique string that MLflow accepts in a key. `keys` remembers the result for each name.
 
     >>> keys = {}
     >>> [_key_for(name, keys) for name in ("größe", "cost/$", "cost/€", "größe")]

@@ -17,7 +17,8 @@ def upgrade_sweep(
 ) -> Stored:
     """Give the fields of an old `sweep.json` that change in the newest format.
 
-    A trial keeps its data's digest only if it has a checkpoint, whose encoding says how that digest came about.
+    A trial keeps the digest of its data only if it has a checkpoint, since computing that digest again needs the
+    checkpoint's encoding.
     """
     valid = [trial for trial in record["trials"] if trial["config"]]
     own = {
@@ -60,7 +61,7 @@ def _has_default_table_network(trial: Stored) -> bool:
 
 
 def _find_first_run(folder: Path, record: Stored, trial: Stored) -> Path:
-    """The folder of a trial's first seed and fold, whose data the trial's digest is of."""
+    """The folder of the run for a trial's first seed and fold. The trial's data digest was computed on that run."""
     seeds, parts = record["settings"]["seeds"], []
     if seeds:
         parts.append(f"seed_{seeds[0] if len(seeds) > 1 else trial['config']['train']['seed']}")

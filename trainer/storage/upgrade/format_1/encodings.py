@@ -6,7 +6,7 @@ RENAMED_ENCODERS = {"tokens": "text", "images": "image", "arrays": "array", "qua
 LATER_MISSING_MARKS = ["#NAME?", "#NULL!"]
 """Spreadsheet errors that now mean a missing value, and that format 1 read as labels."""
 DATE_READING = {"year_first": False, "first_year": 1970}
-"""How format 1 read two-digit years: they came last in a date, and began with 1970."""
+"""How format 1 read two-digit years: as the last part of a date, and as a year from 1970 to 2069."""
 
 
 def upgrade_encoding(encoding: Stored) -> Stored:
@@ -18,8 +18,9 @@ def upgrade_encoding(encoding: Stored) -> Stored:
 
 
 def upgrade_column_type(stored: Stored) -> Stored:
-    """Upgrade a column's type. In format 1, labels were strings that matched in case, and typed numbers were read as
-    printed.
+    """Upgrade a column's type from format 1.
+
+    In format 1, labels were case-sensitive strings, and a float32 was read as the decimal that it prints as.
     """
     if stored["type"] == "category":
         spellings = [*stored["spellings"], *LATER_MISSING_MARKS]

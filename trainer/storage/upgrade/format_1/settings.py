@@ -1,4 +1,4 @@
-"""The defaults of format 1, and what its inference decided, as today's settings."""
+"""Writing format 1's defaults, and the column types that it inferred, as explicit settings of the current format."""
 
 from typing import Any
 
@@ -15,8 +15,9 @@ INFERRED_REASONS = (
 
 
 def upgrade_config(config: Stored, encoding: Stored | None) -> Stored:
-    """Spell out format 1's defaults in a config. With the `encoding` of a run on its data, pin each column's role
-    too.
+    """Write format 1's defaults into a config as explicit settings.
+
+    Given the `encoding` of a run on the same data, also fix each column's type and which columns are ignored.
     """
     data = _add_former_defaults(config["data"])
     network = _switch_off_calibration(config["network"])
@@ -24,7 +25,7 @@ def upgrade_config(config: Stored, encoding: Stored | None) -> Stored:
 
 
 def _switch_off_calibration(value: Any) -> Any:
-    """Set `calibrate: false` on each head with class weights, since in format 1 those showed in its probabilities."""
+    """Set `calibrate: false` on each head with class weights, as format 1 did not correct probabilities for them."""
     if isinstance(value, list):
         return list(map(_switch_off_calibration, value))
     if not isinstance(value, dict):
@@ -47,8 +48,9 @@ def _add_former_defaults(data: Stored) -> Stored:
 
 
 def upgrade_table_format(stored: Stored) -> Stored:
-    """Upgrade `data.format`. Format 1 read `NA` as missing, other bytes than Unicode as Western, nested records as
-    text, and subtotals as data.
+    """Upgrade `data.format` from format 1.
+
+    Format 1 read `NA` as missing, non-Unicode files as cp1252, nested records as text, and subtotal rows as data.
     """
     is_na_settled = "NA" in (*stored["missing"], *stored["not_missing"])
     former = {

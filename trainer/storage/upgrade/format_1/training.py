@@ -1,4 +1,4 @@
-"""What format 1 kept for resuming. Its optimizers had slots of their own, where torch's have a state."""
+"""Upgrading the training state of format 1, which stored optimizer state under other names than torch's."""
 
 from trainer.storage.upgrade.stored import Stored
 

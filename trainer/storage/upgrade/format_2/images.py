@@ -4,8 +4,9 @@ from trainer.storage.upgrade.stored import Stored
 
 
 def keep_image_encoders(encoding: Stored, config: Stored) -> Stored:
-    """Keep format 2's image and mask encoders: transparent pictures lie on white, and every value of a mask is a
-    class.
+    """Keep format 2's image and mask encoders.
+
+    Transparent images get a plain white background, and every pixel value in a mask is a class.
     """
     inputs = [each | {"shadow": False} if each["type"] == "image" else each for each in encoding["inputs"]]
     targets = [

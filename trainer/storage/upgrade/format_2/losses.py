@@ -8,7 +8,10 @@ TAKEN_KEYS = ("fields", "layers", "raw_target")
 
 
 def keep_loss_arguments(config: Stored, encoding: Stored | None) -> Stored:
-    """Every key beside a loss's `_target_` was an argument, also those that now ask for parts of the batch."""
+    """Keep passing a custom loss's keys `fields`, `layers` and `raw_target` to it as arguments, as format 2 did.
+
+    Those keys now ask for parts of the batch, so they are moved under `_kwargs_`.
+    """
     return config | {"network": _set_arguments_apart(config["network"])}
 
 

@@ -25,8 +25,9 @@ def _upgrade_encoder(stored: Stored) -> Stored:
 
 
 def _upgrade_card(stored: Stored) -> Stored:
-    """Upgrade a pretrained model's card. Format 2 used no pooler or sentence-transformers module, and counted a
-    sound's padding.
+    """Upgrade the stored description (card) of a pretrained model.
+
+    Format 2 used no pooler or sentence-transformers module, and did not mask the padding of audio.
     """
     card: Stored = stored | {"uses_pooler": False, "uses_reported_grid": False, "masks_padding": False}
     if card.pop("pools_first", False):

@@ -4,6 +4,6 @@ from trainer.storage.upgrade.stored import Stored
 
 
 def keep_no_shared_inputs_together(config: Stored, encoding: Stored | None) -> Stored:
-    """Keep format 2's splits, in which rows that share only a picture, a sound or a text can fall apart."""
+    """Keep format 2's splitting, which may put rows with the same image, sound or text in different splits."""
     data = config["data"]
     return config | {"data": data | {"split": data["split"] | {"keep_together": []}}}

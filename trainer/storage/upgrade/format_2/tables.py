@@ -6,8 +6,10 @@ FORMER_READING = {"notation": "file", "footnotes": "keep", "times_as_dates": Tru
 
 
 def keep_table_format(config: Stored, encoding: Stored | None) -> Stored:
-    """Keep format 2's reading of tables: text that is not Unicode is Western, and each later file shows its own
-    notation.
+    """Keep format 2's reading of tables.
+
+    Non-Unicode files are read as cp1252. The decimal mark and the order of day and month are detected in each file,
+    instead of following the training data.
     """
     data = config["data"]
     former = FORMER_READING | {"encoding": data["format"]["encoding"] or "cp1252"}
@@ -15,8 +17,10 @@ def keep_table_format(config: Stored, encoding: Stored | None) -> Stored:
 
 
 def keep_column_roles(config: Stored, encoding: Stored | None) -> Stored:
-    """Pin the roles that format 2 gave columns. It told counters by the rows' order, and took repeated sentences for
-    categories.
+    """Write the column types and the ignored row-number columns that format 2 inferred into the config.
+
+    Its rules differed: it found row-number columns from the order of the rows, and treated columns of repeated
+    sentences as categories.
     """
     if encoding is None:
         return config

@@ -6,8 +6,9 @@ BUSINESS_DAYS = {"unit": "day", "slots": {"per_day": 1, "spans": [[0, 5]]}}
 
 
 def keep_dates(encoding: Stored, config: Stored) -> Stored:
-    """Keep format 2's dates, in which no cell names a whole month or quarter: `Jan 2019` is 20 January of the year
-    19.
+    """Keep format 2's date parsing, which never reads a cell as a whole month or quarter.
+
+    For example, it reads `Jan 2019` as 20 January of the year 19.
     """
     types = encoding["types"].items()
     return encoding | {
@@ -16,8 +17,9 @@ def keep_dates(encoding: Stored, config: Stored) -> Stored:
 
 
 def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
-    """Keep format 2's forecasts, which read the time column as numbers or in UTC, and held a history in float32
-    alone.
+    """Keep format 2's encoding of forecasts.
+
+    It read the time column as numbers or in UTC, and stored past values as float32 without their rounding errors.
     """
     if encoding.get("sampler") != "windows":
         return encoding
@@ -36,7 +38,10 @@ def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
 
 
 def keep_forecast_settings(config: Stored, encoding: Stored | None) -> Stored:
-    """Keep format 2's forecast settings: each series holds out its own end, and a step without a row is missing."""
+    """Keep format 2's forecast settings.
+
+    Each series is validated on its own last steps, and a time step that has no row counts as a missing value.
+    """
     data = config.get("data") or {}
     if not data.get("forecast"):
         return config
