@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.5}]
 """The layers that follow a pretrained encoder in a default network.
 
-`standardize` would not do: some features hardly vary, and it would blow up their rounding errors.
+They use batch norm and not `standardize`, which would amplify the rounding errors of nearly constant features.
 """
 
 
@@ -44,13 +44,13 @@ class HasDefaultModel(InputEncoder):
 
 
 class Warp(Protocol):
-    """One movement for each sample of a batch, which an input and the targets that lie over it share."""
+    """A random geometric transform for each sample of a batch, applied alike to an input and its per-pixel targets."""
 
     def move_input(self, values: "Tensor") -> "Tensor":
-        """Move the content of each sample in a batch of the input."""
+        """Apply the transform to a batch of the input."""
 
     def move_overlay(self, classes: "Tensor", ignore_index: int) -> "Tensor":
-        """Move a batch of classes that lie over the input. A place that comes from outside gets `ignore_index`."""
+        """Apply the transform to a batch of per-pixel classes. Pixels that enter from outside get `ignore_index`."""
 
 
 GeometricAugmentation = Callable[["Tensor"], Warp]

@@ -34,11 +34,14 @@ class InputEncoder(Encoder):
     """Makes one input of the network from some fields. Passing `kind=` to a subclass registers it."""
 
     joint_place: ClassVar[int | None] = None
-    """For a kind whose fields all make one input, named after the kind: that input's rank among the first inputs."""
+    """If set, all fields of this kind are joined into one input that is named after the kind, such as `numbers`.
+
+    Joined inputs come before the other inputs, in ascending order of this value.
+    """
     default_steps: ClassVar[int] = 2000
     """About how many optimizer steps this kind's default layers need in order to learn."""
     is_cheap: ClassVar[bool] = False
-    """Whether this kind's default layers are only a few dense ones, so that large batches pay."""
+    """Whether this kind's default layers are only a few dense ones, so that training can use larger batches."""
 
     card: ModelCard | None = None
     """The published model that the field is prepared for, if a `pretrained` layer reads the field."""
@@ -55,7 +58,10 @@ class InputEncoder(Encoder):
         """Learn an encoder from the training rows. `fields` holds one field, unless the kind has a `joint_place`."""
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> "InputEncoder | None":
-        """Return an encoder that gives the field as the model of `card` takes it, or `None` for another medium."""
+        """Return an encoder that prepares the field for the pretrained model of `card`.
+
+        Returns `None` if that model takes another kind of data, such as text when the field holds images.
+        """
         return None
 
     @abstractmethod
@@ -76,7 +82,7 @@ class InputEncoder(Encoder):
         """Say in a few words, for each field that the encoder reads, what the field is taken for."""
 
     def column_types(self) -> Mapping[str, ColumnType]:
-        """Return the column types in which a table gives this encoder's fields, in case training had arrays."""
+        """Return the column type by which to read each field from a table, for a model trained on arrays."""
         return {}
 
     def places(self) -> dict[str, slice]:
@@ -109,9 +115,10 @@ class InputEncoder(Encoder):
         return onnx.graph.cast(ports[0].name, "int64" if self.signature().levels else "float32")
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
-        """Turn the tensor at each port into the parts of the network's input, which are joined on the last axis.
+        """Encode an exported model's inputs in torch. `values` has a tensor for each of this encoder's `ports`.
 
-        A port with one value for each sample comes as a column, and one that takes strings comes as codes.
+        The caller joins the results on the last axis to make the network's input. A port with one value per sample
+        arrives as a column, and a port of strings arrives as integer codes.
         """
         return list(values)
 

@@ -47,9 +47,9 @@ class Probes:
         return np.where(self.random.random(shape) < MISSING_SHARE, np.nan, values)
 
     def labels(self, name: str, known: Sequence[str | None], count: int) -> pl.Series:
-        """Draw a column of `count` labels.
+        """Make up a column of `count` labels, drawn at random from `known` and one label never seen in training.
 
-        It starts with the last of the `known` ones, and one never seen in training.
+        The first two are always the last of `known` and the unseen label.
         """
         choices = pl.Series(name, [*known, UNSEEN], pl.String)
         drawn = choices.gather(self.random.integers(len(choices), size=count))

@@ -1,4 +1,4 @@
-"""How much each metric would vary on other rows like these.
+"""Bootstrap confidence intervals: how much each metric would vary on another sample of similar rows.
 
 A resample is a column of counts: how often each sample was drawn. Metrics take such counts as weights.
 """

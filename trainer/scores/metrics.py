@@ -1,7 +1,7 @@
-"""What a metric is: declared once with its direction, fed batch by batch, and computed for any weights.
+"""The base classes of metrics. A metric takes predictions batch by batch, and is then computed for any weights.
 
-A metric keeps a few numbers for each sample, never the network's outputs. Weights come last, as a matrix with a
-column for each weighting, so that row weights and all the resamples of a bootstrap go through the same code.
+It keeps a few numbers for each sample, never the network's outputs. The weights are given at the end, as a matrix with
+a column for each set of weights (a weighting). So row weights and bootstrap resamples use the same code.
 """
 
 from abc import ABC, abstractmethod
@@ -45,7 +45,7 @@ class Predictions:
     """Further arrays with a row for each sample, such as a forecast's baseline, by name."""
 
     def split_into_numbers(self) -> "Predictions":
-        """Make each number of each answer an entry of its own, leaving out those whose truth or answer is missing."""
+        """Flatten vector predictions so that each number is an entry. Those with a NaN truth or answer are dropped."""
         is_counted = ~np.isnan(self.actual + self.answers)
         owners = self.owners[np.nonzero(is_counted)[0]]
         values, answers, actual = (each[is_counted] for each in (self.values, self.answers, self.actual))

@@ -1,7 +1,7 @@
-"""Metrics of how well a class's probability ranks its samples above the others.
+"""Ranking metrics such as ROC AUC: how well a class's probability ranks its samples above the others.
 
-Ranks are no sums, so these keep probabilities. Where the classes are many, they keep each sample's probability for
-its own class, and the others of only some evenly spaced samples.
+They cannot be computed from running sums, so they store the probabilities. If those are too many, they store each
+sample's probability for its true class, and the other probabilities only for evenly spaced samples.
 """
 
 import math
@@ -17,7 +17,7 @@ from trainer.data.rows import Array, Indices, Split, values_of
 from trainer.scores.metrics import Metric, Predictions, average_defined
 
 KEPT_VALUES = 8_000_000
-"""A ranking metric keeps all probabilities if there are at most this many in all."""
+"""A ranking metric stores every probability if the number of samples times classes is at most this."""
 KEPT_PER_SAMPLE = 128
 """A ranking metric also keeps all probabilities if there are at most this many for each sample."""
 ROUNDING = 2e-6
@@ -58,10 +58,10 @@ class Ranking(NamedTuple):
 
 
 class RankingMetric(Metric):
-    """A metric of how each class's probability ranks the samples, averaged over the classes `among` that are
-    present.
+    """A metric of how well each class's probability ranks the samples, averaged over classes.
 
-    The target must have one entry for each sample.
+    Only the classes in `among` that have both positive and negative samples count. The target must have one value for
+    each sample, and not one for each step.
     """
 
     def __init__(self, classes: int, samples: int, among: Sequence[int] | None = None) -> None:

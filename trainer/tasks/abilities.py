@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Overlay(NamedTuple):
-    """How a target of `(samples, height, width)`, with a class index for each pixel, lies over an input image."""
+    """Ties a per-pixel target to its input image. The target is `(samples, height, width)` of class indices."""
 
     input: str
     """The name of the input image, which has the same height and width as the target."""
@@ -57,7 +57,7 @@ class PredictsLists(TargetEncoder):
 
 
 class LiesOverImage(TargetEncoder):
-    """A target with a value for each pixel of an input image, so that augmentation must move the two together."""
+    """A target with a value for each pixel of an input image. Augmentation must transform the two together."""
 
     @classmethod
     @abstractmethod
@@ -79,7 +79,10 @@ class FollowsFromInputs(TargetEncoder):
 
 
 class ChoosesObjective(TargetEncoder):
-    """A target whose training rows can make the task's headline metric a poor guide, as a rare class does accuracy."""
+    """A target that can ask a sweep to rank trials by a metric other than the task's headline metric.
+
+    For example, accuracy is a poor guide when the training rows have a rare class.
+    """
 
     @abstractmethod
     def leading_metric(self, training: Split) -> str | None:
@@ -91,4 +94,4 @@ class Generates(TargetEncoder):
 
     @abstractmethod
     def generate(self, model: "Model", prompt: str, options: GenerationOptions) -> str:
-        """Give the prompt, followed by the text that the model draws after the prompt."""
+        """Return the prompt, followed by a continuation that is sampled from the model."""

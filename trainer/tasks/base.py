@@ -160,7 +160,10 @@ class Evaluator(ABC, Generic[T_co]):
         return values
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
-        """Recast a batch for the user's own metrics: with an entry for each thing that is scored, and none missing."""
+        """Convert a batch to the form that the user's own metrics take.
+
+        Each scored item, such as a pixel, becomes one entry, and items with missing values are left out.
+        """
         return [batch]
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
@@ -176,8 +179,10 @@ class Evaluator(ABC, Generic[T_co]):
         )
 
     def rounding_scale(self, values: Array) -> Array:
-        """Give the scale by which an export's difference from each of these predictions is divided, when it is
-        checked."""
+        """Give the scale of each prediction, for checking an exported model.
+
+        The check divides the difference between the export's prediction and the original's by this scale.
+        """
         scale: Array = np.maximum(np.abs(values), 1)
         return scale
 
@@ -199,7 +204,7 @@ class Evaluator(ABC, Generic[T_co]):
         return self.actual_text(self.answers(values[None])[0], self.task.target.labels)
 
     def comparison_texts(self, batch: Predictions, entry: int, labels: Sequence[str]) -> dict[str, str]:
-        """Give the texts that the report shows for a mistaken entry, by the heading of each."""
+        """Give the texts that the report shows for a wrong prediction, keyed by heading, such as "actual"."""
         return {
             "actual": self.actual_text(batch.actual[entry], labels),
             "predicted": self.predicted_text(batch.values[entry]),
@@ -234,9 +239,10 @@ class Evaluator(ABC, Generic[T_co]):
 
 
 def evaluator_for(name: str, task: Task, statistics: Mapping[str, Array] | None = None) -> Evaluator[Task]:
-    """Make the evaluator of the target called `name`. Without `statistics`, each has its starting value.
+    """Make the evaluator of the target called `name`.
 
-    A task without an evaluator of its own gets that of the task that it builds on.
+    `statistics` are the arrays that the network stores for the task, such as class priors. Without them, their initial
+    values are used. A task without an evaluator of its own uses that of its nearest base class.
     """
     if statistics is None:
         statistics = {key: np.full(param.shape, param.init) for key, param in task.statistics().items()}

@@ -32,7 +32,7 @@ class TunesStatistics(Evaluator[T_co]):
 
 
 class UsesThreshold(TunesStatistics[T_co]):
-    """An evaluator that gives a label when its probability reaches the statistic `threshold`."""
+    """An evaluator that predicts a label when the label's probability reaches the stored statistic `threshold`."""
 
     tunes_on_training_rows = True
 
@@ -46,7 +46,7 @@ class UsesThreshold(TunesStatistics[T_co]):
 
 
 class ReconcilesRules(Evaluator[T_co]):
-    """An evaluator whose models may turn predictions into answers by different rules, which averaging must settle."""
+    """An evaluator that finds one decision rule, such as a threshold, for several models that are averaged."""
 
     @abstractmethod
     def reconcile(self, others: Sequence[Self], *, has_given_threshold: bool) -> T_co:

@@ -52,9 +52,9 @@ class TableRecipe:
         return [*embeddings, *([joined] if embeddings else []), *self.list_shared_layers(), ensemble]
 
     def choose_bins(self) -> Layers:
-        """List a layer that cuts each number into bins, or no layer if the rows are too few for the columns.
+        """List a layer that encodes each number in piecewise linear bins, or no layer if there are too few rows.
 
-        Bins let a network bend where a tree would split.
+        Bins let a network fit the sharp changes that a decision tree fits with splits.
         """
         bins = min(self.rows // self.rows_per_bin, MOST_BINS, self.most_bin_features // max(self.numbers, 1))
         if bins >= LEAST_BINS and 0 < self.numbers <= self.rows / ROWS_PER_BINNED_COLUMN:
@@ -69,8 +69,7 @@ class TableRecipe:
 
     @property
     def redundancy(self) -> float:
-        """How well the table can spare the features that dropout takes, from 0 with no columns to 1 with ten or
-        more."""
+        """How much input dropout the table can tolerate, from 0 with no columns to 1 with ten or more."""
         return min(self.columns / 10, 1) ** 2
 
     def list_shared_layers(self) -> Layers:

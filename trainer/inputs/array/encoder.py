@@ -39,9 +39,9 @@ def check_values(name: str, values: Array, source: str, tally: Tally) -> None:
 
 
 def _find_origins(field: TrainingField, scaling: str) -> list[float] | None:
-    """Find what to subtract at each place of an array's last axis so that float32 keeps the values apart.
+    """Find an offset for each feature (last axis) of an array, to subtract so that float32 keeps the values distinct.
 
-    Returns `None` if no place needs that. Only a sample of the training rows is examined.
+    Returns `None` if no feature needs one. Only a sample of the training rows is examined.
     """
     stored = values_of(field.array)
     if stored.ndim < 2 or np.can_cast(stored.dtype, np.float32):

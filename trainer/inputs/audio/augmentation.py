@@ -10,7 +10,7 @@ from trainer.inputs.audio.settings import AudioAugmentations
 
 
 def augment_waves(waves: Tensor, shift: float, masks: AudioAugmentations, rate: int) -> Tensor:
-    """Shift each of `(batch, samples)` waveforms at random, and mask a band and a stretch, as the settings ask."""
+    """Randomly shift `(batch, samples)` waveforms in time, and apply the frequency and time masks that are set."""
     if shift:
         waves = roll_waves(waves, shift)
     if masks.frequency_mask:

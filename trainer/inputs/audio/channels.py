@@ -12,18 +12,22 @@ WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float3
 """The window of each frame of the spectrogram. The squares of overlapping windows add up to 1."""
 SPECTRA_AT_ONCE = 512
 WEAKENED, ERASED = 0.1, 0.001
-"""A spectrogram's cell is weakened or erased if the channels' sum has under this share of their separate powers."""
-BY_CHANCE = {WEAKENED: 0.2, ERASED: 0.03}
-"""The share of a clip's energy that may lie in weakened and in erased cells without the channels opposing.
+"""Two levels of cancellation between audio channels, for one time-frequency cell of a spectrogram.
 
-A delay between two microphones gives 14% and 1.4%.
+A cell is weakened, or erased, if the power of the channels' sum is below this share of the sum of their powers.
+"""
+BY_CHANCE = {WEAKENED: 0.2, ERASED: 0.03}
+"""The share of a clip's energy that may lie in weakened and in erased cells before its channels count as cancelling.
+
+For comparison, an ordinary delay between two microphones gives 14% and 1.4%.
 """
 
 
 def mix_channels(channels: Array) -> Array:
-    """Mix `(samples, channels)` into one channel: their mean, unless that cancels more sound than chance explains.
+    """Mix `(samples, channels)` into mono by averaging the channels.
 
-    In that case one channel stands in for the mean, at just the times and pitches at which the channels cancel.
+    If channels in opposite phase would cancel too much sound, a single channel replaces the mean at just the times and
+    frequencies where they cancel.
 
     >>> wave = np.array([0.5, -0.25, 0, -0.25])
     >>> np.allclose(mix_channels(np.stack([wave, -wave], 1)), wave, atol=1e-6)
@@ -49,7 +53,7 @@ def mix_channels(channels: Array) -> Array:
 
 
 def _is_cancelled(padded: Array) -> bool:
-    """Whether averaging the channels would cancel more of a clip's energy than chance explains."""
+    """Whether averaging the channels would cancel a larger share of a clip's energy than `BY_CHANCE` allows."""
     energy, cancelled = 0.0, dict.fromkeys(BY_CHANCE, 0.0)
     for _, _, powers, sum_power in _compute_spectra(padded):
         cells = powers.sum(1)

@@ -25,7 +25,8 @@ MAX_FILE_SAMPLES = 250_000_000
 UNKNOWN_LENGTH = 2**63 - 1
 """The number of frames that libsndfile reports for a stream that was never finished."""
 DATA_SIZES = re.compile(r"(?im)^ *(?:data|SSND|data size) *: (\d+) \(should be (\d+)\)")
-"""Finds in libsndfile's log the bytes of sound that a truncated file's header states, and those that the file has."""
+"""Matches the line of libsndfile's log about a truncated file. The groups are the stated and the actual bytes of audio.
+"""
 STREAMED_SIZE = 0x7F00_0000
 """A header that states this many bytes or more holds a placeholder, written by a program that could not know the size.
 """

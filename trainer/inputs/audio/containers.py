@@ -82,7 +82,7 @@ def _is_end_of_sound(content: bytes, position: int) -> bool:
 
 
 def _mend_aiff(content: bytes) -> bytes:
-    """Change the size of an AIFF sound chunk that claims to be empty to 0, for which libsndfile reads to the end."""
+    """If an AIFF file's sound chunk claims to be empty, set its size to 0, which makes libsndfile read to the end."""
     empty = content.find(b"SSND" + (8).to_bytes(4) + bytes(8))
     return content if empty < 0 else _replace_bytes(content, empty + 4, bytes(4))
 

@@ -28,11 +28,13 @@ from trainer.inputs.probes import Probe, Probes
 
 LONGEST_DEFAULT_SECONDS = 10
 WHOLE_SHARE = 0.95
-"""The default length holds this share of the training clips whole."""
+"""The default clip length is chosen so that this share of the training clips fit without being cut."""
 DEFAULT_SHIFT = 0.1
 MOST_ARRAY_CHANNELS = 8
 END_MARK = 1e-20
-"""Replaces a zero at a clip's end, where a pretrained layer would take it for padding. It is far too quiet to hear."""
+"""An inaudible value that replaces a clip's last sample if it is 0, so that a pretrained layer does not take the clip's
+closing silence for padding.
+"""
 BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
 """The memory that decoding takes for each sample of a file, and for each sample after resampling."""
 

@@ -20,7 +20,10 @@ LEAST_ENERGY = 0.05
 Of white noise at 48 kHz, 16 kHz keeps a third.
 """
 ERASED_SHARE = 0.05
-"""The share of the clips that the chosen rate may erase. So few may be oddities, not worth slowing all the others."""
+"""The share of the clips that may lose nearly all their sound at the chosen sampling rate.
+
+So few clips may be outliers, and a higher rate would slow down all the others.
+"""
 
 
 def choose_rate(own_rates: Mapping[AudioFile, int]) -> int:

@@ -57,7 +57,10 @@ def _draw_crop_grid(images: Tensor, least_area: float) -> Tensor:
 
 
 def _draw_shifts(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, Tensor]:
-    """Draw a shift and a flip for each image, as the old row and column of each new one. These may lie outside."""
+    """Draw a random shift and flip for each image, as the source index of each output row and column.
+
+    The indices may lie outside the image.
+    """
     count, device = len(images), images.device
 
     def draw_shift(size: int) -> Tensor:

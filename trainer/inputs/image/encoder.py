@@ -65,15 +65,16 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
     files_to_bytes: bool = False
     """Whether 16-bit and float image files are brought to 8 bits, in place of keeping their values."""
     framing: Framing | None = None
-    """How a picture gets the size that a published model takes, if the images are prepared for one."""
+    """How images are resized and cropped for a pretrained model, or `None` if they are not prepared for one."""
     shadow: bool = True
-    """Whether the light parts of a transparent picture cast a shadow on its white ground."""
+    """Whether the light parts of a transparent image get a shadow, so that they show on the white background."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
-        """Take image files, and arrays whose samples have three axes.
+        """Accept image files, and arrays whose samples have three axes.
 
-        Two axes need bytes, or `image` as type or name.
+        Samples with two axes are accepted if the field's type is `image`. Without a declared type, they must be uint8,
+        or the field's name must start with `image`.
         """
         if not field.is_array:
             return field.type == "image"

@@ -5,7 +5,10 @@ from PIL import ExifTags, Image, ImageFile
 from trainer.inputs.image import pictures
 
 GREY, COLOUR, TRANSPARENT, WIDE_GREY, WIDE_COLOUR = 8, 12, 24, 32, 96
-"""The memory that one pixel of each kind takes, in bytes, in all the copies that decoding makes."""
+"""The bytes of memory that decoding needs per pixel, for each kind of image. `WIDE` means more than 8 bits.
+
+The figures include all the copies that decoding makes.
+"""
 JPEG_COEFFICIENTS = 6
 """The bytes that a progressive JPEG needs for every pixel, even if it is decoded at a fraction of its size."""
 RESIZING = 64

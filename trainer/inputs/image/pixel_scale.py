@@ -36,7 +36,7 @@ class PixelScale(Options):
     low: float
     high: float
     dim_peak: float
-    """A magnitude that the brightest pixel reaches in all but the dimmest twentieth of the training images."""
+    """The 5th percentile, over the training images, of each image's largest absolute pixel value."""
 
     @classmethod
     def fit(cls, ends: Array) -> Self | None:
@@ -73,9 +73,10 @@ class PixelScale(Options):
             raise InputError(problem, fix="bring the pixels to the scale of training", place=source)
 
     def _is_smaller(self, images: Array, peaks: Array, from_bytes: bool) -> bool:
-        """Whether images are on a smaller scale than in training.
+        """Whether images use a smaller range of values than in training, such as 0 to 1 in place of 0 to 255.
 
-        Low values may just be a dark image, so a second sign is needed: fractions, bytes, or many such images.
+        Low values may just be a dark image, so more evidence is needed: fractional values, a uint8 dtype, or many such
+        images.
         """
         is_many = len(peaks) >= MANY_IMAGES
         if peaks.max() <= 1 and self.peak > OTHER_SCALE:

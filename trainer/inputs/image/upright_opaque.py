@@ -29,9 +29,9 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def turn_upright(image: Image.Image) -> Image.Image:
-    """Copy a picture, turned as its EXIF orientation says, and without EXIF tags.
+    """Copy a picture, rotated as its EXIF orientation says, and without EXIF tags.
 
-    `ImageOps.exif_transpose` writes all the other tags back, and fails on one that a camera gave the wrong type.
+    This avoids `ImageOps.exif_transpose`, which rewrites the other tags and fails on any that has the wrong type.
     """
     image.load()  # this turns a TIFF already, and drops its orientation
     turn = TURNS.get(orientation_of(image))
@@ -50,9 +50,9 @@ def make_opaque(image: Image.Image, *, shadow: bool) -> Image.Image:
 
 
 def draw_shadowed_ground(image: Image.Image) -> Image.Image:
-    """Draw a white ground for an RGBA picture, darkened around whatever is lighter than middle grey.
+    """Draw a white background for an RGBA picture, with a shadow around the parts lighter than middle grey.
 
-    Any plain ground would erase the drawings of its own colour.
+    A plain background of any colour would hide whatever is drawn in that colour.
     """
     lightness = image.convert("L").point(lambda level: max(2 * level - 255, 0))
     blur = ImageFilter.BoxBlur(math.ceil(SHADOW_REACH * max(image.size)))

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 SECONDS_PER_DAY = 86_400
 DATE_MEANING = "the seconds since 1970-01-01 00:00 UTC (a moment without a zone counts as UTC)"
 BLURRED_BEYOND = 1e4
-"""Further from 0 than this many times its range, a column has under a thousand distinct float32 values."""
+"""A column loses too much precision in float32 if its distance from 0 is over this many times its range.
+
+The range then spans only about a thousand float32 values, or fewer.
+"""
 STRAY_BEYOND = 10
 """A value is a stray if it lies this many times the range of the middle 90% of the values outside that range."""
 SAMPLED_ROWS = 10_000
 FAR_SHARE = 0.5
-"""A value is far outside the training range if it lies this share of that range beyond one end."""
+"""A value counts as far outside the training range if it passes either end by more than this share of the range."""
 
 Cycle = Literal["year", "week", "day"]
 CYCLES: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}

@@ -10,7 +10,7 @@ from layers.kinds.pretrained.hub import read_card
 from layers.kinds.pretrained.library import require_extra
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-"""The default model for English: 23 million weights, Apache 2.0. It sums up sentences without fine-tuning."""
+"""The default model for English: 23 million weights, Apache 2.0. Its sentence embeddings need no fine-tuning."""
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 """The default model for over 50 other languages, and for emoji: 118 million weights, Apache 2.0."""
 FOREIGN_SHARE = 0.01
@@ -26,7 +26,7 @@ class PieceShares:
     unknown_characters: float
     """The share of the characters that lie in unknown pieces. In a script without spaces, one may be a whole phrase."""
     foreign_pieces: float
-    """The share of the pieces that are unknown, or that only spell out one letter of a script beyond ASCII."""
+    """The share of the pieces (subword tokens) that are unknown, or are a single letter of a non-ASCII script."""
 
 
 def load_splitter(tokenizer: PieceTokenizer) -> Any:

@@ -1,4 +1,4 @@
-"""Text as the pieces of a published model's tokenizer."""
+"""Text as pieces: the subword tokens of a pretrained model's tokenizer."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -23,10 +23,10 @@ PROBE_WORDS = ("the", "river", "unbelievably", "42", "naïve", "?")
 
 
 class PieceEncoder(InputEncoder, kind="pieces"):
-    """An input of text for a published model: the codes of each text's pieces, with the model's marks around them.
+    """A text input for a pretrained model: the ids of each text's pieces (subword tokens), with special tokens added.
 
-    A list of words keeps a step for each word, so that tags line up. A step holds the codes of the word's pieces plus
-    1, and then zeros.
+    A list of words keeps one step for each word, so that tags line up. Each step holds the ids of the word's pieces,
+    each increased by 1, and is padded with zeros.
     """
 
     default_steps = 3000
@@ -36,7 +36,7 @@ class PieceEncoder(InputEncoder, kind="pieces"):
     unknown_share: float = 0.0
     """The share of the pieces of the training texts that the tokenizer does not know."""
     cuts_lists: bool = False
-    """Whether a list of words loses those beyond the model's limit, in place of being read in windows."""
+    """Whether a list of words is truncated at the model's length limit. If false, a long list is read in windows."""
 
     @classmethod
     def for_model(cls, card: ModelCard, field: TrainingField, *, by_word: bool) -> Self:

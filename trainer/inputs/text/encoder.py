@@ -24,7 +24,10 @@ from trainer.inputs.text.settings import TokenAugmentations
 from trainer.inputs.text.tokenizer import TOKEN_PATTERN, make_portable, split_text
 
 LEAST_COUNT = 2
-"""A token seen fewer times is unknown. That trains the unknown token, and keeps one-off names out of checkpoints."""
+"""A token must occur this many times in training to enter the vocabulary. Rarer ones become the unknown token.
+
+That trains the unknown token's embedding, and keeps one-off names out of checkpoints.
+"""
 MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
 

@@ -1,4 +1,4 @@
-"""The one rule by which the mean probabilities of several models become an answer."""
+"""Choosing one decision rule (threshold, class weights) for the averaged probabilities of several classifiers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,7 +40,10 @@ def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold
 
 
 def _get_shifting_weights(evaluator: "ClassEvaluator") -> object:
-    """Give the class weights that a model applies to its probabilities when it answers, in a form to compare."""
+    """Give the class weights by which a model adjusts its probabilities before it picks a class, or `None`.
+
+    A mapping is returned as sorted pairs, so that two models' weights can be compared.
+    """
     weights = evaluator.task.options.class_weights if evaluator.task.decision.calibrate else None
     return sorted(weights.items()) if isinstance(weights, dict) else weights
 

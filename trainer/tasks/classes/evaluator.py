@@ -27,7 +27,7 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
 
     @cached_property
     def positive(self) -> int | None:
-        """The index of the class that is looked for: the one that the head names, or else the rarer of two."""
+        """The index of the positive class: the one that the head's options name, or else the rarer of two classes."""
         return self.task.find_positive(self.statistics["prior"].tolist())
 
     @property

@@ -1,4 +1,4 @@
-"""The report on a class that is looked for: precision against recall, and what each threshold would catch."""
+"""The report on the positive class: the precision-recall curve, and a table of results at several thresholds."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from trainer.tasks.result import EvaluationResult
 from trainer.tasks.share_charts import draw_shares
 
 RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
-"""The table of thresholds has a row that catches about each of these shares of the positive class."""
+"""The report's table of thresholds has a row at about each of these recalls of the positive class."""
 
 
 def draw_positive_blocks(result: EvaluationResult, positive: int) -> Iterator[Block]:

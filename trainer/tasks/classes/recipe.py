@@ -10,7 +10,7 @@ ROWS_FOR_GAIN = 2_000
 class ClassTableRecipe(TableRecipe):
     """Designs the default network for a table whose targets are all classes.
 
-    A class tells only a bit or two about each row, so a network soon learns the rows by heart, and needs dropout.
+    A class label carries only a bit or two of information, so a network overfits quickly and needs dropout.
     """
 
     members = 4

@@ -1,4 +1,4 @@
-"""The report on a classifier or a tagger: confusions, figures by class, ROC and calibration."""
+"""The report on a classifier or a tagger: the confusion matrix, per-class metrics, ROC curves and calibration."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What each threshold on the positive class would catch, and the best one for a score."""
+"""Scoring thresholds on the positive class's probability, and choosing the best one for a metric."""
 
 from typing import NamedTuple, Self
 
@@ -8,7 +8,10 @@ from trainer.data.rows import Array
 
 
 class Outcomes(NamedTuple):
-    """What a class's probabilities would catch at each of some rising thresholds, as weighted counts of samples."""
+    """Weighted counts of true positives (`hits`) and false positives (`false_alarms`) at each of some thresholds.
+
+    The thresholds are in ascending order. `positives` and `negatives` are the total weights of the two groups.
+    """
 
     hits: Array
     false_alarms: Array
@@ -43,9 +46,9 @@ class Outcomes(NamedTuple):
 
 
 def choose_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
-    """Choose the threshold with the best value of a metric, or 0.5 unless there are both positives and negatives.
+    """Choose the threshold that maximises a metric. Returns 0.5 if there are no positives or no negatives.
 
-    The threshold lies halfway between two of the chances, so that rounding tips neither.
+    The threshold lies halfway between two neighbouring probabilities, so that a tiny float error changes no answer.
 
     >>> choose_threshold("f1", np.array([0.125, 0.25, 0.5, 0.75]), np.array([False, True, True, True]), np.ones(4))
     0.1875

@@ -19,7 +19,10 @@ from trainer.tasks.recipe import Recipe
 
 UNITS = 256
 OFTEN = 0.15
-"""A target is intermittent if more than this share of its steps switch to or from 0, and twice this share are 0."""
+"""The share of steps that must switch to or from 0 for a target to count as intermittent.
+
+In addition, more than twice this share of the steps must be 0.
+"""
 
 
 def is_intermittent(values: pl.Series) -> bool:
@@ -39,14 +42,16 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
     targets: int
     """How many series the input `history` holds."""
     is_anchored: bool = True
-    """Whether the input `history` also holds what float32 rounds off each value, so that large levels stay exact."""
+    """Whether the input `history` also holds each value's float32 rounding error, so that large values keep their
+    precision.
+    """
     is_intermittent: bool = False
     """Whether the target often switches between 0 and an amount. The default network then forecasts means, since
     medians of sparse amounts add up to too little."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
-        """Claim no field, since the loader of forecasts makes this encoder itself."""
+        """Always return False. The forecast loader creates this encoder itself, so no field is matched to it."""
         return False
 
     def signature(self) -> Target:
@@ -65,9 +70,10 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         return EncodedTarget(as_float64(cells_of(rows, self.name)).reshape(-1, self.horizon).copy())
 
     def check_sentinels(self, rows: Rows, format: TableFormat) -> None:
-        """Reject a placeholder such as -999 only if it is the one negative value of the target.
+        """Check for a placeholder such as -999, but only if the target has exactly one distinct negative value.
 
-        Series have spikes, and differ in size, so a large positive value may well be real.
+        The highest tenth of the values is not checked. Series have spikes and differ in scale, so a large value may be
+        real.
         """
         values = as_float64(rows.column(self.name))
         if len(np.unique(values[values < 0])) == 1:
@@ -94,5 +100,5 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         ]
 
     def recipe(self) -> Recipe:
-        """Ask for weight decay and averaged weights, since windows overlap and so are easily learnt by heart."""
+        """Ask for weight decay and averaged weights, since overlapping windows make it easy to overfit."""
         return Recipe(optimizer={"weight_decay": 0.2}, averages_weights=True)

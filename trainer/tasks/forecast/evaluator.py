@@ -1,4 +1,4 @@
-"""Scoring forecasts beside the seasonal naive forecast, which the sampler supplies with the scale of `mase`."""
+"""Scoring forecasts against the seasonal naive baseline. The sampler supplies that baseline and MASE's scale."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

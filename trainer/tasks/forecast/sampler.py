@@ -21,7 +21,7 @@ from trainer.tasks.forecast.settings import ForecastSettings
 from trainer.tasks.forecast.window.plan import WindowPlan
 
 SMALLEST_EPOCH, LARGEST_EPOCH = 2_000, 50_000
-"""The limits on the windows in an epoch. Windows overlap, so one pass over all of them is no natural unit."""
+"""The fewest and the most windows in an epoch. Windows overlap, so an epoch need not be one pass over them all."""
 STATISTICS_WINDOWS = 4096
 RECENT_HORIZONS = 3
 
@@ -51,7 +51,11 @@ class StoredSeries(Samples):
 
     @cached_property
     def pasts(self) -> dict[str, dict[str, Array]]:
-        """By target, what the baseline and `mase` need at each step, computed from that step and earlier ones."""
+        """For each target, three arrays with a value per step, which the baseline and MASE need.
+
+        `latest` is the last known value, `latest_in_phase` is the last known value at the same point of the season, and
+        `scale` is MASE's denominator. None of them uses later steps.
+        """
         series, season, value = self.grid.series, self.plan.season, pl.col("value")
 
         def average_change(lag: int) -> pl.Expr:

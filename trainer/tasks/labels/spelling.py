@@ -66,10 +66,10 @@ def find_separator(cells: pl.Series) -> str | None:
 
 
 def find_doubtful_separator(cells: pl.Series) -> str | None:
-    """Find a character between a few parts that combine as freely as labels do, though they seldom occur alone.
+    """Find a character that may separate labels, even though the parts seldom occur alone in a cell.
 
-    Classes such as `red, small` do not count, since each part keeps its place. Nor do sequences, which repeat
-    parts.
+    The evidence is that a few parts appear in many combinations and in varying positions. Classes such as `red, small`
+    do not count, since each part keeps its position. Nor do sequences, which repeat parts.
     """
     for separator in _list_present_separators(cells):
         joined = _split_joined_cells(cells, separator)
@@ -106,7 +106,10 @@ def _is_common(cells: pl.Series, separator: str) -> bool:
 
 
 def _split_joined_cells(cells: pl.Series, separator: str) -> list[list[str]]:
-    """Split each distinct cell that the separator joins. A rare separator at one end, as in `A+`, joins nothing."""
+    """Split each distinct cell that contains the separator.
+
+    For one of `RARE_SEPARATORS`, cells with only one part, such as `A+`, are left out.
+    """
     distinct = _list_distinct(cells)
     joined = distinct.filter(distinct.str.contains(separator, literal=True))
     least = 1 if separator in SEPARATORS else 2

@@ -9,10 +9,13 @@ from trainer.scores.metrics import Predictions
 
 CANDIDATES = np.arange(1, 48) / 50
 DOUBT = 100
-"""With this many positives among the held-out samples, a label's threshold lies halfway between its own best and
-the one that is best for all labels. On few samples, its own best is mostly chance."""
+"""How strongly each label's best threshold is shrunk towards the threshold that is best for all labels.
+
+A label with this many held-out positives gets the midpoint of the two. With few positives, its own best is mostly
+noise.
+"""
 NEAR_BEST = 0.98
-"""A threshold whose F1 reaches this share of the best F1 is as good, for all that the samples can tell."""
+"""A threshold counts as equally good if its F1 is at least this share of the best F1."""
 
 
 def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int) -> Array:
@@ -33,8 +36,7 @@ def choose_thresholds(batches: Iterable[tuple[Predictions, Array]], labels: int)
 
 
 def _choose_best(false: Array, hits: Array, positives: Array) -> Array:
-    """Give the mean of the thresholds whose F1 is near the best, which varies less than the very best threshold
-    does."""
+    """Give the mean of the thresholds whose F1 is near the best. The mean is less noisy than the single best."""
     f1 = 2 * hits / (hits + false + positives).clip(min=np.finfo(float).tiny)
     is_good = f1 >= NEAR_BEST * f1.max(-1, keepdims=True)
     best: Array = (is_good * CANDIDATES).sum(-1) / is_good.sum(-1)

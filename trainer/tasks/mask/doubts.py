@@ -19,7 +19,10 @@ from trainer.tasks.mask.settings import parse_pixel
 ClassesByFile = Mapping[str, Collection[str]]
 
 OTHER_SCALE = 16
-"""A mask's value is on another scale if it is this many times all the lower ones, and at least `LEAST_BRIGHT`."""
+"""The factor between two mask values that suggests that the masks use different scales, such as 1 and 255.
+
+The higher value must also be at least `LEAST_BRIGHT`.
+"""
 LEAST_BRIGHT = 100
 VOID_VALUES = ("255", "65535")
 """The highest values of 8 and of 16 bits, which commonly mark unlabelled pixels."""
@@ -109,7 +112,10 @@ def _check_rim(label: str, files: ClassesByFile, reader: MaskReader, lead: str) 
 
 
 def _is_rim(label: str, path: str, reader: MaskReader) -> bool:
-    """Whether nearly all of a class's pixels lie next to values, on both sides, of which it could be a blend."""
+    """Whether a class looks like a blurred edge between other classes in one mask file.
+
+    It does if nearly all its pixels lie close to both a darker and a lighter value that could blend into it.
+    """
     mask = reader.read(path)
     places, classes = mask.to_positions(mask.pixels), reader.list_classes(mask.contents)
     if (places[:, 1:] == places[:, :-1]).sum() < LEAST_FLATNESS * places[:, 1:].size:

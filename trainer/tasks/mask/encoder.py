@@ -70,7 +70,11 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
 
     @classmethod
     def input_settings(cls, field: TrainingField, data: DataConfig) -> DataConfig:
-        """Set `data.image.size`, if it is open, to the images' usual proportions and enough pixels for outlines."""
+        """Choose `data.image.size`, unless the user set it.
+
+        The size is the images' median size, scaled down to at most `DEFAULT_SIDE` squared pixels. That keeps enough
+        detail for outlines.
+        """
         if image_config(data).size:
             return data
         paths = pick_evenly(field.column, HEADERS_READ)
@@ -136,15 +140,15 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
     def encode(self, rows: Rows, inputs: Mapping[str, Field], tally: Tally) -> EncodedTarget:
         """Encode the masks at the network's size, for the loss.
 
-        Scores read the files again, through the context's `truth`.
+        Metrics use the full-size masks instead, which they read from the files through `context["truth"]`.
         """
         paths, size, reader = rows.column(self.name), (self.height, self.width), self.reader
         codes = allocate((len(rows), *size), np.uint8)
 
         def decode(row: int) -> tuple[RowImage, list[str | None]]:
-            """Store one row's mask, with each pixel as a position among that file's values.
+            """Store one row's mask in `codes`, with each pixel as an index into that file's distinct values.
 
-            Return its image and classes.
+            Return the row's image, and the class of each of those values.
             """
             mask, image = reader.read(paths[row]), find_image(rows, self.image, row)
             codes[row] = mask.to_positions(resize_nearest(image.align(mask, reader.config.drawn_on), size))
@@ -192,7 +196,10 @@ class MaskEncoder(LiesOverImage, PredictsFiles, kind="mask"):
         )
 
     def recipe(self) -> Recipe:
-        """Return the training defaults for masks. Scores swing until the learning rate falls, so no run stops early."""
+        """Return the training defaults for masks.
+
+        Early stopping is off, since scores fluctuate until the learning rate has decayed.
+        """
         return Recipe(
             largest_batch=8,
             most_epochs=100,

@@ -87,7 +87,7 @@ class MaskFile:
         return self.pixels.shape[0], self.pixels.shape[1]
 
     def to_positions(self, pixels: Array) -> Array:
-        """Replace each of these pixels of the mask by its position among the file's distinct values, as a byte."""
+        """Replace each pixel by its index among the mask file's distinct values, as uint8."""
         values = np.array(list(self.contents.colours), pixels.dtype)
         if pixels.dtype != np.uint8:
             return np.searchsorted(values, pixels).astype(np.uint8)

@@ -39,7 +39,7 @@ class Legend(Options):
         return [self.label_of(colour) for colour in file.colours.values()]
 
     def _has_same_palette(self, file: Contents) -> bool:
-        """Whether a file's palette fits the legend's: none of its colours is known under another entry."""
+        """Whether a file's palette agrees with the legend's: no colour has a different palette index in the two."""
         known = set(self.palette.values())
         return all(
             self.palette.get(str(entry)) == colour or colour not in known

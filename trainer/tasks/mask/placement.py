@@ -1,4 +1,4 @@
-"""Laying a mask over the image of its row, which may have an EXIF turn."""
+"""Aligning a mask with its image, which an EXIF orientation may rotate or mirror."""
 
 from typing import Literal, NamedTuple
 
@@ -29,9 +29,10 @@ class RowImage(NamedTuple):
         return "stored" if mask.size == self.size[::-1] else "upright"
 
     def align(self, mask: MaskFile, usual_form: DrawnOn | None) -> Array:
-        """Turn a mask's pixels to lie over the upright image.
+        """Rotate or mirror a mask's pixels to match the upright image.
 
-        `usual_form` says what it was drawn on if sizes do not.
+        The sizes usually show whether the mask was drawn on the upright or the stored image. If not, `usual_form`
+        decides.
         """
         pixels = mask.pixels
         if self.orientation != 1 and not mask.is_turned:

@@ -1,4 +1,4 @@
-"""Cutting a blurred mask into an object and its background, at `data.mask.threshold`."""
+"""Binarising a blurred mask into object and background, at `data.mask.threshold`."""
 
 from collections.abc import Sequence
 

@@ -26,7 +26,9 @@ TOKENS, TEXT = "tokens", "text"
 UNKNOWN = "(unknown)"
 PATTERNS = {"character": r"(?s).", "word": r"\w+(?:['\x{2019}]\w+)*|\n|[^\w\s]"}
 NARROW_ABOVE = 1000
-"""With a vocabulary larger than this, the head takes most of the time, so the default network narrows its input."""
+"""Above this vocabulary size the head takes most of the time, so the default network puts a small dense layer before
+it.
+"""
 
 Unit = Literal["character", "word"]
 

@@ -26,7 +26,10 @@ log = logging.getLogger("stackfit")
 
 
 def carries_state(network: Network) -> bool:
-    """Tell whether only recurrent layers look back in a network, so that their states sum up all the text so far."""
+    """Whether all the layers that read earlier steps are recurrent.
+
+    If so, their hidden states summarise the text so far, and generation need not read it again.
+    """
     return all(
         isinstance(node.layer, Rnn)
         for node in network.graph

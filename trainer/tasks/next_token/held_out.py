@@ -9,10 +9,10 @@ from trainer.dataset.shared_inputs import LONG_TEXT
 
 
 def hold_out_stretch(tokens: pl.Series, start: float, end: float, *, with_copies: bool) -> Array:
-    """Mark the tokens to hold out: those between the shares `start` and `end` of the text.
+    """Mark the tokens to hold out: those between the fractions `start` and `end` of the text's length.
 
-    With `with_copies`, a long line that repeats counts as standing where it first occurs, so that no held-out line
-    is also learnt.
+    With `with_copies`, all copies of a long repeated line go to the same split as its first copy, so that no held-out
+    line is also trained on.
     """
     places = _find_first_places(tokens) if with_copies else np.arange(len(tokens))
     ordered = np.append(np.sort(places), len(tokens))

@@ -175,7 +175,7 @@ def _names_table(name: str) -> bool:
 
 
 def _as_rows(split: Split) -> Rows:
-    """Spell some runs of a split as rows of tokens, on which an export can be checked."""
+    """Decode some samples of a split into rows of tokens, on which an exported model can be checked."""
     sampler, starts = TokenSampler(split), split.draw(EXPORT_RUNS).rows
     samples, labels = sampler.take(starts), pl.Series(split.samples.labels[TEXT])
     columns = [

@@ -9,15 +9,18 @@ import numpy as np
 from trainer.data.rows import Array
 
 LEAST_OTHERS = 10
-"""The fewest distinct values that can show what is usual for a target. With fewer, no value counts as a stray."""
+"""The fewest other distinct values that a target needs before any value can count as a stray (an extreme outlier)."""
 MOST_STRAYS = 3
-"""The most distinct values at one end of a target's range that can count as strays together."""
+"""The most distinct values at each end of a target's range that can count as strays (extreme outliers)."""
 REPEATED_GAP = 3
 """A value that repeats may be a stray if its gap to the other values is this many times their range."""
 SINGLE_GAP = 5
 """A value that occurs once may be a stray if its gap to the other values is this many times their range."""
 SURPRISE = 8
-"""A value is a stray if the tail of the other values would jump so far with a chance below `exp(-SURPRISE)`."""
+"""A value far from the others is a stray (an extreme outlier) if its probability is below `exp(-SURPRISE)`.
+
+The probability comes from a power law that is fitted to the tail of the other values.
+"""
 
 
 class Stray(NamedTuple):
@@ -29,9 +32,9 @@ class Stray(NamedTuple):
 
 
 def find_stray(values: Array, accepted: Iterable[str]) -> Stray | None:
-    """Find a value that cannot belong with the rest, passing over the numbers spelt in `accepted`.
+    """Find a stray: a value so far from the rest that it is likely a placeholder or an error.
 
-    Zero is never a stray, since many amounts are often nothing.
+    The numbers listed in `accepted` are ignored. Zero is never a stray, since many amounts are often 0.
     """
     distinct, counts = np.unique(values, return_counts=True)
     is_open = ~np.isin(distinct, _parse_numbers(accepted))

@@ -1,4 +1,4 @@
-"""Widening or narrowing predicted quantiles, so that on held-out rows each has its share of targets below it.
+"""Calibrating predicted quantiles on held-out rows, so that, say, 90% of targets lie below the 0.9 quantile.
 
 Dropout and a short training leave a network's quantiles too wide, and overfitting leaves them too narrow.
 """
@@ -11,15 +11,17 @@ from trainer.data.rows import Array
 
 LEAST, MOST = 0.25, 4.0
 DOUBT = 5
-"""With this many held-out targets expected beyond a quantile, the quantile moves half as far as they suggest."""
+"""How strongly a quantile's calibration is damped when there are few held-out rows.
+
+If this many targets are expected beyond the quantile, it gets half of the correction that the rows suggest.
+"""
 
 
 def choose_stretch(levels: Sequence[float], offsets: Array, errors: Array, weights: Array) -> Array:
-    """Choose a factor for each level's distance from the median, so that each level has its share of targets below
-    it.
+    """Calibrate quantiles: choose, for each level, a factor that scales its quantile's distance from the median.
 
-    `offsets`, `(entries, levels)`, holds the untuned quantiles minus the predicted median. `errors`, `(entries,)`,
-    holds the targets minus the predicted median.
+    The aim is that the share of targets below each quantile equals its level. `offsets`, `(entries, levels)`, holds the
+    untuned quantiles minus the predicted median. `errors`, `(entries,)`, holds the targets minus the predicted median.
     """
     factors = np.ones(len(levels))
     for index, level in enumerate(levels):

@@ -58,9 +58,10 @@ class ReconstructionEncoder(FollowsFromInputs, kind="reconstruction"):
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
-        """List the layers of an autoencoder, whose layer `code` is far narrower than the input.
+        """List the layers of an autoencoder, whose bottleneck layer `code` is far narrower than the input.
 
-        The code is bounded and noisy, so that the network cannot give back what is unlike its training rows.
+        A tanh and dropout follow the bottleneck, so that the network cannot reconstruct inputs unlike its training
+        rows.
         """
         size = math.prod(self.shape)
         code, hidden = min(math.ceil(size / 6), LARGEST_CODE), min(max(4 * size, 32), 256)

@@ -22,10 +22,10 @@ SEEN = "\0seen"
 def continue_series(
     past: Sequence[SeriesTable], later: SeriesTable, plan: WindowPlan, data: DataConfig, tally: Tally
 ) -> tuple[Grid, Indices]:
-    """Join `later` to its past, and return the whole series with the first step to score in each.
+    """Join a table to the earlier rows of its series. Return the joined series, and the first step to score in each.
 
-    `past` holds the training table and perhaps the validation table. Scoring starts after the last of those that
-    `later` goes beyond. A new series uses its own first steps as history.
+    `past` holds the training table and perhaps the validation table. Scoring starts after the last of these tables that
+    `later` extends beyond. A series that is new in `later` uses its own first steps as history.
     """
     forecast = forecast_config(data)
     grid = build_grid(_join(past, later, plan, data, tally), data, plan.axis)
@@ -51,7 +51,10 @@ def continue_series(
 def needs_past(
     later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, forecast: ForecastConfig
 ) -> bool:
-    """Whether the first windows of `later` need history from the run's next file after the tables in `past`."""
+    """Whether the first windows of `later` need history from a file that is not in `past` yet.
+
+    That file is the training file if `past` is empty, and otherwise the validation file.
+    """
     assert plan.trained_until is not None
     moments = as_float64(later.frame[MOMENT])
     first = int(moments.argmin())
@@ -123,7 +126,10 @@ def _merge_tables(tables: Sequence[SeriesTable], forecast: ForecastConfig) -> Se
 
 
 def _remark_on_overlap(grid: Grid, firsts: Indices, plan: WindowPlan, tally: Tally) -> None:
-    """Warn if some series are scored at times that training saw in others. The user's own files fix that split."""
+    """Warn if some series are scored at times that training saw in other series.
+
+    This is only a warning, because the user's own files define the split.
+    """
     if not plan.axis.is_shared or plan.trained_until is None:
         return
     if count := int(np.count_nonzero(grid.moments[firsts] <= plan.trained_until)):

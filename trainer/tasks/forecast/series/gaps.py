@@ -13,7 +13,7 @@ FEW = 0.05
 LEAST_GAPS = 3
 MANY_SERIES = 1 / 3
 CHANGES_TO_ZERO = 4
-"""A series could well be zero at times if its median is at most this many times its mean change."""
+"""A series may plausibly drop to 0 if its median is at most this many times its mean absolute change per row."""
 SMALL_COUNT = 10
 
 
@@ -44,7 +44,10 @@ def check_gaps_declared(table: SeriesTable, gaps: Array, data: DataConfig) -> No
 
 
 def _could_be_zero(table: SeriesTable, data: DataConfig) -> Array:
-    """For each series, whether it could well be 0 at times. All false if the table has a 0, or many negative values."""
+    """For each series, whether the target may plausibly be 0 at times: it is a small count, or it varies widely.
+
+    The result is all false if the table already has a row whose targets are 0, or has many negative values.
+    """
     series = number_series(table, forecast_config(data))
     targets = np.column_stack([as_float64(table.frame[name]) for name in data.target])
     is_filled = are_filled(table, data.target)

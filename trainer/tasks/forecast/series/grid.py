@@ -25,7 +25,10 @@ from trainer.tasks.forecast.time.form import TimeWriter
 MOST_STEPS_PER_ROW = 10
 MOST_ZEROS_PER_ROW = 200
 SPARE_STEPS = 10_000
-"""Steps allowed beyond the limits per row. A larger grid is nearly empty, which suggests a mistyped time."""
+"""The steps that a grid may have in addition to the limit that its number of rows sets.
+
+A larger grid would be nearly empty, which suggests a mistyped time.
+"""
 LAST_YEAR = 9999
 
 
@@ -123,7 +126,10 @@ def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps
 
 
 def _count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
-    """For each row, the steps to the last filled target: the table's, or its own series' if series share no clock."""
+    """For each row, count the steps to the last row of the table that has a target value.
+
+    If each series counts its own steps, count to the last such row of the row's own series.
+    """
     moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
     if (last := moments.arg_max()) is None:
         return np.zeros(len(moments))
@@ -139,9 +145,10 @@ def _count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) ->
 def _fill_steps(
     table: SeriesTable, offsets: Array, is_zero: Array, data: DataConfig, axis: TimeAxis
 ) -> SeriesTable:
-    """Turn repeated rows into the steps that the file lacks, each `offsets` steps after the row that it copies.
+    """Turn copies of rows into the steps that the file lacks. Each copy moves `offsets` steps on, and is blanked.
 
-    A step that `is_zero` keeps the known columns of the row before, since a blank there would give its target away.
+    Where `is_zero` is true, the targets become 0 and the columns in `data.forecast.known` keep their copied values. A
+    blank there would leak to the model that the target is 0.
     """
     forecast = forecast_config(data)
     frame, is_given = table.frame, pl.Series(offsets == 0)

@@ -34,7 +34,10 @@ SECONDS_PER_HOUR = 3600
 LEAST_GAPS = 8
 """The fewest gaps that show a series to have a lower frequency. With fewer, equal gaps may be chance."""
 UNEVENNESS = 1.2
-"""The factor by which gaps of one frequency may vary when counted in another, as months do in business days."""
+"""The factor by which a regular series' gaps may vary when they are counted in steps of a higher frequency.
+
+For example, months differ in their number of business days.
+"""
 
 
 class TimeAxis(Options):
@@ -49,7 +52,7 @@ class TimeAxis(Options):
     is_shared: bool = True
     """Whether all series share one clock. False if each counts its own steps from 0 or 1."""
     tidies_rows: bool = True
-    """Whether ids that look the same are one series, and both rows of a repeated hour count."""
+    """Whether to merge ids that look the same, and to average the two rows of an hour that daylight saving repeats."""
     mixes_frequencies: bool = False
     """Whether a series may have a lower frequency than the others, with the steps between taken as missing."""
 
@@ -142,7 +145,10 @@ class TimeAxis(Options):
         return [local.alias(forecast.time), moments.alias(MOMENT)]
 
     def conform(self, table: SeriesTable, forecast: ForecastConfig) -> SeriesTable:
-        """Reject series of another frequency, and drop the odd row at a time that the calendar lacks."""
+        """Make a table fit the frequency of training. Series of another frequency raise `InputError`.
+
+        A few rows at times that the calendar excludes, such as a Sunday among business days, are dropped with a note.
+        """
         times, is_same = self.get_counted_times(table, forecast), continues_series(table, forecast)
         is_closed = self.frequency.are_closed(times)
         steps, is_off = self.frequency.count_steps_between(times)

@@ -101,7 +101,7 @@ class ReadTimes:
 
 
 class TimeForm(Options):
-    """What training settled about the cells of a time column. Later sources may write them in another form."""
+    """How the time column was written in the training data. Later sources may write their times differently."""
 
     dates: Date | None
     """How text is read as a date. `None` for step numbers."""
@@ -110,7 +110,10 @@ class TimeForm(Options):
     layout: str | None = None
     """The `strftime` layout of other written dates. It is stored because a short history may not show its padding."""
     keeps_midnight: bool = True
-    """Whether datetimes in a frame come back as datetimes even if all are at midnight."""
+    """Whether an in-memory data frame's datetimes stay datetimes in the output, even if all are at midnight.
+
+    If false, such times are returned as dates.
+    """
 
     @classmethod
     def learn(
@@ -163,9 +166,9 @@ class TimeForm(Options):
         return self._read_text(column, cells, self.dates, format)
 
     def _choose_digit_layout(self, cells: pl.Series) -> str | None:
-        """The layout of all-digit cells: that of training if any cell fits it, or else a new one.
+        """Choose the date layout of all-digit cells such as `202312`. Returns `None` for other cells.
 
-        None for other cells.
+        The training layout is kept if any cell fits it. Otherwise a new one is inferred.
         """
         if not cells.str.contains(DIGIT_CELL).all():
             return None

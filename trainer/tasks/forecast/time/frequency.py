@@ -73,7 +73,10 @@ class Frequency(Options):
 
     @classmethod
     def _from_common_divisor(cls, times: pl.Series, continues: Array) -> Self | None:
-        """The longest step that fits every gap, if the gaps are whole numbers, whole minutes or whole months."""
+        """Make the frequency whose step is the greatest common divisor of the gaps between times.
+
+        Returns `None` unless the gaps are whole numbers, whole minutes or whole months.
+        """
         is_dated = times.dtype.is_temporal()
         is_monthly = is_dated and ((times.dt.day() == 1).all() or (times == times.dt.month_end()).all())
         if is_monthly:
@@ -187,7 +190,10 @@ class Frequency(Options):
 
     @property
     def season(self) -> int | None:
-        """The steps in the shortest longer period: a day, a week or a year. None for step numbers."""
+        """The default season length in steps, or `None` if times are plain step numbers.
+
+        The season is a day for steps shorter than a day, a week for daily steps, and a year for longer steps.
+        """
         if self.unit == "number":
             return None
         if self.slots:

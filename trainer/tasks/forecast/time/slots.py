@@ -10,11 +10,17 @@ from trainer.data.rows import Array, Indices
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 WEEKEND = slice(5, 7)
 BY_CHANCE = 0.05
-"""A step of the week that never occurs counts as closed if random gaps would explain that less often than this."""
+"""The significance level for deciding that a step of the week, such as Sunday, is closed.
+
+A step that never has a row is closed if randomly missing rows would explain that with a lower probability than this.
+"""
 
 
 class Slots(Options):
-    """The open steps of a week. A `tick` counts all steps from some Monday at 00:00, and a `rank` only open ones."""
+    """The steps of the week at which a series can have rows (its open steps), such as business days.
+
+    A `tick` is a position that counts all steps from some Monday at 00:00. A `rank` counts only the open steps.
+    """
 
     per_day: int
     """The steps in a whole day, open or not."""
@@ -58,7 +64,7 @@ class Slots(Options):
 
     @property
     def season(self) -> int:
-        """The open steps in a day, if every open day has the same ones and more than one; or else those in a week."""
+        """The season length in steps: a day if all open days have the same two or more open steps, or else a week."""
         days, times = (np.unique(each) for each in np.divmod(self.places, self.per_day))
         return (
             len(times) if len(times) > 1 and len(days) * len(times) == len(self.places) else len(self.places)
@@ -83,7 +89,10 @@ class Slots(Options):
 
 
 def _are_closed(chances: Array, hits: Array) -> Array:
-    """Mark the slots that never have a row, although they came round too often for that to be chance."""
+    """Mark the steps of the week that never have a row, if randomly missing rows are too unlikely to explain that.
+
+    For each step, `chances` is how often it falls within the data's time span, and `hits` how often it has a row.
+    """
     occurs = hits > 0
     miss_rate = ((chances - hits)[occurs].sum() + 1) / (chances[occurs].sum() + 2)
     return np.asarray(~occurs & (chances >= 2) & (miss_rate**chances * len(hits) < BY_CHANCE))

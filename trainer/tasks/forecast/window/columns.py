@@ -28,7 +28,10 @@ LOCAL_MEANING = "the seconds from 1970-01-01 00:00 to what the local clock shows
 LARGEST_TARGET = 1e33
 """The largest value that a forecast's target may have. Sums over a window of larger ones could overflow float32."""
 BLURRED_CHANGE = 1e-5
-"""float32 blurs a series whose changes are under this share of its values: they span under a hundred of its steps."""
+"""A series needs float64 if its mean change is below this share of its mean absolute value.
+
+Such a change spans only about a hundred float32 values, or fewer.
+"""
 
 
 class NumberSteps(Options):
@@ -36,7 +39,10 @@ class NumberSteps(Options):
 
     number: NumberColumn
     is_calendar: bool = False
-    """Whether the column is the time, of which only the place in its cycles is given. The date itself never recurs."""
+    """Whether this is the time column, which is encoded only as its position in calendar cycles such as the week.
+
+    The date itself is left out, since it never recurs.
+    """
     is_local: bool = False
     """Whether the calendar is that of a time zone, so that an exported model takes local times."""
 
@@ -46,7 +52,7 @@ class NumberSteps(Options):
 
     @property
     def _first_feature(self) -> int:
-        """How many of the column's features are skipped: the date itself for a calendar, and else none."""
+        """The index of the first feature to use: 1 for the time column, whose raw date is skipped, and otherwise 0."""
         return 1 if self.is_calendar else 0
 
     @property

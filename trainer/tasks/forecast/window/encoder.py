@@ -53,7 +53,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
         return self.name == FUTURE
 
     def name_part(self, column: NumberSteps | CategorySteps) -> str:
-        """Name this input's side of a column's window, as `Rows` and an exported model do: `price.future`."""
+        """Name a column's past or future values, such as `price.future`. `Rows` and exported models use this name."""
         return f"{column.name}.{'future' if self.is_future else 'past'}"
 
     def signature(self) -> Input:

@@ -11,14 +11,15 @@ LEAST_HISTORY = 2
 
 
 def is_cut_once(grid: Grid) -> bool:
-    """Whether all series are held out from one moment on, so that training on one cannot give away another's future."""
+    """Whether validation starts at the same time in all series, so that no series leaks another's future."""
     return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
 
 
 def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     """Find, for each series, the step at which training ends and the step at which validation ends.
 
-    Whole horizons are held out. Folds are such stretches one after another, and each learns from all before it.
+    The validation period is a whole number of horizons. In cross-validation the folds are consecutive periods, and each
+    fold trains on all the steps before its period.
     """
     horizon, ends = grid.forecast.horizon, grid.find_end_of(grid.has_any(data.target))
     lengths, folds = ends - grid.starts, data.split.folds or 1
@@ -81,7 +82,11 @@ def list_training_origins(grid: Grid, ends: Indices, usual_history: int) -> Indi
 
 
 def list_rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
-    """List the origins to score: in each series `stride` apart, from its entry in `firsts` until a horizon ends it."""
+    """List the forecast origins at which to score. An origin is the first step that is forecast.
+
+    In each series they start at its entry in `firsts`, and lie `stride` apart until a horizon reaches its entry in
+    `ends`.
+    """
     horizon, lengths = grid.forecast.horizon, np.maximum(ends - firsts, 0)
     stride = grid.forecast.stride or horizon
     counts = np.minimum(1 + np.ceil(np.maximum(lengths - horizon, 0) / stride), np.ceil(lengths / stride))
@@ -99,9 +104,6 @@ def keep_filled_origins(
 
 
 def _join_ranges(firsts: Indices, counts: Indices, stride: int) -> Indices:
-    """Join ranges into one array.
-
-    Each starts at an entry of `firsts`, and has its entry of `counts` steps of `stride`.
-    """
+    """Concatenate ranges into one array. Range `i` has `counts[i]` values, `stride` apart, from `firsts[i]` on."""
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.asarray(np.repeat(firsts, counts) + stride * within)

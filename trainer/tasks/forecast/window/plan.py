@@ -12,7 +12,10 @@ from trainer.tasks.forecast.time.axis import TimeAxis
 CYCLES_BACK = 7
 LEAST_HISTORY, MOST_HISTORY = 16, 672
 LONGEST_REACH = 10_000
-"""The history is not stretched to a longer season than this, such as a day of seconds."""
+"""The default history is extended to cover a whole season only if the season has fewer steps than this.
+
+A day counted in seconds, for example, is too long.
+"""
 LONGEST_SEASON = 400
 SERIES_EXAMINED = 200
 STEPS_EXAMINED = 5000
@@ -54,7 +57,9 @@ class WindowPlan(Options):
 
 
 def find_season(series: list[Array]) -> int:
-    """Find the shortest lag at which the series' mean autocorrelation has one of its highest peaks, or 1 for none.
+    """Estimate the season length from the series' mean autocorrelation. Returns 1 if there is no season.
+
+    The result is the shortest lag whose peak is nearly as high as the highest peak.
 
     >>> find_season([np.tile([1.0, 5, 2, 2, 0], 20)]), find_season([np.arange(100.0)])
     (5, 1)

@@ -42,7 +42,7 @@ def require_images(folder: Path) -> FilesByName:
 def match_names(images: FilesByName, partners: FilesByName) -> FilesByName:
     """Key each partner file, such as a mask, by the name of its image. A partner without an image keeps its own name.
 
-    If no names are equal, the words that all the names of a folder share do not count.
+    If no names match exactly, they are compared without the words that all the names in a folder share.
 
     >>> list(match_names({"img_1": Path(), "img_2": Path()}, {"1_mask": Path(), "2_mask": Path()}))
     ['img_1', 'img_2']

@@ -48,7 +48,10 @@ class MaskFolderReader(FolderReader, name="mask_folder"):
         return [file for file in super().list_files() if masks.isdisjoint(file.parents)]
 
     def read(self, request: Request) -> Iterator[Rows]:
-        """Yield images paired with their masks. Of a folder of splits, the one furthest from training is read."""
+        """Yield images paired with their masks.
+
+        If the folder holds several splits, only one is read: test if there is one, or else validation.
+        """
         fields = [*request.inputs, *request.targets]
         are_images = all(request.types.get(name) == File(type=Images.name) for name in fields)
         is_pair = are_images and len(request.inputs) == len(request.targets) == 1
