@@ -44,8 +44,8 @@ def build(
 ) -> "Network":
     """Make a network from layers written as in a run file.
 
-    `inputs` gives each input's shape without the batch, with `None` for the ragged axis. `engine` is a
-    name, which falls back on `torch`, or a list of names, which is taken as written.
+    `inputs` gives each input's shape without the batch axis, with `None` for an axis of varying length. `engine` is
+    either a name, which gets fallbacks that end in `torch`, or the exact list of engines to try.
     """
     from layers.runtime.network import Network
 

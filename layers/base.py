@@ -31,7 +31,7 @@ class Uniform:
 
     @classmethod
     def for_fan_in(cls, fan_in: int) -> Self:
-        """Torch's default for dense, convolution and recurrent weights."""
+        """Make torch's default initialiser for dense, convolution and recurrent weights."""
         return cls(1 / math.sqrt(fan_in))
 
 
@@ -47,7 +47,9 @@ class Param:
     shape: tuple[int, ...]
     init: float | Uniform | Normal = 0.0
     role: Literal["learnt", "tracked", "precomputed", "fixed"] = "learnt"
-    """What sets the tensor: the optimizer, the layer as it trains, a pass over the training rows, or its publisher."""
+    """What sets the tensor's values: the optimizer (`learnt`), the layer itself during training (`tracked`), a pass
+    over the training rows (`precomputed`), or a pretrained model's files (`fixed`).
+    """
     double: bool = False
     """Whether the tensor stays in float64 whatever the network's precision."""
 
@@ -72,10 +74,10 @@ class Layer(Options):
     overwritable: ClassVar[bool] = False
     """Whether the next layer may overwrite the output: a new tensor that the backward pass does not read."""
     channels_last: ClassVar[bool] = False
-    """Whether the layer runs faster on images that are stored pixel by pixel."""
+    """Whether the layer runs faster on images in the channels-last memory layout."""
 
     name: Name | None = None
-    """What `from` and overrides call this layer. By default `TYPE`, `TYPE_2`, and so on."""
+    """The name by which `from` and overrides refer to this layer. By default `TYPE`, `TYPE_2`, and so on."""
     sources: OneOrMore[Name] | None = Field(default=None, alias="from")
     """The layers or inputs to read. By default the layer before."""
     engine: OneOrMore[EngineName] | None = Field(default=None, min_length=1)
@@ -83,7 +85,9 @@ class Layer(Options):
     frozen: bool = False
     """Keep the weights and running statistics as they are."""
     lr_scale: NonNegativeFloat = 1.0
-    """Multiplies the learning rate of this layer's weights. A block's multiplies those of its layers."""
+    """Multiplies the learning rate of this layer's weights. On a block, it applies to every layer inside, on top of
+    that layer's own `lr_scale`.
+    """
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -138,7 +142,7 @@ class Layer(Options):
         return {}
 
     def spans_time(self, *inputs: Any, **_: Any) -> bool:
-        """Whether the steps of a ragged input affect each other, so that they must lie side by side."""
+        """Whether the layer works across the steps of a sequence, and so needs a padded batch and not packed steps."""
         return False
 
     def looks_ahead(self, *inputs: Any, **_: Any) -> bool:
@@ -146,7 +150,7 @@ class Layer(Options):
         return self.spans_time(*inputs)
 
     def length_rule(self) -> tuple[int, int]:
-        """`(shift, stride)` such that a ragged input of `n` steps gives `(n + shift) // stride + 1`."""
+        """Return `(shift, stride)`, such that an input of `n` steps gives `(n + shift) // stride + 1` steps."""
         return -1, 1
 
     def for_members(self, count: int) -> "Layer | None":

@@ -1,4 +1,4 @@
-"""From a list of layers as a user writes it to validated, named `Layer` values."""
+"""Parses a user's list of layers into validated, named `Layer` objects."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

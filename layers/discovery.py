@@ -1,4 +1,7 @@
-"""Registries, which find capabilities without a list: built-in ones by their folders, and plug-ins as they load."""
+"""Registries of layer kinds, tasks and other extensible classes.
+
+Built-in classes are found by searching their folders. A plug-in's classes register when it is imported.
+"""
 
 import importlib
 import importlib.util
@@ -16,7 +19,9 @@ OWN_PACKAGES = ("layers.", "trainer.")
 
 
 class Registry(Mapping[str, type[T]]):
-    """Classes by name. The built-in ones are defined in the files that match `patterns`, from the project's root."""
+    """A mapping from names to classes. The built-in classes are imported from the files that match `patterns`, which
+    are relative to the project's root.
+    """
 
     def __init__(self, noun: str, *patterns: str) -> None:
         self.noun = noun
@@ -49,7 +54,7 @@ class Registry(Mapping[str, type[T]]):
         return self[name]
 
     def by_precedence(self) -> list[type[T]]:
-        """The classes in the order in which to offer them a job: plug-ins first, and subclasses before their bases."""
+        """List the classes in the order in which to try them: plug-ins first, and subclasses before their bases."""
         return sorted(self.values(), key=lambda each: (self.is_built_in(each), -len(each.__mro__)))
 
     def import_beside(self, capability: type, module: str, *, if_present: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""What a network is doing at the moment. Layers read this, never `nn.Module.training`."""
+"""A network's current mode, such as training or inference. Layers read this, never `nn.Module.training`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -57,9 +57,9 @@ class ExtensibleOptions(Options):
 
 
 class Extension(Options):
-    """Keys that a capability adds to a section: each field becomes one, and needs a default.
+    """A group of extra keys for a section of the run file. Each field becomes a key, and needs a default.
 
-    A section has a base class for its extensions, which names it with `section=`. Subclasses of that register
+    Each section has one base class for its extensions, declared with `section=`. Subclasses of that base class register
     themselves.
     """
 

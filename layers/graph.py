@@ -51,11 +51,11 @@ class Node:
     input_shapes: tuple[Shape, ...]
     shape: Shape
     timeline: str | None = None
-    """For a ragged output, the node that decided its lengths."""
+    """If the output is a sequence of varying length, the name of the node that determines those lengths."""
     prefer: tuple[str, ...] = AUTO
     frozen: bool = False
     key: Key = ()
-    """Where the layer stands in the list that the user wrote."""
+    """The path to this layer in the user's list of layers, for error messages."""
     lr_scale: float = 1.0
     """The layer's factor on the learning rate, times those of the blocks around it."""
     shares: "Node | None" = None
@@ -63,7 +63,7 @@ class Node:
     members: int = 1
     """In an ensemble, the number of members whose features this layer holds, one after another."""
     channels_last: bool = False
-    """Set by a pass: the layer reads and writes images that are stored pixel by pixel."""
+    """Set by a rewrite pass: the layer reads and writes images in the channels-last memory layout."""
     in_place: bool = False
     """Set by a pass: the layer may overwrite its input."""
     folded: "Node | None" = None
@@ -102,10 +102,10 @@ class Graph:
     nodes: tuple[Node, ...]
     """The nodes in running order, each after its sources."""
     outputs: Mapping[str, str]
-    """The node behind each name that a caller can fetch."""
+    """Maps each output name that a caller can fetch to the name of the node that computes it."""
     targets: Mapping[str, Target] = field(default_factory=dict)
     loss_fields: Mapping[str, FieldPlace] = field(default_factory=dict)
-    """The fields that users' own losses name."""
+    """The position in a batch of each data field that a custom loss asks for."""
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes)
@@ -131,7 +131,7 @@ class Graph:
 
     @cached_property
     def users(self) -> dict[str, list[Node]]:
-        """For each node that owns tensors, by name, the nodes that run on them.
+        """Maps the name of each node that owns tensors to the nodes that use those tensors.
 
         Usually that is only the owner itself.
         """
@@ -142,7 +142,7 @@ class Graph:
 
     @property
     def owners(self) -> list[Node]:
-        """The distinct owners of the nodes' tensors. In a part of a graph, an owner may lie outside that part."""
+        """The nodes that own the tensors used in this graph, each once. In a subgraph, an owner may lie outside it."""
         return [nodes[0].owner for nodes in self.users.values()]
 
     def find(self, name: str) -> Node:
@@ -183,7 +183,7 @@ class Graph:
         return replace(self, outputs={name: name for name in names}).pruned()
 
     def weights_before(self, node: Node) -> Node:
-        """The nearest layer with stored tensors along the first inputs of `node`, or else the network's input."""
+        """Follow first inputs back from `node` to the nearest layer with stored tensors, or else to a network input."""
         source = self[node.sources[0]]
         return source if source.params or not source.sources else self.weights_before(source)
 

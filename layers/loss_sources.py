@@ -1,4 +1,4 @@
-"""Where in a graph the layers, fields and lengths are that users' own losses ask for."""
+"""Finds the layers, data fields and sequence lengths that custom losses ask for in a graph."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -51,9 +51,10 @@ def attach_loss_fields(graph: Graph, places: Mapping[str, FieldPlace]) -> Graph:
 
 
 def find_loss_timelines(graph: Graph, head: Node, scored: Scored, loss: LossCode) -> list[str]:
-    """The sequences whose lengths could be a loss's `lengths`. A loss can be given those of only one.
+    """List the sequences that could supply a custom loss's `lengths` argument. Only one of them can be passed.
 
-    They are the sequences of its target, fields and layers, or without any the inputs that its head depends on.
+    They are the sequences among the loss's target, fields and layers. If there are none, they are the sequence inputs
+    that its head depends on.
     """
     timelines = [
         scored.task.target.timeline,
@@ -67,14 +68,14 @@ def find_loss_timelines(graph: Graph, head: Node, scored: Scored, loss: LossCode
 
 
 def check_one_timeline(timelines: list[str]) -> None:
-    """Raise `InputError` if it is not clear which sequences a loss's `lengths` should be those of."""
+    """Raise `InputError` if several sequences could supply a custom loss's `lengths` argument."""
     if len(timelines) > 1:
         problem = f"the loss takes `lengths`, but those of {listing(timelines)} can differ"
         raise InputError(problem, fix="list only one of those sequences under its `fields` or `layers`")
 
 
 def _check_steps(name: str, timeline: str | None, scored: Scored) -> None:
-    """A loss on every step gets one row for each, which a sequence with other steps cannot fill."""
+    """Raise `InputError` if the loss is per step and the sequence `name` does not have the target's steps."""
     wanted = scored.task.target.timeline
     if wanted is not None and timeline not in (None, wanted):
         problem = f"`{name}` does not have the steps of `{scored.target}`"

@@ -30,7 +30,10 @@ SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 @dataclass(frozen=True)
 class AlsoWritten:
-    """An annotation that adds a setting's short form to the JSON Schema. `form` gets the schema of the full form."""
+    """An annotation that adds a setting's short form to the JSON Schema.
+
+    `form` takes the schema of the full form, and returns that of the short form.
+    """
 
     form: Callable[[JsonSchemaValue], JsonSchemaValue]
 
@@ -56,14 +59,14 @@ Name = Annotated[
     str, BeforeValidator(_as_name), Field(min_length=1), AlsoWritten(lambda _: {"type": "number"})
 ]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list), AlsoWritten(lambda full: full["items"])]
-"""A list, which may be written as its only item."""
+"""A list option. A single item may be written without the list around it."""
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A fact about a setting, written in its annotation, by which code can find the setting without naming it."""
+    """A tag in a setting's type annotation. `Options.marked` finds all the settings that carry a given tag."""
 
     meaning: str
 
@@ -136,9 +139,9 @@ class Options(BaseModel):
 
 
 def chosen_by_type(union: Any, own: type[Options]) -> PlainValidator:
-    """Validate a union of `Options` by the member whose `type` matches, the first by default.
+    """Make a validator for a union of `Options` classes, which picks the class by the mapping's `type`.
 
-    A mapping with `_target_` is the member `own`.
+    Without a `type` it picks the first class. For a mapping with `_target_` it picks `own`.
     """
     built_in = [member for member in typing.get_args(union) if member is not own]
     members = {member.model_fields["type"].default: member for member in built_in}

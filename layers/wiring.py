@@ -29,13 +29,16 @@ class _PartialGraph:
     """Targets that no layer names."""
     nodes: dict[str, Node] = field(default_factory=dict)
     declared: dict[str, tuple[Layer, "Site"]] = field(default_factory=dict)
-    """Each layer that was placed, as it is written, by its full name."""
+    """Each layer placed so far, as the user wrote it and with its site, by its full name."""
     outputs: dict[str, str] = field(default_factory=dict)
     mistakes: Mistakes = field(default_factory=Mistakes)
 
     @property
     def summaries(self) -> dict[str, Layer]:
-        """The layers that join several inputs and need not be written, by name. The first is read by default."""
+        """The implicit layers that join several inputs, such as `features`, by name.
+
+        The first of them is the default source of the network's first layer.
+        """
         layers = [each.joined_by for each in self.inputs.values() if each.joined_by is not None]
         return {layer.type_name: layer() for layer in layers}
 
@@ -52,7 +55,7 @@ class Site:
     scope: "_Scope | None" = None
     lr_scale: float = 1.0
     original: str | None = None
-    """For a layer that is run again, the full name under which it was first placed."""
+    """For a layer that `shared` reuses, the full name of its first use."""
 
     def add(self, layer: Layer, *sources: Node, part: str = "") -> Node:
         """Check `layer` against its sources, and append it as `NAME` or `NAME.PART`."""
@@ -90,7 +93,10 @@ class Site:
         return replace(self, name=f"{self.name}.{name}", original=self.original and f"{self.original}.{name}")
 
     def stack(self, layers: Sequence[Layer], source: Node, *, option: str) -> Node:
-        """Place the layers held by `option` under this site's name, reading `source` as `input`."""
+        """Place a nested list of layers under this site's name, and return the last one's node.
+
+        `option` names the option that holds the list. Inside the list, `from: input` reads `source`.
+        """
         return _Scope(layers, replace(self, key=(*self.key, option)), source).place_all()
 
     def ancestors(self, node: Node) -> list[Node]:
@@ -163,7 +169,7 @@ class _Scope:
         )
 
     def declaration(self, name: str) -> tuple[Layer, Site]:
-        """The written layer of that name, here or in a scope around this one, once it is placed."""
+        """Find the declared layer `name` in this scope or an enclosing one, place it, and return it with its site."""
         declared, outermost = self.site.draft.declared, name.partition(".")[0]
         if outermost not in self.indices and self.site.scope is not None and self.site.scope.knows(name):
             return self.site.scope.declaration(name)
@@ -249,7 +255,7 @@ def wire(
     targets: Mapping[str, Target] | None = None,
     prefer: tuple[str, ...] = AUTO,
 ) -> Graph:
-    """Make the graph, or raise every independent mistake, each keyed by its layer's index."""
+    """Build the graph of `layers`. Raise one `InputError` with all independent mistakes, keyed by layer index."""
     targets = targets or {}
     draft, last = _draft_graph(layers, inputs, targets, prefer)
     draft.mistakes.raise_any()

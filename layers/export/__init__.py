@@ -1,1 +1,1 @@
-"""Other forms of a graph and of the layer declarations. No torch here."""
+"""Exports of a graph (ONNX, `torch.export` and Graphviz), and the layer manual. Importing this loads no torch."""

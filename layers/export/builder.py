@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, as plain data. Declarations write to it without NumPy or onnx."""
+"""An ONNX graph under construction, as plain data, so that layer classes need not import onnx or NumPy."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 Operand: TypeAlias = "str | float | Sequence[Any] | Array | None"
-"""The name of a value, a constant, or `None` for an optional input that is left out."""
+"""An input of an ONNX operator: a value's name, a constant, or `None` for an omitted optional input."""
 
 STRING = "object"
 """The NumPy type in which ONNX Runtime takes and gives strings."""
 EMBEDDED = "Embedded"
-"""The `op` of a step that stands for the operators of another model."""
+"""The `op` of a placeholder step, which is later replaced by all the operators of another ONNX model."""
 LOWEST = -3.4e38
-"""Stands in for minus infinity where a whole row may be masked, which would otherwise give NaN."""
+"""A finite substitute for minus infinity in masks. With true infinity, a fully masked row would give NaN."""
 
 
 class Step(NamedTuple):
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 
 class Declared(NamedTuple):
-    """An input or output of the graph. An axis of free size has a name."""
+    """The type, shape and description of a graph's input or output. A dynamic axis has a name in place of a size."""
 
     dtype: str
     shape: Sequence[int | str]
@@ -39,33 +39,38 @@ class Declared(NamedTuple):
 
 @dataclass
 class OnnxBuilder:
-    """Values have the batch axis first. Ragged ones are padded, and the padding may hold anything."""
+    """Collects the operators and constants of an ONNX graph.
+
+    Values have the batch axis first. Sequences of varying length are padded, and the padding may hold anything.
+    """
 
     int8: bool = False
-    """The graph will be quantised."""
+    """Whether the graph will be quantised to 8 bits."""
 
     scope: str = ""
-    """The layer being written, which also sets the next four."""
+    """The name of the layer being exported. `input_shapes`, `shape`, `lengths` and `owner` describe that layer."""
     input_shapes: tuple[Shape, ...] = ()
     shape: Shape = ()
     lengths: str | None = None
-    """If its input is ragged: int64, `(batch,)`."""
+    """If the current layer reads sequences of varying length, the name of their lengths: int64, `(batch,)`."""
     owner: str | None = None
-    """If it shares its weights, the name of their owner. Its uses then share their constants too."""
+    """If the current layer's weights are shared, the layer that owns them. All its uses share their constants too."""
 
     inputs: dict[str, Declared] = field(default_factory=dict)
     outputs: dict[str, Declared] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     constants: dict[str, tuple[Any, str | None]] = field(default_factory=dict)
     grids: dict[str, tuple[float, int]] = field(default_factory=dict)
-    """The scale and zero code of the values whose 8-bit range was settled in training."""
+    """The quantisation scale and zero point of each value whose 8-bit range was fixed in training."""
     unscaled: set[str] = field(default_factory=set)
-    """The results of layers that read inputs in their raw units, which 8 bits cannot hold side by side."""
+    """The values computed from inputs that are not scaled yet. Their columns can differ too much in size to share one
+    8-bit range.
+    """
     _names: set[str] = field(default_factory=lambda: {""})
     _shared: dict[tuple[object, ...], str] = field(default_factory=dict)
 
     def claim(self, name: str) -> str:
-        """`name`, with underscores after it if it is taken."""
+        """Reserve and return a unique name: `name`, with underscores appended if it is taken."""
         while name in self._names:
             name += "_"
         self._names.add(name)
@@ -81,7 +86,7 @@ class OnnxBuilder:
         self.outputs[claimed] = Declared(dtype, shape, meaning)
 
     def constant(self, value: Any, dtype: str | None = None) -> str:
-        """By default floats become float32, and whole numbers int64."""
+        """Add a constant and return its name. Without `dtype`, floats become float32 and integers int64."""
         name = self.claim(f"{self.scope}/constant_{len(self.constants)}")
         if self.owner is not None and hasattr(value, "tobytes"):
             name = self._shared.setdefault((self.owner, dtype, value.shape, value.tobytes()), name)
@@ -107,7 +112,7 @@ class OnnxBuilder:
         return self.node("Cast", x, to=dtype)
 
     def size(self, x: str, axis: int) -> str:
-        """The size of an axis, as a vector of one. Unlike in shapes, axis 0 is the batch."""
+        """Return the size of an axis of `x`, as a vector with one element. Axis 0 is the batch axis here."""
         return self.node("Shape", x, start=axis, end=axis + 1)
 
     def reshape(self, x: str, kept: int, *sizes: int) -> str:
@@ -120,27 +125,30 @@ class OnnxBuilder:
         return y if bias is None else self.node("Add", y, bias)
 
     def sin_cos(self, angles: str) -> tuple[str, str]:
-        """From float64 to float32. Whole turns are taken off first, so a large angle loses nothing."""
+        """Return the float32 sine and cosine of float64 angles.
+
+        The angles are first reduced modulo 2 pi, so that large ones keep their precision.
+        """
         turn = self.constant(math.tau, "float64")
         reduced = self.cast(self.node("Mod", angles, turn, fmod=1), "float32")
         return self.node("Sin", reduced), self.node("Cos", reduced)
 
     def positions(self, x: str) -> str:
-        """`(time,)`: 0, 1, 2 and so on, along a batch of sequences."""
+        """Return the step indices 0, 1, 2, ... of the batch of sequences `x`, as `(time,)`."""
         return self.node("Range", 0, self.node("Squeeze", self.size(x, 1)), 1)
 
     def mask(self, x: str) -> str:
-        """`(batch, time)`: true at the real steps of a ragged `x`."""
+        """Return a `(batch, time)` mask that is true at the real steps of `x`, and false in its padding."""
         return self.node("Less", self.positions(x), self.node("Unsqueeze", self.lengths, [1]))
 
     def fill_gaps(self, x: str, value: float = 0.0) -> str:
-        """`(batch, time, features)` with `value` in the padding, if there is any."""
+        """Set the padding of `x`, which is `(batch, time, features)`, to `value`. Without padding, return `x`."""
         if self.lengths is None:
             return x
         return self.node("Where", self.node("Unsqueeze", self.mask(x), [2]), x, value)
 
     def widened(self, x: str, steps: int, rank: int = 3) -> str:
-        """A batch of sequences, padded to at least this many steps."""
+        """Pad the batch of sequences `x` with zeros at the end, so that it has at least `steps` steps."""
         lacking = self.node("Max", self.node("Sub", steps, self.size(x, 1)), 0)
         ends = self.node("Mul", lacking, [int(index == rank + 1) for index in range(2 * rank)])
         return self.node("Pad", x, ends)

@@ -21,7 +21,10 @@ PREAMBLE = f"""\
 
 
 def to_dot(graph: Graph, engines: Mapping[str, str] | None = None) -> str:
-    """`engines` names the engine of each layer. Nodes are numbered, so users' text appears only in labels."""
+    """Describe a graph in Graphviz's Dot language. `engines` gives the engine's name for each layer.
+
+    Nodes are identified by number, so text from the user appears only in labels.
+    """
     numbers = {node.name: index for index, node in enumerate(graph)}
     boxes = [
         f'  {numbers[node.name]} [fillcolor="{_colour(node)}", label=<{_label(node, engines or {})}>];'
@@ -61,7 +64,7 @@ def _label(node: Node, engines: Mapping[str, str]) -> str:
 
 
 def _shown_options(layer: Layer) -> dict[str, object]:
-    """Those that have a value. Of an output, only what the user can write."""
+    """The options to show in a layer's box: those with a value, and for an output only those that users can set."""
     options = layer.own_options()
     if isinstance(layer, Output):
         options = {name: value for name, value in options.items() if name in Output.model_fields}
@@ -94,7 +97,7 @@ def _shortened(value: object) -> str:
 
 
 def _packed(phrases: list[str]) -> list[str]:
-    """As few lines as keep each phrase whole."""
+    """Join phrases with commas into lines of about `LINE_WIDTH` characters, without splitting any phrase."""
     lines: list[str] = []
     for phrase in phrases:
         if lines and len(lines[-1]) + len(phrase) < LINE_WIDTH:
@@ -105,6 +108,6 @@ def _packed(phrases: list[str]) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """Graphviz expands backslash escapes even in HTML labels, and refuses control characters."""
+    """Escape text for an HTML label. Graphviz expands backslash escapes even there, and rejects control characters."""
     printable = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
     return html.escape(printable).replace("\\", "\\\\")

@@ -30,7 +30,7 @@ Every layer takes these options:"""
 class Option(NamedTuple):
     name: str
     default: str
-    """As written in a run file; `required`; or empty, where the meaning says what leaving it out does."""
+    """The default in run-file notation, or `required`. Empty if `meaning` explains the default instead."""
     meaning: str
 
 
@@ -40,7 +40,7 @@ def summary(kind: type[Layer]) -> str:
 
 
 def as_text(kind: type[Layer]) -> str:
-    """One entry, for a terminal."""
+    """Format the manual's entry for one layer kind as plain text for a terminal."""
     parts = [kind.type_name, *(textwrap.fill(paragraph, WIDTH) for paragraph in _paragraphs(kind))]
     lines = []
     for name, default, meaning in _own_options(kind):
@@ -52,7 +52,7 @@ def as_text(kind: type[Layer]) -> str:
 
 
 def as_markdown() -> str:
-    """The page on all built-in kinds."""
+    """Format the manual of all built-in layer kinds as a Markdown page."""
     kinds = {name: kind for name, kind in KINDS.items() if KINDS.is_built_in(kind)}
     index = ", ".join(f"[`{name}`](#{name})" for name in kinds)
     parts = [INTRODUCTION, _table(_options(Layer.model_fields)), f"The types are {index}."]

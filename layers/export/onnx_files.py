@@ -1,4 +1,4 @@
-"""An ONNX model as the content of its files. One that is too large for protobuf keeps its weights in a second."""
+"""Serialises an ONNX model. If it is too large for protobuf, its weights go into a second file."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ import onnx
 from onnx import external_data_helper, helper
 
 LARGEST_INLINE = 2**31 - 2**26
-"""The bytes of weights that fit in protobuf's 2 GB, beside the operators and a tokenizer."""
+"""The most bytes of weights to keep in the model file: protobuf's 2 GB, less room for operators and a tokenizer."""
 SMALLEST_EXTERNAL = 1024
-"""Smaller tensors stay in the model, where a runtime looks for shapes and axes."""
+"""Tensors of fewer bytes always stay in the model file, because runtimes read shapes and axes from there."""
 ALIGNMENT = 64
 
 
@@ -25,7 +25,10 @@ class OnnxFiles:
 
 
 def serialize(model: onnx.ModelProto, file_name: str) -> OnnxFiles:
-    """Turn a model into the file of that name, and `NAME.data` if it needs one. Its weights are then moved out."""
+    """Return the contents of the file `file_name`, and of `FILE_NAME.data` if the weights need a file of their own.
+
+    In that case the large weights are removed from `model` itself.
+    """
     if sum(map(_count_bytes, model.graph.initializer)) <= LARGEST_INLINE:
         return OnnxFiles(model.SerializeToString())
     location, weights = f"{file_name}.data", bytearray()

@@ -1,4 +1,4 @@
-"""A network's layers as ONNX operators: each writes its own, and this joins them and carries the lengths."""
+"""Converts a network to ONNX operators, by calling each layer's `to_onnx` and tracking the sequence lengths."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -17,17 +17,20 @@ if TYPE_CHECKING:
 
 
 class Value(NamedTuple):
-    """Float32, or int64 for codes."""
+    """A named tensor in the ONNX graph. It is float32, or int64 if it holds category or token codes."""
 
     name: str
     lengths: str | None = None
-    """For a ragged value, which is padded."""
+    """For padded sequences of varying length, the name of the tensor that holds their lengths."""
 
 
 def write_layers(
     graph: OnnxBuilder, network: "Network", inputs: Mapping[str, Value], outputs: Collection[str]
 ) -> dict[str, Value]:
-    """Write what `outputs` compute when inferring. Ragged ones come back with zeros in their padding."""
+    """Add the operators that compute `outputs` at inference, and return those outputs by name.
+
+    Outputs of varying length have zeros in their padding.
+    """
     plan, mistakes = _inferring(network.graph, outputs), Mistakes()
     values: dict[str, str] = {}
     timelines: dict[str | None, str | None] = {None: None}
@@ -61,14 +64,17 @@ def write_layers(
 
 
 def _inferring(graph: Graph, outputs: Collection[str]) -> Graph:
-    """The passes that do not depend on torch's kernels, whichever engines the layers ask for."""
+    """Prune the graph to `outputs`, and optimise it for inference whichever engines its layers ask for.
+
+    Only the rewrites that do not depend on torch's kernels are applied.
+    """
     nodes = tuple(replace(node, prefer=AUTO) for node in graph)
     wanted = replace(graph, nodes=nodes, outputs={name: graph.outputs[name] for name in outputs})
     return rewritten(wanted.pruned(), [*arrangement.RULES, speed.fold_batch_norm])
 
 
 def _cleared(graph: OnnxBuilder, x: str) -> str:
-    """A ragged input with zeros for padding, and a step of that even if every sequence is empty."""
+    """Zero the padding of an input of varying length, and pad it to one step if every sequence is empty."""
     x = graph.widened(x, 1, rank=1 + len(graph.shape))
     return graph.fill_gaps(x) if len(graph.shape) > 1 else graph.node("Where", graph.mask(x), x, 0)
 

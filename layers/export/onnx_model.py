@@ -1,4 +1,4 @@
-"""From a builder's plain data to an ONNX model."""
+"""Converts the plain data of an `OnnxBuilder` to an ONNX model."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -12,12 +12,12 @@ from layers.export.builder import EMBEDDED, Array, Declared, OnnxBuilder, Step
 
 OPSETS = {"": 18, "ai.onnx.ml": 2}
 IR_VERSION = 8
-"""That of opset 18. The onnx package defaults to versions that no runtime takes yet."""
+"""The ONNX file format version that goes with opset 18. The onnx package's default is too new for runtimes."""
 ML_OPERATORS = ("LabelEncoder",)
 
 
 def onnx_model(graph: OnnxBuilder, metadata: Mapping[str, str] | None = None) -> onnx.ModelProto:
-    """Without the steps and constants that no output needs."""
+    """Build the ONNX model of `graph`, leaving out the operators and constants that no output needs."""
     needed, steps = set(graph.outputs), []
     for step in reversed(graph.steps):
         if step.output in needed:
@@ -54,7 +54,10 @@ def _node(step: Step) -> onnx.NodeProto:
 
 
 def _spliced(step: Step, tensors: dict[str, Array]) -> list[onnx.NodeProto]:
-    """An embedded model's nodes. Its weights join `tensors` by their content, so a shared layer stores them once."""
+    """Return an embedded model's nodes, renamed for the outer graph, and add its weights to `tensors`.
+
+    The weights are named by a hash of their content, so a shared layer stores them once.
+    """
     inner = onnx.GraphProto()
     inner.CopyFrom(step.attributes["model"].graph)
     names = {"": ""} | dict(zip((each.name for each in inner.input), step.inputs, strict=True))
@@ -91,7 +94,7 @@ def _as_array(value: Any, dtype: str | None) -> Array:
 
 
 def _add_tensor(graph: onnx.GraphProto, name: str, array: Array) -> None:
-    """Numbers are written in place, since protobuf cannot copy a message of over 2 GB."""
+    """Add an initializer to `graph`. A numeric one is built in place, since protobuf cannot copy over 2 GB."""
     if array.dtype.kind in "OU":
         graph.initializer.append(numpy_helper.from_array(array, name))
     else:

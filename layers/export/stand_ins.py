@@ -18,7 +18,10 @@ _originals: dict[object, Callable[..., Any]] = {}
 
 @cache
 def stand_in(name: str, overload: str, schema: str, empty_results: Callable[..., Any]) -> Callable[..., Any]:
-    """For `torch.ops.aten.NAME.OVERLOAD`. `empty_results` takes its arguments, and gives tensors like its own."""
+    """Define a placeholder operator that replaces `torch.ops.aten.NAME.OVERLOAD` during tracing.
+
+    `empty_results` takes the operator's arguments, and returns empty tensors in the shapes of its results.
+    """
     torch.library.define(f"stackfit::{name}", schema)
     torch.library.register_fake(f"stackfit::{name}", empty_results)
     operator: Callable[..., Any] = getattr(torch.ops.stackfit, name).default

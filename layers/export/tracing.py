@@ -19,11 +19,13 @@ from layers.runtime.network import Network
 Tensors = dict[str, Tensor]
 
 SPARE_STEPS = 2
-"""Of padding after every sequence. Tracing takes a free size to be 2 or more, and would refuse shorter ones."""
+"""The steps of padding added after every sequence. Tracing assumes that a dynamic size is at least 2, and would
+otherwise reject shorter sequences.
+"""
 
 
 class PaddedSteps(Steps):
-    """Steps whose packed form keeps the padding, so that no shape depends on the lengths."""
+    """Sequence lengths for tracing. Packing keeps the padding here, so that no shape depends on the lengths."""
 
     @cached_property
     def owners(self) -> Tensor:
@@ -51,7 +53,7 @@ class PaddedSteps(Steps):
 
 
 def as_fed(packed: Tensor, steps: Steps) -> Tensor:
-    """Values on the timeline of an input, as `(batch, time, ...)` with zeros in the padding."""
+    """Unpack per-step values to `(batch, time, ...)`, as wide as the caller's input and with zeros in the padding."""
     return steps.pad(packed).index_select(1, torch.arange(steps.width - SPARE_STEPS))
 
 
@@ -67,7 +69,7 @@ class TraceableNetwork:
     def __call__(
         self, inputs: Mapping[str, Tensor], lengths: Mapping[str, Tensor]
     ) -> tuple[Tensors, dict[str, Steps]]:
-        """The outputs, and the steps of each timeline, with which `as_fed` lays out a ragged one."""
+        """Run the network. Return its outputs, and the sequence lengths that `as_fed` needs to unpack per-step ones."""
         packed, steps = dict(inputs), {}
         for node in self.plan.inputs:
             x = inputs[node.name]
@@ -81,7 +83,7 @@ class TraceableNetwork:
         return self._run(Batch(next(iter(inputs.values())).shape[0], packed, steps))
 
     def _run(self, batch: Batch) -> tuple[Tensors, dict[str, Steps]]:
-        """Blame a failure on the first layer that has not finished."""
+        """Run the plan on a batch. If that fails, raise an `InputError` that names the first unfinished layer."""
         waiting = [operation.node for operation in self.plan.operations]
         sizes = [batch.size, *(each.width for each in batch.steps.values())]
 
@@ -116,7 +118,9 @@ class _Function(nn.Module):
 def traced(
     function: Callable[[Tensors], Tensors], example: Tensors, free_axes: Mapping[str, Collection[int]]
 ) -> ExportedProgram:
-    """In `example`, each free axis must be longer than 1."""
+    """Trace `function` with `torch.export`. The `free_axes` of each input become dynamic, and each must be longer than
+    1 in `example`.
+    """
     shapes: Any = {name: dict.fromkeys(free_axes[name], Dim.DYNAMIC) for name in example}
     with torch.no_grad():
         function(example)  # what the kernels keep between calls is then made of real tensors
@@ -127,7 +131,7 @@ def traced(
 
 
 def _loosen(program: ExportedProgram) -> None:
-    """Take out what only describes the example, or this machine."""
+    """Remove a program's example inputs, its assertions on tensor types, and stack traces with this machine's paths."""
     program.example_inputs = None  # with them, torch guards the memory layout, which a batch of 1 changes
     for node in list(program.graph.nodes):
         node.meta.pop("stack_trace", None)

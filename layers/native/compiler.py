@@ -1,4 +1,4 @@
-"""Compiling kernels, and the functions of one float32 that they share."""
+"""Decorators that compile kernels with Numba, and the scalar float32 functions that kernels share."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""How a task offers its loss to native programs."""
+"""The registry of the tasks' loss kernels for the native engine."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar

@@ -1,4 +1,6 @@
-"""How a kind offers its kernels: a function that records its forward and backward passes on fixed buffers."""
+"""The interface for a layer kind's native kernels: a function records its forward and backward passes as calls on fixed
+buffers.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

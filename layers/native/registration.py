@@ -1,4 +1,4 @@
-"""Registering a kind's kernels, which also makes them an engine for that layer alone, inside autograd."""
+"""Registers a layer kind's native kernels, both for whole-network programs and as a per-layer engine in autograd."""
 
 from collections.abc import Callable
 from dataclasses import replace

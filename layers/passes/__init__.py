@@ -1,1 +1,1 @@
-"""Rewrites of a graph. Each is a pure function that keeps outputs, gradients and stored tensors."""
+"""Graph rewrite passes. Each is a pure function that leaves the outputs, gradients and stored tensors unchanged."""

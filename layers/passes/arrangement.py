@@ -46,7 +46,7 @@ def cancel_inverse_permutes(graph: Graph, node: Node) -> Graph | None:
 
 
 def move_permute_up(graph: Graph, node: Node) -> Graph | None:
-    """Past an elementwise layer, onto each of its inputs, where it may meet its inverse."""
+    """Move a permute from after an elementwise layer to each of that layer's inputs, where it may cancel another."""
     source = private_source(graph, node)
     if not _order(node) or source is None or not source.layer.elementwise:
         return None
@@ -58,7 +58,7 @@ def move_permute_up(graph: Graph, node: Node) -> Graph | None:
 
 
 def permute_as_reshape(graph: Graph, node: Node) -> Graph | None:
-    """A permute that only moves axes of size 1 leaves the values in order."""
+    """Replace a permute that only moves axes of size 1 with a reshape, since the values stay in order."""
     order = _order(node)
     long_axes = [axis for axis in order or () if node.input_shapes[0][axis] != 1]
     if not order or long_axes != sorted(long_axes):

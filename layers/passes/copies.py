@@ -1,4 +1,4 @@
-"""Put `copy` layers between neighbours that hold their tensors differently."""
+"""Inserts `copy` layers between adjacent layers that differ in device, precision or memory layout."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +8,10 @@ from layers.kinds.copy.spec import Placement, Transfer
 
 
 def insert_copies(graph: Graph, placements: Mapping[str, Placement], home: Placement) -> Graph:
-    """Inputs arrive at `home` and outputs return there. Readers with the same needs share one copy."""
+    """Insert a copy wherever a layer needs another device, precision or layout than its source gives.
+
+    The graph's inputs and outputs have the placement `home`. Layers that need the same copy share it.
+    """
     nodes: dict[str, Node] = {}
 
     def fetched(name: str, wanted: Placement) -> str:

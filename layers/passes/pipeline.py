@@ -6,7 +6,7 @@ from layers.passes.rewriting import rewritten
 
 
 def optimized(graph: Graph, *, training: bool, on_cpu: bool = True) -> Graph:
-    """The graph that is run. Layers that prefer `torch` or `reference` stay as they are written."""
+    """Apply the rewrite passes for training or inference. Layers that prefer `torch` or `reference` are unchanged."""
     graph = rewritten(graph.pruned(), arrangement.RULES)
     graph = rewritten(graph, [speed.pool_before_relu])
     if not training:
@@ -17,5 +17,5 @@ def optimized(graph: Graph, *, training: bool, on_cpu: bool = True) -> Graph:
 
 
 def fused(graph: Graph) -> Graph:
-    """The graph of a native program, in which a layer's output stays in the cache for the layers after it."""
+    """Fuse adjacent batch norms, activations and dropouts for a native program, so values stay in the CPU cache."""
     return rewritten(graph.pruned(), [speed.fuse_activation])

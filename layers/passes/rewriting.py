@@ -7,7 +7,7 @@ from layers.graph import Graph, Node
 from layers.preference import allows_rewriting
 
 Rule = Callable[[Graph, Node], Graph | None]
-"""The graph after one change at this node, or `None` if the rule does not apply there."""
+"""A rewrite rule. It returns the graph after one change at the given node, or `None` if it does not apply there."""
 
 
 def is_tuned(node: Node) -> bool:
@@ -15,12 +15,12 @@ def is_tuned(node: Node) -> bool:
 
 
 def tuned_source(graph: Graph, node: Node) -> Node | None:
-    """The node's only source, if passes may touch it."""
+    """Return the node's source if it has only one and that may be rewritten, or else `None`."""
     return graph[node.sources[0]] if len(node.sources) == 1 and is_tuned(graph[node.sources[0]]) else None
 
 
 def private_source(graph: Graph, node: Node) -> Node | None:
-    """The node's only source, if passes may touch it and nothing else sees its value."""
+    """Return the node's source if it has only one, which may be rewritten and has no other use, or else `None`."""
     source = tuned_source(graph, node)
     is_private = (
         source and graph.readers[source.name] == [node.name] and source.name not in graph.outputs.values()
@@ -29,14 +29,17 @@ def private_source(graph: Graph, node: Node) -> Node | None:
 
 
 def reading(node: Node, *sources: Node) -> Node:
-    """The same layer on other sources."""
+    """Return a copy of `node` that reads `sources`, with its shapes inferred again."""
     shapes = tuple(source.shape for source in sources)
     names = tuple(source.name for source in sources)
     return replace(node, sources=names, input_shapes=shapes, shape=node.layer.output_shape(*shapes))
 
 
 def substituted(graph: Graph, old: Node, result: str, added: Sequence[Node] = ()) -> Graph:
-    """Put `added` in the place of `old`, and of any nodes with their names. Who read `old` reads `result`."""
+    """Replace the node `old` with the nodes `added`, and redirect its readers to the node named `result`.
+
+    Existing nodes with the same names as the added ones are removed.
+    """
 
     def renamed(name: str) -> str:
         return result if name == old.name else name
@@ -55,7 +58,7 @@ def substituted(graph: Graph, old: Node, result: str, added: Sequence[Node] = ()
 
 
 def rewritten(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    """Try the rules on each tuned node, from the outputs back, until none applies."""
+    """Apply the rules to each node that may be rewritten, from the last to the first, until no rule applies."""
     while True:
         before = graph
         for name in [node.name for node in reversed(graph.nodes) if is_tuned(node)]:

@@ -1,4 +1,4 @@
-"""Our own rewrites, which save passes over large tensors."""
+"""Rewrite rules that reduce how often large tensors are read and written."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ def _is_relu(node: Node) -> bool:
 
 
 def pool_before_relu(graph: Graph, node: Node) -> Graph | None:
-    """The two commute, and pooling first leaves the ReLU a fraction of the values."""
+    """Swap a ReLU with the max pooling after it. The result is the same, and the ReLU gets far fewer values."""
     relu = private_source(graph, node)
     if not (isinstance(node.layer, Pool2d) and node.layer.kind == "max" and relu and _is_relu(relu)):
         return None
@@ -27,7 +27,10 @@ def pool_before_relu(graph: Graph, node: Node) -> Graph | None:
 
 
 def fold_batch_norm(graph: Graph, node: Node) -> Graph | None:
-    """With fixed statistics, batch norm only rescales the weights before it. For inferring alone."""
+    """Fold a batch norm into the dense or convolution layer before it.
+
+    This is for inference only, where the statistics are fixed and the batch norm just scales and shifts.
+    """
     source = private_source(graph, node)
     if not isinstance(node.layer, BatchNorm) or source is None or source.folded is not None:
         return None
@@ -43,7 +46,10 @@ def fold_batch_norm(graph: Graph, node: Node) -> Graph | None:
 
 
 def pool_within_batch_norm(graph: Graph, node: Node) -> Graph | None:
-    """Then only the pooled values need normalising. For training on a CPU, where memory traffic is the cost."""
+    """Fuse a max pooling into the batch norm before it, so that only the pooled values need normalising.
+
+    This is for training on a CPU, where memory traffic is the main cost.
+    """
     norm, pool = private_source(graph, node), node.layer
     if not (isinstance(pool, Pool2d) and pool.kind == "max" and not any(map(any, pool.sides))):
         return None
@@ -58,7 +64,7 @@ def pool_within_batch_norm(graph: Graph, node: Node) -> Graph | None:
 
 
 def fuse_activation(graph: Graph, node: Node) -> Graph | None:
-    """A batch norm takes in the activation after it, and either of them the dropout that follows."""
+    """Fuse an activation into the batch norm before it, or a dropout into the batch norm or activation before it."""
     source, order = private_source(graph, node), (BatchNorm, Activation, Dropout)
     if source is None or not all(type(each.layer) in order for each in (source, node)):
         return None
@@ -77,7 +83,9 @@ def activate_in_place(graph: Graph) -> Graph:
 
 
 def use_channels_last(graph: Graph) -> Graph:
-    """Layers that gain by it store images pixel by pixel, and those that do not mind follow their source."""
+    """Use the channels-last layout for image layers that are faster in it. Layers that work equally well in either
+    layout keep their input's.
+    """
     nodes: dict[str, Node] = {}
     for node in graph:
         takes_images = bool(node.sources) and all(len(shape) == 3 for shape in node.input_shapes)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 PADDING_ALLOWANCE = 4
-"""How many times the real steps a padded batch may hold before its long sequences are run apart."""
+"""If padding would make a batch more than this many times larger, its long and short sequences run separately."""
 
 
 class Steps:
@@ -57,7 +57,7 @@ class Steps:
         return bool((self.lengths == self.width).all())
 
     def pad(self, packed: Tensor, fill: float = 0.0) -> Tensor:
-        """From packed `(steps, 1, ...)` to `(batch, width, ...)`, with `fill` in the gaps, or 0 among integers."""
+        """Turn packed `(steps, 1, ...)` into `(batch, width, ...)`, padded with `fill`, or with 0 for integers."""
         if self.is_full:
             return packed.reshape(-1, self.width, *packed.shape[2:])
         fill = fill if packed.is_floating_point() else 0

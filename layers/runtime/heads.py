@@ -19,8 +19,8 @@ from layers.runtime.own_loss import OwnLoss
 class TrainedOutput:
     """An output of a network, with the objective of its target.
 
-    Make it after precomputing, since an objective may read its statistics only once. The mean loss is
-    `loss_sum / loss_weight`. The weight needs no network, so the parts of a batch can be added up.
+    Create it after the target's statistics are precomputed, since an objective may read them only once. The mean loss
+    is `loss_sum / loss_weight`. `loss_weight` needs no forward pass, so a batch can be run in parts that add up.
     """
 
     def __init__(self, network: Network, name: str, node: Node, layer: Scored) -> None:
@@ -44,7 +44,10 @@ class TrainedOutput:
     def read_context(
         self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
     ) -> LossContext:
-        """The lengths, fields and layers for this head's loss, from a batch and `Network.run_with_steps` on it."""
+        """Collect the lengths, fields and layer outputs that this head's custom loss asks for.
+
+        `outputs` and `timelines` are the results of `Network.run_with_steps` on `batch`.
+        """
         return NO_CONTEXT if self._reader is None else self._reader.read(batch, outputs, timelines)
 
     def losses(self, batch: LossBatch) -> Tensor:
@@ -84,7 +87,7 @@ class TrainedOutput:
         return (losses * weights.to(losses.dtype)).sum()
 
     def loss_weight(self, target: Tensor, weights: Tensor | None) -> float:
-        """What the entries of a target count for in all. In an ensemble, every member has this weight."""
+        """The total weight of a target's samples or steps: the divisor of the mean loss, for each ensemble member."""
         own = self.objective.loss_weights(target)
         if own is None:
             return len(target) if weights is None else float(weights.sum())

@@ -17,7 +17,9 @@ class LossContext:
     """
 
     lengths: Tensor | None = None
-    """`(samples,)`: the steps of each sample, if the loss has sequences of one kind."""
+    """The length of each sample's sequence, as `(samples,)`. `None` if the loss has no sequences, or several whose
+    lengths can differ.
+    """
     fields: Mapping[str, Tensor] = field(default_factory=dict)
     layers: Mapping[str, Tensor] = field(default_factory=dict)
 
@@ -44,11 +46,11 @@ class LossBatch:
     target: Tensor
     """`(entries, ...)`, in the form that the target's task takes."""
     weights: Tensor | None = None
-    """`(entries,)`: what each entry counts for, unless all count alike."""
+    """The weight of each entry, as `(entries,)`, or `None` if all count alike."""
     context: LossContext = NO_CONTEXT
 
     def select(self, is_kept: Tensor, *, entries_are_steps: bool) -> Self:
-        """Only the entries at which `is_kept` is true. Sequences are shorter by the steps that they lose."""
+        """Keep the entries where `is_kept` is true. If entries are steps, the sequence lengths shrink to match."""
         context, lengths = self.context, self.context.lengths
         if lengths is not None and entries_are_steps:
             lengths = torch.bincount(torch.repeat_interleave(lengths)[is_kept], minlength=len(lengths))

@@ -1,4 +1,4 @@
-"""Picking from a batch, and from the network's outputs for it, what a loss of the user's asks for."""
+"""Collects the data fields, layer outputs and lengths that a custom loss asks for from a batch."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ class ContextReader:
     def read(
         self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
     ) -> LossContext:
-        """`outputs` and `timelines` are what `Network.run_with_steps` gave for the batch."""
+        """Build the loss context of `batch`. `outputs` and `timelines` are the results of `Network.run_with_steps`."""
         steps = {**batch.steps, **timelines}
         fields = {
             name: self._by_entry(_field_values(batch, place), place.timeline, steps)
@@ -43,7 +43,7 @@ class ContextReader:
         return LossContext(sequences.lengths.to(sequences.device), fields, layers)
 
     def for_member(self, context: LossContext, member: int) -> LossContext:
-        """The context as one member of an ensemble has it: of a layer in the ensemble, only that member's features."""
+        """Return the context for one ensemble member. Layers inside the ensemble keep only that member's features."""
         layers = dict(context.layers)
         for name, node in self._layers.items():
             if node.members == self._members:
@@ -51,14 +51,17 @@ class ContextReader:
         return replace(context, layers=layers)
 
     def _by_entry(self, values: Tensor, timeline: str | None, steps: Mapping[str, Steps]) -> Tensor:
-        """Give `values` a row for each entry of the target. They are packed if they have a `timeline`."""
+        """Rearrange `values` to one row for each sample, or for each step if the target is per step.
+
+        If `timeline` is set, `values` holds the packed steps of that sequence.
+        """
         if self._target_timeline is None:
             return values if timeline is None else steps[timeline].pad(values)
         return values[steps[self._target_timeline].owners] if timeline is None else values.squeeze(1)
 
 
 def _field_values(batch: Batch, place: FieldPlace) -> Tensor:
-    """One field of a batch, packed as layers take it if it is ragged. Codes are int64, and all else is real."""
+    """Extract one data field from a batch, as int64 for codes and as floats otherwise. A sequence stays packed."""
     if place.is_target:
         values = batch.targets[place.source]
         values = values if place.timeline is None else values.unsqueeze(1)

@@ -12,7 +12,7 @@ from layers.tasks.own_loss import LENGTHS, LossCode
 
 
 class OwnLoss:
-    """A loss of the user's. It is called as torch's losses are, with what else it asks for as keywords."""
+    """A user's custom loss. It is called like a torch loss, with any extra values that it asks for as keywords."""
 
     def __init__(self, code: LossCode, target: str) -> None:
         self.code = code
@@ -25,7 +25,7 @@ class OwnLoss:
             raise InputError(problem, fix="move them into a `module` layer before the head")
 
     def losses(self, batch: LossBatch, objective: Objective[Task]) -> Tensor:
-        """The loss of each entry, as `(entries,)`. One number for the whole batch stands for each of them."""
+        """Compute the loss of each sample or step, as `(entries,)`. A scalar loss is repeated for every entry."""
         values, count = batch.values, len(batch.values)
         if isinstance(self.function, nn.Module):
             self.function.to(values.device, values.dtype)
@@ -45,7 +45,7 @@ class OwnLoss:
         return losses.expand(count) if losses.ndim == 0 else losses.reshape(count, -1).mean(1)
 
     def _keyword_arguments(self, batch: LossBatch) -> dict[str, object]:
-        """The fields, layers and lengths that the function takes. Real numbers get the type of the values."""
+        """Collect the fields, layers and lengths that the loss takes. Floats are cast to the predictions' dtype."""
 
         def cast(tensor: Tensor) -> Tensor:
             return tensor.to(batch.values.dtype) if tensor.is_floating_point() else tensor

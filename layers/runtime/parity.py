@@ -1,4 +1,4 @@
-"""Comparing a graph on its own engines with the same graph on the reference, in values and gradients."""
+"""Checks a graph's outputs and gradients on its chosen engines against those on the reference engine."""
 
 import math
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def compare_layers(graph: Graph, dtype: torch.dtype, device: torch.device) -> It
 def compare_whole(graph: Graph, device: torch.device) -> Comparison:
     """Compare the whole network with the reference, which also tests the passes that rewrite its graph.
 
-    It runs in float64, where no rounding tips a ReLU or a maximum the other way.
+    It runs in float64, so that rounding errors do not change the sign at a ReLU or the choice of a maximum.
     """
     network = Network(graph, torch.float64, device)
     return Comparison("whole network", "", *_measure_errors(network, _copy_to_reference(network)))

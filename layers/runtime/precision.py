@@ -7,9 +7,10 @@ import torch
 
 
 class _TrueFloat32:
-    """A context that switches TF32 off. By default cuDNN rounds the inputs of convolutions and RNNs to its 10 bits.
+    """A context manager that switches TF32 off. By default cuDNN rounds the inputs of convolutions and RNNs to TF32's
+    10-bit mantissa.
 
-    The setting is the whole process's, so the first thread to enter changes it and the last to leave puts it back.
+    The setting is process-wide, so the first thread to enter changes it and the last to leave restores it.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The precomputing pass: sweeps over the data that set what layers need before training."""
+"""Passes over the data before training, which compute the statistics that layers store."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable

@@ -45,7 +45,7 @@ class Moments:
 
     @property
     def variance(self) -> Tensor:
-        """The biased variance of each column. A constant one has exactly 0, where rounding would leave a trace."""
+        """The biased variance of each column. A constant column gets exactly 0, with no rounding error."""
         variance = (self._squares / self.count).nan_to_num(0.0)
         return torch.where(variance.sqrt() > 1e-13 * self.mean.abs(), variance, 0.0)
 
@@ -83,10 +83,10 @@ class RowSample:
         return _find_quantiles(*self.rows(), levels)
 
     def center_and_spread(self) -> tuple[Tensor, Tensor]:
-        """Each column's median, and a spread that stray values cannot move. It is 0 only for a constant.
+        """Each column's median, and a spread that outliers do not affect. The spread is 0 only for a constant column.
 
-        The spread follows from the quartiles, and is the standard deviation for normal data. Where most values
-        are the same, it is the typical distance of the others from that one.
+        It is estimated from the quartiles, and equals the standard deviation for normal data. If most values are equal,
+        it is the typical distance of the other values from that common value.
         """
         rows, weights = self.rows()
         lower, center, upper = _find_quantiles(rows, weights, [0.25, 0.5, 0.75]).nan_to_num(0.0)

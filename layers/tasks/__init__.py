@@ -1,1 +1,4 @@
-"""What a head means. Each task is a folder: `spec.py` declares it, and `objective.py` holds its torch side."""
+"""The tasks that a head can learn.
+
+Each has a folder, in which `spec.py` declares the task and `objective.py` holds its torch code.
+"""

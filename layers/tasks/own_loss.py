@@ -1,4 +1,4 @@
-"""A head's `loss: {_target_: ...}` as it is written, and the match of its parameters with what it asks for."""
+"""The options of a custom loss, `loss: {_target_: ...}`, and the check that its function takes what they list."""
 
 import inspect
 from collections.abc import Callable, Collection

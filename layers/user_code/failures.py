@@ -1,4 +1,4 @@
-"""Telling which setting named the code that raised an exception. Working code pays nothing for it."""
+"""Traces an exception in a user's code to the setting that named that code. It costs nothing until an error occurs."""
 
 import inspect
 import traceback

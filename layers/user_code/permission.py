@@ -1,6 +1,7 @@
-"""Which code may run. By default none: a run file allows what it names, and `--allow` a whole module.
+"""Controls which user code may run. By default none may.
 
-What is stored is never asked. So a checkpoint's code runs only within a command that has been allowed it.
+A run file allows the code that it names, and `--allow` allows a whole module. Stored files grant no permission, so a
+checkpoint's code runs only in a command that allows it.
 """
 
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A mapping with `_target_`. Reading one runs nothing, and importing or building its code needs permission."""
+"""Settings that name a user's code with `_target_`. Parsing them runs no code; importing the code needs permission."""
 
 import inspect
 import re

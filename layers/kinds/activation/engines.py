@@ -61,7 +61,7 @@ def floor(call: Call[Floor], x: Tensor) -> Tensor:
 
 
 def _exponents(call: Call[Softmax], x: Tensor) -> tuple[Tensor, int]:
-    """What to exponentiate, with the padding put out of reach, and the axis to sum over."""
+    """Return the softmax's logits `beta * x`, with the lowest float in the padding, and the axis to sum over."""
     scaled = call.fill_gaps(call.layer.beta * x, torch.finfo(x.dtype).min)
     return scaled, 1 + checked_axis(call.layer.axis, call.node.shape)
 

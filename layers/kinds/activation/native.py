@@ -1,4 +1,6 @@
-"""Activations, with any dropout after them. The forward pass keeps each value's slope for the backward one."""
+"""Native kernels for activations and any dropout after them. The forward pass saves each value's derivative for the
+backward pass.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +34,7 @@ def activation(recorder: Recorder[Any], x: Slot) -> Slot:
 
 
 def record_activation(recorder: Recorder[Any], nodes: Sequence[Node], x: Slot, y: Slot) -> None:
-    """`nodes` are an activation, a dropout, or both. `x` and `y` are flat."""
+    """Record the forward and backward passes of `nodes`: an activation, a dropout, or both. `x` and `y` are 1-D."""
     function = next(
         (each.layer for each in nodes if isinstance(each.layer, Activation)), Activation(function="linear")
     )
@@ -55,7 +57,10 @@ def record_activation(recorder: Recorder[Any], nodes: Sequence[Node], x: Slot, y
 
 @kernel
 def activate(function: int, a: Any, b: Any, x: Array, y: Array, slope: Array) -> None:
-    """There is a loop for each function, so that each is vectorised."""
+    """Write the activation of `x` to `y`, and its derivative to `slope`.
+
+    Each function has its own loop, so that the compiler can vectorise it.
+    """
     if function == LINEAR:
         for i in range(len(y)):
             y[i], slope[i] = a * x[i] + b, a

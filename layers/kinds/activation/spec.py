@@ -1,4 +1,4 @@
-"""Functions of each value, and the softmax."""
+"""Elementwise activation functions, and the softmax."""
 
 import math
 from typing import Any, Literal, Self, get_args
@@ -49,11 +49,13 @@ class Activation(Layer, kind="activation"):
     ]
 
     function: Function = "relu"
-    """Which function."""
+    """The activation function to apply."""
     a: float | None = None
-    """By default 6 for `bounded_relu`, 0.01 for `leaky_relu`, and otherwise 1."""
+    """The coefficient `a` in the function's formula. By default 6 for `bounded_relu`, 0.01 for `leaky_relu`, and
+    otherwise 1.
+    """
     b: float | None = None
-    """By default 1 for `tanh`, and otherwise 0."""
+    """The coefficient `b` in the function's formula. By default 1 for `tanh`, and otherwise 0."""
 
     @classmethod
     def shorthands(cls) -> dict[str, dict[str, Any]]:
@@ -118,7 +120,7 @@ class Floor(Layer, kind="floor"):
 
 
 class Softmax(Layer, kind="softmax"):
-    """`y = exp(beta * x) / sum(exp(beta * x))` along one axis. Along time, only real steps count."""
+    """`y = exp(beta * x) / sum(exp(beta * x))` along one axis. Along the time axis, padding is left out."""
 
     examples = [({}, (5,)), ({"beta": 2, "axis": 0}, (3, 2, 2)), ({}, (None, 3)), ({"axis": 0}, (None, 2))]
 

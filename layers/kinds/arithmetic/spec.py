@@ -32,14 +32,14 @@ class Broadcasting(Layer):
 
 
 class Add(Broadcasting, kind="add"):
-    """Sum the inputs. They must have the same rank; an axis of size 1 stretches to fit the others."""
+    """Sum the inputs. They must have the same number of axes; an axis of size 1 is broadcast."""
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
         return reduce(partial(graph.node, "Add"), inputs)
 
 
 class Subtract(Broadcasting, kind="subtract"):
-    """The first input minus the second. They must have the same rank; an axis of size 1 stretches to fit."""
+    """Subtract the second input from the first. Both need the same number of axes; an axis of size 1 is broadcast."""
 
     arity = (2, 2)
     examples = [example for example in Broadcasting.examples if len(example[1:]) == 2]
@@ -49,7 +49,7 @@ class Subtract(Broadcasting, kind="subtract"):
 
 
 class Multiply(Broadcasting, kind="multiply"):
-    """Multiply the inputs. They must have the same rank; an axis of size 1 stretches to fit the others."""
+    """Multiply the inputs elementwise. They must have the same number of axes; an axis of size 1 is broadcast."""
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: str) -> str:
         return reduce(partial(graph.node, "Mul"), inputs)

@@ -20,7 +20,7 @@ def _declines_tiles(node: Node) -> str | None:
 
 @native(Concat, MemberConcat, declines=_declines_tiles)
 def concat(recorder: Recorder[Concat], *inputs: Slot) -> Slot:
-    """Seen as rows of all that follows the joined axis, the inputs lie side by side."""
+    """Record a concatenation. Each input is viewed as a matrix, and copied into its own columns of the output."""
     layer, shape, (y, dy) = recorder.layer, fixed(recorder.node.shape), recorder.output()
     rows = recorder.rows * math.prod(shape[: layer.joined_axis(shape)]) * getattr(layer, "members", 1)
     start = 0

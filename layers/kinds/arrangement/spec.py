@@ -24,7 +24,7 @@ class Reshape(Layer, kind="reshape"):
     examples = [({"shape": [6, -1]}, (3, 2, 4)), ({"shape": [1, 2, 2]}, (4,))]
 
     shape: OneOrMore[int] = Field(min_length=1)
-    """The new shape. One size may be -1, which takes what is left."""
+    """The new shape, without the batch axis. One size may be -1, and is then inferred from the others."""
 
     @field_validator("shape")
     @classmethod
@@ -83,7 +83,7 @@ def _axis(axis: int | None, shape: Shape) -> int:
 
 
 class Concat(Layer, kind="concat"):
-    """Join the inputs along one axis, or lay them out as tiles."""
+    """Concatenate the inputs along one axis, or place each at a given offset in the output."""
 
     arity = (1, math.inf)
     examples = [
@@ -96,9 +96,11 @@ class Concat(Layer, kind="concat"):
     ]
 
     axis: int | None = None
-    """By default the channels of images, or else the features."""
+    """The axis along which the inputs are joined. By default, the channels of images, or else the features."""
     origins: list[list[NonNegativeInt]] | None = None
-    """In place of `axis`: where each input starts in the output. They must fill it without overlapping."""
+    """In place of `axis`: the offset of each input in the output, with one number per axis. The inputs must fill the
+    output without overlapping.
+    """
 
     @model_validator(mode="after")
     def _axis_or_origins(self) -> Self:
@@ -140,7 +142,7 @@ class Concat(Layer, kind="concat"):
 
 
 class MemberConcat(Concat):
-    """Joins the features of each member of an ensemble."""
+    """A `concat` inside an ensemble, which joins the inputs' features separately for each member."""
 
     members: int
 
@@ -151,7 +153,7 @@ class MemberConcat(Concat):
 
 
 def _stretched(graph: OnnxBuilder, inputs: Sequence[str]) -> Sequence[str]:
-    """With each single step repeated along the ragged inputs, if there are any."""
+    """Repeat each one-step input along time, to match the inputs of varying length if there are any."""
     ragged = [x for x, shape in zip(inputs, graph.input_shapes, strict=True) if shape[0] is None]
     if not ragged:
         return inputs
@@ -203,7 +205,7 @@ class Slice(Layer):
 
 
 class Splitter(Composite, kind="split"):
-    """Cut the input into views. Read a part as `from: NAME.0`, `from: NAME.1`, and so on."""
+    """Split the input into parts, without copying it. Read a part as `from: NAME.0`, `from: NAME.1`, and so on."""
 
     examples = [
         ({"sizes": [1, 3]}, (4, 2, 2)),

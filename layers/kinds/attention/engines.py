@@ -21,7 +21,11 @@ def _turned(call: Call[Attention], x: Tensor) -> Tensor:
 
 
 def projected(attend: Callable[[Call[Attention], Tensor, Tensor, Tensor, Tensor | None], Tensor]) -> Kernel:
-    """A kernel for the layer from one that mixes `(batch, heads, time, size)` under a mask of the keys."""
+    """Make an attention kernel from `attend`, by adding the input and output projections and the rotary positions.
+
+    `attend` takes the call, the queries, keys and values as `(batch, heads, time, size)`, and a mask of the visible
+    keys or `None`.
+    """
 
     def kernel(
         call: Call[Attention],

@@ -10,11 +10,12 @@ SLOWEST_WAVELENGTH = 10_000.0
 
 
 class Attention(Layer, kind="attention"):
-    """Multi-head self-attention over the real steps of a sequence, keeping its width.
+    """Multi-head self-attention over a sequence, ignoring padding. The output has the input's shape.
 
-    Positions are rotary (Su and others, "RoFormer", 2021): each head's queries and keys are turned by angles
-    that grow with the step, so attention can depend on distance, at any length. The tensors have the layout
-    of torch's `MultiheadAttention`. For a transformer, put this and a dense pair in residual blocks.
+    It uses rotary position embeddings (Su and others, "RoFormer", 2021): each head's queries and keys are rotated by
+    angles that grow with the step, so attention can depend on distance, at any length. The weights have the layout of
+    torch's `MultiheadAttention`. For a transformer, put this layer in one residual block, and two dense layers in the
+    next.
     """
 
     examples = [
@@ -29,7 +30,7 @@ class Attention(Layer, kind="attention"):
     causal: bool = False
     """Let each step see only itself and earlier ones."""
     positions: bool = True
-    """Without them, the order of the steps makes no difference."""
+    """Apply rotary position embeddings. Without them, the attention scores do not depend on the steps' positions."""
     dropout: Rate = 0.0
     """While training, the probability of dropping each attention weight."""
 
@@ -56,7 +57,10 @@ class Attention(Layer, kind="attention"):
         return not self.causal
 
     def turning_rates(self, head_size: int) -> list[float]:
-        """Radians per step for each pair of features `(i, i + pairs)`. An odd feature is left unturned."""
+        """The rotary embedding's angle per step, in radians, for each pair of features `(i, i + head_size // 2)`.
+
+        If `head_size` is odd, the last feature is not rotated. Without `positions` the list is empty.
+        """
         pairs = head_size // 2 if self.positions else 0
         return [SLOWEST_WAVELENGTH ** (-pair / pairs) for pair in range(pairs)]
 
@@ -89,7 +93,10 @@ class Attention(Layer, kind="attention"):
         return graph.linear(joined, out_proj_weight, out_proj_bias)
 
     def _turned(self, graph: OnnxBuilder, x: str, positions: str, size: int) -> str:
-        """`x * cos + partner * sin`, where the first of each pair takes the negative angle."""
+        """Apply the rotary embedding to `x` in ONNX, as `x * cos + partner * sin`.
+
+        A feature's partner is the other feature of its pair. The first of each pair takes the negative angle.
+        """
         rates = self.turning_rates(size)
         if not (pairs := len(rates)):
             return x

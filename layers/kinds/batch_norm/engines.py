@@ -16,7 +16,7 @@ from layers.runtime.statistics import Moments
 
 
 def _rows(x: Tensor) -> Tensor:
-    """`(batch, statistics, ...)` as `(values, statistics)`."""
+    """Reshape `(batch, channels, ...)` to `(values, channels)`, with a column for each normalised channel."""
     return x.movedim(1, -1).flatten(0, -2)
 
 
@@ -31,7 +31,7 @@ def _blended(batch: Saved, running: Running) -> Saved:
 
 
 class ReferenceBatchNorm(BatchNormEngine):
-    """Poplibs' four functions, with the running statistics and the blend around them."""
+    """The reference batch norm: the plain functions of `layers.reference`, plus running statistics and blending."""
 
     def forward(
         self, x: Tensor, scale: Tensor, bias: Tensor, running: Running
@@ -56,7 +56,7 @@ class ReferenceBatchNorm(BatchNormEngine):
 
 
 class TorchBatchNorm(BatchNormEngine):
-    """Torch's kernel where it applies. It cannot blend, so blends are written in stock operations."""
+    """Batch norm by torch's kernel. That cannot blend batch and running statistics, so blends use tensor operations."""
 
     uses_cudnn = False
 
@@ -121,7 +121,7 @@ class CudnnBatchNorm(TorchBatchNorm):
 
 
 class ExactStatistics(Accumulator[BatchNorm], of=BatchNorm):
-    """The mean and unbiased variance over all the data, in place of a running estimate."""
+    """Computes a batch norm's mean and unbiased variance over all the data, to replace its running estimates."""
 
     def __init__(self, call: Call[BatchNorm]) -> None:
         super().__init__(call)

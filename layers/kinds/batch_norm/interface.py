@@ -12,7 +12,7 @@ from layers.runtime.engines import Backward, Call, with_backward
 
 
 class Running(NamedTuple):
-    """The running statistics, and how one batch treats them."""
+    """A batch norm's running statistics, with the factors by which one batch updates and uses them."""
 
     mean: Tensor
     variance: Tensor
@@ -23,7 +23,7 @@ class Running(NamedTuple):
     epsilon: float
 
     def update(self, mean: Tensor, variance: Tensor, count: int) -> None:
-        """Take in the mean and the biased variance of `count` values."""
+        """Update the running statistics in place from a batch's mean and biased variance over `count` values."""
         if self.average > 0:
             # Through `data`, as torch's kernel does. An earlier use of a shared layer may have saved these
             # tensors for a backward pass that does not read them.
@@ -35,14 +35,18 @@ class Running(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """What a forward pass normalised with."""
+    """The mean and inverse standard deviation that a forward pass used, saved for the backward pass."""
 
     mean: Tensor
     inv_std: Tensor
 
 
 class BatchNormEngine(ABC):
-    """Each `x` is `(batch, statistics, ...)` in either memory layout; the other tensors are vectors."""
+    """One implementation of batch norm's forward and backward passes.
+
+    Each `x` is `(batch, channels, ...)`, contiguous or channels last. The scale, the bias and the statistics are
+    vectors with a value for each channel.
+    """
 
     def declines(self, call: Call[BatchNorm]) -> str | None:
         """Why this engine cannot run the layer, if it cannot."""
@@ -52,7 +56,10 @@ class BatchNormEngine(ABC):
     def forward(
         self, x: Tensor, scale: Tensor, bias: Tensor, running: Running
     ) -> tuple[Tensor, Saved | None]:
-        """Update `running` in place, then normalise. Nothing is saved at a blend of 1."""
+        """Update `running` in place, then normalise `x`. Return the output and the statistics that were used.
+
+        At a blend of 1 those are just the running statistics, and `None` is returned for them.
+        """
 
     @abstractmethod
     def backward(
@@ -61,7 +68,7 @@ class BatchNormEngine(ABC):
         """The gradients of `x`, the scale and the bias."""
 
     def differentiable(self, x: Tensor, scale: Tensor, bias: Tensor, running: Running) -> Tensor:
-        """`forward`, with `backward` as its gradient."""
+        """Run `forward` inside autograd, with `backward` as its backward pass."""
 
         def forward(x: Tensor, scale: Tensor, bias: Tensor) -> tuple[Tensor, Backward]:
             y, saved = self.forward(x, scale, bias, running)
@@ -97,14 +104,17 @@ class BatchNormEngine(ABC):
     def normalize(
         self, call: Call[BatchNorm], x: Tensor, weight: Tensor, bias: Tensor, running: Running
     ) -> Tensor:
-        """`differentiable`, for an `x` of the layer's own shape."""
+        """Normalise `x` with `differentiable`, first reshaping it to rows if the statistics are not per channel."""
         if x.ndim == 2 or call.layer.is_per_channel(call.node.shape):
             return self.differentiable(x, weight, bias, running)
         return self.differentiable(x.reshape(-1, len(weight)), weight, bias, running).view(x.shape)
 
 
 def _seen(call: Call[BatchNorm], count: Tensor) -> float:
-    """Reading the count waits for a GPU. Unless all batches are averaged, it only matters that it is no longer 0."""
+    """Return how many samples the layer has seen, avoiding a GPU synchronisation where possible.
+
+    Without a `time_constant` it only matters whether the count is 0, so on a GPU a nonzero count is not read again.
+    """
     if call.device.type == "cpu" or call.layer.time_constant is not None or not call.constants.get(_seen):
         call.constants[_seen] = count.item()
     seen: float = call.constants[_seen]
@@ -112,9 +122,9 @@ def _seen(call: Call[BatchNorm], count: Tensor) -> float:
 
 
 def folded(weights: Mapping[str, Tensor], layer: Layer, norm: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The weights of the layer before a batch norm, with its fixed statistics taken into them.
+    """Fold a batch norm into the layer before it, and return that layer's new weight and bias.
 
-    They are made anew from the live tensors on each call, so the stored ones stay as they are.
+    They are computed from the current tensors on each call, and the stored ones are not changed.
     """
     assert isinstance(layer, BatchNorm)
     weight, gain = weights["weight"], norm["weight"] * (norm["running_var"] + layer.epsilon).rsqrt()

@@ -14,7 +14,10 @@ from layers.runtime.engines import Backward, with_backward
 
 
 def normalized_and_pooled(x: Tensor, scale: Tensor, bias: Tensor, running: Running, pool: Pool2d) -> Tensor:
-    """With the batch's own statistics, as in training without a blend, and a pooling without padding."""
+    """Apply batch norm and then max pooling to `x` in one step.
+
+    It normalises by the batch's own statistics, as in training without a blend. The pooling must have no padding.
+    """
 
     def forward(x: Tensor, scale: Tensor, bias: Tensor) -> tuple[Tensor, Backward]:
         mean, variance = torch.batch_norm_update_stats(x, running.mean, running.variance, running.average)
@@ -47,5 +50,5 @@ def normalized_and_pooled(x: Tensor, scale: Tensor, bias: Tensor, running: Runni
 
 
 def _pixels(images: Tensor) -> Tensor:
-    """`(batch, pixels, channels)`, which is a view of images that are stored channels last."""
+    """Reshape images to `(batch, pixels, channels)`. For channels-last images this makes no copy."""
     return images.permute(0, 2, 3, 1).flatten(1, 2)

@@ -13,12 +13,12 @@ TimeConstant = Annotated[float, Field(allow_inf_nan=True)]
 
 
 class BatchNorm(Layer, kind="batch_norm"):
-    """`y = weight * (x - mean) / sqrt(variance + epsilon) + bias`.
+    """Batch normalisation: `y = weight * (x - mean) / sqrt(variance + epsilon) + bias`.
 
-    Training uses the batch's statistics and tracks running ones, which the first batch sets; inferring uses
-    the running ones. So does a batch that has a single value per statistic, which leaves them as they are.
-    With a blend, the means and the inverse deviations of the two are mixed, and the backward pass scales the
-    batch's part of the gradient by `1 - blend`, as CNTK does.
+    Training uses the batch's statistics and updates running ones, which start from the first batch. Inference uses the
+    running statistics. A training batch with only one value per statistic also uses them, and does not update them.
+    With `blend`, training mixes the batch's mean and inverse standard deviation with the running ones, and the backward
+    pass scales the batch's part of the gradient by `1 - blend`, as CNTK does.
     """
 
     keeps_features = True
@@ -36,19 +36,23 @@ class BatchNorm(Layer, kind="batch_norm"):
     ]
 
     spatial: bool | None = None
-    """True keeps a statistic per channel (axis 0), false one per value of a sample. By default images have
-    one per channel, and sequences one per feature."""
+    """If true, keep a mean and a variance for each channel (axis 0); if false, for each value of a sample. By default
+    images have them per channel, and sequences per feature.
+    """
     epsilon: PositiveFloat = 1e-5
     """Added to the variance."""
     momentum: Share = 0.1
     """The weight of each batch in the running statistics."""
     time_constant: TimeConstant | None = None
-    """In place of `momentum`: `1 - exp(-n / time_constant)` for a batch of `n` samples or steps. -1 gives
-    the plain average of all batches, and `.inf` keeps the first."""
+    """An alternative to `momentum`, which becomes `1 - exp(-n / time_constant)` for a batch of `n` samples or steps. -1
+    gives the plain average of all batches, and `.inf` keeps the first batch's statistics.
+    """
     blend: Share = 0.0
     """The weight of the running statistics in the normalisation while training."""
     blend_time_constant: Annotated[TimeConstant, Field(ge=0)] | None = None
-    """In place of `blend`: `blend_time_constant / (blend_time_constant + n)`."""
+    """An alternative to `blend`, which becomes `blend_time_constant / (blend_time_constant + n)` for a batch of `n`
+    samples or steps.
+    """
 
     @model_validator(mode="after")
     def _each_factor_once(self) -> Self:
@@ -113,7 +117,7 @@ class BatchNorm(Layer, kind="batch_norm"):
         running_var: Array,
         **_: Array,
     ) -> str:
-        """Only for one that no layer before it could take in."""
+        """Export the batch norm as operators. This is needed only if it was not folded into the layer before."""
         pixels = [1] * (len(graph.shape) - 1) if self.is_per_channel(graph.shape) else []
         mean, gain, bias = (
             each.reshape(*each.shape, *pixels)

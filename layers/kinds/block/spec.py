@@ -15,7 +15,7 @@ MAX_REPEAT = 1000
 
 
 class LayerBlock(Composite, kind="block"):
-    """Layers as a unit, which can be repeated, with new weights each time, and bypassed by a residual path.
+    """A group of layers that can be repeated, with new weights each time, and can have a residual connection.
 
     Its layers are called `BLOCK.REPEAT.NAME`, counting repeats from 0. Inside, `from: input` is the input of
     that repeat. An override reaches all repeats at once: `network.layers.BLOCK.NAME.units=64`.
@@ -29,7 +29,7 @@ class LayerBlock(Composite, kind="block"):
     layers: Stack
     """The layers of one repeat."""
     repeat: Annotated[int, Field(ge=1, le=MAX_REPEAT)] = 1
-    """How many times they follow each other."""
+    """How many times the layers are repeated."""
     residual: bool = False
     """Add each repeat's input to its output."""
     shortcut: Stack | None = None

@@ -1,4 +1,4 @@
-"""Where values enter and leave the network, and what the ones that leave are trained towards."""
+"""The `input`, `output` and `head` layers, which connect a network to its data and its targets."""
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
@@ -30,27 +30,31 @@ if TYPE_CHECKING:
 
 
 class Input(Layer, kind="input"):
-    """A value that the caller feeds. Each field of the data is an input already, under its own name.
+    """An input of the network. Each field of the data is an input already, under its own name.
 
-    Declare one to give a field a binding id, or to check a network without data.
+    Declare one only to give a field a numeric `id`, or to check a network without data.
     """
 
     arity = (0, 0)
     joined_by: ClassVar[type[Layer] | None] = None
-    """The layer that joins it with other inputs, which a network can read without writing it."""
+    """The implicit layer, such as `features`, that joins this input with others. Users need not declare it."""
 
     id: NonNegativeInt | None = None
     """A number by which callers may feed this input."""
     shape: OneOrMore[PositiveInt | None] | None = Field(default=None, min_length=1)
-    """The shape of one sample; `null` first marks a varying length. By default the field's."""
+    """The shape of one sample. A first size of `null` means a varying length. By default taken from the data."""
     levels: OneOrMore[PositiveInt] | None = Field(default=None, min_length=1)
-    """For integer codes, how many each column has, with 0 for the unknown one. By default the field's."""
+    """For an input of integer codes, the number of codes in each column, including code 0 for unknown values. By
+    default taken from the data.
+    """
     standardize: bool | Literal["robust", "window"] | None = None
-    """Follow the input with a `standardize` layer, a `robust_scale` or a `window_scale`. By default the field's."""
+    """How to scale the input: `true` adds a `standardize` layer, `robust` a `robust_scale`, and `window` a
+    `window_scale`. By default it depends on the data field.
+    """
     rate: PositiveInt | None = None
-    """For a waveform, its samples in a second. By default the field's."""
+    """For a waveform, the sample rate in hertz. By default taken from the data."""
     aligned_with: Name | None = None
-    """Another ragged input whose lengths this one shares."""
+    """The name of another input of varying length, whose sequences have the same lengths as this one's."""
 
     @field_validator("standardize", mode="before")
     @classmethod
@@ -99,7 +103,7 @@ class Input(Layer, kind="input"):
         return site.add(Standardize(), node, part="standardized") if layer.standardize else node
 
     def prepare(self, site: "Site", fed: Node) -> Node:
-        """Give the values to be scaled, from the node that the caller feeds."""
+        """Return the node that the input's scaling reads, given the raw input `fed`. Subclasses may add layers here."""
         return fed
 
 
@@ -128,11 +132,11 @@ Threshold = Annotated[
 
 
 class Output(Layer, kind="output"):
-    """A value that the caller fetches. With a target it is trained, and its input is read as a prediction.
+    """An output of the network. If it has a target, its input is trained as the prediction of that target.
 
-    For classes that is one score per class: logits, or probabilities if it comes from a `softmax`. For labels
-    it is a logit for each. Numbers are in standard deviations from the target's training mean, and the steps of
-    a forecast in spreads from its window's level.
+    For classes, the input is one score per class: logits, or probabilities if it comes from a `softmax`. For a
+    multi-label target, it is one logit per label. For a number, it is in standard deviations from the target's training
+    mean. For a forecast, each step is `(value - level) / spread`, as in `window_scale`.
     """
 
     id: NonNegativeInt | None = None
@@ -140,19 +144,24 @@ class Output(Layer, kind="output"):
     target: Name | None = None
     """The target to predict. By default the one that no other layer names."""
     loss: LossOrName = Loss()
-    """`cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`, `dice`, `dice_cross_entropy`,
-    `{type, class_weights, label_smoothing, delta, levels}`, or `{_target_: ...}` for your own."""
+    """The loss to train with. Give a name: `cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`,
+    `dice` or `dice_cross_entropy`. Or give a mapping `{type, class_weights, label_smoothing, delta, levels}`, or
+    `{_target_: ...}` for your own code.
+    """
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
     threshold: Threshold | None = None
-    """The probability from which the `positive` class is the answer. With `f1`, `f1_macro`, `balanced_accuracy` or
-    `accuracy`, it is chosen for that score on the validation rows. Several labels choose theirs by default."""
+    """The probability at or above which the `positive` class is predicted. Give `f1`, `f1_macro`, `balanced_accuracy`
+    or `accuracy` to tune it for that metric on the validation rows. For a multi-label target it is tuned by default.
+    """
     positive: Name | None = None
-    """The class that is looked for. By default the rarer of two."""
+    """The positive class, to which `threshold` applies. By default the rarer of two classes."""
     calibrate: bool = True
-    """Take the effect of class weights out of the probabilities. They still shift the answers."""
+    """Correct the predicted probabilities for the effect of class weights. The weights still affect which class is
+    predicted.
+    """
     weight: NonNegativeFloat = 1.0
-    """The factor of this loss in the total."""
+    """The weight of this output's loss in the total loss."""
 
     @field_validator("positive", mode="before")
     @classmethod
@@ -208,11 +217,13 @@ class Scored(Output):
     target: Name
     task: Annotated[Task, GetPydanticSchema(lambda *_: is_instance_schema(Task))] = Field(exclude=True)
     probabilities: bool
-    """Its input is probabilities, not logits."""
+    """Whether the layer's input holds probabilities, not logits."""
     ends_head: bool = False
-    """The last weights before it are a head's, whose bias should start at the training average."""
+    """Whether this output belongs to a `head`, whose bias should start at the training average."""
     members: int = 1
-    """The predictions of an ensemble, side by side. They stay so in training, and are otherwise averaged."""
+    """The number of ensemble members whose predictions lie side by side in the input. They are averaged, except in
+    training.
+    """
 
     def output_shape(self, x: Shape) -> Shape:
         return x if self.members == 1 else (*x[:-1], self.task.width)
@@ -232,11 +243,11 @@ class Scored(Output):
 
 
 class Head(Output, kind="head"):
-    """A dense layer sized from the target, then its output. The bias starts at the training average.
+    """A dense layer sized to fit the target, followed by an `output`. Its bias starts at the training average.
 
-    Without `target`, one head stands for a head on each target that no other layer names. For a mask, a
-    1 x 1 convolution takes the dense layer's place, and its scores are resized bilinearly to the mask. For a
-    forecast, it flattens a sequence and gives the whole horizon at once.
+    Without `target`, it expands into one head for each target that no other layer names. For a mask, a 1 x 1
+    convolution replaces the dense layer, and its scores are resized bilinearly to the mask. For a forecast, the head
+    flattens a sequence and predicts the whole horizon at once.
     """
 
     def place(self, site: "Site", *sources: Node) -> Node:

@@ -11,5 +11,5 @@ def _value(call: Call[Constant]) -> Tensor:
 
 @engine(Constant, "reference", "torch")
 def constant(call: Call[Constant]) -> Tensor:
-    """One sample. A layer without inputs cannot know the batch size, so the runtime repeats it."""
+    """Return the constant for one sample. The kernel cannot know the batch size, so the runtime repeats the value."""
     return call.once(_value)

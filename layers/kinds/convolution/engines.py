@@ -12,7 +12,7 @@ from layers.runtime.engines import Call, engine
 def _correlate(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], dilation: Sequence[int]
 ) -> Tensor:
-    """A sum over the filter's cells, each a matrix product on a shifted view of the padded `x`."""
+    """Convolve the already padded `x`, by summing one matrix product for each position in the filter."""
     groups = x.shape[1] // weight.shape[1]
     x, weight = x.unflatten(1, (groups, -1)), weight.unflatten(0, (groups, -1))
     (height, width), (rows, columns) = x.shape[-2:], weight.shape[-2:]
@@ -68,7 +68,7 @@ def conv_transpose2d_torch(
 
 
 def _as_image(call: Call[Conv1d], x: Tensor) -> Tensor:
-    """`(batch, time, features)` as a padded image one pixel high, wide enough for at least one window."""
+    """Turn `(batch, time, features)` into a padded image one pixel high, wide enough for at least one window."""
     before, after = call.layer.sides
     if call.steps is not None and torch.compiler.is_exporting():  # room for two windows, whatever the width
         after += call.layer.span + call.layer.stride

@@ -30,9 +30,9 @@ class ImageConvolution(Layer):
     stride: Pair = [1, 1]
     """The step between windows."""
     padding: Padding2d = "same"
-    """Zeros around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
+    """Zero padding around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
     dilation: Pair = [1, 1]
-    """The step between the cells of a window."""
+    """The spacing between the pixels that a filter reads. 1 reads adjacent pixels."""
     bias: bool = True
     """Add a learnt offset. It has no use right before `batch_norm`."""
 
@@ -80,14 +80,14 @@ class Conv2d(ImageConvolution, kind="conv2d"):
     filters: PositiveInt
     """The number of output channels."""
     groups: PositiveInt = 1
-    """Cut channels and filters into this many runs, each convolved on its own."""
+    """Split the channels and the filters into this many groups, each convolved separately."""
 
     def filters_and_groups(self, channels: int) -> tuple[int, int]:
         return self.filters, self.groups
 
 
 class DepthwiseConv2d(ImageConvolution, kind="depthwise_conv2d"):
-    """Filter each channel on its own. Output `c * multiplier + m` is channel `c` under its filter `m`."""
+    """Convolve each channel separately. Output channel `c * multiplier + m` is filter `m` of input channel `c`."""
 
     examples = [({}, (3, 4, 5)), ({"multiplier": 2, "kernel": 2, "stride": 2, "bias": False}, (3, 5, 4))]
 
@@ -99,9 +99,10 @@ class DepthwiseConv2d(ImageConvolution, kind="depthwise_conv2d"):
 
 
 class ConvTranspose2d(Layer, kind="conv_transpose2d"):
-    """Enlarge an image: each pixel adds its own copy of the filters, `stride` apart from the next.
+    """Enlarge an image by a transposed convolution.
 
-    The weight is `(channels, filters, h, w)`, as in torch. A side of `n` becomes `(n - 1) * stride + kernel`, less
+    Each input pixel adds a weighted copy of the filters to the output, and the copies are `stride` pixels apart. The
+    weight is `(channels, filters, h, w)`, as in torch. A side of `n` pixels becomes `(n - 1) * stride + kernel`, less
     the padding.
     """
 
@@ -121,7 +122,9 @@ class ConvTranspose2d(Layer, kind="conv_transpose2d"):
     stride: Pair = [2, 2]
     """The factor by which the image grows."""
     padding: Padding2d = "same"
-    """What is cut off the output's edges, written as for `conv2d`. `same` leaves `stride` times the input's size."""
+    """The pixels cropped from the output's edges, in the same forms as `conv2d`'s padding. With `same`, the output is
+    `stride` times the input's size.
+    """
     bias: bool = True
     """Add a learnt offset. It has no use right before `batch_norm`."""
 
@@ -172,15 +175,15 @@ class Conv1d(Layer, kind="conv1d"):
     filters: PositiveInt
     """The number of output features."""
     kernel: PositiveInt = 3
-    """The steps under a filter."""
+    """The length of each filter, in steps."""
     stride: PositiveInt = 1
     """The step between windows."""
     padding: Padding1d = "same"
-    """Zero steps around the sequence: `same`, `causal`, a number or `[before, after]`."""
+    """Zero padding around the sequence, in steps: `same`, `causal`, a number or `[before, after]`."""
     dilation: PositiveInt = 1
-    """The step between the cells of a window."""
+    """The spacing between the steps that a filter reads. 1 reads adjacent steps."""
     groups: PositiveInt = 1
-    """Cut features and filters into this many runs, each convolved on its own."""
+    """Split the features and the filters into this many groups, each convolved separately."""
     bias: bool = True
     """Add a learnt offset. It has no use right before `batch_norm`."""
 

@@ -12,7 +12,10 @@ def copy(call: Call[Copy], x: Tensor) -> Tensor:
 
 @engine(Transfer, "torch")
 def transfer(call: Call[Transfer], x: Tensor) -> Tensor:
-    """The gradient goes back in the layout of `x`, since kernels that mix layouts are several times slower."""
+    """Copy `x` to another device, precision or memory layout.
+
+    The gradient is returned in the layout of `x`, since kernels that mix layouts are several times slower.
+    """
     layer = call.layer
     dtype = getattr(torch, layer.precision) if x.is_floating_point() else x.dtype
 

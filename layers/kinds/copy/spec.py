@@ -6,7 +6,7 @@ from layers.shapes import Shape
 
 
 class Placement(NamedTuple):
-    """How an engine holds its tensors."""
+    """The device, precision and memory layout in which an engine holds its tensors."""
 
     device: str
     precision: str
@@ -14,7 +14,7 @@ class Placement(NamedTuple):
 
 
 class Copy(Layer, kind="copy"):
-    """The same values. Copies are put in for you where neighbours differ in device, precision or layout."""
+    """Copy the input. Copies are added for you where adjacent layers differ in device, precision or layout."""
 
     elementwise = True
     examples = [({}, (3, 2, 2)), ({}, (None, 3))]
@@ -27,7 +27,7 @@ class Copy(Layer, kind="copy"):
 
 
 class Transfer(Copy):
-    """A copy that a plan has put in."""
+    """An automatically inserted copy, which changes a tensor's device, precision or memory layout."""
 
     device: str
     precision: str

@@ -8,7 +8,7 @@ from layers.runtime.engines import Backward, Call, engine, with_backward
 
 
 def _by_group(x: Tensor, groups: int) -> Tensor:
-    """`(..., groups * n)` as `(groups, rows, n)`."""
+    """Reshape `(..., groups * n)` to `(groups, rows, n)`."""
     return x.reshape(-1, groups, x.shape[-1] // groups).transpose(0, 1)
 
 

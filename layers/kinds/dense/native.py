@@ -11,7 +11,7 @@ def dense(recorder: Recorder[Dense], x: Slot, weight: Slot, bias: Slot | None = 
     groups, (y, dy) = recorder.layer.groups, recorder.output()
 
     def by_group(values: Array) -> Array:
-        """`(..., groups * n)` as `(groups, rows, n)`, which BLAS reads where it lies."""
+        """View `(..., groups * n)` as `(groups, rows, n)`, which BLAS can read without a copy."""
         return values.reshape(-1, groups, values.shape[-1] // groups).swapaxes(0, 1)
 
     w = weight.reshape(groups, -1, weight.value.shape[1])

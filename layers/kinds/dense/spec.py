@@ -7,7 +7,7 @@ from layers.shapes import Shape, feature_count
 
 
 class Dense(Layer, kind="dense"):
-    """Mix the features of a vector, or of each step of a sequence: `y = x @ weight.T + bias`."""
+    """A fully connected layer, applied to a vector or to each step of a sequence: `y = x @ weight.T + bias`."""
 
     overwritable = True
     examples = [
@@ -23,7 +23,7 @@ class Dense(Layer, kind="dense"):
     bias: bool = True
     """Add a learnt offset. It has no use right before `batch_norm`."""
     groups: PositiveInt = 1
-    """Cut inputs and outputs into this many runs, each mixed on its own."""
+    """Split the inputs and the outputs into this many groups. Each output group reads only its own input group."""
 
     def output_shape(self, x: Shape) -> Shape:
         if feature_count(x) % self.groups or self.units % self.groups:

@@ -15,7 +15,7 @@ def dropout(call: Call[Dropout], x: Tensor) -> Tensor:
 
 
 def dropped(x: Tensor, rate: float, home: torch.device) -> Tensor:
-    """`x` with a share `rate` of its values zeroed, and its expectation kept.
+    """Apply dropout: zero a share `rate` of the values of `x`, and scale up the rest to keep the expected value.
 
     Every engine draws the mask alike, on the network's `home` device. It depends on torch's random state
     there and on the shape, but not on the precision, the layout or the device of `x`.
@@ -28,19 +28,22 @@ def dropped(x: Tensor, rate: float, home: torch.device) -> Tensor:
 
 
 def threshold_and_gain(rate: float) -> tuple[int, float]:
-    """The least draw that keeps a value, and the factor on the values that are kept."""
+    """Return the smallest random int16 that keeps a value, and the factor by which kept values are scaled."""
     dropping = min(round(rate * LEVELS), LEVELS - 1)
     return dropping - LEVELS // 2, LEVELS / (LEVELS - dropping)
 
 
 def host_draws(count: int) -> NDArray[np.int16]:
-    """Seeded from torch's generator, which itself would take longer than the layers around it."""
+    """Draw `count` random int16 values on the CPU with NumPy.
+
+    Torch's generator supplies only the seed, since drawing with it would take longer than the adjacent layers do.
+    """
     bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-count // 4))
     return bits.view(np.int16)[:count]
 
 
 def _draws(count: int, device: torch.device) -> Tensor:
-    """Uniform 16-bit integers, as floats."""
+    """Draw `count` uniform random int16 values on `device`, and return them as float32."""
     if device.type != "cpu":
         return torch.randint(-LEVELS // 2, LEVELS // 2, (count,), dtype=torch.float32, device=device)
     return torch.from_numpy(host_draws(count)).float()

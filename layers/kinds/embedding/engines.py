@@ -23,7 +23,7 @@ def _shaped(call: Call[Lookup], y: Tensor) -> Tensor:
 
 
 def _starts(call: Call[Lookup], columns: list[int], sizes: list[int]) -> tuple[Tensor | None, Tensor]:
-    """Which columns to take, unless it is all of them, and where each one's share begins."""
+    """Return the indices of `columns` (`None` if that is all columns), and each one's offset, given their `sizes`."""
     chosen = None if len(columns) == len(call.layer.levels) else torch.tensor(columns, device=call.device)
     return chosen, torch.tensor([0, *accumulate(sizes)][:-1], dtype=torch.long, device=call.device)
 

@@ -1,4 +1,4 @@
-"""From integer codes to numbers."""
+"""Layers that turn integer codes, such as categories and tokens, into vectors."""
 
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -58,7 +58,9 @@ class Lookup(Embedding):
 
     @property
     def one_hot_columns(self) -> list[int]:
-        """A column without known values is embedded instead, since it would give no features at all."""
+        """The indices of the one-hot encoded columns. A column with no known values is not among them, since it would
+        give no features at all.
+        """
         return [column for column, count in enumerate(self.levels) if 0 < count - 1 <= self.one_hot_up_to]
 
     @property
@@ -93,10 +95,10 @@ class Lookup(Embedding):
 
 
 class Features(Composite, kind="features"):
-    """All the columns of a table as one vector: `numbers`, standardised, then `categories`.
+    """All the columns of a table as one vector: the standardised input `numbers`, then the input `categories`.
 
-    A category of up to 64 values is one-hot encoded, and a larger one gets an embedding of size 16. The
-    first layer reads this by default, so it need not be written.
+    A category column with up to 64 values is one-hot encoded, and one with more gets an embedding of size 16. The
+    network's first layer reads this layer by default, so you need not write it.
     """
 
     arity = (0, 0)

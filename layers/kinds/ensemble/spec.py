@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 
 class Ensemble(Composite, kind="ensemble"):
-    """Independent copies of some layers that end in heads, run side by side as grouped dense layers.
+    """An ensemble of independent copies (members) of a list of layers, which must end in a head.
 
-    Training averages the members' losses, and inferring their probabilities or values. The layers are called
-    `ENSEMBLE.NAME`, and hold the members' features one after another. They can be dense layers, and those
-    that treat each feature on its own; put any others before the ensemble, where the members share them.
+    The members run together as grouped dense layers. Training averages their losses, and inference averages their
+    probabilities or values. Each layer is called `ENSEMBLE.NAME`, and holds the members' features one after another.
+    The list can hold dense layers, and layers that treat each feature separately. Put any others before the ensemble,
+    where the members share them.
     """
 
     members: Annotated[int, Field(ge=1, le=256)] = 4
@@ -29,7 +30,7 @@ class Ensemble(Composite, kind="ensemble"):
     """The layers of one member."""
 
     def place(self, site: "Site", *sources: Node) -> Node:
-        """Wire one member as usual, then put each of its nodes back as wide as all of them."""
+        """Place the layers of one member, then replace each node with a wider one that computes all the members."""
         nodes = site.draft.nodes
         last = site.stack(self.layers, *sources, option="layers")
         if not isinstance(last.layer, Scored):

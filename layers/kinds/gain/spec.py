@@ -4,7 +4,7 @@ from layers.shapes import Shape, feature_count
 
 
 class Gain(Layer, kind="gain"):
-    """`y = weight * x`, with a learnt factor for each feature, which starts at 1.
+    """Multiply each feature by a learnt factor, which starts at 1: `y = weight * x`.
 
     Before the first dense layer and with a high `lr_scale`, it lets a network turn useless columns down quickly.
     After Holzmüller, Grinsztajn and Steinwart, "Better by Default" (2024).

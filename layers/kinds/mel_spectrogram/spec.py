@@ -17,14 +17,16 @@ WINDOW_SECONDS = 0.032
 LEAST_DEFAULT_WINDOW = 128
 MAX_WINDOW = 8192
 HTK_CORNER = 700
-"""In hertz: HTK's scale is about linear below this, and logarithmic above."""
+"""The frequency in hertz below which HTK's mel scale is about linear, and above which it is logarithmic."""
 SLANEY_CORNER = 1000
 SLANEY_STEP = 15 * math.log(6.4) / 27
-"""Above its corner, Slaney's scale takes this much of log(hertz) to rise as far as from 0 to the corner."""
+"""The rise in `log(hertz)` per unit of Slaney's mel scale above `SLANEY_CORNER`. One unit is the scale's rise from 0 Hz
+to that corner.
+"""
 
 
 class MelSpectrogram(Layer, kind="mel_spectrogram"):
-    """From a waveform `(samples,)` to the image `(1, bands, frames)`, which is `log(mel power + floor)`.
+    """Turn a waveform `(samples,)` into a mel spectrogram `(1, bands, frames)` of `log(mel power + floor)`.
 
     Frame `t` is centred on sample `t * hop`, with zeros beyond the ends. Its power spectrum under a periodic
     Hann window is summed by triangular filters that are evenly spaced on the mel scale.
@@ -37,7 +39,7 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
     ]
 
     rate: PositiveInt | None = None
-    """Samples in a second. By default that of the audio input."""
+    """The sample rate in hertz. By default that of the audio input."""
     bands: Annotated[int, Field(ge=1, le=512)] = 64
     """The number of mel filters."""
     window: Annotated[int, Field(ge=2, le=MAX_WINDOW)] | None = None
@@ -49,9 +51,11 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
     high: PositiveFloat | None = None
     """Where the highest filter ends, in hertz. By default half the rate."""
     scale: Literal["htk", "slaney"] = "htk"
-    """`htk` has filters of height 1, as torchaudio does by default. `slaney` has filters of area 1, as librosa does."""
+    """The variant of the mel scale. `htk` has filters of height 1, as torchaudio does by default. `slaney` has filters
+    of area 1, as librosa does.
+    """
     log: bool = True
-    """Without it, the output is the mel power itself."""
+    """Take the logarithm of the mel power. If false, the output is the mel power itself."""
     floor: PositiveFloat = 1e-5
     """Added before the logarithm, so that silence stays finite."""
 
@@ -98,7 +102,7 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         return [math.sin(math.pi * index / size) ** 2 for index in range(size)]
 
     def filters(self) -> list[list[float]]:
-        """`(bands, window // 2 + 1)`: the share of each frequency's power that each band takes."""
+        """The mel filter bank, as `(bands, window // 2 + 1)`: the weight of each frequency's power in each band."""
         first, last = self._mel(self.low), self._mel(self.highest)
         edges = [self._hertz(first + (last - first) * i / (self.bands + 1)) for i in range(self.bands + 2)]
         size = self.window_samples
@@ -112,7 +116,7 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         return [triangle(*edges[band : band + 3]) for band in range(self.bands)]
 
     def _mel(self, hertz: float) -> float:
-        """Without the scale's constant factor, which even spacing does not need."""
+        """Convert hertz to mels, up to a constant factor, which does not matter for spacing the filters evenly."""
         if self.scale == "htk":
             return math.log1p(hertz / HTK_CORNER)
         ratio = hertz / SLANEY_CORNER
@@ -124,7 +128,10 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         return SLANEY_CORNER * (mel if mel < 1 else math.exp((mel - 1) * SLANEY_STEP))
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        """The Fourier transform is a convolution, which every runtime has. The graph makes its large kernels."""
+        """Export the spectrogram, with the Fourier transform as a convolution, which every runtime supports.
+
+        The convolution's kernels are large, so the graph computes them and does not store them.
+        """
         size = self.window_samples
         products = graph.node("Mul", [[[index]] for index in range(size // 2 + 1)], list(range(size)))
         phases = graph.node("Mod", products, size)  # (frequencies, 1, window), in steps of a turn / window

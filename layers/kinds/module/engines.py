@@ -27,7 +27,10 @@ def _in_mode(call: Call[OwnModule]) -> nn.Module:
 
 
 def _without_padding(call: Call[OwnModule], run: Callable[..., Tensor], inputs: tuple[Tensor, ...]) -> Tensor:
-    """The module gets copies, since it may change its inputs in place, or `view` them."""
+    """Call `run` on the inputs without their padding, once for each group of equally long sequences.
+
+    It gets copies, since a user's module may change its inputs in place, or call `view` on them.
+    """
     if call.steps is None:
         return run(*(x.clone(memory_format=torch.contiguous_format) for x in inputs))
     if torch.compiler.is_exporting():

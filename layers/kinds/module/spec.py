@@ -19,11 +19,12 @@ class TrialFindings(NamedTuple):
 
 
 class OwnModule(Layer, Code, kind="module"):
-    """Any `torch.nn.Module`, named by `_target_`. The keys that no layer takes are its arguments.
+    """Run any `torch.nn.Module`, named by `_target_`. Keys that are not layer options go to its constructor.
 
-    It is called with a batch of each input, and its shape comes from a trial run. Its parameters and buffers are the
-    layer's tensors, and it is in training mode only while the network trains and the layer is not frozen. It never
-    meets padding: sequences of varying length come as `(batch, time, features)`, those of one length at a time.
+    The module is called with a batch of each input, and its output shape is found by a trial run. Its parameters and
+    buffers are stored as the layer's tensors. It is in training mode only while the network trains and the layer is not
+    frozen. It never sees padding: sequences of varying length are grouped by length, and each group is passed as
+    `(batch, time, features)`.
     """
 
     arity = (1, 8)
@@ -59,5 +60,5 @@ class OwnModule(Layer, Code, kind="module"):
 
 
 def _with_torch() -> Any:
-    """Only a network that has such a layer waits for torch while it is checked."""
+    """Import the code for trial runs on demand, so that checking a network without a `module` layer loads no torch."""
     return importlib.import_module("layers.kinds.module.trial")

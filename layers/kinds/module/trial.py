@@ -11,11 +11,11 @@ from layers.user_code.failures import explain_failure
 
 BATCH = 3
 LENGTHS = (37, 53)
-"""Two, to tell an axis of time from one that happens to have that size."""
+"""The sequence lengths of the trial runs. Two are needed to tell a time axis from a fixed axis of the same size."""
 
 
 def materialized(layer: OwnModule, shapes: tuple[Shape, ...]) -> nn.Module:
-    """It has been run once, so that lazy modules have their tensors."""
+    """Build the user's module and run it once, so that lazy modules create their tensors."""
     layer.check()
     module = layer.build(f"network.layers.{layer.name}")
     if not isinstance(module, nn.Module):

@@ -23,21 +23,21 @@ class LocalResponseNorm(Layer, kind="local_response_norm"):
     ]
 
     region: Literal["across", "within"] = "across"
-    """Sum over neighbouring channels, or over a square of the same channel."""
+    """Where the squares are summed: `across` neighbouring channels, or `within` a square patch of one channel."""
     size: PositiveInt = 5
-    """The neighbourhood reaches `size // 2` to each side."""
+    """The size of the neighbourhood, which reaches `size // 2` channels or pixels to each side."""
     alpha: NonNegativeFloat = 1e-4
-    """The factor of the sum."""
+    """The factor on the sum of squares."""
     beta: float = 0.75
-    """The exponent."""
+    """The exponent of the denominator."""
     k: PositiveFloat = 1.0
-    """The offset."""
+    """The constant that is added to `alpha * S`."""
 
     def output_shape(self, x: Shape) -> Shape:
         return image_shape(x)
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        """ONNX's own operator has no `within`, so the sums come from pooling the image as a volume."""
+        """Export the layer with 3-D average pooling for the sums, since ONNX's `LRN` cannot do `region: within`."""
         reach = [self.size // 2, 0, 0] if self.region == "across" else [0, self.size // 2, self.size // 2]
         window = [2 * cells + 1 for cells in reach]
         volume = graph.node("Unsqueeze", graph.node("Mul", x, x), [1])
@@ -53,7 +53,7 @@ class L2Norm(Layer, kind="l2_norm"):
     examples = [({}, (4,)), ({"epsilon": 2}, (3, 2, 2)), ({}, (None, 3))]
 
     epsilon: PositiveFloat = 1e-12
-    """The least sum of squares."""
+    """A lower bound on the sum of squares, which prevents division by zero."""
 
     def output_shape(self, x: Shape) -> Shape:
         return x
@@ -72,7 +72,7 @@ class LayerNorm(Layer, kind="layer_norm"):
     epsilon: PositiveFloat = 1e-5
     """Added to the variance."""
     groups: PositiveInt = 1
-    """Cut the features into this many runs, each normalised on its own."""
+    """Split the features into this many groups, each normalised separately."""
 
     def output_shape(self, x: Shape) -> Shape:
         if channel_count(x) % self.groups:

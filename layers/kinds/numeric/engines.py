@@ -36,7 +36,10 @@ class BinEdges(WeightedAccumulator[PiecewiseLinear], of=PiecewiseLinear):
 
 
 def _edges(column: Tensor, row_weights: Tensor, bins: int) -> Tensor:
-    """Distinct where the column has enough values; the spare edges repeat the last."""
+    """Compute a column's `bins + 1` bin edges from its weighted quantiles.
+
+    If there are too few distinct edges, the last one is repeated.
+    """
     values, places = column[column.isfinite()].unique(return_inverse=True)
     edges: Tensor = values if len(values) else column.new_zeros(1)
     if len(values) > bins + 1:

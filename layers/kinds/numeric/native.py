@@ -37,7 +37,10 @@ def periodic(recorder: Recorder[Periodic], x: Slot, frequency: Slot) -> Slot:
 
 @kernel
 def fill_waves(x: Array, frequency: Array, y: Array) -> None:
-    """The sines and cosines of a row come from one long loop, since a column's own is too short to vectorise."""
+    """Write `sin(2 pi f x)` and `cos(2 pi f x)` to `y`, for each value of `x` and each frequency `f` of its column.
+
+    One loop covers a whole row, since a loop over one column's frequencies is too short to vectorise.
+    """
     rows, columns, _, count = y.shape
     turns = np.empty(columns * count, f32)
     sines, cosines = np.empty_like(turns), np.empty_like(turns)

@@ -1,4 +1,4 @@
-"""Embeddings of numbers, which let a network bend its response to each column on its own."""
+"""Embeddings of numeric columns, which let a network learn a nonlinear response to each column."""
 
 import math
 from typing import TYPE_CHECKING, Self
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 
 class NumberEmbedding(Layer):
-    """Turns each column into a run of features. The runs are joined, column after column."""
+    """The base of layers that turn each numeric column into a vector. The vectors are concatenated in column order."""
 
     size: PositiveInt | None = None
-    """Mix each column's run down to this many features, by a dense layer of its own, `NAME.mixed`."""
+    """If set, project each column's vector to this many features, with separate weights for each column. The projection
+    is a dense layer called `NAME.mixed`.
+    """
 
     def place(self, site: "Site", *sources: Node) -> Node:
         node = site.add(self, *sources)
@@ -33,10 +35,10 @@ class NumberEmbedding(Layer):
 
 
 class PiecewiseLinear(NumberEmbedding, kind="piecewise_linear"):
-    """For each bin of each number: 0 below the bin, 1 above it, and a straight line between.
+    """Encode each number as one feature per bin: 0 below the bin, 1 above it, and rising linearly within it.
 
-    The edges are precomputed quantiles, in which no value counts for more than one bin, so a column that is
-    mostly zeros still spends its bins on the rest. Values beyond the training range saturate. After Gorishniy,
+    The bin edges are quantiles of the training data. A repeated value counts for at most one bin, so a column that is
+    mostly zeros still has bins for its other values. Values beyond the training range saturate. After Gorishniy,
     Rubachev and Babenko, "On Embeddings for Numerical Features in Tabular Deep Learning" (2022).
     """
 
@@ -58,14 +60,14 @@ class PiecewiseLinear(NumberEmbedding, kind="piecewise_linear"):
 
 
 class Periodic(NumberEmbedding, kind="periodic"):
-    """For each number, `sin(2 pi f x)` and then `cos(2 pi f x)` for some learnt frequencies `f`."""
+    """Encode each number `x` as `sin(2 pi f x)` and then `cos(2 pi f x)`, for several learnt frequencies `f`."""
 
     examples = [({"frequencies": 3}, (4,)), ({"frequencies": 2, "size": 3}, (None, 2))]
 
     frequencies: PositiveInt = 16
     """Frequencies for each column."""
     scale: PositiveFloat = 0.3
-    """The deviation of the first frequencies. Larger ones see finer detail, and overfit sooner."""
+    """The standard deviation of the initial frequencies. Larger values resolve finer detail, and overfit sooner."""
 
     def output_shape(self, x: Shape) -> Shape:
         return (*x[:-1], feature_count(x) * 2 * self.frequencies)

@@ -20,7 +20,7 @@ def pool2d_reference(call: Call[Pool2d], x: Tensor) -> Tensor:
     layer = call.layer
 
     def windows(axis: int) -> list[tuple[slice, int]]:
-        """The real cells of each window along an axis, and the count that an average divides by."""
+        """For each window along an axis, the slice of the input that it covers and the divisor of its average."""
         size, (before, after), found = x.shape[2 + axis], layer.sides[axis], []
         for index in range(image_shape(call.node.shape)[1 + axis]):
             start = index * layer.steps[axis] - before
@@ -51,7 +51,11 @@ def pool2d_torch(call: Call[Pool2d], x: Tensor) -> Tensor:
 
 
 def _torch_can_pad(layer: Pool2d) -> bool:
-    """On CUDA, the gradient of torch's padded average is wrong for images that are stored channels last."""
+    """Whether torch's pooling can apply this layer's padding itself.
+
+    The padding must be symmetric and at most half a window. For an average it must be zero: on CUDA, torch's padded
+    average has a wrong gradient for channels-last images.
+    """
     return all(
         a == b <= (size // 2 if layer.kind == "max" else 0)
         for (a, b), size in zip(layer.sides, layer.window, strict=True)
@@ -68,7 +72,10 @@ def _pool_natively(call: Call[Pool2d], x: Tensor) -> Tensor:
 
 
 def _pool_padded(call: Call[Pool2d], x: Tensor) -> Tensor:
-    """Pad by hand, with a further stride for the overhang, and crop to the windows that count."""
+    """Pool after padding `x` explicitly, for padding that torch's pooling cannot apply.
+
+    One extra stride of padding makes room for a last window that overhangs the edge. Surplus outputs are cropped.
+    """
     layer, (_, height, width) = call.layer, image_shape(call.node.shape)
 
     def padded(cells: Tensor, padding: float, overhang: float) -> Tensor:
@@ -85,7 +92,7 @@ def _pool_padded(call: Call[Pool2d], x: Tensor) -> Tensor:
 
 
 def _lengths(call: Call[GlobalPool], x: Tensor) -> Tensor:
-    """`(batch, 1)`."""
+    """The number of real steps in each sequence of `x`, as `(batch, 1)`."""
     mask = x.new_ones(x.shape[:2], dtype=torch.bool) if call.steps is None else call.steps.mask
     return mask.sum(1, keepdim=True)
 
@@ -138,7 +145,7 @@ def final_state_torch(call: Call[FinalState], x: Tensor) -> Tensor:
 @engine(FinalState, "tuned")
 @takes_packed
 def final_state_tuned(call: Call[FinalState], x: Tensor) -> Tensor:
-    """It picks its values out of the packed steps, which saves padding them all."""
+    """Gather each sequence's final state straight from the packed steps, which avoids padding the batch."""
     if call.steps is None or not call.steps.lengths.all():
         return final_state_torch(call, x if call.steps is None else call.steps.pad(x))
     lengths = call.steps.lengths[:, None]

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 class Pool2d(Layer, kind="pool2d"):
-    """Reduce each window of each channel to its maximum, its average, or the root of its mean square (`l2`).
+    """Reduce each window of each channel to its maximum, its average, or its root mean square (`l2`).
 
-    Padding never wins a maximum.
+    Max pooling ignores the padding.
     """
 
     overwritable = True
@@ -37,13 +37,13 @@ class Pool2d(Layer, kind="pool2d"):
     window: Pair = [2, 2]
     """The window's height and width."""
     stride: Pair | None = None
-    """The step between windows. By default the window."""
+    """The step between windows. By default the window's size."""
     padding: Padding2d = [0, 0, 0, 0]
-    """Cells around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
+    """Padding around the input: `same`, a number, `[height, width]` or `[top, bottom, left, right]`."""
     rounding: Literal["floor", "ceil"] = "floor"
-    """`ceil` keeps a last window that overhangs the edge."""
+    """How the output size is rounded. `ceil` keeps a last window that reaches past the edge."""
     count_padding: bool = False
-    """Whether an average counts padded cells as zeros. An overhang never counts."""
+    """Whether an average counts padding as zeros. The part of a window that reaches past the padding never counts."""
 
     @model_validator(mode="after")
     def _no_empty_window(self) -> Self:
@@ -67,7 +67,7 @@ class Pool2d(Layer, kind="pool2d"):
         return (channels, *(window_count(*axis, ceil=self.rounding == "ceil") for axis in axes))
 
     def to_onnx(self, graph: OnnxBuilder, x: str) -> str:
-        """An overhang is written as padding, since runtimes disagree on `ceil_mode`."""
+        """Export the pooling. `rounding: ceil` becomes extra padding, since runtimes disagree on `ceil_mode`."""
         sizes, counts = image_shape(*graph.input_shapes)[1:], image_shape(graph.shape)[1:]
         before, after = zip(*self.sides, strict=True)
         if self.count_padding and self.kind != "max":
@@ -83,10 +83,10 @@ class Pool2d(Layer, kind="pool2d"):
 
 
 class GlobalPool(Layer, kind="global_pool"):
-    """One value for each channel of an image, or for each feature over the real steps of a sequence.
+    """Reduce each channel of an image, or each feature of a sequence, to one value. Padding is ignored.
 
-    After a two-way `rnn`, `last` gives each direction's final state. `first` reads a `class_token`. An empty
-    sequence gives zeros.
+    After a bidirectional `rnn`, `last` gives each direction's final state. `first` takes the first step, such as a
+    `class_token`. An empty sequence gives zeros.
     """
 
     channels_last = True
@@ -129,7 +129,7 @@ class GlobalPool(Layer, kind="global_pool"):
 
 class FinalState(GlobalPool):
     backward: list[bool]
-    """The features that are read at step 0, such as those that a recurrence made from the end to the start."""
+    """For each feature, whether to read it at the first step and not the last, as for an RNN's backward direction."""
 
     def own_options(self) -> dict[str, object]:
         return {"kind": self.kind}

@@ -17,33 +17,33 @@ class ModelSource(Options):
 
 
 class PieceTokenizer(Options):
-    """A published model's tokenizer, which splits a text into pieces of words."""
+    """A published model's tokenizer, which splits a text into subword tokens, also called pieces."""
 
     definition: str
     """The tokenizer as JSON, as the `tokenizers` library writes it."""
     size: int
     limit: int
-    """The most pieces that the model takes in one text, counting the marks around the text."""
+    """The most tokens that the model takes in one text, including special tokens such as [CLS] and [SEP]."""
     opening: list[int]
     closing: list[int]
-    """The codes of the marks after a text, such as [SEP]. `opening` has those before it, such as [CLS]."""
+    """The ids of the special tokens after a text, such as [SEP]. `opening` has those before it, such as [CLS]."""
     padding: int
     unknown: int | None = None
-    """The code of the piece that stands for whatever the vocabulary lacks."""
+    """The id of the unknown token, which replaces text that the vocabulary lacks."""
     keeps_end: bool = False
     """Whether a text that is too long for the model loses its start, and not its end."""
     prompt: str = ""
     """The words that the model's makers put before every text."""
     prompt_length: int = 0
-    """The number of pieces in the opening marks and the prompt, which some models leave out when they pool."""
+    """The number of opening special tokens and prompt tokens, which some models leave out when they pool."""
 
     @property
     def room(self) -> int:
-        """The most pieces of a text that fit between the model's opening and closing marks."""
+        """The most tokens of a text that fit between the model's opening and closing special tokens."""
         return self.limit - len(self.opening) - len(self.closing)
 
     def mark(self, pieces: list[int]) -> list[int]:
-        """Cut a text's pieces to the model's limit, and put the opening and closing marks around them."""
+        """Truncate a text's tokens to the model's limit, and add the opening and closing special tokens."""
         kept = pieces[-self.room :] if self.keeps_end else pieces[: self.room]
         return [*self.opening, *kept, *self.closing]
 
@@ -58,7 +58,7 @@ class SentenceModule(Options):
 
 
 class ColourMap(Options):
-    """What an image processor does to a pixel of bytes: channel `i` is `pixel[order[i]] * scale[i] + offset[i]`."""
+    """How an image processor maps a byte pixel: output channel `i` is `pixel[order[i]] * scale[i] + offset[i]`."""
 
     order: list[int]
     scale: list[float]

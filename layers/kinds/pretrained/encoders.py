@@ -12,7 +12,7 @@ from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.shapes import Shape
 
 Comparison = tuple[Tensor, Tensor]
-"""What a module gives for a sample in a padded batch, and what the library gives for that sample alone."""
+"""Two outputs for one sample: this layer's in a padded batch, and the original library's for the sample alone."""
 
 
 class EncoderModule(nn.Module):
@@ -74,7 +74,10 @@ def load_encoder(card: ModelCard, folder: Path) -> tuple[Any, dict[str, Tensor]]
 
 
 def count_positions(card: ModelCard) -> int | None:
-    """Count the pieces that a text model has positions for. RoBERTa and its kin count from after their padding code."""
+    """Count the tokens that a text model has position embeddings for.
+
+    RoBERTa and similar models number their positions from just after the padding token's id.
+    """
     with torch.device("meta"):
         encoder = build_blank_encoder(card)
     for name, table in encoder.named_modules():

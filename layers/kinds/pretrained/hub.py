@@ -23,7 +23,7 @@ MEDIA: dict[str, Medium] = {
     "input_values": "sound",
     "input_features": "sound",
 }
-"""What an encoder reads, by the name of its first argument."""
+"""The kind of data (text, image or sound) that an encoder reads, by the name of its first argument."""
 SOUND_EXTRACTORS = ("Wav2Vec2FeatureExtractor", "WhisperFeatureExtractor")
 """The feature extractors of transformers whose work an exported model can do itself."""
 

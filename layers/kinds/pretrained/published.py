@@ -1,4 +1,4 @@
-"""Taking a model's published weights, once the layer has been shown to compute what the library does."""
+"""Loads a model's pretrained weights, and checks that the layer then gives the same output as transformers."""
 
 import math
 

@@ -24,9 +24,9 @@ EPSILON = 1e-7
 
 
 class SoundModule(EncoderModule):
-    """Runs a published encoder of sound on waveforms at its rate.
+    """Runs a pretrained audio encoder on waveforms at the model's sample rate.
 
-    Closing zeros are padding, and give zeros in `steps`.
+    If the model masks padding, trailing zeros count as padding, and its frames are zeros with `output: steps`.
     """
 
     fourier: Tensor
@@ -89,9 +89,8 @@ class SoundModule(EncoderModule):
         return standardize_real(wave[:, None], is_real[:, None], EPSILON)[:, 0]
 
     def _read_spectra(self, wave: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Run Whisper, which always hears 30 seconds.
-
-        Returns the frames that the batch spans, and a mask of the real ones.
+        """Run Whisper, whose input is always 30 seconds long. Return the frames that the batch spans, and a mask of
+        those that are not padding.
         """
         hidden = self.model(self._compute_log_mel(wave)).last_hidden_state
         hop = self.extractor.n_samples // hidden.shape[1]

@@ -34,10 +34,11 @@ class PreparedInput(Input):
 
 
 class Pretrained(Layer, kind="pretrained"):
-    """An encoder of text, images or sound from Hugging Face transformers, with its published weights.
+    """A pretrained encoder of text, images or sound from Hugging Face transformers.
 
-    It reads a field of the data directly, and brings its own tokenizer, image size and scaling, or sampling rate.
-    Frozen, it runs once for each row, and all epochs use those outputs. Its batch norms keep their statistics.
+    It reads a field of the data directly, and brings its own tokenizer, image size and scaling, or sampling rate. When
+    frozen, it runs once for each row, and all epochs reuse those outputs. Its batch norms keep their pretrained
+    statistics.
     """
 
     takes_codes = True
@@ -47,7 +48,9 @@ class Pretrained(Layer, kind="pretrained"):
     revision: Name | None = None
     """A branch, tag or commit on the hub. By default the latest."""
     output: Literal["pooled", "steps", "map"] = "pooled"
-    """A vector; one for each piece of a text, word of a list, patch or frame; or an image's feature map."""
+    """What the layer gives: one vector for the sample (`pooled`), one for each token, word, image patch or audio frame
+    (`steps`), or an image's feature map (`map`).
+    """
     frozen: bool = True
     """Keep the published weights."""
     unfreeze: NonNegativeInt = 0

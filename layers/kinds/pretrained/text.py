@@ -19,7 +19,7 @@ from layers.shapes import Shape
 
 
 class TextModule(EncoderModule):
-    """Runs a published encoder of text on `(batch, pieces)` of codes, with a mask of those that are not padding."""
+    """Runs a pretrained text encoder on token ids `(batch, tokens)`, with a mask of those that are not padding."""
 
     def __init__(self, layer: PublishedEncoder, model: Any) -> None:
         super().__init__(layer, model)
@@ -97,12 +97,11 @@ class TextModule(EncoderModule):
 
 
 class WordsModule(TextModule):
-    """Runs a text encoder on `(batch, words, pieces)` of codes plus 1, with 0 for none.
+    """Runs a text encoder on lists of words. Each word gets the output at its first token.
 
-    A word gets its first piece's value.
-
-    A list that is beyond the model's limit is read in overlapping windows, and each word takes its value from the
-    window in whose middle it lies. Pooled, such a list is the mean of its windows.
+    The input is `(batch, words, tokens)` of token ids plus 1, with 0 for padding. A list that is too long for the model
+    is read in overlapping windows, and each word takes its value from the window in whose middle it lies. The pooled
+    output of such a list is the mean over its windows.
     """
 
     def __init__(self, layer: PublishedEncoder, model: Any) -> None:
@@ -134,9 +133,9 @@ class WordsModule(TextModule):
         return torch.where(pieces[..., :1] > 0, values[firsts + window, column], 0)
 
     def _cut_windows(self, stream: Tensor, totals: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """Cut the pieces into windows with the model's marks.
+        """Cut the tokens into windows, each with the model's special tokens.
 
-        Returns codes and a mask, as `(batch, windows, width)`.
+        Return the token ids and a mask, both `(batch, windows, width)`.
         """
         opening, closing = self.tokenizer.opening, self.tokenizer.closing
         width = _as_size(totals.max() + len(opening) + len(closing), 2, self.tokenizer.limit)
@@ -159,7 +158,7 @@ def _as_size(count: Tensor, least: int, most: int) -> Any:
 
 
 def _to_attention_mask(is_real: Tensor) -> Tensor:
-    """Turn flags of the real pieces into an attention mask. The first place is always on, since a text may be empty."""
+    """Turn flags of the real tokens into an attention mask. Position 0 is always on, since a text may be empty."""
     return (is_real | (torch.arange(is_real.shape[1], device=is_real.device) == 0)).long()
 
 

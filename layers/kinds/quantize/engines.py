@@ -7,7 +7,7 @@ from layers.runtime.precompute import Accumulator
 
 
 def _extremes(x: Tensor) -> dict[str, Tensor]:
-    """Widened to hold 0, which padding and ReLU need to be exact."""
+    """The minimum and maximum of `x`, widened to include 0, since padding and ReLU need 0 to be exact."""
     low, high = x.detach().nan_to_num(0, 0, 0).aminmax()
     return {"min": low.clamp(max=0), "max": high.clamp(min=0)}
 

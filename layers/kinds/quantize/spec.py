@@ -12,11 +12,11 @@ TRACKING_RATE = 0.01
 
 
 class FakeQuantize(Layer, kind="fake_quantize"):
-    """Round each value to one of 256 levels, so that a network learns to live with 8-bit arithmetic.
+    """Round each value to one of 256 levels, so that the network learns to tolerate 8-bit quantisation.
 
-    With `scale = (max - min) / 255` and `zero = trunc(-min / scale)`, the code is `round(x / scale) + zero`,
-    clamped to 0..255, with ties rounded away from zero. A bound that is not given is precomputed as the
-    extreme of the training data, and then follows each training batch at a rate of 0.01.
+    With `scale = (max - min) / 255` and `zero = trunc(-min / scale)`, the code is `round(x / scale) + zero`, clamped to
+    0..255, with ties rounded away from zero. If `min` or `max` is not given, it starts at the extreme of the training
+    data, and then follows the training batches as a moving average with a rate of 0.01.
     """
 
     elementwise = True
@@ -31,7 +31,9 @@ class FakeQuantize(Layer, kind="fake_quantize"):
     max: float | None = None
     """The value of code 255."""
     emit: Literal["values", "codes"] = "values"
-    """`values` gives `(code - zero) * scale` and passes the gradient inside the range; `codes` has none."""
+    """What the layer outputs. `values` gives `(code - zero) * scale`, and passes the gradient through between `min` and
+    `max`. `codes` gives the codes themselves, and passes no gradient.
+    """
 
     @model_validator(mode="after")
     def _bounds_in_order(self) -> Self:
@@ -56,7 +58,7 @@ class FakeQuantize(Layer, kind="fake_quantize"):
         return None if self.params(()) else self
 
     def grid(self, **found: float) -> tuple[float, int]:
-        """The scale and the zero code, given the bounds that the options leave open.
+        """Return the quantisation scale and zero point. `found` supplies `min` or `max` where the options do not.
 
         >>> FakeQuantize(min=-100.0).grid(max=155.0)
         (1.0, 100)
@@ -66,7 +68,10 @@ class FakeQuantize(Layer, kind="fake_quantize"):
         return width / TOP_CODE, int(round(-low * TOP_CODE / width, 9))  # 254.999... stands for 255
 
     def to_onnx(self, graph: OnnxBuilder, x: str, **bounds: Array) -> str:
-        """ONNX's own quantisation rounds ties to even, so only an int8 graph leaves the rounding to it."""
+        """Export the rounding as explicit operators, since ONNX's own quantisation rounds ties to even.
+
+        An int8 graph instead clips the values and records their scale and zero point, and leaves the rounding to ONNX.
+        """
         scale, zero = self.grid(**{name: float(bound) for name, bound in bounds.items()})
         if graph.int8 and self.emit == "values" and 0 <= zero <= TOP_CODE:
             y = graph.node("Clip", x, -zero * scale, (TOP_CODE - zero) * scale)

@@ -34,7 +34,9 @@ class Resize(Layer, kind="resize"):
     like: Name | None = None
     """A layer or an input whose height and width the output takes."""
     mode: Literal["half_pixel", "align_corners", "legacy"] = "half_pixel"
-    """What lines up: the centres of the pixels, the corner pixels, or the top left corners."""
+    """How the input and output grids are aligned: by pixel centres (`half_pixel`), by the corner pixels
+    (`align_corners`), or by the top left corner (`legacy`).
+    """
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -58,7 +60,7 @@ class Resize(Layer, kind="resize"):
         return (channels, *(self.size or [max(int(size * (self.scale or 1)), 1) for size in sizes]))
 
     def mixing(self, old: int, new: int) -> list[list[float]]:
-        """`(new, old)`: the share of each source pixel in each output pixel, along one axis.
+        """The `(new, old)` interpolation matrix of one axis: the weight of each input pixel in each output pixel.
 
         >>> Resize(size=4, mode="legacy").mixing(2, 4)
         [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0], [0.0, 1.0]]

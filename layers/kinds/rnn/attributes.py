@@ -1,4 +1,4 @@
-"""What defines a recurrent stack, as in CNTK's `OptimizedRNNStack`, and its binary record."""
+"""The settings of a stacked RNN, as in CNTK's `OptimizedRNNStack`, and their binary format."""
 
 import struct
 from dataclasses import dataclass
@@ -22,7 +22,9 @@ class RnnAttributes:
     num_layers: int = 1
     bidirectional: bool = False
     axis: int = -1
-    """-1 recurs along a sequence of any length; 2 along the first axis of a fixed `(time, features)` sample."""
+    """The time axis, in CNTK's numbering: -1 for a sequence of any length, or 2 for the first axis of a fixed-size
+    `(time, features)` sample.
+    """
 
     def __post_init__(self) -> None:
         if self.op not in GATES:
@@ -43,7 +45,7 @@ class RnnAttributes:
         return ("", "_reverse") if self.bidirectional else ("",)
 
     def tensor_shapes(self, input_dim: int) -> dict[str, tuple[int, ...]]:
-        """Torch's names and layouts, in the order of CNTK's flat vector: every matrix, then every bias."""
+        """The shape of each tensor by its torch name, in the order of CNTK's flat vector: matrices, then biases."""
         rows, matrices, biases = GATES[self.op] * self.hidden_size, {}, {}
         for layer in range(self.num_layers):
             width = len(self.directions) * self.hidden_size if layer else input_dim
@@ -64,7 +66,10 @@ class RnnAttributes:
         return hidden, directions * GATES[self.op] * (widths + self.num_layers * (hidden + 2))
 
     def to_bytes(self, legacy: bool = False) -> bytes:
-        """CNTK's record. The legacy form, of model versions before 14, has other names and no axis."""
+        """Serialise the settings in CNTK's binary format.
+
+        The legacy format, of model versions before 14, has other names for the cells and no axis.
+        """
         if legacy and self.axis != -1:
             raise InputError("the legacy record has no axis", fix="write the current form")
         name = next(old for old, new in LEGACY_NAMES.items() if new == self.op) if legacy else self.op
@@ -73,7 +78,7 @@ class RnnAttributes:
 
     @classmethod
     def from_bytes(cls, data: bytes, legacy: bool = False) -> Self:
-        """A record does not say which form it has, so the caller must."""
+        """Parse settings in CNTK's binary format. The bytes do not say if they are `legacy`, so the caller must."""
         end = len(data) - (0 if legacy else _AXIS.size)
         name = bytes(data[_COUNTS.size : max(end, 0)])
         if len(name) % 2 or not name.endswith(_END_OF_NAME):

@@ -35,7 +35,7 @@ class Cell(NamedTuple):
 
 
 def cells_of(layer: Rnn, weights: Mapping[str, Tensor], index: int) -> list[Cell]:
-    """Those of one layer of the stack, forwards and then backwards."""
+    """The tensors of layer `index` of a stacked RNN: the forward cell, then the backward one if there is one."""
     return [
         Cell(*(weights[f"{name}_l{index}{direction}"] for name in Cell._fields))
         for direction in layer.attributes.directions
@@ -43,11 +43,11 @@ def cells_of(layer: Rnn, weights: Mapping[str, Tensor], index: int) -> list[Cell
 
 
 RunCells = Callable[[Call[Rnn], list[Tensor], list[Cell]], Sequence[Tensor]]
-"""Runs each cell forwards on its own `(time, batch, features)`."""
+"""A function that runs each cell forwards in time over that cell's `(time, batch, features)` input."""
 
 
 def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]) -> Kernel:
-    """A kernel for the stack from one for a single layer, which takes `(batch, time, features)` and lengths."""
+    """Make the kernel of a stacked RNN from `run_layer`, which runs one layer on a padded batch and its lengths."""
 
     def kernel(call: Call[Rnn], x: Tensor, **weights: Tensor) -> Tensor:
         lengths = torch.full(x.shape[:1], x.shape[1]) if call.steps is None else call.steps.lengths
@@ -86,7 +86,10 @@ def _cell_step(op: str, cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> tuple[Te
 def _carrying_on(
     call: Call[Rnn], x: Tensor, cells: list[Cell], states: dict[int, tuple[Tensor, Tensor]], layer: int
 ) -> Tensor:
-    """For a one-way stack, on sequences without padding."""
+    """Run one RNN layer from its state in `states`, and leave the final state there for the next call.
+
+    The layer must be unidirectional, and the sequences must have no padding.
+    """
     (cell,), zeros, outputs = cells, x.new_zeros(len(x), call.layer.hidden_size), []
     for step in x.unbind(1):
         states[layer] = _cell_step(call.layer.op, cell, step, *states.get(layer, (zeros, zeros)))
@@ -129,7 +132,7 @@ def rnn_packed(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -
 @engine(Rnn, "tuned")
 @stacked
 def rnn_tuned(call: Call[Rnn], x: Tensor, lengths: Tensor, cells: list[Cell]) -> Tensor:
-    """Torch's packed path never reaches oneDNN, and is far slower."""
+    """Run an RNN layer on the padded batch. Torch's packed sequences never use oneDNN, and are far slower."""
     return _forwards_only(_run_quickly, call, x, lengths, cells)
 
 

@@ -1,10 +1,11 @@
 """The compiled time loops of one direction of a recurrent layer.
 
-Rows are real steps, ordered by time and then by falling length, so the sequences that go on past a step are its
-first rows. Step `t` has the rows from `starts[t]` to `starts[t + 1]`, and `order` gives each row's packed step.
+The buffers have a row for each real step of each sequence. Rows are sorted by time, and then by decreasing sequence
+length, so at each time the sequences that continue come first. Time `t` has the rows from `starts[t]` to
+`starts[t + 1]`, and `order` gives each row's index in the packed input.
 
-A row of `joined` is the previous state, the input and a 1, so that one product gives a gate with its bias. `gates` is
-`(gates, rows, hidden)`: a step's values of one gate lie together, and each formula is one long loop.
+A row of `joined` holds the previous state, the input and a 1, so one matrix product gives a gate with its bias. `gates`
+is `(gates, rows, hidden)`, so one gate's values at one time are contiguous, and each formula is one long loop.
 """
 
 import numpy as np
@@ -28,7 +29,10 @@ def forward(
     y: Array,
     column: int,
 ) -> None:
-    """`weight` is `(gates, joined, hidden)`. The states go to `y`, from `column` on."""
+    """Run one direction forwards, and write its hidden states to the columns of `y` from `column` on.
+
+    `weight` is `(gates, hidden + features + 1, hidden)`.
+    """
     hidden, features = weight.shape[2], x.shape[1]
     h, c = np.zeros((starts[1], hidden), np.float32), np.zeros((starts[1], hidden), np.float32)
     for t in range(len(starts) - 1):
@@ -67,7 +71,7 @@ def _lstm(i: Array, f: Array, g: Array, o: Array, old_c: Array, c: Array, h: Arr
 
 @formula
 def _gru(r: Array, z: Array, q: Array, n: Array, old_h: Array, h: Array) -> None:
-    """The candidate has two products: `q` of the state, and `n` of the input."""
+    """Compute one GRU step in place. For the candidate state, `q` is the state's projection and `n` the input's."""
     for j in range(len(r)):
         r[j], z[j] = sigmoid(r[j]), sigmoid(z[j])
     for j in range(len(r)):
@@ -81,7 +85,10 @@ def _gru(r: Array, z: Array, q: Array, n: Array, old_h: Array, h: Array) -> None
 def backward(
     cell: int, starts: Array, order: Array, dy: Array, column: int, weight: Array, gates: Array, kept: Array
 ) -> None:
-    """It leaves the gradient of each product in `gates`. `weight` is the state's, `(gates, hidden, hidden)`."""
+    """Backpropagate one direction through time, and overwrite `gates` with the gradients of the pre-activations.
+
+    `weight` holds the recurrent weights, as `(gates, hidden, hidden)`.
+    """
     shape = starts[1], weight.shape[2]
     dh, dc, part = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     flat_dh, flat_part = dh.reshape(-1), part.reshape(-1)
@@ -131,7 +138,7 @@ def _gru_backward(r: Array, z: Array, q: Array, n: Array, old_h: Array, dh: Arra
 
 @formula
 def _flat(gates: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
-    """Each gate's values at one step. A plain cell has one gate, which comes four times."""
+    """Return flat views of the four gates' values at one step. A plain RNN's only gate is returned four times."""
     final = len(gates) - 1
     return (
         gates[0, first:last].reshape(-1),
@@ -145,6 +152,9 @@ def _flat(gates: Array, first: int, last: int) -> tuple[Array, Array, Array, Arr
 def _copy(
     source: Array, row: int, column: int, out: Array, out_row: int, out_column: int, count: int
 ) -> None:
-    """Unsigned indices spare each value the test for a negative one."""
+    """Copy `count` values from a row of `source` to a row of `out`.
+
+    The indices are unsigned, so that Numba does not test each one for being negative.
+    """
     for j in range(count):
         out[out_row, np.uintp(out_column + j)] = source[row, np.uintp(column + j)]

@@ -41,7 +41,10 @@ def rnn_native(call: Call[Rnn], x: Tensor, **weights: Tensor) -> Tensor:
 
 
 def _by_time(lengths: Array) -> tuple[Array, tuple[Array, Array]]:
-    """Where each step starts among the rows of `loops`, and the packed step behind each row, for each direction."""
+    """Sort the packed steps by time, as the compiled loops need them.
+
+    Return the first row of each time step, and for each direction the index of each row in the packed input.
+    """
     ranked = np.argsort(-lengths, kind="stable")
     time, rank = np.nonzero(np.arange(lengths.max())[:, None] < lengths[ranked])
     ends = np.cumsum(lengths)[ranked][rank]
@@ -72,7 +75,10 @@ def _layer(
 
 
 def _side_by_side(call: Call[Rnn], jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """The threads share no sum, so their number changes no result. Nor do they spin while they wait."""
+    """Run the jobs of an RNN layer's one or two directions, on two threads if allowed, and return their results.
+
+    The threads share no sum, so the results do not depend on their number. They do not busy-wait.
+    """
     with blas_threads(1):
         if len(jobs) == 1 or (call.environment.threads or torch.get_num_threads()) == 1:
             return [job() for job in jobs]
@@ -82,12 +88,15 @@ def _side_by_side(call: Call[Rnn], jobs: Sequence[Callable[[], T]]) -> list[T]:
 
 @cache
 def _helper(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child does not inherit threads."""
+    """The worker thread for the second direction. It is cached by process id, since a fork does not inherit threads."""
     return ThreadPoolExecutor(1)
 
 
 class _Direction:
-    """Its buffers are made on the calling thread, whose freed memory is kept for the next batch."""
+    """The weights and buffers of one direction of one RNN layer, for one batch.
+
+    The buffers are allocated on the calling thread, whose freed memory is kept for the next batch.
+    """
 
     def __init__(
         self, op: str, starts: Array, order: Array, x: Array, weights: Sequence[Array], column: int
@@ -98,7 +107,7 @@ class _Direction:
         self.hidden = hidden = weight_hh.shape[1]
         self.of_state = list(range(len(bias_hh) // hidden))
         self.of_input = [0, 1, 3] if op == "gru" else self.of_state
-        """The products that the state and the input go into. Only a GRU's candidate keeps them apart."""
+        """The indices in `gates` that the input feeds. They differ from `of_state` only for a GRU's candidate."""
         self.weight_hh = weight_hh.reshape(-1, hidden, hidden)
         self.weight_ih = weight_ih.reshape(-1, hidden, x.shape[1])
         self.weight = np.zeros((self.of_input[-1] + 1, hidden + x.shape[1] + 1, hidden), np.float32)
@@ -132,7 +141,7 @@ class _Direction:
 
 
 def compile_loops() -> None:
-    """Compile or load all that a stack calls, by running a tiny one."""
+    """Compile the RNN kernels, or load them from the cache, by running a tiny RNN."""
     x, (starts, (order, _)) = np.zeros((2, 2), np.float32), _by_time(np.array([2]))
     direction = _Direction("rnnTanh", starts, order, x, [x, x, x[0], x[0]], 0)
     direction.forward(np.empty_like(x))

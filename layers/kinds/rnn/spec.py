@@ -12,15 +12,16 @@ from layers.shapes import Shape, sequence_shape
 
 OPERATORS = {"lstm": "LSTM", "gru": "GRU", "rnnReLU": "RNN", "rnnTanh": "RNN"}
 GATE_ORDER = {"lstm": (0, 3, 1, 2), "gru": (1, 0, 2), "rnnReLU": (0,), "rnnTanh": (0,)}
-"""Which of torch's gates stands at each of ONNX's places."""
+"""For each cell type, the indices of torch's gates in the order that ONNX expects."""
 
 
 class Rnn(Layer, kind="rnn"):
-    """A recurrent stack. It gives the top layer's state at each step: the forward half, then the backward.
+    """A stack of recurrent layers, which outputs the top layer's hidden state at each step.
 
-    States start at zero, and a backward run starts at its own sequence's last step. The cells and tensors are
-    torch's, so a GRU applies its reset gate after the recurrent product. Joined in their declared order, the
-    tensors are CNTK's flat weight vector.
+    If it is bidirectional, the forward state comes first and the backward state second. States start at zero, and the
+    backward direction starts at each sequence's own last step. The cells and tensors are torch's, so a GRU applies its
+    reset gate after the recurrent product. Concatenated in their declared order, the tensors form CNTK's flat weight
+    vector.
     """
 
     examples = [
@@ -31,7 +32,7 @@ class Rnn(Layer, kind="rnn"):
     ]
 
     op: Literal["lstm", "gru", "rnnReLU", "rnnTanh"] = "lstm"
-    """The cell."""
+    """The type of recurrent cell."""
     hidden_size: PositiveInt
     """The size of each direction's state."""
     num_layers: Annotated[int, Field(ge=1, le=100)] = 1
@@ -39,9 +40,9 @@ class Rnn(Layer, kind="rnn"):
     bidirectional: bool = False
     """Also run from the end to the start."""
     axis: Literal[-1, 2] = -1
-    """-1 takes any sequence. 2, CNTK's name for a window within a sample, insists on a fixed length."""
+    """The time axis, in CNTK's numbering. -1 accepts any sequence, and 2 requires a sequence of fixed length."""
     dropout: Rate = 0.0
-    """Applied between the layers of the stack while training."""
+    """The dropout rate between the layers of the stack while training."""
 
     @property
     def attributes(self) -> RnnAttributes:

@@ -17,7 +17,10 @@ def _declines_images(node: Node) -> str | None:
 def robust_scale(
     recorder: Recorder[RobustScale], x: Slot, center: Slot, inv_spread: Slot, low: Slot, high: Slot
 ) -> Slot:
-    """A window has few features, so each step gets a copy of the statistics, and a row is one long loop."""
+    """Record robust scaling. The statistics are repeated for each step, so that a whole sample is one long loop.
+
+    A loop over one step would be short, since a window has few features.
+    """
     y, steps = recorder.output()[0], x.value[0].size // len(center.value)
     statistics = (np.tile(each.value, steps) for each in (center, inv_spread, low, high))
     recorder.forward(

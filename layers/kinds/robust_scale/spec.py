@@ -5,17 +5,17 @@ from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape, channel_count
 
 FARTHEST = 1e30
-"""Scaled values are cut here first, so that no later step overflows."""
+"""Scaled values are first clipped to this magnitude, so that no later operation overflows."""
 
 
 class RobustScale(Layer, kind="robust_scale"):
-    """Scales each feature or channel so that no stray value can spoil the others, or decide an answer.
+    """Scale each feature or channel so that outliers neither distort the scaling nor dominate a prediction.
 
-    `z = (x - center) * inv_spread`, where the center is the training median, and the spread follows from the
-    quartiles. Between `low` and `high`, which are the training range but at most `reach` from the center, `z`
-    passes as it is. An excess `e` beyond them shrinks smoothly to `e / (1 + |e| / margin)`.
+    It computes `z = (x - center) * inv_spread`. The center is the training median, and the spread is estimated from the
+    quartiles. `z` is unchanged within the training range, up to `reach` spreads from the center. Any excess `e` beyond
+    those bounds shrinks smoothly to `e / (1 + |e| / margin)`.
 
-    A missing value (NaN) gives 0, which stands for the median, and so does a feature that is constant in training.
+    A missing value (NaN) gives 0, which stands for the median. A feature that is constant in training also gives 0.
     """
 
     keeps_features = True
@@ -23,9 +23,9 @@ class RobustScale(Layer, kind="robust_scale"):
 
     # Checkpoints of networks with scaled inputs rely on these two defaults.
     reach: PositiveFloat = 3.0
-    """How many spreads from the center a value may lie and keep its full effect."""
+    """The distance from the median, in spreads, beyond which values are compressed."""
     margin: PositiveFloat = 1.0
-    """The most that any value can add beyond that, in spreads."""
+    """The most, in spreads, by which a compressed value can exceed the uncompressed range."""
 
     def output_shape(self, x: Shape) -> Shape:
         return x

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Shared(Composite, kind="shared"):
-    """Run another layer or block again, with the same weights, on `from`.
+    """Apply another layer or block again, with the same weights, to this layer's inputs.
 
     The weights belong to that layer: they are counted and stored once, under its name, and follow its `frozen`
     and `lr_scale`. A batch norm normalises each use by its own batch, and keeps one set of running statistics.

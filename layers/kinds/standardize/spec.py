@@ -4,7 +4,7 @@ from layers.shapes import Shape, channel_count
 
 
 class Standardize(Layer, kind="standardize"):
-    """`y = (x - mean) * inv_std` for each feature or channel, with both precomputed on the training rows.
+    """Standardise each feature or channel by its training mean and standard deviation: `y = (x - mean) * inv_std`.
 
     A missing value (NaN) stays out of the statistics and gives 0, which stands for the mean. A feature that
     is constant in training gets `inv_std = 0`, so it contributes nothing later.

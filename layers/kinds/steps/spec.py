@@ -1,4 +1,4 @@
-"""Learnt vectors that join the steps of a sequence, as transformers use them."""
+"""Position embeddings and class tokens, as transformers use them."""
 
 from pydantic import PositiveInt
 
@@ -8,7 +8,7 @@ from layers.shapes import Shape, sequence_shape
 
 RAGGED_POSITIONS = 512
 START = Normal(0.02)
-"""Small, so that a position that training never reached changes little."""
+"""The initialiser of the learnt vectors. It is small, so that a position unseen in training has little effect."""
 
 
 class PositionEmbedding(Layer, kind="position"):
@@ -18,8 +18,9 @@ class PositionEmbedding(Layer, kind="position"):
     examples = [({}, (4, 3)), ({}, (None, 3)), ({"max_length": 3}, (None, 2)), ({"max_length": 6}, (4, 2))]
 
     max_length: PositiveInt | None = None
-    """The number of vectors; any later steps take the last. By default the sequence's length, or 512 if that
-    varies."""
+    """The number of positions with their own vector. Later steps reuse the last vector. By default the sequence's
+    length, or 512 if that varies.
+    """
 
     def output_shape(self, x: Shape) -> Shape:
         return sequence_shape(x)
@@ -40,7 +41,7 @@ class PositionEmbedding(Layer, kind="position"):
 
 
 class ClassToken(Layer, kind="class_token"):
-    """Put one learnt step in front of a sequence, where attention can gather a summary of the others.
+    """Prepend a learnt vector to a sequence, as a step in which attention can gather a summary of the others.
 
     Read it at the end with `{type: global_pool, kind: first}`. An empty sequence stays empty.
     """

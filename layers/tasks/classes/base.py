@@ -1,4 +1,4 @@
-"""What the tasks of one class and of several labels share."""
+"""Code shared by single-label and multi-label classification."""
 
 from functools import cached_property
 

@@ -10,9 +10,11 @@ from layers.tasks.number.objective import compute_errors
 from layers.tasks.quantiles.objective import PinballObjective
 
 BOUND = 20.0
-"""The most spreads that a step counts as from its window's level, so that one jump cannot decide a loss."""
+"""The loss clips targets to this many spreads from their window's level (its mean), so that one jump cannot dominate
+it.
+"""
 OFTEN = 0.01
-"""If a target is never negative and at least this share of its steps are 0, its forecasts stop at 0."""
+"""If a target is never negative and at least this share of its steps are 0, its forecasts are clipped at 0."""
 
 F_co = TypeVar("F_co", bound=Forecast, covariant=True)
 
@@ -54,7 +56,10 @@ class ForecastObjective(Objective[F_co], of=Forecast):
         return predicted, torch.where(target.isnan(), predicted.detach(), target.to(y.dtype))
 
     def scale_target(self, y: Tensor, target: Tensor) -> Tensor:
-        """Express the target in spreads from its window's level, with NaN for a missing step or a constant history."""
+        """Scale the target to `(target - level) / spread`, clipped to `BOUND`, by its history's level and spread.
+
+        A missing step or a constant history gives NaN.
+        """
         level, spread, *anchor = (y[:, place, None].detach() for place in self.task.scale_places)
         target = target - anchor[0] if anchor else target
         return ((target - level) / torch.where(spread > 0, spread, math.nan)).clamp(-BOUND, BOUND).to(y.dtype)

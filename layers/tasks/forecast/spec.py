@@ -27,7 +27,9 @@ class ForecastTarget(Target):
     series: int
     """How many series the input `history` holds."""
     is_anchored: bool
-    """Whether the input `history` also holds what float32 rounds off, so that levels are measured from an anchor."""
+    """Whether `history` also holds each value's float32 rounding error. Levels are then relative to a reference level
+    for each series (its anchor).
+    """
 
 
 class Forecast(Task, name="forecast"):

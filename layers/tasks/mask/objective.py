@@ -10,7 +10,7 @@ from layers.tasks.mask.spec import IGNORED, Mask
 TORCH_IGNORED = -100
 """The default `ignore_index` of torch's losses."""
 DICE_SMOOTHING = 1.0
-"""The pixels added above and below Dice's fraction, so that a class neither present nor predicted scores 1."""
+"""Added to the numerator and denominator of the Dice score, so that a class neither present nor predicted scores 1."""
 
 
 class MaskObjective(ClassesObjective, of=Mask):

@@ -8,7 +8,7 @@ from layers.tasks.base import OnnxOutput
 from layers.tasks.number.spec import Regression
 
 BOUND = 20.0
-"""The most standard deviations that a value counts as from the mean, so that one stray cell cannot decide a loss."""
+"""The loss clips targets to this many standard deviations from the mean, so that one outlier cannot dominate it."""
 
 
 class Reconstruction(Regression, name="reconstruction"):

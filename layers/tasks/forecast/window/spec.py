@@ -20,18 +20,19 @@ FUTURE: Final = "future"
 """The names of a forecast's inputs: `history` holds its targets up to the origin, `past` holds other columns over
 the same steps, and `future` holds what is known of the horizon."""
 ROUNDING = 1e-6
-"""A window's spread below this share of its level is only float32's rounding, and counts as no spread."""
+"""A window's spread below this share of its level is treated as float32 rounding error, and counts as 0."""
 BLURRED = 1e-4
-"""A window whose spread is below this share of its level needs an anchor: float32 has under a thousand values for
-it."""
+"""If a window's spread is below this share of its level, float32 has only about a thousand distinct values within that
+spread, or fewer. A reference level (its anchor) is then subtracted first.
+"""
 
 
 class WindowScale(Layer, kind="window_scale"):
-    """`y = (x - level) / spread` for each feature of a window, where both come from that window alone.
+    """Scale each feature of a window by that window's own statistics: `y = (x - level) / spread`.
 
-    The level is the mean over the steps, and the spread the mean distance from it. A missing value (NaN) stays out
-    of both and gives 0, as does a constant feature. A forecast's `history` passes through this layer, and its head
-    undoes it.
+    The level is the mean over the steps, and the spread is the mean absolute deviation from it. A missing value (NaN)
+    is left out of both and gives 0. A constant feature also gives 0. A forecast's `history` passes through this layer,
+    and the forecast's head undoes the scaling.
     """
 
     keeps_features = True
@@ -59,7 +60,7 @@ class WindowStatistics(Layer):
 
 
 class WindowAnchor(Layer):
-    """The anchor of each series in a window: its level if float32 is too coarse for the series, and otherwise 0.
+    """Gives each series in a window a reference level (its anchor): its mean if float32 is too coarse for it, else 0.
 
     The window's features come in pairs: a value in float32, and the remainder that float32 rounds off.
     """
@@ -76,7 +77,7 @@ class WindowAnchor(Layer):
 
 
 class AnchoredWindow(Layer):
-    """A window's values minus their anchors, plus the remainders that float32 rounded off.
+    """Subtracts each series' reference level (its anchor) from a window, then adds back the digits that float32 lost.
 
     A series whose anchor is 0 keeps its values as they are.
     """
