@@ -2,7 +2,15 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic import (
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 
 from layers.discovery import Registry, load_installed_plugins
@@ -54,6 +62,16 @@ class ExtensibleOptions(Options):
         if faults:
             raise ValidationError.from_exception_data(cls.__name__, faults)
         return options
+
+    @model_serializer(mode="wrap")
+    def _dump_extensions(self, dump_own: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """Let each extension dump its keys, since pydantic knows neither their types nor their defaults."""
+        stored, own = self.model_extra or {}, self.model_copy()
+        (own.model_extra or {}).clear()
+        dumped = dump_own(own)
+        for extension in dict.fromkeys(self.extensions[key] for key in stored):
+            dumped |= extension.of(self).model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults)
+        return dumped
 
 
 class Extension(Options):
