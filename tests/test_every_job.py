@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from contextlib import chdir
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -406,7 +407,7 @@ def test_inputs_that_plainly_differ_do_not_become_equal(stackfit, name):
 @every_job
 def test_provenance_tells_how_to_repeat_a_run(project, model):
     stored = json.loads(Path("runs/first/provenance.json").read_text())
-    assert stored["versions"]["torch"] == torch.__version__
+    assert stored["versions"]["torch"] == metadata.version("torch")
     assert stored["command"] == [
         "stackfit",
         "train",

@@ -21,6 +21,7 @@ from trainer.config.data import AugmentConfig
 from trainer.inputs.audio import clips
 from trainer.inputs.audio.augmentation import augment_waves
 from trainer.inputs.audio.clips import AudioFile, pad_or_cut
+from trainer.inputs.audio.settings import AudioAugmentations
 from trainer.job.preparation import prepare
 
 soundfile = pytest.importorskip("soundfile")
@@ -196,7 +197,8 @@ def test_a_missing_extra_gets_one_error_that_names_it(tmp_path, stackfit, monkey
 def augmented_noise(**settings):
     torch.manual_seed(0)
     waves = torch.randn(1000).expand(32, -1)
-    return waves, augment_waves(waves, AugmentConfig(**settings), 8000)
+    config = AugmentConfig(**settings)
+    return waves, augment_waves(waves, config.shift, AudioAugmentations.of(config), 8000)
 
 
 @pytest.mark.parametrize("shift", [0.1, 100])

@@ -131,7 +131,7 @@ def test_numbers_that_are_no_dates_stay_step_numbers(tmp_path):
 def test_a_thirteenth_month_for_the_years_total_is_no_week(tmp_path):
     with pytest.raises(InputError, match=r"(?s):14: `201913` .* is not a date.*totals"):
         Series(tmp_path, table([100 * year + month for year in range(2019, 2024) for month in range(1, 14)]))
-    assert Series(tmp_path, table(range(202301, 202314)), horizon=1).next_times() == [202314]
+    assert Series(tmp_path, table(range(202301, 202314)), horizon=1).next_times() == ["202314"]
 
 
 def test_days_without_a_year_are_not_taken_for_months(tmp_path):
