@@ -51,7 +51,7 @@ def test_an_emoji_that_decides_the_label_is_read(stackfit):
         for row, mood in enumerate(moods)
     ]
     frame = pl.DataFrame({"text": texts, "mood": moods})
-    model = front_door.fit(frame[:160], target="mood", overrides=["network=pretrained", "train.epochs=20"])
+    model = front_door.fit(frame[:160], target="mood", overrides=["network=pretrained"])
     assert model.evaluate(frame[160:])["mood"]["accuracy"] >= 0.95
 
 

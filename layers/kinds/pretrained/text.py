@@ -122,6 +122,10 @@ class WordsModule(TextModule):
         last = ((totals - self.tokenizer.room).clamp(min=0) + self.stride - 1) // self.stride  # (batch, 1)
         windows = torch.arange(_as_size(last.max() + 1, 1, 2**31), device=words.device)
         codes, is_real = self._cut_windows(stream, totals, windows * self.stride)
+        if (
+            torch.onnx.is_in_onnx_export()
+        ):  # tracing asks whether there is one window in all; ONNX keeps no such check
+            torch._check(codes.shape[0] * codes.shape[1] != 1)
         values = self._read(codes.flatten(0, 1), is_real.flatten(0, 1))
         firsts = windows.shape[0] * torch.arange(words.shape[0], device=words.device)[:, None]
         if self.output == "pooled":
