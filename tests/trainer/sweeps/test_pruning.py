@@ -59,7 +59,7 @@ def test_a_pruned_trial_is_spared_its_other_seeds(stackfit, run_file, trials_in_
 
 
 def test_a_search_tells_its_study_what_was_pruned(stackfit, run_file, trials_in_process):
-    space = ("optimizer.lr=tag(log,interval(1e-5,0.1))", "sweep.trials=8", "sweep.prune={after:2}")
+    space = ("optimizer.lr=tag(log,interval(1e-5,0.1))", "sweep.trials=10", "sweep.prune=true")
     stackfit("train", run_file, *SETTINGS, *space, "--out", "search")
     study = optuna.load_study(study_name="stackfit", storage=to_sqlite_url(Path("search/study.db")))
     assert "pruned" in statuses("search")
