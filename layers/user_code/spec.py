@@ -41,7 +41,7 @@ class Code(Options):
 
     model_config = ConfigDict(extra="allow")
     supplied_by_name: ClassVar[tuple[str, ...]] = ()
-    """The keywords that a function is given after its first two arguments, if it has such parameters."""
+    """Keyword arguments, such as `sample_weight`, that a user's loss or metric function gets if it takes them."""
 
     target: str = Field(alias="_target_")
     """The dotted name of the class or function, such as `my_file.MyClass`. Files beside the run file can be imported.

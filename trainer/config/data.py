@@ -283,4 +283,4 @@ class DataExtension(Extension, section=DataConfig):
     """The base class for adding keys to `data`. Usually a subclass adds one key, which holds a section of its own."""
 
     def check(self, data: DataConfig) -> None:
-        """Raise `InputError`, with a key from within `data`, if these settings conflict with the others."""
+        """Raise `InputError` if this extension conflicts with the rest of `data`. Its `key` is relative to `data`."""

@@ -33,7 +33,7 @@ HYDRA_KEYS = {
 
 
 class _AsWritten(GenerateJsonSchema):
-    """Describes values as they may stand in a run file, before references and spellings are resolved."""
+    """A JSON Schema generator that also accepts what a run file may hold, such as `${...}`, `yes` and `off`."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

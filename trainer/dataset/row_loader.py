@@ -82,7 +82,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
     def arrange_scored_predictions(
         self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
     ) -> pl.DataFrame:
-        """Put each sample's row number, from 1, before its prediction, and its id if the settings name one."""
+        """Put a column `row`, which counts from 1, and any id column of the table before the predictions."""
         table = split.samples.table
         id_column = self.data.id or (self.data.sequence and self.data.sequence.id)
         names = [pl.Series(indices + 1)]

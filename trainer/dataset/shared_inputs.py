@@ -60,7 +60,7 @@ def is_plain(field: TrainingField) -> bool:
 
 
 def _group_by_identifying_value(field: TrainingField) -> Array:
-    """Number the families of rows that share a value rare and long enough to identify them."""
+    """Give each row a group id, which it shares with the rows that have the same identifying value in `field`."""
     values = _fingerprint_field(field)
     repeats = values.to_frame("value").select(pl.len().over("value")).to_series()
     is_identifying = repeats <= PLACEHOLDER_SHARE * len(values)

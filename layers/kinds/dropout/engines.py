@@ -28,7 +28,7 @@ def dropped(x: Tensor, rate: float, home: torch.device) -> Tensor:
 
 
 def threshold_and_gain(rate: float) -> tuple[int, float]:
-    """Return the smallest random int16 that keeps a value, and the factor by which kept values are scaled."""
+    """Return dropout's threshold and the scale of kept values. A value is kept if its int16 draw reaches that."""
     dropping = min(round(rate * LEVELS), LEVELS - 1)
     return dropping - LEVELS // 2, LEVELS / (LEVELS - dropping)
 

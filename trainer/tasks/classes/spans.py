@@ -13,7 +13,10 @@ from trainer.scores.metrics import Predictions, SumMetric, Terms
 NO_SPAN = -1
 OUTSIDE = "O"
 SCHEMES = ("BIES", "BILU", "BMES", "BMEW")
-"""The letters that each tagging scheme uses for roles. IO, IOB1, IOB2, IOE1 and IOE2 use some of `BIES`."""
+"""Each tagging scheme's letters for a token's place in a span: first, inside, last and alone.
+
+IO, IOB1, IOB2, IOE1 and IOE2 use a subset of `BIES`.
+"""
 OPENING, CLOSING = set("BSUW"), set("ELSUW")
 NOTATIONS = (
     re.compile(r"(?P<role>[BIELMSUW])(?:[-_](?P<type>.+))?", re.IGNORECASE),

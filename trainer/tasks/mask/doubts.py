@@ -136,7 +136,7 @@ def _widen(flags: Array) -> Array:
 
 
 def _to_rgba(label: str) -> Array:
-    """Convert a class to red, green, blue and opacity, with the colours times the opacity so that blends are linear."""
+    """Convert a mask label (a grey level or a `#` colour) to premultiplied RGBA, in which blending is linear."""
     if not label.startswith("#"):
         return np.array([int(label)] * 3 + [255], float)
     *channels, opacity = np.array(ImageColor.getcolor(label, "RGBA"), float)

@@ -128,7 +128,7 @@ class TimeAxis(Options):
         return zones.set((zones == UTC).fill_null(True) | (home == UTC), home)
 
     def get_counted_times(self, table: Table, forecast: ForecastConfig) -> pl.Series:
-        """The column in which steps are counted: local times, or moments in UTC if steps ignore clock changes."""
+        """The timestamps that measure time steps: local ones if steps follow daylight saving, and otherwise UTC."""
         return table.frame[forecast.time if self.follows_clock else MOMENT]
 
     def move(self, table: Table, forecast: ForecastConfig, steps: Array) -> list[pl.Series]:
