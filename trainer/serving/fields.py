@@ -1,10 +1,11 @@
 """The fields of a request's records: which JSON values each takes, and how the OpenAPI page describes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from trainer.data.column_types import Category, ColumnType, File
-from trainer.inference.model import Model
+from trainer.dataset.loading import RecordLayout
 
 SCALARS = ["string", "number", "boolean", "null"]
 
@@ -51,8 +52,7 @@ class RecordField:
         return schema | ({"examples": list(self.examples)} if self.examples else {})
 
 
-def list_record_fields(model: Model) -> list[RecordField]:
-    layout, treatments = model.loader.record_layout(model.encoding), model.encoding.treatments()
+def list_record_fields(layout: RecordLayout, treatments: Mapping[str, str]) -> list[RecordField]:
     return [
         RecordField(
             name,

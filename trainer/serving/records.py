@@ -50,7 +50,8 @@ class RequestReader:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.fields = list_record_fields(model)
+        self.layout = model.loader.record_layout(model.encoding)
+        self.fields = list_record_fields(self.layout, model.encoding.treatments())
         self.file_count = sum(each.is_media for each in self.fields)
         """How many fields of a record are images or sounds."""
         self._folded_names = {each.name: fold_name(each.name) for each in self.fields}
@@ -65,7 +66,6 @@ class RequestReader:
             each.column and (each.column.type in ("number", "category") or each.name == self._id)
             for each in self.fields
         )
-        self.layout = model.loader.record_layout(encoding)
         self._is_one_each = isinstance(model.loader, RowLoader) and self.layout.sample_id is None
         self._screens = {each.name: each for each in encoding.inputs if isinstance(each, ScreensUploads)}
         is_table = self._is_one_each and not encoding.combined
