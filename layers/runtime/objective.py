@@ -98,6 +98,17 @@ class Objective(ABC, Generic[T_co]):
         return members.mean(-2)
 
 
+class RevisingObjective(Objective[T_co]):
+    """The objective of a `RevisedTask`."""
+
+    @abstractmethod
+    def revise(self, values: Tensor, earlier: Tensor, actual: Tensor) -> Tensor:
+        """Revise what `predict` gave, by the unrevised predictions for each sample's precedents and by their truth.
+
+        `earlier` and `actual` are `(samples, precedents, ...)`. The truth is NaN for a precedent that does not count.
+        """
+
+
 def objective_for(task: Task, statistics: Mapping[str, Tensor]) -> Objective[Task]:
     TASKS.import_beside(type(task), "objective")
     if type(task) not in _objectives:

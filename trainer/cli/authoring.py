@@ -76,7 +76,9 @@ def _add_forecast(given: list[Override], horizon: int, place: str) -> list[Overr
     prefix = "data.forecast."
     named = {each.key.removeprefix(prefix): each.value for each in given if each.key.startswith(prefix)}
     plain = [each for each in given if not each.key.startswith(prefix)]
-    found = find_series_columns(Composer(None).compose(plain).config.data, named.get("time"), named.get("id"))
+    found = find_series_columns(
+        Composer(None).compose(plain).config.data, named.get("time"), has_id="id" in named
+    )
     section = [Override("data.forecast", found, place), Override(f"{prefix}horizon", horizon, "--horizon")]
     return [*plain, *section, *(each for each in given if each not in plain)]
 

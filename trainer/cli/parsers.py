@@ -163,6 +163,9 @@ def _add_answering(command: AddCommand) -> None:
     predict.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN,...", help="copy these columns of the data"
     )
+    predict.add_argument(
+        "--future", metavar="PLAN", help="for a forecast: the rows wanted, with their known columns"
+    )
     predict.add_argument("--layer", metavar="NAME", help="add this layer's output, as a column of lists")
     predict.add_argument(
         "--threshold", type=float, metavar="T", help="give the positive class from this probability on"

@@ -29,8 +29,12 @@ def predict(arguments: Namespace) -> None:
     paths = [checkpoint_path(Path(each)) for each in (arguments.model, *further_models)]
     words = words[len(further_models) :]
     source = words if len(words) > 1 else parse_data_source(words[0])
-    require_files(source)
-    inputs = [*paths, *list_data_files([describe(each).config for each in paths], source)]
+    future = parse_data_source(arguments.future) if arguments.future else None
+    given = [source] if future is None else [source, future]
+    for each in given:
+        require_files(each)
+    configs = [describe(each).config for each in paths]
+    inputs = [*paths, *(file for each in given for file in list_data_files(configs, each))]
     require_unclaimed(arguments.out, inputs)
     require_table_suffix(arguments.out)
     require_replaceable(arguments.out, overwrite=arguments.overwrite)
@@ -43,7 +47,7 @@ def predict(arguments: Namespace) -> None:
     keep = list(
         dict.fromkeys(name.strip() for names in arguments.keep for name in names.split(",") if name.strip())
     )
-    options = PredictionOptions(arguments.threshold, keep, arguments.layer, others)
+    options = PredictionOptions(arguments.threshold, keep, arguments.layer, others, future)
     tally, errors, written = Tally(), Console(sys.stderr), 0
     folders = PredictionFolders(arguments.out, model.file_targets, inputs, overwrite=arguments.overwrite)
 

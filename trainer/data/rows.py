@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
+from trainer.data.answer_layout import AnswerLayout
 from trainer.data.column_types import ColumnType
 from trainer.data.table import Table
 
@@ -94,6 +95,22 @@ def first_true(flags: Array | np.bool_ | pl.Series) -> int | None:
     return int(np.argmax(flags.to_numpy() if isinstance(flags, pl.Series) else flags))
 
 
+class Precedents(Protocol):
+    """Finds the precedents of some samples: earlier samples of the same series, whose truth is known by now.
+
+    A sample that the network was trained on is never a precedent, since its prediction is too good.
+    """
+
+    def take(self, samples: Indices) -> "Precedents":
+        """Keep only the samples at these positions."""
+
+    def find(self, count: int) -> "tuple[Split, Indices] | None":
+        """Find each sample's latest `count` precedents, or give None if no sample has any.
+
+        Returns the distinct precedents, and `(samples, count)` positions among them, with -1 where there is none.
+        """
+
+
 @dataclass(frozen=True)
 class Rows:
     """Samples as a reader gives them: typed columns, and arrays for what does not fit in a cell."""
@@ -105,6 +122,9 @@ class Rows:
     step_ids: pl.Series | None = None
     """For each sample, a list of the names of its steps, if the source names them."""
     notes: Sequence[str] = ()
+    precedents: Precedents | None = None
+    layout: AnswerLayout | None = None
+    """The rows of the predictions for the whole source, if these are not simply one for each sample."""
 
     def __len__(self) -> int:
         return len(self.table.lines)
@@ -128,7 +148,8 @@ class Rows:
 
     def take(self, rows: Indices) -> "Rows":
         arrays = {name: array[rows] for name, array in self.arrays.items()}
-        return Rows(self.table.take(rows), arrays, notes=self.notes)
+        precedents = self.precedents and self.precedents.take(rows)
+        return Rows(self.table.take(rows), arrays, notes=self.notes, precedents=precedents)
 
 
 def join_rows(chunks: Iterable[Rows]) -> Rows:
@@ -237,6 +258,7 @@ class Samples:
     """For each input that has a file for each sample, the paths of those files."""
     context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     """For each target, extra arrays that scoring needs besides the true values, such as a forecast's history."""
+    precedents: Precedents | None = None
 
     def place(self, row: int) -> str:
         return str(row) if self.table is None else self.table.place(row)
@@ -253,7 +275,7 @@ class Samples:
 
 
 def concatenate_samples(parts: Sequence[Samples]) -> Samples:
-    """Join sets of samples in order to predict them at once. Weights, files and contexts are dropped."""
+    """Join sets of samples in order to predict them at once. Weights, files, contexts and precedents are dropped."""
 
     def join(fields: Sequence[Field]) -> Field:
         values = np.concatenate([values_of(each) for each in fields])

@@ -52,7 +52,9 @@ class Encoding(Options):
     def input_signatures(self) -> dict[str, Input]:
         def build_signature(encoder: InputEncoder) -> Input:
             plain = encoder.signature().clone(aligned_with=self.aligned.get(encoder.name))
-            return PreparedInput.parse(plain.to_dict() | {"card": encoder.card}) if encoder.card else plain
+            if encoder.card is None or isinstance(plain, PreparedInput):
+                return plain
+            return PreparedInput.parse(plain.to_dict() | {"card": encoder.card})
 
         return {each.name: build_signature(each) for each in self.inputs}
 
@@ -143,6 +145,7 @@ class Encoding(Options):
             table=replace(rows.table, frame=pl.DataFrame()),
             files={each.name: paths for each in self.inputs if (paths := each.files(rows)) is not None},
             context={name: each.context for name, each in encoded.items() if each.context},
+            precedents=rows.precedents,
         )
 
     def _read_weights(self, rows: Rows, tally: Tally) -> Array | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,8 +59,8 @@ class RecordLayout:
     types: Mapping[str, ColumnType | None]
     """The type of each field, or None for an array, which no cell of a table could hold."""
     optional: Collection[str] = ()
-    sample_id: str | None = None
-    """The field that tells the samples apart, if a sample has several records."""
+    sample_ids: Sequence[str] = ()
+    """The fields that tell the samples apart, if a sample has several records."""
     added_records: int = 0
     """How many records the loader makes up for each sample, such as the steps of a horizon."""
 

@@ -29,7 +29,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
         types |= {name: None for name in encoding.input_fields if name not in (*types, *encoding.combined)}
         id_column = encoding.id_column(self.data)
         optional = {id_column: Text()} if id_column and id_column not in types else {}
-        return RecordLayout(types | optional, list(optional), sample_id)
+        return RecordLayout(types | optional, list(optional), [sample_id] if sample_id else [])
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data = self.data

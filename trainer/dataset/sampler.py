@@ -9,7 +9,7 @@ import numpy as np
 
 from layers.discovery import Registry
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices, Samples, Split, values_of
+from trainer.data.rows import Array, Indices, Precedents, Samples, Split, values_of
 
 SAMPLERS: "Registry[Sampler]" = Registry(
     "sampler", "trainer/dataset/row_sampler.py", "trainer/tasks/*/sampler.py"
@@ -67,6 +67,11 @@ class Sampler(ABC):
     def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
         """By target, further arrays that scoring needs for the samples at `indices`, such as a forecast's baseline."""
         return {}
+
+    def precedents(self, indices: Indices) -> Precedents | None:
+        """What finds the earlier samples of the same series for the samples at `indices`, if they have any."""
+        stored = self.split.samples.precedents
+        return stored and stored.take(indices)
 
     def choose_statistics_samples(self) -> Split:
         """The samples from which to precompute statistics. A sampler of overlapping samples returns a subset."""

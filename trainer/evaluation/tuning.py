@@ -31,7 +31,7 @@ def tune(network: Network, split: Split, given: Tuned, *, is_held_out: bool = Tr
         if name in given:
             network.load_weights(head, **{key: np.array(values) for key, values in given[name].items()})
         elif isinstance(evaluator, TunesStatistics) and _needs_tuning(evaluator, is_held_out=is_held_out):
-            network.load_weights(head, **evaluator.tune(_predict_batches(predictor, name)))
+            network.load_weights(head, **evaluator.tune(predict_for_tuning(predictor, name)))
 
 
 def _needs_tuning(evaluator: TunesStatistics[Task], *, is_held_out: bool) -> bool:
@@ -45,21 +45,23 @@ def tune_out_of_fold(evaluator: Evaluator[Task], folds: Iterator[tuple[Network, 
     """
 
     def predict_fold(network: Network, split: Split) -> WeightedBatches:
-        _forget_tuning(network, Predictor(network, split), evaluator.name)
+        forget_tuning(network, Predictor(network, split), evaluator.name)
         own, wanted = split.samples.labels[evaluator.name], evaluator.task.target.labels
-        for batch, weights in _predict_batches(Predictor(network, split), evaluator.name):
+        for batch, weights in predict_for_tuning(Predictor(network, split), evaluator.name):
             yield _relabel(batch, own, wanted) if wanted else batch, weights
 
     assert isinstance(evaluator, TunesStatistics)
     return evaluator.tune(chain.from_iterable(predict_fold(*fold) for fold in folds))
 
 
-def _predict_batches(predictor: Predictor, target: str) -> WeightedBatches:
+def predict_for_tuning(predictor: Predictor, target: str) -> WeightedBatches:
+    """Predict without revising by precedents, since a revision starts from the statistics that are being tuned."""
     for chunk in predictor.chunks():
-        yield collect_predictions(chunk, target, predictor), get_sample_weights(chunk.samples)
+        unrevised = replace(chunk, samples=replace(chunk.samples, precedents=None))
+        yield collect_predictions(unrevised, target, predictor), get_sample_weights(chunk.samples)
 
 
-def _forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
+def forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
     """Put the tuned statistics of one target's head back to their starting values."""
     evaluator = predictor.evaluators[target]
     starts = evaluator.task.statistics()

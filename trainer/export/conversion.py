@@ -5,7 +5,7 @@ The graph's metadata describes any steps that the caller must still do.
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.errors import RunError
 from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
+from trainer.export.replay import OnnxReplay, find_replay
 from trainer.inference.model import Model
 from trainer.inputs.ports import OnnxInputs, Port
 
@@ -44,16 +45,20 @@ class Conversion:
         graph, encoding, network = OnnxBuilder(int8), model.encoding, model.network
         outputs = find_trained_outputs(network)
         tasks = {name: outputs[name].layer.task for name in network.graph.targets}
-        answers, ports = declare_interface(graph, model, tasks)
+        replay = find_replay(model, tasks)
+        answers, ports, ports_of = declare_interface(graph, model, tasks, replay)
+        replayed = OnnxReplay(replay, graph) if replay else None
         reading, inputs = OnnxInputs(encoding.types, model.config.data.format, graph), {}
         for encoder in encoding.inputs:
-            graph.scope, own = encoder.name, ports[encoder.name]
+            graph.scope, own = encoder.name, ports_of[encoder.name]
+            if replayed:
+                own = [replace(port, name=replayed.expand(port)) for port in own]
             inputs[encoder.name] = Value(encoder.to_onnx(reading, own), own[0].lengths)
         values = write_layers(graph, network, inputs, [output.name for output in outputs.values()])
         for name in tasks:
-            _write_answers(graph, answers[name], outputs[name], values[outputs[name].name], inputs)
+            _write_answers(graph, answers[name], outputs[name], values[outputs[name].name], inputs, replayed)
         lengths = {name: value.lengths for name, value in inputs.items() if value.lengths}
-        return cls(graph, [port for each in ports.values() for port in each], tasks, answers, lengths)
+        return cls(graph, ports, tasks, answers, lengths)
 
     def to_onnx(self) -> onnx.ModelProto:
         metadata = {
@@ -67,7 +72,12 @@ class Conversion:
 
 
 def _write_answers(
-    graph: OnnxBuilder, names: Sequence[str], output: TrainedOutput, value: Value, inputs: Mapping[str, Value]
+    graph: OnnxBuilder,
+    names: Sequence[str],
+    output: TrainedOutput,
+    value: Value,
+    inputs: Mapping[str, Value],
+    replayed: OnnxReplay | None,
 ) -> None:
     """Add one target's outputs to the graph. Past the end of a sequence they hold zeros, or empty strings."""
     graph.scope, graph.lengths, y, task = output.name, value.lengths, value.name, output.layer.task
@@ -76,9 +86,10 @@ def _write_answers(
     source = [inputs[task.target.source].name] if task.target.source else []
     statistics = {name: tensor.cpu().numpy() for name, tensor in output.objective.statistics.items()}
     leading = ["batch", f"{names[0]}.time"] if value.lengths else ["batch"]
-    for name, (x, dtype, shape, meaning) in zip(
-        names, task.to_onnx(graph, y, *source, **statistics), strict=True
-    ):
+    parts = list(task.to_onnx(graph, y, *source, **statistics))
+    if replayed:
+        parts = replayed.collapse(output.layer.target, task, parts, statistics)
+    for name, (x, dtype, shape, meaning) in zip(names, parts, strict=True):
         if value.lengths:
             is_real = graph.reshape(graph.mask(x), 2, *[1] * len(shape))
             x = graph.node("Where", is_real, x, graph.constant("" if dtype == STRING else 0, dtype))

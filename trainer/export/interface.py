@@ -1,34 +1,49 @@
 """What ONNX and torch exports share: input and output names, metadata, and the splitting and joining of batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from layers.export.builder import OnnxBuilder
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
+from trainer.dataset.abilities import Replay
 from trainer.inference.model import Model
 from trainer.inputs.ports import Port
 
 
-def declare_interface(
-    graph: OnnxBuilder, model: Model, tasks: Mapping[str, Task]
-) -> tuple[dict[str, list[str]], dict[str, list[Port]]]:
-    """Reserve the names of an exported model's outputs and inputs.
+class Interface(NamedTuple):
+    """The names and kinds of an exported model's outputs and inputs."""
 
-    Returns the output names for each target, and the exported inputs (ports) for each input of the network. Outputs are
-    named first, so an input whose name clashes with one is renamed.
+    answers: dict[str, list[str]]
+    """The names of each target's outputs."""
+    ports: list[Port]
+    """All the inputs that a caller feeds."""
+    ports_of: dict[str, list[Port]]
+    """For each input of the network, the ports that its encoder reads."""
+
+
+def declare_interface(
+    graph: OnnxBuilder, model: Model, tasks: Mapping[str, Task], replay: Replay | None
+) -> Interface:
+    """Reserve the names of an exported model's outputs and inputs. A `replay` lengthens some inputs, and adds others.
+
+    Outputs are named first, so an input whose name clashes with one is renamed.
     """
     answers = {
         name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()
     }
-    aligned = model.encoding.aligned
-    ports = {
-        each.name: [port.declare(graph, aligned.get(each.name, each.name)) for port in each.ports()]
+    aligned, longer = model.encoding.aligned, dict(replay.ports) if replay else {}
+    ports_of = {
+        each.name: [
+            longer.pop(port.name, port).declare(graph, aligned.get(each.name, each.name))
+            for port in each.ports()
+        ]
         for each in model.encoding.inputs
     }
-    return answers, ports
+    added = [port.declare(graph, name) for name, port in longer.items()]
+    return Interface(answers, [*(port for each in ports_of.values() for port in each), *added], ports_of)
 
 
 def collect_metadata(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[Port]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
 from layers.runtime.heads import find_trained_outputs
 from trainer.data.rows import Array, Rows
 from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
+from trainer.export.replay import TorchReplay, find_replay
 from trainer.inference.model import Model
 from trainer.inputs.ports import CellReading
 
@@ -35,8 +36,10 @@ class Program:
         self.reading = CellReading(model.encoding.types, model.config.data.format)
         self.outputs = find_trained_outputs(model.network)
         self.tasks = {name: self.outputs[name].layer.task for name in model.network.graph.targets}
-        self.answers, self.ports_of = declare_interface(self.names, model, self.tasks)
-        self.ports = [port for each in self.ports_of.values() for port in each]
+        self.replay = find_replay(model, self.tasks)
+        self.answers, self.ports, self.ports_of = declare_interface(
+            self.names, model, self.tasks, self.replay
+        )
         self.lengths = {name: each[0].lengths for name, each in self.ports_of.items() if each[0].lengths}
         self.codes = dict(self._list_codes())
         self.network = TraceableNetwork(model.network, [self.outputs[name].name for name in self.tasks])
@@ -54,15 +57,20 @@ class Program:
             yield from zip((port.name for port in ports), tables, strict=True)
 
     def __call__(self, feed: Tensors) -> Tensors:
-        inputs = {}
+        inputs, replayed = {}, TorchReplay(self.replay, feed) if self.replay else None
         for encoder in self.encoders:
-            values = [feed[p.name] if p.shape else feed[p.name][:, None] for p in self.ports_of[encoder.name]]
+            fed = [
+                replayed.expand(port) if replayed else feed[port.name] for port in self.ports_of[encoder.name]
+            ]
+            values = [x[:, None] if x.ndim == 1 else x for x in fed]
             inputs[encoder.name] = torch.cat(encoder.to_torch(self.reading, values), -1)
         values_of, timelines = self.network(inputs, {name: feed[each] for name, each in self.lengths.items()})
         answers: Tensors = {}
         for name, task in self.tasks.items():
             output = self.outputs[name]
             predicted = output.objective.predict(output.entries(values_of[output.name]))
+            if replayed:
+                predicted = replayed.collapse(name, output.objective, predicted)
             source = [inputs[task.target.source]] if task.target.source else []
             parts = output.objective.exported(predicted, *source)
             if timeline := output.node.timeline:

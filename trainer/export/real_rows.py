@@ -32,7 +32,8 @@ class RealRows:
             )
             return _draw(first, CHECKED_ROWS) if first else None
         with suppress(InputError):  # the training file need not hold all that predicting takes
-            return _draw(self._own_rows[0], CHECKED_ROWS)
+            training, validation = self._own_rows
+            return _draw(validation or training, CHECKED_ROWS)
         return None
 
     def draw_for_calibrating(self) -> Rows:

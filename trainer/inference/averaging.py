@@ -9,6 +9,7 @@ import numpy as np
 from layers.errors import InputError
 from layers.kinds.boundary.spec import scored_layers
 from layers.options import DEFINES_PROBLEM
+from trainer.data.answer_layout import AnswerLayout
 from trainer.data.rows import Array, Split
 from trainer.data.tally import Tally
 from trainer.inference.predictor import Predictor
@@ -54,13 +55,16 @@ def _digest_weights(model: "Model") -> bytes:
 class PredictionStream:
     """One model's predictions for a data source, computed on demand. The model reads the data with its own settings."""
 
-    def __init__(self, model: "Model", source: Readable) -> None:
-        self._chunks = self._predict(model, source)
+    def __init__(self, model: "Model", source: Readable, future: Readable | None) -> None:
+        self._chunks = self._predict(model, source, future)
         self._waiting: dict[str, list[Array]] = {name: [] for name in model.network.graph.targets}
+        self._layout: AnswerLayout | None = None
 
-    @staticmethod
-    def _predict(model: "Model", source: Readable) -> Iterator[dict[str, Array]]:
-        for rows in model.loader.read_input_rows(source, model.encoding):
+    def _predict(
+        self, model: "Model", source: Readable, future: Readable | None
+    ) -> Iterator[dict[str, Array]]:
+        for rows in model.read_inputs(source, future):
+            self._layout = rows.layout
             split = Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
             predictor = Predictor(model.network, split)
             for chunk in predictor.chunks():
@@ -70,11 +74,18 @@ class PredictionStream:
         """Give the next `count` predictions for `target`. There is one for each sample or sequence step."""
         while not self._waiting[target] or sum(map(len, self._waiting[target])) < count:
             if (chunk := next(self._chunks, None)) is None:
-                raise InputError(
-                    "the models cut this data into different samples", fix="average models of one kind"
-                )
+                raise _make_mismatch_error()
             for name, values in chunk.items():
                 self._waiting[name].append(values)
         values = np.concatenate(self._waiting[target])
         self._waiting[target] = [values[count:]]
         return values[:count]
+
+    def require_layout(self, layout: AnswerLayout) -> None:
+        """Raise `InputError` unless this model's predictions have the same rows as those that `layout` describes."""
+        if self._layout is None or not self._layout.places.equals(layout.places):
+            raise _make_mismatch_error()
+
+
+def _make_mismatch_error() -> InputError:
+    return InputError("the models cut this data into different samples", fix="average models of one kind")

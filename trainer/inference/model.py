@@ -18,6 +18,7 @@ from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource, list_source_names
 from trainer.data.rows import Array, Rows, Split, join_rows
 from trainer.data.tally import Tally
+from trainer.dataset.abilities import TakesFuture
 from trainer.dataset.loading import load_dataset, loader_for
 from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
@@ -74,15 +75,19 @@ class Model:
         """Pickle the weights and the settings, but no training rows."""
         return _rebuild, (self._current_checkpoint(), self.config, self.allowed)
 
-    def predict(self, data: Any, *, threshold: float | None = None) -> Any:
+    def predict(self, data: Any, *, threshold: float | None = None, future: Any = None) -> Any:
         """Predict one row for each sample, in order.
 
         A frame, a list of records or one record gives a result of the same kind. A path gives a polars frame.
+        For a forecast, `data` is the history. `future` may list the rows wanted, and then decides the result's kind.
         """
         tally, source = Tally(), self._as_source(data)
-        frame = pl.concat(self.predict_chunks(source, tally, PredictionOptions(threshold), typed_labels=True))
+        options = PredictionOptions(threshold, future=None if future is None else self._as_source(future))
+        frame = pl.concat(self.predict_chunks(source, tally, options, typed_labels=True))
         _warn(tally)
-        return match_input_form(frame, data, source)
+        if options.future is None:
+            return match_input_form(frame, data, source)
+        return match_input_form(frame, future, options.future)
 
     def embed(self, data: Any, layer: str) -> Array | list[Array]:
         """A layer's output, with the samples along the first axis.
@@ -92,7 +97,7 @@ class Model:
         tally = Tally()
         splits = (
             Split.whole(self.encoding.encode(rows, tally, with_targets=False))
-            for rows in self._input_rows(self._as_source(data))
+            for rows in self.read_inputs(self._as_source(data))
         )
         outputs = compute_layer_outputs(self.network, layer, splits)
         _warn(tally)
@@ -189,11 +194,18 @@ class Model:
 
     def unlabelled_split(self, source: AnySource, tally: Tally) -> Split:
         return Split.whole(
-            self.encoding.encode(join_rows(self._input_rows(source)), tally, with_targets=False)
+            self.encoding.encode(join_rows(self.read_inputs(source)), tally, with_targets=False)
         )
 
-    def _input_rows(self, source: Readable) -> Iterator[Rows]:
-        return self.loader.read_input_rows(source, self.encoding)
+    def read_inputs(self, source: Readable, future: Readable | None = None) -> Iterator[Rows]:
+        """Read the samples to be predicted, in chunks. `future` lists the rows that a forecast is wanted for."""
+        if future is None:
+            return self.loader.read_input_rows(source, self.encoding)
+        if not isinstance(self.loader, TakesFuture):
+            raise InputError(
+                "this model makes no forecasts, so it takes no future rows", fix="leave them out"
+            )
+        return self.loader.read_rows_with_future(source, future, self.encoding)
 
     def scored_source(self, given: Readable | None = None) -> Readable:
         """The source that is scored: the `given` one, or else the run's test, validation or training data."""

@@ -41,11 +41,14 @@ class PredictionOptions:
     """The layer whose output is added as a column of lists."""
     others: Sequence["Model"] = ()
     """Further models, as `order_for_averaging` gives them, whose predictions are averaged with the first one's."""
+    future: Readable | None = None
+    """The rows to predict, with their known columns, for a model that goes on from the history in the source."""
 
 
 def predict_tables(
     model: "Model", source: Readable, tally: Tally, tables: PredictionTables, options: PredictionOptions
 ) -> Iterator[pl.DataFrame]:
+    """Yield the predictions in tables. If they have a layout of their own, there is one table, at the end."""
     if (options.keep or options.layer) and not isinstance(model.loader, RowLoader):
         raise InputError(
             "its predictions have rows of their own", fix="leave out --keep and --layer", place="this model"
@@ -53,8 +56,10 @@ def predict_tables(
     if options.layer and options.others:
         raise InputError("each model has layers of its own", fix="name one model", place="--layer")
     kept = SourceColumns(source, options.keep, model.config.data) if options.keep else None
-    others = [PredictionStream(each, source) for each in options.others]
-    for rows in model.loader.read_input_rows(source, model.encoding):
+    others = [PredictionStream(each, source, options.future) for each in options.others]
+    layout, held = None, []
+    for rows in model.read_inputs(source, options.future):
+        layout = rows.layout
         split = Split.whole(model.encoding.encode(rows, tally, with_targets=False))
         predictor, start = Predictor(model.network, split), 0
         if others:
@@ -72,12 +77,17 @@ def predict_tables(
             table = tables.of(
                 predictor, chunk, rows, start, values, kept.take(rows.table.take(own)) if kept else ()
             )
-            yield (
-                _add_layer_column(table, model, options.layer, Split(split.samples, own))
-                if options.layer
-                else table
-            )
+            if options.layer:
+                table = _add_layer_column(table, model, options.layer, Split(split.samples, own))
+            if layout is None:
+                yield table
+            else:
+                held.append(table)
             start += len(own)
+    if layout is not None:
+        for each in others:
+            each.require_layout(layout)
+        yield layout.arrange(held)
 
 
 def _average(predictor: Predictor, chunk: Chunk, target: str, others: Sequence[PredictionStream]) -> Array:

@@ -15,11 +15,13 @@ from layers.runtime.diagnostics import require_finite
 from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
 from layers.runtime.network import Network
+from layers.runtime.objective import RevisingObjective
 from layers.runtime.precision import true_float32
 from layers.tasks.base import Task
+from layers.tasks.revision import count_precedents
 from trainer.data.allocation import release_freed_memory
-from trainer.data.rows import Array, Indices, Ragged, Samples, Split, values_of
-from trainer.dataset.sampler import Sampler, sampler_for
+from trainer.data.rows import Array, Indices, Precedents, Ragged, Samples, Split, values_of
+from trainer.dataset.sampler import OUTPUT_VALUES, Sampler, sampler_for
 from trainer.inference.threads import threads_for_samples
 from trainer.tasks.base import evaluator_for
 from trainer.tasks.evaluator_abilities import select_threshold_users
@@ -72,7 +74,7 @@ def take_for_scoring(sampler: Sampler, indices: Indices, graph: Graph) -> Sample
     samples = sampler.take(
         indices, inputs={each.timeline for each in graph.targets.values() if each.timeline}
     )
-    return replace(samples, context=sampler.context(indices))
+    return replace(samples, context=sampler.context(indices), precedents=sampler.precedents(indices))
 
 
 class InferenceBatches:
@@ -211,7 +213,7 @@ class Predictor:
         """
         own_losses = self.network.own_losses.values()
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
-        samples, entries = self._take_targets(indices), {}
+        samples, entries = replace(self._take_targets(indices), precedents=None), {}
         for name, output in self.outputs.items():
             answer = output.objective.constant_output().to(self.network.device)
             entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
@@ -228,8 +230,29 @@ class Predictor:
         return take_for_scoring(self.sampler, indices, self.network.graph)
 
     def values(self, chunk: Chunk, target: str) -> Array:
-        """A target's predictions for each entry of a chunk, in the user's terms, such as probabilities or prices."""
-        return self.outputs[target].objective.predict(chunk.entries[target]).cpu().numpy()
+        """A target's predictions for each entry of a chunk, in the user's terms, such as probabilities or prices.
+
+        If the task revises its predictions, and the samples have precedents, the network is run on those too.
+        """
+        objective, precedents = self.outputs[target].objective, chunk.samples.precedents
+        values, count = objective.predict(chunk.entries[target]), count_precedents(objective.task)
+        if count and precedents is not None:
+            size = max(OUTPUT_VALUES // (count * objective.task.width), 1)
+            runs = np.split(np.arange(len(values)), range(size, len(values), size))
+            values = torch.cat([self._revise(values[run], precedents.take(run), target) for run in runs])
+        return values.cpu().numpy()
+
+    def _revise(self, values: Tensor, precedents: Precedents, target: str) -> Tensor:
+        objective = self.outputs[target].objective
+        assert isinstance(objective, RevisingObjective)
+        if (found := precedents.find(count_precedents(objective.task))) is None:
+            return values
+        split, places = found
+        chunk = Predictor(self.network, split).infer(split.rows)
+        actual = values_of(chunk.samples.targets[target])[places]
+        actual[places < 0] = np.nan
+        earlier = objective.predict(chunk.entries[target])[torch.from_numpy(places)]
+        return objective.revise(values, earlier, torch.from_numpy(actual).to(values.device))
 
     def actual(self, samples: Samples, target: str) -> Array:
         """A target's true value for each entry, in the form that metrics compare with predictions."""

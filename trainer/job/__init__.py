@@ -46,6 +46,12 @@ class Job:
         planned = self.steps_per_epoch * self.epochs
         return min(planned, self.config.train.max_steps or planned)
 
+    @property
+    def needs_training(self) -> bool:
+        """False if the network is a published model and nothing else, so that it only has to be scored."""
+        roles = {param.role for node in self.graph.pruned().owners for param in node.params.values()}
+        return "learnt" in roles or "fixed" not in roles
+
     def notes(self) -> list[str]:
         used = self.graph.pruned()
         unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]

@@ -76,7 +76,7 @@ def _check_tuned(job: Job, target: str) -> None:
 
 def _check_trainable(job: Job) -> None:
     used = job.graph.pruned()
-    if not any(node.parameter_count and not node.frozen for node in used.owners):
+    if job.needs_training and not any(node.parameter_count and not node.frozen for node in used.owners):
         raise InputError("no layer has weights to train", fix="add one, or take `frozen` off one", key=LAYERS)
     train = job.config.train
     for node in used:

@@ -7,7 +7,7 @@ from layers.base import Layer
 from layers.declarations import nested_layers
 from layers.errors import InputError
 from layers.graph import Node
-from layers.kinds.pretrained.spec import Pretrained
+from layers.kinds.pretrained.spec import NamesModel, Pretrained
 from layers.wiring import placeable_nodes
 from trainer.config.data import DataConfig, PreparedFor
 from trainer.dataset.encoding import Encoding
@@ -18,10 +18,10 @@ from trainer.job.loading import Loader
 
 def find_first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str, Node]:
     """For each field that a pretrained layer reads, the first such layer."""
-    if not any(isinstance(layer, Pretrained) for layer in nested_layers(layers)):
+    if not any(isinstance(layer, NamesModel) for layer in nested_layers(layers)):
         return {}
     nodes = placeable_nodes(layers, encoding.input_signatures(), encoding.target_signatures())
-    return {node.sources[0]: node for node in reversed(nodes) if isinstance(node.layer, Pretrained)}
+    return {node.sources[0]: node for node in reversed(nodes) if isinstance(node.layer, NamesModel)}
 
 
 def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> tuple[DataConfig, Dataset]:
@@ -30,9 +30,11 @@ def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> t
     An error about a pretrained model is reported at that layer's `model` setting.
     """
     wanted = {
-        name: PreparedFor(source=node.layer.source, whole=node.layer.output == "map")
+        name: PreparedFor(
+            source=node.layer.source, whole=isinstance(node.layer, Pretrained) and node.layer.output == "map"
+        )
         for name, node in readers.items()
-        if isinstance(node.layer, Pretrained)
+        if isinstance(node.layer, NamesModel)
     }
     data = data.clone(prepared_for=wanted)
     try:

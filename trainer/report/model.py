@@ -58,14 +58,22 @@ def build_run_page(
         evaluation = Evaluation.of(network, dataset.splits["train"].draw(TRAINING_ROWS), "report")
         notes.insert(0, "no rows were held out: these figures are from training rows, and flatter the model")
     scored = f"{len(evaluation.split):,} {name} {dataset.sampler.noun}"
-    sentences = [
-        f"Scored on {scored}, with the weights of epoch {best_epoch} of {epochs}",
-        *describe_splits(dataset),
-    ]
+    weights = (
+        f"the weights of epoch {best_epoch} of {epochs}" if job.needs_training else "the published weights"
+    )
+    sentences = [f"Scored on {scored}, with {weights}", *describe_splits(dataset)]
     summary = " ".join(f"{sentence}." for sentence in sentences).replace("`", "")
     budget = max(int(RUN_BUDGET_SHARE * dataset.sampler.epoch_size * epochs), LEAST_BUDGET)
     learning = build_learning_section(folder / folders.HISTORY, network.graph, best_epoch)
-    return _assemble_page(summary, notes, evaluation, job.config, dataset.encoding, learning, budget)
+    return _assemble_page(
+        summary,
+        notes,
+        evaluation,
+        job.config,
+        dataset.encoding,
+        learning,
+        budget if job.needs_training else 0,
+    )
 
 
 def build_checkpoint_page(

@@ -116,11 +116,18 @@ def _describe_predict(service: Service, max_body: int) -> dict[str, Any]:
         BUSY: "Too many large requests are waiting.",
         UNAVAILABLE: "The server is stopping, or lacks memory or disk space.",
     }
+    body: dict[str, Any] = {"type": "array", "items": record, "maxItems": MOST_RECORDS}
+    if service.reader.takes_future:
+        parts = {"history": body, "future": body}
+        planned = {
+            "type": "object",
+            "properties": parts,
+            "required": list(parts),
+            "additionalProperties": False,
+        }
+        body = {"oneOf": [body, planned]}
     return {
-        "requestBody": {
-            "required": True,
-            **as_json({"type": "array", "items": record, "maxItems": MOST_RECORDS}),
-        },
+        "requestBody": {"required": True, **as_json(body)},
         "responses": {
             "200": {
                 "description": "The columns of `stackfit predict`.",

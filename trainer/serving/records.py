@@ -17,6 +17,7 @@ from layers.errors import Mistake
 from trainer.data.column_types import Category
 from trainer.data.rows import Rows
 from trainer.data.table import Table, as_line_numbers
+from trainer.dataset.abilities import TakesFuture
 from trainer.dataset.row_loader import RowLoader
 from trainer.inference.model import Model
 from trainer.inputs.abilities import ScreensUploads
@@ -33,16 +34,20 @@ ABSENT = object()
 Record = dict[str, Any]
 
 
-def parse_records(body: bytes) -> list[object]:
+def parse_records(body: bytes, *, takes_future: bool) -> tuple[list[object], list[object] | None]:
+    """Parse a body into its records, and those of `future` if it is an object with a `history` and a `future`."""
     try:  # this parser stops at 200 levels of nesting
-        records = from_json(body, allow_inf_nan=False, cache_strings="keys")
+        records, future = from_json(body, allow_inf_nan=False, cache_strings="keys"), None
     except ValueError as error:
         raise Refusal(UNPROCESSABLE, Fault(f"the body is not JSON of at most 200 levels: {error}")) from None
-    if not isinstance(records, list):
-        raise Refusal(UNPROCESSABLE, Fault("the body must be a list of records, also for one"))
-    if len(records) > MOST_RECORDS:
+    if takes_future and isinstance(records, dict) and records.keys() == {"history", "future"}:
+        records, future = records["history"], records["future"]
+    if not isinstance(records, list) or not isinstance(future, list | None):
+        other = ', or an object with the two lists "history" and "future"' if takes_future else ""
+        raise Refusal(UNPROCESSABLE, Fault(f"the body must be a list of records, also for one{other}"))
+    if len(records) + len(future or ()) > MOST_RECORDS:
         raise Refusal(TOO_LARGE, Fault(f"a request may have at most {MOST_RECORDS:,} records"))
-    return records
+    return records, future
 
 
 class RequestReader:
@@ -54,6 +59,7 @@ class RequestReader:
         self.fields = list_record_fields(self.layout, model.encoding.treatments())
         self.file_count = sum(each.is_media for each in self.fields)
         """How many fields of a record are images or sounds."""
+        self.takes_future = isinstance(model.loader, TakesFuture)
         self._folded_names = {each.name: fold_name(each.name) for each in self.fields}
         encoding, data = model.encoding, model.config.data
         self._id = encoding.id_column(data)
@@ -66,7 +72,7 @@ class RequestReader:
             each.column and (each.column.type in ("number", "category") or each.name == self._id)
             for each in self.fields
         )
-        self._is_one_each = isinstance(model.loader, RowLoader) and self.layout.sample_id is None
+        self._is_one_each = isinstance(model.loader, RowLoader) and not self.layout.sample_ids
         self._screens = {each.name: each for each in encoding.inputs if isinstance(each, ScreensUploads)}
         is_table = self._is_one_each and not encoding.combined
         self._has_shortcut = (
@@ -121,8 +127,7 @@ class RequestReader:
 
         The count may be too high, since ids that are spelt differently may be read as one.
         """
-        sample_id = self.layout.sample_id
-        return len({str(each[sample_id]) for each in records}) if sample_id else 1
+        return len({tuple(str(each[name]) for name in self.layout.sample_ids) for each in records})
 
     def with_files(self, records: Sequence[Record], folder: Path, check: Callable[[], None]) -> list[Record]:
         """Write the records' images and sounds into `folder`, and give the records with those paths. No client
@@ -134,12 +139,12 @@ class RequestReader:
             written.append(self._write_files(index, record, folder))
         return written
 
-    def rows(self, records: Sequence[Record]) -> list[Rows]:
-        """Read checked records as rows, by the rules of `stackfit predict`."""
+    def rows(self, records: Sequence[Record], future: Sequence[Record] | None = None) -> list[Rows]:
+        """Read checked records as rows, by the rules of `stackfit predict`. `future` are the records of a plan."""
         if self._has_shortcut and (rows := self._build_plain_rows(records)) is not None:
             return [rows]
         source = as_source(list(records), [each.name for each in self.fields if each.column is None])
-        parts = list(self.model.loader.read_input_rows(source, self.model.encoding))
+        parts = list(self.model.read_inputs(source, None if future is None else as_source(list(future))))
         if self._is_one_each and sum(map(len, parts)) != len(records):
             raise Refusal(
                 UNPROCESSABLE, Fault("a record reads as a header or a total, and would get no answer")
@@ -196,10 +201,10 @@ class RequestReader:
             paths[field.name].write_bytes(content)
         return record | {name: str(path) for name, path in paths.items()}
 
-    def fault(self, mistake: Mistake, count: int) -> Fault:
+    def fault(self, mistake: Mistake, count: int, future_count: int = 0) -> Fault:
         """Convert an input error into a `Fault` for the response, naming the record and the field where known.
 
-        `count` is the number of records in the request.
+        `count` is the number of records in the request. The last `future_count` of them are those of a plan.
         """
         is_for_run_files = "`data." in mistake.fix  # a client cannot follow such a remedy
         text = mistake.problem if is_for_run_files else f"{mistake.problem}; {mistake.fix}"
@@ -207,7 +212,8 @@ class RequestReader:
             return Fault(text, int(file[1]), self.fields[int(file[2])].name)
         record = 0 if count == 1 else None
         with suppress(ValueError):
-            record = int(mistake.place.rpartition(":")[2]) - 1
+            source, _, line = mistake.place.rpartition(":")
+            record = int(line) - 1 + (count - future_count if source == "future" else 0)
         named = [each.name for each in self.fields if f"`{each.name}`" in mistake.problem]
         return Fault(
             text, record, max(named, key=lambda name: mistake.problem.rindex(f"`{name}`"), default=None)

@@ -53,6 +53,10 @@ class Inquiry(Work):
     """Resolves to the warnings from predicting once the response is complete, or to the exception that stopped it."""
     tally: Tally = field(default_factory=Tally)
     record_count: int = 0
+    future_count: int = 0
+    """How many of the records, at their end, are those of a plan."""
+    held: list[pl.DataFrame] = field(default_factory=list)
+    """The predictions so far, if they have a layout of their own and so are written only once all are there."""
 
 
 class _Portion(NamedTuple):
@@ -117,7 +121,8 @@ class Service:
     def _answer_together(self, batch: Sequence[_Portion]) -> None:
         """Predict the slices of several small requests as one batch, and write each one's part of the answer."""
         try:
-            tables = self._predict(batch) if len(batch) > 1 else None
+            can_join = len(batch) > 1 and not any(each.samples.precedents for each in batch)
+            tables = self._predict(batch) if can_join else None
         except (Exception, pl.exceptions.PanicException):  # each tries alone, to find whose fault it is
             tables = None
         for index, each in enumerate(batch):
@@ -133,10 +138,11 @@ class Service:
         reader, gauge, check = self.reader, self.gauge, partial(lane.check, inquiry)
         check()
         gauge.check_body(body := inquiry.body.read())
-        given = parse_records(body)
-        inquiry.record_count = len(given)
+        given, future = parse_records(body, takes_future=reader.takes_future)
+        given += future or []
+        inquiry.record_count, inquiry.future_count, inquiry.held = len(given), len(future or []), []
         check(len(given) * (CELL_WORK * len(reader.fields) + FILE_WORK * reader.file_count))
-        if not (records := reader.checked(given, check)):
+        if not (records := reader.checked(given, check)) or future == []:
             return []
         check(gauge.measure_lists(reader.count_items(records)))
         if added := reader.layout.added_records:
@@ -144,7 +150,8 @@ class Service:
         if reader.file_count:
             self._folders.add(folder := TemporaryDirectory(ignore_cleanup_errors=True))
             records = reader.with_files(records, Path(files.enter_context(folder)), check)
-        parts = reader.rows(records)
+        first_planned = len(records) - inquiry.future_count
+        parts = reader.rows(records[:first_planned], records[first_planned:] or None)
         sizes = gauge.measure(parts, check)
         check(sum(each.work.sum() for each in sizes))
         return list(zip(parts, sizes, strict=True))
@@ -168,7 +175,8 @@ class Service:
         return predictor
 
     def _predict(self, slices: Sequence[_Portion]) -> list[pl.DataFrame]:
-        predictor = self._make_predictor(concatenate_samples([each.samples for each in slices]))
+        parts = [each.samples for each in slices]
+        predictor = self._make_predictor(parts[0] if len(parts) == 1 else concatenate_samples(parts))
         counts = [each.samples.count for each in slices]
         with torch_threads(self._most_threads):  # a lane's thread may have begun with another lane's count
             chunks = predictor.infer_apart(counts)
@@ -178,7 +186,12 @@ class Service:
         ]
 
     def _write(self, piece: _Portion, table: pl.DataFrame) -> None:
-        answer = piece.inquiry.answer
+        answer, held, layout = piece.inquiry.answer, piece.inquiry.held, piece.rows.layout
+        if layout is not None:
+            held.append(table)
+            if sum(map(len, held)) < layout.samples:
+                return
+            table = layout.arrange(held)
         if items := to_json(table.to_dicts(), inf_nan_mode="null")[1:-1]:
             answer.write((b"," if answer.size else b"[") + items)
 
@@ -193,9 +206,9 @@ class Service:
             pass
         except BaseException as error:  # polars' panics are no `Exception`
             if not inquiry.outcome.done():
-                inquiry.outcome.set_result(self._as_refusal(error, inquiry.record_count) or error)
+                inquiry.outcome.set_result(self._as_refusal(error, inquiry) or error)
 
-    def _as_refusal(self, error: BaseException, record_count: int) -> Refusal | None:
+    def _as_refusal(self, error: BaseException, inquiry: Inquiry) -> Refusal | None:
         """Convert an error into the `Refusal` to send to the client, or give `None` if the error is a bug in stackfit.
 
         It is a new exception, so that no traceback keeps decoded data in memory.
@@ -203,7 +216,8 @@ class Service:
         if isinstance(error, Refusal):
             return Refusal(error.status, *error.faults)
         if isinstance(error, InputError):
-            return Refusal(UNPROCESSABLE, *(self.reader.fault(each, record_count) for each in error.mistakes))
+            counts = inquiry.record_count, inquiry.future_count
+            return Refusal(UNPROCESSABLE, *(self.reader.fault(each, *counts) for each in error.mistakes))
         if isinstance(error, NonFiniteError):
             return Refusal(UNPROCESSABLE, Fault(str(error)))
         if isinstance(error, MemoryError | OSError | RunError) or ALLOCATION_FAILED.search(str(error)):

@@ -11,6 +11,7 @@ from layers.base import CostlyLayer
 from layers.graph import Graph, Node
 from layers.kinds.attention.spec import Attention
 from layers.kinds.boundary.spec import scored_layers
+from layers.tasks.revision import count_precedents
 from trainer.data.rows import Array, Ragged, Rows, Samples, lengths_of
 from trainer.dataset.encoding import Encoding
 from trainer.serving.refusals import TOO_LARGE, Fault, Refusal
@@ -72,6 +73,7 @@ class Gauge:
         }
         self._input_values = sum(_count_values(graph[each.name]) for each in encoding.inputs)
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
+        self._passes = 1 + max(map(count_precedents, tasks.values()))
         in_table = [tasks[each.name] for each in encoding.targets if not isinstance(each, PredictsFiles)]
         self._cells = 1 + sum(task.width for task in in_table if not task.target.timeline)
         self._cells_per_step = sum(bool(task.target.timeline) for task in in_table)
@@ -139,7 +141,7 @@ class Gauge:
                     problem = "once decoded and answered, the records take at least"
                     raise self._make_refusal(problem, total, self.max_decoded, "fewer at a time")
             network = self._work_per_sample + self._work_per_step * steps + self._attentions * steps**2
-            sizes.append(Sizes(decoded, decoded + network))
+            sizes.append(Sizes(decoded, decoded + network * self._passes))
         return sizes
 
     def check_steps(self, rows: Rows, samples: Samples) -> None:
@@ -165,7 +167,11 @@ class Gauge:
         repeats = 0 if rows.step_ids is None else lengths_of(rows.step_ids)
         ids = 0 if rows.ids is None else _count_text_bytes(rows.ids)
         cells = self._cells + self._cells_per_step * steps + repeats
-        return np.asarray(ANSWER_CELL * cells + 4 * ids * (1 + repeats))
+        sizes = ANSWER_CELL * cells + 4 * ids * (1 + repeats)
+        if (layout := rows.layout) is not None:
+            keys = sum(4 * _count_text_bytes(each).sum() + ANSWER_CELL * len(each) for each in layout.keys)
+            sizes += keys / layout.samples
+        return np.asarray(sizes)
 
     def _check_samples(self, rows: Rows, sizes: Array, problem: str) -> None:
         if sizes.max(initial=0) > self.max_at_once:

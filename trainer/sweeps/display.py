@@ -7,6 +7,7 @@ from pathlib import Path
 from layers.errors import counted
 from trainer.storage import folders
 from trainer.storage.history import read_metrics
+from trainer.sweeps.backtest import Backtest
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
 from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
@@ -51,6 +52,14 @@ def show_ranking(console: Console, record: SweepRecord, results: Sequence[TrialR
         console.say(f"and {len(results) - len(shown)} more in {folders.TRIALS}")
     for each in [each for each in results if each.error][:ROWS_SHOWN]:
         console.say(f"trial {each.trial.number}: {each.error}", "red")
+
+
+def show_backtest(console: Console, winner: TrialResult, backtest: Backtest) -> None:
+    table = backtest.tabulate()
+    console.say(f"\nBacktest of trial {winner.trial.number}. {table.caption}")
+    console.show_table(table)
+    console.show_alerts(backtest.shortfalls)
+    console.say()
 
 
 def show_winner(console: Console, folder: Path, record: SweepRecord, winner: TrialResult, run: Path) -> None:

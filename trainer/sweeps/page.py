@@ -9,6 +9,7 @@ from trainer.data.codes import sort_labels
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, Page, Section, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.sweeps.backtest import Backtest
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
 from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
@@ -17,8 +18,10 @@ LOG_SCALE_FROM = 50
 """A swept key gets a logarithmic axis once its largest value is this many times its smallest."""
 
 
-def build_sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Page:
-    """Build the report on a sweep. `results` must be sorted best first."""
+def build_sweep_page(
+    record: SweepRecord, results: Sequence[TrialResult], backtest: Backtest | None = None
+) -> Page:
+    """Build the report on a sweep. `results` must be sorted best first, and any `backtest` is that of the best."""
     finished = [each for each in results if each.is_ranked]
     keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
     direction = "higher" if record.monitor.higher_is_better else "lower"
@@ -38,7 +41,10 @@ def build_sweep_page(record: SweepRecord, results: Sequence[TrialResult]) -> Pag
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
     notes += finished[0].shortfalls if finished else []
     title = f"A {'search' if record.search_trials else 'grid'} of {counted(len(results), 'trial')}"
-    return Page(title, summary, notes, [Section("Ranking", ranking), Section("Parameters", charts)])
+    sections = [Section("Ranking", ranking), Section("Parameters", charts)]
+    if backtest is None:
+        return Page(title, summary, notes, sections)
+    return Page(title, summary, [*notes, *backtest.shortfalls], [*sections, *backtest.build_sections()])
 
 
 def _build_winner_tiles(best: TrialResult, objective: str) -> Tiles:

@@ -15,6 +15,7 @@ from trainer.errors import Interrupted, RunError
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.sweeps import checks, display
+from trainer.sweeps.backtest import run_backtest
 from trainer.sweeps.local_launcher import (
     Launcher,
     LocalLauncher,
@@ -70,17 +71,21 @@ class Sweeper:
                         self._search(self.record.search_trials)
                 results = rank_results(self.results.values(), self.record)
                 write_trials(self.folder, results)
-                page = partial(build_sweep_page, self.record, results)
+                winner = results[0]
+                backtest = run_backtest(self.folder, self.record, winner.trial) if winner.is_ranked else None
+                page = partial(build_sweep_page, self.record, results, backtest)
                 self.console.show_notes(add_report(self.folder, page))
                 display.show_ranking(self.console, self.record, results)
-                best = self._obtain_best_run(results[0]) if results[0].is_ranked else None
+                if backtest:
+                    display.show_backtest(self.console, winner, backtest)
+                best = self._obtain_best_run(winner) if winner.is_ranked else None
         except (Interrupted, KeyboardInterrupt):
             self.console.say(
                 f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
             )
             raise
         if best is not None:
-            self._keep_winner(results[0], best)
+            self._keep_winner(winner, best)
         if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",

@@ -89,6 +89,14 @@ class ChoosesObjective(TargetEncoder):
         """Name the metric by which a sweep should rank its trials, or give `None` if the headline metric will do."""
 
 
+class HasPretrainedNetwork(TargetEncoder):
+    """A target whose own `default_network` knows a published model for `network=pretrained`, whatever the inputs."""
+
+    @abstractmethod
+    def suggest_pretrained(self, training: Split) -> str | None:
+        """Write a note that points to that model if it is likely to do better on these samples, or give `None`."""
+
+
 class Generates(TargetEncoder):
     """A target whose trained model can continue a text."""
 

@@ -57,6 +57,9 @@ def show_start(
     console.show_notes([*job.notes(), *describe_fallbacks(network), *notes])
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
+    if not job.needs_training:
+        console.say(f"The network needs no training. Scoring it on {place}.")
+        return
     optimizer, schedule = (
         each.short_name if isinstance(each, Code) else each.type
         for each in (job.config.optimizer, job.config.schedule)
@@ -116,7 +119,7 @@ def show_results(
     train = job.config.train
     if reason:
         console.say(f"Stopped early: {reason}.")
-    if "validation" in results:
+    if "validation" in results and job.needs_training:
         console.say(
             f"\nBest validation {train.monitor} at epoch {results['best_epoch']} of {epochs_run}. Its scores:"
         )
@@ -125,7 +128,7 @@ def show_results(
         console.say(f"With these weights, {sentence}.")
     if validation is not None:
         show_advice(console, validation.results.values(), "the validation rows")
-    console.say(
-        f"\nTrained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
-        f"Saved in {quoted(folder)}"
+    speed = (
+        f"Trained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
     )
+    console.say(f"\n{speed if job.needs_training else ''}Saved in {quoted(folder)}")

@@ -12,10 +12,12 @@ import pytorch_lightning as pl
 from layers.errors import NonFiniteError
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import Evaluation
+from trainer.evaluation.tuning import tune
 from trainer.inference.predictor import Predictor
 from trainer.job import Job
 from trainer.report.model import build_run_page
 from trainer.report.writing import add_report
+from trainer.scores.metrics import Scores
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.history import write_history
@@ -99,7 +101,9 @@ class Run:
             )
             stack.push(lambda failure, *_: self.tracker.close(succeeded=failure is None))
             self.job = add_stored_outputs(job, self.network, self.console, folders.shared_cache(self.folder))
-            if self.progress.reason_to_stop(job.config.train) is None:
+            if not job.needs_training:
+                self._score_as_published()
+            elif self.progress.reason_to_stop(job.config.train) is None:
                 self._train(callbacks)
             elif self.progress.was_stopped:
                 self.console.say("No epoch is left, since a callback ended the run.")
@@ -120,6 +124,22 @@ class Run:
             return []
         baseline = Evaluation(self.network, validation).baseline
         return find_shortfalls(self.progress.best["validation"], baseline)
+
+    def _score_as_published(self) -> None:
+        """Stand in for training with one epoch of no steps, which tunes the heads and scores the validation rows."""
+        module, dataset = self.module, self.job.dataset
+        if self.progress.history or not self.ranks.leads:
+            return
+        module.precompute(dataset.sampler.choose_statistics_samples())
+        scores: Scores = {}
+        if (validation := dataset.splits.get("validation")) is not None:
+            tune(self.network, validation, self.job.config.train.tuned)
+            scores = Evaluation.of(self.network, validation, own=module.own_metrics).scores
+        else:
+            tune(self.network, dataset.splits["train"], self.job.config.train.tuned, is_held_out=False)
+        monitored = module.monitor.compute(scores, self.network.graph)
+        self.progress.close_epoch(lr=0.0, rows=0, scores=scores, monitored=monitored, monitor=module.monitor)
+        self.saver.save_untrained(module)
 
     def _train(self, further: Sequence[RunCallback]) -> None:
         job, progress, device = self.job, self.progress, self.network.device
@@ -154,13 +174,14 @@ class Run:
     def _finish(self) -> list[str]:
         """Score and report the best epoch. Give a warning for each target on which it does not beat the baseline."""
         progress, splits = self.progress, self.job.dataset.splits
-        write_history(self.folder, progress.history)
+        if self.job.needs_training:
+            write_history(self.folder, progress.history)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
         samples = self.job.dataset.sampler.epoch_size * progress.step / self.job.steps_per_epoch
         results: dict[str, Any] = {
             "best_epoch": progress.best["epoch"],
             "train_seconds": seconds,
-            "samples_per_second": samples / seconds,
+            "samples_per_second": samples / seconds if samples else 0.0,
         }
         self.network.environment.trace_level = 0  # these passes would bury the run's own traces
         held_out = {

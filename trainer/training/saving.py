@@ -96,6 +96,12 @@ class Saver(RunCallback):
             )
             raise Interrupted(stopping)
 
+    def save_untrained(self, module: NetworkModule) -> None:
+        """Write `last.ckpt` for a network that takes no steps, and so has no optimizer. `close` adds `best.ckpt`."""
+        self.best_weights = module.network.snapshot()
+        training = module.training_state() | {"optimizer": {}, "own": {}, "best_weights": self.best_weights}
+        module.checkpoint(self.best_weights, 1, training).write(self.folder / folders.LAST)
+
     def close(self, module: NetworkModule) -> None:
         """Bring `best.ckpt` up to date, and put any frozen weights back into both checkpoints, so that each stands
         alone.

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from layers.graph import Node
-from layers.kinds.arrangement.spec import Concat, Flatten, MemberConcat, Reshape
+from layers.kinds.arrangement.spec import Concat, Flatten, MemberConcat, Reshape, Slice
 from layers.native.recorder import Recorder, Slot
 from layers.native.registration import native
 from layers.shapes import fixed
@@ -30,4 +30,16 @@ def concat(recorder: Recorder[Concat], *inputs: Slot) -> Slot:
         if x.gradient is not None:
             recorder.backward(np.copyto, x.gradient, dy.reshape(rows, -1)[own])
         start += x.value.shape[1]
+    return Slot(y, dy)
+
+
+@native(Slice)
+def copy_part(recorder: Recorder[Slice], x: Slot) -> Slot:
+    spans = zip(recorder.layer.origin, fixed(recorder.node.shape), strict=True)
+    region = (slice(None), *(slice(start, start + size) for start, size in spans))
+    y, dy = recorder.output()
+    recorder.forward(np.copyto, y, x.value[region])
+    if x.gradient is not None:
+        recorder.backward(x.gradient.fill, 0)
+        recorder.backward(np.copyto, x.gradient[region], dy)
     return Slot(y, dy)

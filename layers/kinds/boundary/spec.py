@@ -145,8 +145,8 @@ class Output(Layer, kind="output"):
     """The target to predict. By default the one that no other layer names."""
     loss: LossOrName = Loss()
     """The loss to train with. Give a name: `cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`,
-    `dice` or `dice_cross_entropy`. Or give a mapping `{type, class_weights, label_smoothing, delta, levels}`, or
-    `{_target_: ...}` for your own code.
+    `tweedie`, `dice` or `dice_cross_entropy`. Or give a mapping `{type, class_weights, label_smoothing, delta, levels,
+    follow, power}`, or `{_target_: ...}` for your own code.
     """
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
@@ -251,18 +251,22 @@ class Head(Output, kind="head"):
     """
 
     def place(self, site: "Site", *sources: Node) -> Node:
-        (source,) = sources
         names = self._claim(site, most=None)
         if not names:
             fix = "remove it" if site.draft.targets else "set `data.train` and `data.target`, or use `dense`"
             raise InputError("has no target to take its size from", fix=fix)
         for name in names:
             here = site.part(name if len(names) > 1 else "")
-            node = source
-            for layer in self._task(site, name).head_layers(name, source.shape):
-                node = here.add(layer, node, part="" if layer.params(node.shape) else layer.type_name)
+            node = self._predict(here, name, *sources)
             node = self._score(here.part("output"), node, name, ends_head=True)
             site.draft.outputs[here.name] = node.name
+        return node
+
+    def _predict(self, site: "Site", target: str, *sources: Node) -> Node:
+        """Add the layers that give the values for one target, and return the last of them."""
+        node = sources[0]
+        for layer in self._task(site, target).head_layers(target, node.shape):
+            node = site.add(layer, node, part="" if layer.params(node.shape) else layer.type_name)
         return node
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from layers.options import Options
 
-Medium = Literal["text", "images", "sound"]
+Medium = Literal["text", "images", "sound", "series"]
 
 
 class ModelSource(Options):

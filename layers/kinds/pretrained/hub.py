@@ -31,7 +31,7 @@ SOUND_EXTRACTORS = ("Wav2Vec2FeatureExtractor", "WhisperFeatureExtractor")
 def read_card(source: ModelSource) -> ModelCard:
     model, folder = source.model, fetch_settings(source)
     with use_transformers(model) as library:
-        config = _read_config(model, folder)
+        config = read_config(model, folder)
         medium = MEDIA.get(choose_model_class(model, config)[0].main_input_name)
         if medium is None:
             raise InputError(f"`{model}` reads neither text, images nor sound", fix="use another")
@@ -48,7 +48,8 @@ def read_card(source: ModelSource) -> ModelCard:
         return card.clone(preprocessor=_read_sound_settings(library, model, folder))
 
 
-def _read_config(model: str, folder: Path) -> dict[str, Any]:
+def read_config(model: str, folder: Path) -> dict[str, Any]:
+    """Read a model's config.json, without the keys that say how to load it."""
     config = read_json(folder / "config.json")
     if not config:
         fix = "use a model in the format of transformers, as `save_pretrained` writes it"

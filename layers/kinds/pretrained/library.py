@@ -31,8 +31,9 @@ _switches = threading.RLock()
 """Held while the verbosity or the offline mode of Hugging Face's libraries is changed, since both are process-wide."""
 
 
-def require_extra() -> None:
-    if find_spec("transformers") is None or find_spec("sentence_transformers") is None:
+def require_extra(*packages: str) -> None:
+    """Raise `InputError` unless transformers, sentence-transformers and any further `packages` are installed."""
+    if not all(map(find_spec, ("transformers", "sentence_transformers", *packages))):
         fix = "install it with `pip install 'stackfit[pretrained]'`"
         raise InputError("pretrained networks need the extra `pretrained`", fix=fix)
 

@@ -33,7 +33,20 @@ class PreparedInput(Input):
         return {name: value for name, value in super().own_options().items() if name != "card"}
 
 
-class Pretrained(Layer, kind="pretrained"):
+class NamesModel(Layer):
+    """A layer that runs a published model. The data is loaded again with the layer's first input prepared for it."""
+
+    model: Name
+    """A name on the Hugging Face hub, or a folder."""
+    revision: Name | None = None
+    """A branch, tag or commit on the hub. By default the latest."""
+
+    @property
+    def source(self) -> ModelSource:
+        return ModelSource(model=self.model, revision=self.revision)
+
+
+class Pretrained(NamesModel, kind="pretrained"):
     """A pretrained encoder of text, images or sound from Hugging Face transformers.
 
     It reads a field of the data directly, and brings its own tokenizer, image size and scaling, or sampling rate. When
@@ -43,10 +56,6 @@ class Pretrained(Layer, kind="pretrained"):
 
     takes_codes = True
 
-    model: Name
-    """A name on the Hugging Face hub, or a folder."""
-    revision: Name | None = None
-    """A branch, tag or commit on the hub. By default the latest."""
     output: Literal["pooled", "steps", "map"] = "pooled"
     """What the layer gives: one vector for the sample (`pooled`), one for each token, word, image patch or audio frame
     (`steps`), or an image's feature map (`map`).
@@ -57,10 +66,6 @@ class Pretrained(Layer, kind="pretrained"):
     """Fine-tune only this many of the last blocks, and what follows them."""
     lr_scale: NonNegativeFloat = 0.02
     """Multiplies the learning rate, since a rate that suits new layers would erase what the model knows."""
-
-    @property
-    def source(self) -> ModelSource:
-        return ModelSource(model=self.model, revision=self.revision)
 
     def output_shape(self, x: Shape) -> Shape:
         """Return a stand-in shape, so that a network can be wired far enough to find which field the layer reads."""

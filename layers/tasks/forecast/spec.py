@@ -11,11 +11,18 @@ from layers.kinds.arrangement.spec import Concat, Flatten
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
 from layers.tasks.base import OnnxOutput, Task
+from layers.tasks.forecast.following import write_factor
+from layers.tasks.forecast.settings import IntervalOptions
 from layers.tasks.forecast.window.spec import HISTORY
 from layers.tasks.quantiles.spec import QuantileTask
+from layers.tasks.revision import RevisedTask
+from layers.tasks.tweedie.spec import TweedieTask
 
 if TYPE_CHECKING:
     from layers.wiring import Site
+
+START = math.log(math.e - 1)
+"""The number whose softplus is 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,21 +100,29 @@ class Forecast(Task, name="forecast"):
     def slice_own_values(self, graph: OnnxBuilder, y: str) -> str:
         return graph.reshape(graph.node("Slice", y, [0], [self.own_width], [1]), 1, *self.value_shape)
 
-    def in_own_units(self, graph: OnnxBuilder, values: str, y: str, floor: Array) -> str:
-        level, spread, *anchor = (
-            graph.cast(
-                graph.reshape(graph.node("Gather", y, [place], axis=1), 1, *[1] * len(self.value_shape)),
-                "float64",
-            )
+    def gather_scales(self, graph: OnnxBuilder, y: str) -> list[str]:
+        """Write the nodes for this target's level, its spread and any anchor, in float64 and ready to broadcast."""
+        ones = [1] * len(self.value_shape)
+        return [
+            graph.cast(graph.reshape(graph.node("Gather", y, [place], axis=1), 1, *ones), "float64")
             for place in self.scale_places
-        )
+        ]
+
+    def in_own_units(self, graph: OnnxBuilder, values: str, y: str, floor: Array) -> str:
+        level, spread, *anchor = self.gather_scales(graph, y)
         values = graph.node("Add", graph.node("Mul", graph.cast(values, "float64"), spread), level)
         values = graph.node("Add", values, *anchor) if anchor else values
         return graph.node("Max", values, graph.constant(floor, "float64"))
 
 
-class QuantileForecast(QuantileTask, Forecast, name="forecast_quantiles", learns="forecast"):
+class QuantileForecast(QuantileTask, RevisedTask, Forecast, name="forecast_quantiles", learns="forecast"):
     """The task of predicting several quantiles of each step of a series. They are sorted, so that they never cross."""
+
+    losses: ClassVar[Mapping[str, Sequence[str]]] = {"quantile": ("levels", "follow")}
+
+    @property
+    def precedents(self) -> int:
+        return IntervalOptions.of(self.loss).follow
 
     @property
     def value_shape(self) -> tuple[int, ...]:
@@ -124,4 +139,38 @@ class QuantileForecast(QuantileTask, Forecast, name="forecast_quantiles", learns
         return [
             OnnxOutput(quantiles, "float64", self.value_shape, meaning),
             OnnxOutput(median, "float64", self.target.shape, "the median of each step"),
+        ]
+
+    def revise_in_onnx(
+        self, graph: OnnxBuilder, values: str, earlier: str, actual: str, **statistics: Array
+    ) -> str:
+        factor = write_factor(graph, earlier, actual, self.levels, self.precedents * self.target.shape[0])
+        median = graph.node("Gather", values, [self.median_index], axis=2)
+        revised = graph.node("Add", median, graph.node("Mul", graph.node("Sub", values, median), factor))
+        return graph.node("Max", revised, graph.constant(statistics["floor"], "float64"))
+
+
+class TweedieForecast(TweedieTask, Forecast, name="forecast_tweedie", learns="forecast"):
+    """The task of predicting the mean of each step of a series of counts or amounts.
+
+    The forecast is `level * softplus(y + START)`. A history without any amount takes the statistic `least` as its
+    level.
+    """
+
+    def statistics(self) -> dict[str, Param]:
+        return {name: Param((), 1.0, "precomputed", double=True) for name in ("mean", "least")}
+
+    def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
+        level, spread, *anchor = self.gather_scales(graph, y)
+        level = graph.node("Add", level, *anchor) if anchor else level
+        zero = graph.constant(0, "float64")
+        has_amounts = graph.node("Greater", level, zero)
+        shares = graph.node("Softplus", graph.node("Add", self.slice_own_values(graph, y), START))
+        base = graph.node("Where", has_amounts, level, graph.constant(statistics["least"], "float64"))
+        is_constant = graph.node("And", has_amounts, graph.node("Equal", spread, zero))
+        values = graph.node(
+            "Where", is_constant, base, graph.node("Mul", base, graph.cast(shares, "float64"))
+        )
+        return [
+            OnnxOutput(values, "float64", self.value_shape, "the mean of each step, in the target's units")
         ]

@@ -20,7 +20,7 @@ from trainer.job.defaults.networks import (
 )
 from trainer.job.defaults.record import Defaults
 from trainer.storage.description import Description
-from trainer.tasks.abilities import LiesOverImage
+from trainer.tasks.abilities import HasPretrainedNetwork, LiesOverImage
 from trainer.tasks.table_recipe import TableRecipe
 
 FINE_TUNING_STEPS = 700
@@ -122,15 +122,19 @@ def _has_default_model(encoding: Encoding) -> bool:
 
 
 def _choose_pretrained_settings(encoding: Encoding, data: DataConfig) -> dict[str, Any]:
+    if any(isinstance(each, HasPretrainedNetwork) for each in encoding.targets):
+        return {}
     if must_look_back(data) or not _has_default_model(encoding):
         fix = "use `network=auto`, or make a column text under `data.types`"
-        raise InputError("`network=pretrained` needs a text or an image", fix=fix)
+        raise InputError("`network=pretrained` needs a text, an image or a forecast", fix=fix)
     served = [each for each in encoding.inputs if isinstance(each, HasDefaultModel)]
     return {key: value for each in served for key, value in each.pretrained_settings(data).items()}
 
 
 def _suggest_pretrained(dataset: Dataset) -> list[str]:
     rows, encoding = len(dataset.splits["train"]), dataset.encoding
+    if own := [each for each in encoding.targets if isinstance(each, HasPretrainedNetwork)]:
+        return [*filter(None, [own[0].suggest_pretrained(dataset.splits["train"])])]
     is_served = isinstance(dataset.sampler, RowSampler) and _has_default_model(encoding)
     is_by_pixel = any(isinstance(each, LiesOverImage) for each in encoding.targets)  # its map is too coarse
     if rows >= SCARCE_ROWS or not is_served or is_by_pixel:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
-from layers.declarations import layer_names, spelt_out
-from layers.kinds.boundary.spec import Input
+from layers.declarations import kind_called, layer_names, spelt_out
+from layers.kinds.boundary.spec import Input, Output
 from layers.kinds.embedding.spec import TableInput
 from trainer.config.data import DataConfig
 from trainer.dataset.encoding import Encoding
@@ -72,7 +72,7 @@ def adapt_to_new_targets(layers: Layers, old: Encoding, new: Encoding) -> Layers
     def adapt(layer: dict[str, Any]) -> Layers:
         if "layers" in layer:
             return [layer | {"layers": adapt_to_new_targets(layer["layers"], old, new)}]
-        if layer["type"] not in ("head", "output") or was == now:
+        if not issubclass(kind_called(layer["type"]), Output) or was == now:
             return [layer]
         target = layer["target"]
         if target in now:

@@ -53,6 +53,8 @@ class Defaults:
     def fill_length(self, job: Job) -> Job:
         """Set the epochs and the moving average, which depend on the wired network."""
         train = job.config.train
+        if not job.needs_training:
+            return _change_train(job, epochs=1)
         is_fine_tuning = any(isinstance(node.layer, CostlyLayer) and not node.frozen for node in job.graph)
         usual = self.fine_tuning_epochs if is_fine_tuning else self.epochs
         for_max_steps = math.ceil((train.max_steps or 0) / job.steps_per_epoch)

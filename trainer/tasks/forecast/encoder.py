@@ -3,37 +3,27 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 
 from layers.graph import Target
 from layers.tasks.forecast.spec import ForecastTarget
-from layers.tasks.forecast.window.spec import HISTORY
 from trainer.config.table_format import TableFormat
-from trainer.data.rows import Field, Rows, TrainingField, as_float64
+from trainer.data.rows import Field, Rows, Split, TrainingField, as_float64
 from trainer.data.tally import Tally
 from trainer.inputs.base import InputEncoder, Layers
+from trainer.tasks.abilities import HasPretrainedNetwork
 from trainer.tasks.base import EncodedTarget, TargetEncoder
+from trainer.tasks.forecast.network import build_network
+from trainer.tasks.forecast.sparse import MeanLossName
 from trainer.tasks.forecast.window.columns import cells_of
 from trainer.tasks.number.encoder import QuantityEncoder
 from trainer.tasks.recipe import Recipe
 
-UNITS = 256
-OFTEN = 0.15
-"""The share of steps that must switch to or from 0 for a target to count as intermittent.
-
-In addition, more than twice this share of the steps must be 0.
-"""
+DEFAULT_MODEL = "amazon/chronos-2"
+SCARCE_WINDOWS = 2000
+"""With fewer training windows than this, a published model is likely to beat a new network."""
 
 
-def is_intermittent(values: pl.Series) -> bool:
-    """Tell whether a target often switches between 0 and an amount from one step to the next, as slow sellers do."""
-    amounts = values.drop_nulls().to_numpy()
-    return bool(
-        np.count_nonzero(np.diff(amounts == 0)) > OFTEN * len(amounts) and (amounts == 0).mean() > 2 * OFTEN
-    )
-
-
-class ForecastEncoder(QuantityEncoder, kind="forecast"):
+class ForecastEncoder(QuantityEncoder, HasPretrainedNetwork, kind="forecast"):
     """Encodes the next steps of a series as `(windows, horizon)`, in the user's units, with NaN for a missing step."""
 
     horizon: int
@@ -45,9 +35,8 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
     """Whether the input `history` also holds each value's float32 rounding error, so that large values keep their
     precision.
     """
-    is_intermittent: bool = False
-    """Whether the target often switches between 0 and an amount. The default network then forecasts means, since
-    medians of sparse amounts add up to too little."""
+    mean_loss: MeanLossName | None = None
+    """For a sparse target, the loss with which the default network learns its means and not its medians."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -79,25 +68,20 @@ class ForecastEncoder(QuantityEncoder, kind="forecast"):
         if len(np.unique(values[values < 0])) == 1:
             super().check_sentinels(rows.take(np.flatnonzero(values <= np.nanquantile(values, 0.9))), format)
 
+    def suggest_pretrained(self, training: Split) -> str | None:
+        if len(training) >= SCARCE_WINDOWS:
+            return None
+        return f"with {len(training):,} training windows, `network=pretrained` is likely to forecast better"
+
     def default_network(
         self, inputs: Sequence[InputEncoder], targets: Sequence[TargetEncoder], *, is_pretrained: bool
     ) -> Layers:
-        """List the layers of a residual network over the whole window. Its head also reads the history, as a linear
-        model would."""
-        windows = [each.name for each in inputs if not each.is_table_part]
-        flat = [{"type": "flatten", "name": f"flat_{name}", "from": name} for name in windows]
-        parts = [each["name"] for each in flat] + (["features"] if len(windows) < len(inputs) else [])
-        are_sparse = all(isinstance(each, ForecastEncoder) and each.is_intermittent for each in targets)
-        dense = {"type": "dense", "units": UNITS}
-        block = ["relu", dense, "relu", {"type": "dropout", "rate": 0.25}, dense]
-        return [
-            *flat,
-            *([{"type": "concat", "name": "joined", "from": parts}] if len(parts) > 1 else []),
-            dense | {"name": "hidden"},
-            {"type": "block", "name": "mix", "repeat": 2, "residual": True, "layers": block},
-            {"type": "concat", "name": "with_history", "from": ["mix", f"flat_{HISTORY}"]},
-            {"type": "head", "loss": "mse"} if are_sparse else "head",
-        ]
+        losses = {each.mean_loss for each in targets if isinstance(each, ForecastEncoder)}
+        if is_pretrained:
+            layer = {"type": "pretrained_forecast", "name": "head", "model": DEFAULT_MODEL}
+            return [layer if losses == {None} else layer | {"loss": "mse"}]
+        loss = losses.pop() if len(losses) == 1 else "mse"
+        return build_network(inputs, self.horizon * self.targets, loss)
 
     def recipe(self) -> Recipe:
         """Ask for weight decay and averaged weights, since overlapping windows make it easy to overfit."""

@@ -1,32 +1,51 @@
 """Scoring forecasts against the seasonal naive baseline. The sampler supplies that baseline and MASE's scale."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from layers.tasks.forecast.spec import Forecast, QuantileForecast
-from trainer.data.rows import Array
+from layers.tasks.forecast.spec import Forecast, QuantileForecast, TweedieForecast
+from trainer.data.rows import Array, Split, first_true, values_of
 from trainer.figures.blocks import Block
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError
-from trainer.tasks.base import Evaluator
-from trainer.tasks.forecast.metrics import ScaledError, SymmetricPercentageError, compute_scaled_errors
+from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
+from trainer.tasks.forecast.metrics import Bias, ScaledError, SymmetricPercentageError, compute_scaled_errors
 from trainer.tasks.forecast.report import draw_forecast_blocks
+from trainer.tasks.forecast.sampler import WindowSampler
+from trainer.tasks.forecast.sparse import choose_mean_loss
 from trainer.tasks.quantiles.evaluator import PinballEvaluator
 from trainer.tasks.result import EvaluationResult
+from trainer.tasks.tweedie.evaluator import make_negative_error
 
 F = TypeVar("F", bound=Forecast)
 
 
-class ForecastEvaluator(Evaluator[F], of=Forecast):
+class ForecastEvaluator(SuggestsOptions[F], of=Forecast):
     """Scores and shows a forecast with one value for each step of the horizon."""
 
     lists_mistakes = False
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
-        return [MeanAbsoluteError(), RootMeanSquaredError(), SymmetricPercentageError(), ScaledError()]
+        return [
+            MeanAbsoluteError(),
+            RootMeanSquaredError(),
+            SymmetricPercentageError(),
+            ScaledError(),
+            Bias(),
+        ]
+
+    def suggest_options(self, splits: Mapping[str, Split]) -> list[Suggestion]:
+        if self.task.loss.type not in ("mae", "huber") or self.task.loss.own:
+            return []
+        stored = WindowSampler(splits["train"]).stored
+        series = stored.grid.series
+        training = np.flatnonzero(np.arange(len(series)) < stored.ends[series])
+        loss = choose_mean_loss(values_of(stored.targets[self.name]), series, training)
+        reason = f"`{self.name}` is often 0, and its medians add up to too little"
+        return [Suggestion("loss", loss, reason)] if loss else []
 
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         return [batch.split_into_numbers()]
@@ -50,7 +69,7 @@ class ForecastEvaluator(Evaluator[F], of=Forecast):
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         return {
-            **{name: batch.context[name] for name in ("series", "origin", "recent")},
+            **{name: batch.context[name] for name in ("series", "origin", "recent", "naive")},
             "actual": batch.actual,
             "predicted": batch.answers,
             "scaled_errors": compute_scaled_errors(batch, batch.answers),
@@ -74,3 +93,24 @@ class QuantileForecastEvaluator(
 
     def blocks(self, result: EvaluationResult) -> Iterator[Block]:
         return draw_forecast_blocks(result, interval=" to ".join(self.outer_levels))
+
+
+class TweedieForecastEvaluator(ForecastEvaluator[TweedieForecast], of=TweedieForecast):
+    """Scores forecasts of means. `rmse` leads, since for sparse amounts a forecast of 0 has the least `mae`."""
+
+    def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
+        metrics = super().metrics(labels, samples)
+        return sorted(metrics, key=lambda metric: not isinstance(metric, RootMeanSquaredError))
+
+    def check(self, split: Split) -> None:
+        stored = WindowSampler(split).stored
+        values = values_of(stored.targets[self.name])
+        if (step := first_true(values < 0)) is not None:
+            raise make_negative_error(self.name, values[step], stored.place(step))
+
+    def loss_definition(self) -> Hashable:
+        """Include the training mean, since the loss is measured in that unit."""
+        return super().loss_definition(), f"{self.statistics['mean']:.3g}"
+
+    def blocks(self, result: EvaluationResult) -> Iterator[Block]:
+        return draw_forecast_blocks(result, interval=None, squares_errors=True)

@@ -7,26 +7,33 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from layers.errors import InputError, Mistakes
+from layers.errors import InputError, Mistakes, filed_under
+from layers.kinds.pretrained.card import ModelCard
+from layers.tasks.forecast.published.card import read_series_card
+from layers.tasks.forecast.window.spec import FUTURE
 from trainer.config.sources import MEMORY_PREFIX, list_source_names
 from trainer.data.column_types import Date, Number, Verbatim
-from trainer.data.rows import Field, Indices, LearntRows, Rows, Split, as_float64, join_rows
+from trainer.data.rows import Indices, LearntRows, Rows, Split, as_float64, join_rows
 from trainer.data.tally import Tally
+from trainer.dataset.abilities import Replay, Replays, TakesFuture
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.reader import TableReader
-from trainer.tasks.forecast.fitting import fill_forward, fit_windows, require_same_windows
+from trainer.tasks.forecast.cutting import cut_outlook, cut_split, encode_series
+from trainer.tasks.forecast.fitting import fit_windows, require_same_windows
+from trainer.tasks.forecast.outlook.asked import name_as_plan
+from trainer.tasks.forecast.outlook.choice import choose_outlook
 from trainer.tasks.forecast.sampler import StoredSeries, WindowSampler
 from trainer.tasks.forecast.series.continuation import continue_series, needs_past
 from trainer.tasks.forecast.series.gaps import check_gaps_declared
 from trainer.tasks.forecast.series.grid import Grid, build_grid
 from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, digest_series, format_time
+from trainer.tasks.forecast.series.wide import explain_wide_table
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.axis import TimeAxis
-from trainer.tasks.forecast.window.encoder import WindowEncoder
 from trainer.tasks.forecast.window.origins import (
     find_split_ends,
     is_cut_once,
@@ -35,13 +42,10 @@ from trainer.tasks.forecast.window.origins import (
     list_training_origins,
 )
 from trainer.tasks.forecast.window.plan import WindowPlan
-from trainer.tasks.forecast.window.rows import cut_window_rows, find_forecast_origins, list_static_columns
-
-CELLS_AT_ONCE = 2_000_000
-EXPORT_WINDOWS = 2048
+from trainer.tasks.forecast.window.replay import plan_replay
 
 
-class WindowLoader(DatasetLoader, of=WindowSampler):
+class WindowLoader(DatasetLoader, TakesFuture, Replays, of=WindowSampler):
     @cached_property
     def forecast(self) -> ForecastConfig:
         return forecast_config(self.data)
@@ -50,7 +54,9 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         """Require only the time and the id of a record, since records for the horizon lack most other fields."""
         forecast, dates = self.forecast, WindowPlan.parse(encoding.sampling).axis.form.dates
         types = encoding.types | {forecast.time: dates or Number()}
-        return RecordLayout(types, types.keys() - {forecast.time, forecast.id}, forecast.id, forecast.horizon)
+        return RecordLayout(
+            types, types.keys() - {forecast.time, *forecast.ids}, forecast.ids, forecast.horizon
+        )
 
     def load(self, earlier: Encoding | None, *, new_targets: bool) -> Dataset:
         data = self.data
@@ -75,13 +81,15 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         training_ends, validation_ends = find_split_ends(grid, data)
         encoding = earlier
         if encoding is None:
-            plan = WindowPlan.fit(grid, data.target[0], training_ends)
-            encoding = fit_windows(learnt, grid, training_ends, plan, data)
+            card = self._read_card()
+            encoding = fit_windows(learnt, grid, training_ends, WindowPlan.fit(grid, data, card), data, card)
             self.check_sentinels(Rows(table), encoding)
         if is_new_run:
-            encoding = self._record_digest("train", table, encoding)
+            encoding = self._record_digest(
+                "train", table, _record_training(table, grid, training_ends, encoding)
+            )
 
-        stored = _encode_series(grid, training_ends, encoding, tallies["train"])
+        stored = encode_series(grid, training_ends, encoding, tallies["train"])
         plan = stored.plan
         usual_history = min(plan.history, max(self.forecast.horizon, plan.season))
         splits = {
@@ -110,6 +118,13 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         )
         reason = _describe_cut(grid, training_ends, validation_ends) if is_divided else None
         return Dataset(encoding, splits, reason, collect_notes(tallies), summary)
+
+    def _read_card(self) -> ModelCard | None:
+        """Describe the published model for which the windows are to be cut, if a layer has asked for one."""
+        for name, wanted in self.data.prepared_for.items():
+            with filed_under("data", "prepared_for", name):
+                return read_series_card(wanted.source)
+        return None
 
     def _record_digest(self, split: str, table: SeriesTable, encoding: Encoding) -> Encoding:
         """Store the digest of a split's table in the encoding, so that later scoring can tell if it has changed."""
@@ -162,31 +177,15 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return None
 
     def read_input_rows(self, source: Readable, encoding: Encoding) -> Iterator[Rows]:
-        plan, forecast = WindowPlan.parse(encoding.sampling), self.forecast
-        grid = build_grid(self._read(source, encoding), self.data, plan.axis, extra_steps=forecast.horizon)
-        origins = find_forecast_origins(grid, encoding)
-        steps = origins[:, None] + np.arange(forecast.horizon)
-        ahead = grid.write_times(steps.ravel()).reshape(steps.shape).arr.to_list()
-        ids = grid.ids
-        if (
-            ids is not None
-            and isinstance(source, pl.DataFrame)
-            and source.schema.get(ids.name, pl.String).is_integer()
-        ):
-            ids = ids.cast(source.schema[ids.name])
-        count = max(CELLS_AT_ONCE // ((plan.history + forecast.horizon) * len(encoding.types)), 1)
-        for start in range(0, len(origins), count):
-            own = origins[start : start + count]
-            rows = cut_window_rows(grid, own, grid.ends, encoding)
-            own_ids = None if ids is None else ids.slice(start, count)
-            yield replace(rows, ids=own_ids, step_ids=ahead.slice(start, count), notes=grid.rows.notes)
+        outlook = choose_outlook(self._read(source, encoding), None, encoding, self.data)
+        return cut_outlook(outlook, source, encoding)
 
-    def arrange_predictions(self, predictions: pl.DataFrame, rows: Rows, start: int) -> pl.DataFrame:
-        """Spread predictions to a row for each series and step, with the step's time after the series' id."""
-        assert rows.step_ids is not None
-        columns = predictions.get_columns()
-        columns.insert(0 if rows.ids is None else 1, rows.step_ids.slice(start, len(predictions)))
-        return self._explode_steps(columns)
+    def read_rows_with_future(self, source: Readable, future: Readable, encoding: Encoding) -> Iterator[Rows]:
+        tables = self._read(source, encoding), self._read_future(future, encoding)
+        return cut_outlook(choose_outlook(*tables, encoding, self.data), future, encoding)
+
+    def plan_replay(self, encoding: Encoding, count: int) -> Replay | None:
+        return plan_replay(encoding, self.forecast, count)
 
     def arrange_scored_predictions(
         self, predictions: pl.DataFrame, split: Split, indices: Indices, source: Readable
@@ -198,7 +197,7 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         times = grid.write_times(np.minimum(steps, grid.ends[series, None] - 1).ravel())
         ahead = times.reshape(steps.shape).arr.to_list()
         names = [
-            *([] if grid.ids is None else [grid.ids[series]]),
+            *grid.take_ids(series),
             ahead.list.first().rename(f"{times.name}_origin"),
             ahead,
         ]
@@ -209,18 +208,16 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return pl.DataFrame([each.explode() if each.dtype == pl.List else each[owners] for each in columns])
 
     def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
-        return _as_rows(self.read_labelled_split(source, encoding, Tally()), encoding)
+        return cut_split(self.read_labelled_split(source, encoding, Tally()), encoding)
 
     def read_training_rows(self, encoding: Encoding) -> tuple[Rows, Rows | None]:
         splits = self.load(encoding, new_targets=False).splits
-        validation = _as_rows(splits["validation"], encoding) if "validation" in splits else None
-        return _as_rows(splits["train"], encoding), validation
+        validation = cut_split(splits["validation"], encoding) if "validation" in splits else None
+        return cut_split(splits["train"], encoding), validation
 
     def _make_reader(self, source: Readable) -> TableReader:
         data, forecast = self.data, self.forecast
-        types = (
-            dict.fromkeys(data.target, "number") | data.types | ({forecast.id: "text"} if forecast.id else {})
-        )
+        types = dict.fromkeys(data.target, "number") | data.types | dict.fromkeys(forecast.ids, "text")
         reader = reader_for(source, data.clone(types=types))
         if not isinstance(reader, TableReader):
             raise InputError(
@@ -230,22 +227,40 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
 
     def _learn(self, earlier: Encoding | None) -> LearntRows:
         known = earlier.types if earlier else {self.forecast.time: Verbatim()}
-        learnt = self._make_reader(self.data.sources()["train"]).learn(known)
+        source = self.data.sources()["train"]
+        with explain_wide_table(source, self.data):
+            learnt = self._make_reader(source).learn(known)
         for name in self.data.target:
             if learnt.types[name].type != "number":
                 raise InputError("only numbers can be forecast", fix="remove it", key=("data", "types", name))
         return learnt
 
     def _read(self, source: Readable, encoding: Encoding) -> SeriesTable:
-        chunks = self._make_reader(source).read(Request(encoding.types, targets=encoding.target_fields))
+        with explain_wide_table(source, self.data):
+            rows = join_rows(
+                self._make_reader(source).read(Request(encoding.types, targets=encoding.target_fields))
+            )
         axis = WindowPlan.parse(encoding.sampling).axis
-        return axis.conform(axis.read(join_rows(chunks).table, self.data), self.forecast)
+        return axis.conform(axis.read(rows.table, self.data), self.forecast)
+
+    def _read_future(self, source: Readable, encoding: Encoding) -> SeriesTable:
+        """Read the ids, the times and the known columns of a plan. Any other column is not even looked at."""
+        forecast = self.forecast
+        wanted = {forecast.time, *forecast.ids, *forecast.known}
+        types = {name: kind for name, kind in encoding.types.items() if name in wanted}
+        with name_as_plan(list(types)), explain_wide_table(source, self.data):
+            table = join_rows(self._make_reader(source).read(Request(types))).table
+            table = table.filter(table.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+            table = table if table.files else replace(table, source=FUTURE)
+            return WindowPlan.parse(encoding.sampling).axis.read(
+                table, self.data, "keep only one of the two rows"
+            )
 
     def _make_later_split(
         self, past: list[SeriesTable], later: SeriesTable, encoding: Encoding, tally: Tally
     ) -> Split:
         grid, firsts = continue_series(past, later, WindowPlan.parse(encoding.sampling), self.data, tally)
-        stored = _encode_series(grid, grid.find_end_of(grid.has_any(self.data.target)), encoding, tally)
+        stored = encode_series(grid, grid.find_end_of(grid.has_any(self.data.target)), encoding, tally)
         return self._make_split(stored, list_rolling_origins(grid, firsts, stored.ends))
 
     def _make_split(self, stored: StoredSeries, origins: Indices) -> Split:
@@ -263,41 +278,23 @@ class WindowLoader(DatasetLoader, of=WindowSampler):
         return Split(stored, origins)
 
 
-def _encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -> StoredSeries:
-    tally.remarks += grid.rows.notes
-    rows = fill_forward(grid, list_static_columns(encoding))
-    blank = Rows(replace(rows.table, frame=rows.table.frame.clear(1), lines=rows.table.lines[:1]))
-    inputs: dict[str, Field] = {}
-    blanks = {}
-    for encoder in encoding.inputs:
-        own = Tally(unseen_values=tally.unseen_values)
-        if isinstance(encoder, WindowEncoder):
-            inputs[encoder.name] = encoder.encode_steps(rows, own)
-            blanks[encoder.name] = encoder.encode_steps(blank, Tally())[0]
-        else:
-            inputs[encoder.name] = encoder.encode(rows, own)
-        tally.missing |= own.missing  # a known column is in two inputs
-    return StoredSeries(
-        len(rows),
-        inputs,
-        {name: as_float64(rows.column(name)) for name in encoding.target_fields},
-        dict.fromkeys(encoding.target_fields, ()),
-        sampler=WindowSampler.name,
-        table=replace(rows.table, frame=pl.DataFrame([] if grid.ids is None else [grid.ids[grid.series]])),
-        grid=grid,
-        plan=WindowPlan.parse(encoding.sampling),
-        ends=ends,
-        blanks=blanks,
+def _record_training(table: SeriesTable, grid: Grid, ends: Indices, encoding: Encoding) -> Encoding:
+    """Store in the encoding up to which time the network is trained, and which known columns it sees blank."""
+    plan = WindowPlan.parse(encoding.sampling)
+    latest = float(as_float64(grid.times[ends[ends > grid.starts] - 1]).max())
+    rows = table.frame.filter(
+        are_filled(table, encoding.target_fields) & (as_float64(table.frame[grid.forecast.time]) <= latest)
     )
-
-
-def _as_rows(split: Split, encoding: Encoding) -> Rows:
-    stored = WindowSampler(split).stored
-    return cut_window_rows(stored.grid, split.draw(EXPORT_WINDOWS).rows, stored.ends, encoding)
+    blank = [name for name in grid.forecast.known if name in rows and rows[name].has_nulls()]
+    plan = plan.clone(
+        learnt_until=latest if plan.learnt_until is None else max(latest, plan.learnt_until),
+        may_be_blank=sorted({*plan.may_be_blank, *blank}),
+    )
+    return encoding.model_copy(update={"sampling": plan.to_dict()})
 
 
 def _describe_cut(grid: Grid, training_ends: Indices, validation_ends: Indices) -> str:
-    if not is_cut_once(grid):
+    if not is_cut_once(grid.forecast, grid.axis):
         return "the end of each series, in whole horizons"
     is_divided = validation_ends > training_ends
     firsts, lasts = training_ends[is_divided], validation_ends[is_divided] - 1

@@ -1,9 +1,9 @@
-"""sMAPE and MASE, the metrics of the M4 competition. Both leave out missing steps."""
+"""sMAPE and MASE, the metrics of the M4 competition, and the bias of the total. All leave out missing steps."""
 
 import numpy as np
 
 from trainer.data.rows import Array
-from trainer.scores.metrics import MeanMetric, Predictions
+from trainer.scores.metrics import MeanMetric, Predictions, SumMetric
 
 
 class SymmetricPercentageError(MeanMetric, name="smape", higher_is_better=False):
@@ -22,6 +22,15 @@ class ScaledError(MeanMetric, name="mase", higher_is_better=False):
 
     def values(self, batch: Predictions) -> Array:
         return compute_scaled_errors(batch, batch.answers)
+
+
+class Bias(SumMetric, name="bias", higher_is_better=None):
+    """How far the forecasts add up to more than the actual values, as a share of the sum of those values' sizes."""
+
+    def terms(self, batch: Predictions) -> Array:
+        return np.column_stack(
+            [np.nansum(batch.answers - batch.actual, 1), np.nansum(np.abs(batch.actual), 1)]
+        )
 
 
 def compute_scaled_errors(batch: Predictions, forecasts: Array) -> Array:

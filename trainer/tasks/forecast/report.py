@@ -1,4 +1,4 @@
-"""The report on forecasts: typical and worst ones beside the truth, and the error by step ahead."""
+"""The report on forecasts: typical and worst ones beside the truth, the error by step ahead, and the series."""
 
 from collections.abc import Iterator
 
@@ -9,12 +9,16 @@ from trainer.figures.blocks import Block
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.figures.formatting import format_number, shorten
 from trainer.scores.metrics import average_defined
+from trainer.tasks.forecast.tables import tabulate_losing_series, tabulate_totals
 from trainer.tasks.result import EvaluationResult
 
 SHOWN = 3
 
 
-def draw_forecast_blocks(result: EvaluationResult, interval: str | None) -> Iterator[Block]:
+def draw_forecast_blocks(
+    result: EvaluationResult, interval: str | None, *, squares_errors: bool = False
+) -> Iterator[Block]:
+    """`interval` names the levels of any band. With `squares_errors`, series are compared by `rmse` and not `mae`."""
     errors = result.detail("scaled_errors")
     with np.errstate(invalid="ignore"):  # NaN where all is missing
         by_window, by_step = average_defined(errors.T), average_defined(errors)
@@ -33,6 +37,9 @@ def draw_forecast_blocks(result: EvaluationResult, interval: str | None) -> Iter
         Axis.over("mase", by_step, naive_by_step, 0),
         [Trace("line", ahead, by_step, "model"), Trace("line", ahead, naive_by_step, "seasonal naive", 4)],
     )
+    yield tabulate_totals(result)
+    if len(set(series)) > 1:
+        yield tabulate_losing_series(result, squares_errors=squares_errors)
 
 
 def _pick_varied_windows(windows: Indices, series: Array) -> Indices:

@@ -4,8 +4,8 @@ Series are stored once, and a window is copied out only for its batch.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from layers.tasks.forecast.window.spec import FUTURE
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices, Samples, Split, values_of
+from trainer.data.rows import Array, Indices, Samples, Split, as_float64, values_of
+from trainer.dataset.abilities import SpansPeriod
 from trainer.dataset.sampler import Sampler
 from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.series.table import format_time
 from trainer.tasks.forecast.settings import ForecastSettings
 from trainer.tasks.forecast.window.plan import WindowPlan
 
@@ -97,7 +99,36 @@ def _cut(
     return windows
 
 
-class WindowSampler(Sampler, name="windows"):
+@dataclass(frozen=True)
+class EarlierWindows:
+    """The precedents of the windows at `origins`: the windows that start whole horizons before each."""
+
+    grid: Grid
+    plan: WindowPlan
+    origins: Indices
+    get_stored: Callable[[], StoredSeries]
+    """Gives the encoded series. For a new history they are encoded only if a precedent is needed."""
+
+    def take(self, samples: Indices) -> "EarlierWindows":
+        return replace(self, origins=self.origins[samples])
+
+    def find(self, count: int) -> tuple[Split, Indices] | None:
+        grid = self.grid
+        if self.plan.learnt_until is None:
+            return None
+        starts = grid.starts[grid.series[self.origins], None]
+        earlier = np.maximum(self.origins[:, None] - grid.forecast.horizon * np.arange(count, 0, -1), starts)
+        times = as_float64(grid.times[earlier.ravel()]).reshape(earlier.shape)
+        is_counted = (earlier > starts) & (times > self.plan.learnt_until)
+        if not is_counted.any():
+            return None
+        distinct = np.unique(earlier[is_counted])
+        return Split(self.get_stored(), distinct), np.where(
+            is_counted, np.searchsorted(distinct, earlier), -1
+        )
+
+
+class WindowSampler(Sampler, SpansPeriod, name="windows"):
     noun = "windows"
 
     def __init__(self, split: Split) -> None:
@@ -130,7 +161,6 @@ class WindowSampler(Sampler, name="windows"):
     def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:
         stored, grid, season = self.stored, self.stored.grid, self.stored.plan.season
         horizon = grid.forecast.horizon
-        ids = np.full(len(indices), "") if grid.ids is None else grid.ids[grid.series[indices]].to_numpy()
         shown = min(stored.plan.history, max(RECENT_HORIZONS * horizon, 2 * season))
         context = {}
         for name, past in stored.pasts.items():
@@ -141,10 +171,21 @@ class WindowSampler(Sampler, name="windows"):
                 "naive": np.where(np.isnan(repeated), past["latest"][indices - 1, None], repeated),
                 "scale": past["scale"][indices - 1],
                 "recent": stored.cut_before(values_of(stored.targets[name]), indices, shown),
-                "series": ids,
+                "series": grid.names[grid.series[indices]],
                 "origin": grid.times[indices].to_numpy(),
             }
         return context
+
+    def precedents(self, indices: Indices) -> EarlierWindows:
+        return EarlierWindows(self.stored.grid, self.stored.plan, indices, lambda: self.stored)
+
+    def describe_period(self) -> tuple[str, str]:
+        grid = self.stored.grid
+        lasts = (
+            np.minimum(self.indices + grid.forecast.horizon, self.stored.ends[grid.series[self.indices]]) - 1
+        )
+        first, last = self.indices[grid.moments[self.indices].argmin()], lasts[grid.moments[lasts].argmax()]
+        return format_time(grid.times, first), format_time(grid.times, last)
 
     def steps(self, indices: Indices) -> None:
         return None

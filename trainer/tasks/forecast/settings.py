@@ -1,7 +1,10 @@
 """The `data.forecast` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
+from pydantic import model_validator
+
+from layers.errors import InputError
 from layers.options import DEFINES_PROBLEM, Name, OneOrMore, Options
 from trainer.config.data import NAMES_COLUMN, DataConfig, DataExtension, Steps
 
@@ -13,8 +16,8 @@ class ForecastConfig(Options):
     """The column of dates or step numbers."""
     horizon: Annotated[Steps, DEFINES_PROBLEM]
     """How many steps to forecast."""
-    id: Annotated[Name | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
-    """The column that tells the series apart, if there are several."""
+    id: Annotated[OneOrMore[Name] | None, NAMES_COLUMN, DEFINES_PROBLEM] = None
+    """The column or columns that tell the series apart, if there are several."""
     known: Annotated[OneOrMore[Name], NAMES_COLUMN] = []
     """Columns whose values are known in advance, such as a planned price. Other columns are read only for the past."""
     history: Steps | None = None
@@ -29,8 +32,20 @@ class ForecastConfig(Options):
     gaps: Annotated[Literal["missing", "zero"] | None, DEFINES_PROBLEM] = None
     """What a step without a row means. By default `missing`; a table that seems to leave out zeros must set this."""
     cut: Literal["shared", "own"] | None = None
-    """Where validation begins: at one time for all series, or at each one's own end. By default `shared`, unless
-    each series counts its own steps from 0 or 1."""
+    """Where validation and forecasts begin: at one time for all series, or at each one's own end. By default
+    `shared`, unless each series counts its own steps from 0 or 1."""
+
+    @property
+    def ids(self) -> list[str]:
+        """The id columns, of which a single series has none."""
+        return self.id or []
+
+    @model_validator(mode="after")
+    def _require_one_role_each(self) -> Self:
+        named = [self.time, *self.ids]
+        if repeated := [name for name in named if named.count(name) > 1]:
+            raise InputError(f"`{repeated[0]}` is named twice", fix="remove it here", key=("id",))
+        return self
 
 
 class ForecastSettings(DataExtension):

@@ -12,7 +12,7 @@ from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
 from trainer.tasks.number.report import draw_regression_blocks
-from trainer.tasks.number.skew import suits_logarithm
+from trainer.tasks.number.skew import suits_logarithm, suits_tweedie
 from trainer.tasks.result import EvaluationResult
 
 R = TypeVar("R", bound=Regression)
@@ -40,9 +40,13 @@ class RegressionEvaluator(SuggestsOptions[R], of=Regression):
         if task.transform or not task.takes_transform or task.target.shape:
             return []
         values = values_of(splits["train"].target(self.name))
-        if not suits_logarithm(values) or any(map(self.first_negative, splits.values())):
+        if any(map(self.first_negative, splits.values())):
             return []
-        return [Suggestion("transform", "log", f"`{self.name}` is positive and has a long tail")]
+        if suits_logarithm(values):
+            return [Suggestion("transform", "log", f"`{self.name}` is positive and has a long tail")]
+        if task.loss.type == "mse" and not task.loss.own and suits_tweedie(values):
+            return [Suggestion("loss", "tweedie", f"`{self.name}` is often 0 and has a long tail")]
+        return []
 
     def first_negative(self, split: Split) -> NegativeTarget | None:
         """Find the first target below zero in a split, with its place in the user's file."""

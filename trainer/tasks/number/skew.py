@@ -1,4 +1,4 @@
-"""Telling whether a target is better learnt on a logarithmic scale."""
+"""Telling whether a target is better learnt on a logarithmic scale, or with the Tweedie loss."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ LEAST_VALUES = 30
 LONG_TAIL = 1.0
 """A target with more skewness than this has a long tail: a few large values make most of the squared error."""
 MOST_ZEROS = 0.05
+OFTEN = 0.25
 
 
 def suits_logarithm(values: Array) -> bool:
@@ -16,6 +17,12 @@ def suits_logarithm(values: Array) -> bool:
         return False
     skewness = _measure_skewness(values)
     return skewness > LONG_TAIL and abs(_measure_skewness(np.log1p(values))) < skewness / 2
+
+
+def suits_tweedie(values: Array) -> bool:
+    """Tell whether counts or amounts are often 0, and have a long upper tail."""
+    is_sparse = len(values) >= LEAST_VALUES and np.mean(values == 0) > OFTEN and len(np.unique(values)) > 2
+    return bool(is_sparse and _measure_skewness(values) > LONG_TAIL)
 
 
 def _measure_skewness(values: Array) -> float:

@@ -14,7 +14,7 @@ from layers.tasks.forecast.window.spec import (
 )
 
 
-def _measure_window(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def measure_window(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Give a window minus its level, with zeros for missing values; then its level and spread, each `(batch, 1,
     features)`."""
     is_filled = ~x.isnan()
@@ -28,18 +28,18 @@ def _measure_window(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @engine(WindowScale, "reference", "torch")
 def window_scale(call: Call[WindowScale], x: Tensor) -> Tensor:
-    centred, _, spread = _measure_window(x)
+    centred, _, spread = measure_window(x)
     return centred / torch.where(spread > 0, spread, torch.inf)
 
 
 @engine(WindowStatistics, "reference", "torch")
 def window_statistics(call: Call[WindowStatistics], x: Tensor) -> Tensor:
-    return torch.cat(_measure_window(x)[1:], 2).flatten(1)
+    return torch.cat(measure_window(x)[1:], 2).flatten(1)
 
 
 @engine(WindowAnchor, "reference", "torch")
 def window_anchor(call: Call[WindowAnchor], x: Tensor) -> Tensor:
-    _, level, spread = _measure_window(x[..., 0::2])
+    _, level, spread = measure_window(x[..., 0::2])
     return torch.where(spread < BLURRED * level.abs(), level, 0).flatten(1)
 
 

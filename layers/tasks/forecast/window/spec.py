@@ -190,3 +190,10 @@ class HistoryInput(Input):
         values = site.add(AnchoredWindow(), fed, anchors, part="anchored")
         site.add(Concat(), site.add(WindowStatistics(), values, part="spreads"), anchors, part="statistics")
         return values
+
+
+class PastInput(Input):
+    """The columns of a forecast other than its targets, up to the origin."""
+
+    known: list[int]
+    """The indices of the features whose values are known over the horizon. The input `future` starts with those."""

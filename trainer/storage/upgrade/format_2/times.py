@@ -20,6 +20,7 @@ def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
     """Keep format 2's encoding of forecasts.
 
     It read the time column as numbers or in UTC, and stored past values as float32 without their rounding errors.
+    A known column may be blank if it has a flag for that.
     """
     if encoding.get("sampler") != "windows":
         return encoding
@@ -34,7 +35,9 @@ def keep_time_axis(encoding: Stored, config: Stored) -> Stored:
         "mixes_frequencies": True,
     }
     targets = [each | {"is_anchored": False} for each in encoding["targets"]]
-    return encoding | {"sampling": sampling | {"axis": axis}, "targets": targets}
+    ahead = [column for each in encoding["inputs"] if each["name"] == "future" for column in each["columns"]]
+    blank = [each["number"]["name"] for each in ahead if "number" in each and each["number"]["flags_missing"]]
+    return encoding | {"sampling": sampling | {"axis": axis, "may_be_blank": blank}, "targets": targets}
 
 
 def keep_forecast_settings(config: Stored, encoding: Stored | None) -> Stored:

@@ -8,10 +8,16 @@ import polars as pl
 
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, as_float64
-from trainer.data.table import LINES_PER_FILE
 from trainer.data.tally import Tally
 from trainer.tasks.forecast.series.grid import Grid, build_grid
-from trainer.tasks.forecast.series.table import MOMENT, SeriesTable, are_filled, sort_series
+from trainer.tasks.forecast.series.table import (
+    MOMENT,
+    SERIES,
+    SeriesTable,
+    are_filled,
+    sort_series,
+    stack_tables,
+)
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.window.plan import WindowPlan
 
@@ -80,7 +86,7 @@ def _join(
 ) -> SeriesTable:
     """Put the past in front of `later`, and add the column `SEEN`. Where they overlap, the rows of `later` are kept."""
     forecast = forecast_config(data)
-    ids = None if _end_together(plan, forecast) else forecast.id
+    ids = None if _end_together(plan, forecast) else SERIES
     moments, is_filled = as_float64(later.frame[MOMENT]), are_filled(later, data.target)
     history = _merge_tables(past, forecast) if past else None
     if history is not None:
@@ -100,7 +106,7 @@ def _join(
     if history is None:
         return later
     is_before = as_float64(history.frame[MOMENT]) < _find_series_bounds(later, history, ids, pl.min("moment"))
-    joined = _stack(_mark(history.filter(pl.Series(is_before)), True), later)
+    joined = stack_tables(_mark(history.filter(pl.Series(is_before)), True), later)
     return sort_series(joined, forecast, merges_repeats=False)
 
 
@@ -117,11 +123,11 @@ def _find_series_bounds(table: SeriesTable, rows: SeriesTable, ids: str | None, 
 
 def _merge_tables(tables: Sequence[SeriesTable], forecast: ForecastConfig) -> SeriesTable:
     """Merge tables into one history. A later table's row replaces an earlier one of the same id and time."""
-    keys = [name for name in (forecast.id, MOMENT) if name]
+    keys = [SERIES, MOMENT]
     whole, *others = tables
     for later in others:
         is_replaced = whole.frame[keys].to_struct().is_in(later.frame[keys].to_struct().implode())
-        whole = sort_series(_stack(whole.filter(~is_replaced), later), forecast, merges_repeats=False)
+        whole = sort_series(stack_tables(whole.filter(~is_replaced), later), forecast, merges_repeats=False)
     return whole
 
 
@@ -137,14 +143,6 @@ def _remark_on_overlap(grid: Grid, firsts: Indices, plan: WindowPlan, tally: Tal
             f"{count:,} series are scored at times that training has seen in other series, "
             "which flatters the model if the series move together"
         )
-
-
-def _stack(earlier: SeriesTable, later: SeriesTable) -> SeriesTable:
-    """Stack two tables, keeping the columns and the writer of `later`, and each row's own file and line."""
-    files = [*(earlier.files or [earlier.source])]
-    frame = pl.concat([earlier.frame[later.frame.columns], later.frame])
-    lines = pl.concat([earlier.lines, later.lines + LINES_PER_FILE * len(files)])
-    return replace(later, frame=frame, lines=lines, files=[*files, *(later.files or [later.source])])
 
 
 def _mark(table: SeriesTable, is_seen: pl.Series | bool) -> SeriesTable:

@@ -27,10 +27,9 @@ def check_gaps_declared(table: SeriesTable, gaps: Array, data: DataConfig) -> No
 
     `gaps` counts the steps from each row to the next. A few long outages are no sign of left-out zeros.
     """
-    forecast = forecast_config(data)
-    if forecast.gaps is not None:
+    if forecast_config(data).gaps is not None:
         return
-    series, skips = number_series(table, forecast), continues_series(table, forecast) & (gaps > 1)
+    series, skips = number_series(table), continues_series(table) & (gaps > 1)
     rows = np.bincount(series)
     is_sparse = np.bincount(series[1:], skips, len(rows)) >= np.maximum(FEW * rows, LEAST_GAPS)
     if np.mean(is_sparse & _could_be_zero(table, data)) >= MANY_SERIES:
@@ -48,7 +47,7 @@ def _could_be_zero(table: SeriesTable, data: DataConfig) -> Array:
 
     The result is all false if the table already has a row whose targets are 0, or has many negative values.
     """
-    series = number_series(table, forecast_config(data))
+    series = number_series(table)
     targets = np.column_stack([as_float64(table.frame[name]) for name in data.target])
     is_filled = are_filled(table, data.target)
     is_nothing = is_filled & (np.nan_to_num(targets) == 0).all(1)

@@ -11,11 +11,12 @@ from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, Rows, as_float64, first_true
 from trainer.tasks.forecast.series.table import (
     MOMENT,
-    SPELLING,
+    SERIES,
     ZONE,
     SeriesTable,
     are_filled,
     continues_series,
+    describe_series,
     format_time,
 )
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
@@ -70,18 +71,29 @@ class Grid:
         )
 
     @cached_property
-    def ids(self) -> pl.Series | None:
-        """The id of each series, in its commonest spelling; None if the table has no id column."""
-        if self.forecast.id is None:
-            return None
-        steps = pl.DataFrame({"series": self.series, "id": self.rows.column(SPELLING)})
-        counts = (
-            steps.group_by("series", "id").len().sort("series", "len", "id", descending=[False, True, False])
-        )
-        return counts.unique("series", keep="first", maintain_order=True)["id"].alias(self.forecast.id)
+    def ids(self) -> pl.DataFrame:
+        """The id columns, with a row for each series in its commonest spelling. A single series has no columns."""
+        names = self.forecast.ids
+        if not names:
+            return pl.DataFrame()
+        count, frame = "\0count", self.rows.table.frame
+        counts = pl.DataFrame([frame[name] for name in (SERIES, *names)]).group_by(pl.all()).len(count)
+        ranked = counts.sort(pl.nth(0), -pl.col(count).cast(pl.Int64), pl.nth(range(1, len(names) + 1)))
+        return ranked.filter(ranked[SERIES].is_first_distinct())[:, 1:-1]
+
+    @cached_property
+    def names(self) -> Array:
+        """For each series, its ids in one text for the report, which is empty if there are no id columns."""
+        if not self.forecast.ids:
+            return np.array([""])
+        return self.ids.select(pl.concat_str(pl.all(), separator=" / ")).to_series().to_numpy()
+
+    def take_ids(self, series: Indices) -> list[pl.Series]:
+        """The id columns, with a row for each of these series."""
+        return [column[series] for column in self.ids]
 
     def describe_series(self, series: int) -> str:
-        return "the series" if self.ids is None else f"`{self.forecast.id}` {self.ids[int(series)]}"
+        return describe_series(self.ids, series, self.forecast)
 
     def has_any(self, columns: list[str]) -> Array:
         """For each step, whether any of `columns` has a value."""
@@ -94,13 +106,14 @@ class Grid:
         )
 
 
-def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps: int = 0) -> Grid:
-    """Give each series a row for every step, and `extra_steps` more after its last row.
+def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, run_on: Array | int = 0) -> Grid:
+    """Give each series a row for every step.
 
+    `run_on` has a number for each row. A series goes on for at least that many steps after its last row.
     With `gaps: zero`, the targets are 0 at each step without a row, up to the table's last filled target.
     """
     forecast = forecast_config(data)
-    is_same = continues_series(table, forecast)
+    is_same = continues_series(table)
     gaps, is_off = axis.frequency.count_steps_between(axis.get_counted_times(table, forecast))
     if (row := first_true(is_off & is_same)) is not None:
         raise InputError(
@@ -111,10 +124,12 @@ def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps
     # Each row stands for its own step and the absent ones after it.
     is_last = np.r_[~is_same, True]
     gaps = np.r_[np.where(is_same, gaps, 1), 1]
-    to_end = _count_steps_to_end(table, data, axis) if forecast.gaps == "zero" else np.zeros(len(gaps))
+    to_end = np.zeros(len(gaps))
+    if forecast.gaps == "zero":
+        to_end = np.nan_to_num(count_steps_to_end(table, data, axis, is_shared=axis.is_shared))
     gaps = np.where(is_last, np.maximum(to_end, 0) + 1, gaps)
     _require_enough_rows(table, gaps, is_last, forecast, axis)
-    spans = gaps.astype(np.intp) + extra_steps * is_last
+    spans = np.where(is_last, np.maximum(gaps, run_on + 1), gaps).astype(np.intp)
     ends = np.cumsum(spans)[is_last]
     if spans.max() > 1:
         source = np.repeat(np.arange(len(spans)), spans)
@@ -125,21 +140,20 @@ def build_grid(table: SeriesTable, data: DataConfig, axis: TimeAxis, extra_steps
     return grid
 
 
-def _count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis) -> Array:
-    """For each row, count the steps to the last row of the table that has a target value.
+def count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis, *, is_shared: bool) -> Array:
+    """For each row, count the steps to the last row that has a target value, or give NaN if there is no such row.
 
-    If each series counts its own steps, count to the last such row of the row's own series.
+    With `is_shared` that is the last of the whole table, and without it the last of the row's own series.
     """
     moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
     if (last := moments.arg_max()) is None:
-        return np.zeros(len(moments))
-    forecast = forecast_config(data)
-    steps = axis.frequency.count_steps_to(axis.get_counted_times(table, forecast), last)
-    if axis.is_shared or forecast.id is None:
+        return np.full(len(moments), np.nan)
+    steps = axis.frequency.count_steps_to(axis.get_counted_times(table, forecast_config(data)), last)
+    if is_shared:
         return steps
-    rows = pl.DataFrame({"id": table.frame[forecast.id], "steps": steps, "moment": moments})
-    own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("id")
-    return rows.select((pl.col("steps") - own_end).fill_null(0)).to_series().to_numpy()
+    rows = pl.DataFrame({"series": table.frame[SERIES], "steps": steps, "moment": moments})
+    own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("series")
+    return rows.select(pl.col("steps") - own_end).to_series().to_numpy()
 
 
 def _fill_steps(
@@ -147,16 +161,16 @@ def _fill_steps(
 ) -> SeriesTable:
     """Turn copies of rows into the steps that the file lacks. Each copy moves `offsets` steps on, and is blanked.
 
-    Where `is_zero` is true, the targets become 0 and the columns in `data.forecast.known` keep their copied values. A
-    blank there would leak to the model that the target is 0.
+    Where `is_zero` is true, the targets become 0. With `gaps: zero`, the columns in `data.forecast.known` keep their
+    copied values, since a blank there would leak to the model that the target is 0.
     """
     forecast = forecast_config(data)
     frame, is_given = table.frame, pl.Series(offsets == 0)
-    is_kept = is_given | pl.Series(is_zero)
+    is_known = is_given | (forecast.gaps == "zero")
     columns = [frame[each.name].zip_with(is_given, each) for each in axis.move(table, forecast, offsets)]
-    for name in set(frame.columns) - {forecast.id, forecast.time, MOMENT, ZONE, SPELLING}:
-        values = pl.when(is_kept if name in forecast.known else is_given).then(frame[name])
-        filled = values.when(is_kept).then(0.0) if name in data.target else values
+    for name in set(frame.columns) - {*forecast.ids, forecast.time, MOMENT, ZONE, SERIES}:
+        values = pl.when(is_known if name in forecast.known else is_given).then(frame[name])
+        filled = values.when(pl.Series(is_zero)).then(0.0) if name in data.target else values
         columns.append(pl.select(filled).to_series().alias(name))
     return replace(table, frame=frame.with_columns(columns))
 

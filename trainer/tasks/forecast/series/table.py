@@ -9,7 +9,7 @@ import polars as pl
 
 from layers.errors import InputError, counted
 from trainer.data.rows import Array, Indices, as_float64, first_true
-from trainer.data.table import Table
+from trainer.data.table import LINES_PER_FILE, Table
 from trainer.tasks.forecast.settings import ForecastConfig
 from trainer.tasks.forecast.time.form import TimeWriter, are_days
 
@@ -17,8 +17,9 @@ MOMENT = "\0moment"
 """The column by which rows are ordered and compared: a zoned time in UTC, and any other time unchanged."""
 ZONE = "\0zone"
 """The column of each row's time zone, which is null for a time that has none."""
-SPELLING = "\0spelling"
-"""The column of each row's id as the source spells it, before tidying."""
+SERIES = "\0series"
+"""The column that tells the series apart: each row's ids, tidied and joined. It is empty if there are no id columns."""
+ID_SEPARATOR = "\x1f"
 INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -26,7 +27,8 @@ INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 class SeriesTable(Table):
     """A sorted table of series.
 
-    Its time column holds local times, beside `MOMENT`, `ZONE` and, with ids, `SPELLING`.
+    Its time column holds local times, beside `MOMENT` and `ZONE`. Its id columns keep the source's spelling, beside
+    `SERIES`.
     """
 
     writer: TimeWriter
@@ -41,7 +43,7 @@ def format_time(times: pl.Series, row: int) -> str:
 def require_keys(table: Table, forecast: ForecastConfig) -> None:
     if not len(table.lines):
         raise InputError("there are no rows", fix="give a row for each step", place=table.source)
-    for name in filter(None, (forecast.id, forecast.time)):
+    for name in (*forecast.ids, forecast.time):
         if (row := first_true(table.frame[name].is_null())) is not None:
             raise InputError(
                 f"`{name}` is blank", fix="fill it in, or remove the row", place=table.place(row)
@@ -59,25 +61,40 @@ def tidy_ids(ids: pl.Series) -> pl.Series:
     return ids.replace_strict(distinct, tidied)
 
 
-def sort_series(table: SeriesTable, forecast: ForecastConfig, *, merges_repeats: bool) -> SeriesTable:
-    """Sort rows by id and time, and reject a time that occurs twice in a series.
+def make_series_keys(frame: pl.DataFrame, forecast: ForecastConfig, *, tidies: bool) -> pl.Series:
+    """Make the column `SERIES` for the rows of a frame."""
+    ids = [tidy_ids(frame[name]) if tidies else frame[name] for name in forecast.ids]
+    keys = pl.concat_str(ids, separator=ID_SEPARATOR) if ids else pl.repeat("", len(frame))
+    return pl.select(keys.alias(SERIES)).to_series()
+
+
+def describe_series(frame: pl.DataFrame, row: int, forecast: ForecastConfig) -> str:
+    """Name the series of one row of a frame for a message, as in "`store` 4, `item` 17"."""
+    return ", ".join(f"`{name}` {frame[name][int(row)]:.40}" for name in forecast.ids) or "the series"
+
+
+def sort_series(
+    table: SeriesTable, forecast: ForecastConfig, *, merges_repeats: bool, remedy: str | None = None
+) -> SeriesTable:
+    """Sort rows by id and time, and reject a time that occurs twice in a series, with any given `remedy`.
 
     An hour that repeats when clocks go back is allowed. With `merges_repeats` its two rows are averaged, and
     without it the first is kept.
     """
-    keys = [name for name in (forecast.id, MOMENT) if name]
+    keys = [SERIES, MOMENT]
     order = table.frame.select(pl.arg_sort_by(keys, maintain_order=True)).to_series().to_numpy()
     table = table.take(order.astype(np.intp))
     times, moments = table.frame[forecast.time], table.frame[MOMENT]
-    repeats = np.r_[False, continues_series(table, forecast) & (moments[1:] == moments[:-1]).to_numpy()]
+    repeats = np.r_[False, continues_series(table) & (moments[1:] == moments[:-1]).to_numpy()]
     if not repeats.any():
         return table
     is_explained = _clocks_go_back(times) & ~np.roll(repeats, 1)
     if (row := first_true(repeats & ~is_explained)) is not None:
-        series = f" of `{forecast.id}` {table.frame[forecast.id][row]}" if forecast.id else ""
-        fix = "keep one row for each time, or add them up"
-        if not forecast.id:
-            fix = f"name the column that tells the series apart as `data.forecast.id`; or {fix}"
+        series = f" of {describe_series(table.frame, row, forecast)}" if forecast.ids else ""
+        fix = remedy or (
+            "list all the columns that tell the series apart under `data.forecast.id`; "
+            "or keep one row for each time, or add them up"
+        )
         problem = f"`{forecast.time}` {format_time(times, row)}{series} is also at {table.place(row - 1)}"
         raise InputError(problem, fix=fix, place=table.place(row))
     fate = "merged with the first" if merges_repeats else "left out"
@@ -94,17 +111,15 @@ def sort_series(table: SeriesTable, forecast: ForecastConfig, *, merges_repeats:
     return replace(kept, frame=merged.drop("\0step"))
 
 
-def continues_series(table: Table, forecast: ForecastConfig) -> Array:
+def continues_series(table: Table) -> Array:
     """For each sorted row but the last, whether the next row belongs to the same series."""
-    if forecast.id is None:
-        return np.ones(len(table.lines) - 1, bool)
-    ids = table.frame[forecast.id]
-    return (ids[1:] == ids[:-1]).to_numpy()
+    keys = table.frame[SERIES]
+    return (keys[1:] == keys[:-1]).to_numpy()
 
 
-def number_series(table: Table, forecast: ForecastConfig) -> Indices:
+def number_series(table: Table) -> Indices:
     """For each ordered row, the number of its series."""
-    return np.asarray(np.r_[0, np.cumsum(~continues_series(table, forecast))], np.intp)
+    return np.asarray(np.r_[0, np.cumsum(~continues_series(table))], np.intp)
 
 
 def are_filled(table: Table, columns: list[str]) -> Array:
@@ -116,7 +131,7 @@ def digest_series(table: SeriesTable, forecast: ForecastConfig, columns: list[st
     """Hash the values in `columns`. The digest stays the same if the file is moved, reordered or saved again."""
     digest = hashlib.sha256()
     for name in sorted(columns):
-        values = table.frame[MOMENT if name == forecast.time else name]
+        values = table.frame[SERIES if name in forecast.ids else MOMENT if name == forecast.time else name]
         if values.dtype == pl.String:  # labels match in any letter case and spacing
             cells = values.fill_null("").str.to_lowercase().str.replace_all(r"\s", "")
             digest.update(cells.str.join("\0").item().encode())
@@ -132,3 +147,11 @@ def _clocks_go_back(times: pl.Series) -> Array:
     month, day = times.dt.month(), times.dt.day()
     is_the_week = ((month == 10) & (day >= 25)) | (month.is_in([4, 11]) & (day <= 7))
     return (is_the_week & (times.dt.weekday() == 7) & times.dt.hour().is_between(1, 3)).to_numpy()
+
+
+def stack_tables(earlier: SeriesTable, later: SeriesTable) -> SeriesTable:
+    """Stack two tables, keeping the columns and the writer of `later`, and each row's own file and line."""
+    files = [*(earlier.files or [earlier.source])]
+    frame = pl.concat([earlier.frame[later.frame.columns], later.frame])
+    lines = pl.concat([earlier.lines, later.lines + LINES_PER_FILE * len(files)])
+    return replace(later, frame=frame, lines=lines, files=[*files, *(later.files or [later.source])])

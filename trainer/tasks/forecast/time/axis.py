@@ -15,15 +15,16 @@ from trainer.readers.tables.cells.columns import Column
 from trainer.tasks.forecast.series.gaps import may_skip_zeros
 from trainer.tasks.forecast.series.table import (
     MOMENT,
-    SPELLING,
+    SERIES,
     ZONE,
     SeriesTable,
     continues_series,
+    describe_series,
     format_time,
+    make_series_keys,
     number_series,
     require_keys,
     sort_series,
-    tidy_ids,
 )
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
 from trainer.tasks.forecast.time.form import TimeForm
@@ -82,7 +83,7 @@ class TimeAxis(Options):
     def _learn_frequency(self, table: SeriesTable, data: DataConfig) -> Self:
         forecast = forecast_config(data)
         local, moments = table.frame[forecast.time], table.frame[MOMENT]
-        is_same, is_sparse = continues_series(table, forecast), may_skip_zeros(table, data)
+        is_same, is_sparse = continues_series(table), may_skip_zeros(table, data)
         frequency = Frequency.infer(local, is_same, may_be_sparse=is_sparse)
         follows_clock = True
         if not local.equals(moments):
@@ -97,16 +98,16 @@ class TimeAxis(Options):
             frequency=frequency.to_dict(), follows_clock=follows_clock, is_shared=not are_own_counts
         )
 
-    def read(self, table: Table, data: DataConfig) -> SeriesTable:
-        """Read a table's time column, and sort its rows by series and time. Categories become plain strings."""
+    def read(self, table: Table, data: DataConfig, repeat_remedy: str | None = None) -> SeriesTable:
+        """Read a table's time column, and sort its rows by series and time. Categories become plain strings.
+
+        `repeat_remedy` replaces the usual advice in the error for two rows of one series and time.
+        """
         forecast = forecast_config(data)
         require_keys(table, forecast)
         frame = table.frame.with_columns(pl.selectors.enum().cast(pl.String))
-        series = np.zeros(len(frame), np.intp)
-        if forecast.id:
-            ids = tidy_ids(frame[forecast.id]) if self.tidies_rows else frame[forecast.id]
-            frame = frame.with_columns(ids, frame[forecast.id].alias(SPELLING))
-            series = ids.rank("dense").to_numpy().astype(np.intp)
+        frame = frame.with_columns(make_series_keys(frame, forecast, tidies=self.tidies_rows))
+        series = frame[SERIES].rank("dense").to_numpy().astype(np.intp)
         times = self.form.read(Column(frame[forecast.time], table), data.format)
         zones = name_zones(times.moments, times.zones, series, self.zones)
         shown_in = self._choose_calendar_zones(zones)
@@ -117,7 +118,10 @@ class TimeAxis(Options):
         parts: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
         parts["frame"] = frame
         return sort_series(
-            SeriesTable(**parts, writer=times.writer), forecast, merges_repeats=self.tidies_rows
+            SeriesTable(**parts, writer=times.writer),
+            forecast,
+            merges_repeats=self.tidies_rows,
+            remedy=repeat_remedy,
         )
 
     def _choose_calendar_zones(self, zones: pl.Series) -> pl.Series:
@@ -149,10 +153,10 @@ class TimeAxis(Options):
 
         A few rows at times that the calendar excludes, such as a Sunday among business days, are dropped with a note.
         """
-        times, is_same = self.get_counted_times(table, forecast), continues_series(table, forecast)
+        times, is_same = self.get_counted_times(table, forecast), continues_series(table)
         is_closed = self.frequency.are_closed(times)
         steps, is_off = self.frequency.count_steps_between(times)
-        series = number_series(table, forecast)
+        series = number_series(table)
         is_all = is_closed.mean() > FREQUENT or is_off[is_same].sum() > is_same.sum() / 2
         is_sparse = forecast.gaps == "zero"
         if is_all or _find_coarser_series(
@@ -162,7 +166,7 @@ class TimeAxis(Options):
         coarser = _find_coarser_series(steps[is_same], series[1:][is_same], LEAST_GAPS)
         if coarser and not is_sparse and not self.mixes_frequencies:
             own = table.filter(pl.Series(series == coarser[0]))
-            subject = f"`{forecast.id}` {own.frame[SPELLING][0]} goes" if forecast.id else "the rows go"
+            subject = f"{describe_series(own.frame, 0, forecast)} goes" if forecast.ids else "the rows go"
             self._require_same_frequency(own, forecast, subject, 0)
         if not is_closed.any():
             return table
@@ -171,10 +175,10 @@ class TimeAxis(Options):
         return replace(table.filter(pl.Series(~is_closed)), notes=[*table.notes, note])
 
     def _require_same_frequency(self, table: Table, forecast: ForecastConfig, subject: str, row: int) -> None:
-        own = Frequency.infer(self.get_counted_times(table, forecast), continues_series(table, forecast))
+        own = Frequency.infer(self.get_counted_times(table, forecast), continues_series(table))
         if str(own) == str(self.frequency):  # the grid names the first time that is off
             return
-        is_told = continues_series(table, forecast).any()
+        is_told = continues_series(table).any()
         found = (
             f"{subject} {own}" if is_told else f"a row is at {format_time(table.frame[forecast.time], row)}"
         )

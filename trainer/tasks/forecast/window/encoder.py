@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from layers.kinds.boundary.spec import Input
-from layers.tasks.forecast.window.spec import FUTURE, HISTORY, HistoryInput
+from layers.tasks.forecast.published.spec import PreparedHistory
+from layers.tasks.forecast.window.spec import FUTURE, HISTORY, HistoryInput, PastInput
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Rows, TrainingField
 from trainer.data.tally import Tally
@@ -36,6 +37,8 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
 
     steps: int
     columns: list[TargetSteps | NumberSteps | CategorySteps]
+    known: list[str] = []
+    """For the input `past`, those of its columns that the input `future` has too."""
 
     @classmethod
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
@@ -58,8 +61,14 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
 
     def signature(self) -> Input:
         shape: list[int | None] = [self.steps, self.width]
-        if self.name != HISTORY:
+        if self.is_future:
             return Input(shape=shape, standardize=self.standardize)
+        if self.name != HISTORY:
+            places = [place for name, place in self.places().items() if name in self.known]
+            known = [feature for place in places for feature in range(place.start, place.stop)]
+            return PastInput(shape=shape, standardize=self.standardize, known=known)
+        if self.card is not None:
+            return PreparedHistory(shape=shape, standardize="window", remainders=True, card=self.card)
         has_remainders = any(isinstance(column, TargetSteps) for column in self.columns)
         return HistoryInput(shape=shape, standardize="window", remainders=has_remainders)
 

@@ -6,13 +6,15 @@ from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Indices, as_float64
 from trainer.tasks.forecast.series.grid import Grid
+from trainer.tasks.forecast.settings import ForecastConfig
+from trainer.tasks.forecast.time.axis import TimeAxis
 
 LEAST_HISTORY = 2
 
 
-def is_cut_once(grid: Grid) -> bool:
-    """Whether validation starts at the same time in all series, so that no series leaks another's future."""
-    return grid.axis.is_shared if grid.forecast.cut is None else grid.forecast.cut == "shared"
+def is_cut_once(forecast: ForecastConfig, axis: TimeAxis) -> bool:
+    """Whether validation and forecasts start at one time in all series, so that no series leaks another's future."""
+    return axis.is_shared if forecast.cut is None else forecast.cut == "shared"
 
 
 def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
@@ -30,7 +32,7 @@ def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     def round_to_horizons(steps: Array) -> Indices:
         return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)
 
-    if is_cut_once(grid) and lengths.any():
+    if is_cut_once(grid.forecast, grid.axis) and lengths.any():
         # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
         early = _count_steps_to_last(grid, ends)
         stretch = round_to_horizons(_measure_reach(early, lengths, folds * share) / folds)

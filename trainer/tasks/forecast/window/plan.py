@@ -4,13 +4,19 @@ from typing import Self
 
 import numpy as np
 
+from layers.kinds.pretrained.card import ModelCard
 from layers.options import Options
-from trainer.data.rows import Array, Indices, as_float64
+from layers.tasks.forecast.published.card import get_chronos_settings
+from trainer.config.data import DataConfig
+from trainer.data.rows import Array, as_float64
 from trainer.tasks.forecast.series.grid import Grid
 from trainer.tasks.forecast.time.axis import TimeAxis
+from trainer.tasks.forecast.window.origins import find_split_ends
 
 CYCLES_BACK = 7
 LEAST_HISTORY, MOST_HISTORY = 16, 672
+PUBLISHED_HISTORY = 2048
+BEYOND_SEASON = 1 / 6
 LONGEST_REACH = 10_000
 """The default history is extended to cover a whole season only if the season has fewer steps than this.
 
@@ -34,26 +40,48 @@ class WindowPlan(Options):
     """The digests of the series in the training and the validation file, which serve as the history of later files."""
     trained_until: float | None = None
     """The latest moment with a target in the training file: a step number, or days since 1970."""
+    learnt_until: float | None = None
+    """The latest local time that the network was trained on. Only forecasts from later origins adjust an interval."""
+    may_be_blank: list[str] = []
+    """The known columns that were blank in some training rows, and so may be blank over the horizon too."""
 
     @classmethod
-    def fit(cls, grid: Grid, target: str, ends: Indices) -> Self:
-        """Choose the history and the season from the training steps, which end at each series' entry in `ends`."""
-        forecast, lengths = grid.forecast, ends - grid.starts
+    def fit(cls, grid: Grid, data: DataConfig, card: ModelCard | None) -> Self:
+        """Choose the history and the season. `card` describes the published model that will read the windows, if any.
+
+        All the folds of a backtest get the window of the model that is then fitted on all rows. The season is found
+        from steps that every fold trains on.
+        """
+        forecast, first_fold = grid.forecast, data.clone(split=data.split.clone(fold=0))
+        ends = find_split_ends(grid, first_fold)[0]
+        lengths = (grid.find_end_of(grid.has_any(data.target)) if data.split.folds else ends) - grid.starts
+        longest = int(lengths.max())
         season = forecast.season or grid.axis.frequency.season
         if season is None:
-            values = as_float64(grid.rows.column(target))
-            examined = np.argsort(-lengths, kind="stable")[:SERIES_EXAMINED]
+            values = as_float64(grid.rows.column(data.target[0]))
+            examined = np.argsort(grid.starts - ends, kind="stable")[:SERIES_EXAMINED]
             season = find_season(
                 [values[grid.starts[each] : ends[each]][-STEPS_EXAMINED:] for each in examined]
             )
-        elif forecast.season is None and season >= lengths.max():
+        elif forecast.season is None and season >= longest:
             season = 1
-        wanted = max(CYCLES_BACK * max(forecast.horizon, season), LEAST_HISTORY)
-        longest = int(lengths.max())
-        history = min(wanted, max(MOST_HISTORY, 2 * forecast.horizon), longest // 2)
-        if season < min(longest, LONGEST_REACH):
-            history = max(history, season)
-        return cls(axis=grid.axis, history=forecast.history or max(history, 2), season=season)
+        if card is None:
+            history = _choose_history(forecast.horizon, season, longest)
+        else:
+            history = min(PUBLISHED_HISTORY, get_chronos_settings(card)["context_length"])
+        return cls(axis=grid.axis, history=forecast.history or history, season=season)
+
+
+def _choose_history(horizon: int, season: int, longest: int) -> int:
+    """Choose how many steps a new network looks back, given the length of the longest series.
+
+    It reaches a little beyond one season, so that the latest steps can be compared with those a season before them.
+    """
+    wanted = max(CYCLES_BACK * max(horizon, season), LEAST_HISTORY)
+    history = min(wanted, max(MOST_HISTORY, 2 * horizon), longest // 2)
+    if season < min(longest, LONGEST_REACH):
+        history = max(history, min(season + int(BEYOND_SEASON * season), longest))
+    return max(history, 2)
 
 
 def find_season(series: list[Array]) -> int:

@@ -1,0 +1,1 @@
+"""Forecasting with a published Chronos model, through the package of its makers."""

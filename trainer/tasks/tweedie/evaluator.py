@@ -1,0 +1,20 @@
+"""Scoring the predicted mean of a count or an amount."""
+
+from layers.errors import InputError
+from layers.tasks.tweedie.spec import TweedieRegression
+from trainer.data.rows import Split
+from trainer.tasks.number.evaluator import RegressionEvaluator
+
+
+class TweedieEvaluator(RegressionEvaluator[TweedieRegression], of=TweedieRegression):
+    def check(self, split: Split) -> None:
+        if negative := self.first_negative(split):
+            raise make_negative_error(self.name, negative.value, negative.place)
+
+
+def make_negative_error(target: str, value: float, place: str) -> InputError:
+    return InputError(
+        f"`{target}` is {value:g}, and the loss `tweedie` takes no negative target",
+        fix="correct it, or use the loss `mse`, which also learns means",
+        place=place,
+    )
