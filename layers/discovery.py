@@ -23,8 +23,11 @@ class Registry(Mapping[str, type[T]]):
     are relative to the project's root.
     """
 
-    def __init__(self, noun: str, *patterns: str) -> None:
+    def __init__(self, noun: str, *patterns: str, allows_namesakes: bool = False) -> None:
+        """With `allows_namesakes`, a plug-in's class may have the name of a built-in one, and then hides it."""
         self.noun = noun
+        self.allows_namesakes = allows_namesakes
+        self._built_in: dict[str, type[T]] = {}
         self.patterns = patterns
         self._classes: dict[str, type[T]] = {}
         self._has_searched = False
@@ -39,9 +42,17 @@ class Registry(Mapping[str, type[T]]):
                 importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
 
     def add(self, name: str, capability: type[T]) -> None:
-        if not self.is_built_in(capability) and name in self and self.is_built_in(self[name]):
+        if self.is_built_in(capability):
+            self._built_in[name] = capability
+        elif name in self.built_in and not self.allows_namesakes:
             raise InputError(f"the {self.noun} `{name}` is built in", fix="give yours another name")
         self._classes[name] = capability
+
+    @property
+    def built_in(self) -> Mapping[str, type[T]]:
+        """The built-in classes by name, also those that a plug-in hides."""
+        self.load()
+        return self._built_in
 
     def is_built_in(self, capability: type) -> bool:
         return capability.__module__.startswith(OWN_PACKAGES)

@@ -1,5 +1,6 @@
 """Sections of a run file to which a capability adds its own keys, whether it is built in or a plug-in."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import (
@@ -31,6 +32,11 @@ class ExtensibleOptions(Options):
         return list(dict.fromkeys(cls.extensions.values()))
 
     @classmethod
+    def choose_extensions(cls, values: Mapping[str, Any]) -> Mapping[str, type["Extension"]]:
+        """Give the extension that each key belongs to, in a section with these values."""
+        return cls.extensions
+
+    @classmethod
     def option_fields(cls) -> dict[str, FieldInfo]:
         return cls.model_fields | {key: each.model_fields[key] for key, each in cls.extensions.items()}
 
@@ -47,12 +53,14 @@ class ExtensibleOptions(Options):
             if key not in cls.model_fields and key not in cls.extensions
         ]
         known = {key: value for key, value in values.items() if key in cls.model_fields}
-        for extension in cls.extension_classes():
-            written = {key: values[key] for key in extension.model_fields if key in values}
+        owners = cls.choose_extensions(values)
+        for extension in dict.fromkeys(owners.values()):
+            keys = [key for key in extension.model_fields if owners[key] is extension]
+            written = {key: values[key] for key in keys if key in values}
             # A plug-in's defaults are not stored, so that a run which does not use it opens without it.
             if written or cls.extensions.is_built_in(extension):
                 try:
-                    known |= dict(extension.model_validate(written))
+                    known |= {key: value for key, value in extension.model_validate(written) if key in keys}
                 except ValidationError as error:
                     faults += error.errors()
         try:
@@ -68,8 +76,8 @@ class ExtensibleOptions(Options):
         """Let each extension dump its keys, since pydantic knows neither their types nor their defaults."""
         stored, own = self.model_extra or {}, self.model_copy()
         (own.model_extra or {}).clear()
-        dumped = dump_own(own)
-        for extension in dict.fromkeys(self.extensions[key] for key in stored):
+        dumped, owners = dump_own(own), self.choose_extensions(vars(self))
+        for extension in dict.fromkeys(owners[key] for key in stored):
             dumped |= extension.of(self).model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults)
         return dumped
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
@@ -42,7 +43,20 @@ def nord_pool(random):
     )
     _write_splits("nord-pool", frame)
     is_past = pl.int_range(pl.len()) < 24 * 7
-    frame.tail(24 * 8).with_columns(price=pl.when(is_past).then("price")).write_csv("week.csv")
+    frame.tail(24 * 8).with_columns(price=pl.when(is_past).then("price")).write_csv("recent.csv")
+
+
+def walmart(random):
+    weeks = [datetime(2030, 1, 4).date() + timedelta(weeks=week) for week in range(74)]
+    rows = [(store, dept, day, day.day < 4) for store in (1, 2) for dept in (1, 2) for day in weeks]
+    frame = pl.DataFrame(rows, ["Store", "Dept", "Date", "IsHoliday"], orient="row")
+    frame.filter(pl.col("Date") >= weeks[70]).write_csv("plan.csv")
+    sales = frame.with_columns(Weekly_Sales=random.normal(1000, 50, len(frame))).filter(
+        pl.col("Date") < weeks[70]
+    )
+    Path("walmart").mkdir()
+    with ZipFile("walmart/train.csv.zip", "w") as archive:
+        archive.writestr("train.csv", sales.write_csv())
 
 
 def flowers17(random):
@@ -81,6 +95,7 @@ STAND_INS = {
     "adult/": adult,
     "coil2000/": coil2000,
     "nord-pool/": nord_pool,
+    "walmart/": walmart,
     "flowers17/": flowers17,
     "banking77/": banking77,
     "esc10/": esc10,

@@ -58,3 +58,30 @@ def spectrum_model(folder):
     marks = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 0)
     config = transformers.WhisperConfig(vocab_size=8, d_model=16, max_source_positions=50, **sizes, **marks)
     return _saved(folder, config, transformers.WhisperFeatureExtractor(chunk_length=1))
+
+
+def forecast_model(folder, family="Chronos2"):
+    """A Chronos model of the family `Chronos2`, `Chronos3` or `ChronosBolt`."""
+    import chronos.chronos_bolt
+
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    patches = {
+        "context_length": 64,
+        "input_patch_size": 4,
+        "input_patch_stride": 4,
+        "quantiles": [n / 10 for n in range(1, 10)],
+    }
+    if family == "ChronosBolt":
+        kind = chronos.chronos_bolt.ChronosBoltModelForForecasting
+        sizes["decoder_start_token_id"] = 0
+        patches |= {"prediction_length": 8}
+    else:
+        kind = getattr(chronos, f"{family}Model")
+        patches |= {"output_patch_size": 4, "max_output_patches": 2, "use_reg_token": True}
+    torch.manual_seed(0)
+    config = kind.config_class(**sizes, chronos_config=patches, chronos_pipeline_class=f"{family}Pipeline")
+    model = kind(config)
+    for weight in model.parameters():  # some start at 0, and would hide the inputs
+        weight.data += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    return folder

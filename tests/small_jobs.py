@@ -168,7 +168,7 @@ def readings(draw):
 
 
 def sales(draw):
-    """Six shops whose rows end on different days. They follow a weekly wave, or else one and the same random walk."""
+    """Six shops that follow a weekly wave, or else one and the same random walk, with ends on different days."""
     days = 2 * len(draw.true)
     if draw.is_learnable:
         curve = 10 * np.sin(2 * np.pi * np.arange(days) / 7) + 3 * (np.arange(days) % 3)
@@ -181,10 +181,15 @@ def sales(draw):
                 "day": [str(date(2022, 1, 3) + timedelta(day)) for day in range(days)],
                 "y": 200 + (10 * shop + draw.noisy(curve) if draw.is_learnable else curve),
             }
-        ).head(days - shop * (days // 16))
+        ).head(days if draw.is_learnable else days - shop * (days // 16))
         for shop in range(6)
     ]
     return pl.concat(shops)
+
+
+def sales_with_visitors(draw):
+    table = sales(draw)
+    return table.with_columns(visitors=draw.random.normal(100, 10, len(table)))
 
 
 def running_text(draw):
@@ -205,7 +210,9 @@ class SmallJob(NamedTuple):
     """The run file's `data` section, but for its sources."""
     overrides: tuple = ()
     published: str | None = None
-    """The function of `tests.published` whose model a `pretrained` layer runs."""
+    """The function of `tests.published` whose model the network runs."""
+    is_exported: bool = True
+    """False if no export can hold the network, which `export` must then say."""
 
     def table(self, samples, seed=0, *, is_learnable=True, is_awkward=False):
         """Pictures and sounds are written below the working folder."""
@@ -216,12 +223,14 @@ class SmallJob(NamedTuple):
 
 
 QUANTILES = ("network.layers.head.loss=quantile",)
+TWEEDIE = ("network.layers.head.loss=tweedie",)
 FORECAST = {"target": "y", "forecast": {"time": "day", "id": "id", "horizon": 3, "history": 14, "season": 1}}
 
 SMALL_JOBS = {
     "classes": SmallJob(rows_of(columns, grades)),
     "number": SmallJob(rows_of(columns, amounts)),
     "quantiles": SmallJob(rows_of(columns, amounts), overrides=QUANTILES),
+    "tweedie": SmallJob(rows_of(columns, amounts), overrides=TWEEDIE),
     "vector": SmallJob(rows_of(vectors, points)),
     "labels": SmallJob(rows_of(sentences, label_sets)),
     "tags": SmallJob(tagged),
@@ -231,7 +240,9 @@ SMALL_JOBS = {
     "reconstruction": SmallJob(rows_of(measurements), {"reconstruct": True, "id": "id"}),
     "mask": SmallJob(rows_of(pictures, masks), {"target": "y", "id": "id", "image": {"size": SIDE // 2}}),
     "forecast": SmallJob(sales, FORECAST),
-    "forecast_quantiles": SmallJob(sales, FORECAST, QUANTILES),
+    "forecast_quantiles": SmallJob(sales_with_visitors, FORECAST, QUANTILES),
+    "forecast_tweedie": SmallJob(sales, FORECAST, TWEEDIE),
+    "pretrained_forecast": SmallJob(sales, FORECAST, published="forecast_model", is_exported=False),
     "next_token": SmallJob(running_text, {"next_token": {"context": 8}}),
     "pretrained_text": SmallJob(rows_of(sentences, grades), published="text_model"),
     "pretrained_image": SmallJob(rows_of(pictures, grades), published="image_model"),

@@ -56,7 +56,9 @@ class Project:
         run = {"data": {"train": "train.parquet"} | job.data | data, "train": {"accelerator": "cpu"}}
         if job.published:
             getattr(published, job.published)(Path("model"))
-            run["network"] = {"layers": [{"type": "pretrained", "model": "model"}, "batch_norm", "head"]}
+            whole = [{"type": "pretrained_forecast", "model": "model"}]
+            encoder = [{"type": "pretrained", "model": "model"}, "batch_norm", "head"]
+            run["network"] = {"layers": whole if "forecast" in job.data else encoder}
         Path("run.yaml").write_text(json.dumps(run))
         return cls(job, Path.cwd())
 
@@ -179,7 +181,11 @@ def test_the_command_python_and_the_server_give_one_answer(stackfit, model):
 @every_job
 @pytest.mark.parametrize("suffix", ["onnx", pytest.param("pt2", marks=pytest.mark.slow)])
 def test_an_export_gives_the_answers_of_predict(stackfit, project, suffix):
-    exported = stackfit("export", "runs/first", "--data", "new.parquet", "--out", f"model.{suffix}")
+    command = "export", "runs/first", "--data", "new.parquet", "--out", f"model.{suffix}"
+    if not project.job.is_exported:
+        assert stackfit(*command, status=2).says("no exported model can hold")
+        return
+    exported = stackfit(*command)
     assert float(exported.says(r"real rows, .* differs from `predict` by at most (\S+)\.\n")[1]) <= 1e-4
 
 
@@ -218,7 +224,7 @@ def mask_scores(found, truth):
 def rescore_forecasts(predict):
     """On one horizon, which continues each training series."""
     found = predict("train.parquet")
-    truth = found.select("id", "day", y=200 + pl.int_range(pl.len()) * 1.5)
+    truth = found.select("id", "day", y=200 + pl.int_range(pl.len()) * 1.5, visitors=100)
     truth.write_parquet("later.parquet")
     return "later.parquet", number_scores(found, truth)
 
@@ -239,6 +245,8 @@ RESCORERS = {
     "labels": rescore_rows(label_scores),
     "number": rescore_rows(number_scores),
     "quantiles": rescore_rows(number_scores),
+    "tweedie": rescore_rows(number_scores),
+    "forecast_tweedie": rescore_forecasts,
     "vector": rescore_rows(number_scores),
     "reconstruction": rescore_rows(lambda found, _: {"loss": found["reconstruction_error"].mean()}),
     "mask": rescore_rows(mask_scores),

@@ -244,6 +244,8 @@ CHECKS = [
     "data.train=arrays.npz data.target=y data.types={x:audio} data.audio.rate=100",
     "data.train=series.csv data.target=x data.forecast={time:step,horizon:4}",
     "data.train=series.csv data.target=x data.forecast={time:step,horizon:4} network.layers.head.loss=quantile",
+    "data.train=series.csv data.target=count data.types={count:number} network.layers.head.loss=tweedie",
+    "data.train=series.csv data.target=count data.forecast={time:step,horizon:4} network.layers.head.loss=tweedie",
     "data.train=book.txt data.next_token={unit:word,context:4}",
 ]
 
@@ -261,7 +263,7 @@ def test_check_imports_no_torch_for_any_kind(tmp_path):
         "price": random.normal(size=120),
     }
     pl.DataFrame(columns).write_csv(tmp_path / "table.csv")
-    pl.DataFrame({"step": row, "x": columns["x"]}).write_csv(tmp_path / "series.csv")
+    pl.DataFrame({"step": row, "x": columns["x"], "count": row % 5}).write_csv(tmp_path / "series.csv")
     (tmp_path / "book.txt").write_text("all is well " * 30)
     np.savez(tmp_path / "arrays.npz", x=random.normal(size=(60, 5)), y=random.normal(size=(60, 2)))
     pictures = [f"{index}.png" for index in range(20)]

@@ -24,14 +24,6 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "nord-pool": Case(
-        "nord-pool",
-        "mae",
-        (
-            "data.target=price",
-            "data.forecast={time:date,horizon:24,known:[grid_load_forecast,wind_power_forecast]}",
-        ),
-    ),
     "yeast": Case("yeast", "f1_micro", ("data.combine={functions:[Class*]}", "data.target=functions")),
     "goemotions": Case(
         "goemotions",

@@ -1,5 +1,6 @@
 """A head's `loss`, and the choice of a task from it."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -48,13 +49,20 @@ class _RegisteredLosses:
 class Loss(ExtensibleOptions):
     """How far an output is from its target. Numbers are compared in standard deviations of the target."""
 
-    extensions: ClassVar = Registry("loss option", "layers/tasks/*/settings.py")
+    extensions: ClassVar = Registry("loss option", "layers/tasks/*/settings.py", allows_namesakes=True)
 
     type: Annotated[str, AfterValidator(_check_loss_name), _RegisteredLosses()] | None = None
     """The name of the loss. By default `cross_entropy` for classes, `binary_cross_entropy` for labels and `mse` for
     numbers."""
     own: SkipJsonSchema[LossCode | None] = Field(default=None, exclude=True)
     """The user's code that computes the loss, if `loss` is written as `{_target_: ...}`."""
+
+    @classmethod
+    def choose_extensions(cls, values: Mapping[str, Any]) -> "Mapping[str, type[Extension]]":
+        """Where a plug-in's option has the name of a built-in one, each loss gets its own."""
+        name = values.get("type")
+        is_built_in = name is None or any(name in list(task.losses) for task in TASKS.built_in.values())
+        return {**cls.extensions, **cls.extensions.built_in} if is_built_in else cls.extensions
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
@@ -70,8 +78,8 @@ class Loss(ExtensibleOptions):
 
     def list_changed_options(self) -> list[str]:
         """Name the options of the loss that differ from their defaults."""
-        fields = self.option_fields()
-        return [name for name, value in (self.model_extra or {}).items() if value != fields[name].default]
+        owners, stored = self.choose_extensions(vars(self)), self.model_extra or {}
+        return [name for name, value in stored.items() if value != owners[name].model_fields[name].default]
 
 
 class LossExtension(Extension, section=Loss):

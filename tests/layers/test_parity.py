@@ -31,6 +31,9 @@ def test_every_kind_that_computes_has_examples():
         "module",
         "pretrained",
         "window",
+        "column_effects",
+        "forecast_head",
+        "pretrained_forecast",
     }  # these need company
 
 

@@ -143,7 +143,7 @@ def test_a_known_column_does_not_give_away_the_days_without_a_sale(load):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "history"), [([91] * 5, 52), ([91, 20, 20, 20], 52), ([300, 20, 20], 144)]
+    ("lengths", "history"), [([91] * 5, 60), ([91, 20, 20, 20], 60), ([300, 20, 20], 144)]
 )
 def test_the_history_reaches_a_season_back_however_short_other_series_are(load, lengths, history):
     frames = [
@@ -160,8 +160,7 @@ def test_an_id_with_other_spaces_is_the_same_series(load, spelling):
     dataset = load(typed)
     assert dataset.digest == load(frame).digest
     (rows,) = loader_for(load.data).read_input_rows(typed, dataset.encoding)
-    assert rows.ids.to_list() == ["North Gate"]
-    assert rows.step_ids[0][0] == START + timedelta(60)
+    assert rows.layout.keys.rows() == [("North Gate", START + timedelta(60 + step)) for step in range(4)]
 
 
 def test_scores_follow_what_the_files_hold_and_not_their_paths(stackfit):
@@ -240,7 +239,7 @@ def test_no_forecast_is_infinite(wave_model):
 
 
 def test_a_forecast_depends_on_no_other_series_and_on_no_order(wave_model):
-    own, other = daily(weekly_wave(70)), daily(1e6 * weekly_wave(30), "b", first=100)
+    own, other = daily(weekly_wave(70)), daily(1e6 * weekly_wave(30), "b", first=40)
     mixed = pl.concat([other, own]).sample(fraction=1, shuffle=True, seed=0).select("y", "t", "s")
     together, alone = wave_model.predict(mixed).filter(s="a"), wave_model.predict(own)
     assert together["t"].equals(alone["t"])

@@ -41,7 +41,8 @@ class Series:
         return next(loader_for(self.data).read_input_rows(source, self.dataset.encoding))
 
     def next_times(self, history=None, series=0):
-        return self.rows(history).step_ids[series].to_list()
+        horizon = self.data.forecast.horizon
+        return self.rows(history).layout.keys["t"].slice(series * horizon, horizon).to_list()
 
 
 def quarter(layout):
@@ -241,7 +242,7 @@ def test_steps_that_are_missing_at_random_close_no_slot(tmp_path):
 def test_a_rare_row_at_a_closed_time_is_left_out(tmp_path):
     days = pd.bdate_range("2024-01-01", periods=60).date.tolist()
     rows = Series(tmp_path, table(days)).rows(table([*days, date(2024, 3, 23)]))
-    assert rows.step_ids[0].to_list() == [date(2024, 3, day) for day in (25, 26, 27)]
+    assert rows.layout.keys["t"].to_list() == [date(2024, 3, day) for day in (25, 26, 27)]
     assert "1 row left out, such as 2024-03-23" in rows.notes[0]
 
 

@@ -45,11 +45,15 @@ HITS = [
 ]
 FORECAST = ("data.train=series.csv", "data.target=y", "data.forecast={time:t,horizon:4}")
 QUANTILE = "network.layers.head.loss=quantile"
+TWEEDIE = "network.layers.head.loss=tweedie"
 MASKS = ("data.image.size=[8,8]", "data.train=masks.csv", "data.types={image:image,mask:image}")
 
 
 def table(target, *inputs):
-    unused = {"x", "gappy", "words", "two", "three", "tags", "several", "y", "vector"} - {target, *inputs}
+    unused = {"x", "gappy", "words", "two", "three", "tags", "several", "y", "count", "vector"} - {
+        target,
+        *inputs,
+    }
     return "data.train=rows.jsonl", f"data.target=[{target}]", f"data.ignore=[{','.join(sorted(unused))}]"
 
 
@@ -73,6 +77,8 @@ CASES = {
     "number": (table("y", "x"), ERRORS),
     "vector": (table("vector", "x"), ERRORS),
     "quantiles": ((*table("y", "x"), QUANTILE), QUANTILES),
+    "tweedie": ((*table("count", "x"), TWEEDIE), ERRORS),
+    "forecast_tweedie": (("data.train=counts.csv", *FORECAST[1:], TWEEDIE), ERRORS),
     "reconstruction": ((*table("", "x", "gappy"), "data.reconstruct=true"), ERRORS),
     "forecast": (FORECAST, ERRORS),
     "forecast_quantiles": ((*FORECAST, QUANTILE), QUANTILES),
@@ -112,12 +118,14 @@ def files(stackfit):
         "three": random.choice(list("abc"), ROWS),
         "several": [[["p"], ["q", "r"], ["r"]][each % 3] for each in row],
         "y": x + random.normal(size=ROWS),
+        "count": (row % 4) * 1.5,
         "vector": random.normal(size=(ROWS, 2)).tolist(),
     }
     pl.DataFrame(columns).write_ndjson("rows.jsonl")
     steps = np.arange(200)
     wave = pl.Series(np.where(steps % 9 == 4, np.nan, np.sin(steps) + 5), nan_to_null=True)
     pl.DataFrame({"t": steps, "y": wave}).write_csv("series.csv")
+    pl.DataFrame({"t": steps, "y": steps % 4 * 1.5}).write_csv("counts.csv")
     Path("text.txt").write_text("the quick brown fox. " * 40)
     for number in range(10):
         mask = np.zeros((16 + 2 * number, 20), np.uint8)

@@ -36,7 +36,8 @@ def measure_importance(network: Network, encoding: Encoding, split: Split, budge
     columns = defaultdict(list)
     for encoder in encoding.inputs:
         for name, place in encoder.places().items():
-            columns[name].append((encoder.name, place))
+            if name not in encoding.target_fields:  # a target's own past would dwarf all the other columns
+                columns[name].append((encoder.name, place))
     rows = min(len(split), MOST_ROWS, budget // (len(columns) + 1))
     if rows < min(len(split), FEWEST_ROWS):
         return None

@@ -12,9 +12,11 @@ COLUMNS_SHOWN = 4
 IMPORT_TOKENIZER = "import json; from tokenizers import Tokenizer  # pip install tokenizers"
 
 BLANKS = """\
+# Every input starts as missing. Only some are shown below: fill in all that session.get_inputs() lists.
 missing = {"tensor(float)": np.float32([np.nan]), "tensor(double)": np.float64([np.nan])}
 feed = {each.name: missing.get(each.type, np.array([""], object)) for each in session.get_inputs()}"""
 PROGRAM_BLANKS = """\
+# Every input starts as missing. Only some are shown below: fill in all that about["inputs"] lists.
 feed = {name: torch.tensor([torch.nan]) for name in about["inputs"]}
 feed |= {name: torch.tensor([codes.get("", 0)]) for name, codes in about["codes"].items()}"""
 

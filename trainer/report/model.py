@@ -117,7 +117,7 @@ def _assemble_page(
     """Assemble a model's report. `budget` is how many samples may be predicted to measure column importance."""
     network, names = evaluation.network, list(evaluation.results)
     measured = None
-    if len(encoding.input_fields) > 1:
+    if len(encoding.input_fields) > 1 and set(encoding.input_fields) - set(encoding.target_fields):
         measured = measure_importance(network, encoding, evaluation.split, budget)
         if measured is None:
             note = (

@@ -115,6 +115,11 @@ class RequestReader:
             elif value is not ABSENT or field.name != self._id:
                 yield field.name, None if value is ABSENT else value
 
+    def drop_absent(self, checked: Sequence[Record], given: Sequence[Any]) -> list[Record]:
+        """Leave out of checked records each field that none of them was `given`, as a file would lack the column."""
+        present = {name for record in given for name in _look_up(record, self._folded_names)}
+        return [{name: value for name, value in record.items() if name in present} for record in checked]
+
     def count_items(self, records: Sequence[Record]) -> int:
         """Count the items of all the records' token lists and vectors. Arrays do not count, since they skip the table
         reader.

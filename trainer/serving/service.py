@@ -151,7 +151,8 @@ class Service:
             self._folders.add(folder := TemporaryDirectory(ignore_cleanup_errors=True))
             records = reader.with_files(records, Path(files.enter_context(folder)), check)
         first_planned = len(records) - inquiry.future_count
-        parts = reader.rows(records[:first_planned], records[first_planned:] or None)
+        planned = reader.drop_absent(records[first_planned:], future) if future else None
+        parts = reader.rows(records[:first_planned], planned)
         sizes = gauge.measure(parts, check)
         check(sum(each.work.sum() for each in sizes))
         return list(zip(parts, sizes, strict=True))

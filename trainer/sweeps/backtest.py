@@ -46,7 +46,7 @@ class Backtest:
         baselines = {name: fold.baseline for name, fold in named.items()} | {"all": self.baseline}
         caption = "Each fold learns only from the steps before it."
         if self.is_tuned:
-            caption += " Its intervals are set on the folds before it, and those of the first on none."
+            caption += " Its intervals are set on the folds before it, and not on its own rows as in its run."
         return replace(tabulate_scores("fold", scores, baselines), title="Backtest", caption=caption)
 
     @property

@@ -44,7 +44,12 @@ def build_sweep_page(
     sections = [Section("Ranking", ranking), Section("Parameters", charts)]
     if backtest is None:
         return Page(title, summary, notes, sections)
-    return Page(title, summary, [*notes, *backtest.shortfalls], [*sections, *backtest.build_sections()])
+    notes += backtest.shortfalls
+    if len(results) == 1:
+        return Page(
+            "A backtest", f"Over {counted(len(backtest.folds), 'fold')}.", notes, backtest.build_sections()
+        )
+    return Page(title, summary, notes, [*sections, *backtest.build_sections()])
 
 
 def _build_winner_tiles(best: TrialResult, objective: str) -> Tiles:

@@ -61,6 +61,6 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
             ["nothing can be pruned, since a trial is compared only with those of earlier rounds"]
         )
     if reason := valid[0].dataset.split_reason:
-        console.say(f"Validation rows: {reason}")
+        console.say(f"Validation rows{' of the first fold' if settings.folds else ''}: {reason}")
     console.show_notes([*valid[0].dataset.notes, *comparability.note_other_rows(valid)])
     return record, valid[0]

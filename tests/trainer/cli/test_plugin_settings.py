@@ -10,6 +10,8 @@ import yaml
 from jsonschema import Draft7Validator
 from sklearn.datasets import load_svmlight_file
 
+from layers.errors import InputError
+
 EXAMPLES = Path(__file__).parents[3] / "examples"
 ORDER = ["fail", "pass", "good", "excellent"]
 
@@ -38,6 +40,18 @@ def test_the_task_reads_its_section_and_its_loss_option(stackfit, forget_plugins
     scores = stackfit("evaluate", "run", "--data", data, "--json", *plugin("ordinal")).json["grade"]
     assert scores["steps_off"] == pytest.approx(abs(places[0] - places[1]).mean())
     assert scores["steps_off"] < 0.6
+
+
+def test_a_loss_option_named_like_a_built_in_one_leaves_each_loss_its_own(stackfit):
+    from layers.tasks.loss import Loss
+    from layers.tasks.tweedie.settings import TweedieOptions
+
+    stackfit("schema", *plugin("ordinal"))
+    assert Loss.parse({"type": "distance", "power": 3}).to_dict()["power"] == 3
+    assert "power" not in Loss.parse({"type": "distance"}).to_dict()
+    assert TweedieOptions.of(Loss.parse({"type": "tweedie", "power": 1})).power == 1
+    with pytest.raises(InputError, match=r"1\.99"):
+        Loss.parse({"type": "tweedie", "power": 3})
 
 
 def test_the_reader_trains_and_predicts(stackfit, forget_plugins):

@@ -50,6 +50,9 @@ CASES = {
     "log": Case(
         "number", ["price"], {"target": "price"}, ["price"], NUMBER_METRICS, "Residuals", {"transform": "log"}
     ),
+    "tweedie": Case(
+        "tweedie", ["price"], {"target": "price"}, ["price"], NUMBER_METRICS, "Residuals", {"loss": "tweedie"}
+    ),
     "quantiles": Case(
         "quantiles",
         ["price"],
@@ -102,6 +105,7 @@ def test_every_task_has_a_case():
         "mask",
         "forecast",
         "forecast_quantiles",
+        "forecast_tweedie",
         "next_token",
         *(case.task for case in CASES.values()),
     } == {name for name, task in TASKS.items() if TASKS.is_built_in(task)}

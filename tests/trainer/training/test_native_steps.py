@@ -29,6 +29,20 @@ CASES = {
     "vector": ["data.combine={point:[x,price]}", "data.target=point", "data.scaling=standard"],
     "reconstruction": ["data.target=[]", "data.reconstruct=true", "network=auto"],
     "forecast": [*FORECAST, "network=auto", "train.max_steps=12"],
+    "tweedie": [
+        "data.target=price",
+        f"network.layers=[{ENSEMBLE.replace('head', '{type:head,loss:tweedie}')}]",
+    ],
+    "poisson": ["data.target=price", "network.layers.head.loss={type:tweedie,power:1}"],
+    "forecast tweedie": [*FORECAST, "network=auto", "network.layers.head.loss=tweedie", "train.max_steps=12"],
+    "forecast with known columns": [
+        *FORECAST,
+        "data.target=[price,z]",
+        "data.forecast.known=[x]",
+        "network=auto",
+        "network.layers.head.loss=quantile",
+        "train.max_steps=12",
+    ],
     "forecast quantiles": [
         *FORECAST,
         "network.layers=[flatten,{type:head,loss:quantile}]",

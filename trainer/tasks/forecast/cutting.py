@@ -52,12 +52,13 @@ def encode_series(grid: Grid, ends: Indices, encoding: Encoding, tally: Tally) -
 
 
 def cut_outlook(outlook: Outlook, form: Readable, encoding: Encoding) -> Iterator[Rows]:
-    """Cut the windows to forecast, in chunks. If `form` is a frame, its whole numbers as ids stay whole numbers."""
+    """Cut the windows to forecast, in chunks. If `form` is a frame, its numeric ids keep their dtype."""
     grid, plan, layout = outlook.grid, WindowPlan.parse(encoding.sampling), outlook.layout
     if isinstance(form, pl.DataFrame):
-        whole = [name for name in grid.forecast.ids if form.schema.get(name, pl.String).is_integer()]
+        numeric = [name for name in grid.forecast.ids if form.schema.get(name, pl.String).is_numeric()]
         layout = replace(
-            layout, keys=layout.keys.with_columns(layout.keys[each].cast(form.schema[each]) for each in whole)
+            layout,
+            keys=layout.keys.with_columns(layout.keys[each].cast(form.schema[each]) for each in numeric),
         )
     get_stored = cache(lambda: encode_series(grid, grid.ends, encoding, Tally()))
     count = max(CELLS_AT_ONCE // ((plan.history + grid.forecast.horizon) * len(encoding.types)), 1)

@@ -38,7 +38,7 @@ class ForecastEvaluator(SuggestsOptions[F], of=Forecast):
         ]
 
     def suggest_options(self, splits: Mapping[str, Split]) -> list[Suggestion]:
-        if self.task.loss.type not in ("mae", "huber") or self.task.loss.own:
+        if self.task.loss.type not in ("mae", "huber", "quantile") or self.task.loss.own:
             return []
         stored = WindowSampler(splits["train"]).stored
         series = stored.grid.series

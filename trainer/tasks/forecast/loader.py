@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from layers.errors import InputError, Mistakes, filed_under
+from layers.errors import InputError, Mistakes, filed_under, listing
 from layers.kinds.pretrained.card import ModelCard
 from layers.tasks.forecast.published.card import read_series_card
 from layers.tasks.forecast.window.spec import FUTURE
@@ -43,6 +43,7 @@ from trainer.tasks.forecast.window.origins import (
 )
 from trainer.tasks.forecast.window.plan import WindowPlan
 from trainer.tasks.forecast.window.replay import plan_replay
+from trainer.tasks.forecast.window.rows import list_static_columns
 
 
 class WindowLoader(DatasetLoader, TakesFuture, Replays, of=WindowSampler):
@@ -244,14 +245,24 @@ class WindowLoader(DatasetLoader, TakesFuture, Replays, of=WindowSampler):
         return axis.conform(axis.read(rows.table, self.data), self.forecast)
 
     def _read_future(self, source: Readable, encoding: Encoding) -> SeriesTable:
-        """Read the ids, the times and the known columns of a plan. Any other column is not even looked at."""
+        """Read the ids, the times and the known columns of a plan. The cells of other columns are not used."""
         forecast = self.forecast
         wanted = {forecast.time, *forecast.ids, *forecast.known}
         types = {name: kind for name, kind in encoding.types.items() if name in wanted}
+        unused = sorted(
+            {*encoding.input_fields} - {*wanted, *encoding.target_fields, *list_static_columns(encoding)}
+        )
+        request = Request(types | dict.fromkeys(unused, Verbatim()), optional=unused)
         with name_as_plan(list(types)), explain_wide_table(source, self.data):
-            table = join_rows(self._make_reader(source).read(Request(types))).table
-            table = table.filter(table.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
-            table = table if table.files else replace(table, source=FUTURE)
+            table = join_rows(self._make_reader(source).read(request)).table
+            notes = list(table.notes)
+            if given := [name for name in unused if name in table.frame]:
+                notes.append(
+                    f"the plan's {listing(given)} is not used, since it is not under `data.forecast.known`"
+                )
+            frame = table.frame.drop(given)
+            table = replace(table, frame=frame, notes=notes, source=table.source if table.files else FUTURE)
+            table = table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
             return WindowPlan.parse(encoding.sampling).axis.read(
                 table, self.data, "keep only one of the two rows"
             )

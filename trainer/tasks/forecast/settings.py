@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_serializer, model_validator
 
 from layers.errors import InputError
 from layers.options import DEFINES_PROBLEM, Name, OneOrMore, Options
@@ -39,6 +39,10 @@ class ForecastConfig(Options):
     def ids(self) -> list[str]:
         """The id columns, of which a single series has none."""
         return self.id or []
+
+    @field_serializer("id")
+    def _write_one_id_bare(self, ids: list[str] | None) -> list[str] | str | None:
+        return ids[0] if ids and len(ids) == 1 else ids
 
     @model_validator(mode="after")
     def _require_one_role_each(self) -> Self:

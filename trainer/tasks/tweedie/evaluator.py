@@ -1,8 +1,10 @@
 """Scoring the predicted mean of a count or an amount."""
 
+import numpy as np
+
 from layers.errors import InputError
 from layers.tasks.tweedie.spec import TweedieRegression
-from trainer.data.rows import Split
+from trainer.data.rows import Array, Split
 from trainer.tasks.number.evaluator import RegressionEvaluator
 
 
@@ -10,6 +12,10 @@ class TweedieEvaluator(RegressionEvaluator[TweedieRegression], of=TweedieRegress
     def check(self, split: Split) -> None:
         if negative := self.first_negative(split):
             raise make_negative_error(self.name, negative.value, negative.place)
+
+    def rounding_scale(self, values: Array) -> Array:
+        """Give each prediction or the usual scale, whichever is larger, since rounding errors are factors here."""
+        return np.asarray(np.maximum(super().rounding_scale(values), values))
 
 
 def make_negative_error(target: str, value: float, place: str) -> InputError:

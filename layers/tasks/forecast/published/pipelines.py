@@ -60,16 +60,17 @@ def predict_quantiles(
     for windows, *known in zip(
         *(x.float().cpu().split(WINDOWS_AT_ONCE) for x in (history, *columns)), strict=True
     ):
-        starts = (
-            (~windows.isnan()).any(2).int().argmax(1).tolist()
-        )  # steps before a series begins are left out
+        # The steps before a series begins are left out.
+        starts = (~windows.isnan()).any(2).int().argmax(1).tolist()
+        options = {}
         inputs: list[Any]
         if find_family(card).reads_columns:
             inputs = [_to_input(start, *own) for start, *own in zip(starts, windows, *known, strict=True)]
+            options["cross_learning"] = False  # or a window would see the later ones of its batch
         else:
             inputs = [series for start, own in zip(starts, windows, strict=True) for series in own[start:].T]
         with warnings.catch_warnings(action="ignore"):  # of long horizons, at every call
-            found, _ = pipeline.predict_quantiles(inputs, horizon, levels)
+            found, _ = pipeline.predict_quantiles(inputs, horizon, levels, **options)
         parts.append(torch.stack(list(found)).reshape(len(windows), -1, horizon, len(levels)))
     return torch.cat(parts).to(history)
 

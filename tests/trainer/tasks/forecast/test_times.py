@@ -19,7 +19,7 @@ def wave(count=COUNT):
 
 def next_times(job, frame):
     rows = next(loader_for(job.config.data).read_input_rows(frame, job.dataset.encoding))
-    return rows.step_ids[0].to_list()
+    return rows.layout.keys[job.config.data.forecast.time].head(job.config.data.forecast.horizon).to_list()
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from trainer.data.rows import Array, first_true
 from trainer.readers.tables.files.header import MissingColumns
 from trainer.tasks.forecast.series.grid import count_steps_to_end
 from trainer.tasks.forecast.series.table import (
+    MOMENT,
     SERIES,
     SeriesTable,
     are_filled,
@@ -70,7 +71,8 @@ def find_asked_rows(
     if future is not None:
         future = future.take(future.lines.arg_sort().to_numpy().astype(np.intp))
         lacking = [each.clear(len(future.lines)) for each in history.frame if each.name not in future.frame]
-        whole = stack_tables(history, replace(future, frame=future.frame.with_columns(lacking)))
+        times = _date_like_history(future, history, data, axis)
+        whole = stack_tables(history, replace(future, frame=future.frame.with_columns(*lacking, *times)))
     ahead = -count_steps_to_end(whole, data, axis, is_shared=shares_origin(data, axis))
     whole = replace(whole, frame=whole.frame.with_columns(pl.Series(AHEAD, ahead)), notes=history.notes)
     is_past = ahead <= 0
@@ -79,8 +81,33 @@ def find_asked_rows(
         return whole.filter(pl.Series(is_past | is_asked)), whole.filter(pl.Series(is_asked))
     is_asked = np.arange(len(ahead)) >= len(history.lines)
     asked = whole.filter(pl.Series(is_asked))
+    asked = replace(asked, frame=asked.frame.with_columns(future.frame[[forecast.time, MOMENT]]))
     _check_plan(asked, ahead[is_asked], history, data, axis)
     return sort_series(whole.filter(pl.Series(is_past | is_asked)), forecast, merges_repeats=False), asked
+
+
+def _date_like_history(
+    plan: SeriesTable, history: SeriesTable, data: DataConfig, axis: TimeAxis
+) -> list[pl.Series]:
+    """Give the columns of a plan's times, with each month on the day that stands for a month in the history.
+
+    Counted in days, 31 January would be taken for the step of 1 February. Other frequencies need no change.
+    """
+    forecast, frequency = forecast_config(data), axis.frequency
+    if frequency.unit != "month":
+        return []
+    times = plan.frame[forecast.time]
+    last = history.take(np.full(len(times), history.frame[MOMENT].arg_max(), np.intp))
+    own, other = (12 * each.dt.year() + each.dt.month() for each in (times, last.frame[forecast.time]))
+    steps, rest = np.divmod((own - other).to_numpy(), int(frequency.step))
+    if (row := first_true(rest != 0)) is not None:
+        raise InputError(
+            f"`{forecast.time}` {format_time(times, row)} is no step of the history, which goes {frequency} "
+            f"and ends at {format_time(last.frame[forecast.time], 0)}",
+            fix="date each period by the same month as the history does",
+            place=plan.place(row),
+        )
+    return axis.move(last, forecast, steps)
 
 
 def _check_plan(

@@ -26,6 +26,7 @@ from trainer.tasks.forecast.window.plan import WindowPlan
 SILENCE = "\0silence"
 """The column of the steps between a series' last value and the origin. It is null if a target has no value at all."""
 LEAST_SILENCE = 7
+FEW_VALUES = 4
 SERIES_NAMED = 3
 TIMES_LISTED = 4
 
@@ -62,9 +63,10 @@ def choose_outlook(
     is_live = ~is_new & ~is_ended
     if not (is_live & is_wanted).any():
         row = is_wanted.arg_true()[0]
+        spelling = f", or spell the ids as the history does: {describe_series(history.frame, 0, forecast)}"
         raise InputError(
             f"{describe_series(series, row, forecast)} has no recent value of `{data.target[0]}` to go on from",
-            fix="give its history too, with its ids spelt alike" if forecast.ids else "give its history too",
+            fix=f"give its history too{spelling if forecast.ids and is_new[row] else ''}",
             place=(history if future is None else future).source,
         )
     live = whole.filter(whole.frame[SERIES].is_in(series[SERIES].filter(is_live).implode()))
@@ -84,6 +86,11 @@ def choose_outlook(
         f"no {lacked} at some steps to forecast": series.filter(is_live).filter(is_lacking),
     }
     notes += _describe_unanswered(reasons, forecast)
+    values = np.add.reduceat(grid.has_any(data.target), grid.starts, dtype=int)
+    if short := np.count_nonzero(is_answered & (values < FEW_VALUES)):
+        notes.append(
+            f"{short:,} series have under {FEW_VALUES} values, which is too few to trust a forecast or its interval"
+        )
     rows = asked.frame
     if future is None and not known:
         others = rows.filter(~pl.col(SERIES).is_in(answered.implode()))

@@ -51,14 +51,14 @@ def require_keys(table: Table, forecast: ForecastConfig) -> None:
 
 
 def tidy_ids(ids: pl.Series) -> pl.Series:
-    """Give one spelling to ids that differ only in spacing, invisible characters or the encoding of an accent.
+    """Give one spelling to ids that differ only in spacing, invisible characters, an accent's encoding or `.0`.
 
     >>> tidy_ids(pl.Series(["North\u00a0Gate", "North  Gate"])).unique().to_list()
     ['North Gate']
     """
     distinct = ids.unique()
     tidied = [" ".join(unicodedata.normalize("NFC", each).translate(INVISIBLE).split()) for each in distinct]
-    return ids.replace_strict(distinct, tidied)
+    return ids.replace_strict(distinct, pl.Series(tidied, dtype=pl.String).str.replace(r"^(\d+)\.0$", "$1"))
 
 
 def make_series_keys(frame: pl.DataFrame, forecast: ForecastConfig, *, tidies: bool) -> pl.Series:

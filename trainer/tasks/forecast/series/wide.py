@@ -18,7 +18,7 @@ from trainer.readers.tables.files.opening import describe_source, open_table
 from trainer.readers.tables.reader import TableReader
 from trainer.tasks.forecast.settings import ForecastSettings
 
-LEAST_PERIODS = 4
+LEAST_PERIODS = 3
 NUMBERED = re.compile(r"(\D*)\d+")
 """Matches a name such as `d_1913`, `week 7` or `2019`, and captures what stands before the number."""
 

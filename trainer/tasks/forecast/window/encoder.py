@@ -94,7 +94,7 @@ class WindowEncoder(ColumnsEncoder, ScaledEncoder, kind="window"):
         return np.hstack(parts).reshape(len(rows), self.steps, self.width)
 
     def treatments(self) -> dict[str, str]:
-        reach = "known over the horizon" if self.is_future else "read up to the origin"
+        reach = "known over the horizon" if self.is_future else "read up to the origin, as it is not `known`"
         return {column.name: f"{column.treatment()}, {reach}" for column in self.columns}
 
     def ports(self) -> list[Port]:
