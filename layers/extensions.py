@@ -18,6 +18,8 @@ from layers.discovery import Registry, load_installed_plugins
 from layers.errors import InputError
 from layers.options import Options
 
+KeyOwners = Mapping[str, type["Extension"]]
+
 
 class ExtensibleOptions(Options):
     """Options that also take the keys of their `extensions`. Such a key is checked and stored like any other."""
@@ -32,7 +34,7 @@ class ExtensibleOptions(Options):
         return list(dict.fromkeys(cls.extensions.values()))
 
     @classmethod
-    def choose_extensions(cls, values: Mapping[str, Any]) -> Mapping[str, type["Extension"]]:
+    def choose_extensions(cls, values: Mapping[str, Any]) -> KeyOwners:
         """Give the extension that each key belongs to, in a section with these values."""
         return cls.extensions
 

@@ -32,10 +32,11 @@ def fit(
     target: str | Sequence[str] | None = None,
     test: Any = None,
     config: str | PathLike[str] | Mapping[str, Any] | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[str] | Mapping[str, Any] = (),
     out: str | PathLike[str] | None = None,
     *,
     validation: Any = None,
+    folds: int | None = None,
     verbose: bool = False,
     allow: Iterable[str] = (),
 ) -> "Model":
@@ -43,7 +44,8 @@ def fit(
 
     `frame`, `test` and `validation` are pandas or polars frames, lists of records, or paths. They and `target`
     take the place of the settings in `config` and `overrides`. `config` is a run file, or a mapping of its
-    sections. `allow` is for `train.init_from`.
+    sections. `overrides` are `key=value` texts, or a mapping from dotted keys to values. With `folds`, it
+    cross-validates as `-m sweep.folds` does, and gives the final model. `allow` is for `train.init_from`.
     """
     splits = {"train": frame, "validation": validation, "test": test}
     targets = target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
@@ -56,6 +58,7 @@ def fit(
             config,
             overrides,
             None if out is None else Path(out),
+            folds=folds,
             verbose=verbose,
         )
 
@@ -76,7 +79,7 @@ def load(
 
 def lightning(
     config: str | PathLike[str] | Mapping[str, Any] | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[str] | Mapping[str, Any] = (),
     allow: Iterable[str] = (),
 ) -> "tuple[NetworkModule, DataModule]":
     """Make a run file's Lightning module and data module, for a `Trainer` of your own.
@@ -84,11 +87,11 @@ def lightning(
     `allow` names the modules whose code a checkpoint in `train.init_from` may run.
     """
     with _take_turn(allow):
-        from trainer.api.fitting import as_run_file
+        from trainer.api.fitting import as_run_file, spell_overrides
         from trainer.config.composition import compose
         from trainer.job.preparation import prepare
 
-        composition = compose(as_run_file(config), overrides)
+        composition = compose(as_run_file(config), spell_overrides(overrides))
         job = prepare(composition)
 
         from trainer.training.datamodule import DataModule

@@ -12,6 +12,7 @@ from layers.export.builder import OnnxBuilder
 from layers.graph import Node, Target
 from layers.kinds.dense.spec import Dense
 from layers.shapes import Shape
+from layers.tasks.threshold import ThresholdGoal
 
 if TYPE_CHECKING:
     from layers.tasks.loss import Loss
@@ -24,12 +25,16 @@ TASKS: "Registry[Task]" = Registry("task", "layers/tasks/*/spec.py")
 class Decision:
     """How a head turns its probabilities into an answer."""
 
-    threshold: float | str | None = None
-    """The probability from which a label is given, or the name of a metric for which to choose that probability."""
+    threshold: float | str | ThresholdGoal | None = None
+    """The probability from which a label is given, or a metric or a goal for which to choose that probability."""
     positive: str | None = None
     """The label of the class that the threshold is for. Of two classes, the rarer is the default."""
     calibrate: bool = True
     """Whether to take the effect of class weights out of the predicted probabilities."""
+
+    @property
+    def goal(self) -> ThresholdGoal | None:
+        return self.threshold if isinstance(self.threshold, ThresholdGoal) else None
 
     @property
     def starting_threshold(self) -> float:
@@ -125,6 +130,16 @@ class Task(ABC):
 
         If the target has a `source`, that input comes next. The statistics follow by keyword, as NumPy arrays.
         """
+
+    def derive_in_onnx(self, graph: OnnxBuilder, predictions: str, **_: Any) -> Sequence[OnnxOutput]:
+        """Write the `onnx_outputs` after the first, given the first. The statistics follow by keyword.
+
+        Exporting an average of several models needs this, if there are such outputs.
+        """
+        if len(self.onnx_outputs) > 1:
+            problem = f"the task `{self.name}` cannot export an average of models"
+            raise InputError(problem, fix="give it a method `derive_in_onnx`, or export as .pt2")
+        return []
 
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:
         """Write the ONNX nodes that average an ensemble's members, from `(..., members, width)` to `(..., width)`."""

@@ -17,7 +17,7 @@ from pydantic_core import CoreSchema
 
 from layers.discovery import Registry, load_installed_plugins
 from layers.errors import InputError, listing, suggestion
-from layers.extensions import ExtensibleOptions, Extension
+from layers.extensions import ExtensibleOptions, Extension, KeyOwners
 from layers.graph import Target
 from layers.options import AlsoWritten
 from layers.tasks.base import TASKS, Decision, Task
@@ -58,7 +58,7 @@ class Loss(ExtensibleOptions):
     """The user's code that computes the loss, if `loss` is written as `{_target_: ...}`."""
 
     @classmethod
-    def choose_extensions(cls, values: Mapping[str, Any]) -> "Mapping[str, type[Extension]]":
+    def choose_extensions(cls, values: Mapping[str, Any]) -> KeyOwners:
         """Where a plug-in's option has the name of a built-in one, each loss gets its own."""
         name = values.get("type")
         is_built_in = name is None or any(name in list(task.losses) for task in TASKS.built_in.values())

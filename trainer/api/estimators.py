@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from layers.errors import InputError
 from layers.user_code.permission import allowing
-from trainer.api.fitting import find_coded_categories, fit
+from trainer.api.fitting import Overrides, find_coded_categories, fit
 from trainer.data.rows import Array
 from trainer.inference.model import Model
 from trainer.readers.in_memory import as_source, is_pandas
@@ -27,14 +27,24 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         config: str | PathLike[str] | Mapping[str, Any] | None = None,
-        overrides: Sequence[str] = (),
+        overrides: Overrides = (),
         random_state: int | np.random.RandomState | None = None,
         allow: Iterable[str] = (),
+        folds: int | None = None,
     ) -> None:
         self.config = config
         self.overrides = overrides
         self.random_state = random_state
         self.allow = allow
+        self.folds = folds
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share in the explanations of typical rows, in the order of the columns. They add up to 1."""
+        check_is_fitted(self, "model_")
+        shares = self.model_.feature_importances_
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
+        return np.array([shares.get(name, 0.0) for name in names])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,6 +92,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
                 self.config,
                 self.overrides,
                 types=types | {self.target_: target_type},
+                folds=self.folds,
             )
             # In float64, a row's prediction does not depend on the rows that come with it.
             exact = model.config.model_copy(update={"train": model.config.train.clone(precision="64")})
@@ -115,7 +126,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
     """A network that predicts classes, from an array or from a frame with columns of any type.
 
     `config` is a run file or a mapping, and `overrides` are as on the command line. `random_state` sets `train.seed`.
-    `allow` names the modules of user code that the checkpoint in `train.init_from` may import.
+    `allow` names the modules of user code that the checkpoint in `train.init_from` may import. With `folds`, the model
+    is the mean of that many, as in `stackfit.fit`.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -1,10 +1,11 @@
 """Training one run from Python, by the same steps as `stackfit train` but also on frames in memory."""
 
+import json
 import logging
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from layers.errors import InputError, Mistake
 from trainer.config.composition import Composer, Composition, adapt_for_inference
 from trainer.config.groups import RunFile
 from trainer.config.overrides import Override, parse_overrides
+from trainer.config.own_files import to_yaml_values
 from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
 from trainer.data.column_types import File
@@ -29,7 +31,11 @@ from trainer.readers.python_values import Records
 from trainer.readers.tables.names import is_identifier_name
 from trainer.storage import atomic, folders
 from trainer.storage.outputs import list_data_files, require_outside_tables
-from trainer.storage.provenance import find_origin
+from trainer.storage.provenance import Origin, find_origin
+from trainer.sweeps.planning import Planner
+from trainer.sweeps.record import SweepRecord
+from trainer.sweeps.results import read_ranking
+from trainer.sweeps.starting import start_sweep
 from trainer.terminal.console import Console
 from trainer.training.launch import start
 from trainer.training.ranks import Ranks
@@ -39,6 +45,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("stackfit")
 
+Overrides = Sequence[str] | Mapping[str, Any]
 Frames = Mapping[str, pl.DataFrame]
 """Frames in memory, keyed by the names that stand for them in settings such as `data.train`."""
 
@@ -47,13 +54,14 @@ def fit(
     splits: Mapping[str, Any],
     settings: Mapping[str, Any],
     config: object,
-    overrides: Sequence[str],
+    overrides: Overrides,
     out: Path | None = None,
     *,
     types: Mapping[str, str] | None = None,
+    folds: int | None = None,
     verbose: bool = False,
 ) -> "Model":
-    """Train one run on the data in `splits`, and give the model of its best epoch.
+    """Train one run on the data in `splits`, and give the model of its best epoch. With `folds`, run a sweep.
 
     `settings` have dotted keys, and take precedence over `overrides` and `config`. `types` gives the types of columns
     that no setting covers. The caller must hold the lock `TORCH_STATE`, and be inside a `with allowing(...)` block,
@@ -68,7 +76,10 @@ def fit(
         if isinstance(source, pl.DataFrame):
             frames[MEMORY_PREFIX + split] = source
         given[f"data.{split}"] = MEMORY_PREFIX + split if isinstance(source, pl.DataFrame) else source
-    composition = _compose_run(config, overrides, given)
+    texts = [*spell_overrides(overrides), *spell_overrides({} if folds is None else {"sweep.folds": folds})]
+    composition = _compose_run(config, texts, given)
+    if composition.config.sweep != SweepConfig() and folds is None:
+        log.warning("this is a single run; `folds=` and `stackfit train -m` carry out the `sweep` section")
     composition = _add_types(composition, {**find_coded_categories(splits.get("train")), **(types or {})})
     out = out or (Path(composition.hydra.run_dir) if composition.hydra.run_dir else None)
     with _translate_failures(), composition.places.locate_mistakes():
@@ -86,21 +97,27 @@ def fit(
             for note in job.notes():
                 log.warning(note)
         console = Console(quiet=not verbose)
-        if out is not None:
-            with _store_frames(job, frames, out) as stored:
-                shortfalls = start(
-                    stored, out, console, ranks, find_origin(sys.orig_argv, composition.folder)
-                )
-            model = _load_best_model(stored, out, {})
-        else:
-            with TemporaryDirectory(prefix="stackfit-") as name:
-                for_other_processes = frames if ranks.world_size > 1 else {}
-                with _store_frames(job, for_other_processes, Path(name)) as stored:
-                    shortfalls = start(stored, Path(name), console, ranks, None)
-                model = _load_best_model(job, Path(name), frames)
+        origin = find_origin(sys.orig_argv, composition.folder)
+        with TemporaryDirectory(prefix="stackfit-") if out is None else nullcontext(out) as name:
+            folder, is_shared = Path(name), bool(out or folds or ranks.world_size > 1)
+            with _store_frames(job, frames if is_shared else {}, folder) as stored:
+                if folds is None:
+                    shortfalls = start(stored, folder, console, ranks, origin if out else None)
+                else:
+                    data = stored.config.data.to_dict()
+                    fixed = given | {f"data.{key}": data[key] for key in (*splits, "types")}
+                    planner = Planner(as_run_file(config), [*texts, *spell_overrides(fixed)])
+                    shortfalls = _cross_validate(planner, folder, console, origin)
+            model = _load_best_model(stored if out else job, folder, {} if out else frames)
     for sentence in shortfalls:
         log.warning(sentence)
     return model
+
+
+def _cross_validate(planner: Planner, folder: Path, console: Console, origin: Origin) -> list[str]:
+    """Run a sweep in `folder`, and give a warning for each target on which its winner does not beat the baseline."""
+    start_sweep(planner, folder, console, origin)
+    return read_ranking(folder, SweepRecord.read(folder))[0].shortfalls
 
 
 def as_run_file(config: object) -> RunFile:
@@ -113,17 +130,24 @@ def as_run_file(config: object) -> RunFile:
     raise InputError(f"`config` cannot be a {type(config).__name__}", fix=fix)
 
 
+def spell_overrides(overrides: Overrides) -> list[str]:
+    """Check the `overrides` argument of the Python API, and give it as `key=value` texts."""
+    if isinstance(overrides, Mapping):
+        values = {str(key): to_yaml_values(value, (str(key),)) for key, value in overrides.items()}
+        return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+    if isinstance(overrides, str) or not all(isinstance(text, str) for text in overrides):
+        fix = 'write it as {"train.epochs": 5} or ["train.epochs=5"]'
+        raise InputError("`overrides` is neither a mapping nor a list of texts", fix=fix)
+    return list(overrides)
+
+
 def _compose_run(config: object, texts: Sequence[str], given: Mapping[str, Any]) -> Composition:
     """Compose the config of a single run from a run file, the overrides in `texts`, and the `given` settings."""
-    if isinstance(texts, str | Mapping) or not all(isinstance(text, str) for text in texts):
-        raise InputError("`overrides` is not a list of texts", fix='write it as ["train.epochs=5"]')
     overrides, mistakes = parse_overrides(texts)
     overrides += [Override(key, value, f"{key}={value}") for key, value in given.items()]
     composition = Composer(as_run_file(config)).compose(overrides, mistakes)
     if composition.hydra.mode == "MULTIRUN":
         raise InputError("`hydra.mode` asks for a sweep", fix="use `stackfit train -m`, or `hydra.mode=RUN`")
-    if composition.config.sweep != SweepConfig():
-        log.warning("this is a single run; `stackfit train -m` carries out the `sweep` section")
     return composition
 
 
@@ -203,6 +227,10 @@ def _load_best_model(job: Job, folder: Path, frames: Frames) -> "Model":
     from trainer.inference.model import Model
     from trainer.storage.checkpoint import Checkpoint
 
-    checkpoint = replace(Checkpoint.read(folders.checkpoint_path(folder)), config=job.config)
-    config = adapt_for_inference(job.config, [f"train.accelerator={job.config.train.accelerator}"])
+    checkpoint, sources = Checkpoint.read(folders.checkpoint_path(folder)), job.config.data.sources()
+    data = checkpoint.config.data.model_copy(update=sources)
+    checkpoint = replace(
+        checkpoint, config=checkpoint.config.model_copy(update={"data": data, "plugins": job.config.plugins})
+    )
+    config = adapt_for_inference(checkpoint.config, [f"train.accelerator={job.config.train.accelerator}"])
     return Model(checkpoint, config, frames)

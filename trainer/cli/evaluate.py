@@ -35,6 +35,15 @@ def evaluate(arguments: Namespace) -> None:
     paths, overrides = split_paths_and_overrides(arguments.words)
     if not paths:
         raise InputError("a model is needed", fix="name a checkpoint, or the folder of a run or a sweep")
+    if arguments.by or arguments.predictions or arguments.baselines:
+        if len(paths) > 1 or arguments.top:
+            problem = "--by, --predictions and --baselines take one model"
+            raise InputError(problem, fix="name one checkpoint, or the folder of one run or sweep")
+        if arguments.baselines and (arguments.by or arguments.predictions):
+            raise InputError(
+                "--baselines compares models", fix="use --by and --predictions in another command"
+            )
+        paths = [folders.checkpoint_path(path) if folders.is_sweep(path) else path for path in paths]
     sweeps = {path: SweepRecord.read(path) for path in paths if folders.is_sweep(path)}
     if arguments.top is not None and (arguments.top < 1 or not sweeps):
         raise InputError(
@@ -54,10 +63,6 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.report:
         require_unclaimed(arguments.report, [*checkpoints, *list_data_files(configs, source)])
         require_replaceable(arguments.report, overwrite=arguments.overwrite)
-    if (arguments.by or arguments.predictions) and (len(models) > 1 or sweeps):
-        raise InputError(
-            "--by and --predictions take one model", fix="name a checkpoint, or the folder of a run"
-        )
     if arguments.predictions:
         require_unclaimed(arguments.predictions, [*checkpoints, *list_data_files(configs, source)])
         require_table_suffix(arguments.predictions)
@@ -70,9 +75,9 @@ def evaluate(arguments: Namespace) -> None:
             )
             raise InputError(problem, fix="name new data with --data, or evaluate that sweep alone")
         _show_cross_validation(paths[0], sweeps[paths[0]], top, arguments)
-    elif len(models) > 1 or sweeps:
+    elif len(models) > 1 or sweeps or arguments.baselines:
         notes = [
-            f"in {path}, a model from `fold_0` has trained on fewer rows than the refit"
+            f"in {path}, a model from `fold_0` has trained on fewer rows than the best model"
             for path in with_folds
         ]
         _compare(models, configs, source, notes if len(models) > 1 else [], arguments)
@@ -122,14 +127,14 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
 
 
 def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: Namespace) -> None:
-    from trainer.evaluation.groups import score_groups
+    from trainer.evaluation.groups import groups_to_json, score_groups
     from trainer.evaluation.stored import evaluate_stored
     from trainer.report.model import build_checkpoint_page
     from trainer.report.writing import write_page
 
     evaluated = evaluate_stored(path, config, source)
     model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
-    groups = score_groups(arguments.by, evaluated) if arguments.by else {}
+    groups = score_groups(arguments.by, model, source, evaluation) if arguments.by else {}
     Console(sys.stderr).show_notes(evaluated.notes)
     if arguments.predictions:
         outputs = PredictionFolders(
@@ -140,22 +145,17 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
         )
 
         def make_tables() -> Iterator[pl.DataFrame]:
-            yield model.scored_table(evaluation.split, model.scored_source(source), outputs.keep)
+            yield model.scored_table(evaluation.predictor, model.scored_source(source), outputs.keep)
 
         outputs.write(make_tables(), model.list_separators)
     if arguments.report:
         write_page(arguments.report, build_checkpoint_page(evaluated, arguments.by, groups))
         record_output(arguments.report)
     if arguments.json:
-        by_value = {name: {"rows": each.samples, "metrics": each.scores} for name, each in groups.items()}
-        print_json(
-            {"by": arguments.by, "metrics": evaluation.scores, "groups": by_value}
-            if groups
-            else evaluation.scores
-        )
+        print_json(groups_to_json(arguments.by, evaluation.scores, groups) if groups else evaluation.scores)
         return
     sampler = evaluation.predictor.sampler
-    console.say(f"The weights of epoch {evaluated.epoch}, on {len(sampler):,} {sampler.noun}:")
+    console.say(f"{model.checkpoint.describe_weights().capitalize()}, on {len(sampler):,} {sampler.noun}:")
     name = arguments.data or evaluated.data
     console.show_table(tabulate_scores("data", {name: evaluation.scores}, {name: evaluation.baseline}))
     show_advice(console, evaluation.results.values(), f"these {sampler.noun}")
@@ -182,6 +182,10 @@ def _compare(
     for path, config in zip(paths, configs, strict=True):
         evaluated = evaluate_stored(path, config, source)
         models.append(evaluated.for_comparison())
+        if arguments.baselines:
+            from trainer.evaluation.baselines import score_peers
+
+            models += score_peers(evaluated)
         notes += [note for note in evaluated.notes if note not in notes]
     comparisons, console = compare(models), Console()
     notes += find_mismatches(models, comparisons)

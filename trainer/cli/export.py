@@ -109,7 +109,7 @@ def _check(model: "Model", session: "Session", real: "RealRows", console: Consol
 def _write(model: "Model", content: bytes, out: Path, console: Console) -> None:
     atomic.write(out, content)
     record_output(out)
-    console.say(f"Wrote {out} ({len(content):,} bytes), with the weights of epoch {model.checkpoint.epoch}.")
+    console.say(f"Wrote {out} ({len(content):,} bytes), with {model.checkpoint.describe_weights()}.")
 
 
 def _quantize_and_compare(

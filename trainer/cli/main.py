@@ -18,7 +18,7 @@ from trainer.terminal.reading import ReadingBar
 MISTAKES_SHOWN = 20
 BROKEN_PIPE = 141
 """The exit status that a shell reports for a process killed by SIGPIPE."""
-WRITING_FILES = ("train", "resume", "predict", "precompute", "draw", "export", "serve")
+WRITING_FILES = ("train", "resume", "predict", "explain", "precompute", "draw", "export", "serve")
 """The commands that succeed even if their printed output is lost, since that is not their product."""
 COLLECT_AFTER = 200_000
 """The number of new objects that triggers a garbage collection.
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str]) -> int:
         ):
             for path in parsed.plugin:
                 importlib.import_module("trainer.config.plugins").load_plugin(path)
-            getattr(importlib.import_module(parsed.module), name)(parsed)
+            status: int | None = getattr(importlib.import_module(parsed.module), name)(parsed)
         if name not in WRITING_FILES or parsed.cfg or parsed.info:
             require_delivered()
     except InputError as error:
@@ -74,7 +74,7 @@ def main(arguments: Sequence[str]) -> int:
             return 1
         _complain(f"cannot use {error.filename}: {error.strerror}\n  fix: check the path and its permissions")
         return 2
-    return 0
+    return status or 0
 
 
 def _complain(message: object) -> None:

@@ -20,7 +20,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         epilog="Start with `stackfit train`, or with `stackfit init DATA --target NAME > run.yaml`.",
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND")
-    for add_group in (_add_training, _add_scoring, _add_answering, _add_inspecting):
+    for add_group in (_add_training, _add_scoring, _add_answering, _add_trusting, _add_inspecting):
         add_group(partial(_add_command, commands))
     return root, commands.choices
 
@@ -147,6 +147,9 @@ def _add_scoring(command: AddCommand) -> None:
     evaluate.add_argument(
         "--predictions", type=Path, metavar="FILE", help="also write each prediction beside the truth"
     )
+    evaluate.add_argument(
+        "--baselines", action="store_true", help="compare with scikit-learn's linear model and boosted trees"
+    )
     evaluate.add_argument("--json", action="store_true", help=JSON_HELP)
 
     runs = command("runs", "list runs and sweeps, newest first")
@@ -235,6 +238,41 @@ def _add_answering(command: AddCommand) -> None:
     export.add_argument(
         "--data", metavar="FILE", help="rows to check and calibrate on (default: the run's training rows)"
     )
+
+
+def _add_trusting(command: AddCommand) -> None:
+    explain = command("explain", "say what each column adds to each prediction", writes_file=True)
+    drift = command("drift", "say whether new data is still like the training data", writes_file=True)
+    for parser in (explain, drift):
+        parser.add_argument("model", type=Path, metavar="MODEL", help=MODEL_HELP)
+        parser.add_argument("data", metavar="DATA", help="it needs no target")
+        parser.add_argument("overrides", nargs="*", metavar="key=value", help="as for `predict`")
+    explain.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help=".csv, .tsv, .parquet or .jsonl; .html for charts",
+    )
+    explain.add_argument("--target", metavar="NAME", help="for a model with several")
+    explain.add_argument(
+        "--class",
+        dest="label",
+        metavar="LABEL",
+        help="default: the positive class, or else the predicted one",
+    )
+    explain.add_argument(
+        "--rows", type=int, metavar="N", help="only the first N (default: all, or 20 for a page)"
+    )
+    drift.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column that is meant to move, as a date is",
+    )
+    drift.add_argument("--report", type=Path, metavar="FILE", help="also write a page of training beside now")
+    drift.add_argument("--json", action="store_true", help=JSON_HELP)
 
 
 def _add_inspecting(command: AddCommand) -> None:

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from layers.errors import InputError
+from layers.graph import Graph
 from layers.kinds.batch_norm.spec import BatchNorm
 from trainer.cli.arguments import parse_data_source
 from trainer.config.sources import AnySource
@@ -32,18 +32,20 @@ def _estimate(path: Path, overrides: Sequence[str], source: AnySource, out: Path
     from trainer.inference.predictor import InferenceBatches
 
     model, tally = Model.open(path, overrides), Tally()
-    network = model.network
-    names = [
-        node.name
-        for node in network.graph.pruned().owners
-        if isinstance(node.layer, BatchNorm) and not node.frozen
-    ]
-    if not names:
+    norms = [_list_batch_norms(member.network.graph) for member in model.members]
+    if not any(norms):
         raise InputError(f"{path} has no batch norm that is not frozen", fix="use the checkpoint as it is")
     split = model.unlabelled_split(source, tally)
-    sweep(network, InferenceBatches(split, network.device), names)
-    replace(model.checkpoint, weights=network.snapshot(), training=None).write(out)
+    for member, own, names in zip(model.members, model.split_by_member(split), norms, strict=True):
+        sweep(member.network, InferenceBatches(own, member.network.device), names)
+    model.take_checkpoint().write(out)
     record_output(out)
     console = Console()
     console.show_notes(tally.notes())
-    console.say(f"Wrote {out}, with {len(names)} batch norms estimated on {len(split):,} samples.")
+    console.say(f"Wrote {out}, with {sum(map(len, norms))} batch norms estimated on {len(split):,} samples.")
+
+
+def _list_batch_norms(graph: Graph) -> list[str]:
+    return [
+        node.name for node in graph.pruned().owners if isinstance(node.layer, BatchNorm) and not node.frozen
+    ]

@@ -39,9 +39,9 @@ def predict(arguments: Namespace) -> None:
     require_table_suffix(arguments.out)
     require_replaceable(arguments.out, overwrite=arguments.overwrite)
 
-    from trainer.inference.averaging import order_for_averaging
     from trainer.inference.model import Model
     from trainer.inference.predicting import PredictionOptions
+    from trainer.inference.several import order_for_averaging
 
     model, *others = order_for_averaging([Model.open(each, overrides) for each in paths])
     keep = list(
@@ -65,11 +65,7 @@ def predict(arguments: Namespace) -> None:
         errors.show_notes(
             [f"{guarded:,} cells that a spreadsheet would run as formulas got a leading apostrophe"]
         )
-    whose = (
-        f"as the mean of {len(paths)} models"
-        if others
-        else f"with the weights of epoch {model.checkpoint.epoch}"
-    )
+    whose = f"as the mean of {len(paths)} models" if others else f"with {model.checkpoint.describe_weights()}"
     Console().say(f"Wrote {counted(written, 'prediction')} to {arguments.out}, {whose}.")
     for target, folder in folders.paths.items():
         Console().say(f"The files of `{target}` are in {folder}.")

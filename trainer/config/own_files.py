@@ -55,30 +55,30 @@ def from_mapping(settings: Mapping[str, Any]) -> yaml_text.Document:
     """Make a run file of settings given in Python. The references of an OmegaConf config are resolved first."""
     if not settings:
         return yaml_text.Document({})
-    text = yaml_text.dump(_to_yaml_values(settings, ()), inline=True)
+    text = yaml_text.dump(to_yaml_values(settings, ()), inline=True)
     return _check_document(yaml_text.load(text, "config"), None, is_whole_run=True)
 
 
-def _to_yaml_values(value: Any, key: Key) -> Any:
+def to_yaml_values(value: Any, key: Key) -> Any:
     """Convert Python values, such as paths, tuples, enums and NumPy numbers, to those that YAML has."""
     if len(key) > yaml_text.MAX_DEPTH:
         raise InputError("the settings hold themselves, or nest too deep", fix="flatten them", place="config")
     if OmegaConf.is_config(value):
         try:
             return yaml_text.escape_references(
-                _to_yaml_values(OmegaConf.to_container(value, resolve=True), key)
+                to_yaml_values(OmegaConf.to_container(value, resolve=True), key)
             )
         except OmegaConfBaseException as error:
             problem = str(error).splitlines()[0]
             raise InputError(problem, fix="correct that reference", place=place_in_mapping(key)) from None
     if isinstance(value, Mapping):
-        return {str(name): _to_yaml_values(item, (*key, name)) for name, item in value.items()}
+        return {str(name): to_yaml_values(item, (*key, name)) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_to_yaml_values(item, (*key, index)) for index, item in enumerate(value)]
+        return [to_yaml_values(item, (*key, index)) for index, item in enumerate(value)]
     if isinstance(value, Enum):
-        return _to_yaml_values(value.value, key)
+        return to_yaml_values(value.value, key)
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return _to_yaml_values(value.tolist(), key)
+        return to_yaml_values(value.tolist(), key)
     if isinstance(value, str | PathLike):
         return str(fspath(value))
     if value is None or type(value) in (bool, int, float):

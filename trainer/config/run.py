@@ -142,6 +142,9 @@ class SweepConfig(Options):
     """Cross-validate each trial, cutting the folds as `data.split` says."""
     seeds: OneOrMore[Seed] | None = Field(default=None, min_length=1)
     """Repeat each trial with this many seeds from `train.seed` on, or with two or more listed ones."""
+    final: Literal["ensemble", "refit"] | None = None
+    """With `folds`, what `best.ckpt` is: the mean of the folds' models from the best mix of trials, or the best trial
+    fitted again on all rows. By default `ensemble` for a table, unless its folds follow each other in time."""
     prune: PruneOrSwitch = None
     """With `true`, stop a trial whose objective falls behind the median of earlier ones at the same epoch."""
 

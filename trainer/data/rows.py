@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -38,6 +38,10 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def unpack(self) -> list[Array]:
+        """Give an array for each sequence."""
+        return np.split(self.values, self.starts[1:]) if len(self) else []
 
     def __getitem__(self, rows: Indices) -> "Ragged":
         """Pick the sequences at these positions.
@@ -151,6 +155,16 @@ class Rows:
         precedents = self.precedents and self.precedents.take(rows)
         return Rows(self.table.take(rows), arrays, notes=self.notes, precedents=precedents)
 
+    def slice(self, start: int, end: int) -> "Rows":
+        """Take a run of the samples, which keep their names and their layout."""
+        if (start, end) == (0, len(self)):
+            return self
+        ids, step_ids = (None if each is None else each[start:end] for each in (self.ids, self.step_ids))
+        part = self.take(np.arange(start, end))
+        return replace(
+            part, ids=ids, step_ids=step_ids, notes=() if start else self.notes, layout=self.layout
+        )
+
 
 def join_rows(chunks: Iterable[Rows]) -> Rows:
     """Join the chunks that a reader yields for one source. A source with arrays always comes as a single chunk."""
@@ -259,6 +273,8 @@ class Samples:
     context: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     """For each target, extra arrays that scoring needs besides the true values, such as a forecast's history."""
     precedents: Precedents | None = None
+    members: Sequence["Samples"] = ()
+    """For an ensemble, the same samples in each of the encodings that its members have."""
 
     def place(self, row: int) -> str:
         return str(row) if self.table is None else self.table.place(row)
@@ -285,7 +301,8 @@ def concatenate_samples(parts: Sequence[Samples]) -> Samples:
     first = parts[0]
     inputs = {name: join([each.inputs[name] for each in parts]) for name in first.inputs}
     targets = {name: join([each.targets[name] for each in parts]) for name in first.targets}
-    return Samples(sum(each.count for each in parts), inputs, targets, first.labels)
+    members = [concatenate_samples(own) for own in zip(*(each.members for each in parts), strict=True)]
+    return Samples(sum(each.count for each in parts), inputs, targets, first.labels, members=members)
 
 
 @dataclass(frozen=True)

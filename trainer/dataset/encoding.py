@@ -1,6 +1,6 @@
 """The encoding: everything learnt from the training rows about how to turn fields into arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -48,6 +48,8 @@ class Encoding(Options):
     """For each column that is neither an input nor a target, the reason."""
     evidence: dict[str, str] = {}
     """For each column whose type is not plain from its cells, the rule that decided it."""
+    members: list["Encoding"] = []
+    """For an ensemble, the distinct encodings of its members. This one is then fitted on all their rows together."""
 
     def input_signatures(self) -> dict[str, Input]:
         def build_signature(encoder: InputEncoder) -> Input:
@@ -125,6 +127,17 @@ class Encoding(Options):
         """Encode rows as samples. Without `with_targets`, the only targets are those computed from the inputs."""
         tally.remarks += rows.notes
         inputs = {encoder.name: encoder.encode(rows, tally) for encoder in self.inputs}
+        samples = self._add_targets(rows, inputs, tally, with_targets)
+        members = []
+        for member in self.members:
+            own = {
+                each.name: inputs[each.name] if each in self.inputs else each.encode(rows, Tally())
+                for each in member.inputs
+            }
+            members.append(member._add_targets(rows, own, Tally(), with_targets))
+        return replace(samples, members=members) if members else samples
+
+    def _add_targets(self, rows: Rows, inputs: dict[str, Field], tally: Tally, with_targets: bool) -> Samples:
         wanted = [
             encoder for encoder in self.targets if with_targets or isinstance(encoder, FollowsFromInputs)
         ]
@@ -170,3 +183,15 @@ def _require_equal_lengths(rows: Rows, fields: Mapping[str, Field], name: str, l
     if (row := first_true(own.lengths != other.lengths)) is not None:
         problem = f"`{name}` has {own.lengths[row]} items, but `{leader}` has {other.lengths[row]}"
         raise InputError(problem, fix="give one for each step", place=rows.table.place(row))
+
+
+def change_inputs(
+    encoding: Encoding, change: Callable[..., Mapping[str, Field]], samples: Samples, *others: Samples
+) -> Samples:
+    """Replace some inputs of `samples`, in their own encoding and in those of an ensemble's members.
+
+    `change` is called with each encoding, then `samples` and the `others` in that encoding. It gives the new inputs.
+    """
+    parts = zip(encoding.members, *(each.members for each in (samples, *others)), strict=True)
+    members = [change_inputs(member, change, *own) for member, *own in parts]
+    return replace(samples, inputs={**samples.inputs, **change(encoding, samples, *others)}, members=members)

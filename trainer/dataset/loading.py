@@ -36,6 +36,8 @@ class Dataset:
     """What the user should know before trusting the scores."""
     summary: str | None = None
     """What was inferred about the data as a whole, such as its frequency."""
+    is_split_at_random: bool = False
+    """Whether the validation rows are random rows or groups of the training file, and not its latest ones."""
 
     @property
     def sampler(self) -> Sampler:

@@ -46,6 +46,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
         trained_on = fingerprint_samples(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
         splits = {"train": Split(samples, file.training)}
         split_reason, has_copies = file.split_reason, file.has_copies
+        is_random = file.validation is not None and not file.is_split_in_time
         if file.validation is not None:
             splits["validation"] = Split(samples, file.validation)
         del file  # the columns take more memory than their encoding
@@ -69,7 +70,9 @@ class RowLoader(DatasetLoader, of=RowSampler):
                         f"all the {name} rows have the weight 0", fix="give some a positive weight"
                     )
         mistakes.raise_any()
-        return Dataset(encoding, splits, split_reason, [*notes, *collect_notes(tallies)])
+        return Dataset(
+            encoding, splits, split_reason, [*notes, *collect_notes(tallies)], is_split_at_random=is_random
+        )
 
     def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
         return Split.whole(_encode(self._read_labelled(source, encoding, tally), encoding, tally))

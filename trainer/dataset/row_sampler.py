@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Field, Indices, Ragged, Samples, values_of
+from trainer.data.rows import Array, Field, Indices, Ragged, Samples, Split, values_of
 from trainer.dataset.sampler import ROWS, Sampler
 
 LEAST_STEP_SIZE = 16
@@ -31,6 +31,9 @@ class RowSampler(Sampler, name=ROWS):
             stored.labels,
             None if stored.weights is None else stored.weights[indices],
             {name: field[indices] for name, field in stored.filled.items()},
+            members=[
+                RowSampler(Split.whole(each)).take(indices) for each in stored.members if inputs is None
+            ],
         )
 
     def context(self, indices: Indices) -> Mapping[str, Mapping[str, Array]]:

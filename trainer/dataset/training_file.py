@@ -40,6 +40,7 @@ class TrainingFile:
     """How the validation rows were chosen, if they come from this file."""
     has_copies: bool
     """Whether the file's rows repeat more often than chance explains."""
+    is_split_in_time: bool = False
 
 
 def collect_own_types() -> dict[str, str]:
@@ -91,8 +92,9 @@ def read_training_file(
     plan = plan_split(learnt, data, group, copies, inputs)
     training, validation = hold_out(plan, learnt, data)
     training = limit_rows(training, learnt, data)
+    fields = _make_fields(learnt, data, training)
     return TrainingFile(
-        learnt, _make_fields(learnt, data, training), training, validation, plan.reason, copies is not None
+        learnt, fields, training, validation, plan.reason, copies is not None, plan.times is not None
     )
 
 

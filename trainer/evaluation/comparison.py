@@ -19,6 +19,11 @@ class ComparedModel:
     """The rows that the model was scored on, in words."""
     rows: Hashable
     """A key that is equal for two models only if they were scored on the same rows."""
+    networks: int = 1
+    """How many networks the model averages. Its loss is the mean of theirs, and so not like that of one network.
+
+    A model without a network has no loss.
+    """
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,19 @@ def compare(models: Sequence[ComparedModel]) -> dict[str, TargetComparison]:
 def _compare(target: str, models: Sequence[ComparedModel]) -> TargetComparison:
     results = [model.results[target] for model in models]
     draws = [bootstrap(result.samples, result.score_resamples) for result in results]
-    losses_differ = len({result.evaluator.loss_definition() for result in results}) > 1
+    losses = {
+        (each.results[target].evaluator.loss_definition(), each.networks > 1)
+        for each in models
+        if each.networks
+    }
+    losses_differ = len(losses) > 1
+    compares_losses = not losses_differ and all(each.networks for each in models)
     own_metrics = [metric.name for metric in results[0].metrics[1:]]
     headline = next((name for name in own_metrics if all(name in each for each in draws)), own_metrics[0])
 
     def estimate_scores(model: ComparedModel, own: Draws) -> ModelScores:
         scores, first = model.results[target].scores, results[0].scores
-        comparable = [name for name in scores if name != "loss" or not losses_differ]
+        comparable = [name for name in scores if name != "loss" or compares_losses]
         is_paired = model is not models[0] and model.rows == models[0].rows
         paired = [name for name in comparable if is_paired and name in first]
         return ModelScores(

@@ -1,17 +1,17 @@
 """Permutation importance: how much the loss rises when one of the user's columns is shuffled."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from layers.runtime.network import Network
-from trainer.data.rows import Array, Field, Ragged, Split, values_of
-from trainer.dataset.encoding import Encoding
+from trainer.data.rows import Array, Field, Ragged, Samples, Split, values_of
+from trainer.dataset.encoding import Encoding, change_inputs
 from trainer.dataset.sampler import sampler_for
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.scoring import Evaluation
+from trainer.inference.predictor import Predictor
 from trainer.scores.bootstrap import compute_interval, draw_resamples
 
 MOST_ROWS = 2000
@@ -28,45 +28,44 @@ class Importance:
     """How much the loss rises when a column is shuffled: by target, then by column, with the largest rise first."""
 
 
-def measure_importance(network: Network, encoding: Encoding, split: Split, budget: int) -> Importance | None:
+def measure_importance(
+    make_predictor: Callable[[Split], Predictor], encoding: Encoding, split: Split, budget: int
+) -> Importance | None:
     """Measure how much the loss rises when each column is shuffled.
 
-    At most `budget` samples pass through the network. If that is too few to tell, the result is `None`.
+    At most `budget` samples are predicted. If that is too few to tell, the result is `None`.
     """
-    columns = defaultdict(list)
-    for encoder in encoding.inputs:
-        for name, place in encoder.places().items():
-            if name not in encoding.target_fields:  # a target's own past would dwarf all the other columns
-                columns[name].append((encoder.name, place))
+    read = dict.fromkeys(name for encoder in encoding.inputs for name in encoder.places())
+    # A target's own past would dwarf all the other columns.
+    columns = [name for name in read if name not in encoding.target_fields]
     rows = min(len(split), MOST_ROWS, budget // (len(columns) + 1))
     if rows < min(len(split), FEWEST_ROWS):
         return None
     samples = sampler_for(split).take(split.draw(rows).rows)
 
+    readers = make_predictor(split).network.graph.readers
     counts = np.column_stack([np.ones(rows), next(draw_resamples(rows, RESAMPLES))])
 
-    def compute_losses(changed: Mapping[str, Field]) -> dict[str, Array]:
-        """Give each target's loss with the `changed` inputs: first on all samples, then on each bootstrap resample."""
-        whole = Split.whole(replace(samples, inputs={**samples.inputs, **changed}))
+    def compute_losses(changed: Samples) -> dict[str, Array]:
+        """Give each target's loss: first on all the samples, then on each bootstrap resample."""
+        results = Evaluation.of(make_predictor(Split.whole(changed)), "loss").results
+        return {name: each.score_resamples(counts)["loss"] for name, each in results.items()}
+
+    def shuffle_column(column: str, own: Encoding, encoded: Samples) -> dict[str, Field]:
+        """Shuffle a column's features, and the precomputed outputs of any frozen layers that read them."""
         return {
-            name: each.score_resamples(counts)["loss"]
-            for name, each in Evaluation.of(network, whole, "loss").results.items()
+            name: _shuffle_field(encoded.inputs[name], place)
+            for encoder in own.inputs
+            if (place := encoder.places().get(column)) is not None
+            for name in (encoder.name, *readers.get(encoder.name, ()))
+            if name in encoded.inputs
         }
 
-    def shuffle_inputs(places: Iterable[tuple[str, slice]]) -> dict[str, Field]:
-        """Shuffle the features that `places` name, each as an input's name and a slice of its last axis.
-
-        The precomputed outputs of frozen layers that read those inputs are shuffled too.
-        """
-        return {
-            name: _shuffle_field(samples.inputs[name], place)
-            for field, place in places
-            for name in (field, *network.graph.readers.get(field, ()))
-            if name in samples.inputs
-        }
-
-    before = compute_losses({})
-    after = {name: compute_losses(shuffle_inputs(places)) for name, places in columns.items()}
+    before = compute_losses(samples)
+    after = {
+        name: compute_losses(change_inputs(encoding, partial(shuffle_column, name), samples))
+        for name in columns
+    }
     rises = {}
     for target in before:
         draws = {name: after[name][target] - before[target] for name in after}

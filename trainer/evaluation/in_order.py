@@ -25,9 +25,9 @@ class FoldsInOrder:
         """Give the scores of the next fold's network on its held-out rows, and those of the baseline."""
         for target in network.graph.targets:
             self._tune_on_earlier(network, split, target)
-        own, plain = Evaluation(network, split), Evaluation(network, split)
-        self.pooled = self.pooled or Evaluation(network, split, "report").results
-        self.pooled_baseline = self.pooled_baseline or Evaluation(network, split).results
+        own, plain = Evaluation(Predictor(network, split)), Evaluation(Predictor(network, split))
+        self.pooled = self.pooled or Evaluation(Predictor(network, split), "report").results
+        self.pooled_baseline = self.pooled_baseline or Evaluation(Predictor(network, split)).results
         predictor = own.predictor
         for indices in predictor.chunk_indices():
             chunk, constant = predictor.infer(indices), predictor.constant(indices)

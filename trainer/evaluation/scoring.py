@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from layers.runtime.network import Network
 from layers.tasks.base import Task
-from trainer.data.rows import Array, Ragged, Samples, Split
+from trainer.data.rows import Array, Ragged, Samples
 from trainer.evaluation.own_metrics import OwnScore
 from trainer.inference.predictor import Chunk, Predictor
 from trainer.scores.metrics import Predictions, Scores
@@ -22,13 +21,11 @@ class Evaluation:
     `scope` says what is computed and kept: only the loss, every metric, or also the details for a report.
     """
 
-    def __init__(
-        self, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
-    ) -> None:
-        self.network = network
-        self.split = split
+    def __init__(self, predictor: Predictor, scope: Scope = "scores", own: Sequence[OwnScore] = ()) -> None:
+        self.predictor = predictor
+        self.network = predictor.network
+        self.split = split = predictor.sampler.split
         self.own = own
-        self.predictor = Predictor(network, split)
         self.results = {
             name: EvaluationResult(evaluator, split.samples.labels[name], len(self.predictor.sampler), scope)
             for name, evaluator in self.predictor.evaluators.items()
@@ -39,11 +36,9 @@ class Evaluation:
             ]
 
     @classmethod
-    def of(
-        cls, network: Network, split: Split, scope: Scope = "scores", own: Sequence[OwnScore] = ()
-    ) -> Self:
-        """Run the network over the whole split, and score it."""
-        evaluation = cls(network, split, scope, own)
+    def of(cls, predictor: Predictor, scope: Scope = "scores", own: Sequence[OwnScore] = ()) -> Self:
+        """Predict the whole split, and score it."""
+        evaluation = cls(predictor, scope, own)
         for chunk in evaluation.predictor.chunks():
             evaluation.add(chunk)
         return evaluation
@@ -59,7 +54,7 @@ class Evaluation:
     @cached_property
     def baseline(self) -> Scores:
         """The scores of a rule that needs no network: for most tasks, always giving the best constant answer."""
-        plain = Evaluation(self.network, self.split, own=self.own)
+        plain = Evaluation(self.predictor, own=self.own)
         for chunk in map(plain.predictor.constant, plain.predictor.chunk_indices()):
             for name, result in plain.results.items():
                 constant = collect_predictions(chunk, name, plain.predictor)

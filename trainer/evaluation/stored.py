@@ -48,7 +48,14 @@ class ModelEvaluation:
         evaluation, split = self.evaluation, self.evaluation.split
         weights = None if split.samples.weights is None else split.samples.weights.tobytes()
         rows = str(source), split.samples.count, split.rows.tobytes(), weights
-        return ComparedModel(str(self.path), evaluation.results, evaluation.baseline, self.rows_text, rows)
+        return ComparedModel(
+            str(self.path),
+            evaluation.results,
+            evaluation.baseline,
+            self.rows_text,
+            rows,
+            len(self.model.members),
+        )
 
 
 def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:

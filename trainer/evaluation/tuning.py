@@ -14,6 +14,7 @@ from trainer.inference.predictor import Predictor
 from trainer.scores.metrics import Predictions
 from trainer.tasks.base import Evaluator
 from trainer.tasks.evaluator_abilities import TunesStatistics, WeightedBatches, list_tuned_statistics
+from trainer.tasks.merging import align_labels, place_labels
 
 Tuned = Mapping[str, Mapping[str, float | list[float]]]
 """The values of tuned statistics, as `train.tuned` holds them: by target, then by statistic."""
@@ -73,13 +74,7 @@ def forget_tuning(network: Network, predictor: Predictor, target: str) -> None:
 
 def _relabel(batch: Predictions, own: Sequence[str], wanted: Sequence[str]) -> Predictions:
     """Put a batch's values and truth in the order of `wanted`, since a fold may have trained without a rare label."""
-    place_of = {label: place for place, label in enumerate(wanted)}
-    places = np.array([place_of.get(label, len(wanted)) for label in own])
-
-    def reorder(columns: Array) -> Array:
-        result = np.zeros((len(columns), len(wanted) + 1), columns.dtype)  # the last takes unwanted labels
-        result[:, places[: columns.shape[1]]] = columns
-        return result[:, :-1]
-
-    actual = places[batch.actual] if batch.actual.ndim == 1 else reorder(batch.actual)
-    return replace(batch, values=reorder(batch.values), actual=actual)
+    values = align_labels(batch.values, own[: batch.values.shape[1]], wanted)
+    if batch.actual.ndim > 1:
+        return replace(batch, values=values, actual=align_labels(batch.actual, own, wanted))
+    return replace(batch, values=values, actual=np.array(place_labels(wanted, own))[batch.actual])

@@ -20,7 +20,6 @@ from trainer.errors import RunError
 from trainer.evaluation.scoring import Evaluation, get_sample_weights, pair_with_truth
 from trainer.export.conversion import Conversion, OnnxSession
 from trainer.inference.model import Model
-from trainer.inference.predictor import Predictor
 from trainer.inputs.probes import Probes
 from trainer.scores.metrics import Scores
 
@@ -53,10 +52,8 @@ def make_probe_rows(model: Model) -> Rows:
         if isinstance(node.layer, Standardize | RobustScale):
             center, inv_spread, *_ = (tensor.numpy() for tensor in network.weights(node.name).values())
             scales[node.sources[0]] = center, inv_spread
-    probes = Probes(scales)
-    fields = {
-        name: field for encoder in model.encoding.inputs for name, field in encoder.probe(probes).items()
-    }
+    probes, encoding = Probes(scales), model.members[0].encoding
+    fields = {name: field for encoder in encoding.inputs for name, field in encoder.probe(probes).items()}
     columns = [field.rename(name) for name, field in fields.items() if isinstance(field, pl.Series)]
     arrays = {name: field for name, field in fields.items() if not isinstance(field, pl.Series)}
     return Rows(Table(pl.DataFrame(columns), "made-up rows", as_line_numbers(range(probes.samples))), arrays)
@@ -71,7 +68,9 @@ def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
         [each for rows in samples for each in _measure_differences(model, session, rows)]
     )
     largest = float(differences.max(initial=0))
-    rounds = any(isinstance(node.layer, FakeQuantize | Floor) for node in model.network.graph)
+    rounds = any(
+        isinstance(node.layer, FakeQuantize | Floor) for each in model.members for node in each.network.graph
+    )
     if not (largest <= TOLERANCE or (rounds and differences.mean() <= ROUNDING_TOLERANCE)):
         raise RunError(
             f"in {session.runtime} the model differs from `predict` by {largest:.1e}, so no file was written",
@@ -81,9 +80,7 @@ def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
 
 
 def _measure_differences(model: Model, session: Session, rows: Rows) -> Iterator[Array]:
-    predictor = Predictor(
-        model.network, Split.whole(model.encoding.encode(rows, Tally(), with_targets=False))
-    )
+    predictor = model.predictor(Split.whole(model.encoding.encode(rows, Tally(), with_targets=False)))
     chunk = predictor.infer(predictor.sampler.indices)
     for batch_size in CHECKED_BATCH_SIZES:
         for name, values in session.predict(rows, batch_size).items():
@@ -120,7 +117,7 @@ class Measures:
 def _score_predictions(model: Model, rows: Rows, predicted: dict[str, Array]) -> Scores:
     """Score an exported model's predictions. The loss is left out, as it needs the network's raw outputs."""
     samples = model.encoding.encode(rows, Tally(), with_targets=True)
-    evaluation = Evaluation(model.network, Split.whole(samples))
+    evaluation = Evaluation(model.predictor(Split.whole(samples)))
     for name, result in evaluation.results.items():
         values, actual = predicted[name].astype(np.float64), evaluation.predictor.actual(samples, name)
         no_losses = np.full((len(values), 2), np.nan)

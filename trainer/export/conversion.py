@@ -6,6 +6,7 @@ The graph's metadata describes any steps that the caller must still do.
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -17,13 +18,22 @@ from layers.export.onnx_files import OnnxFiles
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
 from layers.runtime.heads import TrainedOutput, find_trained_outputs
-from layers.tasks.base import Task
+from layers.tasks.base import OnnxOutput, Task
 from trainer.data.rows import Array, Rows
 from trainer.errors import RunError
-from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
+from trainer.export.interface import (
+    Interface,
+    collect_metadata,
+    declare_interface,
+    join_predictions,
+    make_feeds,
+)
 from trainer.export.replay import OnnxReplay, find_replay
+from trainer.inference.ensemble import Member
 from trainer.inference.model import Model
 from trainer.inputs.ports import OnnxInputs, Port
+from trainer.tasks.base import Evaluator
+from trainer.tasks.merging import place_labels
 
 ERRORS_ONLY = 3
 
@@ -42,23 +52,23 @@ class Conversion:
 
     @classmethod
     def of(cls, model: Model, *, int8: bool = False) -> Self:
-        graph, encoding, network = OnnxBuilder(int8), model.encoding, model.network
-        outputs = find_trained_outputs(network)
-        tasks = {name: outputs[name].layer.task for name in network.graph.targets}
+        graph, tasks = OnnxBuilder(int8), {name: each.task for name, each in model.evaluators.items()}
         replay = find_replay(model, tasks)
-        answers, ports, ports_of = declare_interface(graph, model, tasks, replay)
-        replayed = OnnxReplay(replay, graph) if replay else None
-        reading, inputs = OnnxInputs(encoding.types, model.config.data.format, graph), {}
-        for encoder in encoding.inputs:
-            graph.scope, own = encoder.name, ports_of[encoder.name]
-            if replayed:
-                own = [replace(port, name=replayed.expand(port)) for port in own]
-            inputs[encoder.name] = Value(encoder.to_onnx(reading, own), own[0].lengths)
-        values = write_layers(graph, network, inputs, [output.name for output in outputs.values()])
-        for name in tasks:
-            _write_answers(graph, answers[name], outputs[name], values[outputs[name].name], inputs, replayed)
-        lengths = {name: value.lengths for name, value in inputs.items() if value.lengths}
-        return cls(graph, ports, tasks, answers, lengths)
+        interface = declare_interface(graph, model, tasks, replay)
+        writer = _NetworkWriter(
+            OnnxInputs(model.encoding.types, model.config.data.format, graph),
+            interface,
+            OnnxReplay(replay, graph) if replay else None,
+        )
+        if model.ensemble is None:
+            for name, parts in writer.write(model.members[0]):
+                _declare_outputs(graph, interface.answers[name], parts)
+        else:
+            predictions = [dict(writer.write(member)) for member in model.members]
+            for name, evaluator in model.evaluators.items():
+                parts = _write_mean(graph, evaluator, model.members, [each[name][0] for each in predictions])
+                _declare_outputs(graph, interface.answers[name], parts)
+        return cls(graph, interface.ports, tasks, interface.answers, interface.find_lengths(model.encoding))
 
     def to_onnx(self) -> onnx.ModelProto:
         metadata = {
@@ -71,26 +81,66 @@ class Conversion:
         return make_feeds(self.ports, rows, batch_size)
 
 
-def _write_answers(
+@dataclass(frozen=True)
+class _NetworkWriter:
+    """Writes networks to an ONNX graph, from the ports of its interface to their predictions."""
+
+    reading: OnnxInputs
+    interface: Interface
+    replayed: OnnxReplay | None
+
+    def write(self, member: Member) -> Iterator[tuple[str, list[OnnxOutput]]]:
+        """Yield each target's name and outputs. Meanwhile the graph's `lengths` are those of these outputs."""
+        graph, inputs = self.reading.graph, {}
+        for encoder in member.encoding.inputs:
+            graph.scope, own = encoder.name, self.interface.find_ports(encoder)
+            if self.replayed:
+                own = [replace(port, name=self.replayed.expand(port)) for port in own]
+            inputs[encoder.name] = Value(encoder.to_onnx(self.reading, own), own[0].lengths)
+        outputs = find_trained_outputs(member.network)
+        values = write_layers(graph, member.network, inputs, [output.name for output in outputs.values()])
+        for name in member.network.graph.targets:
+            yield name, self._write_predictions(outputs[name], values[outputs[name].name], inputs)
+
+    def _write_predictions(
+        self, output: TrainedOutput, value: Value, inputs: Mapping[str, Value]
+    ) -> list[OnnxOutput]:
+        graph, y, task = self.reading.graph, value.name, output.layer.task
+        graph.scope, graph.lengths = output.name, value.lengths
+        if output.layer.probabilities:
+            y = graph.node("Log", graph.node("Max", y, float(np.finfo(np.float32).tiny)))
+        source = [inputs[task.target.source].name] if task.target.source else []
+        statistics = {name: tensor.cpu().numpy() for name, tensor in output.objective.statistics.items()}
+        parts = list(task.to_onnx(graph, y, *source, **statistics))
+        return (
+            self.replayed.collapse(output.layer.target, task, parts, statistics) if self.replayed else parts
+        )
+
+
+def _write_mean(
     graph: OnnxBuilder,
-    names: Sequence[str],
-    output: TrainedOutput,
-    value: Value,
-    inputs: Mapping[str, Value],
-    replayed: OnnxReplay | None,
-) -> None:
-    """Add one target's outputs to the graph. Past the end of a sequence they hold zeros, or empty strings."""
-    graph.scope, graph.lengths, y, task = output.name, value.lengths, value.name, output.layer.task
-    if output.layer.probabilities:
-        y = graph.node("Log", graph.node("Max", y, float(np.finfo(np.float32).tiny)))
-    source = [inputs[task.target.source].name] if task.target.source else []
-    statistics = {name: tensor.cpu().numpy() for name, tensor in output.objective.statistics.items()}
-    leading = ["batch", f"{names[0]}.time"] if value.lengths else ["batch"]
-    parts = list(task.to_onnx(graph, y, *source, **statistics))
-    if replayed:
-        parts = replayed.collapse(output.layer.target, task, parts, statistics)
+    evaluator: Evaluator[Task],
+    members: Sequence[Member],
+    predictions: Sequence[OnnxOutput],
+) -> list[OnnxOutput]:
+    """Write one target's outputs for an ensemble, from the first output of each of its members."""
+    labels, first, terms = evaluator.task.target.labels, predictions[0], []
+    for member, (x, *_) in zip(members, predictions, strict=True):
+        if (own := member.network.graph.targets[evaluator.name].labels) != labels:
+            x = graph.node("Gather", graph.node("Pad", x, [0, 0, 0, 1]), place_labels(own, labels), axis=1)
+        terms.append(graph.node("Mul", x, graph.constant(member.share, first.dtype)))
+    mean = reduce(partial(graph.node, "Add"), terms)
+    return [
+        first._replace(value=mean, shape=[len(labels)] if labels else first.shape),
+        *evaluator.task.derive_in_onnx(graph, mean, **evaluator.statistics),
+    ]
+
+
+def _declare_outputs(graph: OnnxBuilder, names: Sequence[str], parts: Sequence[OnnxOutput]) -> None:
+    """Make one target's `parts` outputs of the graph. Past the end of a sequence they hold zeros, or empty strings."""
+    leading = ["batch", f"{names[0]}.time"] if graph.lengths else ["batch"]
     for name, (x, dtype, shape, meaning) in zip(names, parts, strict=True):
-        if value.lengths:
+        if graph.lengths:
             is_real = graph.reshape(graph.mask(x), 2, *[1] * len(shape))
             x = graph.node("Where", is_real, x, graph.constant("" if dtype == STRING else 0, dtype))
         graph.output(name, x, dtype, [*leading, *shape], meaning)

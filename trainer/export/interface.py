@@ -1,6 +1,7 @@
 """What ONNX and torch exports share: input and output names, metadata, and the splitting and joining of batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from layers.export.builder import OnnxBuilder
 from layers.tasks.base import Task
 from trainer.data.rows import Array, Rows
 from trainer.dataset.abilities import Replay
+from trainer.dataset.encoding import Encoding
 from trainer.inference.model import Model
+from trainer.inputs.base import InputEncoder
 from trainer.inputs.ports import Port
 
 
@@ -20,8 +23,18 @@ class Interface(NamedTuple):
     """The names of each target's outputs."""
     ports: list[Port]
     """All the inputs that a caller feeds."""
-    ports_of: dict[str, list[Port]]
-    """For each input of the network, the ports that its encoder reads."""
+    declared: dict[tuple[str, str], Port]
+    """The ports, by the name of the encoder that reads each and by the name that this encoder gives it."""
+
+    def find_ports(self, encoder: InputEncoder) -> list[Port]:
+        """Give the ports that an encoder reads: one of the model's own, or of a member of its ensemble."""
+        return [self.declared[encoder.name, port.name] for port in encoder.ports()]
+
+    def find_lengths(self, encoding: Encoding) -> dict[str, str]:
+        """For each ragged input of the network, name the input of the exported model that holds its lengths."""
+        return {
+            each.name: lengths for each in encoding.inputs if (lengths := self.find_ports(each)[0].lengths)
+        }
 
 
 def declare_interface(
@@ -35,15 +48,19 @@ def declare_interface(
         name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()
     }
     aligned, longer = model.encoding.aligned, dict(replay.ports) if replay else {}
-    ports_of = {
-        each.name: [
-            longer.pop(port.name, port).declare(graph, aligned.get(each.name, each.name))
-            for port in each.ports()
-        ]
-        for each in model.encoding.inputs
+    # A member of an ensemble may need a column in more digits than the whole would.
+    encoders = [each for member in model.encoding.members for each in member.inputs]
+    precise = {
+        (each.name, port.name) for each in encoders for port in each.ports() if port.dtype == "float64"
     }
+    declared = {}
+    for encoder in model.encoding.inputs:
+        for port in encoder.ports():
+            key = encoder.name, port.name
+            own = longer.pop(port.name, replace(port, dtype="float64") if key in precise else port)
+            declared[key] = own.declare(graph, aligned.get(encoder.name, encoder.name))
     added = [port.declare(graph, name) for name, port in longer.items()]
-    return Interface(answers, [*(port for each in ports_of.values() for port in each), *added], ports_of)
+    return Interface(answers, [*declared.values(), *added], declared)
 
 
 def collect_metadata(graph: OnnxBuilder, tasks: Mapping[str, Task], ports: Sequence[Port]) -> dict[str, Any]:

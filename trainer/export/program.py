@@ -5,22 +5,29 @@ JSON metadata describes any steps that the caller must still do.
 
 import io
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from layers.errors import InputError
 from layers.export.builder import STRING, OnnxBuilder
 from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
+from layers.runtime.batch import Steps
 from layers.runtime.heads import find_trained_outputs
+from layers.runtime.objective import objective_for
 from trainer.data.rows import Array, Rows
 from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
 from trainer.export.replay import TorchReplay, find_replay
+from trainer.inference.ensemble import Member
 from trainer.inference.model import Model
+from trainer.inputs.base import InputEncoder
 from trainer.inputs.ports import CellReading
+from trainer.tasks.merging import place_labels
 
 EXAMPLE_ROWS = 4
 
@@ -34,47 +41,39 @@ class Program:
     def __init__(self, model: Model) -> None:
         self.encoders, self.names = model.encoding.inputs, OnnxBuilder()
         self.reading = CellReading(model.encoding.types, model.config.data.format)
-        self.outputs = find_trained_outputs(model.network)
-        self.tasks = {name: self.outputs[name].layer.task for name in model.network.graph.targets}
+        self.tasks = {name: each.task for name, each in model.evaluators.items()}
         self.replay = find_replay(model, self.tasks)
-        self.answers, self.ports, self.ports_of = declare_interface(
-            self.names, model, self.tasks, self.replay
-        )
-        self.lengths = {name: each[0].lengths for name, each in self.ports_of.items() if each[0].lengths}
-        self.codes = dict(self._list_codes())
-        self.network = TraceableNetwork(model.network, [self.outputs[name].name for name in self.tasks])
+        self.interface = declare_interface(self.names, model, self.tasks, self.replay)
+        self.answers, self.ports = self.interface.answers, self.interface.ports
+        self.lengths = self.interface.find_lengths(model.encoding)
+        self.codes = {
+            name: table for encoder in self.encoders for name, table in self.list_codes(encoder).items()
+        }
+        self.members = [_TracedMember(self, member) for member in model.members]
+        self.objectives = {
+            name: objective_for(
+                each.task, {key: torch.tensor(values) for key, values in each.statistics.items()}
+            )
+            for name, each in model.evaluators.items()
+        }
 
-    def _list_codes(self) -> Iterator[tuple[str, dict[str, int]]]:
-        """Yield the name of each string input, with the table that turns its strings into codes."""
-        for encoder in self.encoders:
-            ports = [port for port in self.ports_of[encoder.name] if port.dtype == STRING]
-            tables = encoder.code_tables(self.reading)
-            if len(tables) != len(ports):
-                fix = f"export the model as M.onnx, or give `{type(encoder).__name__}` a method `code_tables`"
-                raise InputError(
-                    f"the input `{encoder.name}` takes strings, and a tensor holds none", fix=fix
-                )
-            yield from zip((port.name for port in ports), tables, strict=True)
+    def list_codes(self, encoder: InputEncoder) -> dict[str, dict[str, int]]:
+        """For each string input that an encoder reads, give the table that turns its strings into codes."""
+        ports = [port for port in self.interface.find_ports(encoder) if port.dtype == STRING]
+        tables = encoder.code_tables(self.reading)
+        if len(tables) != len(ports):
+            fix = f"export the model as M.onnx, or give `{type(encoder).__name__}` a method `code_tables`"
+            raise InputError(f"the input `{encoder.name}` takes strings, and a tensor holds none", fix=fix)
+        return dict(zip((port.name for port in ports), tables, strict=True))
 
     def __call__(self, feed: Tensors) -> Tensors:
-        inputs, replayed = {}, TorchReplay(self.replay, feed) if self.replay else None
-        for encoder in self.encoders:
-            fed = [
-                replayed.expand(port) if replayed else feed[port.name] for port in self.ports_of[encoder.name]
-            ]
-            values = [x[:, None] if x.ndim == 1 else x for x in fed]
-            inputs[encoder.name] = torch.cat(encoder.to_torch(self.reading, values), -1)
-        values_of, timelines = self.network(inputs, {name: feed[each] for name, each in self.lengths.items()})
+        found = [member(feed) for member in self.members]
         answers: Tensors = {}
-        for name, task in self.tasks.items():
-            output = self.outputs[name]
-            predicted = output.objective.predict(output.entries(values_of[output.name]))
-            if replayed:
-                predicted = replayed.collapse(name, output.objective, predicted)
-            source = [inputs[task.target.source]] if task.target.source else []
-            parts = output.objective.exported(predicted, *source)
-            if timeline := output.node.timeline:
-                parts = [as_fed(part.unsqueeze(1), timelines[timeline]) for part in parts]
+        for name, objective in self.objectives.items():
+            own = [each[name] for each in found]
+            parts = objective.exported(reduce(torch.add, (each.term for each in own)), *own[0].source)
+            if own[0].steps is not None:
+                parts = [as_fed(part.unsqueeze(1), own[0].steps) for part in parts]
             answers.update(zip(self.answers[name], parts, strict=False))  # a plug-in may give only the first
         return answers
 
@@ -104,6 +103,72 @@ class Program:
             return torch.tensor(values).contiguous()
 
         return {name: to_tensor(name, values) for name, values in feed.items()}
+
+
+class _Predicted(NamedTuple):
+    """What one network predicts for one target."""
+
+    term: Tensor
+    """Its predictions, times its share of the model's mean."""
+    source: list[Tensor]
+    """The input that is the target, if one is."""
+    steps: Steps | None
+
+
+class _TracedMember:
+    """One network of a program, from the program's inputs to its predictions."""
+
+    def __init__(self, program: Program, member: Member) -> None:
+        self.program = program
+        self.member = member
+        self.ports_of = {each.name: program.interface.find_ports(each) for each in member.encoding.inputs}
+        self.outputs = find_trained_outputs(member.network)
+        self.network = TraceableNetwork(member.network, [each.name for each in self.outputs.values()])
+        self.recodings = {
+            name: _make_recoding(program.codes[name], table)
+            for encoder in member.encoding.inputs
+            for name, table in program.list_codes(encoder).items()
+            if table != program.codes[name]
+        }
+
+    def __call__(self, feed: Tensors) -> dict[str, _Predicted]:
+        program, inputs = self.program, {}
+        feed = feed | {name: _recode(feed[name], table) for name, table in self.recodings.items()}
+        replayed = TorchReplay(program.replay, feed) if program.replay else None
+        for encoder in self.member.encoding.inputs:
+            fed = [
+                replayed.expand(port) if replayed else feed[port.name] for port in self.ports_of[encoder.name]
+            ]
+            values = [x[:, None] if x.ndim == 1 else x for x in fed]
+            inputs[encoder.name] = torch.cat(encoder.to_torch(program.reading, values), -1)
+        values_of, timelines = self.network(
+            inputs, {name: feed[each] for name, each in program.lengths.items()}
+        )
+        found = {}
+        for name, output in self.outputs.items():
+            target, wanted = output.layer.task.target, program.tasks[name].target.labels
+            predicted = output.objective.predict(output.entries(values_of[output.name]))
+            if replayed:
+                predicted = replayed.collapse(name, output.objective, predicted)
+            if target.labels != wanted:
+                predicted = F.pad(predicted, (0, 1))[:, place_labels(target.labels, wanted)]
+            source, timeline = [inputs[target.source]] if target.source else [], output.node.timeline
+            found[name] = _Predicted(
+                self.member.share * predicted, source, timelines[timeline] if timeline else None
+            )
+        return found
+
+
+def _make_recoding(fed: Mapping[str, int], own: Mapping[str, int]) -> Tensor:
+    """Make the table from the codes that a program is fed to those that a member of its ensemble has learnt."""
+    table = [0] * (max(fed.values(), default=0) + 1)
+    for text, code in fed.items():
+        table[code] = table[code] or own.get(text, 0)
+    return torch.tensor(table)
+
+
+def _recode(codes: Tensor, table: Tensor) -> Tensor:
+    return table[torch.where((codes >= 0) & (codes < len(table)), codes, 0)]
 
 
 class ProgramSession:

@@ -5,7 +5,7 @@ Blocks hold plain text and numbers, never markup, so the templates escape everyt
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 SHORT_NAME = 30
 
@@ -78,6 +78,7 @@ class Bar(NamedTuple):
     end: float
     """Where the bar ends. Like `start` and the ends of `whisker`, this is a share of the full width."""
     whisker: tuple[float, float] | None = None
+    tone: Literal["plain", "raises", "lowers", "faint"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -127,3 +128,11 @@ class Tagged(Block):
 
     sequences: Sequence[tuple[int, Sequence[TaggedStep]]]
     """The number of each sample that is shown, with its steps."""
+
+
+@dataclass(frozen=True)
+class Shaded(Block):
+    """A text whose words are shaded by how much they raise or lower a prediction."""
+
+    words: Sequence[tuple[str, float, str]]
+    """Each word, with its strength from -1 to 1, and its value as text."""

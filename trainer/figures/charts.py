@@ -63,6 +63,13 @@ class Axis:
         return cls(title, axis.low, axis.high, {power: format_tick(10**power) for power in axis.ticks})
 
     @classmethod
+    def of_days(cls, title: str, days: ArrayLike) -> Self:
+        """Make an axis of days since 1970, whose ticks show dates."""
+        axis = cls.over(title, days, whole=True)
+        ticks = {day: str(np.datetime64(int(day), "D")) for day in list(axis.ticks)[::2]}
+        return cls(title, axis.low, axis.high, ticks)
+
+    @classmethod
     def of_names(cls, title: str, names: Sequence[str]) -> Self:
         """Make an axis with a tick for each of `names`, at the positions 0, 1, 2 and so on."""
         room = max(LABEL_ROOM // len(names), 3)

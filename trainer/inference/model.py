@@ -1,8 +1,10 @@
 """A trained model, as `stackfit.fit` and `stackfit.load` give it."""
 
+import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,19 +12,30 @@ from typing import Any, Self
 import polars as pl
 
 from layers.errors import InputError
+from layers.runtime.network import Network
+from layers.tasks.base import Task
 from layers.user_code.permission import allowing, list_allowed, require_allowed
 from layers.user_code.spec import list_targets
 from trainer.config.code_digests import describe_changes
 from trainer.config.composition import adapt_for_inference
-from trainer.config.run import RunConfig
+from trainer.config.run import NetworkConfig, RunConfig
 from trainer.config.sources import AnySource, list_source_names
-from trainer.data.rows import Array, Rows, Split, join_rows
+from trainer.data.rows import Array, Rows, Samples, Split, join_rows
 from trainer.data.tally import Tally
 from trainer.dataset.abilities import TakesFuture
-from trainer.dataset.loading import load_dataset, loader_for
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.loading import Dataset, load_dataset, loader_for
+from trainer.dataset.summary import OUT_OF_FOLD, Summary
+from trainer.drift.detection import detect_drift
+from trainer.evaluation.groups import groups_to_json, score_groups
 from trainer.evaluation.own_metrics import load_own_metrics
 from trainer.evaluation.scoring import Evaluation
+from trainer.evaluation.summarising import recover_summary
+from trainer.explanation.explainer import Explainer
+from trainer.explanation.shares import measure_shares
+from trainer.inference import display
 from trainer.inference.embedding import compute_layer_outputs
+from trainer.inference.ensemble import Ensemble, Member
 from trainer.inference.hardware import make_network
 from trainer.inference.predicting import PredictionOptions, predict_tables
 from trainer.inference.prediction_frames import (
@@ -35,10 +48,11 @@ from trainer.inference.prediction_frames import (
 from trainer.inference.predictor import Predictor
 from trainer.job import build_graph
 from trainer.readers.in_memory import Readable, as_source, hold_frames, match_input_form
-from trainer.scores.metrics import Scores
 from trainer.storage import folders
-from trainer.storage.checkpoint import Checkpoint
+from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.tasks.abilities import Generates, GenerationOptions, PredictsFiles, PredictsLists
+from trainer.tasks.base import Evaluator
+from trainer.tasks.evaluator_abilities import UsesThreshold
 from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
@@ -63,8 +77,25 @@ class Model:
         """
         for note in describe_changes(checkpoint.code_digests, config.to_dict()):
             log.warning(note)
-        self.network = make_network(build_graph(config, self.encoding), config.train)
-        self.network.restore(checkpoint.weights)
+        self.ensemble = None
+        if (stored := checkpoint.ensemble) is None:
+            self.members = [
+                Member(self._restore(config.network, self.encoding, checkpoint.weights), self.encoding, 1.0)
+            ]
+        else:
+            self.encoding, self.members = stored.encoding, []
+            for layers, place, weights, share in stored.members:
+                own = stored.encoding.members[place]
+                self.members.append(Member(self._restore(layers, own, weights), own, share))
+            self.ensemble = Ensemble(self.encoding, self.members, stored.tuned)
+        self.network = self.members[0].network
+        """The model's network, or the first of an ensemble's."""
+
+    def _restore(self, layers: NetworkConfig, encoding: Encoding, weights: Snapshot) -> Network:
+        graph = build_graph(self.config.model_copy(update={"network": layers}), encoding)
+        network = make_network(graph, self.config.train)
+        network.restore(weights)
+        return network
 
     @classmethod
     def open(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
@@ -73,7 +104,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the weights and the settings, but no training rows."""
-        return _rebuild, (self._current_checkpoint(), self.config, self.allowed)
+        return _rebuild, (self.take_checkpoint(), self.config, self.allowed)
 
     def predict(self, data: Any, *, threshold: float | None = None, future: Any = None) -> Any:
         """Predict one row for each sample, in order.
@@ -92,27 +123,73 @@ class Model:
     def embed(self, data: Any, layer: str) -> Array | list[Array]:
         """A layer's output, with the samples along the first axis.
 
-        Where the samples' steps may differ in number, it is a list with a `(steps, ...)` array for each.
+        Where the samples' steps may differ in number, it is a list with a `(steps, ...)` array for each. An
+        ensemble gives the output of its first network.
         """
         tally = Tally()
         splits = (
-            Split.whole(self.encoding.encode(rows, tally, with_targets=False))
+            Split.whole(self.members[0].encoding.encode(rows, tally, with_targets=False))
             for rows in self.read_inputs(self._as_source(data))
         )
         outputs = compute_layer_outputs(self.network, layer, splits)
         _warn(tally)
         return outputs
 
-    def evaluate(self, data: Any = None) -> Scores:
+    def evaluate(self, data: Any = None, *, by: str | None = None) -> dict[str, Any]:
         """Score the model on labelled `data`, in any form that `predict` takes.
 
-        Without `data`, the run's test data is scored, or else its validation rows.
+        Without `data`, the run's test data is scored, or else its validation rows. For an ensemble these are its
+        out-of-fold scores. With the column `by`, the scores are under `metrics`, and `groups` has those of each value.
         """
-        tally = Tally()
+        if data is None and by is None and self.ensemble and not self.config.data.test:
+            return copy.deepcopy(self.summary.scores[OUT_OF_FOLD])
+        tally, source = Tally(), None if data is None else self._as_source(data)
         with allowing(self.allowed), hold_frames(self._frames):
-            split = self.read_labelled_split(None if data is None else self._as_source(data), tally)
+            evaluation = self.evaluation(self.read_labelled_split(source, tally))
+            _warn(tally)
+            if by is None:
+                return evaluation.scores
+            return groups_to_json(by, evaluation.scores, score_groups(by, self, source, evaluation))
+
+    def explain(self, data: Any, *, target: str | None = None, label: object = None) -> Any:
+        """Split each sample's prediction into a `base` and a `why_COLUMN` for each column, which are Shapley values.
+
+        `data` and the result are as for `predict`. `target` chooses one of several, and `label` the class explained.
+        """
+        tally, source = Tally(), self._as_source(data)
+        aspect = None if label is None else str(label).lower() if isinstance(label, bool) else str(label)
+        explainer = Explainer(self, target, aspect)
+        frame = pl.concat(map(explainer.tabulate, explainer.explain_source(source, tally)))
         _warn(tally)
-        return self.evaluation(split).scores
+        return match_input_form(frame, data, source)
+
+    def drift(self, data: Any, *, ignore: Sequence[str] = ()) -> dict[str, Any]:
+        """Compare `data` with the training data, and give what `stackfit drift --json` prints."""
+        return detect_drift(
+            self, self._as_source(data), [ignore] if isinstance(ignore, str) else ignore
+        ).to_json()
+
+    @cached_property
+    def feature_importances_(self) -> dict[str, float]:
+        """Each column's share in the explanations of typical rows, with the largest first. The shares add up to 1."""
+        return measure_shares(self)
+
+    @property
+    def threshold(self) -> Any:
+        """The probability from which the positive class is given, or `None` if the likeliest of several is.
+
+        A target of several labels gives a mapping by label. A model with several targets gives a mapping by target.
+        """
+        users = {
+            each.name: each.threshold for each in self.evaluators.values() if isinstance(each, UsesThreshold)
+        }
+        return users if len(self.evaluators) > 1 else next(iter(users.values()), None)
+
+    def __repr__(self) -> str:
+        return display.write_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.write_html(self)
 
     def generate(
         self,
@@ -132,10 +209,36 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint. An existing file is replaced only if it is a checkpoint, and does not belong to a run."""
-        self._current_checkpoint().save_as(Path(path))
+        self.take_checkpoint().save_as(Path(path))
 
-    def _current_checkpoint(self) -> Checkpoint:
-        return replace(self.checkpoint, weights=self.network.snapshot(), training=None)
+    def take_checkpoint(self) -> Checkpoint:
+        """Make a checkpoint of the networks as they are now, without what only resuming needs."""
+        snapshots, ensemble = [each.network.snapshot() for each in self.members], self.checkpoint.ensemble
+        if ensemble is not None:
+            members = [
+                each._replace(weights=own) for each, own in zip(ensemble.members, snapshots, strict=True)
+            ]
+            ensemble = replace(ensemble, members=members)
+        return replace(self.checkpoint, weights=snapshots[0], training=None, ensemble=ensemble)
+
+    @cached_property
+    def summary(self) -> Summary:
+        """What the training data was like. For a checkpoint that does not say, the training file is read."""
+        with hold_frames(self._frames):
+            return self.checkpoint.summary or recover_summary(self)
+
+    def predictor(self, split: Split) -> Predictor:
+        return Predictor(self.network, split) if self.ensemble is None else self.ensemble.predictor(split)
+
+    @property
+    def evaluators(self) -> Mapping[str, Evaluator[Task]]:
+        if self.ensemble is not None:
+            return self.ensemble.evaluators
+        return self.predictor(Split.whole(Samples(0, {}))).evaluators
+
+    def split_by_member(self, split: Split) -> list[Split]:
+        """Give the samples of a split as each of the model's `members` takes them."""
+        return [split] if self.ensemble is None else self.ensemble.split_by_member(split)
 
     def _as_source(self, data: Any) -> Readable:
         columns = {*self.encoding.types, *self.encoding.combined}
@@ -144,7 +247,7 @@ class Model:
     def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
         with allowing(self.allowed):
             require_code_for_scoring(self.config)
-            return Evaluation.of(self.network, split, scope, load_own_metrics(self.config.train))
+            return Evaluation.of(self.predictor(split), scope, load_own_metrics(self.config.train))
 
     def predict_chunks(
         self,
@@ -170,9 +273,9 @@ class Model:
         return [each.name for each in self.encoding.targets if isinstance(each, PredictsFiles)]
 
     def scored_table(
-        self, split: Split, source: Readable, keep_file: FileKeeper | None = None
+        self, predictor: Predictor, source: Readable, keep_file: FileKeeper | None = None
     ) -> pl.DataFrame:
-        """Make a table of the predictions and true values for a split that was read from `source`.
+        """Make a table of the predictions and true values for a predictor's split, which was read from `source`.
 
         Targets whose predictions are files, such as masks, are included only if `keep_file` is given.
         """
@@ -180,7 +283,7 @@ class Model:
         rows = (
             self.loader.read_labelled_rows(source, self.encoding) if keep_file and self.file_targets else None
         )
-        predictor, tables = Predictor(self.network, split), []
+        split, tables = predictor.sampler.split, []
         for indices in predictor.chunk_indices():
             chunk = predictor.infer(indices)
             columns = make_table_with_truth(predictor, chunk, names).get_columns()
@@ -228,12 +331,24 @@ class Model:
             raise InputError(
                 "the run had no test data and no validation rows", fix="name the data to score with --data"
             )
-        dataset = load_dataset(data, self.encoding)
+        try:
+            return self.reload_dataset().splits["validation"]
+        except _Changed as error:
+            problem = f"{error.mistakes[0].problem}, so its validation rows are lost"
+            raise InputError(problem, fix="name the data to score with --data") from None
+
+    def reload_dataset(self) -> Dataset:
+        """Read the run's training and validation rows again. Raise `InputError` if they are not as they were."""
+        data = self.config.data
+        dataset = load_dataset(data.model_copy(update={"test": None}), self.encoding)
         if dataset.digest != self.checkpoint.data_digest:
             names = ", ".join(list_source_names(data.train))
-            problem = f"{names} has changed since training, so its validation rows are lost"
-            raise InputError(problem, fix="name the data to score with --data")
-        return dataset.splits["validation"]
+            raise _Changed(f"{names} has changed since training", fix="put it back as it was, or train again")
+        return dataset
+
+
+class _Changed(InputError):
+    """The training data is not the one that the model learnt from."""
 
 
 def require_code_for_scoring(config: RunConfig) -> None:

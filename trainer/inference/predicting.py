@@ -8,17 +8,16 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError
-from trainer.data.rows import Array, Split
+from trainer.data.rows import Rows, Split
 from trainer.data.tally import Tally
 from trainer.dataset.row_loader import RowLoader
-from trainer.inference.averaging import PredictionStream
 from trainer.inference.embedding import compute_layer_outputs
 from trainer.inference.prediction_frames import PredictionTables
-from trainer.inference.predictor import Chunk, Predictor
+from trainer.inference.predictor import Predictor
+from trainer.inference.several import average_equally, read_in_step
 from trainer.readers.in_memory import Readable
 from trainer.readers.tables.source_columns import SourceColumns
 from trainer.tasks.evaluator_abilities import select_threshold_users
-from trainer.tasks.merging import merge_evaluators
 
 if TYPE_CHECKING:
     from trainer.inference.model import Model
@@ -56,55 +55,50 @@ def predict_tables(
     if options.layer and options.others:
         raise InputError("each model has layers of its own", fix="name one model", place="--layer")
     kept = SourceColumns(source, options.keep, model.config.data) if options.keep else None
-    others = [PredictionStream(each, source, options.future) for each in options.others]
-    layout, held = None, []
-    for rows in model.read_inputs(source, options.future):
+    models, layout, held = [model, *options.others], None, []
+    for readings in read_in_step([each.read_inputs(source, options.future) for each in models]):
+        predictor, rows, start = _make_predictor(models, readings, tally, options.threshold), readings[0], 0
         layout = rows.layout
-        split = Split.whole(model.encoding.encode(rows, tally, with_targets=False))
-        predictor, start = Predictor(model.network, split), 0
-        if others:
-            _decide_together(predictor, split, options)
-        if options.threshold is not None:
-            predictor.use_threshold(options.threshold)
-        if others and options.threshold is not None:  # the models may have looked for different classes
-            rules = [
-                each.describe_threshold() for each in select_threshold_users(predictor.evaluators.values())
-            ]
-            tally.remarks += [text for text in rules if text not in tally.remarks]
         for chunk in predictor.join_chunks(CHUNKS_PER_TABLE):
             own = start + np.arange(chunk.samples.count)
-            values = {name: _average(predictor, chunk, name, others) for name in predictor.outputs}
-            table = tables.of(
-                predictor, chunk, rows, start, values, kept.take(rows.table.take(own)) if kept else ()
-            )
+            table = tables.of(predictor, chunk, rows, start, kept.take(rows.table.take(own)) if kept else ())
             if options.layer:
-                table = _add_layer_column(table, model, options.layer, Split(split.samples, own))
+                table = _add_layer_column(
+                    table, model, options.layer, Split(predictor.sampler.split.samples, own)
+                )
             if layout is None:
                 yield table
             else:
                 held.append(table)
             start += len(own)
     if layout is not None:
-        for each in others:
-            each.require_layout(layout)
         yield layout.arrange(held)
 
 
-def _average(predictor: Predictor, chunk: Chunk, target: str, others: Sequence[PredictionStream]) -> Array:
-    """The mean of all the models' predictions for one target of a chunk."""
-    own = predictor.values(chunk, target)
-    return np.mean([own, *(each.take(target, len(own)) for each in others)], 0) if others else own
-
-
-def _decide_together(predictor: Predictor, split: Split, options: PredictionOptions) -> None:
-    """Merge the other models' evaluators into the predictor's, so that its thresholds stand for all the models."""
-    others = [Predictor(each.network, split).evaluators for each in options.others]
-    for name, own in predictor.evaluators.items():
-        predictor.evaluators[name] = merge_evaluators(
-            own, [each[name] for each in others], has_given_threshold=options.threshold is not None
+def _make_predictor(
+    models: Sequence["Model"], readings: Sequence[Rows], tally: Tally, threshold: float | None
+) -> Predictor:
+    """Make the predictor of some samples, which `readings` holds as each of the models has read them."""
+    splits = [
+        Split.whole(each.encoding.encode(rows, Tally() if index else tally, with_targets=False))
+        for index, (each, rows) in enumerate(zip(models, readings, strict=True))
+    ]
+    predictor, *others = (each.predictor(split) for each, split in zip(models, splits, strict=True))
+    if others:
+        predictor = average_equally(
+            splits[0], [predictor, *others], has_given_threshold=threshold is not None
         )
+    if threshold is not None:
+        predictor.use_threshold(threshold)
+    if others and threshold is not None:  # the models may have looked for different classes
+        rules = [each.describe_threshold() for each in select_threshold_users(predictor.evaluators.values())]
+        tally.remarks += [text for text in rules if text not in tally.remarks]
+    return predictor
 
 
 def _add_layer_column(table: pl.DataFrame, model: "Model", layer: str, split: Split) -> pl.DataFrame:
-    outputs = [pl.Series(each.ravel()) for each in compute_layer_outputs(model.network, layer, [split])]
+    outputs = [
+        pl.Series(each.ravel())
+        for each in compute_layer_outputs(model.network, layer, model.split_by_member(split)[:1])
+    ]
     return table.with_columns(pl.Series(f"{layer}_" if layer in table else layer, outputs))

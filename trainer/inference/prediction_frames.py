@@ -45,15 +45,14 @@ class PredictionTables:
         chunk: Chunk,
         rows: Rows,
         start: int,
-        values: Mapping[str, Array] | None = None,
         kept: Sequence[pl.Series] = (),
     ) -> pl.DataFrame:
         """Make the table of predictions for a chunk, whose first sample is row `start` of `rows`.
 
-        `values`, if given, replace the chunk's own predictions. The `kept` columns are placed after the id.
+        The `kept` columns are placed after the id.
         """
         count, targets = chunk.samples.count, predictor.network.graph.targets
-        values = values or {name: predictor.values(chunk, name) for name in targets}
+        values = {name: predictor.values(chunk, name) for name in targets}
         names = [] if rows.ids is None else [_as_text(rows.ids.slice(start, count))]
         if rows.step_ids is not None and any(target.timeline for target in targets.values()):
             names.append(_cast_whole_numbers(rows.step_ids).slice(start, count))

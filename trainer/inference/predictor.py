@@ -101,6 +101,8 @@ class Chunk:
     """The outputs for each target, as `(entries, width)`. An entry is a sample, or one step of a sequence."""
     loss_contexts: Mapping[str, LossContext] = field(default_factory=dict)
     """The extra arguments of each custom loss, by target. Empty unless the samples have all their targets."""
+    losses: Mapping[str, Array] = field(default_factory=dict)
+    """Each target's losses, if they cannot be computed from `entries`, as those of an average of models cannot."""
 
     def lengths(self, timeline: str) -> Indices:
         steps = self.samples.inputs[timeline]

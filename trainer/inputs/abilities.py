@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from trainer.config.data import AugmentConfig, DataConfig
-from trainer.data.rows import Rows, TrainingField
+from trainer.data.rows import Array, Rows, TrainingField
 from trainer.inputs.base import InputEncoder, Layers
 
 if TYPE_CHECKING:
@@ -73,3 +73,28 @@ class ScreensUploads(InputEncoder):
     @abstractmethod
     def screen_upload(self, content: bytes) -> None:
         """Raise `ValueError` or `OSError` for a file of an unsafe format, and `OverflowError` for one too large."""
+
+
+class HoldsCells(InputEncoder):
+    """An input of a table's columns, whose measures are the cells themselves. `encode` takes such cells back."""
+
+
+class HasWords(InputEncoder):
+    """A sequence whose steps are words or their pieces, which an explanation can shade."""
+
+    @abstractmethod
+    def spell_steps(self, row: Rows, sample: Array) -> list[str]:
+        """Write each step of one sample, which is given both as it was read and as it was encoded."""
+
+
+class HasPatches(InputEncoder):
+    """An input whose `preview_picture` can be cut into a grid of patches, which an explanation can colour."""
+
+    @property
+    @abstractmethod
+    def patch_grid(self) -> tuple[int, int]:
+        """The number of rows and of columns of patches."""
+
+    @abstractmethod
+    def keep_patches(self, sample: Array, blank: Array, is_kept: Array) -> Array:
+        """Make a copy of a sample for each grid in `is_kept`, `(copies, rows, columns)`, with other patches blank."""

@@ -1,8 +1,11 @@
 """The base class of input kinds, which recognise their fields, encode them, and export that encoding."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
 
 from layers.discovery import Registry
 from layers.kinds.boundary.spec import Input
@@ -12,13 +15,13 @@ from trainer.config.data import AugmentConfig, DataConfig
 from trainer.config.groups import load_packaged
 from trainer.data.column_types import ColumnType
 from trainer.data.encoder import Encoder
-from trainer.data.rows import Array, Field, Rows, TrainingField
+from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
+from trainer.inputs.measures import Measure, measure_numbers, select_features
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 
 if TYPE_CHECKING:
-    import polars as pl
     from torch import Tensor
 
 INPUT_KINDS: "Registry[InputEncoder]" = Registry(
@@ -130,12 +133,35 @@ class InputEncoder(Encoder):
     def probe(self, probes: Probes) -> Probe:
         """Make up values of this encoder's fields, on which an exported model is compared with the original."""
 
-    def files(self, rows: Rows) -> "pl.Series | None":
+    def files(self, rows: Rows) -> pl.Series | None:
         """Return the path of each sample's file, or `None` if samples are no files.
 
         The report names mistakes by them.
         """
         return None
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        """Say what each encoded sample is like, for `drift`: by default its length, and its values' mean and spread."""
+        for column, place in self.places().items():
+            if isinstance(field, Ragged):
+                yield Measure(column, pl.Series(field.lengths), "length")
+            if self.signature().levels is None:
+                yield from measure_numbers(column, select_features(field, place))
+
+    def find_usual(self, values: Array) -> Array:
+        """Reduce encoded training samples, or their steps, to the few numbers that `blank` needs.
+
+        By default these are the means along the last axis.
+        """
+        if self.signature().levels is not None:
+            return np.zeros(1)
+        features = values.reshape(-1, values.shape[-1])
+        usual: Array = np.nansum(features, 0, np.float64) / (~np.isnan(features)).sum(0).clip(min=1)
+        return usual
+
+    def blank(self, field: Field, usual: Array) -> Array:
+        """Give the values that stand for "not there" in an explanation. They must broadcast to those of `field`."""
+        return usual.astype(values_of(field).dtype)
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         """Write the `wanted` fields of one encoded sample as text, for the report."""

@@ -1,19 +1,25 @@
 """The page about one model: at the end of its run, or later from its checkpoint."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from layers.runtime.network import Network
 from trainer.config.run import RunConfig
+from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
+from trainer.dataset.summary import Summary
 from trainer.evaluation.comparison import Estimate
 from trainer.evaluation.groups import GroupScores
 from trainer.evaluation.importance import Importance, measure_importance
 from trainer.evaluation.scoring import Evaluation
 from trainer.evaluation.stored import ModelEvaluation
+from trainer.explanation.effects import draw_effects
 from trainer.figures.blocks import Bar, Bars, Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.formatting import format_number
+from trainer.inference.predictor import Predictor
 from trainer.job import Job, build_graph
 from trainer.report.learning import build_learning_section
 from trainer.report.mistakes import draw_mistakes
@@ -21,12 +27,13 @@ from trainer.report.network import build_network_section
 from trainer.storage import folders
 from trainer.summaries.data import describe_splits, tabulate_fields
 from trainer.summaries.scores import tabulate_groups, tabulate_targets
+from trainer.tasks.evaluator_abilities import select_single_answers
 from trainer.tasks.verdict import find_shortfalls
 
 TRAINING_ROWS = 2000
 BARS = 15
 MANY_TARGETS = 3
-TARGETS_IN_TITLE = 4
+TARGETS_IN_TITLE = TARGETS_WITH_EFFECTS = 4
 RUN_BUDGET_SHARE = 0.2
 """The number of predictions that a run may spend on column importance, as a fraction of the samples it trained on.
 
@@ -36,26 +43,36 @@ LEAST_BUDGET = 1000
 CHECKPOINT_BUDGET = 100_000
 
 
-def build_run_page(
-    job: Job,
-    network: Network,
-    folder: Path,
-    held_out: Mapping[str, Evaluation],
-    best_epoch: int,
-    epochs: int,
-    shortfalls: Sequence[str],
-) -> Page:
-    """Build the report at the end of a run.
+class RunEnding(NamedTuple):
+    """Where and how a run ended."""
 
-    `network` holds the best weights, `held_out` has its evaluations by split, and `shortfalls` are the warnings
-    that it does not beat the baseline.
-    """
+    folder: Path
+    best_epoch: int
+    epochs: int
+    shortfalls: Sequence[str]
+    """The warnings that the model does not beat its baseline."""
+
+
+class _Subject(NamedTuple):
+    """The model that a report is about."""
+
+    config: RunConfig
+    encoding: Encoding
+    summary: Summary | None
+    make_predictor: Callable[[Split], Predictor]
+
+
+def build_run_page(
+    job: Job, network: Network, kept: Summary, held_out: Mapping[str, Evaluation], ending: RunEnding
+) -> Page:
+    """Build the report at the end of a run. `network` holds the best weights, and `held_out` its evaluations."""
+    folder, best_epoch, epochs, shortfalls = ending
     dataset, notes = job.dataset, [*shortfalls, *job.notes()]
     name = next((name for name in ("test", "validation") if name in held_out), "training")
     if name in held_out:
         evaluation = held_out[name]
     else:
-        evaluation = Evaluation.of(network, dataset.splits["train"].draw(TRAINING_ROWS), "report")
+        evaluation = Evaluation.of(Predictor(network, dataset.splits["train"].draw(TRAINING_ROWS)), "report")
         notes.insert(0, "no rows were held out: these figures are from training rows, and flatter the model")
     scored = f"{len(evaluation.split):,} {name} {dataset.sampler.noun}"
     weights = (
@@ -69,8 +86,7 @@ def build_run_page(
         summary,
         notes,
         evaluation,
-        job.config,
-        dataset.encoding,
+        _Subject(job.config, dataset.encoding, kept, partial(Predictor, network)),
         learning,
         budget if job.needs_training else 0,
     )
@@ -89,13 +105,12 @@ def build_checkpoint_page(
         learning = build_learning_section(
             path.with_name(folders.HISTORY), model.network.graph, evaluated.epoch
         )
-    summary = f"Scored on {evaluated.rows_text}, with the weights of epoch {evaluated.epoch}."
+    summary = f"Scored on {evaluated.rows_text}, with {model.checkpoint.describe_weights()}."
     page = _assemble_page(
         summary,
         [*find_shortfalls(evaluation.scores, evaluation.baseline, "these rows"), *evaluated.notes],
         evaluated.evaluation,
-        model.config,
-        model.encoding,
+        _Subject(model.config, model.encoding, model.checkpoint.summary, model.predictor),
         learning,
         CHECKPOINT_BUDGET,
     )
@@ -109,16 +124,15 @@ def _assemble_page(
     summary: str,
     notes: Sequence[str],
     evaluation: Evaluation,
-    config: RunConfig,
-    encoding: Encoding,
+    subject: _Subject,
     learning: Section,
     budget: int,
 ) -> Page:
     """Assemble a model's report. `budget` is how many samples may be predicted to measure column importance."""
     network, names = evaluation.network, list(evaluation.results)
-    measured = None
+    config, encoding, measured = subject.config, subject.encoding, None
     if len(encoding.input_fields) > 1 and set(encoding.input_fields) - set(encoding.target_fields):
-        measured = measure_importance(network, encoding, evaluation.split, budget)
+        measured = measure_importance(subject.make_predictor, encoding, evaluation.split, budget)
         if measured is None:
             note = (
                 "column importance is left out for its cost; `stackfit evaluate --report` allows it more work"
@@ -127,20 +141,27 @@ def _assemble_page(
     sections = []
     if len(names) >= MANY_TARGETS:
         sections.append(Section("All targets", [tabulate_targets(evaluation.scores, evaluation.baseline)]))
-    sections += [
-        Section(f"Results for {name}", list(_draw_target(name, evaluation, encoding, measured)))
-        for name in names
-        if evaluation.scores[name]
-    ]
+    explainable = select_single_answers(evaluation.predictor.evaluators.values())
+    for name in [each for each in names if evaluation.scores[each]]:
+        sections.append(
+            Section(f"Results for {name}", list(_draw_target(name, evaluation, encoding, measured)))
+        )
+        if name in explainable and subject.summary and len(names) <= TARGETS_WITH_EFFECTS:
+            ranked = list(measured.rises[name]) if measured else encoding.input_fields
+            given = subject.make_predictor, explainable[name], encoding, subject.summary, evaluation.split
+            effects = draw_effects(*given, ranked, budget) if measured or len(ranked) == 1 else ()
+            sections.append(Section(f"What moves {name}", list(effects)))
     sections += [
         learning,
-        build_network_section(network, build_graph(config, encoding)),
+        build_network_section(
+            network, build_graph(config, encoding.members[0] if encoding.members else encoding)
+        ),
         Section(
             "Data and settings", [tabulate_fields(encoding, every_name=True), _tabulate_settings(config)]
         ),
     ]
-    subject = ", ".join(names) if len(names) <= TARGETS_IN_TITLE else f"{len(names):,} targets"
-    return Page(f"Predicting {subject}", summary, notes, sections)
+    title = ", ".join(names) if len(names) <= TARGETS_IN_TITLE else f"{len(names):,} targets"
+    return Page(f"Predicting {title}", summary, notes, sections)
 
 
 def _draw_target(
@@ -157,10 +178,8 @@ def _draw_target(
 
 
 def _draw_scores(name: str, evaluation: Evaluation) -> Tiles:
-    objective = evaluation.predictor.outputs[name].objective
-    usual = (
-        objective.predict(objective.constant_output()[None].to(evaluation.network.device))[0].cpu().numpy()
-    )
+    predictor = evaluation.predictor
+    usual = predictor.values(predictor.constant(predictor.sampler.indices[:1]), name)[0]
     remarks = {
         metric: f"baseline {format_number(value)}" for metric, value in evaluation.baseline[name].items()
     }

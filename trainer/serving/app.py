@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Collection
 from contextlib import ExitStack
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 
 from trainer.serving.hosts import ANY_HOST, HostCheck
 from trainer.serving.records import MOST_RECORDS
 from trainer.serving.refusals import BUSY, TIMED_OUT, TOO_LARGE, UNAVAILABLE, UNPROCESSABLE, Fault, Refusal
-from trainer.serving.service import Inquiry, Service
+from trainer.serving.service import Inquiry, Question, Service
 from trainer.serving.spools import Room, Spool
 from trainer.serving.transfer import NOTES_HEADER, SpooledResponse, make_refusal_response, receive_body
 
@@ -55,11 +55,22 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
         "/predict", summary="Predict a list of records", openapi_extra=_describe_predict(service, max_body)
     )
     async def predict(request: Request) -> Response:
+        return await respond(request, None)
+
+    @app.post(
+        "/explain", summary="Explain a list of records", openapi_extra=_describe_explain(service, max_body)
+    )
+    async def explain(
+        request: Request, target: str | None = None, label: Annotated[str | None, Query(alias="class")] = None
+    ) -> Response:
+        return await respond(request, Question(target, label))
+
+    async def respond(request: Request, question: Question | None) -> Response:
         try:
             with Spool(room) as body, ExitStack() as until_answered:
                 await receive_body(request, body, max_body)
                 answer = until_answered.enter_context(Spool(room))
-                notes = await _wait_for_notes(service.submit(body, answer), request)
+                notes = await _wait_for_notes(service.submit(body, answer, question), request)
                 until_answered.pop_all()
             return SpooledResponse(answer, notes)
         except Refusal as refusal:
@@ -90,6 +101,17 @@ async def _wait_for_notes(inquiry: Inquiry, request: Request) -> list[str]:
     if isinstance(notes := outcome.result(), BaseException):
         raise notes
     return notes
+
+
+def _describe_explain(service: Service, max_body: int) -> dict[str, Any]:
+    """The OpenAPI description of `/explain`, which takes and refuses what `/predict` does."""
+    description = _describe_predict(service, max_body)
+    answer = description["responses"]["200"]
+    answer["description"] = (
+        "The columns of `stackfit explain`: `prediction`, `base`, and `why_COLUMN` for each column."
+    )
+    answer["content"]["application/json"]["schema"]["items"] = {"type": "object"}
+    return description
 
 
 def _describe_predict(service: Service, max_body: int) -> dict[str, Any]:

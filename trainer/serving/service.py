@@ -1,11 +1,11 @@
 """Answering requests. Each is read and measured on its own, and then predicted in slices or with other small ones."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Rows, Samples, Split, concatenate_samples
 from trainer.data.tally import Tally
 from trainer.errors import ALLOCATION_FAILED, RunError
+from trainer.explanation.explainer import Explainer
 from trainer.inference.model import Model
 from trainer.inference.prediction_frames import PredictionTables
 from trainer.inference.predictor import Predictor
@@ -35,11 +36,21 @@ from trainer.tasks.abilities import PredictionFile
 
 VALUE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, TypeError, OverflowError)
 """What polars and NumPy raise for a field whose values are of mixed types, or outside the range of their type."""
+EXPLAINERS_KEPT = 8
+EXPLAINING_WORK = 64 << 20
+"""The least cost of a request for explanations, whose many small passes would hold up the quickest lane."""
 CELL_WORK, FILE_WORK = 1 << 10, 1 << 19
 """The estimated costs of checking one field of a record, and of writing one file and reading its header.
 
 The unit is the scheduler's: the bytes of memory that could be filled in the same time.
 """
+
+
+class Question(NamedTuple):
+    """The target and the class that a request for explanations names, if any."""
+
+    target: str | None
+    label: str | None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -49,6 +60,8 @@ class Inquiry(Work):
     body: Spool
     answer: Spool
     """Where the JSON of the request's predictions is written."""
+    question: Question | None = None
+    """What to explain, if the request is for explanations and not for predictions."""
     outcome: Future[list[str] | BaseException] = field(default_factory=Future)
     """Resolves to the warnings from predicting once the response is complete, or to the exception that stopped it."""
     tally: Tally = field(default_factory=Tally)
@@ -76,16 +89,21 @@ class Service:
         self.model = model
         self.threshold = threshold
         self.reader = RequestReader(model)
-        self.gauge = Gauge(model.encoding, model.network.graph, max_decoded or default_max_decoded())
+        self.gauge = Gauge(
+            model.encoding, model.network.graph, max_decoded or default_max_decoded(), len(model.members)
+        )
+        self._make_explainer = lru_cache(EXPLAINERS_KEPT)(partial(Explainer, model))
         self.tables = PredictionTables(model.encoding, model.loader, typed_labels=True, keep_file=_to_base64)
         self.lanes = Lanes(self._answer)
         self._folders: WeakSet[TemporaryDirectory[str]] = WeakSet()
         self._most_threads = count_allowed_threads()
-        self._make_predictor(Samples(0, {}))  # a bad threshold is refused now
+        self._make_predictor(
+            Samples(0, {}, members=[Samples(0, {})] * len(model.encoding.members))
+        )  # a bad threshold is refused now
 
-    def submit(self, body: Spool, answer: Spool) -> Inquiry:
+    def submit(self, body: Spool, answer: Spool, question: Question | None = None) -> Inquiry:
         """Queue a request. It never waits for others: a batch is whatever came while the one before was running."""
-        inquiry = Inquiry(size=BODY_BYTE * body.size, body=body, answer=answer)
+        inquiry = Inquiry(size=BODY_BYTE * body.size, body=body, answer=answer, question=question)
         inquiry.outcome.set_running_or_notify_cancel()  # it is stopped by `is_abandoned`
         self.lanes.add(inquiry)
         return inquiry
@@ -102,7 +120,9 @@ class Service:
             for inquiry in inquiries:
                 with self._delivering_failure(inquiry):
                     slices = self._encode_slices(lane, inquiry, self._read(lane, inquiry, files))
-                    if lane.is_quickest:
+                    if inquiry.question is not None:
+                        self._explain(lane, inquiry, self._make_explainer(*inquiry.question), slices)
+                    elif lane.is_quickest:
                         batch += list(slices)
                     else:
                         for each in slices:
@@ -117,6 +137,18 @@ class Service:
                         inquiry.outcome.set_result(inquiry.tally.notes())
         if not lane.is_quickest:
             release_freed_memory()
+
+    def _explain(
+        self, lane: Lane[Inquiry], inquiry: Inquiry, explainer: Explainer, slices: Iterable[_Portion]
+    ) -> None:
+        def give_way() -> None:
+            lane.check(inquiry)
+            lane.let_smaller_pass(inquiry)
+
+        for each in slices:
+            rows = each.rows.slice(each.start, each.start + each.samples.count)
+            with torch_threads(self._most_threads):
+                self._write(each, explainer.tabulate(explainer.explain(rows, each.samples, give_way)))
 
     def _answer_together(self, batch: Sequence[_Portion]) -> None:
         """Predict the slices of several small requests as one batch, and write each one's part of the answer."""
@@ -136,7 +168,8 @@ class Service:
         worker thread (`lane`) starts again from its body on a slower one.
         """
         reader, gauge, check = self.reader, self.gauge, partial(lane.check, inquiry)
-        check()
+        check(0 if inquiry.question is None else EXPLAINING_WORK)
+        passes = 1 if inquiry.question is None else self._make_explainer(*inquiry.question).passes
         gauge.check_body(body := inquiry.body.read())
         given, future = parse_records(body, takes_future=reader.takes_future)
         given += future or []
@@ -154,7 +187,7 @@ class Service:
         planned = reader.drop_absent(records[first_planned:], future) if future else None
         parts = reader.rows(records[:first_planned], planned)
         sizes = gauge.measure(parts, check)
-        check(sum(each.work.sum() for each in sizes))
+        check(passes * sum(each.work.sum() for each in sizes))
         return list(zip(parts, sizes, strict=True))
 
     def _encode_slices(
@@ -170,7 +203,7 @@ class Service:
                 yield _Portion(inquiry, rows, run.start, samples)
 
     def _make_predictor(self, samples: Samples) -> Predictor:
-        predictor = Predictor(self.model.network, Split.whole(samples))
+        predictor = self.model.predictor(Split.whole(samples))
         if self.threshold is not None:
             predictor.use_threshold(self.threshold)
         return predictor

@@ -64,7 +64,8 @@ class Sizes:
 class Gauge:
     """Measures the requests for one model, and refuses those that are over the limits."""
 
-    def __init__(self, encoding: Encoding, graph: Graph, max_decoded: int) -> None:
+    def __init__(self, encoding: Encoding, graph: Graph, max_decoded: int, networks: int = 1) -> None:
+        """`graph` is the model's network, or the first of the `networks` of an ensemble."""
         self.max_decoded = max_decoded
         self.max_at_once = max_decoded // SHARE_AT_ONCE
         self._encoders = [*encoding.inputs, *encoding.targets]
@@ -73,7 +74,7 @@ class Gauge:
         }
         self._input_values = sum(_count_values(graph[each.name]) for each in encoding.inputs)
         tasks = {name: layer.task for name, layer in scored_layers(graph).items()}
-        self._passes = 1 + max(map(count_precedents, tasks.values()))
+        self._passes = networks * (1 + max(map(count_precedents, tasks.values())))
         in_table = [tasks[each.name] for each in encoding.targets if not isinstance(each, PredictsFiles)]
         self._cells = 1 + sum(task.width for task in in_table if not task.target.timeline)
         self._cells_per_step = sum(bool(task.target.timeline) for task in in_table)

@@ -1,21 +1,56 @@
 """The checkpoint file: plain data and tensors, which `torch.load(weights_only=True)` reads."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
 from layers.errors import InputError
+from trainer.config.run import NetworkConfig
 from trainer.config.whereabouts import Whereabouts, list_stored_paths
+from trainer.dataset.encoding import Encoding
+from trainer.dataset.summary import Summary
 from trainer.storage import atomic, folders
-from trainer.storage.description import FORMAT, Description, describe, make_foreign_error
+from trainer.storage.description import FORMAT, Description, describe, make_foreign_error, parse_stored
 from trainer.storage.folders import FIXED_WEIGHTS
 from trainer.storage.upgrade import VERSION, upgrade
 
 Snapshot = dict[str, dict[str, torch.Tensor]]
+
+
+class StoredMember(NamedTuple):
+    """One network of an ensemble."""
+
+    network: NetworkConfig
+    encoding: int
+    """The index of its encoding among the `members` of the ensemble's."""
+    weights: Snapshot
+    share: float
+
+
+@dataclass(frozen=True)
+class StoredEnsemble:
+    """The networks whose predictions a model averages. The first is also the checkpoint's own network."""
+
+    encoding: Encoding
+    members: Sequence[StoredMember]
+    tuned: Mapping[str, Mapping[str, float | list[float]]] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        members = [each._asdict() | {"network": each.network.to_dict()} for each in self.members]
+        return {"encoding": self.encoding.to_dict(), "members": members, "tuned": dict(self.tuned)}
+
+    @classmethod
+    def parse(cls, content: dict[str, Any], path: Path) -> Self:
+        encoding = parse_stored(Encoding, content["encoding"], path)
+        members = [
+            StoredMember(**each | {"network": parse_stored(NetworkConfig, each["network"], path)})
+            for each in content["members"]
+        ]
+        return cls(encoding, members, content["tuned"])
 
 
 @dataclass(frozen=True)
@@ -30,6 +65,15 @@ class Checkpoint(Description):
     """All that resuming needs besides the weights. Only `last.ckpt` has it."""
     code_digests: Mapping[str, str] = field(default_factory=dict)
     """The digest of each of the user's own source files, as it was in training."""
+    summary: Summary | None = None
+    """What the training data and the scores were like. A run adds it to `best.ckpt` when it ends."""
+    ensemble: StoredEnsemble | None = None
+
+    def describe_weights(self) -> str:
+        """Say which weights these are, as in "scored with the weights of epoch 3"."""
+        if self.ensemble is None:
+            return f"the weights of epoch {self.epoch}"
+        return f"an ensemble of {len(self.ensemble.members)} networks"
 
     def write(self, path: Path, without: Snapshot | None = None) -> None:
         """Write the checkpoint to `path`, leaving out the tensors in `without`.
@@ -37,7 +81,9 @@ class Checkpoint(Description):
         `write_fixed` must have saved those tensors in the same folder.
         """
         config = self.config.model_copy(update={"plugins": []}).to_dict()
-        content = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
+        content: dict[str, Any] = vars(self) | {"config": config, "encoding": self.encoding.to_dict()}
+        content["summary"] = self.summary and self.summary.to_dict()
+        content["ensemble"] = self.ensemble and self.ensemble.to_dict()
         content["whereabouts"] = Whereabouts.of(list_stored_paths(config), folders.home_of(path)).to_dict()
         if without:
             content = _change_weights(
@@ -71,6 +117,8 @@ class Checkpoint(Description):
                 content = _add_fixed(content, path)
             rest = [content[key] for key in ("weights", "epoch", "data_digest", "training")]
             rest.append(dict(content.get("code_digests", {})))
+            rest.append(content.get("summary") and parse_stored(Summary, content["summary"], path))
+            rest.append(content.get("ensemble") and StoredEnsemble.parse(content["ensemble"], path))
         except InputError:
             raise
         except Exception:  # what torch raises depends on what it meets

@@ -25,6 +25,7 @@ REPORT = "report.html"
 SWEEP = "sweep.json"
 TRIALS = "trials.csv"
 OUT_OF_FOLD = "out_of_fold.csv"
+SUSPECTS = "suspects.csv"
 STUDY = "study.db"
 FAILURE = "failure.txt"
 PRUNED = "pruned.txt"
@@ -49,6 +50,7 @@ OWN_FILES = (
     SWEEP,
     TRIALS,
     OUT_OF_FOLD,
+    SUSPECTS,
     STUDY,
     FAILURE,
     PRUNED,

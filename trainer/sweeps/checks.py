@@ -7,9 +7,10 @@ from pathlib import Path
 from layers.errors import InputError, filed_under
 from layers.kinds.boundary.spec import scored_layers
 from trainer.config.composition import Composition
-from trainer.config.run import RunConfig
+from trainer.config.run import RunConfig, SweepConfig
 from trainer.dataset.loading import load_dataset
 from trainer.job import Job
+from trainer.job.ensembles import can_be_ensemble, suits_ensemble
 from trainer.job.loading import load_cached
 from trainer.job.preparation import prepare
 from trainer.job.threads import choose_threads
@@ -108,6 +109,20 @@ def _check_objective(objective: str, jobs: Sequence[Job]) -> None:
 
 def _find_direction(objective: str, job: Job) -> str:
     return "maximize" if Monitor.of(job.config.train, objective).higher_is_better else "minimize"
+
+
+def choose_final(settings: SweepConfig, jobs: Sequence[Job]) -> str | None:
+    """Settle `sweep.final`, which only a sweep with folds has."""
+    with filed_under("sweep", "final"):
+        if settings.final and not settings.folds:
+            raise InputError(
+                f"`{settings.final}` is made from folds", fix="set `sweep.folds` too, such as to 5"
+            )
+        if settings.final == "ensemble" and not all(map(can_be_ensemble, jobs)):
+            raise InputError("an ensemble needs targets with one answer for each row", fix="use `refit`")
+    if settings.final or not settings.folds:
+        return settings.final
+    return "ensemble" if all(map(suits_ensemble, jobs)) else "refit"
 
 
 def require_same_data(folder: Path, record: SweepRecord) -> None:

@@ -1,8 +1,9 @@
 """What a sweep prints: its plan, each trial as it ends, the ranking and the winner."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from layers.errors import counted
 from trainer.storage import folders
@@ -10,7 +11,13 @@ from trainer.storage.history import read_metrics
 from trainer.sweeps.backtest import Backtest
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
-from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
+from trainer.sweeps.summary import (
+    format_objective,
+    format_value,
+    tabulate_ensemble,
+    tabulate_ranking,
+    tabulate_test_spread,
+)
 from trainer.terminal.console import Console
 from trainer.terminal.summary import show_run_scores
 
@@ -72,6 +79,24 @@ def show_winner(console: Console, folder: Path, record: SweepRecord, winner: Tri
         console.say(f"As chosen on the {source}, {sentence}.")
     show_seed_spread(console, record, winner)
     console.say(f"Train it again with: {shlex.join(['stackfit', 'train', str(run / folders.CONFIG)])}")
+
+
+def show_ensemble(console: Console, folder: Path, metrics: Mapping[str, Any]) -> None:
+    """Print the mix and the scores of the ensemble of the sweep in `folder`, from its `metrics.json`."""
+    shares = ", ".join(f"{name} ({share:.0%})" for name, share in metrics["mix"].items())
+    source = shares if len(metrics["mix"]) > 1 else next(iter(metrics["mix"]))
+    best = folders.quoted(folder / folders.BEST)
+    console.say(f"\nThe best model is {best}, the mean of {metrics['networks']} networks from {source}.")
+    console.show_table(tabulate_ensemble(metrics))
+    for sentence in metrics["tuning"]:
+        console.say(f"As chosen on the out-of-fold predictions, {sentence}.")
+
+
+def show_out_of_fold(console: Console, folder: Path) -> None:
+    if (folder / folders.OUT_OF_FOLD).exists():
+        console.say(f"Each row's held-out prediction is in {folder / folders.OUT_OF_FOLD}.")
+    if (folder / folders.SUSPECTS).exists():
+        console.say(f"The labels that are likeliest to be wrong come first in {folder / folders.SUSPECTS}.")
 
 
 def show_seed_spread(console: Console, record: SweepRecord, winner: TrialResult) -> None:

@@ -1,8 +1,8 @@
 """Out-of-fold predictions: each training row as predicted by the winning trial's run that held the row out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -15,24 +15,42 @@ from trainer.tasks.abilities import PredictsFiles
 
 if TYPE_CHECKING:
     from trainer.inference.model import Model
+    from trainer.inference.predictor import Predictor
+    from trainer.sweeps.suspects import Suspects
 
 
-def write_out_of_fold(folder: Path, record: SweepRecord, winner: Trial) -> bool:
-    """Write `out_of_fold.csv` and give True. Give False, and write nothing, if every prediction is a file."""
-    tables = []
-    for fold, model in enumerate(load_fold_models(folder, record, winner)):
-        if all(isinstance(each, PredictsFiles) for each in model.encoding.targets):
-            return False
-        table = model.scored_table(model.held_out_split(), model.config.data.sources()["train"])
+class HeldOut(NamedTuple):
+    """The rows that one fold held out, as a predictor that did not learn from them, with the model that read them."""
+
+    model: "Model"
+    predictor: "Predictor"
+
+
+def hold_out_folds(folder: Path, record: SweepRecord, winner: Trial) -> Iterator[HeldOut]:
+    """Yield each fold of a trial, unless all its predictions are files."""
+    for model in load_fold_models(folder, record, winner):
+        if not all(isinstance(each, PredictsFiles) for each in model.encoding.targets):
+            yield HeldOut(model, model.predictor(model.held_out_split()))
+
+
+def write_out_of_fold(folder: Path, folds: Iterable[HeldOut]) -> "Suspects | None":
+    """Write `out_of_fold.csv` and `suspects.csv`, as far as the targets allow. Give the suspects, if there are any."""
+    from trainer.sweeps.suspects import Suspects
+
+    tables, suspects = [], Suspects()
+    for fold, (model, predictor) in enumerate(folds):
+        table = model.scored_table(predictor, model.config.data.sources()["train"])
         tables.append(table.with_columns(pl.lit(fold).alias("fold_" if "fold" in table else "fold")))
+        suspects.add(model, predictor)
+    if not tables:
+        return None
     whole = pl.concat(tables, how="diagonal_relaxed")  # a fold may have trained without a rare label
-    is_by_row = isinstance(model.loader, RowLoader)
-    write_table(
-        folder / folders.OUT_OF_FOLD,
-        [whole.sort(pl.first()) if is_by_row else whole],
-        joiners=model.list_separators,
-    )
-    return True
+    ordered = whole.sort(pl.first()) if isinstance(model.loader, RowLoader) else whole
+    write_table(folder / folders.OUT_OF_FOLD, [ordered], joiners=model.list_separators)
+    if not suspects.tables:
+        return None
+    write_table(folder / folders.SUSPECTS, [suspects.rank()])
+    return suspects
 
 
 def load_fold_models(folder: Path, record: SweepRecord, winner: Trial) -> Iterator["Model"]:

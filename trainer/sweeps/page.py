@@ -1,27 +1,41 @@
 """The report on a sweep: its ranking, and a chart of the objective against each swept key."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from layers.errors import counted
 from trainer.data.codes import sort_labels
 from trainer.data.rows import Array
-from trainer.figures.blocks import Block, Page, Section, Tile, Tiles
+from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
 from trainer.sweeps.backtest import Backtest
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
-from trainer.sweeps.summary import format_objective, format_value, tabulate_ranking, tabulate_test_spread
+from trainer.sweeps.summary import (
+    format_objective,
+    format_value,
+    tabulate_ensemble,
+    tabulate_ranking,
+    tabulate_test_spread,
+)
 
 LOG_SCALE_FROM = 50
 """A swept key gets a logarithmic axis once its largest value is this many times its smallest."""
 
 
 def build_sweep_page(
-    record: SweepRecord, results: Sequence[TrialResult], backtest: Backtest | None = None
+    record: SweepRecord,
+    results: Sequence[TrialResult],
+    backtest: Backtest | None = None,
+    final: Sequence[Section] = (),
 ) -> Page:
-    """Build the report on a sweep. `results` must be sorted best first, and any `backtest` is that of the best."""
+    """Build the report on a sweep. `results` must be sorted best first, and any `backtest` is that of the best.
+
+    `final` are the sections on the final model and its out-of-fold predictions.
+    """
     finished = [each for each in results if each.is_ranked]
     keys, runs = list(results[0].trial.point), record.settings.runs_per_trial
     direction = "higher" if record.monitor.higher_is_better else "lower"
@@ -41,7 +55,7 @@ def build_sweep_page(
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
     notes += finished[0].shortfalls if finished else []
     title = f"A {'search' if record.search_trials else 'grid'} of {counted(len(results), 'trial')}"
-    sections = [Section("Ranking", ranking), Section("Parameters", charts)]
+    sections = [Section("Ranking", ranking), *final, Section("Parameters", charts)]
     if backtest is None:
         return Page(title, summary, notes, sections)
     notes += backtest.shortfalls
@@ -50,6 +64,24 @@ def build_sweep_page(
             "A backtest", f"Over {counted(len(backtest.folds), 'fold')}.", notes, backtest.build_sections()
         )
     return Page(title, summary, notes, [*sections, *backtest.build_sections()])
+
+
+def build_ensemble_section(metrics: Mapping[str, Any], results: Sequence[TrialResult]) -> Section:
+    """Show a sweep's ensemble, from the content of its `metrics.json`."""
+    points = {f"trial_{each.trial.number}": each.trial.point for each in results}
+    rows = [
+        (
+            name,
+            " ".join(f"{key}={format_value(value)}" for key, value in points[name].items()),
+            f"{share:.0%}",
+        )
+        for name, share in metrics["mix"].items()
+    ]
+    caption = f"best.ckpt averages {metrics['networks']} networks: those of each fold of these trials."
+    scores = tabulate_ensemble(metrics)
+    tuning = "".join(f" {sentence}." for sentence in metrics["tuning"]).replace("`", "")
+    mix = TextTable("Mix", caption, ("trial", "values", "share"), rows, text_columns=2)
+    return Section("The ensemble", [replace(scores, caption=scores.caption + tuning), mix])
 
 
 def _build_winner_tiles(best: TrialResult, objective: str) -> Tiles:

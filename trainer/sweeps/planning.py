@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from layers.errors import InputError, Mistakes, filed_under
 from trainer.config.composition import Composer, Composition
+from trainer.config.groups import RunFile
 from trainer.config.hydra_section import DEFAULT_SEARCH_TRIALS
 from trainer.config.interpolation import calls_resolver
 from trainer.config.overrides import parse_override, walk
@@ -30,7 +31,7 @@ class Planner:
 
     def __init__(
         self,
-        run_file: Path | None,
+        run_file: RunFile,
         arguments: Sequence[str],
         config_dir: Path | None = None,
         *,

@@ -119,6 +119,11 @@ def _read_stored_encoding(checkpoint: Path) -> dict[str, Any] | None:
         return None
 
 
+def hold_nothing_out(data: dict[str, Any]) -> dict[str, Any]:
+    """Change the `data` section of a fold, so that all the rows of the training file are training rows."""
+    return data | {"validation": 0, "split": data["split"] | {"folds": None, "fold": 0}}
+
+
 def refit_folder_for(sweep: Path, trial: Trial) -> Path:
     """Give the folder in which a sweep with folds trains `trial` once more, on all the training rows."""
     return sweep / f"{folders.REFIT}_{trial.number}"

@@ -9,7 +9,7 @@ from trainer.config.composition import Composition, adapt_for_inference
 from trainer.config.run import RunConfig
 from trainer.job.preparation import prepare
 from trainer.sweeps.out_of_fold import load_fold_models
-from trainer.sweeps.record import SweepRecord, Trial
+from trainer.sweeps.record import SweepRecord, Trial, hold_nothing_out
 from trainer.sweeps.results import TrialResult
 from trainer.tasks.base import evaluator_for
 from trainer.tasks.evaluator_abilities import list_tuned_statistics
@@ -19,9 +19,7 @@ def make_refit_config(record: SweepRecord, winner: TrialResult) -> dict[str, Any
     """Give the winner's config with no rows held out, and with the median of its runs' best epochs."""
     config = next(iter(record.list_runs(winner.trial).values()))
     epochs = round(statistics.median(run.best_epoch for run in winner.runs))
-    split = config["data"]["split"] | {"folds": None, "fold": 0}
-    data = config["data"] | {"validation": 0, "split": split}
-    return config | {"data": data, "train": config["train"] | {"epochs": epochs}}
+    return config | {"data": hold_nothing_out(config["data"]), "train": config["train"] | {"epochs": epochs}}
 
 
 def tune_refit(folder: Path, record: SweepRecord, winner: Trial, refit: RunConfig) -> dict[str, Any]:

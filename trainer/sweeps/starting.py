@@ -21,7 +21,9 @@ def start_sweep(planner: Planner, named: Path | None, console: Console, origin: 
     if named:
         folders.require_unused(named)
     record, first = _make_record(planner, console)
-    folder = named or folders.make_fresh_folder(planner.run_file.stem if planner.run_file else "sweep")
+    folder = named or folders.make_fresh_folder(
+        planner.run_file.stem if isinstance(planner.run_file, Path) else "sweep"
+    )
     with folders.working_in(folder):
         folders.require_unused(folder)
         record.write(folder)
@@ -36,11 +38,12 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
     settings, valid = planner.settings, keep_valid(jobs)
     with planner.draft.places.locate_mistakes():
         objective = checks.choose_objective(settings.objective, valid, planner.draft.hydra.direction)
+        settings = settings.clone(final=checks.choose_final(settings, valid))
         comparability.require_one_problem(valid, planner.compose_extremes(), objective)
     train = max((job.config.train for job in valid), key=lambda train: train.devices)
     runs = (planner.search_trials or len(valid)) * settings.runs_per_trial
     record = SweepRecord(
-        run_file=None if planner.run_file is None else str(planner.run_file),
+        run_file=str(planner.run_file) if isinstance(planner.run_file, Path) else None,
         config_dir=None if planner.config_dir is None else str(planner.config_dir),
         arguments=planner.resolve_arguments(),
         working_folder=str(Path.cwd()),

@@ -1,8 +1,10 @@
 """The results of a sweep as text and tables, which both the terminal and the report show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from trainer.dataset.summary import OUT_OF_FOLD
 from trainer.figures.blocks import TextTable
 from trainer.figures.formatting import format_number
 from trainer.summaries.scores import tabulate_scores
@@ -48,3 +50,15 @@ def tabulate_test_spread(result: TrialResult) -> TextTable:
     """List the mean and the standard deviation of each test score over the runs of one trial."""
     caption = f"Over the {len(result.runs)} runs of trial {result.trial.number}."
     return replace(tabulate_scores("test", result.test_spread), title="Test scores", caption=caption)
+
+
+def tabulate_ensemble(metrics: Mapping[str, Any]) -> TextTable:
+    """List the scores of a sweep's ensemble with their baselines, from the content of its `metrics.json`."""
+    names = {
+        split: name for split, name in {"validation": OUT_OF_FOLD, "test": "test"}.items() if split in metrics
+    }
+    scores, baseline = (
+        {name: each[split] for split, name in names.items()} for each in (metrics, metrics["baseline"])
+    )
+    caption = "Out of fold, each row is predicted only by the networks that did not learn from it."
+    return replace(tabulate_scores("split", scores, baseline), caption=caption)

@@ -3,7 +3,7 @@
 import math
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import chdir, closing
 from functools import partial
 from itertools import groupby
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from trainer.config.run import RunConfig
 from trainer.errors import Interrupted, RunError
+from trainer.figures.blocks import Section
 from trainer.report.writing import add_report
 from trainer.storage import atomic, folders
 from trainer.sweeps import checks, display
@@ -22,8 +23,8 @@ from trainer.sweeps.local_launcher import (
     TrialRun,
     share_out_gpus,
 )
-from trainer.sweeps.out_of_fold import write_out_of_fold
-from trainer.sweeps.page import build_sweep_page
+from trainer.sweeps.out_of_fold import HeldOut, hold_out_folds, write_out_of_fold
+from trainer.sweeps.page import build_ensemble_section, build_sweep_page
 from trainer.sweeps.planning import Planner
 from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_folder_for
 from trainer.sweeps.refit import make_refit_config, tune_refit
@@ -78,14 +79,14 @@ class Sweeper:
                 display.show_ranking(self.console, self.record, results)
                 if backtest:
                     display.show_backtest(self.console, winner, backtest)
-                best = self._obtain_best_run(winner) if winner.is_ranked else None
+                sections = self._make_final_model(results) if winner.is_ranked else []
+                if sections:
+                    self.console.show_notes(add_report(self.folder, partial(page, sections)))
         except (Interrupted, KeyboardInterrupt):
             self.console.say(
                 f"Stopped and saved. Continue with: stackfit resume {folders.quoted(self.folder)}"
             )
             raise
-        if best is not None:
-            self._keep_winner(winner, best)
         if failed := sum(each.status == "failed" for each in results):
             raise RunError(
                 f"{failed} of {len(results)} trials failed",
@@ -95,6 +96,7 @@ class Sweeper:
     def close(self) -> None:
         if self._launcher is not None:
             self._launcher.close()
+            self._launcher = None
 
     def _count_ended(self) -> int:
         return sum(each.has_ended for each in list(self.results.values()))
@@ -200,13 +202,28 @@ class Sweeper:
                 number, point, checks.try_prepare(self.planner.compose(point)), self.record.workers
             )
 
-    def _keep_winner(self, winner: TrialResult, run: Path) -> None:
-        """Copy the checkpoint of `run` to the top of the sweep's folder, and print the winner's scores."""
-        atomic.write(self.folder / folders.BEST, (run / folders.BEST).read_bytes())
-        display.show_winner(self.console, self.folder, self.record, winner, run)
-        if self.record.settings.folds and write_out_of_fold(self.folder, self.record, winner.trial):
-            self.console.say(f"Each row's held-out prediction is in {self.folder / folders.OUT_OF_FOLD}.")
+    def _make_final_model(self, results: Sequence[TrialResult]) -> list[Section]:
+        """Write `best.ckpt` and any out-of-fold predictions, and print the scores. Give what the page says of them."""
+        folder, record, winner, sections = self.folder, self.record, results[0], []
+        folds: Iterable[HeldOut] = ()
+        if record.settings.final == "ensemble":
+            from trainer.sweeps.ensemble import write_ensemble
+
+            self.close()  # the workers' memory is needed now
+            ensemble = write_ensemble(folder, record, results)
+            display.show_ensemble(self.console, folder, ensemble.metrics)
+            folds, sections = ensemble.folds, [build_ensemble_section(ensemble.metrics, results)]
+        else:
+            run = self._obtain_best_run(winner)
+            atomic.write(folder / folders.BEST, (run / folders.BEST).read_bytes())
+            display.show_winner(self.console, folder, record, winner, run)
+            folds = hold_out_folds(folder, record, winner.trial) if record.settings.folds else ()
+        if record.settings.folds:
+            suspects = write_out_of_fold(folder, folds)
+            display.show_out_of_fold(self.console, folder)
+            sections += [suspects.build_section()] if suspects else []
         self.console.show_alerts(winner.shortfalls)
+        return sections
 
     def _obtain_best_run(self, winner: TrialResult) -> Path:
         """Give the folder of the winner's best run. With folds that is the refit, which is trained if need be."""

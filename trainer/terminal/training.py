@@ -12,6 +12,7 @@ from layers.user_code.spec import Code
 from trainer.evaluation.scoring import Evaluation
 from trainer.figures.formatting import format_number
 from trainer.job import Job
+from trainer.job.ensembles import suits_ensemble
 from trainer.scores.metrics import Scores
 from trainer.storage.folders import quoted
 from trainer.storage.history import Epoch
@@ -20,6 +21,8 @@ from trainer.terminal.console import Console
 from trainer.terminal.summary import show_advice, show_data, show_network, show_run_scores
 
 TARGETS_IN_A_LINE = 2
+
+SMALL_TABLE = 20_000
 
 
 def describe_fallbacks(network: Network) -> list[str]:
@@ -132,3 +135,14 @@ def show_results(
         f"Trained for {results['train_seconds']:.1f} s at {results['samples_per_second']:,.0f} samples/s. "
     )
     console.say(f"\n{speed if job.needs_training else ''}Saved in {quoted(folder)}")
+    if _gains_from_folds(job):
+        console.say(
+            "On a table this small, adding `-m sweep.folds=5` usually cuts the error by a few percent."
+        )
+
+
+def _gains_from_folds(job: Job) -> bool:
+    is_small_table = len(job.dataset.splits["train"]) < SMALL_TABLE and all(
+        each.is_table_part for each in job.dataset.encoding.inputs
+    )
+    return is_small_table and not job.config.data.split.folds and suits_ensemble(job)

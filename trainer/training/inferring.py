@@ -109,7 +109,7 @@ class InferringModule(pl.LightningModule):
 
     def _score(self, batch: InferenceBatch) -> None:
         if self._evaluation is None:
-            self._evaluation = Evaluation(self.network, batch.split, own=self.own_metrics)
+            self._evaluation = Evaluation(Predictor(self.network, batch.split), own=self.own_metrics)
         self._evaluation.add(
             self._evaluation.predictor.run([batch.batch], batch.samples, must_be_finite=True)
         )

@@ -58,7 +58,7 @@ CHANGEABLE = (
 def start(job: Job, folder: Path, console: Console, ranks: Ranks, origin: Origin | None) -> list[str]:
     """Train in a new folder, and give a warning for each target on which the model does not beat its baseline.
 
-    `origin` records how the run was started. It is `None` for a run in a temporary folder, which is neither tested nor
+    `origin` records how the run was started. It is `None` for a run in a temporary folder, which is not
     reported. The config is written before the slow imports, so that a run killed during them can be resumed.
     """
     if not ranks.leads:

@@ -1,8 +1,9 @@
 """A run from start to end: train, keep the folder up to date, and score the best epoch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,21 @@ from typing import Any
 import pytorch_lightning as pl
 
 from layers.errors import NonFiniteError
+from trainer.dataset.summary import Summary
 from trainer.errors import Interrupted, RunError
 from trainer.evaluation.scoring import Evaluation
+from trainer.evaluation.summarising import choose_reference_rows, summarise
 from trainer.evaluation.tuning import tune
 from trainer.inference.predictor import Predictor
 from trainer.job import Job
-from trainer.report.model import build_run_page
+from trainer.report.model import RunEnding, build_run_page
 from trainer.report.writing import add_report
 from trainer.scores.metrics import Scores
 from trainer.storage import atomic, folders
 from trainer.storage.checkpoint import Checkpoint
 from trainer.storage.history import write_history
-from trainer.tasks.evaluator_abilities import select_threshold_users
+from trainer.tasks.evaluator_abilities import describe_tunings
+from trainer.tasks.result import Scope
 from trainer.tasks.verdict import find_shortfalls
 from trainer.terminal import training as display
 from trainer.terminal.console import Console
@@ -86,7 +90,7 @@ class Run:
         """Train, and give a warning for each target on which the model does not beat its baseline.
 
         `callbacks` are called after each step and epoch, before the limits are applied and the run is saved. Without
-        `with_results`, the best epoch is saved, but neither tested nor reported.
+        `with_results`, the best epoch is saved and scored, but not reported.
         """
         job = self.job
         with ExitStack() as stack:
@@ -115,15 +119,16 @@ class Run:
                 return []
             self.saver.close(self.module)
             self.network.eval().restore(self.saver.best_weights)
-            shortfalls = self._finish() if with_results else self._find_shortfalls()
+            self.network.environment.trace_level = 0  # these passes would bury the run's own traces
+            held_out, results = self._score_best("report" if with_results else "scores")
+            summary = self._store_summary(results)
+            shortfalls = find_shortfalls(
+                results.get("validation", {}), results["baseline"].get("validation", {})
+            )
+            if with_results:
+                self._report(held_out, results, summary, shortfalls)
             self.console.show_alerts(shortfalls)
         return shortfalls
-
-    def _find_shortfalls(self) -> list[str]:
-        if (validation := self.job.dataset.splits.get("validation")) is None:
-            return []
-        baseline = Evaluation(self.network, validation).baseline
-        return find_shortfalls(self.progress.best["validation"], baseline)
 
     def _score_as_published(self) -> None:
         """Stand in for training with one epoch of no steps, which tunes the heads and scores the validation rows."""
@@ -134,7 +139,7 @@ class Run:
         scores: Scores = {}
         if (validation := dataset.splits.get("validation")) is not None:
             tune(self.network, validation, self.job.config.train.tuned)
-            scores = Evaluation.of(self.network, validation, own=module.own_metrics).scores
+            scores = Evaluation.of(Predictor(self.network, validation), own=module.own_metrics).scores
         else:
             tune(self.network, dataset.splits["train"], self.job.config.train.tuned, is_held_out=False)
         monitored = module.monitor.compute(scores, self.network.graph)
@@ -171,11 +176,9 @@ class Run:
                 self.saver.close(self.module)
             raise Interrupted(self.stop.signal_number)
 
-    def _finish(self) -> list[str]:
-        """Score and report the best epoch. Give a warning for each target on which it does not beat the baseline."""
+    def _score_best(self, scope: Scope) -> tuple[dict[str, Evaluation], dict[str, Any]]:
+        """Score the best epoch on the held-out splits. Give their evaluations, and the content of `metrics.json`."""
         progress, splits = self.progress, self.job.dataset.splits
-        if self.job.needs_training:
-            write_history(self.folder, progress.history)
         seconds = sum(epoch["seconds"] for epoch in progress.history)
         samples = self.job.dataset.sampler.epoch_size * progress.step / self.job.steps_per_epoch
         results: dict[str, Any] = {
@@ -183,9 +186,8 @@ class Run:
             "train_seconds": seconds,
             "samples_per_second": samples / seconds if samples else 0.0,
         }
-        self.network.environment.trace_level = 0  # these passes would bury the run's own traces
         held_out = {
-            name: Evaluation.of(self.network, split, "report", self.module.own_metrics)
+            name: Evaluation.of(Predictor(self.network, split), scope, self.module.own_metrics)
             for name, split in splits.items()
             if name != "train"
         }
@@ -193,21 +195,35 @@ class Run:
         if "validation" in splits:  # as they chose the epoch, to the last bit
             results["validation"] = progress.best["validation"]
         results["baseline"] = {name: evaluation.baseline for name, evaluation in held_out.items()}
-        evaluators = select_threshold_users(Predictor(self.network, splits["train"]).evaluators.values())
-        if tuning := [each.describe_threshold() for each in evaluators if each.tuned_statistics]:
+        return held_out, results
+
+    def _store_summary(self, results: Mapping[str, Any]) -> Summary:
+        """Add the summary of the data and of the best epoch's predictions and scores to `best.ckpt`."""
+        dataset = self.job.dataset
+        scores = {name: results[name] for name in ("validation", "test") if name in results}
+        predictor = Predictor(self.network, choose_reference_rows(dataset))
+        summary = summarise(dataset.encoding, dataset.splits["train"], [predictor], scores)
+        best = self.module.checkpoint(self.saver.best_weights, self.progress.best_number)
+        replace(best, summary=summary).write(self.folder / folders.BEST)
+        return summary
+
+    def _report(
+        self,
+        held_out: Mapping[str, Evaluation],
+        results: dict[str, Any],
+        summary: Summary,
+        shortfalls: list[str],
+    ) -> None:
+        """Write the history, the report and `metrics.json`, and print the results."""
+        progress, epochs = self.progress, len(self.progress.history)
+        if self.job.needs_training:
+            write_history(self.folder, progress.history)
+        predictor = Predictor(self.network, self.job.dataset.splits["train"])
+        tested = held_out["test"].results if "test" in held_out else {}
+        if tuning := describe_tunings(predictor.evaluators.values(), tested):
             results["tuning"] = tuning
-        shortfalls = find_shortfalls(results.get("validation", {}), results["baseline"].get("validation", {}))
-        epochs = len(progress.history)
-        page = partial(
-            build_run_page,
-            self.job,
-            self.network,
-            self.folder,
-            held_out,
-            results["best_epoch"],
-            epochs,
-            shortfalls,
-        )
+        ending = RunEnding(self.folder, results["best_epoch"], epochs, shortfalls)
+        page = partial(build_run_page, self.job, self.network, summary, held_out, ending)
         self.console.show_notes(add_report(self.folder, page))
         self.tracker.log(results["best_epoch"], {}, test=results.get("test", {}))
         atomic.write(self.folder / folders.METRICS, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
@@ -217,4 +233,3 @@ class Run:
         )
         for findings in sorted(self.folder.glob("fit-profile*.txt")):
             self.console.say(f"The profiler's findings are in {folders.quoted(findings)}.")
-        return shortfalls

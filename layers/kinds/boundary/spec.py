@@ -1,15 +1,13 @@
 """The `input`, `output` and `head` layers, which connect a network to its data and its targets."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     Field,
     GetPydanticSchema,
     NonNegativeFloat,
     NonNegativeInt,
-    PlainValidator,
     PositiveInt,
-    WithJsonSchema,
     field_validator,
 )
 from pydantic_core.core_schema import is_instance_schema
@@ -24,6 +22,7 @@ from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
 from layers.tasks.base import Decision, Task
 from layers.tasks.loss import Loss, LossOrName, choose_task
+from layers.tasks.threshold import Threshold
 
 if TYPE_CHECKING:
     from layers.wiring import Site
@@ -113,24 +112,6 @@ def _check_alignment(site: "Site", other: str) -> None:
         raise InputError(problem, fix="name the input that decides the lengths", key=("aligned_with",))
 
 
-THRESHOLD_METRICS = ("f1", "f1_macro", "balanced_accuracy", "accuracy")
-
-
-def _probability_or_metric(value: object) -> object:
-    if value in THRESHOLD_METRICS or (type(value) in (int, float) and 0 <= cast(float, value) <= 1):
-        return value
-    raise ValueError(f"give a probability from 0 to 1, or one of {listing(THRESHOLD_METRICS)}")
-
-
-Threshold = Annotated[
-    float | str,
-    PlainValidator(_probability_or_metric),
-    WithJsonSchema(
-        {"anyOf": [{"type": "number", "minimum": 0, "maximum": 1}, {"enum": list(THRESHOLD_METRICS)}]}
-    ),
-]
-
-
 class Output(Layer, kind="output"):
     """An output of the network. If it has a target, its input is trained as the prediction of that target.
 
@@ -152,7 +133,8 @@ class Output(Layer, kind="output"):
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
     threshold: Threshold | None = None
     """The probability at or above which the `positive` class is predicted. Give `f1`, `f1_macro`, `balanced_accuracy`
-    or `accuracy` to tune it for that metric on the validation rows. For a multi-label target it is tuned by default.
+    or `accuracy` to tune it for that metric on the validation rows, or a goal: `{recall: 0.8}`, `{precision: 0.5}` or
+    `{costs: {false_alarm: 5, miss: 100}}`. For a multi-label target it is tuned by default.
     """
     positive: Name | None = None
     """The positive class, to which `threshold` applies. By default the rarer of two classes."""

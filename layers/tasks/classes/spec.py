@@ -69,28 +69,38 @@ class Classes(LogitTask, name="classes"):
         statistics = {"prior": Param((self.width,), 1 / self.width, "precomputed")}
         if self.decision.threshold is not None:
             statistics["threshold"] = Param((), self.decision.starting_threshold, "precomputed", double=True)
+        if self.decision.goal is not None:  # the hits, false alarms and misses where the threshold was chosen
+            statistics["outcomes"] = Param((3,), 0.0, "precomputed")
         return statistics
 
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
-        prior, rule = statistics["prior"].tolist(), "the likeliest class"
-        weights, logits = self.compute_divisors(prior), y
-        if weights is not None:
-            logits = graph.node("Sub", y, list(map(math.log, weights)))
-            rule = "the likeliest class, times its weight"
-        probabilities = graph.node("Softmax", logits)
-        if (threshold := statistics.get("threshold")) is not None:
-            positive = self.find_positive(prior)
-            reaches = graph.node("GreaterOrEqual", probabilities, float(threshold))
-            is_positive = graph.constant([each == positive for each in range(self.width)], "bool")
-            y = graph.node("Where", is_positive, graph.node("Where", reaches, math.inf, -math.inf), y)
-            rule = f"`{self.target.labels[positive or 0]}` from a probability of {float(threshold):.4g} on"
-        names = graph.constant(self.target.labels, STRING)
-        answer = graph.node("Gather", names, graph.node("ArgMax", y, axis=-1, keepdims=0))
+        if (weights := self.compute_divisors(statistics["prior"].tolist())) is not None:
+            y = graph.node("Sub", y, list(map(math.log, weights)))
+        probabilities = graph.node("Softmax", y)
         meaning = "one for each class, in the order of the metadata's `labels`"
         return [
             OnnxOutput(probabilities, "float32", [self.width], meaning),
-            OnnxOutput(answer, STRING, [], rule),
+            *self.derive_in_onnx(graph, probabilities, **statistics),
         ]
+
+    def derive_in_onnx(
+        self, graph: OnnxBuilder, predictions: str, **statistics: Array
+    ) -> Sequence[OnnxOutput]:
+        prior, scores, rule = statistics["prior"].tolist(), predictions, "the likeliest class"
+        if (weights := self.compute_divisors(prior)) is not None:
+            scores = graph.node("Mul", predictions, list(map(float, weights)))
+            rule = "the likeliest class, times its weight"
+        if (threshold := statistics.get("threshold")) is not None:
+            positive = self.find_positive(prior)
+            reaches = graph.node("GreaterOrEqual", predictions, float(threshold))
+            is_positive = graph.constant([each == positive for each in range(self.width)], "bool")
+            scores = graph.node(
+                "Where", is_positive, graph.node("Where", reaches, math.inf, -math.inf), scores
+            )
+            rule = f"`{self.target.labels[positive or 0]}` from a probability of {float(threshold):.4g} on"
+        names = graph.constant(self.target.labels, STRING)
+        answer = graph.node("Gather", names, graph.node("ArgMax", scores, axis=-1, keepdims=0))
+        return [OnnxOutput(answer, STRING, [], rule)]
 
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:
         return graph.node("Log", super().average_to_onnx(graph, graph.node("Softmax", members)))

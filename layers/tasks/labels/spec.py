@@ -20,7 +20,10 @@ class Labels(LogitTask, name="labels"):
             raise InputError(
                 f"each label of `{name}` is looked for", fix="remove `positive`", key=("positive",)
             )
-        if isinstance(self.decision.threshold, str) and not self.decision.threshold.startswith("f1"):
+        if not isinstance(self.decision.threshold, int | float | None) and self.decision.threshold not in (
+            "f1",
+            "f1_macro",
+        ):
             raise InputError(
                 "the thresholds of labels are chosen for F1", fix="use `f1`, or a number", key=("threshold",)
             )
@@ -31,11 +34,16 @@ class Labels(LogitTask, name="labels"):
             "threshold": Param((self.width,), self.decision.starting_threshold, "precomputed"),
         }
 
-    def to_onnx(self, graph: OnnxBuilder, y: str, threshold: Array, **_: Array) -> Sequence[OnnxOutput]:
+    def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
         probabilities = graph.node("Sigmoid", y)
-        chosen = graph.node("GreaterOrEqual", probabilities, threshold)
         meaning = "one for each label, in the order of the metadata's `labels`"
         return [
             OnnxOutput(probabilities, "float32", [self.width], meaning),
-            OnnxOutput(chosen, "bool", [self.width], "whether each label reaches its threshold"),
+            *self.derive_in_onnx(graph, probabilities, **statistics),
         ]
+
+    def derive_in_onnx(
+        self, graph: OnnxBuilder, predictions: str, **statistics: Array
+    ) -> Sequence[OnnxOutput]:
+        chosen = graph.node("GreaterOrEqual", predictions, statistics["threshold"])
+        return [OnnxOutput(chosen, "bool", [self.width], "whether each label reaches its threshold")]

@@ -62,9 +62,12 @@ class QuantileRegression(QuantileTask, Regression, name="quantiles", learns="num
     def to_onnx(self, graph: OnnxBuilder, y: str, **statistics: Array) -> Sequence[OnnxOutput]:
         stretched = self.stretch_in_onnx(graph, y, statistics["stretch"])
         quantiles = self.in_own_units(graph, stretched, **statistics)
-        median = graph.node("Gather", quantiles, self.median_index, axis=-1)
         meaning = f"the quantiles at {self.levels_text}, in the target's own units"
         return [
             OnnxOutput(quantiles, "float64", [self.width], meaning),
-            OnnxOutput(median, "float64", [], "the median"),
+            *self.derive_in_onnx(graph, quantiles),
         ]
+
+    def derive_in_onnx(self, graph: OnnxBuilder, predictions: str, **_: Array) -> Sequence[OnnxOutput]:
+        median = graph.node("Gather", predictions, self.median_index, axis=-1)
+        return [OnnxOutput(median, "float64", [], "the median")]

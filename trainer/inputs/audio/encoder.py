@@ -1,28 +1,31 @@
 """Audio, from files or arrays, decoded once into mono waveforms of one rate and length."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.allocation import allocate
-from trainer.data.rows import Array, Indices, Ragged, Rows, TrainingField, values_of
+from trainer.data.rows import Array, Field, Indices, Ragged, Rows, TrainingField, values_of
 from trainer.data.tally import Tally
+from trainer.inputs.abilities import HasPatches
 from trainer.inputs.audio.channels import mix_channels
 from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, pad_or_cut, require_extra
 from trainer.inputs.audio.rates import choose_rate
 from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings, Sounds
-from trainer.inputs.audio.spectrograms import build_audio_layers, draw_spectrogram
+from trainer.inputs.audio.spectrograms import build_audio_layers, cut_into_patches, draw_spectrogram
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.files import FileEncoder, has_file_in_every_row, process_files
+from trainer.inputs.measures import Measure
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -31,6 +34,7 @@ WHOLE_SHARE = 0.95
 """The default clip length is chosen so that this share of the training clips fit without being cut."""
 DEFAULT_SHIFT = 0.1
 MOST_ARRAY_CHANNELS = 8
+PATCH_GRID = 6, 8
 END_MARK = 1e-20
 """An inaudible value that replaces a clip's last sample if it is 0, so that a pretrained layer does not take the clip's
 closing silence for padding.
@@ -39,7 +43,7 @@ BYTES_PER_SAMPLE, BYTES_PER_RESAMPLED = 8, 28
 """The memory that decoding takes for each sample of a file, and for each sample after resampling."""
 
 
-class AudioEncoder(FileEncoder, kind="audio"):
+class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
     """An input of sound, which the network gets as a waveform: `(samples,)` of float32, from -1 to 1."""
 
     medium = Sounds
@@ -152,6 +156,27 @@ class AudioEncoder(FileEncoder, kind="audio"):
 
     def preview_picture(self, sample: Array) -> bytes:
         return draw_spectrogram(sample, self.rate)
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        waves = values_of(field)
+        yield Measure(self.name, pl.Series(waves.std(1, dtype=np.float64)), "loudness")
+        crossings = np.count_nonzero(np.diff(waves > 0), 1) / np.count_nonzero(waves, 1).clip(min=1)
+        yield Measure(self.name, pl.Series(crossings * self.rate), "zero crossings a second")
+
+    def find_usual(self, values: Array) -> Array:
+        return np.zeros(1)
+
+    def blank(self, field: Field, usual: Array) -> Array:
+        """Give silence, which a pretrained layer can still tell from the padding."""
+        return np.where(values_of(field) == 0, np.float32(0), np.float32(END_MARK))
+
+    @property
+    def patch_grid(self) -> tuple[int, int]:
+        return PATCH_GRID
+
+    def keep_patches(self, sample: Array, blank: Array, is_kept: Array) -> Array:
+        patches = cut_into_patches(sample, self.rate, *self.patch_grid)
+        return np.where(blank == 0, blank, blank + np.tensordot(is_kept, patches, 2))
 
 
 def _list_files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = False) -> list[AudioFile]:

@@ -13,9 +13,11 @@ from layers.kinds.embedding.spec import TableInput
 from layers.options import Options
 from trainer.config.data import DataConfig
 from trainer.data.codes import codes_of, count_labels, sort_labels
-from trainer.data.rows import Array, Rows, TrainingField, order_fields
+from trainer.data.rows import Array, Field, Rows, TrainingField, order_fields, values_of
 from trainer.data.tally import Tally
+from trainer.inputs.abilities import HoldsCells
 from trainer.inputs.columns import ColumnsEncoder
+from trainer.inputs.measures import UNKNOWN_LABEL, Measure
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 
@@ -91,7 +93,7 @@ class CategoryColumn(Options):
         return probes.labels(self.name, [*self.values, None], count)
 
 
-class CategoriesEncoder(ColumnsEncoder, kind="categories"):
+class CategoriesEncoder(ColumnsEncoder, HoldsCells, kind="categories"):
     joint_place = 1
     is_cheap = True
 
@@ -124,6 +126,10 @@ class CategoriesEncoder(ColumnsEncoder, kind="categories"):
 
     def probe(self, probes: Probes) -> Probe:
         return {column.name: column.draw_labels(probes, probes.samples) for column in self.columns}
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        for column, codes in zip(self.columns, values_of(field).T, strict=True):
+            yield Measure(column.name, pl.Series([UNKNOWN_LABEL, *column.values, None]).gather(codes))
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         pairs = zip(self.columns, sample.tolist(), strict=True)

@@ -20,6 +20,7 @@ from trainer.inputs.abilities import (
     CanBeWarped,
     GeometricAugmentation,
     HasDefaultModel,
+    HasPatches,
     ScreensUploads,
 )
 from trainer.inputs.array.encoder import check_values
@@ -48,9 +49,10 @@ DEFAULT_SHIFT = 0.06
 UPLOAD_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 """The image formats that a server accepts. For some of the others that Pillow opens, it would run another program."""
 FILES_MEASURED = 128
+PATCHES_ACROSS = 8
 
 
-class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, kind="image"):
+class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, HasPatches, kind="image"):
     """An input of images, which the network gets as `(channels, height, width)`, on the scale of their own pixels."""
 
     medium = Images
@@ -256,3 +258,16 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, ki
 
     def preview_picture(self, sample: Array) -> bytes:
         return draw_preview(sample)
+
+    def find_usual(self, values: Array) -> Array:
+        """Give the mean of each channel."""
+        return super().find_usual(np.moveaxis(values, 1, -1))[:, None, None]
+
+    @property
+    def patch_grid(self) -> tuple[int, int]:
+        return min(self.height, PATCHES_ACROSS), min(self.width, PATCHES_ACROSS)
+
+    def keep_patches(self, sample: Array, blank: Array, is_kept: Array) -> Array:
+        rows = np.arange(self.height) * is_kept.shape[1] // self.height
+        columns = np.arange(self.width) * is_kept.shape[2] // self.width
+        return np.where(is_kept[:, None, rows[:, None], columns], sample, blank)

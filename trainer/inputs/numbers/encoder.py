@@ -1,22 +1,26 @@
 """The input `numbers`: all the number and date columns of a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Self
+
+import numpy as np
 
 from layers.kinds.boundary.spec import Input
 from layers.kinds.embedding.spec import TableInput
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Rows, TrainingField, order_fields
+from trainer.data.rows import Array, Field, Rows, TrainingField, order_fields, values_of
 from trainer.data.tally import Tally
+from trainer.inputs.abilities import HoldsCells
 from trainer.inputs.base import ScaledEncoder
 from trainer.inputs.columns import ColumnsEncoder
+from trainer.inputs.measures import Measure
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
 
 
-class NumbersEncoder(ColumnsEncoder, ScaledEncoder, kind="numbers"):
+class NumbersEncoder(ColumnsEncoder, ScaledEncoder, HoldsCells, kind="numbers"):
     joint_place = 0
     is_cheap = True
 
@@ -45,6 +49,10 @@ class NumbersEncoder(ColumnsEncoder, ScaledEncoder, kind="numbers"):
     def probe(self, probes: Probes) -> Probe:
         features = self.draw_first_features(probes, probes.samples)
         return {column.name: column.decode(features[column.name]) for column in self.columns}
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        for column, place in zip(self.columns, self.places().values(), strict=True):
+            yield Measure(column.name, column.decode(values_of(field)[:, place.start].astype(np.float64)))
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         places = self.places()

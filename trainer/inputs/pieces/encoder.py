@@ -1,6 +1,6 @@
 """Text as pieces: the subword tokens of a pretrained model's tokenizer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,9 +11,10 @@ from layers.errors import InputError
 from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard, PieceTokenizer
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, steps_of
+from trainer.data.rows import Array, Field, Ragged, Rows, TrainingField, as_lists, steps_of, values_of
 from trainer.data.tally import Tally
-from trainer.inputs.base import InputEncoder
+from trainer.inputs.abilities import HasWords
+from trainer.inputs.measures import Measure
 from trainer.inputs.pieces.coverage import FOREIGN_SHARE, MULTILINGUAL_MODEL, load_splitter, measure_coverage
 from trainer.inputs.ports import EXAMPLE_STEPS, Port
 from trainer.inputs.probes import Probe, Probes
@@ -22,7 +23,7 @@ PIECES_PER_WORD = 16
 PROBE_WORDS = ("the", "river", "unbelievably", "42", "naïve", "?")
 
 
-class PieceEncoder(InputEncoder, kind="pieces"):
+class PieceEncoder(HasWords, kind="pieces"):
     """A text input for a pretrained model: the ids of each text's pieces (subword tokens), with special tokens added.
 
     A list of words keeps one step for each word, so that tags line up. Each step holds the ids of the word's pieces,
@@ -163,6 +164,21 @@ class PieceEncoder(InputEncoder, kind="pieces"):
     def probe(self, probes: Probes) -> Probe:
         lists = as_lists(probes.labels(self.name, PROBE_WORDS, probes.steps), probes.lengths)
         return {self.name: lists if self.by_word else lists.list.join(" ")}
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        assert isinstance(field, Ragged)
+        yield Measure(self.name, pl.Series(field.lengths), "length")
+
+    def blank(self, field: Field, usual: Array) -> Array:
+        """Put the unknown piece in place of each word or piece. The model's special tokens stay."""
+        tokenizer, values = self._tokenizer, values_of(field)
+        unknown = tokenizer.padding if tokenizer.unknown is None else tokenizer.unknown
+        if self.by_word:
+            return np.pad(np.array([unknown + 1], values.dtype), (0, PIECES_PER_WORD - 1))
+        return np.where(np.isin(values, [*tokenizer.opening, *tokenizer.closing]), values, unknown)
+
+    def spell_steps(self, row: Rows, sample: Array) -> list[str]:
+        return self.preview_steps(sample)
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         if self.name not in wanted:

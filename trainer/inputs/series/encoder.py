@@ -1,6 +1,6 @@
 """The input `series`: the number and date columns of a long table, with a step for each of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -8,10 +8,20 @@ import polars as pl
 
 from layers.kinds.boundary.spec import Input
 from trainer.config.data import DataConfig
-from trainer.data.rows import Ragged, Rows, TrainingField, as_lists, lengths_of, sample_of, steps_of
+from trainer.data.rows import (
+    Field,
+    Ragged,
+    Rows,
+    TrainingField,
+    as_lists,
+    lengths_of,
+    sample_of,
+    steps_of,
+)
 from trainer.data.tally import Tally
 from trainer.inputs.base import Layers, ScaledEncoder, load_packaged_body
 from trainer.inputs.columns import ColumnsEncoder
+from trainer.inputs.measures import Measure, measure_numbers, select_features
 from trainer.inputs.numbers.columns import DATE_MEANING, NumberColumn, choose_port_type, encode_columns
 from trainer.inputs.ports import CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
@@ -72,6 +82,12 @@ class SeriesEncoder(ColumnsEncoder, ScaledEncoder, kind="series"):
 
     def to_torch(self, reading: CellReading, values: Sequence["Tensor"]) -> list["Tensor"]:
         return super().to_torch(reading, values[0].split(1, -1))
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        assert isinstance(field, Ragged)
+        yield Measure(self.columns[0].name, pl.Series(field.lengths), "length")
+        for column, place in self.places().items():
+            yield from measure_numbers(column, select_features(field, slice(place.start, place.start + 1)))
 
     def probe(self, probes: Probes) -> Probe:
         features = self.draw_first_features(probes, probes.steps)

@@ -1,10 +1,11 @@
 """Sequences of tokens, from a column that holds a text or a list for each sample."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from layers.export.builder import STRING
@@ -12,10 +13,25 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard
 from trainer.config.data import AugmentConfig, DataConfig
 from trainer.data.codes import codes_of, count_labels
-from trainer.data.rows import Array, Ragged, Rows, TrainingField, as_lists, lengths_of, steps_of
+from trainer.data.rows import (
+    Array,
+    Field,
+    Ragged,
+    Rows,
+    TrainingField,
+    as_lists,
+    lengths_of,
+    steps_of,
+)
 from trainer.data.tally import Tally
-from trainer.inputs.abilities import AFTER_PRETRAINED, HasDefaultModel, HasVocabulary
+from trainer.inputs.abilities import (
+    AFTER_PRETRAINED,
+    HasDefaultModel,
+    HasVocabulary,
+    HasWords,
+)
 from trainer.inputs.base import Augmentation, InputEncoder, Layers, load_packaged_body
+from trainer.inputs.measures import Measure
 from trainer.inputs.pieces.coverage import choose_default_model
 from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
@@ -30,9 +46,11 @@ That trains the unknown token's embedding, and keeps one-off names out of checkp
 """
 MAX_VOCABULARY = 50_000
 HIDDEN_SHARE = 0.03
+COMMON_SHARE = 0.1
+"""This share of the vocabulary, from its top, counts as common. Other texts of the same kind use it about as much."""
 
 
-class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
+class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
     """An input of token codes, from texts or lists of tokens. Code 0 is unknown, and the vocabulary counts from 1."""
 
     default_steps = 3000
@@ -132,6 +150,16 @@ class TextEncoder(HasVocabulary, HasDefaultModel, kind="text"):
     def probe(self, probes: Probes) -> Probe:
         lists = as_lists(probes.labels(self.name, self.vocabulary, probes.steps), probes.lengths)
         return {self.name: lists.list.join(" ") if self.pattern else lists}
+
+    def measure(self, field: Field) -> Iterator[Measure]:
+        assert isinstance(field, Ragged)
+        yield from super().measure(field)
+        is_common = (field.values > 0) & (field.values <= COMMON_SHARE * len(self.vocabulary))
+        counts = np.bincount(np.repeat(np.arange(len(field)), field.lengths), is_common, len(field))
+        yield Measure(self.name, pl.Series(counts / field.lengths.clip(min=1)), "share of common words")
+
+    def spell_steps(self, row: Rows, sample: Array) -> list[str]:
+        return steps_of(self._read_tokens(row)).cast(pl.String).fill_null("").to_list()
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
         return {self.name: " ".join(self.preview_steps(sample))} if self.name in wanted else {}

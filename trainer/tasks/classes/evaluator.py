@@ -1,14 +1,14 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from layers.errors import InputError
 from layers.tasks.classes.spec import Classes
-from trainer.data.rows import Array
+from trainer.data.rows import Array, Indices
 from trainer.figures.blocks import Block, TextTable
 from trainer.scores.classification import Accuracy, BalancedAccuracy, LogLoss, MacroF1
 from trainer.scores.metrics import Metric, Predictions
@@ -16,13 +16,23 @@ from trainer.scores.ranking import AreaUnderRoc, AveragePrecision
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.classes.agreement import agree_on_task
 from trainer.tasks.classes.encoder import RARE_SHARE
+from trainer.tasks.classes.goals import Counts, describe_goal
 from trainer.tasks.classes.spans import SpanF1, find_span_notation
 from trainer.tasks.classes.thresholds import choose_threshold
-from trainer.tasks.evaluator_abilities import ReconcilesRules, UsesThreshold, WeightedBatches
+from trainer.tasks.evaluator_abilities import (
+    AnswersOnce,
+    HasPeers,
+    ReconcilesRules,
+    UsesThreshold,
+    WeightedBatches,
+)
+from trainer.tasks.peers import PeerFamily
 from trainer.tasks.result import EvaluationResult
 
 
-class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classes):
+class ClassEvaluator(
+    UsesThreshold[Classes], ReconcilesRules[Classes], AnswersOnce[Classes], HasPeers[Classes], of=Classes
+):
     """Scores and shows a target that is one class out of several, for each sample or for each step."""
 
     @cached_property
@@ -58,16 +68,75 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
             scores[:, self.positive] = np.where(values[:, self.positive] >= threshold, np.inf, -np.inf)
         return np.asarray(scores.argmax(1))
 
+    @property
+    def aspects(self) -> Sequence[str]:
+        return self.task.target.labels
+
+    @property
+    def main_aspect(self) -> int | None:
+        return self.positive
+
+    def choose_aspects(self, values: Array) -> Indices:
+        return self.answers(values) if self.positive is None else super().choose_aspects(values)
+
+    def measure(self, values: Array, actual: Array | None) -> Array:
+        return values
+
+    def doubt(self, batch: Predictions) -> Array:
+        """Give the probability of the likeliest other class, less that of the true one. It runs from -1 to 1."""
+        is_true = np.arange(self.task.width) == batch.actual[:, None]
+        margins: Array = (batch.values * ~is_true).max(1) - (batch.values * is_true).sum(1)
+        return margins
+
+    def describe_aspect(self, aspect: int) -> str:
+        return f"probability of {self.aspects[aspect]}"
+
+    def fit_peer(
+        self, family: PeerFamily, features: Any, actual: Array, weights: Array
+    ) -> Callable[[Any], Array]:
+        model = family.fit_classifier(features, actual, weights)
+
+        def predict(features: Any) -> Array:
+            probabilities = np.zeros((features.shape[0], self.task.width))
+            probabilities[:, model.classes_] = model.predict_proba(features)
+            return probabilities
+
+        return predict
+
     def reconcile(self, others: Sequence[Self], *, has_given_threshold: bool) -> Classes:
         return agree_on_task([self, *others], has_given_threshold=has_given_threshold)
 
     @property
     def tuned_statistics(self) -> Sequence[str]:
+        if self.task.decision.goal is not None:
+            return ["threshold", "outcomes"]
         return ["threshold"] if isinstance(self.task.decision.threshold, str) else []
+
+    @property
+    def threshold(self) -> float | None:
+        if "threshold" in self.statistics:
+            return float(self.statistics["threshold"])
+        if self.task.width > 2 or self.positive is None:
+            return None
+        weights = self.task.compute_divisors(self.statistics["prior"].tolist()) or [1.0, 1.0]
+        return 1 - weights[self.positive] / sum(weights)
 
     def describe_threshold(self) -> str:
         label, threshold = self.task.target.labels[self.positive or 0], float(self.statistics["threshold"])
         return f"`{self.name}` is `{label}` from a threshold of {threshold:.3g} on"
+
+    def describe_tuning(self, test: EvaluationResult | None) -> str:
+        if (goal := self.task.decision.goal) is None:
+            return self.describe_threshold()
+        found = None
+        if test is not None:
+            chosen, actual, weights = map(test.detail, ("chosen", "actual", "entry_weights"))
+            found = Counts.of(chosen == self.positive, actual == self.positive, weights)
+        label, counts = (
+            self.task.target.labels[self.positive or 0],
+            Counts(*self.statistics["outcomes"].tolist()),
+        )
+        return f"{self.describe_threshold()}. {describe_goal(goal, label, counts, found)}"
 
     def tune(self, batches: WeightedBatches) -> dict[str, Array]:
         parts = [
@@ -75,8 +144,10 @@ class ClassEvaluator(UsesThreshold[Classes], ReconcilesRules[Classes], of=Classe
             for batch, weights in batches
         ]
         chances, is_positive, weights = map(np.concatenate, zip(*parts, strict=True))
-        metric = str(self.task.decision.threshold)
-        return {"threshold": np.array(choose_threshold(metric, chances, is_positive, weights))}
+        decision = self.task.decision
+        threshold = choose_threshold(decision.goal or str(decision.threshold), chances, is_positive, weights)
+        found = {"threshold": threshold, "outcomes": Counts.of(chances >= threshold, is_positive, weights)}
+        return {name: np.array(found[name]) for name in self.tuned_statistics}
 
     def use_threshold(self, threshold: float) -> None:
         if self.positive is None:

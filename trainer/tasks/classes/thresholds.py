@@ -1,9 +1,10 @@
-"""Scoring thresholds on the positive class's probability, and choosing the best one for a metric."""
+"""Scoring thresholds on the positive class's probability, and choosing the best one for a metric or a goal."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from layers.tasks.threshold import ThresholdGoal
 from trainer.data.rows import Array
 
 
@@ -44,9 +45,26 @@ class Outcomes(NamedTuple):
             }
         return scores[metric]
 
+    def find_best(self, aim: str | ThresholdGoal) -> int:
+        """Find the index of the threshold that is best for a metric, or that meets a goal.
 
-def choose_threshold(metric: str, chances: Array, is_positive: Array, weights: Array) -> float:
-    """Choose the threshold that maximises a metric. Returns 0.5 if there are no positives or no negatives.
+        If no threshold gives the wanted precision, it is the one that comes nearest.
+        """
+        if isinstance(aim, str):
+            return int(np.nanargmax(self.score(aim)))
+        if aim.costs is not None:
+            return int(np.argmin(aim.costs.false_alarm * self.false_alarms - aim.costs.miss * self.hits))
+        if aim.recall is not None:
+            shortfall = (aim.recall - self.score("recall")).clip(min=0)
+            return int(np.flatnonzero(shortfall == shortfall.min())[-1])
+        precision = np.minimum(np.nan_to_num(self.score("precision")), aim.precision or 1)
+        most_hits = self.hits[precision.argmax()]
+        return int(np.flatnonzero(self.hits == most_hits)[-1])
+
+
+def choose_threshold(aim: str | ThresholdGoal, chances: Array, is_positive: Array, weights: Array) -> float:
+    """Choose the threshold that maximises a metric or meets a goal. Returns 0.5 if there are no positives or no
+    negatives.
 
     The threshold lies halfway between two neighbouring probabilities, so that a tiny float error changes no answer.
 
@@ -58,4 +76,4 @@ def choose_threshold(metric: str, chances: Array, is_positive: Array, weights: A
     outcomes = Outcomes.at(candidates, chances, is_positive, weights)
     if not (outcomes.positives and outcomes.negatives):
         return 0.5
-    return float(candidates[np.nanargmax(outcomes.score(metric))])
+    return float(candidates[outcomes.find_best(aim)])

@@ -1,5 +1,6 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,12 +13,13 @@ from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.ranking import AveragePrecision
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.classes.evaluator import make_probability_columns
-from trainer.tasks.evaluator_abilities import UsesThreshold, WeightedBatches
+from trainer.tasks.evaluator_abilities import AnswersOnce, HasPeers, UsesThreshold, WeightedBatches
 from trainer.tasks.labels.thresholds import choose_thresholds
+from trainer.tasks.peers import PeerFamily
 from trainer.tasks.result import EvaluationResult
 
 
-class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
+class LabelsEvaluator(UsesThreshold[Labels], AnswersOnce[Labels], HasPeers[Labels], of=Labels):
     """Scores and shows a target that is any number of labels, each with a threshold of its own."""
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -33,8 +35,40 @@ class LabelsEvaluator(UsesThreshold[Labels], of=Labels):
         return is_chosen
 
     @property
+    def aspects(self) -> Sequence[str]:
+        return self.task.target.labels
+
+    @property
+    def main_aspect(self) -> int | None:
+        return None
+
+    def measure(self, values: Array, actual: Array | None) -> Array:
+        return values
+
+    def describe_aspect(self, aspect: int) -> str:
+        return f"probability of {self.aspects[aspect]}"
+
+    def fit_peer(
+        self, family: PeerFamily, features: Any, actual: Array, weights: Array
+    ) -> Callable[[Any], Array]:
+        varied = np.flatnonzero(actual.min(0) < actual.max(0))
+        models = {label: family.fit_classifier(features, actual[:, label], weights) for label in varied}
+
+        def predict(features: Any) -> Array:
+            probabilities = np.tile(actual[0].astype(float), (features.shape[0], 1))
+            for label, model in models.items():
+                probabilities[:, label] = model.predict_proba(features)[:, 1]
+            return probabilities
+
+        return predict
+
+    @property
     def tuned_statistics(self) -> Sequence[str]:
         return [] if isinstance(self.task.decision.threshold, int | float) else ["threshold"]
+
+    @property
+    def threshold(self) -> dict[str, float]:
+        return dict(zip(self.task.target.labels, self.statistics["threshold"].tolist(), strict=True))
 
     def describe_threshold(self) -> str:
         thresholds = self.statistics["threshold"]

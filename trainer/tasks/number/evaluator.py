@@ -1,5 +1,5 @@
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from trainer.figures.blocks import Block
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
-from trainer.tasks.evaluator_abilities import Suggestion, SuggestsOptions
+from trainer.tasks.evaluator_abilities import AnswersOnce, HasPeers, Suggestion, SuggestsOptions
 from trainer.tasks.number.report import draw_regression_blocks
 from trainer.tasks.number.skew import suits_logarithm, suits_tweedie
+from trainer.tasks.peers import PeerFamily
 from trainer.tasks.result import EvaluationResult
 
 R = TypeVar("R", bound=Regression)
@@ -23,7 +24,7 @@ class NegativeTarget(NamedTuple):
     place: str
 
 
-class RegressionEvaluator(SuggestsOptions[R], of=Regression):
+class RegressionEvaluator(SuggestsOptions[R], AnswersOnce[R], HasPeers[R], of=Regression):
     """Scores and shows a target that is a number, in the user's units."""
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -47,6 +48,23 @@ class RegressionEvaluator(SuggestsOptions[R], of=Regression):
         if task.loss.type == "mse" and not task.loss.own and suits_tweedie(values):
             return [Suggestion("loss", "tweedie", f"`{self.name}` is often 0 and has a long tail")]
         return []
+
+    def fit_peer(
+        self, family: PeerFamily, features: Any, actual: Array, weights: Array
+    ) -> Callable[[Any], Array]:
+        is_log = self.task.transform == "log"
+        models = self.fit_peers(family, features, np.log1p(actual) if is_log else actual, weights)
+
+        def predict(features: Any) -> Array:
+            values = np.column_stack([model.predict(features) for model in models])
+            values = np.expm1(values).clip(min=0) if is_log else values
+            return values if actual.ndim > 1 or len(models) > 1 else values[:, 0]
+
+        return predict
+
+    def fit_peers(self, family: PeerFamily, features: Any, actual: Array, weights: Array) -> list[Any]:
+        """Fit a scikit-learn regressor for each of the values that are predicted for a sample."""
+        return [family.fit_regressor(features, column, weights) for column in as_rows(actual).T]
 
     def first_negative(self, split: Split) -> NegativeTarget | None:
         """Find the first target below zero in a split, with its place in the user's file."""

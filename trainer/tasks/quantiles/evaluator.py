@@ -1,7 +1,7 @@
 """Scoring, tuning and showing the predicted quantiles of a number."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from trainer.scores.metrics import MeanMetric, Metric, Predictions
 from trainer.tasks.base import PredictionColumn
 from trainer.tasks.evaluator_abilities import TunesStatistics, WeightedBatches
 from trainer.tasks.number.evaluator import RegressionEvaluator
+from trainer.tasks.peers import PeerFamily
 from trainer.tasks.quantiles.calibration import choose_stretch
 from trainer.tasks.result import EvaluationResult
 from trainer.tasks.share_charts import draw_calibration
@@ -101,6 +102,9 @@ class QuantileEvaluator(
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
         return [*self.quantile_metrics, *super().metrics(labels, samples)]
+
+    def fit_peers(self, family: PeerFamily, features: Any, actual: Array, weights: Array) -> list[Any]:
+        return [family.fit_quantile(features, actual, weights, level) for level in self.task.levels]
 
     def predicted_text(self, values: Array) -> str:
         return f"{super().predicted_text(values)} ({format_number(values[0])} to {format_number(values[-1])})"

@@ -10,13 +10,14 @@ from trainer.figures.charts import Axis, Chart, Trace
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
-from trainer.tasks.base import Evaluator, PredictionColumn
+from trainer.tasks.base import PredictionColumn
+from trainer.tasks.evaluator_abilities import AnswersOnce
 from trainer.tasks.result import EvaluationResult
 
 BINS = 40
 
 
-class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
+class ReconstructionEvaluator(AnswersOnce[Reconstruction], of=Reconstruction):
     """Scores and shows an autoencoder. Every error is in standard deviations of the input."""
 
     def metrics(self, labels: Sequence[str], samples: int) -> list[Metric]:
@@ -28,6 +29,13 @@ class ReconstructionEvaluator(Evaluator[Reconstruction], of=Reconstruction):
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         assert actual is not None
         return [PredictionColumn(pl.Series(f"{self.name}_error", _compute_squared_errors(values, actual)))]
+
+    def measure(self, values: Array, actual: Array | None) -> Array:
+        assert actual is not None
+        return _compute_squared_errors(values, actual)[:, None]
+
+    def describe_aspect(self, aspect: int) -> str:
+        return f"{self.name}_error"
 
     def errors(self, batch: Predictions) -> Array:
         return _compute_squared_errors(batch.values, batch.actual)

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,6 +16,13 @@ POSITIONS_SHOWN = 50
 
 class VectorEvaluator(RegressionEvaluator[VectorRegression], of=VectorRegression):
     """Scores and shows a target that is several numbers for each sample."""
+
+    @property
+    def aspects(self) -> Sequence[str]:
+        return [str(position + 1) for position in range(self.task.width)]
+
+    def describe_aspect(self, aspect: int) -> str:
+        return f"number {aspect + 1} of {self.name}"
 
     def details(self, batch: Predictions) -> dict[str, Array]:
         shown = self._positions

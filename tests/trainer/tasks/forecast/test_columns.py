@@ -48,7 +48,7 @@ def test_known_and_leading_columns_are_used_and_noise_costs_little(noisy):
 
 def test_importance_ranks_the_columns_and_leaves_out_the_target_itself(noisy):
     with hold_frames(noisy._frames):
-        rises = measure_importance(noisy.network, noisy.encoding, noisy.held_out_split(), 10**5).rises[
+        rises = measure_importance(noisy.predictor, noisy.encoding, noisy.held_out_split(), 10**5).rises[
             "units"
         ]
     assert set(list(rises)[:2]) == {"offer", "visitors"}

@@ -72,7 +72,7 @@ def test_a_scored_interval_is_that_of_predict_and_uses_nothing_after_its_origin(
     series, origin = make_series(2.5), TRAINED + 4 * horizons
     changed = pl.concat([series[TRAINED:origin], make_series(30, seed)[origin : origin + 20]])
     split = model.read_labelled_split(changed, Tally())
-    scored = model.scored_table(split, changed).filter(day_origin=series["day"][origin])
+    scored = model.scored_table(model.predictor(split), changed).filter(day_origin=series["day"][origin])
     expected = forecast_at(model, series, origin)
     assert_frame_equal(scored[expected.columns], expected, rel_tol=1e-5)
 
