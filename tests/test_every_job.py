@@ -32,9 +32,11 @@ from trainer.config.composition import compose
 from trainer.data.rows import values_of
 from trainer.dataset.sampler import SAMPLERS, sampler_for
 from trainer.inputs.base import INPUT_KINDS
+from trainer.job.ensembles import can_be_ensemble
 from trainer.job.preparation import prepare
 from trainer.serving.app import create_app
 from trainer.serving.service import Service
+from trainer.tasks.evaluator_abilities import select_single_answers
 
 SAMPLES = 60
 ARRANGING = ("id", "step", "day")
@@ -447,3 +449,59 @@ def test_a_moved_project_is_evaluated_resumed_and_repeated(stackfit, project, mo
     torch.testing.assert_close(
         api.load("runs/again").checkpoint.weights, model.checkpoint.weights, rtol=0, atol=0
     )
+
+
+@every_job
+def test_an_explanation_adds_up_to_the_prediction_and_stands_alone_or_is_refused(stackfit, model):
+    (evaluator,) = model.evaluators.values()
+    if not select_single_answers([evaluator]):
+        refusal = stackfit("explain", "runs/first", "new.parquet", "--out", "why.csv", status=2)
+        assert refusal.says("needs one answer for each row")
+        return
+    table = pl.read_parquet("new.parquet")
+    found = model.explain(table)
+    total = found.select(pl.sum_horizontal("base", "^why_.*$")).to_series()
+    assert total.to_numpy() == pytest.approx(found["prediction"].to_numpy(), rel=1e-9)
+    numbers = model.predict(table).select(
+        pl.concat_list(pl.selectors.float() | pl.selectors.list(pl.selectors.float()))
+    )
+    assert (
+        np.isclose(np.array(numbers.to_series().to_list()), found[["prediction"]].to_numpy(), 1e-5)
+        .any(1)
+        .all()
+    )
+    assert_same(model.explain(samples_of(table)[-1]), found[-1])
+    stackfit("explain", "runs/first", "new.parquet", "--rows", 1, "--out", "why.html")
+    assert Path("why.html").read_text().count("<section>") == 1
+
+
+@every_job
+def test_data_like_the_training_data_has_not_drifted(stackfit, project, model):
+    project.job.table(SAMPLES, seed=2).write_parquet("more.parquet")
+    if model.encoding.sampler == "rows":
+        found = stackfit("drift", "runs/first", "more.parquet", "--json", "--report", "drift.html").json
+        assert found["columns"].keys() == set(model.encoding.input_fields)
+    else:
+        assert stackfit("drift", "runs/first", "more.parquet", status=2).says("stackfit evaluate")
+
+
+@every_job
+def test_the_final_model_of_folds_answers_alike_everywhere(stackfit, project, model, trials_in_process):
+    words = ["train", "run.yaml", *project.job.overrides, "-m", "sweep.folds=2", "sweep.final=ensemble"]
+    if not can_be_ensemble(project.prepare(pl.read_parquet("train.parquet"))):
+        assert stackfit(*words, status=2).says("one answer for each row")
+        return
+    stackfit(*words, "train.max_steps=4", "--out", "folds")
+    stackfit(
+        "predict", "folds/trial_0/fold_1", "folds/trial_0/fold_0", "new.parquet", "--out", "mean.parquet"
+    )
+    stackfit("predict", "folds", "new.parquet", "--out", "ensemble.parquet")
+    mean, found = (
+        pl.read_parquet(f"{name}.parquet").drop(pl.selectors.list(pl.selectors.string()))
+        for name in ("mean", "ensemble")
+    )
+    assert_same(found, mean)
+    ensemble, table = api.load("folds"), pl.read_parquet("new.parquet")
+    assert_same(serve(ensemble, table), ensemble.predict(table))
+    assert stackfit("export", "folds", "--out", "model.onnx").says("an ensemble of 2 networks")
+    assert len(pl.read_csv("folds/suspects.csv")) == SAMPLES

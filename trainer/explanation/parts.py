@@ -34,7 +34,7 @@ def explain_words(explainer: Explainer, encoder: HasWords, sample: Samples, aspe
         copies = np.where(is_kept[:, part_of].reshape(-1, steps, *[1] * (values.ndim - 1)), values, blank)
         return Ragged(copies.reshape(-1, *values.shape[1:]), np.full(len(is_kept), steps))
 
-    whys = _explain_parts(explainer, encoder.name, sample, aspect, part_of[-1] + 1, keep_words)
+    whys = _explain_parts(explainer, encoder.name, sample, aspect, min(steps, MOST_PARTS), keep_words)
     shared: Array = (whys / np.bincount(part_of))[part_of]
     return shared
 

@@ -20,9 +20,10 @@ from trainer.data.tally import Tally
 from trainer.inputs.abilities import HasPatches
 from trainer.inputs.audio.channels import mix_channels
 from trainer.inputs.audio.clips import AudioFile, Header, Mixer, check_scale, pad_or_cut, require_extra
+from trainer.inputs.audio.patches import cut_into_patches, find_usual_spectrum, make_noise
 from trainer.inputs.audio.rates import choose_rate
 from trainer.inputs.audio.settings import AudioAugmentations, AudioConfig, AudioSettings, Sounds
-from trainer.inputs.audio.spectrograms import build_audio_layers, cut_into_patches, draw_spectrogram
+from trainer.inputs.audio.spectrograms import build_audio_layers, draw_spectrogram
 from trainer.inputs.base import Augmentation, InputEncoder, Layers
 from trainer.inputs.files import FileEncoder, has_file_in_every_row, process_files
 from trainer.inputs.measures import Measure
@@ -164,18 +165,18 @@ class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
         yield Measure(self.name, pl.Series(crossings * self.rate), "zero crossings a second")
 
     def find_usual(self, values: Array) -> Array:
-        return np.zeros(1)
+        return find_usual_spectrum(values)
 
     def blank(self, field: Field, usual: Array) -> Array:
-        """Give silence, which a pretrained layer can still tell from the padding."""
-        return np.where(values_of(field) == 0, np.float32(0), np.float32(END_MARK))
+        """Give noise with the usual spectrum, and keep any padding. A network has seldom heard perfect silence."""
+        return np.where(values_of(field) == 0, np.float32(0), make_noise(usual, self.samples))
 
     @property
     def patch_grid(self) -> tuple[int, int]:
         return PATCH_GRID
 
     def keep_patches(self, sample: Array, blank: Array, is_kept: Array) -> Array:
-        patches = cut_into_patches(sample, self.rate, *self.patch_grid)
+        patches = cut_into_patches(sample - blank[0], self.rate, *self.patch_grid)
         return np.where(blank == 0, blank, blank + np.tensordot(is_kept, patches, 2))
 
 

@@ -12,7 +12,6 @@ from trainer.data.rows import Array
 from trainer.inputs.base import Layers, load_packaged_body
 
 MOST_FRAMES = 256
-FADE_SHARE = 0.1
 PICTURE_SIDE = 128
 PICTURE_DECIBELS = 70
 """How many decibels below its loudest cell the picture of a spectrogram turns black."""
@@ -42,17 +41,3 @@ def draw_spectrogram(wave: Array, rate: int) -> bytes:
     grey = PIL.Image.fromarray(levels.astype(np.uint8)).resize((PICTURE_SIDE, PICTURE_SIDE))
     PIL.ImageOps.colorize(grey, "#000004", "#fcfdbf", mid="#b73779").save(file := io.BytesIO(), "png")
     return file.getvalue()
-
-
-def cut_into_patches(wave: Array, rate: int, bands: int, stretches: int) -> Array:
-    """Cut a waveform into `(bands, stretches, samples)` of waveforms that add up to it, laid out as its picture is."""
-    filters = np.array(MelSpectrogram(rate=rate).filters())  # (mel bands, frequencies)
-    band_of = np.maximum.accumulate(filters.argmax(0)) * bands // len(filters)
-    spectrum = np.fft.rfft(wave)
-    band_of = band_of[np.arange(len(spectrum)) * len(band_of) // len(spectrum)]
-    by_band = np.fft.irfft(spectrum * (band_of == np.arange(bands)[::-1, None]), len(wave))
-    # Neighbouring stretches fade into each other, since a cut would be heard as a click.
-    corners = np.add.outer(np.arange(stretches), [FADE_SHARE, 1 - FADE_SHARE]).ravel() * len(wave) / stretches
-    fades = [np.interp(np.arange(len(wave)), corners, np.repeat(each, 2)) for each in np.eye(stretches)]
-    patches: Array = by_band[:, None] * np.array(fades)
-    return patches.astype(np.float32)
