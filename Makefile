@@ -31,7 +31,7 @@ slow: install
 lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest -q -n auto $(ARGS)
 
-bench: install .venv-keras/.installed .venv-peers/.installed
+bench: install .venv-keras/.installed .venv-peers/.installed .venv-autogluon/.installed
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
 install: .venv/.installed
@@ -67,4 +67,9 @@ install: .venv/.installed
 .venv-peers/.installed: benchmarks/peer-requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
+	@touch $@
+
+.venv-autogluon/.installed: benchmarks/autogluon-requirements.txt
+	$(PYTHON) -m venv .venv-autogluon
+	.venv-autogluon/bin/pip install --quiet --requirement $<
 	@touch $@

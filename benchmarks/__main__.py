@@ -31,6 +31,7 @@ from benchmarks.suites import (
     accuracy,
     classes,
     contention,
+    ensembles,
     faults,
     forecast,
     memory,
@@ -42,6 +43,7 @@ from benchmarks.suites import (
     sweep,
     tasks,
     throughput,
+    trust,
 )
 from benchmarks.workloads import DATASETS
 
@@ -50,6 +52,8 @@ SUITES = {
     "startup": startup,
     "sweep": sweep,
     "accuracy": accuracy,
+    "ensembles": ensembles,
+    "trust": trust,
     "tasks": tasks,
     "forecast": forecast,
     "retail": retail,

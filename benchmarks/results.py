@@ -20,6 +20,8 @@ COLUMNS = {
     "over_pandas": ("time over\npandas'", ".2f"),
     "accuracy": ("accuracy", ".2%"),
     "score": ("score", ",.4f"),
+    "low": ("interval\nfrom", ".3f"),
+    "high": ("interval\nto", ".3f"),
     "peer_score": ("CatBoost's\nscore", ",.4f"),
     "score_ratio": ("score over\nCatBoost's", ".3f"),
     "peer_seconds": ("CatBoost's\nseconds", ".2f"),

@@ -3,9 +3,10 @@ defaults:
   - data: null
   - network: auto
   - engine: auto
-  - optimizer: null  # these three have their defaults in the schema, so that `_target_` or a list can replace them
+  - optimizer: null  # these have their defaults in the schema, so that `_target_` or a list can replace them
   - schedule: null
   - logger: null
+  - sweep: null
   - _self_
   - override hydra/sweeper: grid
 

@@ -31,6 +31,19 @@ def coil2000(random):
     _write_splits("coil2000", pl.DataFrame({"PPERSAUT": score, "Purchase": buys}))
 
 
+def telco(random):
+    has_fibre = random.random(400) < 0.4
+    columns = {
+        "customerID": [f"{number}-ABC" for number in random.permutation(400)],
+        "gender": random.choice(["Female", "Male"], 400),
+        "InternetService": np.where(has_fibre, "Fiber optic", "DSL"),
+        "MonthlyCharges": (40 + 40 * has_fibre + random.normal(0, 5, 400)).round(2),
+        "Churn": np.where(random.random(400) < 0.2 + 0.2 * has_fibre, "Yes", "No"),
+    }
+    Path("telco").mkdir()
+    pl.DataFrame(columns).write_csv("telco/telco.csv")
+
+
 def nord_pool(random):
     hours = np.arange(24 * 25)
     frame = pl.DataFrame(
@@ -94,6 +107,7 @@ def penguins(random):
 STAND_INS = {
     "adult/": adult,
     "coil2000/": coil2000,
+    "telco/": telco,
     "nord-pool/": nord_pool,
     "walmart/": walmart,
     "flowers17/": flowers17,

@@ -47,12 +47,17 @@ class Shell:
             return
         is_refused = any("never runs code unasked" in line for line in shown)
         briefly = BRIEFLY if words[0] == "train" else []
-        result = self.run_stackfit(*words, *briefly, status=2 if is_refused else 0)
+        result = self.run_stackfit(*words, *briefly, status=2 if is_refused else int(words[0] == "drift"))
         printed = result.out + result.err
         assert set(map(without_numbers, shown)) <= set(map(without_numbers, printed.splitlines())), printed
 
     def head(self, words, shown):
         assert Path(words[1]).read_text().splitlines()[0] == shown[0]
+
+    def grep(self, words, shown):
+        _, pattern, source, _, out = words
+        lines = Path(source).read_text().splitlines(keepends=True)
+        Path(out).write_text("".join(line for line in lines if re.search(pattern, line)))
 
     def python(self, words, shown):
         self.monkeypatch.setattr(sys, "argv", words)

@@ -37,16 +37,12 @@ class Task(NamedTuple):
 
 def run(settings: Settings, folder: Path) -> Results:
     results = Results(f"mean of {len(SEEDS)} seeds")
-    for table, (target, metric) in TARGETS_AND_METRICS.items():
+    for table, (_, metric) in TARGETS_AND_METRICS.items():
         with results.attempt(table):
-            remedy = "docs/benchmarks.md says where it comes from"
-            train, test = (
-                require(settings.data / table / f"{split}.csv", remedy) for split in ("train", "test")
-            )
-            task = Task(train, test, target, metric)
-            score, seconds = _means([_fit_stackfit(task, seed, folder / f"{table}-{seed}") for seed in SEEDS])
+            task = find_task(settings, table)
+            score, seconds = average([fit_stackfit(task, seed, folder / f"{table}-{seed}") for seed in SEEDS])
             row = results.rows[f"{table}: {metric}"] = {"score": score, "seconds": seconds}
-            row["peer_score"], row["peer_seconds"] = _means([_fit_catboost(task, seed) for seed in SEEDS])
+            row["peer_score"], row["peer_seconds"] = average([fit_catboost(task, seed) for seed in SEEDS])
             row["score_ratio"] = score / row["peer_score"]
     rows = [results.rows.get(f"{table}: {metric}", {}) for table, (_, metric) in SEVEN_TABLES.items()]
     if all("score_ratio" in row for row in rows):
@@ -57,18 +53,24 @@ def run(settings: Settings, folder: Path) -> Results:
     return results
 
 
-def _fit_stackfit(task: Task, seed: int, out: Path) -> tuple[float, float]:
+def find_task(settings: Settings, table: str) -> Task:
+    remedy = "docs/benchmarks.md says where it comes from"
+    train, test = (require(settings.data / table / f"{split}.csv", remedy) for split in ("train", "test"))
+    return Task(train, test, *TARGETS_AND_METRICS[table])
+
+
+def fit_stackfit(task: Task, seed: int, out: Path, *options: str) -> tuple[float, float]:
     given = {"data.train": task.train, "data.test": task.test, "data.target": task.target, "train.seed": seed}
-    finished = process.run(stackfit("train", *overrides(given), "--out", out))
+    finished = process.run(stackfit("train", *overrides(given), *options, "--out", out))
     return read_metrics(out)["test"][task.target][task.metric], finished.seconds
 
 
-def _fit_catboost(task: Task, seed: int) -> tuple[float, float]:
+def fit_catboost(task: Task, seed: int) -> tuple[float, float]:
     finished = process.run(script_of_peers("catboost_fit", *task, str(seed)))
     [scores] = finished.reports()
     return scores[task.metric], finished.seconds
 
 
-def _means(runs: list[tuple[float, float]]) -> tuple[float, float]:
+def average(runs: list[tuple[float, float]]) -> tuple[float, float]:
     scores, seconds = zip(*runs, strict=True)
     return mean(scores), mean(seconds)

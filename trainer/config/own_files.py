@@ -21,7 +21,7 @@ from trainer.config import yaml_text
 from trainer.config.places import Places, key_of, place_in_mapping
 
 PACKAGE = "trainer.configs"
-ROOT_GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger")
+ROOT_GROUPS = ("data", "network", "engine", "optimizer", "schedule", "logger", "sweep")
 """The config groups that the root config lists, and that are merged before the run file."""
 WHOLE_RUN_GROUPS = ("experiment", "debug")
 """The config groups whose options are written like a whole run file."""

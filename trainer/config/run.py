@@ -29,6 +29,9 @@ class NetworkConfig(Options):
     """The layers, in order. By default a network that suits the data."""
     pretrained: bool = Field(default=False, exclude=True)
     """Without `layers`: give each text and image a small pretrained encoder. `network=pretrained` sets this."""
+    variant: Literal["usual", "periodic", "binned", "swapped"] | None = Field(default=None, exclude=True)
+    """Without `layers`: a variant of the default network for a table, for an ensemble. `periodic` and `binned` embed
+    the numbers in that way. `swapped` gives classes the network for numbers, and numbers that for classes."""
     blocks: dict[str, Any] | None = Field(default=None, exclude=True)
     """Blocks by name, with `params` and `layers`, to use like any type. A run stores each use as a `block`."""
 

@@ -15,8 +15,15 @@ MOST_LOGITS = 8_000
 all of a step's time and memory."""
 OWN_NETWORK_STEPS = 3000
 """The optimizer steps for which a network that the user wrote is trained on a table, by default."""
+ROWS_FOR_GAIN = 2_000
+"""The fewest rows for a `gain` layer. With fewer, the features that matter cannot be told from chance."""
 GAIN = {"type": "gain", "lr_scale": 8}
 """A layer that scales each feature, with a high learning rate, so that it soon learns which features matter."""
+VARIANT_EMBEDDINGS: dict[str, dict[str, Any]] = {
+    "periodic": {"type": "periodic", "name": "waves", "frequencies": 8, "scale": 0.1, "lr_scale": 10},
+    "binned": {"type": "piecewise_linear", "name": "binned", "bins": 8},
+}
+"""How some variants of the default network embed numbers: in slow waves, or in a few bins."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +48,19 @@ class TableRecipe:
     classes: int
     """How many classes all the targets have together."""
 
-    def list_layers(self) -> Layers:
-        """List the layers of the whole default network."""
-        embeddings = [
-            each | {"from": self.number_input, "size": 4} for each in self.choose_number_embeddings()
-        ]
+    def list_layers(self, embedding: dict[str, Any] | None = None) -> Layers:
+        """List the layers of the whole default network. Any `embedding` of numbers replaces the usual ones."""
+        shared, chosen = self.list_shared_layers(), self.choose_number_embeddings()
+        if embedding is not None:
+            shared, chosen = (
+                shared if GAIN in shared else [*shared, GAIN],
+                [embedding] if self.numbers else [],
+            )
+        embeddings = [each | {"from": self.number_input, "size": 4} for each in chosen]
         joined = {"type": "concat", "from": [*(each["name"] for each in embeddings), "features"]}
         members = min(max(MOST_LOGITS // max(self.classes, 1), 1), self.members)
         ensemble = {"type": "ensemble", "members": members, "layers": [*self.list_member_layers(), "head"]}
-        return [*embeddings, *([joined] if embeddings else []), *self.list_shared_layers(), ensemble]
+        return [*embeddings, *([joined] if embeddings else []), *shared, ensemble]
 
     def choose_bins(self) -> Layers:
         """List a layer that encodes each number in piecewise linear bins, or no layer if there are too few rows.
@@ -98,3 +109,45 @@ class TableRecipe:
     def estimate_own_network_steps(self, steps_per_epoch: int) -> int:
         """Estimate how many optimizer steps a network that the user wrote needs on this table."""
         return OWN_NETWORK_STEPS
+
+
+class ClassTableRecipe(TableRecipe):
+    """Designs the default network for a table whose targets are all classes.
+
+    A class label carries only a bit or two of information, so a network overfits quickly and needs dropout.
+    """
+
+    members = 4
+    rows_per_bin = 300
+    most_bin_features = 512
+    optimizer = {"lr": 0.008, "weight_decay": 0.2, "betas": [0.9, 0.95]}
+
+    def choose_number_embeddings(self) -> Layers:
+        return self.choose_bins()
+
+    def list_shared_layers(self) -> Layers:
+        rate = 0.05 if self.rows >= MANY_ROWS else round(0.2 * self.redundancy, 3)
+        dropout = {"type": "dropout", "name": "input_dropout", "rate": rate}
+        return [dropout, GAIN] if self.rows >= ROWS_FOR_GAIN else [dropout]
+
+    def list_member_layers(self) -> Layers:
+        units = 192 if self.rows >= VERY_MANY_ROWS else 128
+        layers: Layers = []
+        for name in ("hidden", "hidden_2"):
+            layers += [{"type": "dense", "name": name, "units": units, "bias": False}, "batch_norm", "relu"]
+            layers += [{"type": "dropout", "rate": 0.2 if self.rows >= MANY_ROWS else 0.35}]
+        return layers
+
+    @property
+    def epochs(self) -> int:
+        return min(max(round(2500 * self.batch_size / self.rows), 5), 40)
+
+    def estimate_own_network_steps(self, steps_per_epoch: int) -> int:
+        return min(max(20 * steps_per_epoch, 500), OWN_NETWORK_STEPS)
+
+
+def design_variant(recipe: TableRecipe, variant: str | None) -> tuple[Layers, dict[str, Any]]:
+    """Give the layers and the optimizer's options of a `network.variant`. Variants err on different rows."""
+    if variant == "swapped":
+        recipe = (TableRecipe if isinstance(recipe, ClassTableRecipe) else ClassTableRecipe)(**vars(recipe))
+    return recipe.list_layers(VARIANT_EMBEDDINGS.get(variant or "")), recipe.optimizer

@@ -171,3 +171,15 @@ def test_notebook_habits():
     estimator = api.Classifier(overrides={"train.epochs": 4}).fit(frame[["shop", "x"]], frame["<y>"])
     assert estimator.feature_importances_[1] > 0.9
     assert estimator.model_.threshold == 0.5
+
+
+def test_the_packaged_search_trains_different_networks_and_needs_a_table(stackfit, train):
+    train("sweep=tables", "sweep.folds=2", "train.epochs=1")
+    trials = [
+        json.dumps([each["config"]["network"], each["config"]["data"]])
+        for each in json.loads(Path("sweep/sweep.json").read_text())["trials"]
+    ]
+    assert len(set(trials)) == 8
+    stackfit("export", "sweep", "--out", "model.onnx")
+    own = ["train", "-m", *DATA, "data.target=y", "sweep=tables", "network=mlp"]
+    assert stackfit(*own, status=2).says("use `sweep.folds=5` in place")

@@ -21,7 +21,7 @@ from trainer.job.defaults.networks import (
 from trainer.job.defaults.record import Defaults
 from trainer.storage.description import Description
 from trainer.tasks.abilities import HasPretrainedNetwork, LiesOverImage
-from trainer.tasks.table_recipe import TableRecipe
+from trainer.tasks.table_recipe import TableRecipe, design_variant
 
 FINE_TUNING_STEPS = 700
 LEAST_EPOCHS = 5
@@ -36,6 +36,9 @@ def choose_defaults(dataset: Dataset, config: RunConfig, earlier: Description | 
     """
     table = _choose_table_recipe(dataset)
     defaults = _choose_budget(dataset, table)
+    if config.network.variant and (table is None or config.network.layers is not None or earlier):
+        problem = "only the default network for columns of numbers, dates and categories has variants"
+        raise InputError(problem, fix="use `sweep.folds=5` in place of `sweep=tables`", key=("variant",))
     if config.network.layers is not None:
         return defaults
     if earlier is not None:
@@ -112,9 +115,8 @@ def _add_network(
         )
     train = {"batch_size": table.batch_size, "patience": TABLE_PATIENCE}
     train |= {} if config.train.max_steps else {"epochs": table.epochs}
-    return replace(
-        defaults, layers=table.list_layers(), train=train, optimizer=table.optimizer, averages_weights=True
-    )
+    layers, optimizer = design_variant(table, config.network.variant)
+    return replace(defaults, layers=layers, train=train, optimizer=optimizer, averages_weights=True)
 
 
 def _has_default_model(encoding: Encoding) -> bool:

@@ -17,8 +17,8 @@ from trainer.inputs.base import InputEncoder
 from trainer.tasks.abilities import ChoosesObjective
 from trainer.tasks.base import EncodedTarget, flatten_steps
 from trainer.tasks.classes.names import apply_names, name_labels, parse_integer
-from trainer.tasks.classes.recipe import ClassTableRecipe
 from trainer.tasks.recipe import Recipe
+from trainer.tasks.table_recipe import ClassTableRecipe
 
 MAX_CLASSES = 10_000
 NAMES_SHOWN, CHARACTERS_SHOWN = 10, 60
