@@ -92,7 +92,7 @@ def stored_statistic(folder, name):
 
 
 def test_the_refit_takes_the_threshold_that_is_best_out_of_fold(stackfit, train):
-    swept = train("sweep", f"{HEAD}.threshold=f1", "-m", "sweep.folds=3")
+    swept = train("sweep", f"{HEAD}.threshold=f1", "-m", "sweep.folds=3", "sweep.final=refit")
     threshold, held = float(stored_statistic("sweep", "threshold")), pl.read_csv("sweep/out_of_fold.csv")
     truth, chances = held["y_actual"] == "fraud", held["y_p_fraud"]
     precision, recall, _ = precision_recall_curve(truth, chances)
@@ -108,11 +108,14 @@ def test_the_refit_takes_the_threshold_that_is_best_out_of_fold(stackfit, train)
     assert unfit.says("remove `train.tuned`")
 
 
-def test_the_refit_widens_its_intervals_by_the_folds(train):
+@pytest.mark.parametrize("final", ["ensemble", "refit"])
+def test_the_final_model_widens_its_intervals_by_the_folds(train, final):
     x, noise = np.random.default_rng(0).normal(size=(2, 1500))
     table = pl.DataFrame({"x": x, "y": x + noise})
     table.head(500).write_csv("train.csv")
-    train("sweep", f"{HEAD}.loss=quantile", "optimizer.lr=0.01", "-m", "sweep.folds=3")
+    train(
+        "sweep", f"{HEAD}.loss=quantile", "optimizer.lr=0.01", "-m", "sweep.folds=3", f"sweep.final={final}"
+    )
     assert not np.allclose(stored_statistic("sweep", "stretch"), 1)
     assert api.load("sweep").evaluate(table.tail(1000))["y"]["coverage"] == pytest.approx(0.8, abs=0.07)
 
@@ -120,11 +123,13 @@ def test_the_refit_widens_its_intervals_by_the_folds(train):
 def test_the_refit_has_thresholds_for_a_label_that_a_fold_never_saw(train):
     table = frauds(120).with_columns(y=pl.when(pl.col("x") > 0).then(pl.lit("b|c")).otherwise(pl.lit("c")))
     pl.concat([table, pl.DataFrame({"x": [0.5], "y": ["a|b"]})]).write_csv("train.csv")
-    swept = train("sweep", "data.types.y=labels", "-m", "sweep.folds=2")
+    swept = train("sweep", "data.types.y=labels", "-m", "sweep.folds=2", "sweep.final=refit")
     tuned = api.load("sweep").config.train.tuned["y"]["threshold"]
     np.testing.assert_allclose(stored_statistic("sweep", "threshold"), tuned, rtol=1e-6)
     assert len(tuned) == 3
     assert swept.says("out-of-fold predictions, the labels of `y` have thresholds")
+    train("ensemble", "data.types.y=labels", "-m", "sweep.folds=2")
+    assert list(api.load("ensemble").threshold) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(

@@ -328,7 +328,15 @@ def test_escaping_changes_only_what_is_not_printable(text):
 
 def test_a_sweep_with_folds_is_evaluated_by_its_refit_but_never_on_its_training_rows(stackfit):
     stackfit(
-        "train", "run.yaml", "-m", "optimizer.lr=1e-4,0.1", "sweep.folds=2", "sweep.workers=1", "--out", "cv"
+        "train",
+        "run.yaml",
+        "-m",
+        "optimizer.lr=1e-4,0.1",
+        "sweep.folds=2",
+        "sweep.final=refit",
+        "sweep.workers=1",
+        "--out",
+        "cv",
     )
     first, second = stackfit("evaluate", "cv", "--data", "holdout.csv", "--json").json
     assert first["metrics"] == stackfit("evaluate", "cv/best.ckpt", "--data", "holdout.csv", "--json").json

@@ -16,6 +16,7 @@ from trainer.config.sources import AnySource
 from trainer.readers.sources import require_files
 from trainer.storage import folders
 from trainer.storage.description import describe
+from trainer.storage.history import read_ensemble_metrics
 from trainer.storage.outputs import list_data_files, require_replaceable, require_unclaimed
 from trainer.storage.table_writer import require_table_suffix
 from trainer.storage.written import record_output
@@ -25,6 +26,7 @@ from trainer.summaries.scores import tabulate_groups, tabulate_scores
 from trainer.sweeps.display import show_seed_spread
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import list_best_models, read_ranking
+from trainer.sweeps.summary import tabulate_ensemble
 from trainer.terminal.console import Console
 from trainer.terminal.summary import show_advice, show_comparison
 
@@ -119,6 +121,9 @@ def _show_cross_validation(folder: Path, record: SweepRecord, top: int, argument
         return
     console.say(f"Cross-validated scores, each the mean over {record.settings.folds} folds' validation rows:")
     console.show_table(tabulate_scores("trial", scores))
+    if record.settings.final == "ensemble" and (folder / folders.METRICS).exists():
+        console.say("\nThe ensemble, on all those rows together:")
+        console.show_table(tabulate_ensemble(read_ensemble_metrics(folder)))
     console.say(
         f"\nThe sweep's {folders.BEST} has trained on all those rows. To score it, name new data with --data."
     )

@@ -105,7 +105,7 @@ class Program:
         return {name: to_tensor(name, values) for name, values in feed.items()}
 
 
-class _Predicted(NamedTuple):
+class _Term(NamedTuple):
     """What one network predicts for one target."""
 
     term: Tensor
@@ -131,7 +131,7 @@ class _TracedMember:
             if table != program.codes[name]
         }
 
-    def __call__(self, feed: Tensors) -> dict[str, _Predicted]:
+    def __call__(self, feed: Tensors) -> dict[str, _Term]:
         program, inputs = self.program, {}
         feed = feed | {name: _recode(feed[name], table) for name, table in self.recodings.items()}
         replayed = TorchReplay(program.replay, feed) if program.replay else None
@@ -153,7 +153,7 @@ class _TracedMember:
             if target.labels != wanted:
                 predicted = F.pad(predicted, (0, 1))[:, place_labels(target.labels, wanted)]
             source, timeline = [inputs[target.source]] if target.source else [], output.node.timeline
-            found[name] = _Predicted(
+            found[name] = _Term(
                 self.member.share * predicted, source, timelines[timeline] if timeline else None
             )
         return found

@@ -27,7 +27,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class NetworkEnsemble:
     """Networks that predict the same targets from the same rows, each with an encoding of its own."""
 
     encoding: Encoding

@@ -35,7 +35,7 @@ from trainer.explanation.explainer import Explainer
 from trainer.explanation.shares import measure_shares
 from trainer.inference import display
 from trainer.inference.embedding import compute_layer_outputs
-from trainer.inference.ensemble import Ensemble, Member
+from trainer.inference.ensemble import Member, NetworkEnsemble
 from trainer.inference.hardware import make_network
 from trainer.inference.predicting import PredictionOptions, predict_tables
 from trainer.inference.prediction_frames import (
@@ -87,7 +87,7 @@ class Model:
             for layers, place, weights, share in stored.members:
                 own = stored.encoding.members[place]
                 self.members.append(Member(self._restore(layers, own, weights), own, share))
-            self.ensemble = Ensemble(self.encoding, self.members, stored.tuned)
+            self.ensemble = NetworkEnsemble(self.encoding, self.members, stored.tuned)
         self.network = self.members[0].network
         """The model's network, or the first of an ensemble's."""
 

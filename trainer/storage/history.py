@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import polars as pl
 from pydantic import BaseModel
@@ -56,20 +56,35 @@ def read_history(path: Path) -> pl.DataFrame | None:
     return history if history["epoch"].to_list() == list(range(1, len(history) + 1)) else None
 
 
-class StoredMetrics(BaseModel):
-    """What a sweep reads from the `metrics.json` of a finished run."""
+class StoredScores(BaseModel):
+    """The scores in a `metrics.json`, of a finished run or of a sweep's ensemble."""
 
-    best_epoch: int
     validation: Scores = {}
     test: Scores = {}
     baseline: dict[str, Scores] = {}
     tuning: list[str] = []
 
 
+class StoredMetrics(StoredScores):
+    """What a sweep reads from the `metrics.json` of a finished run."""
+
+    best_epoch: int
+
+
+M = TypeVar("M", bound=StoredScores)
+
+
 def read_metrics(folder: Path) -> StoredMetrics:
-    path = folder / folders.METRICS
+    return _read(folder / folders.METRICS, StoredMetrics)
+
+
+def read_ensemble_metrics(folder: Path) -> dict[str, Any]:
+    return _read(folder / folders.METRICS, StoredScores).model_dump(exclude_defaults=True)
+
+
+def _read(path: Path, kind: type[M]) -> M:
     try:
-        return StoredMetrics.model_validate(json.loads(path.read_bytes()))
+        return kind.model_validate(json.loads(path.read_bytes()))
     except ValueError:
         fix = "delete it, and `stackfit resume` writes it again"
         raise InputError(f"{path} is damaged, or is not the file that its run wrote", fix=fix) from None

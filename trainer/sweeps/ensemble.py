@@ -40,7 +40,7 @@ KEPT_APART = ("augment", "scaling")
 """The settings of `data` in which mixed trials may differ, since they change neither the rows nor their reading."""
 
 
-class _Run(NamedTuple):
+class _FoldRun(NamedTuple):
     trial: int
     """The index of its trial among the candidates."""
     fold: int
@@ -135,7 +135,7 @@ class _Assembler:
         self.record = record
         self.trials = trials
         self.runs = [
-            _Run(
+            _FoldRun(
                 index,
                 config["data"]["split"]["fold"],
                 Checkpoint.read(folders.checkpoint_path(folder / path)),
@@ -232,7 +232,7 @@ class _Assembler:
         return Monitor(f"{target}.{SMOOTH_OBJECTIVE}")
 
 
-def _list_encodings(runs: Sequence[_Run]) -> list[Encoding]:
+def _list_encodings(runs: Sequence[_FoldRun]) -> list[Encoding]:
     distinct: list[Encoding] = []
     for run in runs:
         if run.checkpoint.encoding not in distinct:

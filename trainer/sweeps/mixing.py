@@ -7,12 +7,12 @@ STEPS = 12
 
 
 def choose_mix(trials: int, measure_badness: Callable[[Mapping[int, float]], float]) -> dict[int, float]:
-    """Add, step by step, the trial that helps most. A trial may be added again. Give the best mix met on the way.
+    """Add, step by step, the trial that helps most, which may be in the mix already. Give the best mix met.
 
-    A mix maps the indices of trials to shares that add up to 1, with the largest first. A tie goes to the earlier
-    trial.
+    A mix maps trials' indices to shares that add up to 1, with the largest first. A tie goes to the earlier trial.
 
-    >>> choose_mix(3, lambda mix: abs(mix.get(0, 0) - 0.75) + abs(mix.get(2, 0) - 0.25)) {0: 0.75, 2: 0.25}
+    >>> choose_mix(3, lambda mix: abs(mix.get(0, 0) - 0.75) + abs(mix.get(2, 0) - 0.25))
+    {0: 0.75, 2: 0.25}
     """
     counts: Counter[int] = Counter()
     met = []

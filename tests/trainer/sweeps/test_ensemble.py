@@ -183,3 +183,14 @@ def test_the_packaged_search_trains_different_networks_and_needs_a_table(stackfi
     stackfit("export", "sweep", "--out", "model.onnx")
     own = ["train", "-m", *DATA, "data.target=y", "sweep=tables", "network=mlp"]
     assert stackfit(*own, status=2).says("use `sweep.folds=5` in place")
+
+
+def test_without_test_data_it_is_never_scored_on_its_training_rows_and_a_resumed_search_mixes_again(
+    stackfit, train
+):
+    train("data.test=null", "optimizer.lr=interval(0.001,0.01)", "sweep.trials=1", "sweep.seeds=2")
+    assert len(api.load("sweep").members) == 6
+    assert stackfit("evaluate", "sweep").says(r"The ensemble, on all those rows together:\n.*\nout of fold")
+    for words in (["sweep/best.ckpt"], ["sweep", "--baselines"]):
+        assert stackfit("evaluate", *words, status=2).says("--data")
+    assert stackfit("resume", "sweep", "sweep.trials=2").says("the mean of (6|12) networks")

@@ -91,7 +91,13 @@ def test_a_search_over_folds_and_seeds_refits_its_winner_and_can_be_extended(sta
     import optuna
 
     put("train.csv", sample(103))
-    sweep = ["optimizer.lr=tag(log,interval(1e-3,1e-1))", "sweep.trials=2", "sweep.folds=5", "sweep.seeds=2"]
+    sweep = [
+        "optimizer.lr=tag(log,interval(1e-3,1e-1))",
+        "sweep.trials=2",
+        "sweep.folds=5",
+        "sweep.seeds=2",
+        "sweep.final=refit",
+    ]
     stackfit(
         "train", run_file, "-m", *sweep, "sweep.objective=loss", "sweep.workers=1", "hydra.sweep.dir=a b?"
     )
