@@ -23,18 +23,20 @@ from trainer.config.run import SweepConfig
 from trainer.config.sources import MEMORY_PREFIX
 from trainer.data.column_types import File
 from trainer.data.table import Table, as_line_numbers
+from trainer.dataset.summary import OUT_OF_FOLD
 from trainer.errors import Interrupted, blame_own_code, explain_memory_failures
 from trainer.job import Job
 from trainer.job.preparation import prepare
 from trainer.readers.in_memory import as_source, hold_frames, is_pandas
 from trainer.readers.python_values import Records
 from trainer.readers.tables.names import is_identifier_name
+from trainer.scores.metrics import Scores
 from trainer.storage import atomic, folders
 from trainer.storage.outputs import list_data_files, require_outside_tables
 from trainer.storage.provenance import Origin, find_origin
 from trainer.sweeps.planning import Planner
 from trainer.sweeps.record import SweepRecord
-from trainer.sweeps.results import read_ranking
+from trainer.sweeps.results import TrialResult, read_ranking
 from trainer.sweeps.starting import start_sweep
 from trainer.terminal.console import Console
 from trainer.training.launch import start
@@ -102,22 +104,23 @@ def fit(
             folder, is_shared = Path(name), bool(out or folds or ranks.world_size > 1)
             with _store_frames(job, frames if is_shared else {}, folder) as stored:
                 if folds is None:
-                    shortfalls = start(stored, folder, console, ranks, origin if out else None)
+                    shortfalls, scores = start(stored, folder, console, ranks, origin if out else None), {}
                 else:
                     data = stored.config.data.to_dict()
                     fixed = given | {f"data.{key}": data[key] for key in (*splits, "types")}
                     planner = Planner(as_run_file(config), [*texts, *spell_overrides(fixed)])
-                    shortfalls = _cross_validate(planner, folder, console, origin)
-            model = _load_best_model(stored if out else job, folder, {} if out else frames)
+                    winner = _cross_validate(planner, folder, console, origin)
+                    shortfalls, scores = winner.shortfalls, {OUT_OF_FOLD: winner.mean_scores}
+            model = _load_best_model(stored if out else job, folder, {} if out else frames, scores)
     for sentence in shortfalls:
         log.warning(sentence)
     return model
 
 
-def _cross_validate(planner: Planner, folder: Path, console: Console, origin: Origin) -> list[str]:
-    """Run a sweep in `folder`, and give a warning for each target on which its winner does not beat the baseline."""
+def _cross_validate(planner: Planner, folder: Path, console: Console, origin: Origin) -> TrialResult:
+    """Run a sweep in `folder`, and give the result of its best trial."""
     start_sweep(planner, folder, console, origin)
-    return read_ranking(folder, SweepRecord.read(folder))[0].shortfalls
+    return read_ranking(folder, SweepRecord.read(folder))[0]
 
 
 def as_run_file(config: object) -> RunFile:
@@ -223,7 +226,8 @@ def _store_frames(job: Job, frames: Frames, folder: Path) -> Iterator[Job]:
         raise
 
 
-def _load_best_model(job: Job, folder: Path, frames: Frames) -> "Model":
+def _load_best_model(job: Job, folder: Path, frames: Frames, scores: Mapping[str, Scores]) -> "Model":
+    """Open the best model in `folder`, set to read the job's data. `scores` are added to those that it has stored."""
     from trainer.inference.model import Model
     from trainer.storage.checkpoint import Checkpoint
 
@@ -232,5 +236,9 @@ def _load_best_model(job: Job, folder: Path, frames: Frames) -> "Model":
     checkpoint = replace(
         checkpoint, config=checkpoint.config.model_copy(update={"data": data, "plugins": job.config.plugins})
     )
+    if (summary := checkpoint.summary) is not None:
+        checkpoint = replace(
+            checkpoint, summary=summary.model_copy(update={"scores": {**scores, **summary.scores}})
+        )
     config = adapt_for_inference(checkpoint.config, [f"train.accelerator={job.config.train.accelerator}"])
     return Model(checkpoint, config, frames)

@@ -64,3 +64,8 @@ def parse_data_source(word: str) -> AnySource:
         return require_source(parse_override(f"data.train={word}").value)
     except ValueError as error:
         raise InputError(f"`{word}` does not name any data", fix=str(error)) from None
+
+
+def split_names(values: Sequence[str]) -> list[str]:
+    """Read an option that may be repeated, and whose values may each hold several names with commas between."""
+    return list(dict.fromkeys(name.strip() for names in values for name in names.split(",") if name.strip()))

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from trainer.cli.arguments import parse_data_source
+from trainer.cli.arguments import parse_data_source, split_names
 from trainer.readers.sources import require_files
 from trainer.storage.description import describe
 from trainer.storage.folders import checkpoint_path
@@ -33,7 +33,10 @@ def drift(arguments: Namespace) -> int:
     from trainer.inference.model import Model
     from trainer.report.writing import write_page
 
-    found, console = detect_drift(Model.open(path, arguments.overrides), source, arguments.ignore), Console()
+    found, console = (
+        detect_drift(Model.open(path, arguments.overrides), source, split_names(arguments.ignore)),
+        Console(),
+    )
     Console(sys.stderr).show_notes(found.notes)
     if report:
         write_page(report, build_drift_page(found))

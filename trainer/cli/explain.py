@@ -23,14 +23,13 @@ ROWS_ON_PAGE, MOST_ROWS_ON_PAGE = 20, 1000
 
 def explain(arguments: Namespace) -> None:
     path, source, out = checkpoint_path(arguments.model), parse_data_source(arguments.data), arguments.out
-    is_page, most = out.suffix.lower() in (".html", ".htm"), arguments.rows
+    is_page, most = out.suffix.lower() == ".html", arguments.rows
     if most is not None and (most < 1 or (is_page and most > MOST_ROWS_ON_PAGE)):
         fix = f"give 1 or more, and for a page at most {MOST_ROWS_ON_PAGE:,}"
         raise InputError(f"{most:,} rows cannot be explained", fix=fix, place="--rows")
     require_files(source)
     require_unclaimed(out, [path, *list_data_files([describe(path).config], source)])
-    if not is_page:
-        require_table_suffix(out)
+    require_table_suffix(out, ".html")
     require_replaceable(out, overwrite=arguments.overwrite)
 
     from trainer.explanation.explainer import Explainer

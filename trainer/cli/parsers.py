@@ -268,8 +268,8 @@ def _add_trusting(command: AddCommand) -> None:
         "--ignore",
         action="append",
         default=[],
-        metavar="COLUMN",
-        help="a column that is meant to move, as a date is",
+        metavar="COLUMN,...",
+        help="columns that are meant to move, as dates are",
     )
     drift.add_argument("--report", type=Path, metavar="FILE", help="also write a page of training beside now")
     drift.add_argument("--json", action="store_true", help=JSON_HELP)

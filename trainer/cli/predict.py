@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from layers.errors import counted
-from trainer.cli.arguments import parse_data_source, split_paths_and_overrides
+from trainer.cli.arguments import parse_data_source, split_names, split_paths_and_overrides
 from trainer.cli.prediction_folders import PredictionFolders
 from trainer.data.tally import Tally
 from trainer.readers.sources import require_files
@@ -44,10 +44,9 @@ def predict(arguments: Namespace) -> None:
     from trainer.inference.several import order_for_averaging
 
     model, *others = order_for_averaging([Model.open(each, overrides) for each in paths])
-    keep = list(
-        dict.fromkeys(name.strip() for names in arguments.keep for name in names.split(",") if name.strip())
+    options = PredictionOptions(
+        arguments.threshold, split_names(arguments.keep), arguments.layer, others, future
     )
-    options = PredictionOptions(arguments.threshold, keep, arguments.layer, others, future)
     tally, errors, written = Tally(), Console(sys.stderr), 0
     folders = PredictionFolders(arguments.out, model.file_targets, inputs, overwrite=arguments.overwrite)
 

@@ -18,7 +18,7 @@ from trainer.inputs.measures import UNKNOWN_LABEL, Measure
 OUT_OF_FOLD = "out of fold"
 QUANTILES = 64
 ROWS_PER_QUANTILE = 3
-MOST_ROWS, MOST_VALUES, FEWEST_ROWS = 50_000, 20_000_000, 1000
+MOST_ROWS, MOST_VALUES, FEWEST_ROWS = 50_000, 20_000_000, 400
 """A summary is made from a random sample of the training rows, within these bounds on the rows and their values."""
 
 

@@ -81,7 +81,7 @@ def detect_drift(model: "Model", source: Readable, ignored: Collection[str] = ()
         raise InputError(problem, fix=f"give at least {FEWEST_ROWS}, and better some hundreds")
     watched = [pair for pair in zip(summary.columns, counts, strict=True) if pair[0].column not in ignored]
     measures, notes = max(len(watched) + len(predicted), 1), tally.notes()
-    trained_on = sum(summary.columns[0].counts)
+    trained_on = max((sum(each.counts) for each in summary.columns), default=rows)
     if (least := find_least_visible(trained_on, rows, measures)) > 1.5 * LEAST_SIZE:
         few = f"{rows:,} rows" if rows <= trained_on else f"the {trained_on:,} training rows"
         notes.insert(

@@ -82,6 +82,8 @@ def _draw_numbers(training: NumberDistribution, now: Array, caption: str) -> Cha
     if any(each[-1] for each in counts.values()):
         before, after = (each[-1] / each.sum() for each in counts.values())
         caption += f" Missing: {before:.1%} in training, and {after:.1%} now."
+    if beyond := (now[0] * (not training.counts[0]) + now[-2]) / now.sum():
+        caption += f" Now {beyond:.1%} are beyond the range of training."
     title = training.aspect or training.column
     axis = Axis.of_days(title, x) if training.is_date else Axis.over(title, x)
     return Chart(training.column, caption, axis, Axis.over("share up to this value", [0, 1]), traces)

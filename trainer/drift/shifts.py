@@ -52,14 +52,14 @@ class Shift:
 def pool_labels(training: LabelDistribution, now: Array) -> tuple[list[str], Array, Array]:
     """Give the names and both counts of: each common label, the rare ones, the unknown ones, and missing values.
 
-    Unchanged data has about as many new labels as training had labels that occur once (Good and Turing). So those
-    count as training's unknown ones.
+    Fresh data from the same source has about as many new labels as training had labels that occur once (Good and
+    Turing), and training's own rows have none. So up to that many of training's rare labels count as unknown ones.
     """
     before = np.array(training.counts)
     common = int((before[:-2] >= max(COMMON_SHARE * before.sum(), COMMON_COUNT)).sum())
     pooled = [np.array([*each[:common], each[common:-2].sum(), *each[-2:]]) for each in (before, now)]
-    singles = int((before[:-2] == 1).sum())
-    pooled[0][-3:-1] += [-singles, singles]
+    expected = min(int((before[:-2] == 1).sum()), round(now[-2] / now.sum() * before.sum()))
+    pooled[0][-3:-1] += [-expected, expected]
     return [*training.labels[:common], "(rare)", "(new or blank)", "(missing)"], pooled[0], pooled[1]
 
 

@@ -36,9 +36,7 @@ def draw_rows(explainer: Explainer, explanation: Explanation, first: int) -> Ite
     sampler, ids = RowSampler(Split.whole(explanation.samples)), explanation.rows.ids
     for index, aspect in enumerate(explanation.aspects.tolist()):
         sample, number = sampler.take(np.array([index])), first + index
-        blocks: list[Block] = []
-        if len(explainer.columns) > 1:
-            blocks.append(_draw_columns(explainer, explanation, index, sample))
+        blocks: list[Block] = [_draw_columns(explainer, explanation, index, sample)]
         for encoder in explainer.model.encoding.inputs:
             encoded = values_of(sample.inputs[encoder.name])
             if isinstance(encoder, HasWords):
@@ -53,7 +51,7 @@ def draw_rows(explainer: Explainer, explanation: Explanation, first: int) -> Ite
         answer = (
             f"{explainer.evaluator.describe_aspect(aspect)} {format_number(explanation.predictions[index])}"
         )
-        yield Section(f"{name}: {answer}", blocks or [_draw_columns(explainer, explanation, index, sample)])
+        yield Section(f"{name}: {answer}", blocks)
 
 
 def _draw_columns(explainer: Explainer, explanation: Explanation, index: int, sample: Samples) -> Bars:
@@ -85,7 +83,7 @@ def _draw_columns(explainer: Explainer, explanation: Explanation, index: int, sa
 
 
 def _format_change(value: float) -> str:
-    return f"{'+' if value > 0 else ''}{format_number(value)}"
+    return f"{value:+,.0f}" if abs(value) >= 1000 else f"{value:+z.4f}"
 
 
 def _shade_words(name: str, words: Sequence[str], whys: Array) -> Shaded:
@@ -93,13 +91,10 @@ def _shade_words(name: str, words: Sequence[str], whys: Array) -> Shaded:
     shaded = [
         (word, why / scale, _format_change(why)) for word, why in zip(words, whys.tolist(), strict=True)
     ]
-    return Shaded(name, _describe_extreme(whys, "word"), shaded)
-
-
-def _describe_extreme(whys: Array, part: str) -> str:
     if not whys.any():
-        return "It changes nothing."
-    return f"The strongest {part} adds {_format_change(whys.flat[np.abs(whys).argmax()])}."
+        return Shaded(name, "No word changes the prediction.", shaded)
+    word, _, change = shaded[int(np.abs(whys).argmax())]
+    return Shaded(name, f"The strongest word is “{word}”, which adds {change}.", shaded)
 
 
 def _draw_heat_map(name: str, png: bytes, whys: Array, number: int) -> Gallery:
@@ -115,4 +110,6 @@ def _draw_heat_map(name: str, png: bytes, whys: Array, number: int) -> Gallery:
         Picture(base64.b64encode(content).decode(), title, "", number)
         for title, content in {"as the network saw it": png, "what each patch adds": file.getvalue()}.items()
     ]
-    return Gallery(name, _describe_extreme(whys, "patch"), pictures)
+    return Gallery(
+        name, f"The strongest patch adds {_format_change(whys.flat[np.abs(whys).argmax()])}.", pictures
+    )

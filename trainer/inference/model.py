@@ -138,11 +138,14 @@ class Model:
     def evaluate(self, data: Any = None, *, by: str | None = None) -> dict[str, Any]:
         """Score the model on labelled `data`, in any form that `predict` takes.
 
-        Without `data`, the run's test data is scored, or else its validation rows. For an ensemble these are its
+        Without `data`, the run's test data is scored, or else its validation rows. After folds these are the
         out-of-fold scores. With the column `by`, the scores are under `metrics`, and `groups` has those of each value.
         """
-        if data is None and by is None and self.ensemble and not self.config.data.test:
-            return copy.deepcopy(self.summary.scores[OUT_OF_FOLD])
+        if not isinstance(by, str | None):
+            raise InputError(f"`by` cannot be a {type(by).__name__}", fix="name one column")
+        stored = self.checkpoint.summary.scores if self.checkpoint.summary else {}
+        if data is None and by is None and OUT_OF_FOLD in stored and not self.config.data.test:
+            return copy.deepcopy(stored[OUT_OF_FOLD])
         tally, source = Tally(), None if data is None else self._as_source(data)
         with allowing(self.allowed), hold_frames(self._frames):
             evaluation = self.evaluation(self.read_labelled_split(source, tally))
@@ -329,7 +332,8 @@ class Model:
         data = self.config.data
         if not data.validation:
             raise InputError(
-                "the run had no test data and no validation rows", fix="name the data to score with --data"
+                "the model has learnt from all its training rows, and the run had no test data",
+                fix="name the data to score with --data",
             )
         try:
             return self.reload_dataset().splits["validation"]

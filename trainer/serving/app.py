@@ -63,6 +63,9 @@ def create_app(service: Service, max_body: int, hosts: Collection[str] = (ANY_HO
     async def explain(
         request: Request, target: str | None = None, label: Annotated[str | None, Query(alias="class")] = None
     ) -> Response:
+        if unknown := sorted(request.query_params.keys() - {"target", "class"}):
+            fault = Fault(f"there is no parameter `{unknown[0]:.40}`; use `target` and `class`")
+            return make_refusal_response(Refusal(UNPROCESSABLE, fault))
         return await respond(request, Question(target, label))
 
     async def respond(request: Request, question: Question | None) -> Response:

@@ -20,10 +20,11 @@ FORMULA_START = r"^[=+\-@\t\r]"
 SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def require_table_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
+def require_table_suffix(path: Path, *others: str) -> None:
+    """Raise `InputError` unless the path ends in the suffix of a table, or in one of the `others`."""
+    if path.suffix.lower() not in (known := (*SUFFIXES, *others)):
         raise InputError(
-            f"cannot tell what format to write {path} in", fix=f"end its name with one of {listing(SUFFIXES)}"
+            f"cannot tell what format to write {path} in", fix=f"end its name with one of {listing(known)}"
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from trainer.data.codes import sort_labels
 from trainer.data.rows import Array
 from trainer.figures.blocks import Block, Page, Section, TextTable, Tile, Tiles
 from trainer.figures.charts import Axis, Chart, Trace
+from trainer.storage.history import read_metrics
+from trainer.summaries.scores import tabulate_scores
 from trainer.sweeps.backtest import Backtest
 from trainer.sweeps.record import SweepRecord
 from trainer.sweeps.results import TrialResult
@@ -82,6 +85,17 @@ def build_ensemble_section(metrics: Mapping[str, Any], results: Sequence[TrialRe
     tuning = "".join(f" {sentence}." for sentence in metrics["tuning"]).replace("`", "")
     mix = TextTable("Mix", caption, ("trial", "values", "share"), rows, text_columns=2)
     return Section("The ensemble", [replace(scores, caption=scores.caption + tuning), mix])
+
+
+def build_refit_section(run: Path) -> Section:
+    """Show the test scores and the thresholds of the refit in the folder `run`."""
+    metrics = read_metrics(run)
+    caption = f"It has learnt from all the training rows. Its own report is in {run.name}."
+    caption += "".join(f" {sentence}." for sentence in metrics.tuning).replace("`", "")
+    scores = tabulate_scores("split", {"test": metrics.test}, metrics.baseline)
+    return Section(
+        "The refit", [replace(scores, caption=caption) if metrics.test else Tiles("Scores", caption, [])]
+    )
 
 
 def _build_winner_tiles(best: TrialResult, objective: str) -> Tiles:

@@ -2,13 +2,14 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from layers.tasks.base import Task
-from trainer.data.rows import Ragged, Samples
+from trainer.data.rows import Ragged, Samples, Split
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.sampler import ROWS
 from trainer.evaluation.scoring import collect_predictions
@@ -16,7 +17,7 @@ from trainer.figures.blocks import Block, Gallery, Picture, Section, TextTable
 from trainer.figures.formatting import format_number, shorten
 from trainer.inference.model import Model
 from trainer.inference.predictor import Predictor
-from trainer.readers.tables.source_columns import prepend_columns
+from trainer.readers.tables.source_columns import SourceColumns, is_table, prepend_columns
 from trainer.scores.metrics import Predictions
 from trainer.storage import folders
 from trainer.tasks.evaluator_abilities import AnswersOnce, select_single_answers
@@ -31,6 +32,7 @@ class _Shown(NamedTuple):
     row: int
     cells: dict[str, str]
     picture: bytes | None
+    file: str
 
 
 class Suspects:
@@ -58,9 +60,15 @@ class Suspects:
                 table, split, split.rows, model.config.data.sources()["train"]
             )
             self.tables.append(table)
-            for at in np.argsort(-table["doubt"].to_numpy(), kind="stable")[:SHOWN].tolist():
+            first = np.argsort(-table["doubt"].to_numpy(), kind="stable")[:SHOWN]
+            rows = split.rows[first]
+            cells = _read_cells(model, Split(split.samples, rows))
+            for at, line in enumerate(table[first].iter_rows(named=True)):
+                own = {column.name: column[at] for column in cells if column.name not in line}
+                picture = _draw_sample(encoding, predictor.sampler.take(rows[[at]]))
+                file = Path(names[0][int(first[at])]).name if names else ""
                 self._shown.append(
-                    _show(table.row(at, named=True), encoding, predictor.sampler.take(split.rows[[at]]))
+                    _Shown(line["doubt"], next(iter(line.values())), _write(line | own), picture, file)
                 )
 
     def rank(self) -> pl.DataFrame:
@@ -73,19 +81,21 @@ class Suspects:
         )
 
     def _draw(self, first: list[_Shown]) -> Iterator[Block]:
-        caption = (
-            f"The rows whose labels the other folds' models believe least. {folders.SUSPECTS} ranks all rows."
-        )
+        caption = f"The labels that the models believe least. {folders.SUSPECTS} ranks all held-out rows."
         pictures = [
-            Picture(base64.b64encode(png).decode(), cells["label"], f"suggested: {cells['suggestion']}", row)
-            for _, row, cells, png in first
+            Picture(
+                base64.b64encode(png).decode(), cells["label"], f"suggested: {cells['suggestion']}", row, file
+            )
+            for _, row, cells, png, file in first
             if png
         ]
-        if pictures:
-            yield Gallery("First suspects", caption, pictures)
         header = list(dict.fromkeys(name for each in first for name in each.cells))
         rows = [[each.cells.get(name, "") for name in header] for each in first]
         yield TextTable("First suspects", caption, header, rows, text_columns=len(header), wide=True)
+        if pictures:
+            yield Gallery(
+                "Their pictures", "Under each is its label, and the one that is suggested.", pictures
+            )
 
 
 def _get_rank(shown: _Shown) -> tuple[float, int]:
@@ -112,17 +122,26 @@ def _tabulate(
     return pl.DataFrame(columns)
 
 
-def _show(line: dict[str, Any], encoding: Encoding, sample: Samples) -> _Shown:
-    """Write a line of the suspects' table as text, and add the first inputs of its sample."""
-    cells = {
-        name: format_number(cell) if isinstance(cell, float) else str(cell) for name, cell in line.items()
+def _read_cells(model: Model, split: Split) -> list[pl.Series]:
+    """Read the first inputs of some training rows as their table has them, if they come from a table."""
+    data, table = model.config.data, split.samples.table
+    if table is None or not is_table(source := data.sources()["train"], data):
+        return []
+    return SourceColumns(source, model.encoding.input_fields[:COLUMNS], data, optional=True).take(
+        table.take(split.rows)
+    )
+
+
+def _draw_sample(encoding: Encoding, sample: Samples) -> bytes | None:
+    """Draw the first input of one sample that has a picture."""
+    fields = ((encoder, sample.inputs[encoder.name]) for encoder in encoding.inputs)
+    return next(
+        filter(None, (each.preview_picture(x[0]) for each, x in fields if not isinstance(x, Ragged))), None
+    )
+
+
+def _write(cells: dict[str, Any]) -> dict[str, str]:
+    texts = {
+        name: format_number(cell) if isinstance(cell, float) else str(cell) for name, cell in cells.items()
     }
-    picture = None
-    for encoder in encoding.inputs:
-        field = sample.inputs[encoder.name]
-        encoded = field.values if isinstance(field, Ragged) else field[0]
-        picture = picture or encoder.preview_picture(encoded)
-        inputs = encoder.preview_cells(encoded, encoding.input_fields[:COLUMNS])
-        cells |= {name: text for name, text in inputs.items() if name not in cells}
-    texts = {name: shorten(text, CELL_LENGTH) for name, text in cells.items()}
-    return _Shown(line["doubt"], next(iter(line.values())), texts, picture)
+    return {name: "" if cells[name] is None else shorten(text, CELL_LENGTH) for name, text in texts.items()}

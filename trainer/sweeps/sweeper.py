@@ -24,7 +24,7 @@ from trainer.sweeps.local_launcher import (
     share_out_gpus,
 )
 from trainer.sweeps.out_of_fold import HeldOut, hold_out_folds, write_out_of_fold
-from trainer.sweeps.page import build_ensemble_section, build_sweep_page
+from trainer.sweeps.page import build_ensemble_section, build_refit_section, build_sweep_page
 from trainer.sweeps.planning import Planner
 from trainer.sweeps.record import Rivals, SweepRecord, Trial, has_ended, refit_folder_for
 from trainer.sweeps.refit import make_refit_config, tune_refit
@@ -217,7 +217,8 @@ class Sweeper:
             run = self._obtain_best_run(winner)
             atomic.write(folder / folders.BEST, (run / folders.BEST).read_bytes())
             display.show_winner(self.console, folder, record, winner, run)
-            folds = hold_out_folds(folder, record, winner.trial) if record.settings.folds else ()
+            if record.settings.folds:
+                folds, sections = hold_out_folds(folder, record, winner.trial), [build_refit_section(run)]
         if record.settings.folds:
             suspects = write_out_of_fold(folder, folds)
             display.show_out_of_fold(self.console, folder)

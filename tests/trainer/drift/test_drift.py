@@ -54,6 +54,14 @@ def test_a_distribution_counts_every_value_once_and_draws_only_values_that_it_ha
         assert set(distribution.find_quantiles(np.linspace(0.01, 0.99, 9))) <= set(cells)
 
 
+def test_the_training_rows_have_not_drifted_even_if_many_of_their_labels_occur_once():
+    table = make_table(600, 0).with_columns(
+        town=pl.Series(np.random.default_rng(0).integers(0, 900, 600)).cast(str)
+    )
+    model = api.fit(table, "spent", overrides={"train.epochs": 1, "data.types.town": "category"})
+    assert model.drift(table)["columns"]["town"]["size"] < 0.03
+
+
 def test_files_like_the_training_data_are_hardly_ever_flagged(model):
     found = [model.drift(make_table(rows, seed)) for seed in range(1, 11) for rows in (30, 200, 2000)]
     assert sum(bool(each["shifted"]) or each["predictions"]["spent"]["shifted"] for each in found) <= 1
@@ -88,7 +96,7 @@ def test_the_command_needs_no_labels_or_training_file_and_its_status_tells(stack
     page = Path("drift.html").read_text()
     assert "&lt;i&gt;plus" in page
     assert "<i>plus" not in page
-    ignoring = stackfit("drift", "model.ckpt", "older.csv", "--ignore", "age", "--ignore", "idle", status=1)
+    ignoring = stackfit("drift", "model.ckpt", "older.csv", "--ignore", "age,idle", status=1)
     assert ignoring.says("rows: the predictions for `spent`")
     assert stackfit("drift", "model.ckpt", "same.csv", "--ignore", "aeg", status=2).says("did you mean `age`")
 

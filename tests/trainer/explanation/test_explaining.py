@@ -111,6 +111,9 @@ def test_the_command_python_and_the_server_agree_and_users_text_stays_text(stack
     )
     with TestClient(create_app(Service(model), 4000)) as client:
         served = client.post("/explain?target=grade&class=b", json=table.to_dicts())
+        assert (
+            "no parameter `label`" in client.post("/explain?target=grade&label=b", json=table.to_dicts()).text
+        )
         assert "several targets" in client.post("/explain", json=table.to_dicts()).text
         assert client.post("/explain?target=grade", json=[{"size": "big"}]).status_code == 422
         assert client.post("/explain?target=grade", json=table.to_dicts() * 20).status_code == 413

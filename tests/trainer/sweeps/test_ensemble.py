@@ -194,3 +194,18 @@ def test_without_test_data_it_is_never_scored_on_its_training_rows_and_a_resumed
     for words in (["sweep/best.ckpt"], ["sweep", "--baselines"]):
         assert stackfit("evaluate", *words, status=2).says("--data")
     assert stackfit("resume", "sweep", "sweep.trials=2").says("the mean of (6|12) networks")
+
+
+def test_a_refit_from_python_keeps_the_scores_of_its_folds_and_suspects_show_the_users_own_text(tmp_path):
+    table = make_table(60, 0).with_columns(note=pl.format("Only HERE: {}, <again>!", "key")).drop("key")
+    overrides = {"sweep.final": "refit", "train.max_steps": 2, "data.types.note": "text"}
+    model = api.fit(table, "y", folds=2, overrides=overrides, out=tmp_path / "sweep")
+    folds = [
+        json.loads(path.read_text())["validation"] for path in tmp_path.glob("sweep/trial_0/*/metrics.json")
+    ]
+    assert model.evaluate()["y"]["loss"] == pytest.approx(np.mean([each["y"]["loss"] for each in folds]))
+    page = (tmp_path / "sweep/report.html").read_text()
+    assert f"Only HERE: k{pl.read_csv(tmp_path / 'sweep/suspects.csv')['row'][0] - 1}, &lt;again&gt;!" in page
+    assert "Its own report is in refit_0" in page
+    with pytest.raises(api.InputError, match="name one column"):
+        model.evaluate(table, by=["shop", "x"])

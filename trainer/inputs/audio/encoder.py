@@ -160,7 +160,9 @@ class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
 
     def measure(self, field: Field) -> Iterator[Measure]:
         waves = values_of(field)
-        yield Measure(self.name, pl.Series(waves.std(1, dtype=np.float64)), "loudness")
+        yield Measure(
+            self.name, pl.Series([float(each.std()) for each in waves], dtype=pl.Float64), "loudness"
+        )
         crossings = np.count_nonzero(np.diff(waves > 0), 1) / np.count_nonzero(waves, 1).clip(min=1)
         yield Measure(self.name, pl.Series(crossings * self.rate), "zero crossings a second")
 
