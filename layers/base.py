@@ -176,6 +176,17 @@ class CostlyLayer(Layer):
     """A layer so slow that its outputs are stored for all epochs when it is frozen and reads an input directly."""
 
 
+class CarriesState(Layer):
+    """A layer across time that can go on from where its last call ended, by what it keeps in `call.carried`."""
+
+
+class ReadsSeparateSequences(Layer):
+    """A layer whose inputs may be sequences of different lengths. An output with steps has those of the first input.
+
+    Its kernel gets each input padded, and finds their lengths in `call.input_steps`.
+    """
+
+
 class Composite(Layer):
     """A layer that expands into other layers. It overrides `place`, and no engine ever sees it."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
 
 class Mode(StrEnum):
@@ -24,8 +24,6 @@ class Environment:
     """Fill padding with NaN, and stop at the first layer that gives a NaN in a real step."""
     threads: int | None = None
     """How many threads the native engine may use. By default as many as torch does."""
-    carried: dict[str, Any] | None = None
-    """If set, recurrent layers keep their states here, so that each call continues where the last one ended."""
 
 
 class HasEnvironment(Protocol):

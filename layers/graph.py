@@ -178,9 +178,25 @@ class Graph:
                 found.update(node.sources)
         return found
 
+    def descendants(self, names: Iterable[str]) -> set[str]:
+        """The given nodes and all that depend on them."""
+        found = set(names)
+        for node in self.nodes:
+            if found.intersection(node.sources):
+                found.add(node.name)
+        return found
+
     def fetching(self, names: Collection[str]) -> Self:
         """The part of the graph that computes `names`, with those as its outputs."""
         return replace(self, outputs={name: name for name in names}).pruned()
+
+    def trace_lengths(self, timeline: str) -> tuple[str, list[tuple[int, int]]]:
+        """Find the input that decides a timeline's lengths, and the `length_rule` of each layer on the way from it."""
+        node = self[timeline]
+        if not node.sources:
+            return timeline, []
+        source, rules = self.trace_lengths(next(filter(None, (self[name].timeline for name in node.sources))))
+        return source, [*rules, node.layer.length_rule()]
 
     def weights_before(self, node: Node) -> Node:
         """Follow first inputs back from `node` to the nearest layer with stored tensors, or else to a network input."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from layers.base import Layer
+from layers.base import Layer, ReadsSeparateSequences
 from layers.declarations import nested_layers
 from layers.errors import InputError, Key, Mistake, Mistakes, counted, listing, suggestion
 from layers.graph import Graph, Node, Target
@@ -318,7 +318,8 @@ def _check_codes(layer: Layer, sources: Sequence[Node]) -> None:
 
 
 def _find_timeline(name: str, layer: Layer, sources: Sequence[Node]) -> str:
-    timelines = {source.timeline for source in sources if source.timeline is not None}
+    followed = sources[:1] if isinstance(layer, ReadsSeparateSequences) else sources
+    timelines = {source.timeline for source in followed if source.timeline is not None}
     if len(timelines) > 1:
         raise InputError(
             "joins sequences whose lengths can differ", fix="put a `global_pool` after each, then join those"

@@ -46,7 +46,8 @@ def _explain_telco(data: Path, folder: Path) -> dict[str, dict[str, float]]:
 
 def _watch_adult(data: Path, folder: Path) -> dict[str, dict[str, float]]:
     model = api.load(_train(folder / "adult", require(data / "adult/train.csv", SOURCE), "income"))
-    test = pl.read_csv(data / "adult/test.csv").drop("income")
+    text = (data / "adult/test.csv").read_text().replace(", ", ",")
+    test = pl.read_csv(text.encode()).drop("income")
     halves = [test.sample(fraction=0.5, seed=seed) for seed in range(HALVES)]
     found = map(model.drift, halves)
     alarms = sum(bool(each["shifted"]) or each["predictions"]["income"]["shifted"] for each in found)

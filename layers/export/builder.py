@@ -53,6 +53,8 @@ class OnnxBuilder:
     shape: Shape = ()
     lengths: str | None = None
     """If the current layer reads sequences of varying length, the name of their lengths: int64, `(batch,)`."""
+    input_lengths: Sequence[str | None] = ()
+    """The same for each of its inputs, for a layer that reads separate sequences."""
     owner: str | None = None
     """If the current layer's weights are shared, the layer that owns them. All its uses share their constants too."""
 

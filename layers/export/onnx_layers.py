@@ -44,7 +44,8 @@ def write_layers(
             values[node.name] = _cleared(graph, x) if lengths else x
             raw.update([] if node.layer.levels else [node.name])
             continue
-        graph.lengths = timelines[next(filter(None, (plan[name].timeline for name in node.sources)), None)]
+        graph.input_lengths = [timelines[plan[name].timeline] for name in node.sources]
+        graph.lengths = next(filter(None, graph.input_lengths), None)
         weights = {name: t.detach().cpu().numpy() for name, t in network.make_weights_getter(node)().items()}
         written = len(graph.steps)
         values[node.name] = ""

@@ -15,17 +15,24 @@ from torch import Tensor
 PADDING_ALLOWANCE = 4
 """If padding would make a batch more than this many times larger, its long and short sequences run separately."""
 
+Carried = dict[str, dict[str, Tensor]]
+"""By layer name, the tensors that sum up the steps so far. Each has the batch axis first."""
+
 
 class Steps:
     """The lengths of a batch's sequences. They stay on the host; masks and indices are made on `device`."""
 
-    def __init__(self, lengths: Tensor, device: torch.device, width: int | None = None) -> None:
+    def __init__(
+        self, lengths: Tensor, device: torch.device, width: int | None = None, carried: Carried | None = None
+    ) -> None:
+        """With `carried`, the steps continue the sequences of earlier calls, and must all be equally long."""
         self.lengths = lengths
+        self.carried = carried
         self.device = device
         self.width = max(int(lengths.max()), 1) if width is None else width
 
     def to(self, device: torch.device) -> "Steps":
-        return self if device == self.device else Steps(self.lengths, device, self.width)
+        return self if device == self.device else Steps(self.lengths, device, self.width, self.carried)
 
     @cached_property
     def _host_mask(self) -> Tensor:

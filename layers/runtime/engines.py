@@ -1,6 +1,6 @@
 """Engines: the registered ways to run each kind of layer, and the choice among them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -37,6 +37,8 @@ class Call(Generic[L_co]):
     """The torch module that holds the layer's tensors. A layer that brings its own module finds it here."""
     steps: Steps | None = None
     """The lengths of the input, for a layer that spans a ragged time axis."""
+    input_steps: Sequence[Steps | None] = ()
+    """The lengths of each input, for a layer that reads separate sequences. `steps` are those of the first."""
     constants: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -47,6 +49,13 @@ class Call(Generic[L_co]):
     def updating(self) -> bool:
         """Whether the layer may update its running statistics in this call: it is training, and is not frozen."""
         return self.training and not self.node.frozen
+
+    @property
+    def carried(self) -> dict[str, Tensor] | None:
+        """Where the layer keeps its state while a sequence is written step by step. `None` at any other time."""
+        if self.steps is None or self.steps.carried is None:
+            return None
+        return self.steps.carried.setdefault(self.node.name, {})
 
     def fill_gaps(self, x: Tensor, value: float = 0.0) -> Tensor:
         """Put `value` into the padding of `x`, which is `(batch, time, features)`."""

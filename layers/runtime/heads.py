@@ -12,8 +12,9 @@ from layers.runtime.batch import Batch, Steps
 from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
 from layers.runtime.loss_context import ContextReader
 from layers.runtime.network import Network
-from layers.runtime.objective import objective_for
+from layers.runtime.objective import DecodingObjective, ForwardPass, objective_for
 from layers.runtime.own_loss import OwnLoss
+from layers.tasks.base import DecodedTask
 
 
 class TrainedOutput:
@@ -94,11 +95,53 @@ class TrainedOutput:
         return float((own.double() if weights is None else own * weights).sum())
 
 
+class DecodedOutput(TrainedOutput):
+    """The output of a `DecodedTask`. Its entries are the network's steps, and it has one loss for each sample."""
+
+    objective: DecodingObjective[DecodedTask]
+
+    def read_context(
+        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
+    ) -> LossContext:
+        if self.node.timeline is None:
+            return LossContext(torch.full((batch.size,), self.node.shape[0] or 0))
+        return LossContext(timelines[self.node.timeline].lengths)
+
+    def losses(self, batch: LossBatch) -> Tensor:
+        assert batch.context.lengths is not None
+        return self.objective.sequence_losses(batch.values, batch.context.lengths, batch.target)
+
+    def decode(
+        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps], beam: int
+    ) -> Tensor:
+        """Search for the answer of each sample. `outputs` and `timelines` are the network's results on `batch`."""
+        lengths = self.read_context(batch, outputs, timelines).lengths
+        assert lengths is not None
+        forward = ForwardPass(self._network, outputs, timelines)
+        return self.objective.decode(self.entries(outputs[self.name]), lengths, forward, beam)
+
+    def measure_losses(
+        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
+    ) -> Tensor:
+        """Give each sample's loss and weight, as `weigh_losses` does, from the network's results on `batch`."""
+        target, context = batch.targets[self.layer.target], self.read_context(batch, outputs, timelines)
+        values = self.entries(outputs[self.name]).double()
+        return self.weigh_losses(self.losses(LossBatch(values, target, None, context)), target)
+
+    def weigh_losses(self, losses: Tensor, target: Tensor) -> Tensor:
+        """Give `(samples, 2)`: each loss with its weight in the mean, or zeros where the target cannot be learnt."""
+        shares = self.objective.loss_weights(target)
+        pairs = torch.stack([losses, torch.ones_like(losses) if shares is None else shares.to(losses)], 1)
+        return torch.where(self.objective.can_learn(target)[:, None], pairs, 0)
+
+
 def find_trained_outputs(network: Network) -> dict[str, TrainedOutput]:
     """The outputs of a network that have a target, by the name of that target."""
     graph = network.graph
     return {
-        layer.target: TrainedOutput(network, name, graph[source], layer)
+        layer.target: (DecodedOutput if isinstance(layer.task, DecodedTask) else TrainedOutput)(
+            network, name, graph[source], layer
+        )
         for name, source in graph.outputs.items()
         if isinstance(layer := graph[source].layer, Scored)
     }

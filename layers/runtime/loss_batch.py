@@ -29,8 +29,8 @@ class LossContext:
         lengths = [each.lengths for each in parts if each.lengths is not None]
         return cls(
             torch.cat(lengths) if lengths else None,
-            {name: _join_padded([each.fields[name] for each in parts]) for name in parts[0].fields},
-            {name: _join_padded([each.layers[name] for each in parts]) for name in parts[0].layers},
+            {name: join_padded([each.fields[name] for each in parts]) for name in parts[0].fields},
+            {name: join_padded([each.layers[name] for each in parts]) for name in parts[0].layers},
         )
 
 
@@ -69,9 +69,9 @@ class LossBatch:
         )
 
 
-def _join_padded(parts: Sequence[Tensor]) -> Tensor:
+def join_padded(parts: Sequence[Tensor]) -> Tensor:
     """Concatenate the tensors of several batches. Padded sequences are first padded to the longest of all."""
-    if parts[0].ndim > 1:
-        longest = max(each.shape[1] for each in parts)
+    if len(widths := {each.shape[1] for each in parts if each.ndim > 1}) > 1:
+        longest = max(widths)
         parts = [F.pad(each, (0, 0) * (each.ndim - 2) + (0, longest - each.shape[1])) for each in parts]
     return torch.cat(list(parts))

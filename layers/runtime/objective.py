@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from layers.errors import InputError
+from layers.runtime.batch import Steps
 from layers.tasks.base import TASKS, Task
+
+if TYPE_CHECKING:
+    from layers.runtime.network import Network
 
 T_co = TypeVar("T_co", bound=Task, covariant=True)
 
@@ -107,6 +111,41 @@ class RevisingObjective(Objective[T_co]):
 
         `earlier` and `actual` are `(samples, precedents, ...)`. The truth is NaN for a precedent that does not count.
         """
+
+
+class ForwardPass(NamedTuple):
+    """What a network computed for one batch."""
+
+    network: "Network"
+    outputs: Mapping[str, Tensor]
+    timelines: Mapping[str, Steps]
+
+
+class DecodingObjective(Objective[T_co]):
+    """The objective of a `DecodedTask`.
+
+    The network's values `y` are `(steps, task.width)`, and `lengths` says how many of those steps each sample has.
+    `predict` gives what an export holds for each step, and `decode` what the user gets for each sample.
+    """
+
+    def losses(self, y: Tensor, target: Tensor) -> Tensor:
+        raise TypeError("a decoded task's losses need the lengths; call `sequence_losses`")
+
+    @abstractmethod
+    def sequence_losses(self, y: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
+        """The loss of each sample, as `(samples,)`."""
+
+    @abstractmethod
+    def decode(self, y: Tensor, lengths: Tensor, forward: ForwardPass, beam: int) -> Tensor:
+        """Search for each sample's answer with `beam` candidates. Give `(samples, values)`, padded with zeros."""
+
+    @abstractmethod
+    def decode_constant(self) -> Tensor:
+        """The `(values,)` of the baseline's answer, which ignores the inputs."""
+
+    @abstractmethod
+    def constant_losses(self, target: Tensor) -> Tensor:
+        """The baseline's loss for each sample."""
 
 
 def objective_for(task: Task, statistics: Mapping[str, Tensor]) -> Objective[Task]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from layers.base import KINDS, Layer
+from layers.base import KINDS, Layer, ReadsSeparateSequences
 from layers.runtime.batch import Steps
 from layers.runtime.engines import Call, Choice
 from layers.runtime.guards import GuardedKernel
@@ -20,10 +20,15 @@ class Operation:
     """One layer, ready to run on packed inputs. It pads them only if the layer spans time."""
 
     def __init__(
-        self, call: Call[Layer], choice: Choice, weights: Callable[[], Weights], timeline: str | None
+        self,
+        call: Call[Layer],
+        choice: Choice,
+        weights: Callable[[], Weights],
+        timelines: Sequence[str | None],
     ) -> None:
-        """`timeline` names the sequence whose lengths the layer's ragged inputs have, if it has any."""
-        node = call.node
+        """`timelines` names, for each input that is ragged, the sequence whose lengths it has."""
+        node, timeline = call.node, next(filter(None, timelines), None)
+        self.input_timelines = timelines
         self.call = call
         self.node = node
         self.choice = choice
@@ -44,6 +49,8 @@ class Operation:
         if self.timeline is None:
             y = self._run(self.call, inputs)
             return y if inputs else y.expand(size, *y.shape)
+        if isinstance(self.node.layer, ReadsSeparateSequences):
+            return self._run_separate(inputs, timelines)
         steps = timelines[self.timeline].to(self.call.device)
         if not self.spans_time:
             pairs = zip(inputs, self.node.input_shapes, strict=True)
@@ -73,15 +80,30 @@ class Operation:
             steps if self.node.timeline == self.timeline else steps.resampled(*self.node.layer.length_rule())
         )
 
+    @property
+    def _gap_value(self) -> float:
+        return math.nan if self.call.environment.track_gap_nans else 0.0
+
+    def _run_separate(self, inputs: Sequence[Tensor], timelines: Mapping[str, Steps]) -> Tensor:
+        """Pad each input by its own lengths."""
+        steps = [
+            None if name is None else timelines[name].to(self.call.device) for name in self.input_timelines
+        ]
+        padded = [
+            x if own is None else own.pad(x, self._gap_value) for x, own in zip(inputs, steps, strict=True)
+        ]
+        y = self._run(replace(self.call, steps=steps[0], input_steps=steps), padded)
+        return y if self.node.timeline is None or steps[0] is None else steps[0].pack(y)
+
     def _run_padded(self, inputs: Sequence[Tensor], steps: Steps) -> Tensor:
         if steps.is_mostly_padding:
             is_long = steps.lengths * 2 > steps.lengths.max()
             if is_long.any() and not is_long.all():
                 return self._run_apart(inputs, steps, is_long.to(steps.device))
-        fill = math.nan if self.call.environment.track_gap_nans else 0.0
         pairs = zip(inputs, self.node.input_shapes, strict=True)
         y = self._run(
-            replace(self.call, steps=steps), [steps.pad(x, fill) if is_ragged(s) else x for x, s in pairs]
+            replace(self.call, steps=steps),
+            [steps.pad(x, self._gap_value) if is_ragged(s) else x for x, s in pairs],
         )
         return y if self.node.timeline is None else self._output_steps(steps).pack(y)
 

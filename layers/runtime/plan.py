@@ -44,9 +44,9 @@ class Plan:
                 device=torch.device(placement.device),
                 dtype=getattr(torch, placement.precision),
             )
-            timeline = next(filter(None, (self.graph[source].timeline for source in node.sources)), None)
+            timelines = [self.graph[source].timeline for source in node.sources]
             choice = choices.get(node.name) or choose(call)
-            self.operations.append(Operation(call, choice, network.make_weights_getter(node), timeline))
+            self.operations.append(Operation(call, choice, network.make_weights_getter(node), timelines))
         last_reader = {source: node.name for node in self.graph for source in node.sources}
         self._spent: list[list[str]] = [
             [

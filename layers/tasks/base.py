@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from layers.base import Layer, Param
 from layers.discovery import Registry
@@ -117,12 +117,19 @@ class Task(ABC):
         """
         return source
 
+    def adapt(self, site: "Site", source: Node) -> Self:
+        """Give the task with what it must know of the layers that lead to `source`. Most tasks need nothing."""
+        return self
+
     def check(self, name: str) -> None:  # noqa: B027 (most tasks have nothing to add)
         """Raise `InputError` if the head's options do not fit the target called `name`."""
 
     @abstractmethod
     def statistics(self) -> dict[str, Param]:
         """Declare the values that are computed from the training targets and stored with the weights, by name."""
+
+    def check_export(self) -> None:  # noqa: B027 (most tasks can be exported)
+        """Raise `InputError` if no exported model can give this task's predictions."""
 
     @abstractmethod
     def to_onnx(self, graph: OnnxBuilder, y: str, *inputs: Any, **_: Any) -> Sequence[OnnxOutput]:
@@ -144,3 +151,10 @@ class Task(ABC):
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:
         """Write the ONNX nodes that average an ensemble's members, from `(..., members, width)` to `(..., width)`."""
         return graph.node("ReduceMean", members, axes=[-2], keepdims=0)
+
+
+class DecodedTask(Task):
+    """A task whose network gives values at steps of its own, from which one answer for each sample is decoded.
+
+    Its objective is a `DecodingObjective`. An export gives the values of the steps, with zeros past the last one.
+    """

@@ -137,7 +137,7 @@ def _score(path: Path, config: RunConfig, source: AnySource | None, arguments: N
     from trainer.report.model import build_checkpoint_page
     from trainer.report.writing import write_page
 
-    evaluated = evaluate_stored(path, config, source)
+    evaluated = evaluate_stored(path, config, source, arguments.beam)
     model, evaluation, console = evaluated.model, evaluated.evaluation, Console()
     groups = score_groups(arguments.by, model, source, evaluation) if arguments.by else {}
     Console(sys.stderr).show_notes(evaluated.notes)
@@ -185,7 +185,7 @@ def _compare(
 
     models: list[ComparedModel] = []
     for path, config in zip(paths, configs, strict=True):
-        evaluated = evaluate_stored(path, config, source)
+        evaluated = evaluate_stored(path, config, source, arguments.beam)
         models.append(evaluated.for_comparison())
         if arguments.baselines:
             from trainer.evaluation.baselines import score_peers

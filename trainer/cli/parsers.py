@@ -150,6 +150,7 @@ def _add_scoring(command: AddCommand) -> None:
     evaluate.add_argument(
         "--baselines", action="store_true", help="compare with scikit-learn's linear model and boosted trees"
     )
+    _add_beam(evaluate)
     evaluate.add_argument("--json", action="store_true", help=JSON_HELP)
 
     runs = command("runs", "list runs and sweeps, newest first")
@@ -157,6 +158,12 @@ def _add_scoring(command: AddCommand) -> None:
         "folder", nargs="?", type=Path, default=Path("runs"), metavar="DIR", help="default: runs"
     )
     runs.add_argument("--json", action="store_true", help=JSON_HELP)
+
+
+def _add_beam(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--beam", type=int, default=1, metavar="N", help="search for a sequence with N candidates"
+    )
 
 
 def _add_answering(command: AddCommand) -> None:
@@ -169,6 +176,7 @@ def _add_answering(command: AddCommand) -> None:
     predict.add_argument(
         "--future", metavar="PLAN", help="for a forecast: the rows wanted, with their known columns"
     )
+    _add_beam(predict)
     predict.add_argument("--layer", metavar="NAME", help="add this layer's output, as a column of lists")
     predict.add_argument(
         "--threshold", type=float, metavar="T", help="give the positive class from this probability on"
@@ -190,6 +198,7 @@ def _add_answering(command: AddCommand) -> None:
         "--host", default="127.0.0.1", help="default: %(default)s, which only this machine can reach"
     )
     serve.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes any free one")
+    _add_beam(serve)
     serve.add_argument("--threshold", type=float, metavar="T", help="as for `predict`")
     serve.add_argument(
         "--max-body", type=int, default=16, metavar="MIB", help="the largest request (default: %(default)s)"

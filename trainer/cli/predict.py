@@ -43,7 +43,9 @@ def predict(arguments: Namespace) -> None:
     from trainer.inference.predicting import PredictionOptions
     from trainer.inference.several import order_for_averaging
 
-    model, *others = order_for_averaging([Model.open(each, overrides) for each in paths])
+    model, *others = order_for_averaging(
+        [Model.open(each, overrides).with_beam(arguments.beam) for each in paths]
+    )
     options = PredictionOptions(
         arguments.threshold, split_names(arguments.keep), arguments.layer, others, future
     )

@@ -28,7 +28,7 @@ def serve(arguments: Namespace) -> None:
         from trainer.serving.service import Service
 
         service = Service(
-            Model.open(path, arguments.overrides),
+            Model.open(path, arguments.overrides).with_beam(arguments.beam),
             arguments.threshold,
             arguments.max_decoded and arguments.max_decoded << 20,
         )

@@ -160,6 +160,8 @@ class DataConfig(ExtensibleOptions):
     """Fields to leave out."""
     types: dict[Name, FieldType] = {}
     """The type of a field, in place of the inferred one."""
+    units: dict[Name, Literal["character", "word"]] = {}
+    """How to split a text: into characters, or into what spaces part. It keeps its case. A target is a sequence."""
     labels: dict[Name, LabelNames] = {}
     """Names for a target's integer labels: a list that counts from 0, or a mapping from each integer."""
     combine: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
@@ -247,6 +249,11 @@ class DataConfig(ExtensibleOptions):
         """Whether a setting such as `reconstruct` or `next_token` defines what to learn, so `target` is not needed."""
         return any(self.marked(IMPLIES_TARGET).values())
 
+    @property
+    def declared_types(self) -> dict[str, str]:
+        """The type of each field for which the settings give or imply one."""
+        return dict.fromkeys(self.units, "text") | self.types
+
     def label_names(self, target: str) -> dict[str, str]:
         """The names that `data.labels` gives to a target's classes, keyed by each integer as text."""
         names = self.labels.get(target, {})
@@ -263,6 +270,7 @@ class DataConfig(ExtensibleOptions):
             elif value is not None:
                 named.append((key, value))
         named += [(("types", name), name) for name in self.types]
+        named += [(("units", name), name) for name in self.units]
         for group, names in enumerate(self.shared_vocabulary):
             named += [(("shared_vocabulary", group, index), name) for index, name in enumerate(names)]
         parts = [

@@ -24,7 +24,7 @@ from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
-from trainer.tasks.abilities import FollowsFromInputs
+from trainer.tasks.abilities import FeedsNetwork, FollowsFromInputs
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 
@@ -148,6 +148,9 @@ class Encoding(Options):
         followers = self.aligned | {each.name: each.timeline for each in wanted if each.timeline}
         for name, leader in followers.items():
             _require_equal_lengths(rows, inputs | targets, name, leader)
+        for encoder in self.targets:
+            if isinstance(encoder, FeedsNetwork):
+                inputs = inputs | encoder.make_inputs(targets.get(encoder.name), len(rows))
         return Samples(
             len(rows),
             inputs,

@@ -18,7 +18,7 @@ from trainer.dataset.training_file import TrainingFile, collect_own_types
 from trainer.inputs.abilities import HasVocabulary
 from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.tables.cells.labels import limit_labels
-from trainer.tasks.abilities import FollowsFromInputs, LiesOverImage
+from trainer.tasks.abilities import ChoosesInputKinds, FollowsFromInputs, LiesOverImage
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 StepCounts = dict[str, Indices]
@@ -36,8 +36,8 @@ def fit_encoding(file: TrainingFile, data: DataConfig, inputs_from: Encoding | N
         left_out |= {
             name: "it is empty in the training rows" for name, each in fields.items() if _is_empty(each)
         }
-        settings = _adapt_settings_to_targets([file.fields[name] for name in data.target], data)
-        inputs = _fit_inputs([field for name, field in fields.items() if name not in left_out], settings)
+        kept = [field for name, field in fields.items() if name not in left_out]
+        inputs = _fit_inputs(kept, [file.fields[name] for name in data.target], data)
         inputs = _share_vocabularies(inputs, fields, data)
         inputs = [
             _prepare_for_model(each, fields, data) if each.name in data.prepared_for else each
@@ -96,24 +96,25 @@ def _is_empty(field: TrainingField) -> bool:
     return not field.is_array and not (steps_of(field.column) if field.is_list else field.column).count()
 
 
-def _adapt_settings_to_targets(targets: Iterable[TrainingField], data: DataConfig) -> DataConfig:
+def _fit_inputs(
+    fields: Iterable[TrainingField], targets: Iterable[TrainingField], data: DataConfig
+) -> list[InputEncoder]:
+    """Fit an encoder for each input field, of the kind and with the settings that the `targets` need."""
+    choosers = []
     for field in targets:
-        if (
-            not field.is_list
-            and (kind := kind_for(field, TARGET_ENCODERS))
-            and issubclass(kind, LiesOverImage)
-        ):
-            data = kind.input_settings(field, data)
-    return data
-
-
-def _fit_inputs(fields: Iterable[TrainingField], data: DataConfig) -> list[InputEncoder]:
+        target = kind_for(field, TARGET_ENCODERS)
+        if target and issubclass(target, LiesOverImage) and not field.is_list:
+            data = target.input_settings(field, data)
+        if target and issubclass(target, ChoosesInputKinds):
+            choosers.append(target.choose_input_kind)
     joint: defaultdict[type[InputEncoder], list[TrainingField]] = defaultdict(list)
     separate = []
     for field in fields:
         if (kind := kind_for(field, INPUT_KINDS)) is None:
             problem = f"`{field.name}` cannot be an input of type {field.type}"
             raise InputError(problem, fix="give it another type", key=("data", "types", field.name))
+        for choose in choosers:
+            kind = choose(kind)
         if kind.joint_place is None:
             separate.append(kind.fit([field], data))
         else:

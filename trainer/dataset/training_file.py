@@ -1,6 +1,6 @@
 """Reading the training file: its fields, its labelled rows, and which of them are held out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -24,7 +24,7 @@ from trainer.readers.tables.inference import NEARLY_ALL
 from trainer.tasks.base import TARGET_ENCODERS
 
 LEAST_ROWS = 100
-"""A class target whose values nearly all differ is rejected only if there are at least this many training rows.
+"""A target whose labels nearly all differ is taken for free text only if there are at least this many training rows.
 
 In fewer rows, even real classes may not repeat.
 """
@@ -101,20 +101,13 @@ def read_training_file(
 def _check_learnable(
     fields: Mapping[str, TrainingField], left_out: Mapping[str, str], data: DataConfig
 ) -> None:
-    """Reject a target of classes that hardly ever recur, and then a table whose inputs were all left out."""
-    for field in (fields[name] for name in data.target):
-        if field.type != "category" or field.is_declared or field.is_list or len(field.column) < LEAST_ROWS:
-            continue
-        are_unique = field.column.n_unique() > NEARLY_ALL * len(field.column)
-        if are_unique and (kind := kind_for(field, TARGET_ENCODERS)) and kind.is_fallback:
-            raise InputError(
-                f"the target `{field.name}` has its own value in nearly every row, as free text or a sequence does",
-                fix=f"choose another target; if these are classes, say `data.types: {{{field.name}: category}}`",
-                key=("data", "target"),
-            )
+    """Reject a table whose inputs were all left out."""
     if left_out and fields.keys() <= {*left_out, *data.target}:
         reasons = "; ".join(f"`{name}` is left out, as {why}" for name, why in islice(left_out.items(), 5))
-        fix = "add a column, or keep one that was left out by giving its type under `data.types`"
+        fix = (
+            "add a column, or keep one that was left out by giving its type under `data.types`; "
+            f"to read single words letter by letter, say `data.units: {{{next(iter(left_out))}: character}}`"
+        )
         raise InputError(f"there is no input to learn from: {reasons}", fix=fix, key=("data", "train"))
 
 
@@ -136,14 +129,30 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
         for name, kind in learnt.types.items()
         if name in data.labels and name not in data.types and kind.type in ("number", "vector")
     ]
-    if numeric:  # integers that have names are classes, however many they are
-        data = data.clone(types=data.types | dict.fromkeys(numeric, "category"))
+    # Integers that have names are classes, however many they are.
+    retyped = dict.fromkeys(numeric, "category") | dict.fromkeys(
+        _find_free_texts(learnt, data, known), "text"
+    )
+    if retyped:
+        data = data.clone(types=data.types | retyped)
         learnt = reader_for(source, data).learn(known)
     combined = find_combined_columns(data, {**learnt.types, **learnt.left_out})
     if any(column in learnt.left_out for columns in combined.values() for column in columns):
         # Named columns are never left out.
         learnt = reader_for(source, data.clone(combine=combined)).learn(known)
     return replace(learnt, combined=combined)
+
+
+def _find_free_texts(learnt: LearntRows, data: DataConfig, known: Collection[str]) -> Iterator[str]:
+    """Name the targets that would be classes, but for having their own value in nearly every row."""
+    fields = _make_fields(learnt, data, np.arange(len(learnt.rows)))
+    for field in (fields[name] for name in data.target if name in fields and name not in known):
+        if field.type != "category" or field.is_declared or field.is_list or field.is_array:
+            continue
+        filled = field.column.drop_nulls()
+        are_unique = len(filled) >= LEAST_ROWS and filled.n_unique() > NEARLY_ALL * len(filled)
+        if are_unique and (kind := kind_for(field, TARGET_ENCODERS)) and kind.is_fallback:
+            yield field.name
 
 
 def _resolve_declared_types(data: DataConfig) -> dict[str, str]:
@@ -160,14 +169,16 @@ def _resolve_declared_types(data: DataConfig) -> dict[str, str]:
                     fix += ", or name its plug-in with --plugin FILE"
                 raise InputError(f"`{name}` cannot be of type `{declared}`", fix=fix)
     mistakes.raise_any()
-    return {name: read_as[declared] for name, declared in data.types.items() if name not in data.combine}
+    return {
+        name: read_as[declared] for name, declared in data.declared_types.items() if name not in data.combine
+    }
 
 
 def _make_fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dict[str, TrainingField]:
     def make_field(name: str) -> TrainingField:
         own_type = learnt.types[name].type if name in learnt.types else None
         members = learnt.combined.get(name, ())
-        kind, is_declared = data.types.get(name, own_type), name in data.types
+        kind, is_declared = data.types.get(name, own_type), name in data.declared_types
         return TrainingField(name, kind, learnt.rows, training, is_declared, None, members, data.format)
 
     return {name: make_field(name) for name in (*learnt.rows.table.frame.columns, *learnt.rows.arrays)}

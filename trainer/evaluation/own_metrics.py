@@ -85,15 +85,15 @@ class _UsersMetric(Metric):
 
     def update(self, batch: Predictions) -> None:
         for part in self.evaluator.observations(batch):
-            arguments = (
-                self._arrange_numbers(part) if part.actual.dtype.kind == "f" else self._arrange_classes(part)
-            )
+            are_classes = part.actual.dtype.kind in "biu"
+            arguments = self._arrange_classes(part) if are_classes else self._arrange_values(part)
             if len(arguments.actual):
                 self.add(arguments._replace(owners=arguments.owners + self.seen))
                 self.is_empty = False
         self.seen += batch.samples
 
-    def _arrange_numbers(self, batch: Predictions) -> _Arguments:
+    def _arrange_values(self, batch: Predictions) -> _Arguments:
+        """Prepare a batch of numbers or of texts for the user's metric."""
         quantiles = as_rows(batch.values)
         if QUANTILES not in self.score.parameters:
             quantiles = quantiles[:, :0]
@@ -191,6 +191,8 @@ class _AllAtOnce(_UsersMetric):
         return self.score.code(_as_tensor(predicted), _as_tensor(actual), **tensors)
 
 
-def _as_tensor(values: Array) -> torch.Tensor:
-    """Copy an array into a contiguous tensor, with integers and truth values as int64, as torch's metrics expect."""
+def _as_tensor(values: Array) -> Any:
+    """Copy an array into what torch's metrics expect: a tensor, with integers as int64, or a list of texts."""
+    if values.dtype == object:
+        return values.tolist()
     return torch.from_numpy(np.array(values, np.int64 if values.dtype.kind in "biu" else None, order="C"))

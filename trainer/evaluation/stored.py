@@ -58,8 +58,10 @@ class ModelEvaluation:
         )
 
 
-def evaluate_stored(path: Path, config: RunConfig, source: AnySource | None) -> ModelEvaluation:
+def evaluate_stored(
+    path: Path, config: RunConfig, source: AnySource | None, beam: int = 1
+) -> ModelEvaluation:
     require_code_for_scoring(config)  # all of it is named at once, before the network stops at its first part
-    model, tally = Model(Checkpoint.read(checkpoint_path(path)), config), Tally()
+    model, tally = Model(Checkpoint.read(checkpoint_path(path)), config).with_beam(beam), Tally()
     split = model.read_labelled_split(source, tally)
     return ModelEvaluation(path, model, source, model.evaluation(split, "report"), tally.notes())

@@ -7,19 +7,24 @@ from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
+import torch
 
 from layers.export.onnx_files import OnnxFiles
 from layers.kinds.activation.spec import Floor
 from layers.kinds.quantize.spec import FakeQuantize
 from layers.kinds.robust_scale.spec import RobustScale
 from layers.kinds.standardize.spec import Standardize
+from layers.runtime.heads import DecodedOutput
+from layers.tasks.base import DecodedTask
 from trainer.data.rows import Array, Rows, Split
 from trainer.data.table import Table, as_line_numbers
 from trainer.data.tally import Tally
 from trainer.errors import RunError
 from trainer.evaluation.scoring import Evaluation, get_sample_weights, pair_with_truth
 from trainer.export.conversion import Conversion, OnnxSession
+from trainer.inference.embedding import compute_layer_outputs
 from trainer.inference.model import Model
+from trainer.inference.predictor import Predictor
 from trainer.inputs.probes import Probes
 from trainer.scores.metrics import Scores
 
@@ -82,11 +87,23 @@ def check(model: Model, session: Session, samples: Sequence[Rows]) -> float:
 def _measure_differences(model: Model, session: Session, rows: Rows) -> Iterator[Array]:
     predictor = model.predictor(Split.whole(model.encoding.encode(rows, Tally(), with_targets=False)))
     chunk = predictor.infer(predictor.sampler.indices)
+    expected = {
+        name: _predict_steps(predictor, output)
+        if isinstance(output, DecodedOutput)
+        else predictor.values(chunk, name)
+        for name, output in predictor.outputs.items()
+    }
     for batch_size in CHECKED_BATCH_SIZES:
         for name, values in session.predict(rows, batch_size).items():
-            wanted = predictor.values(chunk, name)
+            wanted = expected[name]
             difference = np.abs(values - wanted) / predictor.evaluators[name].rounding_scale(wanted)
             yield difference[np.isfinite(wanted)]
+
+
+def _predict_steps(predictor: Predictor, output: DecodedOutput) -> Array:
+    """Give what an export holds of a decoded task: the predictions at each step, which its caller decodes."""
+    steps = compute_layer_outputs(predictor.network, output.node.name, [predictor.sampler.split])
+    return output.objective.predict(torch.from_numpy(np.concatenate(steps))).numpy()
 
 
 @dataclass(frozen=True)
@@ -96,7 +113,7 @@ class Measures:
     size: int
     samples_per_second: float
     scores: Scores
-    """The exported model's scores, or none if the rows that it was run on have no targets."""
+    """The exported model's scores, or none if the rows have no targets, or if its caller must decode its outputs."""
 
     @classmethod
     def of(cls, files: OnnxFiles, conversion: Conversion, model: Model, rows: Rows) -> Self:
@@ -106,11 +123,12 @@ class Measures:
             start = time.perf_counter()
             predicted = session.run_feeds(feeds)
             seconds.append(time.perf_counter() - start)
+        is_decoded = any(isinstance(task, DecodedTask) for task in conversion.tasks.values())
         has_targets = all(name in rows for name in model.encoding.target_fields)
         return cls(
             files.size,
             len(rows) / min(seconds),
-            _score_predictions(model, rows, predicted) if has_targets else {},
+            _score_predictions(model, rows, predicted) if has_targets and not is_decoded else {},
         )
 
 

@@ -107,6 +107,7 @@ class _NetworkWriter:
     ) -> list[OnnxOutput]:
         graph, y, task = self.reading.graph, value.name, output.layer.task
         graph.scope, graph.lengths = output.name, value.lengths
+        graph.shape = output.node.shape
         if output.layer.probabilities:
             y = graph.node("Log", graph.node("Max", y, float(np.finfo(np.float32).tiny)))
         source = [inputs[task.target.source].name] if task.target.source else []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from layers.export.builder import OnnxBuilder
-from layers.tasks.base import Task
+from layers.tasks.base import DecodedTask, Task
 from trainer.data.rows import Array, Rows
 from trainer.dataset.abilities import Replay
 from trainer.dataset.encoding import Encoding
@@ -44,6 +44,8 @@ def declare_interface(
 
     Outputs are named first, so an input whose name clashes with one is renamed.
     """
+    for task in tasks.values():
+        task.check_export()
     answers = {
         name: [graph.claim(f"{name}.{part}") for part in task.onnx_outputs] for name, task in tasks.items()
     }
@@ -97,5 +99,7 @@ def join_predictions(
         for (name, task), y in zip(tasks.items(), outputs, strict=True):
             if timeline := task.target.timeline:
                 y = y[np.arange(y.shape[1]) < feed[lengths[timeline]][:, None]]
+            elif isinstance(task, DecodedTask):
+                y = y[y.any(-1)]
             parts[name].append(y)
     return {name: np.concatenate(each) for name, each in parts.items()}

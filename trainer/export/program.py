@@ -20,6 +20,7 @@ from layers.export.tracing import Tensors, TraceableNetwork, as_fed, traced
 from layers.runtime.batch import Steps
 from layers.runtime.heads import find_trained_outputs
 from layers.runtime.objective import objective_for
+from layers.tasks.base import DecodedTask
 from trainer.data.rows import Array, Rows
 from trainer.export.interface import collect_metadata, declare_interface, join_predictions, make_feeds
 from trainer.export.replay import TorchReplay, find_replay
@@ -73,7 +74,10 @@ class Program:
             own = [each[name] for each in found]
             parts = objective.exported(reduce(torch.add, (each.term for each in own)), *own[0].source)
             if own[0].steps is not None:
-                parts = [as_fed(part.unsqueeze(1), own[0].steps) for part in parts]
+                unpack = as_fed if objective.task.target.timeline else _unpack_own_steps
+                parts = [unpack(part.unsqueeze(1), own[0].steps) for part in parts]
+            elif isinstance(objective.task, DecodedTask):
+                parts = [part.unflatten(0, (next(iter(feed.values())).shape[0], -1)) for part in parts]
             answers.update(zip(self.answers[name], parts, strict=False))  # a plug-in may give only the first
         return answers
 
@@ -157,6 +161,11 @@ class _TracedMember:
                 self.member.share * predicted, source, timelines[timeline] if timeline else None
             )
         return found
+
+
+def _unpack_own_steps(packed: Tensor, steps: Steps) -> Tensor:
+    """Unpack values at steps that are not an input's. A few steps of zeros may follow the longest sample's."""
+    return steps.pad(packed)
 
 
 def _make_recoding(fed: Mapping[str, int], own: Mapping[str, int]) -> Tensor:

@@ -130,6 +130,20 @@ class Tagged(Block):
     """The number of each sample that is shown, with its steps."""
 
 
+class Stretch(NamedTuple):
+    actual: str
+    predicted: str
+
+
+@dataclass(frozen=True)
+class LinedUp(Block):
+    """Predicted sequences, each under its truth, cut into the stretches in which the two agree and differ."""
+
+    sequences: Sequence[Sequence[Stretch]]
+    is_spaced: bool = False
+    """Whether spaces part the units, as they do words."""
+
+
 @dataclass(frozen=True)
 class Shaded(Block):
     """A text whose words are shaded by how much they raise or lower a prediction."""

@@ -42,9 +42,6 @@ class AveragingPredictor(Predictor):
     def values(self, chunk: Chunk, target: str) -> Array:
         return chunk.entries[target].numpy()
 
-    def losses(self, chunk: Chunk, target: str) -> Array:
-        return chunk.losses[target]
-
     def _average(self, indices: Indices, predict: Callable[[Predictor], Chunk]) -> Chunk:
         samples = replace(self._take_targets(indices), precedents=None)
         values: dict[str, Array] = {}

@@ -13,7 +13,7 @@ import polars as pl
 
 from layers.errors import InputError
 from layers.runtime.network import Network
-from layers.tasks.base import Task
+from layers.tasks.base import DecodedTask, Task
 from layers.user_code.permission import allowing, list_allowed, require_allowed
 from layers.user_code.spec import list_targets
 from trainer.config.code_digests import describe_changes
@@ -57,6 +57,8 @@ from trainer.tasks.result import Scope
 
 log = logging.getLogger("stackfit")
 
+MAX_BEAM = 100
+
 
 class Model:
     """A trained network with the encoding of its data, ready to predict, embed and be scored."""
@@ -77,6 +79,7 @@ class Model:
         """
         for note in describe_changes(checkpoint.code_digests, config.to_dict()):
             log.warning(note)
+        self.beam = 1
         self.ensemble = None
         if (stored := checkpoint.ensemble) is None:
             self.members = [
@@ -106,15 +109,16 @@ class Model:
         """Pickle the weights and the settings, but no training rows."""
         return _rebuild, (self.take_checkpoint(), self.config, self.allowed)
 
-    def predict(self, data: Any, *, threshold: float | None = None, future: Any = None) -> Any:
+    def predict(self, data: Any, *, threshold: float | None = None, future: Any = None, beam: int = 1) -> Any:
         """Predict one row for each sample, in order.
 
         A frame, a list of records or one record gives a result of the same kind. A path gives a polars frame.
         For a forecast, `data` is the history. `future` may list the rows wanted, and then decides the result's kind.
+        A sequence is searched for with `beam` candidates.
         """
         tally, source = Tally(), self._as_source(data)
         options = PredictionOptions(threshold, future=None if future is None else self._as_source(future))
-        frame = pl.concat(self.predict_chunks(source, tally, options, typed_labels=True))
+        frame = pl.concat(self.with_beam(beam).predict_chunks(source, tally, options, typed_labels=True))
         _warn(tally)
         if options.future is None:
             return match_input_form(frame, data, source)
@@ -135,7 +139,7 @@ class Model:
         _warn(tally)
         return outputs
 
-    def evaluate(self, data: Any = None, *, by: str | None = None) -> dict[str, Any]:
+    def evaluate(self, data: Any = None, *, by: str | None = None, beam: int = 1) -> dict[str, Any]:
         """Score the model on labelled `data`, in any form that `predict` takes.
 
         Without `data`, the run's test data is scored, or else its validation rows. After folds these are the
@@ -148,7 +152,7 @@ class Model:
             return copy.deepcopy(stored[OUT_OF_FOLD])
         tally, source = Tally(), None if data is None else self._as_source(data)
         with allowing(self.allowed), hold_frames(self._frames):
-            evaluation = self.evaluation(self.read_labelled_split(source, tally))
+            evaluation = self.with_beam(beam).evaluation(self.read_labelled_split(source, tally))
             _warn(tally)
             if by is None:
                 return evaluation.scores
@@ -230,8 +234,24 @@ class Model:
         with hold_frames(self._frames):
             return self.checkpoint.summary or recover_summary(self)
 
+    def with_beam(self, beam: int) -> Self:
+        """Give a model with the same weights that searches for each sequence with this many candidates."""
+        if beam == self.beam:
+            return self
+        if not any(isinstance(each.task, DecodedTask) for each in self.evaluators.values()):
+            raise InputError("no target of this model is a sequence", fix="leave it out", place="--beam")
+        if not isinstance(beam, int) or not 1 <= beam <= MAX_BEAM:
+            raise InputError(f"a beam cannot be {beam!r}", fix=f"give 1 to {MAX_BEAM}", place="--beam")
+        searching = object.__new__(type(self))  # `copy.copy` would build the networks again
+        vars(searching).update(vars(self), beam=beam)
+        return searching
+
     def predictor(self, split: Split) -> Predictor:
-        return Predictor(self.network, split) if self.ensemble is None else self.ensemble.predictor(split)
+        return (
+            Predictor(self.network, split, self.beam)
+            if self.ensemble is None
+            else self.ensemble.predictor(split)
+        )
 
     @property
     def evaluators(self) -> Mapping[str, Evaluator[Task]]:

@@ -1,5 +1,6 @@
 """Running a network over a split, a chunk at a time, so that its outputs are never all held at once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,8 +13,8 @@ from layers.errors import InputError, NonFiniteError
 from layers.graph import Graph, Target
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
-from layers.runtime.heads import find_trained_outputs
-from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext
+from layers.runtime.heads import DecodedOutput, find_trained_outputs
+from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext, join_padded
 from layers.runtime.network import Network
 from layers.runtime.objective import RevisingObjective
 from layers.runtime.precision import true_float32
@@ -98,11 +99,14 @@ class Chunk:
     samples: Samples
     """The samples with their targets. The only inputs kept are sequences that have a target value at each step."""
     entries: Mapping[str, Tensor]
-    """The outputs for each target, as `(entries, width)`. An entry is a sample, or one step of a sequence."""
+    """The outputs for each target, as `(entries, width)`. An entry is a sample, or one step of a sequence.
+
+    For a decoded task, they are each sample's decoded answer.
+    """
     loss_contexts: Mapping[str, LossContext] = field(default_factory=dict)
     """The extra arguments of each custom loss, by target. Empty unless the samples have all their targets."""
     losses: Mapping[str, Array] = field(default_factory=dict)
-    """Each target's losses, if they cannot be computed from `entries`, as those of an average of models cannot."""
+    """Each target's losses, if they cannot be computed from `entries`, as those of decoded or averaged ones cannot."""
 
     def lengths(self, timeline: str) -> Indices:
         steps = self.samples.inputs[timeline]
@@ -116,8 +120,10 @@ class Chunk:
 class Predictor:
     """Runs a network over a split. Make it once the network has its weights, since it reads the targets' statistics."""
 
-    def __init__(self, network: Network, split: Split) -> None:
+    def __init__(self, network: Network, split: Split, beam: int = 1) -> None:
+        """`beam` is the number of candidates with which a sequence is searched for."""
         self.network = network
+        self.beam = beam
         self.sampler = sampler_for(split)
         outputs = find_trained_outputs(network)
         self.outputs = {name: outputs[name] for name in network.graph.targets}
@@ -157,7 +163,7 @@ class Predictor:
         for start in range(0, len(runs), count):
             group = runs[start : start + count]
             parts = [self.infer(indices).entries for indices in group]
-            entries = {name: torch.cat([part[name] for part in parts]) for name in self.outputs}
+            entries = {name: join_padded([part[name] for part in parts]) for name in self.outputs}
             del parts
             yield Chunk(self._take_targets(np.concatenate(group)), entries)
 
@@ -187,26 +193,33 @@ class Predictor:
 
         `samples` are the samples of all the batches, as `take_for_scoring` gives them.
         """
-        network, parts = self.network, []
-        can_score = samples.targets.keys() >= self.outputs.keys()
-        contexts: dict[str, list[LossContext]] = {
-            name: [] for name, output in self.outputs.items() if can_score and output.layer.loss.own
-        }
+        network, can_score = self.network, samples.targets.keys() >= self.outputs.keys()
+        entries: dict[str, list[Tensor]] = {name: [] for name in self.outputs}
+        contexts: defaultdict[str, list[LossContext]] = defaultdict(list)
+        losses: defaultdict[str, list[Tensor]] = defaultdict(list)
         with scoped_mode(network, Mode.INFERRING), torch.no_grad(), true_float32():
             for batch in batches:
                 outputs, timelines = network.run_with_steps(batch)
-                parts.append({each.name: outputs[each.name] for each in self.outputs.values()})
-                for name, found in contexts.items():
-                    found.append(self.outputs[name].read_context(batch, outputs, timelines))
                 if must_be_finite and not all(values.isfinite().all() for values in outputs.values()):
                     network.run(batch, require_finite)
                     raise NonFiniteError("an output is not finite")
-        entries = {
-            name: output.entries(torch.cat([part[output.name] for part in parts]))
-            for name, output in self.outputs.items()
-        }
+                for name, output in self.outputs.items():
+                    if isinstance(output, DecodedOutput):
+                        entries[name].append(output.decode(batch, outputs, timelines, self.beam))
+                        losses[name] += (
+                            [output.measure_losses(batch, outputs, timelines)] if can_score else []
+                        )
+                    else:
+                        entries[name].append(output.entries(outputs[output.name]))
+                    if can_score and output.layer.loss.own:
+                        contexts[name].append(output.read_context(batch, outputs, timelines))
         self._count_chunk()
-        return Chunk(samples, entries, {name: LossContext.join(found) for name, found in contexts.items()})
+        return Chunk(
+            samples,
+            {name: join_padded(parts) for name, parts in entries.items()},
+            {name: LossContext.join(parts) for name, parts in contexts.items()},
+            {name: torch.cat(parts).cpu().numpy() for name, parts in losses.items() if parts},
+        )
 
     def constant(self, indices: Indices) -> Chunk:
         """Make a chunk of baseline outputs: for each target, the best constant output, which ignores the inputs.
@@ -215,12 +228,19 @@ class Predictor:
         """
         own_losses = self.network.own_losses.values()
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
-        samples, entries = replace(self._take_targets(indices), precedents=None), {}
+        samples, entries, losses = replace(self._take_targets(indices), precedents=None), {}, {}
         for name, output in self.outputs.items():
-            answer = output.objective.constant_output().to(self.network.device)
-            entries[name] = answer.expand(len(values_of(samples.targets[name])), -1)
+            target = torch.from_numpy(values_of(samples.targets[name])).to(self.network.device)
+            if isinstance(output, DecodedOutput):
+                answer = output.objective.decode_constant()
+                losses[name] = (
+                    output.weigh_losses(output.objective.constant_losses(target), target).cpu().numpy()
+                )
+            else:
+                answer = output.objective.constant_output()
+            entries[name] = answer.to(self.network.device).expand(len(target), -1)
         self._count_chunk()
-        return Chunk(samples, entries, contexts)
+        return Chunk(samples, entries, contexts, losses)
 
     def _count_chunk(self) -> None:
         """After every few chunks, give the memory that they freed back to the system."""
@@ -236,6 +256,8 @@ class Predictor:
 
         If the task revises its predictions, and the samples have precedents, the network is run on those too.
         """
+        if isinstance(self.outputs[target], DecodedOutput):
+            return chunk.entries[target].cpu().numpy()
         objective, precedents = self.outputs[target].objective, chunk.samples.precedents
         values, count = objective.predict(chunk.entries[target]), count_precedents(objective.task)
         if count and precedents is not None:
@@ -263,6 +285,8 @@ class Predictor:
 
     def losses(self, chunk: Chunk, target: str) -> Array:
         """Give `(entries, 2)`: the loss of each sample or step, and its weight in the denominator of the mean loss."""
+        if target in chunk.losses:
+            return chunk.losses[target]
         output, y = self.outputs[target], chunk.entries[target].double()
         row_weights = chunk.samples.weights_for(target)
         batch = LossBatch(

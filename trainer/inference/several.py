@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from layers.errors import InputError
 from layers.options import DEFINES_PROBLEM
+from layers.tasks.base import DecodedTask
 from trainer.data.rows import Rows, Split
 from trainer.inference.averaging import AveragingPredictor, make_mismatch_error
 from trainer.inference.predictor import Predictor
@@ -22,6 +23,8 @@ def order_for_averaging(models: Sequence["Model"]) -> list["Model"]:
     """
     if len(models) == 1:
         return list(models)
+    if any(isinstance(each.task, DecodedTask) for model in models for each in model.evaluators.values()):
+        raise InputError("models that write sequences cannot be averaged", fix="name one model")
     outlines = [_outline_targets(model) for model in models]
     if any(each != outlines[0] for each in outlines) or any(
         target.source for target in models[0].network.graph.targets.values()

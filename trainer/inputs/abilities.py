@@ -11,6 +11,8 @@ from trainer.inputs.base import InputEncoder, Layers
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from layers.runtime.batch import Steps
+
 AFTER_PRETRAINED: Layers = ["batch_norm", {"type": "dropout", "rate": 0.5}]
 """The layers that follow a pretrained encoder in a default network.
 
@@ -65,6 +67,17 @@ class CanBeWarped(InputEncoder):
 
         The warp is applied before the encoder's `augmentation`.
         """
+
+
+SequenceAugmentation = Callable[["Tensor", "Steps"], tuple["Tensor", "Steps"]]
+
+
+class ChangesLengths(InputEncoder):
+    """A ragged input whose augmentation works across its steps, and may change their number."""
+
+    @abstractmethod
+    def sequence_augmentation(self, config: AugmentConfig) -> SequenceAugmentation | None:
+        """Return a function from a packed training batch and its lengths to changed ones, or `None`."""
 
 
 class ScreensUploads(InputEncoder):

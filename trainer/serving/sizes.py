@@ -83,13 +83,19 @@ class Gauge:
         self._work_per_sample = sum(
             _estimate_work(node, has_steps=False) for node in graph if node.name not in names
         )
-        self._work_per_step = sum(_estimate_work(node, has_steps=True) for node in stepwise)
+        self._work_per_step = sum(
+            _estimate_work(node, has_steps=True) * _share_of_steps(graph, node) for node in stepwise
+        )
         self._memory_per_step = NETWORK_VALUE * sum(
-            _count_values(node) * (INNER_WIDTH if isinstance(node.layer, CostlyLayer) else 1)
+            _count_values(node)
+            * _share_of_steps(graph, node)
+            * (INNER_WIDTH if isinstance(node.layer, CostlyLayer) else 1)
             for node in stepwise
             if node.timeline
         )
-        self._attentions = sum(isinstance(node.layer, Attention) for node in stepwise)
+        self._attentions = sum(
+            _share_of_steps(graph, node) ** 2 for node in stepwise if isinstance(node.layer, Attention)
+        )
 
     def check_body(self, body: bytes) -> None:
         """Refuse an unparsed body with too many lists and objects. Brackets within strings count too, to be safe."""
@@ -192,6 +198,12 @@ class Gauge:
 def _count_values(node: Node) -> int:
     """How many values a layer gives for each sample, or for each step of a sequence."""
     return math.prod(filter(None, node.shape))
+
+
+def _share_of_steps(graph: Graph, node: Node) -> float:
+    """How many steps a layer has for each step of an input, after the strides between them."""
+    rules = graph.trace_lengths(node.timeline)[1] if node.timeline else []
+    return 1 / math.prod(stride for _, stride in rules)
 
 
 def _estimate_work(node: Node, *, has_steps: bool) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Rows, Split, TrainingField
+from trainer.data.rows import Array, Field, Rows, Split, TrainingField
 from trainer.inputs.base import InputEncoder
 from trainer.tasks.base import TargetEncoder
 
@@ -103,3 +103,20 @@ class Generates(TargetEncoder):
     @abstractmethod
     def generate(self, model: "Model", prompt: str, options: GenerationOptions) -> str:
         """Return the prompt, followed by a continuation that is sampled from the model."""
+
+
+class ChoosesInputKinds(TargetEncoder):
+    """A target that needs some inputs encoded in a way of its own, such as sounds that keep their lengths."""
+
+    @classmethod
+    @abstractmethod
+    def choose_input_kind(cls, usual: type[InputEncoder]) -> type[InputEncoder]:
+        """Give the kind that encodes a field which would otherwise get the `usual` one."""
+
+
+class FeedsNetwork(TargetEncoder):
+    """A target that the network may also read, as a decoder reads the true start of what it is to write."""
+
+    @abstractmethod
+    def make_inputs(self, target: Field | None, samples: int) -> dict[str, Field]:
+        """Make further inputs of the network, by name, from the encoded `target`. That is `None` when predicting."""

@@ -15,6 +15,8 @@ class Recipe:
     """The most samples in a default batch."""
     most_epochs: int = 40
     """The limit on the default number of epochs."""
+    steps: int = 0
+    """About how many optimizer steps the target needs, if that is more than its inputs do."""
     augmentation: Mapping[str, Any] = field(default_factory=dict)
     """Keys of `data.augment` for a default network. They replace the keys that the input encoders propose."""
     table: type[TableRecipe] = TableRecipe

@@ -10,7 +10,7 @@ from layers.graph import Graph
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.dataset.encoding import Encoding
-from trainer.inputs.abilities import CanBeWarped, Warp
+from trainer.inputs.abilities import CanBeWarped, ChangesLengths, Warp
 from trainer.tasks.abilities import LiesOverImage
 
 LossShares = list[tuple[float, Tensor]]
@@ -30,6 +30,10 @@ class BatchAugmentation:
         self._draw_warp = {
             each.name: draw for each in movable if (draw := each.geometric_augmentation(config))
         }
+        stretchable = [each for each in encoding.inputs if isinstance(each, ChangesLengths)]
+        self._stretches = {
+            each.name: stretch for each in stretchable if (stretch := each.sequence_augmentation(config))
+        }
         self._changes = {
             each.name: change for each in encoding.inputs if (change := each.augmentation(config))
         }
@@ -39,13 +43,16 @@ class BatchAugmentation:
         self._targets = graph.targets
 
     def __bool__(self) -> bool:
-        return bool(self._draw_warp or self._changes or self._mixup)
+        return bool(self._draw_warp or self._stretches or self._changes or self._mixup)
 
     def __call__(self, batch: Batch) -> tuple[Batch, dict[str, LossShares]]:
         """Give the augmented batch, and for each target the values to compare its output with."""
         if not self:
             return batch, {name: [(1.0, values)] for name, values in batch.targets.items()}
         inputs, targets = self._warp(batch)
+        steps = dict(batch.steps)
+        for name, stretch in self._stretches.items():
+            inputs[name], steps[name] = stretch(inputs[name], steps[name])
         inputs |= {name: change(inputs[name]) for name, change in self._changes.items()}
         shares = {name: [(1.0, values)] for name, values in targets.items()}
         if self._mixup:
@@ -57,7 +64,7 @@ class BatchAugmentation:
         for name, target in self._targets.items():
             if target.source:
                 shares[name] = [(1.0, inputs[target.source])]
-        return replace(batch, inputs=inputs, targets=targets), shares
+        return replace(batch, inputs=inputs, steps=steps, targets=targets), shares
 
     def _warp(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Apply random geometric transforms to a batch, and give its inputs and targets.

@@ -20,7 +20,7 @@ from layers.kinds.activation.spec import Activation, Softmax
 from layers.kinds.standardize.spec import Standardize
 from layers.options import SWITCH_WORDS, Name, OneOrMore
 from layers.shapes import Shape
-from layers.tasks.base import Decision, Task
+from layers.tasks.base import Decision, DecodedTask, Task
 from layers.tasks.loss import Loss, LossOrName, choose_task
 from layers.tasks.threshold import Threshold
 
@@ -126,8 +126,8 @@ class Output(Layer, kind="output"):
     """The target to predict. By default the one that no other layer names."""
     loss: LossOrName = Loss()
     """The loss to train with. Give a name: `cross_entropy`, `binary_cross_entropy`, `mse`, `mae`, `huber`, `quantile`,
-    `tweedie`, `dice` or `dice_cross_entropy`. Or give a mapping `{type, class_weights, label_smoothing, delta, levels,
-    follow, power}`, or `{_target_: ...}` for your own code.
+    `tweedie`, `dice`, `dice_cross_entropy` or `ctc`. Or give a mapping `{type, class_weights, label_smoothing, delta,
+    levels, follow, power}`, or `{_target_: ...}` for your own code.
     """
     transform: Literal["log"] | None = None
     """`log` learns `log(1 + y)`, which suits amounts with a long tail. Predictions stay in the target's units."""
@@ -181,7 +181,7 @@ class Output(Layer, kind="output"):
         scored = Scored(
             id=self.id,
             target=name,
-            task=task,
+            task=task.adapt(site, source),
             transform=self.transform,
             weight=self.weight,
             probabilities=isinstance(source.layer, Softmax),
@@ -210,7 +210,9 @@ class Scored(Output):
     def output_shape(self, x: Shape) -> Shape:
         return x if self.members == 1 else (*x[:-1], self.task.width)
 
-    def for_members(self, count: int) -> Layer:
+    def for_members(self, count: int) -> Layer | None:
+        if isinstance(self.task, DecodedTask):
+            return None
         return self.model_copy(update={"members": self.members * count})
 
     def params(self, x: Shape) -> dict[str, Param]:

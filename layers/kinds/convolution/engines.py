@@ -9,7 +9,7 @@ from layers.kinds.convolution.spec import Conv1d, ConvTranspose2d, ImageConvolut
 from layers.runtime.engines import Call, engine
 
 
-def _correlate(
+def correlate(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], dilation: Sequence[int]
 ) -> Tensor:
     """Convolve the already padded `x`, by summing one matrix product for each position in the filter."""
@@ -30,7 +30,7 @@ def conv2d_reference(
 ) -> Tensor:
     layer = call.layer
     vertical, horizontal = layer.sides
-    return _correlate(F.pad(x, (*horizontal, *vertical)), weight, bias, layer.stride, layer.dilation)
+    return correlate(F.pad(x, (*horizontal, *vertical)), weight, bias, layer.stride, layer.dilation)
 
 
 @engine(ImageConvolution, "torch", "cudnn")
@@ -57,7 +57,7 @@ def conv_transpose2d_reference(
     (down, across), (rows, columns) = call.layer.stride, call.layer.kernel
     spread = F.pad(x[:, :, :, None, :, None], (0, across - 1, 0, 0, 0, down - 1)).flatten(4).flatten(2, 3)
     padded = F.pad(spread, (columns - 1, columns - across, rows - 1, rows - down))
-    return _trimmed(call.layer, _correlate(padded, weight.transpose(0, 1).flip(2, 3), bias, (1, 1), (1, 1)))
+    return _trimmed(call.layer, correlate(padded, weight.transpose(0, 1).flip(2, 3), bias, (1, 1), (1, 1)))
 
 
 @engine(ConvTranspose2d, "torch", "cudnn")
@@ -80,7 +80,7 @@ def _as_image(call: Call[Conv1d], x: Tensor) -> Tensor:
 @engine(Conv1d, "reference")
 def conv1d_reference(call: Call[Conv1d], x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     layer = call.layer
-    y = _correlate(_as_image(call, x), weight.unsqueeze(2), bias, (1, layer.stride), (1, layer.dilation))
+    y = correlate(_as_image(call, x), weight.unsqueeze(2), bias, (1, layer.stride), (1, layer.dilation))
     return y.squeeze(2).mT
 
 

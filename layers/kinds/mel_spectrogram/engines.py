@@ -13,29 +13,35 @@ def _hann_and_filters(call: Call[MelSpectrogram]) -> list[Tensor]:
     return [torch.tensor(table, dtype=call.dtype, device=call.device) for table in tables]
 
 
-def _finished(layer: MelSpectrogram, mel_power: Tensor) -> Tensor:
-    return ((mel_power + layer.floor).log() if layer.log else mel_power).unsqueeze(1)
+def _as_waves(call: Call[MelSpectrogram], x: Tensor) -> Tensor:
+    """Give `(batch, samples)`, with silence after each sound that keeps its own length."""
+    return x if call.steps is None else call.fill_gaps(x).squeeze(2)
+
+
+def _finished(call: Call[MelSpectrogram], mel_power: Tensor) -> Tensor:
+    y = (mel_power + call.layer.floor).log() if call.layer.log else mel_power
+    return y.unsqueeze(1) if call.steps is None else y.mT
 
 
 @engine(MelSpectrogram, "reference")
 def mel_spectrogram_reference(call: Call[MelSpectrogram], x: Tensor) -> Tensor:
     size, (hann, filters) = call.layer.window_samples, call.once(_hann_and_filters)
-    frames = F.pad(x, (size // 2, size // 2)).unfold(1, size, call.layer.hop_samples) * hann
+    frames = F.pad(_as_waves(call, x), (size // 2, size // 2)).unfold(1, size, call.layer.hop_samples) * hann
     steps = torch.arange(size).to(x)
     angles = math.tau / size * torch.outer(steps, steps[: size // 2 + 1])
     power = (frames @ angles.cos()) ** 2 + (frames @ angles.sin()) ** 2  # (batch, frames, frequencies)
-    return _finished(call.layer, filters @ power.mT)
+    return _finished(call, filters @ power.mT)
 
 
 @engine(MelSpectrogram, "torch")
 def mel_spectrogram_torch(call: Call[MelSpectrogram], x: Tensor) -> Tensor:
     layer, (hann, filters) = call.layer, call.once(_hann_and_filters)
     spectra = torch.stft(
-        x.to(hann),
+        _as_waves(call, x).to(hann),
         layer.window_samples,
         layer.hop_samples,
         window=hann,
         pad_mode="constant",
         return_complex=True,
     )
-    return _finished(layer, filters @ (spectra.real.square() + spectra.imag.square()))
+    return _finished(call, filters @ (spectra.real.square() + spectra.imag.square()))

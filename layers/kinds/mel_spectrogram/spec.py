@@ -30,9 +30,13 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
 
     Frame `t` is centred on sample `t * hop`, with zeros beyond the ends. Its power spectrum under a periodic
     Hann window is summed by triangular filters that are evenly spaced on the mel scale.
+
+    A sound that keeps its own length, `(time, 1)`, gives a sequence of frames, `(time, bands)`.
     """
 
     examples = [
+        ({"rate": 100, "bands": 3, "window": 4, "hop": 3}, (None, 1)),
+        ({"rate": 100, "bands": 2, "window": 5, "hop": 2}, (None, 1)),
         ({"rate": 8000, "bands": 5, "window": 16, "hop": 6}, (40,)),
         ({"rate": 8000, "bands": 3, "window": 15, "scale": "slaney", "low": 300, "high": 3000}, (28,)),
         ({"rate": 100, "bands": 2, "window": 8, "log": False}, (3,)),
@@ -88,14 +92,21 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         return site.add(self.clone(rate=rate or self.rate), source)
 
     def output_shape(self, x: Shape) -> Shape:
-        if len(x) != 1 or x[0] is None:
+        if x != (None, 1) and (len(x) != 1 or x[0] is None):
             raise InputError("needs a waveform, (samples,)", fix="read an audio input with `from`")
         if self.highest > self.sample_rate / 2:
             fix = f"use at most {self.sample_rate / 2:g}, which is half the rate"
             raise InputError(f"the waveform cannot hold {self.highest:g} Hz", fix=fix, key=("high",))
         if self.low >= self.highest:
             raise InputError("the filters have no range", fix=f"use less than {self.highest:g}", key=("low",))
-        return 1, self.bands, (x[0] - self.window_samples % 2) // self.hop_samples + 1
+        shift, hop = self.length_rule()
+        return (None, self.bands) if x[0] is None else (1, self.bands, (x[0] + shift) // hop + 1)
+
+    def spans_time(self, x: Shape) -> bool:
+        return True
+
+    def length_rule(self) -> tuple[int, int]:
+        return -(self.window_samples % 2), self.hop_samples
 
     def hann(self) -> list[float]:
         size = self.window_samples
@@ -135,7 +146,10 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         size = self.window_samples
         products = graph.node("Mul", [[[index]] for index in range(size // 2 + 1)], list(range(size)))
         phases = graph.node("Mod", products, size)  # (frequencies, 1, window), in steps of a turn / window
-        waves = graph.node("Unsqueeze", x, [1])
+        if graph.lengths is None:
+            waves = graph.node("Unsqueeze", x, [1])
+        else:
+            waves = graph.node("Transpose", graph.fill_gaps(x), perm=[0, 2, 1])
         squares = []
         for function in (math.cos, math.sin):
             table = [function(math.tau * index / size) for index in range(size)]
@@ -145,4 +159,6 @@ class MelSpectrogram(Layer, kind="mel_spectrogram"):
         y = graph.node("MatMul", self.filters(), graph.node("Add", *squares))
         if self.log:
             y = graph.node("Log", graph.node("Add", y, self.floor))
-        return graph.node("Unsqueeze", y, [1])
+        return (
+            graph.node("Transpose", y, perm=[0, 2, 1]) if graph.lengths else graph.node("Unsqueeze", y, [1])
+        )

@@ -56,8 +56,8 @@ def stacked(run_layer: Callable[[Call[Rnn], Tensor, Tensor, list[Cell]], Tensor]
             if index and call.training:
                 x = dropped(x, call.layer.dropout, call.home)
             cells = cells_of(call.layer, weights, index)
-            if (carried := call.environment.carried) is not None:
-                x = _carrying_on(call, x, cells, carried.setdefault(call.node.name, {}), index)
+            if (carried := call.carried) is not None:
+                x = _carrying_on(call, x, cells, carried, index)
                 continue
             if torch.compiler.is_exporting():
                 x = _forwards_only(_run_traceably, call, x, lengths, cells)
@@ -84,16 +84,18 @@ def _cell_step(op: str, cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> tuple[Te
 
 
 def _carrying_on(
-    call: Call[Rnn], x: Tensor, cells: list[Cell], states: dict[int, tuple[Tensor, Tensor]], layer: int
+    call: Call[Rnn], x: Tensor, cells: list[Cell], states: dict[str, Tensor], layer: int
 ) -> Tensor:
     """Run one RNN layer from its state in `states`, and leave the final state there for the next call.
 
     The layer must be unidirectional, and the sequences must have no padding.
     """
     (cell,), zeros, outputs = cells, x.new_zeros(len(x), call.layer.hidden_size), []
+    h, c = states.get(f"h{layer}", zeros), states.get(f"c{layer}", zeros)
     for step in x.unbind(1):
-        states[layer] = _cell_step(call.layer.op, cell, step, *states.get(layer, (zeros, zeros)))
-        outputs.append(states[layer][0])
+        h, c = _cell_step(call.layer.op, cell, step, h, c)
+        outputs.append(h)
+    states[f"h{layer}"], states[f"c{layer}"] = h, c
     return torch.stack(outputs, 1)
 
 

@@ -27,7 +27,7 @@ T = TypeVar("T")
 @takes_packed
 def rnn_native(call: Call[Rnn], x: Tensor, **weights: Tensor) -> Tensor:
     steps = call.steps or Steps(torch.full(x.shape[:1], x.shape[1]), x.device)
-    if call.environment.carried is not None or not steps.lengths.any():
+    if call.carried is not None or not steps.lengths.any():
         y = rnn_tuned(call, x if call.steps is None else steps.pad(x), **weights)
         return y if call.steps is None else steps.pack(y)
     starts, orders = _by_time(steps.lengths.numpy())

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from layers.base import Layer, Param, Uniform
+from layers.base import CarriesState, Param, Uniform
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.kinds.rnn.attributes import GATES, RnnAttributes
@@ -15,7 +15,7 @@ GATE_ORDER = {"lstm": (0, 3, 1, 2), "gru": (1, 0, 2), "rnnReLU": (0,), "rnnTanh"
 """For each cell type, the indices of torch's gates in the order that ONNX expects."""
 
 
-class Rnn(Layer, kind="rnn"):
+class Rnn(CarriesState, kind="rnn"):
     """A stack of recurrent layers, which outputs the top layer's hidden state at each step.
 
     If it is bidirectional, the forward state comes first and the backward state second. States start at zero, and the

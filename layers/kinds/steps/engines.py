@@ -7,8 +7,11 @@ from layers.runtime.engines import Call, engine
 
 @engine(PositionEmbedding, "reference", "torch")
 def position(call: Call[PositionEmbedding], x: Tensor, weight: Tensor) -> Tensor:
-    rows = torch.arange(x.shape[1], device=x.device).clamp(max=len(weight) - 1)
-    return x + weight.index_select(0, rows)
+    rows = torch.arange(x.shape[1], device=x.device)
+    if (carried := call.carried) is not None:
+        rows = rows + (carried["last"][0] + 1 if carried else 0)
+        carried["last"] = rows[-1].expand(len(x))
+    return x + weight.index_select(0, rows.clamp(max=len(weight) - 1))
 
 
 @engine(ClassToken, "reference", "torch")

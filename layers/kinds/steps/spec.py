@@ -2,7 +2,7 @@
 
 from pydantic import PositiveInt
 
-from layers.base import Layer, Normal, Param
+from layers.base import CarriesState, Layer, Normal, Param
 from layers.export.builder import Array, OnnxBuilder
 from layers.shapes import Shape, sequence_shape
 
@@ -11,7 +11,7 @@ START = Normal(0.02)
 """The initialiser of the learnt vectors. It is small, so that a position unseen in training has little effect."""
 
 
-class PositionEmbedding(Layer, kind="position"):
+class PositionEmbedding(CarriesState, kind="position"):
     """Add a learnt vector to each step of a sequence, chosen by the step's position."""
 
     keeps_features = True

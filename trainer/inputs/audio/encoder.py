@@ -64,7 +64,7 @@ class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
     def fit(cls, fields: Sequence[TrainingField], data: DataConfig) -> Self:
         (field,) = fields
         config = AudioSettings.of(data).audio
-        rate, durations = (_measure_arrays if field.is_array else _measure_files)(field, config)
+        rate, durations = measure_clips(field, config)
         usual = np.quantile(durations, WHOLE_SHARE, method="higher")
         hundredths = max(math.ceil(round(usual * 100, 6)), 1)
         seconds = config.seconds or min(hundredths / 100, LONGEST_DEFAULT_SECONDS)
@@ -88,7 +88,7 @@ class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
         return Input(shape=[self.samples], rate=self.rate, standardize=False)
 
     def encode(self, rows: Rows, tally: Tally) -> Array:
-        wave_at = self._make_wave_reader(rows)
+        wave_at = self.make_wave_reader(rows)
         waves = allocate((len(rows), self.samples), np.float32)
 
         def fill(row: int) -> bool:
@@ -115,7 +115,7 @@ class AudioEncoder(FileEncoder, HasPatches, kind="audio"):
         files = _list_files(rows, self.name, np.arange(len(rows)), self.trusts_header)
         return np.array([sum(map(measure, file.read_headers())) for file in files])
 
-    def _make_wave_reader(self, rows: Rows) -> Callable[[int], Array]:
+    def make_wave_reader(self, rows: Rows) -> Callable[[int], Array]:
         """Make a function that takes the number of a row and returns its whole waveform, at the encoder's rate."""
         mix: Mixer = (lambda wave: wave.mean(1)) if self.averages_channels else mix_channels
         if self.name in rows.arrays:
@@ -192,8 +192,12 @@ def _list_files(rows: Rows, name: str, chosen: Indices, trusts_header: bool = Fa
     ]
 
 
+def measure_clips(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
+    """Choose the sampling rate for a field of sounds, and measure each training clip in seconds."""
+    return (_measure_arrays if field.is_array else _measure_files)(field, config)
+
+
 def _measure_files(field: TrainingField, config: AudioConfig) -> tuple[int, Array]:
-    """Choose the sampling rate for a column of audio files, and measure each training clip in seconds."""
     rates, durations = {}, []
     for file in _list_files(field.rows, field.name, field.training):
         with suppress(InputError):  # encoding reports all the broken files together

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import cycle, islice
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -37,7 +37,7 @@ from trainer.inputs.pieces.encoder import PieceEncoder
 from trainer.inputs.ports import EXAMPLE_STEPS, CellReading, OnnxInputs, Port
 from trainer.inputs.probes import Probe, Probes
 from trainer.inputs.text.settings import TokenAugmentations
-from trainer.inputs.text.tokenizer import TOKEN_PATTERN, make_portable, split_text
+from trainer.inputs.text.tokenizer import TOKEN_PATTERN, make_portable, split_text, split_units
 
 LEAST_COUNT = 2
 """A token must occur this many times in training to enter the vocabulary. Rarer ones become the unknown token.
@@ -58,6 +58,8 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
     vocabulary: list[str]
     pattern: str | None
     """The regular expression that finds the tokens of a normalised (NFKC), lower-case text. `None` for lists."""
+    unit: Literal["character", "word"] | None = None
+    """What `data.units` splits a text into, in place of the `pattern`."""
 
     @classmethod
     def recognises(cls, field: TrainingField) -> bool:
@@ -71,16 +73,21 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
 
     @classmethod
     def fit_with_one_vocabulary(cls, fields: Sequence[TrainingField], data: DataConfig) -> list[Self]:
-        patterns = {field.name: None if field.is_list else TOKEN_PATTERN for field in fields}
-        counts: Counter[str] = Counter()
-        for field in fields:
-            pattern = patterns[field.name]
-            counts.update(
-                count_labels(steps_of(split_text(field.column, pattern) if pattern else field.column))
+        encoders = [
+            cls(
+                name=field.name,
+                pattern=None if field.is_list else TOKEN_PATTERN,
+                unit=None if field.is_list else data.units.get(field.name),
+                vocabulary=[],
             )
+            for field in fields
+        ]
+        counts: Counter[str] = Counter()
+        for encoder, field in zip(encoders, fields, strict=True):
+            counts.update(count_labels(steps_of(encoder._split(field.column))))
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[:MAX_VOCABULARY]
         vocabulary = [token for token in ranked if counts[token] >= LEAST_COUNT]
-        return [cls(name=name, pattern=pattern, vocabulary=vocabulary) for name, pattern in patterns.items()]
+        return [each.clone(vocabulary=vocabulary) for each in encoders]
 
     def prepared_for(self, card: ModelCard, field: TrainingField, data: DataConfig) -> InputEncoder | None:
         return PieceEncoder.for_model(card, field, by_word=not self.pattern) if card.tokenizer else None
@@ -91,9 +98,17 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
     def signature(self) -> Input:
         return Input(shape=[None], levels=[len(self.vocabulary) + 1])
 
+    def _split(self, cells: pl.Series) -> pl.Series:
+        if self.unit:
+            return split_units(cells, self.unit)
+        return split_text(cells, self.pattern) if self.pattern else cells
+
     def _read_tokens(self, rows: Rows) -> pl.Series:
-        values = rows.column(self.name)
-        return split_text(values, self.pattern) if self.pattern else values
+        return self._split(rows.column(self.name))
+
+    @property
+    def _joiner(self) -> str:
+        return "" if self.unit == "character" else " "
 
     def _encode_tokens(self, tokens: pl.Series) -> Array:
         return codes_of(tokens, self.vocabulary, first=1)
@@ -105,7 +120,8 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
         return Ragged(self._encode_tokens(steps_of(lists)), lengths)
 
     def treatments(self) -> dict[str, str]:
-        return {self.name: f"{'text' if self.pattern else 'tokens'}, vocabulary of {len(self.vocabulary):,}"}
+        noun = f"text by {self.unit}" if self.unit else "text" if self.pattern else "tokens"
+        return {self.name: f"{noun}, vocabulary of {len(self.vocabulary):,}"}
 
     def default_layers(self) -> Layers:
         return load_packaged_body("rnn_text")
@@ -131,10 +147,9 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
             return Ragged(steps_of(lists).cast(pl.String).fill_null("").to_numpy(), lengths_of(lists))
 
         example = list(islice(cycle(self.vocabulary or ["unknown"]), EXAMPLE_STEPS))
-        if self.pattern is None:
-            return [
-                Port(self.name, STRING, (None,), "a token for each step, spelt as in training", read, example)
-            ]
+        if self.pattern is None or self.unit:
+            meaning = f"a {self.unit or 'token'} for each step, spelt as in training"
+            return [Port(self.name, STRING, (None,), meaning, read, example)]
         meaning = (
             "the tokens of a text: normalise it (NFKC), put it in lower case, and find all matches of the "
             "metadata's `token_pattern`"
@@ -149,7 +164,7 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
 
     def probe(self, probes: Probes) -> Probe:
         lists = as_lists(probes.labels(self.name, self.vocabulary, probes.steps), probes.lengths)
-        return {self.name: lists.list.join(" ") if self.pattern else lists}
+        return {self.name: lists.list.join(self._joiner) if self.pattern else lists}
 
     def measure(self, field: Field) -> Iterator[Measure]:
         assert isinstance(field, Ragged)
@@ -162,7 +177,7 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
         return steps_of(self._read_tokens(row)).cast(pl.String).fill_null("").to_list()
 
     def preview_cells(self, sample: Array, wanted: Collection[str]) -> dict[str, str]:
-        return {self.name: " ".join(self.preview_steps(sample))} if self.name in wanted else {}
+        return {self.name: self._joiner.join(self.preview_steps(sample))} if self.name in wanted else {}
 
     def preview_steps(self, sample: Array) -> list[str]:
         return [self.vocabulary[code - 1] if code else "(unknown)" for code in sample.tolist()]

@@ -8,12 +8,18 @@ import polars as pl
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 TOKEN_PATTERN = rf"[\w--[{UNSPACED}]]+|\S"
 """A token is a run of letters and digits, or else one character: a sign, or a letter of a script without spaces."""
+UNIT_PATTERNS = {"character": r"(?s).", "word": r"\S+"}
 ASSIGNED = (range(0x21, 0xD800), range(0xE000, 0x40000), range(0xE0000, 0xE1000))
 """The ranges of Unicode that have characters which could be part of a word."""
 
 
 def split_text(texts: pl.Series, pattern: str) -> pl.Series:
     return texts.str.normalize("NFKC").str.to_lowercase().str.extract_all(pattern)
+
+
+def split_units(texts: pl.Series, unit: str) -> pl.Series:
+    """Split texts as `data.units` says. They keep their case, and a letter with its accent is one character."""
+    return texts.str.normalize("NFC").str.extract_all(UNIT_PATTERNS[unit])
 
 
 @cache

@@ -88,7 +88,7 @@ def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
     steps = (
         table.estimate_own_network_steps(steps_per_epoch)
         if table
-        else max(each.default_steps for each in inputs)
+        else max(*(each.default_steps for each in inputs), *(each.steps for each in recipes))
     )
     return Defaults(batch_size, count_epochs(steps), count_epochs(FINE_TUNING_STEPS))
 

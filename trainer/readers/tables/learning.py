@@ -82,7 +82,7 @@ class ColumnLearner:
             return learn_number(cells, self.converter.format, is_target=is_target)
         if name == "date":
             return learn_date(cells, self.converter.format)
-        if name == "category" and is_target and isinstance(cells.column.cells.dtype, pl.List):
+        if name in ("category", "text") and is_target and isinstance(cells.column.cells.dtype, pl.List):
             return Inference(Tokens())
         plain: dict[str, ColumnType] = {"category": Category(), "text": Text(), "tokens": Tokens()}
         return Inference(plain.get(name) or File(type=name))

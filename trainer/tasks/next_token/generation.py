@@ -2,22 +2,22 @@
 
 import logging
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 import torch
+from torch import Tensor
 
-from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.kinds.rnn.spec import Rnn
-from layers.runtime.heads import TrainedOutput, find_trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.network import Network
-from trainer.data.rows import Array, Ragged, Samples, join_rows, values_of
+from layers.runtime.writing import Continuations, Writer
+from trainer.data.rows import Array, join_rows, values_of
 from trainer.data.tally import Tally
-from trainer.inference.predictor import make_batch
 from trainer.tasks.abilities import GenerationOptions
-from trainer.tasks.next_token.encoder import TEXT
+from trainer.tasks.next_token.encoder import TEXT, TOKENS
 
 if TYPE_CHECKING:
     from trainer.inference.model import Model
@@ -25,33 +25,13 @@ if TYPE_CHECKING:
 log = logging.getLogger("stackfit")
 
 
-def carries_state(network: Network) -> bool:
-    """Whether all the layers that read earlier steps are recurrent.
-
-    If so, their hidden states summarise the text so far, and generation need not read it again.
-    """
+def is_recurrent(network: Network) -> bool:
+    """Whether all the layers that read earlier steps are recurrent, so that their states sum up any text."""
     return all(
         isinstance(node.layer, Rnn)
         for node in network.graph
         if node.sources and node.layer.spans_time(*node.input_shapes)
     )
-
-
-def predict_chances(
-    network: Network, output: TrainedOutput, codes: Array, states: dict[str, Any] | None
-) -> Array:
-    """Predict the probability of each token of the vocabulary to follow `codes`.
-
-    With `states`, the recurrent layers go on from the text of earlier calls, and `states` is updated.
-    """
-    samples = Samples(1, {str(output.layer.task.target.timeline): Ragged(codes, np.array([len(codes)]))})
-    network.environment.carried = states
-    try:
-        with scoped_mode(network, Mode.INFERRING), torch.no_grad():
-            values = network.run(make_batch(samples, network.device))[output.name]
-    finally:
-        network.environment.carried = None
-    return output.objective.predict(output.entries(values)[-1:])[0].cpu().numpy()
 
 
 def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
@@ -66,21 +46,23 @@ def draw_code(chances: Array, temperature: float, top_k: int | None, random: np.
 
 
 def continue_prompt(model: "Model", prompt: str, options: GenerationOptions) -> list[str]:
-    """Draw tokens after a prompt. A network that carries no state reads its whole context anew for each token."""
+    """Draw tokens after a prompt. A network that is not recurrent reads its whole context anew for each token."""
     _check_options(options)
     network, (output,) = model.network, find_trained_outputs(model.network).values()
     labels = output.layer.task.target.labels
     if not prompt.strip(" \t"):
         prompt = "\n" if "\n" in labels else labels[1]
-    codes = _encode_prompt(model, prompt)
-    states: dict[str, Any] | None = {} if carries_state(network) else None
-    kept = model.encoding.sampling["context"] if states is None else 1
+    codes = torch.from_numpy(_encode_prompt(model, prompt)).long().to(network.device)
     random, tokens = np.random.default_rng(options.seed), []
-    for _ in range(options.length):
-        chances = predict_chances(network, output, codes, states)
+
+    def draw(values: Tensor) -> Continuations:
+        chances = output.objective.predict(output.entries(values))[0].cpu().numpy()
         code = draw_code(chances, options.temperature, options.top_k, random)
         tokens.append(labels[code])
-        codes = np.append(codes, code)[-kept:]
+        return Continuations(rows=codes.new_zeros(1), codes=codes.new_tensor([code]))
+
+    window = None if is_recurrent(network) else model.encoding.sampling["context"]
+    Writer(network, TOKENS, output.node.name, window).write(codes[None], {}, draw, options.length)
     return tokens
 
 
