@@ -94,16 +94,19 @@ def pictures(draw):
     return {"picture": [path.as_posix() for path in paths]}
 
 
+def _write_sound(path, samples, draw):
+    channels = np.column_stack([samples, -samples] if draw.is_awkward else [samples]).round()
+    with wave.open(str(path), "wb") as file:
+        file.setparams((channels.shape[1], 1, RATE, 0, "NONE", ""))
+        file.writeframes((128 + channels).astype(np.uint8).tobytes())
+
+
 def sounds(draw):
     paths = [draw.path("sound", index, "wav") for index in range(len(draw.shown))]
     for path, level in zip(paths, draw.shown, strict=True):
         moments = np.arange(draw.random.integers(600, 800)) / RATE
         tone = np.sin(2 * np.pi * (300 + 900 * level + draw.random.uniform(0, 200)) * moments)
-        tone = 90 * tone + draw.random.normal(0, 4, len(tone))
-        channels = np.column_stack([tone, -tone] if draw.is_awkward else [tone]).round()
-        with wave.open(str(path), "wb") as file:
-            file.setparams((channels.shape[1], 1, RATE, 0, "NONE", ""))
-            file.writeframes((128 + channels).astype(np.uint8).tobytes())
+        _write_sound(path, 90 * tone + draw.random.normal(0, 4, len(tone)), draw)
     return {"sound": [path.as_posix() for path in paths]}
 
 
@@ -129,6 +132,56 @@ def masks(draw):
         at_random = draw.random.integers(0, 2, (4, 4)).repeat(SIDE // 4, 0).repeat(SIDE // 4, 1)
         Image.fromarray((_square(level) if draw.is_learnable else at_random).astype(np.uint8)).save(path)
     return {"y": [path.as_posix() for path in paths]}
+
+
+def _spell(draw):
+    """The levels of each sample's 1 to 4 units: as they are shown, and as its target has them."""
+    shown = [[level, *draw.random.integers(0, 3, draw.random.integers(0, 4))] for level in draw.shown]
+    at_random = [draw.random.integers(0, 3, min(draw.random.geometric(0.4), 4)) for _ in shown]
+    return shown, [
+        "".join("xyz"[level] for level in each) for each in (shown if draw.is_learnable else at_random)
+    ]
+
+
+def spellings(draw):
+    shown, texts = _spell(draw)
+    letters = "aAá" if draw.is_awkward else "abc"
+    stems = ["".join(draw.random.choice(list("klmnop"), 4)) for _ in shown]
+    words = [
+        stem + "".join(letters[level] for level in each) for stem, each in zip(stems, shown, strict=True)
+    ]
+    return {"word": words, "y": texts}
+
+
+def melodies(draw):
+    shown, texts = _spell(draw)
+    paths = [draw.path("melody", index, "wav") for index in range(len(shown))]
+    for path, levels in zip(paths, shown, strict=True):
+        moments, rest = np.arange(500) / RATE, np.zeros(300)
+        notes = [
+            part for level in levels for part in (np.sin(2 * np.pi * (300 + 900 * level) * moments), rest)
+        ]
+        tune = 90 * np.concatenate([*notes, np.zeros(1000)])
+        _write_sound(path, tune + draw.random.normal(0, 4, len(tune)), draw)
+    return {"sound": [path.as_posix() for path in paths], "y": texts}
+
+
+def lines(draw):
+    shown, texts = _spell(draw)
+    paths = [draw.path("line", index, "png") for index in range(len(shown))]
+    for path, levels in zip(paths, shown, strict=True):
+        inked = np.hstack(
+            [*(_square(level)[:, 4 * level :][:, :8] for level in levels), np.zeros((SIDE, 8), bool)]
+        )
+        pixels = 255 - 190 * inked - draw.random.integers(0, 60, inked.shape)
+        if draw.is_awkward:  # white on a transparent ground
+            pixels = np.dstack([np.full_like(pixels, 255), 255 * inked])
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return {"picture": [path.as_posix() for path in paths], "y": texts}
+
+
+def two_sentences(draw):
+    return sentences(draw) | {"reply": sentences(draw)["review"]}
 
 
 def rows_of(*parts):
@@ -224,6 +277,8 @@ class SmallJob(NamedTuple):
 
 QUANTILES = ("network.layers.head.loss=quantile",)
 TWEEDIE = ("network.layers.head.loss=tweedie",)
+PAIR = ("network.layers.pretrained.from=[review,reply]", "network.layers.pretrained.lora={rank:2}")
+SEQUENCE = {"target": "y", "id": "id", "types": {"y": "sequence"}}
 FORECAST = {"target": "y", "forecast": {"time": "day", "id": "id", "horizon": 3, "history": 14, "season": 1}}
 
 SMALL_JOBS = {
@@ -244,7 +299,11 @@ SMALL_JOBS = {
     "forecast_tweedie": SmallJob(sales, FORECAST, TWEEDIE),
     "pretrained_forecast": SmallJob(sales, FORECAST, published="forecast_model", is_exported=False),
     "next_token": SmallJob(running_text, {"next_token": {"context": 8}}),
+    "spelling": SmallJob(rows_of(spellings), SEQUENCE | {"units": {"word": "character"}}, is_exported=False),
+    "transcript": SmallJob(rows_of(melodies), SEQUENCE),
+    "line": SmallJob(rows_of(lines), SEQUENCE),
     "pretrained_text": SmallJob(rows_of(sentences, grades), published="text_model"),
+    "pretrained_pair": SmallJob(rows_of(two_sentences, grades), overrides=PAIR, published="text_model"),
     "pretrained_image": SmallJob(rows_of(pictures, grades), published="image_model"),
     "pretrained_audio": SmallJob(rows_of(sounds, grades), published="wave_model"),
 }

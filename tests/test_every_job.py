@@ -20,6 +20,7 @@ import torch
 from fastapi.testclient import TestClient
 from PIL import Image
 from polars.testing import assert_frame_equal
+from rapidfuzz.distance import Levenshtein
 from sklearn.metrics import jaccard_score
 
 import stackfit as api
@@ -223,6 +224,14 @@ def mask_scores(found, truth):
     return {"iou": jaccard_score(actual, answers, average="macro"), "accuracy": np.mean(answers == actual)}
 
 
+def sequence_scores(found, truth):
+    edits = list(map(Levenshtein.distance, found["y"], truth["y"]))
+    return {
+        "error_rate": sum(edits) / truth["y"].str.len_chars().sum(),
+        "accuracy": (found["y"] == truth["y"]).mean(),
+    }
+
+
 def rescore_forecasts(predict):
     """On one horizon, which continues each training series."""
     found = predict("train.parquet")
@@ -255,6 +264,8 @@ RESCORERS = {
     "forecast": rescore_forecasts,
     "forecast_quantiles": rescore_forecasts,
     "next_token": rescore_text,
+    "sequence": rescore_rows(sequence_scores),
+    "ctc": rescore_rows(sequence_scores),
 }
 """By task: from a function that runs `predict` to a labelled file, and some scores on it from the predictions alone."""
 
@@ -400,7 +411,7 @@ def test_inputs_that_plainly_differ_do_not_become_equal(stackfit, name):
     job = SMALL_JOBS[name]
     table = job.table(SAMPLES, is_awkward=True)
     model = Project.write(job, table).train("run", "train.max_steps=20")
-    if not job.published:  # those take long, and are exported above
+    if job.is_exported and not job.published:  # those take long, and are exported above
         stackfit("export", "run", "--out", "model.onnx")  # which compares its answers with those of `predict`
     before = comparable(model.predict(table)).rows()
     types = model.loader.record_layout(model.encoding).types

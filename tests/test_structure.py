@@ -38,11 +38,13 @@ UPGRADES = "trainer/storage/upgrade/"
 """It speaks of what a release stored, and so may name anything."""
 BUILDS_ON = {
     "layers/tasks/labels/": ["classes"],
+    "layers/tasks/sequence/": ["classes"],
     "trainer/cli/authoring.py": ["forecast"],  # `init --horizon`
     "trainer/readers/folders/": ["image"],
     "trainer/readers/in_memory.py": ["arrays"],
     "trainer/readers/records/": ["image"],
     "trainer/tasks/mask/": ["image"],
+    "trainer/tasks/sequence/": ["audio", "image"],
 }
 """The code that may use a capability from outside its folders."""
 
@@ -246,6 +248,9 @@ CHECKS = [
     "data.train=series.csv data.target=x data.forecast={time:step,horizon:4} network.layers.head.loss=quantile",
     "data.train=series.csv data.target=count data.types={count:number} network.layers.head.loss=tweedie",
     "data.train=series.csv data.target=count data.forecast={time:step,horizon:4} network.layers.head.loss=tweedie",
+    "data.train=table.csv data.target=grade data.units={grade:character,region:character}",
+    "data.train=words.npz data.target=word data.types={x:audio,word:sequence} data.audio.rate=100",
+    "data.train=masks.csv data.target=mask data.types={mask:sequence} data.image.size=64",
     "data.train=book.txt data.next_token={unit:word,context:4}",
 ]
 
@@ -266,6 +271,7 @@ def test_check_imports_no_torch_for_any_kind(tmp_path):
     pl.DataFrame({"step": row, "x": columns["x"], "count": row % 5}).write_csv(tmp_path / "series.csv")
     (tmp_path / "book.txt").write_text("all is well " * 30)
     np.savez(tmp_path / "arrays.npz", x=random.normal(size=(60, 5)), y=random.normal(size=(60, 2)))
+    np.savez(tmp_path / "words.npz", x=random.uniform(size=(60, 900)), word=random.choice(["a", "b"], 60))
     pictures = [f"{index}.png" for index in range(20)]
     for name in pictures:
         Image.fromarray(random.integers(0, 2, (8, 8), np.uint8)).save(tmp_path / name)

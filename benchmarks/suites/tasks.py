@@ -20,23 +20,20 @@ class Case(NamedTuple):
     folder: str
     metric: str
     settings: tuple[str, ...]
-    files: tuple[tuple[str, str], ...] = (("train", "train"), ("test", "test"))
+    files: tuple[tuple[str, str], ...] = (("train", "train.csv"), ("test", "test.csv"))
 
+
+THREE_FILES = (("train", "train.csv"), ("validation", "val.csv"), ("test", "test.csv"))
 
 CASES = {
     "yeast": Case("yeast", "f1_micro", ("data.combine={functions:[Class*]}", "data.target=functions")),
-    "goemotions": Case(
-        "goemotions",
-        "f1_macro",
-        ("data.target=labels",),
-        (("train", "train"), ("validation", "val"), ("test", "test")),
-    ),
+    "goemotions": Case("goemotions", "f1_macro", ("data.target=labels",), THREE_FILES),
     "housing quantiles": Case(
         "housing", "coverage", ("data.target=median_house_value", "network.layers.head.loss=quantile")
     ),
     "pennfudan": Case("pennfudan", "iou", ("data.target=mask",)),
     "cardio": Case(
-        "cardio", "auc", ("data.reconstruct=true",), (("train", "train_normal"), ("test", "test"))
+        "cardio", "auc", ("data.reconstruct=true",), (("train", "train_normal.csv"), ("test", "test.csv"))
     ),
     "esc10": Case("esc10", "accuracy", ("data.target=label", "data.ignore=fold")),
     "flowers17 pretrained": Case("flowers17", "accuracy", ("data.target=label", "network=pretrained")),
@@ -50,12 +47,16 @@ CASES = {
 
 
 def run(settings: Settings, folder: Path) -> Results:
+    return score_cases(CASES, settings, folder)
+
+
+def score_cases(cases: dict[str, Case], settings: Settings, folder: Path) -> Results:
     results = Results("test scores")
-    for name, case in CASES.items():
+    for name, case in cases.items():
         with results.attempt(name):
             files = {
-                f"data.{split}": require(settings.data / case.folder / f"{stem}.csv", SOURCE)
-                for split, stem in case.files
+                f"data.{split}": require(settings.data / case.folder / file, SOURCE)
+                for split, file in case.files
             }
             out = folder / name
             finished = process.run(stackfit("train", *overrides(files), *case.settings, "--out", out))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +57,13 @@ def as_fed(packed: Tensor, steps: Steps) -> Tensor:
     return steps.pad(packed).index_select(1, torch.arange(steps.width - SPARE_STEPS))
 
 
+@runtime_checkable
+class HasExportedForm(Protocol):
+    """A layer's torch module that has a simpler form for export, with the same outputs."""
+
+    def for_export(self) -> nn.Module: ...
+
+
 class TraceableNetwork:
     """A network on the CPU that infers from padded tensors. Its weights become constants of the program."""
 
@@ -65,6 +72,9 @@ class TraceableNetwork:
         wanted = {name: network.graph.outputs[name] for name in outputs}
         self.plan = network.plan(replace(network.graph, nodes=nodes, outputs=wanted), training=False)
         network.requires_grad_(False)
+        for operation in self.plan.operations:
+            if isinstance(module := operation.call.module, HasExportedForm):
+                operation.call = replace(operation.call, module=module.for_export())
 
     def __call__(
         self, inputs: Mapping[str, Tensor], lengths: Mapping[str, Tensor]

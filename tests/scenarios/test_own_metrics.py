@@ -43,6 +43,7 @@ HITS = [
     "sklearn.metrics.accuracy_score",
     "torchmetrics.Accuracy,task:multiclass,num_classes:3",
 ]
+TEXTS = {"error_rate": ["torchmetrics.text.WordErrorRate"], "accuracy": ["sklearn.metrics.accuracy_score"]}
 FORECAST = ("data.train=series.csv", "data.target=y", "data.forecast={time:t,horizon:4}")
 QUANTILE = "network.layers.head.loss=quantile"
 TWEEDIE = "network.layers.head.loss=tweedie"
@@ -50,7 +51,7 @@ MASKS = ("data.image.size=[8,8]", "data.train=masks.csv", "data.types={image:ima
 
 
 def table(target, *inputs):
-    unused = {"x", "gappy", "words", "two", "three", "tags", "several", "y", "count", "vector"} - {
+    unused = {"x", "gappy", "words", "two", "three", "tags", "several", "y", "count", "vector", "spelt"} - {
         target,
         *inputs,
     }
@@ -86,6 +87,15 @@ CASES = {
         ("data.train=text.txt", "data.next_token={context:8}"),
         {"perplexity": ["measures.perplexity"]},
     ),
+    "sequence": ((*table("spelt", "words"), "data.units={spelt:word}"), TEXTS),
+    "ctc": (
+        (
+            *table("spelt", "words"),
+            "data.units={spelt:word}",
+            "network.layers=[embedding,{type:head,loss:ctc}]",
+        ),
+        TEXTS,
+    ),
     "mask": (
         (*MASKS, "data.target=mask", "data.mask.ignore=255"),
         {
@@ -114,6 +124,7 @@ def files(stackfit):
         "gappy": pl.Series(np.where(row % 3, x**2, np.nan), nan_to_null=True),
         "words": [["a", "b", "c", "a"][: 3 + each % 2] for each in row],
         "tags": [["X", "Y", "Z", None][: 3 + each % 2] for each in row],
+        "spelt": [["one", "two one"][each % 2] for each in row],
         "two": np.where(row % 3, "no", "yes"),
         "three": random.choice(list("abc"), ROWS),
         "several": [[["p"], ["q", "r"], ["r"]][each % 3] for each in row],

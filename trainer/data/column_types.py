@@ -74,6 +74,10 @@ class Tokens(Options):
     type: Literal["tokens"] = "tokens"
 
 
+class RawText(Tokens):
+    """Tokens that a tagger splits itself, when predicting. A text stays whole, with the spaces around it."""
+
+
 class Vector(Options):
     """A column with `length` numbers in each cell, read as a list of Float64. A missing number is null."""
 

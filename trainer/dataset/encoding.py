@@ -1,8 +1,8 @@
 """The encoding: everything learnt from the training rows about how to turn fields into arrays."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.spec import PreparedInput
 from layers.options import AS_DICT, Options
 from trainer.config.data import DataConfig
-from trainer.data.column_types import ColumnType, Text
+from trainer.data.column_types import ColumnType, RawText, Text
 from trainer.data.encoder import stored_as_one_of
 from trainer.data.rows import Array, Field, Ragged, Rows, Samples, as_float64, first_true
 from trainer.data.tally import Tally
@@ -24,7 +24,7 @@ from trainer.inputs.base import INPUT_KINDS, InputEncoder
 from trainer.readers.base import Request
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
-from trainer.tasks.abilities import FeedsNetwork, FollowsFromInputs
+from trainer.tasks.abilities import FeedsNetwork, FollowsFromInputs, TagsText
 from trainer.tasks.base import TARGET_ENCODERS, TargetEncoder
 
 
@@ -91,6 +91,25 @@ class Encoding(Options):
             for name, text in treatments.items()
         }
 
+    def narrow_to(self, inputs: Collection[str]) -> Self:
+        """Give an encoding that reads only the fields of these inputs. Samples that are not rows need all of theirs."""
+        kept = [each for each in self.inputs if each.name in inputs]
+        if self.sampler != ROWS or len(kept) in (0, len(self.inputs)):
+            return self
+        unread = set(self.input_fields) - {name for each in kept for name in each.treatments()}
+        unread |= {column for name in unread for column in self.combined.get(name, [])}
+        changes = {
+            "inputs": kept,
+            "types": {name: kind for name, kind in self.types.items() if name not in unread},
+            "combined": {name: columns for name, columns in self.combined.items() if name not in unread},
+            "stepwise": [name for name in self.stepwise if name not in unread],
+            "aligned": {
+                name: first for name, first in self.aligned.items() if name in inputs and first in inputs
+            },
+            "targets": [each for each in self.targets if not isinstance(each, FollowsFromInputs)],
+        }
+        return self.model_copy(update=changes)
+
     def column_types(self, *, with_targets: bool) -> dict[str, ColumnType]:
         unread = set() if with_targets else self.supervision_columns
         types = {name: kind for name, kind in self.types.items() if name not in unread}
@@ -118,10 +137,16 @@ class Encoding(Options):
         arrays = [
             name for name in (*self.input_fields, *targets) if name not in types and name not in self.combined
         ]
+        taggers = [each for each in self.targets if isinstance(each, TagsText) and not with_targets]
+        splitting = {each.text_input: each for each in taggers if each.text_input in types}
+        types |= {str(name): RawText() for name in splitting}
         optional = [*ids, self.weight] if self.weight else ids
         request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional, targets, self.stepwise)
         combined = {name: columns for name, columns in self.combined.items() if unread.isdisjoint(columns)}
-        return (pack_vectors(rows, types, combined) for rows in reader_for(source, data).read(request))
+        for rows in reader_for(source, data).read(request):
+            for tagger in splitting.values():
+                rows = tagger.split_texts(rows)
+            yield pack_vectors(rows, types, combined)
 
     def encode(self, rows: Rows, tally: Tally, *, with_targets: bool) -> Samples:
         """Encode rows as samples. Without `with_targets`, the only targets are those computed from the inputs."""

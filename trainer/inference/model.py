@@ -125,15 +125,16 @@ class Model:
         return match_input_form(frame, future, options.future)
 
     def embed(self, data: Any, layer: str) -> Array | list[Array]:
-        """A layer's output, with the samples along the first axis.
+        """A layer's output, with the samples along the first axis. `data` needs only the fields that reach the layer.
 
         Where the samples' steps may differ in number, it is a list with a `(steps, ...)` array for each. An
         ensemble gives the output of its first network.
         """
-        tally = Tally()
+        tally, graph = Tally(), self.network.graph
+        encoding = self.members[0].encoding.narrow_to(graph.ancestors([graph.find(layer).name]))
         splits = (
-            Split.whole(self.members[0].encoding.encode(rows, tally, with_targets=False))
-            for rows in self.read_inputs(self._as_source(data))
+            Split.whole(encoding.encode(rows, tally, with_targets=False))
+            for rows in self.loader.read_input_rows(self._as_source(data, encoding), encoding)
         )
         outputs = compute_layer_outputs(self.network, layer, splits)
         _warn(tally)
@@ -263,9 +264,10 @@ class Model:
         """Give the samples of a split as each of the model's `members` takes them."""
         return [split] if self.ensemble is None else self.ensemble.split_by_member(split)
 
-    def _as_source(self, data: Any) -> Readable:
-        columns = {*self.encoding.types, *self.encoding.combined}
-        return as_source(data, [name for name in self.encoding.input_fields if name not in columns])
+    def _as_source(self, data: Any, encoding: Encoding | None = None) -> Readable:
+        encoding = encoding or self.encoding
+        columns = {*encoding.types, *encoding.combined}
+        return as_source(data, [name for name in encoding.input_fields if name not in columns])
 
     def evaluation(self, split: Split, scope: Scope = "scores") -> Evaluation:
         with allowing(self.allowed):

@@ -12,7 +12,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import DatasetLoader
 from trainer.inference.predictor import Chunk, Predictor
 from trainer.readers.tables.cells.labels import as_training_dtype
-from trainer.tasks.abilities import PredictionFile, PredictsFiles
+from trainer.tasks.abilities import PredictionFile, PredictsFiles, TagsText
 
 EXACT_UP_TO = 2**53
 
@@ -65,6 +65,10 @@ class PredictionTables:
         further = [column for column in kept if column.name not in [each.name for each in names]]
         types = self.encoding.types if self.typed_labels else {}
         table = make_prediction_table(predictor, chunk, types, [*names, *further], files, values)
+        for tagger in [each for each in self.encoding.targets if isinstance(each, TagsText)]:
+            own = values[tagger.name]
+            answers = predictor.evaluators[tagger.name].answers(own)
+            table = tagger.complete_predictions(table, own, answers, rows.take(start + np.arange(count)))
         return self.loader.arrange_predictions(table, rows, start)
 
 

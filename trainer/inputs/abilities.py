@@ -45,6 +45,14 @@ class HasDefaultModel(InputEncoder):
         return {}
 
 
+class CanBePaired(HasDefaultModel):
+    """An input kind of which two are compared by one published model, under `network=pretrained`."""
+
+    @abstractmethod
+    def pair_layers(self, other: InputEncoder, read_rows: Callable[[], Rows]) -> Layers | None:
+        """Return layers that read this input and `other`, and end in a vector. `None` if the two make no pair."""
+
+
 class Warp(Protocol):
     """A random geometric transform for each sample of a batch, applied alike to an input and its per-pixel targets."""
 

@@ -61,7 +61,7 @@ class Port:
         if not isinstance(field, Ragged):
             return {self.name: field.astype(self.dtype)}
         is_real = np.arange(field.lengths.max()) < field.lengths[:, None]
-        gap = {"O": "", "f": np.nan}.get(np.dtype(self.dtype).kind, -1)
+        gap = {"O": "", "f": np.nan, "u": 255}.get(np.dtype(self.dtype).kind, -1)
         padded = np.full(is_real.shape + field.values.shape[1:], gap, self.dtype)
         padded[is_real] = field.values
         return {self.name: padded, str(self.lengths): field.lengths.astype(np.int32)}

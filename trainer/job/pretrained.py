@@ -21,7 +21,12 @@ def find_first_readers(layers: Sequence[Layer], encoding: Encoding) -> dict[str,
     if not any(isinstance(layer, NamesModel) for layer in nested_layers(layers)):
         return {}
     nodes = placeable_nodes(layers, encoding.input_signatures(), encoding.target_signatures())
-    return {node.sources[0]: node for node in reversed(nodes) if isinstance(node.layer, NamesModel)}
+    return {
+        field: node
+        for node in reversed(nodes)
+        if isinstance(node.layer, NamesModel)
+        for field in (node.sources if isinstance(node.layer, Pretrained) else node.sources[:1])
+    }
 
 
 def load_prepared(data: DataConfig, readers: dict[str, Node], load: Loader) -> tuple[DataConfig, Dataset]:

@@ -38,7 +38,7 @@ def write_table(
     """Write a table atomically, chunk by chunk, and give the number of cells that were escaped.
 
     In a CSV or TSV file, a cell that a spreadsheet would run as a formula is escaped with an apostrophe. The
-    items of a list are joined by their column's entry in `joiners`, or else by spaces.
+    items of a list are joined by their column's entry in `joiners`, or else by spaces. A list of records is JSON.
     """
     suffix, guarded = path.suffix.lower(), 0
     with atomic.replacing(path, durable=durable) as file:
@@ -102,6 +102,8 @@ def _make_spreadsheet_safe(
             column = column.list.eval(pl.element().dt.to_string("%FT%T%.f").str.strip_suffix("T00:00:00"))
         if isinstance(column.dtype, pl.Datetime):
             column = column.dt.to_string("%F %T%.f%:z" if column.dtype.time_zone else "%F %T%.f")
+        if isinstance(column.dtype, pl.List) and isinstance(column.dtype.inner, pl.Struct):
+            column = "[" + column.list.eval(pl.element().struct.json_encode()).list.join(",") + "]"
         if isinstance(column.dtype, pl.List):
             column = column.cast(pl.List(pl.String)).list.join(joiners.get(column.name, " "))
         if is_text:

@@ -1,6 +1,7 @@
 """The layers of a network, as a table."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 from layers.graph import Graph, Node
 from layers.shapes import shape_text
@@ -15,7 +16,7 @@ def tabulate_layers(graph: Graph, engines: Mapping[str, str]) -> TextTable:
         engine, shape = engines.get(node.name, ""), shape_text(node.shape)
         rows.append((node.name, node.layer.type_name, sources, engine, shape, _format_parameters(node)))
         previous = node.name
-    rows.append(("total", "", "", "", "", f"{graph.parameter_count:,}"))
+    rows.append(("total", "", "", "", "", _format_counts(graph.owners)))
     header = ("layer", "type", "from", "engine", "shape", "parameters")
     caption = "A layer reads the one before it, unless others are named."
     return TextTable("Layers", caption, header, rows, text_columns=5)
@@ -24,6 +25,13 @@ def tabulate_layers(graph: Graph, engines: Mapping[str, str]) -> TextTable:
 def _format_parameters(node: Node) -> str:
     if node.shares is not None:
         return "shared"
-    if not node.parameter_count:
-        return ""
-    return f"{node.parameter_count:,} frozen" if node.frozen else f"{node.parameter_count:,}"
+    return _format_counts([node]) if node.parameter_count else ""
+
+
+def _format_counts(nodes: Sequence[Node]) -> str:
+    """Count the layers' weights. If some are frozen, the trainable and the frozen ones are counted apart."""
+    params = [each for node in nodes if not node.frozen for each in node.params.values()]
+    trainable = sum(math.prod(each.shape) for each in params if each.role == "learnt")
+    if not (frozen := sum(node.parameter_count for node in nodes) - trainable):
+        return f"{trainable:,}"
+    return f"{trainable:,} trainable, {frozen:,} frozen" if trainable else f"{frozen:,} frozen"

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import polars as pl
+
 from trainer.config.data import DataConfig
 from trainer.data.rows import Array, Field, Rows, Split, TrainingField
 from trainer.inputs.base import InputEncoder
@@ -120,3 +122,22 @@ class FeedsNetwork(TargetEncoder):
     @abstractmethod
     def make_inputs(self, target: Field | None, samples: int) -> dict[str, Field]:
         """Make further inputs of the network, by name, from the encoded `target`. That is `None` when predicting."""
+
+
+class TagsText(TargetEncoder):
+    """A target with a tag for each word, which finds the words in raw text itself, and says more than bare tags."""
+
+    @property
+    @abstractmethod
+    def text_input(self) -> str | None:
+        """The input whose texts `split_texts` splits, or `None` if splitting at spaces will do."""
+
+    @abstractmethod
+    def split_texts(self, rows: Rows) -> Rows:
+        """Turn the `text_input` of rows that are to be predicted into lists of words. It may hold such lists already."""
+
+    @abstractmethod
+    def complete_predictions(
+        self, table: pl.DataFrame, values: Array, answers: Array, rows: Rows
+    ) -> pl.DataFrame:
+        """Revise and add to the target's columns in the `table` of these rows. `values` and `answers` are by word."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -39,9 +39,8 @@ def add_stored_outputs(job: Job, network: Network, console: Console, cache: Path
             own = {name: split for name, split in splits.items() if split.samples is samples}
             rows = np.unique(np.concatenate([split.rows for split in own.values()]))
             if node.name not in samples.inputs:
-                outputs = _load_or_compute(
-                    network, node, samples.inputs[node.sources[0]], rows, console, cache
-                )
+                fields = [samples.inputs[name] for name in node.sources]
+                outputs = _load_or_compute(network, node, fields, rows, console, cache)
                 extended = replace(samples, inputs={**samples.inputs, node.name: outputs})
                 splits = splits | {name: Split(extended, split.rows) for name, split in own.items()}
     return job if splits is job.dataset.splits else replace(job, dataset=replace(job.dataset, splits=splits))
@@ -61,19 +60,20 @@ def _find_storable(job: Job) -> Iterator[Node]:
 
 
 def _load_or_compute(
-    network: Network, node: Node, field: Field, rows: Indices, console: Console, cache: Path | None
+    network: Network, node: Node, fields: Sequence[Field], rows: Indices, console: Console, cache: Path | None
 ) -> Field:
-    """A layer's outputs for some rows of its input `field`: from the `cache` folder if they are there, or else
+    """A layer's outputs for some rows of its input `fields`: from the `cache` folder if they are there, or else
     computed.
     """
     if cache is None:
-        values = _compute(network, node, field, rows, console)
+        values = _compute(network, node, fields, rows, console)
     else:
-        with _locking(cache / f"{_digest(network, node, field, rows)}.npy") as path:
+        with _locking(cache / f"{_digest(network, node, fields, rows)}.npy") as path:
             if not path.exists():
                 with atomic.replacing(path) as file:
-                    np.save(file, _compute(network, node, field, rows, console))
+                    np.save(file, _compute(network, node, fields, rows, console))
         values = np.load(path, mmap_mode="c")
+    field = fields[0]
     return Ragged(values, field.lengths) if node.timeline and isinstance(field, Ragged) else values
 
 
@@ -84,19 +84,21 @@ def _locking(path: Path) -> Iterator[Path]:
         yield path
 
 
-def _digest(network: Network, node: Node, field: Field, rows: Indices) -> str:
+def _digest(network: Network, node: Node, fields: Sequence[Field], rows: Indices) -> str:
     digest = hashlib.sha256(json.dumps([node.layer.own_options(), str(network.dtype)]).encode())
     weights = [tensor.detach().cpu().numpy() for tensor in network.weights(node.name).values()]
-    for array in (*weights, values_of(field), rows, *([field.lengths] if isinstance(field, Ragged) else [])):
+    lengths = [each.lengths for each in fields if isinstance(each, Ragged)]
+    for array in (*weights, *map(values_of, fields), rows, *lengths):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
-def _compute(network: Network, node: Node, field: Field, rows: Indices, console: Console) -> Array:
-    """Run one layer on some rows of its input `field`. The result has room for every row, and the others are left
+def _compute(network: Network, node: Node, fields: Sequence[Field], rows: Indices, console: Console) -> Array:
+    """Run one layer on some rows of its input `fields`. The result has room for every row, and the others are left
     unset.
     """
     plan, done = network.plan(network.graph.fetching([node.name]), training=False), 0
+    field = fields[0]
     shape = len(values_of(field) if node.timeline else field), *filter(None, node.shape)
     values = allocate(shape, str(network.dtype).removeprefix("torch."))
     size, places = SAMPLES_AT_ONCE, None
@@ -107,7 +109,8 @@ def _compute(network: Network, node: Node, field: Field, rows: Indices, console:
     bar = console.show_progress("precomputing", len(rows), lambda: done)
     with bar, scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
         for part in np.split(rows, range(size, len(rows), size)):
-            batch = make_batch(Samples(len(part), {node.sources[0]: field[part]}), network.device)
+            inputs = {name: each[part] for name, each in zip(node.sources, fields, strict=True)}
+            batch = make_batch(Samples(len(part), inputs), network.device)
             found = plan.run(batch)[node.name].cpu().numpy()
             values[part if places is None else places[part].values] = found.reshape(-1, *values.shape[1:])
             done += len(part)

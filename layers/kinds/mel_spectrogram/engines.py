@@ -15,7 +15,12 @@ def _hann_and_filters(call: Call[MelSpectrogram]) -> list[Tensor]:
 
 def _as_waves(call: Call[MelSpectrogram], x: Tensor) -> Tensor:
     """Give `(batch, samples)`, with silence after each sound that keeps its own length."""
-    return x if call.steps is None else call.fill_gaps(x).squeeze(2)
+    if call.steps is None:
+        return x
+    spare = (
+        2 * call.layer.hop_samples if torch.compiler.is_exporting() else 0
+    )  # room for two frames, whatever the width
+    return F.pad(call.fill_gaps(x).squeeze(2), (0, spare))
 
 
 def _finished(call: Call[MelSpectrogram], mel_power: Tensor) -> Tensor:

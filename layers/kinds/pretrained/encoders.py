@@ -1,11 +1,13 @@
 """Transformers' own models, without the decoders and heads that a pretrained layer has no use for."""
 
+import copy
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from layers.kinds.pretrained.adapters import merge_adapters
 from layers.kinds.pretrained.card import ModelCard
 from layers.kinds.pretrained.library import choose_model_class, use_transformers
 from layers.kinds.pretrained.spec import PublishedEncoder
@@ -21,6 +23,15 @@ class EncoderModule(nn.Module):
     def __init__(self, layer: PublishedEncoder, model: Any) -> None:
         super().__init__()
         self.card, self.output, self.model = layer.card, layer.output, model
+        self.has_adapters = layer.lora is not None
+
+    def for_export(self) -> Self:
+        """Give the module as an export holds it: itself, or a copy with its adapters merged into the weights."""
+        if not self.has_adapters:
+            return self
+        merged = copy.deepcopy(self)
+        merge_adapters(merged.model)
+        return merged
 
     def train(self, mode: bool = True) -> Self:
         """Switch to training or inference, but keep the batch norms on their published statistics."""

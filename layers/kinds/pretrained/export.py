@@ -26,18 +26,21 @@ def as_onnx(
 
     Their tensors are returned apart, as they may outgrow one message.
     """
-    module, inputs = build_blank_module(layer, x), make_example_inputs(x)
+    module, inputs = build_blank_module(layer, x), make_example_inputs(layer, x)
     # Not strictly, since a tensor that is tied to another is stored once.
     module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, strict=False)
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)
+    shapes = torch.export.ShapesCollection()
+    for each in inputs:
+        shapes[each] = free_axes
     logging.disable(logging.CRITICAL)
     try:
         # The exporter prints the graphs that fail.
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
-                module.float(),
+                module.float().for_export(),
                 inputs,
-                dynamic_shapes=[free_axes] * len(inputs),
+                dynamic_shapes=shapes,
                 opset_version=OPSETS[""],
                 verbose=False,
             )

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from layers.base import Param
 from layers.errors import InputError
+from layers.kinds.pretrained.adapters import add_adapters
 from layers.kinds.pretrained.encoders import EncoderModule, build_blank_encoder
 from layers.kinds.pretrained.images import ImageModule
 from layers.kinds.pretrained.library import summarize_error
+from layers.kinds.pretrained.pairs import PairModule
 from layers.kinds.pretrained.sound import SoundModule
-from layers.kinds.pretrained.spec import PublishedEncoder
+from layers.kinds.pretrained.spec import PublishedEncoder, PublishedPair
 from layers.kinds.pretrained.text import TextModule, WordsModule
 from layers.shapes import Shape, fixed, is_ragged
 
@@ -25,7 +27,9 @@ REMEDIES = {
 
 def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule:
     """Wrap a transformers model in the module for its medium, which adds the steps before and after the model."""
-    for_text = TextModule if len(x) == 1 else WordsModule
+    if layer.lora:
+        add_adapters(model, layer.lora, layer.model)
+    for_text = PairModule if isinstance(layer, PublishedPair) else TextModule if len(x) == 1 else WordsModule
     kind = {"text": for_text, "images": ImageModule, "sound": SoundModule}[layer.card.medium]
     module: EncoderModule = kind(layer, model)
     return module.eval()
@@ -51,10 +55,12 @@ def build_blank_module(layer: PublishedEncoder, x: Shape) -> EncoderModule:
     return module
 
 
-def make_example_inputs(x: Shape) -> tuple[Tensor, ...]:
+def make_example_inputs(layer: PublishedEncoder, x: Shape) -> tuple[Tensor, ...]:
     if not is_ragged(x):
         return (torch.zeros(2, *fixed(x)),)
     mask = torch.ones(2, 3, dtype=torch.bool)
+    if isinstance(layer, PublishedPair):
+        return mask.long(), mask, mask.long(), mask.clone()
     if len(x) == 1:
         return mask.long(), mask
     return F.pad(mask[..., None].float(), (0, fixed(x[1:])[0] - 1)), mask  # words of one piece
@@ -65,7 +71,7 @@ def try_out(layer: PublishedEncoder, x: Shape) -> tuple[Shape, dict[str, Param]]
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         module = build_blank_module(layer, x)
         try:
-            shape: Shape = tuple(module(*make_example_inputs(x)).shape[1:])
+            shape: Shape = tuple(module(*make_example_inputs(layer, x)).shape[1:])
         except Exception as error:  # each model has its own ways to refuse an input
             problem = f"`{layer.model}` ({layer.card.config['model_type']}) cannot take this input"
             raise InputError(

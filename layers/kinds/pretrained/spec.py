@@ -1,9 +1,9 @@
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from layers.base import CostlyLayer, Layer, Param
+from layers.base import CostlyLayer, Layer, Param, ReadsSeparateSequences
 from layers.errors import InputError
 from layers.export.builder import Array, OnnxBuilder
 from layers.graph import Node
@@ -11,7 +11,7 @@ from layers.kinds.boundary.spec import Input
 from layers.kinds.pretrained.card import ModelCard, ModelSource
 from layers.kinds.pretrained.library import import_on_demand
 from layers.kinds.standardize.spec import Standardize
-from layers.options import Name
+from layers.options import Name, OneOrMore, Options, Rate
 from layers.shapes import Shape
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from layers.wiring import Site
 
 STAND_IN_SHAPES: dict[str, Shape] = {"pooled": (1,), "steps": (1, 1), "map": (1, 1, 1)}
+
+LORA_LR_SCALE = 0.3
 
 _trials: dict[str, tuple[Shape, dict[str, Param]]] = {}
 
@@ -46,14 +48,29 @@ class NamesModel(Layer):
         return ModelSource(model=self.model, revision=self.revision)
 
 
+class Lora(Options):
+    """Low-rank adapters (Hu and others, 2021), which learn while the published weights stay as they are."""
+
+    rank: PositiveInt = 8
+    alpha: PositiveFloat | None = None
+    """An adapter's output is multiplied by `alpha / rank`. By default twice the rank."""
+    dropout: Rate = 0.0
+    modules: OneOrMore[Name] | None = None
+    """The names of the model's modules to adapt, such as `query`. By default all its dense layers."""
+
+
 class Pretrained(NamesModel, kind="pretrained"):
     """A pretrained encoder of text, images or sound from Hugging Face transformers.
 
     It reads a field of the data directly, and brings its own tokenizer, image size and scaling, or sampling rate. When
     frozen, it runs once for each row, and all epochs reuse those outputs. Its batch norms keep their pretrained
     statistics.
+
+    With `from: [a, b]`, it reads two texts as one pair, as a cross-encoder does. Fine-tune it then, unless the model
+    was trained on pairs like yours.
     """
 
+    arity = (1, 2)
     takes_codes = True
 
     output: Literal["pooled", "steps", "map"] = "pooled"
@@ -64,31 +81,58 @@ class Pretrained(NamesModel, kind="pretrained"):
     """Keep the published weights."""
     unfreeze: NonNegativeInt = 0
     """Fine-tune only this many of the last blocks, and what follows them."""
+    lora: Lora | None = None
+    """Fine-tune low-rank adapters in place of the weights: `{rank, alpha, dropout, modules}`. An export merges them."""
     lr_scale: NonNegativeFloat = 0.02
-    """Multiplies the learning rate, since a rate that suits new layers would erase what the model knows."""
+    """Multiplies the learning rate, since a rate that suits new layers would erase what the model knows. With `lora`
+    the default is 0.3.
+    """
 
-    def output_shape(self, x: Shape) -> Shape:
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_rate_to_adapters(cls, values: Any) -> Any:
+        has_adapters = isinstance(values, dict) and values.get("lora") is not None
+        return {"lr_scale": LORA_LR_SCALE} | values if has_adapters else values
+
+    @model_validator(mode="after")
+    def _check_one_way_to_tune(self) -> Self:
+        if self.lora and self.unfreeze:
+            raise InputError("has both `lora` and `unfreeze`", fix="keep one of them", key=("unfreeze",))
+        return self
+
+    def output_shape(self, x: Shape, *_: Shape) -> Shape:
         """Return a stand-in shape, so that a network can be wired far enough to find which field the layer reads."""
         return STAND_IN_SHAPES[self.output]
 
     def place(self, site: "Site", *sources: Node) -> Node:
-        (field,) = sources
-        if isinstance(field.layer, Standardize) and field.name == f"{field.sources[0]}.standardized":
-            field = site.draft.nodes[field.sources[0]]
-        if not isinstance(field.layer, Input) or not site.draft.targets:
-            fix = "set `from:` to a field of text, images or audio; `data.types` can make a column text"
-            raise InputError("needs a field of the data, which it prepares itself", fix=fix)
-        if not isinstance(field.layer, PreparedInput):
-            return site.add(self, field)
-        card = field.layer.card
-        if card.source != self.source:
-            problem = f"`{field.name}` is prepared for `{card.source.model}`"
-            raise InputError(problem, fix="use one model for each field", key=("model",))
+        fields = [_find_field(site, source) for source in sources]
+        cards = [each.layer.card for each in fields if isinstance(each.layer, PreparedInput)]
+        if len(fields) > 1 and (self.output != "pooled" or any(each.shape != (None,) for each in fields)):
+            problem = "a pair is two texts, and gives one vector"
+            raise InputError(
+                problem, fix="name two fields of type `text`, and leave `output` out", key=("from",)
+            )
+        if len(cards) < len(fields):
+            return site.add(self, *fields)
+        for field, card in zip(fields, cards, strict=True):
+            if card.source != self.source:
+                problem = f"`{field.name}` is prepared for `{card.source.model}`"
+                raise InputError(problem, fix="use one model for each field", key=("model",))
         assert site.scope is not None
-        is_frozen = site.scope.site.frozen or (self.frozen and not self.unfreeze)
+        is_frozen = site.scope.site.frozen or (self.frozen and not self.unfreeze and not self.lora)
         options: dict[str, Any] = self.own_options() | {"unfreeze": 0 if is_frozen else self.unfreeze}
-        bound = PublishedEncoder(**options, frozen=is_frozen, card=card)
-        return replace(site, frozen=is_frozen).add(bound, field)
+        kind = PublishedEncoder if len(fields) == 1 else PublishedPair
+        return replace(site, frozen=is_frozen).add(kind(**options, frozen=is_frozen, card=cards[0]), *fields)
+
+
+def _find_field(site: "Site", source: Node) -> Node:
+    """Find the input that a pretrained layer's source stands for, before any scaling."""
+    if isinstance(source.layer, Standardize) and source.name == f"{source.sources[0]}.standardized":
+        source = site.draft.nodes[source.sources[0]]
+    if not isinstance(source.layer, Input) or not site.draft.targets:
+        fix = "set `from:` to a field of text, images or audio; `data.types` can make a column text"
+        raise InputError("needs a field of the data, which it prepares itself", fix=fix)
+    return source
 
 
 class PublishedEncoder(Pretrained, CostlyLayer):
@@ -102,30 +146,38 @@ class PublishedEncoder(Pretrained, CostlyLayer):
         That takes about a second, so results are remembered.
         """
         card = self.card.model_dump(exclude={"tokenizer": {"definition"}})
-        key = repr((card, self.output, self.frozen, self.unfreeze, x))
+        key = repr((type(self), card, self.output, self.frozen, self.unfreeze, self.lora, x))
         if key not in _trials:
             _trials[key] = import_on_demand("modules").try_out(self, x)
         return _trials[key]
 
-    def output_shape(self, x: Shape) -> Shape:
+    def output_shape(self, x: Shape, *_: Shape) -> Shape:
         if self.output == "map" and self.card.medium != "images":
             raise InputError(f"{self.card.medium} has no feature map", fix="use `steps`", key=("output",))
         return self._try_out(x)[0]
 
-    def params(self, x: Shape) -> dict[str, Param]:
+    def params(self, x: Shape, *_: Shape) -> dict[str, Param]:
         return self._try_out(x)[1]
 
-    def module(self, x: Shape) -> "nn.Module":
+    def module(self, x: Shape, *_: Shape) -> "nn.Module":
         made: nn.Module = import_on_demand("modules").build_blank_module(self, x)
         return made
 
-    def published_weights(self, x: Shape) -> "dict[str, Tensor]":
+    def published_weights(self, x: Shape, *_: Shape) -> "dict[str, Tensor]":
         weights: dict[str, Tensor] = import_on_demand("published").load_checked_weights(self, x)
         return weights
 
-    def spans_time(self, x: Shape) -> bool:
+    def spans_time(self, x: Shape, *_: Shape) -> bool:
         return True
 
-    def to_onnx(self, graph: OnnxBuilder, x: str, **weights: Array) -> str:
+    def to_onnx(self, graph: OnnxBuilder, *inputs: str, **weights: Array) -> str:
         model, tensors = import_on_demand("export").as_onnx(self, graph.input_shapes[0], weights)
-        return graph.embed(model, tensors, [x] if graph.lengths is None else [x, graph.mask(x)])
+        fed = []
+        for x, lengths in zip(inputs, graph.input_lengths, strict=True):
+            graph.lengths = lengths
+            fed += [x] if lengths is None else [x, graph.mask(x)]
+        return graph.embed(model, tensors, fed)
+
+
+class PublishedPair(PublishedEncoder, ReadsSeparateSequences):
+    """A `pretrained` layer that reads two texts as one."""

@@ -32,18 +32,22 @@ class TextModule(EncoderModule):
         self.uncounted = 0 if counts_prompt else self.tokenizer.prompt_length
         """How many pieces at the start of a text are left out when pooling."""
 
-    def forward(self, codes: Tensor, mask: Tensor) -> Tensor:
-        return self._read(codes, mask)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.read(*inputs)
 
-    def _read(self, codes: Tensor, mask: Tensor) -> Tensor:
-        """Run the model on as many positions as the longest text has, however wide the padding is."""
-        width = _as_size(mask.long().sum(1).max(), 2, self.tokenizer.limit)
+    def read(self, codes: Tensor, mask: Tensor, segments: Tensor | None = None) -> Tensor:
+        """Run the model on as many positions as the longest text has, however wide the padding is.
+
+        `segments` tells the two texts of a pair apart.
+        """
+        width = as_size(mask.long().sum(1).max(), 2, self.tokenizer.limit)
         positions, own = (torch.arange(size, device=codes.device) for size in (width, codes.shape[1]))
         columns = positions.clamp(max=codes.shape[1] - 1)
         is_real = mask.index_select(1, columns) & (positions == columns)
         outputs = self.model(
             input_ids=torch.where(is_real, codes.index_select(1, columns), self.tokenizer.padding),
             attention_mask=_to_attention_mask(is_real),
+            **({} if segments is None else {"token_type_ids": segments.index_select(1, columns)}),
         )
         if self.output == "pooled":
             return self._pool(outputs, is_real)
@@ -83,17 +87,18 @@ class TextModule(EncoderModule):
             for text in PROBE_TEXTS
         ]
         codes = nn.utils.rnn.pad_sequence([each["input_ids"][0] for each in texts], True, -1)
-        pairs = []
-        for ours, fed in zip(self._read(codes, codes >= 0), texts, strict=True):
-            outputs, mask = self.model(**fed), torch.ones_like(fed["input_ids"], dtype=torch.bool)
-            if self.sentence_modules:
-                (theirs,) = self._embed_sentences(outputs, attention_mask=mask, prompt_length=self.uncounted)
-            elif self.output == "pooled":
-                (theirs,) = self._pool(outputs, mask)
-            else:
-                (theirs,) = outputs.last_hidden_state
-            pairs.append((ours[: len(theirs)], theirs))
-        return pairs
+        return list(map(self._pair_with_library, self.read(codes, codes >= 0), texts))
+
+    def _pair_with_library(self, ours: Tensor, fed: Any) -> Comparison:
+        """Put our output for one sample beside the library's for what its own tokenizer gives, `fed`."""
+        outputs, mask = self.model(**fed), torch.ones_like(fed["input_ids"], dtype=torch.bool)
+        if self.sentence_modules:
+            (theirs,) = self._embed_sentences(outputs, attention_mask=mask, prompt_length=self.uncounted)
+        elif self.output == "pooled":
+            (theirs,) = self._pool(outputs, mask)
+        else:
+            (theirs,) = outputs.last_hidden_state
+        return ours[: len(theirs)], theirs
 
 
 class WordsModule(TextModule):
@@ -111,7 +116,8 @@ class WordsModule(TextModule):
         """The fewest pieces of context that a word has on each side when a long list is read in windows."""
         self.stride = self.tokenizer.room - 2 * self.margin
 
-    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor:
+        words, mask = inputs
         pieces = torch.where(mask[..., None], words, 0).long()
         is_piece = (pieces > 0).flatten(1).long()
         places, totals = is_piece.cumsum(1) - 1, is_piece.sum(1, keepdim=True)
@@ -120,13 +126,13 @@ class WordsModule(TextModule):
         stream = stream.scatter(1, torch.where(is_piece > 0, places, spare), pieces.flatten(1) - 1)
 
         last = ((totals - self.tokenizer.room).clamp(min=0) + self.stride - 1) // self.stride  # (batch, 1)
-        windows = torch.arange(_as_size(last.max() + 1, 1, 2**31), device=words.device)
+        windows = torch.arange(as_size(last.max() + 1, 1, 2**31), device=words.device)
         codes, is_real = self._cut_windows(stream, totals, windows * self.stride)
         if (
             torch.onnx.is_in_onnx_export()
         ):  # tracing asks whether there is one window in all; ONNX keeps no such check
             torch._check(codes.shape[0] * codes.shape[1] != 1)
-        values = self._read(codes.flatten(0, 1), is_real.flatten(0, 1))
+        values = self.read(codes.flatten(0, 1), is_real.flatten(0, 1))
         firsts = windows.shape[0] * torch.arange(words.shape[0], device=words.device)[:, None]
         if self.output == "pooled":
             return average_real_steps(values[firsts + windows], windows <= last)
@@ -142,7 +148,7 @@ class WordsModule(TextModule):
         Return the token ids and a mask, both `(batch, windows, width)`.
         """
         opening, closing = self.tokenizer.opening, self.tokenizer.closing
-        width = _as_size(totals.max() + len(opening) + len(closing), 2, self.tokenizer.limit)
+        width = as_size(totals.max() + len(opening) + len(closing), 2, self.tokenizer.limit)
         positions = torch.arange(width, device=stream.device)
         codes = stream[:, (starts[:, None] + positions - len(opening)).clamp(0, stream.shape[1] - 1)]
         ends = (totals - starts).clamp(0, self.tokenizer.room)[..., None] + len(opening)
@@ -153,7 +159,7 @@ class WordsModule(TextModule):
         return codes, positions < ends + len(closing)
 
 
-def _as_size(count: Tensor, least: int, most: int) -> Any:
+def as_size(count: Tensor, least: int, most: int) -> Any:
     """Turn a tensor into the size of an axis, with the bounds that tracing needs to know."""
     size: Any = count.clamp(least, most).item()
     torch._check(size >= least)

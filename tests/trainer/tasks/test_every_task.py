@@ -107,6 +107,8 @@ def test_every_task_has_a_case():
         "forecast_quantiles",
         "forecast_tweedie",
         "next_token",
+        "sequence",
+        "ctc",
         *(case.task for case in CASES.values()),
     } == {name for name, task in TASKS.items() if TASKS.is_built_in(task)}
 

@@ -26,7 +26,7 @@ from trainer.data.rows import (
 from trainer.data.tally import Tally
 from trainer.inputs.abilities import (
     AFTER_PRETRAINED,
-    HasDefaultModel,
+    CanBePaired,
     HasVocabulary,
     HasWords,
 )
@@ -50,7 +50,7 @@ COMMON_SHARE = 0.1
 """This share of the vocabulary, from its top, counts as common. Other texts of the same kind use it about as much."""
 
 
-class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
+class TextEncoder(HasVocabulary, CanBePaired, HasWords, kind="text"):
     """An input of token codes, from texts or lists of tokens. Code 0 is unknown, and the vocabulary counts from 1."""
 
     default_steps = 3000
@@ -132,6 +132,22 @@ class TextEncoder(HasVocabulary, HasDefaultModel, HasWords, kind="text"):
         if self.pattern:
             return [encoder, *AFTER_PRETRAINED]
         return [encoder | {"output": "steps"}, *load_packaged_body("rnn_text")[1:]]
+
+    def pair_layers(self, other: InputEncoder, read_rows: Callable[[], Rows]) -> Layers | None:
+        """Compare the two embeddings by their product and distance. Each also counts alone, as a title and a body do."""
+        if not (self.pattern and isinstance(other, TextEncoder) and other.pattern):
+            return None
+        texts = pl.concat([read_rows().column(each.name) for each in (self, other)])
+        both = ["pretrained", "pretrained_2"]
+        return [
+            {"type": "pretrained", "name": both[0], "from": self.name, "model": choose_default_model(texts)},
+            {"type": "shared", "name": both[1], "from": other.name, "layer": both[0]},
+            {"type": "multiply", "from": both},
+            {"type": "subtract", "from": both},
+            "abs",
+            {"type": "concat", "from": ["multiply", "abs", *both]},
+            *AFTER_PRETRAINED,
+        ]
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:
         return {"unknown": HIDDEN_SHARE}

@@ -10,7 +10,7 @@ from layers.kinds.embedding.spec import TableInput
 from trainer.config.data import DataConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import loader_for
-from trainer.inputs.abilities import HasDefaultModel
+from trainer.inputs.abilities import CanBePaired, HasDefaultModel
 from trainer.inputs.base import Layers
 
 TAGS_WEIGHT = 4.0
@@ -33,6 +33,9 @@ def build_branched_network(encoding: Encoding, data: DataConfig, *, is_pretraine
         and isinstance(each, HasDefaultModel)
         and (layers := each.pretrained_layers(read_rows))
     }
+    texts = [each for each in encoding.inputs if each.name in published and isinstance(each, CanBePaired)]
+    if len(texts) == 2 and (compared := texts[0].pair_layers(texts[1], read_rows)):
+        published |= {texts[0].name: compared, texts[1].name: []}
     return _join_branches(encoding, must_look_back(data), published)
 
 
@@ -103,13 +106,21 @@ def avoid_input_names(inputs: Collection[str], layers: Layers) -> Layers:
 def _build_branches(
     encoding: Encoding, pooled: bool, is_causal: bool, published: Mapping[str, Layers]
 ) -> dict[str, Layers]:
-    """Build the layers for each input that leads to a target. If `pooled`, every branch ends in a vector."""
+    """Build the layers for each input that leads to a target. If `pooled`, every branch ends in a vector.
+
+    `published` has the layers of the inputs that published models read. One with none is read by another's branch.
+    """
     inputs, branches = encoding.input_signatures(), {}
     timelines = {each.name: each.timeline for each in encoding.targets if each.timeline}
     for encoder in encoding.inputs:
         name, signature = encoder.name, inputs[encoder.name]
         tags = [target for target, steps in timelines.items() if encoding.aligned.get(steps, steps) == name]
-        if encoder.is_table_part or signature.aligned_with or not (pooled or tags):
+        if (
+            encoder.is_table_part
+            or signature.aligned_with
+            or published.get(name) == []
+            or not (pooled or tags)
+        ):
             continue
         layers = list(map(spelt_out, published.get(name) or encoder.default_layers()))
         if tags and is_causal:

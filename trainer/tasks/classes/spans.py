@@ -51,6 +51,28 @@ def find_span_notation(labels: Sequence[str]) -> re.Pattern[str] | None:
     return TYPE_ALONE if OUTSIDE in labels else None
 
 
+class SpanFinder:
+    """Finds the spans that the codes of some labels mark."""
+
+    def __init__(self, labels: Sequence[str], notation: re.Pattern[str]) -> None:
+        tags = [read_tag(label, notation) for label in labels]
+        self.type_names = list(dict.fromkeys(tag.type for tag in tags if tag))
+        self.types = np.array([self.type_names.index(tag.type) if tag else NO_SPAN for tag in tags])
+        """For each label, the index of its type, or `NO_SPAN`."""
+        self._opens = np.array([tag is not None and tag.role in OPENING for tag in tags])
+        self._closes = np.array([tag is not None and tag.role in CLOSING for tag in tags])
+
+    def find(self, tags: Array, owners: Indices) -> Array:
+        """Give `(steps, 2)`: the type and the end of the span that starts at each step, or `NO_SPAN` if none does."""
+        types = self.types[tags]
+        is_start = self._opens[tags] | (np.diff(owners, prepend=-1) != 0)
+        is_start[1:] |= self._closes[tags[:-1]] | (types[1:] != types[:-1])
+        starts = np.flatnonzero(is_start)
+        spans = np.full((len(tags), 2), NO_SPAN)
+        spans[starts] = np.column_stack([types[starts], np.append(starts, len(tags))[1:]])
+        return spans
+
+
 class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
     """F1 over spans of tags. A predicted span is right if its start, its end and its type are all right."""
 
@@ -58,29 +80,15 @@ class SpanF1(SumMetric, name="span_f1", higher_is_better=True):
 
     def __init__(self, labels: Sequence[str], notation: re.Pattern[str]) -> None:
         super().__init__()
-        tags = [read_tag(label, notation) for label in labels]
-        types = list(dict.fromkeys(tag.type for tag in tags if tag))
-        self._types = np.array([types.index(tag.type) if tag else NO_SPAN for tag in tags])
-        self._opens = np.array([tag is not None and tag.role in OPENING for tag in tags])
-        self._closes = np.array([tag is not None and tag.role in CLOSING for tag in tags])
+        self._spans = SpanFinder(labels, notation)
 
     def check(self, split: Split, target: str) -> None:
-        if (self._types[values_of(split.target(target))] == NO_SPAN).all():
+        if (self._spans.types[values_of(split.target(target))] == NO_SPAN).all():
             raise InputError("they hold no span", fix="give them some")
 
     def terms(self, batch: Predictions) -> Terms:
         """Give F1's numerator and denominator for each step. Each span is counted at its first step."""
-        chosen, actual = (self._find_spans(tags, batch.owners) for tags in (batch.answers, batch.actual))
+        chosen, actual = (self._spans.find(tags, batch.owners) for tags in (batch.answers, batch.actual))
         is_chosen, is_actual = chosen[:, 0] != NO_SPAN, actual[:, 0] != NO_SPAN
         is_right = is_actual & (chosen == actual).all(1)
         return np.column_stack([2.0 * is_right, is_chosen.astype(float) + is_actual])
-
-    def _find_spans(self, tags: Array, owners: Indices) -> Array:
-        """Give `(steps, 2)`: the type and the end of the span that starts at each step, or `NO_SPAN` if none does."""
-        types = self._types[tags]
-        is_start = self._opens[tags] | (np.diff(owners, prepend=-1) != 0)
-        is_start[1:] |= self._closes[tags[:-1]] | (types[1:] != types[:-1])
-        starts = np.flatnonzero(is_start)
-        spans = np.full((len(tags), 2), NO_SPAN)
-        spans[starts] = np.column_stack([types[starts], np.append(starts, len(tags))[1:]])
-        return spans

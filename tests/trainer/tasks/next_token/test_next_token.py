@@ -4,15 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stackfit as api
 from layers.runtime.heads import find_trained_outputs
+from layers.runtime.writing import Continuations, Writer
 from trainer.cli.main import main
 from trainer.data.rows import Ragged, Samples, Split
 from trainer.inference.predictor import Predictor
-from trainer.tasks.next_token.generation import carries_state, predict_chances
 
 LINE = "the cat sat on a mat, and then slept.\n"
 NETWORKS = {
@@ -82,16 +83,15 @@ def test_no_later_token_changes_a_prediction(model, pairs, kept):
     )
 
 
-def test_a_recurrent_stack_carries_its_state(model, run):
-    assert carries_state(model.network) == run.parent.name.startswith("lstm")
-    if carries_state(model.network):
-        (output,), codes, states = (
-            find_trained_outputs(model.network).values(),
-            np.arange(1, 11, dtype=np.int32),
-            {},
-        )
-        stepwise = [predict_chances(model.network, output, codes[at : at + 1], states) for at in range(10)]
-        np.testing.assert_allclose(stepwise, chances(model, codes), atol=1e-5)
+def test_writing_step_by_step_gives_what_reading_it_all_does(model):
+    (output,), codes, stepwise = find_trained_outputs(model.network).values(), torch.arange(1, 12), []
+
+    def follow(values):
+        stepwise.append(output.objective.predict(values)[0].numpy())
+        return Continuations(torch.tensor([0]), codes[len(stepwise)][None])
+
+    Writer(model.network, "tokens", output.node.name).write(codes[None, :1], {}, follow, 10)
+    np.testing.assert_allclose(stepwise, chances(model, codes[:10].int().numpy()), atol=1e-5)
 
 
 def test_it_predicts_evaluates_and_exports(model, run, stackfit):

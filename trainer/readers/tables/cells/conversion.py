@@ -9,7 +9,18 @@ import polars as pl
 
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import Category, ColumnType, Date, File, Number, Text, Tokens, Vector, Verbatim
+from trainer.data.column_types import (
+    Category,
+    ColumnType,
+    Date,
+    File,
+    Number,
+    RawText,
+    Text,
+    Tokens,
+    Vector,
+    Verbatim,
+)
 from trainer.readers.tables.cells.columns import Column, as_text, quote_cell
 from trainer.readers.tables.cells.dates import DATE_HINT, read_dates
 from trainer.readers.tables.cells.labels import LabelReader, collect_missing_marks
@@ -84,6 +95,8 @@ class Converter:
             case Tokens() if isinstance(cells.dtype, pl.List):
                 # A blank token keeps its place, so that tags stay aligned with words.
                 return cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null(""))
+            case RawText():
+                return as_text(cells)
             case Tokens():
                 return as_text(cells).str.extract_all(r"\S+")
             case Vector():
