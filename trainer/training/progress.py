@@ -81,9 +81,14 @@ class Progress:
     ) -> Epoch:
         """Add the epoch that has just ended to the history, noting whether it is the best so far."""
 
-        def rank(scores: Scores, monitored: float) -> tuple[int, float]:
-            """A sort key that is lower for better scores. An epoch with scores for more targets always ranks better."""
-            return -len(monitor.list_values(scores)), monitor.to_sort_key(monitored)
+        def rank(scores: Scores, monitored: float) -> tuple[int, float, float]:
+            """A sort key that is lower for better scores.
+
+            An epoch with scores for more targets always ranks better. The losses settle a tie, which is common for a
+            count of errors on few rows.
+            """
+            losses = sum(each.get("loss", 0.0) for each in scores.values())
+            return -len(monitor.list_values(scores)), monitor.to_sort_key(monitored), losses
 
         if not scores:  # until there is a validation to go by, the latest epoch is the best
             improved = not self.best_number or not self.best["validation"]

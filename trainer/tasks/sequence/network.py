@@ -32,7 +32,7 @@ def choose_recipe(target: str, *, uses_ctc: bool) -> Recipe:
     train = {"monitor": f"{target}.error_rate", "patience": None, "clip_norm": 1.0}
     return Recipe(
         largest_batch=8 if uses_ctc else 64,
-        most_epochs=80,
+        most_epochs=60,
         steps=4000 if uses_ctc else 10_000,
         augmentation={"unknown": 0.0},
         train=train,
