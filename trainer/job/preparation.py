@@ -74,7 +74,7 @@ def _apply_source_settings(composition: Composition) -> tuple[Composition, Seque
     """Settle what must be known before the data is read: the splits, the target and the order of the columns."""
     data = composition.config.data
     inferred = infer_settings(data)
-    changes: dict[str, object] = {**inferred.splits, "prepared_for": {}}
+    changes: dict[str, object] = {**inferred.splits, **inferred.others, "prepared_for": {}}
     if data.column_order is None:
         changes["column_order"] = (
             "file" if _depends_on_column_order(composition.config.network.layers or []) else "name"

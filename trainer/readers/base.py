@@ -12,6 +12,7 @@ from trainer.config.data import DataConfig
 from trainer.config.sources import AnySource
 from trainer.data.column_types import ColumnType
 from trainer.data.rows import LearntRows, Rows
+from trainer.data.table import Table
 
 READERS: "Registry[Reader[Any]]" = Registry(
     "reader", "trainer/readers/*/reader.py", "trainer/tasks/*/*/reader.py"
@@ -49,6 +50,8 @@ class SourceSettings:
     """The field to predict if the settings name none."""
     notes: Sequence[str] = ()
     """Lines that tell the user how the source was interpreted."""
+    others: Mapping[str, object] = field(default_factory=dict)
+    """Further keys of `data` for the run to store, so that later files are read alike without the training source."""
 
 
 S = TypeVar("S")
@@ -99,6 +102,14 @@ class Reader(ABC, Generic[S]):
     @abstractmethod
     def read(self, request: Request) -> Iterator[Rows]:
         """Yield the requested fields in order, in chunks of bounded size where the format allows."""
+
+
+class BuildsTable(ABC):
+    """The ability of a reader to give its source as a table, from which `--keep` can copy columns."""
+
+    @abstractmethod
+    def build_table(self, names: Collection[str]) -> Table:
+        """Read the whole source as unconverted columns. Those not among `names` may be left out."""
 
 
 def require_fields(data: DataConfig, found: Sequence[str], source: str) -> None:

@@ -9,9 +9,10 @@ from layers.errors import InputError
 from trainer.config.data import DataConfig
 from trainer.data.rows import Indices
 from trainer.data.table import LINES_PER_FILE, Table
+from trainer.readers.base import BuildsTable
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
-from trainer.readers.tables.files.opening import open_table
+from trainer.readers.tables.files.opening import TableSource, open_table
 from trainer.readers.tables.long_tables import LongTableReader
 from trainer.readers.tables.reader import TableReader
 
@@ -20,6 +21,14 @@ def _find_table_reader(source: Readable, data: DataConfig) -> TableReader | None
     reader = reader_for(source, data)
     reader = reader.table if isinstance(reader, LongTableReader) else reader
     return reader if isinstance(reader, TableReader) else None
+
+
+def _find_table(source: Readable, names: Sequence[str], data: DataConfig) -> TableSource:
+    if isinstance(reader := reader_for(source, data), BuildsTable):
+        return reader.build_table(names)
+    if (table_reader := _find_table_reader(source, data)) is None:
+        raise InputError("this data has no columns", fix="give a table; it can name image or audio files")
+    return table_reader.source
 
 
 def is_table(source: Readable, data: DataConfig) -> bool:
@@ -35,9 +44,7 @@ class SourceColumns:
     def __init__(
         self, source: Readable, names: Sequence[str], data: DataConfig, *, optional: bool = False
     ) -> None:
-        if (reader := _find_table_reader(source, data)) is None:
-            raise InputError("this data has no columns", fix="give a table; it can name image or audio files")
-        raw = open_table(reader.source, names, names if optional else (), data.format)
+        raw = open_table(_find_table(source, names, data), names, names if optional else (), data.format)
         self.names = [name for name in names if name in raw.header]
         self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 

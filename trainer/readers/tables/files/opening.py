@@ -77,7 +77,7 @@ class RawTable:
         latest = None
         for index, file in enumerate(self.files):
             positions = {name: position for position, name in enumerate(file.header) if name in schema}
-            with _report_unreadable(file.source):
+            with report_unreadable(file.source):
                 for rows in read_data_rows(
                     file, list(positions.values()), self.format, keep_blank_rows, counts
                 ):
@@ -118,11 +118,12 @@ def open_table(
     """
     name = describe_source(source)
     if isinstance(source, pl.DataFrame):
-        with _report_unreadable(name):
+        with report_unreadable(name):
             opened = [open_frame(source.lazy(), name, wanted, format)]
     elif isinstance(source, Table):
-        with _report_unreadable(name):
-            opened = [open_frame(source.frame.lazy(), name, wanted, format, source.lines)]
+        with report_unreadable(name):
+            file = open_frame(source.frame.lazy(), name, wanted, format, source.lines)
+        opened = [replace(file, notes=source.notes)]
     else:
         paths = [source] if isinstance(source, Path) else source
         parts = {part.path: part for path in paths for part in find_parts(path)}
@@ -130,7 +131,10 @@ def open_table(
     files = _unify_headers([file for file in opened if file.header], wanted)
     if not files:
         raise InputError("the table is empty", fix="give it a header and some rows", place=name)
-    places = [] if isinstance(source, pl.DataFrame | Table) else [file.source for file in files]
+    if isinstance(source, Table):
+        places = source.files
+    else:
+        places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
     table = RawTable(name, files, places, optional, format)
     if missing := [column for column in wanted if column not in table.header and column not in optional]:
         raise MissingColumns(missing, table.header, name)
@@ -159,7 +163,7 @@ def describe_source(source: TableSource) -> str:
 
 
 def _open_part(part: Part, wanted: Collection[str], format: TableFormat) -> TableFile:
-    with _report_unreadable(str(part.path)):
+    with report_unreadable(str(part.path)):
         part.path.open("rb").close()  # so that every format reports an absent or forbidden file alike
         if not (kind := detect_format(part.path)):
             fix = f"end its name in one of {listing(suffix for each in SUFFIXES.values() for suffix in each)}"
@@ -236,7 +240,8 @@ def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
 
 
 @contextmanager
-def _report_unreadable(source: str) -> Iterator[None]:
+def report_unreadable(source: str) -> Iterator[None]:
+    """Within the block, a failure to read or unpack the file `source` becomes an `InputError`."""
     try:
         yield
     except READING_ERRORS as error:
