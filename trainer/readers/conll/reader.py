@@ -29,7 +29,18 @@ TOKENS, TAGS = "tokens", "tags"
 class ConllReader(Reader[str | list[str]], BuildsTable, name="conll"):
     """Reads a CoNLL file, or a list or a pattern of them, with a sample for each sentence."""
 
-    suffixes = (".conll", ".conllu", ".conllx", ".bio", ".bioes", ".bmes", ".iob", ".iob2", ".testa", ".testb")
+    suffixes = (
+        ".conll",
+        ".conllu",
+        ".conllx",
+        ".bio",
+        ".bioes",
+        ".bmes",
+        ".iob",
+        ".iob2",
+        ".testa",
+        ".testb",
+    )
 
     @classmethod
     def suits(cls, source: object, data: DataConfig) -> bool:

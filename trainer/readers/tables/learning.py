@@ -52,20 +52,25 @@ class LearntColumn:
 @dataclass(frozen=True)
 class ColumnLearner:
     converter: Converter
+    file_types: Mapping[str, ColumnType]
+    """The types that the file declares, by column name. Those of the settings override them."""
 
     def learn(self, column: Column, declared: str | None, *, is_target: bool, is_named: bool) -> LearntColumn:
         """Choose a column's type and convert it. A column may be left out unless a setting names it (`is_named`)."""
-        cells = FilledCells(column, self.converter.marks)
-        if declared is None:
-            found = infer_type(cells, self.converter.format, is_target=is_target)
-        else:
+        cells = FilledCells(column, self.converter.marks.difference(self._get_file_labels(column.name)))
+        file_type = self.file_types.get(column.name)
+        if declared is not None:
             found = self._learn_declared(cells, declared, is_target)
+        elif file_type is not None:
+            found = self._follow_file_type(cells, file_type, is_target)
+        else:
+            found = infer_type(cells, self.converter.format, is_target=is_target)
         if not isinstance(found.type, Category):
             values = self.converter.convert(column, found.type, learning=True)
             if not is_named and values.null_count() == len(values):
                 return LearntColumn(found.type, None, left_out="it is empty")
             if declared is None and _are_bare_whole_numbers(found.type, values):
-                if is_target:
+                if is_target and file_type is None:
                     found = _infer_integer_target(values, column)
                 elif not is_named:
                     found = _infer_codes_by_name(values) or found
@@ -74,6 +79,20 @@ class ColumnLearner:
             if not isinstance(found.type, Category):
                 return LearntColumn(found.type, values, found.evidence)
         return self._learn_category(cells, found, is_target, is_named)
+
+    def _get_file_labels(self, name: str) -> list[str]:
+        """The labels that the file declares for a column. Each is a label of its own, even `NA`, or `no` beside `No`."""
+        type = self.file_types.get(name)
+        return type.spellings if isinstance(type, Category) else []
+
+    def _follow_file_type(self, cells: FilledCells, type: ColumnType, is_target: bool) -> Inference:
+        """Take a column for what its file declares. Its cells tell whether strings are text, labels or paths."""
+        if not isinstance(type, Text):
+            return Inference(type, "as the file declares" if is_target else None)
+        found = infer_type(cells, self.converter.format, is_target=is_target)
+        if isinstance(found.type, Text | Category | File):
+            return found
+        return Inference(Category(), "the file declares strings")
 
     def _learn_declared(self, cells: FilledCells, name: str, is_target: bool) -> Inference:
         if name == "vector":
@@ -98,8 +117,11 @@ class ColumnLearner:
             return LearntColumn(found.type, None, left_out=left_out)
         pairs = zip(column.distinct.cells.to_list(), column.distinct.counts.tolist(), strict=True)
         counts = {cell: count for cell, count in pairs if cell is not None}
-        keep_na = "NA" in counts and self._na_is_a_label(cells, is_target)
+        if labels := self._get_file_labels(column.name):
+            format = format.model_copy(update={"not_missing": [*format.not_missing, *labels]})
+        keep_na = "NA" in counts and not labels and self._na_is_a_label(cells, is_target)
         match_case = format.match_case or left_out is not None or is_identifier_name(column.name)
+        match_case |= len(set(map(str.casefold, labels))) < len(set(labels))
         type = learn_labels(counts, column.cells.dtype, format, match_case=match_case, keep_na=keep_na)
         values = self.converter.convert(column, type)
         notes = [found.evidence] if found.evidence else []

@@ -58,8 +58,9 @@ def learn_table(
     chunks = raw.read_chunks(names)
     first = next(chunks)
     converter = Converter(raw, first.frame, format)
-    learner = ColumnLearner(converter)
-    expected = dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
+    learner = ColumnLearner(converter, raw.declared_types)
+    expected = {name: type.type for name, type in raw.declared_types.items()}
+    expected |= dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
     maybe_numbers = {name for name in names if expected.get(name, "number") == "number"}
     plain = PlainNumbers(maybe_numbers, converter.marks, converter.numbers.chosen)
     rows, columns = collect_columns(chain([first], chunks), names, plain)

@@ -14,7 +14,9 @@ import polars as pl
 
 from layers.errors import InputError, listing
 from trainer.config.table_format import TableFormat
+from trainer.data.column_types import ColumnType
 from trainer.data.table import LINES_PER_FILE, Table
+from trainer.readers.tables.files.arff.table import open_arff
 from trainer.readers.tables.files.data_rows import read_data_rows
 from trainer.readers.tables.files.delimited import open_delimited
 from trainer.readers.tables.files.frames import open_frame, open_parquet
@@ -28,7 +30,13 @@ from trainer.readers.tables.files.workbooks import open_workbook
 TableSource = Path | Sequence[Path] | pl.DataFrame | Table
 """Where a table comes from: paths of files, folders of parts or patterns; a frame; or what another reader has read."""
 
-OPENERS = {"delimited": open_delimited, "json": open_json, "parquet": open_parquet, "workbook": open_workbook}
+OPENERS = {
+    "delimited": open_delimited,
+    "json": open_json,
+    "parquet": open_parquet,
+    "workbook": open_workbook,
+    "arff": open_arff,
+}
 READING_ERRORS = (
     *(OSError, EOFError, UnicodeError, RecursionError, zlib.error, BadZipFile),
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
@@ -64,6 +72,15 @@ class RawTable:
     def zones(self) -> dict[str, str]:
         """The time zone of each datetime column that a file stores with one, by column name."""
         return {file.header[position]: zone for file in self.files for position, zone in file.zones.items()}
+
+    @cached_property
+    def declared_types(self) -> dict[str, ColumnType]:
+        """The type of each column for which a file declares one, by column name. The first such file decides."""
+        return {
+            file.header[position]: type
+            for file in reversed(self.files)
+            for position, type in file.declared_types.items()
+        }
 
     def read_chunks(self, names: Sequence[str], *, keep_blank_rows: bool = False) -> Iterator[Table]:
         """Read the columns called `names` in chunks of rows. The last chunk carries the notes. Call this only once.

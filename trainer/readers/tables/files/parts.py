@@ -10,7 +10,11 @@ from urllib.parse import unquote
 from layers.errors import InputError, listing
 from trainer.readers.tables.files.compression import COMPRESSED_SUFFIXES
 
-TEXT_SUFFIXES = {"delimited": (".csv", ".tsv", ".txt"), "json": (".json", ".jsonl", ".ndjson")}
+TEXT_SUFFIXES = {
+    "delimited": (".csv", ".tsv", ".txt"),
+    "json": (".json", ".jsonl", ".ndjson"),
+    "arff": (".arff",),
+}
 SUFFIXES = {
     **{
         name: tuple(suffix + packed for packed in ("", *COMPRESSED_SUFFIXES) for suffix in plain)

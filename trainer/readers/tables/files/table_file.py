@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from trainer.data.column_types import ColumnType
+
 PADDING = "\0 \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 
 Item = TypeVar("Item")
@@ -41,10 +43,12 @@ class TableFile:
     """The positions of columns in which the file stores fractions as numbers: their points are decimal points."""
     zones: Mapping[int, str] = field(default_factory=dict)
     """The time zone of each datetime column that has one, by position. The values themselves come in UTC."""
+    declared_types: Mapping[int, ColumnType] = field(default_factory=dict)
+    """The types that the file itself declares, by position. A category's spellings are the labels that it allows."""
     omits_empty_columns: bool = False
     """Whether the format leaves no trace of a column that has no value in this file."""
     notes: Sequence[str] = ()
-    """Lines that tell the user how the file was opened, such as a guessed encoding."""
+    """Lines that tell the user how the file was opened, such as a guessed encoding. Reading may add more."""
 
     @staticmethod
     def empty(source: str) -> "TableFile":

@@ -1,0 +1,1 @@
+"""Weka's ARFF, a table whose header declares the type of each column."""
