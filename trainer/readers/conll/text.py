@@ -115,7 +115,9 @@ class ConllFile:
 
 def _split_sentences(lines: Sequence[str], source: str) -> Iterator[Sentence]:
     """Group a file's lines into sentences, without the comments above each. All must have the same number of fields."""
-    if (model := _find_model_line(lines)) is None:
+    first = next((line for line in lines if not _ends_sentence(line) and not line.startswith("#")), "")
+    metadata = re.compile("#") if _starts_universal(first.split("\t")) else METADATA
+    if (model := _find_model_line(lines, metadata)) is None:
         return
     has_tabs = "\t" in lines[model].rstrip(" \t")
     width = len(_split_fields(lines[model], has_tabs))
@@ -128,7 +130,7 @@ def _split_sentences(lines: Sequence[str], source: str) -> Iterator[Sentence]:
             continue
         fields = _split_fields(line, has_tabs)
         fits = len(fields) == width and (has_tabs or "\t" not in line.strip(" \t"))
-        if not sentence and (METADATA.match(line) or (COMMENT.match(line) and not fits)):
+        if not sentence and (metadata.match(line) or (COMMENT.match(line) and not fits)):
             continue
         if not fits:
             raise _make_width_error(line, f"{source}:{number}", model + 1, width, has_tabs)
@@ -137,17 +139,22 @@ def _split_sentences(lines: Sequence[str], source: str) -> Iterator[Sentence]:
         yield sentence
 
 
-def _find_model_line(lines: Sequence[str]) -> int | None:
+def _find_model_line(lines: Sequence[str], metadata: re.Pattern[str]) -> int | None:
     """Find the index of the line that shows the file's separator and fields: the first that cannot be a comment."""
     doubtful = None
     for index, line in enumerate(lines):
-        if _ends_sentence(line) or METADATA.match(line):
+        if _ends_sentence(line) or metadata.match(line):
             continue
         if not COMMENT.match(line):
             return index
         if doubtful is None and line.startswith("#\t"):
             doubtful = index
     return doubtful
+
+
+def _starts_universal(fields: Sequence[str]) -> bool:
+    """Whether the fields of a file's first token are those of CoNLL-U, in which no token's line starts with `#`."""
+    return len(fields) == len(UNIVERSAL_FIELDS) and TOKEN_NUMBER.fullmatch(fields[0]) is not None
 
 
 def _ends_sentence(line: str) -> bool:
@@ -177,7 +184,7 @@ def _make_width_error(line: str, place: str, model: int, width: int, has_tabs: b
 def _are_numbered(sentences: Sequence[Sentence]) -> bool:
     """Whether the first field numbers the tokens: it does in CoNLL-U, and if it counts up in most sentences."""
     fields = sentences[0][0].fields
-    if len(fields) == len(UNIVERSAL_FIELDS) and TOKEN_NUMBER.fullmatch(fields[0]):
+    if _starts_universal(fields):
         return True
     longer = [sentence for sentence in sentences if len(sentence) > 1]
     return len(fields) > 1 and 2 * sum(map(_counts_up, longer)) > len(longer)
