@@ -4,12 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from layers.errors import InputError
 from layers.options import Name, OneOrMore, Options
 
 
 class TableFormat(Options):
     """How tables are written. Set an option only where a file leaves it in doubt."""
 
+    columns: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
+    """The names, in order, of the columns of delimited files and sheets that have no header."""
     separator: Annotated[str, Field(pattern=r'^[^\r\n"]$')] | None = None
     """The character between cells. By default, the one that splits the header into the named columns."""
     quote: Literal['"', "'", ""] | None = None
@@ -51,6 +54,16 @@ class TableFormat(Options):
     """Whether a nested record becomes columns such as `device.temp`. If false, it is one column of text."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that has the named columns."""
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, names: list[str] | None) -> list[str] | None:
+        seen = set()
+        for name in names or ():
+            if name.casefold() in seen:
+                raise InputError(f"two columns are called `{name}`", fix="give each a name of its own")
+            seen.add(name.casefold())
+        return names
 
     @field_validator("encoding")
     @classmethod

@@ -88,7 +88,7 @@ def _store_detected_encoding(composition: Composition) -> tuple[Composition, lis
     """Store the code page of files that are not Unicode in the settings. A later file may be too short to show it."""
     data = composition.config.data
     paths = (path for source in data.sources().values() for path in list_paths(source))
-    if data.format.encoding or (file := find_guessed_file(paths)) is None:
+    if data.format.encoding or (file := find_guessed_file(paths, data.format)) is None:
         return composition, []
     return _change_data(composition, format=data.format.clone(encoding=file.encoding)), file.notes
 

@@ -81,7 +81,7 @@ class ColumnLearner:
         return self._learn_category(cells, found, is_target, is_named)
 
     def _get_file_labels(self, name: str) -> list[str]:
-        """The labels that the file declares for a column. Each is a label of its own, even `NA`, or `no` beside `No`."""
+        """The labels that the file declares for a column. Each stands as it is, even `NA`, or `no` beside `No`."""
         type = self.file_types.get(name)
         return type.spellings if isinstance(type, Category) else []
 

@@ -9,6 +9,7 @@ from trainer.data.rows import LearntRows, Rows
 from trainer.readers.base import Reader, Request
 from trainer.readers.tables import progress
 from trainer.readers.tables.files.header import MissingColumns
+from trainer.readers.tables.files.headerless import list_omissions
 from trainer.readers.tables.files.opening import TableSource, describe_source
 from trainer.readers.tables.names import is_identifier_name
 from trainer.readers.tables.reading import learn_table, read_table
@@ -48,6 +49,7 @@ class TableReader(Reader[TableSource]):
             request.types,
             optional=request.optional,
             keep_blank_rows=not request.targets and not self.data.sequence,  # each gets its own prediction
+            omissions=() if request.targets else list_omissions(self.data),
             format=self.data.format,
         )
         with progress.track_reading(describe_source(self.source)):

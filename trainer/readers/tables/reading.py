@@ -14,6 +14,7 @@ from trainer.readers.tables.cells.columns import collect_columns
 from trainer.readers.tables.cells.conversion import Converter
 from trainer.readers.tables.cells.plain_numbers import PlainNumbers
 from trainer.readers.tables.counters import is_row_counter
+from trainer.readers.tables.files.headerless import Omissions
 from trainer.readers.tables.files.opening import TableSource, open_table
 from trainer.readers.tables.inference import are_whole
 from trainer.readers.tables.learning import ColumnLearner, LearntColumn
@@ -101,10 +102,11 @@ def read_table(
     *,
     optional: Collection[str] = (),
     keep_blank_rows: bool = False,
+    omissions: Omissions = (),
     format: TableFormat,
 ) -> Iterator[Table]:
     """Yield the columns in `types`, converted, in chunks of bounded size. The table may lack those in `optional`."""
-    raw = open_table(source, types, optional, format)
+    raw = open_table(source, types, optional, format, omissions)
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]

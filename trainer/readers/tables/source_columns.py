@@ -12,6 +12,7 @@ from trainer.data.table import LINES_PER_FILE, Table
 from trainer.readers.base import BuildsTable
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
+from trainer.readers.tables.files.headerless import list_omissions
 from trainer.readers.tables.files.opening import TableSource, open_table
 from trainer.readers.tables.long_tables import LongTableReader
 from trainer.readers.tables.reader import TableReader
@@ -44,7 +45,8 @@ class SourceColumns:
     def __init__(
         self, source: Readable, names: Sequence[str], data: DataConfig, *, optional: bool = False
     ) -> None:
-        raw = open_table(_find_table(source, names, data), names, names if optional else (), data.format)
+        table = _find_table(source, names, data)
+        raw = open_table(table, names, names if optional else (), data.format, list_omissions(data))
         self.names = [name for name in names if name in raw.header]
         self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
 

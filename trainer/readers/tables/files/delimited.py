@@ -17,8 +17,15 @@ from numpy.typing import NDArray
 from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.table import as_line_numbers, choose_chunk_rows
-from trainer.readers.tables.files.dialects import Dialect, Record, UnclosedQuote, find_dialect
+from trainer.readers.tables.files.dialects import (
+    Dialect,
+    Record,
+    UnclosedQuote,
+    find_dialect,
+    find_headerless_dialect,
+)
 from trainer.readers.tables.files.footnotes import drop_footnotes
+from trainer.readers.tables.files.headerless import GivenColumns
 from trainer.readers.tables.files.table_file import (
     PADDING,
     RowBlock,
@@ -50,10 +57,14 @@ class LeadingRows:
     """The text after the last whole row: the start of a row whose quoted cell is still open."""
 
 
-def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
+def open_delimited(
+    path: Path, wanted: Collection[str], format: TableFormat, given: GivenColumns | None = None
+) -> TableFile:
     file = TextFile.open(path, format.encoding)
     try:
-        dialect, header = find_dialect(file, wanted, format)
+        dialect, header = (
+            find_headerless_dialect(file, given, format) if given else find_dialect(file, wanted, format)
+        )
     except UnclosedQuote as error:
         raise _make_quote_error(f"{path}:{error.line + 1}") from None
     if not header:
@@ -61,7 +72,8 @@ def open_delimited(path: Path, wanted: Collection[str], format: TableFormat) -> 
     splits = _split_file(file, dialect, header, format)
     blocks = UnevenRows(header.cells, str(path), format).even_out(splits)
     dtypes = [pl.String()] * len(header.cells)
-    return TableFile(str(path), header.cells, dtypes, blocks, dialect.separator, notes=file.notes)
+    omission = given.describe_omission(header.cells, str(path)) if given and not header.next_line else []
+    return TableFile(str(path), header.cells, dtypes, blocks, dialect.separator, notes=file.notes + omission)
 
 
 def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableFormat) -> Iterator[SplitRows]:

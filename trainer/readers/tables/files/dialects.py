@@ -7,14 +7,18 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import polars as pl
 
 from trainer.config.table_format import TableFormat
 from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
+from trainer.readers.tables.files.headerless import GivenColumns
 from trainer.readers.tables.files.text_files import SAMPLE_BYTES, TextFile
 
 SEPARATORS = ",\t;| "
+USUAL_SEPARATORS = {".csv": ",\t;|", ".tsv": "\t"}
+"""By suffix, the separators that are preferred if several would fit a file with no header."""
 MAX_CELL_CHARACTERS = 1 << 24
 UNCLOSED_TAB_CELL = r'(^|\t) *"([^"\t]|"")*($|\t|" *[^"\t ])'
 """The pattern of a tab-separated cell that starts with a quote but does not end with one."""
@@ -28,6 +32,18 @@ class Record:
     """The line on which the row starts, counting from 0."""
     next_line: int
     cells: list[str]
+
+
+class HeaderlessScore(NamedTuple):
+    """How well a dialect suits a file whose columns are given. Earlier fields count for more."""
+
+    names: int
+    """How many given names it finds in a header of the file's own."""
+    fits: bool
+    """Whether most rows have as many cells as the file may have columns."""
+    columns: int
+    """How many columns those are, or 0 if the separator is an unlikely one."""
+    evenness: tuple[int, bool, int]
 
 
 class UnclosedQuote(Exception):
@@ -69,8 +85,7 @@ def find_dialect(
     file: TextFile, wanted: Collection[str], format: TableFormat
 ) -> tuple[Dialect, Record | None]:
     """Detect a file's dialect and find its header row, which is None for an empty file."""
-    lines = (line for block in file.read_blocks(SAMPLE_BYTES) for line in io.StringIO(block))
-    head = list(islice(lines, HEAD_ROWS))
+    head = _read_head(file)
     dialect = max(_list_candidates(format), key=lambda dialect: _score_dialect(dialect, head, wanted))
     header = _find_header_record(dialect, head, wanted)
     if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
@@ -79,6 +94,39 @@ def find_dialect(
     if not header:
         list(dialect.split_records(head))  # the reason may be a quote that never closes
     return dialect, header
+
+
+def find_headerless_dialect(
+    file: TextFile, given: GivenColumns, format: TableFormat
+) -> tuple[Dialect, Record | None]:
+    """Like `find_dialect`, for a file whose columns are `given`. Unless it has a header, they make one of no lines."""
+    head = _read_head(file)
+    usual = next(
+        (USUAL_SEPARATORS[each] for each in file.path.suffixes if each in USUAL_SEPARATORS), SEPARATORS
+    )
+
+    def find_names(dialect: Dialect) -> Record | None:
+        if not (records := _read_filled_records(dialect, head)):
+            list(dialect.split_records(head))  # the reason may be a quote that never closes
+            return None
+        rows = [record.cells for record in records]
+        if (start := given.find_own_header(rows)) is not None:
+            return records[start]
+        return Record(0, 0, list(given.require_layout(rows, str(file.path))))
+
+    dialect = max(
+        _list_candidates(format), key=lambda dialect: _score_headerless(dialect, head, given, usual)
+    )
+    header = find_names(dialect)
+    if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
+        dialect = Dialect("\t", "")
+        header = find_names(dialect)
+    return dialect, header
+
+
+def _read_head(file: TextFile) -> list[str]:
+    lines = (line for block in file.read_blocks(SAMPLE_BYTES) for line in io.StringIO(block))
+    return list(islice(lines, HEAD_ROWS))
 
 
 def _list_candidates(format: TableFormat) -> Iterator[Dialect]:
@@ -97,6 +145,22 @@ def _score_dialect(dialect: Dialect, head: list[str], wanted: Collection[str]) -
     header = rows[start]
     even_rows = sum(len(row) == len(header) for row in rows[start:])
     return count_named(header, wanted), len(header) > 1 and dialect.separator != " ", even_rows
+
+
+def _score_headerless(dialect: Dialect, head: list[str], given: GivenColumns, usual: str) -> HeaderlessScore:
+    """Score a dialect for a file whose columns are `given`, and whose name suggests one of the `usual` separators."""
+    rows = [record.cells for record in _read_filled_records(dialect, head)]
+    if not rows:
+        return HeaderlessScore(0, False, 0, (0, False, 0))
+    start = given.find_own_header(rows)
+    names = 0 if start is None else count_named(rows[start], given.layouts[0])
+    layout, share = given.fit_layout(rows)
+    is_usual = dialect.separator in usual
+    if dialect.separator == " ":  # a text may hold a column's name, or as many words as there are columns
+        names = names if 2 * names > len(rows[start or 0]) else 0
+        is_usual = is_usual and share == 1
+    columns = len(layout) if layout and is_usual else 0
+    return HeaderlessScore(names, layout is not None, columns, _score_dialect(dialect, head, ()))
 
 
 def _find_header_record(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:

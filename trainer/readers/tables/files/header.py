@@ -16,13 +16,18 @@ Value = TypeVar("Value")
 
 
 class MissingColumns(InputError):
-    """The error for a table that lacks columns. It holds one mistake for each of `columns`, in the same order."""
+    """The error for a table that lacks columns. It holds one mistake for each of `columns`, in the same order.
 
-    def __init__(self, columns: Sequence[str], found: Sequence[str], source: str) -> None:
+    Without a `fix`, each suggests one of the columns that were `found`.
+    """
+
+    def __init__(self, columns: Sequence[str], found: Sequence[str], source: str, fix: str = "") -> None:
         super().__init__()
         self.columns = list(columns)
         self.mistakes = tuple(
-            Mistake(f"{source} has no column `{name}`; it has {listing(found)}", suggestion(name, found))
+            Mistake(
+                f"{source} has no column `{name}`; it has {listing(found)}", fix or suggestion(name, found)
+            )
             for name in columns
         )
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,15 +12,17 @@ from zipfile import BadZipFile
 
 import polars as pl
 
-from layers.errors import InputError, listing
+from layers.errors import InputError, listing, nearest
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import ColumnType
 from trainer.data.table import LINES_PER_FILE, Table
 from trainer.readers.tables.files.arff.table import open_arff
+from trainer.readers.tables.files.compression import COMPRESSED_SUFFIXES
 from trainer.readers.tables.files.data_rows import read_data_rows
 from trainer.readers.tables.files.delimited import open_delimited
 from trainer.readers.tables.files.frames import open_frame, open_parquet
 from trainer.readers.tables.files.header import MissingColumns, fold_name, name_columns
+from trainer.readers.tables.files.headerless import GivenColumns, Omissions, starts_with_data
 from trainer.readers.tables.files.json_records import open_json
 from trainer.readers.tables.files.parts import SUFFIXES, TEXT_SUFFIXES, Part, detect_format, find_parts
 from trainer.readers.tables.files.table_file import RowBlock, TableFile
@@ -30,13 +32,17 @@ from trainer.readers.tables.files.workbooks import open_workbook
 TableSource = Path | Sequence[Path] | pl.DataFrame | Table
 """Where a table comes from: paths of files, folders of parts or patterns; a frame; or what another reader has read."""
 
-OPENERS = {
+OPENERS: dict[str, Callable[[Path, Collection[str], TableFormat], TableFile]] = {
     "delimited": open_delimited,
     "json": open_json,
     "parquet": open_parquet,
     "workbook": open_workbook,
     "arff": open_arff,
 }
+HEADERLESS_OPENERS = {"delimited": open_delimited, "workbook": open_workbook}
+"""The openers of the formats in which a file may lack a header."""
+HEADERLESS_FIX = "if it has no header, name its columns in `data.format.columns`"
+CONLL_FIX = "if it is a CoNLL file, train with `data.conll: true`"
 READING_ERRORS = (
     *(OSError, EOFError, UnicodeError, RecursionError, zlib.error, BadZipFile),
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
@@ -127,11 +133,15 @@ class RawTable:
 
 
 def open_table(
-    source: TableSource, wanted: Collection[str], optional: Collection[str], format: TableFormat
+    source: TableSource,
+    wanted: Collection[str],
+    optional: Collection[str],
+    format: TableFormat,
+    omissions: Omissions = (),
 ) -> RawTable:
     """Open a table, and check that it has the `wanted` columns, except any that are `optional`.
 
-    Columns that match a wanted name take its spelling.
+    Columns that match a wanted name take its spelling. `omissions` apply to a file that has no header.
     """
     name = describe_source(source)
     if isinstance(source, pl.DataFrame):
@@ -144,7 +154,7 @@ def open_table(
     else:
         paths = [source] if isinstance(source, Path) else source
         parts = {part.path: part for path in paths for part in find_parts(path)}
-        opened = [_open_part(part, wanted, format) for part in parts.values()]
+        opened = [_open_part(part, wanted, format, omissions) for part in parts.values()]
     files = _unify_headers([file for file in opened if file.header], wanted)
     if not files:
         raise InputError("the table is empty", fix="give it a header and some rows", place=name)
@@ -154,18 +164,36 @@ def open_table(
         places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
     table = RawTable(name, files, places, optional, format)
     if missing := [column for column in wanted if column not in table.header and column not in optional]:
-        raise MissingColumns(missing, table.header, name)
+        is_unnamed = bool(places) and set(wanted).isdisjoint(table.header) and not format.columns
+        fix = _explain_unnamed_columns(opened[0], missing) if is_unnamed else ""
+        raise MissingColumns(missing, table.header, name, fix)
     return table
 
 
-def find_guessed_file(paths: Iterable[Path]) -> TextFile | None:
+def _explain_unnamed_columns(file: TableFile, missing: Sequence[str]) -> str:
+    """The remedy for a file whose header seems to be a row of data, or "" for any other file."""
+    with report_unreadable(file.source):
+        if detect_format(Path(file.source)) not in HEADERLESS_OPENERS or not starts_with_data(file):
+            return ""
+    fixes = [f"its first row looks like data: {HEADERLESS_FIX}"]
+    if {"tokens", "tags"}.intersection(missing) and file.separator in ("\t", " "):
+        fixes.append(CONLL_FIX)
+    if len(missing) == 1 and (near := nearest(missing[0], file.header)):
+        fixes.append(f"or did you mean `{near}`?")
+    return "; ".join(fixes)
+
+
+def find_guessed_file(paths: Iterable[Path], format: TableFormat) -> TextFile | None:
     """Find the first text file whose encoding has to be guessed.
 
     Unreadable files are skipped, and reported when read.
     """
     for path in paths:
         with suppress(InputError, *READING_ERRORS):
-            if detect_format(path) in TEXT_SUFFIXES and (file := TextFile.open(path, None)).is_guessed:
+            if (
+                _choose_format(path, format) in TEXT_SUFFIXES
+                and (file := TextFile.open(path, None)).is_guessed
+            ):
                 return file
     return None
 
@@ -179,13 +207,24 @@ def describe_source(source: TableSource) -> str:
     return f"{first} and {len(others)} more" if others else str(first)
 
 
-def _open_part(part: Part, wanted: Collection[str], format: TableFormat) -> TableFile:
+def _choose_format(path: Path, format: TableFormat) -> str | None:
+    """The format that a file's name shows. With `data.format.columns`, one such as `iris.data` is delimited text."""
+    return detect_format(path) or ("delimited" if format.columns else None)
+
+
+def _open_part(part: Part, wanted: Collection[str], format: TableFormat, omissions: Omissions) -> TableFile:
     with report_unreadable(str(part.path)):
         part.path.open("rb").close()  # so that every format reports an absent or forbidden file alike
-        if not (kind := detect_format(part.path)):
-            fix = f"end its name in one of {listing(suffix for each in SUFFIXES.values() for suffix in each)}"
+        if not (kind := _choose_format(part.path, format)):
+            plain = [
+                each for ends in SUFFIXES.values() for each in ends if not each.endswith(COMPRESSED_SUFFIXES)
+            ]
+            fix = f"end its name in one of {listing(plain)}; {HEADERLESS_FIX}; {CONLL_FIX}"
             raise InputError("this is not a known kind of table", fix=fix, place=str(part.path))
-        file = OPENERS[kind](part.path, wanted, format)
+        if kind in HEADERLESS_OPENERS and (given := GivenColumns.of(format, omissions)):
+            file = HEADERLESS_OPENERS[kind](part.path, wanted, format, given)
+        else:
+            file = OPENERS[kind](part.path, wanted, format)
     partition = {name: value for name, value in part.partition.items() if name not in file.header}
     return _add_constant_columns(file, partition) if partition and file.header else file
 

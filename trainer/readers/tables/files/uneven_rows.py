@@ -64,7 +64,8 @@ class UnevenRows:
         first, width, line = row.row(0)
         if first:
             remedy += f"; if it is not data, add `{first:.60}` to `data.format.skip_rows`"
-        problem = f"the header has {self._width} cells but this row has {width}{reason}"
+        others = "other rows have" if self._format.columns else "the header has"
+        problem = f"{others} {self._width} cells but this row has {width}{reason}"
         return InputError(problem, fix=remedy, place=f"{self._source}:{line}")
 
 

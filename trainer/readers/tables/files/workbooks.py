@@ -14,6 +14,7 @@ from trainer.config.table_format import TableFormat
 from trainer.data.table import Table, as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
+from trainer.readers.tables.files.headerless import GivenColumns
 from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_last, select_columns, trim_cells
 
 MIDNIGHT = " 00:00:00"
@@ -23,17 +24,25 @@ DAY_ZERO = r"^(1899-12|190[04]-\d\d)-\d\d \d\d:"
 LONGEST_DURATION = timedelta(days=366)
 
 
-def open_workbook(path: Path, wanted: Collection[str], format: TableFormat) -> TableFile:
+def open_workbook(
+    path: Path, wanted: Collection[str], format: TableFormat, given: GivenColumns | None = None
+) -> TableFile:
     try:
         book = fastexcel.read_excel(path)
-        return _open_sheet(book, _choose_sheet(book, wanted, format, str(path)), wanted, format, str(path))
+        sheet = _choose_sheet(book, wanted, format, given, str(path))
+        return _open_sheet(book, sheet, wanted, format, given, str(path))
     except fastexcel.FastExcelError:
         fix = "save it again as a whole .xlsx file with no password"
         raise InputError("this is not a readable workbook", fix=fix, place=str(path)) from None
 
 
 def _open_sheet(
-    book: fastexcel.ExcelReader, sheet: str, wanted: Collection[str], format: TableFormat, source: str
+    book: fastexcel.ExcelReader,
+    sheet: str,
+    wanted: Collection[str],
+    format: TableFormat,
+    given: GivenColumns | None,
+    source: str,
 ) -> TableFile:
     def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
         """Load the sheet as one dtype, so that an error such as `#NAME?` is null.
@@ -45,15 +54,22 @@ def _open_sheet(
     texts = load("string")
     if texts.is_empty():
         return TableFile.empty(source)
-    start = find_header(texts.head(HEAD_ROWS).rows(), wanted)
-    header = [(cell or "").removesuffix(MIDNIGHT) for cell in texts.row(start)]
-    texts = trim_cells(texts)[start + 1 :]
+    head, notes = texts.head(HEAD_ROWS).rows(), []
+    if given and given.find_own_header(head) is None:
+        header = given.require_layout(head, source)
+        notes = given.describe_omission(header, source)
+        start = next((index for index, row in enumerate(head) if any(row)), 0)
+        _check_width(trim_cells(texts), len(header), source)
+    else:
+        start = find_header(head, () if given else wanted) + 1
+        header = [(cell or "").removesuffix(MIDNIGHT) for cell in head[start - 1]]
+    texts = trim_cells(texts)[start:, : len(header)]
     whole = RowBlock(
-        as_line_numbers(range(start + 2, start + 2 + len(texts))), partial(select_columns, texts)
+        as_line_numbers(range(start + 1, start + 1 + len(texts))), partial(select_columns, texts)
     )
     if format.footnotes == "skip":
         whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
-    rows = slice(start + 1, start + 1 + len(whole.lines))
+    rows = slice(start, start + len(whole.lines))
     texts = texts.head(len(whole.lines))
     if not format.times_as_dates and any(texts.select(pl.all().str.contains(DAY_ZERO).any()).row(0)):
         texts = pl.DataFrame(list(map(_write_times, texts, load("duration")[rows])))
@@ -71,7 +87,17 @@ def _open_sheet(
         )
     )
     positions = [position for position, column in enumerate(stored) if (column % 1 != 0).any()]
-    return TableFile(source, header, body.dtypes, blocks, stored_numbers=positions)
+    return TableFile(source, header[: body.width], body.dtypes, blocks, stored_numbers=positions, notes=notes)
+
+
+def _check_width(texts: pl.DataFrame, width: int, source: str) -> None:
+    """Reject a sheet with no header that has a filled cell beyond its `width` named columns."""
+    if rows := [column.is_not_null().arg_true()[0] for column in texts[:, width:] if column.count()]:
+        raise InputError(
+            f"this row has a cell beyond the {width} columns of the others",
+            fix="remove it, or name its column in `data.format.columns`",
+            place=f"{source}:{min(rows) + 1}",
+        )
 
 
 def _write_times(texts: pl.Series, since_day_zero: pl.Series) -> pl.Series:
@@ -93,7 +119,11 @@ def _write_times(texts: pl.Series, since_day_zero: pl.Series) -> pl.Series:
 
 
 def _choose_sheet(
-    book: fastexcel.ExcelReader, wanted: Collection[str], format: TableFormat, place: str
+    book: fastexcel.ExcelReader,
+    wanted: Collection[str],
+    format: TableFormat,
+    given: GivenColumns | None,
+    place: str,
 ) -> str:
     sheets = book.sheet_names
     if len(sheets) == 1 or format.sheet in sheets:
@@ -104,7 +134,13 @@ def _choose_sheet(
     named = {}
     for sheet in sheets:
         head = book.load_sheet(sheet, header_row=None, n_rows=HEAD_ROWS, dtypes="string").to_polars()
-        named[sheet] = max((count_named(row, wanted) for row in head.rows()), default=-1)
+        rows = head.rows()
+        if given and rows:
+            named[sheet] = int(
+                given.find_own_header(rows) is not None or given.fit_layout(rows)[0] is not None
+            )
+        else:
+            named[sheet] = max((count_named(row, wanted) for row in rows), default=-1)
     best = [sheet for sheet in sheets if named[sheet] == max(named.values())]
     if len(best) > 1 and named[best[0]] > 0:
         problem = f"the table could be on any of the sheets {listing(best)}"

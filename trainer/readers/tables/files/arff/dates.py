@@ -7,9 +7,24 @@ from layers.errors import InputError
 
 PATTERN_PART = re.compile(r"'(?:[^']|'')+'|''|([A-Za-z])\1*|.")
 DIRECTIVES = {
-    **{"yy": "%y", "y": "%Y", "MMM": "%b", "MMMM": "%B", "M": "%m", "d": "%d", "D": "%j"},
-    **{"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f"},
-    **{"z": "%z", "Z": "%z", "X": "%z"},
+    "yy": "%y",
+    "y": "%Y",
+    "MMM": "%b",
+    "MMMM": "%B",
+    "M": "%m",
+    "d": "%d",
+    "D": "%j",
+    "EEEE": "%A",
+    "E": "%a",
+    "H": "%H",
+    "h": "%I",
+    "a": "%p",
+    "m": "%M",
+    "s": "%S",
+    "S": "%f",
+    "z": "%z",
+    "Z": "%z",
+    "X": "%z",
 }
 """Python's directive for a run of one letter: under the whole run if its length matters, or else under the letter."""
 UNIVERSAL_TIME = re.compile(r"(UTC|GMT)(?P<sign>[+-])?")
