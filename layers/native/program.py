@@ -123,7 +123,7 @@ class NativeProgram:
         y, tensors = recorder.output()[0], [torch.from_numpy(x.value) for x in inputs]
         calls = [self.network.call(node) for node in (recorder.node, *recorder.node.fused)]
         operations = [
-            Operation(call, choose(call), self.network.make_weights_getter(call.node), None) for call in calls
+            Operation(call, choose(call), self.network.make_weights_getter(call.node), ()) for call in calls
         ]
 
         def run_all() -> None:

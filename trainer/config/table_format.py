@@ -32,6 +32,8 @@ class TableFormat(Options):
     """The earliest year that two digits can stand for. By default, one that keeps a column's years together."""
     clock: Literal["hours", "minutes"] | None = None
     """Whether the 12 of `12:30` counts hours or minutes, for a column that does not show which."""
+    trim: bool = True
+    """Whether the spaces around each cell are dropped. A tagger's raw text always keeps its own, for the offsets."""
     match_case: bool = False
     """Whether labels that differ only in letter case, such as `mW` and `MW`, stay apart."""
     missing: OneOrMore[Name] = Field(default_factory=list)

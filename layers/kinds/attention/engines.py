@@ -80,7 +80,9 @@ def attending_to_memory(attend: Attend) -> Kernel:
         (q,) = _split_heads(
             call, F.linear(call.fill_gaps(x), weights["query_weight"], weights["query_bias"]), 1
         )
-        mixed = attend(call, q, kept["keys"], kept["values"], steps and _flag_real_keys(steps))
+        mixed = attend(
+            call, q, kept["keys"], kept["values"], None if steps is None else _flag_real_keys(steps)
+        )
         return F.linear(
             mixed.transpose(1, 2).flatten(2), weights["out_proj_weight"], weights["out_proj_bias"]
         )

@@ -53,7 +53,7 @@ class Attention(CarriesState, kind="attention"):
         if self.causal:
             problem = "`causal` is for a sequence that attends to itself"
             raise InputError(problem, fix="remove it, or the second input", key=("causal",))
-        return site.add(CrossAttention(**self.own_options() | {"positions": False}), *sources)
+        return site.add(CrossAttention(heads=self.heads, dropout=self.dropout, positions=False), *sources)
 
     def output_shape(self, x: Shape, *others: Shape) -> Shape:
         for other in others:

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Mapping
 from contextlib import redirect_stderr
+from typing import Any
 
 import onnx
 import torch
@@ -30,7 +31,7 @@ def as_onnx(
     # Not strictly, since a tensor that is tied to another is stored once.
     module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, strict=False)
     free_axes = dict.fromkeys((0, 1) if is_ragged(x) else (0,), Dim.DYNAMIC)
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()
     for each in inputs:
         shapes[each] = free_axes
     logging.disable(logging.CRITICAL)

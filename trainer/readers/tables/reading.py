@@ -8,7 +8,7 @@ from types import MappingProxyType
 import polars as pl
 
 from trainer.config.table_format import TableFormat
-from trainer.data.column_types import Category, ColumnType, Date, Number, Tokens, Vector
+from trainer.data.column_types import Category, ColumnType, Date, Number, RawText, Tokens, Vector
 from trainer.data.table import Table
 from trainer.readers.tables.cells.columns import collect_columns
 from trainer.readers.tables.cells.conversion import Converter
@@ -16,6 +16,7 @@ from trainer.readers.tables.cells.plain_numbers import PlainNumbers
 from trainer.readers.tables.counters import is_row_counter
 from trainer.readers.tables.files.headerless import Omissions
 from trainer.readers.tables.files.opening import TableSource, open_table
+from trainer.readers.tables.files.table_file import trim_cells
 from trainer.readers.tables.inference import are_whole
 from trainer.readers.tables.learning import ColumnLearner, LearntColumn
 
@@ -106,13 +107,17 @@ def read_table(
     format: TableFormat,
 ) -> Iterator[Table]:
     """Yield the columns in `types`, converted, in chunks of bounded size. The table may lack those in `optional`."""
-    raw = open_table(source, types, optional, format, omissions)
+    untrimmed = [name for name, type in types.items() if isinstance(type, RawText)]
+    raw = open_table(source, types, optional, format.clone(trim=False) if untrimmed else format, omissions)
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
     witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
     numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
     converter = None
-    for run in _gather_runs(raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)):
+    chunks = raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)
+    if untrimmed and format.trim:
+        chunks = (replace(each, frame=_trim_others(each.frame, untrimmed)) for each in chunks)
+    for run in _gather_runs(chunks):
         if converter is None:
             follows_training = format.notation == "training"
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
@@ -126,6 +131,12 @@ def read_table(
             # Chunks differ in labels.
             values.append(read.cast(pl.String) if isinstance(type, Category) else read)
         yield replace(rows, frame=pl.DataFrame(values))
+
+
+def _trim_others(frame: pl.DataFrame, untrimmed: Collection[str]) -> pl.DataFrame:
+    return frame.with_columns(
+        trim_cells(pl.DataFrame([each for each in frame if each.name not in untrimmed]))
+    )
 
 
 def _are_word_tags(vectors: LearntColumn, columns: Collection[LearntColumn]) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import regex
 
@@ -20,7 +20,7 @@ INNER_SHARE = 0.05
 MOST_WHOLE_WORDS = 20_000
 
 
-def _compile(pattern: str, **lists: list[str]) -> "regex.Pattern[str]":
+def _compile(pattern: str, **lists: Any) -> "regex.Pattern[str]":
     return regex.compile(pattern, regex.V1, **lists)
 
 
@@ -82,7 +82,7 @@ class WordSplitter(Options):
             word
             for word in recurring
             if not regex.search(r"\s", word)
-            and rules._word_pattern.match(word).end() < len(word)
+            and len(list(rules.split(word))) > 1
             and (word in rules.clitics or words[word] >= words.get(regex.sub(r"^\W+|\W+$", "", word), 0))
         ]
         return rules.clone(whole=sorted({*whole[:MOST_WHOLE_WORDS], *rules.clitics}))

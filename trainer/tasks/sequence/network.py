@@ -48,7 +48,8 @@ def build_sequence_network(
     is_pretrained: bool,
 ) -> Layers:
     """Encode each input, and write the `targets` from all of them. `others` are the targets of other kinds."""
-    *text_layers, decoder, head = load_packaged("network", "seq2seq")["layers"]
+    packaged: Layers = load_packaged("network", "seq2seq")["layers"]
+    *text_layers, decoder, head = packaged
 
     def encode(encoder: InputEncoder) -> Layers:
         if (

@@ -30,7 +30,10 @@ def draw_worst_outputs(result: EvaluationResult, joiner: str) -> Iterator[Block]
     errors, labels = result.detail("errors"), ["", *result.labels]
     worst = np.argsort(-errors, kind="stable")[: min(SHOWN, np.count_nonzero(errors))]
     pairs = zip(result.detail("actual")[worst], result.detail("answer")[worst], strict=True)
-    lines = [line_up(*([labels[code] for code in each] for each in pair), joiner) for pair in pairs]
+    lines = [
+        line_up([labels[code] for code in actual], [labels[code] for code in answer], joiner)
+        for actual, answer in pairs
+    ]
     if lines:
         caption = "The outputs that need the most edits, each under its truth. Differences are marked."
         yield LinedUp("Worst outputs", caption, lines, is_spaced=bool(joiner))

@@ -27,9 +27,9 @@ from trainer.readers.tables.files.dialects import (
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.headerless import GivenColumns
 from trainer.readers.tables.files.table_file import (
-    PADDING,
     RowBlock,
     TableFile,
+    choose_padding,
     mark_last,
     select_columns,
     trim_cells,
@@ -79,12 +79,14 @@ def open_delimited(
 def _split_file(file: TextFile, dialect: Dialect, header: Record, format: TableFormat) -> Iterator[SplitRows]:
     width = len(header.cells)
     size = min(choose_chunk_rows(width) * width * CELL_CHARACTERS, MAX_BLOCK_CHARACTERS)
-    line, rest = header.next_line + 1, ""
+    line, rest, padding = header.next_line + 1, "", choose_padding(format)
     for block, is_last in mark_last(_skip_lines(file.read_blocks(size), header.next_line)):
         ends_line = block.endswith("\n")
         text = rest + block if ends_line else f"{rest}{block}\n"
         try:
-            split = _split_with_polars(text, dialect, width) or _split_with_csv(text, dialect, width)
+            split = _split_with_polars(text, dialect, width, padding) or _split_with_csv(
+                text, dialect, width, padding
+            )
         except UnclosedQuote as error:
             raise _make_quote_error(f"{file.path}:{line + error.line}") from None
         if split.rest and is_last:
@@ -115,7 +117,7 @@ def _may_be_spacers(text: str, starts: NDArray[np.intp]) -> pl.Series:
     return pl.Series(text.split("\n")).gather(starts) != '""'
 
 
-def _split_with_polars(text: str, dialect: Dialect, width: int) -> LeadingRows | None:
+def _split_with_polars(text: str, dialect: Dialect, width: int, padding: str) -> LeadingRows | None:
     """Split text into rows quickly, or return None if polars might misread it.
 
     Every quote must open or close a cell, or be doubled inside one.
@@ -149,7 +151,7 @@ def _split_with_polars(text: str, dialect: Dialect, width: int) -> LeadingRows |
     names = [str(position) for position in range(widest)]
     content = b"%b\n%b" % (dialect.separator.join(names).encode(), data[: ends[-1]])
     padding = "".join(
-        mark for mark in PADDING if mark in text and (quoted or mark not in ("\n", dialect.separator))
+        mark for mark in padding if mark in text and (quoted or mark not in ("\n", dialect.separator))
     )
 
     def read(positions: Sequence[int]) -> pl.DataFrame:
@@ -164,14 +166,18 @@ def _split_with_polars(text: str, dialect: Dialect, width: int) -> LeadingRows |
 
     widths = separators.astype(np.intp) + 1
     if widest > width:
-        overflows = read(range(width, widest)).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        overflows = (
+            trim_cells(read(range(width, widest)))
+            .select(pl.any_horizontal(pl.all().is_not_null()))
+            .to_series()
+        )
         widths = np.where(overflows, widths, np.minimum(widths, width))
     return LeadingRows(
         np.r_[0, last_lines[:-1] + 1], widths, read, last_lines[-1] + 1, data[ends[-1] :].decode()
     )
 
 
-def _split_with_csv(text: str, dialect: Dialect, width: int) -> LeadingRows:
+def _split_with_csv(text: str, dialect: Dialect, width: int, padding: str) -> LeadingRows:
     lines = io.StringIO(text).readlines()
     records: list[Record] = []
     try:
@@ -186,7 +192,9 @@ def _split_with_csv(text: str, dialect: Dialect, width: int) -> LeadingRows:
     frame = pl.DataFrame([pl.Series(str(index), cells[index::width], pl.String) for index in range(width)])
     starts = np.array([record.line for record in records], np.intp)
     rest = "".join(lines[line_count:])
-    return LeadingRows(starts, np.maximum(widths, 1), partial(select_columns, frame), line_count, rest)
+    return LeadingRows(
+        starts, np.maximum(widths, 1), partial(select_columns, frame, padding=padding), line_count, rest
+    )
 
 
 def _make_quote_error(place: str) -> InputError:

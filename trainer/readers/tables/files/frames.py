@@ -15,7 +15,7 @@ from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables import progress
 from trainer.readers.tables.cells.columns import stringify
 from trainer.readers.tables.files.header import Flattening
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, choose_padding, trim_cells
 
 FETCH_CHUNKS = 8
 """How many chunks are fetched at once, because each fetch from a Parquet file decodes a whole row group."""
@@ -100,7 +100,7 @@ def open_frame(
         source,
         [name for name, _ in named],
         dtypes,
-        _read_blocks(frame, columns, lines),
+        _read_blocks(frame, columns, lines, choose_padding(format)),
         stored_numbers=[
             position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
         ],
@@ -113,7 +113,7 @@ def open_frame(
 
 
 def _read_blocks(
-    frame: pl.LazyFrame, columns: Sequence[pl.Expr], lines: pl.Series | None
+    frame: pl.LazyFrame, columns: Sequence[pl.Expr], lines: pl.Series | None, padding: str
 ) -> Iterator[RowBlock]:
     height, rows = frame.select(pl.len()).collect().item(), choose_chunk_rows(len(columns))
 
@@ -123,7 +123,7 @@ def _read_blocks(
 
     def read(start: int, positions: Sequence[int]) -> pl.DataFrame:
         offset = start % (rows * FETCH_CHUNKS)
-        return trim_cells(fetch(start - offset, tuple(positions)).slice(offset, rows))
+        return trim_cells(fetch(start - offset, tuple(positions)).slice(offset, rows), padding)
 
     for start in range(0, height, rows):
         progress.advance(start / height)

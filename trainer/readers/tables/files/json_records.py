@@ -15,7 +15,7 @@ from layers.errors import InputError
 from trainer.config.table_format import TableFormat
 from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.header import Flattening
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, choose_padding, trim_cells
 from trainer.readers.tables.files.text_files import TextFile
 
 BLOCK_CHARACTERS = 4 << 20
@@ -86,7 +86,7 @@ def open_json(path: Path, wanted: Collection[str], format: TableFormat) -> Table
         str(path),
         list(dtypes),
         list(dtypes.values()),
-        _make_blocks(read_rows(), dtypes),
+        _make_blocks(read_rows(), dtypes, choose_padding(format)),
         stored_numbers=[position for position, name in enumerate(dtypes) if Real in kinds[name]],
         omits_empty_columns=True,
         notes=file.notes,
@@ -156,21 +156,28 @@ def _choose_dtype(kinds: set[type], element_kinds: set[type] | None) -> pl.DataT
     return pl.List(pl.String)
 
 
-def _make_blocks(rows: Iterator[tuple[int, Cells]], dtypes: Mapping[str, pl.DataType]) -> Iterator[RowBlock]:
+def _make_blocks(
+    rows: Iterator[tuple[int, Cells]], dtypes: Mapping[str, pl.DataType], padding: str
+) -> Iterator[RowBlock]:
     while block := list(islice(rows, choose_chunk_rows(len(dtypes)))):
         lines, records = zip(*block, strict=True)
-        yield RowBlock(as_line_numbers(lines), partial(_build_columns, records, list(dtypes.items())))
+        yield RowBlock(
+            as_line_numbers(lines), partial(_build_columns, records, list(dtypes.items()), padding)
+        )
 
 
 def _build_columns(
-    records: Sequence[Cells], schema: Sequence[tuple[str, pl.DataType]], positions: Sequence[int]
+    records: Sequence[Cells],
+    schema: Sequence[tuple[str, pl.DataType]],
+    padding: str,
+    positions: Sequence[int],
 ) -> pl.DataFrame:
     columns = []
     for position in positions:
         name, dtype = schema[position]
         values = [record.get(name) for record in records]
         columns.append(_as_series(values, dtype).alias(str(position)))
-    return trim_cells(pl.DataFrame(columns))
+    return trim_cells(pl.DataFrame(columns), padding)
 
 
 def _as_series(values: list[Any], dtype: pl.DataType) -> pl.Series:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from trainer.config.table_format import TableFormat
 from trainer.data.column_types import ColumnType
 
 PADDING = "\0 \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
@@ -55,6 +56,11 @@ class TableFile:
         return TableFile(source, [], [], iter(()))
 
 
+def choose_padding(format: TableFormat) -> str:
+    """Give the characters to drop from around a file's cells."""
+    return PADDING if format.trim else ""
+
+
 def trim_cells(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
     """Drop `padding` from around text cells, and make the empty ones null."""
     cells = pl.col(pl.String)
@@ -63,10 +69,10 @@ def trim_cells(frame: pl.DataFrame, padding: str = PADDING) -> pl.DataFrame:
     return frame.with_columns(cells.replace("", None))
 
 
-def select_columns(frame: pl.DataFrame, positions: Sequence[int]) -> pl.DataFrame:
+def select_columns(frame: pl.DataFrame, positions: Sequence[int], padding: str = PADDING) -> pl.DataFrame:
     """Take the columns at `positions` from a frame in memory, in the form that `RowBlock.read` returns."""
     return trim_cells(
-        pl.DataFrame([frame.to_series(position).alias(str(position)) for position in positions])
+        pl.DataFrame([frame.to_series(position).alias(str(position)) for position in positions]), padding
     )
 
 

@@ -15,7 +15,14 @@ from trainer.data.table import Table, as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.files.footnotes import drop_footnotes
 from trainer.readers.tables.files.header import HEAD_ROWS, count_named, find_header
 from trainer.readers.tables.files.headerless import GivenColumns
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, mark_last, select_columns, trim_cells
+from trainer.readers.tables.files.table_file import (
+    RowBlock,
+    TableFile,
+    choose_padding,
+    mark_last,
+    select_columns,
+    trim_cells,
+)
 
 MIDNIGHT = " 00:00:00"
 """The time that fastexcel prints after a date that has none."""
@@ -63,9 +70,10 @@ def _open_sheet(
     else:
         start = find_header(head, () if given else wanted) + 1
         header = [(cell or "").removesuffix(MIDNIGHT) for cell in head[start - 1]]
-    texts = trim_cells(texts)[start:, : len(header)]
+    texts = trim_cells(texts, padding := choose_padding(format))[start:, : len(header)]
     whole = RowBlock(
-        as_line_numbers(range(start + 1, start + 1 + len(texts))), partial(select_columns, texts)
+        as_line_numbers(range(start + 1, start + 1 + len(texts))),
+        partial(select_columns, texts, padding=padding),
     )
     if format.footnotes == "skip":
         whole = drop_footnotes(whole, texts.width, pl.repeat(True, len(texts), eager=True))
