@@ -86,7 +86,7 @@ def _open_sheet(
     blocks = (
         RowBlock(
             chunk.lines,
-            partial(select_columns, chunk.frame),
+            partial(select_columns, chunk.frame, padding=padding),
             footnote_rows=whole.footnote_rows if is_last else 0,
             may_be_spacer=True,
         )
