@@ -8,6 +8,7 @@ from layers.graph import Target
 from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.inputs.image.encoder import ImageEncoder
+from trainer.inputs.image.pixel_scale import PixelScale
 from trainer.tasks.mask.encoder import MaskEncoder
 from trainer.training.augmentation import BatchAugmentation
 
@@ -71,6 +72,51 @@ def test_a_crop_enlarges_a_part_that_lies_within_the_image():
     assert (images.diff(dim=2) > 0).all()
 
 
+def test_a_turn_is_rigid_in_an_oblong_image_and_stays_within_its_degrees():
+    images = augmented(RAMPS, rotate=30)[:, 0]
+    down, across = images[:, 10, 15] - images[:, 9, 15], images[:, 10, 15] - images[:, 10, 14]
+    torch.testing.assert_close(down.hypot(across), torch.full((200,), 10.0), rtol=0, atol=1e-3)
+    degrees = across.atan2(down).rad2deg()
+    assert -30 <= degrees.min() < -27 < 27 < degrees.max() <= 30
+
+
+def test_a_turned_mask_ignores_only_the_pixels_from_outside():
+    image = torch.zeros(100, 1, 21, 21)
+    ((_, mask),) = augment({"image": image}, {"mask": image[:, 0].byte()}, rotate=45)[1]["mask"]
+    offsets = torch.arange(-10.0, 11)
+    is_in_circle = offsets[:, None].hypot(offsets) < 10.5
+    assert (mask[:, is_in_circle] == 0).all()
+    assert (mask[:, 0, 0] == IGNORED).float().mean() > 0.85
+    assert set(mask.unique().tolist()) == {0, IGNORED}
+
+
+def test_colour_scales_brightness_contrast_and_saturation_within_its_strength():
+    image = torch.tensor([[80, 120, 120], [80, 120, 100], [80, 120, 80]], dtype=torch.uint8)[:, None]
+    luma = torch.tensor([0.299, 0.587, 0.114])[:, None, None]
+
+    def measure(images):
+        level = (images * luma).sum(1).mean((1, 2))
+        spread = images[:, 0, 0, 1] - images[:, 0, 0, 0]
+        return torch.stack([level, spread / level, (images[:, 0, 0, 2] - images[:, 2, 0, 2]) / spread])
+
+    factors = measure(augmented(image.expand(300, 3, 1, 3), colour=0.3)) / measure(image[None].float())
+    assert factors.amin(1).tolist() == pytest.approx([0.7] * 3, abs=0.02)
+    assert factors.amax(1).tolist() == pytest.approx([1.3] * 3, abs=0.02)
+    strong = augmented(RAMPS, colour=1)
+    assert (strong.min(), strong.max()) == (0, 255)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_colour_follows_the_scale_of_float_images_and_spreads_no_blanks(channels):
+    scale = PixelScale(low=1000.0, high=1010.0, dim_peak=1005.0)
+    encoder = ImageEncoder(name="heat", channels=channels, height=4, width=4, eight_bit=False, scale=scale)
+    images = 1000 + 10 * torch.rand(50, channels, 4, 4)
+    images[:, 0, 0, 0] = images[0, 0] = torch.nan
+    changed = encoder.augmentation(AugmentConfig(colour=0.2))(images)
+    assert torch.equal(changed.isnan(), images.isnan())
+    assert 0.5 < (changed - images).nan_to_num().abs().max() < 6
+
+
 def test_erasing_paints_one_rectangle_in_the_given_share_of_images():
     images = augmented(RAMPS, erase=0.5)
     changed = (images != RAMPS)[:, 0]
@@ -82,7 +128,14 @@ def test_erasing_paints_one_rectangle_in_the_given_share_of_images():
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64])
 @pytest.mark.parametrize(
-    "settings", [{"flip": True}, {"shift": 3}, {"crop": 0.3}, {"flip": True, "shift": 3, "crop": 0.3}]
+    "settings",
+    [
+        {"flip": True},
+        {"shift": 3},
+        {"crop": 0.3},
+        {"rotate": 40},
+        {"flip": True, "shift": 3, "crop": 0.3, "rotate": 180},
+    ],
 )
 def test_a_mask_moves_with_every_view_of_its_scene(settings, dtype):
     rows, columns = torch.meshgrid(torch.arange(10), torch.arange(12), indexing="ij")
@@ -94,7 +147,7 @@ def test_a_mask_moves_with_every_view_of_its_scene(settings, dtype):
     assert not torch.equal(moved, mask)
     assert torch.equal(inputs["before"], inputs["image"])
     is_known = moved != IGNORED
-    assert is_known.all() == ("shift" not in settings)
+    assert is_known.all() == settings.keys().isdisjoint({"shift", "rotate"})
     for place, channel in ((moved // 12, 0), (moved % 12, 1)):
         assert (place - inputs["image"][:, channel].float())[is_known].abs().max() < 0.501
 
@@ -139,7 +192,7 @@ def test_a_run_with_every_change_resumes_exactly(stackfit, signal_at):
 
     common = ("data=digit_images", "network.layers=[flatten,head]", "data.limit=96", "train.epochs=2")
     common += ("train.batch_size=16", "train.accumulate=2")
-    every = "data.augment={crop:0.5,erase:0.5,flip:true,shift:1,mixup:0.4}"
+    every = "data.augment={crop:0.5,rotate:20,colour:0.3,erase:0.5,flip:true,shift:1,mixup:0.4}"
     stackfit("train", *common, "--out", "plain")
     stackfit("train", *common, every, "--out", "whole")
     signal_at(4)

@@ -1,26 +1,33 @@
 """Random changes to a training batch of images."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 ERASED_AREA = (0.02, 1 / 3)
 """The least and the greatest share of an image that is painted over, as in torchvision's `RandomErasing`."""
+LUMA = (0.299, 0.587, 0.114)
+"""The shares of red, green and blue in a pixel's grey level, as Pillow has them."""
 
 
 class ImageWarp:
-    """A random crop, shift and flip for each image of a batch of `(batch, channels, height, width)`."""
+    """A random crop, turn, shift and flip for each image of a batch of `(batch, channels, height, width)`."""
 
-    def __init__(self, images: Tensor, *, shift: float, flip: bool, crop: float) -> None:
-        self._grid = _draw_crop_grid(images, crop) if crop < 1 else None
+    def __init__(self, images: Tensor, *, shift: float, flip: bool, crop: float, rotate: float) -> None:
+        self._grid = _draw_grid(images, crop, rotate) if crop < 1 or rotate else None
         self._places = _draw_shifts(images, shift, flip=flip) if flip or shift else None
 
     def move_input(self, values: Tensor) -> Tensor:
-        """Crop, shift and flip the images. The gap that a shift leaves is filled with the edge pixels."""
-        return self._shift(self._crop(values, "bilinear"))
+        """Move the images. The gap that a turn or a shift leaves is filled with the edge pixels."""
+        return self._shift(self._resample(values, "bilinear"))
 
     def move_overlay(self, classes: Tensor, ignore_index: int) -> Tensor:
-        moved = self._shift(self._crop(classes[:, None], "nearest"))[:, 0].to(classes.dtype)
+        moved = self._resample(classes[:, None], "nearest")
+        if self._grid is not None:
+            moved = moved.masked_fill((self._grid.abs() > 1).any(3)[:, None], ignore_index)
+        moved = self._shift(moved)[:, 0].to(classes.dtype)
         if self._places is None:
             return moved
         rows, columns = self._places
@@ -29,7 +36,7 @@ class ImageWarp:
         is_column_outside = (columns < 0) | (columns >= width)
         return moved.masked_fill(is_row_outside[:, :, None] | is_column_outside[:, None, :], ignore_index)
 
-    def _crop(self, images: Tensor, mode: str) -> Tensor:
+    def _resample(self, images: Tensor, mode: str) -> Tensor:
         if self._grid is None:
             return images
         pixels = images if images.is_floating_point() else images.float()
@@ -47,13 +54,26 @@ class ImageWarp:
         return images.gather(3, columns.clamp(0, width - 1)[:, None, None, :].expand(images.shape))
 
 
-def _draw_crop_grid(images: Tensor, least_area: float) -> Tensor:
-    """Draw a grid for `grid_sample` that enlarges a random part of each image, in its proportions, to full size."""
+def _draw_grid(images: Tensor, least_area: float, degrees: float) -> Tensor:
+    """Draw a grid for `grid_sample` that enlarges a random part of each image, in its proportions, and turns it.
+
+    One grid does both, so that the pixels are interpolated only once.
+    """
     count, device = len(images), images.device
     side = torch.empty(count, 1, device=device).uniform_(least_area, 1).sqrt()
     centre = (1 - side) * torch.empty(count, 2, device=device).uniform_(-1, 1)
-    transforms = torch.cat([torch.diag_embed(side.expand(-1, 2)), centre[:, :, None]], dim=2)
+    linear = (
+        side[:, :, None] * _draw_turns(images, degrees) if degrees else torch.diag_embed(side.expand(-1, 2))
+    )
+    transforms = torch.cat([linear, centre[:, :, None]], dim=2)
     return functional.affine_grid(transforms, list(images.shape), align_corners=False)
+
+
+def _draw_turns(images: Tensor, degrees: float) -> Tensor:
+    """Draw `(batch, 2, 2)` rotations for a grid whose axes both run from -1 to 1, whatever the images' proportions."""
+    angles = torch.empty(len(images), device=images.device).uniform_(-1, 1) * math.radians(degrees)
+    cos, sin, aspect = angles.cos(), angles.sin(), images.shape[3] / images.shape[2]
+    return torch.stack([cos, -sin / aspect, sin * aspect, cos], 1).view(-1, 2, 2)
 
 
 def _draw_shifts(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, Tensor]:
@@ -71,6 +91,25 @@ def _draw_shifts(images: Tensor, shift: float, *, flip: bool) -> tuple[Tensor, T
     if flip:
         columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
     return rows, columns
+
+
+def jitter_colours(images: Tensor, strength: float, black: float, white: float | None) -> Tensor:
+    """Scale each image's brightness, contrast and saturation by random factors within `strength` of 1.
+
+    Brightness is measured from `black`. If there is a `white`, the pixels are kept between the two. Only images of
+    three channels have a saturation. Missing pixels stay missing.
+    """
+    pixels = images if images.is_floating_point() else images.float()
+    factors = pixels.new_empty(3, len(images), 1, 1, 1).uniform_(1 - strength, 1 + strength)
+    brightness, contrast, saturation = factors
+    pixels = black + (pixels - black) * brightness
+    is_rgb = images.shape[1] == len(LUMA)
+    grey = (pixels * pixels.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True) if is_rgb else pixels
+    if is_rgb:
+        pixels = torch.where(grey.isnan(), pixels, grey.lerp(pixels, saturation))
+    mean = grey.nanmean((2, 3), keepdim=True)
+    pixels = torch.where(mean.isnan(), pixels, mean.lerp(pixels, contrast))
+    return pixels if white is None else pixels.clamp(black, white)
 
 
 def erase_rectangles(images: Tensor, share: float) -> Tensor:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import PIL.Image
@@ -31,7 +31,7 @@ from trainer.inputs.image.arrays import draw_preview, frame_images, resize_image
 from trainer.inputs.image.files import choose_shape, decode_files, pick_evenly
 from trainer.inputs.image.footprint import measure_decoding
 from trainer.inputs.image.network import build_image_layers
-from trainer.inputs.image.pixel_scale import PixelScale, find_extremes
+from trainer.inputs.image.pixel_scale import BYTE, PixelScale, find_extremes
 from trainer.inputs.image.published import (
     PRETRAINED_MODEL,
     PRETRAINED_SIDE,
@@ -43,6 +43,9 @@ from trainer.inputs.image.published import (
 from trainer.inputs.image.settings import ImageAugmentations, ImageConfig, Images, image_config
 from trainer.inputs.ports import Port
 from trainer.inputs.probes import Probe, Probes
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FEW_IMAGES = 20_000
 DEFAULT_SHIFT = 0.06
@@ -216,14 +219,21 @@ class ImageEncoder(FileEncoder, CanBeWarped, HasDefaultModel, ScreensUploads, Ha
         from trainer.inputs.image.augmentation import ImageWarp
 
         own = ImageAugmentations.of(config)
-        is_wanted = config.shift or own.flip or own.crop < 1
-        return partial(ImageWarp, shift=config.shift, flip=own.flip, crop=own.crop) if is_wanted else None
+        if not (config.shift or own.flip or own.crop < 1 or own.rotate):
+            return None
+        return partial(ImageWarp, shift=config.shift, flip=own.flip, crop=own.crop, rotate=own.rotate)
 
     def augmentation(self, config: AugmentConfig) -> Augmentation | None:
-        from trainer.inputs.image.augmentation import erase_rectangles
+        from trainer.inputs.image.augmentation import erase_rectangles, jitter_colours
 
-        share = ImageAugmentations.of(config).erase
-        return partial(erase_rectangles, share=share) if share else None
+        own = ImageAugmentations.of(config)
+        black, white = (0, BYTE) if self.eight_bit else (self.scale.low if self.scale else 0, None)
+
+        def change(images: "Tensor") -> "Tensor":
+            images = jitter_colours(images, own.colour, black, white) if own.colour else images
+            return erase_rectangles(images, own.erase) if own.erase else images
+
+        return change if own.colour or own.erase else None
 
     def ports(self) -> list[Port]:
         def read(rows: Rows) -> Array:

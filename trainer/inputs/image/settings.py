@@ -54,5 +54,9 @@ class ImageAugmentations(AugmentExtension):
     """Mirror half of the images from left to right."""
     crop: Annotated[float, Field(gt=0, le=1), MOVES_INPUT] = 1
     """Enlarge a random part of each image, which has at least this share of its area. 1 keeps it whole."""
+    rotate: Annotated[float, Field(ge=0, le=180), MOVES_INPUT] = 0
+    """Turn each image about its centre by up to this many degrees, either way."""
+    colour: Share = 0
+    """Scale each image's brightness, contrast and saturation by factors within this much of 1. 0.4 is usual."""
     erase: Share = 0
     """The share of images in which a random rectangle is painted over."""
