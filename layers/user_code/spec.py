@@ -40,6 +40,8 @@ class Code(Options):
     """A class or function of your own. Other keys are its arguments, as for Hydra's `instantiate`."""
 
     model_config = ConfigDict(extra="allow")
+    supplied_by_position: ClassVar[int] = 2
+    """How many tensors a user's function is called with, such as the predictions and the targets."""
     supplied_by_name: ClassVar[tuple[str, ...]] = ()
     """Keyword arguments, such as `sample_weight`, that a user's loss or metric function gets if it takes them."""
 
@@ -150,22 +152,27 @@ class Code(Options):
             ) from None
 
     def is_function(self) -> bool:
-        """Whether the code is itself a loss or a metric, rather than a class or a factory that makes one."""
+        """Whether the code is itself called with tensors, rather than a class or a factory that makes a callable."""
         if self.arguments.get("_partial_"):
             return True
         if inspect.isclass(self.locate()):
             return False
-        parameters = self.parameters()
-        required = [name for name, each in (parameters or {}).items() if each.default is each.empty]
-        return parameters is None or "y_true" in required or len(set(required) - set(self.arguments)) >= 2
+        if (parameters := self.parameters()) is None:
+            return True
+        required = {
+            name
+            for name, each in parameters.items()
+            if each.default is each.empty and each.kind != each.VAR_KEYWORD
+        }
+        return "y_true" in required or len(required - set(self.arguments)) >= self.supplied_by_position
 
     def callable(self, setting: str, offered: tuple[str, ...] = ()) -> Any:
-        """A loss or a metric that is ready to call: a function itself, or the object that a class or a factory makes.
+        """The code, ready to be called with tensors: a function itself, or the object that a class or a factory makes.
 
         `offered` are keywords that each call can supply, so a function may require them.
         """
         if self.is_function():
-            self.check(supplied=2, also_supplied=(*self.supplied_by_name, *offered))
+            self.check(self.supplied_by_position, also_supplied=(*self.supplied_by_name, *offered))
             return self.maker(setting)
         self.check()
         return self.build(setting)

@@ -15,6 +15,7 @@ from layers.errors import InputError, Key, Mistake, Mistakes, suggestion
 from layers.extensions import ExtensibleOptions, Extension
 from layers.kinds.pretrained.card import ModelSource
 from layers.options import DEFINES_PROBLEM, AlsoWritten, Mark, Name, OneOrMore, Options
+from layers.user_code.spec import Code
 from trainer.config.sources import AnySource, Source, SourceOrShare
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import list_column_types
@@ -98,6 +99,18 @@ LabelNames = Annotated[
 LONGEST_SHIFT = 4096
 
 
+class OwnAugmentation(Code):
+    """A function, a callable or a module that changes an input's tensor. Keys other than these are its arguments."""
+
+    supplied_by_position = 1
+
+    input: OneOrMore[Name] = []
+    """The inputs or columns to change, each in a call of its own. By default the only input, or the only one that
+    does not hold categories or tokens."""
+    per_sample: bool = False
+    """Call it for each sample, without the batch axis. That suits a transform that draws once for all it is given."""
+
+
 class AugmentConfig(ExtensibleOptions):
     """Random changes to training batches. Input kinds add their own."""
 
@@ -107,6 +120,8 @@ class AugmentConfig(ExtensibleOptions):
     """Move each picture or sound by up to this many pixels or samples. A value below 1 is a share of its size."""
     mixup: NonNegativeFloat = 0.0
     """Blend pairs of samples and their targets, in shares drawn from Beta(mixup, mixup). 0.2 is usual."""
+    own: OneOrMore[OwnAugmentation] = []
+    """Augmentations of your own. They run in this order, after the built-in ones and before `mixup`."""
 
 
 class AugmentExtension(Extension, section=AugmentConfig):

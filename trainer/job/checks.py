@@ -26,7 +26,7 @@ def check_job(job: Job) -> None:
     with mistakes.gather("train", "monitor"):
         Monitor.of(job.config.train).check(job.graph, job.dataset.splits.get("validation"))
     with mistakes.gather():
-        check_code_against(job.config, job.graph)
+        check_code_against(job.config, job.graph, job.dataset.encoding)
     with mistakes.gather():
         check_no_decay(job.config.optimizer.no_decay, job.graph)
     for name in job.config.data.labels:

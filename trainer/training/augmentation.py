@@ -1,6 +1,6 @@
-"""Random changes to a training batch, all drawn from torch's generator."""
+"""Random changes to a training batch, which all follow from torch's generator."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,7 +11,9 @@ from layers.runtime.batch import Batch
 from trainer.config.data import AugmentConfig
 from trainer.dataset.encoding import Encoding
 from trainer.inputs.abilities import CanBeWarped, ChangesLengths, Warp
+from trainer.job.own_code import find_augmented_fields
 from trainer.tasks.abilities import LiesOverImage
+from trainer.training.own_augmentation import OwnChange
 
 LossShares = list[tuple[float, Tensor]]
 """The target tensors that an output is compared with, each with its fraction of the loss.
@@ -20,11 +22,28 @@ With mixup, a class target has two: the sample's own class and that of the sampl
 """
 
 
+def find_changed_inputs(config: AugmentConfig, encoding: Encoding) -> set[str]:
+    """Name the inputs that `data.augment` changes. It runs none of the user's code."""
+    built_in = {
+        each.name
+        for each in encoding.inputs
+        if config.mixup
+        or each.augmentation(config)
+        or (isinstance(each, CanBeWarped) and each.geometric_augmentation(config))
+        or (isinstance(each, ChangesLengths) and each.sequence_augmentation(config))
+    }
+    return built_in | {field.input for code in config.own for field in find_augmented_fields(code, encoding)}
+
+
 class BatchAugmentation:
     """Applies `data.augment` to batches: it warps images with their masks, then changes values, then blends samples."""
 
-    def __init__(self, config: AugmentConfig | None, encoding: Encoding, graph: Graph) -> None:
+    def __init__(
+        self, config: AugmentConfig | None, encoding: Encoding, graph: Graph, own: Sequence[OwnChange] = ()
+    ) -> None:
+        """`own` holds the augmentations of `config.own`, which were built while their code was allowed."""
         config = config or AugmentConfig()
+        self._own = own
         self._mixup = config.mixup
         movable = [each for each in encoding.inputs if isinstance(each, CanBeWarped)]
         self._draw_warp = {
@@ -43,7 +62,7 @@ class BatchAugmentation:
         self._targets = graph.targets
 
     def __bool__(self) -> bool:
-        return bool(self._draw_warp or self._stretches or self._changes or self._mixup)
+        return bool(self._draw_warp or self._stretches or self._changes or self._own or self._mixup)
 
     def __call__(self, batch: Batch) -> tuple[Batch, dict[str, LossShares]]:
         """Give the augmented batch, and for each target the values to compare its output with."""
@@ -54,6 +73,8 @@ class BatchAugmentation:
         for name, stretch in self._stretches.items():
             inputs[name], steps[name] = stretch(inputs[name], steps[name])
         inputs |= {name: change(inputs[name]) for name, change in self._changes.items()}
+        for own in self._own:
+            own.apply(inputs, steps, batch)
         shares = {name: [(1.0, values)] for name, values in targets.items()}
         if self._mixup:
             mixup = Mixup(self._mixup, batch)

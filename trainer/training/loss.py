@@ -19,6 +19,7 @@ from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.training.augmentation import BatchAugmentation, LossShares
 from trainer.training.datamodule import TrainingBatch
+from trainer.training.own_augmentation import OwnChange
 
 SEED_SPACING = 2_654_435_761
 """The multiplier that turns a run's seed into the seed of its first training step.
@@ -34,11 +35,17 @@ class StepLoss:
     """
 
     def __init__(
-        self, network: Network, config: RunConfig, encoding: Encoding, rank: int = 0, world_size: int = 1
+        self,
+        network: Network,
+        config: RunConfig,
+        encoding: Encoding,
+        rank: int = 0,
+        world_size: int = 1,
+        own_changes: Sequence[OwnChange] = (),
     ) -> None:
         self.network = network
         self.outputs = find_trained_outputs(network)
-        self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph)
+        self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph, own_changes)
         self.device = network.device
         self.is_mixed = config.train.precision == "bf16"
         self._first_seed = config.train.seed * SEED_SPACING + rank

@@ -38,6 +38,7 @@ from trainer.training.inferring import InferringModule
 from trainer.training.loss import StepLoss
 from trainer.training.mps import leave_mps
 from trainer.training.optimizers import OptimizerFactory, collect_trainable_weights
+from trainer.training.own_augmentation import build_own_changes
 from trainer.training.progress import Progress, Stopwatch
 from trainer.training.schedules import ScheduleFactory
 from trainer.training.stored_outputs import add_stored_outputs
@@ -73,6 +74,7 @@ class NetworkModule(InferringModule):
         # The user's code is found here, since later it may no longer be allowed.
         self.code_digests = digest_code(self.config.to_dict())
         self.own_callbacks = own_callbacks(self.config)
+        self._own_changes = build_own_changes(self.config, self.encoding, self.network.graph)
         self._make_optimizer = OptimizerFactory(self.config.optimizer)
         self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
         self.transfer_notes: list[str] = []
@@ -174,7 +176,9 @@ class NetworkModule(InferringModule):
             network.restore(self.distributed.gather(network.snapshot())[0])
         self.trainable = collect_trainable_weights(network)
         self._tracked = list(collect_tracked_tensors(network).values())
-        self.loss = StepLoss(network, self.config, self.encoding, self.global_rank, world_size)
+        self.loss = StepLoss(
+            network, self.config, self.encoding, self.global_rank, world_size, self._own_changes
+        )
         self.native_gradients = NativeGradients(self.loss, self.trainable) if has_native_steps else None
         if self.native_gradients is not None:  # its kernels are compiled before the clock starts
             self.native_gradients.program_for(

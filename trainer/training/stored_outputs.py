@@ -19,10 +19,10 @@ from trainer.config.data import AugmentConfig
 from trainer.data.allocation import allocate
 from trainer.data.rows import Array, Field, Indices, Ragged, Samples, Split, values_of
 from trainer.inference.predictor import make_batch
-from trainer.inputs.abilities import CanBeWarped
 from trainer.job import Job
 from trainer.storage import atomic
 from trainer.terminal.console import Console
+from trainer.training.augmentation import find_changed_inputs
 
 SEQUENCES_AT_ONCE = 256
 SAMPLES_AT_ONCE = 16
@@ -48,14 +48,9 @@ def add_stored_outputs(job: Job, network: Network, console: Console, cache: Path
 
 def _find_storable(job: Job) -> Iterator[Node]:
     """The frozen costly layers whose input no augmentation changes, so that their outputs stay the same."""
-    augment = job.config.data.augment or AugmentConfig()
-    encoders = {each.name: each for each in job.dataset.encoding.inputs}
+    changed = find_changed_inputs(job.config.data.augment or AugmentConfig(), job.dataset.encoding)
     for node in job.graph.pruned():
-        if not (isinstance(node.layer, CostlyLayer) and node.frozen) or augment.mixup:
-            continue
-        encoder = encoders[node.sources[0]]
-        is_warped = isinstance(encoder, CanBeWarped) and encoder.geometric_augmentation(augment)
-        if not (encoder.augmentation(augment) or is_warped):
+        if isinstance(node.layer, CostlyLayer) and node.frozen and changed.isdisjoint(node.sources):
             yield node
 
 
