@@ -31,6 +31,8 @@ class Decision:
     """The label of the class that the threshold is for. Of two classes, the rarer is the default."""
     calibrate: bool = True
     """Whether to take the effect of class weights out of the predicted probabilities."""
+    is_balanced: bool = False
+    """Whether training draws the classes equally often. The answers then favour rare classes, as with class weights."""
 
     @property
     def goal(self) -> ThresholdGoal | None:
@@ -158,3 +160,18 @@ class DecodedTask(Task):
 
     Its objective is a `DecodingObjective`. An export gives the values of the steps, with zeros past the last one.
     """
+
+
+class BalanceableTask(Task):
+    """A task of classes that training can draw equally often. `Decision.is_balanced` says that it does."""
+
+    @abstractmethod
+    def check_balance(self, name: str) -> None:
+        """Raise `InputError` if the head's options do not go with balanced draws of the target called `name`."""
+
+    @abstractmethod
+    def compute_logit_shifts(self, statistics: Mapping[str, Any]) -> list[float]:
+        """Give the `width` numbers that training adds to the network's values before the loss of a balanced draw.
+
+        They account for all that the draws change, so the network itself learns the classes at their true shares.
+        """

@@ -59,6 +59,9 @@ class TrainConfig(Options):
     """Samples in a minibatch, over all devices. By default a number that suits the data."""
     seed: Seed = 0
     """Decides the first weights, the order of the rows, dropout and augmentation."""
+    balance: bool = False
+    """Draw the target's classes equally often. The answers then favour rare classes, and the probabilities stay
+    calibrated."""
     monitor: str = "loss"
     """The validation score that picks the best epoch: `loss`, `METRIC` or `TARGET.METRIC`."""
     patience: PositiveInt | None = 20

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -96,10 +96,16 @@ class Sampler(ABC):
     def steps_per_epoch(self, batch_size: int) -> int:
         return len(cut(np.arange(self.epoch_size), batch_size))
 
-    def epoch(self, batch_size: int, seed: int, epoch: int) -> list[Indices]:
-        """Draw the batches of one training epoch, each as an array of indices."""
+    def epoch(
+        self,
+        batch_size: int,
+        seed: int,
+        epoch: int,
+        draw: Callable[[np.random.Generator], Indices] | None = None,
+    ) -> list[Indices]:
+        """Draw the batches of one training epoch, each as an array of indices. `draw` replaces the sampler's own."""
         random = np.random.default_rng([seed, epoch])
-        shuffled = self.draw(random)
+        shuffled = (draw or self.draw)(random)
         if (lengths := self.steps(shuffled)) is None:
             return cut(shuffled, batch_size)
         # Sequences of about one length share a batch, which saves padding. The blur varies who meets whom.

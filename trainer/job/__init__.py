@@ -11,6 +11,7 @@ from layers.wiring import wire
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
+from trainer.job.balance import balance_head, list_balance_notes
 from trainer.job.loss_fields import locate_fields
 from trainer.job.suggestions import suggest_overrides
 
@@ -62,6 +63,7 @@ class Job:
             *self.dataset.notes,
             *([f"no layer reads the input {listing(unread)}"] if unread else []),
             *([f"no output depends on {listing(dead)}"] if dead else []),
+            *list_balance_notes(self.graph),
             *(f"{each.reason}, so try `{key}={each.value}`" for key, each in suggested.items()),
         ]
 
@@ -77,5 +79,6 @@ def build_graph(config: RunConfig, encoding: Encoding | None) -> Graph:
     with filed_under(*LAYERS):
         graph = wire(config.network.layers or [], inputs, targets, tuple(config.engine.prefer))
         if encoding is not None and any(loss.fields for _, _, loss in find_own_losses(graph)):
-            return attach_loss_fields(graph, locate_fields(encoding))
-    return graph
+            graph = attach_loss_fields(graph, locate_fields(encoding))
+    with filed_under("train", "balance"):
+        return balance_head(graph) if config.train.balance and targets else graph

@@ -12,6 +12,7 @@ from trainer.data.rows import Indices, Samples, Split
 from trainer.dataset.sampler import cut, sampler_for
 from trainer.inference.predictor import chunk_indices, make_batch, take_for_scoring
 from trainer.job import Job
+from trainer.job.balance import BalancedDraw, find_balanced_target
 
 HOST = torch.device("cpu")
 
@@ -65,6 +66,8 @@ class DataModule(pl.LightningDataModule):
     def use(self, job: Job) -> None:
         self.job = job
         self.sampler = sampler_for(job.dataset.splits["train"])
+        balanced = find_balanced_target(job.graph)
+        self._draw = None if balanced is None else BalancedDraw(self.sampler.split, balanced)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -96,7 +99,9 @@ class DataModule(pl.LightningDataModule):
     def steps(self) -> list[Indices]:
         """The indices of the samples of each step of the current epoch."""
         train = self.job.config.train
-        return self.sampler.epoch(self.job.batch_size * train.accumulate, train.seed, self.epoch + 1)
+        return self.sampler.epoch(
+            self.job.batch_size * train.accumulate, train.seed, self.epoch + 1, self._draw
+        )
 
     def remaining_steps(self) -> list[Indices]:
         """Move to the trainer's epoch, and give its steps that are still to come: all, unless it resumes in the

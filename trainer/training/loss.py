@@ -15,6 +15,7 @@ from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import LossBatch
 from layers.runtime.network import Network
 from layers.runtime.plan import Observer
+from layers.tasks.base import BalanceableTask
 from trainer.config.run import RunConfig
 from trainer.dataset.encoding import Encoding
 from trainer.training.augmentation import BatchAugmentation, LossShares
@@ -47,6 +48,15 @@ class StepLoss:
         self.outputs = find_trained_outputs(network)
         self.augmentation = BatchAugmentation(config.data.augment, encoding, network.graph, own_changes)
         self.device = network.device
+        self._logit_shifts = {
+            name: torch.tensor(
+                task.compute_logit_shifts(output.objective.statistics),
+                dtype=network.dtype,
+                device=self.device,
+            )
+            for name, output in self.outputs.items()
+            if isinstance(task := output.layer.task, BalanceableTask) and task.decision.is_balanced
+        }
         self.is_mixed = config.train.precision == "bf16"
         self._first_seed = config.train.seed * SEED_SPACING + rank
         self._world_size = world_size
@@ -91,6 +101,8 @@ class StepLoss:
         terms = []
         for name, output in self.outputs.items():
             entries = output.entries(values[output.name])
+            if name in self._logit_shifts:
+                entries = entries + self._logit_shifts[name]
             weights, context = batch.target_weights.get(name), output.read_context(batch, values, timelines)
             for share, target in targets[name]:
                 total = output.loss_sum(LossBatch(entries, target, weights, context))

@@ -13,7 +13,20 @@ from layers.tasks.classes.spec import Classes
 def record(recorder: Recorder[Any], objective: ClassesObjective, buffers: LossBuffers) -> None:
     given = objective.class_weights
     weights = np.ones(objective.task.width, f32) if given is None else given.float().numpy()
+    if objective.task.decision.is_balanced:
+        shifts, shifted = objective.task.compute_logit_shifts(objective.statistics), np.empty_like(buffers.y)
+        recorder.forward(shift_logits, buffers.y, np.array(shifts, f32), shifted)
+        buffers = buffers._replace(y=shifted)
     recorder.forward(cross_entropy, *buffers, weights, f32(objective.task.options.label_smoothing))
+
+
+@kernel
+def shift_logits(y: Array, shifts: Array, shifted: Array) -> None:
+    rows, members, classes = y.shape
+    for row in range(rows):
+        for member in range(members):
+            for j in range(classes):
+                shifted[row, member, j] = y[row, member, j] + shifts[j]
 
 
 @kernel

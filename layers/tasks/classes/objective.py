@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 import torch.nn.functional as F
@@ -18,13 +18,17 @@ class ClassesObjective(Objective[Classes], of=Classes):
     def __init__(self, task: Classes, statistics: Mapping[str, Tensor]) -> None:
         super().__init__(task, statistics)
         needs_prior = "prior" in statistics and (
-            task.options.class_weights or task.decision.threshold is not None
+            task.options.class_weights or task.decision.is_balanced or task.decision.threshold is not None
         )
         self._prior: list[float] = statistics["prior"].tolist() if needs_prior else []
         """Each class's share in training, as plain numbers, since a traced program cannot read a tensor."""
-        weights = task.compute_class_weights(self._prior) if self._prior else None
-        self.class_weights = None if weights is None else statistics["prior"].new_tensor(weights)
-        self._divisors = self.class_weights if self._prior and task.compute_divisors(self._prior) else None
+        self.class_weights = self._compute_from_prior(task.compute_class_weights)
+        self._divisors = self._compute_from_prior(task.compute_divisors)
+        self._answer_weights = self._compute_from_prior(task.compute_answer_weights)
+
+    def _compute_from_prior(self, compute: Callable[[list[float]], list[float] | None]) -> Tensor | None:
+        values = compute(self._prior) if self._prior else None
+        return None if values is None else self.statistics["prior"].new_tensor(values)
 
     def observe(self, target: Tensor, weights: Tensor) -> None:
         self._counts = self._counts + torch.bincount(target, weights, minlength=self.task.width)
@@ -35,7 +39,9 @@ class ClassesObjective(Objective[Classes], of=Classes):
 
     def constant_output(self) -> Tensor:
         logits = self.statistics["prior"].clamp(min=SMALLEST_PRIOR).log()
-        return logits if self._divisors is None else logits + self._divisors.log()
+        if self._divisors is None or not self.task.decision.calibrate:
+            return logits
+        return logits + self._divisors.log()
 
     def can_learn(self, target: Tensor) -> Tensor:
         """Mark the entries whose class training saw. Other classes have codes above the known ones."""
@@ -54,7 +60,7 @@ class ClassesObjective(Objective[Classes], of=Classes):
         return logits.softmax(1)
 
     def exported(self, predicted: Tensor, *inputs: Tensor) -> list[Tensor]:
-        scores = predicted if self._divisors is None else predicted * self._divisors
+        scores = predicted if self._answer_weights is None else predicted * self._answer_weights
         if (threshold := self.statistics.get("threshold")) is not None:
             is_positive = torch.arange(self.task.width).eq(self.task.find_positive(self._prior) or 0)
             scores = torch.where(

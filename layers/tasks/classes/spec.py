@@ -1,15 +1,15 @@
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from layers.base import Param
 from layers.errors import InputError, suggestion
 from layers.export.builder import STRING, Array, OnnxBuilder
-from layers.tasks.base import OnnxOutput
+from layers.tasks.base import BalanceableTask, OnnxOutput
 from layers.tasks.classes.base import SMALLEST_PRIOR, LogitTask
 
 
-class Classes(LogitTask, name="classes"):
+class Classes(LogitTask, BalanceableTask, name="classes"):
     """The task of choosing one class out of several. The network gives a logit for each class."""
 
     noun = "a category"
@@ -56,14 +56,35 @@ class Classes(LogitTask, name="classes"):
         weights = self.options.class_weights
         if isinstance(weights, dict):
             return [weights.get(label, 1.0) for label in self.target.labels]
-        return None if weights is None else [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]
+        return None if weights is None else _compute_balancing_weights(prior)
 
     def compute_divisors(self, prior: Sequence[float]) -> list[float] | None:
-        """Give the class weights by which calibration divides the probabilities, or `None` if it does not.
+        """Give the numbers by which the network's probabilities are divided, or `None` if they are not.
 
-        A weighted loss teaches a network each probability times its class's weight, which this division undoes.
+        A weighted loss teaches a network each probability times its class's weight, which calibration undoes. Balanced
+        draws leave no such trace, so without calibration their effect is put in here.
         """
-        return self.compute_class_weights(prior) if self.can_calibrate and self.decision.calibrate else None
+        if self.can_calibrate and self.decision.calibrate:
+            return self.compute_class_weights(prior)
+        return [1 / each for each in _compute_balancing_weights(prior)] if self.decision.is_balanced else None
+
+    def compute_answer_weights(self, prior: Sequence[float]) -> list[float] | None:
+        """Give the factors on the predicted probabilities by which a class is chosen, or `None` if there are none."""
+        if not (self.can_calibrate and self.decision.calibrate):
+            return None
+        weights = self.compute_class_weights(prior)
+        if not self.decision.is_balanced:
+            return weights
+        balancing = _compute_balancing_weights(prior)
+        return balancing if weights is None else [a * b for a, b in zip(weights, balancing, strict=True)]
+
+    def check_balance(self, name: str) -> None:
+        if self.options.class_weights == "balanced":
+            problem = f"`class_weights: balanced` would balance the classes of `{name}` a second time"
+            raise InputError(problem, fix="keep either that or `train.balance`")
+
+    def compute_logit_shifts(self, statistics: Mapping[str, Any]) -> list[float]:
+        return list(map(math.log, _compute_balancing_weights(statistics["prior"].tolist())))
 
     def statistics(self) -> dict[str, Param]:
         statistics = {"prior": Param((self.width,), 1 / self.width, "precomputed")}
@@ -87,7 +108,7 @@ class Classes(LogitTask, name="classes"):
         self, graph: OnnxBuilder, predictions: str, **statistics: Array
     ) -> Sequence[OnnxOutput]:
         prior, scores, rule = statistics["prior"].tolist(), predictions, "the likeliest class"
-        if (weights := self.compute_divisors(prior)) is not None:
+        if (weights := self.compute_answer_weights(prior)) is not None:
             scores = graph.node("Mul", predictions, list(map(float, weights)))
             rule = "the likeliest class, times its weight"
         if (threshold := statistics.get("threshold")) is not None:
@@ -104,3 +125,8 @@ class Classes(LogitTask, name="classes"):
 
     def average_to_onnx(self, graph: OnnxBuilder, members: str) -> str:
         return graph.node("Log", super().average_to_onnx(graph, graph.node("Softmax", members)))
+
+
+def _compute_balancing_weights(prior: Sequence[float]) -> list[float]:
+    """Give the factor that brings each class's share to the same size."""
+    return [1 / (len(prior) * max(share, SMALLEST_PRIOR)) for share in prior]

@@ -15,6 +15,7 @@ ENSEMBLE = (
 FORECAST = ["data.forecast={time:step,horizon:3}", "data.ignore=[label,tags]", "data.target=price"]
 CASES = {
     "classes": ["network.layers.head.loss={class_weights:balanced,label_smoothing:0.1}", "data.weight=w"],
+    "balanced draws": ["train.balance=true", f"network.layers=[{ENSEMBLE}]", "data.weight=w"],
     "several targets": [
         "data.target=[label,price,tags]",
         f"network.layers=[{ENSEMBLE}]",

@@ -28,28 +28,33 @@ def agree_on_task(evaluators: Sequence["ClassEvaluator"], *, has_given_threshold
         fix = "give --threshold to decide for all of them, or " if can_be_settled else ""
         raise InputError(
             f"the models choose `{evaluators[0].name}` by different rules: {'; '.join(rules)}",
-            fix=f"{fix}average models whose heads have the same `threshold`, `positive` and `class_weights`",
+            fix=f"{fix}average models with the same `threshold`, `positive`, `class_weights` and `train.balance`",
         )
     if len(named) > 1 and task.width > 2 and has_given_threshold:
         problem = f"the models look for different classes, {listing(sorted(named))}"
         raise InputError(problem, fix="average models with the same `positive`", place="--threshold")
-    if len({repr(_get_shifting_weights(each)) for each in evaluators}) > 1:
-        task = replace(task, loss=task.loss.clone(class_weights=None))
+    if len(set(map(_describe_weights, evaluators))) > 1:
+        decision = replace(task.decision, is_balanced=False)
+        task = replace(task, loss=task.loss.clone(class_weights=None), decision=decision)
     positive = named.pop() if len(named) == 1 else None  # of two classes, `None` is the rarer
     return replace(task, decision=replace(task.decision, positive=positive))
 
 
-def _get_shifting_weights(evaluator: "ClassEvaluator") -> object:
-    """Give the class weights by which a model adjusts its probabilities before it picks a class, or `None`.
+def _describe_weights(evaluator: "ClassEvaluator") -> str:
+    """Describe the weights by which a model adjusts its probabilities before it picks a class. Empty if it has none.
 
-    A mapping is returned as sorted pairs, so that two models' weights can be compared.
+    Equal weights give equal texts, so that two models can be compared.
     """
-    weights = evaluator.task.options.class_weights if evaluator.task.decision.calibrate else None
-    return sorted(weights.items()) if isinstance(weights, dict) else weights
+    weights, decision = evaluator.task.options.class_weights, evaluator.task.decision
+    parts = [
+        sorted(weights.items()) if isinstance(weights, dict) else weights,
+        decision.is_balanced and "balanced",
+    ]
+    return " times ".join(str(part) for part in parts if part and decision.calibrate)
 
 
 def _describe_rule(evaluator: "ClassEvaluator") -> str:
-    weights = _get_shifting_weights(evaluator)
+    weights = _describe_weights(evaluator)
     likeliest = f"the likeliest class with the weights {weights}" if weights else "the likeliest class"
     if "threshold" not in evaluator.statistics:
         return likeliest

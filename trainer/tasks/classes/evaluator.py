@@ -60,8 +60,8 @@ class ClassEvaluator(
 
     def answers(self, values: Array) -> Array:
         scores = values
-        if self.task.options.class_weights:
-            weights = self.task.compute_divisors(self.statistics["prior"].tolist())
+        if self.task.options.class_weights or self.task.decision.is_balanced:
+            weights = self.task.compute_answer_weights(self.statistics["prior"].tolist())
             scores = values if weights is None else values * weights
         if (threshold := self.statistics.get("threshold")) is not None:
             scores = scores.copy()
@@ -118,7 +118,7 @@ class ClassEvaluator(
             return float(self.statistics["threshold"])
         if self.task.width > 2 or self.positive is None:
             return None
-        weights = self.task.compute_divisors(self.statistics["prior"].tolist()) or [1.0, 1.0]
+        weights = self.task.compute_answer_weights(self.statistics["prior"].tolist()) or [1.0, 1.0]
         return 1 - weights[self.positive] / sum(weights)
 
     def describe_threshold(self) -> str:
