@@ -99,6 +99,8 @@ class TrainConfig(Options):
     """CPU threads. By default one for a small network, and all cores otherwise."""
     checkpoint_every: PositiveFloat = 60.0
     """Seconds between writes of `last.ckpt` within an epoch."""
+    log_every: PositiveInt | None = None
+    """Log the step's loss and learning rate after each this many optimizer steps."""
     profiler: Literal["simple", "advanced", "pytorch"] | None = None
     """One of Lightning's profilers, which writes its findings to the run folder."""
     trace_level: NonNegativeInt = 0

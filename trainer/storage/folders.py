@@ -18,6 +18,7 @@ CONFIG = "config.yaml"
 BEST = "best.ckpt"
 LAST = "last.ckpt"
 HISTORY = "history.csv"
+STEPS = "steps.csv"
 METRICS = "metrics.json"
 PROVENANCE = "provenance.json"
 LOG = "train.log"
@@ -40,6 +41,7 @@ OWN_FILES = (
     BEST,
     LAST,
     HISTORY,
+    STEPS,
     METRICS,
     PROVENANCE,
     LOG,

@@ -102,7 +102,7 @@ class FastEpoch:
         From the first step whose loss or gradient is not finite, the weights stay as they are.
         """
         module, flat, most = self.module, self.gradients.flat, self.module.config.train.clip_norm
-        has_failed, findings = flat.new_zeros((), dtype=torch.float32), []
+        has_failed, findings, steps = flat.new_zeros((), dtype=torch.float32), [], []
         for batch in batches:
             loss, norm = self.gradients.find(batch), flat.norm()
             findings.append(torch.stack([torch.as_tensor(loss).double(), norm.double()]))
@@ -111,8 +111,11 @@ class FastEpoch:
                 flat.mul_((most / (norm + 1e-6)).clamp(max=1))
             adam.update(found_inf=has_failed)
             module.finish_step()
+            steps.append((module.progress.step, module.schedule.present_rate))
             module.schedule.step()
-        for batch, (loss, norm) in zip(batches, torch.stack(findings).tolist(), strict=True):
+        for batch, (step, rate), (loss, norm) in zip(
+            batches, steps, torch.stack(findings).tolist(), strict=True
+        ):
             if not math.isfinite(loss + norm):
                 raise module.loss.explain_divergence(batch, loss, self.gradients.weights)
-            module.progress.loss_sum += loss * batch.whole.size
+            module.count_loss(batch, loss, step, rate)

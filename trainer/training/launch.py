@@ -43,6 +43,7 @@ CHANGEABLE = (
     "train.num_nodes",
     "train.checkpoint_every",
     "train.keep_epochs",
+    "train.log_every",
     "train.profiler",
     "train.trace_level",
     "train.track_gap_nans",

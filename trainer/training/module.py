@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -78,6 +78,8 @@ class NetworkModule(InferringModule):
         self._make_optimizer = OptimizerFactory(self.config.optimizer)
         self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
         self.transfer_notes: list[str] = []
+        self.report_step: Callable[[int, float, float], None] | None = None
+        """If set, it gets each optimizer step's number, loss and learning rate, in place of the trainer's loggers."""
         self.native_gradients: NativeGradients | None = None
         self._engine_choice: EngineChoice | None = None
         self._transferred: set[str] = set()
@@ -212,6 +214,7 @@ class NetworkModule(InferringModule):
             "train/step_loss",
             self.record_loss(batch, loss.item()),
             prog_bar=True,
+            logger=self.report_step is None and bool(self.trainer.loggers),
             batch_size=batch.whole.size,
         )
         return loss * self.trainer.world_size  # DDP averages the processes' parts, which must add up
@@ -261,10 +264,16 @@ class NetworkModule(InferringModule):
         progress.step += 1
         progress.seconds += self._stopwatch.lap()
         for batch, loss in self._unstepped.values():
-            progress.loss_sum += loss * batch.whole.size
+            self.count_loss(batch, loss, progress.step, self.schedule.present_rate)
         self._unstepped.clear()
         if self.average is not None:
             self.average.update(progress.step)
+
+    def count_loss(self, batch: TrainingBatch, loss: float, step: int, rate: float) -> None:
+        """Add the loss of optimizer step number `step`, which was taken at `rate`, to the epoch's, and report it."""
+        self.progress.loss_sum += loss * batch.whole.size
+        if self.report_step is not None:
+            self.report_step(step, loss, rate)
 
     def on_validation_epoch_end(self) -> None:
         scores = self._close_evaluation("validation")

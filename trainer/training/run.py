@@ -34,6 +34,7 @@ from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
 from trainer.training.saving import Saver
+from trainer.training.step_log import StepLog
 from trainer.training.stored_outputs import add_stored_outputs
 from trainer.training.tracking import Tracker
 
@@ -154,6 +155,10 @@ class Run:
             self.console.say(f"Resuming in epoch {len(progress.history) + 1}, after {done}.")
         if self.ranks.leads:
             (self.folder / folders.METRICS).unlink(missing_ok=True)  # it marks a run as finished
+        if (every := job.config.train.log_every) and self.ranks.leads:
+            self.module.report_step = StepLog(
+                every, job.total_steps, self.folder, self.console, self.tracker
+            ).add
         reporter = EpochReporter(job, self.folder, self.console, self.tracker)
         callbacks = [self.stop, *further, Limits(), reporter, self.saver]
         loggers = self.tracker.for_callbacks() if self.module.own_callbacks else []

@@ -25,6 +25,11 @@ class RateSchedule(LRScheduler, ABC):
         return [group["lr"] for group in self.optimizer.param_groups]
 
     @property
+    def present_rate(self) -> float:
+        """The learning rate that the optimizer has now."""
+        return float(self.optimizer.param_groups[0]["lr"])
+
+    @property
     @abstractmethod
     def used_rate(self) -> float:
         """The learning rate of the step that was last taken."""
@@ -90,7 +95,7 @@ class WrappedSchedule(RateSchedule):
         self._used = 0.0
 
     def step(self, epoch: int | None = None) -> None:
-        self._used = float(self.get_last_lr()[0])
+        self._used = self.present_rate
         if self.is_by_step:
             self.scheduler.step()
 

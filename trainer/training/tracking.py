@@ -79,6 +79,12 @@ class Tracker:
                 else:
                     logger.log_hyperparams(settings, named, epoch)
 
+    def log_step(self, step: int, figures: Mapping[str, float]) -> None:
+        """Log figures against the optimizer's steps. Their names must differ from those that `log` counts in epochs."""
+        for logger in self.loggers:
+            with self._guarding(logger):
+                logger.log_metrics(dict(figures), step)
+
     def close(self, succeeded: bool) -> None:
         for logger in self.loggers:
             with self._guarding(logger):
