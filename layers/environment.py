@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
@@ -24,6 +24,8 @@ class Environment:
     """Fill padding with NaN, and stop at the first layer that gives a NaN in a real step."""
     threads: int | None = None
     """How many threads the native engine may use. By default as many as torch does."""
+    thawed: set[str] = field(default_factory=set)
+    """The frozen layers whose weights have been trained all the same, so that their stored outputs are out of date."""
 
 
 class HasEnvironment(Protocol):

@@ -41,7 +41,9 @@ class Operation:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether all the layer's weights are still frozen. A callback may thaw them during training."""
+        """Whether all the layer's weights are frozen, and always were. A callback may thaw them during training."""
+        if self.node.owner.name in self.call.environment.thawed:
+            return False
         return not any(tensor.requires_grad for tensor in self.weights().values())
 
     def __call__(self, inputs: Sequence[Tensor], timelines: dict[str, Steps], size: int) -> Tensor:

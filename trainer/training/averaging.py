@@ -7,7 +7,7 @@ from torch import Tensor
 
 from layers.kinds.quantize.spec import FakeQuantize
 from layers.runtime.network import Network
-from trainer.training.optimizers import collect_trainable_weights
+from trainer.training.optimizers import collect_weights
 
 
 def collect_tracked_tensors(network: Network) -> dict[str, Tensor]:
@@ -33,12 +33,19 @@ class MovingAverage:
         self.decay = decay
         self.other = {name: tensor.clone() for name, tensor in (stored or {}).items()}
         """The tensors that are not in the network now: the average, or after a `swap` the trained weights."""
-        self.follow_network()
+        self._pairs: list[tuple[Tensor, Tensor]] = []
 
     @torch.no_grad()
     def follow_network(self) -> None:
-        """Collect the network's tensors again. Call it if they may have moved, or a layer may have thawed."""
-        live = {**collect_trainable_weights(self.network), **collect_tracked_tensors(self.network)}
+        """Collect the network's tensors again. Call it before an update if they are new, have moved or have thawed.
+
+        A weight that is frozen again stays in the average.
+        """
+        weights = collect_weights(self.network).items()
+        live: dict[str, Tensor] = {
+            name: each for name, each in weights if each.requires_grad or name in self.other
+        }
+        live |= collect_tracked_tensors(self.network)
         for name, tensor in live.items():
             self.other[name] = self.other[name].to(tensor) if name in self.other else tensor.clone()
         self._pairs = [(tensor, self.other[name]) for name, tensor in live.items()]

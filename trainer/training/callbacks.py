@@ -100,6 +100,9 @@ class RunCallback(Checkpoint):
     def after_epoch(self, trainer: pl.Trainer, module: "NetworkModule") -> None:
         pass
 
+    def after_rate_search(self, trainer: pl.Trainer, module: "NetworkModule", rate: float | None) -> None:
+        """Hear that a `LearningRateFinder` has searched, and which rate it has set, if any."""
+
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         if pl_module.automatic_optimization:
             self.after_step(trainer, pl_module)

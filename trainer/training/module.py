@@ -3,19 +3,21 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, nn
 
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.runtime.heads import start_heads_at_priors
 from trainer.config.code_digests import digest_code
+from trainer.config.optimization import OwnSchedule
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
@@ -37,11 +39,13 @@ from trainer.training.gradients import NativeGradients
 from trainer.training.inferring import InferringModule
 from trainer.training.loss import StepLoss
 from trainer.training.mps import leave_mps
-from trainer.training.optimizers import OptimizerFactory, collect_trainable_weights
+from trainer.training.optimizers import LAYER_SCALE, OptimizerFactory, collect_trainable_weights
 from trainer.training.own_augmentation import build_own_changes
 from trainer.training.progress import Progress, Stopwatch
-from trainer.training.schedules import ScheduleFactory
+from trainer.training.rate_search import adapt_finders, set_up_search_loop
+from trainer.training.schedules import FormulaSchedule, RateSchedule, ScheduleFactory
 from trainer.training.stored_outputs import add_stored_outputs
+from trainer.training.thawing import Thawing, describe_groups, find_backbone, restore_groups
 from trainer.training.transfer import transfer
 
 if TYPE_CHECKING:
@@ -58,6 +62,9 @@ class NetworkModule(InferringModule):
 
     The run's settings decide everything that is not an argument of Lightning's `Trainer`.
     """
+
+    optimizer: torch.optim.Optimizer
+    schedule: RateSchedule
 
     def __init__(
         self,
@@ -81,6 +88,13 @@ class NetworkModule(InferringModule):
         self.report_step: Callable[[int, float, float], None] | None = None
         """If set, it gets each optimizer step's number, loss and learning rate, in place of the trainer's loggers."""
         self.native_gradients: NativeGradients | None = None
+        self.is_resuming = False
+        """Whether a fit is about to go on from a stored training state."""
+        self._stored_groups: Mapping[str, Any] | None = None
+        self._changed_rate: float | None = None
+        self._is_prepared = False
+        self._has_optimizer = False
+        self._is_searching = False
         self._engine_choice: EngineChoice | None = None
         self._transferred: set[str] = set()
         self._scores: Scores = {}
@@ -122,11 +136,67 @@ class NetworkModule(InferringModule):
             raise InputError("the module needs its data module", fix="call `fit(module, datamodule=data)`")
         return data
 
+    # What Lightning's finders and fine-tuning callbacks ask of a module
+
+    @property
+    def backbone(self) -> nn.Module:
+        """The layer or block called `backbone`, or else the pretrained layers."""
+        return find_backbone(self.network)
+
+    @property
+    def lr(self) -> float | None:
+        """The run's `optimizer.lr`, or `None` if a user's optimizer has its default. Setting it changes `config`."""
+        rate: float | None = self.config.optimizer.to_dict().get("lr")
+        return rate
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        schedule = self.config.schedule
+        if not self._make_optimizer.takes_rate:
+            problem = "the optimizer has no argument `lr`, so its learning rate cannot be set"
+            raise InputError(problem, fix="give it one, or leave its rate alone", key=("optimizer",))
+        if isinstance(schedule, OwnSchedule) and "max_lr" in schedule.arguments:
+            fix = "use `schedule: one_cycle`, whose peak is `optimizer.lr`"
+            raise InputError(
+                "`max_lr` would override the new learning rate", fix=fix, key=("schedule", "max_lr")
+            )
+        self._changed_rate = float(rate)
+        optimizer = self.config.optimizer.clone(lr=self._changed_rate)
+        self.config = self.config.model_copy(update={"optimizer": optimizer})
+        self._make_optimizer.use_rate(self._changed_rate)
+        if self._has_optimizer and self._trainer is not None and self.trainer.state.status == "running":
+            self._change_live_rate(self._changed_rate)
+
+    def _change_live_rate(self, rate: float) -> None:
+        if not self.progress.step and not self.schedule.has_added_groups:
+            self.trainer.strategy.setup_optimizers(self.trainer)
+        elif isinstance(self.schedule, FormulaSchedule):
+            self.schedule.change_peak(rate)
+        else:
+            fix = "use a built-in schedule, or search only before the first step"
+            raise InputError(
+                "a schedule of your own cannot take a new rate in mid-run", fix=fix, key=("schedule",)
+            )
+
+    @contextmanager
+    def searching(self) -> Iterator[None]:
+        """Within the block, steps only try out learning rates. They are not counted or validated, and may diverge."""
+        was_prepared = self._is_prepared
+        self.prepare_fit()
+        self._follow_callbacks()
+        self._is_searching = True
+        try:
+            yield
+        finally:
+            self._is_searching, self._is_prepared = False, was_prepared
+            self._stopwatch.lap()
+
     # Setting out
 
     def configure_callbacks(self) -> Sequence[pl.Callback]:
         present = self.trainer.callbacks  # type: ignore[attr-defined]
         wanted = [each for each in self.own_callbacks.values() if each not in present]
+        adapt_finders([*present, *wanted])
         return (
             wanted if any(isinstance(each, TunedProcess) for each in present) else [*wanted, TunedProcess()]
         )
@@ -143,6 +213,7 @@ class NetworkModule(InferringModule):
         per_epoch = math.ceil(job.steps_per_epoch / self.trainer.accumulate_grad_batches)
         self.optimizer = self._make_optimizer(self.network)
         self.schedule = self._make_schedule(self.optimizer, per_epoch, int(total))
+        self._has_optimizer = True
         return {"optimizer": self.optimizer, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
 
     def setup(self, stage: str) -> None:
@@ -152,6 +223,9 @@ class NetworkModule(InferringModule):
             if node.name not in used:  # DDP would wait for their gradients
                 for tensor in self.network.weights(node.name).values():
                     tensor.requires_grad_(False)
+        if stage == "fit":
+            self._thawing = Thawing(self.network, self._make_optimizer)
+            self._is_prepared = self._has_optimizer = False
 
     def engine_choice(self, job: Job) -> EngineChoice:
         if self._engine_choice is None:
@@ -166,6 +240,17 @@ class NetworkModule(InferringModule):
         self.is_precomputed = True
 
     def on_fit_start(self) -> None:
+        self.prepare_fit()
+        self.is_resuming = False
+
+    def prepare_fit(self) -> None:
+        """Precompute, and make all that the steps need, once for each fit.
+
+        Lightning calls its callbacks before the module, so one that takes steps or restores state calls this itself.
+        """
+        if self._is_prepared:
+            return
+        self._is_prepared = True
         network, world_size = self.network, self.trainer.world_size
         self.distributed = Distributed(world_size, network.device)
         has_native_steps = self.engine_choice(self.data.job).has_native_steps
@@ -188,16 +273,33 @@ class NetworkModule(InferringModule):
             )
         if self.config.train.ema is not None and self.average is None:
             self.average = MovingAverage(network, self.config.train.ema)
+        if self.is_resuming and self._stored_groups is not None:
+            restore_groups(self.optimizer, network, self._stored_groups)
 
     # Training
 
     def on_train_start(self) -> None:
+        if self._is_searching:
+            set_up_search_loop(self.trainer)
         self._stopwatch.lap()
 
     def on_train_epoch_start(self) -> None:
         if self.average is not None:
             self.average.follow_network()
         self._stopwatch.lap()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self._follow_callbacks()
+
+    def _follow_callbacks(self) -> None:
+        """Train the weights that require gradients now, whichever of them callbacks have thawed or frozen."""
+        if self._thawing.follow(self.schedule):
+            self.trainable = self._thawing.trainable
+            if self.average is not None:
+                self.average.follow_network()
+
+    def on_after_backward(self) -> None:
+        self._thawing.average_late_gradients(self.distributed)
 
     def training_step(self, batch: "TrainingBatch | FastEpoch", batch_idx: int = 0) -> Tensor | None:
         with scoped_mode(self.network, Mode.TRAINING):
@@ -207,9 +309,7 @@ class NetworkModule(InferringModule):
             if self.native_gradients is not None and self.native_gradients.is_current:
                 loss = self.native_gradients.whole(batch)
             else:
-                loss = self.loss.whole(
-                    batch, [each for each in self.trainable.values() if each.requires_grad]
-                )
+                loss = self.loss.whole(batch, list(self.trainable.values()))
         self.log(
             "train/step_loss",
             self.record_loss(batch, loss.item()),
@@ -225,7 +325,8 @@ class NetworkModule(InferringModule):
         An optimizer may evaluate one step several times. Only the last loss is kept.
         """
         loss = self.distributed.combine(part, self._tracked)
-        self._unstepped[batch.number] = batch, loss
+        if not self._is_searching:
+            self._unstepped[batch.number] = batch, loss
         return loss
 
     def configure_gradient_clipping(
@@ -255,8 +356,12 @@ class NetworkModule(InferringModule):
         return most / (norm + 1e-6) if most is not None and norm > most else 1.0
 
     def optimizer_step(self, *arguments: Any, **named: Any) -> None:
+        if self._is_searching:  # the finder gives every group the same rate
+            for group in self.optimizer.param_groups:
+                group["lr"] *= group.get(LAYER_SCALE, 1)
         super().optimizer_step(*arguments, **named)
-        self.finish_step()
+        if not self._is_searching:
+            self.finish_step()
 
     def finish_step(self) -> None:
         """Count an optimizer step that was just taken, with its time and its loss, and update the moving average."""
@@ -282,6 +387,8 @@ class NetworkModule(InferringModule):
 
     def on_train_epoch_end(self) -> None:
         """Record the epoch in the history and tell the schedule. Lightning calls this after any validation."""
+        if self._is_searching:
+            return
         data, scores = self.data, self._scores
         self._scores = {}
         if "validation" not in data.job.dataset.splits:
@@ -310,15 +417,27 @@ class NetworkModule(InferringModule):
         checkpoint["stackfit"] = self.training_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.load_training_state(checkpoint["stackfit"])
+        if not self._is_searching:  # a search has changed none of it
+            self.load_training_state(checkpoint["stackfit"])
+            self.is_resuming = self._trainer is not None and self.trainer.state.fn == "fit"
 
     def training_state(self) -> dict[str, Any]:
-        """The progress and the moving average, which resuming needs besides the weights and the optimizer."""
-        return {"progress": vars(self.progress), "average": self.average and self.average.other}
+        """What resuming needs besides the weights and the optimizer's state, such as the progress."""
+        return {
+            "progress": vars(self.progress),
+            "average": self.average and self.average.other,
+            "groups": describe_groups(self.optimizer, self.network) if self._has_optimizer else None,
+            "thawed": sorted(self.network.environment.thawed),
+            "changed_rate": self._changed_rate,
+        }
 
     def load_training_state(self, state: Mapping[str, Any]) -> None:
         self.progress = Progress(**state["progress"])
-        self.is_precomputed = True
+        self.is_precomputed = self.is_resuming = True
+        self._stored_groups = state.get("groups")
+        self.network.environment.thawed = set(state.get("thawed", ()))
+        if (rate := state.get("changed_rate")) is not None:
+            self.lr = rate
         if self.config.train.ema is not None and state["average"] is not None:
             self.average = MovingAverage(self.network, self.config.train.ema, state["average"])
 

@@ -30,6 +30,7 @@ from trainer.tasks.verdict import find_shortfalls
 from trainer.terminal import training as display
 from trainer.terminal.console import Console
 from trainer.training.callbacks import Limits, RunCallback, StopRequest, training_threads
+from trainer.training.launch import write_config
 from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
 from trainer.training.ranks import Ranks
@@ -40,7 +41,7 @@ from trainer.training.tracking import Tracker
 
 
 class EpochReporter(RunCallback):
-    """Sends each epoch's figures to the console, `history.csv` and the loggers."""
+    """Sends each epoch's figures to the console, `history.csv` and the loggers, and records a rate that was found."""
 
     def __init__(self, job: Job, folder: Path, console: Console, tracker: Tracker) -> None:
         self.job = job
@@ -55,6 +56,17 @@ class EpochReporter(RunCallback):
         figures = {"train/loss": epoch["train_loss"], "lr": epoch["lr"]}
         self.tracker.log(epoch["epoch"], figures, validation=epoch["validation"])
         display.show_epoch(self.console, self.job, epoch)
+
+    def after_rate_search(self, trainer: pl.Trainer, module: NetworkModule, rate: float | None) -> None:
+        if rate is None:
+            self.console.show_notes(
+                ["the learning rate finder has set no rate, so `optimizer.lr` stays as it was"]
+            )
+            return
+        if trainer.is_global_zero:
+            write_config(module.config, self.folder)
+        self.tracker.log_step(module.progress.step, {"found_lr": rate})
+        self.console.say(f"The learning rate finder chose {rate:.3g}, which is now the run's `optimizer.lr`.")
 
 
 class Run:
@@ -175,6 +187,7 @@ class Run:
             raise RunError(
                 problem, "lower `optimizer.lr`, set `train.clip_norm`, or check that layer's input"
             ) from None
+        self.job = replace(job, config=self.module.config)  # a search may have changed the learning rate
         self.network.to(device)  # Lightning leaves it on the host
         if self.stop.signal_number:  # it came during the last save
             if self.ranks.leads:

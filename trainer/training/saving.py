@@ -20,7 +20,7 @@ from trainer.storage.checkpoint import Checkpoint, Snapshot, write_fixed
 from trainer.terminal.console import Console
 from trainer.training.callbacks import RunCallback, StopRequest
 from trainer.training.module import NetworkModule
-from trainer.training.optimizers import collect_state_by_name, collect_trainable_weights, load_state_by_name
+from trainer.training.optimizers import collect_state_by_name, load_state_by_name
 from trainer.training.schedules import FormulaSchedule
 
 SAVE_GAP = 1.0
@@ -67,6 +67,10 @@ class Saver(RunCallback):
         epoch, train = module.progress.history[-1], module.config.train
         if epoch["improved"]:
             self.best_weights = module.scored_weights()
+            if (
+                module.own_callbacks
+            ):  # a snapshot shares the frozen published weights, which they may yet thaw
+                self.best_weights = apply_to_collection(self.best_weights, Tensor, Tensor.clone)
         if train.keep_epochs and trainer.is_global_zero:
             number = epoch["epoch"]
             module.checkpoint(module.scored_weights(), number).write(self.folder / folders.kept_epoch(number))
@@ -144,10 +148,10 @@ def _collect_training_state(module: NetworkModule) -> dict[str, Any]:
     ):
         own["optimizer"] = {
             "groups": groups,
-            "state": collect_state_by_name(module.optimizer, module.trainable),
+            "state": collect_state_by_name(module.optimizer, module.network),
         }
         own["schedule"] = module.schedule.state_dict()
-    state = {} if own else collect_state_by_name(module.optimizer, module.trainable)
+    state = {} if own else collect_state_by_name(module.optimizer, module.network)
     packed = {setting: _pack(setting, value) for setting, value in own.items()}
     whole: dict[str, Any] = apply_to_collection(
         module.training_state() | {"optimizer": state}, Tensor, Tensor.cpu
@@ -158,9 +162,10 @@ def _collect_training_state(module: NetworkModule) -> dict[str, Any]:
 def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
     """Load a checkpoint's training state into the module's new optimizer and schedule, its callbacks and its data."""
     own = {setting: _unpack(setting, packed) for setting, packed in stored["own"].items()}
+    module.prepare_fit()
     optimizer, progress = module.optimizer, module.progress
     state = own["optimizer"]["state"] if own else stored["optimizer"]
-    load_state_by_name(optimizer, collect_trainable_weights(module.network), state)
+    load_state_by_name(optimizer, module.network, state)
     if own:
         for group, former in zip(optimizer.param_groups, own["optimizer"]["groups"], strict=True):
             group.update({key: value for key, value in former.items() if key != "params"})

@@ -1,7 +1,8 @@
 """The learning rate over a run. Lightning steps a schedule after every optimizer step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from torch.optim import Optimizer
@@ -11,15 +12,52 @@ from layers.user_code.failures import attach_label
 from trainer.config.optimization import Formula, OwnSchedule, Position
 from trainer.config.run import RunConfig
 from trainer.storage.history import Epoch
+from trainer.training.optimizers import LAYER_SCALE
+
+SHARE, SCHEDULED = "share_of_first_lr", "scheduled_lr"
+"""The keys under which an added group of weights notes its rate: as a share of the first group's, and as last set."""
 
 
 class RateSchedule(LRScheduler, ABC):
-    """A scheduler that, unlike torch's own, is also told of each epoch's end, and takes no step when it is made."""
+    """A scheduler that, unlike torch's own, is also told of each epoch's end, and takes no step when it is made.
+
+    A group of weights that joins the optimizer later keeps its share of the first group's rate.
+    """
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.last_epoch = 0
         """The optimizer steps taken so far. The name is torch's."""
+        self._first_groups = len(optimizer.param_groups)
+
+    @property
+    def has_added_groups(self) -> bool:
+        return len(self.optimizer.param_groups) > self._first_groups
+
+    def add_group(self, group: dict[str, Any], scale: float) -> None:
+        """Give the optimizer a further group of weights, whose layers have the `lr_scale` of `scale`."""
+        share = scale / (self.optimizer.param_groups[0].get(LAYER_SCALE) or 1)
+        rate = self.present_rate * share
+        self.optimizer.add_param_group(
+            group | {"lr": rate, LAYER_SCALE: scale, SHARE: share, SCHEDULED: rate}
+        )
+
+    @contextmanager
+    def _changing_rates(self) -> Iterator[None]:
+        """Hide the added groups from the block, since torch's schedulers fail on them. Then they follow the first."""
+        groups = self.optimizer.param_groups
+        added = groups[self._first_groups :]
+        for group in added:
+            if group["lr"] != group.get(SCHEDULED) and self.present_rate:  # a callback has set it
+                group[SHARE] = float(group["lr"]) / self.present_rate
+        del groups[self._first_groups :]
+        try:
+            yield
+        finally:
+            groups += added
+        for group in added:
+            if SHARE in group:
+                group["lr"] = group[SCHEDULED] = self.present_rate * group[SHARE]
 
     def get_last_lr(self) -> list[Any]:
         return [group["lr"] for group in self.optimizer.param_groups]
@@ -60,8 +98,15 @@ class FormulaSchedule(RateSchedule):
 
     def _set_rates(self) -> None:
         factor = self._factor(self.last_epoch)
-        for group, peak in zip(self.optimizer.param_groups, self.base_lrs, strict=False):
-            group["lr"] = peak * factor
+        with self._changing_rates():
+            for group, peak in zip(self.optimizer.param_groups, self.base_lrs, strict=False):
+                group["lr"] = peak * factor
+
+    def change_peak(self, rate: float) -> None:
+        """Go on from the present step as if `optimizer.lr` had been `rate`."""
+        groups = self.optimizer.param_groups[: self._first_groups]
+        self.base_lrs = [rate * group.get(LAYER_SCALE, 1) for group in groups]
+        self._set_rates()
 
     def step(self, epoch: int | None = None) -> None:
         self.last_epoch += 1
@@ -97,19 +142,21 @@ class WrappedSchedule(RateSchedule):
     def step(self, epoch: int | None = None) -> None:
         self._used = self.present_rate
         if self.is_by_step:
-            self.scheduler.step()
+            with self._changing_rates():
+                self.scheduler.step()
 
     @property
     def used_rate(self) -> float:
         return self._used
 
     def end_epoch(self, history: Sequence[Epoch]) -> None:
-        if isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step(
-                history[-1]["monitored"] if history[-1]["validation"] else history[-1]["train_loss"]
-            )
-        elif not self.is_by_step:
-            self.scheduler.step()
+        with self._changing_rates():
+            if isinstance(self.scheduler, ReduceLROnPlateau):
+                self.scheduler.step(
+                    history[-1]["monitored"] if history[-1]["validation"] else history[-1]["train_loss"]
+                )
+            elif not self.is_by_step:
+                self.scheduler.step()
 
     def state_dict(self) -> dict[str, Any]:
         return {"scheduler": self.scheduler.state_dict(), "used": self._used}
