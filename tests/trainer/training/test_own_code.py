@@ -80,6 +80,23 @@ def test_the_example_trains_is_stopped_and_resumes_bit_for_bit(stackfit, signal_
     assert stackfit("verify", *run).says("gate")
 
 
+def test_the_distilled_student_follows_its_teacher_and_then_stands_alone(stackfit, signal_at, same_run):
+    example, few = Path(shutil.copytree(EXAMPLE.with_name("distil"), "example")), "data.limit=320"
+    stackfit("train", example / "teacher.yaml", few, "train.epochs=4", "--out", "runs/teacher")
+    student = ("train", example / "student.yaml", few, "train.epochs=8", "data.augment.shift=0")
+    student += ("network.layers.head.loss.imitation=1",)  # so the labels teach it nothing
+    stackfit(*student, "--out", "whole")
+    assert json.loads(Path("whole/metrics.json").read_text())["validation"]["digit"]["accuracy"] > 0.8
+    signal_at(12)
+    stackfit(*student, "--out", "broken", status=143)
+    stackfit("resume", "broken", "--allow", "distillation")
+    same_run(Path("whole"), Path("broken"))
+    assert Path("whole/best.ckpt").stat().st_size < Path("runs/teacher/best.ckpt").stat().st_size / 5
+    shutil.rmtree("runs")
+    shutil.rmtree(example)
+    stackfit("export", "whole", "--out", "student.onnx")
+
+
 @pytest.mark.parametrize("step", [3, 5, 7])
 def test_callbacks_see_a_resumed_run_as_an_unbroken_one(stackfit, run_file, signal_at, step):
     run = (run_file, "callbacks.diary._target_=mine.Diary", "train.epochs=3")
