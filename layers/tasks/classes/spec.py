@@ -79,7 +79,7 @@ class Classes(LogitTask, BalanceableTask, name="classes"):
         return balancing if weights is None else [a * b for a, b in zip(weights, balancing, strict=True)]
 
     def check_balance(self, name: str) -> None:
-        if self.options.class_weights == "balanced":
+        if (weights := self.options.class_weights) and not isinstance(weights, dict):
             problem = f"`class_weights: balanced` would balance the classes of `{name}` a second time"
             raise InputError(problem, fix="keep either that or `train.balance`")
 

@@ -145,3 +145,8 @@ def test_it_needs_one_class_target(stackfit, run_file, put, sample, more, status
     put("train.csv", sample(targets=["label", "grade", "price"]))
     outcome = stackfit("check", run_file, BALANCE, *more, status=status)
     assert outcome.says(f"{BALANCE}: .*{said}" if status else said)
+
+
+def test_a_sweep_compares_it_with_plain_draws_and_keeps_an_ensemble(stackfit, rare, trials_in_process):
+    stackfit("train", "run.yaml", "-m", "train.balance=true,false", "sweep.folds=2", "--out", "sweep")
+    assert front_door.load("sweep").predict(rare)["label_p_yes"].mean() == pytest.approx(0.05, abs=0.015)

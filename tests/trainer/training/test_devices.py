@@ -86,6 +86,13 @@ def test_each_input_kind_trains_resumes_and_predicts(files, gpu, stackfit, kind)
     assert stackfit("predict", "run", source, "--out", "out.jsonl").says(r"Wrote \d+ predictions")
 
 
+def test_augmentations_and_balanced_draws_stay_on_the_device(files, gpu, stackfit):
+    own = "[{_target_:torch.neg,input:image},{_target_:torch.abs,input:[region,note,x]}]"
+    augment = f"data.augment={{rotate:10,colour:0.2,own:{own}}}"
+    data = ("data.train=rows.csv", "data.target=label", "data.ignore=mask", "data.types={note:text}")
+    stackfit("train", *data, augment, "train.balance=true", "train.epochs=1")
+
+
 def test_steps_do_not_wait_for_the_device_and_end_as_on_the_host(fit, gpu):
     settings = [
         "network.layers=[{type:dense,units:4},batch_norm,head]",
