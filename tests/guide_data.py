@@ -93,6 +93,22 @@ def esc10(random):
     _write_splits("esc10", pl.DataFrame({"audio": names, "label": ["rain", "rooster"] * 15, "fold": 1}))
 
 
+def spoken_digits(random):
+    Path("spoken-digit-strings").mkdir()
+    names = [f"{number}.wav" for number in range(30)]
+    for name in names:
+        soundfile.write(f"spoken-digit-strings/{name}", random.uniform(-0.5, 0.5, 4000), 8000)
+    texts = pl.DataFrame({"audio": names, "text": ["one", "two six"] * 15, "speaker": "george"})
+    _write_splits("spoken-digit-strings", texts)
+
+
+def wnut17(random):
+    Path("wnut17").mkdir()
+    lines = ["the\tO", "film\tO", "paris\tB-location"]
+    for name in ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated"):
+        Path("wnut17", name).write_text("\n\n".join("\n".join(random.choice(lines, 6)) for _ in range(30)))
+
+
 def penguins(random):
     measures = ("bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g", "year")
     columns = {name: random.uniform(10, 5000, 60).round(1) for name in measures}
@@ -113,6 +129,8 @@ STAND_INS = {
     "flowers17/": flowers17,
     "banking77/": banking77,
     "esc10/": esc10,
+    "spoken-digit-strings/": spoken_digits,
+    "wnut17/": wnut17,
     "penguins.csv": penguins,
 }
 """By what a guide that needs one says."""

@@ -147,6 +147,8 @@ class TextEncoder(HasVocabulary, CanBePaired, HasWords, kind="text"):
             "abs",
             {"type": "concat", "from": ["multiply", "abs", *both]},
             *AFTER_PRETRAINED,
+            {"type": "dense", "name": "comparison", "units": 128},
+            {"type": "relu", "name": "compared"},
         ]
 
     def default_augmentation(self, training_rows: int) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from trainer.storage.description import Description
 from trainer.tasks.abilities import HasPretrainedNetwork, LiesOverImage
 from trainer.tasks.table_recipe import TableRecipe, design_variant
 
-FINE_TUNING_STEPS = 700
+FINE_TUNING_STEPS = 500
 LEAST_EPOCHS = 5
 TABLE_PATIENCE = 40
 SCARCE_ROWS = 20_000
