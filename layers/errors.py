@@ -42,6 +42,9 @@ class InputError(ValueError):
     def __str__(self) -> str:
         return "\n".join(map(str, self.mistakes))
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class NonFiniteError(ArithmeticError):
     """A layer gave NaN or infinity. The message names the layer."""

@@ -3,6 +3,8 @@
 Blocks hold plain text and numbers, never markup, so the templates escape everything.
 """
 
+import base64
+import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -107,6 +109,14 @@ class Picture(NamedTuple):
     remark: str
     sample: int
     file: str = ""
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the picture needs a row of its own, as a line of print does."""
+        width, height = struct.unpack(
+            ">II", base64.b64decode(self.png[:32])[16:24]
+        )  # as a PNG's header has them
+        return bool(width > 4 * height)
 
 
 @dataclass(frozen=True)

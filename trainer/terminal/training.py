@@ -69,7 +69,7 @@ def show_start(
     )
     rate = job.config.optimizer.to_dict().get("lr")
     console.say(
-        f"Training on {place}: {job.epochs} epochs, batches of {job.batch_size}, "
+        f"Training on {place}: {counted(job.epochs, 'epoch')}, batches of {job.batch_size}, "
         f"{optimizer}{f' at {rate:g}' if isinstance(rate, float) else ''}, {schedule} schedule"
     )
 

@@ -126,7 +126,9 @@ class TextEncoder(HasVocabulary, CanBePaired, HasWords, kind="text"):
     def default_layers(self) -> Layers:
         return load_packaged_body("rnn_text")
 
-    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers:
+    def pretrained_layers(self, read_rows: Callable[[], Rows] | None = None) -> Layers | None:
+        if self.unit == "character":  # a published model reads whole words
+            return None
         model = choose_default_model(read_rows().column(self.name) if read_rows else None)
         encoder = {"type": "pretrained", "model": model}
         if self.pattern:

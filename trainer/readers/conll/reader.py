@@ -96,6 +96,12 @@ class ConllReader(Reader[str | list[str]], BuildsTable, name="conll"):
             columns = {TOKENS: file.read_tokens()}
             if TAGS in map(fold_name, names):
                 columns[TAGS] = file.read_tags()
+            elif _get_suffix(path) not in self.suffixes and file.may_be_prose:
+                raise InputError(
+                    "a line here may be a whole sentence, or a token and its fields",
+                    fix="put sentences in a table, as its column `tokens`; if this is CoNLL, end its name in .conll",
+                    place=f"{path}:{file.lines[0]}",
+                )
             frames.append(pl.DataFrame(columns, dict.fromkeys(columns, pl.List(pl.String))))
             lines += [index * LINES_PER_FILE + line for line in file.lines]
             notes += text.notes

@@ -55,6 +55,12 @@ class ConllFile:
         """The line of each sentence's first token."""
         return [sentence[0].line for sentence in self.sentences]
 
+    @property
+    def may_be_prose(self) -> bool:
+        """Whether lines of equally many words would read the same: several fields, in one sentence or on single lines."""
+        is_flat = len(self.sentences) == 1 or all(len(each) == 1 for each in self.sentences)
+        return is_flat and self._width > 1 and not self.is_numbered
+
     def read_tokens(self) -> list[list[str]]:
         position = self._find_tokens()
         return [[token.fields[position] for token in sentence] for sentence in self.sentences]

@@ -1,9 +1,8 @@
 """A target with a tag for each word. If the tags mark spans, predictions give them as entities of the raw text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +21,17 @@ ENTITY = pl.Struct(
     {"text": pl.String, "type": pl.String, "start": pl.Int64, "end": pl.Int64, "confidence": pl.Float64}
 )
 CHUNK = regex.compile(r"\S+")
+
+
+class PlacedWord(NamedTuple):
+    word: str
+    start: int
+    end: int
+    chunk: int
+    """The number of the stretch between spaces that the word lies in."""
+
+
+PLACED_WORD = pl.Struct({"word": pl.String, "start": pl.Int64, "end": pl.Int64, "chunk": pl.Int64})
 
 
 class TagEncoder(ClassEncoder, TagsText, kind="tags"):
@@ -61,54 +71,49 @@ class TagEncoder(ClassEncoder, TagsText, kind="tags"):
 
     @property
     def _places(self) -> str:
-        """The column that `split_texts` adds: each row's text, with where each word starts and which chunk it is in."""
+        """The column that `split_texts` adds: each row's `text`, and its `words` with their places."""
         return f"{self.timeline} (in its text)"
 
     def split_texts(self, rows: Rows) -> Rows:
-        cells, words, places = rows.column(str(self.timeline)), [], []
+        cells, records = rows.column(str(self.timeline)), []
         for cell in cells.to_list():
-            is_list = isinstance(cell, list)
-            own, starts, chunks = _place_words(cell) if is_list else self._split_text(cell or "")
-            words.append(own)
-            places.append(
-                {"text": " ".join(cell) if is_list else cell or "", "starts": starts, "chunks": chunks}
-            )
-        dtype = pl.Struct({"text": pl.String, "starts": pl.List(pl.Int64), "chunks": pl.List(pl.Int64)})
-        columns = pl.Series(cells.name, words, pl.List(pl.String)), pl.Series(self._places, places, dtype)
-        return replace(rows, table=replace(rows.table, frame=rows.table.frame.with_columns(*columns)))
+            text = " ".join(cell) if isinstance(cell, list) else cell or ""
+            words = _place_listed_words(cell) if isinstance(cell, list) else self._split_text(text)
+            records.append({"text": text, "words": [each._asdict() for each in words]})
+        places = pl.Series(
+            self._places, records, pl.Struct({"text": pl.String, "words": pl.List(PLACED_WORD)})
+        )
+        lists = places.struct["words"].list.eval(pl.element().struct["word"]).rename(cells.name)
+        return replace(rows, table=replace(rows.table, frame=rows.table.frame.with_columns(lists, places)))
 
-    def _split_text(self, text: str) -> tuple[list[str], list[int], list[int]]:
-        words, starts, chunks = [], [], []
+    def _split_text(self, text: str) -> Iterator[PlacedWord]:
         for number, chunk in enumerate(CHUNK.finditer(text)):
+            if self.splitter is None:
+                yield PlacedWord(chunk[0], *chunk.span(), number)
+                continue
             start = chunk.start()
-            for word in self.splitter.split(chunk[0]) if self.splitter else [chunk[0]]:
-                words.append(word)
-                starts.append(start)
-                chunks.append(number)
+            for word in self.splitter.split(chunk[0]):
+                yield PlacedWord(self.splitter.respell(word), start, start + len(word), number)
                 start += len(word)
-        return words, starts, chunks
 
     def complete_predictions(
         self, table: pl.DataFrame, values: Array, answers: Array, rows: Rows
     ) -> pl.DataFrame:
         if self._places not in rows:
             return table
-        places, words = rows.column(self._places).struct, rows.column(str(self.timeline))
-        owners = np.repeat(np.arange(len(rows)), lengths_of(words))
-        notation = find_span_notation(self.labels)
-        finder = notation and SpanFinder(self.labels, notation)
+        places, notation = rows.column(self._places).struct, find_span_notation(self.labels)
+        words = steps_of(places["words"]).struct.unnest()
+        owners = np.repeat(np.arange(len(rows)), lengths_of(places["words"]))
+        finder = SpanFinder(self.labels, notation) if notation else None
         is_outside = finder.types[answers] == NO_SPAN if finder else np.zeros(len(answers), bool)
-        kept = _choose_words(owners, steps_of(places["chunks"]).to_numpy(), is_outside)
-        tags = as_lists(steps_of(table[self.name])[kept], np.bincount(owners[kept], minlength=len(rows)))
+        kept = _choose_words(owners, words["chunk"].to_numpy(), is_outside)
+        counts = np.bincount(owners[kept], minlength=len(rows))
+        table = table.with_columns(as_lists(steps_of(table[self.name])[kept], counts))
         if finder is None:
-            return table.with_columns(tags)
-        starts, texts = steps_of(places["starts"]).to_list(), places["text"].to_list()
-        ends = (np.array(starts) + steps_of(words).str.len_chars().to_numpy()).tolist()
-        chances, entities = (
-            values[np.arange(len(answers)), answers],
-            [list[dict[str, object]]() for _ in texts],
-        )
-        spans = finder.find(answers, owners)
+            return table
+        texts, starts, ends = places["text"].to_list(), words["start"].to_list(), words["end"].to_list()
+        chances, spans = values[np.arange(len(answers)), answers], finder.find(answers, owners)
+        entities: list[list[dict[str, object]]] = [[] for _ in texts]
         for first in np.flatnonzero(spans[:, 0] != NO_SPAN):
             (kind, stop), row = spans[first], owners[first]
             start, end = starts[first], ends[stop - 1]
@@ -121,7 +126,6 @@ class TagEncoder(ClassEncoder, TagsText, kind="tags"):
             )
             entities[row].append(dict(zip(ENTITY.to_schema(), found, strict=True)))
         name = f"{self.name}_entities"
-        table = table.with_columns(tags)
         column = pl.Series(f"{name}_" if name in table else name, entities, pl.List(ENTITY))
         return table.insert_column(table.get_column_index(self.name) + 1, column)
 
@@ -130,10 +134,12 @@ def _holds_words(rows: Rows, name: str) -> bool:
     return name in rows.table.frame and rows.column(name).dtype == pl.List(pl.String)
 
 
-def _place_words(words: list[str]) -> tuple[list[str], list[int], list[int]]:
+def _place_listed_words(words: list[str]) -> Iterator[PlacedWord]:
     """Place the words of a list in the text that joins them by single spaces. Each is a chunk of its own."""
-    *starts, _ = accumulate((len(word) + 1 for word in words), initial=0)
-    return words, starts, list(range(len(words)))
+    start = 0
+    for number, word in enumerate(words):
+        yield PlacedWord(word, start, start + len(word), number)
+        start += len(word) + 1
 
 
 def _choose_words(owners: Indices, chunks: Array, is_outside: Array) -> Indices:

@@ -1,5 +1,6 @@
 """Splitting raw text into words in the way that a tagger's training words were split."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -36,6 +37,8 @@ class WordSplitter(Options):
     clitics: list[str] = []
     """The endings that are words of their own, such as `n't`."""
     keeps_links: bool = False
+    composes_accents: bool = True
+    """Whether the training words have each letter and its accent as one character (NFC)."""
     curls_apostrophes: bool = False
     """Whether the training words have curly apostrophes. If not, those of a text are read as straight ones."""
 
@@ -76,6 +79,7 @@ class WordSplitter(Options):
                 if regex.fullmatch(CLITIC, word) and words[word] > count_attached(word)
             ],
             keeps_links=len(words) < len(counts),
+            composes_accents=all(unicodedata.is_normalized("NFC", word) for word in words),
             curls_apostrophes=any("\N{RIGHT SINGLE QUOTATION MARK}" in word for word in words),
         )
         whole = [
@@ -108,6 +112,10 @@ class WordSplitter(Options):
     @cached_property
     def _whole_pattern(self) -> "regex.Pattern[str]":
         return _compile(rf"\L<whole>(?!(?<={LETTER}){LETTER})", whole=[*self.whole, " "])
+
+    def respell(self, word: str) -> str:
+        """Write a word's accents as the training words have theirs."""
+        return unicodedata.normalize("NFC", word) if self.composes_accents else word
 
     def split(self, chunk: str) -> Iterator[str]:
         """Cut a text without spaces into words, whose lengths add up to its own.

@@ -61,7 +61,7 @@ class SequenceEvaluator(Evaluator[S_co], of=WrittenSequence):
         return str(self._write_texts(actual[None], labels).item())
 
     def predicted_text(self, values: Array) -> str:
-        return f"{super().predicted_text(values) or '(nothing)'} ({values[0]:.1%})"
+        return f"{super().predicted_text(values) or '(nothing)'} (confidence {values[0]:.2g})"
 
     def baseline_caption(self, values: Array) -> str:
         unit = self.task.target.unit

@@ -66,7 +66,12 @@ def test_splitting_loses_no_character(splitter, chunk):
 def run(tmp_path_factory):
     random, rows = np.random.default_rng(0), []
     for _ in range(200):
-        parts = [[("Ada", "B-PER"), ("Lovelace", "I-PER")], [("Lima", "B-LOC")], [("Oslo", "B-LOC")]]
+        parts = [
+            [("Ada", "B-PER"), ("Lovelace", "I-PER")],
+            [("Lima", "B-LOC")],
+            [("Oslo", "B-LOC")],
+            [("León", "B-LOC")],
+        ]
         parts += [[(word, "O")] for word in ("went", "to", ",", "(", ")", ".", "/")]
         words, tags = zip(
             *(pair for index in random.integers(len(parts), size=8) for pair in parts[index]), strict=True
@@ -122,3 +127,18 @@ def test_tags_that_mark_no_spans_have_no_entities(stackfit):
     )
     found = api.fit(rows, target="y", overrides=["train.max_steps=1"]).predict({"words": "we run, we"})
     assert (list(found), len(found["y"])) == (["y"], 3)
+
+
+def test_an_accent_may_be_a_character_of_its_own(run):
+    text = "to Leo\N{COMBINING ACUTE ACCENT}n, Oslo"
+    found = api.load(run).predict({"tokens": text})["tags_entities"]
+    assert summarise([found]) == [[(text[3:8], "LOC", 3, 8), ("Oslo", "LOC", 10, 14)]]
+
+
+def test_a_text_file_of_sentences_is_not_cut_to_their_first_words(stackfit):
+    Path("new.txt").write_text("Ada went to Lima\n")
+    Path("train.conll").write_text("to O\nLima B-LOC\n\n" * 10)
+    stackfit("train", "data.train=train.conll", "data.validation=0", "train.max_steps=1", "--out", "run")
+    assert stackfit("predict", "run", "new.txt", "--out", "x.csv", status=2).says(
+        "new.txt:1: .*whole sentence"
+    )

@@ -118,7 +118,8 @@ class LineEncoder(FileEncoder, ChangesLengths, ScreensUploads, kind="line"):
         colours = "grey" if self.channels == 1 else "RGB"
         meaning = (
             f"the columns of a picture from left to right, each from top to bottom, as pixels from 0 to 255; turn it "
-            f"upright, put it on white, convert it to {colours}, and resize it in proportion to {self.height} high"
+            f"upright, put it on white, convert it to {colours}, and resize it in proportion to {self.height} high "
+            "(bilinear, antialiased)"
         )
         shape = None, self.height * self.channels
         return [Port(self.name, "uint8", shape, meaning, lambda rows: self.encode(rows, Tally()))]
