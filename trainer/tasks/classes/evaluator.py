@@ -83,10 +83,10 @@ class ClassEvaluator(
         return values
 
     def doubt(self, batch: Predictions) -> Array:
-        """Give the probability of the likeliest other class, less that of the true one. It runs from -1 to 1."""
+        """Give the probability that the class is another than the true one. An unseen class has no probability."""
         is_true = np.arange(self.task.width) == batch.actual[:, None]
-        margins: Array = (batch.values * ~is_true).max(1) - (batch.values * is_true).sum(1)
-        return margins
+        others: Array = (batch.values * ~is_true).sum(1)
+        return others
 
     def describe_aspect(self, aspect: int) -> str:
         return f"probability of {self.aspects[aspect]}"
