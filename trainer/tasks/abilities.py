@@ -141,3 +141,11 @@ class TagsText(TargetEncoder):
         self, table: pl.DataFrame, values: Array, answers: Array, rows: Rows
     ) -> pl.DataFrame:
         """Revise and add to the target's columns in the `table` of these rows. `values` and `answers` are by word."""
+
+
+class ChoosesMonitor(TargetEncoder):
+    """A target whose default network, if it learns nothing else, is better judged by another score than its loss."""
+
+    @abstractmethod
+    def choose_monitor(self, validation: Split) -> str | None:
+        """Name the metric that picks the best epoch on these rows, or give `None` for the loss."""

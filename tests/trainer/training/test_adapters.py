@@ -1,5 +1,6 @@
 """Low-rank adapters, and pairs of texts, on a tiny published model."""
 
+import copy
 from pathlib import Path
 
 import onnx
@@ -8,6 +9,7 @@ import torch
 import transformers
 
 import stackfit as api
+from layers.kinds.pretrained.dense import speed_up_dense_layers
 from tests import published
 from tests.small_jobs import SMALL_JOBS
 
@@ -90,3 +92,17 @@ def test_a_pair_is_read_as_the_library_reads_it(stackfit, table, texts):
     )
     found = api.load("run").embed([dict(zip(("review", "reply"), texts, strict=True))], "pretrained")
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 128), (5, 13, 128), (4, 16, 128)])
+def test_a_dense_layer_as_a_convolution_has_the_same_values_and_gradients(shape):
+    torch.manual_seed(0)
+    plain, x = torch.nn.Linear(128, 130), torch.randn(shape, requires_grad=True)
+    fast = copy.deepcopy(plain)
+    speed_up_dense_layers(fast)
+    assert type(fast) is not type(plain)
+    found, expected = (
+        (y := layer(x), *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]))
+        for layer in (fast, plain)
+    )
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-3)

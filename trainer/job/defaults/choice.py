@@ -20,7 +20,7 @@ from trainer.job.defaults.networks import (
 )
 from trainer.job.defaults.record import Defaults
 from trainer.storage.description import Description
-from trainer.tasks.abilities import HasPretrainedNetwork, LiesOverImage
+from trainer.tasks.abilities import ChoosesMonitor, HasPretrainedNetwork, LiesOverImage
 from trainer.tasks.table_recipe import TableRecipe, design_variant
 
 FINE_TUNING_STEPS = 500
@@ -51,7 +51,16 @@ def choose_defaults(dataset: Dataset, config: RunConfig, earlier: Description | 
         augment = config.data.augment or _choose_augmentation(dataset)
         defaults = replace(defaults, data={"augment": augment}, hints=_suggest_pretrained(dataset))
     defaults = _add_network(defaults, dataset.encoding, config, table)
+    if monitor := _choose_monitor(dataset):
+        defaults = replace(defaults, train={**defaults.train, "monitor": monitor})
     return replace(defaults, averages_weights=False) if "ema" in config.train.model_fields_set else defaults
+
+
+def _choose_monitor(dataset: Dataset) -> str | None:
+    (target, *others), validation = dataset.encoding.targets, dataset.splits.get("validation")
+    if others or validation is None or not isinstance(target, ChoosesMonitor):
+        return None
+    return target.choose_monitor(validation)
 
 
 def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:

@@ -10,11 +10,21 @@ import regex
 
 from trainer.config.data import DataConfig
 from trainer.data.codes import count_labels
-from trainer.data.rows import Array, Indices, Rows, TrainingField, as_lists, lengths_of, steps_of
+from trainer.data.rows import (
+    Array,
+    Indices,
+    Rows,
+    Split,
+    TrainingField,
+    as_lists,
+    lengths_of,
+    steps_of,
+    values_of,
+)
 from trainer.inputs.base import InputEncoder
-from trainer.tasks.abilities import TagsText
+from trainer.tasks.abilities import ChoosesMonitor, TagsText
 from trainer.tasks.classes.encoder import ClassEncoder
-from trainer.tasks.classes.spans import NO_SPAN, SpanFinder, find_span_notation
+from trainer.tasks.classes.spans import NO_SPAN, SpanF1, SpanFinder, find_span_notation
 from trainer.tasks.entities.words import WordSplitter
 
 ENTITY = pl.Struct(
@@ -34,7 +44,7 @@ class PlacedWord(NamedTuple):
 PLACED_WORD = pl.Struct({"word": pl.String, "start": pl.Int64, "end": pl.Int64, "chunk": pl.Int64})
 
 
-class TagEncoder(ClassEncoder, TagsText, kind="tags"):
+class TagEncoder(ClassEncoder, TagsText, ChoosesMonitor, kind="tags"):
     """Encodes the tags of lists of words as classes.
 
     To predict, a text is split as the training words were. The target's column still has one tag for each stretch
@@ -64,6 +74,13 @@ class TagEncoder(ClassEncoder, TagsText, kind="tags"):
             return encoder
         words = steps_of(field.rows.column(str(field.timeline))[field.training])
         return encoder.clone(splitter=WordSplitter.learn(count_labels(words.filter(words != ""))))
+
+    def choose_monitor(self, validation: Split) -> str | None:
+        """Choose `span_f1` if the rows have spans. It goes on rising after a few sure mistakes have raised the loss."""
+        if (notation := find_span_notation(self.labels)) is None:
+            return None
+        types = SpanFinder(validation.samples.labels[self.name], notation).types
+        return SpanF1.name if (types[values_of(validation.target(self.name))] != NO_SPAN).any() else None
 
     @property
     def text_input(self) -> str | None:

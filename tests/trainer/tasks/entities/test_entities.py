@@ -116,6 +116,10 @@ def test_every_format_gives_the_same_entities(stackfit, run, suffix):
     assert summarise(map(json.loads, found) if suffix == "csv" else found) == ENTITIES
 
 
+def test_the_default_tagger_chooses_its_epoch_by_its_spans(run):
+    assert api.load(run).config.train.monitor == "span_f1"
+
+
 def test_a_list_of_words_is_not_split_again(run):
     found = api.load(run).predict({"tokens": ["to", "a,b", "Lima"]})
     assert (len(found["tags"]), summarise([found["tags_entities"]])) == (3, [[("Lima", "LOC", 7, 11)]])
