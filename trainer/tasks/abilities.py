@@ -134,7 +134,7 @@ class TagsText(TargetEncoder):
 
     @abstractmethod
     def split_texts(self, rows: Rows) -> Rows:
-        """Turn the `text_input` of rows that are to be predicted into lists of words. It may hold such lists already."""
+        """Turn the `text_input` of rows to be predicted into lists of words. It may hold such lists already."""
 
     @abstractmethod
     def complete_predictions(

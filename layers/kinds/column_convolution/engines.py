@@ -8,7 +8,7 @@ from layers.runtime.engines import Call, engine
 
 
 def _as_picture(call: Call[ColumnConv2d], x: Tensor) -> Tensor:
-    """Turn `(batch, time, features)` into a padded `(batch, channels, time, rows)`, with the channels last in memory."""
+    """Turn `(batch, time, features)` into a padded `(batch, channels, time, rows)`, channels last in memory."""
     vertical, (before, after) = call.layer.sides
     if call.steps is not None and torch.compiler.is_exporting():  # room for two windows, whatever the width
         after += call.layer.stride[1]

@@ -136,7 +136,7 @@ class TextEncoder(HasVocabulary, CanBePaired, HasWords, kind="text"):
         return [encoder | {"output": "steps"}, *load_packaged_body("rnn_text")[1:]]
 
     def pair_layers(self, other: InputEncoder, read_rows: Callable[[], Rows]) -> Layers | None:
-        """Compare the two embeddings by their product and distance. Each also counts alone, as a title and a body do."""
+        """Compare the two embeddings by their product and distance. Each also counts alone, as a title does."""
         if not (self.pattern and isinstance(other, TextEncoder) and other.pattern):
             return None
         texts = pl.concat([read_rows().column(each.name) for each in (self, other)])

@@ -57,7 +57,7 @@ class ConllFile:
 
     @property
     def may_be_prose(self) -> bool:
-        """Whether lines of equally many words would read the same: several fields, in one sentence or on single lines."""
+        """Whether lines of words would read the same: several fields, in one sentence or on single lines."""
         is_flat = len(self.sentences) == 1 or all(len(each) == 1 for each in self.sentences)
         return is_flat and self._width > 1 and not self.is_numbered
 

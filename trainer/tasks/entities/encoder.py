@@ -160,7 +160,7 @@ def _place_listed_words(words: list[str]) -> Iterator[PlacedWord]:
 
 
 def _choose_words(owners: Indices, chunks: Array, is_outside: Array) -> Indices:
-    """For each stretch between spaces, choose the word whose tag stands for it: its first in a span, or else its first."""
+    """For each stretch between spaces, choose the word that stands for it: its first in a span, or else its first."""
     is_first = (np.diff(owners, prepend=-1) != 0) | (np.diff(chunks, prepend=-1) != 0)
     chosen: Indices = np.lexsort([is_outside, is_first.cumsum()])[is_first]
     return chosen

@@ -93,7 +93,7 @@ class WordSplitter(Options):
 
     @cached_property
     def _word_pattern(self) -> "regex.Pattern[str]":
-        """Matches a link, a word with the signs that it keeps, a letter of a script without spaces, or a run of a sign."""
+        """Matches a link, a word with its signs, a letter of a script without spaces, or a run of a sign."""
         letters = rf"(?:(?!\L<clitics>\b){LETTER})+"
         joint = r"(?!\L<clitics>\b)\L<inner>|(?<=\d)[.,:](?=\d)"
         word = rf"\L<leading>?{letters}(?:(?:{joint}){letters})*\L<trailing>*"
