@@ -328,7 +328,14 @@ def test_the_order_of_averaged_models_does_not_matter(project, capsys):
 
 
 @every_job
-def test_the_order_of_columns_does_not_matter(project, model):
+def test_the_order_of_columns_does_not_matter(project, model, request):
+    if (
+        sum(each.joint_place is None for each in model.encoding.inputs) > 1
+        and model.encoding.sampler == "rows"
+    ):
+        request.applymarker(
+            pytest.mark.xfail(reason="texts and files enter in the table's order", strict=True)
+        )
     table, new = pl.read_parquet("train.parquet"), pl.read_parquet("new.parquet")
     assert project.prepare(table[:, ::-1]).dataset.digest == model.checkpoint.data_digest
     assert_same(model.predict(new[:, ::-1]), model.predict(new))

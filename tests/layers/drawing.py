@@ -42,6 +42,7 @@ OPTIONS = {
     },
     "block": {"repeat": [1, 2], "residual": SWITCH},
     "class_token": {},
+    "column_conv2d": {"filters": [1, 2], "kernel": PAIR, "stride": PAIR, "bias": SWITCH},
     "concat": {"axis": AXIS},
     "conv1d": {"filters": [1, 4], "groups": [1, 2], **SLIDING, "kernel": [1, 2, 5], "stride": [1, 3]},
     "conv2d": {"filters": [1, 2, 4], "groups": [1, 2], **SLIDING},

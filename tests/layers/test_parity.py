@@ -27,6 +27,7 @@ def test_every_kind_that_computes_has_examples():
         "head",
         "features",
         "ensemble",
+        "decoder",
         "shared",
         "module",
         "pretrained",

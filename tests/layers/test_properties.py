@@ -81,7 +81,7 @@ def test_no_pass_changes_outputs_gradients_or_stored_tensors(kinds, shapes, rand
 def test_options_are_drawn_for_every_kind_that_reads_numbers():
     undrawn = {name for name, kind in KINDS.items() if KINDS.is_built_in(kind)} - OPTIONS.keys()
     with_company = {"embedding", "features", "head", "ensemble", "module", "pretrained", "window"}
-    with_company |= {"column_effects", "forecast_head", "pretrained_forecast"}
+    with_company |= {"column_effects", "forecast_head", "pretrained_forecast", "decoder"}
     assert undrawn == {"input", "output", "constant", *with_company}
 
 

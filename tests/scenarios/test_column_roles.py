@@ -266,8 +266,8 @@ def test_init_makes_an_identifier_the_id_of_predictions(stackfit, tmp_path, name
     [
         (["data.forecast.time=word", "data.forecast.horizon=2", "data.ignore=phones"], "`word`"),
         (["data.types.word=txt", "data.ignore=phones"], "`word` cannot be of type `txt`"),
-        (["data.target=phones", "data.ignore=y", "data.types={word: text, phones: text}"], "target `phones`"),
-        (["data.target=phones", "data.ignore=y"], "target `phones` has its own value.*sequence"),
+        (["data.target=phones", "data.ignore=word"], "target `phones` has its own value.*\n.*sequence"),
+        (["data.target=phones", "data.ignore=y"], "`word` is left out.*\n.*data.units: {word: character}"),
         (["data.ignore=phones"], "no input.*`word` is left out, as nearly every row"),
     ],
 )

@@ -102,8 +102,9 @@ def _fit_inputs(
     """Fit an encoder for each input field, of the kind and with the settings that the `targets` need."""
     choosers = []
     for field in targets:
-        target = kind_for(field, TARGET_ENCODERS)
-        if target and issubclass(target, LiesOverImage) and not field.is_list:
+        awaits_timeline = field.is_list and field.type not in collect_own_types()
+        target = None if awaits_timeline else kind_for(field, TARGET_ENCODERS)
+        if target and issubclass(target, LiesOverImage):
             data = target.input_settings(field, data)
         if target and issubclass(target, ChoosesInputKinds):
             choosers.append(target.choose_input_kind)

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import stackfit as front_door
+from tests.small_jobs import SMALL_JOBS
 from trainer.config.composition import compose
 from trainer.config.groups import list_packaged_options
 from trainer.job.preparation import prepare
@@ -124,6 +125,13 @@ def test_every_packaged_network_trains(mixed, arrays, stackfit, network):
     settings = []
     if network in columns:
         run_file = mixed(columns[network])
+    elif network.startswith("seq2seq"):
+        run_file, settings = mixed("note label"), ["data.types.label=sequence"]
+    elif network.startswith("ctc"):
+        SMALL_JOBS["line" if network == "ctc_lines" else "transcript"].table(20).drop("id").write_csv(
+            "rows.csv"
+        )
+        run_file, settings = "data.train=rows.csv", ["data.target=y", "data.types.y=sequence"]
     elif network == "audio":
         run_file, settings = arrays((300,), "int16"), ["data.types.x=audio", "data.audio.rate=8000"]
     else:

@@ -74,10 +74,10 @@ def encoder(model, options=""):
 @pytest.fixture
 def forward_passes(monkeypatch):
     """The number of texts that pass through an encoder, in a list."""
-    counts, hidden = [], text.TextModule._read
+    counts, hidden = [], text.TextModule.read
     monkeypatch.setattr(
         text.TextModule,
-        "_read",
+        "read",
         lambda self, codes, mask: counts.append(codes.shape[0]) or hidden(self, codes, mask),
     )
     return counts

@@ -41,6 +41,8 @@ class HeaderlessScore(NamedTuple):
     """How many given names it finds in a header of the file's own."""
     fits: bool
     """Whether most rows have as many cells as the file may have columns."""
+    closes_quotes: bool
+    """False if a cell opens a quote and ends, as one does that was cut at a separator inside the quotes."""
     columns: int
     """How many columns those are, or 0 if the separator is an unlikely one."""
     evenness: tuple[int, bool, int]
@@ -151,7 +153,7 @@ def _score_headerless(dialect: Dialect, head: list[str], given: GivenColumns, us
     """Score a dialect for a file whose columns are `given`, and whose name suggests one of the `usual` separators."""
     rows = [record.cells for record in _read_filled_records(dialect, head)]
     if not rows:
-        return HeaderlessScore(0, False, 0, (0, False, 0))
+        return HeaderlessScore(0, False, False, 0, (0, False, 0))
     start = given.find_own_header(rows)
     names = 0 if start is None else count_named(rows[start], given.layouts[0])
     layout, share = given.fit_layout(rows)
@@ -160,7 +162,8 @@ def _score_headerless(dialect: Dialect, head: list[str], given: GivenColumns, us
         names = names if 2 * names > len(rows[start or 0]) else 0
         is_usual = is_usual and share == 1
     columns = len(layout) if layout and is_usual else 0
-    return HeaderlessScore(names, layout is not None, columns, _score_dialect(dialect, head, ()))
+    is_whole = not any(cell.startswith('"') and cell.count('"') % 2 for row in rows for cell in row)
+    return HeaderlessScore(names, layout is not None, is_whole, columns, _score_dialect(dialect, head, ()))
 
 
 def _find_header_record(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:
