@@ -55,11 +55,19 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+def _expand_switch(value: object) -> object:
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
+
+
 Name = Annotated[
     str, BeforeValidator(_as_name), Field(min_length=1), AlsoWritten(lambda _: {"type": "number"})
 ]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list), AlsoWritten(lambda full: full["items"])]
 """A list option. A single item may be written without the list around it."""
+OrSwitch = Annotated[T | None, BeforeValidator(_expand_switch), AlsoWritten(lambda _: {"type": "boolean"})]
+"""A section that may also be written as `true`, for its defaults, or as `false`, to leave it out."""
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 

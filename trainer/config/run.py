@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BeforeValidator,
     Field,
     FiniteFloat,
     NonNegativeInt,
@@ -14,7 +13,7 @@ from pydantic import (
 )
 
 from layers.declarations import Stack
-from layers.options import AlsoWritten, Name, OneOrMore, Options, Rate
+from layers.options import AlsoWritten, Name, OneOrMore, Options, OrSwitch, Rate
 from layers.preference import AUTO, EngineName
 from layers.user_code.spec import Code
 from trainer.config.data import DataConfig
@@ -124,17 +123,6 @@ class PruneConfig(Options):
     """How many trials must have finished before any is pruned."""
 
 
-def _expand_switch(value: object) -> object:
-    if isinstance(value, bool):
-        return {} if value else None
-    return value
-
-
-PruneOrSwitch = Annotated[
-    PruneConfig | None, BeforeValidator(_expand_switch), AlsoWritten(lambda _: {"type": "boolean"})
-]
-
-
 class SweepConfig(Options):
     """What `stackfit train -m` does."""
 
@@ -153,7 +141,7 @@ class SweepConfig(Options):
     final: Literal["ensemble", "refit"] | None = None
     """With `folds`, what `best.ckpt` is: the mean of the folds' models from the best mix of trials, or the best trial
     fitted again on all rows. By default `ensemble` for a table, unless its folds follow each other in time."""
-    prune: PruneOrSwitch = None
+    prune: OrSwitch[PruneConfig] = None
     """With `true`, stop a trial whose objective falls behind the median of earlier ones at the same epoch."""
 
     @field_validator("params", mode="before")

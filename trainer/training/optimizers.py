@@ -105,13 +105,18 @@ class OptimizerFactory:
         return optimizer if self.label is None else attach_label(optimizer, self.label)
 
 
-def name_held_weights(optimizer: Optimizer, network: Network) -> dict[str, Tensor]:
-    """Name the optimizer's weights, in its order. Those that a callback brought along are numbered."""
-    names = {
-        id(tensor): f"{node.name}.{name}"
+def collect_all_tensors(network: Network) -> dict[str, Tensor]:
+    """The stored tensors of all layers, whether an output depends on them or not, named as `LAYER.TENSOR`."""
+    return {
+        f"{node.name}.{name}": tensor
         for node in network.graph.owners
         for name, tensor in network.weights(node.name).items()
     }
+
+
+def name_held_weights(optimizer: Optimizer, network: Network) -> dict[str, Tensor]:
+    """Name the optimizer's weights, in its order. Those that a callback brought along are numbered."""
+    names = {id(tensor): name for name, tensor in collect_all_tensors(network).items()}
     numbers = count(1)
     held = (tensor for group in optimizer.param_groups for tensor in group["params"])
     return {names.get(id(tensor)) or f"a callback's weight {next(numbers)}": tensor for tensor in held}

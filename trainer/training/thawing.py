@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
@@ -13,7 +13,13 @@ from layers.errors import InputError
 from layers.runtime.network import Network
 from trainer.errors import RunError
 from trainer.training.distributed import Distributed
-from trainer.training.optimizers import LAYER_SCALE, OptimizerFactory, collect_weights, name_held_weights
+from trainer.training.optimizers import (
+    LAYER_SCALE,
+    OptimizerFactory,
+    collect_all_tensors,
+    collect_weights,
+    name_held_weights,
+)
 from trainer.training.schedules import RateSchedule
 
 BACKBONE = "backbone"
@@ -106,11 +112,7 @@ def restore_groups(optimizer: Optimizer, network: Network, described: Mapping[st
     trainable = set(described["trainable"])
     for name, weight in collect_weights(network).items():
         weight.requires_grad_(name in trainable)
-    known: dict[str, Tensor] = name_held_weights(optimizer, network) | {
-        f"{node.name}.{name}": tensor
-        for node in network.graph.owners
-        for name, tensor in network.weights(node.name).items()
-    }
+    known = name_held_weights(optimizer, network) | collect_all_tensors(network)
     groups = optimizer.param_groups
     del groups[len(described["members"]) :]
     for index, names in enumerate(described["members"]):

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainValidator, PositiveInt
+from pydantic import PlainValidator, PositiveInt
 
 from layers.errors import listing
-from layers.options import AlsoWritten, Options
+from layers.options import Options, OrSwitch
 from trainer.config.data import DataExtension
 
 UNIVERSAL_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -34,16 +34,6 @@ class ConllConfig(Options):
     """The field that holds the tags. By default the last, or `upos` in CoNLL-U."""
 
 
-def _expand_switch(value: object) -> object:
-    if isinstance(value, bool):
-        return {} if value else None
-    return value
-
-
 class ConllSettings(DataExtension):
-    conll: Annotated[
-        ConllConfig | None,
-        BeforeValidator(_expand_switch),
-        AlsoWritten(lambda _: {"type": "boolean"}),
-    ] = None
+    conll: OrSwitch[ConllConfig] = None
     """`true`, or the fields to use, for CoNLL files. Once it is set, their names need not end in `.conll`."""
