@@ -33,6 +33,7 @@ COLUMNS = {
     "coverage": ("coverage", ".1%"),
     "share_of_idle_speed": ("share of\nidle speed", ".2f"),
     "peak_rss_mib": ("peak RSS\n(MiB)", ",.0f"),
+    "own_mib": ("own memory\n(MiB)", ",.0f"),
     "share_of_gemm_peak": ("share of\nGEMM peak", ".1%"),
     "memory_over_file": ("extra memory\nover file size", ".2f"),
     "milliseconds": ("ms", ".2f"),

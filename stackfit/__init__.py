@@ -96,7 +96,9 @@ def lightning(
 
         from trainer.training.datamodule import DataModule
         from trainer.training.module import NetworkModule
+        from trainer.training.precision import settle_precision
 
+        job = settle_precision(job)
         with composition.places.locate_mistakes():
             return NetworkModule.for_job(job), DataModule(job)
 

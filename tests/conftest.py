@@ -73,6 +73,13 @@ def remembered_set_up():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STACKFIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def frozen_survivors():
     """Keep later collections from walking through the libraries and caches that a module's tests loaded."""

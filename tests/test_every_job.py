@@ -31,7 +31,9 @@ from tests.small_jobs import SMALL_JOBS, SmallJob
 from trainer.cli.main import main
 from trainer.config.composition import compose
 from trainer.data.rows import values_of
+from trainer.data.tally import Tally
 from trainer.dataset.sampler import SAMPLERS, sampler_for
+from trainer.inference.model import Model
 from trainer.inputs.base import INPUT_KINDS
 from trainer.job.ensembles import can_be_ensemble
 from trainer.job.preparation import prepare
@@ -42,6 +44,8 @@ from trainer.tasks.evaluator_abilities import select_single_answers
 SAMPLES = 60
 ARRANGING = ("id", "step", "day")
 """The columns that say which sample and step a row is."""
+HELD_IN_MEMORY = ("forecast", "sequence", "next_token")
+"""The settings of the jobs whose tables are always read whole."""
 every_job = pytest.mark.parametrize("name", SMALL_JOBS)
 
 
@@ -328,14 +332,7 @@ def test_the_order_of_averaged_models_does_not_matter(project, capsys):
 
 
 @every_job
-def test_the_order_of_columns_does_not_matter(project, model, request):
-    if (
-        sum(each.joint_place is None for each in model.encoding.inputs) > 1
-        and model.encoding.sampler == "rows"
-    ):
-        request.applymarker(
-            pytest.mark.xfail(reason="texts and files enter in the table's order", strict=True)
-        )
+def test_the_order_of_columns_does_not_matter(project, model):
     table, new = pl.read_parquet("train.parquet"), pl.read_parquet("new.parquet")
     assert project.prepare(table[:, ::-1]).dataset.digest == model.checkpoint.data_digest
     assert_same(model.predict(new[:, ::-1]), model.predict(new))
@@ -352,6 +349,27 @@ def test_sorting_the_rows_changes_no_role(project, model):
         for descending in (False, True):
             in_order = table.sort(column, descending=descending)
             assert roles(project.prepare(in_order).dataset.encoding) == roles(model.encoding), column
+
+
+# A table may be larger than memory
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, job in SMALL_JOBS.items() if job.data.keys().isdisjoint(HELD_IN_MEMORY)]
+)
+def test_the_cache_holds_the_rows_of_a_large_table_as_memory_would(stackfit, name):
+    project = Project.write(SMALL_JOBS[name], SMALL_JOBS[name].table(150), cells_in_memory=1000)
+    model = project.train("run", "train.max_steps=3")
+    cached = model.reload_dataset().training
+    assert len(cached) > 100
+    in_memory = Model.open(Path("run"), ["data.cells_in_memory=null"]).read_labelled_split(
+        "train.parquet", Tally()
+    )
+    rows = cached.samples.table.lines.to_numpy().astype(int) - 1
+    found, expected = sampler_for(cached).take(cached.rows), sampler_for(in_memory).take(rows)
+    for group in ("inputs", "targets"):
+        for field, values in getattr(expected, group).items():
+            np.testing.assert_array_equal(values_of(getattr(found, group)[field]), values_of(values))
 
 
 # Noise does not score

@@ -1,4 +1,4 @@
-"""One epoch of the `table` network on adult's rows repeated 10 and 100 times: the whole command's time,
+"""One epoch of the `table` network on adult's rows repeated 10 times: the whole command's time,
 and its peak memory beyond that of the same command on adult itself, as a multiple of the file's size.
 Then one epoch on images whose pixels take more memory than the process may allocate (RLIMIT_DATA).
 """
@@ -22,7 +22,7 @@ def run(settings: Settings, folder: Path) -> Results:
         source = require(settings.data / "adult" / "train.csv", "it is the Adult set of the UCI repository")
         header, _, rows = source.read_bytes().partition(b"\n")
         start_up = None
-        for times in (1, 10, 100):
+        for times in (1, 10):
             table = folder / f"adult-{times}.csv"
             table.write_bytes(header + b"\n" + rows * times)
             changes = overrides({"data.train": table, "train.epochs": 1})

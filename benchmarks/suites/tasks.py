@@ -37,12 +37,6 @@ CASES = {
     ),
     "esc10": Case("esc10", "accuracy", ("data.target=label", "data.ignore=fold")),
     "flowers17 pretrained": Case("flowers17", "accuracy", ("data.target=label", "network=pretrained")),
-    "banking77 pretrained": Case("banking77", "accuracy", ("data.target=category", "network=pretrained")),
-    "banking77 fine-tuned": Case(
-        "banking77",
-        "accuracy",
-        ("data.target=category", "network=pretrained", "network.layers.pretrained.frozen=false"),
-    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,12 @@ from layers.runtime.network import Network
 from layers.runtime.objective import DecodingObjective, ForwardPass, objective_for
 from layers.runtime.own_loss import OwnLoss
 from layers.tasks.base import DecodedTask
+
+
+class Inferred(NamedTuple):
+    entries: Tensor
+    losses: Tensor | None = None
+    """`(samples, 2)`: each loss and its weight in the mean, if they cannot be computed from the entries."""
 
 
 class TrainedOutput:
@@ -50,6 +57,20 @@ class TrainedOutput:
         `outputs` and `timelines` are the results of `Network.run_with_steps` on `batch`.
         """
         return NO_CONTEXT if self._reader is None else self._reader.read(batch, outputs, timelines)
+
+    def infer(
+        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps], beam: int
+    ) -> Inferred:
+        """Give what is kept of the network's results on `batch`. `beam` is the width of any search for answers."""
+        return Inferred(self.entries(outputs[self.name]))
+
+    def infer_constant(self, target: Tensor) -> Inferred:
+        """Give the best output that ignores the inputs, for each entry of `target`."""
+        return Inferred(self.objective.constant_output().to(self._network.device).expand(len(target), -1))
+
+    def predict(self, entries: Tensor) -> Tensor:
+        """Put inferred entries in the user's terms, such as probabilities or prices."""
+        return self.objective.predict(entries)
 
     def losses(self, batch: LossBatch) -> Tensor:
         """The loss of each row of `batch.values`, before the weights of the rows are applied."""
@@ -111,24 +132,30 @@ class DecodedOutput(TrainedOutput):
         assert batch.context.lengths is not None
         return self.objective.sequence_losses(batch.values, batch.context.lengths, batch.target)
 
-    def decode(
+    def infer(
         self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps], beam: int
-    ) -> Tensor:
-        """Search for the answer of each sample. `outputs` and `timelines` are the network's results on `batch`."""
-        lengths = self.read_context(batch, outputs, timelines).lengths
-        assert lengths is not None
-        forward = ForwardPass(self._network, outputs, timelines)
-        return self.objective.decode(self.entries(outputs[self.name]), lengths, forward, beam)
+    ) -> Inferred:
+        """Search for the answer of each sample, and measure its loss if the batch has the target."""
+        steps, context = self.entries(outputs[self.name]), self.read_context(batch, outputs, timelines)
+        assert context.lengths is not None
+        answers = self.objective.decode(
+            steps, context.lengths, ForwardPass(self._network, outputs, timelines), beam
+        )
+        if (target := batch.targets.get(self.layer.target)) is None:
+            return Inferred(answers)
+        return Inferred(
+            answers, self._weigh(self.losses(LossBatch(steps.double(), target, None, context)), target)
+        )
 
-    def measure_losses(
-        self, batch: Batch, outputs: Mapping[str, Tensor], timelines: Mapping[str, Steps]
-    ) -> Tensor:
-        """Give each sample's loss and weight, as `weigh_losses` does, from the network's results on `batch`."""
-        target, context = batch.targets[self.layer.target], self.read_context(batch, outputs, timelines)
-        values = self.entries(outputs[self.name]).double()
-        return self.weigh_losses(self.losses(LossBatch(values, target, None, context)), target)
+    def infer_constant(self, target: Tensor) -> Inferred:
+        target = target.to(self._network.device)
+        answers = self.objective.decode_constant().to(target.device).expand(len(target), -1)
+        return Inferred(answers, self._weigh(self.objective.constant_losses(target), target))
 
-    def weigh_losses(self, losses: Tensor, target: Tensor) -> Tensor:
+    def predict(self, entries: Tensor) -> Tensor:
+        return entries
+
+    def _weigh(self, losses: Tensor, target: Tensor) -> Tensor:
         """Give `(samples, 2)`: each loss with its weight in the mean, or zeros where the target cannot be learnt."""
         shares = self.objective.loss_weights(target)
         pairs = torch.stack([losses, torch.ones_like(losses) if shares is None else shares.to(losses)], 1)

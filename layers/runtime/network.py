@@ -199,6 +199,10 @@ class Network(nn.Module):
             self._plans[training] = self.plan(self.graph, training=training)
         return self._plans[training]
 
+    def infer_by(self, plan: Plan) -> None:
+        """Use `plan` for inferring, until the network is moved or its engines change."""
+        self._plans[False] = plan
+
     def _current_plan(self) -> Plan:
         if self.environment.trace_level >= diagnostics.SHAPES and not self._shapes_logged:
             self._shapes_logged = True

@@ -81,10 +81,23 @@ def _complain(message: object) -> None:
     print(escape_text(str(message)), file=sys.stderr)
 
 
+def _spare_address_space() -> None:
+    """Under `ulimit -d` or `-v`, keep polars and Arrow from reserving memory, since those limits count that too."""
+    if sys.platform == "linux":
+        import resource
+
+        limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+        if any(limit != resource.RLIM_INFINITY for limit in limits):
+            given = os.environ.get("_RJEM_MALLOC_CONF")  # a parent that has imported polars sets it too
+            os.environ["_RJEM_MALLOC_CONF"] = f"retain:false,{given}" if given else "retain:false"
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def run() -> None:
     """Set up this process for the `stackfit` command, run the command in `sys.argv`, and exit."""
     gc.set_threshold(COLLECT_AFTER)
     os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
+    _spare_address_space()
     raise_on_sigterm()
     tolerate_broken_streams()
     status = main(sys.argv[1:])

@@ -57,6 +57,7 @@ def predict(arguments: Namespace) -> None:
         for chunk in model.predict_chunks(source, tally, options, keep_file=folders.keep):
             yield chunk
             written += len(chunk)
+            del chunk
 
     # The one bar stands for reading too.
     with errors.show_progress("predicting", None, lambda: written), report_progress_to(ReadingListener()):

@@ -305,5 +305,12 @@ def adapt_for_inference(config: RunConfig, arguments: Sequence[str]) -> RunConfi
     here = config.model_copy(
         update={"train": config.train.clone(accelerator="auto", devices=1, trace_level=0)}
     )
-    allowed = ("engine", "data.format", "data.id", "train.accelerator", "train.track_gap_nans")
+    allowed = (
+        "engine",
+        "data.format",
+        "data.id",
+        "data.cells_in_memory",
+        "train.accelerator",
+        "train.track_gap_nans",
+    )
     return revise_config(here, arguments, allowed)

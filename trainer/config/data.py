@@ -1,5 +1,6 @@
 """The `data` section."""
 
+import re
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
@@ -156,6 +157,13 @@ def has_wildcards(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def matches_pattern(name: str, pattern: str) -> bool:
+    """Whether a column's name fits a pattern in any letter case. `*` stands for any characters, and `?` for one."""
+    return bool(
+        re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), name, re.IGNORECASE)
+    )
+
+
 class DataConfig(ExtensibleOptions):
     """Where the data is and how to read it. Tasks, input kinds and readers add keys of their own."""
 
@@ -167,6 +175,10 @@ class DataConfig(ExtensibleOptions):
     """The rows that choose the best epoch: a file, or a share of `train`. With 0, the last epoch is kept."""
     test: Source | None = None
     """Rows that are scored once, at the end."""
+    where: Name | None = None
+    """An SQL condition, such as `year >= 2020`. Only the rows of `train` that meet it are read."""
+    cells_in_memory: Annotated[int, Field(ge=1000)] | None = 32_000_000
+    """A table with more cells is learnt from a cache on disk, and scored on a sample. `null` holds any in memory."""
     limit: Annotated[int, Field(ge=2)] | None = None
     """Learn from only this many of the training rows, drawn by `split.seed`. The validation rows stay the same."""
     target: Annotated[OneOrMore[Name], NAMES_COLUMN, DEFINES_PROBLEM] = []

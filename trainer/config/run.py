@@ -84,8 +84,9 @@ class TrainConfig(Options):
     """Scale the gradient down to this norm when it is longer."""
     accumulate: PositiveInt = 1
     """Minibatches in each optimizer step."""
-    precision: Literal["32", "64", "bf16"] = "32"
-    """Float32, float64, or float32 weights with bfloat16 arithmetic while training."""
+    precision: Literal["auto", "32", "64", "bf16"] = "auto"
+    """Float32, float64, or float32 weights with bfloat16 arithmetic while training. `auto` takes `bf16` for pretrained
+    and convolutional networks on a processor that has it, and otherwise `32`."""
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` uses a CUDA GPU when there is one."""
     devices: Annotated[int, Field(ge=1, le=256)] = 1

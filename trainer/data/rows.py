@@ -1,7 +1,7 @@
 """What readers yield and what encoders make: named fields with one entry per sample."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -31,10 +31,12 @@ class Ragged:
 
     values: Array
     lengths: Indices
+    stored_starts: Indices | None = None
+    """The `starts`, for sequences on disk that are too many to sum in memory."""
 
     @cached_property
     def starts(self) -> Indices:
-        return np.cumsum(self.lengths) - self.lengths
+        return np.cumsum(self.lengths) - self.lengths if self.stored_starts is None else self.stored_starts
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -176,6 +178,26 @@ def join_rows(chunks: Iterable[Rows]) -> Rows:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How some rows were drawn from a table that is too large for memory."""
+
+    rows: int
+    """How many rows the whole table has."""
+    added_lines: Mapping[str, Sequence[int]]
+    """By target, the lines of the rows that were not drawn, but added for their rare values."""
+    digests: Sequence[str]
+    """The digest of each of the table's files."""
+    key: str
+    """A digest of the table and of how it was read."""
+
+    def flag_added(self, rows: Table, but_for: Collection[str] = ()) -> Array:
+        """Flag those of `rows` that were added, unless it was for a value of a target in `but_for`."""
+        excused = {line for name in but_for for line in self.added_lines.get(name, ())}
+        added = {line for own in self.added_lines.values() for line in own} - excused
+        return np.isin(rows.lines.to_numpy(), np.fromiter(added, np.uint64))
+
+
+@dataclass(frozen=True)
 class LearntRows:
     """The rows of the training source, with what was learnt from them about reading other sources."""
 
@@ -189,6 +211,8 @@ class LearntRows:
     """What decided the type of each column whose cells leave it open."""
     combined: Mapping[str, list[str]] = field(default_factory=dict)
     """For each field of `data.combine`, the columns that it is made of."""
+    sampling: Sampling | None = None
+    """Set if `rows` are only a sample of the source."""
 
 
 @dataclass(frozen=True)

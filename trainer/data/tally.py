@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from layers.errors import counted
 
 SHOWN = 5
+MOST_KEPT = 10_000
+"""The most unseen values of a field that are kept when tallies are added up."""
 
 
 @dataclass
@@ -22,6 +24,22 @@ class Tally:
     """The number of truncated samples. Each key is a field's name and a phrase for the length they were cut to."""
     unseen_values: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unseen_labels: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def add(self, other: "Tally") -> None:
+        """Add the counts of another part of the same source."""
+        self.blank_targets += other.blank_targets
+        self.remarks = list(dict.fromkeys([*self.remarks, *other.remarks]))
+        self.empty_sequences += other.empty_sequences
+        self.missing += other.missing
+        self.far_values += other.far_values
+        self.blank_steps += other.blank_steps
+        self.shortened += other.shortened
+        for own, added in (
+            (self.unseen_values, other.unseen_values),
+            (self.unseen_labels, other.unseen_labels),
+        ):
+            for name, counts in added.items():
+                own[name] = Counter(dict((own[name] + counts).most_common(MOST_KEPT)))
 
     def notes(self) -> list[str]:
         """Describe each count that is not zero, in a sentence for the user."""

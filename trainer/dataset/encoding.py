@@ -128,6 +128,7 @@ class Encoding(Options):
         *,
         with_targets: bool,
         id_column: str | None = None,
+        may_sample: bool = False,
     ) -> Iterator[Rows]:
         """Read the fields that the encoders need, in chunks. The id column and the weights may be absent."""
         unread = set() if with_targets else self.supervision_columns
@@ -141,7 +142,14 @@ class Encoding(Options):
         splitting = {each.text_input: each for each in taggers if each.text_input in types}
         types |= {str(name): RawText() for name in splitting}
         optional = [*ids, self.weight] if self.weight else ids
-        request = Request(dict.fromkeys(ids, Text()) | types, arrays, optional, targets, self.stepwise)
+        request = Request(
+            dict.fromkeys(ids, Text()) | types,
+            arrays,
+            optional,
+            targets,
+            self.stepwise,
+            may_sample=may_sample,
+        )
         combined = {name: columns for name, columns in self.combined.items() if unread.isdisjoint(columns)}
         for rows in reader_for(source, data).read(request):
             for tagger in splitting.values():

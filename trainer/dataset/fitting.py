@@ -11,7 +11,7 @@ from layers.kinds.pretrained.hub import read_card
 from trainer.config.data import DataConfig
 from trainer.data.column_types import Category, ColumnType
 from trainer.data.encoder import kind_for
-from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of
+from trainer.data.rows import Indices, TrainingField, lengths_of, steps_of, to_natural_key
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.sampler import choose_sampler
 from trainer.dataset.training_file import TrainingFile, collect_own_types
@@ -102,8 +102,7 @@ def _fit_inputs(
     """Fit an encoder for each input field, of the kind and with the settings that the `targets` need."""
     choosers = []
     for field in targets:
-        awaits_timeline = field.is_list and field.type not in collect_own_types()
-        target = None if awaits_timeline else kind_for(field, TARGET_ENCODERS)
+        target = None if _may_follow_steps(field) else kind_for(field, TARGET_ENCODERS)
         if target and issubclass(target, LiesOverImage):
             data = target.input_settings(field, data)
         if target and issubclass(target, ChoosesInputKinds):
@@ -117,16 +116,26 @@ def _fit_inputs(
         for choose in choosers:
             kind = choose(kind)
         if kind.joint_place is None:
-            separate.append(kind.fit([field], data))
+            separate.append((kind.fit([field], data), field))
         else:
             joint[kind].append(field)
     inputs = [kind.fit(joint[kind], data) for kind in sorted(joint, key=lambda kind: kind.joint_place or 0)]
-    inputs += separate
+    if data.column_order != "file":
+        separate.sort(key=lambda pair: _rank_input(*pair))
+    inputs += [encoder for encoder, _ in separate]
     if not inputs:
         fix = "add a column, or keep one that was left out by giving its type under `data.types`"
         raise InputError("there is no input to learn from", fix=fix, key=("data", "train"))
     _require_own_names(inputs)
     return inputs
+
+
+def _rank_input(encoder: InputEncoder, field: TrainingField) -> tuple[int, list[str | int]]:
+    """Sort inputs by name, but lists by the size of their vocabulary, since the first leads all that share its steps.
+
+    So words lead their parts of speech, whatever the columns are called.
+    """
+    return -sum(encoder.signature().levels or ()) if field.is_list else 0, to_natural_key(encoder.name)
 
 
 def _share_vocabularies(
@@ -188,7 +197,7 @@ def _fit_target(
     inputs: list[InputEncoder],
     data: DataConfig,
 ) -> TargetEncoder:
-    if field.is_list and field.type not in collect_own_types():
+    if _may_follow_steps(field):
         field = replace(field, timeline=_find_timeline(field, step_counts, field.name in stepwise))
     if (kind := kind_for(field, TARGET_ENCODERS)) is not None:
         return kind.fit(field, inputs, data)
@@ -199,6 +208,11 @@ def _fit_target(
         problem = f"is of type {field.type}"
         fix = f"say `data.types: {{{field.name}: category}}`, or choose another target"
     raise InputError(f"the target `{field.name}` {problem}", fix=fix, key=("data", "target"))
+
+
+def _may_follow_steps(target: TrainingField) -> bool:
+    """Whether a target's lists may have an item for each step of an input, which only the fitted inputs show."""
+    return target.is_list and target.type not in collect_own_types()
 
 
 def _find_timeline(field: TrainingField, step_counts: StepCounts, is_stepwise: bool) -> str | None:

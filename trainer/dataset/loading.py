@@ -16,9 +16,13 @@ from trainer.data.column_types import ColumnType
 from trainer.data.rows import Indices, Rows, Split
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
+from trainer.dataset.large.sampler import BlockSampler
+from trainer.dataset.large.table import LargeTable
 from trainer.dataset.sampler import ROWS, Sampler, choose_sampler, sampler_for
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import require_files
+from trainer.readers.tables.sampling import SAMPLES_IN_BOUND
+from trainer.readers.tables.source_columns import is_table
 
 LOADERS: "Registry[DatasetLoader]" = Registry(
     "sampler", "trainer/dataset/row_loader.py", "trainer/tasks/*/loader.py"
@@ -38,16 +42,34 @@ class Dataset:
     """What was inferred about the data as a whole, such as its frequency."""
     is_split_at_random: bool = False
     """Whether the validation rows are random rows or groups of the training file, and not its latest ones."""
+    large: LargeTable | None = None
+    """The whole table, if the splits have only a sample of it."""
+    all_training_rows: Split | None = None
+    """Stands in for the large table's cached rows, such as those with further inputs."""
+
+    @property
+    def training(self) -> Split:
+        """All the samples to be trained on. Those of a large table lie on disk, and are encoded at the first call."""
+        if self.large is None or not self.large.is_needed:
+            return self.splits["train"]
+        return self.all_training_rows or self.large.cached.split
 
     @property
     def sampler(self) -> Sampler:
-        """The sampler of the training split."""
-        return sampler_for(self.splits["train"])
+        """The sampler of `training`."""
+        sample = self.splits["train"]
+        if self.large is None or self.training is sample:
+            return sampler_for(sample)
+        return BlockSampler(self.training, sample, SAMPLES_IN_BOUND * self.large.sample_rows)
+
+    def list_notes(self) -> list[str]:
+        cached = self.large.cached.notes if self.large and self.large.is_needed else []
+        return [*self.notes, *(f"train data: {note}" for note in cached)]
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the encoded training and validation data. Saving a file again with the same values keeps it."""
-        digest = hashlib.sha256()
+        """A hash of the encoded training and validation data. A small file that is saved again keeps it."""
+        digest = hashlib.sha256("".join(self.large.sampling.digests if self.large else ()).encode())
         for split in [split for name, split in self.splits.items() if name != "test"]:
             for piece in sampler_for(split).list_stored_values():
                 digest.update(piece.tobytes())
@@ -159,3 +181,7 @@ def _require_sources(data: DataConfig) -> None:
         if data.train is None:
             raise InputError("`data.train` is missing", fix="name the file to learn from")
     mistakes.raise_any()
+    if data.where and not is_table(data.sources()["train"], data):
+        raise InputError(
+            "only the rows of a table can meet a condition", fix="remove this", key=("data", "where")
+        )

@@ -12,6 +12,7 @@ from trainer.data.rows import Indices, Rows, Samples, Split, join_rows
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.fitting import fit_encoding
+from trainer.dataset.large.table import LargeTable
 from trainer.dataset.leaks import count_repeated_rows, find_giveaways, fingerprint_samples
 from trainer.dataset.loading import Dataset, DatasetLoader, RecordLayout, collect_notes
 from trainer.dataset.row_sampler import RowSampler
@@ -45,10 +46,19 @@ class RowLoader(DatasetLoader, of=RowSampler):
         samples = _encode(file.learnt.rows, encoding, tallies["train"])
         trained_on = fingerprint_samples(file.learnt.rows, encoding)[file.training] if others else np.empty(0)
         splits = {"train": Split(samples, file.training)}
-        split_reason, has_copies = file.split_reason, file.has_copies
-        is_random = file.validation is not None and not file.is_split_in_time
+        split_reason, has_copies = file.plan.reason if file.plan else None, file.has_copies
+        is_random = file.plan is not None and file.plan.times is None
+        large = LargeTable(file, data, encoding, samples) if file.learnt.sampling else None
+        if large and large.is_needed:  # its own notes count all the training rows
+            del tallies["train"]
         if file.validation is not None:
             splits["validation"] = Split(samples, file.validation)
+            if "train" not in tallies:
+                _encode(
+                    file.learnt.rows.take(file.validation),
+                    encoding,
+                    tallies.setdefault("validation", Tally()),
+                )
         del file  # the columns take more memory than their encoding
 
         mistakes = Mistakes()
@@ -71,7 +81,12 @@ class RowLoader(DatasetLoader, of=RowSampler):
                     )
         mistakes.raise_any()
         return Dataset(
-            encoding, splits, split_reason, [*notes, *collect_notes(tallies)], is_split_at_random=is_random
+            encoding,
+            splits,
+            split_reason,
+            [*notes, *collect_notes(tallies)],
+            is_split_at_random=is_random,
+            large=large,
         )
 
     def read_labelled_split(self, source: Readable, encoding: Encoding, tally: Tally) -> Split:
@@ -91,8 +106,8 @@ class RowLoader(DatasetLoader, of=RowSampler):
         names = [pl.Series(indices + 1)]
         if table is not None and is_table(source, self.data):
             found = SourceColumns(source, [id_column] if id_column else [], self.data, optional=True)
-            scored = table.take(indices)
-            names = [pl.Series(found.find_positions(scored) + 1), *found.take(scored)]
+            positions, cells = found.find(table.take(indices))
+            names = [pl.Series(positions + 1), *cells]
         return prepend_columns(predictions, [names[0].rename("row"), *names[1:]])
 
     def read_labelled_rows(self, source: Readable, encoding: Encoding) -> Rows:
@@ -106,7 +121,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
         return rows.take(file.training), None if file.validation is None else rows.take(file.validation)
 
     def _read_labelled(self, source: Readable, encoding: Encoding, tally: Tally) -> Rows:
-        rows = join_rows(encoding.read(source, self.data, with_targets=True))
+        rows = join_rows(encoding.read(source, self.data, with_targets=True, may_sample=True))
         return keep_labelled(rows, encoding.target_fields, self.data, tally)
 
 

@@ -30,11 +30,14 @@ class Sampler(ABC):
     name: ClassVar[str]
     noun: ClassVar[str] = "rows"
     """What messages call the samples, in the plural."""
+    epochs_per_pass = 1
+    """Into how many epochs a pass over the samples is cut, so that a long one is validated on the way."""
 
-    def __init_subclass__(cls, name: str, **kwargs: Any) -> None:
+    def __init_subclass__(cls, name: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.name = name
-        SAMPLERS.add(name, cls)
+        if name is not None:
+            cls.name = name
+            SAMPLERS.add(name, cls)
 
     def __init__(self, split: Split) -> None:
         self.split = split
@@ -88,6 +91,10 @@ class Sampler(ABC):
     def epoch_size(self) -> int:
         """How many samples `draw` returns for one epoch."""
         return len(self)
+
+    def narrow_to_epoch(self, seed: int, epoch: int) -> "Sampler":
+        """Give the sampler from which epoch number `epoch`, counted from 1, draws. By default that is this one."""
+        return self
 
     def draw(self, random: np.random.Generator) -> Indices:
         """Draw the indices of one epoch's samples, in random order."""

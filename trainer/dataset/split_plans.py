@@ -4,7 +4,7 @@ Stored runs rely on these choices staying the same.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,16 @@ from trainer.config.data import DataConfig
 from trainer.data import fingerprints
 from trainer.data.codes import to_sorted_codes
 from trainer.data.encoder import Encoder, kind_for
-from trainer.data.rows import Array, LearntRows, TrainingField, as_float64, first_true, to_natural_key
+from trainer.data.rows import (
+    Array,
+    Indices,
+    LearntRows,
+    Rows,
+    TrainingField,
+    as_float64,
+    first_true,
+    to_natural_key,
+)
 from trainer.dataset.families import (
     FEW_COPIES,
     MANY_VALUES,
@@ -112,7 +121,10 @@ def plan_split(
         )
     if split.group:
         return SplitPlan(
-            f"whole groups of `{split.group}`", split.group, groups=to_sorted_codes(rows.column(split.group))
+            f"whole groups of `{split.group}`",
+            split.group,
+            groups=to_sorted_codes(rows.column(split.group)),
+            tied_by=[split.group],
         )
     if split.type == "random":
         return SplitPlan("drawn at random")
@@ -129,16 +141,22 @@ def plan_split(
             reason = (
                 f"the values of `{group}` that start latest, since it repeats and the table is in time order"
             )
-            return SplitPlan(reason, time, times=starts)
-        return SplitPlan(f"whole groups of `{group}`, an identifier that repeats", group, families=groups)
+            return SplitPlan(reason, time, times=starts, tied_by=[group])
+        return SplitPlan(
+            f"whole groups of `{group}`, an identifier that repeats", group, families=groups, tied_by=[group]
+        )
     if shared is not None:
         families = _try_joining(shared.families, copies)
         together = f"rows that share their {' or '.join(f'`{name}`' for name in shared.names)} kept together"
         if time is not None:
             starts = _find_first_times(families, as_float64(rows.column(time)))
             if _varies_enough(starts):
-                return SplitPlan(f"the latest by `{time}`, with {together}", time, times=starts)
-        return SplitPlan(f"drawn at random, with {together}", shared.names[0], families=families)
+                return SplitPlan(
+                    f"the latest by `{time}`, with {together}", time, times=starts, tied_by=shared.names
+                )
+        return SplitPlan(
+            f"drawn at random, with {together}", shared.names[0], families=families, tied_by=shared.names
+        )
     if time is not None:
         times = np.nan_to_num(as_float64(rows.column(time)), nan=-np.inf)
         return SplitPlan(f"the latest by `{time}`, since the table is in time order", time, times=times)
@@ -152,10 +170,16 @@ def _read_named_times(learnt: LearntRows, name: str) -> Array:
     if name not in learnt.types or learnt.types[name].type not in ("number", "date"):
         fix = "name a date or number column, or give its type under `data.types`"
         raise InputError(f"`{name}` cannot order the rows", fix=fix, key=("data", "split", "time"))
-    values = learnt.rows.column(name)
+    return read_split_times(learnt.rows, name)
+
+
+def read_split_times(rows: Rows, name: str) -> Array:
+    """Read the column that `data.split.time` names."""
+    values = rows.column(name)
     if (row := first_true(values.is_null())) is not None:
-        fix = "a split by time needs every time"
-        raise InputError(f"`{name}` is blank", fix=fix, place=learnt.rows.table.place(row))
+        raise InputError(
+            f"`{name}` is blank", fix="a split by time needs every time", place=rows.table.place(row)
+        )
     return as_float64(values)
 
 
@@ -206,26 +230,43 @@ def find_copies(used: Sequence[TrainingField], targets: Collection[str]) -> Arra
     """
     if not used:
         return None
-    rows, kinds = used[0].rows, [kind_for(field, INPUT_KINDS) or Encoder for field in used]
-    hashes = (kind.fingerprints(rows, field.name) for field, kind in zip(used, kinds, strict=True))
-    firsts = find_first_rows(pl.Series(fingerprints.combine_fields(hashes, len(rows))))
+    rows = used[0].rows
+    firsts = find_first_rows(pl.Series(fingerprint_rows(rows, choose_hashers(used))))
     own = np.arange(len(rows))
     originals = np.flatnonzero(firsts == own)
     most_distinct = (1 - FEW_COPIES) * len(rows)
     if len(originals) > most_distinct:
         return None
-    distinct, count = rows.table.take(originals), len(originals)
-    # How often each row's inputs would occur if the columns were independent.
-    log_twins = np.full(count, np.log(count))
-    for field in [field for field in used if field.name not in targets]:
-        if is_plain(field):
-            log_twins += np.log(_estimate_chances(distinct.frame[field.name]))
-        else:  # a text or an image has far more possible values than a file shows
-            log_twins -= 3 * np.log(count)
     is_chance = np.zeros(len(rows), bool)
-    is_chance[originals] = log_twins > np.log(CHANCE)
+    is_chance[originals] = may_recur_by_chance(used, targets, originals, len(originals))
     codes = number_families(np.where(is_chance[firsts], own, firsts))
     return codes if codes.max() + 1 <= most_distinct else None
+
+
+def may_recur_by_chance(
+    used: Sequence[TrainingField], targets: Collection[str], distinct: Indices, count: int
+) -> Array:
+    """Flag those of the `distinct` rows whose inputs could well recur among `count` rows, with independent columns."""
+    log_twins = np.full(len(distinct), np.log(count))
+    for field in [field for field in used if field.name not in targets]:
+        if is_plain(field):
+            log_twins += np.log(_estimate_chances(field.rows.column(field.name)[distinct]))
+        else:  # a text or an image has far more possible values than a file shows
+            log_twins -= 3 * np.log(count)
+    is_likely: Array = log_twins > np.log(CHANCE)
+    return is_likely
+
+
+def choose_hashers(fields: Iterable[TrainingField]) -> dict[str, type[Encoder]]:
+    """Give the kind of encoder that knows how to fingerprint each field."""
+    return {field.name: kind_for(field, INPUT_KINDS) or Encoder for field in fields}
+
+
+def fingerprint_rows(rows: Rows, hashers: Mapping[str, type[Encoder]]) -> Array:
+    """Hash each row by the fields that `hashers` names."""
+    return fingerprints.combine_fields(
+        (kind.fingerprints(rows, name) for name, kind in hashers.items()), len(rows)
+    )
 
 
 def _estimate_chances(column: pl.Series) -> Array:

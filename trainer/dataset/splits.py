@@ -1,5 +1,6 @@
 """Choosing the validation rows. Stored runs rely on these choices staying the same."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,8 @@ class SplitPlan:
 
     Families are numbered from 0 without gaps.
     """
+    tied_by: Sequence[str] = ()
+    """The fields whose equal values keep rows in one split."""
 
 
 def hold_out(plan: SplitPlan, learnt: LearntRows, data: DataConfig) -> tuple[Indices, Indices]:

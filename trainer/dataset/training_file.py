@@ -16,11 +16,12 @@ from trainer.data.rows import Array, Indices, LearntRows, Rows, TrainingField, v
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.split_plans import find_copies, find_group, plan_split
-from trainer.dataset.splits import hold_out, limit_rows
+from trainer.dataset.splits import SplitPlan, hold_out, limit_rows
 from trainer.dataset.vectors import find_combined_columns, pack_vectors
 from trainer.inputs.base import INPUT_KINDS
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.inference import NEARLY_ALL
+from trainer.readers.tables.reader import TableReader
 from trainer.tasks.base import TARGET_ENCODERS
 
 LEAST_ROWS = 100
@@ -36,11 +37,10 @@ class TrainingFile:
     fields: dict[str, TrainingField]
     training: Indices
     validation: Indices | None
-    split_reason: str | None
+    plan: SplitPlan | None
     """How the validation rows were chosen, if they come from this file."""
     has_copies: bool
     """Whether the file's rows repeat more often than chance explains."""
-    is_split_in_time: bool = False
 
 
 def collect_own_types() -> dict[str, str]:
@@ -91,11 +91,11 @@ def read_training_file(
     inputs = {name: field for name, field in used.items() if name not in data.target}
     plan = plan_split(learnt, data, group, copies, inputs)
     training, validation = hold_out(plan, learnt, data)
+    if learnt.sampling is not None:  # rows that were not drawn at random would skew the scores
+        validation = validation[~learnt.sampling.flag_added(rows.table)[validation]]
     training = limit_rows(training, learnt, data)
     fields = _make_fields(learnt, data, training)
-    return TrainingFile(
-        learnt, fields, training, validation, plan.reason, copies is not None, plan.times is not None
-    )
+    return TrainingFile(learnt, fields, training, validation, plan, copies is not None)
 
 
 def _check_learnable(
@@ -112,7 +112,7 @@ def _check_learnable(
 
 
 def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> LearntRows:
-    data = data.clone(types=_resolve_declared_types(data))
+    data = data.clone(types=resolve_declared_types(data))
     known: dict[str, ColumnType] = {}
     if earlier is not None:
         unread = earlier.supervision_columns if new_targets else set()
@@ -122,8 +122,7 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
         if data.sequence and not new_targets:
             per_step = [name for name in data.target if name in earlier.stepwise]
             data = data.clone(sequence=data.sequence.clone(per_step=per_step))
-    source = data.sources()["train"]
-    learnt = reader_for(source, data).learn(known)
+    learnt = _read_source(data, known)
     numeric = [
         name
         for name, kind in learnt.types.items()
@@ -135,12 +134,17 @@ def _learn(data: DataConfig, earlier: Encoding | None, new_targets: bool) -> Lea
     )
     if retyped:
         data = data.clone(types=data.types | retyped)
-        learnt = reader_for(source, data).learn(known)
+        learnt = _read_source(data, known)
     combined = find_combined_columns(data, {**learnt.types, **learnt.left_out})
     if any(column in learnt.left_out for columns in combined.values() for column in columns):
         # Named columns are never left out.
-        learnt = reader_for(source, data.clone(combine=combined)).learn(known)
+        learnt = _read_source(data.clone(combine=combined), known)
     return replace(learnt, combined=combined)
+
+
+def _read_source(data: DataConfig, known: Mapping[str, ColumnType]) -> LearntRows:
+    reader = reader_for(data.sources()["train"], data)
+    return reader.learn_within_bound(known) if isinstance(reader, TableReader) else reader.learn(known)
 
 
 def _find_free_texts(learnt: LearntRows, data: DataConfig, known: Collection[str]) -> Iterator[str]:
@@ -155,7 +159,7 @@ def _find_free_texts(learnt: LearntRows, data: DataConfig, known: Collection[str
             yield field.name
 
 
-def _resolve_declared_types(data: DataConfig) -> dict[str, str]:
+def resolve_declared_types(data: DataConfig) -> dict[str, str]:
     """Check `data.types`, and replace each type that a task or input kind adds by the column type that readers know."""
     if set(data.types.values()) - {*list_column_types(), *collect_own_types()}:
         load_installed_plugins()
@@ -186,15 +190,21 @@ def _make_fields(learnt: LearntRows, data: DataConfig, training: Indices) -> dic
 
 def keep_labelled(rows: Rows, targets: Sequence[str], data: DataConfig, tally: Tally) -> Rows:
     """Keep the samples that have every target, and count the others in `tally`. A blank target is never imputed."""
-    is_blank = np.zeros(len(rows), bool)
-    for name in targets:
-        is_blank |= _is_blank(rows, name, data.partly_labelled == "keep")
+    is_blank = find_unlabelled(rows, targets, data)
     tally.blank_targets += int(is_blank.sum())
     if is_blank.all():
         raise InputError(
             "no row has a target", fix="give rows with the target filled in", place=rows.table.source
         )
     return rows.take(np.flatnonzero(~is_blank)) if is_blank.any() else rows
+
+
+def find_unlabelled(rows: Rows, targets: Sequence[str], data: DataConfig) -> Array:
+    """Flag the samples that lack a target."""
+    is_blank = np.zeros(len(rows), bool)
+    for name in targets:
+        is_blank |= _is_blank(rows, name, data.partly_labelled == "keep")
+    return is_blank
 
 
 def _is_blank(rows: Rows, name: str, keeps_partly_labelled: bool) -> Array:

@@ -1,6 +1,5 @@
 """Fields of several numbers: columns that hold vectors, and the columns that `data.combine` joins."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from layers.errors import InputError, Mistakes, listing
-from trainer.config.data import DataConfig, has_wildcards
+from trainer.config.data import DataConfig, has_wildcards, matches_pattern
 from trainer.data.column_types import ColumnType, Vector
 from trainer.data.rows import Array, Rows, as_float64, first_true, to_natural_key
 
@@ -39,8 +38,7 @@ def find_combined_columns(data: DataConfig, found: Collection[str]) -> dict[str,
 def _match_columns(entry: str, columns: Sequence[str]) -> list[str]:
     if not has_wildcards(entry):
         return [entry]
-    pattern = re.escape(entry).replace(r"\*", ".*").replace(r"\?", ".")
-    if matches := [name for name in columns if re.fullmatch(pattern, name, re.IGNORECASE)]:
+    if matches := [name for name in columns if matches_pattern(name, entry)]:
         return matches
     fix = f"`*` stands for any characters and `?` for one; the columns without another role are {listing(columns)}"
     raise InputError(f"the pattern `{entry}` matches no column", fix=fix)

@@ -37,9 +37,13 @@ def make_network(graph: Graph, train: TrainConfig, local_rank: int = 0) -> Netwo
     return network
 
 
+def uses_cpu(train: TrainConfig) -> bool:
+    return train.accelerator == "cpu" or (train.accelerator == "auto" and not torch.cuda.is_available())
+
+
 def _choose_device(train: TrainConfig, local_rank: int) -> torch.device:
     key = ("train", "accelerator")
-    if train.accelerator == "cpu" or (train.accelerator == "auto" and not torch.cuda.is_available()):
+    if uses_cpu(train):
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device", fix="use `auto` or `cpu`", key=key)

@@ -71,6 +71,7 @@ def predict_tables(
             else:
                 held.append(table)
             start += len(own)
+            del chunk, table  # before the next are made, which may take hundreds of megabytes
     if layout is not None:
         yield layout.arrange(held)
 

@@ -13,7 +13,7 @@ from layers.errors import InputError, NonFiniteError
 from layers.graph import Graph, Target
 from layers.runtime.batch import Batch, Steps
 from layers.runtime.diagnostics import require_finite
-from layers.runtime.heads import DecodedOutput, find_trained_outputs
+from layers.runtime.heads import find_trained_outputs
 from layers.runtime.loss_batch import NO_CONTEXT, LossBatch, LossContext, join_padded
 from layers.runtime.network import Network
 from layers.runtime.objective import RevisingObjective
@@ -204,13 +204,10 @@ class Predictor:
                     network.run(batch, require_finite)
                     raise NonFiniteError("an output is not finite")
                 for name, output in self.outputs.items():
-                    if isinstance(output, DecodedOutput):
-                        entries[name].append(output.decode(batch, outputs, timelines, self.beam))
-                        losses[name] += (
-                            [output.measure_losses(batch, outputs, timelines)] if can_score else []
-                        )
-                    else:
-                        entries[name].append(output.entries(outputs[output.name]))
+                    inferred = output.infer(batch, outputs, timelines, self.beam)
+                    entries[name].append(inferred.entries)
+                    if inferred.losses is not None:
+                        losses[name].append(inferred.losses)
                     if can_score and output.layer.loss.own:
                         contexts[name].append(output.read_context(batch, outputs, timelines))
         self._count_chunk()
@@ -218,7 +215,7 @@ class Predictor:
             samples,
             {name: join_padded(parts) for name, parts in entries.items()},
             {name: LossContext.join(parts) for name, parts in contexts.items()},
-            {name: torch.cat(parts).cpu().numpy() for name, parts in losses.items() if parts},
+            {name: torch.cat(parts).cpu().numpy() for name, parts in losses.items()},
         )
 
     def constant(self, indices: Indices) -> Chunk:
@@ -230,15 +227,9 @@ class Predictor:
         contexts = self.infer(indices).loss_contexts if any(each.keywords for each in own_losses) else {}
         samples, entries, losses = replace(self._take_targets(indices), precedents=None), {}, {}
         for name, output in self.outputs.items():
-            target = torch.from_numpy(values_of(samples.targets[name])).to(self.network.device)
-            if isinstance(output, DecodedOutput):
-                answer = output.objective.decode_constant()
-                losses[name] = (
-                    output.weigh_losses(output.objective.constant_losses(target), target).cpu().numpy()
-                )
-            else:
-                answer = output.objective.constant_output()
-            entries[name] = answer.to(self.network.device).expand(len(target), -1)
+            entries[name], own = output.infer_constant(torch.from_numpy(values_of(samples.targets[name])))
+            if own is not None:
+                losses[name] = own.cpu().numpy()
         self._count_chunk()
         return Chunk(samples, entries, contexts, losses)
 
@@ -256,12 +247,10 @@ class Predictor:
 
         If the task revises its predictions, and the samples have precedents, the network is run on those too.
         """
-        if isinstance(self.outputs[target], DecodedOutput):
-            return chunk.entries[target].cpu().numpy()
-        objective, precedents = self.outputs[target].objective, chunk.samples.precedents
-        values, count = objective.predict(chunk.entries[target]), count_precedents(objective.task)
+        output, precedents = self.outputs[target], chunk.samples.precedents
+        values, count = output.predict(chunk.entries[target]), count_precedents(output.layer.task)
         if count and precedents is not None:
-            size = max(OUTPUT_VALUES // (count * objective.task.width), 1)
+            size = max(OUTPUT_VALUES // (count * output.layer.task.width), 1)
             runs = np.split(np.arange(len(values)), range(size, len(values), size))
             values = torch.cat([self._revise(values[run], precedents.take(run), target) for run in runs])
         return values.cpu().numpy()

@@ -1,7 +1,7 @@
 """From settings and data to a `Job`: a run that is ready to train. Start at `preparation`. Nothing here needs torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from layers.errors import filed_under, listing
@@ -30,8 +30,13 @@ class Job:
 
     @property
     def epochs(self) -> int:
+        """How many epochs are planned. `train.epochs` counts passes, and one over a large table has several."""
         assert self.config.train.epochs is not None
-        return self.config.train.epochs
+        return self.config.train.epochs * self.epochs_per_pass
+
+    @cached_property
+    def epochs_per_pass(self) -> int:
+        return self.dataset.sampler.epochs_per_pass
 
     @property
     def batch_size(self) -> int:
@@ -53,6 +58,12 @@ class Job:
         roles = {param.role for node in self.graph.pruned().owners for param in node.params.values()}
         return "learnt" in roles or "fixed" not in roles
 
+    def change_train(self, **changes: object) -> "Job":
+        """Give the job with other values for these keys of `train`."""
+        return replace(
+            self, config=self.config.model_copy(update={"train": self.config.train.clone(**changes)})
+        )
+
     def notes(self) -> list[str]:
         used = self.graph.pruned()
         unread = [encoder.name for encoder in self.dataset.encoding.inputs if encoder.name not in used]
@@ -60,7 +71,7 @@ class Job:
         suggested = suggest_overrides(self.graph, self.dataset)
         return [
             *self.source_notes,
-            *self.dataset.notes,
+            *self.dataset.list_notes(),
             *([f"no layer reads the input {listing(unread)}"] if unread else []),
             *([f"no output depends on {listing(dead)}"] if dead else []),
             *list_balance_notes(self.graph),

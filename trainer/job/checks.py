@@ -1,6 +1,7 @@
 """Checks of a job that need its data and its wired network, and that run before it trains."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import psutil
@@ -9,6 +10,9 @@ from layers.errors import InputError, Mistakes
 from layers.graph import Node
 from layers.kinds.batch_norm.spec import BatchNorm
 from layers.kinds.boundary.spec import scored_layers
+from trainer.data.rows import Split
+from trainer.dataset.loading import Dataset
+from trainer.inputs.abilities import HasVocabulary
 from trainer.job import LAYERS, Job
 from trainer.job.own_code import check_code_against
 from trainer.job.weights import check_no_decay
@@ -32,11 +36,13 @@ def check_job(job: Job) -> None:
     for name in job.config.data.labels:
         with mistakes.gather("data", "labels", name):
             _check_label_names(job, name)
+    with mistakes.gather("data", "train"):
+        _check_some_word_is_known(job)
     with mistakes.gather("data", "augment", "mixup"):
         _check_mixup(job)
     for name, layer in scored_layers(job.graph).items():
         with mistakes.gather():
-            for split in job.dataset.splits.values():
+            for split in _list_checked_rows(job.dataset):
                 evaluator_for(name, layer.task).check(split)
     for name in job.config.train.tuned:
         with mistakes.gather("train", "tuned", name):
@@ -47,11 +53,33 @@ def check_job(job: Job) -> None:
     mistakes.raise_any()
 
 
+def _list_checked_rows(dataset: Dataset) -> Iterator[Split]:
+    """Yield the splits, and then any training rows on disk, in pieces no larger than their sample."""
+    yield from dataset.splits.values()
+    whole, size = dataset.training, len(dataset.splits["train"])
+    if whole is not dataset.splits["train"]:
+        yield from (
+            Split(whole.samples, whole.rows[start : start + size]) for start in range(0, len(whole), size)
+        )
+
+
 def _check_label_names(job: Job, target: str) -> None:
     labels = job.dataset.encoding.target_signatures()[target].labels
     if not labels or not set(labels) <= set(job.config.data.label_names(target).values()):
         problem = f"`{target}` is not a column of classes, so it has no labels to name"
         raise InputError(problem, fix="remove this, or make it a `category` under `data.types`")
+
+
+def _check_some_word_is_known(job: Job) -> None:
+    """Reject a network that reads only texts in which no word repeats, since all their words are then unknown."""
+    used = job.graph.pruned()
+    read = [each for each in job.dataset.encoding.inputs if each.name in used]
+    if read and all(isinstance(each, HasVocabulary) and not each.code_labels() for each in read):
+        name = read[0].name
+        raise InputError(
+            f"no word of `{name}` occurs twice in the training rows, so there is none to learn",
+            fix=f"read it letter by letter with `data.units: {{{name}: character}}`, or use `network=pretrained`",
+        )
 
 
 def _check_mixup(job: Job) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from layers.base import CostlyLayer
 from layers.graph import Graph, Node
@@ -30,12 +30,17 @@ def choose_threads(
 
     The count is never chosen by timing, since it can change float rounding and runs must be reproducible.
     """
-    work = 0
-    for node in graph:
-        only_looks_up = node.layer.takes_codes and not isinstance(node.layer, CostlyLayer)
-        if only_looks_up or node in but:
-            continue
-        positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
-        work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
+    work = count_multiplications(node for node in graph if node not in but)
     least = ONE_BLAS_THREAD_BELOW if are_native else ONE_THREAD_BELOW
     return min(work * batch_size // least + 1, count_allowed_threads(sharing))
+
+
+def count_multiplications(nodes: Iterable[Node]) -> int:
+    """Estimate how many multiplications these layers take for one sample."""
+    work = 0
+    for node in nodes:
+        only_looks_up = node.layer.takes_codes and not isinstance(node.layer, CostlyLayer)
+        if not only_looks_up:
+            positions = node.shape[1:] if len(node.shape) > 2 else node.shape[:-1]
+            work += node.owner.parameter_count * math.prod(size or TYPICAL_LENGTH for size in positions)
+    return work

@@ -21,7 +21,7 @@ READERS: "Registry[Reader[Any]]" = Registry(
 
 @dataclass(frozen=True)
 class Request:
-    """The fields to read from a source other than the training one."""
+    """The fields to read from a source, once their types have been learnt."""
 
     types: Mapping[str, ColumnType]
     """The columns to read, each with the type that training learnt."""
@@ -33,6 +33,10 @@ class Request:
     """The requested fields that are targets."""
     stepwise: Collection[str] = ()
     """The columns of a long table that have a value for each step."""
+    is_training: bool = False
+    """Whether the source is `data.train`, read once more, so that `data.where` applies."""
+    may_sample: bool = False
+    """Whether a random sample will do, if the source has over `data.cells_in_memory`."""
 
     @property
     def inputs(self) -> list[str]:

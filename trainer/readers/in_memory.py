@@ -100,7 +100,7 @@ def _from_records(records: list[Mapping[str, Any]], array_fields: Collection[str
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
-    """Convert a pandas frame to polars column by column, since the direct conversions need pyarrow."""
+    """Convert a pandas frame to polars column by column, since the direct conversion refuses mixed values."""
     columns: dict[str, pl.Series] = {}
     for label, cells in (*_find_index_columns(frame), *frame.items()):
         if (name := str(label)) in columns:

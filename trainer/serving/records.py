@@ -24,6 +24,7 @@ from trainer.inputs.abilities import ScreensUploads
 from trainer.readers.in_memory import as_source
 from trainer.readers.tables.cells.labels import LabelReader
 from trainer.readers.tables.files.header import fold_name
+from trainer.readers.tables.files.table_file import choose_padding
 from trainer.serving.fields import RecordField, json_type, list_record_fields
 from trainer.serving.refusals import FAULTS_SHOWN, TOO_LARGE, UNPROCESSABLE, Fault, Refusal
 
@@ -62,7 +63,7 @@ class RequestReader:
         self.takes_future = isinstance(model.loader, TakesFuture)
         self._folded_names = {each.name: fold_name(each.name) for each in self.fields}
         encoding, data = model.encoding, model.config.data
-        self._id = encoding.id_column(data)
+        self._id, self._padding = encoding.id_column(data), choose_padding(data.format)
         self._labels = {
             each.name: LabelReader(each.column, data.format)
             for each in self.fields
@@ -157,7 +158,7 @@ class RequestReader:
         return parts
 
     def _build_plain_rows(self, records: Sequence[Record]) -> Rows | None:
-        """Build rows directly, as a fast path for records that hold only numbers and labels that need no cleaning.
+        """Build rows directly, as a fast path for records that hold only numbers and labels.
 
         Returns `None` if any cell needs the general table reader, which costs a millisecond for each column.
         """
@@ -165,7 +166,8 @@ class RequestReader:
         for field in self.fields:
             cells = [record.get(field.name) for record in records]
             given = [cell for cell in cells if cell is not None]
-            is_text = all(isinstance(cell, str) and cell and cell == cell.strip() for cell in given)
+            if is_text := all(isinstance(cell, str) for cell in given):
+                cells = [(cell or "").strip(self._padding) or None for cell in cells]
             if field.name in self._labels and is_text:
                 columns.append(
                     pl.Series(field.name, list(map(self._labels[field.name].read, cells)), pl.String)

@@ -16,6 +16,7 @@ import polars as pl
 from pydantic_core import to_json
 
 from layers.errors import InputError, NonFiniteError
+from layers.export.compiled_plan import compile_if_small
 from trainer.data.allocation import release_freed_memory
 from trainer.data.rows import Rows, Samples, Split, concatenate_samples
 from trainer.data.tally import Tally
@@ -87,6 +88,8 @@ class Service:
 
     def __init__(self, model: Model, threshold: float | None = None, max_decoded: int | None = None) -> None:
         self.model = model
+        for member in model.members:
+            compile_if_small(member.network)
         self.threshold = threshold
         self.reader = RequestReader(model)
         self.gauge = Gauge(

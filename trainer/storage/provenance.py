@@ -15,10 +15,10 @@ from typing import Any
 from trainer.config.code_digests import digest_code
 from trainer.config.run import RunConfig
 from trainer.config.sources import AnySource
+from trainer.data.digests import digest_data
 from trainer.dataset.loading import Dataset
 from trainer.readers.sources import list_paths
 from trainer.storage import atomic, folders
-from trainer.storage.digests import digest_data
 
 GIT_SECONDS = 10
 

@@ -1,8 +1,7 @@
 """Writing tables: CSV that is safe to open in a spreadsheet, Parquet and JSON Lines."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,9 +12,6 @@ from trainer.storage import atomic
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*SEPARATORS, ".parquet", ".jsonl", ".ndjson")
-ROW_GROUP_CELLS = 8_000_000
-"""The most cells in a Parquet row group. Polars holds a whole group in memory, and by default sizes it by rows alone.
-"""
 FORMULA_START = r"^[=+\-@\t\r]"
 SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
@@ -43,7 +39,7 @@ def write_table(
     suffix, guarded = path.suffix.lower(), 0
     with atomic.replacing(path, durable=durable) as file:
         if suffix == ".parquet":
-            _write_parquet(file, chunks, path.parent)
+            _write_parquet(file, chunks)
             return 0
         for index, chunk in enumerate(chunks):
             if suffix in SEPARATORS:
@@ -55,30 +51,21 @@ def write_table(
     return guarded
 
 
-def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame], folder: Path) -> None:
-    """Write the chunks as one Parquet file. Polars cannot append, so each is first a temporary file in `folder`."""
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as parts:
-        paths, width = [], 1
-        for index, chunk in enumerate(chunks):
-            paths.append(Path(parts, f"{index}.parquet"))
-            width = max(width, chunk.width)
-            with _as_os_error():
-                chunk.write_parquet(paths[-1])
-        with _as_os_error():
-            pl.scan_parquet(paths, glob=False).sink_parquet(
-                file, row_group_size=max(ROW_GROUP_CELLS // width, 1)
-            )
+def _write_parquet(file: BinaryIO, chunks: Iterable[pl.DataFrame]) -> None:
+    """Write each chunk as a row group. Polars cannot append, and its streaming writer falls gigabytes behind."""
+    from pyarrow.parquet import ParquetWriter
 
-
-@contextmanager
-def _as_os_error() -> Iterator[None]:
-    """Within the block, raise `OSError` for polars' `ComputeError`, which is how its Parquet writer reports a full
-    disk.
-    """
-    try:
-        yield
-    except pl.exceptions.ComputeError as error:
-        raise OSError(str(error).partition("\n")[0]) from None
+    with ExitStack() as stack:
+        writer = None
+        for chunk in chunks:
+            table = chunk.to_arrow()
+            if writer is None:
+                # Predicted numbers seldom repeat, and a writer holds the statistics of every column of every group.
+                others = [name for name, dtype in chunk.schema.items() if not dtype.is_float()]
+                options = {"compression": "zstd", "use_dictionary": others, "write_statistics": others}
+                writer = stack.enter_context(ParquetWriter(file, table.schema, **options))
+            writer.write_table(table)
+            del chunk, table  # before the next is made
 
 
 def _guard(text: pl.Series) -> tuple[pl.Series, int]:

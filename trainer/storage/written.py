@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from trainer.storage.digests import digest_file
+from trainer.data.digests import digest_file
 
 RECORD = ".stackfit-written"
 """The file that lists each output's SHA-256 and name. Lines are only appended, so commands may run side by side."""

@@ -1,6 +1,9 @@
 """What a dataset holds: how many samples each split has, and how each field is encoded."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.filesize import decimal
 
 from trainer.dataset.encoding import Encoding
 from trainer.dataset.loading import Dataset
@@ -15,9 +18,23 @@ NAMES_KEPT = 3
 def describe_splits(dataset: Dataset) -> list[str]:
     """Say in a few lines how many samples each split has, and how the validation samples were chosen."""
     noun = dataset.sampler.noun
-    counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+    splits = dataset.splits | {"train": dataset.training}
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in splits.items())
     reason = dataset.split_reason and f"Validation {noun}: {dataset.split_reason}"
-    return [line for line in (dataset.summary, f"{noun.capitalize()}: {counts}", reason) if line]
+    lines = (dataset.summary, f"{noun.capitalize()}: {counts}", reason)
+    return [*filter(None, lines), *describe_large_table(dataset)]
+
+
+def describe_large_table(dataset: Dataset) -> Iterator[str]:
+    """Say how a table beyond memory was sampled, and where it is cached. Any other gives no line."""
+    if (table := dataset.large) is None:
+        return
+    yield (
+        f"Large table: its types, encodings and any validation rows come from {table.sample_rows:,} "
+        f"of its {table.sampling.rows:,} rows, drawn at random"
+    )
+    if table.is_needed:
+        yield f"Cache: {decimal(table.cached.size)} in {table.cached.folder}"
 
 
 def tabulate_fields(encoding: Encoding, *, every_name: bool) -> TextTable:

@@ -35,7 +35,7 @@ def note_other_rows(jobs: Sequence[Job]) -> Iterator[str]:
     """Yield a warning if the trials have different validation rows, which makes their ranking less sure."""
     settings = [job.config.data for job in jobs]
     rows = {
-        repr((data.validation, data.split, data.sources().get("validation") or data.train))
+        repr((data.validation, data.split, data.sources().get("validation") or (data.train, data.where)))
         for data in settings
     }
     if len(rows) > 1:

@@ -31,7 +31,7 @@ class Pruner(RunCallback):
             return
         monitor = Monitor.of(train, rivals.objective)
         curve = [monitor.compute(epoch["validation"]) for epoch in module.progress.history]
-        if is_behind(curve, rivals.curves, rivals.settings, train.epochs or 0, monitor.higher_is_better):
+        if is_behind(curve, rivals.curves, rivals.settings, module.data.job.epochs, monitor.higher_is_better):
             atomic.write(self.folder / folders.PRUNED, f"pruned after epoch {len(curve)}\n")
             trainer.should_stop = True
 

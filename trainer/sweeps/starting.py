@@ -5,6 +5,7 @@ from pathlib import Path
 from trainer.job import Job
 from trainer.storage import folders
 from trainer.storage.provenance import Origin, write_provenance
+from trainer.summaries.data import describe_large_table
 from trainer.sweeps import checks, comparability
 from trainer.sweeps.local_launcher import (
     choose_worker_count,
@@ -65,5 +66,7 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
         )
     if reason := valid[0].dataset.split_reason:
         console.say(f"Validation rows{' of the first fold' if settings.folds else ''}: {reason}")
-    console.show_notes([*valid[0].dataset.notes, *comparability.note_other_rows(valid)])
+    for line in describe_large_table(valid[0].dataset):
+        console.say(line)
+    console.show_notes([*valid[0].dataset.list_notes(), *comparability.note_other_rows(valid)])
     return record, valid[0]

@@ -60,6 +60,7 @@ def show_start(
     console.show_notes([*job.notes(), *describe_fallbacks(network), *notes])
     place = counted(threads, "CPU thread") if network.device.type == "cpu" else str(network.device)
     place += f" in each of {processes} processes" if processes > 1 else ""
+    place += ", in bfloat16" if job.config.train.precision == "bf16" else ""
     if not job.needs_training:
         console.say(f"The network needs no training. Scoring it on {place}.")
         return
@@ -68,8 +69,10 @@ def show_start(
         for each in (job.config.optimizer, job.config.schedule)
     )
     rate = job.config.optimizer.to_dict().get("lr")
+    length = counted(job.epochs, "epoch")
+    length += f" of 1/{job.epochs_per_pass} of the rows each" if job.epochs_per_pass > 1 else ""
     console.say(
-        f"Training on {place}: {counted(job.epochs, 'epoch')}, batches of {job.batch_size}, "
+        f"Training on {place}: {length}, batches of {job.batch_size}, "
         f"{optimizer}{f' at {rate:g}' if isinstance(rate, float) else ''}, {schedule} schedule"
     )
 
@@ -142,7 +145,7 @@ def show_results(
 
 
 def _gains_from_folds(job: Job) -> bool:
-    is_small_table = len(job.dataset.splits["train"]) < SMALL_TABLE and all(
+    is_small_table = len(job.dataset.training) < SMALL_TABLE and all(
         each.is_table_part for each in job.dataset.encoding.inputs
     )
     return is_small_table and not job.config.data.split.folds and suits_ensemble(job)

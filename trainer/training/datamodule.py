@@ -65,9 +65,8 @@ class DataModule(pl.LightningDataModule):
 
     def use(self, job: Job) -> None:
         self.job = job
-        self.sampler = sampler_for(job.dataset.splits["train"])
-        balanced = find_balanced_target(job.graph)
-        self._draw = None if balanced is None else BalancedDraw(self.sampler.split, balanced)
+        self.sampler = job.dataset.sampler
+        self._balanced = find_balanced_target(job.graph)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -98,10 +97,10 @@ class DataModule(pl.LightningDataModule):
 
     def steps(self) -> list[Indices]:
         """The indices of the samples of each step of the current epoch."""
-        train = self.job.config.train
-        return self.sampler.epoch(
-            self.job.batch_size * train.accumulate, train.seed, self.epoch + 1, self._draw
-        )
+        train, number = self.job.config.train, self.epoch + 1
+        sampler = self.sampler.narrow_to_epoch(train.seed, number)
+        draw = None if self._balanced is None else BalancedDraw(sampler.split, self._balanced)
+        return sampler.epoch(self.job.batch_size * train.accumulate, train.seed, number, draw)
 
     def remaining_steps(self) -> list[Indices]:
         """Move to the trainer's epoch, and give its steps that are still to come: all, unless it resumes in the

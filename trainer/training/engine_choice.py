@@ -8,6 +8,7 @@ from layers.kinds.rnn.spec import Rnn
 from layers.preference import AUTO
 from layers.runtime.network import Network
 from trainer.config.data import AugmentConfig
+from trainer.dataset.sampler import sampler_for
 from trainer.job import Job
 
 LEAST_STEPS = 1000
@@ -55,7 +56,7 @@ def _choose_engines(node: Node, job: Job, is_cpu: bool) -> tuple[str, ...]:
         return tuple(name for name in node.prefer if name != "native") or node.prefer
     if node.prefer != AUTO or not is_cpu or job.config.train.precision == "64":
         return node.prefer
-    sampler = job.dataset.sampler
+    sampler = sampler_for(job.dataset.splits["train"])
     lengths = sampler.steps(sampler.indices)
     length = node.shape[0] or (1 if lengths is None else lengths.mean())
     is_long = length * job.batch_size * job.total_steps >= LEAST_RECURRENT_STEPS

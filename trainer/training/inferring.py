@@ -25,7 +25,7 @@ from trainer.training.progress import Progress
 
 
 class InferringModule(pl.LightningModule):
-    """A run's network under Lightning's validation, test and prediction loops. `NetworkModule` adds training.
+    """A run's network under Lightning's validation, test and prediction loops. Its subclasses add training.
 
     With `train.ema`, these loops run on the moving average of the weights.
     """

@@ -1,5 +1,6 @@
 """Starting or resuming a run: prepare its folder, import torch, and start this machine's other training processes."""
 
+import math
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -26,6 +27,7 @@ from trainer.storage.provenance import Origin, write_provenance
 from trainer.storage.upgrade import VERSION, upgrade
 from trainer.terminal.console import Console
 from trainer.training.imports import import_torchmetrics
+from trainer.training.progress import Progress
 from trainer.training.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -130,9 +132,9 @@ def reopen(folder: Path, overrides: Sequence[str] = ()) -> tuple[Job, "Checkpoin
     if last.training is None:
         raise InputError(f"{folder / folders.LAST} holds only weights", fix="use it as `train.init_from`")
     config = revise_config(last.config, overrides, CHANGEABLE)
-    if (config.train.epochs or 0) < last.epoch:
-        fix = "give `train.epochs` at least that"
-        raise InputError(f"the run has done {last.epoch} epochs already", fix=fix)
+    done = math.ceil(last.epoch / Progress(**last.training["progress"]).epochs_per_pass)
+    if (config.train.epochs or 0) < done:
+        raise InputError(f"the run has done {done} epochs already", fix="give `train.epochs` at least that")
     dataset = load_dataset(config.data, last.encoding)
     if dataset.digest != last.data_digest:
         fix = "bring back the data, or start a new run from these weights with `train.init_from`"

@@ -21,6 +21,7 @@ from trainer.dataset.encoding import Encoding
 from trainer.training.augmentation import BatchAugmentation, LossShares
 from trainer.training.datamodule import TrainingBatch
 from trainer.training.own_augmentation import OwnChange
+from trainer.training.precision import list_gaining_layers
 
 SEED_SPACING = 2_654_435_761
 """The multiplier that turns a run's seed into the seed of its first training step.
@@ -57,7 +58,8 @@ class StepLoss:
             for name, output in self.outputs.items()
             if isinstance(task := output.layer.task, BalanceableTask) and task.decision.is_balanced
         }
-        self.is_mixed = config.train.precision == "bf16"
+        self._is_mixed = config.train.precision == "bf16"
+        self._gaining = {node.name for node in list_gaining_layers(network.graph)}
         self._first_seed = config.train.seed * SEED_SPACING + rank
         self._world_size = world_size
 
@@ -69,7 +71,9 @@ class StepLoss:
         factors = self.begin(step)
         for minibatch in step.minibatches:
             batch, targets = self.augmentation(minibatch)
-            with torch.autocast(self.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
+            # The few layers after a frozen encoder's stored outputs are faster in float32.
+            is_mixed = self._is_mixed and not (self._gaining and self._gaining <= batch.inputs.keys())
+            with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
                 loss = self._compute_part(batch, targets, factors, observe)
             yield loss
 

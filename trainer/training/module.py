@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRScheduler
-from torch import Tensor, nn
+from torch import Tensor
 
 from layers.environment import Mode, scoped_mode
 from layers.errors import InputError
 from layers.runtime.heads import start_heads_at_priors
 from trainer.config.code_digests import digest_code
-from trainer.config.optimization import OwnSchedule
 from trainer.config.run import RunConfig
 from trainer.data.rows import Split
 from trainer.dataset.encoding import Encoding
@@ -28,24 +26,22 @@ from trainer.job.checks import check_memory
 from trainer.scores.metrics import Scores
 from trainer.storage.checkpoint import Checkpoint, Snapshot
 from trainer.storage.folders import checkpoint_path
-from trainer.tasks.monitor import Monitor
 from trainer.terminal.console import Console
 from trainer.training.averaging import MovingAverage, collect_tracked_tensors
 from trainer.training.callbacks import TunedProcess, own_callbacks
-from trainer.training.datamodule import DataModule, TrainingBatch
+from trainer.training.datamodule import TrainingBatch
 from trainer.training.distributed import Distributed
 from trainer.training.engine_choice import EngineChoice, settle_engines
 from trainer.training.gradients import NativeGradients
-from trainer.training.inferring import InferringModule
 from trainer.training.loss import StepLoss
 from trainer.training.mps import leave_mps
-from trainer.training.optimizers import LAYER_SCALE, OptimizerFactory, collect_trainable_weights
+from trainer.training.optimizers import LAYER_SCALE, collect_trainable_weights
+from trainer.training.optimizing import OptimizingModule
 from trainer.training.own_augmentation import build_own_changes
-from trainer.training.progress import Progress, Stopwatch
+from trainer.training.progress import Stopwatch
 from trainer.training.rate_search import adapt_finders, set_up_search_loop
-from trainer.training.schedules import FormulaSchedule, RateSchedule, ScheduleFactory
 from trainer.training.stored_outputs import add_stored_outputs
-from trainer.training.thawing import Thawing, describe_groups, find_backbone, restore_groups
+from trainer.training.thawing import Thawing, restore_groups
 from trainer.training.transfer import transfer
 
 if TYPE_CHECKING:
@@ -57,14 +53,11 @@ TUNING_ROWS = 2000
 """Without validation rows, thresholds and intervals are tuned on this many training rows."""
 
 
-class NetworkModule(InferringModule):
+class NetworkModule(OptimizingModule):
     """A run as a Lightning module, to be fitted with a `DataModule`.
 
     The run's settings decide everything that is not an argument of Lightning's `Trainer`.
     """
-
-    optimizer: torch.optim.Optimizer
-    schedule: RateSchedule
 
     def __init__(
         self,
@@ -75,25 +68,19 @@ class NetworkModule(InferringModule):
     ) -> None:
         super().__init__(RunConfig.parse(config), Encoding.parse(encoding), local_rank)
         self.data_digest = data_digest
-        self.monitor = Monitor.of(self.config.train)
         self.is_precomputed = False
         self.register_load_state_dict_post_hook(_mark_precomputed)
         # The user's code is found here, since later it may no longer be allowed.
         self.code_digests = digest_code(self.config.to_dict())
         self.own_callbacks = own_callbacks(self.config)
         self._own_changes = build_own_changes(self.config, self.encoding, self.network.graph)
-        self._make_optimizer = OptimizerFactory(self.config.optimizer)
-        self._make_schedule = ScheduleFactory(self.config, self.monitor.higher_is_better)
         self.transfer_notes: list[str] = []
         self.report_step: Callable[[int, float, float], None] | None = None
         """If set, it gets each optimizer step's number, loss and learning rate, in place of the trainer's loggers."""
         self.native_gradients: NativeGradients | None = None
         self.is_resuming = False
         """Whether a fit is about to go on from a stored training state."""
-        self._stored_groups: Mapping[str, Any] | None = None
-        self._changed_rate: float | None = None
         self._is_prepared = False
-        self._has_optimizer = False
         self._is_searching = False
         self._engine_choice: EngineChoice | None = None
         self._transferred: set[str] = set()
@@ -106,6 +93,7 @@ class NetworkModule(InferringModule):
     def for_job(cls, job: Job, local_rank: int = 0) -> Self:
         """The module of a new run, which starts from the weights of `train.init_from` if it names any."""
         module = cls(job.config, job.dataset.encoding, job.dataset.digest, local_rank)
+        module.progress.epochs_per_pass = job.epochs_per_pass
         if (device := module.network.device).type == "cuda":
             check_memory(job, torch.cuda.mem_get_info(device)[1], "the GPU")
         if (path := job.config.train.init_from) is not None:
@@ -129,55 +117,6 @@ class NetworkModule(InferringModule):
             self.config, self.encoding, weights, epoch, self.data_digest, training, self.code_digests
         )
 
-    @property
-    def data(self) -> DataModule:
-        data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, DataModule):
-            raise InputError("the module needs its data module", fix="call `fit(module, datamodule=data)`")
-        return data
-
-    # What Lightning's finders and fine-tuning callbacks ask of a module
-
-    @property
-    def backbone(self) -> nn.Module:
-        """The layer or block called `backbone`, or else the pretrained layers."""
-        return find_backbone(self.network)
-
-    @property
-    def lr(self) -> float | None:
-        """The run's `optimizer.lr`, or `None` if a user's optimizer has its default. Setting it changes `config`."""
-        rate: float | None = self.config.optimizer.to_dict().get("lr")
-        return rate
-
-    @lr.setter
-    def lr(self, rate: float) -> None:
-        schedule = self.config.schedule
-        if not self._make_optimizer.takes_rate:
-            problem = "the optimizer has no argument `lr`, so its learning rate cannot be set"
-            raise InputError(problem, fix="give it one, or leave its rate alone", key=("optimizer",))
-        if isinstance(schedule, OwnSchedule) and "max_lr" in schedule.arguments:
-            fix = "use `schedule: one_cycle`, whose peak is `optimizer.lr`"
-            raise InputError(
-                "`max_lr` would override the new learning rate", fix=fix, key=("schedule", "max_lr")
-            )
-        self._changed_rate = float(rate)
-        optimizer = self.config.optimizer.clone(lr=self._changed_rate)
-        self.config = self.config.model_copy(update={"optimizer": optimizer})
-        self._make_optimizer.use_rate(self._changed_rate)
-        if self._has_optimizer and self._trainer is not None and self.trainer.state.status == "running":
-            self._change_live_rate(self._changed_rate)
-
-    def _change_live_rate(self, rate: float) -> None:
-        if not self.progress.step and not self.schedule.has_added_groups:
-            self.trainer.strategy.setup_optimizers(self.trainer)
-        elif isinstance(self.schedule, FormulaSchedule):
-            self.schedule.change_peak(rate)
-        else:
-            fix = "use a built-in schedule, or search only before the first step"
-            raise InputError(
-                "a schedule of your own cannot take a new rate in mid-run", fix=fix, key=("schedule",)
-            )
-
     @contextmanager
     def searching(self) -> Iterator[None]:
         """Within the block, steps only try out learning rates. They are not counted or validated, and may diverge."""
@@ -200,21 +139,6 @@ class NetworkModule(InferringModule):
         return (
             wanted if any(isinstance(each, TunedProcess) for each in present) else [*wanted, TunedProcess()]
         )
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        """Make the optimizer, and a schedule that spans the steps that the trainer is going to take."""
-        job = self.data.job
-        planned = self.trainer.estimated_stepping_batches if self.automatic_optimization else math.inf
-        total = (
-            job.total_steps
-            if planned in (math.inf, -1)
-            else min(planned, job.config.train.max_steps or planned)
-        )
-        per_epoch = math.ceil(job.steps_per_epoch / self.trainer.accumulate_grad_batches)
-        self.optimizer = self._make_optimizer(self.network)
-        self.schedule = self._make_schedule(self.optimizer, per_epoch, int(total))
-        self._has_optimizer = True
-        return {"optimizer": self.optimizer, "lr_scheduler": {"scheduler": self.schedule, "interval": "step"}}
 
     def setup(self, stage: str) -> None:
         leave_mps(self.trainer)
@@ -395,7 +319,7 @@ class NetworkModule(InferringModule):
             with self._using_average():
                 tune(
                     self.network,
-                    data.sampler.split.draw(TUNING_ROWS),
+                    data.job.dataset.splits["train"].draw(TUNING_ROWS),
                     self.config.train.tuned,
                     is_held_out=False,
                 )
@@ -406,7 +330,8 @@ class NetworkModule(InferringModule):
             monitored=self.monitor.compute(scores, self.network.graph),
             monitor=self.monitor,
         )
-        self.schedule.end_epoch(self.progress.history)
+        if not len(self.progress.history) % self.progress.epochs_per_pass:
+            self.schedule.end_epoch(self.progress.list_passes())
         self._log_figures({"train/loss": epoch["train_loss"]})
 
     # Lightning's own checkpoints
@@ -421,25 +346,9 @@ class NetworkModule(InferringModule):
             self.load_training_state(checkpoint["stackfit"])
             self.is_resuming = self._trainer is not None and self.trainer.state.fn == "fit"
 
-    def training_state(self) -> dict[str, Any]:
-        """What resuming needs besides the weights and the optimizer's state, such as the progress."""
-        return {
-            "progress": vars(self.progress),
-            "average": self.average and self.average.other,
-            "groups": describe_groups(self.optimizer, self.network) if self._has_optimizer else None,
-            "thawed": sorted(self.network.environment.thawed),
-            "changed_rate": self._changed_rate,
-        }
-
     def load_training_state(self, state: Mapping[str, Any]) -> None:
-        self.progress = Progress(**state["progress"])
+        super().load_training_state(state)
         self.is_precomputed = self.is_resuming = True
-        self._stored_groups = state.get("groups")
-        self.network.environment.thawed = set(state.get("thawed", ()))
-        if (rate := state.get("changed_rate")) is not None:
-            self.lr = rate
-        if self.config.train.ema is not None and state["average"] is not None:
-            self.average = MovingAverage(self.network, self.config.train.ema, state["average"])
 
 
 def _mark_precomputed(module: NetworkModule, incompatible_keys: object) -> None:

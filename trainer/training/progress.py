@@ -36,6 +36,16 @@ class Progress:
     """Seconds of training and validation since the start of the run."""
     was_stopped: bool = False
     """Whether a callback ended the run."""
+    epochs_per_pass: int = 1
+    """The epochs of one pass over the training rows. `train.epochs`, `train.patience` and schedules count passes."""
+
+    def list_passes(self) -> list[Epoch]:
+        """Give the last epoch of each finished pass. It counts as improved if any epoch of the pass was."""
+        size, history = self.epochs_per_pass, self.history
+        return [
+            history[end - 1] | {"improved": any(epoch["improved"] for epoch in history[end - size : end])}
+            for end in range(size, len(history) + 1, size)
+        ]
 
     @property
     def best_number(self) -> int:
@@ -68,12 +78,15 @@ class Progress:
             return "a callback asked for it"
         if train.max_steps is not None and self.step >= train.max_steps:
             return f"it has taken the {train.max_steps:,} steps of `train.max_steps`"
-        if train.epochs is not None and done >= train.epochs:
+        if train.epochs is not None and done >= train.epochs * self.epochs_per_pass:
             return ""
         if train.max_time is not None and self.elapsed_seconds >= train.max_time:
             return f"it has had the {train.max_time:g} s of `train.max_time`"
-        if train.patience is not None and done - self.best_number >= train.patience:
-            return f"no better {train.monitor} in {train.patience} epochs"
+        if (
+            train.patience is not None
+            and (waited := done - self.best_number) >= train.patience * self.epochs_per_pass
+        ):
+            return f"no better {train.monitor} in {waited} epochs"
         return None
 
     def close_epoch(

@@ -33,6 +33,7 @@ from trainer.training.callbacks import Limits, RunCallback, StopRequest, trainin
 from trainer.training.launch import write_config
 from trainer.training.lightning import fit
 from trainer.training.module import NetworkModule
+from trainer.training.precision import settle_precision
 from trainer.training.ranks import Ranks
 from trainer.training.saving import Saver
 from trainer.training.step_log import StepLog
@@ -82,6 +83,10 @@ class Run:
         last: Checkpoint | None,
     ) -> None:
         """With the checkpoint `last`, the run goes on from where that was saved."""
+        if job.config.train.precision == "auto":
+            job = settle_precision(job)
+            if ranks.leads:
+                write_config(job.config, folder)
         self.job = job
         self.folder = folder
         self.console = console

@@ -171,7 +171,7 @@ def _restore(module: NetworkModule, stored: Mapping[str, Any]) -> None:
             group.update({key: value for key, value in former.items() if key != "params"})
         module.schedule.load_state_dict(own["schedule"])
     elif isinstance(module.schedule, FormulaSchedule):
-        improved = [epoch["improved"] for epoch in progress.history]
+        improved = [epoch["improved"] for epoch in progress.list_passes()]
         module.schedule.load_state_dict({"steps": progress.step, "improved": improved})
     for name, callback in module.own_callbacks.items():
         if own[f"callbacks.{name}"]:

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,24 +25,45 @@ from trainer.training.augmentation import find_changed_inputs
 
 SEQUENCES_AT_ONCE = 256
 SAMPLES_AT_ONCE = 16
+ON_DISK = "on disk"
+"""The name under which the cached rows of a large table join the splits here."""
 
 
 def add_stored_outputs(job: Job, network: Network, console: Console, cache: Path | None = None) -> Job:
     """Run the frozen costly layers once, and give the job with their outputs among its samples' inputs.
 
-    Runs that have the same `cache` folder share those outputs.
+    Runs that have the same `cache` folder share those outputs. Held-out rows never get them in bfloat16.
     """
-    splits = job.dataset.splits
+    dataset, is_mixed = job.dataset, job.config.train.precision == "bf16"
+    given = dataset.splits | (
+        {} if dataset.training is dataset.splits["train"] else {ON_DISK: dataset.training}
+    )
+    splits = dict(given)
     for node in _find_storable(job):
-        for samples in {id(split.samples): split.samples for split in splits.values()}.values():
-            own = {name: split for name, split in splits.items() if split.samples is samples}
-            rows = np.unique(np.concatenate([split.rows for split in own.values()]))
-            if node.name not in samples.inputs:
-                fields = [samples.inputs[name] for name in node.sources]
-                outputs = _load_or_compute(network, node, fields, rows, console, cache)
-                extended = replace(samples, inputs={**samples.inputs, node.name: outputs})
-                splits = splits | {name: Split(extended, split.rows) for name, split in own.items()}
-    return job if splits is job.dataset.splits else replace(job, dataset=replace(job.dataset, splits=splits))
+        found: dict[tuple[int, bool], Field] = {}
+        for name, split in list(splits.items()):
+            if node.name in split.samples.inputs:
+                continue
+            source, in_bfloat16 = given[name].samples, is_mixed and name in ("train", ON_DISK)
+            if (key := (id(source), in_bfloat16)) not in found:
+                # The folds of a sweep can share the outputs only for all the rows of a file.
+                serves_file = not is_mixed or (in_bfloat16 and job.config.data.split.folds)
+                rows = _list_rows(given.values(), source) if serves_file else split.rows
+                run = _LayerRun(
+                    network, node, [source.inputs[each] for each in node.sources], rows, in_bfloat16
+                )
+                found[key] = run.load_or_compute(console, cache)
+            samples = replace(split.samples, inputs={**split.samples.inputs, node.name: found[key]})
+            splits[name] = Split(samples, split.rows)
+    if all(splits[name] is split for name, split in given.items()):
+        return job
+    on_disk = splits.pop(ON_DISK, None)
+    return replace(job, dataset=replace(dataset, splits=splits, all_training_rows=on_disk))
+
+
+def _list_rows(splits: Iterable[Split], samples: Samples) -> Indices:
+    """The rows of `samples` that any split has."""
+    return np.unique(np.concatenate([each.rows for each in splits if each.samples is samples]))
 
 
 def _find_storable(job: Job) -> Iterator[Node]:
@@ -54,59 +74,58 @@ def _find_storable(job: Job) -> Iterator[Node]:
             yield node
 
 
-def _load_or_compute(
-    network: Network, node: Node, fields: Sequence[Field], rows: Indices, console: Console, cache: Path | None
-) -> Field:
-    """A layer's outputs for some rows of its input `fields`: from the `cache` folder if they are there, or else
-    computed.
-    """
-    if cache is None:
-        values = _compute(network, node, fields, rows, console)
-    else:
-        with _locking(cache / f"{_digest(network, node, fields, rows)}.npy") as path:
-            if not path.exists():
-                with atomic.replacing(path) as file:
-                    np.save(file, _compute(network, node, fields, rows, console))
-        values = np.load(path, mmap_mode="c")
-    field = fields[0]
-    return Ragged(values, field.lengths) if node.timeline and isinstance(field, Ragged) else values
+@dataclass(frozen=True)
+class _LayerRun:
+    """One layer, to be run on some rows of its input `fields`."""
 
+    network: Network
+    node: Node
+    fields: Sequence[Field]
+    rows: Indices
+    in_bfloat16: bool
 
-@contextmanager
-def _locking(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        yield path
+    def load_or_compute(self, console: Console, cache: Path | None) -> Field:
+        """Give the outputs, from the `cache` folder if they are there."""
+        if cache is None:
+            values = self._compute(console)
+        else:
+            cache.mkdir(exist_ok=True)
+            path = cache / f"{self._digest()}.npy"
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    with atomic.replacing(path) as file:
+                        np.save(file, self._compute(console))
+            values = np.load(path, mmap_mode="c")
+        field = self.fields[0]
+        return Ragged(values, field.lengths) if self.node.timeline and isinstance(field, Ragged) else values
 
+    def _digest(self) -> str:
+        settings = [self.node.layer.own_options(), str(self.network.dtype), self.in_bfloat16]
+        digest = hashlib.sha256(json.dumps(settings).encode())
+        weights = [tensor.detach().cpu().numpy() for tensor in self.network.weights(self.node.name).values()]
+        lengths = [each.lengths for each in self.fields if isinstance(each, Ragged)]
+        for array in (*weights, *map(values_of, self.fields), self.rows, *lengths):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
-def _digest(network: Network, node: Node, fields: Sequence[Field], rows: Indices) -> str:
-    digest = hashlib.sha256(json.dumps([node.layer.own_options(), str(network.dtype)]).encode())
-    weights = [tensor.detach().cpu().numpy() for tensor in network.weights(node.name).values()]
-    lengths = [each.lengths for each in fields if isinstance(each, Ragged)]
-    for array in (*weights, *map(values_of, fields), rows, *lengths):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-def _compute(network: Network, node: Node, fields: Sequence[Field], rows: Indices, console: Console) -> Array:
-    """Run one layer on some rows of its input `fields`. The result has room for every row, and the others are left
-    unset.
-    """
-    plan, done = network.plan(network.graph.fetching([node.name]), training=False), 0
-    field = fields[0]
-    shape = len(values_of(field) if node.timeline else field), *filter(None, node.shape)
-    values = allocate(shape, str(network.dtype).removeprefix("torch."))
-    size, places = SAMPLES_AT_ONCE, None
-    if isinstance(field, Ragged):
-        rows, size = rows[np.argsort(field.lengths[rows], kind="stable")], SEQUENCES_AT_ONCE
-        places = Ragged(np.arange(len(field.values)), field.lengths) if node.timeline else None
-    console.say(f"Running `{node.name}` once on {len(rows):,} rows.")
-    bar = console.show_progress("precomputing", len(rows), lambda: done)
-    with bar, scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad():
-        for part in np.split(rows, range(size, len(rows), size)):
-            inputs = {name: each[part] for name, each in zip(node.sources, fields, strict=True)}
-            batch = make_batch(Samples(len(part), inputs), network.device)
-            found = plan.run(batch)[node.name].cpu().numpy()
-            values[part if places is None else places[part].values] = found.reshape(-1, *values.shape[1:])
-            done += len(part)
-    return values
+    def _compute(self, console: Console) -> Array:
+        """Run the layer. The result has room for every row of the fields, and only `rows` are set."""
+        network, node, rows, field = self.network, self.node, self.rows, self.fields[0]
+        plan, done = network.plan(network.graph.fetching([node.name]), training=False), 0
+        shape = len(values_of(field) if node.timeline else field), *filter(None, node.shape)
+        values = allocate(shape, str(network.dtype).removeprefix("torch."))
+        size, places = SAMPLES_AT_ONCE, None
+        if isinstance(field, Ragged):
+            rows, size = rows[np.argsort(field.lengths[rows], kind="stable")], SEQUENCES_AT_ONCE
+            places = Ragged(np.arange(len(field.values)), field.lengths) if node.timeline else None
+        console.say(f"Running `{node.name}` once on {len(rows):,} rows.")
+        bar = console.show_progress("precomputing", len(rows), lambda: done)
+        mixing = torch.autocast(network.device.type, torch.bfloat16, self.in_bfloat16)
+        with bar, scoped_mode(network, Mode.PRECOMPUTING), torch.no_grad(), mixing:
+            for part in np.split(rows, range(size, len(rows), size)):
+                inputs = {name: each[part] for name, each in zip(node.sources, self.fields, strict=True)}
+                batch = make_batch(Samples(len(part), inputs), network.device)
+                found = plan.run(batch)[node.name].to("cpu", network.dtype).numpy()
+                values[part if places is None else places[part].values] = found.reshape(-1, *values.shape[1:])
+                done += len(part)
+        return values

@@ -88,10 +88,14 @@ class Attention(CarriesState, kind="attention"):
         return [SLOWEST_WAVELENGTH ** (-pair / pairs) for pair in range(pairs)]
 
     def to_onnx(self, graph: OnnxBuilder, *inputs: str, **weights: Array) -> str:
-        (x,), (in_proj_weight, in_proj_bias, out_proj_weight, out_proj_bias) = inputs, weights.values()
-        size = len(out_proj_bias) // self.heads
+        (x,), width = inputs, len(weights["out_proj_bias"])
+        size = width // self.heads
         joint = graph.reshape(
-            graph.linear(graph.fill_gaps(x), in_proj_weight, in_proj_bias), 2, 3, self.heads, size
+            graph.linear(graph.fill_gaps(x), weights["in_proj_weight"], weights["in_proj_bias"]),
+            2,
+            3,
+            self.heads,
+            size,
         )
         joint = graph.node("Transpose", joint, perm=[2, 0, 3, 1, 4])
         q, k, v = (graph.node("Gather", joint, part) for part in range(3))  # (batch, heads, time, size)
@@ -105,8 +109,8 @@ class Attention(CarriesState, kind="attention"):
         elif graph.lengths is not None:
             scores = graph.node("Where", graph.node("Unsqueeze", graph.mask(x), [1, 2]), scores, LOWEST)
         mixed = graph.node("MatMul", graph.node("Softmax", scores), v)
-        joined = graph.reshape(graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), 2, len(out_proj_bias))
-        return graph.linear(joined, out_proj_weight, out_proj_bias)
+        joined = graph.reshape(graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), 2, width)
+        return graph.linear(joined, weights["out_proj_weight"], weights["out_proj_bias"])
 
     def _turned(self, graph: OnnxBuilder, x: str, positions: str, size: int) -> str:
         """Apply the rotary embedding to `x` in ONNX, as `x * cos + partner * sin`.

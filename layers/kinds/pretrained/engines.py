@@ -8,15 +8,15 @@ from layers.kinds.pretrained.spec import PublishedEncoder
 from layers.runtime.batch import Steps
 from layers.runtime.engines import Call, engine
 
-TEXTS_AT_ONCE = 32
-MOST_PADDING = 64
+TEXTS_AT_ONCE = 64
+MOST_PADDING = 192
 """The tokens of padding that cost about as much as one more call of a model."""
 
 
 def count_group_sizes(lengths: Sequence[int]) -> list[int]:
     """Cut ascending lengths into groups that each need little padding, and give the size of each.
 
-    >>> count_group_sizes([5, 6, 9, 40, 41])
+    >>> count_group_sizes([5, 6, 9, 90, 91])
     [3, 2]
     """
     groups: list[list[int]] = [[]]

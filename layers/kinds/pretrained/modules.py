@@ -10,6 +10,7 @@ from layers.base import Param
 from layers.errors import InputError
 from layers.kinds.pretrained.adapters import add_adapters
 from layers.kinds.pretrained.dense import speed_up_dense_layers
+from layers.kinds.pretrained.dropout import speed_up_dropout
 from layers.kinds.pretrained.encoders import EncoderModule, build_blank_encoder
 from layers.kinds.pretrained.images import ImageModule
 from layers.kinds.pretrained.library import summarize_error
@@ -31,6 +32,7 @@ def wrap_encoder(layer: PublishedEncoder, x: Shape, model: Any) -> EncoderModule
     if layer.lora:
         add_adapters(model, layer.lora, layer.model)
     speed_up_dense_layers(model)
+    speed_up_dropout(model)
     for_text = PairModule if isinstance(layer, PublishedPair) else TextModule if len(x) == 1 else WordsModule
     kind = {"text": for_text, "images": ImageModule, "sound": SoundModule}[layer.card.medium]
     module: EncoderModule = kind(layer, model)

@@ -74,8 +74,8 @@ def test_two_texts_share_one_encoder_and_embed_needs_only_one(stackfit, table):
         "pretrained_2 .*shared"
     )
     model = api.load("run")
-    first = model.embed(table.select(reply="review"), "pretrained_2")
-    assert first == pytest.approx(model.embed(table.select("review"), "pretrained"), abs=1e-6)
+    first = model.embed(table.select(reply="review"), "pretrained")
+    assert first == pytest.approx(model.embed(table.select("review"), "pretrained_2"), abs=1e-6)
 
 
 @pytest.mark.parametrize(

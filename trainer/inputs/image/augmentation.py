@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from trainer.inputs.image.pictures import LUMA
+
 ERASED_AREA = (0.02, 1 / 3)
 """The least and the greatest share of an image that is painted over, as in torchvision's `RandomErasing`."""
-LUMA = (0.299, 0.587, 0.114)
-"""The shares of red, green and blue in a pixel's grey level, as Pillow has them."""
 
 
 class ImageWarp:

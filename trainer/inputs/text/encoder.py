@@ -117,7 +117,11 @@ class TextEncoder(HasVocabulary, CanBePaired, HasWords, kind="text"):
         lists = self._read_tokens(rows)
         lengths = rows.step_counts(lists)
         tally.empty_sequences += Counter({self.name: int((lengths == 0).sum())})
-        return Ragged(self._encode_tokens(steps_of(lists)), lengths)
+        tokens = steps_of(lists)
+        codes = self._encode_tokens(tokens)
+        if self.unit == "character" and not codes.all():  # unknown words are usual, but letters are not
+            tally.unseen_values[self.name] += count_labels(tokens.filter(codes == 0))
+        return Ragged(codes, lengths)
 
     def treatments(self) -> dict[str, str]:
         noun = f"text by {self.unit}" if self.unit else "text" if self.pattern else "tokens"

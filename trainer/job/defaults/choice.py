@@ -71,7 +71,7 @@ def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:
     recipes = {each.recipe().table for each in encoding.targets}
     numbers = {name: each for name, each in encoding.input_signatures().items() if each.levels is None}
     return (recipes.pop() if len(recipes) == 1 else TableRecipe)(
-        rows=len(dataset.splits["train"]),
+        rows=len(dataset.training),
         columns=len(encoding.input_fields),
         number_input=next(iter(numbers), None),
         numbers=sum(feature_count(each.output_shape()) for each in numbers.values()),
@@ -81,7 +81,8 @@ def _choose_table_recipe(dataset: Dataset) -> TableRecipe | None:
 
 def _choose_budget(dataset: Dataset, table: TableRecipe | None) -> Defaults:
     """Choose a batch size, a power of two that grows with the data, and the epochs for a set number of steps."""
-    inputs, samples = dataset.encoding.inputs, dataset.sampler.epoch_size
+    inputs, sampler = dataset.encoding.inputs, dataset.sampler
+    samples = sampler.epoch_size * sampler.epochs_per_pass
     recipes = [target.recipe() for target in dataset.encoding.targets]
     wanted, largest = (samples / 32, 256) if all(each.is_cheap for each in inputs) else (samples / 128, 128)
     batch_size = min(
@@ -143,7 +144,7 @@ def _choose_pretrained_settings(encoding: Encoding, data: DataConfig) -> dict[st
 
 
 def _suggest_pretrained(dataset: Dataset) -> list[str]:
-    rows, encoding = len(dataset.splits["train"]), dataset.encoding
+    rows, encoding = len(dataset.training), dataset.encoding
     if own := [each for each in encoding.targets if isinstance(each, HasPretrainedNetwork)]:
         return [*filter(None, [own[0].suggest_pretrained(dataset.splits["train"])])]
     is_served = isinstance(dataset.sampler, RowSampler) and _has_default_model(encoding)
@@ -157,7 +158,7 @@ def _suggest_pretrained(dataset: Dataset) -> list[str]:
 
 def _choose_augmentation(dataset: Dataset) -> AugmentConfig | None:
     """Choose augmentations that keep the targets valid. An input that the network must reconstruct gets none."""
-    rows, encoding = len(dataset.splits["train"]), dataset.encoding
+    rows, encoding = len(dataset.training), dataset.encoding
     targets = encoding.target_signatures().values()
     settings: dict[str, Any] = {}
     for encoder in encoding.inputs:

@@ -9,7 +9,6 @@ from layers.base import CostlyLayer
 from layers.options import Options
 from trainer.config.composition import Composition
 from trainer.config.optimization import AdamW
-from trainer.config.run import RunConfig
 from trainer.inputs.base import Layers
 from trainer.job import Job
 
@@ -54,12 +53,12 @@ class Defaults:
         """Set the epochs and the moving average, which depend on the wired network."""
         train = job.config.train
         if not job.needs_training:
-            return _change_train(job, epochs=1)
+            return job.change_train(epochs=1)
         is_fine_tuning = any(isinstance(node.layer, CostlyLayer) and not node.frozen for node in job.graph)
         usual = self.fine_tuning_epochs if is_fine_tuning else self.epochs
-        for_max_steps = math.ceil((train.max_steps or 0) / job.steps_per_epoch)
-        job = _change_train(job, epochs=train.epochs or for_max_steps or usual)
-        return _change_train(job, ema=choose_ema(job.total_steps)) if self.averages_weights else job
+        for_max_steps = math.ceil((train.max_steps or 0) / (job.steps_per_epoch * job.epochs_per_pass))
+        job = job.change_train(epochs=train.epochs or for_max_steps or usual)
+        return job.change_train(ema=choose_ema(job.total_steps)) if self.averages_weights else job
 
 
 def choose_ema(steps: int) -> float | None:
@@ -71,8 +70,3 @@ def _fill_unsaid(section: S, options: Mapping[str, Any]) -> S:
     return section.clone(
         **{key: value for key, value in options.items() if key not in section.model_fields_set}
     )
-
-
-def _change_train(job: Job, **changes: object) -> Job:
-    config: RunConfig = job.config.model_copy(update={"train": job.config.train.clone(**changes)})
-    return replace(job, config=config)

@@ -13,10 +13,23 @@ from trainer.readers.tables.files.headerless import list_omissions
 from trainer.readers.tables.files.opening import TableSource, describe_source
 from trainer.readers.tables.names import is_identifier_name
 from trainer.readers.tables.reading import learn_table, read_table
+from trainer.readers.tables.sampling import Selection
 
 
 class TableReader(Reader[TableSource]):
     def learn(self, known: Mapping[str, ColumnType]) -> LearntRows:
+        return self._learn(known, self._select(is_training=True, may_sample=False))
+
+    def learn_within_bound(self, known: Mapping[str, ColumnType]) -> LearntRows:
+        """Learn as `learn` does, but from a sample if the table has over `data.cells_in_memory`."""
+        return self._learn(known, self._select(is_training=True, may_sample=True))
+
+    def _select(self, *, is_training: bool, may_sample: bool) -> Selection:
+        data = self.data
+        most_cells = data.cells_in_memory if may_sample else None
+        return Selection(data.where if is_training else None, data.types, most_cells, data.split.seed)
+
+    def _learn(self, known: Mapping[str, ColumnType], selection: Selection) -> LearntRows:
         data = self.data
         # Ignoring an identifier does not make its rows independent, so the split still looks at it.
         ignored_ids = [name for name in data.ignore if is_identifier_name(name) and data.split.type == "auto"]
@@ -33,6 +46,7 @@ class TableReader(Reader[TableSource]):
                     ignore=[name for name in data.ignore if name not in data.combine],
                     format=data.format,
                     known=known,
+                    selection=selection,
                 )
         except MissingColumns as error:
             keys = {name: ("data", *key) for key, name in reversed(data.named_columns())}
@@ -41,7 +55,9 @@ class TableReader(Reader[TableSource]):
                 replace(mistake, key=keys.get(name, ("data", "train"))) for name, mistake in pairs
             ) from None
         rows = Rows(learnt.table, notes=learnt.table.notes)
-        return LearntRows(rows, learnt.types, learnt.left_out, evidence=learnt.evidence)
+        return LearntRows(
+            rows, learnt.types, learnt.left_out, evidence=learnt.evidence, sampling=learnt.sampling
+        )
 
     def read(self, request: Request) -> Iterator[Rows]:
         tables = read_table(
@@ -51,6 +67,7 @@ class TableReader(Reader[TableSource]):
             keep_blank_rows=not request.targets and not self.data.sequence,  # each gets its own prediction
             omissions=() if request.targets else list_omissions(self.data),
             format=self.data.format,
+            selection=self._select(is_training=request.is_training, may_sample=request.may_sample),
         )
         with progress.track_reading(describe_source(self.source)):
             for table in tables:

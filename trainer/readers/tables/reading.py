@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from types import MappingProxyType
 
@@ -9,19 +10,22 @@ import polars as pl
 
 from trainer.config.table_format import TableFormat
 from trainer.data.column_types import Category, ColumnType, Date, Number, RawText, Tokens, Vector
+from trainer.data.rows import Sampling
 from trainer.data.table import Table
 from trainer.readers.tables.cells.columns import collect_columns
 from trainer.readers.tables.cells.conversion import Converter
 from trainer.readers.tables.cells.plain_numbers import PlainNumbers
 from trainer.readers.tables.counters import is_row_counter
 from trainer.readers.tables.files.headerless import Omissions
-from trainer.readers.tables.files.opening import TableSource, open_table
+from trainer.readers.tables.files.opening import RawTable, TableSource, open_table
 from trainer.readers.tables.files.table_file import trim_cells
 from trainer.readers.tables.inference import are_whole
 from trainer.readers.tables.learning import ColumnLearner, LearntColumn
+from trainer.readers.tables.sampling import Selection, read_within_bound
 
 CHUNK_BYTES = 32 << 20
 CELL_OVERHEAD_BYTES = 16
+EVERY_ROW = Selection()
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class LearntTable:
     """
     evidence: dict[str, str]
     """For each column whose type is not plain from its cells, the rule that decided it."""
+    sampling: Sampling | None = None
+    """Set if `table` is only a sample of the source."""
 
 
 def learn_table(
@@ -47,8 +53,9 @@ def learn_table(
     ignore: Sequence[str],
     format: TableFormat,
     known: Mapping[str, ColumnType] = MappingProxyType({}),
+    selection: Selection = EVERY_ROW,
 ) -> LearntTable:
-    """Read a whole table, inferring each type that is neither `declared` nor `known` from an earlier run.
+    """Read the `selection` of a table, inferring each type that is neither `declared` nor `known` from an earlier run.
 
     Every column named here must exist, in any letter case, and comes back under the spelling given.
     Targets and declared, known or required columns are never left out.
@@ -57,9 +64,26 @@ def learn_table(
     raw = open_table(source, named | dict.fromkeys(ignore), (), format)
     ignored = set(ignore).difference(targets, required)
     names = [name for name in raw.header if name not in ignored]
-    chunks = raw.read_chunks(names)
+    learn = partial(_learn_columns, raw, targets, declared, known, named)
+    learnt, sampling = read_within_bound(raw, names, selection, learn, targets)
+    if sampling is None:
+        return learnt
+    # Only now are the targets' types known. The rare values of a quantity are its tails, and would skew its scale.
+    with_labels = [name for name in targets if not isinstance(learnt.types[name], Number)]
+    table = learnt.table.filter(pl.Series(~sampling.flag_added(learnt.table, but_for=with_labels)))
+    return replace(learnt, table=table, sampling=sampling)
+
+
+def _learn_columns(
+    raw: RawTable,
+    targets: Sequence[str],
+    declared: Mapping[str, str],
+    known: Mapping[str, ColumnType],
+    named: Collection[str],
+    chunks: Iterator[Table],
+) -> LearntTable:
     first = next(chunks)
-    converter = Converter(raw, first.frame, format)
+    names, converter = first.frame.columns, Converter(raw, first.frame, raw.format)
     learner = ColumnLearner(converter, raw.declared_types)
     expected = {name: type.type for name, type in raw.declared_types.items()}
     expected |= dict.fromkeys(targets, "category") | dict(declared) | {n: t.type for n, t in known.items()}
@@ -105,32 +129,56 @@ def read_table(
     keep_blank_rows: bool = False,
     omissions: Omissions = (),
     format: TableFormat,
+    selection: Selection = EVERY_ROW,
 ) -> Iterator[Table]:
     """Yield the columns in `types`, converted, in chunks of bounded size. The table may lack those in `optional`."""
     untrimmed = [name for name, type in types.items() if isinstance(type, RawText)]
     raw = open_table(source, types, optional, format.clone(trim=False) if untrimmed else format, omissions)
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
-    witnesses = [name for name, type in present.items() if isinstance(type, Number | Date)]
-    numbers = {name: type for name, type in present.items() if isinstance(type, Number)}
-    converter = None
-    chunks = raw.read_chunks(list(present), keep_blank_rows=keep_blank_rows)
+    convert = partial(_convert_chunks, raw, present, format)
+    if selection.most_cells is not None:
+        tables, sampling = read_within_bound(
+            raw, list(present), selection, lambda chunks: list(convert(chunks))
+        )
+        if sampling is not None:
+            tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, _describe_sample(tables, sampling)])
+        yield from tables
+        return
+    chunks = selection.read_chunks(raw, list(present), keep_blank_rows=keep_blank_rows)
     if untrimmed and format.trim:
         chunks = (replace(each, frame=_trim_others(each.frame, untrimmed)) for each in chunks)
+    yield from convert(chunks)
+
+
+def _convert_chunks(
+    raw: RawTable, types: Mapping[str, ColumnType], format: TableFormat, chunks: Iterator[Table]
+) -> Iterator[Table]:
+    witnesses = [name for name, type in types.items() if isinstance(type, Number | Date)]
+    numbers = {name: type for name, type in types.items() if isinstance(type, Number)}
+    converter = None
     for run in _gather_runs(chunks):
         if converter is None:
             follows_training = format.notation == "training"
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
             converter.settle_decimal_marks(numbers)
         plain = PlainNumbers(numbers, converter.marks, converter.numbers.chosen)
-        rows, columns = collect_columns(run, list(present), plain)
+        rows, columns = collect_columns(run, list(types), plain)
         values = []
         for column in columns:
-            type = present[column.name]
+            type = types[column.name]
             read = converter.convert(column, type)
             # Chunks differ in labels.
             values.append(read.cast(pl.String) if isinstance(type, Category) else read)
         yield replace(rows, frame=pl.DataFrame(values))
+
+
+def _describe_sample(tables: Sequence[Table], sampling: Sampling) -> str:
+    drawn = sum(len(table.lines) for table in tables)
+    return (
+        f"only {drawn:,} of the {sampling.rows:,} rows are scored, drawn at random; "
+        "`data.cells_in_memory=null` scores all, if they fit in memory"
+    )
 
 
 def _trim_others(frame: pl.DataFrame, untrimmed: Collection[str]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Fetching columns that no model reads from the source table, to show beside predictions or to group scores."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from trainer.readers.base import BuildsTable
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import reader_for
 from trainer.readers.tables.files.headerless import list_omissions
-from trainer.readers.tables.files.opening import TableSource, open_table
+from trainer.readers.tables.files.opening import RawTable, TableSource, open_table
 from trainer.readers.tables.long_tables import LongTableReader
 from trainer.readers.tables.reader import TableReader
 
@@ -39,31 +40,51 @@ def is_table(source: Readable, data: DataConfig) -> bool:
 class SourceColumns:
     """Some columns of a table as the file has them, looked up by line so that dropped rows do not shift them.
 
-    A sample that spans several rows gets the values of its first.
+    A sample that spans several rows gets the values of its first. The table is read in chunks, and from its start again
+    only when earlier rows are asked for.
     """
 
     def __init__(
         self, source: Readable, names: Sequence[str], data: DataConfig, *, optional: bool = False
     ) -> None:
         table = _find_table(source, names, data)
-        raw = open_table(table, names, names if optional else (), data.format, list_omissions(data))
+        self._open = partial(
+            open_table, table, names, names if optional else (), data.format, list_omissions(data)
+        )
+        raw = self._open()
         self.names = [name for name in names if name in raw.header]
-        self.table = Table.concat(raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True))
+        self._start(raw)
 
-    def find_positions(self, rows: Table) -> Indices:
-        """Find the index in this source of each of `rows`, by its file and line.
+    def _start(self, raw: RawTable) -> None:
+        self._chunks = raw.read_chunks(self.names or raw.header[:1], keep_blank_rows=True)
+        self._chunk, self._passed = next(self._chunks), 0
+
+    def find(self, rows: Table) -> tuple[Indices, list[pl.Series]]:
+        """Give the index in this source of each of `rows`, by its file and line, and the columns of those rows.
 
         `rows` may come from a joined table in which other files precede this source's.
         """
-        skipped = max(len(rows.files) - len(self.table.files), 0) * LINES_PER_FILE
-        lines = rows.lines.to_numpy().astype(np.int64) - skipped
-        return np.searchsorted(self.table.lines.to_numpy().astype(np.int64), lines).clip(
-            max=len(self.table.lines) - 1
-        )
+        skipped = max(len(rows.files) - len(self._chunk.files), 0) * LINES_PER_FILE
+        lines, order = np.unique(rows.lines.to_numpy().astype(np.int64) - skipped, return_inverse=True)
+        if self._passed and len(lines) and lines[0] < self._chunk.lines[0]:
+            self._start(self._open())
+        positions, frames = [], []
+        while True:
+            chunk, passed = self._chunk, self._passed
+            own = np.searchsorted(chunk.lines.to_numpy().astype(np.int64), lines)
+            is_later = own == len(chunk.lines)
+            if is_later.any() and (following := next(self._chunks, None)):
+                self._chunk, self._passed = following, passed + len(chunk.lines)
+                own, lines = own[~is_later], lines[is_later]
+            own = own.clip(max=len(chunk.lines) - 1)
+            positions.append(passed + own)
+            frames.append(chunk.frame[own])
+            if self._chunk is chunk:
+                found = pl.concat(frames)
+                return np.concatenate(positions)[order], [found[name][order] for name in self.names]
 
     def take(self, rows: Table) -> list[pl.Series]:
-        positions = self.find_positions(rows)
-        return [self.table.frame[name][positions] for name in self.names]
+        return self.find(rows)[1]
 
 
 def prepend_columns(table: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:

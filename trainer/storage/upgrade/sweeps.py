@@ -8,6 +8,8 @@ from typing import Any
 from trainer.storage import folders
 from trainer.storage.upgrade.stored import Stored
 
+ABSENT = object()
+
 
 def upgrade_sweep(
     record: Stored,
@@ -47,17 +49,21 @@ def upgrade_sweep(
             for key, value in changes
             if key not in first["point"]
         ]
-        if _has_default_table_network(first):  # overrides that name its layers apply on top of this
+        if first["config"]["train"]["precision"] == "32" and "train.precision" not in first["point"]:
+            arguments.append("train.precision=32")
+        if _has_changed_default_network(first):  # overrides that name its layers apply on top of this
             layers = upgraded(first)["config"]["network"]["layers"]
             arguments.append(f"network.layers={json.dumps(layers)}")
     return {"trials": list(map(upgraded, record["trials"])), "arguments": arguments}
 
 
-def _has_default_table_network(trial: Stored) -> bool:
-    last = trial["config"]["network"]["layers"][-1]
+def _has_changed_default_network(trial: Stored) -> bool:
+    """Whether a trial has the default network for a table, or one with branches, whose order is now by name."""
+    *others, last = trial["config"]["network"]["layers"]
     names = [layer["name"] for layer in last.get("layers") or ()]
-    is_chosen = {"network", "network.layers"} & trial["point"].keys()
-    return last["type"] == "ensemble" and names[:1] == ["hidden"] and "hidden_2" in names and not is_chosen
+    is_for_table = last["type"] == "ensemble" and names[:1] == ["hidden"] and "hidden_2" in names
+    has_branches = sum(str(layer["name"]).endswith("_branch") for layer in others) > 1
+    return (is_for_table or has_branches) and not {"network", "network.layers"} & trial["point"].keys()
 
 
 def _find_first_run(folder: Path, record: Stored, trial: Stored) -> Path:
@@ -93,6 +99,6 @@ def _list_changes(key: str, before: Any, after: Any) -> Iterator[tuple[str, Any]
     """
     if isinstance(before, dict) and key != "data.types":
         for name, value in after.items():
-            yield from _list_changes(f"{key}.{name}", before.get(name), value)
+            yield from _list_changes(f"{key}.{name}", before.get(name, ABSENT), value)
     elif before != after:
         yield key, after

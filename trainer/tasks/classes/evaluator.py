@@ -163,7 +163,8 @@ class ClassEvaluator(
 
     def columns(self, values: Array, actual: Array | None) -> list[PredictionColumn]:
         labels = self.task.target.labels
-        chosen = pl.Series(self.name, labels).gather(self.answers(values))
+        # Indexed, since `gather` would take a fifth of a served row's time.
+        chosen = pl.Series(self.name, labels)[self.answers(values)]
         answers = PredictionColumn(chosen, holds_labels=True)
         if self.task.target.timeline:
             return [answers]

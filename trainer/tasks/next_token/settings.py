@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from layers.errors import InputError
 from layers.options import DEFINES_PROBLEM, Options
 from trainer.config.data import IMPLIES_TARGET, DataConfig, DataExtension, Steps
 
@@ -20,3 +21,7 @@ class NextTokenSettings(DataExtension):
     def check(self, data: DataConfig) -> None:
         if self.next_token:
             data.check_no_row_settings("next_token")
+            if data.where:
+                raise InputError(
+                    "`data.where` does not go with `data.next_token`", fix="remove it", key=("where",)
+                )

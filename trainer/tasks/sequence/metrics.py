@@ -1,5 +1,7 @@
 """The scores of sequences, on the decoded output."""
 
+import operator
+
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
@@ -39,4 +41,4 @@ class ExactMatch(Accuracy):
     """The share of the sequences that are all right."""
 
     def values(self, batch: Predictions) -> Array:
-        return np.asarray(count_edits(batch) == 0)
+        return np.array(list(map(operator.eq, list_codes(batch.answers), list_codes(batch.actual))), bool)

@@ -33,10 +33,10 @@ def choose_recipe(target: str, *, uses_ctc: bool) -> Recipe:
     return Recipe(
         largest_batch=8 if uses_ctc else 64,
         most_epochs=60,
-        steps=4000 if uses_ctc else 10_000,
+        steps=4000 if uses_ctc else 7000,
         augmentation={"unknown": 0.0},
         train=train,
-        optimizer={"lr": 0.004, "weight_decay": 0.05},
+        optimizer={"lr": 0.004 if uses_ctc else 0.005, "weight_decay": 0.05},
     )
 
 

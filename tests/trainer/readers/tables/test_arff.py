@@ -228,3 +228,9 @@ def test_a_model_predicts_alike_from_arff_and_csv(stackfit, put):
     for kind in ("arff", "csv"):
         stackfit("predict", "run", f"new.{kind}", "--keep", "level", "--out", f"{kind}.csv")
     assert pl.read_csv("arff.csv").equals(pl.read_csv("csv.csv"))
+
+
+@pytest.mark.parametrize(("trim", "expected"), [(True, ["a b", "c"]), (False, [" a b ", "c"])])
+def test_only_quoted_spaces_are_kept_without_trimming(learn, arff, trim, expected):
+    path = arff(["' a b ', 1", " c , 2"], note="string", y="numeric")
+    assert learn(path, declared={"note": "text"}, trim=trim).table.frame["note"].to_list() == expected

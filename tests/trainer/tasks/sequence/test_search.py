@@ -108,7 +108,7 @@ class RandomDecoder:
         return batch, *self.network.run_with_steps(batch)
 
     def search(self, beam):
-        found = self.output.decode(*self.run(self.samples, []), beam)
+        found = self.output.infer(*self.run(self.samples, []), beam).entries
         return [tuple(int(code) for code in row[1:] if code) for row in found], found[:, 0].tolist()
 
     def read_anew(self, sample, text):

@@ -206,3 +206,23 @@ def test_stretching_changes_lengths_and_never_reads_padding():
         torch.testing.assert_close(
             values, levels[stretched.owners, None, None].expand_as(values), atol=1e-3, rtol=0
         )
+
+
+def test_letters_that_training_never_saw_are_named(stackfit, words):
+    draw_words(5).with_columns(pl.col("word") + "ß").write_csv("new.csv")
+    assert stackfit("check", *WORDS, "data.test=new.csv").says(r"`word` has values not seen .*`ß` \(5\)")
+
+
+def test_a_text_in_which_no_word_repeats_is_refused(stackfit):
+    draw_words(400).unique("word").write_csv("words.csv")
+    refusal = stackfit("check", *WORDS[:2], "data.types={word:text}", status=2)
+    assert refusal.says("no word of `word` occurs twice")
+    assert refusal.says("data.units: {word: character}")
+
+
+def test_words_lead_the_lists_that_share_their_steps_in_any_order_of_columns(stackfit):
+    words = [[f"w{(row + step) % 9}" for step in range(2 + row % 3)] for row in range(40)]
+    kinds, tags = ([[f"{mark}{int(word[1]) % 2}" for word in each] for each in words] for mark in "kt")
+    pl.DataFrame({"kinds": kinds, "words": words, "tags": tags}).write_parquet("rows.parquet")
+    encoding = prepare(compose(None, ["data.train=rows.parquet", "data.target=tags"])).dataset.encoding
+    assert encoding.aligned == {"kinds": "words"}

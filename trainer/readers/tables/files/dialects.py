@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -89,13 +90,7 @@ def find_dialect(
     """Detect a file's dialect and find its header row, which is None for an empty file."""
     head = _read_head(file)
     dialect = max(_list_candidates(format), key=lambda dialect: _score_dialect(dialect, head, wanted))
-    header = _find_header_record(dialect, head, wanted)
-    if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
-        dialect = Dialect("\t", "")
-        header = _find_header_record(dialect, head, wanted)
-    if not header:
-        list(dialect.split_records(head))  # the reason may be a quote that never closes
-    return dialect, header
+    return _settle_header(dialect, file, head, format, partial(_find_header_record, wanted=wanted))
 
 
 def find_headerless_dialect(
@@ -107,10 +102,7 @@ def find_headerless_dialect(
         (USUAL_SEPARATORS[each] for each in file.path.suffixes if each in USUAL_SEPARATORS), SEPARATORS
     )
 
-    def find_names(dialect: Dialect) -> Record | None:
-        if not (records := _read_filled_records(dialect, head)):
-            list(dialect.split_records(head))  # the reason may be a quote that never closes
-            return None
+    def find_names(records: list[Record]) -> Record:
         rows = [record.cells for record in records]
         if (start := given.find_own_header(rows)) is not None:
             return records[start]
@@ -119,10 +111,23 @@ def find_headerless_dialect(
     dialect = max(
         _list_candidates(format), key=lambda dialect: _score_headerless(dialect, head, given, usual)
     )
-    header = find_names(dialect)
-    if header and dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
-        dialect = Dialect("\t", "")
-        header = find_names(dialect)
+    return _settle_header(dialect, file, head, format, find_names)
+
+
+def _settle_header(
+    dialect: Dialect,
+    file: TextFile,
+    head: list[str],
+    format: TableFormat,
+    find: Callable[[list[Record]], Record],
+) -> tuple[Dialect, Record | None]:
+    """Let `find` pick the header from the first rows. Tabs are read without quoting if a cell has a stray quote."""
+    if not (records := _read_filled_records(dialect, head)):
+        list(dialect.split_records(head))  # the reason may be a quote that never closes
+        return dialect, None
+    header = find(records)
+    if dialect == Dialect("\t", '"') and format.quote is None and _has_stray_quote(file, header):
+        return _settle_header(Dialect("\t", ""), file, head, format, find)
     return dialect, header
 
 
@@ -166,9 +171,8 @@ def _score_headerless(dialect: Dialect, head: list[str], given: GivenColumns, us
     return HeaderlessScore(names, layout is not None, is_whole, columns, _score_dialect(dialect, head, ()))
 
 
-def _find_header_record(dialect: Dialect, head: list[str], wanted: Collection[str]) -> Record | None:
-    records = _read_filled_records(dialect, head)
-    return records[find_header([record.cells for record in records], wanted)] if records else None
+def _find_header_record(records: list[Record], wanted: Collection[str]) -> Record:
+    return records[find_header([record.cells for record in records], wanted)]
 
 
 def _read_filled_records(dialect: Dialect, head: list[str]) -> list[Record]:

@@ -95,12 +95,13 @@ def open_frame(
     }
     named = list(Flattening(wanted, format.flatten).flatten_record(outer, TypedColumn.get_fields))
     columns = [column.to_plain().alias(str(position)) for position, (_, column) in enumerate(named)]
-    dtypes = frame.select(columns).collect_schema().dtypes()
+    dtypes, height = frame.select(columns).collect_schema().dtypes(), frame.select(pl.len()).collect().item()
     return TableFile(
         source,
         [name for name, _ in named],
         dtypes,
-        _read_blocks(frame, columns, lines, choose_padding(format)),
+        _read_blocks(frame, height, columns, lines, choose_padding(format)),
+        height=height,
         stored_numbers=[
             position for position, dtype in enumerate(dtypes) if dtype.is_float() or dtype.is_decimal()
         ],
@@ -113,9 +114,9 @@ def open_frame(
 
 
 def _read_blocks(
-    frame: pl.LazyFrame, columns: Sequence[pl.Expr], lines: pl.Series | None, padding: str
+    frame: pl.LazyFrame, height: int, columns: Sequence[pl.Expr], lines: pl.Series | None, padding: str
 ) -> Iterator[RowBlock]:
-    height, rows = frame.select(pl.len()).collect().item(), choose_chunk_rows(len(columns))
+    rows = choose_chunk_rows(len(columns))
 
     @lru_cache(maxsize=2)
     def fetch(start: int, positions: tuple[int, ...]) -> pl.DataFrame:

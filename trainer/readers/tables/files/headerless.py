@@ -10,7 +10,7 @@ from typing import Self
 import polars as pl
 
 from layers.errors import InputError, counted, listing
-from trainer.config.data import DataConfig
+from trainer.config.data import DataConfig, matches_pattern
 from trainer.config.table_format import TableFormat
 from trainer.readers.tables.files.header import HEAD_ROWS, Row, find_header, fold_name
 from trainer.readers.tables.files.table_file import TableFile
@@ -105,9 +105,10 @@ class GivenColumns:
 def list_omissions(data: DataConfig) -> Omissions:
     """List what a file to predict may leave out of `data.format.columns`: the targets, with or without the weight."""
     entries = [entry for target in data.target for entry in data.combine.get(target, [target])]
-    patterns = [re.escape(fold_name(entry)).replace(r"\*", ".*").replace(r"\?", ".") for entry in entries]
     columns = data.format.columns or []
-    targets = {name for name in columns if any(re.fullmatch(each, fold_name(name)) for each in patterns)}
+    targets = {
+        name for name in columns if any(matches_pattern(fold_name(name), fold_name(each)) for each in entries)
+    }
     weights = {name for name in columns if data.weight and fold_name(name) == fold_name(data.weight)}
     return [omitted for omitted in (targets, targets | weights) if omitted]
 

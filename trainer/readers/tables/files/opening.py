@@ -60,6 +60,14 @@ class RawTable:
     """The path of each file. A frame in memory has none."""
     optional: Collection[str]
     format: TableFormat
+    reopen: Callable[[], "RawTable"] | None = None
+    """Opens the table's files again, to read them once more. A table in memory has none."""
+
+    @property
+    def height(self) -> int | None:
+        """The number of rows, if every file tells it without being read."""
+        heights = [file.height for file in self.files if file.height is not None]
+        return sum(heights) if len(heights) == len(self.files) else None
 
     @cached_property
     def header(self) -> list[str]:
@@ -162,7 +170,9 @@ def open_table(
         places = source.files
     else:
         places = [] if isinstance(source, pl.DataFrame) else [file.source for file in files]
-    table = RawTable(name, files, places, optional, format)
+    is_in_memory = isinstance(source, Table | pl.DataFrame)
+    reopen = None if is_in_memory else partial(open_table, source, wanted, optional, format, omissions)
+    table = RawTable(name, files, places, optional, format, reopen)
     if missing := [column for column in wanted if column not in table.header and column not in optional]:
         is_unnamed = bool(places) and set(wanted).isdisjoint(table.header) and not format.columns
         fix = _explain_unnamed_columns(opened[0], missing) if is_unnamed else ""

@@ -50,6 +50,8 @@ class TableFile:
     """Whether the format leaves no trace of a column that has no value in this file."""
     notes: Sequence[str] = ()
     """Lines that tell the user how the file was opened, such as a guessed encoding. Reading may add more."""
+    height: int | None = None
+    """The number of rows, if the file tells it."""
 
     @staticmethod
     def empty(source: str) -> "TableFile":

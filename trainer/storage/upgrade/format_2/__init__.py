@@ -20,6 +20,7 @@ CONFIG_STEPS: list[Callable[[Stored, Stored | None], Stored]] = [
     losses.keep_loss_arguments,
     pretrained.keep_dataset_pictures,
     tables.keep_table_format,
+    tables.keep_tables_in_memory,
     tables.keep_column_roles,
     times.keep_forecast_settings,
 ]

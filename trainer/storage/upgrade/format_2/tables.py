@@ -16,6 +16,11 @@ def keep_table_format(config: Stored, encoding: Stored | None) -> Stored:
     return config | {"data": data | {"format": data["format"] | former}}
 
 
+def keep_tables_in_memory(config: Stored, encoding: Stored | None) -> Stored:
+    """Keep reading a table of any size whole, since a sample of it would give other validation rows."""
+    return config | {"data": config["data"] | {"cells_in_memory": None}}
+
+
 def keep_column_roles(config: Stored, encoding: Stored | None) -> Stored:
     """Write the column types and the ignored row-number columns that format 2 inferred into the config.
 

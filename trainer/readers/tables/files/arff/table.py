@@ -19,7 +19,7 @@ from trainer.data.table import as_line_numbers, choose_chunk_rows
 from trainer.readers.tables.cells.columns import quote_cell
 from trainer.readers.tables.files.arff.attributes import Attribute
 from trainer.readers.tables.files.arff.values import MISSING, read_value, split_at_commas, split_pieces
-from trainer.readers.tables.files.table_file import RowBlock, TableFile, trim_cells
+from trainer.readers.tables.files.table_file import RowBlock, TableFile, choose_padding, trim_cells
 from trainer.readers.tables.files.text_files import SAMPLE_BYTES, TextFile
 
 MAX_BLOCK_CELLS = 10_000_000
@@ -37,7 +37,7 @@ def open_arff(path: Path, wanted: Collection[str], format: TableFormat) -> Table
     if (first := next(lines, None)) is None:
         return TableFile.empty(source)
     attributes = _read_header(chain([first], lines), source)
-    rows = ArffRows(attributes, source, file.notes)
+    rows = ArffRows(attributes, source, file.notes, choose_padding(format))
     return TableFile(
         source,
         [each.name for each in attributes],
@@ -90,8 +90,11 @@ def _locate(error: InputError, place: str) -> InputError:
 class ArffRows:
     """Parses the lines after `@data`. Reading may add to `notes`."""
 
-    def __init__(self, attributes: Sequence[Attribute], source: str, notes: Sequence[str]) -> None:
+    def __init__(
+        self, attributes: Sequence[Attribute], source: str, notes: Sequence[str], padding: str
+    ) -> None:
         self._attributes = attributes
+        self._padding = padding
         self._zeros = [each.zero for each in attributes]
         self._source = source
         self._has_weights = False
@@ -109,7 +112,8 @@ class ArffRows:
         self, columns: Sequence[Values], lines: Sequence[int], positions: Sequence[int]
     ) -> pl.DataFrame:
         cells = trim_cells(
-            pl.DataFrame([pl.Series(str(each), columns[each], pl.String) for each in positions])
+            pl.DataFrame([pl.Series(str(each), columns[each], pl.String) for each in positions]),
+            self._padding,
         )
         pairs = zip(positions, cells, strict=True)
         return pl.DataFrame(
@@ -118,7 +122,8 @@ class ArffRows:
 
     def _parse_row(self, number: int, line: str) -> Values:
         if not NOT_PLAIN.search(line) and len(cells := line.split(",")) == len(self._attributes):  # most rows
-            return [None if cell.strip() == MISSING else cell for cell in cells] if MISSING in line else cells
+            # Spaces are part of a value only within quotes.
+            return [None if cell == MISSING else cell for cell in map(str.strip, cells)]
         try:
             pieces = self._drop_weight(split_pieces(line), number)
             return self._parse_sparse(pieces) if pieces[0] == "{" else self._parse_dense(pieces)
