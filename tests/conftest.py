@@ -209,3 +209,12 @@ def trials_in_process(monkeypatch):
             pass
 
     monkeypatch.setattr(sweeper, "LocalLauncher", InProcess)
+
+
+@pytest.fixture
+def small_chunks(stackfit, tmp_path, monkeypatch):
+    """Read tables 700 rows at a time, and give the test a cache of its own."""
+    monkeypatch.setenv("STACKFIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("trainer.data.table.MIN_CHUNK_ROWS", 700)
+    monkeypatch.setattr("trainer.data.table.CHUNK_CELLS", 1)
+    monkeypatch.setattr("trainer.readers.tables.reading.CHUNK_BYTES", 1)

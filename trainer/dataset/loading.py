@@ -16,12 +16,10 @@ from trainer.data.column_types import ColumnType
 from trainer.data.rows import Indices, Rows, Split
 from trainer.data.tally import Tally
 from trainer.dataset.encoding import Encoding
-from trainer.dataset.large.sampler import BlockSampler
-from trainer.dataset.large.table import LargeTable
+from trainer.dataset.large.source import LargeSource
 from trainer.dataset.sampler import ROWS, Sampler, choose_sampler, sampler_for
 from trainer.readers.in_memory import Readable
 from trainer.readers.sources import require_files
-from trainer.readers.tables.sampling import SAMPLES_IN_BOUND
 from trainer.readers.tables.source_columns import is_table
 
 LOADERS: "Registry[DatasetLoader]" = Registry(
@@ -42,7 +40,7 @@ class Dataset:
     """What was inferred about the data as a whole, such as its frequency."""
     is_split_at_random: bool = False
     """Whether the validation rows are random rows or groups of the training file, and not its latest ones."""
-    large: LargeTable | None = None
+    large: LargeSource | None = None
     """The whole table, if the splits have only a sample of it."""
     all_training_rows: Split | None = None
     """Stands in for the large table's cached rows, such as those with further inputs."""
@@ -60,7 +58,7 @@ class Dataset:
         sample = self.splits["train"]
         if self.large is None or self.training is sample:
             return sampler_for(sample)
-        return BlockSampler(self.training, sample, SAMPLES_IN_BOUND * self.large.sample_rows)
+        return self.large.make_sampler(self.training, sample)
 
     def list_notes(self) -> list[str]:
         cached = self.large.cached.notes if self.large and self.large.is_needed else []

@@ -30,8 +30,8 @@ def describe_large_table(dataset: Dataset) -> Iterator[str]:
     if (table := dataset.large) is None:
         return
     yield (
-        f"Large table: its types, encodings and any validation rows come from {table.sample_rows:,} "
-        f"of its {table.sampling.rows:,} rows, drawn at random"
+        f"Large table: its types, encodings and any validation rows come from "
+        f"{table.describe_sample()}, drawn at random"
     )
     if table.is_needed:
         yield f"Cache: {decimal(table.cached.size)} in {table.cached.folder}"

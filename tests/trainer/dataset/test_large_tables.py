@@ -26,12 +26,7 @@ LARGE = ("data.train=parts", "data.target=y", f"data.cells_in_memory={4 * 16 * S
 QUICK = ("network.layers=[{type:dense,units:16},relu,head]", "train.epochs=2", "train.batch_size=100")
 
 
-@pytest.fixture(autouse=True)
-def small_chunks(stackfit, tmp_path, monkeypatch):
-    monkeypatch.setenv("STACKFIT_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("trainer.data.table.MIN_CHUNK_ROWS", 700)
-    monkeypatch.setattr("trainer.data.table.CHUNK_CELLS", 1)
-    monkeypatch.setattr("trainer.readers.tables.reading.CHUNK_BYTES", 1)
+pytestmark = pytest.mark.usefixtures("small_chunks")
 
 
 def draw_table(rows=ROWS):

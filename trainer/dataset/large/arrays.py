@@ -2,17 +2,20 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from trainer.data.cache import NewEntry
-from trainer.data.rows import PIECE_VALUES, Array, Field, Ragged, Samples, Split
+from trainer.data.rows import PIECE_VALUES, Array, Field, Ragged, Samples, values_of
 from trainer.data.table import Table
 
 INDEX = "arrays.json"
 
+S = TypeVar("S", bound=Samples)
 Key = tuple[str, str, str]
 """An array's group, such as `inputs`, the name of its field, and its part of that field, such as `lengths`."""
 
@@ -25,14 +28,16 @@ class SampleWriter:
         self._entry = entry
         self._arrays: dict[Key, _GrowingArray] = {}
 
-    def append(self, samples: Samples) -> None:
+    def append(self, samples: Samples, **positions: Array) -> None:
+        """Add samples, and any `positions` among them. These are stored as positions among all the samples."""
         assert samples.table is not None
         filled = {
             name: samples.filled.get(name) or Ragged(np.ones(len(field.values), bool), field.lengths)
             for name, field in samples.targets.items()
             if isinstance(field, Ragged)
         }
-        own = {"rows": self.count + np.arange(samples.count), "lines": samples.table.lines.to_numpy()}
+        own = {name: self.count + each for name, each in positions.items()}
+        own |= {"lines": samples.table.lines.to_numpy()}
         own |= {} if samples.weights is None else {"weights": samples.weights}
         for group, fields in {
             "inputs": samples.inputs,
@@ -64,8 +69,8 @@ class SampleWriter:
         self._entry.append(INDEX, json.dumps(index).encode())
 
 
-def map_split(folder: Path, like: Samples) -> Split:
-    """Map the samples that a `SampleWriter` wrote. They have the labels and the source files of `like`."""
+def map_samples(folder: Path, like: S) -> tuple[S, dict[str, Array]]:
+    """Map the samples and the positions that a `SampleWriter` wrote. All else that the samples have is from `like`."""
     parts: defaultdict[tuple[str, str], dict[str, Array]] = defaultdict(dict)
     for (group, name, part), file, dtype, shape in json.loads((folder / INDEX).read_bytes()):
         parts[group, name][part] = _map_array(folder / file, np.dtype(dtype), tuple(shape))
@@ -74,15 +79,21 @@ def map_split(folder: Path, like: Samples) -> Split:
         groups[group][name] = (
             Ragged(own["values"], own["lengths"], own["starts"]) if "starts" in own else own["values"]
         )
-    rows, lines = parts["own", "rows"]["values"], parts["own", "lines"]["values"]
-    filled = {name: field for name, field in groups["filled"].items() if isinstance(field, Ragged)}
+    positions = {name: values_of(field) for name, field in groups["own"].items()}
+    lines, weights = positions.pop("lines"), positions.pop("weights", None)
     assert like.table is not None
-    table = Table(pl.DataFrame(), like.table.source, pl.Series("line", lines), like.table.files)
-    weights = parts["own", "weights"].get("values")
-    return Split(
-        Samples(len(rows), groups["inputs"], groups["targets"], like.labels, weights, filled, table=table),
-        rows,
+    samples = replace(
+        like,
+        count=len(lines),
+        inputs=groups["inputs"],
+        targets=groups["targets"],
+        weights=weights,
+        filled={name: field for name, field in groups["filled"].items() if isinstance(field, Ragged)},
+        table=Table(pl.DataFrame(), like.table.source, pl.Series("line", lines), like.table.files),
+        files={},
+        context={},
     )
+    return samples, positions
 
 
 class _GrowingArray:

@@ -136,19 +136,19 @@ def read_table(
     raw = open_table(source, types, optional, format.clone(trim=False) if untrimmed else format, omissions)
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
-    convert = partial(_convert_chunks, raw, present, format)
-    if selection.most_cells is not None:
-        tables, sampling = read_within_bound(
-            raw, list(present), selection, lambda chunks: list(convert(chunks))
-        )
-        if sampling is not None:
-            tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, _describe_sample(tables, sampling)])
-        yield from tables
+
+    def convert(chunks: Iterator[Table]) -> Iterator[Table]:
+        if untrimmed and format.trim:
+            chunks = (replace(each, frame=_trim_others(each.frame, untrimmed)) for each in chunks)
+        return _convert_chunks(raw, present, format, chunks)
+
+    if selection.most_cells is None:
+        yield from convert(selection.read_chunks(raw, list(present), keep_blank_rows=keep_blank_rows))
         return
-    chunks = selection.read_chunks(raw, list(present), keep_blank_rows=keep_blank_rows)
-    if untrimmed and format.trim:
-        chunks = (replace(each, frame=_trim_others(each.frame, untrimmed)) for each in chunks)
-    yield from convert(chunks)
+    tables, sampling = read_within_bound(raw, list(present), selection, lambda chunks: list(convert(chunks)))
+    if sampling is not None:
+        tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, _describe_sample(tables, sampling)])
+    yield from tables
 
 
 def _convert_chunks(
@@ -157,7 +157,7 @@ def _convert_chunks(
     witnesses = [name for name, type in types.items() if isinstance(type, Number | Date)]
     numbers = {name: type for name, type in types.items() if isinstance(type, Number)}
     converter = None
-    for run in _gather_runs(chunks):
+    for run in gather_runs(chunks):
         if converter is None:
             follows_training = format.notation == "training"
             converter = Converter(raw, run[0].frame[witnesses], format, follows_training=follows_training)
@@ -207,7 +207,7 @@ def _add_notation(types: dict[str, ColumnType], converter: Converter) -> dict[st
     return noted
 
 
-def _gather_runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
+def gather_runs(chunks: Iterator[Table]) -> Iterator[list[Table]]:
     """Group chunks into lists of about `CHUNK_BYTES`. More rows are likelier to show the decimal mark or date order."""
     for first in chunks:
         run, size = [first], _estimate_bytes(first.frame)

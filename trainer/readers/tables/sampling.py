@@ -42,12 +42,17 @@ class Selection:
     types: Mapping[str, str] = field(default_factory=dict)
     """The declared types of any columns in `where`."""
     most_cells: int | None = None
-    """A table of more cells gives a sample."""
+    """A table of more cells gives a sample, or without `may_sample` raises `TooLarge`."""
     seed: int = 0
+    may_sample: bool = True
+    cells: Table | None = None
+    """Rows of the table that were read earlier, to stand in for all."""
 
     def read_chunks(
         self, raw: RawTable, names: Sequence[str], *, keep_blank_rows: bool = False
     ) -> Iterator[Table]:
+        if self.cells is not None:
+            return iter([replace(self.cells, frame=self.cells.frame[list(names)])])
         if self.where is None:
             return raw.read_chunks(names, keep_blank_rows=keep_blank_rows)
         return Condition(self.where, raw, self.types).read_chunks(names)
@@ -63,8 +68,12 @@ class Lots:
         return self._random.random(rows)
 
 
-class _TooLarge(Exception):
-    def __init__(self, sample_rows: int) -> None:
+class TooLarge(Exception):
+    """A table has more cells than its selection allows."""
+
+    def __init__(self, reopen: Callable[[], RawTable], selection: Selection, sample_rows: int) -> None:
+        self.reopen = reopen
+        self.selection = selection
         self.sample_rows = sample_rows
 
 
@@ -88,23 +97,27 @@ def read_within_bound(
     ):
         return convert(chunks), None
     try:
-        return convert(
-            _limit_cells(chunks, selection.most_cells, None if selection.where else raw.height)
-        ), None
-    except _TooLarge as error:
+        return convert(_limit_cells(chunks, raw, selection)), None
+    except TooLarge as error:
+        if not selection.may_sample:
+            raise
         size = error.sample_rows
     del chunks
     sample, sampling = _load_sample(raw.reopen(), names, selection, size, labelled)
     return convert(iter([sample])), sampling
 
 
-def _limit_cells(chunks: Iterator[Table], most: int, height: int | None) -> Iterator[Table]:
-    """Pass chunks on until the table proves too large. If its `height` is known, the first chunk shows that."""
+def _limit_cells(chunks: Iterator[Table], raw: RawTable, selection: Selection) -> Iterator[Table]:
+    """Pass chunks on until the table proves too large. If its height is known, the first chunk shows that."""
+    most, height = selection.most_cells, None if selection.where else raw.height
+    assert most is not None
+    assert raw.reopen is not None
     rows = cells = 0
     for chunk in chunks:
         rows, cells = rows + len(chunk.lines), cells + _count_cells(chunk.frame)
         if cells * (height or rows) > most * rows:
-            raise _TooLarge(max(most * rows // (cells * SAMPLES_IN_BOUND), LEAST_SAMPLE))
+            sample_rows = max(most * rows // (cells * SAMPLES_IN_BOUND), LEAST_SAMPLE)
+            raise TooLarge(raw.reopen, selection, sample_rows)
         yield chunk
 
 
@@ -132,22 +145,43 @@ def _load_sample(
 ) -> tuple[Table, Sampling]:
     def write(entry: NewEntry) -> None:
         sample, rows, added = _draw_sample(selection.read_chunks(raw, names), size, selection.seed, labelled)
-        content = io.BytesIO()
-        numbered = sample.frame.rename({name: str(position) for position, name in enumerate(names)})
-        numbered.with_columns(sample.lines.rename(LINES)).write_parquet(content, compression="lz4")
-        entry.append(CELLS, content.getbuffer())
+        store_frame(entry, CELLS, number_columns(sample))
         entry.append(FACTS, json.dumps([rows, added, sample.notes]).encode())
 
-    digests = [digest_data(Path(path)) for path in raw.paths]
-    # The paths count, since the folders of a partitioned table hold columns.
-    key = [raw.paths, digests, names, raw.format.to_dict(), selection.where, selection.seed, size, labelled]
-    with open_entry([*key, selection.where and dict(selection.types)], write) as folder:
+    with open_entry([*identify_rows(raw, names, selection), selection.seed, size, labelled], write) as folder:
         frame = pl.read_parquet(folder / CELLS, glob=False)
         rows, added, notes = json.loads((folder / FACTS).read_bytes())
-    cells = frame.drop(LINES).rename({str(position): name for position, name in enumerate(names)})
-    return Table(cells, raw.source, frame[LINES], raw.paths, notes), Sampling(
-        rows, added, digests, folder.name
-    )
+    sample = replace(name_columns(frame, raw, names), notes=notes)
+    return sample, Sampling(rows, added, digest_files(raw.paths), folder.name)
+
+
+def digest_files(paths: Sequence[str]) -> list[str]:
+    return [digest_data(Path(path)) for path in paths]
+
+
+def identify_rows(raw: RawTable, names: Sequence[str], selection: Selection) -> list[object]:
+    """All that decides the selected cells, for a key of the cache."""
+    types = selection.where and dict(selection.types)
+    # The paths count, since the folders of a partitioned table hold columns.
+    return [raw.paths, digest_files(raw.paths), names, raw.format.to_dict(), selection.where, types]
+
+
+def number_columns(table: Table) -> pl.DataFrame:
+    """Give a table's cells and lines as a frame to store. Numbers stand for the names, which may be any text."""
+    numbers = {name: str(position) for position, name in enumerate(table.frame.columns)}
+    return table.frame.rename(numbers).with_columns(table.lines.rename(LINES))
+
+
+def name_columns(frame: pl.DataFrame, raw: RawTable, names: Sequence[str]) -> Table:
+    """Undo `number_columns`."""
+    cells = pl.DataFrame({name: frame[str(position)] for position, name in enumerate(names)})
+    return Table(cells, raw.source, frame[LINES], raw.paths)
+
+
+def store_frame(entry: NewEntry, name: str, frame: pl.DataFrame, row_group_size: int | None = None) -> None:
+    content = io.BytesIO()
+    frame.write_parquet(content, compression="lz4", row_group_size=row_group_size)
+    entry.append(name, content.getbuffer())
 
 
 def _draw_sample(

@@ -104,9 +104,10 @@ class TweedieForecastEvaluator(ForecastEvaluator[TweedieForecast], of=TweedieFor
 
     def check(self, split: Split) -> None:
         stored = WindowSampler(split).stored
-        values = values_of(stored.targets[self.name])
-        if (step := first_true(values < 0)) is not None:
-            raise make_negative_error(self.name, values[step], stored.place(step))
+        first, last = stored.grid.find_series(split.rows[[0, -1]])
+        values, start = values_of(stored.targets[self.name]), int(stored.grid.starts[first])
+        if (step := first_true(values[start : stored.grid.ends[last]] < 0)) is not None:
+            raise make_negative_error(self.name, values[start + step], stored.place(start + step))
 
     def loss_definition(self) -> Hashable:
         """Include the training mean, since the loss is measured in that unit."""

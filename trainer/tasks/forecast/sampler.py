@@ -43,12 +43,12 @@ class StoredSeries(Samples):
         self, values: Array, origins: Indices, steps: int, blank: Array | float = math.nan
     ) -> Array:
         """Cut the `steps` values before each origin, with `blank` for any before the start of the series."""
-        starts = self.grid.starts[self.grid.series[origins]]
+        starts = self.grid.starts[self.grid.find_series(origins)]
         return _cut(values, origins - steps, steps, starts, origins, blank)
 
     def cut_horizon(self, values: Array, origins: Indices, blank: Array | float = math.nan) -> Array:
         """Cut the horizon of values from each origin on, with `blank` for any beyond the end of the series."""
-        ends = self.ends[self.grid.series[origins]]
+        ends = self.ends[self.grid.find_series(origins)]
         return _cut(values, origins, self.grid.forecast.horizon, origins, ends, blank)
 
     @cached_property

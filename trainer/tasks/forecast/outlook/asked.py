@@ -18,8 +18,8 @@ from trainer.tasks.forecast.series.table import (
     MOMENT,
     SERIES,
     SeriesTable,
-    are_filled,
     describe_series,
+    find_last_filled,
     format_time,
     sort_series,
     stack_tables,
@@ -73,6 +73,7 @@ def find_asked_rows(
         lacking = [each.clear(len(future.lines)) for each in history.frame if each.name not in future.frame]
         times = _date_like_history(future, history, data, axis)
         whole = stack_tables(history, replace(future, frame=future.frame.with_columns(*lacking, *times)))
+        whole = replace(whole, end=history.end)
     ahead = -count_steps_to_end(whole, data, axis, is_shared=shares_origin(data, axis))
     whole = replace(whole, frame=whole.frame.with_columns(pl.Series(AHEAD, ahead)), notes=history.notes)
     is_past = ahead <= 0
@@ -123,11 +124,13 @@ def _check_plan(
     if is_closed[row]:
         problem = f"{subject} is no step of the model, which goes {axis.frequency}"
         raise InputError(problem, fix="remove such rows from the plan", place=plan.place(row))
-    past = history.filter(pl.Series(are_filled(history, data.target)))
-    if not shares_origin(data, axis):
-        past = past.filter(past.frame[SERIES] == plan.frame[SERIES][row])
+    if shares_origin(data, axis):
+        last = history.end or find_last_filled(history, data.target)
+    else:
+        last = find_last_filled(history.filter(history.frame[SERIES] == plan.frame[SERIES][row]), data.target)
         subject += f" of {describe_series(plan.frame, row, forecast)}"
-    end = format_time(past.frame[forecast.time].sort(), len(past.lines) - 1)
+    assert last is not None
+    end = format_time(last.frame[forecast.time], 0)
     if is_early[row]:
         problem = f"{subject} is not after the history, which ends at {end}"
         fix, count = "remove such rows from the plan, or end the history before them", is_early.sum()

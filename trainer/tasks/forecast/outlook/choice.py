@@ -1,13 +1,13 @@
 """Choosing the series that get a forecast. One that cannot have any never keeps the others from theirs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.answer_layout import AnswerLayout
 from trainer.data.rows import Array, Indices
 from trainer.dataset.encoding import Encoding
 from trainer.tasks.forecast.outlook.asked import AHEAD, find_asked_rows
@@ -20,25 +20,44 @@ from trainer.tasks.forecast.series.table import (
     describe_series,
     format_time,
 )
-from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
+from trainer.tasks.forecast.settings import forecast_config
+from trainer.tasks.forecast.time.form import TimeWriter
 from trainer.tasks.forecast.window.plan import WindowPlan
 
-SILENCE = "\0silence"
-"""The column of the steps between a series' last value and the origin. It is null if a target has no value at all."""
+FATE = "\0fate"
+"""The column that says whether a series gets a forecast, or else has ended, has no history, or lacks a known column."""
+ANSWERED, ENDED, NEW, LACKING = range(4)
+LINE = "\0line"
 LEAST_SILENCE = 7
-FEW_VALUES = 4
-SERIES_NAMED = 3
 TIMES_LISTED = 4
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """The windows to forecast for a history, and the rows that their predictions will have."""
+class Windows:
+    """The windows to forecast for a history."""
 
     grid: Grid
     origins: Indices
-    layout: AnswerLayout
-    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Which series of a history get a forecast, and the rows that the predictions will have."""
+
+    series: pl.DataFrame
+    """A row for each series that is asked for: its ids and its `FATE`."""
+    rows: pl.DataFrame
+    """The ids, the times and `AHEAD` of the rows of the predictions, and for a plan its `LINE`."""
+    writer: TimeWriter
+    notes: Sequence[str]
+    answered_values: Array = field(default_factory=lambda: np.empty(0))
+    """How many values each answered series has."""
+    lacked: Sequence[str] = ()
+    """The known columns that some series lacks over the horizon."""
+    absent_steps: int = 0
+    """The steps of answered series that get no forecast, since no row gives their known columns."""
+    obstacle: InputError | None = None
+    """Why no series is answered, if none is."""
 
 
 def count_longest_silence(horizon: int, plan: WindowPlan) -> int:
@@ -48,63 +67,62 @@ def count_longest_silence(horizon: int, plan: WindowPlan) -> int:
 
 def choose_outlook(
     history: SeriesTable, future: SeriesTable | None, encoding: Encoding, data: DataConfig
-) -> Outlook:
-    """Choose what to forecast from a history, and from a plan `future` if there is one.
-
-    Raises `InputError` if no series that is asked for can be forecast.
-    """
+) -> tuple[Outlook, Windows | None]:
+    """Choose what to forecast from a history, and from a plan `future` if there is one. There may be no windows."""
     forecast, plan = forecast_config(data), WindowPlan.parse(encoding.sampling)
-    known = [name for name in forecast.known if name in encoding.types]
     whole, asked = find_asked_rows(history, future, data, plan.axis)
-    longest = count_longest_silence(forecast.horizon, plan)
     series = _summarise_series(whole, data, plan)
-    is_new, is_ended = series[SILENCE].is_null(), (series[SILENCE] > longest).fill_null(False)
+    is_live = series[FATE] == ANSWERED
     is_wanted = series[SERIES].is_in(asked.frame[SERIES].implode()) | (future is None)
-    is_live = ~is_new & ~is_ended
+    rows = asked.frame[[SERIES, *forecast.ids, forecast.time, MOMENT, ZONE, AHEAD]]
+    rows = rows if future is None else rows.with_columns(future.lines.sort().rename(LINE))
+    notes = [*history.notes, *(future.notes if future else [])]
+    outlook = Outlook(series.filter(is_wanted), rows, asked.writer, notes)
     if not (is_live & is_wanted).any():
-        row = is_wanted.arg_true()[0]
-        spelling = f", or spell the ids as the history does: {describe_series(history.frame, 0, forecast)}"
-        raise InputError(
-            f"{describe_series(series, row, forecast)} has no recent value of `{data.target[0]}` to go on from",
-            fix=f"give its history too{spelling if forecast.ids and is_new[row] else ''}",
-            place=(history if future is None else future).source,
-        )
-    live = whole.filter(whole.frame[SERIES].is_in(series[SERIES].filter(is_live).implode()))
+        return replace(outlook, obstacle=_make_history_error(outlook.series, history, future, data)), None
+
+    live_keys = series[SERIES].filter(is_live).implode()
+    live = whole.filter(whole.frame[SERIES].is_in(live_keys))
     grid = build_grid(live, data, plan.axis, forecast.horizon - live.frame[AHEAD].to_numpy())
     steps = grid.ends[:, None] + np.arange(-forecast.horizon, 0)  # (live series, horizon)
     is_candidate = is_wanted.filter(is_live).to_numpy()
+    known = [name for name in forecast.known if name in encoding.types]
     blanks = {name: _find_blanks(grid, steps, name, plan) & is_candidate[:, None] for name in known}
     is_lacking = np.any([np.zeros(steps.shape, bool), *blanks.values()], (0, 2))
-    if not (is_answered := is_candidate & ~is_lacking).any():
-        raise _make_blanks_error(grid, steps, blanks)
-    answered = series[SERIES].filter(is_live).filter(is_answered)
-    notes = [*grid.rows.notes, *(future.notes if future else [])]
-    lacked = " or ".join(f"`{name}`" for name, each in blanks.items() if each.any())
-    reasons = {
-        f"no value in the last {longest + 1:,} steps": series.filter(is_ended & is_wanted),
-        "no history": series.filter(is_new & is_wanted),
-        f"no {lacked} at some steps to forecast": series.filter(is_live).filter(is_lacking),
-    }
-    notes += _describe_unanswered(reasons, forecast)
+    is_answered = is_candidate & ~is_lacking
+    fates = series[FATE].clone().scatter(is_live.arg_true().filter(is_lacking), LACKING)
     values = np.add.reduceat(grid.has_any(data.target), grid.starts, dtype=int)
-    if short := np.count_nonzero(is_answered & (values < FEW_VALUES)):
-        notes.append(
-            f"{short:,} series have under {FEW_VALUES} values, which is too few to trust a forecast or its interval"
-        )
-    rows = asked.frame
-    if future is None and not known:
-        others = rows.filter(~pl.col(SERIES).is_in(answered.implode()))
-        rows = pl.concat([_list_steps(grid, steps), others], how="diagonal").sort(SERIES, maintain_order=True)
-    elif future is None and (absent := (~grid.has_any([AHEAD])[steps[is_answered]]).sum()):
-        notes.append(
-            f"{absent:,} steps of the horizon have no row with their known columns, and so get no forecast"
-        )
-    layout = _lay_out(rows, answered, asked, forecast)
-    return Outlook(grid, steps[is_answered, 0], layout, notes)
+    outlook = replace(
+        outlook,
+        series=series.with_columns(fates).filter(is_wanted),
+        answered_values=values[is_answered],
+        lacked=[name for name, each in blanks.items() if each.any()],
+    )
+    if not is_answered.any():
+        return replace(outlook, obstacle=_make_blanks_error(grid, steps, blanks)), None
+    if future is None and known:
+        outlook = replace(outlook, absent_steps=int((~grid.has_any([AHEAD])[steps[is_answered]]).sum()))
+    elif future is None:
+        others = rows.filter(~pl.col(SERIES).is_in(live_keys))
+        rows = pl.concat([_list_steps(grid, steps)[rows.columns], others])
+        outlook = replace(outlook, rows=rows.sort(SERIES, maintain_order=True))
+    return outlook, Windows(grid, steps[is_answered, 0])
+
+
+def _make_history_error(
+    series: pl.DataFrame, history: SeriesTable, future: SeriesTable | None, data: DataConfig
+) -> InputError:
+    forecast = forecast_config(data)
+    spelling = f", or spell the ids as the history does: {describe_series(history.frame, 0, forecast)}"
+    return InputError(
+        f"{describe_series(series, 0, forecast)} has no recent value of `{data.target[0]}` to go on from",
+        fix=f"give its history too{spelling if forecast.ids and series[FATE][0] == NEW else ''}",
+        place=(history if future is None else future).source,
+    )
 
 
 def _summarise_series(table: SeriesTable, data: DataConfig, plan: WindowPlan) -> pl.DataFrame:
-    """Give a row to each series of a sorted table, with its ids and `SILENCE`."""
+    """Give a row to each series of a sorted table, with its ids and the `FATE` that its latest values allow."""
     forecast, frame = forecast_config(data), table.frame
     ahead = frame[AHEAD] * 0 if forecast.gaps == "zero" and plan.axis.is_shared else frame[AHEAD]
     is_first = frame[SERIES].is_first_distinct()
@@ -112,8 +130,9 @@ def _summarise_series(table: SeriesTable, data: DataConfig, plan: WindowPlan) ->
     latest = [
         np.fmax.reduceat(np.where(frame[name].is_null(), np.nan, ahead), firsts) for name in data.target
     ]
-    silences = pl.Series(SILENCE, -np.min(latest, 0), nan_to_null=True)
-    return frame[[SERIES, *forecast.ids]].filter(is_first).with_columns(silences)
+    silences, longest = -np.min(latest, 0), count_longest_silence(forecast.horizon, plan)
+    fates = np.select([np.isnan(silences), silences > longest], [NEW, ENDED], ANSWERED)
+    return frame[[SERIES, *forecast.ids]].filter(is_first).with_columns(pl.Series(FATE, fates))
 
 
 def _find_blanks(grid: Grid, steps: Indices, column: str, plan: WindowPlan) -> Array:
@@ -141,33 +160,9 @@ def _make_blanks_error(grid: Grid, steps: Indices, blanks: dict[str, Array]) -> 
     )
 
 
-def _describe_unanswered(reasons: dict[str, pl.DataFrame], forecast: ForecastConfig) -> list[str]:
-    """Write one note that counts the series without a forecast by their reason, and names a few, or write none."""
-
-    def name_some(series: pl.DataFrame) -> str:
-        names = [describe_series(series, row, forecast) for row in range(min(len(series), SERIES_NAMED))]
-        return "; ".join([*names, *(["…"] if len(series) > SERIES_NAMED else [])])
-
-    parts = [
-        f"{len(each):,} with {reason} ({name_some(each)})" for reason, each in reasons.items() if len(each)
-    ]
-    total = sum(map(len, reasons.values()))
-    return [f"no forecast for {total:,} series: {', and '.join(parts)}"] if total else []
-
-
 def _list_steps(grid: Grid, steps: Indices) -> pl.DataFrame:
     """Make a row for each of the `(series, horizon)` steps of a grid, with its ids, its times and `AHEAD`."""
     flat = steps.ravel()
     columns = [grid.rows.column(name)[flat] for name in (SERIES, grid.forecast.time, MOMENT, ZONE)]
     ahead = pl.Series(AHEAD, np.tile(np.arange(1.0, steps.shape[1] + 1), len(steps)))
     return pl.DataFrame([*grid.take_ids(grid.series[flat]), *columns, ahead])
-
-
-def _lay_out(
-    rows: pl.DataFrame, answered: pl.Series, form: SeriesTable, forecast: ForecastConfig
-) -> AnswerLayout:
-    """Give the predictions these `rows`, with times as `form` writes them. `answered` has the series of each window."""
-    windows = rows[SERIES].replace_strict(answered, range(len(answered)), default=None, return_dtype=pl.Int64)
-    places = windows * forecast.horizon + rows[AHEAD].cast(pl.Int64, strict=False) - 1
-    times = form.writer.write(rows[forecast.time], rows[MOMENT], rows[ZONE])
-    return AnswerLayout(pl.DataFrame([*(rows[name] for name in forecast.ids), times]), places, len(answered))

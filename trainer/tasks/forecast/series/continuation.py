@@ -54,13 +54,8 @@ def continue_series(
     return grid, firsts
 
 
-def needs_past(
-    later: SeriesTable, past: Sequence[SeriesTable], plan: WindowPlan, forecast: ForecastConfig
-) -> bool:
-    """Whether the first windows of `later` need history from a file that is not in `past` yet.
-
-    That file is the training file if `past` is empty, and otherwise the validation file.
-    """
+def needs_past(later: SeriesTable, plan: WindowPlan, forecast: ForecastConfig, *, has_training: bool) -> bool:
+    """Whether the first windows of `later` need the training file, or with `has_training` the validation file."""
     assert plan.trained_until is not None
     moments = as_float64(later.frame[MOMENT])
     first = int(moments.argmin())
@@ -71,7 +66,7 @@ def needs_past(
         _, moment = plan.axis.move(later.take(np.array([first])), forecast, np.array([-steps]))
         return float(as_float64(moment)[0])
 
-    if past:  # the validation file lies between the training file and these rows, if anything does
+    if has_training:  # the validation file lies between the training file and these rows, if anything does
         return move_back(1) > plan.trained_until
     return bool(move_back(plan.history) <= plan.trained_until < moments[first])
 

@@ -17,6 +17,7 @@ from trainer.tasks.forecast.series.table import (
     are_filled,
     continues_series,
     describe_series,
+    find_last_filled,
     format_time,
 )
 from trainer.tasks.forecast.settings import ForecastConfig, forecast_config
@@ -53,6 +54,10 @@ class Grid:
     def series(self) -> Indices:
         """For each step, the number of its series."""
         return np.repeat(np.arange(len(self.starts)), self.ends - self.starts)
+
+    def find_series(self, steps: Indices) -> Indices:
+        """The number of each step's series. Unlike `series`, this takes no memory for the other steps."""
+        return np.searchsorted(self.starts, steps, "right") - 1
 
     @property
     def times(self) -> pl.Series:
@@ -145,14 +150,15 @@ def count_steps_to_end(table: SeriesTable, data: DataConfig, axis: TimeAxis, *, 
 
     With `is_shared` that is the last of the whole table, and without it the last of the row's own series.
     """
-    moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, data.target)), None)
-    if (last := moments.arg_max()) is None:
-        return np.full(len(moments), np.nan)
-    steps = axis.frequency.count_steps_to(axis.get_counted_times(table, forecast_config(data)), last)
+    if (end := table.end or find_last_filled(table, data.target)) is None:
+        return np.full(len(table.lines), np.nan)
+    steps = axis.count_steps_to(table, end, forecast_config(data))
     if is_shared:
         return steps
-    rows = pl.DataFrame({"series": table.frame[SERIES], "steps": steps, "moment": moments})
-    own_end = pl.col("steps").filter(pl.col("moment").is_not_null()).min().over("series")
+    rows = pl.DataFrame(
+        {"series": table.frame[SERIES], "steps": steps, "is_filled": are_filled(table, data.target)}
+    )
+    own_end = pl.col("steps").filter("is_filled").min().over("series")
     return rows.select(pl.col("steps") - own_end).to_series().to_numpy()
 
 

@@ -32,6 +32,8 @@ class SeriesTable(Table):
     """
 
     writer: TimeWriter
+    end: Table | None = None
+    """If these are only some of a source's series, its last row that has a target."""
 
 
 def format_time(times: pl.Series, row: int) -> str:
@@ -155,3 +157,9 @@ def stack_tables(earlier: SeriesTable, later: SeriesTable) -> SeriesTable:
     frame = pl.concat([earlier.frame[later.frame.columns], later.frame])
     lines = pl.concat([earlier.lines, later.lines + LINES_PER_FILE * len(files)])
     return replace(later, frame=frame, lines=lines, files=[*files, *(later.files or [later.source])])
+
+
+def find_last_filled(table: Table, targets: list[str]) -> Table | None:
+    """Find the latest row that has a target value, if any has."""
+    moments = pl.Series(as_float64(table.frame[MOMENT])).set(pl.Series(~are_filled(table, targets)), None)
+    return None if (row := moments.arg_max()) is None else table.take(np.array([row]))

@@ -135,6 +135,11 @@ class TimeAxis(Options):
         """The timestamps that measure time steps: local ones if steps follow daylight saving, and otherwise UTC."""
         return table.frame[forecast.time if self.follows_clock else MOMENT]
 
+    def count_steps_to(self, table: Table, end: Table, forecast: ForecastConfig) -> Array:
+        """Count the whole steps from each row of a table to the one row of `end`. Later rows give negative counts."""
+        times = pl.concat(self.get_counted_times(each, forecast) for each in (table, end))
+        return self.frequency.count_steps_to(times, len(times) - 1)[:-1]
+
     def move(self, table: Table, forecast: ForecastConfig, steps: Array) -> list[pl.Series]:
         """Move each row on by its number of `steps`, and return the new time column and the new `MOMENT` column."""
         later, zones = (
@@ -153,22 +158,30 @@ class TimeAxis(Options):
 
         A few rows at times that the calendar excludes, such as a Sunday among business days, are dropped with a note.
         """
+        self._check_all_series(table, forecast)
+        return self.conform_part(table, forecast)
+
+    def _check_all_series(self, table: SeriesTable, forecast: ForecastConfig) -> None:
         times, is_same = self.get_counted_times(table, forecast), continues_series(table)
         is_closed = self.frequency.are_closed(times)
         steps, is_off = self.frequency.count_steps_between(times)
-        series = number_series(table)
         is_all = is_closed.mean() > FREQUENT or is_off[is_same].sum() > is_same.sum() / 2
         is_sparse = forecast.gaps == "zero"
         if is_all or _find_coarser_series(
             steps[is_same], np.zeros(is_same.sum()), LEAST_GAPS if is_sparse else 2
         ):
             self._require_same_frequency(table, forecast, "the rows go", first_true(is_closed) or 0)
-        coarser = _find_coarser_series(steps[is_same], series[1:][is_same], LEAST_GAPS)
-        if coarser and not is_sparse and not self.mixes_frequencies:
-            own = table.filter(pl.Series(series == coarser[0]))
-            subject = f"{describe_series(own.frame, 0, forecast)} goes" if forecast.ids else "the rows go"
-            self._require_same_frequency(own, forecast, subject, 0)
-        if not is_closed.any():
+
+    def conform_part(self, table: SeriesTable, forecast: ForecastConfig) -> SeriesTable:
+        """Conform some of a table's series, which are too few to judge the table by."""
+        times, is_same = self.get_counted_times(table, forecast), continues_series(table)
+        if forecast.gaps != "zero" and not self.mixes_frequencies:
+            steps, series = self.frequency.count_steps_between(times)[0], number_series(table)
+            if coarser := _find_coarser_series(steps[is_same], series[1:][is_same], LEAST_GAPS):
+                own = table.filter(pl.Series(series == coarser[0]))
+                subject = f"{describe_series(own.frame, 0, forecast)} goes" if forecast.ids else "the rows go"
+                self._require_same_frequency(own, forecast, subject, 0)
+        if not (is_closed := self.frequency.are_closed(times)).any():
             return table
         example = format_time(table.frame[forecast.time], int(is_closed.argmax()))
         note = f"{counted(int(is_closed.sum()), 'row')} left out, such as {example}: the model goes {self.frequency}"

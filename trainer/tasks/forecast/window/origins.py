@@ -4,8 +4,9 @@ import numpy as np
 
 from layers.errors import InputError
 from trainer.config.data import DataConfig
-from trainer.data.rows import Array, Indices, as_float64
-from trainer.tasks.forecast.series.grid import Grid
+from trainer.data.rows import Array, Indices
+from trainer.tasks.forecast.series.grid import Grid, count_steps_to_end
+from trainer.tasks.forecast.series.table import SeriesTable
 from trainer.tasks.forecast.settings import ForecastConfig
 from trainer.tasks.forecast.time.axis import TimeAxis
 
@@ -23,26 +24,13 @@ def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     The validation period is a whole number of horizons. In cross-validation the folds are consecutive periods, and each
     fold trains on all the steps before its period.
     """
-    horizon, ends = grid.forecast.horizon, grid.find_end_of(grid.has_any(data.target))
-    lengths, folds = ends - grid.starts, data.split.folds or 1
-    share = data.validation if isinstance(data.validation, float) else 0.0
-    if data.split.folds:
-        share = min(share, 1 / (folds + 1))
-
-    def round_to_horizons(steps: Array) -> Indices:
-        return np.asarray(np.maximum(np.rint(steps / horizon), bool(share)).astype(np.intp) * horizon)
-
-    if is_cut_once(grid.forecast, grid.axis) and lengths.any():
-        # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
-        early = _count_steps_to_last(grid, ends)
-        stretch = round_to_horizons(_measure_reach(early, lengths, folds * share) / folds)
-        cut = ends + early - (folds - data.split.fold) * stretch
-    else:
-        stretch = round_to_horizons(share * lengths)
-        stretch[lengths < folds * stretch + LEAST_HISTORY] = 0
-        cut = ends - (folds - data.split.fold) * stretch
-    training_ends, validation_ends = (np.clip(each, grid.starts, ends) for each in (cut, cut + stretch))
-    if (training_ends - grid.starts).max() < horizon + LEAST_HISTORY or (share and not stretch.any()):
+    training_ends, validation_ends = divide_series(grid, data, choose_shared_period(grid, data))
+    horizon, folds, share = grid.forecast.horizon, data.split.folds or 1, _get_validation_share(data)
+    lengths = grid.find_end_of(grid.has_any(data.target)) - grid.starts
+    is_undivided = (
+        share and not is_cut_once(grid.forecast, grid.axis) and (validation_ends == training_ends).all()
+    )
+    if (training_ends - grid.starts).max() < horizon + LEAST_HISTORY or is_undivided:
         needed = (1 + folds * bool(share)) * horizon + LEAST_HISTORY
         raise InputError(
             f"the longest series has {lengths.max():,} steps, and a horizon of {horizon:,} needs at least {needed:,}",
@@ -53,12 +41,46 @@ def find_split_ends(grid: Grid, data: DataConfig) -> tuple[Indices, Indices]:
     return training_ends, validation_ends
 
 
-def _count_steps_to_last(grid: Grid, ends: Indices) -> Indices:
+def choose_shared_period(grid: Grid, data: DataConfig) -> int | None:
+    """Choose the steps of the validation period that all series share. None if each series has its own."""
+    ends, folds = grid.find_end_of(grid.has_any(data.target)), data.split.folds or 1
+    if not is_cut_once(grid.forecast, grid.axis) or (ends == grid.starts).all():
+        return None
+    early = _count_steps_to_last(grid, ends, data)
+    reach = _measure_reach(early, ends - grid.starts, folds * _get_validation_share(data))
+    return int(_round_to_horizons(reach / folds, grid, data))
+
+
+def divide_series(grid: Grid, data: DataConfig, shared_period: int | None) -> tuple[Indices, Indices]:
+    """Give the ends of training and of validation in each series, however little that leaves to train on."""
+    ends, folds = grid.find_end_of(grid.has_any(data.target)), data.split.folds or 1
+    if shared_period is None:
+        period = _round_to_horizons(_get_validation_share(data) * (ends - grid.starts), grid, data)
+        period[ends - grid.starts < folds * period + LEAST_HISTORY] = 0
+        cut = ends - (folds - data.split.fold) * period
+    else:
+        # Each series is taken to run on to the last time of all, so that the same count back reaches the same time.
+        period = np.full(len(ends), shared_period)
+        cut = ends + _count_steps_to_last(grid, ends, data) - (folds - data.split.fold) * period
+    return np.clip(cut, grid.starts, ends), np.clip(cut + period, grid.starts, ends)
+
+
+def _get_validation_share(data: DataConfig) -> float:
+    share = data.validation if isinstance(data.validation, float) else 0.0
+    return min(share, 1 / (data.split.folds + 1)) if data.split.folds else share
+
+
+def _round_to_horizons(steps: Array, grid: Grid, data: DataConfig) -> Indices:
+    horizon, least = grid.forecast.horizon, 1 if _get_validation_share(data) else 0
+    return np.asarray(np.maximum(np.rint(steps / horizon), least).astype(np.intp) * horizon)
+
+
+def _count_steps_to_last(grid: Grid, ends: Indices, data: DataConfig) -> Indices:
     """Count by how many steps each series ends before the series that ends last."""
-    lasts = np.maximum(ends - 1, grid.starts)
-    times = grid.axis.get_counted_times(grid.rows.table, grid.forecast)[lasts]
-    latest = int(np.where(ends > grid.starts, as_float64(times), -np.inf).argmax())
-    return np.maximum(grid.axis.frequency.count_steps_to(times, latest), 0).astype(np.intp)
+    table = grid.rows.table
+    assert isinstance(table, SeriesTable)
+    lasts = table.take(np.maximum(ends - 1, grid.starts))
+    return np.maximum(count_steps_to_end(lasts, data, grid.axis, is_shared=True), 0).astype(np.intp)
 
 
 def _measure_reach(early: Indices, lengths: Indices, share: float) -> Array:
@@ -93,16 +115,6 @@ def list_rolling_origins(grid: Grid, firsts: Indices, ends: Indices) -> Indices:
     stride = grid.forecast.stride or horizon
     counts = np.minimum(1 + np.ceil(np.maximum(lengths - horizon, 0) / stride), np.ceil(lengths / stride))
     return _join_ranges(firsts, counts.astype(np.intp), stride)
-
-
-def keep_filled_origins(
-    origins: Indices, grid: Grid, ends: Indices, is_filled: Array, history: int
-) -> Indices:
-    """Keep the origins whose window has a filled step both in its history and in its horizon."""
-    before, series = np.r_[0, np.cumsum(is_filled)], grid.series[origins]
-    low = np.maximum(origins - history, grid.starts[series])
-    high = np.minimum(origins + grid.forecast.horizon, ends[series])
-    return np.compress((before[origins] > before[low]) & (before[high] > before[origins]), origins)
 
 
 def _join_ranges(firsts: Indices, counts: Indices, stride: int) -> Indices:
