@@ -48,3 +48,8 @@ def run(command: Command, expected_status: int = 0) -> Finished:
         raise Failed(f"exit status {process.returncode}, expected {expected_status}\n{last_words}")
     *output, usage = process.stdout.splitlines()
     return Finished(**json.loads(usage), output=output)
+
+
+def limit_memory(command: Command, mib: int) -> Command:
+    """Wrap a command so that it may allocate only so much (RLIMIT_DATA). What it maps from files does not count."""
+    return ["bash", "-c", f'ulimit -d {mib * 1024} && exec "$@"', "bash", *command]

@@ -1,8 +1,9 @@
 """A benchmark's figures, and how they are shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from statistics import median
 
 from rich import box
 from rich.console import Console
@@ -11,6 +12,8 @@ from rich.table import Column, Table
 from benchmarks.process import Failed
 from benchmarks.settings import Unavailable
 
+Figures = Mapping[str, float]
+
 COLUMNS = {
     "samples_per_second": ("samples/s", ",.0f"),
     "seconds": ("seconds", ".2f"),
@@ -18,6 +21,9 @@ COLUMNS = {
     "share_of_import": ("share of\nthe import", ".2f"),
     "added_seconds": ("seconds beyond\nstart-up", ".2f"),
     "over_pandas": ("time over\npandas'", ".2f"),
+    "over_memory": ("speed over\nmemory's", ".2f"),
+    "lowest_ratio": ("in the\nlowest turn", ".2f"),
+    "highest_ratio": ("in the\nhighest turn", ".2f"),
     "accuracy": ("accuracy", ".2%"),
     "score": ("score", ",.4f"),
     "low": ("interval\nfrom", ".3f"),
@@ -44,6 +50,19 @@ COLUMNS = {
     "identical": ("resumed\nidentical", "d"),
 }
 """Each figure's heading and number format, in the order shown."""
+
+
+def take_medians(runs: Sequence[Figures]) -> dict[str, float]:
+    return {key: median(run[key] for run in runs) for key in runs[0]}
+
+
+def compare_turns(
+    name: str, above: Sequence[Figures], below: Sequence[Figures], key: str
+) -> dict[str, float]:
+    """Give the ratio of two contenders' medians of `key` as `name`, and the range of that ratio over their turns."""
+    ratios = [one[key] / other[key] for one, other in zip(above, below, strict=False)]
+    ratio = {name: take_medians(above)[key] / take_medians(below)[key]}
+    return ratio | {"lowest_ratio": min(ratios), "highest_ratio": max(ratios)} if len(ratios) > 1 else ratio
 
 
 @dataclass

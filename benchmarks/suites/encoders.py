@@ -3,7 +3,6 @@ scikit-learn's logistic regression; and fine-tuned, against transformers' `Train
 the precision that it chooses, and in float32.
 """
 
-import json
 from pathlib import Path
 
 from benchmarks import process
@@ -32,7 +31,7 @@ def compare(way: str, settings: Settings, folder: Path) -> dict[str, dict[str, f
         require(settings.data / "banking77" / f"{split}.csv", remedy) for split in ("train", "test")
     )
     theirs = process.run(script(peer, MODEL, train, test, TEXT, TARGET))
-    rows = {f"{way}: {peer}": {"seconds": theirs.seconds} | json.loads(theirs.output[-2])}
+    rows = {f"{way}: {peer}": {"seconds": theirs.seconds} | theirs.reports()[-1]}
     given = overrides({"data.train": train, "data.test": test, "data.target": TARGET})
     for precision in ("auto", "32"):
         out = folder / f"{way}-{precision}"

@@ -56,4 +56,4 @@ def _train_on_many_images(folder: Path) -> process.Finished:
     train = stackfit(
         "train", *overrides(changes), "network.layers=[global_pool,head]", "--out", folder / "images"
     )
-    return process.run(["bash", "-c", f'ulimit -d {ALLOWED_MIB * 1024} && exec "$@"', "bash", *train])
+    return process.run(process.limit_memory(train, ALLOWED_MIB))

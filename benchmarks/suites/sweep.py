@@ -1,9 +1,11 @@
 """Wall time, from launch to exit, of 16 trials of the `table` workload (four learning rates by four
 weight decays): `stackfit train -m` against `@hydra.main` multirun over the Lightning script,
-which starts from ready tensors. Accuracy is the best trial's. It runs once, whatever --repeats.
+which starts from ready tensors. Accuracy is the best trial's.
 """
 
+from collections import defaultdict
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +13,7 @@ import polars as pl
 from benchmarks import process
 from benchmarks.contenders import overrides, script
 from benchmarks.datasets.tables import adult
-from benchmarks.results import Results
+from benchmarks.results import Results, compare_turns, take_medians
 from benchmarks.settings import Settings
 from benchmarks.workloads import Workload, prepare
 
@@ -21,12 +23,15 @@ GRID = {"lr": "0.0003,0.001,0.003,0.01", "weight_decay": "0.0,0.001,0.01,0.1"}
 def run(settings: Settings, folder: Path) -> Results:
     workload = prepare("table", adult(settings, folder), folder)
     results = Results(f"epochs per trial: {workload.job.epochs}")
-    for name, sweep in {"stackfit": _sweep_stackfit, "hydra": _sweep_hydra}.items():
+    runs, sweeps = defaultdict(list), {"stackfit": _sweep_stackfit, "hydra": _sweep_hydra}
+    for turn, (name, sweep) in product(range(settings.repeats), sweeps.items()):
         with results.attempt(name):
-            finished, accuracy = sweep(workload, folder / name)
-            row = results.rows[name] = {"seconds": finished.seconds, "accuracy": accuracy}
-            if ours := results.rows.get("stackfit"):
-                row["stackfit_speedup"] = finished.seconds / ours["seconds"]
+            finished, accuracy = sweep(workload, folder / f"{name}-{turn}")
+            runs[name].append({"seconds": finished.seconds, "accuracy": accuracy})
+    for name, own in runs.items():
+        results.rows[name] = take_medians(own)
+        if ours := runs.get("stackfit"):
+            results.rows[name] |= compare_turns("stackfit_speedup", own, ours, "seconds")
     return results
 
 

@@ -8,11 +8,10 @@ share of the GEMM peak counts three times the forward pass's products, padding l
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
 from benchmarks import contenders, process
 from benchmarks.arithmetic import flops_per_sample, gemm_peak
-from benchmarks.results import Results
+from benchmarks.results import Results, compare_turns, take_medians
 from benchmarks.settings import Settings
 from benchmarks.workloads import DATASETS, Workload, prepare
 
@@ -36,10 +35,10 @@ def compare(workload: Workload, peers: list[str], repeats: int) -> Results:
 
     flops = flops_per_sample(job)
     for contender, repeated in runs.items():
-        row = results.rows[contender] = {key: median(run[key] for run in repeated) for key in repeated[0]}
+        row = results.rows[contender] = take_medians(repeated)
         row["share_of_gemm_peak"] = row["samples_per_second"] * flops / peak
-        if ours := results.rows.get("stackfit"):
-            row["stackfit_speedup"] = ours["samples_per_second"] / row["samples_per_second"]
+        if ours := runs.get("stackfit"):
+            row |= compare_turns("stackfit_speedup", ours, repeated, "samples_per_second")
     return results
 
 

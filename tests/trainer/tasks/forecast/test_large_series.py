@@ -1,5 +1,6 @@
 """Forecasts from a table beyond `data.cells_in_memory`, which is set so low here that 40 short series are many."""
 
+import gc
 import json
 from datetime import date, timedelta
 from pathlib import Path
@@ -172,3 +173,17 @@ def test_a_training_file_under_a_condition_serves_as_history(stackfit, bound):
     stackfit("train", *RUN, bound, where, *QUICK, "data.test=later.csv", "--out", "run")
     stored = json.loads(Path("run/metrics.json").read_text())["test"]["units"]
     assert stackfit("evaluate", "run", "--data", "later.csv", "--json").json["units"] == pytest.approx(stored)
+
+
+def test_a_part_is_freed_without_the_garbage_collector():
+    """The command collects seldom, so a cycle would keep every part of the table in memory."""
+    draw_sales().write_csv("sales.csv")
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        load(LARGE)
+        gc.collect()
+        assert not [each for each in gc.garbage if isinstance(each, pl.DataFrame | pl.Series)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -1,7 +1,7 @@
 """Turning one file's columns into values of their types. Text is read once for each distinct cell."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -53,7 +53,7 @@ class Converter:
             partial(read_numbers, type=Number()),
             format.decimal,
             'set `data.format.decimal` to "." or ","',
-            partial(self._find_witnesses, re.compile(r"[.,]\d")),
+            partial(_find_witnesses, self.first_rows, self.marks, re.compile(r"[.,]\d")),
         )
         self.dates = Notation[bool](
             "date",
@@ -61,7 +61,7 @@ class Converter:
             partial(read_dates, type=Date()),
             format.day_first,
             "set `data.format.day_first` to true or false",
-            partial(self._find_witnesses, DATE_HINT),
+            partial(_find_witnesses, self.first_rows, self.marks, DATE_HINT),
         )
         self.numbers.chosen.update(dict.fromkeys(raw.stored_numbers, "."))
         self.separator = raw.separator
@@ -122,13 +122,7 @@ class Converter:
 
     def blank_missing(self, cells: pl.Series) -> pl.Series:
         """Replace the missing marks in a column of text, such as `NA`, with nulls."""
-        return cells.set(cells.is_in(list(self.marks)).fill_null(False), None)
-
-    def _find_witnesses(self, hint: re.Pattern[str]) -> Iterator[pl.Series]:
-        """Yield the first rows of each text column that has a cell matching `hint`, as evidence of the notation."""
-        for cells in self.first_rows:
-            if cells.dtype == pl.String and any(cell and hint.search(cell) for cell in cells.to_list()):
-                yield self.blank_missing(cells)
+        return _blank_marks(cells, self.marks)
 
     def _convert_typed_numbers(self, column: Column, type: Number) -> pl.Series:
         cells = column.cells
@@ -233,3 +227,17 @@ def _require_finite(values: pl.Series, column: Column) -> pl.Series:
             place=column.place(row),
         )
     return values
+
+
+def _blank_marks(cells: pl.Series, marks: Collection[str]) -> pl.Series:
+    return cells.set(cells.is_in(list(marks)).fill_null(False), None)
+
+
+def _find_witnesses(rows: pl.DataFrame, marks: Collection[str], hint: re.Pattern[str]) -> Iterator[pl.Series]:
+    """Yield each text column that has a cell matching `hint`, as evidence of the notation.
+
+    As a method it would put the converter in a cycle, whose rows would stay in memory until the next collection.
+    """
+    for cells in rows:
+        if cells.dtype == pl.String and any(cell and hint.search(cell) for cell in cells.to_list()):
+            yield _blank_marks(cells, marks)
