@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import onnxruntime
 import torch
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from layers.errors import InputError
 from layers.export.builder import OnnxBuilder
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
+from layers.export.onnx_session import open_session
 from layers.kinds.boundary.spec import Input
 from layers.kinds.module.spec import OwnModule
 from layers.passes.pipeline import optimized
@@ -23,7 +23,6 @@ from layers.shapes import fixed
 MOST_WEIGHTS = 2_000_000
 MOST_SAMPLES = 64
 """A larger batch stays with torch, which has several threads for it."""
-ERRORS_ONLY = 3
 
 
 class CompiledPlan(Plan):
@@ -42,10 +41,7 @@ class CompiledPlan(Plan):
         for name, value in values.items():
             shape = network.graph[network.graph.outputs[name]].shape
             graph.output(self._fetched[name], value.name, "float32", ["batch", *fixed(shape)])
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, ERRORS_ONLY
-        model = onnx_model(graph).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = open_session(onnx_model(graph).SerializeToString())
 
     def run_with_steps(
         self, batch: Batch, observe: Observer | None = None

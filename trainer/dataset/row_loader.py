@@ -49,16 +49,15 @@ class RowLoader(DatasetLoader, of=RowSampler):
         split_reason, has_copies = file.plan.reason if file.plan else None, file.has_copies
         is_random = file.plan is not None and file.plan.times is None
         large = LargeTable(file, data, encoding, samples) if file.learnt.sampling else None
-        if large and large.is_needed:  # its own notes count all the training rows
-            del tallies["train"]
         if file.validation is not None:
             splits["validation"] = Split(samples, file.validation)
-            if "train" not in tallies:
-                _encode(
-                    file.learnt.rows.take(file.validation),
-                    encoding,
-                    tallies.setdefault("validation", Tally()),
-                )
+        if (
+            large and large.is_needed
+        ):  # its own notes count all the training rows, so the others are counted apart
+            del tallies["train"]
+            if file.validation is not None:
+                tallies["validation"] = Tally()
+                _encode(file.learnt.rows.take(file.validation), encoding, tallies["validation"])
         del file  # the columns take more memory than their encoding
 
         mistakes = Mistakes()
@@ -75,10 +74,7 @@ class RowLoader(DatasetLoader, of=RowSampler):
                     )
         for name, each in splits.items():
             with mistakes.gather("data", "weight"):
-                if each.samples.weights is not None and not each.samples.weights[each.rows].any():
-                    raise InputError(
-                        f"all the {name} rows have the weight 0", fix="give some a positive weight"
-                    )
+                _require_some_weight(name, each)
         mistakes.raise_any()
         return Dataset(
             encoding,
@@ -127,3 +123,8 @@ class RowLoader(DatasetLoader, of=RowSampler):
 
 def _encode(rows: Rows, encoding: Encoding, tally: Tally) -> Samples:
     return replace(encoding.encode(rows, tally, with_targets=True), sampler=encoding.sampler)
+
+
+def _require_some_weight(name: str, split: Split) -> None:
+    if split.samples.weights is not None and not split.samples.weights[split.rows].any():
+        raise InputError(f"all the {name} rows have the weight 0", fix="give some a positive weight")

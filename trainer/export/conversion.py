@@ -11,12 +11,12 @@ from typing import Self
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from layers.export.builder import STRING, OnnxBuilder
 from layers.export.onnx_files import OnnxFiles
 from layers.export.onnx_layers import Value, write_layers
 from layers.export.onnx_model import onnx_model
+from layers.export.onnx_session import open_session
 from layers.runtime.heads import TrainedOutput, find_trained_outputs
 from layers.tasks.base import OnnxOutput, Task
 from trainer.data.rows import Array, Rows
@@ -34,8 +34,6 @@ from trainer.inference.model import Model
 from trainer.inputs.ports import OnnxInputs, Port
 from trainer.tasks.base import Evaluator
 from trainer.tasks.merging import place_labels
-
-ERRORS_ONLY = 3
 
 
 @dataclass(frozen=True)
@@ -154,12 +152,8 @@ class OnnxSession:
     remedy = "check `to_onnx` of any layer of your own, and that the network does not need more than float32"
 
     def __init__(self, files: OnnxFiles, conversion: Conversion) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, ERRORS_ONLY
-        for name, content in files.external.items():
-            options.add_external_initializers_from_files_in_memory([name], [content], [len(content)])
         try:
-            self.session = onnxruntime.InferenceSession(files.model, options, ["CPUExecutionProvider"])
+            self.session = open_session(files.model, files.external)
         except Exception as error:  # ONNX Runtime's errors share no other base
             problem = f"ONNX Runtime cannot load the model, so no file was written: {str(error)[:300]}"
             raise RunError(

@@ -366,7 +366,8 @@ class Model:
     def reload_dataset(self) -> Dataset:
         """Read the run's training and validation rows again. Raise `InputError` if they are not as they were."""
         data = self.config.data
-        dataset = load_dataset(data.model_copy(update={"test": None}), self.encoding)
+        as_trained = {"test": None, "cells_in_memory": self.checkpoint.config.data.cells_in_memory}
+        dataset = load_dataset(data.model_copy(update=as_trained), self.encoding)
         if dataset.digest != self.checkpoint.data_digest:
             names = ", ".join(list_source_names(data.train))
             raise _Changed(f"{names} has changed since training", fix="put it back as it was, or train again")

@@ -35,9 +35,9 @@ def add_stored_outputs(job: Job, network: Network, console: Console, cache: Path
     Runs that have the same `cache` folder share those outputs. Held-out rows never get them in bfloat16.
     """
     dataset, is_mixed = job.dataset, job.config.train.precision == "bf16"
-    given = dataset.splits | (
-        {} if dataset.training is dataset.splits["train"] else {ON_DISK: dataset.training}
-    )
+    given = dict(dataset.splits)
+    if dataset.training is not given["train"]:
+        given[ON_DISK] = dataset.training
     splits = dict(given)
     for node in _find_storable(job):
         found: dict[tuple[int, bool], Field] = {}

@@ -246,7 +246,8 @@ def test_a_stored_run_is_scored_on_its_validation_rows_until_any_row_changes(sta
     table = save(draw_table())
     stackfit("train", *LARGE, *QUICK, "--out", "run")
     stored = json.loads(Path("run/metrics.json").read_text())["validation"]["y"]
-    assert stackfit("evaluate", "run", "--json").json["y"] == pytest.approx(stored)
+    for bound in ((), ("data.cells_in_memory=null",)):
+        assert stackfit("evaluate", "run", *bound, "--json").json["y"] == pytest.approx(stored)
     stackfit("evaluate", "run", "--predictions", "held.csv")
     held = pl.read_csv("held.csv")
     assert held["y_actual"].to_list() == table["y"][held["row"] - 1].to_list()

@@ -49,6 +49,7 @@ def upgrade_sweep(
             for key, value in changes
             if key not in first["point"]
         ]
+        # The stored trials say `32`, but the arguments leave it to a default that has changed.
         if first["config"]["train"]["precision"] == "32" and "train.precision" not in first["point"]:
             arguments.append("train.precision=32")
         if _has_changed_default_network(first):  # overrides that name its layers apply on top of this
