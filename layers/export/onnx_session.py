@@ -7,7 +7,9 @@ import onnxruntime
 ERRORS_ONLY = 3
 
 
-def open_session(model: bytes, external: Mapping[str, bytes] | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    model: bytes, external: Mapping[str, bytearray] | None = None
+) -> onnxruntime.InferenceSession:
     """Open a model on one thread of the CPU. Its `external` weights are read in place, so the caller must keep them."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, ERRORS_ONLY
