@@ -47,7 +47,10 @@ ACCEPTED: dict[str, Callable[[Any], bool]] = {
 
 REMEDIES = {
     "mode": "use `RUN` or `MULTIRUN`",
-    "launcher": "install a launcher and choose it, as in `hydra/launcher=joblib`, or set `sweep.workers`",
+    "launcher": (
+        "choose `hydra/launcher=joblib` after `pip install 'stackfit[joblib]'`, or `submitit_slurm` after "
+        "`pip install 'stackfit[submitit]'`; or set `sweep.workers`"
+    ),
     "callbacks": "remove it; `logger` sends each epoch's figures to TensorBoard or MLflow",
     "verbose": "remove it; `train.trace_level` logs what the layers do",
     "job_logging": "remove it; a run writes train.log, and `train.trace_level` adds to it",

@@ -62,5 +62,5 @@ Loggers = Annotated[
 def require_installed(loggers: list[AnyLogger]) -> None:
     for logger in loggers:
         if isinstance(logger, TensorBoard | MlFlow) and find_spec(logger.type) is None:
-            fix = f"install stackfit with its `{logger.type}` extra"
+            fix = f"install stackfit with its `{logger.type}` extra: pip install 'stackfit[{logger.type}]'"
             raise InputError(f"{logger.type} is not installed", fix=fix, key=("logger",))

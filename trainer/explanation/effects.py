@@ -49,6 +49,8 @@ def draw_effects(
         aspects = np.argsort(-np.ptp(means, 0), kind="stable")[:LINES].tolist() if main is None else [main]
         caption = f"The mean over {len(rows)} rows, if all had this value."
         draw = _draw_bars if grid.dtype == pl.String else _draw_curves
+        if draw is _draw_curves:  # so that a few classes keep their colours from chart to chart
+            aspects.sort()
         yield draw(caption, grid, {evaluator.describe_aspect(each): means[:, each] for each in aspects})
 
 

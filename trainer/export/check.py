@@ -96,7 +96,8 @@ def _measure_differences(model: Model, session: Session, rows: Rows) -> Iterator
     for batch_size in CHECKED_BATCH_SIZES:
         for name, values in session.predict(rows, batch_size).items():
             wanted = expected[name]
-            difference = np.abs(values - wanted) / predictor.evaluators[name].rounding_scale(wanted)
+            scale = predictor.evaluators[name].rounding_scale(wanted, predictor.sampler.split.samples)
+            difference = np.abs(values - wanted) / scale
             yield difference[np.isfinite(wanted)]
 
 

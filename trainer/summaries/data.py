@@ -1,7 +1,6 @@
 """What a dataset holds: how many samples each split has, and how each field is encoded."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from rich.filesize import decimal
 
@@ -22,19 +21,22 @@ def describe_splits(dataset: Dataset) -> list[str]:
     counts = ", ".join(f"{len(split):,} {name}" for name, split in splits.items())
     reason = dataset.split_reason and f"Validation {noun}: {dataset.split_reason}"
     lines = (dataset.summary, f"{noun.capitalize()}: {counts}", reason)
-    return [*filter(None, lines), *describe_large_table(dataset)]
+    return [*filter(None, (*lines, describe_sample(dataset)))]
 
 
-def describe_large_table(dataset: Dataset) -> Iterator[str]:
-    """Say how a table beyond memory was sampled, and where it is cached. Any other gives no line."""
-    if (table := dataset.large) is None:
-        return
-    yield (
-        f"Large table: its types, encodings and any validation rows come from "
-        f"{table.describe_sample()}, drawn at random"
-    )
-    if table.is_needed:
-        yield f"Cache: {decimal(table.cached.size)} in {table.cached.folder}"
+def describe_sample(dataset: Dataset) -> str | None:
+    """Say how a table beyond memory was sampled."""
+    if dataset.large is None:
+        return None
+    sample = dataset.large.describe_sample()
+    return f"Large table: its types, encodings and any validation rows come from {sample}, drawn at random"
+
+
+def describe_cache(dataset: Dataset) -> str | None:
+    """Say where a large table is cached. This is for the terminal alone, since pages are passed on."""
+    if dataset.large is None or not dataset.large.is_needed:
+        return None
+    return f"Cache: {decimal(dataset.large.cached.size)} in {dataset.large.cached.folder}"
 
 
 def tabulate_fields(encoding: Encoding, *, every_name: bool) -> TextTable:

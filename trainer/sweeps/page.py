@@ -57,6 +57,7 @@ def build_sweep_page(
     ]
     notes = [f"trial {each.trial.number} failed: {each.error}" for each in results if each.error]
     notes += finished[0].shortfalls if finished else []
+    notes += [record.sample] if record.sample else []
     title = f"A {'search' if record.search_trials else 'grid'} of {counted(len(results), 'trial')}"
     sections = [Section("Ranking", ranking), *final, Section("Parameters", charts)]
     if backtest is None:

@@ -58,6 +58,8 @@ class SweepRecord(Options):
     workers: int
     launcher: dict[str, Any] | None
     """Hydra's config for a launcher plug-in, or `None` to train in local worker processes."""
+    sample: str | None = None
+    """For a large table, the sentence on the sample that all scores come from."""
     trials: list[Trial]
 
     def write(self, folder: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from trainer.job import Job
 from trainer.storage import folders
 from trainer.storage.provenance import Origin, write_provenance
-from trainer.summaries.data import describe_large_table
+from trainer.summaries.data import describe_cache, describe_sample
 from trainer.sweeps import checks, comparability
 from trainer.sweeps.local_launcher import (
     choose_worker_count,
@@ -54,6 +54,7 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
         search_trials=planner.search_trials,
         workers=min(settings.workers or choose_worker_count(train.accelerator, train.devices), runs),
         launcher=planner.draft.hydra.launcher,
+        sample=describe_sample(valid[0].dataset),
         trials=[],
     )
     if planner.search_trials is None:
@@ -66,7 +67,7 @@ def _make_record(planner: Planner, console: Console) -> tuple[SweepRecord, Job]:
         )
     if reason := valid[0].dataset.split_reason:
         console.say(f"Validation rows{' of the first fold' if settings.folds else ''}: {reason}")
-    for line in describe_large_table(valid[0].dataset):
+    for line in filter(None, [record.sample, describe_cache(valid[0].dataset)]):
         console.say(line)
     console.show_notes([*valid[0].dataset.list_notes(), *comparability.note_other_rows(valid)])
     return record, valid[0]

@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from layers.errors import counted
 from trainer.config.run import RunConfig
 from trainer.errors import Interrupted, RunError
 from trainer.figures.blocks import Section
@@ -237,7 +238,9 @@ class Sweeper:
         if not has_ended(refit):
             config = make_refit_config(self.record, winner)
             epochs = config["train"]["epochs"]
-            self.console.say(f"Fitting trial {trial.number} on all training rows, for {epochs} epochs.")
+            self.console.say(
+                f"Fitting trial {trial.number} on all training rows, for {counted(epochs, 'epoch')}."
+            )
             config["train"]["tuned"] = tune_refit(self.folder, self.record, trial, RunConfig.parse(config))
             list(self._launch([TrialRun(refit, config)]))
         if (refit / folders.FAILURE).exists():

@@ -15,7 +15,7 @@ from layers.tasks.base import Task
 from trainer.config.data import DataConfig
 from trainer.config.table_format import TableFormat
 from trainer.data.encoder import Encoder
-from trainer.data.rows import Array, Field, Ragged, Rows, Split, TrainingField, lengths_of, steps_of
+from trainer.data.rows import Array, Field, Ragged, Rows, Samples, Split, TrainingField, lengths_of, steps_of
 from trainer.data.tally import Tally
 from trainer.figures.blocks import Block, TextTable
 from trainer.figures.formatting import format_numbers
@@ -178,7 +178,7 @@ class Evaluator(ABC, Generic[T_co]):
             else pl.Series(as_rows(actual)).arr.to_list()
         )
 
-    def rounding_scale(self, values: Array) -> Array:
+    def rounding_scale(self, values: Array, samples: Samples) -> Array:
         """Give the scale of each prediction, for checking an exported model.
 
         The check divides the difference between the export's prediction and the original's by this scale.

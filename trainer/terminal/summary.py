@@ -7,7 +7,7 @@ from layers.graph import Graph
 from trainer.dataset.loading import Dataset
 from trainer.evaluation.comparison import ComparedModel, TargetComparison
 from trainer.summaries.comparison import LEGEND, describe_rows, tabulate_comparison
-from trainer.summaries.data import describe_splits, tabulate_fields
+from trainer.summaries.data import describe_cache, describe_splits, tabulate_fields
 from trainer.summaries.network import tabulate_layers
 from trainer.summaries.scores import tabulate_scores
 from trainer.tasks.result import EvaluationResult
@@ -18,7 +18,7 @@ COLUMNS_AT_A_TIME = 4
 
 
 def show_data(console: Console, dataset: Dataset, *, every_name: bool = False) -> None:
-    for line in describe_splits(dataset):
+    for line in filter(None, [*describe_splits(dataset), describe_cache(dataset)]):
         console.say(line)
     console.say()
     console.show_table(tabulate_fields(dataset.encoding, every_name=every_name))

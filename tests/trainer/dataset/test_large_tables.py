@@ -233,6 +233,7 @@ def test_a_long_pass_is_validated_on_the_way_and_resumes_exactly(stackfit, signa
     assert whole.says("5,950 train, 50 validation")
     assert whole.says("6 epochs of 1/3 of the rows each")
     assert whole.says(r"Cache: [\d.]+ kB in .*cache")
+    assert "Cache:" not in Path("whole/report.html").read_text()
     signal_at(47)
     stackfit("train", *LARGE, *QUICK, *settings, "--out", "broken", status=143)
     entries = list_entries()
@@ -282,6 +283,7 @@ def test_the_trials_of_a_sweep_share_their_entries(stackfit, trials_in_process):
     stackfit("train", "-m", *LARGE, *QUICK, "optimizer.lr=0.01,0.03", "sweep.folds=2", "--out", "sweep")
     assert len(list_entries()) == 3  # the sample, and the rows of each fold
     assert len(pl.read_csv("sweep/out_of_fold.csv")) == SAMPLE
+    assert "500 of its 6,000 rows" in Path("sweep/report.html").read_text()
     assert len(api.load("sweep").predict(draw_table(5))) == 5
 
 
@@ -346,3 +348,11 @@ def test_a_table_beyond_the_limit_and_a_full_disk_are_clear_errors(stackfit, mon
     monkeypatch.setattr(os, "fsync", run_out_of_space)
     assert stackfit("check", *LARGE, status=1).says("cannot keep this large table in .*: No space left")
     assert not list(cache.find_root().glob("*.part"))
+
+
+def test_a_folder_of_text_tables_is_pointed_to_a_pattern(stackfit):
+    Path("days").mkdir()
+    draw_table(50).write_csv("days/first.csv")
+    assert stackfit("check", "data.train=days", "data.target=y", status=2).says(
+        r"pattern, such as `.*days.\*\.csv`"
+    )

@@ -17,7 +17,7 @@ from trainer.inputs.image.settings import image_config
 from trainer.readers.base import Reader, Request, SourceSettings, require_fields
 from trainer.readers.folders.listing import CHUNK_FILES, list_visible_files, require_utf8
 from trainer.readers.folders.splits import describe_splits, find_split_folders, keep_open_splits
-from trainer.readers.tables.files.parts import is_pattern, is_table_folder
+from trainer.readers.tables.files.parts import detect_format, is_pattern, is_table_folder
 
 LABEL = "label"
 
@@ -68,6 +68,9 @@ class FolderReader(Reader[str], name="folder"):
     def _choose_medium(self) -> type[Medium]:
         """Choose the medium that `data.types` names, or else the medium with the most files in the folder."""
         names = [file.name for file in self.list_files()]
+        if names and all(detect_format(Path(name)) for name in names):
+            fix = f"name its files by a pattern, such as `{self.path / '*'}{Path(names[0]).suffix}`"
+            raise InputError("the folder holds tables, and not only Parquet parts", fix=fix, place=self.place)
         declared = [medium for medium in MEDIA.values() if medium.name in self.data.types]
         return max(declared or MEDIA.values(), key=lambda each: (sum(map(each.matches, names)), each.name))
 

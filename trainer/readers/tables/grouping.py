@@ -16,6 +16,7 @@ from trainer.readers.tables.reading import gather_runs
 from trainer.readers.tables.sampling import (
     FACTS,
     LINES,
+    HeldRows,
     Lots,
     Selection,
     TooLarge,
@@ -36,13 +37,13 @@ LEAST_GROUPS = 8
 
 @dataclass(frozen=True)
 class GroupReader(TableReader):
-    """Reads the given `cells` of a table. Without any it reads all, or raises `TooLarge` and draws no sample."""
+    """Reads the `held` rows of a table. Without any it reads all, or raises `TooLarge` and draws no sample."""
 
-    cells: Table | None = None
+    held: HeldRows | None = None
 
     def _select(self, *, is_training: bool, may_sample: bool) -> Selection:
-        if self.cells is not None:
-            return Selection(cells=self.cells)
+        if self.held is not None:
+            return Selection(held=self.held)
         return replace(super()._select(is_training=is_training, may_sample=may_sample), may_sample=False)
 
 
@@ -57,11 +58,10 @@ class GroupedTable:
         large: TooLarge,
         ids: Sequence[str],
         ignore: Collection[str],
-        find_keys: Callable[[Table], pl.Series],
+        find_keys: Callable[[HeldRows], pl.Series],
     ) -> None:
         """`find_keys` gives each row's group as a text, from the cells of the columns `ids`."""
-        self._raw, self._selection, self._find_keys = large.reopen(), large.selection, find_keys
-        self._reopen = large.reopen
+        self._raw, self._selection, self._find_keys = large.raw, large.selection, find_keys
         self._names = [name for name in self._raw.header if name not in ignore]
         self._key = [*identify_rows(self._raw, self._names, self._selection), ids]
         self.sample_rows = large.sample_rows
@@ -75,9 +75,10 @@ class GroupedTable:
         sizes = pl.DataFrame(schema={KEY: pl.String, ROWS: pl.Int64})
         notes: list[str] = []
         with progress.track_reading(self._raw.source):
-            chunks = self._selection.read_chunks(self._reopen(), self._names)
+            assert self._raw.reopen is not None
+            chunks = self._selection.read_chunks(self._raw.reopen(), self._names)
             for number, run in enumerate(map(Table.concat, gather_runs(chunks))):
-                keys = self._find_keys(run).rename(KEY)
+                keys = self._find_keys(HeldRows(self._raw, run)).rename(KEY)
                 frame = number_columns(run).with_columns(keys).sort(KEY)
                 store_frame(entry, f"run-{number}.parquet", frame, BLOCK_ROWS)
                 sizes = add_sizes([sizes, count_rows(keys)])
@@ -89,7 +90,7 @@ class GroupedTable:
         """The groups of the table's sample."""
         return draw_groups(self.sizes, self.sample_rows, self._selection.seed)
 
-    def take(self, keys: pl.Series) -> Table:
+    def take(self, keys: pl.Series) -> HeldRows:
         """Read the cells of some groups, in the order of the file."""
         # The range lets polars skip blocks by their statistics.
         is_wanted = pl.col(KEY).is_between(pl.lit(keys.min()), pl.lit(keys.max())) & pl.col(KEY).is_in(
@@ -98,7 +99,8 @@ class GroupedTable:
         with open_entry(self._key, self._write) as folder:
             runs = sorted(folder.glob("run-*"))
             frame = pl.scan_parquet(runs, glob=False).filter(is_wanted).drop(KEY).collect(engine="streaming")
-        return replace(name_columns(frame.sort(LINES), self._raw, self._names), notes=self.notes)
+        cells = name_columns(frame.sort(LINES), self._raw, self._names)
+        return HeldRows(self._raw, replace(cells, notes=self.notes))
 
 
 def count_rows(keys: pl.Series) -> pl.DataFrame:

@@ -61,7 +61,7 @@ def learn_table(
     Targets and declared, known or required columns are never left out.
     """
     named = dict.fromkeys([*targets, *declared, *known, *required])
-    raw = open_table(source, named | dict.fromkeys(ignore), (), format)
+    raw = selection.open(lambda: open_table(source, named | dict.fromkeys(ignore), (), format))
     ignored = set(ignore).difference(targets, required)
     names = [name for name in raw.header if name not in ignored]
     learn = partial(_learn_columns, raw, targets, declared, known, named)
@@ -133,7 +133,8 @@ def read_table(
 ) -> Iterator[Table]:
     """Yield the columns in `types`, converted, in chunks of bounded size. The table may lack those in `optional`."""
     untrimmed = [name for name, type in types.items() if isinstance(type, RawText)]
-    raw = open_table(source, types, optional, format.clone(trim=False) if untrimmed else format, omissions)
+    opening = format.clone(trim=False) if untrimmed else format
+    raw = selection.open(lambda: open_table(source, types, optional, opening, omissions))
     header = set(raw.header)
     present = {name: type for name, type in types.items() if name in header}
 

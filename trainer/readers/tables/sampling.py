@@ -35,6 +35,14 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class HeldRows:
+    """Unconverted rows that were read earlier, to stand in for all the rows of the table `raw`."""
+
+    raw: RawTable
+    cells: Table
+
+
+@dataclass(frozen=True)
 class Selection:
     """Which rows of a table to read. By default all."""
 
@@ -45,14 +53,17 @@ class Selection:
     """A table of more cells gives a sample, or without `may_sample` raises `TooLarge`."""
     seed: int = 0
     may_sample: bool = True
-    cells: Table | None = None
-    """Rows of the table that were read earlier, to stand in for all."""
+    held: HeldRows | None = None
+
+    def open(self, open_files: Callable[[], RawTable]) -> RawTable:
+        """Open the table, unless its rows are held. Opening thousands of files takes many seconds."""
+        return open_files() if self.held is None else self.held.raw
 
     def read_chunks(
         self, raw: RawTable, names: Sequence[str], *, keep_blank_rows: bool = False
     ) -> Iterator[Table]:
-        if self.cells is not None:
-            return iter([replace(self.cells, frame=self.cells.frame[list(names)])])
+        if self.held is not None:
+            return iter([replace(self.held.cells, frame=self.held.cells.frame[list(names)])])
         if self.where is None:
             return raw.read_chunks(names, keep_blank_rows=keep_blank_rows)
         return Condition(self.where, raw, self.types).read_chunks(names)
@@ -71,8 +82,8 @@ class Lots:
 class TooLarge(Exception):
     """A table has more cells than its selection allows."""
 
-    def __init__(self, reopen: Callable[[], RawTable], selection: Selection, sample_rows: int) -> None:
-        self.reopen = reopen
+    def __init__(self, raw: RawTable, selection: Selection, sample_rows: int) -> None:
+        self.raw = raw
         self.selection = selection
         self.sample_rows = sample_rows
 
@@ -111,13 +122,12 @@ def _limit_cells(chunks: Iterator[Table], raw: RawTable, selection: Selection) -
     """Pass chunks on until the table proves too large. If its height is known, the first chunk shows that."""
     most, height = selection.most_cells, None if selection.where else raw.height
     assert most is not None
-    assert raw.reopen is not None
     rows = cells = 0
     for chunk in chunks:
         rows, cells = rows + len(chunk.lines), cells + _count_cells(chunk.frame)
         if cells * (height or rows) > most * rows:
             sample_rows = max(most * rows // (cells * SAMPLES_IN_BOUND), LEAST_SAMPLE)
-            raise TooLarge(raw.reopen, selection, sample_rows)
+            raise TooLarge(raw, selection, sample_rows)
         yield chunk
 
 

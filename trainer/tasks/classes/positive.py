@@ -56,7 +56,8 @@ def tabulate_thresholds(result: EvaluationResult, positive: int) -> TextTable | 
         )
     ]
     key = f"network.layers.{result.evaluator.head}.threshold"
-    caption = f"To set one, train with {key}=f1 or a number, or use predict --threshold."
+    which = "one" if in_use is None else "another"
+    caption = f"To set {which}, train with {key}=f1 or a number, or use predict --threshold."
     header = ("threshold", "caught", "false alarms", "precision", "recall", "F1")
     return TextTable(
         f"What each threshold would catch of {result.labels[positive]}", caption, header, rows[::-1]

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from layers.tasks.forecast.spec import Forecast, QuantileForecast, TweedieForecast
-from trainer.data.rows import Array, Split, first_true, values_of
+from layers.tasks.forecast.window.spec import HISTORY
+from trainer.data.rows import Array, Samples, Split, first_true, values_of
 from trainer.figures.blocks import Block
 from trainer.scores.metrics import Metric, Predictions, as_rows
 from trainer.scores.regression import MeanAbsoluteError, RootMeanSquaredError
@@ -50,9 +51,14 @@ class ForecastEvaluator(SuggestsOptions[F], of=Forecast):
     def observations(self, batch: Predictions) -> Iterable[Predictions]:
         return [batch.split_into_numbers()]
 
-    def rounding_scale(self, values: Array) -> Array:
-        """Give the largest absolute value that is predicted for each window, or 1 if all are 0."""
-        largest = np.abs(as_rows(values)).max(1).reshape(-1, *[1] * (values.ndim - 1))
+    def rounding_scale(self, values: Array, samples: Samples) -> Array:
+        """Give the largest absolute value in each window's forecast and history, or 1 if all are 0.
+
+        The history counts, since a forecast near 0 is a small difference of amounts of its size.
+        """
+        target, history = self.task.target, values_of(samples.inputs[HISTORY])
+        past = np.nan_to_num(history[..., target.position * history.shape[-1] // target.series])
+        largest = np.abs(np.hstack([as_rows(values), past])).max(1).reshape(-1, *[1] * (values.ndim - 1))
         return np.where(largest > 0, largest, 1)
 
     def errors(self, batch: Predictions) -> Array:

@@ -45,7 +45,7 @@ def learn_series(data: DataConfig, earlier: Encoding | None) -> tuple[LearntRows
         except TooLarge as large:
             groups = group_series(large, reader)
     if groups is not None:
-        learnt = replace(reader, cells=groups.take(groups.draw_keys())).learn(known)
+        learnt = replace(reader, held=groups.take(groups.draw_keys())).learn(known)
     for name in data.target:
         if learnt.types[name].type != "number":
             raise InputError("only numbers can be forecast", fix="remove it", key=("data", "types", name))
@@ -75,7 +75,7 @@ def read_series(
         except TooLarge as large:
             groups = group_series(large, reader)
     if groups is not None:  # its sample shows whether it has the model's frequency
-        table = join_rows(replace(reader, cells=groups.take(groups.draw_keys())).read(request)).table
+        table = join_rows(replace(reader, held=groups.take(groups.draw_keys())).read(request)).table
     series = axis.conform(axis.read(table, data), forecast_config(data))
     return series if groups is None else LargeSeries(groups, reader, encoding.types, axis)
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from layers.errors import InputError
 from layers.tasks.number.spec import Regression
-from trainer.data.rows import Array, Ragged, Split, first_true, sample_of, values_of
+from trainer.data.rows import Array, Ragged, Samples, Split, first_true, sample_of, values_of
 from trainer.figures.blocks import Block
 from trainer.figures.formatting import format_number
 from trainer.scores.metrics import Metric, Predictions, as_rows
@@ -75,11 +75,11 @@ class RegressionEvaluator(SuggestsOptions[R], AnswersOnce[R], HasPeers[R], of=Re
         row = split.rows[sample_of(entry, target.lengths) if isinstance(target, Ragged) else entry]
         return NegativeTarget(float(lowest[entry]), split.samples.place(int(row)))
 
-    def rounding_scale(self, values: Array) -> Array:
+    def rounding_scale(self, values: Array, samples: Samples) -> Array:
         """Give the target's standard deviation, or each prediction's distance from the mean if that is larger."""
         mean, deviation = self.statistics["mean"], self.statistics["deviation"]
         if self.task.transform == "log":
-            return super().rounding_scale(values) * np.maximum(deviation, 1)
+            return super().rounding_scale(values, samples) * np.maximum(deviation, 1)
         return np.asarray(np.maximum(np.where(deviation > 0, deviation, 1), np.abs(values - mean)))
 
     def loss_definition(self) -> Hashable:

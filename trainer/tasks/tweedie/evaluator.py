@@ -4,7 +4,7 @@ import numpy as np
 
 from layers.errors import InputError
 from layers.tasks.tweedie.spec import TweedieRegression
-from trainer.data.rows import Array, Split
+from trainer.data.rows import Array, Samples, Split
 from trainer.tasks.number.evaluator import RegressionEvaluator
 
 
@@ -13,9 +13,9 @@ class TweedieEvaluator(RegressionEvaluator[TweedieRegression], of=TweedieRegress
         if negative := self.first_negative(split):
             raise make_negative_error(self.name, negative.value, negative.place)
 
-    def rounding_scale(self, values: Array) -> Array:
+    def rounding_scale(self, values: Array, samples: Samples) -> Array:
         """Give each prediction or the usual scale, whichever is larger, since rounding errors are factors here."""
-        return np.asarray(np.maximum(super().rounding_scale(values), values))
+        return np.asarray(np.maximum(super().rounding_scale(values, samples), values))
 
 
 def make_negative_error(target: str, value: float, place: str) -> InputError:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import stackfit as api
 from layers.errors import InputError
+from trainer.data.rows import Split
 from trainer.data.tally import Tally
 from trainer.dataset.loading import loader_for
 from trainer.dataset.sampler import sampler_for
@@ -196,3 +197,16 @@ def test_stored_windows_equal_raw_ones_also_where_they_are_padded(sales, setting
     assert np.isnan(stored.inputs["history"][0, 0]).all()
     for name, values in {**stored.inputs, **stored.targets}.items():
         np.testing.assert_array_equal(values, {**raw.inputs, **raw.targets}[name], name)
+
+
+def test_a_forecast_near_zero_is_exported_though_its_rounding_is_that_of_the_history(put, stackfit):
+    put("once.csv", pl.DataFrame({"t": range(400), "y": np.tile([1.0, -1.0, 3.0, -3.0], 100) * 1e3}))
+    layers = "network.layers=[flatten,head]"
+    settings = ("data.forecast={time:t,horizon:2,history:8}", "optimizer.lr=1e-7", "train.max_steps=1")
+    stackfit("train", "data.train=once.csv", "data.target=y", layers, *settings, "--out", "run")
+    model = api.load("run")
+    (rows,) = model.read_inputs("once.csv")
+    predictor = model.predictor(Split.whole(model.encoding.encode(rows, Tally(), with_targets=False)))
+    scale = predictor.evaluators["y"].rounding_scale(np.full((1, 2), 1e-3), predictor.sampler.split.samples)
+    assert scale.item() == 3e3
+    stackfit("export", "run", "--out", "model.onnx")

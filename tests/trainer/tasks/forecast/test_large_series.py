@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections import Counter
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from polars.testing import assert_frame_equal
 from trainer.config.composition import compose
 from trainer.dataset.sampler import sampler_for
 from trainer.job.preparation import prepare
+from trainer.readers.tables.files import opening
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
@@ -187,3 +189,15 @@ def test_a_part_is_freed_without_the_garbage_collector():
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+
+
+def test_the_files_are_not_opened_again_for_each_part(monkeypatch):
+    Path("days").mkdir()
+    for number, part in enumerate(draw_sales().iter_slices(800)):
+        part.write_csv(f"days/{number}.csv")
+    opened, open_part = [], opening._open_part
+    monkeypatch.setattr(
+        opening, "_open_part", lambda part, *rest: opened.append(part.path) or open_part(part, *rest)
+    )
+    assert len(load(LARGE, "data.train=days/*.csv").training) > 1000
+    assert max(Counter(opened).values()) <= 3

@@ -23,7 +23,7 @@ from trainer.readers.tables.grouping import (
     cut_groups,
     draw_groups,
 )
-from trainer.readers.tables.sampling import TooLarge
+from trainer.readers.tables.sampling import HeldRows, TooLarge
 from trainer.tasks.forecast.series.table import (
     MOMENT,
     SeriesTable,
@@ -42,17 +42,17 @@ def group_series(large: TooLarge, reader: GroupReader) -> GroupedTable:
     """Sort the rows of the table that `reader` found too large into series, in the cache."""
     data, forecast = reader.data, forecast_config(reader.data)
 
-    def read_keys(cells: Table) -> pl.Series:
-        ids = _convert(cells, reader, dict.fromkeys(forecast.ids, Text()))
-        require_keys(replace(ids, frame=ids.frame.with_columns(cells.frame[forecast.time])), forecast)
+    def read_keys(held: HeldRows) -> pl.Series:
+        ids = _convert(held, reader, dict.fromkeys(forecast.ids, Text()))
+        require_keys(replace(ids, frame=ids.frame.with_columns(held.cells.frame[forecast.time])), forecast)
         return find_keys(ids, data)
 
     return GroupedTable(large, forecast.ids, set(data.ignore) - {*forecast.ids, forecast.time}, read_keys)
 
 
-def _convert(cells: Table, reader: GroupReader, types: Mapping[str, ColumnType]) -> Table:
+def _convert(held: HeldRows, reader: GroupReader, types: Mapping[str, ColumnType]) -> Table:
     request = Request(types, targets=reader.data.target)
-    return join_rows(replace(reader, cells=cells).read(request)).table
+    return join_rows(replace(reader, held=held).read(request)).table
 
 
 @dataclass(frozen=True)
