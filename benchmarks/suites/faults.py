@@ -63,12 +63,13 @@ def command(arguments: list[str]) -> None:
 
 
 def outcome(folder: Path) -> object:
-    """All that a run stores but its timings, with tensors as bytes."""
+    """All that a run stores but its timings and its own place, with tensors as bytes."""
     import torch
 
     def exact(value: object) -> object:
         if isinstance(value, dict):
-            return {key: exact(item) for key, item in value.items() if not key.endswith("seconds")}
+            kept = (key for key in value if not key.endswith("seconds") and key != "whereabouts")
+            return {key: exact(value[key]) for key in kept}
         if isinstance(value, list):
             return list(map(exact, value))
         return value.numpy().tobytes() if isinstance(value, torch.Tensor) else value
